@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <string_view>
+
+namespace infer_dist {
+
+enum class DType { float32, float16, bfloat16, int32, uint8 };
+
+constexpr int64_t size_of(DType dtype) {
+  switch (dtype) {
+    case DType::float32:
+    case DType::int32: return 4;
+    case DType::float16:
+    case DType::bfloat16: return 2;
+    case DType::uint8: return 1;
+  }
+  return 0;
+}
+
+constexpr bool is_float(DType dtype) {
+  return dtype == DType::float32 || dtype == DType::float16 || dtype == DType::bfloat16;
+}
+
+// The names are PyTorch's: "bfloat16".
+std::string_view name_of(DType dtype);
+std::optional<DType> parse_dtype(std::string_view name);
+
+// Copies `count` elements from one float type to another, rounding to nearest even. Equal types of any
+// kind are copied as they are. The buffers need no alignment and must not overlap.
+void convert_elements(const void* source, DType from, void* destination, DType to, int64_t count);
+
+}  // namespace infer_dist

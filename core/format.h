@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+namespace infer_dist {
+
+// "1.50 GiB"
+std::string format_bytes(int64_t bytes);
+
+// `text` in quotes, fit for one line of a log: quotes and control characters are escaped, and
+// a long text is cut.
+std::string quote(std::string_view text);
+
+}  // namespace infer_dist

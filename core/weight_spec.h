@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "core/dtype.h"
+#include "core/range.h"
+
+namespace infer_dist {
+
+// A block of a stored tensor and its place in a weight.
+struct WeightPiece {
+  std::string tensor;
+  std::vector<int64_t> shape;  // that the whole stored tensor must have
+  Range rows;                  // of the stored tensor, as TensorInfo addresses it
+  Range columns;
+  bool transposed = false;  // stored columns become the weight's rows
+  int64_t to_row = 0;
+  int64_t to_column = 0;
+
+  bool operator==(const WeightPiece&) const = default;
+};
+
+// A dense row-major matrix on the device, put together from pieces that do not overlap. What no piece
+// covers is zero.
+struct WeightSpec {
+  DType dtype = DType::float32;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  std::vector<WeightPiece> pieces;
+
+  int64_t bytes() const { return rows * columns * size_of(dtype); }
+  bool operator==(const WeightSpec&) const = default;
+};
+
+// A weight and the device memory that is to receive it.
+struct WeightTarget {
+  WeightSpec spec;
+  void* device = nullptr;
+};
+
+}  // namespace infer_dist

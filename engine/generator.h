@@ -1,0 +1,71 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "core/sampling.h"
+
+namespace infer_dist {
+
+using SequenceId = uint64_t;
+
+// One sample to generate. A request with `n` samples is `n` of these.
+struct SequenceRequest {
+  std::vector<int32_t> prompt;  // not empty; ids below the vocabulary size
+  int32_t max_tokens = 0;       // with the prompt, at most the context length; 0 only scores
+  SamplingParams sampling;
+  std::vector<int32_t> stop_token_ids;  // such a token is reported, and ends the sequence
+  // When set, tokens come with their log-probability and this many most likely alternatives.
+  std::optional<int32_t> top_logprobs;
+  // When set (at least 1, and `top_logprobs` too), the prompt's tokens from this index on are scored.
+  std::optional<int32_t> score_from;
+};
+
+enum class FinishReason {
+  length,
+  stop_token,
+  non_finite_logits,  // an error: the sequence has no usable result
+};
+
+struct ScoredToken {
+  int32_t token = 0;
+  float logprob = 0;              // 0 unless asked for
+  std::vector<TokenLogprob> top;  // most likely first; at most the vocabulary
+};
+
+// What one step added to a sequence. Over a sequence's life every scored prompt token and every generated
+// token is reported once, in order, and the last update has `finish`.
+struct SequenceUpdate {
+  SequenceId id = 0;
+  std::vector<ScoredToken> prompt_scores;
+  std::vector<ScoredToken> tokens;
+  std::optional<FinishReason> finish;
+};
+
+struct GeneratorLimits {
+  int32_t vocabulary_size = 0;
+  int32_t context_length = 0;  // prompt and output together
+};
+
+// Turns token prompts into tokens. It is driven from one thread.
+class Generator {
+ public:
+  virtual ~Generator() = default;
+
+  virtual GeneratorLimits limits() const = 0;
+
+  // False while enough is queued to keep the next steps full. `add` works either way.
+  virtual bool wants_more() const = 0;
+  // The ids of unfinished sequences must differ.
+  virtual void add(SequenceId id, SequenceRequest request) = 0;
+  // No later `step` reports this sequence. An id that has finished is ignored.
+  virtual void cancel(SequenceId id) = 0;
+
+  // True when no sequence is unfinished.
+  virtual bool idle() const = 0;
+  // Starts the steps that there is room for, waits for the oldest, and returns its updates, if any.
+  virtual std::vector<SequenceUpdate> step() = 0;
+};
+
+}  // namespace infer_dist
