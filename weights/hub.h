@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdio>
+#include <filesystem>
+#include <string>
+
+namespace infer_dist {
+
+struct HubOptions {
+  bool weights = true;   // false asks for the config and tokenizer only
+  bool download = true;  // false only looks in the cache
+  std::FILE* progress = nullptr;
+};
+
+// An existing path is returned as it is. A hub name, such as "openai-community/gpt2", gives the folder of
+// its snapshot in huggingface_hub's cache. Every failure to get the model is an InputError, except one to
+// write the cache.
+std::filesystem::path resolve_model(const std::string& name_or_path, const HubOptions& options);
+
+}  // namespace infer_dist
