@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace infer_dist {
+
+// A Hugging Face `tokenizer.json` with a BPE model. It gives the answers of the `tokenizers` library.
+// Several threads may use one object at once.
+class Tokenizer {
+ public:
+  // Takes the file's contents. Damage, or a component that is not supported, is an InputError naming it.
+  explicit Tokenizer(std::string_view tokenizer_json);
+  Tokenizer(Tokenizer&& other) noexcept;
+  Tokenizer& operator=(Tokenizer&& other) noexcept;
+  ~Tokenizer();
+
+  // Text that is not valid UTF-8 is an InputError. Nothing is ever truncated or padded.
+  std::vector<int32_t> encode(std::string_view text, bool add_special_tokens) const;
+  // Always valid UTF-8. Ids that the tokenizer lacks are skipped.
+  std::string decode(std::span<const int32_t> tokens, bool skip_special_tokens) const;
+
+  // By the token's spelling in the file, such as "<|im_end|>".
+  std::optional<int32_t> find_token(std::string_view spelling) const;
+  // The bytes that a token stands for in the middle of a text, which need not be valid UTF-8. Empty for
+  // an id that the tokenizer lacks.
+  std::string token_bytes(int32_t token) const;
+  bool is_special(int32_t token) const;
+  // One more than the highest id, added tokens included.
+  int32_t size() const;
+
+ private:
+  friend class IncrementalDecoder;
+
+  struct Parts;
+  std::unique_ptr<const Parts> parts_;
+};
+
+}  // namespace infer_dist

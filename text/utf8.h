@@ -1,0 +1,31 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+
+namespace infer_dist {
+
+constexpr std::string_view replacement_character = "\xEF\xBF\xBD";  // U+FFFD
+
+// The length of the longest beginning of `bytes` that is valid UTF-8.
+size_t valid_utf8_length(std::string_view bytes);
+inline bool is_valid_utf8(std::string_view bytes) { return valid_utf8_length(bytes) == bytes.size(); }
+
+// Puts one U+FFFD for each maximal ill-formed part, as Rust's from_utf8_lossy and Python do.
+std::string repair_utf8(std::string_view bytes);
+
+// How many of the last bytes, 0 to 3, begin a character that further bytes could complete.
+size_t unfinished_utf8_length(std::string_view bytes);
+
+void append_utf8(std::string& text, char32_t code_point);
+
+// These take valid text that is not empty.
+constexpr size_t first_character_length(std::string_view text) {
+  const auto lead = static_cast<unsigned char>(text.front());
+  return lead < 0x80 ? 1 : lead < 0xE0 ? 2 : lead < 0xF0 ? 3 : 4;
+}
+size_t last_character_length(std::string_view text);
+char32_t first_code_point(std::string_view text);
+
+}  // namespace infer_dist
