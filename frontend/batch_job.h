@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "engine/generator.h"
+#include "frontend/context.h"
+#include "frontend/job_counts.h"
+#include "frontend/job_options.h"
+
+namespace infer_dist {
+
+// Turns a file of request lines into a file of result lines, as docs/requests.md describes.
+class BatchJob {
+ public:
+  // Needs no loaded model. Throws InputError for an input or output that cannot be used, and leaves the
+  // files as they were.
+  explicit BatchJob(JobOptions options);
+  ~BatchJob();
+
+  // The counts of an earlier run that completed this job. The log has been told, and `run` is not needed.
+  const std::optional<JobCounts>& finished() const;
+
+  // Returns once the output is whole and on disk. The counts include the results of earlier runs.
+  JobCounts run(const ModelContext& context, Generator& generator);
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace infer_dist

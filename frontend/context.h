@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "frontend/defaults.h"
+
+namespace infer_dist {
+
+class Tokenizer;
+
+// What requests need to know of the model, besides its Generator.
+struct ModelContext {
+  std::string model_name;  // as results show it; not a path
+  // Not owned. When null, prompts are token ids, texts are empty and token ids are always returned.
+  const Tokenizer* tokenizer = nullptr;
+  RequestDefaults defaults;
+  std::vector<int32_t> end_of_sequence_ids;
+};
+
+}  // namespace infer_dist

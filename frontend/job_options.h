@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdio>
+#include <filesystem>
+#include <map>
+#include <string>
+
+namespace infer_dist {
+
+// What the job's record says about the program and the model.
+struct JobIdentity {
+  std::string program_version;
+  std::string device;
+  // A job resumes only while these two, and its input, stay the same.
+  std::string model_hash;
+  std::map<std::string, std::string> settings;  // those that change answers, the request defaults included
+};
+
+struct JobOptions {
+  std::filesystem::path input;   // "-" is standard input
+  std::filesystem::path output;  // when empty or "-", results go to `stream` and no files are kept
+  bool overwrite = false;
+  JobIdentity identity;
+  std::FILE* stream = stdout;
+  std::FILE* log = stderr;  // for progress, warnings and the closing counts; may be null
+};
+
+}  // namespace infer_dist
