@@ -1,0 +1,30 @@
+"""Random weights under which mistakes show.
+
+At transformers' own initialisation attention is nearly uniform, norms are all ones and biases are zero, so
+a wrong rotary angle, a skipped norm weight or a bias added twice barely changes the output.
+"""
+
+import torch
+
+# Attention scores get a standard deviation of about the square of this.
+QUERY_KEY_GAIN = 1.5
+LOGIT_GAIN = 2.0
+BIAS_DEVIATION = 0.2
+
+
+def fill_sharp(name: str, weight: torch.Tensor) -> None:
+    """Fills, in place, the tensor that a Llama or GPT-2 checkpoint calls `name`."""
+    module, kind = name.split(".")[-2:]
+    if kind == "bias":
+        weight.normal_(std=BIAS_DEVIATION)
+    elif weight.ndim == 1:
+        weight.uniform_(0.5, 1.5)
+    else:
+        # GPT-2 stores its linear layers as [inputs, outputs].
+        inputs = weight.shape[0 if module.startswith("c_") else 1]
+        gain = 1.0
+        if module in ("q_proj", "k_proj", "c_attn"):
+            gain = QUERY_KEY_GAIN
+        elif module in ("embed_tokens", "lm_head", "wte", "wpe"):
+            gain = LOGIT_GAIN
+        weight.normal_(std=gain / inputs**0.5)
