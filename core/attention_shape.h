@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/range.h"
+
+namespace infer_dist {
+
+// The heads of one attention layer on one rank, and how its cache is paged.
+// A cache is [pages, kv_heads, page_size, head_size].
+struct AttentionShape {
+  int32_t query_heads = 0;
+  int32_t kv_heads = 0;
+  int32_t head_size = 0;
+  int32_t group = 1;  // query heads for each KV head in the whole model
+  // How many query heads of the first KV head lie on earlier ranks. Query head h reads KV head
+  // (h + group_offset) / group.
+  int32_t group_offset = 0;
+  int32_t page_size = 0;  // tokens; a power of two
+  int32_t window = 0;     // a query sees this many keys, its own included; 0 is all before it
+
+  constexpr Range query_heads_of(int32_t kv_head) const {
+    return intersect({kv_head * group - group_offset, (kv_head + 1) * group - group_offset},
+                     {0, query_heads});
+  }
+  constexpr bool operator==(const AttentionShape&) const = default;
+};
+
+// What a backend's attention kernels want from the planner. A worker is a thread block or a CPU task.
+struct AttentionTiling {
+  int32_t narrow_rows = 16;  // most query rows of a tile for decoding
+  int32_t narrow_workers = 1;
+  int32_t wide_rows = 128;  // most query rows of a tile for prefill
+  int32_t wide_workers = 1;
+  // Narrow tiles only, none of them split, so that a row's bits depend on nothing but its own sequence.
+  bool fixed_order = false;
+};
+
+}  // namespace infer_dist

@@ -1,0 +1,189 @@
+#include "core/graph/ops.h"
+
+#include "core/error.h"
+#include "core/step.h"
+
+namespace infer_dist {
+namespace {
+
+using Types = std::span<const MatrixType>;
+using Results = std::vector<OpResult>;
+
+constexpr MatrixType per_token{DType::int32, {Extent::tokens}, 1};
+constexpr MatrixType per_sequence{DType::int32, {Extent::sequences}, 1};
+
+void expect(bool holds, const char* rule) {
+  if (!holds) throw Error("{}", rule);
+}
+
+void expect_count(Types inputs, size_t least, size_t most) {
+  if (inputs.size() < least || inputs.size() > most) {
+    throw Error("it takes {} to {} inputs, not {}", least, most, inputs.size());
+  }
+}
+
+void expect_count(Types inputs, size_t count) { expect_count(inputs, count, count); }
+
+void expect_vector(const MatrixType& vector, DType dtype, int64_t width) {
+  expect(vector == MatrixType{dtype, {}, width}, "a vector has the wrong type or width");
+}
+
+void expect_heads(const MatrixType& x, int32_t head_size) {
+  expect(is_float(x.dtype) && x.rows == per_token.rows && head_size > 0 && x.columns % head_size == 0,
+         "it needs whole heads for each token");
+}
+
+void expect_page_table(const MatrixType& table) {
+  expect(table.dtype == DType::int32 && table.rows == Dim{Extent::slots}, "it needs a page table");
+}
+
+Results same_pair(Types in) {
+  expect_count(in, 2);
+  expect(in[0] == in[1] && is_float(in[0].dtype), "it needs two equal float matrices");
+  return {{in[0]}};
+}
+
+Results infer(const op::BeginStep&, Types in) {
+  expect_count(in, 1);
+  expect(in[0] == slots_type(), "it needs the slots");
+  return {{per_token}, {per_token}, {per_sequence}};
+}
+
+Results infer(const op::MapPages&, Types in) {
+  expect_count(in, 2);
+  expect_page_table(in[0]);
+  expect(in[1] == per_sequence, "it needs the KV lengths");
+  return {{in[0], 0}, {per_token}};
+}
+
+Results infer(const op::Embedding& embedding, Types in) {
+  expect_count(in, 2);
+  expect(in[0] == per_token && in[1].rows.extent == Extent::one, "it needs ids and a table");
+  return {{{embedding.dtype, in[0].rows, in[1].columns}}};
+}
+
+Results infer(const op::Norm&, Types in) {
+  expect_count(in, 2, 3);
+  for (const MatrixType& vector : in.subspan(1)) expect_vector(vector, in[0].dtype, in[0].columns);
+  return {{in[0]}};
+}
+
+Results infer(const op::Linear& linear, Types in) {
+  expect_count(in, 2, 3);
+  expect(in[1].rows.extent == Extent::one && in[1].columns == in[0].columns,
+         "the weight's width differs from x's");
+  if (in.size() == 3) expect_vector(in[2], in[0].dtype, in[1].rows.factor);
+  return {{{linear.float32_output ? DType::float32 : in[0].dtype, in[0].rows, in[1].rows.factor}}};
+}
+
+Results infer(const op::Add&, Types in) { return same_pair(in); }
+Results infer(const op::Multiply&, Types in) { return same_pair(in); }
+Results infer(const op::GatedActivation&, Types in) { return same_pair(in); }
+
+Results infer(const op::Activation&, Types in) {
+  expect_count(in, 1);
+  return {{in[0]}};
+}
+
+Results infer(const op::Rotary& rotary, Types in) {
+  expect_count(in, 3);
+  expect_heads(in[0], rotary.head_size);
+  expect(in[1] == per_token && rotary.head_size % 2 == 0, "it needs positions and an even head size");
+  expect_vector(in[2], DType::float32, rotary.head_size / 2);
+  return {{in[0]}};
+}
+
+Results infer(const op::AppendKv& append, Types in) {
+  expect_count(in, 5);
+  expect_heads(in[0], append.head_size);
+  expect(in[0] == in[1] && in[2] == per_token, "it needs equal K and V, and cache rows");
+  expect(
+      in[3] == in[4] && in[3].rows == Dim{Extent::pages} && in[3].columns == in[0].columns * append.page_size,
+      "the caches do not suit K and V");
+  return {{in[3], 3}, {in[4], 4}};
+}
+
+Results infer(const op::Attention& attention, Types in) {
+  const AttentionShape& shape = attention.shape;
+  expect_count(in, 5);
+  expect_heads(in[0], shape.head_size);
+  expect(in[0].columns == int64_t{shape.query_heads} * shape.head_size, "q has another number of heads");
+  expect(shape.group > 0 && ceil_div(shape.query_heads + shape.group_offset, shape.group) == shape.kv_heads,
+         "the query heads do not map onto the KV heads");
+  expect(in[1] == cache_type(in[1].dtype, shape) && in[1] == in[2], "the caches do not suit the heads");
+  expect_page_table(in[3]);
+  expect(in[4] == per_sequence, "it needs the KV lengths");
+  return {{in[0]}};
+}
+
+Results infer(const op::SelectRows&, Types in) {
+  expect_count(in, 1);
+  expect(in[0].rows == per_token.rows, "it needs a row for each token");
+  return {{{in[0].dtype, {Extent::logit_rows}, in[0].columns}}};
+}
+
+Results infer(const op::Sample& sample, Types in) {
+  expect_count(in, 3);
+  expect(in[0].dtype == DType::float32 && in[0].rows == Dim{Extent::logit_rows} &&
+             in[0].columns >= sample.vocabulary,
+         "it needs float32 logits over the vocabulary");
+  expect(in[1] == per_token && in[2] == slots_type(), "it needs the positions and the slots");
+  return {{{DType::uint8, in[0].rows, sizeof(RowResult)}}};
+}
+
+Results infer(const op::Columns& columns, Types in) {
+  expect_count(in, 1);
+  expect(!columns.range.empty() && intersect(columns.range, {0, in[0].columns}) == columns.range,
+         "the columns lie outside the matrix");
+  return {{{in[0].dtype, in[0].rows, columns.range.size()}, 0, columns.range.begin}};
+}
+
+Results infer(const op::AllReduce&, Types in) {
+  expect_count(in, 1);
+  return {{in[0]}};
+}
+
+Results infer(const op::AllGather& gather, Types in) {
+  expect_count(in, 1);
+  return {{{in[0].dtype, {in[0].rows.extent, in[0].rows.factor * gather.ranks}, in[0].columns}}};
+}
+
+Results infer(const op::JoinShards& join, Types in) {
+  expect_count(in, 1);
+  expect(in[0].rows.factor % join.ranks == 0, "it needs the rows of every rank");
+  return {{{in[0].dtype, {in[0].rows.extent, in[0].rows.factor / join.ranks}, in[0].columns * join.ranks}}};
+}
+
+Results infer(const op::AddNorm& fused, Types in) {
+  expect_count(in, 3, 4);
+  return {same_pair(in.first(2))[0], infer(fused.norm, in.subspan(1))[0]};
+}
+
+Results infer(const op::RotaryAppend& fused, Types in) {
+  expect_count(in, 8);
+  const Results caches = infer(fused.append, in.subspan(3));
+  return {
+      infer(op::Rotary{fused.append.head_size}, in.first(3))[0], {caches[0].type, 6}, {caches[1].type, 7}};
+}
+
+}  // namespace
+
+std::vector<OpResult> infer_results(const Op& op, std::span<const MatrixType> inputs) {
+  return std::visit([&](const auto& kind) { return infer(kind, inputs); }, op);
+}
+
+const char* name_of(const Op& op) {
+  return std::visit([](const auto& kind) { return kind.name; }, op);
+}
+
+bool is_collective(const Op& op) {
+  return std::holds_alternative<op::AllReduce>(op) || std::holds_alternative<op::AllGather>(op);
+}
+
+MatrixType slots_type() { return {DType::uint8, {Extent::slots}, sizeof(Slot)}; }
+
+MatrixType cache_type(DType dtype, const AttentionShape& shape) {
+  return {dtype, {Extent::pages}, int64_t{shape.kv_heads} * shape.page_size * shape.head_size};
+}
+
+}  // namespace infer_dist

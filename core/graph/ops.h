@@ -1,0 +1,176 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/attention_shape.h"
+#include "core/graph/value.h"
+
+// The decoder's operations. Each comment gives inputs -> outputs; T, S and R are a step's tokens,
+// sequences and logit rows. Inputs may be strided views; outputs are dense. A primed output is its input
+// again, so that readers of the new state are ordered after the write.
+
+namespace infer_dist {
+namespace op {
+
+// slots [slots, Slot] -> token ids [T, 1], positions [T, 1], KV lengths [S, 1]
+// Takes from the slots what the host did not know, and stores the new lengths there. Padding is zero.
+struct BeginStep {
+  static constexpr auto name = "begin_step";
+};
+
+// page table [slots, pages of a sequence], KV lengths -> page table', cache rows [T, 1]
+// Enters the step's new pages. A token's cache row is page * page_size + offset; that of padding is -1.
+struct MapPages {
+  static constexpr auto name = "map_pages";
+  int32_t cache_group = 0;
+  int32_t cache_groups = 1;
+  int32_t page_size = 0;
+};
+
+// ids [T, 1], table [entries, width] -> [T, width]
+// The table holds the entries from `first_id` on. Any other id gives zeros.
+struct Embedding {
+  static constexpr auto name = "embedding";
+  DType dtype = DType::float32;
+  int64_t first_id = 0;
+};
+
+// x, weight [1, width], optional bias [1, width] -> normalised x
+struct Norm {
+  static constexpr auto name = "norm";
+  bool centred = false;  // LayerNorm rather than RMSNorm
+  float epsilon = 0;
+};
+
+// x [rows, in], weight [out, in], optional bias [1, out] -> [rows, out]
+// The bias has the type of x. On the CPU the weight may be narrower than x.
+struct Linear {
+  static constexpr auto name = "linear";
+  bool float32_output = false;
+};
+
+// a, b -> a + b
+struct Add {
+  static constexpr auto name = "add";
+};
+
+// a, b -> a * b
+struct Multiply {
+  static constexpr auto name = "multiply";
+};
+
+// x -> function(x)
+struct Activation {
+  static constexpr auto name = "activation";
+  enum class Function { silu, gelu, gelu_tanh, relu };
+  Function function = Function::silu;
+};
+
+// x [T, heads * head_size], positions, frequencies [1, head_size / 2] -> rotated x
+// Elements i and i + head_size / 2 of a head turn by the float32 product of position and frequency i.
+struct Rotary {
+  static constexpr auto name = "rotary";
+  int32_t head_size = 0;
+};
+
+// k, v [T, kv_heads * head_size], cache rows, K cache, V cache -> K cache', V cache'
+// A cache is [pages, kv_heads * page_size * head_size].
+struct AppendKv {
+  static constexpr auto name = "append_kv";
+  int32_t head_size = 0;
+  int32_t page_size = 0;
+};
+
+// q [T, query_heads * head_size], K cache', V cache', page table', KV lengths -> as q
+// Causal, and run from the plan of its cache group. Padding rows are left unwritten.
+struct Attention {
+  static constexpr auto name = "attention";
+  AttentionShape shape;
+  float scale = 1;
+  int32_t cache_group = 0;
+};
+
+// x [T, width] -> [R, width]: the rows that need logits. Padding is zero.
+struct SelectRows {
+  static constexpr auto name = "select_rows";
+};
+
+// logits [R, at least vocabulary] in float32, positions, slots -> [R, RowResult]
+// Columns past the vocabulary are padding. A sampled token also goes to its slot (0 for non-finite logits).
+struct Sample {
+  static constexpr auto name = "sample";
+  int32_t vocabulary = 0;
+};
+
+// x -> a view of some of its columns. It needs no kernel.
+struct Columns {
+  static constexpr auto name = "columns";
+  Range range;
+};
+
+// x -> the sum of every rank's x
+struct AllReduce {
+  static constexpr auto name = "all_reduce";
+  std::string group;
+};
+
+// x [rows, width] -> [ranks * rows, width], rank by rank
+struct AllGather {
+  static constexpr auto name = "all_gather";
+  std::string group;
+  int32_t ranks = 1;
+};
+
+// [ranks * rows, width] -> [rows, ranks * width]
+struct JoinShards {
+  static constexpr auto name = "join_shards";
+  int32_t ranks = 1;
+};
+
+// a, b, weight, optional bias -> a + b, its norm
+struct AddNorm {
+  static constexpr auto name = "add_norm";
+  Norm norm;
+};
+
+// gate, up -> function(gate) * up
+struct GatedActivation {
+  static constexpr auto name = "gated_activation";
+  Activation activation;
+};
+
+// q, positions, frequencies, then AppendKv's inputs -> rotated q, K cache', V cache'
+// k is rotated on its way into the cache.
+struct RotaryAppend {
+  static constexpr auto name = "rotary_append";
+  AppendKv append;
+};
+
+}  // namespace op
+
+using Op = std::variant<op::BeginStep, op::MapPages, op::Embedding, op::Norm, op::Linear, op::Add,
+                        op::Multiply, op::Activation, op::Rotary, op::AppendKv, op::Attention, op::SelectRows,
+                        op::Sample, op::Columns, op::AllReduce, op::AllGather, op::JoinShards, op::AddNorm,
+                        op::GatedActivation, op::RotaryAppend>;
+
+struct OpResult {
+  MatrixType type;
+  int32_t view_of_input = no_id;
+  int64_t first_column = 0;
+};
+
+// Checks the inputs' shapes and types, and gives those of the outputs.
+std::vector<OpResult> infer_results(const Op& op, std::span<const MatrixType> inputs);
+
+const char* name_of(const Op& op);
+bool is_collective(const Op& op);
+
+// The types of the state that a graph keeps.
+MatrixType slots_type();
+MatrixType cache_type(DType dtype, const AttentionShape& shape);
+
+}  // namespace infer_dist

@@ -1,0 +1,182 @@
+#include "core/passes/partition.h"
+
+#include <map>
+
+#include "core/error.h"
+#include "core/passes/sort.h"
+
+namespace infer_dist {
+namespace {
+
+// How a value of the whole graph lies on the ranks, and this rank's part of it.
+struct Placed {
+  enum class Kind {
+    replicated,
+    sharded,  // its columns, along `axis`
+    partial,  // the value is the sum over ranks
+  };
+
+  ValueId local = no_id;
+  Kind kind = Kind::replicated;
+  Axis axis;
+};
+
+class Partitioner {
+ public:
+  Partitioner(const Graph& whole, const TensorParallel& parallel)
+      : whole_(whole), parallel_(parallel), placed_(whole.value_count()) {}
+
+  Graph run() && {
+    for (const NodeId id : sort_nodes(whole_)) {
+      const Node& node = whole_.node(id);
+      std::visit([&](const auto& kind) { this->place(node, kind); }, node.op);
+    }
+    graph_.set_result(replicated(whole_.result()));
+    return std::move(graph_);
+  }
+
+ private:
+  void emit(const Node& node, Op op, std::vector<ValueId> inputs,
+            Placed::Kind kind = Placed::Kind::replicated, Axis axis = {}) {
+    const std::vector<ValueId> outputs = graph_.add_node(node.name, std::move(op), std::move(inputs));
+    for (size_t i = 0; i < outputs.size(); ++i) placed_[node.outputs[i]] = {outputs[i], kind, axis};
+  }
+
+  // The whole of a value on every rank; a sharded one keeps its padding at the end.
+  ValueId replicated(ValueId id) {
+    Placed& placed = placed_[id];
+    const Value& value = whole_.value(id);
+    if (placed.local == no_id) {
+      placed.local = value.storage == Storage::weight     ? graph_.add_weight(value.name, value.weight)
+                     : value.storage == Storage::constant ? graph_.add_constant(value.name, value.constant)
+                                                          : graph_.add_state(value.name, value.type);
+    }
+    if (placed.kind == Placed::Kind::sharded && placed.axis.kind != Axis::Kind::features) {
+      throw Error("{} is sharded by heads, which cannot be gathered", value.name);
+    }
+    if (placed.kind == Placed::Kind::partial && parallel_.size > 1) {
+      placed.local = graph_.apply(value.name + ".sum", op::AllReduce{parallel_.group}, {placed.local});
+    } else if (placed.kind == Placed::Kind::sharded && parallel_.size > 1) {
+      const ValueId gathered = graph_.apply(value.name + ".gather",
+                                            op::AllGather{parallel_.group, parallel_.size}, {placed.local});
+      placed.local = graph_.apply(value.name + ".join", op::JoinShards{parallel_.size}, {gathered});
+    }
+    placed.kind = Placed::Kind::replicated;
+    return placed.local;
+  }
+
+  bool is_sharded(ValueId id) const { return placed_[id].kind == Placed::Kind::sharded; }
+
+  ValueId sharded(const Node& node, ValueId id, Axis::Kind kind) const {
+    if (!is_sharded(id) || placed_[id].axis.kind != kind) {
+      throw Error("node {}: {} is not sharded as {} needs", node.name, whole_.value(id).name,
+                  name_of(node.op));
+    }
+    return placed_[id].local;
+  }
+
+  Shard row_shard(const Value& weight) const {
+    return shard_of(*weight.row_axis, weight.weight.rows, parallel_);
+  }
+
+  // Kept, so that an embedding and the head that is tied to it share their memory.
+  ValueId weight_rows(ValueId id) {
+    const Value& weight = whole_.value(id);
+    const auto [entry, added] = row_slices_.try_emplace(id);
+    if (added) entry->second = graph_.add_weight(weight.name, take_rows(weight.weight, row_shard(weight)));
+    return entry->second;
+  }
+
+  void place_replicated(const Node& node) {
+    std::vector<ValueId> inputs;
+    inputs.reserve(node.inputs.size());
+    for (const ValueId input : node.inputs) inputs.push_back(replicated(input));
+    emit(node, node.op, std::move(inputs));
+  }
+
+  // For an op that treats columns alike. Only the first `count` inputs have the sharded columns.
+  void place_columnwise(const Node& node, size_t count) {
+    const Placed first = placed_[node.inputs[0]];
+    std::vector<ValueId> inputs;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const ValueId input = node.inputs[i];
+      if (i < count && !(is_sharded(input) && placed_[input].axis == first.axis))
+        return place_replicated(node);
+      inputs.push_back(i < count ? placed_[input].local : replicated(input));
+    }
+    emit(node, node.op, std::move(inputs), Placed::Kind::sharded, first.axis);
+  }
+
+  void place(const Node& node, const op::Multiply&) { place_columnwise(node, 2); }
+  void place(const Node& node, const op::Activation&) { place_columnwise(node, 1); }
+  void place(const Node& node, const op::Rotary&) { place_columnwise(node, 1); }
+  void place(const Node& node, const op::SelectRows&) { place_columnwise(node, 1); }
+  void place(const Node& node, const auto&) { place_replicated(node); }
+
+  void place(const Node& node, op::Embedding embedding) {
+    const Value& table = whole_.value(node.inputs[1]);
+    if (!table.row_axis) return place_replicated(node);
+    embedding.first_id = row_shard(table).origin;
+    emit(node, embedding, {replicated(node.inputs[0]), weight_rows(node.inputs[1])}, Placed::Kind::partial);
+  }
+
+  void place(const Node& node, const op::Linear& linear) {
+    const ValueId x = node.inputs[0];
+    const Value& weight = whole_.value(node.inputs[1]);
+    const Value* bias = node.inputs.size() > 2 ? &whole_.value(node.inputs[2]) : nullptr;
+    if (weight.row_axis) {
+      std::vector<ValueId> inputs = {replicated(x), weight_rows(node.inputs[1])};
+      if (bias != nullptr)
+        inputs.push_back(graph_.add_weight(bias->name, take_columns(bias->weight, row_shard(weight))));
+      return emit(node, linear, std::move(inputs), Placed::Kind::sharded, *weight.row_axis);
+    }
+    if (!is_sharded(x)) return place_replicated(node);
+
+    const Shard shard = shard_of(placed_[x].axis, weight.weight.columns, parallel_);
+    std::vector<ValueId> inputs = {placed_[x].local,
+                                   graph_.add_weight(weight.name, take_columns(weight.weight, shard))};
+    if (bias != nullptr) {
+      // The sum over ranks must hold the bias once, so all ranks but the first add zeros.
+      WeightSpec spec = bias->weight;
+      if (parallel_.rank != 0) spec.pieces.clear();
+      inputs.push_back(graph_.add_weight(bias->name, std::move(spec)));
+    }
+    emit(node, linear, std::move(inputs), Placed::Kind::partial);
+  }
+
+  void place(const Node& node, const op::AppendKv& append) {
+    std::vector<ValueId> inputs = {sharded(node, node.inputs[0], Axis::Kind::kv_heads),
+                                   sharded(node, node.inputs[1], Axis::Kind::kv_heads),
+                                   replicated(node.inputs[2])};
+    for (const ValueId id : {node.inputs[3], node.inputs[4]}) {
+      MatrixType type = whole_.value(id).type;
+      type.columns = graph_.value(inputs[0]).type.columns * append.page_size;
+      inputs.push_back(graph_.add_state(whole_.value(id).name, type));
+    }
+    emit(node, append, std::move(inputs), Placed::Kind::sharded, placed_[node.inputs[0]].axis);
+  }
+
+  void place(const Node& node, op::Attention attention) {
+    attention.shape = shard_of(attention.shape, parallel_);
+    emit(node, attention,
+         {sharded(node, node.inputs[0], Axis::Kind::query_heads),
+          sharded(node, node.inputs[1], Axis::Kind::kv_heads),
+          sharded(node, node.inputs[2], Axis::Kind::kv_heads), replicated(node.inputs[3]),
+          replicated(node.inputs[4])},
+         Placed::Kind::sharded, placed_[node.inputs[0]].axis);
+  }
+
+  const Graph& whole_;
+  const TensorParallel& parallel_;
+  Graph graph_;
+  std::vector<Placed> placed_;
+  std::map<ValueId, ValueId> row_slices_;
+};
+
+}  // namespace
+
+Graph partition(const Graph& whole, const TensorParallel& parallel) {
+  return Partitioner(whole, parallel).run();
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <vector>
+
+#include "core/graph/graph.h"
+
+namespace infer_dist {
+
+// The live nodes in an order that runs each after its inputs. Ties go to the lower id, so ranks whose
+// graphs differ only in sizes order their collectives alike. A cycle is an error that names its nodes.
+std::vector<NodeId> sort_nodes(const Graph& graph);
+
+}  // namespace infer_dist

@@ -1,0 +1,88 @@
+#include "core/program.h"
+
+#include "core/error.h"
+
+namespace infer_dist {
+namespace {
+
+Kernel bind_collective(const Node& node, const Binding& binding, const Groups& groups) {
+  const auto* gather = std::get_if<op::AllGather>(&node.op);
+  const std::string& name = gather != nullptr ? gather->group : std::get<op::AllReduce>(node.op).group;
+  const auto found = groups.find(name);
+  if (found == groups.end()) throw Error("node {}: there is no group \"{}\"", node.name, name);
+  Communicator* group = found->second;
+  const Operand in = binding.inputs[0];
+  const Operand out = binding.outputs[0];
+  if (in.stride != in.columns) throw Error("node {}: a collective cannot read a strided view", node.name);
+
+  if (gather == nullptr) {
+    return [=](const Launch& launch) {
+      group->all_reduce(in.data, out.data, launch.rows(in) * in.columns, in.dtype, Reduction::sum);
+    };
+  }
+  if (gather->ranks != group->size()) {
+    throw Error("node {} gathers from {} ranks, but group \"{}\" has {}", node.name, gather->ranks, name,
+                group->size());
+  }
+  return [=](const Launch& launch) {
+    group->all_gather(in.data, out.data, launch.rows(in) * in.columns, in.dtype);
+  };
+}
+
+}  // namespace
+
+Program::Program(const Graph& graph, std::vector<NodeId> order, MemoryPlan plan, Backend& backend)
+    : graph_(graph), order_(std::move(order)), plan_(std::move(plan)), backend_(backend) {
+  for (size_t arena = 0; arena < arena_count; ++arena) {
+    if (plan_.arena_bytes.at(arena) > 0) arenas_.at(arena) = backend.allocate(plan_.arena_bytes.at(arena));
+  }
+  for (ValueId id = 0; id < graph.value_count(); ++id) {
+    const Value& value = graph.value(id);
+    if (value.storage != Storage::constant || plan_.values[id].bytes == 0) continue;
+    backend.write(address(plan_.values[id]), value.constant.data(),
+                  std::ssize(value.constant) * size_of(DType::float32));
+  }
+}
+
+std::byte* Program::address(const Allocation& allocation) const {
+  if (allocation.bytes == 0) return nullptr;
+  return arenas_.at(static_cast<size_t>(allocation.arena)).get() + allocation.offset;
+}
+
+std::vector<WeightTarget> Program::weight_targets() const {
+  std::vector<WeightTarget> targets;
+  for (ValueId id = 0; id < graph_.value_count(); ++id) {
+    if (graph_.value(id).storage != Storage::weight || plan_.values[id].bytes == 0) continue;
+    targets.push_back({graph_.value(id).weight, address(plan_.values[id])});
+  }
+  return targets;
+}
+
+Operand Program::operand(ValueId id) const {
+  const Value& value = graph_.value(id);
+  const MatrixType& type = value.type;
+  if (value.storage != Storage::view)
+    return {address(plan_.values[id]), type.dtype, type.rows, type.columns, type.columns};
+  const Operand base = operand(value.base);
+  return {base.as<std::byte>() + value.first_column * size_of(type.dtype), type.dtype, type.rows,
+          type.columns, base.stride};
+}
+
+void Program::bind(std::span<const Bucket> buckets, const Groups& groups) {
+  kernels_.clear();
+  for (const NodeId id : order_) {
+    const Node& node = graph_.node(id);
+    if (std::holds_alternative<op::Columns>(node.op)) continue;
+    Binding binding{.op = node.op, .workspace = address(plan_.workspaces[id]), .buckets = buckets};
+    for (const ValueId input : node.inputs) binding.inputs.push_back(operand(input));
+    for (const ValueId output : node.outputs) binding.outputs.push_back(operand(output));
+    kernels_.push_back(is_collective(node.op) ? bind_collective(node, binding, groups)
+                                              : backend_.bind(binding));
+  }
+}
+
+void Program::run(const Launch& launch) const {
+  for (const Kernel& kernel : kernels_) kernel(launch);
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <array>
+#include <span>
+#include <vector>
+
+#include "core/backend.h"
+#include "core/communicator.h"
+#include "core/graph/graph.h"
+#include "core/passes/plan_memory.h"
+
+namespace infer_dist {
+
+// A sorted graph with its memory, as a flat list of kernels. The graph, backend and communicators must
+// outlive it.
+class Program {
+ public:
+  // Allocates the arenas and writes the constants.
+  Program(const Graph& graph, std::vector<NodeId> order, MemoryPlan plan, Backend& backend);
+
+  // Where the loader is to put the weights.
+  std::vector<WeightTarget> weight_targets() const;
+  Operand operand(ValueId id) const;
+
+  // Picks each node's kernel, once.
+  void bind(std::span<const Bucket> buckets, const Groups& groups);
+
+  void run(const Launch& launch) const;
+  // Runs only the node that makes the graph's result. Its inputs are still there after `run`.
+  void run_last(const Launch& launch) const { kernels_.back()(launch); }
+
+ private:
+  std::byte* address(const Allocation& allocation) const;
+
+  const Graph& graph_;
+  std::vector<NodeId> order_;
+  MemoryPlan plan_;
+  Backend& backend_;
+  std::array<Buffer, arena_count> arenas_;
+  std::vector<Kernel> kernels_;
+};
+
+}  // namespace infer_dist

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "core/backend.h"
+
+namespace infer_dist {
+
+// Computes in float32 on `threads` threads, the caller's among them. Kernels run as they are launched.
+// Matrices of weights may be 16-bit, and are widened as they are read.
+std::unique_ptr<Backend> make_cpu_backend(int threads, const KernelOptions& options = {});
+
+}  // namespace infer_dist

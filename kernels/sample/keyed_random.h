@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "core/host_device.h"
+
+// Sampling takes the largest of logit / temperature + noise over the tokens that the filters keep. The
+// noise is a function of seed, position and token id, so a draw depends on no batch, shard or thread.
+
+namespace infer_dist {
+
+// No noise exceeds this, so a token that trails the best score by more cannot win.
+constexpr float largest_gumbel_noise = 23;
+
+// SplitMix64's output function.
+INFER_DIST_SHARED uint64_t mix_bits(uint64_t bits) {
+  bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9ULL;
+  bits = (bits ^ (bits >> 27)) * 0x94d049bb133111ebULL;
+  return bits ^ (bits >> 31);
+}
+
+// `position` is that of the token whose logits are sampled.
+INFER_DIST_SHARED uint64_t draw_key(uint64_t seed, int32_t position) {
+  return mix_bits(mix_bits(seed) + 0x9e3779b97f4a7c15ULL * (static_cast<uint64_t>(position) + 1));
+}
+
+INFER_DIST_SHARED float gumbel_noise(uint64_t key, int32_t token) {
+  const auto bits =
+      static_cast<uint32_t>(mix_bits(key + 0x9e3779b97f4a7c15ULL * static_cast<uint64_t>(token)) >> 32);
+  // Winners have small values here, where floats are densest. The cap keeps the noise finite.
+  const float uniform = fminf((static_cast<float>(bits) + 0.5F) * 0x1p-32F, 1 - 0x1p-24F);
+  return -logf(-log1pf(-uniform));
+}
+
+}  // namespace infer_dist
