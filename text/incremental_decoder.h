@@ -9,6 +9,8 @@
 namespace infer_dist {
 
 // Turns a stream of tokens into text, in constant time a token. The tokenizer must outlive it.
+// The pieces add up to Tokenizer::decode, but for one case: where a run of byte-fallback tokens is not
+// valid UTF-8, decode replaces all of the run, and this only the stray bytes.
 class IncrementalDecoder {
  public:
   // The prompt is only context: after one, a first word keeps the space before it. A character that
@@ -21,8 +23,14 @@ class IncrementalDecoder {
   std::string finish();
 
  private:
-  const Tokenizer* tokenizer_;
+  // Turns all but the last `kept` of the pending bytes into text.
+  std::string release(size_t kept);
+
+  const Tokenizer::Parts* parts_;
   bool skip_special_tokens_;
+  bool at_first_token_ = true;
+  int32_t strip_allowance_;
+  std::string pending_;
 };
 
 }  // namespace infer_dist

@@ -56,7 +56,8 @@ std::string repair_utf8(std::string_view bytes) {
 
 size_t unfinished_utf8_length(std::string_view bytes) {
   for (size_t length = 1; length <= std::min<size_t>(3, bytes.size()); ++length) {
-    if (first_utf8_unit(bytes.substr(bytes.size() - length)).kind == Utf8Unit::Kind::unfinished) return length;
+    if (first_utf8_unit(bytes.substr(bytes.size() - length)).kind == Utf8Unit::Kind::unfinished)
+      return length;
   }
   return 0;
 }
