@@ -45,7 +45,7 @@ LINEAR_ROTARY = {"rope_type": "linear", "rope_theta": 20000.0, "factor": 4.0}
 def make_case(model: ReferenceModel, prompt: list[int], greedy: Continuation) -> Json:
     return {
         "prompt": prompt,
-        "prompt_logprobs": [round(logprob, 6) for logprob in model.score(prompt)],
+        "prompt_logprobs": [round(logprob, 6) for logprob in model.score(prompt).given],
         "greedy": greedy.tokens,
         "greedy_logprobs": [round(logprob, 6) for logprob in greedy.logprobs],
     }
@@ -83,7 +83,7 @@ def check_rotary_matters(folder: Path, cases: list[Json], rotary: Json) -> None:
     mistakes |= {f"twice the {key}": {**rotary, key: 2 * rotary[key]} for key in rotary if key != "rope_type"}
     case = cases[-1]
     for mistake, settings in mistakes.items():
-        logprobs = ReferenceModel(folder, rope_parameters=settings).score(case["prompt"])
+        logprobs = ReferenceModel(folder, rope_parameters=settings).score(case["prompt"]).given
         shift = max(
             abs(wrong - right) for wrong, right in zip(logprobs, case["prompt_logprobs"], strict=True)
         )

@@ -12,13 +12,13 @@ LOGIT_GAIN = 2.0
 BIAS_DEVIATION = 0.2
 
 
-def fill_sharp(name: str, weight: torch.Tensor) -> None:
+def fill_sharp(name: str, weight: torch.Tensor, generator: torch.Generator | None = None) -> None:
     """Fills, in place, the tensor that a Llama or GPT-2 checkpoint calls `name`."""
     module, kind = name.split(".")[-2:]
     if kind == "bias":
-        weight.normal_(std=BIAS_DEVIATION)
+        weight.normal_(std=BIAS_DEVIATION, generator=generator)
     elif weight.ndim == 1:
-        weight.uniform_(0.5, 1.5)
+        weight.uniform_(0.5, 1.5, generator=generator)
     else:
         # GPT-2 stores its linear layers as [inputs, outputs].
         inputs = weight.shape[0 if module.startswith("c_") else 1]
@@ -27,4 +27,4 @@ def fill_sharp(name: str, weight: torch.Tensor) -> None:
             gain = QUERY_KEY_GAIN
         elif module in ("embed_tokens", "lm_head", "wte", "wpe"):
             gain = LOGIT_GAIN
-        weight.normal_(std=gain / inputs**0.5)
+        weight.normal_(std=gain / inputs**0.5, generator=generator)

@@ -1,11 +1,21 @@
 """transformers as the reference: its log-probabilities and its greedy tokens."""
 
+import itertools
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
 import transformers
+
+
+@dataclass
+class Scores:
+    """Log-probabilities at each position after the first: of the token there, and of the likeliest one."""
+
+    given: list[float]
+    best: list[float]
 
 
 @dataclass
@@ -19,39 +29,42 @@ class Continuation:
 class ReferenceModel:
     def __init__(
         self,
-        folder: Path,
+        model: Path | str,
         dtype: str = "float32",
         device: str = "cpu",
         attention: str = "eager",
         **config: object,
     ) -> None:
-        """`config` overrides entries of the folder's config.json."""
+        """`model` is a folder or a hub name; `config` overrides entries of its config.json."""
         transformers.logging.disable_progress_bar()
         self._model = transformers.AutoModelForCausalLM.from_pretrained(
-            folder, dtype=getattr(torch, dtype), attn_implementation=attention, **config
+            model, dtype=getattr(torch, dtype), attn_implementation=attention, **config
         ).to(device)
         self._device = device
         self.vocabulary: int = self._model.config.vocab_size
-        self.context: int = self._model.config.max_position_embeddings
 
-    def score(self, tokens: list[int]) -> list[float]:
-        """The log-probability of each of tokens[1:], given those before it."""
+    def score(self, tokens: list[int]) -> Scores:
         ids = torch.tensor(tokens, device=self._device)
-        with torch.no_grad():
+        with torch.inference_mode():
             logits = self._model(input_ids=ids[None], use_cache=False).logits[0, :-1]
-        return list(logits.float().log_softmax(-1).gather(1, ids[1:, None])[:, 0].tolist())
+        logprobs = logits.float().log_softmax(-1)
+        return Scores(logprobs.gather(1, ids[1:, None])[:, 0].tolist(), logprobs.amax(-1).tolist())
+
+    def greedy_steps(self, prompt: list[int]) -> Iterator[torch.Tensor]:
+        """The logits of each greedy step, without end."""
+        ids, cache = torch.tensor([prompt], device=self._device), None
+        while True:
+            with torch.inference_mode():
+                output = self._model(input_ids=ids, past_key_values=cache, use_cache=True)
+                ids, cache = output.logits[:, -1:].argmax(-1), output.past_key_values
+            yield output.logits[0, -1]
 
     def greedy(self, prompt: list[int], count: int) -> Continuation:
         """Exactly `count` tokens: the end of a sequence does not stop it."""
         result = Continuation()
-        new_tokens, cache = prompt, None
-        for _ in range(count):
-            with torch.no_grad():
-                ids = torch.tensor([new_tokens], device=self._device)
-                output = self._model(input_ids=ids, past_key_values=cache, use_cache=True)
-            logprobs, tokens = output.logits[0, -1].float().log_softmax(-1).topk(2)
-            result.tokens.append(int(tokens[0]))
-            result.logprobs.append(float(logprobs[0]))
-            result.margin = min(result.margin, float(logprobs[0] - logprobs[1]))
-            new_tokens, cache = result.tokens[-1:], output.past_key_values
+        for logits in itertools.islice(self.greedy_steps(prompt), count):
+            first, second = logits.float().log_softmax(-1).topk(2).values.tolist()
+            result.tokens.append(int(logits.argmax()))
+            result.logprobs.append(first)
+            result.margin = min(result.margin, first - second)
         return result
