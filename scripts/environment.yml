@@ -1,0 +1,38 @@
+# Everything that the build and the tests need, without root. See docs/building.md.
+name: infer_dist
+channels:
+  - conda-forge
+dependencies:
+  - gcc=13
+  - gxx=13
+  - cxx-compiler
+  - cmake>=3.25
+  - ninja
+  - pkg-config
+  - ccache
+  - openmpi
+  - hdf5=*=nompi*
+  - cli11
+  - fmt>=8,<12
+  - nlohmann_json
+  - pcre2
+  - libutf8proc
+  - libcurl
+  - xxhash
+  # For the CUDA backend; leave these out for a CPU-only build. CUDA 12 runs on drivers from 525 on.
+  - cuda-version=12
+  - cuda-nvcc
+  - cuda-cudart-dev
+  - cuda-cudart-static
+  - libcublas-dev
+  - nccl
+  # For the tests.
+  - gtest
+  - gmock
+  - python>=3.11
+  - pytest
+  - numpy
+  - h5py
+  - tokenizers
+  - safetensors
+  - huggingface_hub
