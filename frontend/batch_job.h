@@ -25,7 +25,7 @@ class BatchJob {
   JobCounts run(const ModelContext& context, Generator& generator);
 
  private:
-  class State;
+  struct State;
   std::unique_ptr<State> state_;
 };
 

@@ -1,0 +1,77 @@
+#include "frontend/batch_job.h"
+
+#include <charconv>
+#include <cstdlib>
+#include <ctime>
+#include <utility>
+
+#include "core/error.h"
+#include "core/format.h"
+#include "frontend/job_files.h"
+#include "frontend/job_runner.h"
+#include "frontend/ordered_stream.h"
+
+namespace infer_dist {
+namespace {
+
+int64_t creation_time() {
+  const char* variable = std::getenv("SOURCE_DATE_EPOCH");
+  const std::string_view text = variable == nullptr ? "" : variable;
+  if (text.empty()) return std::time(nullptr);
+  int64_t seconds = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seconds);
+  if (error != std::errc() || end != text.data() + text.size() || seconds < 0) {
+    throw InputError("SOURCE_DATE_EPOCH must be a count of seconds, not {}", quote(text));
+  }
+  return seconds;
+}
+
+}  // namespace
+
+struct BatchJob::State {
+  JobOptions options;
+  int64_t created = creation_time();
+  LineReader input{options.input};
+  std::optional<JobFiles> files;
+  std::optional<JobCounts> finished;
+};
+
+BatchJob::BatchJob(JobOptions options) : state_(new State{std::move(options)}) {
+  auto& [job, created, input, files, finished] = *state_;
+  if (!job.output.empty() && job.output != "-" && job.output != "/dev/stdout") files.emplace(job, input);
+  if (files && files->complete()) {
+    finished = files->counts();
+    log_line(job.log,
+             fmt::format("{} is complete already; --overwrite runs the job again", job.output.string()));
+    log_line(job.log, describe(*finished));
+    return;
+  }
+  // Refuses input of the wrong form now, if it has begun to arrive.
+  input.peek(LineReader::no_wait);
+}
+
+BatchJob::~BatchJob() = default;
+
+const std::optional<JobCounts>& BatchJob::finished() const { return state_->finished; }
+
+JobCounts BatchJob::run(const ModelContext& context, Generator& generator) {
+  auto& [job, created, input, files, finished] = *state_;
+  if (finished) return *finished;
+  // The last chance to refuse a pipe's form while nothing has been changed.
+  input.peek(LineReader::wait_forever);
+
+  ResultStamp stamp{context.model_name, created};
+  if (files) stamp = files->start(stamp);
+  OrderedStream stream(job.stream);
+  ResultSink& sink = files ? static_cast<ResultSink&>(*files) : stream;
+  try {
+    JobRunner(context, generator, sink, stamp, job.log).run(input, files ? files->total_requests() : 0);
+  } catch (const InputError& error) {
+    // An InputError would tell the user that nothing was changed.
+    throw Error("{}", error.what());
+  }
+  finished = sink.counts();
+  return *finished;
+}
+
+}  // namespace infer_dist

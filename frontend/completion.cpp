@@ -1,0 +1,97 @@
+#include "frontend/completion.h"
+
+#include <algorithm>
+#include <cmath>
+#include <utility>
+
+#include "frontend/hash.h"
+
+namespace infer_dist {
+namespace {
+
+bool has_nan_score(const std::vector<ScoredToken>& tokens) {
+  return std::ranges::any_of(tokens, [](const ScoredToken& token) { return std::isnan(token.logprob); });
+}
+
+}  // namespace
+
+Completion::Completion(CompletionRequest request, const Tokenizer* tokenizer)
+    : request_(std::move(request)), tokenizer_(tokenizer) {}
+
+std::optional<SequenceRequest> Completion::start_choice() {
+  const auto index = static_cast<int32_t>(choices_.size());
+  choices_.emplace_back();
+  decodings_.emplace_back();
+  if (tokenizer_ != nullptr) {
+    decodings_.back() = std::make_unique<Decoding>(
+        Decoding{IncrementalDecoder(*tokenizer_, request_.prompt, request_.skip_special_tokens),
+                 StopMatcher(request_.stop)});
+  }
+
+  // The prompt is scored once; the other choices can then take it from the prefix cache.
+  const std::optional<int32_t> score_from = index == 0 ? request_.score_from : std::nullopt;
+  if (request_.max_tokens == 0 && !score_from) {
+    finish_choice(index, false);
+    return std::nullopt;
+  }
+  SequenceRequest sequence{.prompt = request_.prompt,
+                           .max_tokens = request_.max_tokens,
+                           .sampling = request_.sampling,
+                           .stop_token_ids = request_.stop_token_ids,
+                           .top_logprobs = request_.logprobs,
+                           .score_from = score_from};
+  sequence.sampling.seed = stable_hash(std::to_string(index), request_.sampling.seed);
+  return sequence;
+}
+
+void Completion::apply(int32_t index, SequenceUpdate update) {
+  if (update.finish == FinishReason::non_finite_logits || has_nan_score(update.prompt_scores) ||
+      has_nan_score(update.tokens)) {
+    error_ = RequestError(error_codes::non_finite_logits,
+                          "the model's logits were not finite; if it runs in float16, try --dtype bfloat16");
+    return;
+  }
+  for (ScoredToken& score : update.prompt_scores) prompt_scores_.push_back(std::move(score));
+  for (ScoredToken& token : update.tokens) {
+    if (!add_token(index, std::move(token))) continue;
+    finish_choice(index, true);
+    return;
+  }
+  if (update.finish) finish_choice(index, update.finish == FinishReason::stop_token);
+}
+
+bool Completion::add_token(int32_t index, ScoredToken token) {
+  Choice& choice = choices_[index];
+  Decoding* decoding = decodings_[index].get();
+  const int32_t id = token.token;
+  choice.tokens.push_back(id);
+  ++completion_tokens_;
+  if (request_.logprobs) {
+    choice.scores.push_back(std::move(token));
+    choice.text_offsets.push_back(decoding == nullptr ? 0 : decoding->characters);
+  }
+  if (std::ranges::binary_search(request_.stop_token_ids, id)) return true;
+  if (decoding == nullptr) return false;
+
+  const std::string piece = decoding->decoder.push(id);
+  decoding->characters += count_characters(piece);
+  choice.text += decoding->stops.push(piece);
+  return decoding->stops.stopped();
+}
+
+void Completion::finish_choice(int32_t index, bool stopped) {
+  Choice& choice = choices_[index];
+  if (const std::unique_ptr<Decoding> decoding = std::move(decodings_[index])) {
+    choice.text += decoding->stops.push(decoding->decoder.finish());
+    choice.text += decoding->stops.finish();
+    stopped = stopped || decoding->stops.stopped();
+  }
+  choice.finish_reason = stopped ? "stop" : "length";
+  ++finished_choices_;
+}
+
+int64_t count_characters(std::string_view text) {
+  return std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; });
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,42 @@
+#include "frontend/prompt_job.h"
+
+#include <nlohmann/json.hpp>
+
+#include "frontend/completion_pool.h"
+#include "frontend/ordered_stream.h"
+
+namespace infer_dist {
+
+void run_prompt_job(std::string_view prompt, const ModelContext& context, Generator& generator,
+                    std::FILE* stream) {
+  nlohmann::json body;
+  body["prompt"] = std::string(prompt);
+  if (context.tokenizer == nullptr) {
+    auto ids = nlohmann::json::parse(prompt, nullptr, false);
+    if (ids.is_array()) body["prompt"] = std::move(ids);
+  }
+  CompletionPool pool(generator, context.tokenizer);
+  // Seeded as the first line of a job is, so that the two give the same text.
+  pool.add(0, parse_completion_request(body, "1", context, generator.limits()));
+
+  size_t shown = 0;  // bytes of text, or tokens
+  const auto show = [&](const Choice& choice) {
+    if (context.tokenizer != nullptr) {
+      write_stream(stream, std::string_view(choice.text).substr(shown));
+      shown = choice.text.size();
+      return;
+    }
+    for (; shown < choice.tokens.size(); ++shown) {
+      write_stream(stream, fmt::format("{}{}", shown == 0 ? "" : " ", choice.tokens[shown]));
+    }
+  };
+  std::vector<CompletionPool::Finished> finished;
+  while ((finished = pool.step()).empty()) show(pool.find(0)->choices().front());
+
+  const Completion& completion = finished.front().completion;
+  show(completion.choices().front());
+  write_stream(stream, "\n");
+  if (completion.error()) throw Error("{}", completion.error()->what());
+}
+
+}  // namespace infer_dist

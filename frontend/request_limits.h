@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+
+namespace infer_dist {
+
+// These bound the time and memory that one request can take. docs/requests.md lists them.
+constexpr int64_t max_line_bytes = 16 << 20;
+constexpr int64_t max_request_nesting = 128;
+constexpr int64_t max_custom_id_bytes = 1024;
+constexpr int64_t max_samples = 16384;
+constexpr int64_t max_stop_strings = 256;
+constexpr int64_t max_stop_string_bytes = 1024;
+constexpr int64_t max_stop_token_ids = 1024;
+// `n` times the prompt's length, where every choice repeats the prompt.
+constexpr int64_t max_repeated_prompt_tokens = 1 << 22;
+
+}  // namespace infer_dist

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+
+#include "frontend/completion.h"
+#include "frontend/job_counts.h"
+#include "frontend/request_line.h"
+
+namespace infer_dist {
+
+// One request's line in OpenAI's batch output format.
+struct ResultLine {
+  int64_t line = 0;  // of the input
+  std::string text;  // with its newline
+  JobCounts counts;  // of this result alone
+};
+
+// What all the results of a job have in common.
+struct ResultStamp {
+  std::string model;
+  int64_t created = 0;
+};
+
+std::string result_id(const RequestLabel& label);
+
+ResultLine error_result(const RequestLabel& label, const RequestError& error);
+// An error result when the completion has an error.
+ResultLine completion_result(const RequestLabel& label, const ResultStamp& stamp,
+                             const Completion& completion);
+
+struct ResultSummary {
+  int64_t line = 0;
+  std::string id;
+  JobCounts counts;
+};
+
+// Reads back what the functions above wrote. Nothing for a damaged line.
+std::optional<ResultSummary> summarize_result(std::string_view text);
+
+}  // namespace infer_dist
