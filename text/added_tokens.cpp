@@ -1,5 +1,7 @@
 #include "text/added_tokens.h"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "text/utf8.h"
@@ -95,6 +97,10 @@ std::vector<AddedTokenFinder::Piece> AddedTokenFinder::split(std::string_view te
 AddedTokens::AddedTokens(const TokenizerSetting& setting, const BpeVocabulary& vocabulary,
                          const Normalizer& normalizer) {
   if (setting.is_null()) return;
+  // The first bounds the time that a byte of text can take, the second the tries' memory.
+  constexpr size_t max_token_bytes = 1024;
+  constexpr size_t max_total_bytes = 4 << 20;
+  size_t total_bytes = 0;
   // The library numbers new tokens on from the vocabulary, whatever ids the file gives them.
   int32_t next_id = vocabulary.count();
   for (const TokenizerSetting& entry : setting.items()) {
@@ -113,6 +119,11 @@ AddedTokens::AddedTokens(const TokenizerSetting& setting, const BpeVocabulary& v
                             .single_word = entry["single_word"].flag(false),
                             .strip_left = entry["lstrip"].flag(false),
                             .strip_right = entry["rstrip"].flag(false)};
+    const size_t bytes = by_id[known->second].spelling.size();
+    total_bytes += bytes;
+    if (bytes > max_token_bytes) entry.refuse(fmt::format("longer than {} bytes", max_token_bytes));
+    if (total_bytes > max_total_bytes)
+      setting.refuse(fmt::format("more than {} bytes in all", max_total_bytes));
   }
   for (const auto& [id, token] : by_id) (token.normalized ? in_normalized_text : in_raw_text).add(token);
 }

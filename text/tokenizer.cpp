@@ -19,6 +19,7 @@ Tokenizer::Parts::Parts(TokenizerFile& file)
 std::optional<std::string_view> Tokenizer::Parts::spelling(int32_t token, bool skip_special_tokens) const {
   const auto found = added.by_id.find(token);
   if (found == added.by_id.end()) return model.vocabulary().spelling(token);
+  // By id. The library goes by spelling, and so lets one through that the normalizer has changed.
   if (skip_special_tokens && found->second.special) return std::nullopt;
   return found->second.spelling;
 }

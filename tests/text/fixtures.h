@@ -1,0 +1,19 @@
+#pragma once
+
+#include <string>
+
+#include "core/file.h"
+#include "text/tokenizer.h"
+
+namespace infer_dist {
+
+// Made by scripts/make_tokenizer_fixtures.py.
+inline std::string read_tokenizer_fixture(const std::string& name) {
+  return read_file("tests/fixtures/tokenizers/" + name);
+}
+
+inline Tokenizer tiny_tokenizer(const std::string& family) {
+  return Tokenizer(read_tokenizer_fixture(family + ".json"));
+}
+
+}  // namespace infer_dist
