@@ -1,0 +1,28 @@
+# 1.10.7 is the first release that lets a program turn file locking off.
+find_package(HDF5 1.10.7 REQUIRED COMPONENTS C)
+find_package(CURL 7.62 REQUIRED)
+
+infer_dist_library(weights
+  blocks.cpp
+  checkpoint.cpp
+  convert.cpp
+  documents.cpp
+  hdf5_checkpoint.cpp
+  hdf5_file.cpp
+  identity.cpp
+  index.cpp
+  json.cpp
+  loader.cpp
+  model_file.cpp
+  open.cpp
+  output_folder.cpp
+  parallel.cpp
+  random_weights.cpp
+  safetensors.cpp
+  safetensors_checkpoint.cpp
+  shard_file.cpp
+  shard_reader.cpp
+  tiles.cpp)
+target_link_libraries(infer_dist_weights
+  PUBLIC infer_dist_core
+  PRIVATE hdf5::hdf5 CURL::libcurl PkgConfig::XXHASH nlohmann_json::nlohmann_json)

@@ -7,10 +7,8 @@
 
 namespace infer_dist {
 
-constexpr int max_shards = 4096;
-
 struct ConvertOptions {
-  int shards = 0;          // 0 takes one for every 4 GiB
+  int shards = 0;          // at most 4,096; 0 takes one for every 4 GiB
   bool overwrite = false;  // replaces an HDF5 checkpoint, and nothing else
   int threads = 4;
   std::FILE* progress = nullptr;
