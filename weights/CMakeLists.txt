@@ -9,6 +9,11 @@ infer_dist_library(weights
   documents.cpp
   hdf5_checkpoint.cpp
   hdf5_file.cpp
+  http.cpp
+  hub.cpp
+  hub_cache.cpp
+  hub_client.cpp
+  hub_settings.cpp
   identity.cpp
   index.cpp
   json.cpp

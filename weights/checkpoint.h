@@ -42,7 +42,8 @@ class Checkpoint : public WeightSource {
   void add_unsupported_tensor(const std::string& name, const std::string& type);
 
   // The block is inside the tensor and not empty. `read` adds the tensor's name to an InputError.
-  virtual void read_block(const TensorInfo& tensor, Range rows, Range columns, std::byte* destination) const = 0;
+  virtual void read_block(const TensorInfo& tensor, Range rows, Range columns,
+                          std::byte* destination) const = 0;
 
  private:
   std::filesystem::path path_;

@@ -34,7 +34,8 @@ class ShardWriter {
     for (const IndexedTensor& tensor : model_.index.tensors) {
       for (const TensorPart& part : tensor.parts) entries[part.shard].push_back({&tensor, part.rows});
     }
-    for (int shard = 0; shard < shards; ++shard) write_shard(folder / shard_file_name(shard, shards), entries[shard]);
+    for (int shard = 0; shard < shards; ++shard)
+      write_shard(folder / shard_file_name(shard, shards), entries[shard]);
   }
 
  private:
@@ -51,10 +52,11 @@ class ShardWriter {
       }
     }
     const File file(path, File::Mode::update);
-    run_tasks_in_parallel(std::ssize(bands), static_cast<int>(readers_.size()), [&](int64_t task, int worker) {
-      const auto& [entry, rows] = bands[task];
-      write_band(file, entries[entry], offsets[entry], rows, readers_[worker]);
-    });
+    run_tasks_in_parallel(std::ssize(bands), static_cast<int>(readers_.size()),
+                          [&](int64_t task, int worker) {
+                            const auto& [entry, rows] = bands[task];
+                            write_band(file, entries[entry], offsets[entry], rows, readers_[worker]);
+                          });
     file.sync();
   }
 
@@ -70,7 +72,8 @@ class ShardWriter {
         static_cast<void>(sync_file_range(file.descriptor(), offset, bytes, SYNC_FILE_RANGE_WRITE));
       }
       const int64_t done = written_ += bytes;
-      progress_.update(done, total_bytes_, fmt::format("{} of {}", format_bytes(done), format_bytes(total_bytes_)));
+      progress_.update(done, total_bytes_,
+                       fmt::format("{} of {}", format_bytes(done), format_bytes(total_bytes_)));
     };
     reader.read(source_, entry.tensor->info, rows,
                 std::span(model_.checksums).subspan(entry.tensor->first_checksum), write_strip);
@@ -94,7 +97,8 @@ int choose_shards(int requested, int64_t bytes) {
 }
 
 // Fails now rather than after many minutes. Some file systems report no sizes, or zeros.
-void require_disk_space(const std::filesystem::path& folder, const std::filesystem::path& output, int64_t bytes) {
+void require_disk_space(const std::filesystem::path& folder, const std::filesystem::path& output,
+                        int64_t bytes) {
   std::error_code error;
   const std::filesystem::space_info space = std::filesystem::space(folder, error);
   if (error || space.capacity == 0 || space.available >= static_cast<uintmax_t>(bytes)) return;

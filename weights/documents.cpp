@@ -33,7 +33,8 @@ std::string read_document(const std::filesystem::path& path) {
 Documents read_documents(const std::filesystem::path& folder) {
   Documents documents;
   for (const std::string_view name : document_names) {
-    if (name == "config.json" || is_present(folder / name)) documents.emplace(name, read_document(folder / name));
+    if (name == "config.json" || is_present(folder / name))
+      documents.emplace(name, read_document(folder / name));
   }
   return documents;
 }

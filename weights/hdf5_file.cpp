@@ -100,7 +100,8 @@ Hdf5Handle Hdf5Object::make_space(std::span<const int64_t> shape) const {
 }
 
 void Hdf5Object::write_attribute(const char* name, int64_t type, const Hdf5Handle& space, const void* data) {
-  const Hdf5Handle attribute = own(H5Acreate2(handle_.id(), name, type, space.id(), H5P_DEFAULT, H5P_DEFAULT));
+  const Hdf5Handle attribute =
+      own(H5Acreate2(handle_.id(), name, type, space.id(), H5P_DEFAULT, H5P_DEFAULT));
   if (data != nullptr) check(H5Awrite(attribute.id(), type, data));
 }
 
@@ -170,7 +171,8 @@ std::vector<int64_t> Hdf5Dataset::shape() const {
 void Hdf5Dataset::require_shape(const std::vector<int64_t>& expected) const {
   const std::vector<int64_t> actual = shape();
   if (actual == expected) return;
-  fail(fmt::format("it has shape {}, and the index calls for {}", describe_shape(actual), describe_shape(expected)));
+  fail(fmt::format("it has shape {}, and the index calls for {}", describe_shape(actual),
+                   describe_shape(expected)));
 }
 
 std::optional<int64_t> Hdf5Dataset::offset() const {
@@ -237,7 +239,8 @@ Hdf5Dataset Hdf5File::open_dataset(const std::string& name, Hdf5Type type) const
   Hdf5Dataset dataset(*this, name, type);
   const Hdf5Handle access = own(H5Pcreate(H5P_DATASET_ACCESS));
   // Room for one of h5repack's chunks, which would otherwise be unpacked again for every read.
-  check(H5Pset_chunk_cache(access.id(), H5D_CHUNK_CACHE_NSLOTS_DEFAULT, 32 << 20, H5D_CHUNK_CACHE_W0_DEFAULT));
+  check(
+      H5Pset_chunk_cache(access.id(), H5D_CHUNK_CACHE_NSLOTS_DEFAULT, 32 << 20, H5D_CHUNK_CACHE_W0_DEFAULT));
   dataset.handle_ = dataset.own(H5Dopen2(handle_.id(), name.c_str(), access.id()));
   return dataset;
 }

@@ -116,7 +116,8 @@ CheckpointIndex parse_index(std::string_view text) {
   CheckpointIndex index{.identity = text_at(root, "identity"),
                         .shards = static_cast<int>(shards),
                         .checksum_of_checksums = text_at(root, "checksums")};
-  if (index.identity.size() != 32 || index.identity.find_first_not_of("0123456789abcdef") != std::string::npos) {
+  if (index.identity.size() != 32 ||
+      index.identity.find_first_not_of("0123456789abcdef") != std::string::npos) {
     throw InputError("its identity is not 32 hexadecimal digits");
   }
   const nlohmann::json& documents = object_at(root, "documents");

@@ -33,7 +33,8 @@ struct IndexedTensor {
   std::vector<TensorPart> parts;  // in order, and all the rows between them
 };
 
-// What an HDF5 checkpoint holds and where. It is kept in model.h5 as JSON; docs/checkpoints.md has the fields.
+// What an HDF5 checkpoint holds and where. It is kept in model.h5 as JSON; docs/checkpoints.md has the
+// fields.
 struct CheckpointIndex {
   std::string identity;
   int shards = 1;

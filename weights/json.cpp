@@ -59,7 +59,8 @@ const nlohmann::json& list_at(const nlohmann::json& object, const char* key) {
 }
 
 const std::string& text_at(const nlohmann::json& object, const char* key) {
-  return member_of_type(object, key, nlohmann::json::value_t::string, "a string").get_ref<const std::string&>();
+  return member_of_type(object, key, nlohmann::json::value_t::string, "a string")
+      .get_ref<const std::string&>();
 }
 
 int64_t count_at(const nlohmann::json& object, const char* key) {

@@ -66,8 +66,8 @@ void transpose_into(const std::byte* source, int64_t rows, int64_t columns, std:
     const int64_t end = std::min(first + block, rows);
     for (int64_t column = 0; column < columns; ++column) {
       for (int64_t row = first; row < end; ++row) {
-        std::memcpy(destination + column * stride + row * element, source + (row * columns + column) * element,
-                    element);
+        std::memcpy(destination + column * stride + row * element,
+                    source + (row * columns + column) * element, element);
       }
     }
   }

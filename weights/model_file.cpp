@@ -20,7 +20,8 @@ bool has_format_mark(const Hdf5File& file) {
 std::string document_dataset_name(std::string_view name) { return "documents/" + escape_hdf5_name(name); }
 
 std::string checksum_of_list(const std::vector<uint64_t>& checksums) {
-  return checksum_text({reinterpret_cast<const char*>(checksums.data()), checksums.size() * sizeof(uint64_t)});
+  return checksum_text(
+      {reinterpret_cast<const char*>(checksums.data()), checksums.size() * sizeof(uint64_t)});
 }
 
 void write_list(Hdf5File& file, const std::string& name, Hdf5Type type, const void* data, int64_t count) {
@@ -54,7 +55,8 @@ class ModelFileReader {
     const int64_t version = file_.integer_attribute("format_version");
     if (version != checkpoint_format_version) {
       throw InputError(
-          "{} has format version {}, and this program reads version {}: use a newer infer_dist, or convert the "
+          "{} has format version {}, and this program reads version {}: use a newer infer_dist, or convert "
+          "the "
           "model again",
           path_.string(), version, checkpoint_format_version);
     }

@@ -54,8 +54,8 @@ std::string_view foreign_format_advice(const std::filesystem::path& file) {
       throw InputError("{} has shard files, but {} is missing", folder.string(), model_file_name);
     }
     if (name.ends_with(".safetensors")) {
-      throw InputError("{} has {}, but neither {} nor {}", folder.string(), quote(name), safetensors_file_name,
-                       safetensors_index_name);
+      throw InputError("{} has {}, but neither {} nor {}", folder.string(), quote(name),
+                       safetensors_file_name, safetensors_index_name);
     }
     if (const std::string_view advice = foreign_format_advice(name); !advice.empty()) {
       throw InputError("{} has its weights only as {}: {}", folder.string(), quote(name), advice);

@@ -33,8 +33,8 @@ void require_only_a_checkpoint(const std::filesystem::path& folder) {
     const std::string name = entry.path().filename().string();
     has_shards = has_shards || is_shard_file_name(name);
     if (entry.is_directory() || (name != model_file_name && !is_shard_file_name(name))) {
-      throw InputError("{} holds {}, which is no part of a checkpoint, so it is not replaced", folder.string(),
-                       quote(name));
+      throw InputError("{} holds {}, which is no part of a checkpoint, so it is not replaced",
+                       folder.string(), quote(name));
     }
   }
   if (!has_shards && !is_marked_with_format(folder / model_file_name)) {
@@ -57,8 +57,9 @@ OutputFolder::OutputFolder(const std::filesystem::path& output, const std::files
   }
   check_output();
   if (is_mount_point(output_) || std::filesystem::equivalent(output_, ".", absent)) {
-    throw InputError("{} is a mount point or the working directory, and cannot be replaced; name a folder in it",
-                     output_.string());
+    throw InputError(
+        "{} is a mount point or the working directory, and cannot be replaced; name a folder in it",
+        output_.string());
   }
   std::filesystem::create_directories(workplace_);
   lock_.emplace(workplace_ / "lock", File::Mode::update);
@@ -89,10 +90,12 @@ void OutputFolder::remove_leftovers() const {
 
 bool OutputFolder::check_output() const {
   if (!is_present(output_)) return false;
-  if (!std::filesystem::is_directory(output_)) throw InputError("{} exists and is not a folder", output_.string());
+  if (!std::filesystem::is_directory(output_))
+    throw InputError("{} exists and is not a folder", output_.string());
   if (std::filesystem::is_empty(output_)) return false;
   require_only_a_checkpoint(output_);
-  if (!overwrite_) throw InputError("{} already holds a checkpoint; --overwrite replaces it", output_.string());
+  if (!overwrite_)
+    throw InputError("{} already holds a checkpoint; --overwrite replaces it", output_.string());
   return true;
 }
 

@@ -30,7 +30,9 @@ std::vector<std::byte> draw_normal_table(DType dtype, double mean) {
   std::vector<float> values(random_table_places + random_run_columns);
   // Box and Muller's method, because std::normal_distribution differs between standard libraries.
   for (size_t i = 0; i < values.size(); i += 2) {
-    const auto uniform = [](size_t index) { return static_cast<double>((split_mix(0, index) >> 11) + 1) * 0x1p-53; };
+    const auto uniform = [](size_t index) {
+      return static_cast<double>((split_mix(0, index) >> 11) + 1) * 0x1p-53;
+    };
     const double radius = deviation * std::sqrt(-2 * std::log(uniform(i)));
     const double angle = 2 * std::numbers::pi * uniform(i + 1);
     values[i] = static_cast<float>(mean + radius * std::cos(angle));
@@ -39,6 +41,21 @@ std::vector<std::byte> draw_normal_table(DType dtype, double mean) {
   std::vector<std::byte> table(values.size() * size_of(dtype));
   convert_elements(values.data(), DType::float32, table.data(), dtype, std::ssize(values));
   return table;
+}
+
+template <int64_t element>
+void fill_random_row(const std::byte* table, uint64_t row_seed, Range columns, std::byte* row) {
+  for (int64_t run = columns.begin / random_run_columns; run * random_run_columns < columns.end; ++run) {
+    const std::byte* values = table + split_mix(row_seed, run) % random_table_places * element;
+    const Range whole{run * random_run_columns, (run + 1) * random_run_columns};
+    const Range wanted = intersect(whole, columns);
+    std::byte* target = row + (wanted.begin - columns.begin) * element;
+    if (wanted == whole) {
+      std::memcpy(target, values, random_run_columns * element);  // a constant size, so a few instructions
+    } else {
+      std::memcpy(target, values + (wanted.begin - whole.begin) * element, wanted.size() * element);
+    }
+  }
 }
 
 class RandomWeights final : public WeightSource {
@@ -64,17 +81,10 @@ class RandomWeights final : public WeightSource {
     const std::byte* table = tables_.at(table_key(tensor)).data();
     const int64_t element = size_of(tensor.dtype);
     const uint64_t tensor_seed = checksum_of(tensor.name.data(), std::ssize(tensor.name));
-    auto* next = static_cast<std::byte*>(destination);
     for (int64_t row = rows.begin; row < rows.end; ++row) {
-      const uint64_t row_seed = split_mix(tensor_seed, row);
-      for (int64_t column = columns.begin; column < columns.end;) {
-        const int64_t skipped = column % random_run_columns;
-        const int64_t count = std::min(random_run_columns - skipped, columns.end - column);
-        const uint64_t place = split_mix(row_seed, column / random_run_columns) % random_table_places;
-        std::memcpy(next, table + (place + skipped) * element, count * element);
-        next += count * element;
-        column += count;
-      }
+      (element == 2 ? fill_random_row<2> : fill_random_row<4>)(
+          table, split_mix(tensor_seed, row), columns,
+          static_cast<std::byte*>(destination) + (row - rows.begin) * columns.size() * element);
     }
   }
 

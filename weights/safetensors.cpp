@@ -70,7 +70,8 @@ void require_back_to_back(const SafetensorsEntries& entries, Range data) {
   }
   int64_t position = data.begin;
   for (const auto& [bytes, name] : in_file_order) {
-    if (bytes.first != position) throw InputError("tensor {} overlaps another or follows a gap", quote(*name));
+    if (bytes.first != position)
+      throw InputError("tensor {} overlaps another or follows a gap", quote(*name));
     position = bytes.second;
     if (position > data.end) {
       throw InputError("it is cut short at byte {}, and tensor {} ends at byte {}", data.end, quote(*name),
@@ -113,7 +114,8 @@ std::map<std::string, std::vector<std::string>> read_safetensors_index(const std
     std::map<std::string, std::vector<std::string>> files;
     for (const auto& [tensor, file] : places.get_ref<const nlohmann::json::object_t&>()) {
       if (!file.is_string() || !is_plain_file_name(file.get_ref<const std::string&>())) {
-        throw InputError("the place of tensor {} is not the name of a file in the same folder", quote(tensor));
+        throw InputError("the place of tensor {} is not the name of a file in the same folder",
+                         quote(tensor));
       }
       files[file.get_ref<const std::string&>()].push_back(tensor);
     }

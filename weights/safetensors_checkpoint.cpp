@@ -59,7 +59,8 @@ class SafetensorsCheckpoint final : public Checkpoint {
     }
   }
 
-  void read_block(const TensorInfo& tensor, Range rows, Range columns, std::byte* destination) const override {
+  void read_block(const TensorInfo& tensor, Range rows, Range columns,
+                  std::byte* destination) const override {
     const Place& place = places_.at(tensor.name);
     // Opened for each block, so that the number of files is not limited by that of descriptors.
     const File file(path() / place.file, File::Mode::read);

@@ -52,7 +52,8 @@ std::vector<std::vector<int64_t>> create_shard_file(const std::filesystem::path&
   std::vector<std::vector<int64_t>> offsets;
   for (const ShardEntry& entry : entries) {
     std::vector<int64_t>& strips = offsets.emplace_back(entry.tensor->grid.strips());
-    for (int64_t strip = 0; strip < std::ssize(strips); ++strip) strips[strip] = create_piece(file, entry, strip);
+    for (int64_t strip = 0; strip < std::ssize(strips); ++strip)
+      strips[strip] = create_piece(file, entry, strip);
   }
   file.close();
   return offsets;

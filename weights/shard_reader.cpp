@@ -32,14 +32,16 @@ void ShardReader::read(const File& shard, const ShardEntry& entry, int64_t strip
   const Range own{rows.begin - entry.rows.begin, rows.end - entry.rows.begin};
   const PieceKey key{entry.tensor, entry.rows.begin, strip};
   std::unique_lock lock(mutex_);
-  if (!offsets_.contains(key)) offsets_.emplace(key, open_piece(open_shard(shard.path()), entry, strip).offset());
+  if (!offsets_.contains(key))
+    offsets_.emplace(key, open_piece(open_shard(shard.path()), entry, strip).offset());
   const std::optional<int64_t> offset = offsets_.at(key);
   if (!offset) {
     open_repacked(shard.path(), entry, strip).read(own, destination);
     return;
   }
   lock.unlock();
-  const int64_t row_bytes = entry.tensor->grid.strip_columns(strip).size() * size_of(entry.tensor->info.dtype);
+  const int64_t row_bytes =
+      entry.tensor->grid.strip_columns(strip).size() * size_of(entry.tensor->info.dtype);
   shard.read_at(*offset + own.begin * row_bytes, destination, own.size() * row_bytes);
 }
 

@@ -23,7 +23,8 @@ TileGrid standard_tiles(const TensorInfo& tensor) {
                              ? 1
                              : std::clamp<int64_t>(columns / min_strip_columns, 1, usual_max_strips);
   const int64_t limit = tensor.rows() == 1 ? standard_tile_rows * max_strip_columns : max_strip_columns;
-  return {tensor.rows(), columns, standard_tile_rows, std::clamp<int64_t>(ceil_div(columns, strips), 1, limit)};
+  return {tensor.rows(), columns, standard_tile_rows,
+          std::clamp<int64_t>(ceil_div(columns, strips), 1, limit)};
 }
 
 uint64_t checksum_of(const void* data, int64_t bytes) { return XXH3_64bits(data, bytes); }
@@ -59,8 +60,8 @@ void StripReader::read(const WeightSource& source, const TensorInfo& tensor, Ran
                   rows.size(), row_bytes);
       }
       for (int64_t row = rows.begin; row < rows.end; row += grid.tile_rows) {
-        checksums[grid.tile_at(row, strip)] = checksum_of(data + (row - rows.begin) * row_bytes,
-                                                          std::min(grid.tile_rows, rows.end - row) * row_bytes);
+        checksums[grid.tile_at(row, strip)] = checksum_of(
+            data + (row - rows.begin) * row_bytes, std::min(grid.tile_rows, rows.end - row) * row_bytes);
       }
       if (consume) consume(strip, {data, static_cast<size_t>(rows.size() * row_bytes)});
     }

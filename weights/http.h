@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "core/error.h"
+
+namespace infer_dist {
+
+// No answer came, or only a part of one.
+class NetworkError : public InputError {
+ public:
+  using InputError::InputError;
+};
+
+struct HttpResponse {
+  int64_t status = 0;
+  std::map<std::string, std::string> headers;  // by lower-case name
+  std::string redirect;                        // an absolute URL, or empty
+
+  // Empty when there is none.
+  std::string header(const std::string& name) const;
+};
+
+struct HttpRequest {
+  std::string url;
+  std::string bearer_token;
+  int64_t first_byte = 0;
+  // For a HEAD request the limit on all of it, and for a GET request that on a stall.
+  int64_t timeout_seconds = 0;
+  // Gets the body of a successful answer bit by bit. Without it the request is a HEAD request.
+  std::function<void(const HttpResponse&, std::string_view)> receive;
+};
+
+// Sends single requests over HTTP or HTTPS, and keeps connections between them. It follows no redirects, so
+// that the caller decides who sees the token.
+class HttpClient {
+ public:
+  struct Authorities {
+    std::string bundle;  // empty for the system's
+    std::string folder;
+  };
+
+  explicit HttpClient(Authorities authorities);
+
+  HttpResponse send(const HttpRequest& request);
+
+ private:
+  Authorities authorities_;
+  std::unique_ptr<void, void (*)(void*)> curl_;
+};
+
+// "https://huggingface.co:443". Throws an InputError for anything but an HTTP or HTTPS URL.
+std::string origin_of(const std::string& url);
+
+// For one component of a URL's path.
+std::string escape_for_url(std::string_view text);
+
+}  // namespace infer_dist

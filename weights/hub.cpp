@@ -1,0 +1,155 @@
+#include "weights/hub.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "core/error.h"
+#include "core/format.h"
+#include "core/progress.h"
+#include "weights/documents.h"
+#include "weights/hub_cache.h"
+#include "weights/hub_client.h"
+#include "weights/hub_settings.h"
+#include "weights/safetensors.h"
+
+namespace infer_dist {
+namespace {
+
+// NAME or OWNER/NAME, by the hub's rules, and not looking like a file of a model.
+bool is_hub_name(std::string_view name) {
+  const auto is_part = [](std::string_view part) {
+    const auto is_word = [](unsigned char character) {
+      return std::isalnum(character) != 0 || character == '_';
+    };
+    const auto is_inner = [&](char character) {
+      return is_word(character) || character == '-' || character == '.';
+    };
+    return !part.empty() && part.size() <= 96 && is_word(part.front()) && is_word(part.back()) &&
+           std::ranges::all_of(part, is_inner) && part.find("--") == std::string_view::npos &&
+           part.find("..") == std::string_view::npos;
+  };
+  for (const std::string_view extension : {".h5", ".json", ".safetensors", ".gguf"}) {
+    if (name.ends_with(extension)) return false;
+  }
+  const size_t slash = name.find('/');
+  return is_part(name.substr(0, slash)) &&
+         (slash == std::string_view::npos || is_part(name.substr(slash + 1)));
+}
+
+// Walks the files that a snapshot cannot do without. `obtain` says whether one is there, and may fetch it.
+// Returns the first that is not.
+std::optional<std::string> first_missing_file(const std::filesystem::path& snapshot, bool weights,
+                                              const std::function<bool(const std::string&)>& obtain) {
+  if (!obtain("config.json")) return "config.json";
+  const std::string single(safetensors_file_name);
+  if (!weights || obtain(single)) return std::nullopt;
+  if (!obtain(std::string(safetensors_index_name))) return single;
+  for (const auto& [file, tensors] : read_safetensors_index(snapshot / safetensors_index_name)) {
+    if (!obtain(file)) return file;
+  }
+  return std::nullopt;
+}
+
+std::filesystem::path find_cached_snapshot(const HubCache& cache, bool weights) {
+  const std::optional<std::string> commit = cache.main_commit();
+  if (!commit) throw InputError("it is not in the cache {}", cache.folder().parent_path().string());
+  const std::optional<std::string> missing =
+      first_missing_file(cache.snapshot(*commit), weights,
+                         [&](const std::string& name) { return cache.has_file(*commit, name); });
+  if (missing) throw InputError("its copy in {} lacks {}", cache.folder().string(), quote(*missing));
+  return cache.snapshot(*commit);
+}
+
+// Brings the newest snapshot of a model into the cache.
+class SnapshotDownload {
+ public:
+  SnapshotDownload(const std::string& model, const HubCache& cache, const HubOptions& options)
+      : cache_(cache), options_(options), client_(read_hub_settings(), model) {}
+
+  std::filesystem::path run() {
+    const HubFile config = client_.look_up("main", "config.json");
+    if (!config.exists) throw InputError("the hub has no such model, or none with a config.json");
+    // All else is asked for by commit, so that an upload in the meantime cannot mix two versions.
+    commit_ = config.commit;
+    const std::optional<std::string> missing = first_missing_file(
+        cache_.snapshot(commit_), options_.weights, [&](const std::string& name) { return obtain(name); });
+    if (missing == safetensors_file_name) {
+      throw InputError("the hub has no {} for it, and pytorch_model.bin and GGUF files are not supported",
+                       *missing);
+    }
+    if (missing) throw InputError("the hub lacks its file {}", quote(*missing));
+    for (const std::string_view name : document_names) obtain(std::string(name));
+    // Last, so that the name leads only to a snapshot whose download ended.
+    cache_.set_main_commit(commit_);
+    return cache_.snapshot(commit_);
+  }
+
+ private:
+  bool obtain(const std::string& name) {
+    if (cache_.has_file(commit_, name)) return true;
+    if (cache_.is_known_absent(commit_, name)) return false;
+    const HubFile file = client_.look_up(commit_, name);
+    if (!file.exists) {
+      if (file.absence_is_certain) cache_.note_absent(commit_, name);
+      return false;
+    }
+    Progress progress(fmt::format("Downloading {}", quote(name)), options_.progress);
+    const auto report = [&](int64_t done) {
+      progress.update(done, file.size, fmt::format("{} of {}", format_bytes(done), format_bytes(file.size)));
+    };
+    cache_.ensure_blob(
+        file.etag, file.size, [&](const File& target) { client_.download(file, target, report); }, report);
+    cache_.link_file(commit_, name, file.etag);
+    return true;
+  }
+
+  const HubCache& cache_;
+  const HubOptions& options_;
+  HubClient client_;
+  std::string commit_;
+};
+
+std::filesystem::path resolve_hub_name(const std::string& model, const HubOptions& options) {
+  const HubCache cache(hub_cache_folder(), model);
+  if (!options.download) return find_cached_snapshot(cache, options.weights);
+
+  std::string failure;  // stays empty when the user chose not to ask the hub
+  if (!hub_is_offline()) {
+    try {
+      return SnapshotDownload(model, cache, options).run();
+    } catch (const InputError& error) {
+      failure = error.what();
+    } catch (const std::filesystem::filesystem_error& error) {
+      failure = fmt::format("cannot write {}: {}", error.path1().string(), error.code().message());
+    }
+  }
+  std::filesystem::path snapshot;
+  try {
+    snapshot = find_cached_snapshot(cache, options.weights);
+  } catch (const InputError& error) {
+    throw InputError("{}; {}", failure.empty() ? "HF_HUB_OFFLINE is set" : failure, error.what());
+  }
+  if (!failure.empty() && options.progress != nullptr) {
+    fmt::print(options.progress, "Using the cached copy of {}: {}\n", model, failure);
+  }
+  return snapshot;
+}
+
+}  // namespace
+
+std::filesystem::path resolve_model(const std::string& name_or_path, const HubOptions& options) {
+  std::error_code error;
+  if (std::filesystem::exists(name_or_path, error)) return name_or_path;
+  if (error || is_present(name_or_path) || !is_hub_name(name_or_path)) {
+    throw InputError("cannot open model {}: {}", quote(name_or_path),
+                     error ? error.message() : "there is no such file or folder");
+  }
+  try {
+    return resolve_hub_name(name_or_path, options);
+  } catch (const InputError& failure) {
+    throw InputError("model {} is no file or folder here, and cannot be had from the hub: {}",
+                     quote(name_or_path), failure.what());
+  }
+}
+
+}  // namespace infer_dist

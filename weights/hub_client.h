@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+
+#include "core/file.h"
+#include "weights/http.h"
+#include "weights/hub_settings.h"
+
+namespace infer_dist {
+
+// What the hub says about one file of a model. `commit` and `etag` are fit to be file names.
+struct HubFile {
+  std::string name;
+  bool exists = false;
+  bool absence_is_certain = false;  // the hub itself said so, not just some server on the way
+  std::string commit;
+  std::string etag;
+  int64_t size = 0;
+};
+
+// Asks a hub about the files of one model, and downloads them.
+class HubClient {
+ public:
+  HubClient(HubSettings settings, std::string model);
+
+  HubFile look_up(const std::string& revision, const std::string& name);
+
+  // Completes `target`, which holds nothing or the file's first bytes. A transfer that breaks is taken up
+  // again.
+  void download(const HubFile& file, const File& target, const std::function<void(int64_t bytes)>& report);
+
+ private:
+  std::string url_of(const std::string& revision, const std::string& name) const;
+  // Follows redirects until `is_enough`, if given, accepts one. The token goes to the hub's own origin only.
+  HttpResponse send(HttpRequest request, const std::function<bool(const HttpResponse&)>& is_enough);
+  // From byte `done` on, which it keeps up to date even when it throws.
+  void transfer(const HubFile& file, const File& target, int64_t& done,
+                const std::function<void(int64_t bytes)>& report);
+  [[noreturn]] void refuse(const HttpResponse& response, const std::string& name) const;
+
+  HubSettings settings_;
+  std::string model_;
+  HttpClient http_;
+};
+
+}  // namespace infer_dist
