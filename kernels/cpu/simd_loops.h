@@ -1,0 +1,19 @@
+#pragma once
+
+#include "kernels/attention/attention_simd_cpu.h"
+#include "kernels/cpu/instruction_set.h"
+#include "kernels/elementwise/elementwise_simd_cpu.h"
+#include "kernels/linear/linear_simd_cpu.h"
+#include "kernels/norm/norm_simd_cpu.h"
+#include "kernels/sample/sample_simd_cpu.h"
+
+namespace infer_dist {
+
+template <typename Set>
+consteval InstructionSet simd_loops(const char* name) {
+  using S = Simd<Set>;
+  return {name,           simd_linear<S>,  simd_norm<S>,         simd_activate<S>,
+          simd_attend<S>, simd_largest<S>, simd_softmax_total<S>};
+}
+
+}  // namespace infer_dist

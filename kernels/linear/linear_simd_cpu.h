@@ -1,0 +1,124 @@
+#pragma once
+
+#include "kernels/cpu/instruction_set.h"
+#include "kernels/cpu/simd.h"
+
+// Each result has a vector of its own that walks along the depth, and whose lanes are added at the end.
+// That reads weights as they are stored, and gives a result the same bits in any tile.
+
+namespace infer_dist {
+
+// Gives take(row, products) the dot products of each of `rows` rows of x with four vectors. Meanwhile it
+// prefetches what lies `ahead` bytes past the four.
+template <typename S, int rows, typename Element, typename Take>
+[[gnu::always_inline]] inline void dot_tile(const float* x, int64_t x_stride, const Element* const* four,
+                                            int64_t depth, uintptr_t ahead, const Take& take) {
+  using Floats = typename S::Floats;
+  Floats sums[rows][4] = {};
+  const auto step = [&](int64_t at, const auto& load) __attribute__((always_inline)) {
+    Floats inputs[rows];
+    for (int row = 0; row < rows; ++row) inputs[row] = load(x + row * x_stride + at);
+    for (int column = 0; column < 4; ++column) {
+      const Floats other = load(four[column] + at);
+      for (int row = 0; row < rows; ++row) {
+        sums[row][column] = S::multiply_add(inputs[row], other, sums[row][column]);
+      }
+    }
+  };
+  const int64_t whole = depth / S::lanes * S::lanes;
+  // The ragged end comes first, while its calls have no sums to push out of the registers.
+  if (whole < depth) step(whole, [&](const auto* from) { return S::load(from, depth - whole); });
+  for (int64_t at = 0; at < whole; at += S::lanes) {
+    if (ahead != 0 && at * sizeof(Element) % 64 == 0) {
+      for (int column = 0; column < 4; ++column) {
+        // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie outside any object
+        __builtin_prefetch(
+            reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(four[column] + at) + ahead), 0, 2);
+      }
+    }
+    step(at, [](const auto* from) { return S::load(from); });
+  }
+#pragma GCC unroll 8
+  for (int row = 0; row < rows; ++row)
+    take(row, S::sums(sums[row][0], sums[row][1], sums[row][2], sums[row][3]));
+}
+
+// Adds the products for `rows` rows and for up to four outputs, whose weights begin at `weight`.
+template <typename S, int rows, typename Weight>
+[[gnu::noinline]] void linear_tile(const LinearBlock& block, const float* x, const Weight* weight,
+                                   int64_t weight_stride, int64_t outputs, int64_t depth, uintptr_t ahead,
+                                   float* sums) {
+  const Weight* four[4];
+  for (int column = 0; column < 4; ++column)
+    four[column] = weight + S::least(column, outputs - 1) * weight_stride;
+  FourFloats products[rows];
+  dot_tile<S, rows>(x, block.x_stride, four, depth, ahead,
+                    [&](int row, FourFloats dots) { products[row] = dots; });
+  for (int row = 0; row < rows; ++row) {
+    float* to = sums + row * block.sums_stride;
+    if (outputs >= 4) {
+      FourFloats before;
+      __builtin_memcpy(&before, to, sizeof before);
+      before += products[row];
+      __builtin_memcpy(to, &before, sizeof before);
+    } else {
+      for (int column = 0; column < outputs; ++column) to[column] += products[row][column];
+    }
+  }
+}
+
+// For few rows, where memory sets the pace: one pass over the weights, in their order.
+template <typename S, typename Weight>
+void linear_streamed(const LinearBlock& block, const Weight* weight) {
+  const uintptr_t ahead = 8 * block.weight_stride * sizeof(Weight);
+  for (int64_t output = 0; output < block.outputs; output += 4) {
+    for (int64_t at = 0; at < block.depth; at += linear_depth_block) {
+      S::for_row_tiles(block.rows, [&]<int rows>(int64_t row) {
+        linear_tile<S, rows>(block, block.x + row * block.x_stride + at,
+                             weight + output * block.weight_stride + at, block.weight_stride,
+                             block.outputs - output, S::least(linear_depth_block, block.depth - at),
+                             row == 0 ? ahead : 0, block.sums + row * block.sums_stride + output);
+      });
+    }
+  }
+}
+
+// For many rows: a tile of x stays in the first-level cache while a panel of widened weights passes by.
+template <typename S, typename Weight>
+void linear_in_panels(const LinearBlock& block, const Weight* weight) {
+  for (int64_t first = 0; first < block.outputs; first += linear_panel_outputs) {
+    const int64_t outputs = S::least(linear_panel_outputs, block.outputs - first);
+    for (int64_t at = 0; at < block.depth; at += linear_depth_block) {
+      const int64_t depth = S::least(linear_depth_block, block.depth - at);
+      for (int64_t output = 0; output < outputs; ++output) {
+        const Weight* from = weight + (first + output) * block.weight_stride + at;
+        for (int64_t i = 0; i < depth; i += S::lanes) {
+          S::store(block.panel + output * linear_depth_block + i, S::load(from + i, depth - i));
+        }
+      }
+      S::for_row_tiles(block.rows, [&]<int rows>(int64_t row) {
+        for (int64_t output = 0; output < outputs; output += 4) {
+          linear_tile<S, rows, float>(block, block.x + row * block.x_stride + at,
+                                      block.panel + output * linear_depth_block, linear_depth_block,
+                                      outputs - output, depth, 0,
+                                      block.sums + row * block.sums_stride + first + output);
+        }
+      });
+    }
+  }
+}
+
+template <typename S>
+void simd_linear(const LinearBlock& block) {
+  const auto run = [&](const auto* weight) {
+    block.rows <= linear_streamed_rows ? linear_streamed<S>(block, weight)
+                                       : linear_in_panels<S>(block, weight);
+  };
+  switch (block.weight_dtype) {
+    case DType::bfloat16: return run(static_cast<const Bfloat16*>(block.weight));
+    case DType::float16: return run(static_cast<const Float16*>(block.weight));
+    default: return run(static_cast<const float*>(block.weight));
+  }
+}
+
+}  // namespace infer_dist
