@@ -55,11 +55,10 @@ install_packages() {
   local advice="docs/building.md shows how to build without root, from cluster modules or conda-forge."
   have apt-get || fail "something is missing, and there is no apt to install it with." \
     "On Debian these packages would provide it: ${missing[*]}. $advice"
-  say "Installing ${missing[*]}"
-  local refusal="these packages are missing, and installing them needs root: ${missing[*]}. $advice"
+  say "These packages are missing: ${missing[*]}"
   if ((EUID != 0)); then
     as_root=(sudo)
-    { have sudo && sudo true; } || fail "$refusal"
+    { have sudo && sudo true; } || fail "installing them needs root. $advice"
   fi
   # One unreachable source fails the update, though the packages may well come from another.
   "${as_root[@]}" apt-get update -qq || true
@@ -105,6 +104,7 @@ try_configure() {
   local folder=$1 first_time=()
   shift
   mkdir -p "$folder" || exit 1
+  have cmake || { echo "cmake was not found" >"$folder/configure.log" && return 1; }
   if [[ ! -f $folder/CMakeCache.txt ]]; then
     first_time=(-G "Unix Makefiles")
     if have ninja; then first_time=(-G Ninja); fi
