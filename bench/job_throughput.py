@@ -24,8 +24,8 @@ def check_counts(results: Path, requests: int, prompt_tokens: int, output_tokens
 
 def reported_rate(log: str) -> float | None:
     """The output tokens a second in the job's closing line, which leaves out the start-up."""
-    rates = re.findall(r"(\d[\d,.]*) (?:output )?tokens/s", log)
-    return float(rates[-1].replace(",", "")) if rates else None
+    closing = re.search(r"generated \d+ tokens in [\d.]+ s: ([\d.]+) tokens/s", log)
+    return float(closing[1]) if closing else None
 
 
 def main() -> None:
