@@ -39,6 +39,10 @@ struct BatchJob::State {
 BatchJob::BatchJob(JobOptions options) : state_(new State{std::move(options)}) {
   auto& [job, created, input, files, finished] = *state_;
   if (!job.output.empty() && job.output != "-" && job.output != "/dev/stdout") files.emplace(job, input);
+  // With `>> requests.jsonl` the job would read its own results without end.
+  if (!files && input.can_rewind() && input.is_same_file(fmt::format("/dev/fd/{}", fileno(job.stream)))) {
+    throw InputError("the input {} is also the standard output", input.name());
+  }
   if (files && files->complete()) {
     finished = files->counts();
     log_line(job.log,

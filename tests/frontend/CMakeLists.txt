@@ -1,0 +1,9 @@
+infer_dist_tests(frontend
+  SOURCES
+    batch_job_test.cpp
+    completion_test.cpp
+    defaults_test.cpp
+    job_files_test.cpp
+    json_text_test.cpp
+    request_test.cpp
+  LIBRARIES infer_dist_frontend)

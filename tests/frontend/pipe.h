@@ -1,0 +1,40 @@
+#pragma once
+
+#include <gtest/gtest.h>
+#include <unistd.h>
+
+#include <array>
+#include <string>
+#include <string_view>
+#include <utility>
+
+namespace infer_dist {
+
+// A pipe that a job can open by name. It holds a few kilobytes without a reader.
+class Pipe {
+ public:
+  Pipe() { EXPECT_EQ(pipe(ends_.data()), 0); }
+  // With these contents and no more.
+  explicit Pipe(std::string_view contents) : Pipe() {
+    send(contents);
+    end();
+  }
+  Pipe(const Pipe&) = delete;
+  Pipe& operator=(const Pipe&) = delete;
+  ~Pipe() {
+    close(ends_[0]);
+    end();
+  }
+
+  int reading_end() const { return ends_[0]; }
+  std::string path() const { return "/dev/fd/" + std::to_string(ends_[0]); }
+  void send(std::string_view text) { EXPECT_EQ(write(ends_[1], text.data(), text.size()), std::ssize(text)); }
+  void end() {
+    if (ends_[1] >= 0) close(std::exchange(ends_[1], -1));
+  }
+
+ private:
+  std::array<int, 2> ends_{};
+};
+
+}  // namespace infer_dist

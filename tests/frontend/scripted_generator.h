@@ -1,0 +1,112 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <functional>
+#include <map>
+#include <random>
+#include <vector>
+
+#include "engine/generator.h"
+
+namespace infer_dist {
+
+// Says what it is told to, and checks that its user keeps to Generator's contract.
+class ScriptedGenerator : public Generator {
+ public:
+  // In a script: the logits are not finite at this position.
+  static constexpr int32_t overflow = -1;
+
+  GeneratorLimits sizes{.vocabulary_size = 264, .context_length = 64};
+  size_t capacity = 4;
+  int tokens_per_step = 1;
+  // Every sequence begins with these tokens, and goes on with letters drawn from its seed.
+  std::vector<int32_t> script;
+  std::function<void()> before_step;
+
+  std::vector<SequenceRequest> added;
+  int steps = 0;
+  int cancelled = 0;
+  size_t most_running = 0;
+
+  static float logprob_at(size_t position) { return -static_cast<float>(position) / 3; }
+
+  GeneratorLimits limits() const override { return sizes; }
+  bool wants_more() const override { return running_.size() < capacity; }
+  bool idle() const override { return running_.empty(); }
+  void cancel(SequenceId id) override { cancelled += static_cast<int>(running_.erase(id)); }
+
+  void add(SequenceId id, SequenceRequest request) override {
+    EXPECT_FALSE(request.prompt.empty());
+    for (const int32_t token : request.prompt) EXPECT_TRUE(token >= 0 && token < sizes.vocabulary_size);
+    EXPECT_LE(std::ssize(request.prompt) + request.max_tokens, sizes.context_length);
+    EXPECT_TRUE(request.max_tokens > 0 || request.score_from);
+    if (request.score_from) {
+      EXPECT_TRUE(request.top_logprobs && *request.score_from >= 1);
+      EXPECT_LT(*request.score_from, std::ssize(request.prompt));
+    }
+    added.push_back(request);
+    const std::minstd_rand random(request.sampling.seed % 1000003);
+    EXPECT_TRUE(running_.emplace(id, Sequence{std::move(request), random}).second);
+    most_running = std::max(most_running, running_.size());
+  }
+
+  std::vector<SequenceUpdate> step() override {
+    ++steps;
+    if (before_step) before_step();
+    std::vector<SequenceUpdate> updates;
+    updates.reserve(running_.size());
+    for (auto& [id, sequence] : running_) updates.push_back(advance(id, sequence));
+    for (const SequenceUpdate& update : updates) {
+      if (update.finish) running_.erase(update.id);
+    }
+    return updates;
+  }
+
+ private:
+  struct Sequence {
+    SequenceRequest request;
+    std::minstd_rand random;
+    int32_t generated = 0;
+  };
+
+  // The alternatives are always "A", "B" and so on, at -0.5, -1.5 and so on.
+  static ScoredToken scored(const SequenceRequest& request, int32_t token, size_t position) {
+    ScoredToken score{.token = token, .logprob = request.top_logprobs ? logprob_at(position) : 0};
+    for (int32_t rank = 0; rank < request.top_logprobs.value_or(0); ++rank) {
+      score.top.push_back({'A' + rank, -0.5F - static_cast<float>(rank)});
+    }
+    return score;
+  }
+
+  SequenceUpdate advance(SequenceId id, Sequence& sequence) const {
+    const SequenceRequest& request = sequence.request;
+    SequenceUpdate update{.id = id};
+    if (sequence.generated == 0 && request.score_from) {
+      for (size_t at = *request.score_from; at < request.prompt.size(); ++at) {
+        update.prompt_scores.push_back(scored(request, request.prompt[at], at));
+      }
+    }
+    for (int count = 0; count < tokens_per_step && sequence.generated < request.max_tokens; ++count) {
+      const size_t index = sequence.generated++;
+      const int32_t token =
+          index < script.size() ? script[index] : static_cast<int32_t>('a' + sequence.random() % 26);
+      if (token == overflow) {
+        update.finish = FinishReason::non_finite_logits;
+        return update;
+      }
+      update.tokens.push_back(scored(request, token, request.prompt.size() + index));
+      if (std::ranges::count(request.stop_token_ids, token) > 0) {
+        update.finish = FinishReason::stop_token;
+        return update;
+      }
+    }
+    if (sequence.generated == request.max_tokens) update.finish = FinishReason::length;
+    return update;
+  }
+
+  std::map<SequenceId, Sequence> running_;
+};
+
+}  // namespace infer_dist
