@@ -82,9 +82,10 @@ class RandomWeights final : public WeightSource {
     const int64_t element = size_of(tensor.dtype);
     const uint64_t tensor_seed = checksum_of(tensor.name.data(), std::ssize(tensor.name));
     for (int64_t row = rows.begin; row < rows.end; ++row) {
-      (element == 2 ? fill_random_row<2> : fill_random_row<4>)(
-          table, split_mix(tensor_seed, row), columns,
-          static_cast<std::byte*>(destination) + (row - rows.begin) * columns.size() * element);
+      (element == 2 ? fill_random_row<2>
+                    : fill_random_row<4>)(table, split_mix(tensor_seed, row), columns,
+                                          static_cast<std::byte*>(destination) +
+                                              (row - rows.begin) * columns.size() * element);
     }
   }
 
