@@ -133,16 +133,17 @@ std::vector<std::string_view> TextPattern::find_all(std::string_view text) const
 std::string TextPattern::replace_all(std::string_view text, std::string_view replacement,
                                      size_t max_bytes) const {
   std::string result;
-  const char* copied = text.data();
+  size_t copied = 0;
   for (const std::string_view match : find_all(text)) {
-    result.append(copied, match.data()).append(replacement);
-    copied = match.data() + match.size();
+    const size_t offset = match.data() - text.data();
+    result.append(text.substr(copied, offset - copied)).append(replacement);
+    copied = offset + match.size();
     if (result.size() > max_bytes) {
       throw InputError("the tokenizer's replacements turn a text into more than {}",
                        format_bytes(static_cast<int64_t>(max_bytes)));
     }
   }
-  return result.append(copied, text.data() + text.size());
+  return result.append(text.substr(copied));
 }
 
 }  // namespace infer_dist
