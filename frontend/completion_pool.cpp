@@ -12,7 +12,7 @@ SequenceId sequence_id(uint64_t key, size_t choice) { return key * max_samples +
 }  // namespace
 
 void CompletionPool::add(uint64_t key, CompletionRequest request) {
-  running_.try_emplace(key, std::move(request), tokenizer_);
+  running_.emplace(key, Completion(std::move(request), tokenizer_));
   starting_.push_back(key);
   start_choices();
 }
