@@ -41,7 +41,7 @@ bool is_hub_name(std::string_view name) {
 std::optional<std::string> first_missing_file(const std::filesystem::path& snapshot, bool weights,
                                               const std::function<bool(const std::string&)>& obtain) {
   if (!obtain("config.json")) return "config.json";
-  const std::string single(safetensors_file_name);
+  std::string single(safetensors_file_name);
   if (!weights || obtain(single)) return std::nullopt;
   if (!obtain(std::string(safetensors_index_name))) return single;
   for (const auto& [file, tensors] : read_safetensors_index(snapshot / safetensors_index_name)) {

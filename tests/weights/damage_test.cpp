@@ -6,6 +6,10 @@
 #include "weights/convert.h"
 #include "weights/model_file.h"
 
+// HDF5 1.10 itself leaks a few hundred bytes for each object header that fails its checksum.
+// NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): LeakSanitizer's name for this
+extern "C" const char* __lsan_default_suppressions() { return "leak:libhdf5"; }
+
 namespace infer_dist {
 namespace {
 
