@@ -16,7 +16,7 @@ constexpr int64_t linear_depth_block = 768;
 // Outputs whose widened weights, for one such piece, stay in the second-level cache.
 constexpr int64_t linear_panel_outputs = 48;
 // With more rows than this, it pays to widen weights once into a panel.
-constexpr int64_t linear_streamed_rows = 24;
+constexpr int64_t linear_streamed_rows = 36;
 
 struct LinearBlock {
   const float* x;  // [rows, depth]

@@ -31,9 +31,9 @@ template <typename S, int rows, typename Element, typename Take>
   for (int64_t at = 0; at < whole; at += S::lanes) {
     if (ahead != 0 && at * sizeof(Element) % 64 == 0) {
       for (int column = 0; column < 4; ++column) {
-        // NOLINTNEXTLINE(performance-no-int-to-ptr): the address may lie outside any object
-        __builtin_prefetch(
-            reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(four[column] + at) + ahead), 0, 2);
+        // An integer, since the address may lie outside any object.
+        const uintptr_t address = reinterpret_cast<uintptr_t>(four[column] + at) + ahead;
+        __builtin_prefetch(reinterpret_cast<void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
       }
     }
     step(at, [](const auto* from) { return S::load(from); });
@@ -70,7 +70,8 @@ template <typename S, int rows, typename Weight>
 // For few rows, where memory sets the pace: one pass over the weights, in their order.
 template <typename S, typename Weight>
 void linear_streamed(const LinearBlock& block, const Weight* weight) {
-  const uintptr_t ahead = 8 * block.weight_stride * sizeof(Weight);
+  constexpr int64_t outputs_ahead = 8;  // two tiles
+  const uintptr_t ahead = outputs_ahead * block.weight_stride * sizeof(Weight);
   for (int64_t output = 0; output < block.outputs; output += 4) {
     for (int64_t at = 0; at < block.depth; at += linear_depth_block) {
       S::for_row_tiles(block.rows, [&]<int rows>(int64_t row) {
