@@ -41,6 +41,11 @@ set_target_properties(NCCL::nccl PROPERTIES
 # CMake 3.25 cannot spell sm_90a, so the targets are given as flags. The compute_80 PTX serves later chips.
 set(CMAKE_CUDA_ARCHITECTURES OFF)
 enable_language(CUDA)
+if(CMAKE_VERSION VERSION_LESS 3.25.2)
+  # Debian 12's CMake does not know that nvcc has C++20.
+  set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+  set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+endif()
 set(CMAKE_CUDA_STANDARD 20)
 set(CMAKE_CUDA_STANDARD_REQUIRED ON)
 # The static runtime opens the driver at its first call, so the program starts where there is none.

@@ -45,7 +45,8 @@ struct Binding {
   std::vector<Operand> inputs;
   std::vector<Operand> outputs;
   void* workspace = nullptr;  // of `workspace_bytes`, and the node's own while it runs
-  // What it will be launched with. A backend that does not pad gets any size up to the largest of these.
+  // Each count that it will be launched with is in one of these. A backend that prefers no buckets gets
+  // any counts up to the largest.
   std::span<const Bucket> buckets;
 };
 

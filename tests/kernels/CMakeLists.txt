@@ -1,0 +1,9 @@
+# The references and the rigs move many numbers, so unlike the tests they are optimised.
+add_library(kernel_rigs STATIC attention_rig.cpp matrix.cpp reference.cpp rig.cpp)
+target_compile_options(kernel_rigs PRIVATE $<IF:$<BOOL:${INFER_DIST_SANITIZE}>,-O1,-O2>)
+target_link_libraries(kernel_rigs PUBLIC infer_dist_kernels)
+
+infer_dist_tests(kernels
+  SOURCES attention_test.cpp backend_test.cpp elementwise_test.cpp linear_test.cpp norm_test.cpp plan_test.cpp
+    rotary_test.cpp sample_test.cpp step_test.cpp
+  LIBRARIES kernel_rigs)

@@ -1,0 +1,204 @@
+#include "kernels/cuda/cuda_backend.h"
+
+#include <cstdio>
+
+#include "core/error.h"
+#include "core/format.h"
+#include "kernels/cuda/binders.h"
+#include "kernels/linear/linear_cuda.h"
+
+namespace infer_dist {
+
+void check_cuda(cudaError_t status, const char* action) {
+  if (status != cudaSuccess) throw Error("CUDA failed {}: {}", action, cudaGetErrorString(status));
+}
+
+namespace {
+
+// For destructors. They run into a failure only while an earlier, sticky one is on its way to the user.
+void release(cudaError_t status) {
+  if (status != cudaSuccess && std::uncaught_exceptions() == 0) {
+    static_cast<void>(
+        std::fprintf(stderr, "warning: CUDA failed to free a resource: %s\n", cudaGetErrorString(status)));
+  }
+}
+
+class CudaEvent final : public Event {
+ public:
+  explicit CudaEvent(cudaStream_t stream) : stream_(stream) {
+    check_cuda(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming), "creating an event");
+  }
+  CudaEvent(const CudaEvent&) = delete;
+  CudaEvent& operator=(const CudaEvent&) = delete;
+  ~CudaEvent() override { release(cudaEventDestroy(event_)); }
+
+  void record() override { check_cuda(cudaEventRecord(event_, stream_), "recording an event"); }
+  void wait() override { check_cuda(cudaEventSynchronize(event_), "running a step"); }
+
+ private:
+  cudaStream_t stream_;
+  cudaEvent_t event_ = nullptr;
+};
+
+CudaContext open_device(int ordinal, const KernelOptions& options) {
+  check_cuda(cudaSetDevice(ordinal), "opening the GPU");
+  cudaDeviceProp properties{};
+  check_cuda(cudaGetDeviceProperties(&properties, ordinal), "reading the GPU's properties");
+  if (properties.major < 8) {
+    throw InputError(
+        "{} has compute capability {}.{}; the CUDA backend needs 8.0 or later (or use --device cpu)",
+        properties.name, properties.major, properties.minor);
+  }
+  // Later chips run the compute_80 code, whose kernels do not wait for their predecessor by themselves.
+  CudaContext context{.multiprocessors = properties.multiProcessorCount,
+                      .dependent_launch = properties.major == 9,
+                      .options = options};
+  check_cuda(cudaStreamCreateWithFlags(&context.stream, cudaStreamNonBlocking), "creating a stream");
+  return context;
+}
+
+void refuse_unsupported(const Op& op, std::span<const MatrixType> inputs) {
+  if (const auto* attention = std::get_if<op::Attention>(&op)) {
+    const AttentionShape& shape = attention->shape;
+    if (shape.head_size % 8 != 0 || shape.head_size > largest_cuda_head) {
+      throw InputError("the CUDA backend needs a head size that is a multiple of 8 up to {}, not {}",
+                       largest_cuda_head, shape.head_size);
+    }
+    if (shape.page_size % 16 != 0) throw Error("the CUDA backend needs pages of 16 tokens or more");
+  }
+  const bool norm = std::holds_alternative<op::Norm>(op) || std::holds_alternative<op::AddNorm>(op);
+  if (norm && (inputs[0].columns % 8 != 0 || inputs[0].columns > widest_cuda_norm)) {
+    throw InputError("the CUDA backend needs a hidden size that is a multiple of 8 up to {}, not {}",
+                     widest_cuda_norm, inputs[0].columns);
+  }
+}
+
+class CudaStreamBackend final : public CudaBackend {
+ public:
+  CudaStreamBackend(int ordinal, const KernelOptions& options)
+      : ordinal_(ordinal), context_(open_device(ordinal, options)), linears_(context_) {}
+  CudaStreamBackend(const CudaStreamBackend&) = delete;
+  CudaStreamBackend& operator=(const CudaStreamBackend&) = delete;
+  ~CudaStreamBackend() override { release(cudaStreamDestroy(context_.stream)); }
+
+  Buffer allocate(int64_t bytes) override {
+    make_current();
+    void* memory = nullptr;
+    const cudaError_t status = cudaMalloc(&memory, bytes);
+    if (status == cudaErrorMemoryAllocation) {
+      throw InputError("the GPU is out of memory: {} are needed, and {} are free", format_bytes(bytes),
+                       format_bytes(free_bytes()));
+    }
+    check_cuda(status, "allocating memory");
+    return {static_cast<std::byte*>(memory), [](std::byte* data) { release(cudaFree(data)); }};
+  }
+
+  Buffer allocate_staging(int64_t bytes) override {
+    make_current();
+    void* memory = nullptr;
+    check_cuda(cudaMallocHost(&memory, bytes), "allocating pinned host memory");
+    return {static_cast<std::byte*>(memory), [](std::byte* data) { release(cudaFreeHost(data)); }};
+  }
+
+  void write(void* device, const void* host, int64_t bytes) override { copy_now(device, host, bytes); }
+  void read(void* host, const void* device, int64_t bytes) override { copy_now(host, device, bytes); }
+
+  bool prefers_buckets() const override { return true; }
+
+  AttentionTiling attention_tiling(const AttentionShape& shape, DType dtype) const override {
+    return cuda_attention_tiling(shape, dtype, context_);
+  }
+
+  int64_t workspace_bytes(const Op& op, std::span<const MatrixType> inputs) const override {
+    refuse_unsupported(op, inputs);
+    if (const auto* attention = std::get_if<op::Attention>(&op)) {
+      return cuda_attention_workspace(attention->shape, inputs[0].dtype, context_);
+    }
+    return std::holds_alternative<op::Linear>(op) ? CudaLinears::workspace_bytes : 0;
+  }
+
+  Kernel bind(const Binding& binding) override {
+    return std::visit(
+        [&]<typename Kind>(const Kind& kind) -> Kernel {
+          if constexpr (std::is_same_v<Kind, op::Linear>) {
+            return linears_.bind(binding);
+          } else if constexpr (requires { bind_cuda(kind, binding, context_); }) {
+            return bind_cuda(kind, binding, context_);
+          } else {
+            throw Error("{} has no CUDA kernel", Kind::name);
+          }
+        },
+        binding.op);
+  }
+
+  void upload(void* device, const void* host, int64_t bytes) override {
+    check_cuda(cudaMemcpyAsync(device, host, bytes, cudaMemcpyHostToDevice, context_.stream),
+               "uploading a step");
+  }
+
+  void download(void* host, const void* device, int64_t bytes) override {
+    check_cuda(cudaMemcpyAsync(host, device, bytes, cudaMemcpyDeviceToHost, context_.stream),
+               "downloading results");
+  }
+
+  std::unique_ptr<Event> make_event() override { return std::make_unique<CudaEvent>(context_.stream); }
+
+  std::function<void()> capture(std::function<void()> work) override {
+    // Thread-local, since NCCL's own threads call CUDA meanwhile.
+    check_cuda(cudaStreamBeginCapture(context_.stream, cudaStreamCaptureModeThreadLocal),
+               "starting a capture");
+    std::exception_ptr failure;
+    try {
+      work();
+    } catch (...) {
+      failure = std::current_exception();
+    }
+    cudaGraph_t recorded = nullptr;
+    const cudaError_t status = cudaStreamEndCapture(context_.stream, &recorded);
+    const auto destroy = [](cudaGraph_t owned) { release(cudaGraphDestroy(owned)); };
+    const std::unique_ptr<CUgraph_st, decltype(destroy)> graph(recorded, destroy);
+    if (failure) std::rethrow_exception(failure);
+    check_cuda(status, "capturing a graph");
+
+    cudaGraphExec_t instance = nullptr;
+    check_cuda(cudaGraphInstantiate(&instance, graph.get(), 0), "instantiating a graph");
+    const std::shared_ptr<CUgraphExec_st> executable(
+        instance, [](cudaGraphExec_t owned) { release(cudaGraphExecDestroy(owned)); });
+    return [executable, stream = context_.stream] {
+      check_cuda(cudaGraphLaunch(executable.get(), stream), "launching a graph");
+    };
+  }
+
+  void* stream() const override { return context_.stream; }
+  int64_t free_bytes() const override { return memory_info().first; }
+  int64_t total_bytes() const override { return memory_info().second; }
+
+ private:
+  void make_current() const { check_cuda(cudaSetDevice(ordinal_), "selecting the GPU"); }
+
+  void copy_now(void* destination, const void* source, int64_t bytes) const {
+    make_current();
+    check_cuda(cudaMemcpyAsync(destination, source, bytes, cudaMemcpyDefault, cudaStreamPerThread),
+               "starting a copy");
+    check_cuda(cudaStreamSynchronize(cudaStreamPerThread), "copying");
+  }
+
+  static std::pair<int64_t, int64_t> memory_info() {
+    size_t free = 0;
+    size_t total = 0;
+    check_cuda(cudaMemGetInfo(&free, &total), "reading the free memory");
+    return {free, total};
+  }
+
+  int ordinal_;
+  CudaContext context_;
+  CudaLinears linears_;
+};
+
+}  // namespace
+
+std::unique_ptr<CudaBackend> make_cuda_backend(int ordinal, const KernelOptions& options) {
+  return std::make_unique<CudaStreamBackend>(ordinal, options);
+}
+
+}  // namespace infer_dist

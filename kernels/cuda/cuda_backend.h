@@ -1,0 +1,38 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "core/backend.h"
+
+namespace infer_dist {
+
+struct CudaDevice {
+  int ordinal = 0;  // in this process; other ranks may number the same GPU otherwise
+  std::string name;
+  std::string uuid;
+  std::string pci_address;  // "0000:3b:00.0"
+};
+
+struct DeviceSurvey {
+  std::vector<CudaDevice> devices;
+  std::string absence;  // why there are none
+  bool broken = false;  // there is a driver, and it failed
+};
+
+// Works without a driver, and in a build without CUDA.
+DeviceSurvey survey_cuda_devices();
+
+class CudaBackend : public Backend {
+ public:
+  // The cudaStream_t, for NCCL.
+  virtual void* stream() const = 0;
+  virtual int64_t free_bytes() const = 0;
+  virtual int64_t total_bytes() const = 0;
+};
+
+// Makes the GPU current on the calling thread, which is the one to drive the backend.
+std::unique_ptr<CudaBackend> make_cuda_backend(int ordinal, const KernelOptions& options = {});
+
+}  // namespace infer_dist

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include "kernels/cuda/context.h"
+
+namespace infer_dist {
+
+constexpr int warp_size = 32;
+
+// Every kernel calls this, in all its threads, before it touches anything but weights and the uploaded
+// step. It lets the next kernel be set up, and waits until the earlier ones have finished.
+// Pointers must not be __restrict__, or loads could move above it.
+__device__ inline void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.launch_dependents;");
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+struct LaunchShape {
+  dim3 blocks;
+  int threads = 0;
+  int shared_bytes = 0;
+};
+
+template <typename... Parameters, typename... Arguments>
+void launch_kernel(const CudaContext& context, void (*kernel)(Parameters...), const LaunchShape& shape,
+                   const Arguments&... arguments) {
+  cudaLaunchAttribute overlap{};
+  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  overlap.val.programmaticStreamSerializationAllowed = 1;
+  cudaLaunchConfig_t config{};
+  config.gridDim = shape.blocks;
+  config.blockDim = dim3(shape.threads);
+  config.dynamicSmemBytes = shape.shared_bytes;
+  config.stream = context.stream;
+  config.attrs = &overlap;
+  config.numAttrs = context.dependent_launch ? 1 : 0;
+  check_cuda(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
+}
+
+// Whole warps, one thread for each piece of work, up to `most`.
+inline int threads_for(int64_t work, int most) {
+  return static_cast<int>(work < most ? round_up(work, warp_size) : most);
+}
+
+}  // namespace infer_dist

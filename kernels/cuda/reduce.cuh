@@ -1,0 +1,47 @@
+#pragma once
+
+#include "kernels/cuda/launch.cuh"
+
+// Reductions whose order depends on the number of threads alone. Every thread takes part and gets the result.
+
+namespace infer_dist {
+
+constexpr unsigned all_lanes = 0xffffffff;
+
+struct Sum {
+  template <typename T>
+  __device__ T operator()(T a, T b) const {
+    return a + b;
+  }
+};
+
+struct Largest {
+  template <typename T>
+  __device__ T operator()(T a, T b) const {
+    return a > b ? a : b;
+  }
+};
+
+// Over each aligned run of `Lanes` lanes.
+template <int Lanes = warp_size, typename T, typename Combine>
+__device__ T reduce_lanes(T value, Combine combine) {
+#pragma unroll
+  for (int distance = Lanes / 2; distance > 0; distance /= 2) {
+    value = combine(value, __shfl_xor_sync(all_lanes, value, distance));
+  }
+  return value;
+}
+
+// Zero must be neutral for `combine`.
+template <typename T, typename Combine>
+__device__ T reduce_block(T value, Combine combine) {
+  __shared__ T of_warps[warp_size];
+  const unsigned lane = threadIdx.x % warp_size;
+  value = reduce_lanes(value, combine);
+  __syncthreads();  // an earlier call has been read
+  if (lane == 0) of_warps[threadIdx.x / warp_size] = value;
+  __syncthreads();
+  return reduce_lanes(lane < blockDim.x / warp_size ? of_warps[lane] : T{}, combine);
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,62 @@
+#include "tests/kernels/kernel_test.h"
+
+namespace infer_dist {
+namespace {
+
+class NormKernel : public KernelTest {
+ protected:
+  // Checks the norm of x, and then that of x plus a residual.
+  void check(const op::Norm& norm, const Matrix& x, bool biased, float residual_deviation = 1) {
+    SCOPED_TRACE(fmt::format("{} rows of {}, centred {}, bias {}", x.rows, x.columns, norm.centred, biased));
+    const Matrix weight = noise(1, x.columns, 0.5F, 1);
+    const Matrix bias = noise(biased ? 1 : 0, x.columns);
+    std::vector inputs{rig().view(x), rig().constant(weight)};
+    if (biased) inputs.push_back(rig().constant(bias));
+    EXPECT_EQ(errors(rig().run(norm, inputs, x.rows)[0], reference_norm(norm, x, weight, bias, dtype())), "");
+
+    const Matrix residual = noise(x.rows, x.columns, residual_deviation);
+    inputs.insert(inputs.begin(), rig().view(residual));
+    const std::vector<Operand> fused = rig().run(op::AddNorm{norm}, inputs, x.rows);
+    EXPECT_EQ(errors(fused[0], reference_sum(residual, x)), "");
+    // The norm is that of the sum as it was stored, or fusing would change the results.
+    EXPECT_EQ(errors(fused[1], reference_norm(norm, rig().read(fused[0], x.rows), weight, bias, dtype())),
+              "");
+  }
+};
+
+TEST_P(NormKernel, MatchesTheReference) {
+  int turn = 0;
+  for (const auto& [rows, columns] : {std::pair(1, 3), {70, 576}, {5, 1001}, {3, 4096}, {2, 16390}}) {
+    for (const bool centred : {false, true})
+      check({centred, 1e-5F}, noise(rows, width(columns), 2, 0.5F), ++turn % 3 != 1);
+  }
+}
+
+TEST_P(NormKernel, AddsEpsilonInsideTheRoot) {
+  for (const bool centred : {false, true}) {
+    check({centred, 1e-4F}, noise(2, 64, 0.01F), false, 0.01F);
+    check({centred, 1e-6F}, Matrix(2, 64), true, 0);
+  }
+}
+
+TEST_P(NormKernel, SquaresInFloat32) { check({false, 1e-5F}, noise(2, 512, 10000), false); }
+
+TEST_P(NormKernel, KeepsASmallVarianceUnderALargeMean) { check({true, 1e-5F}, noise(2, 768, 2, 500), true); }
+
+TEST_P(NormKernel, FixedOrderGivesTheSameBitsInAnyBatch) {
+  rig({.fixed_order = true});
+  const Matrix x = noise(200, width(1027));
+  const Operand weight = rig().constant(noise(1, x.columns));
+  const op::Norm norm{true, 1e-5F};
+  const Matrix whole = rig().read(rig().run(norm, {rig().view(x), weight}, 200)[0], 200);
+  const Matrix alone = rig().read(rig().run(norm, {rig().view(x.rows_in({99, 100})), weight}, 1)[0], 1);
+  EXPECT_EQ(differences(alone, whole.rows_in({99, 100})), "");
+  EXPECT_EQ(differences(alone, reference_norm(norm, x.rows_in({99, 100}), rig().read(weight, 1), {}, dtype()),
+                        dtype()),
+            "");
+}
+
+INFER_DIST_TEST_ON(NormKernel, backend_cases());
+
+}  // namespace
+}  // namespace infer_dist

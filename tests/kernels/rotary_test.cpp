@@ -1,0 +1,113 @@
+#include <cmath>
+
+#include "tests/kernels/kernel_test.h"
+
+namespace infer_dist {
+namespace {
+
+class RotaryKernel : public KernelTest {
+ protected:
+  static constexpr int32_t tokens = 40;
+  static constexpr int32_t padding = 7;  // the last tokens
+  static constexpr int32_t pages = 4;
+
+  static Matrix frequencies(int32_t head_size) {
+    Matrix result(1, head_size / 2);
+    for (int32_t i = 0; i < result.columns; ++i) result.values[i] = std::pow(50000.F, -2.F * i / head_size);
+    return result;
+  }
+
+  // Far enough out for a careless sine to show.
+  std::vector<int32_t> positions() {
+    std::vector<int32_t> result{0, 1, 131071};
+    while (result.size() < tokens) result.push_back(random().between(0, 1 << random().between(4, 17)));
+    return result;
+  }
+
+  // Checks append_kv, or rotary_append when `fused`. The cache must be untouched but for the true tokens.
+  void check_append(const AttentionShape& shape, bool fused, bool beyond_32_bits) {
+    SCOPED_TRACE(fmt::format("heads of {}, pages of {}, fused {}", shape.head_size, shape.page_size, fused));
+    const CachePair caches = rig().caches(shape, pages, beyond_32_bits);
+    const std::vector<int32_t> places = random().permutation(pages * shape.page_size);
+    std::vector<int32_t> cache_rows(tokens, -1);
+    for (int32_t i = 0; i < tokens - padding; ++i)
+      cache_rows[i] = caches.first_page * shape.page_size + places[i];
+
+    const Matrix q = noise(tokens, shape.query_heads * shape.head_size);
+    const Matrix k = noise(tokens, shape.kv_heads * shape.head_size);
+    const Matrix v = noise(tokens, k.columns);
+    const std::vector<int32_t> at = positions();
+    const Matrix turns = frequencies(shape.head_size);
+    const op::AppendKv append{shape.head_size, shape.page_size};
+    std::vector inputs{rig().view(k), rig().view(v), rig().integers(cache_rows, per_token), caches.k,
+                       caches.v};
+    if (fused) {
+      inputs.insert(inputs.begin(),
+                    {rig().view(q), rig().integers(at, per_token), rig().constant(turns, DType::float32)});
+    }
+    const Operand first = rig().run(fused ? Op(op::RotaryAppend{append}) : Op(append), inputs, tokens)[0];
+
+    const Range real{0, tokens - padding};
+    const Matrix keys = take_tokens(shape, caches.used(caches.k), places);
+    EXPECT_EQ(differences(take_tokens(shape, caches.used(caches.v), places), v.rows_in(real)), "");
+    if (fused) {
+      EXPECT_EQ(errors(first, reference_rotary(q.rows_in(real), at, turns)), "");
+      EXPECT_EQ(differences(keys, reference_rotary(k.rows_in(real), at, turns), dtype()), "");
+    } else {
+      EXPECT_EQ(differences(keys, k.rows_in(real)), "");
+    }
+  }
+
+ private:
+  // The rows of the true tokens. Nothing else may have been written.
+  Matrix take_tokens(const AttentionShape& shape, const Operand& used_pages,
+                     const std::vector<int32_t>& places) {
+    Matrix cache = rig().read(used_pages, pages);
+    Matrix taken(tokens - padding, shape.kv_heads * shape.head_size);
+    for (int32_t token = 0; token < taken.rows; ++token) {
+      for (int32_t head = 0; head < shape.kv_heads; ++head) {
+        const int32_t page = places[token] / shape.page_size;
+        const int32_t column = (head * shape.page_size + places[token] % shape.page_size) * shape.head_size;
+        taken.paste(cache.part({page, page + 1}, {column, column + shape.head_size}), token,
+                    head * shape.head_size);
+        cache.paste(Matrix(1, shape.head_size, unwritten), page, column);
+      }
+    }
+    EXPECT_EQ(differences(cache, Matrix(pages, cache.columns, unwritten)), "");
+    return taken;
+  }
+};
+
+TEST_P(RotaryKernel, MatchesTheReference) {
+  for (const int32_t head_size : {width(2), width(22), 64, 128, 256}) {
+    const Matrix x = noise(tokens, 3 * head_size);
+    const std::vector<int32_t> at = positions();
+    const Matrix turns = frequencies(head_size);
+    const std::vector inputs{rig().view(x), rig().integers(at, per_token),
+                             rig().constant(turns, DType::float32)};
+    EXPECT_EQ(errors(rig().run(op::Rotary{head_size}, inputs, tokens)[0], reference_rotary(x, at, turns)), "")
+        << "heads of " << head_size;
+  }
+}
+
+TEST_P(RotaryKernel, AppendsTrueTokensAndNoPadding) {
+  for (const bool fused : {false, true}) {
+    check_append({.query_heads = 9, .kv_heads = 3, .head_size = 64, .page_size = 16}, fused, false);
+    check_append({.query_heads = 4, .kv_heads = 1, .head_size = 128, .page_size = 64}, fused, false);
+    check_append({.query_heads = 2, .kv_heads = 2, .head_size = width(6), .page_size = 32}, fused, false);
+    check_append({.query_heads = 2, .kv_heads = 2, .head_size = 200, .page_size = 16}, fused, false);
+  }
+}
+
+TEST_P(RotaryKernel, AppendsToTheHighestPagesOfAHugeCache) {
+  check_append({.query_heads = 4, .kv_heads = 2, .head_size = 128, .page_size = 16}, false, true);
+}
+
+TEST_P(RotaryKernel, RotatesIntoTheHighestPagesOfAHugeCache) {
+  check_append({.query_heads = 4, .kv_heads = 2, .head_size = 128, .page_size = 16}, true, true);
+}
+
+INFER_DIST_TEST_ON(RotaryKernel, backend_cases());
+
+}  // namespace
+}  // namespace infer_dist

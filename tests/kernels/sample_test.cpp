@@ -1,0 +1,211 @@
+#include <cmath>
+
+#include "tests/kernels/kernel_test.h"
+
+namespace infer_dist {
+namespace {
+
+constexpr int32_t old_token = 777;  // in every slot at first
+
+class SampleKernel : public KernelTest {
+ protected:
+  static int32_t position_of(int64_t row) { return static_cast<int32_t>(row * 5 % 4096); }
+
+  // Runs `rows`, row i on row i % logits.rows of the logits, in a padded bucket. Tokens and slots are
+  // dealt in reverse, so that a kernel that mixes up the indices fails.
+  std::vector<RowResult> sample(const Matrix& logits, std::vector<StepRow> rows, bool held_back = false) {
+    const auto count = static_cast<int32_t>(rows.size());
+    const Bucket bucket{count + 2, count + 2, count + 2};
+    Matrix padded(bucket.logit_rows, round_up(logits.columns, 8), unwritten);
+    std::vector<int32_t> positions(bucket.tokens);
+    for (int32_t row = 0; row < count; ++row) {
+      padded.paste(logits.rows_in({row % logits.rows, row % logits.rows + 1}), row, 0);
+      rows[row].token_index = count - row;
+      rows[row].slot = count + 1 - row;
+      positions[rows[row].token_index] = position_of(row);
+    }
+    Operand input = rig().constant(padded);
+    input.rows = per_logit_row;
+    const Operand slots = rig().slots(std::vector<Slot>(bucket.sequences, {old_token, 9}));
+    const BoundOp bound = rig().bind(op::Sample{static_cast<int32_t>(logits.columns)},
+                                     {input, rig().integers(positions, per_token), slots}, {bucket});
+    rig().run(bound,
+              rig().stage({.token_ids = positions, .rows = rows, .sampling_held_back = held_back}, bucket));
+
+    std::vector<RowResult> results = rig().read<RowResult>(bound.outputs[0], bucket.logit_rows);
+    std::vector<int32_t> slot_words;
+    for (int32_t row = count + 1; row >= 0; --row) {
+      const bool runs = row < count && !held_back;
+      EXPECT_EQ(results[row].chosen.token != unwritten_integer, runs) << "row " << row;
+      const bool draws = runs && rows[row].scored_token < 0;
+      slot_words.insert(slot_words.end(), {draws ? std::max(results[row].chosen.token, 0) : old_token, 9});
+    }
+    // Row i has slot count + 1 - i, so the padding rows stand for slots 0 and 1.
+    EXPECT_EQ(rig().read<int32_t>(slots, std::ssize(slot_words)), slot_words);
+    results.resize(count);
+    return results;
+  }
+
+  void check(const Matrix& logits, const std::vector<StepRow>& rows) {
+    const std::vector<RowResult> results = sample(logits, rows);
+    for (int64_t source = 0; source < logits.rows; ++source) {
+      const std::vector<int32_t> ranked = ranked_tokens(logits[source]);
+      for (int64_t index = source; index < std::ssize(rows); index += logits.rows) {
+        const StepRow& row = rows[index];
+        const int32_t token = results[index].chosen.token;
+        SCOPED_TRACE(
+            fmt::format("vocabulary {}, row {}, temperature {}, top-k {}, top-p {}, min-p {}: token {}",
+                        logits.columns, index, row.sampling.temperature, row.sampling.top_k,
+                        row.sampling.top_p, row.sampling.min_p, token));
+        ASSERT_TRUE(row.scored_token >= 0
+                        ? token == row.scored_token
+                        : wins_draw(token, logits[source], ranked, row.sampling, position_of(index)));
+        if (row.top_logprobs >= 0) check_logprobs(logits[source], ranked, results[index], row.top_logprobs);
+      }
+    }
+  }
+
+  // Every kind of filter, alone and together, and every kind of request for log-probabilities.
+  std::vector<StepRow> varied_rows(int32_t vocabulary, int32_t rounds) {
+    const std::vector<SamplingParams> filters{
+        {.temperature = 0},
+        {},
+        {.temperature = 4},
+        {.top_k = 1},
+        {.temperature = 5, .top_k = 3},
+        {.temperature = 2, .top_k = vocabulary / 2},
+        {.top_k = vocabulary + 5},
+        {.temperature = 0.7F, .top_p = 0.9F},
+        {.temperature = 3, .top_p = 0.3F},
+        {.top_p = 1e-9F},
+        {.temperature = 2, .min_p = 0.2F},
+        {.min_p = 1},
+        {.temperature = 6, .top_p = 0.5F, .top_k = 40},
+        {.temperature = 1.5F, .top_p = 0.95F, .min_p = 0.05F, .top_k = 1000}};
+    std::vector<StepRow> rows;
+    for (int32_t round = 0; round < rounds; ++round) {
+      for (SamplingParams sampling : filters) {
+        sampling.seed = static_cast<uint64_t>(random().between(0, 1 << 30)) * 0x300000001;
+        rows.push_back({.top_logprobs = std::array{-1, 0, 3, -1, max_top_logprobs}[rows.size() % 5],
+                        .sampling = sampling});
+      }
+      rows.push_back({.scored_token = round == 0 ? vocabulary - 1 : random().between(0, vocabulary - 1),
+                      .top_logprobs = 2});
+    }
+    return rows;
+  }
+
+ private:
+  static void check_logprobs(std::span<const float> logits, const std::vector<int32_t>& ranked,
+                             const RowResult& result, int32_t count) {
+    const double normaliser = log_sum_exp(logits);
+    const auto check_entry = [&](const TokenLogprob& entry) {
+      const double logit = logits[entry.token];
+      EXPECT_NEAR(entry.logprob, logit - normaliser,
+                  roundoff(DType::float32) * (64 + 4 * (std::abs(logit) + std::abs(normaliser))));
+    };
+    check_entry(result.chosen);
+    for (int32_t place = 0; place < std::min<int64_t>(count, std::ssize(logits)); ++place) {
+      ASSERT_EQ(result.top[place].token, ranked[place]) << "place " << place;
+      check_entry(result.top[place]);
+    }
+  }
+};
+
+TEST_P(SampleKernel, DrawsAsTheReferenceDoes) {
+  for (const int32_t vocabulary : {5, 19, 257, 1000, 4099})
+    check(noise(4, vocabulary, 3), varied_rows(vocabulary, 8));
+}
+
+TEST_P(SampleKernel, DrawsFromLargeVocabularies) {
+  for (const int32_t vocabulary : {50257, 128256})
+    check(noise(1, vocabulary, 4, -20), varied_rows(vocabulary, 1));
+}
+
+TEST_P(SampleKernel, KeepsTiesAndRanksThemByLowerId) {
+  for (const int32_t vocabulary : {7, 3001}) {
+    Matrix logits = noise(4, vocabulary, 0.7F);
+    for (float& logit : logits.values) logit = std::round(logit);
+    // Zeros of both signs, which are equal, lead one row; another is flat.
+    for (float& logit : logits[1]) logit = logit > 0 ? 0 : logit;
+    logits.paste(Matrix(1, vocabulary, -2.5F), 2, 0);
+    check(logits, varied_rows(vocabulary, 8));
+  }
+}
+
+TEST_P(SampleKernel, TakesExtremeTemperaturesAndLogits) {
+  Matrix logits = noise(3, 301, 5);
+  logits.paste(noise(1, 301, 1e30F), 1, 0);
+  logits.paste(noise(1, 301, 5, -1e4F), 2, 0);
+  std::vector<StepRow> rows;
+  for (const float temperature : {1e-44F, 1e-38F, 1e-6F, 1.F, 1e30F}) {
+    for (const SamplingParams& sampling : {SamplingParams{temperature}, {temperature, 0.9F, 0.1F, 7}}) {
+      rows.insert(rows.end(), logits.rows, {.top_logprobs = 2, .sampling = sampling});
+    }
+  }
+  check(logits, rows);
+}
+
+TEST_P(SampleKernel, ReportsNonFiniteLogitsInTheirRowAlone) {
+  constexpr float infinity = std::numeric_limits<float>::infinity();
+  for (const int32_t vocabulary : {5, 9001}) {
+    Matrix logits = noise(5, vocabulary);
+    logits[0][0] = unwritten;
+    logits[1][vocabulary - 1] = unwritten;
+    logits[2][vocabulary / 2] = infinity;
+    logits[3][vocabulary - 2] = -infinity;
+    for (const StepRow& row : {StepRow{.sampling = {.temperature = 0}},
+                               {.top_logprobs = 5, .sampling = {.top_p = 0.5F, .top_k = 3}},
+                               {.scored_token = 1, .top_logprobs = 0}}) {
+      const std::vector<RowResult> results = sample(logits, std::vector(5, row));
+      for (int32_t index = 0; index < 5; ++index) {
+        EXPECT_EQ(results[index].chosen.token == RowResult::non_finite, index < 4) << "row " << index;
+      }
+    }
+  }
+}
+
+TEST_P(SampleKernel, DoesNothingWhileHeldBack) {
+  EXPECT_EQ(sample(noise(1, 100), {StepRow{}}, true)[0].chosen.token, unwritten_integer);
+}
+
+TEST_P(SampleKernel, DrawsFollowTheFilteredDistribution) {
+  constexpr int32_t draws = 2000;
+  Matrix logits(1, 11);
+  logits.values = {0.3F, -1, 1.5F, 0.9F, -0.4F, 2, 0.9F, -1.6F, 0, 1.2F, -0.7F};
+  const std::vector<int32_t> ranked = ranked_tokens(logits[0]);
+  // Each with the number of tokens that it keeps; the fourth and fifth tie.
+  for (const auto& [filter, kept] : {std::pair(SamplingParams{}, 11),
+                                     {{.temperature = 2.5F}, 11},
+                                     {{.top_k = 4}, 5},
+                                     {{.top_p = 0.85F}, 6},
+                                     {{.min_p = 0.4F}, 3},
+                                     {{.temperature = 2, .top_p = 0.82F, .min_p = 0.1F, .top_k = 8}, 6}}) {
+    ASSERT_EQ(kept_tokens(logits[0], ranked, filter, 0), kept);
+    std::vector<StepRow> rows(draws, {.sampling = filter});
+    // Runs of rows share a seed, and differ only in their positions.
+    for (int32_t row = 0; row < draws; ++row) rows[row].sampling.seed = row / 50;
+    std::vector<int32_t> counts(logits.columns);
+    for (const RowResult& result : sample(logits, rows)) ++counts.at(result.chosen.token);
+
+    std::vector<float> scaled(kept);
+    for (int32_t place = 0; place < kept; ++place)
+      scaled[place] = logits.values[ranked[place]] / filter.temperature;
+    double chi_squared = 0;
+    for (int32_t place = 0; place < kept; ++place) {
+      const double expected = draws * std::exp(scaled[place] - log_sum_exp(scaled));
+      chi_squared += std::pow(counts[ranked[place]] - expected, 2) / expected;
+    }
+    for (int32_t place = kept; place < logits.columns; ++place) EXPECT_EQ(counts[ranked[place]], 0);
+    // Wilson and Hilferty's approximation of the quantile at four standard deviations.
+    const double variance = 2 / (9. * (kept - 1));
+    EXPECT_LT(chi_squared, (kept - 1) * std::pow(1 - variance + 4 * std::sqrt(variance), 3))
+        << kept << " kept";
+  }
+}
+
+// Logits are float32 whatever the activations are.
+INFER_DIST_TEST_ON(SampleKernel, backend_cases({DType::float32}));
+
+}  // namespace
+}  // namespace infer_dist

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "kernels/cpu/cpu_backend.h"
+#include "kernels/cpu/instruction_set.h"
+#include "kernels/cuda/cuda_backend.h"
+
+namespace infer_dist {
+
+// A backend and the type of its activations. Test names end in `name`, so `*Cpu*` or `*Cuda*` picks them.
+struct BackendCase {
+  std::string name;
+  DType dtype = DType::float32;
+  const InstructionSet* instructions = nullptr;  // of a CPU case
+
+  bool is_cpu() const { return instructions != nullptr; }
+
+  std::unique_ptr<Backend> make(const KernelOptions& options = {}, int cpu_threads = 3) const {
+    if (is_cpu()) return make_cpu_backend(cpu_threads, options, *instructions);
+    return make_cuda_backend(0, options);
+  }
+
+  friend std::ostream& operator<<(std::ostream& out, const BackendCase& backend) {
+    return out << backend.name;
+  }
+};
+
+// One for each instruction set that this machine has.
+inline std::vector<BackendCase> cpu_backend_cases() {
+  std::vector<BackendCase> cases;
+  for (const InstructionSet* set : supported_instruction_sets()) {
+    cases.push_back({std::string("Cpu_") + set->name, DType::float32, set});
+  }
+  return cases;
+}
+
+inline std::vector<BackendCase> backend_cases(std::initializer_list<DType> cuda_dtypes = {
+                                                  DType::bfloat16, DType::float16, DType::float32}) {
+  std::vector<BackendCase> cases = cpu_backend_cases();
+  for (const DType dtype : cuda_dtypes) cases.push_back({"Cuda_" + std::string(name_of(dtype)), dtype});
+  return cases;
+}
+
+// Skips the CUDA cases where there is no GPU.
+class BackendTest : public testing::TestWithParam<BackendCase> {
+ protected:
+  void SetUp() override {
+    if (GetParam().is_cpu()) return;
+    static const bool has_gpu = !survey_cuda_devices().devices.empty();
+    if (!has_gpu) GTEST_SKIP() << "there is no GPU";
+  }
+};
+
+}  // namespace infer_dist
+
+#define INFER_DIST_TEST_ON(suite, cases) \
+  INSTANTIATE_TEST_SUITE_P(, suite, testing::ValuesIn(cases), testing::PrintToStringParamName())
