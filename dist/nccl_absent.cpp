@@ -1,0 +1,14 @@
+// Takes the place of NCCL in a build without the CUDA toolkit.
+
+#include "core/error.h"
+#include "dist/nccl_group.h"
+
+namespace infer_dist {
+
+std::unique_ptr<Communicator> make_nccl_group(Communicator&, void*) {
+  throw InputError("this build has no NCCL");
+}
+
+void let_nccl_share_gpus(int, bool) { throw InputError("this build has no NCCL"); }
+
+}  // namespace infer_dist

@@ -1,0 +1,130 @@
+#include "dist/thread_group.h"
+
+#include <condition_variable>
+#include <mutex>
+#include <optional>
+
+#include "core/error.h"
+#include "dist/host_reduce.h"
+
+namespace infer_dist {
+namespace {
+
+struct Call {
+  std::string_view kind;
+  int64_t count = 0;
+  DType dtype = DType::uint8;
+  int detail = 0;  // the reduction or the root
+
+  bool operator==(const Call&) const = default;
+};
+
+class Meeting {
+ public:
+  explicit Meeting(int size) : calls_(size), inputs_(size) {}
+
+  int size() const { return static_cast<int>(calls_.size()); }
+
+  // Runs `read` on the inputs of all ranks, and returns when every rank is done with them.
+  template <typename Read>
+  void exchange(int rank, const Call& call, const void* input, const Read& read) {
+    calls_[rank] = call;
+    inputs_[rank] = input;
+    await_all();
+    std::string mismatch;
+    for (int other = 1; other < size(); ++other) {
+      if (calls_[other] == calls_[0]) continue;
+      mismatch = fmt::format("rank 0 calls {}, but rank {} calls {}", describe(calls_[0]), other,
+                             describe(calls_[other]));
+    }
+    if (mismatch.empty()) read(std::span<const void* const>(inputs_));
+    await_all();
+    if (!mismatch.empty()) throw Error("{}", mismatch);
+  }
+
+  void leave(int rank) {
+    const std::lock_guard lock(mutex_);
+    if (!departed_) departed_ = rank;
+    changed_.notify_all();
+  }
+
+ private:
+  static std::string describe(const Call& call) {
+    return fmt::format("{}({} {}, {})", call.kind, call.count, name_of(call.dtype), call.detail);
+  }
+
+  void await_all() {
+    std::unique_lock lock(mutex_);
+    const int64_t round = round_;
+    if (!departed_ && ++arrived_ == size()) {
+      arrived_ = 0;
+      ++round_;
+      changed_.notify_all();
+    }
+    changed_.wait(lock, [&] { return round_ != round || departed_; });
+    if (round_ == round) throw Error("rank {} has left the group", *departed_);
+  }
+
+  std::vector<Call> calls_;
+  std::vector<const void*> inputs_;
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  int arrived_ = 0;
+  int64_t round_ = 0;
+  std::optional<int> departed_;
+};
+
+class ThreadCommunicator final : public Communicator {
+ public:
+  ThreadCommunicator(std::shared_ptr<Meeting> meeting, int rank)
+      : meeting_(std::move(meeting)), rank_(rank) {}
+  ThreadCommunicator(const ThreadCommunicator&) = delete;
+  ThreadCommunicator& operator=(const ThreadCommunicator&) = delete;
+  ~ThreadCommunicator() override { meeting_->leave(rank_); }
+
+  int rank() const override { return rank_; }
+  int size() const override { return meeting_->size(); }
+
+  void all_reduce(const void* input, void* output, int64_t count, DType dtype, Reduction reduction) override {
+    // Others may still be reading `input`, which may be `output`.
+    result_.resize(count * size_of(dtype));
+    meeting_->exchange(rank_, {"all_reduce", count, dtype, static_cast<int>(reduction)}, input,
+                       [&](auto inputs) { reduce_on_host(inputs, result_.data(), count, dtype, reduction); });
+    convert_elements(result_.data(), dtype, output, dtype, count);
+  }
+
+  void all_gather(const void* input, void* output, int64_t count, DType dtype) override {
+    meeting_->exchange(rank_, {"all_gather", count, dtype}, input, [&](auto inputs) {
+      for (int other = 0; other < size(); ++other) {
+        std::byte* place = static_cast<std::byte*>(output) + other * count * size_of(dtype);
+        if (place != inputs[other]) convert_elements(inputs[other], dtype, place, dtype, count);
+      }
+    });
+  }
+
+  void broadcast(void* buffer, int64_t count, DType dtype, int root) override {
+    if (root < 0 || root >= size())
+      throw Error("a group of {} has no rank {} to broadcast from", size(), root);
+    meeting_->exchange(rank_, {"broadcast", count, dtype, root}, buffer, [&](auto inputs) {
+      if (rank_ != root) convert_elements(inputs[root], dtype, buffer, dtype, count);
+    });
+  }
+
+ private:
+  std::shared_ptr<Meeting> meeting_;
+  int rank_;
+  std::vector<std::byte> result_;
+};
+
+}  // namespace
+
+std::vector<std::unique_ptr<Communicator>> make_thread_group(int size) {
+  const auto meeting = std::make_shared<Meeting>(size);
+  std::vector<std::unique_ptr<Communicator>> ranks;
+  ranks.reserve(size);
+  for (int rank = 0; rank < size; ++rank)
+    ranks.push_back(std::make_unique<ThreadCommunicator>(meeting, rank));
+  return ranks;
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "core/communicator.h"
+
+namespace infer_dist {
+
+// All ranks of the job. There is one such object in a process, used from the thread that made it.
+class World {
+ public:
+  // Starts MPI if a launcher started this process. Otherwise the world has one rank and MPI is left alone.
+  World();
+  World(const World&) = delete;
+  World& operator=(const World&) = delete;
+  ~World();
+
+  // For host memory.
+  Communicator& ranks() const { return *ranks_; }
+
+  // Ends every rank, for a failure that the others cannot be told of.
+  [[noreturn]] void abort(int exit_code) const;
+
+ private:
+  bool uses_mpi_;
+  std::unique_ptr<Communicator> ranks_;
+};
+
+std::string host_name();
+
+}  // namespace infer_dist
