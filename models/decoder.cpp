@@ -1,0 +1,191 @@
+#include "models/decoder.h"
+
+#include <algorithm>
+#include <map>
+
+namespace infer_dist {
+namespace {
+
+class DecoderBuilder {
+ public:
+  DecoderBuilder(const DecoderSpec& spec, const DecoderSettings& settings, const WeightSource* stored)
+      : spec_(spec), settings_(settings), stored_(stored), prefix_(spec.prefix) {
+    if (stored != nullptr && stored->find(spec.embedding + ".weight") != nullptr) prefix_.clear();
+  }
+
+  Graph build() && {
+    const ValueId slots = graph_.add_state("slots", slots_type());
+    const std::vector<ValueId> step = graph_.add_node("step", op::BeginStep{}, {slots});
+    positions_ = step[1];
+    kv_lengths_ = step[2];
+    add_cache_groups();
+
+    const ValueId table = whole_matrix(prefix_ + spec_.embedding, spec_.vocabulary, Axis{});
+    ValueId x = graph_.apply("embedding", op::Embedding{settings_.activations}, {step[0], table});
+    if (!spec_.position_embedding.empty()) {
+      const ValueId places = whole_matrix(prefix_ + spec_.position_embedding, spec_.max_positions, {});
+      const ValueId learned =
+          graph_.apply("positions", op::Embedding{settings_.activations}, {positions_, places});
+      x = graph_.apply("embedding.add", op::Add{}, {x, learned});
+    }
+    for (size_t index = 0; index < spec_.layers.size(); ++index) x = layer(index, x);
+
+    const ValueId head = spec_.head.empty() ? table : whole_matrix(spec_.head, spec_.vocabulary, Axis{});
+    const ValueId logits =
+        graph_.apply("head", op::Linear{.float32_output = true}, {norm(spec_.final_norm, x), head});
+    graph_.set_result(graph_.apply("sample", op::Sample{spec_.vocabulary}, {logits, positions_, slots}));
+    return std::move(graph_);
+  }
+
+ private:
+  struct CacheGroup {
+    int32_t index = 0;
+    ValueId page_table = no_id;
+    ValueId cache_rows = no_id;
+  };
+
+  void add_cache_groups() {
+    for (const LayerSpec& layer : spec_.layers) groups_[layer.window];
+    const MatrixType table{
+        DType::int32, {Extent::slots}, ceil_div(settings_.context_length, settings_.page_size)};
+    int32_t index = 0;
+    for (auto& [window, group] : groups_) {
+      const std::string name = "pages." + std::to_string(index);
+      const op::MapPages map{index, static_cast<int32_t>(groups_.size()), settings_.page_size};
+      const std::vector<ValueId> mapped =
+          graph_.add_node(name, map, {graph_.add_state(name, table), kv_lengths_});
+      group = {index++, mapped[0], mapped[1]};
+    }
+  }
+
+  ValueId layer(size_t index, ValueId x) {
+    const LayerSpec& layer = spec_.layers[index];
+    const std::string name = "layer." + std::to_string(index);
+    ValueId attended = attention(name, layer, norm(layer.attention_norm, x));
+    if (index + 1 == spec_.layers.size()) {
+      // From here on no row affects another, so only those that need logits go on.
+      x = graph_.apply(name + ".residual_rows", op::SelectRows{}, {x});
+      attended = graph_.apply(name + ".attended_rows", op::SelectRows{}, {attended});
+    }
+    x = graph_.apply(name + ".attention.add", op::Add{},
+                     {x, linear(layer.output, attended, spec_.hidden_size, {})});
+
+    const ValueId normed = norm(layer.mlp_norm, x);
+    const ValueId first = linear(layer.gate.value_or(layer.up), normed, spec_.mlp_width, Axis{});
+    ValueId inner = graph_.apply(name + ".activation", spec_.activation, {first});
+    if (layer.gate) {
+      inner = graph_.apply(name + ".gating", op::Multiply{},
+                           {inner, linear(layer.up, normed, spec_.mlp_width, Axis{})});
+    }
+    return graph_.apply(name + ".mlp.add", op::Add{}, {x, linear(layer.down, inner, spec_.hidden_size, {})});
+  }
+
+  ValueId attention(const std::string& name, const LayerSpec& layer, ValueId x) {
+    const auto heads = [&](const Projection& projection, Axis::Kind kind) {
+      const int64_t count = kind == Axis::Kind::query_heads ? spec_.query_heads : spec_.kv_heads;
+      return linear(projection, x, count * spec_.head_size,
+                    Axis{kind, spec_.query_heads, spec_.kv_heads, spec_.head_size});
+    };
+    ValueId q = heads(layer.query, Axis::Kind::query_heads);
+    ValueId k = heads(layer.key, Axis::Kind::kv_heads);
+    const ValueId v = heads(layer.value, Axis::Kind::kv_heads);
+    if (!layer.rotary_frequencies.empty()) {
+      const auto [entry, added] = frequencies_.try_emplace(layer.rotary_frequencies);
+      if (added) entry->second = graph_.add_constant(name + ".frequencies", layer.rotary_frequencies);
+      q = graph_.apply(name + ".rotary_q", op::Rotary{spec_.head_size}, {q, positions_, entry->second});
+      k = graph_.apply(name + ".rotary_k", op::Rotary{spec_.head_size}, {k, positions_, entry->second});
+    }
+
+    const AttentionShape shape{.query_heads = spec_.query_heads,
+                               .kv_heads = spec_.kv_heads,
+                               .head_size = spec_.head_size,
+                               .group = spec_.query_heads / spec_.kv_heads,
+                               .page_size = settings_.page_size,
+                               .window = layer.window};
+    const CacheGroup& group = groups_.at(layer.window);
+    const std::vector<ValueId> caches = graph_.add_node(
+        name + ".append", op::AppendKv{spec_.head_size, settings_.page_size},
+        {k, v, group.cache_rows, graph_.add_state(name + ".k", cache_type(settings_.cache, shape)),
+         graph_.add_state(name + ".v", cache_type(settings_.cache, shape))});
+    return graph_.apply(name + ".attention", op::Attention{shape, layer.attention_scale, group.index},
+                        {q, caches[0], caches[1], group.page_table, kv_lengths_});
+  }
+
+  ValueId norm(const std::string& name, ValueId x) {
+    const Range all{0, spec_.hidden_size};
+    std::vector<ValueId> inputs = {x, vector(prefix_ + name + ".weight", all.size(), all)};
+    if (spec_.norm.centred) inputs.push_back(vector(prefix_ + name + ".bias", all.size(), all));
+    return graph_.apply(name, spec_.norm, std::move(inputs));
+  }
+
+  ValueId linear(const Projection& projection, ValueId x, int64_t outputs, std::optional<Axis> axis) {
+    const std::string name = prefix_ + projection.name;
+    const int64_t width = graph_.value(x).type.columns;
+    const int64_t stored = std::max(projection.stored_outputs, outputs);
+    const Range own{projection.first_output, projection.first_output + outputs};
+    WeightPiece piece{name + ".weight", {stored, width}, own, {0, width}};
+    if (projection.transposed) piece = {piece.tensor, {width, stored}, {0, width}, own, true};
+    std::vector<ValueId> inputs = {
+        x, graph_.add_weight(name, {matrix_dtype(piece.tensor), outputs, width, {piece}}, axis)};
+    if (projection.bias) inputs.push_back(vector(name + ".bias", stored, own));
+    return graph_.apply(projection.name, op::Linear{}, std::move(inputs));
+  }
+
+  ValueId whole_matrix(const std::string& name, int64_t rows, std::optional<Axis> axis) {
+    const int64_t width = spec_.hidden_size;
+    const WeightPiece piece{name + ".weight", {rows, width}, {0, rows}, {0, width}};
+    return graph_.add_weight(name, {matrix_dtype(piece.tensor), rows, width, {piece}}, axis);
+  }
+
+  ValueId vector(const std::string& tensor, int64_t length, Range part) {
+    return graph_.add_weight(tensor,
+                             {settings_.activations, 1, part.size(), {{tensor, {length}, {0, 1}, part}}});
+  }
+
+  DType matrix_dtype(const std::string& tensor) const {
+    if (settings_.matrices) return *settings_.matrices;
+    const TensorInfo* info = stored_ != nullptr ? stored_->find(tensor) : nullptr;
+    const DType dtype = info != nullptr ? info->dtype : spec_.dtype.value_or(DType::float32);
+    return is_float(dtype) ? dtype : DType::float32;  // the loader refuses such a tensor by name
+  }
+
+  const DecoderSpec& spec_;
+  const DecoderSettings& settings_;
+  const WeightSource* stored_;
+  std::string prefix_;
+  Graph graph_;
+  ValueId positions_ = no_id;
+  ValueId kv_lengths_ = no_id;
+  std::map<int32_t, CacheGroup> groups_;  // by window
+  std::map<std::vector<float>, ValueId> frequencies_;
+};
+
+}  // namespace
+
+Graph build_decoder(const DecoderSpec& spec, const DecoderSettings& settings, const WeightSource* stored) {
+  return DecoderBuilder(spec, settings, stored).build();
+}
+
+std::vector<WeightSpec> weights_of(const Graph& graph) {
+  const auto users = graph.users();
+  std::vector<WeightSpec> weights;
+  for (ValueId id = 0; id < graph.value_count(); ++id) {
+    if (graph.value(id).storage == Storage::weight && !users[id].empty())
+      weights.push_back(graph.value(id).weight);
+  }
+  return weights;
+}
+
+std::vector<TensorInfo> tensors_of(const Graph& graph) {
+  std::map<std::string, TensorInfo> by_name;
+  for (const WeightSpec& weight : weights_of(graph)) {
+    for (const WeightPiece& piece : weight.pieces)
+      by_name[piece.tensor] = {piece.tensor, weight.dtype, piece.shape};
+  }
+  std::vector<TensorInfo> tensors;
+  tensors.reserve(by_name.size());
+  for (auto& [name, tensor] : by_name) tensors.push_back(std::move(tensor));
+  return tensors;
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,27 @@
+#pragma once
+
+#include "core/graph/graph.h"
+#include "core/weight_source.h"
+#include "models/decoder_spec.h"
+
+namespace infer_dist {
+
+struct DecoderSettings {
+  DType activations = DType::float32;  // and of the weights that are vectors
+  DType cache = DType::float32;
+  std::optional<DType> matrices;  // unset: each as it is stored
+  int32_t page_size = 16;
+  int32_t context_length = 0;
+};
+
+// The whole model, unsharded and unfused, from a step to its sampled tokens. Layers with equal windows form
+// a cache group. `stored` tells how the tensors are named and typed; it is null for random weights.
+Graph build_decoder(const DecoderSpec& spec, const DecoderSettings& settings, const WeightSource* stored);
+
+// The weights that a graph uses.
+std::vector<WeightSpec> weights_of(const Graph& graph);
+
+// The tensors that those are made of, each in the type of its weight.
+std::vector<TensorInfo> tensors_of(const Graph& graph);
+
+}  // namespace infer_dist
