@@ -1,0 +1,78 @@
+#pragma once
+
+#include <optional>
+#include <span>
+
+#include "core/program.h"
+#include "engine/buckets.h"
+#include "engine/rank_plan.h"
+#include "engine/step_packer.h"
+
+namespace infer_dist {
+
+enum class Execution {
+  exact,   // each kernel is launched, at the step's own sizes
+  eager,   // the same, padded to buckets
+  replay,  // padded, and from captured graphs where the bucket has one
+};
+
+// Runs steps on one rank's device. A replayed step is one upload, one launch and one download, and the
+// host waits for none of them before `collect`. The ranks of a group must be given the same steps.
+// The plan, backend and communicators must outlive it.
+class Executor {
+ public:
+  // Allocates the rank's memory.
+  Executor(const RankPlan& plan, Backend& backend, Execution execution);
+
+  // To be filled before `start`.
+  std::vector<WeightTarget> weight_targets() const { return program_.weight_targets(); }
+  // Binds the kernels and captures the graphs, on all ranks together.
+  void start(const Groups& groups);
+
+  void submit(const Step& step);
+  // `submit` in two halves, for sampling settings that are known only later. Nothing else may be submitted
+  // between them, and the rows must name the same tokens.
+  void submit_forward(const Step& step);
+  void submit_sampling(std::span<const StepRow> rows);
+
+  // Waits for the oldest step. Its results, one for each row, last until the next submission.
+  std::span<const RowResult> collect();
+
+  int64_t steps_in_flight() const { return submitted_ - collected_; }
+  const EngineLimits& limits() const { return limits_; }
+  int64_t captured_graphs() const { return std::ssize(replays_); }
+  int64_t replayed_steps() const { return replayed_steps_; }
+  int64_t steps() const { return submitted_; }
+
+ private:
+  struct Flight {
+    // Staging memory.
+    Buffer step;
+    Buffer late_rows;
+    Buffer results;
+    int64_t rows = 0;
+    std::unique_ptr<Event> done;
+  };
+
+  Flight& next_flight() { return flights_[submitted_ % std::ssize(flights_)]; }
+  Bucket launch(const Step& step, bool sample);
+  void run_empty(const Bucket& bucket);
+  void fetch_results(int64_t rows);
+
+  EngineLimits limits_;
+  Backend& backend_;
+  Execution execution_;
+  BucketSet buckets_;
+  StepPacker packer_;
+  Program program_;
+  const void* device_results_;
+  Buffer device_step_;
+  std::vector<Flight> flights_;  // a ring
+  int64_t submitted_ = 0;
+  int64_t collected_ = 0;
+  int64_t replayed_steps_ = 0;
+  std::optional<Bucket> awaiting_sampling_;
+  std::vector<std::function<void()>> replays_;  // as BucketSet::replayed
+};
+
+}  // namespace infer_dist

@@ -1,0 +1,116 @@
+#include "engine/rank_plan.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "core/error.h"
+#include "core/format.h"
+#include "core/passes/partition.h"
+#include "core/passes/sort.h"
+
+namespace infer_dist {
+namespace {
+
+constexpr int32_t tokens_in_page = 16;
+// Scoring needs logits for every token, and should not crawl when few sequences are allowed.
+constexpr int32_t least_logit_rows = 256;
+// A context is not cut below this unasked.
+constexpr int32_t shortest_useful_context = 512;
+
+EngineLimits limits_from(const DecoderSpec& spec, const PlanSettings& settings) {
+  if (settings.context_length > spec.max_positions) {
+    throw InputError("--max-model-len is {}, but the model has only {} positions", *settings.context_length,
+                     spec.max_positions);
+  }
+  EngineLimits limits{.vocabulary_size = spec.vocabulary,
+                      .context_length = settings.context_length.value_or(spec.max_positions),
+                      .max_sequences = std::min(settings.max_sequences, settings.max_tokens),
+                      .page_size = tokens_in_page,
+                      .steps_in_flight = settings.steps_in_flight};
+  limits.max_tokens = static_cast<int32_t>(
+      std::min<int64_t>(settings.max_tokens, int64_t{limits.max_sequences} * limits.context_length));
+  limits.max_logit_rows = std::max(limits.max_sequences, std::min(least_logit_rows, limits.max_tokens));
+  return limits;
+}
+
+}  // namespace
+
+RankPlan::RankPlan(const DecoderSpec& spec, const WeightSource* stored, const PlanSettings& settings,
+                   const TensorParallel& parallel, const Backend& backend)
+    : settings_(settings), backend_(backend), limits_(limits_from(spec, settings)) {
+  const DecoderSettings decoder{settings.activations, settings.activations, settings.matrices,
+                                limits_.page_size, limits_.context_length};
+  graph_ = partition(build_decoder(spec, decoder, stored), parallel);
+  fuse(graph_, settings.fusions);
+  order_ = sort_nodes(graph_);
+  limits_.cache_groups = static_cast<int32_t>(cache_groups().size());
+  memory_ = plan_with(1);
+  page_bytes_ = cache_bytes();
+}
+
+std::vector<const Node*> RankPlan::cache_groups() const {
+  std::vector<const Node*> groups;
+  for (const NodeId id : order_) {
+    const Node& node = graph_.node(id);
+    const auto* attention = std::get_if<op::Attention>(&node.op);
+    if (attention == nullptr) continue;
+    groups.resize(std::max<size_t>(groups.size(), attention->cache_group + 1));
+    const Node*& first = groups[attention->cache_group];
+    if (first == nullptr) first = &node;
+    if (std::get<op::Attention>(first->op).shape != attention->shape) {
+      throw Error("{} and {} share a cache group, but not their shape", first->name, node.name);
+    }
+  }
+  return groups;
+}
+
+MemoryPlan RankPlan::plan_with(int32_t pages) const {
+  const Capacity capacity{
+      {limits_.max_tokens, limits_.max_sequences, limits_.max_logit_rows}, limits_.max_sequences, pages};
+  return plan_memory(graph_, order_, capacity, [&](const Op& op, std::span<const MatrixType> inputs) {
+    return backend_.workspace_bytes(op, inputs);
+  });
+}
+
+int64_t RankPlan::activation_bytes() const {
+  return memory_.bytes(Arena::activations) + memory_.bytes(Arena::collectives) + memory_.bytes(Arena::state);
+}
+
+int32_t RankPlan::affordable_pages(int64_t budget) const {
+  const int32_t least_context =
+      settings_.context_length.value_or(std::min(limits_.context_length, shortest_useful_context));
+  const int64_t least_pages = settings_.pages.value_or(ceil_div(least_context, limits_.page_size));
+  if (settings_.context_length && least_pages * limits_.page_size < least_context) {
+    throw InputError("--num-gpu-blocks-override {} holds {} tokens, fewer than --max-model-len {}",
+                     least_pages, least_pages * limits_.page_size, least_context);
+  }
+
+  const int64_t fitting = (budget - weight_bytes() - activation_bytes()) / page_bytes_;
+  if (fitting < least_pages) {
+    const std::string remedy =
+        weight_bytes() >= budget ? "Spread it over more ranks, with a device or node for each"
+        : fitting < 1            ? "Lower --max-num-batched-tokens and --max-num-seqs, or use more ranks"
+        : settings_.pages        ? fmt::format("Lower --num-gpu-blocks-override to {}", fitting)
+                                 : fmt::format("Set --max-model-len to {} or less, or use more ranks",
+                                               fitting * limits_.page_size);
+    throw InputError(
+        "the model does not fit in memory: a rank needs {} for weights, {} for activations and {} for a KV "
+        "cache of {} "
+        "tokens, and has {}. {}.",
+        format_bytes(weight_bytes()), format_bytes(activation_bytes()),
+        format_bytes(least_pages * page_bytes_), least_pages * limits_.page_size,
+        format_bytes(std::max<int64_t>(budget, 0)), remedy);
+  }
+  const int64_t usable = limits_.max_sequences * ceil_div(limits_.context_length, limits_.page_size);
+  const int64_t addressable = std::numeric_limits<int32_t>::max() / limits_.page_size;
+  return static_cast<int32_t>(
+      std::min<int64_t>(settings_.pages.value_or(std::min({fitting, usable, addressable})), addressable));
+}
+
+void RankPlan::set_pages(int32_t pages) {
+  limits_.pages = pages;
+  limits_.context_length = std::min(limits_.context_length, pages * limits_.page_size);
+  memory_ = plan_with(pages);
+}
+
+}  // namespace infer_dist

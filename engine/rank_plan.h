@@ -1,0 +1,61 @@
+#pragma once
+
+#include <optional>
+
+#include "core/backend.h"
+#include "core/passes/fuse.h"
+#include "core/passes/plan_memory.h"
+#include "core/passes/shard.h"
+#include "engine/limits.h"
+#include "models/decoder.h"
+
+namespace infer_dist {
+
+struct PlanSettings {
+  DType activations = DType::float32;     // and the cache
+  std::optional<DType> matrices;          // unset: as stored
+  std::optional<int32_t> context_length;  // unset: the model's, or as much of it as the cache holds
+  int32_t max_tokens = 512;
+  int32_t max_sequences = 64;
+  std::optional<int32_t> pages;  // unset: as many as fit and can be used
+  int32_t steps_in_flight = 1;
+  std::span<const Fusion> fusions = all_fusions();
+};
+
+// What a rank will run and the memory that it takes, worked out without touching the device.
+class RankPlan {
+ public:
+  // Builds, partitions, fuses and sorts the graph, and plans all memory but the cache.
+  RankPlan(const DecoderSpec& spec, const WeightSource* stored, const PlanSettings& settings,
+           const TensorParallel& parallel, const Backend& backend);
+
+  // How many pages this rank can have within `budget` bytes in all. When the model and a useful cache do
+  // not fit, the InputError says what would help.
+  int32_t affordable_pages(int64_t budget) const;
+  // With the least that any rank affords. It completes the plan.
+  void set_pages(int32_t pages);
+
+  const Graph& graph() const { return graph_; }
+  const std::vector<NodeId>& order() const { return order_; }
+  const MemoryPlan& memory() const { return memory_; }
+  const EngineLimits& limits() const { return limits_; }
+  // The first attention node of each cache group; the others have its shape.
+  std::vector<const Node*> cache_groups() const;
+
+  int64_t weight_bytes() const { return memory_.bytes(Arena::weights); }
+  int64_t activation_bytes() const;
+  int64_t cache_bytes() const { return memory_.bytes(Arena::cache); }
+
+ private:
+  MemoryPlan plan_with(int32_t pages) const;
+
+  PlanSettings settings_;
+  const Backend& backend_;
+  EngineLimits limits_;
+  Graph graph_;
+  std::vector<NodeId> order_;
+  MemoryPlan memory_;
+  int64_t page_bytes_ = 0;  // of one page in every layer
+};
+
+}  // namespace infer_dist

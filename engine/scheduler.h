@@ -1,0 +1,73 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <optional>
+#include <span>
+#include <unordered_map>
+
+#include "engine/index_pool.h"
+#include "engine/limits.h"
+#include "engine/page_forecast.h"
+#include "engine/sequence.h"
+#include "engine/step.h"
+
+namespace infer_dist {
+
+// Decides what each step holds, first come first served, and knows no device. Running sequences go on
+// first; prompts fill what is left of a step, in chunks. When the cache runs out, the newest sequences give
+// up their pages and are computed again later.
+class Scheduler {
+ public:
+  explicit Scheduler(const EngineLimits& limits);
+
+  // As in Generator.
+  bool wants_more() const;
+  void add(SequenceId id, SequenceRequest request);
+  void cancel(SequenceId id);
+  bool idle() const { return unfinished_.empty(); }
+
+  // The next step, planned without the results of those in flight. Empty when there is no work, or when
+  // those have to retire first.
+  std::optional<Step> schedule();
+  // Takes the results of the oldest step in flight, one for each of its rows.
+  std::vector<SequenceUpdate> retire(std::span<const RowResult> results);
+
+  int64_t steps_in_flight() const { return std::ssize(flights_); }
+  int64_t free_pages() const { return page_pools_[0].available(); }
+  int64_t preemptions() const { return preemptions_; }
+
+ private:
+  // A sequence's part in a step.
+  struct Share {
+    Sequence* sequence;
+    int32_t scored_rows;
+    bool samples;  // in the row after those
+  };
+
+  int64_t missing_pages(const Sequence& sequence) const;
+  bool make_room();
+  void admit(Step& step, std::vector<Share>& shares);
+  CacheOutlook outlook(const Sequence& sequence) const;
+  bool has_room(const Step& step) const;
+  void extend(Sequence& sequence, Step& step, std::vector<Share>& shares);
+  SequenceUpdate take_results(const Share& share, std::span<const RowResult> results);
+  void finish(Sequence& sequence);
+  void release(Sequence& sequence);
+
+  EngineLimits limits_;
+  IndexPool slots_;
+  std::vector<IndexPool> page_pools_;  // of each cache group
+  PageForecast forecast_;
+  double typical_output_ = 128;  // a moving mean over sequences that have finished
+  bool any_cancelled_ = false;
+  int64_t preemptions_ = 0;
+
+  std::deque<std::unique_ptr<Sequence>> waiting_;
+  int64_t waiting_tokens_ = 0;
+  std::vector<std::unique_ptr<Sequence>> running_;  // oldest first; finished ones stay while in flight
+  std::unordered_map<SequenceId, Sequence*> unfinished_;
+  std::deque<std::vector<Share>> flights_;
+};
+
+}  // namespace infer_dist

@@ -1,0 +1,24 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "core/step.h"
+
+namespace infer_dist {
+
+// One pass through the model, on the host: sequences with some new tokens each, and the tokens that
+// need logits.
+struct Step {
+  std::vector<StepSequence> sequences;
+  std::vector<int32_t> token_ids;
+  std::vector<StepRow> rows;
+  std::vector<int32_t> new_pages;  // [entries, cache groups]
+};
+
+// For the other ranks, which run the same build.
+std::string serialize(const Step& step);
+Step deserialize_step(std::string_view bytes);
+
+}  // namespace infer_dist

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <vector>
+
+#include "engine/limits.h"
+#include "engine/step.h"
+#include "kernels/attention/plan.h"
+
+namespace infer_dist {
+
+// Lays a step and its attention plans out in one run of bytes, for one upload. Places depend on the
+// bucket alone, so that captured kernels find them.
+class StepPacker {
+ public:
+  // With a planner for each cache group.
+  StepPacker(std::vector<AttentionPlanner> planners, const EngineLimits& limits);
+
+  int64_t capacity(const Bucket& bucket) const;
+
+  // Returns the bytes used. With `sample` unset, the sampling kernel will do nothing.
+  int64_t pack(const Step& step, const Bucket& bucket, bool sample, std::byte* bytes);
+  // Changes packed bytes so that they sample `rows`. Returns how many bytes from the start to upload again.
+  static int64_t pack_sampling(std::span<const StepRow> rows, std::byte* bytes);
+
+  // Does not read `bytes`. The view lasts until the next call.
+  StepView view(const Bucket& bucket, const std::byte* bytes);
+
+ private:
+  struct Offsets {
+    int64_t sequences;
+    int64_t token_ids;
+    std::vector<int64_t> plans;
+    int64_t new_pages;  // last, since its length varies most
+  };
+  Offsets offsets(const Bucket& bucket) const;
+
+  std::vector<AttentionPlanner> planners_;
+  int32_t page_size_;
+  std::vector<const std::byte*> plan_addresses_;
+};
+
+}  // namespace infer_dist
