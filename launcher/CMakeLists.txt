@@ -1,0 +1,20 @@
+find_package(CLI11 2.1 REQUIRED)
+
+infer_dist_library(launcher
+  bench_command.cpp
+  convert_command.cpp
+  failure.cpp
+  host_resources.cpp
+  job_command.cpp
+  model_files.cpp
+  options.cpp
+  placement.cpp
+  rank.cpp)
+target_compile_definitions(infer_dist_launcher PRIVATE INFER_DIST_VERSION="${PROJECT_VERSION}")
+target_link_libraries(infer_dist_launcher
+  PUBLIC infer_dist_engine infer_dist_frontend infer_dist_weights
+  PRIVATE CLI11::CLI11)
+
+add_executable(infer_dist main.cpp)
+set_target_properties(infer_dist PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+target_link_libraries(infer_dist PRIVATE infer_dist_launcher)

@@ -1,0 +1,89 @@
+#include <random>
+
+#include "dist/agreement.h"
+#include "launcher/commands.h"
+#include "launcher/log.h"
+#include "launcher/rank.h"
+
+namespace infer_dist {
+namespace {
+
+struct BenchTimes {
+  double first_token = 0;
+  double total = 0;
+  // From the step in which the last prompt got its first token.
+  double decode = 0;
+  int64_t decode_tokens = 0;
+  int64_t tokens = 0;
+};
+
+BenchTimes time_prompts(Generator& generator, const Options& options, SamplingParams sampling) {
+  const GeneratorLimits limits = generator.limits();
+  if (options.input_len + options.output_len > limits.context_length) {
+    throw InputError("--input-len and --output-len come to {}, but the context is {}",
+                     options.input_len + options.output_len, limits.context_length);
+  }
+  std::mt19937_64 random(sampling.seed);
+  std::vector<bool> started(options.num_prompts);
+  int32_t added = 0;
+  int32_t unstarted = options.num_prompts;
+  BenchTimes times;
+  double last_start = 0;
+
+  const auto begun = std::chrono::steady_clock::now();
+  while (added < options.num_prompts || !generator.idle()) {
+    for (; added < options.num_prompts && generator.wants_more(); ++added) {
+      sampling.seed = random();
+      SequenceRequest request{std::vector<int32_t>(options.input_len), options.output_len, sampling};
+      for (int32_t& token : request.prompt) token = static_cast<int32_t>(random() % limits.vocabulary_size);
+      generator.add(added, std::move(request));
+    }
+    const bool decoding = unstarted == 0;
+    for (const SequenceUpdate& update : generator.step()) {
+      if (update.finish == FinishReason::non_finite_logits)
+        throw Error("the model gave logits that are not finite");
+      if (times.tokens == 0) times.first_token = seconds_since(begun);
+      times.tokens += std::ssize(update.tokens);
+      times.decode_tokens += decoding ? std::ssize(update.tokens) : 0;
+      if (!started[update.id] && --unstarted == 0) last_start = seconds_since(begun);
+      started[update.id] = true;
+    }
+  }
+  times.total = seconds_since(begun);
+  times.decode = times.total - last_start;
+  return times;
+}
+
+}  // namespace
+
+int run_bench(const World& world, const Options& options) {
+  SamplingParams sampling;
+  run_together(world.ranks(), [&] {
+    DefaultFlags flags = options.defaults;
+    flags.temperature = flags.temperature.value_or(0);
+    sampling = resolve_defaults(flags, "").sampling;
+  });
+  const Placement placement = place_rank(world.ranks(), options);
+  const ModelFiles model = open_model(world.ranks(), options);
+  Rank rank(world.ranks(), options, placement, model);
+  abort_on_lone_failure(world, [&] {
+    rank.load();
+    rank.serve([&](Engine& engine) {
+      const BenchTimes times = time_prompts(engine, options, sampling);
+      print_result(fmt::format(
+          R"({{"num_prompts": {}, "input_len": {}, "output_len": {}, "seconds": {:.4f}, "first_token_seconds": {:.4f}, )"
+          R"("output_tokens_per_second": {:.1f}, "decode_tokens_per_second": {}, "steps": {}, "replayed_steps": {}, )"
+          R"("preemptions": {}}})"
+          "\n",
+          options.num_prompts, options.input_len, options.output_len, times.total, times.first_token,
+          static_cast<double>(times.tokens) / times.total,
+          times.decode_tokens > 0
+              ? fmt::format("{:.1f}", static_cast<double>(times.decode_tokens) / times.decode)
+              : "null",
+          rank.executor().steps(), rank.executor().replayed_steps(), engine.scheduler().preemptions()));
+    });
+  });
+  return exit_code::complete;
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,29 @@
+#include <algorithm>
+#include <thread>
+
+#include "core/format.h"
+#include "dist/agreement.h"
+#include "launcher/commands.h"
+#include "launcher/log.h"
+#include "launcher/model_files.h"
+#include "weights/convert.h"
+
+namespace infer_dist {
+
+int run_convert(const World& world, const Options& options) {
+  const auto begun = std::chrono::steady_clock::now();
+  const ModelFiles model = open_model(world.ranks(), options);
+  run_on_first(world.ranks(), [&] {
+    const int threads = std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 2, 8);
+    convert_checkpoint(*model.checkpoint, options.output,
+                       {options.shards, options.overwrite, threads, stderr});
+    int64_t bytes = 0;
+    const std::vector<TensorInfo> tensors = model.checkpoint->tensors();
+    for (const TensorInfo& tensor : tensors) bytes += tensor.bytes();
+    say(fmt::format("wrote {} ({}) to {} in {:.1f} s", count_of(std::ssize(tensors), "tensor"),
+                    format_bytes(bytes), quote(options.output), seconds_since(begun)));
+  });
+  return exit_code::complete;
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,165 @@
+#include "launcher/host_resources.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <sstream>
+
+#include "core/range.h"
+#include "dist/agreement.h"
+#include "dist/world.h"
+
+namespace infer_dist {
+namespace {
+
+// Empty for a file that this system lacks.
+std::string first_line(const std::filesystem::path& path) {
+  std::string line;
+  std::ifstream file(path);
+  std::getline(file, line);
+  return line;
+}
+
+std::vector<int> cpus_of(pid_t process) {
+  cpu_set_t set;
+  std::vector<int> cpus;
+  if (sched_getaffinity(process, sizeof set, &set) != 0) return cpus;
+  for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+    if (CPU_ISSET(cpu, &set)) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+std::string cpu_list(const std::vector<int>& cpus) {
+  std::string list;
+  for (const int cpu : cpus) list += std::to_string(cpu) + ",";
+  return list;
+}
+
+std::string process_name(pid_t process) { return first_line(fmt::format("/proc/{}/comm", process)); }
+
+// The launcher's daemon, whose CPUs are the job's on this node. Zero unless it bound this rank unasked.
+pid_t unasked_binder() {
+  const pid_t parent = getppid();
+  const std::string name = process_name(parent);
+  constexpr std::array daemons = {"mpirun", "mpiexec", "orterun", "orted", "prterun", "prted"};
+  if (std::ranges::none_of(daemons, [&](const char* daemon) { return name.starts_with(daemon); })) return 0;
+  // Open MPI 4 passes its binding flags on in the environment; 5 shows them only in its command line.
+  for (const char* variable :
+       {"OMPI_MCA_hwloc_base_binding_policy", "OMPI_MCA_hwloc_base_cpu_list", "OMPI_MCA_hwloc_base_cpu_set",
+        "OMPI_MCA_rmaps_base_mapping_policy", "OMPI_MCA_orte_rankfile", "OMPI_MCA_rmaps_rank_file_path",
+        "PRTE_MCA_hwloc_default_binding_policy", "PRTE_MCA_rmaps_default_mapping_policy"}) {
+    if (std::getenv(variable) != nullptr) return 0;
+  }
+  std::ifstream command(fmt::format("/proc/{}/cmdline", parent));
+  for (std::string word; std::getline(command, word, '\0');) {
+    word.erase(0, word.find_first_not_of('-'));
+    for (const char* flag : {"bind-to", "map-by", "cpu-set", "cpu-list", "rankfile"}) {
+      if (word.starts_with(flag)) return 0;
+    }
+  }
+  return parent;
+}
+
+// The least that `read` finds in the process's control group (version 2) and those above it.
+template <typename Read>
+double cgroup_limit(const char* file, const Read& read) {
+  double least = INFINITY;
+  std::ifstream groups("/proc/self/cgroup");
+  for (std::string line; std::getline(groups, line);) {
+    if (!line.starts_with("0::")) continue;
+    for (std::filesystem::path group = line.substr(3);; group = group.parent_path()) {
+      std::istringstream fields(first_line("/sys/fs/cgroup" / group.relative_path() / file));
+      double value = 0;
+      if (fields >> value) least = std::min(least, read(value, fields));
+      if (!group.has_relative_path()) break;
+    }
+  }
+  return least;
+}
+
+int thread_count(int cpus, int node_size) {
+  if (const char* given = std::getenv("OMP_NUM_THREADS")) {
+    const int64_t threads = std::strtol(given, nullptr, 10);
+    if (threads >= 1 && threads <= CPU_SETSIZE) return static_cast<int>(threads);
+  }
+  const double quota = cgroup_limit("cpu.max", [](double time, std::istream& rest) {
+    double period = 1;
+    rest >> period;
+    return time / period;
+  });
+  return static_cast<int>(std::max(1.0, std::min<double>(cpus, quota / node_size)));
+}
+
+}  // namespace
+
+std::vector<int> parse_cpu_list(std::string_view list) {
+  std::vector<int> cpus;
+  std::istringstream text{std::string(list)};
+  for (int first = 0; text >> first; text.ignore()) {
+    int last = first;
+    if (text.peek() == '-') text.ignore() >> last;
+    for (int cpu = first; cpu <= last && cpu < CPU_SETSIZE; ++cpu) cpus.push_back(cpu);
+  }
+  return cpus;
+}
+
+std::vector<int> share_of_cpus(const std::vector<CpuWish>& node, int node_rank) {
+  std::vector<std::vector<int>> wanted;
+  for (const CpuWish& wish : node) {
+    std::vector<int>& cpus = wanted.emplace_back();
+    std::ranges::set_intersection(wish.allowed, wish.near, std::back_inserter(cpus));
+    if (cpus.empty()) cpus = wish.allowed;
+  }
+  const std::vector<int>& mine = wanted[node_rank];
+  const int64_t rivals = std::ranges::count(wanted, mine);
+  const int64_t turn = std::count(wanted.begin(), wanted.begin() + node_rank, mine);
+  if (!mine.empty() && std::ssize(mine) < rivals) return {mine[turn % std::ssize(mine)]};
+  const Range part = even_part(std::ssize(mine), rivals, turn);
+  return {mine.begin() + part.begin, mine.begin() + part.end};
+}
+
+int claim_cpus(Communicator& world, const Placement& placement) {
+  const pid_t binder = unasked_binder();
+  const std::string near =
+      binder != 0 && placement.gpu
+          ? first_line("/sys/bus/pci/devices/" + placement.gpu->pci_address + "/local_cpulist")
+          : "";
+  const std::string prefix = host_name() + "\n";
+  std::vector<CpuWish> node;
+  for (const std::string& text : gather_texts(world, prefix + cpu_list(cpus_of(binder)) + "\n" + near)) {
+    if (!text.starts_with(prefix)) continue;
+    const size_t end = text.find('\n', prefix.size());
+    node.push_back({parse_cpu_list(text.substr(prefix.size(), end - prefix.size())),
+                    parse_cpu_list(text.substr(end + 1))});
+  }
+
+  const std::vector<int> share = share_of_cpus(node, placement.node_rank);
+  if (binder != 0) {
+    cpu_set_t set;
+    CPU_ZERO(&set);
+    for (const int cpu : share) CPU_SET(cpu, &set);
+    if (sched_setaffinity(0, sizeof set, &set) != 0)
+      return thread_count(static_cast<int>(cpus_of(0).size()), placement.node_size);
+  }
+  return thread_count(static_cast<int>(share.size()), placement.node_size);
+}
+
+int64_t available_host_bytes() {
+  double available =
+      static_cast<double>(sysconf(_SC_PHYS_PAGES)) * static_cast<double>(sysconf(_SC_PAGESIZE));
+  std::ifstream report("/proc/meminfo");
+  for (std::string word; report >> word;) {
+    if (word == "MemAvailable:" && report >> available) available *= 1024;
+  }
+  return static_cast<int64_t>(
+      std::min(available, cgroup_limit("memory.max", [](double bytes, std::istream&) { return bytes; })));
+}
+
+}  // namespace infer_dist

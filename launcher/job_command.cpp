@@ -1,0 +1,83 @@
+#include "dist/agreement.h"
+#include "frontend/batch_job.h"
+#include "frontend/prompt_job.h"
+#include "launcher/commands.h"
+#include "launcher/log.h"
+#include "launcher/rank.h"
+#include "text/tokenizer.h"
+
+namespace infer_dist {
+namespace {
+
+// The first rank's side of a job: everything about text and files.
+struct Frontend {
+  std::optional<Tokenizer> tokenizer;
+  ModelContext context;
+  std::optional<BatchJob> batch;
+
+  Frontend(const Options& options, const ModelFiles& model, const Placement& placement) {
+    const auto document = [&](std::string_view name) {
+      return model.checkpoint->document(name).value_or("");
+    };
+    const std::string tokenizer_json = options.random_weights ? "" : document("tokenizer.json");
+    if (!tokenizer_json.empty()) context.tokenizer = &tokenizer.emplace(tokenizer_json);
+    context.model_name = model.name;
+    context.defaults = resolve_defaults(options.defaults, document("generation_config.json"));
+    context.end_of_sequence_ids =
+        end_of_sequence_ids(document("config.json"), document("generation_config.json"),
+                            document("tokenizer_config.json"), context.tokenizer);
+    if (options.prompt) return;
+
+    JobIdentity identity{program_version(), placement.gpu ? placement.gpu->name : "CPU",
+                         model.checkpoint->identity(), context.defaults.settings()};
+    identity.settings["dtype"] =
+        describe_precision(plan_settings(options, model.spec, placement.gpu.has_value()));
+    identity.settings["load_format"] = options.random_weights ? "dummy" : "auto";
+    identity.settings["max_model_len"] =
+        options.max_model_len ? std::to_string(*options.max_model_len) : "auto";
+    batch.emplace(JobOptions{options.input, options.output, options.overwrite, std::move(identity)});
+  }
+
+  void print_defaults() const {
+    say("defaults: " + context.defaults.description);
+    for (const std::string& warning : context.defaults.warnings) say("warning: " + warning);
+    if (!tokenizer) say("there is no tokenizer, so prompts and results are token ids");
+  }
+};
+
+int32_t exit_code_of(const JobCounts& counts) {
+  return counts.all_failed() ? exit_code::only_errors : exit_code::complete;
+}
+
+}  // namespace
+
+int run_job(const World& world, const Options& options) {
+  Communicator& ranks = world.ranks();
+  const Placement placement = place_rank(ranks, options);
+  const ModelFiles model = open_model(ranks, options);
+
+  constexpr int32_t undecided = -1;
+  int32_t code = undecided;
+  std::optional<Frontend> frontend;
+  run_on_first(ranks, [&] {
+    frontend.emplace(options, model, placement);
+    if (frontend->batch && frontend->batch->finished()) code = exit_code_of(*frontend->batch->finished());
+  });
+  ranks.broadcast(&code, 1, DType::int32, 0);
+  if (code != undecided) return code;
+
+  Rank rank(ranks, options, placement, model);
+  abort_on_lone_failure(world, [&] {
+    if (frontend) frontend->print_defaults();
+    rank.load();
+    rank.serve([&](Engine& engine) {
+      code = exit_code::complete;
+      if (options.prompt) return run_prompt_job(*options.prompt, frontend->context, engine, stdout);
+      code = exit_code_of(frontend->batch->run(frontend->context, engine));
+    });
+  });
+  ranks.broadcast(&code, 1, DType::int32, 0);
+  return code;
+}
+
+}  // namespace infer_dist

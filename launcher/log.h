@@ -1,0 +1,31 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <chrono>
+#include <cstdio>
+#include <string>
+
+#include "core/error.h"
+
+namespace infer_dist {
+
+// A line on stderr. One that cannot be written is no reason to stop the job.
+inline void say(const std::string& line) { static_cast<void>(std::fputs((line + "\n").c_str(), stderr)); }
+
+// A command's result, on stdout.
+inline void print_result(const std::string& text) {
+  if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0)
+    throw Error("cannot write to standard output");
+}
+
+// "1 rank", "2 ranks"
+inline std::string count_of(int64_t count, std::string_view noun) {
+  return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+inline double seconds_since(std::chrono::steady_clock::time_point start) {
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <memory>
+
+#include "core/communicator.h"
+#include "launcher/options.h"
+#include "models/decoder_spec.h"
+#include "weights/checkpoint.h"
+
+namespace infer_dist {
+
+// A model whose config is supported and whose tensors have the right names and shapes. No weights are read.
+struct ModelFiles {
+  std::string name;  // for results: a hub name, or the last part of a path
+  std::unique_ptr<Checkpoint> checkpoint;
+  DecoderSpec spec;
+  std::unique_ptr<WeightSource> random_weights;  // for --load-format dummy
+
+  const WeightSource& weights() const { return random_weights ? *random_weights : *checkpoint; }
+};
+
+// On all ranks together. Only the first downloads.
+ModelFiles open_model(Communicator& world, const Options& options);
+
+}  // namespace infer_dist

@@ -1,0 +1,204 @@
+#include "launcher/options.h"
+
+#include <CLI/CLI.hpp>
+#include <algorithm>
+
+#include "core/error.h"
+#include "core/format.h"
+
+namespace infer_dist {
+namespace {
+
+constexpr int32_t largest_size = 1 << 24;
+constexpr int32_t largest_step = 1 << 17;
+
+template <typename T>
+void add_optional(CLI::App& app, const std::string& name, std::optional<T>& value, const std::string& help) {
+  app.add_option_function<T>(name, [&value](const T& given) { value = given; }, help);
+}
+
+void add_size(CLI::App& app, const std::string& name, std::optional<int32_t>& value, int32_t most,
+              const std::string& help) {
+  add_optional(app, name, value, help);
+  app.get_option(name)->check(CLI::Range(1, most).description(""));
+}
+
+void add_choice(CLI::App& app, const std::string& name, const std::vector<std::string>& choices,
+                const std::function<void(const std::string&)>& take, const std::string& help) {
+  app.add_option_function<std::string>(name, take, help)->check(CLI::IsMember(choices));
+}
+
+void add_model(CLI::App& app, Options& options) {
+  app.add_option("--model", options.model, "An HDF5 checkpoint, a Hugging Face folder or a hub name");
+}
+
+void add_engine_flags(CLI::App& app, Options& options) {
+  add_choice(
+      app, "--device", {"auto", "cuda", "cpu"},
+      [&](const std::string& name) {
+        options.device = name == "cuda"  ? DeviceChoice::cuda
+                         : name == "cpu" ? DeviceChoice::cpu
+                                         : DeviceChoice::automatic;
+      },
+      "auto takes the GPUs if there are any");
+  add_choice(
+      app, "--dtype", {"auto", "bfloat16", "float16", "float32"},
+      [&](const std::string& name) { options.dtype = parse_dtype(name); },
+      "float32 is slow, and precise for checking");
+  add_choice(
+      app, "--load-format", {"auto", "dummy"},
+      [&](const std::string& name) { options.random_weights = name == "dummy"; },
+      "dummy makes random weights from config.json alone");
+  add_size(app, "--tensor-parallel-size", options.tensor_parallel_size, largest_size,
+           "Or -tp. Ranks that share each layer; it must equal the number of ranks");
+  add_size(app, "--max-model-len", options.max_model_len, largest_size,
+           "Tokens of prompt and output together (default: the model's, as far as memory allows)");
+  add_size(app, "--max-num-seqs", options.max_num_seqs, largest_step,
+           "Sequences that run at once (default: 1024; CPU: 64)");
+  add_size(app, "--max-num-batched-tokens", options.max_num_batched_tokens, largest_step,
+           "Tokens in one step (default: 8192; CPU: 512)");
+  app.add_option("--gpu-memory-utilization", options.gpu_memory_utilization,
+                 "The share of each GPU's memory to fill")
+      ->capture_default_str();
+  add_size(app, "--num-gpu-blocks-override", options.num_gpu_blocks_override, largest_size,
+           "Pages of 16 tokens in the KV cache, instead of as many as fit");
+  app.add_flag("--enforce-eager", options.enforce_eager,
+               "Launch each kernel instead of replaying CUDA Graphs");
+  app.add_flag("--share-gpu", options.share_gpu,
+               "Let several ranks use one GPU; slow, and meant for checking");
+  app.add_option("--dump-graph", options.dump_graph, "Write the first rank's graph to this file, as text");
+}
+
+void add_sampling_flags(CLI::App& app, DefaultFlags& defaults) {
+  add_optional(app, "--temperature", defaults.temperature, "For requests that give none; 0 is greedy");
+  add_optional(app, "--top-p", defaults.top_p, "For requests that give none");
+  add_optional(app, "--top-k", defaults.top_k, "For requests that give none");
+  add_optional(app, "--min-p", defaults.min_p, "For requests that give none");
+  add_optional(app, "--seed", defaults.seed, "From which requests without a seed derive theirs (default: 0)");
+}
+
+void add_job_flags(CLI::App& app, Options& options) {
+  app.add_option("-i,--input,--input-file", options.input,
+                 "Requests, one JSON object a line; - is standard input");
+  app.add_option("-o,--output,--output-file", options.output,
+                 "Where the results go (default: standard output)");
+  add_optional(app, "--prompt", options.prompt, "Complete this text, to standard output");
+  app.add_flag("--overwrite", options.overwrite, "Start afresh, replacing an earlier output");
+  add_optional(app, "--max-tokens", options.defaults.max_tokens,
+               "For requests that give none (default: the room left)");
+  add_sampling_flags(app, options.defaults);
+  add_engine_flags(app, options);
+  app.set_version_flag("--version", "infer_dist " + program_version());
+  app.footer(
+      "Other commands, each with its own --help:\n"
+      "  infer_dist convert          Write a model as an HDF5 checkpoint\n"
+      "  infer_dist bench            Measure the engine's speed");
+}
+
+void add_convert_flags(CLI::App& app, Options& options) {
+  app.add_option("-o,--output", options.output, "The folder to make")->required();
+  app.add_option("--shards", options.shards, "Files to spread the weights over (default: one for each 4 GiB)")
+      ->check(CLI::Range(1, 4096).description(""));
+  app.add_flag("--overwrite", options.overwrite, "Replace an earlier checkpoint");
+}
+
+void add_bench_flags(CLI::App& app, Options& options) {
+  const auto add = [&](const std::string& name, int32_t& value, const std::string& help) {
+    app.add_option(name, value, help)
+        ->check(CLI::Range(1, largest_size).description(""))
+        ->capture_default_str();
+  };
+  add("--input-len", options.input_len, "Random tokens in each prompt");
+  add("--output-len", options.output_len,
+      "Tokens to generate for each, greedily unless --temperature is given");
+  add("--num-prompts", options.num_prompts, "Prompts, all queued at once");
+  add_sampling_flags(app, options.defaults);
+  add_engine_flags(app, options);
+}
+
+// vLLM's spellings: underscores for dashes, and -tp. Values are joined to their flags and left as they
+// are, so that a prompt may look like a flag.
+std::vector<std::string> respell(const CLI::App& app, std::span<const std::string> arguments) {
+  std::vector<std::string> words;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    const std::string& word = arguments[i];
+    const size_t equals = std::min(word.find('='), word.size());
+    std::string flag = word.substr(0, equals);
+    if (flag == "-tp") flag = "--tensor-parallel-size";
+    if (!flag.starts_with('-')) throw InputError("unexpected argument {}; see --help", quote(word));
+    if (!flag.starts_with("--")) {
+      words.push_back(word);
+      if ((word == "-i" || word == "-o") && i + 1 < arguments.size()) words.push_back(arguments[++i]);
+      continue;
+    }
+    std::ranges::replace(flag, '_', '-');
+    const CLI::Option* option = app.get_option_no_throw(flag);
+    if (option == nullptr) throw InputError("unknown flag {}; see --help", quote(word.substr(0, equals)));
+    if (option->get_expected_max() == 0) {
+      words.push_back(flag + word.substr(equals));
+      continue;
+    }
+    if (equals == word.size() && i + 1 == arguments.size()) throw InputError("{} needs a value", flag);
+    const std::string value = equals < word.size() ? word.substr(equals + 1) : arguments[++i];
+    if (value.empty()) throw InputError("{} is empty", flag);
+    words.push_back(flag.append("=").append(value));
+  }
+  std::ranges::reverse(words);  // as CLI11 takes them
+  return words;
+}
+
+void check_together(const Options& options) {
+  if (options.model.empty()) throw InputError("--model is required; see --help");
+  if (!(options.gpu_memory_utilization > 0 && options.gpu_memory_utilization <= 1)) {
+    throw InputError("--gpu-memory-utilization is {}, but must be above 0 and at most 1",
+                     options.gpu_memory_utilization);
+  }
+  if (options.command != Command::job) return;
+  if (options.prompt.has_value() == !options.input.empty())
+    throw InputError("give either -i REQUESTS or --prompt TEXT");
+  if (options.prompt && !options.output.empty())
+    throw InputError("--prompt writes to standard output, and takes no -o");
+}
+
+}  // namespace
+
+std::string program_version() { return INFER_DIST_VERSION; }
+
+Options parse_options(std::span<const std::string> arguments) {
+  Options options;
+  const std::string first = arguments.empty() ? "" : arguments[0];
+  options.command = first == "convert" ? Command::convert : first == "bench" ? Command::bench : Command::job;
+  if (options.command != Command::job) arguments = arguments.subspan(1);
+
+  CLI::App app("Completes prompts with a language model. Under mpirun, the ranks share each layer.",
+               "infer_dist");
+  app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  app.get_formatter()->column_width(36);
+  add_model(app, options);
+  if (options.command == Command::convert) {
+    app.name("infer_dist convert")
+        ->description("Writes a model as an HDF5 checkpoint, for any number of ranks.");
+    add_convert_flags(app, options);
+  } else if (options.command == Command::bench) {
+    app.name("infer_dist bench")
+        ->description("Runs random prompts through the engine, and prints its speed as JSON.");
+    add_bench_flags(app, options);
+  } else {
+    add_job_flags(app, options);
+  }
+
+  try {
+    std::vector<std::string> words = respell(app, arguments);
+    app.parse(words);
+  } catch (const CLI::CallForHelp&) {
+    return {.command = Command::show_text, .text = app.help()};
+  } catch (const CLI::CallForVersion& version) {
+    return {.command = Command::show_text, .text = std::string(version.what()) + "\n"};
+  } catch (const CLI::ParseError& error) {
+    throw InputError("{}; see --help", error.what());
+  }
+  check_together(options);
+  return options;
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,53 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+
+#include "core/dtype.h"
+#include "frontend/defaults.h"
+
+namespace infer_dist {
+
+enum class Command { job, convert, bench, show_text };
+enum class DeviceChoice { automatic, cuda, cpu };
+
+// The command line. docs/usage.md describes each flag.
+struct Options {
+  Command command = Command::job;
+  std::string text;  // to show: the help or the version
+
+  std::string model;
+  bool random_weights = false;
+
+  std::string input;
+  std::string output;
+  std::optional<std::string> prompt;
+  bool overwrite = false;
+  DefaultFlags defaults;
+
+  DeviceChoice device = DeviceChoice::automatic;
+  std::optional<DType> dtype;
+  std::optional<int32_t> tensor_parallel_size;
+  bool share_gpu = false;
+  bool enforce_eager = false;
+  std::optional<int32_t> max_model_len;
+  std::optional<int32_t> max_num_seqs;
+  std::optional<int32_t> max_num_batched_tokens;
+  std::optional<int32_t> num_gpu_blocks_override;
+  double gpu_memory_utilization = 0.94;
+  std::string dump_graph;
+
+  int32_t shards = 0;
+
+  int32_t input_len = 1024;
+  int32_t output_len = 128;
+  int32_t num_prompts = 1;
+};
+
+// `arguments` are those after the program's name. A wrong one is an InputError.
+Options parse_options(std::span<const std::string> arguments);
+
+std::string program_version();
+
+}  // namespace infer_dist

@@ -1,0 +1,119 @@
+#include "launcher/placement.h"
+
+#include <algorithm>
+#include <map>
+#include <numeric>
+#include <sstream>
+
+#include "dist/agreement.h"
+#include "dist/world.h"
+
+namespace infer_dist {
+namespace {
+
+// A field to a line.
+std::string site_text(const RankSite& site) {
+  std::string text = fmt::format("{}\n{}\n{}\n", site.host, site.absence, site.broken ? "broken" : "");
+  for (const std::string& uuid : site.gpus) text += uuid + "\n";
+  return text;
+}
+
+RankSite parse_site(const std::string& text) {
+  std::istringstream lines(text);
+  RankSite site;
+  std::string line;
+  std::getline(lines, site.host);
+  std::getline(lines, site.absence);
+  std::getline(lines, line);
+  site.broken = !line.empty();
+  while (std::getline(lines, line)) site.gpus.push_back(line);
+  return site;
+}
+
+bool chooses_gpus(const std::vector<RankSite>& sites, DeviceChoice choice) {
+  if (choice == DeviceChoice::cpu) return false;
+  const auto without = [](const RankSite& site) { return site.gpus.empty(); };
+  auto lacking = std::ranges::find_if(sites, &RankSite::broken);
+  if (lacking == sites.end()) {
+    if (choice == DeviceChoice::automatic && std::ranges::all_of(sites, without)) return false;
+    lacking = std::ranges::find_if(sites, without);
+  }
+  if (lacking == sites.end()) return true;
+  throw InputError("rank {} on {} has no GPU: {}. --device cpu runs without one.", lacking - sites.begin(),
+                   lacking->host, lacking->absence);
+}
+
+}  // namespace
+
+GpuAssignment assign_gpus(const std::vector<RankSite>& sites, DeviceChoice choice, bool share) {
+  if (!chooses_gpus(sites, choice)) return {};
+  // Ranks with the least choice go first.
+  std::vector<size_t> turns(sites.size());
+  std::iota(turns.begin(), turns.end(), 0);
+  std::ranges::sort(turns, {}, [&](size_t rank) { return std::pair(sites[rank].gpus.size(), rank); });
+
+  GpuAssignment assignment{std::vector<int>(sites.size())};
+  std::map<std::string, int> users;
+  for (const size_t rank : turns) {
+    const RankSite& site = sites[rank];
+    const auto gpu =
+        std::ranges::min_element(site.gpus, {}, [&](const std::string& uuid) { return users[uuid]; });
+    if (users[*gpu]++ > 0 && !share) {
+      throw InputError(
+          "rank {} has no GPU of its own: {} runs {} ranks, and this one sees {} GPU{}. Start one rank for "
+          "each GPU, or "
+          "pass --share-gpu (slow, for checking).",
+          rank, site.host, std::ranges::count(sites, site.host, &RankSite::host), site.gpus.size(),
+          site.gpus.size() == 1 ? "" : "s");
+    }
+    assignment.ordinals[rank] = static_cast<int>(gpu - site.gpus.begin());
+  }
+  for (size_t rank = 0; rank < sites.size(); ++rank) {
+    const std::string& uuid = sites[rank].gpus[assignment.ordinals[rank]];
+    assignment.hidden_peers |= std::ranges::any_of(sites, [&](const RankSite& peer) {
+      return peer.host == sites[rank].host && std::ranges::count(peer.gpus, uuid) == 0;
+    });
+  }
+  return assignment;
+}
+
+Placement place_rank(Communicator& world, const Options& options) {
+  DeviceSurvey survey;
+  RankSite own;
+  run_together(world, [&] {
+    if (options.device != DeviceChoice::cpu) survey = survey_cuda_devices();
+    own = {host_name(), {}, survey.absence, survey.broken};
+    for (const CudaDevice& device : survey.devices) own.gpus.push_back(device.uuid);
+  });
+  std::vector<RankSite> sites;
+  for (const std::string& text : gather_texts(world, site_text(own))) sites.push_back(parse_site(text));
+  GpuAssignment assignment;
+  run_together(world, [&] { assignment = assign_gpus(sites, options.device, options.share_gpu); });
+
+  Placement placement;
+  placement.node_rank = static_cast<int>(
+      std::ranges::count(sites.begin(), sites.begin() + world.rank(), own.host, &RankSite::host));
+  placement.node_size = static_cast<int>(std::ranges::count(sites, own.host, &RankSite::host));
+  placement.single_host = placement.node_size == world.size();
+  if (assignment.ordinals.empty()) {
+    if (options.device == DeviceChoice::automatic) placement.notes.push_back("using the CPU: " + own.absence);
+    return placement;
+  }
+
+  placement.gpu = survey.devices[assignment.ordinals[world.rank()]];
+  std::map<std::string, int> users;
+  for (int rank = 0; rank < world.size(); ++rank) ++users[sites[rank].gpus[assignment.ordinals[rank]]];
+  placement.ranks_on_gpu = users[placement.gpu->uuid];
+  placement.any_gpu_shared = std::ssize(users) < world.size();
+  if (placement.any_gpu_shared)
+    placement.notes.emplace_back("ranks share a GPU, so collectives are very slow");
+  if (assignment.hidden_peers) {
+    placement.notes.emplace_back(
+        "warning: ranks cannot see each other's GPUs, which can cost NCCL its direct paths; under SLURM, ask "
+        "for "
+        "--gpus-per-node rather than --gpus-per-task");
+  }
+  return placement;
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,160 @@
+#include "launcher/rank.h"
+
+#include <algorithm>
+#include <chrono>
+
+#include "core/file.h"
+#include "core/format.h"
+#include "core/graph/dump.h"
+#include "dist/agreement.h"
+#include "dist/nccl_group.h"
+#include "kernels/cpu/cpu_backend.h"
+#include "launcher/host_resources.h"
+#include "launcher/log.h"
+#include "weights/loader.h"
+
+namespace infer_dist {
+namespace {
+
+// Left free on a GPU for graphs, lazily loaded kernels and NCCL's buffers.
+constexpr int64_t gpu_reserve = int64_t{1} << 30;
+// A CPU is too slow to use more, and its memory is shared with other people's work.
+constexpr int64_t largest_cpu_cache = int64_t{8} << 30;
+constexpr int most_loading_threads = 16;
+
+}  // namespace
+
+PlanSettings plan_settings(const Options& options, const DecoderSpec& spec, bool on_gpu) {
+  PlanSettings settings{.matrices = options.dtype,
+                        .context_length = options.max_model_len,
+                        .max_sequences = options.max_num_seqs.value_or(on_gpu ? 1024 : 64),
+                        .pages = options.num_gpu_blocks_override,
+                        .steps_in_flight = on_gpu ? 2 : 1};
+  settings.max_tokens =
+      options.max_num_batched_tokens.value_or(std::max(on_gpu ? 8192 : 512, settings.max_sequences));
+  if (on_gpu) {
+    settings.activations =
+        options.dtype.value_or(spec.dtype == DType::float16 ? DType::float16 : DType::bfloat16);
+    settings.matrices = settings.activations;
+  } else if (options.dtype == DType::float32) {
+    settings.matrices.reset();  // widening as they are read gives the same numbers, from half the bytes
+  }
+  return settings;
+}
+
+std::string describe_precision(const PlanSettings& settings) {
+  const DType matrices = settings.matrices.value_or(settings.activations);
+  if (matrices == settings.activations) return std::string(name_of(matrices));
+  return fmt::format("{} with {} weights", name_of(settings.activations), name_of(matrices));
+}
+
+Rank::Rank(Communicator& world, const Options& options, const Placement& placement, const ModelFiles& model)
+    : world_(world),
+      options_(options),
+      placement_(placement),
+      model_(model),
+      settings_(plan_settings(options, model.spec, placement.gpu.has_value())),
+      threads_(claim_cpus(world, placement)) {
+  run_together(world, [&] {
+    if (placement.gpu) {
+      std::unique_ptr<CudaBackend> cuda = make_cuda_backend(placement.gpu->ordinal);
+      cuda_ = cuda.get();
+      backend_ = std::move(cuda);
+      if (placement.any_gpu_shared) let_nccl_share_gpus(world.rank(), placement.single_host);
+    } else {
+      backend_ = make_cpu_backend(threads_);
+    }
+    const TensorParallel parallel{tensor_group, world.rank(), world.size()};
+    plan_ = std::make_unique<RankPlan>(model.spec, &model.weights(), settings_, parallel, *backend_);
+    if (world.rank() == 0 && !options.dump_graph.empty()) {
+      write_file_atomically(options.dump_graph, dump(plan_->graph(), plan_->order()));
+    }
+  });
+  if (cuda_ != nullptr && world.size() > 1) nccl_ = make_nccl_group(world, cuda_->stream());
+
+  int32_t pages = 0;
+  run_together(world, [&] { pages = plan_->affordable_pages(memory_budget()); });
+  world.all_reduce(&pages, &pages, 1, DType::int32, Reduction::min);
+  plan_->set_pages(pages);
+  print_summary();
+}
+
+int64_t Rank::memory_budget() const {
+  if (cuda_ == nullptr) {
+    const int64_t share = available_host_bytes() / placement_.node_size * 9 / 10;
+    if (settings_.pages || settings_.context_length) return share;
+    return std::min(share, plan_->weight_bytes() + plan_->activation_bytes() + largest_cpu_cache);
+  }
+  const auto spared =
+      static_cast<int64_t>(static_cast<double>(cuda_->total_bytes()) * (1 - options_.gpu_memory_utilization));
+  return (cuda_->free_bytes() - std::max(spared, gpu_reserve * placement_.ranks_on_gpu)) /
+         placement_.ranks_on_gpu;
+}
+
+void Rank::print_summary() const {
+  const std::string device =
+      placement_.gpu ? fmt::format("{} ({})", placement_.gpu->name, placement_.gpu->uuid.substr(0, 12))
+                     : fmt::format("CPU, {}", count_of(threads_, "thread"));
+  const std::vector<std::string> ranks = gather_texts(
+      world_, fmt::format("{}: {}; weights {}, activations {}, KV cache {}", name_rank(world_.rank()), device,
+                          format_bytes(plan_->weight_bytes()), format_bytes(plan_->activation_bytes()),
+                          format_bytes(plan_->cache_bytes())));
+  if (world_.rank() != 0) return;
+  const DecoderSpec& spec = model_.spec;
+  const EngineLimits& limits = plan_->limits();
+  say(fmt::format("infer_dist {}: {} ({}, {}{}) in {} on {}", program_version(), quote(model_.name),
+                  spec.family, count_of(std::ssize(spec.layers), "layer"),
+                  options_.random_weights ? ", random weights" : "", describe_precision(settings_),
+                  count_of(world_.size(), "rank")));
+  for (const std::string& note : placement_.notes) say(note);
+  for (const std::string& line : ranks) say("  " + line);
+  say(fmt::format("KV cache of {} tokens; context {}; up to {} sequences and {} tokens a step",
+                  int64_t{limits.pages} * limits.page_size, limits.context_length, limits.max_sequences,
+                  limits.max_tokens));
+  if (!settings_.context_length && limits.context_length < spec.max_positions) {
+    say(fmt::format("warning: the model allows a context of {}, but the KV cache holds only {}",
+                    spec.max_positions, limits.context_length));
+  }
+}
+
+void Rank::load() {
+  const auto begun = std::chrono::steady_clock::now();
+  const Execution execution = !backend_->prefers_buckets() ? Execution::exact
+                              : options_.enforce_eager     ? Execution::eager
+                                                           : Execution::replay;
+  run_together(world_, [&] {
+    executor_ = std::make_unique<Executor>(*plan_, *backend_, execution);
+    Progress progress("loading", world_.rank() == 0 ? stderr : nullptr);
+    load_weights(model_.weights(), executor_->weight_targets(), *backend_,
+                 std::clamp(threads_, 2, most_loading_threads), progress);
+  });
+  const double loading = seconds_since(begun);
+  executor_->start({{tensor_group, nccl_ ? nccl_.get() : &world_}});
+  if (world_.rank() != 0) return;
+  std::string line = fmt::format("loaded the weights in {:.1f} s", loading);
+  if (execution == Execution::replay) {
+    line += fmt::format("; captured {} CUDA Graphs in {:.1f} s", executor_->captured_graphs(),
+                        seconds_since(begun) - loading);
+  }
+  say(line);
+}
+
+void Rank::serve(const std::function<void(Engine&)>& drive) {
+  std::exception_ptr refusal;
+  if (world_.rank() == 0) {
+    Engine engine(*executor_, world_);
+    try {
+      drive(engine);
+    } catch (const InputError&) {
+      refusal = std::current_exception();
+    }
+    engine.shut_down();
+  } else {
+    follow_engine(*executor_, world_);
+  }
+  run_on_first(world_, [&] {
+    if (refusal) std::rethrow_exception(refusal);
+  });
+}
+
+}  // namespace infer_dist
