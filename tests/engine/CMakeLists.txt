@@ -1,0 +1,12 @@
+infer_dist_tests(engine
+  SOURCES
+    buckets_test.cpp
+    engine_rig.cpp
+    engine_test.cpp
+    executor_test.cpp
+    hand_made_model.cpp
+    page_forecast_test.cpp
+    rank_plan_test.cpp
+    scheduler_test.cpp
+    transformers_test.cpp
+  LIBRARIES infer_dist_engine infer_dist_weights nlohmann_json::nlohmann_json)

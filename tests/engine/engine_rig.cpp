@@ -1,0 +1,118 @@
+#include "tests/engine/engine_rig.h"
+
+#include "tests/support/random.h"
+#include "tests/support/thread_ranks.h"
+#include "weights/checkpoint.h"
+#include "weights/loader.h"
+
+namespace infer_dist {
+namespace {
+
+RankPlan complete_plan(const TestModel& model, const RigSettings& settings, const Communicator& group,
+                       const Backend& backend) {
+  PlanSettings wanted = settings.plan;
+  wanted.activations = settings.backend.dtype;
+  if (!settings.backend.is_cpu()) wanted.matrices = wanted.activations;
+  RankPlan plan(model.spec, model.weights.get(), wanted, {tensor_group, group.rank(), group.size()}, backend);
+  plan.set_pages(plan.affordable_pages(int64_t{1} << 32));
+  return plan;
+}
+
+void expect_same_tokens(const std::vector<ScoredToken>& actual, const std::vector<ScoredToken>& expected,
+                        double tolerance) {
+  ASSERT_EQ(actual.size(), expected.size());
+  for (size_t i = 0; i < actual.size(); ++i) {
+    ASSERT_EQ(actual[i].token, expected[i].token) << "token " << i;
+    ASSERT_NEAR(actual[i].logprob, expected[i].logprob, tolerance) << "token " << i;
+    ASSERT_EQ(actual[i].top.size(), expected[i].top.size());
+    // Alternatives that nearly tie may change places, so only their values are compared.
+    for (size_t place = 0; place < actual[i].top.size(); ++place)
+      ASSERT_NEAR(actual[i].top[place].logprob, expected[i].top[place].logprob, tolerance) << "token " << i;
+  }
+}
+
+}  // namespace
+
+TestModel fixture_model(const std::string& name) {
+  const std::shared_ptr<const Checkpoint> checkpoint = open_checkpoint("tests/fixtures/models/" + name);
+  return {read_decoder_spec(checkpoint->document("config.json").value()), checkpoint};
+}
+
+std::vector<BackendCase> engine_cases(std::initializer_list<DType> cuda_dtypes) {
+  std::vector<BackendCase> cases = backend_cases(cuda_dtypes);
+  cases.erase(cases.begin() + 1, cases.end() - std::ssize(cuda_dtypes));
+  return cases;
+}
+
+RigRank::RigRank(const TestModel& model, const RigSettings& settings, Communicator& group)
+    : backend_(settings.backend.make({}, 1)),
+      plan_(complete_plan(model, settings, group, *backend_)),
+      executor_(plan_, *backend_, settings.execution) {
+  Progress silent("", nullptr);
+  load_weights(*model.weights, executor_.weight_targets(), *backend_, 1, silent);
+  executor_.start({{tensor_group, &group}});
+}
+
+JobOutcome run_requests(const TestModel& model, const RigSettings& settings,
+                        const std::vector<SequenceRequest>& requests) {
+  JobOutcome outcome{std::vector<SequenceUpdate>(requests.size())};
+  on_thread_ranks(settings.ranks, [&](Communicator& group) {
+    RigRank rank(model, settings, group);
+    if (group.rank() != 0) return follow_engine(rank.executor(), group);
+
+    Engine engine(rank.executor(), group);
+    for (size_t id = 0; id < requests.size(); ++id) engine.add(id, requests[id]);
+    while (!engine.idle()) {
+      for (const SequenceUpdate& update : engine.step()) {
+        SequenceUpdate& whole = outcome.sequences.at(update.id);
+        EXPECT_FALSE(whole.finish) << "sequence " << update.id << " goes on after its end";
+        std::ranges::copy(update.prompt_scores, std::back_inserter(whole.prompt_scores));
+        std::ranges::copy(update.tokens, std::back_inserter(whole.tokens));
+        whole.finish = update.finish;
+      }
+    }
+    engine.shut_down();
+    EXPECT_EQ(engine.scheduler().free_pages(), rank.executor().limits().pages);
+    outcome.steps = rank.executor().steps();
+    outcome.replayed_steps = rank.executor().replayed_steps();
+    outcome.preemptions = engine.scheduler().preemptions();
+  });
+  return outcome;
+}
+
+std::vector<int32_t> random_prompt(int32_t length, int32_t vocabulary, uint64_t seed) {
+  Dice dice(seed);
+  std::vector<int32_t> prompt(length);
+  for (int32_t& token : prompt) token = dice.between(0, vocabulary - 1);
+  return prompt;
+}
+
+std::vector<SequenceRequest> mixed_requests(int32_t vocabulary) {
+  std::vector<SequenceRequest> requests;
+  for (const int32_t length : {1, 15, 70, 16, 17, 2, 33, 5, 8, 3}) {
+    const auto index = static_cast<int32_t>(requests.size());
+    SequenceRequest& request = requests.emplace_back();
+    request.prompt = random_prompt(length, vocabulary, index);
+    request.max_tokens = 3 + index * 5 % 11;
+    request.sampling = {.temperature = index % 2 == 0 ? 0 : 1.5F, .seed = 100U + index};
+    request.top_logprobs = index % 4;
+    if (index % 3 == 0 && length > 1) request.score_from = length / 2;
+  }
+  // The vocabulary's ends lie on the first and the last rank.
+  requests.push_back({.prompt = {0, vocabulary - 1, 0}, .top_logprobs = 0, .score_from = 1});
+  return requests;
+}
+
+void expect_same_outcome(const JobOutcome& actual, const JobOutcome& expected, double tolerance) {
+  ASSERT_EQ(actual.sequences.size(), expected.sequences.size());
+  for (size_t id = 0; id < actual.sequences.size(); ++id) {
+    SCOPED_TRACE(testing::Message() << "sequence " << id);
+    const SequenceUpdate& wanted = expected.sequences[id];
+    ASSERT_FALSE(wanted.tokens.empty() && wanted.prompt_scores.empty());
+    EXPECT_EQ(actual.sequences[id].finish, wanted.finish);
+    expect_same_tokens(actual.sequences[id].prompt_scores, wanted.prompt_scores, tolerance);
+    expect_same_tokens(actual.sequences[id].tokens, wanted.tokens, tolerance);
+  }
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "engine/engine.h"
+#include "tests/support/backends.h"
+
+namespace infer_dist {
+
+struct TestModel {
+  DecoderSpec spec;
+  std::shared_ptr<const WeightSource> weights;
+};
+
+// A folder of tests/fixtures/models.
+TestModel fixture_model(const std::string& name);
+
+// The fastest CPU case, and CUDA in each of these types.
+std::vector<BackendCase> engine_cases(std::initializer_list<DType> cuda_dtypes = {DType::float32});
+
+struct RigSettings {
+  BackendCase backend = engine_cases().front();
+  PlanSettings plan{.max_tokens = 64, .max_sequences = 8};
+  Execution execution = Execution::exact;
+  int ranks = 1;  // threads, and so only on the CPU
+};
+
+// One rank, loaded and started.
+class RigRank {
+ public:
+  RigRank(const TestModel& model, const RigSettings& settings, Communicator& group);
+
+  Executor& executor() { return executor_; }
+
+ private:
+  std::unique_ptr<Backend> backend_;
+  RankPlan plan_;
+  Executor executor_;
+};
+
+struct JobOutcome {
+  std::vector<SequenceUpdate> sequences;  // by request: all of its updates, joined
+  int64_t steps = 0;
+  int64_t replayed_steps = 0;
+  int64_t preemptions = 0;
+};
+
+JobOutcome run_requests(const TestModel& model, const RigSettings& settings,
+                        const std::vector<SequenceRequest>& requests);
+
+std::vector<int32_t> random_prompt(int32_t length, int32_t vocabulary, uint64_t seed);
+
+// Prompts on both sides of the page and step sizes; greedy and sampled, scored and not.
+std::vector<SequenceRequest> mixed_requests(int32_t vocabulary);
+
+// The same tokens and ends, and log-probabilities within `tolerance`.
+void expect_same_outcome(const JobOutcome& actual, const JobOutcome& expected, double tolerance = 5e-4);
+
+}  // namespace infer_dist

@@ -1,0 +1,93 @@
+#include "dist/thread_group.h"
+#include "tests/engine/engine_rig.h"
+#include "tests/support/errors.h"
+
+namespace infer_dist {
+namespace {
+
+using ExecutorTest = BackendTest;
+
+TEST_P(ExecutorTest, ReplayEqualsEagerBitForBit) {
+  const TestModel model = fixture_model("llama");
+  const auto requests = mixed_requests(model.spec.vocabulary);
+  RigSettings settings{.backend = GetParam(), .execution = Execution::eager};
+  settings.plan.steps_in_flight = 2;
+  const JobOutcome eager = run_requests(model, settings, requests);
+  settings.execution = Execution::replay;
+  const JobOutcome replayed = run_requests(model, settings, requests);
+  EXPECT_EQ(eager.replayed_steps, 0);
+  EXPECT_EQ(replayed.replayed_steps, replayed.steps);
+  expect_same_outcome(replayed, eager, 0);
+}
+
+TEST_P(ExecutorTest, EveryStepButALongPrefillIsReplayed) {
+  const TestModel model = fixture_model("gpt2");
+  // They leave one by one, so that every batch size occurs.
+  std::vector<SequenceRequest> requests;
+  for (int32_t id = 1; id <= 11; ++id)
+    requests.push_back({random_prompt(50, model.spec.vocabulary, id), id + 1});
+  const JobOutcome outcome = run_requests(
+      model, {GetParam(), {.max_tokens = 576, .max_sequences = 11}, Execution::replay}, requests);
+  EXPECT_EQ(outcome.steps, 12);
+  EXPECT_EQ(outcome.replayed_steps, 11);
+}
+
+TEST_P(ExecutorTest, ForwardThenSamplingEqualsSubmit) {
+  const TestModel model = fixture_model("llama");
+  const auto run = [&](bool in_halves) {
+    const auto group = make_thread_group(1);
+    RigRank rank(model, {.backend = GetParam(), .execution = Execution::replay}, *group[0]);
+    Executor& executor = rank.executor();
+    Scheduler scheduler(executor.limits());
+    SequenceId id = 0;
+    for (const SequenceRequest& request : mixed_requests(model.spec.vocabulary)) scheduler.add(id++, request);
+
+    JobOutcome outcome;
+    while (const std::optional<Step> step = scheduler.schedule()) {
+      if (in_halves) {
+        // Only the late settings may count.
+        Step early = *step;
+        for (StepRow& row : early.rows) row = {.token_index = row.token_index, .sampling = {.seed = 1}};
+        executor.submit_forward(early);
+        executor.submit_sampling(step->rows);
+      } else {
+        executor.submit(*step);
+      }
+      std::ranges::move(scheduler.retire(executor.collect()), std::back_inserter(outcome.sequences));
+    }
+    EXPECT_TRUE(scheduler.idle());
+    return outcome;
+  };
+  expect_same_outcome(run(true), run(false), 0);
+}
+
+INFER_DIST_TEST_ON(ExecutorTest, engine_cases({DType::bfloat16}));
+
+TEST(Executor, RefusesCallsOutOfTurnAndStepsOutOfBounds) {
+  const auto group = make_thread_group(1);
+  RigRank rank(fixture_model("gpt2"), {}, *group[0]);
+  Executor& executor = rank.executor();
+  const Step step{{{.token_count = 1, .page_count = 1}}, {3}, {StepRow{}}, {0}};
+  Step too_long = step;
+  too_long.token_ids.resize(executor.limits().max_tokens + 1);
+
+  EXPECT_THAT([&] { executor.collect(); }, throws_naming("no step to collect"));
+  EXPECT_THAT([&] { executor.submit_sampling(step.rows); }, throws_naming("without its forward pass"));
+  EXPECT_THAT([&] { executor.submit({}); }, throws_naming("empty"));
+  EXPECT_THAT([&] { executor.submit(too_long); }, throws_naming("exceeds"));
+  executor.submit_forward(step);
+  EXPECT_THAT([&] { executor.submit(step); }, throws_naming("out of turn"));
+  executor.submit_sampling(step.rows);
+  EXPECT_THAT([&] { executor.submit(step); }, throws_naming("out of turn"));
+  EXPECT_EQ(executor.collect().size(), 1);
+}
+
+TEST(StepBytes, OneThatIsCutShortIsAnError) {
+  const std::string bytes = serialize({{{.slot = 2}}, {7, 8}, {}, {5}});
+  EXPECT_THAT(deserialize_step(bytes).token_ids, testing::ElementsAre(7, 8));
+  for (size_t length = 0; length < bytes.size(); ++length)
+    EXPECT_THAT([&] { deserialize_step(bytes.substr(0, length)); }, throws_naming("incomplete"));
+}
+
+}  // namespace
+}  // namespace infer_dist

@@ -1,0 +1,205 @@
+#include "engine/scheduler.h"
+
+#include <cmath>
+
+#include "core/range.h"
+#include "tests/engine/simulated_device.h"
+#include "tests/support/errors.h"
+#include "tests/support/random.h"
+
+namespace infer_dist {
+namespace {
+
+// What a sequence has yet to report.
+struct Owed {
+  std::deque<TokenLogprob> prompt_scores;
+  std::deque<TokenLogprob> tokens;
+  FinishReason finish = FinishReason::length;
+};
+
+Owed owed_for(const SequenceRequest& request, int32_t vocabulary) {
+  Owed owed;
+  std::vector<int32_t> tokens = request.prompt;
+  for (size_t i = request.score_from.value_or(tokens.size()); i < tokens.size(); ++i)
+    owed.prompt_scores.push_back(
+        {tokens[i], simulated_choice(std::span(tokens).first(i), vocabulary).logprob});
+  while (std::ssize(owed.tokens) < request.max_tokens && owed.finish == FinishReason::length) {
+    const TokenLogprob next = simulated_choice(tokens, vocabulary);
+    tokens.push_back(next.token);
+    owed.tokens.push_back({next.token, request.top_logprobs ? next.logprob : 0});
+    if (std::ranges::count(request.stop_token_ids, next.token) > 0) owed.finish = FinishReason::stop_token;
+  }
+  return owed;
+}
+
+void settle(std::deque<TokenLogprob>& owed, const std::vector<ScoredToken>& reported) {
+  for (const ScoredToken& token : reported) {
+    if (owed.empty() || owed.front().token != token.token || owed.front().logprob != token.logprob)
+      throw Error("token {} was not due", token.token);
+    owed.pop_front();
+  }
+}
+
+EngineLimits random_limits(Dice& dice) {
+  EngineLimits limits{.vocabulary_size = 50,
+                      .context_length = dice.between(2, 70),
+                      .max_tokens = dice.between(1, 24),
+                      .page_size = 1 << dice.between(0, 3),
+                      .cache_groups = dice.between(1, 2),
+                      .steps_in_flight = dice.between(1, 3)};
+  limits.max_sequences = dice.between(1, std::min(limits.max_tokens, 6));
+  limits.max_logit_rows = dice.between(limits.max_sequences, limits.max_tokens);
+  const auto one_context = static_cast<int32_t>(ceil_div(limits.context_length, limits.page_size));
+  limits.pages = one_context + dice.between(0, dice.one_in(2) ? 1 : 2 * one_context);
+  return limits;
+}
+
+SequenceRequest random_request(Dice& dice, const EngineLimits& limits) {
+  const int32_t length =
+      dice.between(1, dice.one_in(3) ? limits.context_length - 1 : 1 + limits.context_length / 8);
+  SequenceRequest request{std::vector<int32_t>(length), dice.between(1, limits.context_length - length)};
+  for (int32_t& token : request.prompt) token = dice.between(0, limits.vocabulary_size - 1);
+  if (dice.one_in(2)) request.stop_token_ids = {dice.between(0, limits.vocabulary_size - 1)};
+  if (dice.one_in(4)) return request;
+  request.top_logprobs = 0;
+  if (dice.one_in(2)) request.score_from = dice.between(1, length);
+  if (request.score_from.value_or(length) < length && dice.one_in(3)) request.max_tokens = 0;
+  return request;
+}
+
+// Short outputs teach the scheduler to expect more of them, so that longer ones run the cache out.
+void teach_short_outputs(Scheduler& scheduler, SimulatedDevice& device) {
+  for (int i = 0; i < 120; ++i) {
+    scheduler.add(0, {{0}, 1});
+    device.submit(scheduler.schedule().value());
+    scheduler.retire(device.collect());
+  }
+}
+
+// Returns the preemptions.
+int64_t run_random_job(uint64_t seed) {
+  Dice dice(seed);
+  const EngineLimits limits = random_limits(dice);
+  Scheduler scheduler(limits);
+  SimulatedDevice device(limits);
+  if (dice.one_in(2)) teach_short_outputs(scheduler, device);
+
+  std::map<SequenceId, Owed> unfinished;
+  for (int round = 0, unadded = 25; unadded > 0 || !unfinished.empty(); ++round) {
+    if (round > 20000) throw Error("the job does not end");
+    // Few ids, so that one returns while its cancelled sequence is still in flight.
+    const SequenceId id = dice.between(0, 9);
+    if (dice.one_in(30)) {
+      scheduler.cancel(id);
+      unfinished.erase(id);
+    }
+    if (unadded > 0 && !unfinished.contains(id) && dice.one_in(2)) {
+      const SequenceRequest request = random_request(dice, limits);
+      unfinished[id] = owed_for(request, limits.vocabulary_size);
+      scheduler.add(id, request);
+      --unadded;
+    }
+    if (scheduler.idle() != unfinished.empty()) throw Error("idle is wrong");
+
+    while (scheduler.steps_in_flight() < limits.steps_in_flight) {
+      const std::optional<Step> step = scheduler.schedule();
+      if (!step) break;
+      device.submit(*step);
+    }
+    if (scheduler.steps_in_flight() == 0) {
+      if (!scheduler.idle()) throw Error("the scheduler is stuck");
+      continue;
+    }
+    for (const SequenceUpdate& update : scheduler.retire(device.collect())) {
+      Owed& owed = unfinished.at(update.id);
+      settle(owed.prompt_scores, update.prompt_scores);
+      settle(owed.tokens, update.tokens);
+      const bool complete = owed.prompt_scores.empty() && owed.tokens.empty();
+      if (update.finish != (complete ? std::optional(owed.finish) : std::nullopt))
+        throw Error("the end is wrong");
+      if (complete) unfinished.erase(update.id);
+    }
+  }
+  while (scheduler.steps_in_flight() > 0) EXPECT_TRUE(scheduler.retire(device.collect()).empty());
+  EXPECT_EQ(scheduler.free_pages(), limits.pages);
+  EXPECT_TRUE(scheduler.wants_more());
+  return scheduler.preemptions();
+}
+
+TEST(Scheduler, KeepsItsRulesInRandomJobs) {
+  int jobs_with_preemptions = 0;
+  for (uint64_t seed = 0; seed < 120; ++seed) {
+    SCOPED_TRACE(testing::Message() << "seed " << seed);
+    ASSERT_NO_THROW(jobs_with_preemptions += run_random_job(seed) > 0 ? 1 : 0);
+  }
+  EXPECT_GT(jobs_with_preemptions, 10);
+}
+
+constexpr EngineLimits small_limits{.vocabulary_size = 50,
+                                    .context_length = 32,
+                                    .max_tokens = 8,
+                                    .max_sequences = 4,
+                                    .max_logit_rows = 4,
+                                    .page_size = 4,
+                                    .pages = 12};
+
+TEST(Scheduler, RunningSequencesGoFirstAndPromptsFillTheRest) {
+  Scheduler scheduler(small_limits);
+  scheduler.add(0, {{1, 2, 3}, 5});
+  scheduler.add(1, {std::vector<int32_t>(14, 4), 5});
+  for (const std::vector<int32_t>& expected : {std::vector{3, 5}, {1, 7}, {1, 2}, {1, 1}}) {
+    const Step step = scheduler.schedule().value();
+    std::vector<int32_t> counts;
+    for (const StepSequence& sequence : step.sequences) counts.push_back(sequence.token_count);
+    EXPECT_EQ(counts, expected);
+  }
+}
+
+TEST(Scheduler, NeverPreemptsSequencesOfKnownLength) {
+  Scheduler scheduler(small_limits);
+  SimulatedDevice device(small_limits);
+  for (int32_t id = 0; id < 20; ++id) scheduler.add(id, {{id}, 31 - id});
+  size_t widest = 0;
+  while (const std::optional<Step> step = scheduler.schedule()) {
+    widest = std::max(widest, step->sequences.size());
+    device.submit(*step);
+    scheduler.retire(device.collect());
+  }
+  EXPECT_TRUE(scheduler.idle());
+  EXPECT_GT(widest, 2);
+  EXPECT_EQ(scheduler.preemptions(), 0);
+}
+
+TEST(Scheduler, WantsMoreUntilTheNextStepsAreFull) {
+  Scheduler scheduler(small_limits);
+  scheduler.add(0, {std::vector<int32_t>(15), 1});
+  EXPECT_TRUE(scheduler.wants_more());
+  scheduler.add(1, {{1}, 1});
+  EXPECT_FALSE(scheduler.wants_more());
+  scheduler.cancel(0);
+  EXPECT_TRUE(scheduler.wants_more());
+}
+
+TEST(Scheduler, RefusesRequestsThatWouldHarmTheDevice) {
+  const std::vector<std::pair<SequenceRequest, std::string>> refused = {
+      {{{}, 1}, "context"},
+      {{{1}, 32}, "context"},
+      {{{1}, -1}, "context"},
+      {{{1, 50}, 1}, "vocabulary"},
+      {{{token_in_slot}, 1}, "vocabulary"},
+      {{.prompt = {1}, .max_tokens = 1, .top_logprobs = max_top_logprobs + 1}, "log-probabilities"},
+      {{.prompt = {1, 2}, .top_logprobs = 0, .score_from = 0}, "scored"},
+      {{.prompt = {1, 2}, .score_from = 1}, "scored"},
+      {{.prompt = {1, 2}, .top_logprobs = 0, .score_from = 2}, "nothing"},
+      {{{1}, 1, {.temperature = NAN}}, "sampling"},
+      {{{1}, 1, {.top_p = 0}}, "sampling"}};
+  Scheduler scheduler(small_limits);
+  for (const auto& bad : refused)
+    EXPECT_THAT([&] { scheduler.add(0, bad.first); }, throws_naming(bad.second));
+  EXPECT_TRUE(scheduler.idle());
+  scheduler.add(0, {{1}, 31});
+  EXPECT_THAT(([&] { scheduler.add(0, {{1}, 1}); }), throws_naming("twice"));
+}
+
+}  // namespace
+}  // namespace infer_dist
