@@ -76,6 +76,15 @@ __device__ inline float fast_exp2(float power) {
   return result;
 }
 
+// For constant data that is read a single time, and so should not push anything out of L1.
+__device__ inline uint4 load_once(const uint4* source) {
+  uint4 word;
+  asm volatile("ld.global.nc.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(word.x), "=r"(word.y), "=r"(word.z), "=r"(word.w)
+               : "l"(source));
+  return word;
+}
+
 __device__ inline void prefetch(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }

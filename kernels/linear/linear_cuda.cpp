@@ -5,6 +5,7 @@
 #include <map>
 
 #include "core/error.h"
+#include "kernels/linear/streaming_cuda.h"
 
 // cuBLASLt is column-major, so y[rows, out] = x[rows, in] weight[out, in]^T is computed as
 // y^T[out, rows] = (weight^T)^T x^T: the weight is its A, transposed, and x its B.
@@ -103,12 +104,17 @@ Kernel CudaLinears::bind(const Binding& binding) {
     throw Error("a CUDA linear needs its weight in the type of x, and its bias in the type of both x and y");
   }
 
+  // It sums in another order than cuBLASLt, so a row's bits would depend on the size of its batch.
+  const Kernel streaming =
+      state_->context.options.fixed_order ? Kernel() : bind_streaming_linear(binding, state_->context);
+  const int64_t streamed_rows = streaming ? most_streaming_rows : 0;
+
   cublasLtMatmulDescOpaque_t product = describe_product(bias);
   cublasLtMatmulPreferenceOpaque_t preference = describe_preference(state_->context.options);
   auto* plans = &state_->plans[{x.columns, y.columns, x.stride, x.dtype, y.dtype, bias != nullptr}];
   for (const Bucket& bucket : binding.buckets) {
     const int64_t rows = row_count(x.rows, bucket);
-    if (plans->contains(rows)) continue;
+    if (rows <= streamed_rows || plans->contains(rows)) continue;
     ProductPlan plan{transposed_layout(weight, y.columns), transposed_layout(x, rows),
                      transposed_layout(y, rows)};
     cublasLtMatmulHeuristicResult_t best{};
@@ -122,6 +128,7 @@ Kernel CudaLinears::bind(const Binding& binding) {
   }
 
   return [=, state = state_.get(), workspace = binding.workspace](const Launch& launch) mutable {
+    if (launch.rows(x) <= streamed_rows) return streaming(launch);
     ProductPlan& plan = plans->at(launch.rows(x));
     const float one = 1;
     const float zero = 0;

@@ -6,8 +6,8 @@
 
 namespace infer_dist {
 
-// Linear layers through cuBLASLt. Layers of one shape share their layouts and algorithms, which are chosen
-// at binding for every row count of the buckets.
+// Linear layers through cuBLASLt, or for a few rows through our streaming kernel. Layers of one shape share
+// their layouts and algorithms, which are chosen at binding for every row count of the buckets.
 class CudaLinears {
  public:
   static constexpr int64_t workspace_bytes = int64_t{32} << 20;  // what cuBLAS recommends for Hopper
