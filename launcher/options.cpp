@@ -126,22 +126,20 @@ std::vector<std::string> respell(const CLI::App& app, std::span<const std::strin
     std::string flag = word.substr(0, equals);
     if (flag == "-tp") flag = "--tensor-parallel-size";
     if (!flag.starts_with('-')) throw InputError("unexpected argument {}; see --help", quote(word));
-    if (!flag.starts_with("--")) {
-      words.push_back(word);
-      if ((word == "-i" || word == "-o") && i + 1 < arguments.size()) words.push_back(arguments[++i]);
-      continue;
-    }
     std::ranges::replace(flag, '_', '-');
     const CLI::Option* option = app.get_option_no_throw(flag);
     if (option == nullptr) throw InputError("unknown flag {}; see --help", quote(word.substr(0, equals)));
+    const std::string long_flag = "--" + option->get_lnames().front();
     if (option->get_expected_max() == 0) {
-      words.push_back(flag + word.substr(equals));
+      words.push_back(long_flag + word.substr(equals));
       continue;
     }
-    if (equals == word.size() && i + 1 == arguments.size()) throw InputError("{} needs a value", flag);
+    const bool value_follows =
+        i + 1 < arguments.size() && (flag == "--prompt" || !arguments[i + 1].starts_with("--"));
+    if (equals == word.size() && !value_follows) throw InputError("{} needs a value", flag);
     const std::string value = equals < word.size() ? word.substr(equals + 1) : arguments[++i];
     if (value.empty()) throw InputError("{} is empty", flag);
-    words.push_back(flag.append("=").append(value));
+    words.push_back(fmt::format("{}={}", long_flag, value));
   }
   std::ranges::reverse(words);  // as CLI11 takes them
   return words;
