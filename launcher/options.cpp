@@ -2,6 +2,7 @@
 
 #include <CLI/CLI.hpp>
 #include <algorithm>
+#include <charconv>
 
 #include "core/error.h"
 #include "core/format.h"
@@ -116,6 +117,15 @@ void add_bench_flags(CLI::App& app, Options& options) {
   add_engine_flags(app, options);
 }
 
+// CLI11 would read 010 as octal, and a number that is too large as the largest one.
+std::string plain_decimal(const std::string& flag, const std::string& text) {
+  int64_t number = 0;
+  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
+  if (error != std::errc() || end != text.data() + text.size())
+    throw InputError("{} must be a signed 64-bit integer, not {}", flag, quote(text));
+  return std::to_string(number);
+}
+
 // vLLM's spellings: underscores for dashes, and -tp. Values are joined to their flags and left as they
 // are, so that a prompt may look like a flag.
 std::vector<std::string> respell(const CLI::App& app, std::span<const std::string> arguments) {
@@ -139,7 +149,8 @@ std::vector<std::string> respell(const CLI::App& app, std::span<const std::strin
     if (equals == word.size() && !value_follows) throw InputError("{} needs a value", flag);
     const std::string value = equals < word.size() ? word.substr(equals + 1) : arguments[++i];
     if (value.empty()) throw InputError("{} is empty", flag);
-    words.push_back(fmt::format("{}={}", long_flag, value));
+    const bool integer = option->get_type_name().starts_with("INT");
+    words.push_back(fmt::format("{}={}", long_flag, integer ? plain_decimal(flag, value) : value));
   }
   std::ranges::reverse(words);  // as CLI11 takes them
   return words;
