@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <charconv>
+#include <filesystem>
 
 #include "core/error.h"
 #include "core/format.h"
@@ -156,6 +157,14 @@ std::vector<std::string> respell(const CLI::App& app, std::span<const std::strin
   return words;
 }
 
+bool is_same_path(const std::string& first, const std::string& second) {
+  std::error_code error;
+  const auto resolve = [&](const std::string& path) {
+    return std::filesystem::weakly_canonical(std::filesystem::absolute(path, error), error);
+  };
+  return !first.empty() && !second.empty() && resolve(first) == resolve(second) && !error;
+}
+
 void check_together(const Options& options) {
   if (options.model.empty()) throw InputError("--model is required; see --help");
   if (!(options.gpu_memory_utilization > 0 && options.gpu_memory_utilization <= 1)) {
@@ -163,6 +172,8 @@ void check_together(const Options& options) {
                      options.gpu_memory_utilization);
   }
   if (options.command != Command::job) return;
+  if (is_same_path(options.dump_graph, options.input) || is_same_path(options.dump_graph, options.output))
+    throw InputError("--dump-graph would overwrite the job's own file {}", options.dump_graph);
   if (options.prompt.has_value() == !options.input.empty())
     throw InputError("give either -i REQUESTS or --prompt TEXT");
   if (options.prompt && !options.output.empty())

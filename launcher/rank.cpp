@@ -1,9 +1,11 @@
 #include "launcher/rank.h"
 
 #include <algorithm>
+#include <cerrno>
 #include <chrono>
+#include <fstream>
+#include <system_error>
 
-#include "core/file.h"
 #include "core/format.h"
 #include "core/graph/dump.h"
 #include "dist/agreement.h"
@@ -21,6 +23,14 @@ constexpr int64_t gpu_reserve = int64_t{1} << 30;
 // A CPU is too slow to use more, and its memory is shared with other people's work.
 constexpr int64_t largest_cpu_cache = int64_t{8} << 30;
 constexpr int most_loading_threads = 16;
+
+// The path may be a pipe or a device, which a rename would replace.
+void write_in_place(const std::string& path, const std::string& text) {
+  std::ofstream file(path);
+  file << text;
+  file.close();
+  if (!file) throw InputError("cannot write {}: {}", path, std::generic_category().message(errno));
+}
 
 }  // namespace
 
@@ -66,9 +76,6 @@ Rank::Rank(Communicator& world, const Options& options, const Placement& placeme
     }
     const TensorParallel parallel{tensor_group, world.rank(), world.size()};
     plan_ = std::make_unique<RankPlan>(model.spec, &model.weights(), settings_, parallel, *backend_);
-    if (world.rank() == 0 && !options.dump_graph.empty()) {
-      write_file_atomically(options.dump_graph, dump(plan_->graph(), plan_->order()));
-    }
   });
   if (cuda_ != nullptr && world.size() > 1) nccl_ = make_nccl_group(world, cuda_->stream());
 
@@ -76,6 +83,8 @@ Rank::Rank(Communicator& world, const Options& options, const Placement& placeme
   run_together(world, [&] { pages = plan_->affordable_pages(memory_budget()); });
   world.all_reduce(&pages, &pages, 1, DType::int32, Reduction::min);
   plan_->set_pages(pages);
+  if (!options.dump_graph.empty())
+    run_on_first(world, [&] { write_in_place(options.dump_graph, dump(plan_->graph(), plan_->order())); });
   print_summary();
 }
 
