@@ -67,17 +67,35 @@ pid_t unasked_binder() {
   return parent;
 }
 
-// The least that `read` finds in the process's control group (version 2) and those above it.
-template <typename Read>
-double cgroup_limit(const char* file, const Read& read) {
+// The number that a file begins with. A control group says "max" or -1 for no limit.
+double limit_in(const std::filesystem::path& file) {
+  double value = 0;
+  return std::istringstream(first_line(file)) >> value && value >= 0 ? value : INFINITY;
+}
+
+double memory_limit(const std::filesystem::path& group) {
+  return std::min(limit_in(group / "memory.max"), limit_in(group / "memory.limit_in_bytes"));
+}
+
+double cpu_limit(const std::filesystem::path& group) {
+  double time = 0;
+  double period = 0;
+  std::istringstream fields(first_line(group / "cpu.max") + first_line(group / "cpu.cfs_quota_us") + " " +
+                            first_line(group / "cpu.cfs_period_us"));
+  return fields >> time >> period && time > 0 ? time / period : INFINITY;
+}
+
+// The least that `read` finds in the process's control groups and those above them. Version 1 has a folder
+// for each set of controllers; version 2 names none.
+double cgroup_limit(double (*read)(const std::filesystem::path& group)) {
   double least = INFINITY;
   std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    if (!line.starts_with("0::")) continue;
-    for (std::filesystem::path group = line.substr(3);; group = group.parent_path()) {
-      std::istringstream fields(first_line("/sys/fs/cgroup" / group.relative_path() / file));
-      double value = 0;
-      if (fields >> value) least = std::min(least, read(value, fields));
+  for (std::string id, controllers, path; std::getline(groups, id, ':') &&
+                                          std::getline(groups, controllers, ':') &&
+                                          std::getline(groups, path);) {
+    const std::filesystem::path root = "/sys/fs/cgroup/" + controllers;
+    for (std::filesystem::path group = path;; group = group.parent_path()) {
+      least = std::min(least, read(root / group.relative_path()));
       if (!group.has_relative_path()) break;
     }
   }
@@ -89,12 +107,7 @@ int thread_count(int cpus, int node_size) {
     const int64_t threads = std::strtol(given, nullptr, 10);
     if (threads >= 1 && threads <= CPU_SETSIZE) return static_cast<int>(threads);
   }
-  const double quota = cgroup_limit("cpu.max", [](double time, std::istream& rest) {
-    double period = 1;
-    rest >> period;
-    return time / period;
-  });
-  return static_cast<int>(std::max(1.0, std::min<double>(cpus, quota / node_size)));
+  return static_cast<int>(std::max(1.0, std::min<double>(cpus, cgroup_limit(cpu_limit) / node_size)));
 }
 
 }  // namespace
@@ -158,8 +171,7 @@ int64_t available_host_bytes() {
   for (std::string word; report >> word;) {
     if (word == "MemAvailable:" && report >> available) available *= 1024;
   }
-  return static_cast<int64_t>(
-      std::min(available, cgroup_limit("memory.max", [](double bytes, std::istream&) { return bytes; })));
+  return static_cast<int64_t>(std::min(available, cgroup_limit(memory_limit)));
 }
 
 }  // namespace infer_dist
