@@ -17,7 +17,9 @@ struct Frontend {
 
   Frontend(const Options& options, const ModelFiles& model, const Placement& placement) {
     const auto document = [&](std::string_view name) {
-      return model.checkpoint->document(name).value_or("");
+      const std::optional<std::string> text = model.checkpoint->document(name);
+      if (text && text->empty()) throw InputError("{}: {} is empty", options.model, name);
+      return text.value_or("");
     };
     const std::string tokenizer_json = options.random_weights ? "" : document("tokenizer.json");
     if (!tokenizer_json.empty()) context.tokenizer = &tokenizer.emplace(tokenizer_json);
