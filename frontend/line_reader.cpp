@@ -46,6 +46,8 @@ void refuse_foreign_form(std::string_view name, std::string_view first_line) {
   for (const ForeignForm& form : foreign_forms) {
     if (first_line.starts_with(form.magic)) refuse(form.name, form.remedy);
   }
+  if (first_line.find("}\r{") != std::string_view::npos)
+    refuse("split by carriage returns alone", R"(convert it with tr '\r' '\n')");
   // A line such as [1, 2] is only a bad request.
   if (first_line.starts_with('[')) {
     const std::string_view rest = trim_json_space(first_line.substr(1));
