@@ -145,8 +145,9 @@ int claim_cpus(Communicator& world, const Placement& placement) {
           ? first_line("/sys/bus/pci/devices/" + placement.gpu->pci_address + "/local_cpulist")
           : "";
   const std::string prefix = host_name() + "\n";
+  const std::string own = prefix + cpu_list(cpus_of(binder)) + "\n" + near;
   std::vector<CpuWish> node;
-  for (const std::string& text : gather_texts(world, prefix + cpu_list(cpus_of(binder)) + "\n" + near)) {
+  for (const std::string& text : gather_texts(world, own)) {
     if (!text.starts_with(prefix)) continue;
     const size_t end = text.find('\n', prefix.size());
     node.push_back({parse_cpu_list(text.substr(prefix.size(), end - prefix.size())),
