@@ -19,8 +19,6 @@ END_OF_TEXT_ID = 0
 VOCABULARY = 2048
 CONTEXT = 512
 
-# The text is about one token for each weight and is seen dozens of times, hence the strong regularisation.
-DROPOUT = 0.1
 WEIGHT_DECAY = 0.2
 LEARNING_RATE = 4e-3
 WARM_UP = 0.04  # as a part of the whole schedule
@@ -51,7 +49,7 @@ def token_stream(tokenizer: Tokenizer, chapters: list[str], device: str) -> torc
     return torch.tensor(ids, device=device)
 
 
-def build_model() -> LlamaForCausalLM:
+def build_model(dropout: float) -> LlamaForCausalLM:
     model = LlamaForCausalLM(
         LlamaConfig(
             vocab_size=VOCABULARY,
@@ -71,7 +69,7 @@ def build_model() -> LlamaForCausalLM:
 
     # Llama has no dropout on what is added to the residual stream, so it is hooked in.
     def drop(module: torch.nn.Module, _inputs: object, output: torch.Tensor) -> torch.Tensor:
-        return torch.nn.functional.dropout(output, DROPOUT, module.training)
+        return torch.nn.functional.dropout(output, dropout, module.training)
 
     for name, module in model.named_modules():
         if name.endswith(("embed_tokens", "o_proj", "down_proj")):
@@ -145,6 +143,7 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=3000)
     parser.add_argument("--seconds", type=float, default=24, help="shorten the schedule to end in this time")
     parser.add_argument("--batch-size", type=int, default=48)
+    parser.add_argument("--dropout", type=float, default=0.1, help="for runs that see the text many times")
     arguments = parser.parse_args()
 
     torch.manual_seed(0)
@@ -157,7 +156,7 @@ def main() -> None:
     tokenizer = train_tokenizer(chapters)
     training = token_stream(tokenizer, chapters, device)
     held_out = token_stream(tokenizer, held_out_chapters, device)
-    model = build_model().to(device)
+    model = build_model(arguments.dropout).to(device)
     print(f"{model.num_parameters():,} weights, {len(training):,} tokens, {len(held_out):,} more held out")
 
     train(model, training, held_out, arguments)

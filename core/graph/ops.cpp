@@ -72,8 +72,9 @@ Results infer(const op::Linear& linear, Types in) {
   expect_count(in, 2, 3);
   expect(in[1].rows.extent == Extent::one && in[1].columns == in[0].columns,
          "the weight's width differs from x's");
-  if (in.size() == 3) expect_vector(in[2], in[0].dtype, in[1].rows.factor);
-  return {{{linear.float32_output ? DType::float32 : in[0].dtype, in[0].rows, in[1].rows.factor}}};
+  const DType dtype = linear.float32_output ? DType::float32 : in[0].dtype;
+  if (in.size() == 3) expect_vector(in[2], dtype, in[1].rows.factor);
+  return {{{dtype, in[0].rows, in[1].rows.factor}}};
 }
 
 Results infer(const op::Add&, Types in) { return same_pair(in); }

@@ -47,7 +47,7 @@ struct Norm {
 };
 
 // x [rows, in], weight [out, in], optional bias [1, out] -> [rows, out]
-// The bias has the type of x. On the CPU the weight may be narrower than x.
+// The bias has the type of the output. On the CPU the weight may be narrower than x.
 struct Linear {
   static constexpr auto name = "linear";
   bool float32_output = false;

@@ -100,9 +100,7 @@ Kernel CudaLinears::bind(const Binding& binding) {
   const Operand weight = binding.inputs[1];
   const Operand y = binding.outputs[0];
   const void* bias = binding.inputs.size() > 2 ? binding.inputs[2].data : nullptr;
-  if (weight.dtype != x.dtype || (bias != nullptr && y.dtype != x.dtype)) {
-    throw Error("a CUDA linear needs its weight in the type of x, and its bias in the type of both x and y");
-  }
+  if (weight.dtype != x.dtype) throw Error("a CUDA linear needs its weight in the type of x");
 
   // It sums in another order than cuBLASLt, so a row's bits would depend on the size of its batch.
   const Kernel streaming =

@@ -19,7 +19,7 @@ template <typename T, typename Output>
 struct StreamingArguments {
   Rows<T> x;
   Rows<T> weight;
-  const T* bias;
+  const Output* bias;
   Rows<Output> y;
   int32_t rows;
   int32_t width;
@@ -102,7 +102,7 @@ Kernel bind_streaming(const Binding& binding, const CudaContext& context) {
   const Operand x = binding.inputs[0];
   const Operand weight = binding.inputs[1];
   const Operand y = binding.outputs[0];
-  const T* bias = binding.inputs.size() > 2 ? binding.inputs[2].as<T>() : nullptr;
+  const Output* bias = binding.inputs.size() > 2 ? binding.inputs[2].as<Output>() : nullptr;
   return [=](const Launch& launch) {
     const StreamingArguments<T, Output> arguments{Rows<T>(x),
                                                   Rows<T>(weight),

@@ -13,7 +13,7 @@ class LinearKernel : public KernelTest {
     const Matrix weight = random().matrix(outputs, depth, weight_dtype, 0.1F);
     const Matrix bias = noise(biased ? 1 : 0, outputs);
     std::vector inputs{rig().view(x), rig().constant(weight, weight_dtype)};
-    if (biased) inputs.push_back(rig().constant(bias));
+    if (biased) inputs.push_back(rig().constant(bias, linear.float32_output ? DType::float32 : dtype()));
     EXPECT_EQ(errors(rig().run(linear, inputs, rows)[0], reference_linear(x, weight, bias)), "");
   }
 };
@@ -30,6 +30,10 @@ TEST_P(LinearKernel, MatchesTheReference) {
 
 TEST_P(LinearKernel, HandlesManyOutputs) {
   check(1, width(4099), 256, false, {.float32_output = true}, dtype());
+}
+
+TEST_P(LinearKernel, HandlesLongRows) {
+  for (const int32_t rows : {1, 8, 9}) check(rows, width(21), width(4500), rows == 8, {}, dtype());
 }
 
 TEST_P(LinearKernel, RunsEachBucketOnItsOwnRows) {
