@@ -4,7 +4,6 @@ import json
 import os
 import shutil
 import subprocess
-from pathlib import Path
 from urllib.parse import unquote
 
 import h5py
@@ -13,24 +12,14 @@ import pytest
 import safetensors
 import safetensors.numpy
 
-ROOT = Path(__file__).resolve().parents[2]
-PROGRAM = ROOT / os.environ.get("INFER_DIST_BUILD", "build") / "infer_dist"
-MODELS = ROOT / "tests/fixtures/models"
+from harness import MODELS, ROOT, convert, only_error
+
 TYPE_NAMES = {"F32": "float32", "F16": "float16", "BF16": "bfloat16", "I32": "int32", "U8": "uint8"}
 STORED_TYPES = {"float32": "<f4", "float16": "<f2", "bfloat16": "<u2", "int32": "<i4", "uint8": "u1"}
 
 
-def convert(source, output, *flags, status=0):
-    command = [PROGRAM, "convert", "--model", source, "--output", output, *flags]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=120, check=False)
-    assert result.returncode == status, result.stderr
-    return result.stderr
-
-
 def refusal(source, output, *flags):
-    message = convert(source, output, *flags, status=2)
-    assert "HDF5-DIAG" not in message
-    return message
+    return only_error(convert(source, output, *flags, status=2))
 
 
 def run_tool(name, *arguments):

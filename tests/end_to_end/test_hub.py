@@ -1,11 +1,11 @@
-"""Downloads by `infer_dist convert`, from a hub that these tests run on the loopback interface."""
+"""Downloads from a hub that these tests run on the loopback interface."""
 
+import contextlib
 import hashlib
 import json
 import os
 import shutil
 import socket
-import subprocess
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -13,9 +13,9 @@ from urllib.parse import unquote
 
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
-PROGRAM = ROOT / os.environ.get("INFER_DIST_BUILD", "build") / "infer_dist"
-FIXTURE = ROOT / "tests/fixtures/models/llama_linear"
+from harness import MODELS, PROGRAM, finish, run_job, start
+
+FIXTURE = MODELS / "llama_linear"
 INDEX = "model.safetensors.index.json"
 SHARD = "model-00002-of-00003.safetensors"
 NEEDED = {path.name: path.read_bytes() for path in FIXTURE.iterdir() if path.name != "expected.json"}
@@ -98,19 +98,22 @@ class Hub:
         self.folder = folder
         self.cache = folder / "home/hub/models--owner--model"
         self.outputs = 0
+        self.processes = contextlib.ExitStack()
+
+    def environment(self):
+        inherited = [name for name in os.environ if name.startswith(("HF_", "HUGGING", "TRANSFORMERS"))]
+        own = {"HF_HOME": str(self.folder / "home"), "HF_ENDPOINT": self.front.url, "no_proxy": "*"}
+        return dict.fromkeys([*inherited, "HF_HUB_OFFLINE"]) | own
 
     def start(self, model="owner/model", **variables):
-        inherited = {
-            k: v for k, v in os.environ.items() if not k.startswith(("HF_", "HUGGING", "TRANSFORMERS"))
-        }
-        own = {"HF_HOME": str(self.folder / "home"), "HF_ENDPOINT": self.front.url, "no_proxy": "*"}
         self.outputs += 1
         command = [PROGRAM, "convert", "--model", model, "--output", f"out{self.outputs}"]
-        environment = inherited | own | variables
-        return subprocess.Popen(command, cwd=self.folder, env=environment, stderr=subprocess.PIPE, text=True)
+        return self.processes.enter_context(start(command, self.environment() | variables))
 
     def convert(self, status=0, **settings):
-        return finish(self.start(**settings), status)
+        message = finish(self.start(**settings), status).stderr
+        assert TOKEN not in message
+        return message
 
     def snapshot(self):
         return {path.name: path.read_bytes() for path in (self.cache / "snapshots" / self.commit).iterdir()}
@@ -124,20 +127,11 @@ class Hub:
         ]
 
 
-def finish(process, status=0):
-    try:
-        _, message = process.communicate(timeout=60)
-    finally:
-        process.kill()
-    assert process.returncode == status, message
-    assert TOKEN not in message
-    return message
-
-
 @pytest.fixture
 def hub(tmp_path):
     running = Hub(tmp_path)
     yield running
+    running.processes.close()
     running.release.set()
     for server in (running.front, running.storage):
         server.shutdown()
@@ -219,6 +213,17 @@ def test_concurrent_runs_download_once(hub):
         finish(process)
     assert hub.downloads(SHARD) == [None]
     assert hub.snapshot() == NEEDED
+
+
+def test_only_one_rank_talks_to_the_hub(hub):
+    traffic = []
+    for ranks in [None, 3]:
+        run_job("owner/model", [{"prompt": [1], "max_tokens": 1}], ranks=ranks, env=hub.environment())
+        traffic.append(sorted((method, name) for _, method, name, _ in hub.requests))
+        assert hub.downloads(SHARD) == [None]
+        hub.requests.clear()
+        shutil.rmtree(hub.cache)
+    assert traffic[0] == traffic[1]
 
 
 def test_a_killed_download_frees_its_lock(hub):

@@ -6,13 +6,13 @@ import os
 import random
 import subprocess
 import unicodedata
-from pathlib import Path
 
 import pytest
 from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers
 
-ROOT = Path(__file__).resolve().parents[2]
-DRIVER = ROOT / os.environ.get("INFER_DIST_BUILD", "build") / "tests" / "tokenizer_driver"
+from harness import BUILD, ROOT, hub_file
+
+DRIVER = BUILD / "tests" / "tokenizer_driver"
 FIXTURES = ROOT / "tests" / "fixtures" / "tokenizers"
 SAMPLES = ROOT.parent / "shared" / "samples" / "tokenizers"
 
@@ -114,11 +114,7 @@ def test_fixture(family, tmp_path):
 
 @pytest.mark.parametrize("name", ["HuggingFaceTB/SmolLM2-135M-Instruct", "openai-community/gpt2"])
 def test_published(name, tmp_path):
-    hub = pytest.importorskip("huggingface_hub")
-    try:
-        path = Path(hub.hf_hub_download(name, "tokenizer.json"))
-    except Exception as error:  # its kind depends on the hub client's HTTP library
-        pytest.skip(f"cannot fetch {name}: {type(error).__name__}")
+    path = hub_file(name, "tokenizer.json")
     Pair(path.read_text(encoding="utf-8"), tmp_path).check(2000)
 
 

@@ -1,0 +1,137 @@
+"""Runs the built program, alone or under mpirun, and reads what it writes."""
+
+import contextlib
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = ROOT / os.environ.get("INFER_DIST_BUILD", "build")
+PROGRAM = BUILD / "infer_dist"
+MODELS = ROOT / "tests/fixtures/models"
+TINY = ROOT / "examples/tiny-llama"
+PATIENCE = 300  # seconds after which a run counts as hung
+
+ENVIRONMENT = {
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_odls_base_sigkill_timeout": "0",  # or mpirun lingers after every failed job
+    "HF_HUB_OFFLINE": "1",
+    "SOURCE_DATE_EPOCH": "1700000000",
+}
+
+
+def mpirun(ranks, *options):
+    return ["mpirun", "--oversubscribe", "-np", ranks, *options]
+
+
+@contextlib.contextmanager
+def start(command, env=None, **settings):
+    """A process that does not outlive the block. In `env`, None removes a variable."""
+    variables = {**os.environ, **ENVIRONMENT, **(env or {})}
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+    with subprocess.Popen(
+        [str(word) for word in command],
+        env={name: value for name, value in variables.items() if value is not None},
+        encoding="utf-8",
+        **pipes | settings,
+    ) as process:
+        try:
+            yield process
+        finally:
+            process.terminate()  # which mpirun passes on to its ranks
+
+
+def finish(process, status=0, stdin=None):
+    stdout, stderr = process.communicate(stdin, timeout=PATIENCE)
+    assert process.returncode == status, stderr
+    return subprocess.CompletedProcess(process.args, status, stdout, stderr)
+
+
+def run(*arguments, ranks=None, status=0, stdin=None, **settings):
+    """The program, without mpirun unless `ranks` is given."""
+    with start([*(mpirun(ranks) if ranks else []), PROGRAM, *arguments], **settings) as process:
+        return finish(process, status, stdin)
+
+
+def only_error(stderr):
+    (message,) = [line for line in stderr.splitlines() if line.startswith("error: ")]
+    assert "HDF5-DIAG" not in stderr
+    return message
+
+
+def convert(source, output, *flags, status=0):
+    return run("convert", "--model", source, "--output", output, *flags, status=status).stderr
+
+
+def to_lines(requests):
+    return "".join(json.dumps(request) + "\n" for request in requests)
+
+
+def from_lines(text):
+    return [json.loads(line) for line in text.split("\n")[:-1]]
+
+
+def run_job(model, requests, *flags, device="cpu", **settings):
+    return run("--model", model, "--device", device, "-i", "-", *flags, stdin=to_lines(requests), **settings)
+
+
+def choices_of(text):
+    """The list of choices of each result line."""
+    results = from_lines(text)
+    assert [result["error"] for result in results] == [None] * len(results)
+    return [result["response"]["body"]["choices"] for result in results]
+
+
+def complete(model, requests, *flags, **settings):
+    """The first choice for each request."""
+    return [choices[0] for choices in choices_of(run_job(model, requests, *flags, **settings).stdout)]
+
+
+def read_expected(path):
+    """transformers' answers: see tests/fixtures/models/README.md."""
+    return json.loads(path.read_text(encoding="utf-8"))
+
+
+def greedy_request(case):
+    return {
+        "prompt": case.get("text", case["prompt"]),
+        "max_tokens": len(case["greedy"]),
+        "temperature": 0,
+        "ignore_eos": True,
+        "return_token_ids": True,
+    }
+
+
+def logprob_errors(cases, choices):
+    """For each token but the first of choices that echo a case's prompt and greedy tokens."""
+    errors = []
+    for case, choice in zip(cases, choices, strict=True):
+        first, *ours = choice["logprobs"]["token_logprobs"]
+        assert first is None
+        theirs = case["prompt_logprobs"] + case["greedy_logprobs"]
+        errors += [abs(our - their) for our, their in zip(ours, theirs, strict=True)]
+    return np.array(errors)
+
+
+def check_equals_transformers(model, cases, *flags, **settings):
+    requests = [greedy_request(case) | {"echo": True, "logprobs": 0} for case in cases]
+    choices = complete(model, requests, *flags, **settings)
+    assert [choice["prompt_token_ids"] for choice in choices] == [case["prompt"] for case in cases]
+    assert [choice["token_ids"] for choice in choices] == [case["greedy"] for case in cases]
+    largest = logprob_errors(cases, choices).max()
+    print(f"largest log-probability error: {largest:.1e}")
+    assert largest < 1e-3
+
+
+def hub_file(model, name, revision=None):
+    """Fetched by Hugging Face's own client, so that a fault in ours cannot turn a test into a skip."""
+    hub = pytest.importorskip("huggingface_hub")
+    try:
+        return Path(hub.hf_hub_download(model, name, revision=revision))
+    except Exception as error:  # its kind depends on the hub client's HTTP library
+        pytest.skip(f"cannot fetch {model}: {type(error).__name__}")

@@ -1,0 +1,122 @@
+"""Jobs in which requests, ranks or the disk fail."""
+
+import contextlib
+import json
+import os
+import resource
+import signal
+import time
+from pathlib import Path
+
+import pytest
+
+from harness import (
+    MODELS,
+    PATIENCE,
+    PROGRAM,
+    choices_of,
+    finish,
+    from_lines,
+    greedy_request,
+    mpirun,
+    only_error,
+    read_expected,
+    run,
+    start,
+    to_lines,
+)
+
+MODEL = ["--model", MODELS / "llama", "--device", "cpu"]
+JOB = [*MODEL, "-i", "-", "-o", "results.jsonl"]
+CASES = read_expected(MODELS / "llama/expected.json")["cases"]
+REQUESTS = [greedy_request(case) for case in CASES]
+BAD_LINES = {
+    '{"prompt": [1, 2': "invalid_json",
+    '{"prompt": []}': "invalid_request",
+    '{"prompt": [211]}': "invalid_request",
+    '{"messages": [{"role": "user", "content": "Hi"}]}': "unsupported_request",
+    json.dumps({"prompt": [1] * 256}): "context_length_exceeded",
+}
+
+
+def record():
+    return json.loads(Path("results.jsonl.meta.json").read_text())
+
+
+@pytest.mark.parametrize("ranks", [None, 2])
+def test_bad_lines_get_errors_and_the_rest_run(ranks):
+    lines = "".join(to_lines([good]) + bad + "\n" for good, bad in zip(REQUESTS, BAD_LINES, strict=False))
+    run(*JOB, stdin=lines, ranks=ranks)
+    results = from_lines(Path("results.jsonl").read_text())
+    assert [result["error"]["code"] for result in results[1::2]] == list(BAD_LINES.values())
+    assert [result["response"]["body"]["choices"][0]["token_ids"] for result in results[::2]] == [
+        case["greedy"] for case in CASES[: len(BAD_LINES)]
+    ]
+    assert record()["counts"]["failed"] == len(BAD_LINES)
+
+
+@pytest.mark.parametrize("ranks", [None, 2])
+def test_only_bad_lines_give_exit_code_3(ranks):
+    for _ in ["first run", "complete already"]:
+        run(*JOB, stdin="\n".join(BAD_LINES), ranks=ranks, status=3)
+        assert len(from_lines(Path("results.jsonl").read_text())) == len(BAD_LINES)
+
+
+@contextlib.contextmanager
+def half_done_job():
+    """Two ranks that have answered three requests and wait for more: mpirun, and their process ids."""
+    note_id = ["sh", "-c", 'echo $$ > "$OMPI_COMM_WORLD_RANK.pid" && exec "$@"', "sh"]
+    with start([*mpirun(2), *note_id, PROGRAM, *JOB]) as process:
+        process.stdin.write(to_lines(REQUESTS[:3]))
+        process.stdin.flush()
+        partial, deadline = Path("results.jsonl.partial"), time.monotonic() + PATIENCE
+        while not partial.exists() or partial.read_text().count("\n") < 3:
+            assert process.poll() is None, process.stderr.read()
+            assert time.monotonic() < deadline
+            time.sleep(0.01)
+        yield process, [int(Path(f"{rank}.pid").read_text()) for rank in range(2)]
+
+
+def check_a_rerun_completes(ranks):
+    assert not Path("results.jsonl").exists()
+    assert record()["state"] == "unfinished"
+    assert "resuming: 3 of 6" in run(*JOB, stdin=to_lines(REQUESTS), ranks=ranks).stderr
+    results = choices_of(Path("results.jsonl").read_text())
+    assert [choices[0]["token_ids"] for choices in results] == [case["greedy"] for case in CASES]
+    assert record()["state"] == "complete"
+    assert not Path("results.jsonl.partial").exists()
+
+
+@pytest.mark.parametrize(("victim", "ranks_of_rerun"), [(0, 2), (1, 3)])
+def test_a_killed_rank_ends_the_job_and_a_rerun_completes_it(victim, ranks_of_rerun):
+    with half_done_job() as (process, ranks):
+        os.kill(ranks[victim], signal.SIGKILL)
+        assert process.wait(PATIENCE) != 0
+    check_a_rerun_completes(ranks_of_rerun)
+
+
+def test_an_output_that_cannot_grow_names_the_cause_and_loses_nothing():
+    with half_done_job() as (process, ranks):
+        limit = Path("results.jsonl.partial").stat().st_size + 10  # which tears the next line
+        resource.prlimit(ranks[0], resource.RLIMIT_FSIZE, (limit, limit))
+        message = only_error(finish(process, 1, to_lines(REQUESTS[3:])).stderr)
+    assert "results.jsonl.partial: File too large" in message
+    check_a_rerun_completes(None)
+
+
+def test_a_second_job_on_the_same_output_is_refused():
+    with half_done_job() as (process, _):
+        assert "another job" in only_error(
+            run(*JOB, "--overwrite", stdin=to_lines(REQUESTS), status=2).stderr
+        )
+        finish(process, stdin=to_lines(REQUESTS[3:]))
+    assert len(choices_of(Path("results.jsonl").read_text())) == len(REQUESTS)
+
+
+def test_a_full_or_closed_standard_output_names_the_cause():
+    reader, writer = os.pipe()
+    os.close(reader)
+    with Path("/dev/full").open("w") as full, os.fdopen(writer, "w") as closed:
+        for stream, cause in [(full, "No space left"), (closed, "Broken pipe")]:
+            result = run(*MODEL, "-i", "-", stdin=to_lines(REQUESTS), stdout=stream, status=1)
+            assert cause in only_error(result.stderr)

@@ -1,0 +1,114 @@
+"""Whole jobs on one GPU, against float32 transformers. `pytest -rP` shows the errors that were measured."""
+
+import json
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from harness import (
+    MODELS,
+    TINY,
+    check_equals_transformers,
+    complete,
+    convert,
+    greedy_request,
+    logprob_errors,
+    only_error,
+    read_expected,
+    run,
+    run_job,
+    to_lines,
+)
+
+# A fixed cache, so that the tests also run on a GPU that is partly in use.
+SIZES = ["--max-num-seqs", 16, "--num-gpu-blocks-override", 256]
+# The mean error of a log-probability, in nats.
+TOLERANCES = {"bfloat16": 0.05, "float16": 0.01}
+
+
+@pytest.fixture(scope="module", autouse=True)
+def gpu_and_cuda_build():
+    if not shutil.which("nvidia-smi") or subprocess.run(["nvidia-smi", "-L"], capture_output=True).returncode:
+        pytest.skip("there is no GPU")
+    refusal = run_job(TINY, [], device="cuda", status=2, env={"CUDA_VISIBLE_DEVICES": ""})
+    if "no CUDA support" in refusal.stderr:
+        pytest.skip("this build has no CUDA support")
+
+
+@pytest.fixture(autouse=True)
+def one_gpu(monkeypatch):
+    first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
+    if first in ("", "-1"):
+        pytest.skip("CUDA_VISIBLE_DEVICES hides the GPUs")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", first)
+
+
+@pytest.fixture(scope="module")
+def cases():
+    return read_expected(TINY / "expected.json")["cases"]
+
+
+def check_half_precision(model, cases, dtype, *flags, **settings):
+    """Prefill scores transformers' tokens. Decode is compared up to where a near tie sends it another way."""
+    scoring = {"echo": True, "logprobs": 0, "max_tokens": 0}
+    requests = [{"prompt": case["prompt"] + case["greedy"]} | scoring for case in cases]
+    requests += [greedy_request(case) | {"logprobs": 0} for case in cases]
+    choices = complete(model, requests, "--dtype", dtype, *SIZES, *flags, device="cuda", **settings)
+    prefill, decode = logprob_errors(cases, choices[: len(cases)]), []
+    for case, choice in zip(cases, choices[len(cases) :], strict=True):
+        steps = len(os.path.commonprefix([case["greedy"], choice["token_ids"]])) + 1
+        errors = np.subtract(choice["logprobs"]["token_logprobs"], case["greedy_logprobs"])
+        decode.extend(abs(errors[:steps]))
+    print(f"mean log-probability error: prefill {prefill.mean():.1e}, decode {np.mean(decode):.1e}")
+    assert prefill.mean() < TOLERANCES[dtype]
+    assert np.mean(decode) < TOLERANCES[dtype]
+    assert len(decode) > sum(len(case["greedy"]) for case in cases) / 2
+
+
+@pytest.mark.parametrize(
+    "model", [TINY, MODELS / "llama", MODELS / "llama_linear", MODELS / "gpt2"], ids=lambda path: path.name
+)
+def test_gpu_in_float32(model):
+    cases = read_expected(model / "expected.json")["cases"]
+    check_equals_transformers(model, cases, "--dtype", "float32", *SIZES, device="cuda")
+
+
+@pytest.mark.parametrize("dtype", TOLERANCES)
+def test_gpu_in_half_precision(dtype, cases):
+    check_half_precision(TINY, cases, dtype)
+
+
+def test_gpu_shared_by_two_ranks(cases):
+    convert(TINY, "checkpoint", "--shards", 3)
+    check_half_precision("checkpoint", cases, "bfloat16", "--share-gpu", ranks=2)
+    flags = ["--dtype", "float32", "--share-gpu", *SIZES]
+    check_equals_transformers("checkpoint", cases, *flags, device="cuda", ranks=2)
+
+
+def test_gpu_is_not_shared_unasked(cases):
+    result = run_job(
+        TINY, map(greedy_request, cases), "-o", "results.jsonl", device="cuda", ranks=2, status=2
+    )
+    assert "--share-gpu" in only_error(result.stderr)
+    assert list(Path().iterdir()) == []
+
+
+def test_gpu_replay_equals_eager(cases):
+    # From a file, since the pace of a pipe would decide which requests share a step.
+    requests = [greedy_request(case) | {"logprobs": 2, "temperature": t} for case in cases for t in (0, 0.8)]
+    Path("requests.jsonl").write_text(to_lines(requests))
+    job = ["--model", TINY, "--device", "cuda", "-i", "requests.jsonl", *SIZES]
+    replayed, eager = run(*job), run(*job, "--enforce-eager")
+    assert "CUDA Graphs" in replayed.stderr
+    assert "CUDA Graphs" not in eager.stderr
+    assert replayed.stdout == eager.stdout
+
+
+def test_gpu_is_the_default_and_replays_every_decode_step():
+    result = run("bench", "--model", TINY, "--input-len", 40, "--output-len", 20, "--num-prompts", 3)
+    assert "in bfloat16" in result.stderr
+    assert json.loads(result.stdout)["replayed_steps"] >= 19

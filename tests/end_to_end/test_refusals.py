@@ -1,0 +1,157 @@
+"""What cannot run gets one message and exit code 2, and changes no file."""
+
+import gzip
+import json
+import os
+import shutil
+from pathlib import Path
+
+import h5py
+import pytest
+
+from harness import MODELS, PROGRAM, convert, finish, mpirun, only_error, run, start, to_lines
+
+JOB = ["--model", MODELS / "llama", "--device", "cpu", "-i", "requests.jsonl", "-o", "results.jsonl"]
+alone_and_under_mpirun = pytest.mark.parametrize("ranks", [None, 2])
+
+
+@pytest.fixture(autouse=True)
+def request_file(tmp_path):
+    (tmp_path / "requests.jsonl").write_text(to_lines([{"prompt": [1, 5, 9], "max_tokens": 2}]))
+
+
+def files():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+def refusal(*flags, **settings):
+    """The message for JOB, where `flags` override its own."""
+    before = files()
+    result = run(*JOB, *flags, status=2, **settings)
+    assert files() == before
+    assert result.stdout == ""
+    return only_error(result.stderr)
+
+
+def edited_model(**changes):
+    path = shutil.copytree(MODELS / "llama", Path("model")) / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+    return path.parent
+
+
+WRONG_FLAGS = {
+    "--max-token 5": 'unknown flag "--max-token"',
+    "-pp 2": 'unknown flag "-pp"',
+    "-output=other.jsonl": 'unknown flag "-output"',
+    "stray": 'unexpected argument "stray"',
+    "--seed": "--seed needs a value",
+    "-o --overwrite": "-o needs a value",
+    "-o=": "-o is empty",
+    "--max-tokens many": "--max-tokens",
+    "--seed 9223372036854775808": "--seed",
+    "--max-num-seqs 0": "--max-num-seqs",
+    "--temperature -1": "--temperature must be",
+    "--dtype int8": "bfloat16,float16,float32",
+    "-tp 3": "mpirun -np 3",
+    "--prompt text": "either -i REQUESTS or --prompt",
+    "--max-model-len 257": "only 256 positions",
+    "--model absent/model": "no file or folder",
+    "-i absent.jsonl": "absent.jsonl: No such file",
+    "-o absent/results.jsonl": "cannot write the output absent/results.jsonl",
+    "-o requests.jsonl --overwrite": "is also the output",
+    "--dump-graph absent/graph.txt": "absent/graph.txt: No such file",
+    "--dump-graph ./requests.jsonl": "--dump-graph",
+}
+
+
+@alone_and_under_mpirun
+@pytest.mark.parametrize("flags", WRONG_FLAGS)
+def test_a_wrong_flag(flags, ranks):
+    assert WRONG_FLAGS[flags] in refusal(*flags.split(), ranks=ranks)
+
+
+@alone_and_under_mpirun
+def test_cuda_without_a_device(ranks):
+    assert "--device cpu" in refusal("--device", "cuda", ranks=ranks, env={"CUDA_VISIBLE_DEVICES": ""})
+
+
+@alone_and_under_mpirun
+@pytest.mark.parametrize("name", ["model.h5", "shard-00002-of-00002.h5"])
+@pytest.mark.parametrize("damage", ["cut", "removed"])
+def test_a_damaged_checkpoint(damage, name, ranks):
+    convert(MODELS / "llama", "checkpoint", "--shards", 2)
+    path = Path("checkpoint", name)
+    if damage == "cut":
+        os.truncate(path, path.stat().st_size // 2)
+    else:
+        path.unlink()
+    assert name in refusal("--model", "checkpoint", ranks=ranks)
+
+
+@alone_and_under_mpirun
+def test_a_flipped_bit_that_only_the_last_rank_reads(ranks):
+    convert(MODELS / "llama", "checkpoint", "--shards", 1)
+    with h5py.File("checkpoint/shard-00001-of-00001.h5", "r+") as shard:
+        shard["lm_head.weight/0_0"][-1, 0] ^= 1
+    message = refusal("--model", "checkpoint", ranks=ranks)
+    assert "shard-00001-of-00001.h5" in message
+    assert "lm_head.weight" in message
+    assert message.startswith("error: rank 1 on ") == (ranks == 2)
+
+
+@alone_and_under_mpirun
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"model_type": "mamba"}, "these are: gpt2, llama"),
+        ({"rope_parameters": {"rope_type": "yarn"}}, "yarn"),
+        ({"num_hidden_layers": 4}, "layers.3"),
+        ({"intermediate_size": 101}, "mlp"),
+    ],
+)
+def test_a_config_that_is_unsupported_or_does_not_match_the_weights(changes, words, ranks):
+    assert words in refusal("--model", edited_model(**changes), ranks=ranks)
+
+
+@alone_and_under_mpirun
+def test_a_model_too_large_for_the_memory(ranks):
+    huge = edited_model(hidden_size=65536, intermediate_size=1 << 20, num_hidden_layers=200)  # 75 TiB
+    assert "does not fit in memory" in refusal("--model", huge, "--load-format", "dummy", ranks=ranks)
+
+
+@pytest.mark.parametrize("name", ["generation_config.json", "tokenizer.json", "tokenizer_config.json"])
+def test_an_empty_file_in_the_model_is_not_taken_for_an_absent_one(name):
+    (edited_model() / name).write_text("")
+    assert f"{name} is empty" in refusal("--model", "model")
+
+
+@pytest.mark.parametrize(
+    ("form", "remedy"), [("utf-16", "iconv"), ("gzip", "zcat"), ("array", "jq"), ("cr", "with tr")]
+)
+def test_a_request_file_of_another_form(form, remedy):
+    line = '{"prompt": [1, 5, 9]}'
+    forms = {
+        "utf-16": line.encode("utf-16"),
+        "gzip": gzip.compress(line.encode()),
+        "array": f"[{line}, {line}]".encode(),
+        "cr": f"{line}\r{line}\r".encode(),
+    }
+    Path("requests.jsonl").write_bytes(forms[form])
+    assert remedy in refusal()
+
+
+def test_more_ranks_than_heads():
+    assert "run at most 3" in refusal("--model", MODELS / "gpt2", ranks=4)
+
+
+def test_ranks_with_different_flags():
+    with start([*mpirun(1), PROGRAM, *JOB, ":", "-np", 1, PROGRAM, *JOB, "--seed", 1]) as process:
+        assert "differ from those of rank 0" in only_error(finish(process, 2).stderr)
+
+
+def test_the_output_of_another_job():
+    run(*JOB)
+    assert "--overwrite" in refusal("--seed", 1, ranks=2)
+    assert "--overwrite" in refusal("--model", MODELS / "gpt2")
+    run(*JOB, "--model", MODELS / "gpt2", "--overwrite")
+    assert json.loads(Path("results.jsonl").read_text())["response"]["body"]["model"] == "gpt2"
