@@ -1,0 +1,134 @@
+#include "core/passes/partition.h"
+
+#include <algorithm>
+
+#include "core/passes/fuse.h"
+#include "core/passes/sort.h"
+#include "tests/core/small_graphs.h"
+#include "tests/support/errors.h"
+
+namespace infer_dist {
+namespace {
+
+Graph fused_part(const Graph& whole, int32_t rank, int32_t ranks) {
+  Graph part = partition(whole, {"tensor", rank, ranks});
+  fuse(part, all_fusions());
+  return part;
+}
+
+// For each stored tensor, how often each of its elements is loaded by all ranks together.
+std::map<std::string, std::vector<int>> count_loads(const Graph& whole, int32_t ranks) {
+  std::map<std::string, std::vector<int>> loads;
+  for (const TensorInfo& tensor : tensors_of(whole))
+    loads[tensor.name].resize(tensor.rows() * tensor.columns());
+  for (int32_t rank = 0; rank < ranks; ++rank) {
+    for (const WeightSpec& weight : weights_of(fused_part(whole, rank, ranks))) {
+      for (const WeightPiece& piece : weight.pieces) {
+        EXPECT_LE(piece.to_row + (piece.transposed ? piece.columns : piece.rows).size(), weight.rows);
+        EXPECT_LE(piece.to_column + (piece.transposed ? piece.rows : piece.columns).size(), weight.columns);
+        std::vector<int>& counts = loads.at(piece.tensor);
+        for (int64_t row = piece.rows.begin; row < piece.rows.end; ++row) {
+          for (int64_t column = piece.columns.begin; column < piece.columns.end; ++column)
+            ++counts.at(row * piece.shape.back() + column);
+        }
+      }
+    }
+  }
+  return loads;
+}
+
+TEST(Partition, SlicesCoverEachTensorOnce) {
+  for (const Graph& whole : {small_llama(), small_llama(true), small_gpt2()}) {
+    for (const int32_t ranks : {1, 2, 4, 9}) {
+      for (const auto& [name, counts] : count_loads(whole, ranks)) {
+        const auto has = [&name = name](const char* part) { return name.find(part) != std::string::npos; };
+        const bool replicated = has("norm") || has("ln_") || has("wpe");
+        // A KV head is on each rank that has one of its three query heads.
+        const int most = replicated ? ranks : has("k_proj") || has("v_proj") ? std::min(ranks, 3) : 1;
+        EXPECT_GE(std::ranges::min(counts), replicated ? ranks : 1) << name << " on " << ranks;
+        EXPECT_LE(std::ranges::max(counts), most) << name << " on " << ranks;
+      }
+    }
+  }
+}
+
+TEST(Partition, CollectivesVanishOnOneRank) {
+  const Graph whole = small_llama();
+  auto ops = count_ops(whole);
+  EXPECT_EQ(count_ops(partition(whole, {"tensor", 0, 1})), ops);
+  ops.insert({{"all_reduce", 5}, {"all_gather", 1}, {"join_shards", 1}});
+  EXPECT_EQ(count_ops(partition(whole, {"tensor", 1, 2})), ops);
+}
+
+// A line for each node in order, with the places of what collectives read and write.
+std::string schedule_of(const Graph& graph) {
+  const std::vector<NodeId> order = sort_nodes(graph);
+  // Workspaces differ between ranks, as their shards do.
+  const MemoryPlan plan =
+      plan_memory(graph, order, {{40, 4, 8}, 4, 16},
+                  [](const Op&, std::span<const MatrixType> in) { return in[0].columns * 99; });
+  std::string text = fmt::format("{} bytes", plan.bytes(Arena::collectives));
+  for (const NodeId id : order) {
+    const Node& node = graph.node(id);
+    text += fmt::format("\n{} {} {}", id, node.name, name_of(node.op));
+    if (!is_collective(node.op)) continue;
+    for (const ValueId value : {node.inputs[0], node.outputs[0]}) {
+      EXPECT_EQ(plan.values[value].arena, Arena::collectives);
+      text += fmt::format(" {}+{}", plan.values[value].offset, plan.values[value].bytes);
+    }
+  }
+  return text;
+}
+
+TEST(Partition, AllRanksGetTheSameOrderAndCollectivesArena) {
+  for (const Graph& whole : {small_llama(), small_gpt2()}) {
+    for (const int32_t ranks : {2, 5}) {
+      const std::string first = schedule_of(fused_part(whole, 0, ranks));
+      for (int32_t rank = 1; rank < ranks; ++rank)
+        EXPECT_EQ(schedule_of(fused_part(whole, rank, ranks)), first);
+    }
+  }
+}
+
+TEST(ShardOf, EveryQueryHeadFindsItsKvHead) {
+  for (const AttentionShape& whole :
+       {AttentionShape{9, 3, 8, 3}, {4, 2, 8, 2}, {7, 1, 8, 7}, {32, 8, 8, 4}}) {
+    for (int32_t ranks = 1; ranks <= whole.query_heads; ++ranks) {
+      int64_t head = 0;
+      for (int32_t rank = 0; rank < ranks; ++rank) {
+        const TensorParallel parallel{"tensor", rank, ranks};
+        const AttentionShape own = shard_of(whole, parallel);
+        const Shard kv = shard_of({Axis::Kind::kv_heads, whole.query_heads, whole.kv_heads, 8}, 0, parallel);
+        ASSERT_EQ(kv.width, own.kv_heads * 8);
+        for (int32_t kv_head = 0; kv_head < own.kv_heads; ++kv_head) {
+          ASSERT_FALSE(own.query_heads_of(kv_head).empty());
+          for (int64_t i = 0; i < own.query_heads_of(kv_head).size(); ++i)
+            ASSERT_EQ(head++ / whole.group, kv.origin / 8 + kv_head);
+        }
+      }
+      EXPECT_EQ(head, whole.query_heads);
+    }
+  }
+}
+
+TEST(ShardOf, FeaturesAreAlignedAndPaddedOnlyAtTheEnd) {
+  for (const int64_t length : {1, 8, 211, 50257, 128256}) {
+    for (int32_t ranks = 1; ranks <= 9; ++ranks) {
+      const int64_t width = shard_of(Axis{}, length, {"tensor", 0, ranks}).width;
+      EXPECT_EQ(width % 8, 0);
+      EXPECT_LT(width - ceil_div(length, ranks), 64);
+      int64_t covered = 0;
+      for (int32_t rank = 0; rank < ranks; ++rank) {
+        const Shard shard = shard_of(Axis{}, length, {"tensor", rank, ranks});
+        EXPECT_EQ(shard.width, width);
+        EXPECT_EQ(shard.range.size(), std::min(width, length - covered));
+        EXPECT_TRUE(shard.range.empty() ? shard.origin >= length : shard.range.begin == covered);
+        covered += shard.range.size();
+      }
+      EXPECT_EQ(covered, length);
+    }
+  }
+}
+
+}  // namespace
+}  // namespace infer_dist

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <map>
+#include <string>
+
+#include "core/passes/plan_memory.h"
+#include "models/decoder.h"
+
+namespace infer_dist {
+
+// Two layers with biases, 9 heads on 3 KV heads, and sizes that split unevenly.
+inline Graph small_llama(bool tied = false) {
+  const std::string config = fmt::format(
+      R"({{"model_type": "llama", "vocab_size": 211, "hidden_size": 72, "intermediate_size": 100,
+           "num_attention_heads": 9, "num_key_value_heads": 3, "num_hidden_layers": 2,
+           "attention_bias": true, "mlp_bias": true, "tie_word_embeddings": {}}})",
+      tied);
+  return build_decoder(read_decoder_spec(config), {.context_length = 64}, nullptr);
+}
+
+// Its tensors are transposed, and one of them holds Q, K and V.
+inline Graph small_gpt2() {
+  const auto* config = R"({"model_type": "gpt2", "vocab_size": 21, "n_embd": 72, "n_head": 9, "n_layer": 2,
+                           "n_inner": 20, "n_positions": 64})";
+  return build_decoder(read_decoder_spec(config), {.context_length = 64}, nullptr);
+}
+
+inline ValueId add_matrix(Graph& graph, const std::string& name, int64_t rows, int64_t columns,
+                          DType dtype = DType::float32) {
+  return graph.add_weight(name, {dtype, rows, columns, {{name, {rows, columns}, {0, rows}, {0, columns}}}});
+}
+
+// The live nodes, by the name of their op.
+inline std::map<std::string, int> count_ops(const Graph& graph) {
+  std::map<std::string, int> counts;
+  for (const NodeId id : graph.live_nodes()) ++counts[name_of(graph.node(id).op)];
+  return counts;
+}
+
+inline int64_t no_workspace(const Op&, std::span<const MatrixType>) { return 0; }
+
+}  // namespace infer_dist
