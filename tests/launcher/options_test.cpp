@@ -1,0 +1,140 @@
+#include "launcher/options.h"
+
+#include <iterator>
+#include <sstream>
+
+#include "launcher/rank.h"
+#include "tests/support/errors.h"
+
+namespace infer_dist {
+namespace {
+
+// `line` is split at spaces, and `last` follows as it is.
+Options parse_line(const std::string& line, const std::vector<std::string>& last = {}) {
+  std::istringstream text(line);
+  std::vector<std::string> words(std::istream_iterator<std::string>(text), {});
+  words.insert(words.end(), last.begin(), last.end());
+  return parse_options(words);
+}
+
+Options parse_job(const std::string& flags) { return parse_line("--model m -i in " + flags); }
+
+TEST(ParseOptions, LeavesUnsetWhatIsNotGiven) {
+  const Options options = parse_job("");
+  EXPECT_EQ(options.command, Command::job);
+  EXPECT_EQ(options.device, DeviceChoice::automatic);
+  EXPECT_FALSE(options.dtype || options.max_model_len || options.prompt || options.defaults.temperature ||
+               options.defaults.seed || options.overwrite || options.share_gpu || options.enforce_eager ||
+               options.random_weights);
+}
+
+TEST(ParseOptions, EachFlagReachesItsField) {
+  const Options options = parse_job(
+      "-o out --overwrite --device cpu --dtype float16 --load-format dummy --share-gpu --enforce-eager "
+      "--max-model-len 11 --max-num-seqs 12 --max-num-batched-tokens 13 --num-gpu-blocks-override 14 "
+      "--gpu-memory-utilization 0.5 --dump-graph g --max-tokens 15 --temperature 0 --top-p 0.25 --top-k -1 "
+      "--min-p 0.125 --seed 9007199254740993");
+  EXPECT_THAT((std::vector{options.model, options.input, options.output, options.dump_graph}),
+              testing::ElementsAre("m", "in", "out", "g"));
+  EXPECT_TRUE(options.overwrite && options.random_weights && options.share_gpu && options.enforce_eager);
+  EXPECT_EQ(options.device, DeviceChoice::cpu);
+  EXPECT_EQ(options.dtype, DType::float16);
+  EXPECT_THAT((std::vector{options.max_model_len, options.max_num_seqs, options.max_num_batched_tokens,
+                           options.num_gpu_blocks_override}),
+              testing::ElementsAre(11, 12, 13, 14));
+  EXPECT_EQ(options.gpu_memory_utilization, 0.5);
+  const DefaultFlags& flags = options.defaults;
+  EXPECT_THAT((std::vector{flags.temperature, flags.top_p, flags.min_p}),
+              testing::ElementsAre(0.0, 0.25, 0.125));
+  EXPECT_THAT((std::vector{flags.max_tokens, flags.top_k, flags.seed}),
+              testing::ElementsAre(15, -1, 9007199254740993));
+}
+
+TEST(ParseOptions, TakesVllmsSpellings) {
+  for (const char* flags :
+       {"-tp 2", "-tp=2", "--tensor-parallel-size 2", "--tensor_parallel_size=2", "-tp 4 -tp 2"})
+    EXPECT_EQ(parse_job(flags).tensor_parallel_size, 2) << flags;
+  EXPECT_TRUE(parse_job("--enforce_eager").enforce_eager);
+  EXPECT_EQ(parse_job("--dtype float16 --dtype auto").dtype, std::nullopt);
+  const Options files = parse_line("--model=a_b --input_file - --output-file c_d=e");
+  EXPECT_THAT((std::vector{files.model, files.input, files.output}),
+              testing::ElementsAre("a_b", "-", "c_d=e"));
+}
+
+TEST(ParseOptions, APromptStaysAsItIsWritten) {
+  for (const std::string text : {"--help", "-tp", "--", "-", "convert", "a=b", " a\n", "[a,b]", "[[aabb]]",
+                                 "[]", "{}", "%%", "++", "\"a\"", "'a'", "a\\n", "é"}) {
+    EXPECT_EQ(parse_line("--model m --prompt", {text}).prompt, text);
+    EXPECT_EQ(parse_line("--model m", {"--prompt=" + text}).prompt, text);
+  }
+}
+
+TEST(ParseOptions, NumbersAreDecimal) {
+  EXPECT_EQ(parse_job("--seed 010").defaults.seed, 10);
+  EXPECT_EQ(parse_job("--max-num-seqs 09").max_num_seqs, 9);
+  EXPECT_EQ(parse_job("--seed -9223372036854775808").defaults.seed, INT64_MIN);
+  EXPECT_EQ(parse_line("bench --model m --input-len 0100").input_len, 100);
+}
+
+TEST(ParseOptions, ReadsTheOtherCommands) {
+  const Options convert = parse_line("convert --model m -o out --shards 3");
+  EXPECT_EQ(convert.command, Command::convert);
+  EXPECT_EQ(convert.shards, 3);
+  const Options bench = parse_line("bench --model m --input-len 5 --output-len 6 --num-prompts 7");
+  EXPECT_EQ(bench.command, Command::bench);
+  EXPECT_THAT((std::vector{bench.input_len, bench.output_len, bench.num_prompts}),
+              testing::ElementsAre(5, 6, 7));
+}
+
+TEST(ParseOptions, HelpAndVersionNeedNoModel) {
+  EXPECT_EQ(parse_line("-h").command, Command::show_text);
+  EXPECT_THAT(parse_line("--help").text, testing::HasSubstr("--max-model-len"));
+  EXPECT_THAT(parse_line("convert --help").text, testing::HasSubstr("--shards"));
+  EXPECT_EQ(parse_line("--version").text, "infer_dist " + program_version() + "\n");
+}
+
+TEST(ParseOptions, AWrongFlagOrValueIsNamed) {
+  const std::vector<std::pair<std::string, std::string>> wrong = {
+      {"--max_model_length 5", "unknown flag \"--max_model_length\""},
+      {"--shards 2", "--shards"},
+      {"-x", "-x"},
+      {"stray", "\"stray\""},
+      {"--seed", "--seed needs a value"},
+      {"-o --overwrite", "-o needs a value"},
+      {"--seed=", "--seed is empty"},
+      {"--seed 1.5", "--seed"},
+      {"--seed 9223372036854775808", "--seed"},
+      {"--temperature warm", "--temperature"},
+      {"--max-num-seqs 0", "--max-num-seqs"},
+      {"--max-model-len 4294967297", "--max-model-len"},
+      {"--dtype int32", "--dtype"},
+      {"--device tpu", "tpu"},
+      {"--gpu-memory-utilization 1.5", "--gpu-memory-utilization"},
+      {"--gpu-memory-utilization nan", "--gpu-memory-utilization"},
+      {"--prompt text", "either"}};
+  for (const auto& flags : wrong)
+    EXPECT_THAT([&] { parse_job(flags.first); }, throws_naming<InputError>(flags.second)) << flags.first;
+}
+
+TEST(ParseOptions, WhatIsMissingIsNamed) {
+  EXPECT_THAT([] { parse_line(""); }, throws_naming<InputError>("--model"));
+  EXPECT_THAT([] { parse_line("--model m"); }, throws_naming<InputError>("-i", "--prompt"));
+  EXPECT_THAT([] { parse_line("--model m --prompt p -o out"); }, throws_naming<InputError>("takes no -o"));
+  EXPECT_THAT([] { parse_line("convert --model m"); }, throws_naming<InputError>("--output"));
+  // As from an unset variable of the shell.
+  EXPECT_THAT([] { parse_line("--model m -i in -o", {""}); }, throws_naming<InputError>("is empty"));
+}
+
+TEST(PlanSettingsTest, PrecisionFollowsDeviceModelAndFlag) {
+  const auto precision = [](const char* flags, DType published, bool on_gpu) {
+    return describe_precision(plan_settings(parse_job(flags), {.dtype = published}, on_gpu));
+  };
+  EXPECT_EQ(precision("", DType::float32, true), "bfloat16");
+  EXPECT_EQ(precision("", DType::float16, true), "float16");
+  EXPECT_EQ(precision("--dtype float32", DType::bfloat16, true), "float32");
+  EXPECT_EQ(precision("", DType::bfloat16, false), "float32");
+  EXPECT_EQ(precision("--dtype bfloat16", DType::float32, false), "float32 with bfloat16 weights");
+}
+
+}  // namespace
+}  // namespace infer_dist
