@@ -208,8 +208,12 @@ Options parse_options(std::span<const std::string> arguments) {
   }
 
   try {
-    std::vector<std::string> words = respell(app, arguments);
-    app.parse(words);
+    const std::vector<std::string> words = respell(app, arguments);
+    app.parse(std::vector(words));
+    // Newer versions of CLI11 take "[[aabb]]" for an escaped "[ab]".
+    const auto prompt =
+        std::ranges::find_if(words, [](const auto& word) { return word.starts_with("--prompt="); });
+    if (prompt != words.end()) options.prompt = prompt->substr(prompt->find('=') + 1);
   } catch (const CLI::CallForHelp&) {
     return {.command = Command::show_text, .text = app.help()};
   } catch (const CLI::CallForVersion& version) {

@@ -65,7 +65,7 @@ TEST(ParseOptions, APromptStaysAsItIsWritten) {
   for (const std::string text : {"--help", "-tp", "--", "-", "convert", "a=b", " a\n", "[a,b]", "[[aabb]]",
                                  "[]", "{}", "%%", "++", "\"a\"", "'a'", "a\\n", "é"}) {
     EXPECT_EQ(parse_line("--model m --prompt", {text}).prompt, text);
-    EXPECT_EQ(parse_line("--model m", {"--prompt=" + text}).prompt, text);
+    EXPECT_EQ(parse_line("--model m --prompt earlier", {"--prompt=" + text}).prompt, text);
   }
 }
 
