@@ -36,9 +36,9 @@ TEST(FileTest, FailuresNameThePathAndTheReason) {
 
 TEST(FileTest, TheDescriptorMovesAndIsClosedByItsLastOwner) {
   const ScratchFolder folder;
-  std::optional<File> first(std::in_place, folder / "a", File::Mode::create);
+  auto first = std::make_unique<File>(folder / "a", File::Mode::create);
   const int descriptor = first->descriptor();
-  std::optional<File> second(std::move(*first));
+  auto second = std::make_unique<File>(std::move(*first));
   first.reset();
   EXPECT_EQ(fcntl(descriptor, F_GETFD), FD_CLOEXEC);
   second.reset();

@@ -41,7 +41,9 @@ TEST(Partition, SlicesCoverEachTensorOnce) {
   for (const Graph& whole : {small_llama(), small_llama(true), small_gpt2()}) {
     for (const int32_t ranks : {1, 2, 4, 9}) {
       for (const auto& [name, counts] : count_loads(whole, ranks)) {
-        const auto has = [&name = name](const char* part) { return name.find(part) != std::string::npos; };
+        const auto has = [&tensor = name](const char* part) {
+          return tensor.find(part) != std::string::npos;
+        };
         const bool replicated = has("norm") || has("ln_") || has("wpe");
         // A KV head is on each rank that has one of its three query heads.
         const int most = replicated ? ranks : has("k_proj") || has("v_proj") ? std::min(ranks, 3) : 1;

@@ -150,6 +150,7 @@ TEST(Scheduler, RunningSequencesGoFirstAndPromptsFillTheRest) {
   for (const std::vector<int32_t>& expected : {std::vector{3, 5}, {1, 7}, {1, 2}, {1, 1}}) {
     const Step step = scheduler.schedule().value();
     std::vector<int32_t> counts;
+    counts.reserve(step.sequences.size());
     for (const StepSequence& sequence : step.sequences) counts.push_back(sequence.token_count);
     EXPECT_EQ(counts, expected);
   }
