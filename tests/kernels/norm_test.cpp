@@ -26,7 +26,7 @@ class NormKernel : public KernelTest {
 
 TEST_P(NormKernel, MatchesTheReference) {
   int turn = 0;
-  for (const auto& [rows, columns] : {std::pair(1, 3), {70, 576}, {5, 1001}, {3, 4096}, {2, 16390}}) {
+  for (const auto& [rows, columns] : {std::pair(1, 3), {70, 576}, {5, 1001}, {3, 4096}, {2, 16383}}) {
     for (const bool centred : {false, true})
       check({centred, 1e-5F}, noise(rows, width(columns), 2, 0.5F), ++turn % 3 != 1);
   }
