@@ -26,8 +26,8 @@ from harness import (
 
 # A fixed cache, so that the tests also run on a GPU that is partly in use.
 SIZES = ["--max-num-seqs", 16, "--num-gpu-blocks-override", 256]
-# The mean error of a log-probability, in nats.
-TOLERANCES = {"bfloat16": 0.05, "float16": 0.01}
+# The mean error of a log-probability, in nats: twice that of transformers in the same type, on a CPU.
+TOLERANCES = {"bfloat16": 2 * 0.0092, "float16": 2 * 0.0012}
 
 
 @pytest.fixture(scope="module", autouse=True)
