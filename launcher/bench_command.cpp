@@ -19,10 +19,6 @@ struct BenchTimes {
 
 BenchTimes time_prompts(Generator& generator, const Options& options, SamplingParams sampling) {
   const GeneratorLimits limits = generator.limits();
-  if (options.input_len + options.output_len > limits.context_length) {
-    throw InputError("--input-len and --output-len come to {}, but the context is {}",
-                     options.input_len + options.output_len, limits.context_length);
-  }
   std::mt19937_64 random(sampling.seed);
   std::vector<bool> started(options.num_prompts);
   int32_t added = 0;
@@ -67,6 +63,12 @@ int run_bench(const World& world, const Options& options) {
   const ModelFiles model = open_model(world.ranks(), options);
   Rank rank(world.ranks(), options, placement, model);
   abort_on_lone_failure(world, [&] {
+    run_together(world.ranks(), [&] {
+      const int32_t length = options.input_len + options.output_len;
+      if (length <= rank.limits().context_length) return;
+      throw InputError("--input-len and --output-len come to {}, but the context is {}", length,
+                       rank.limits().context_length);
+    });
     rank.load();
     rank.serve([&](Engine& engine) {
       const BenchTimes times = time_prompts(engine, options, sampling);

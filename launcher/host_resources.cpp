@@ -55,7 +55,9 @@ pid_t unasked_binder() {
        {"OMPI_MCA_hwloc_base_binding_policy", "OMPI_MCA_hwloc_base_cpu_list", "OMPI_MCA_hwloc_base_cpu_set",
         "OMPI_MCA_rmaps_base_mapping_policy", "OMPI_MCA_orte_rankfile", "OMPI_MCA_rmaps_rank_file_path",
         "PRTE_MCA_hwloc_default_binding_policy", "PRTE_MCA_rmaps_default_mapping_policy"}) {
-    if (std::getenv(variable) != nullptr) return 0;
+    // A policy of modifiers alone, such as ":oversubscribe", asks for no binding.
+    const char* policy = std::getenv(variable);
+    if (policy != nullptr && policy[0] != ':') return 0;
   }
   std::ifstream command(fmt::format("/proc/{}/cmdline", parent));
   for (std::string word; std::getline(command, word, '\0');) {

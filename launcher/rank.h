@@ -28,6 +28,7 @@ class Rank {
   // ranks as a SharedFailure.
   void serve(const std::function<void(Engine&)>& drive);
 
+  const EngineLimits& limits() const { return plan_->limits(); }
   const Executor& executor() const { return *executor_; }
 
  private:

@@ -20,7 +20,8 @@ std::shared_ptr<const Json> parse_config(std::string_view text) {
     if (!object->is_object()) throw InputError("config.json is not a JSON object");
     return object;
   } catch (const Json::exception& error) {
-    throw InputError("config.json is not valid JSON: {}", quote(error.what()));
+    const std::string_view reason = error.what();  // "[json.exception.KIND] reason"
+    throw InputError("config.json is not valid JSON: {}", quote(reason.substr(reason.find(' ') + 1)));
   }
 }
 
