@@ -14,6 +14,7 @@ target_sources(infer_dist_kernels PRIVATE
   cuda/survey.cpp
   elementwise/elementwise_cuda.cu
   linear/linear_cuda.cpp
+  linear/ordered_cuda.cu
   linear/streaming_cuda.cu
   norm/norm_cuda.cu
   rotary/rotary_cuda.cu

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "core/error.h"
+#include "kernels/linear/ordered_cuda.h"
 #include "kernels/linear/streaming_cuda.h"
 
 // cuBLASLt is column-major, so y[rows, out] = x[rows, in] weight[out, in]^T is computed as
@@ -102,9 +103,11 @@ Kernel CudaLinears::bind(const Binding& binding) {
   const void* bias = binding.inputs.size() > 2 ? binding.inputs[2].data : nullptr;
   if (weight.dtype != x.dtype) throw Error("a CUDA linear needs its weight in the type of x");
 
+  const bool fixed_order = state_->context.options.fixed_order;
+  // cuBLASLt's float32 kernels sum in different orders for different batches, even with K unsplit.
+  if (fixed_order && x.dtype == DType::float32) return bind_ordered_linear(binding, state_->context);
   // It sums in another order than cuBLASLt, so a row's bits would depend on the size of its batch.
-  const Kernel streaming =
-      state_->context.options.fixed_order ? Kernel() : bind_streaming_linear(binding, state_->context);
+  const Kernel streaming = fixed_order ? Kernel() : bind_streaming_linear(binding, state_->context);
   const int64_t streamed_rows = streaming ? most_streaming_rows : 0;
 
   cublasLtMatmulDescOpaque_t product = describe_product(bias);

@@ -97,6 +97,13 @@ def test_gpu_is_not_shared_unasked(cases):
     assert list(Path().iterdir()) == []
 
 
+def test_gpu_too_small_for_the_model():
+    sizes = {"hidden_size": 16384, "intermediate_size": 1 << 17, "num_hidden_layers": 200}  # over 2 TiB
+    Path("config.json").write_text(json.dumps(json.loads((TINY / "config.json").read_text()) | sizes))
+    result = run_job(".", [], "--load-format", "dummy", device="cuda", status=2)
+    assert "does not fit in memory" in only_error(result.stderr)
+
+
 def test_gpu_replay_equals_eager(cases):
     # From a file, since the pace of a pipe would decide which requests share a step.
     requests = [greedy_request(case) | {"logprobs": 2, "temperature": t} for case in cases for t in (0, 0.8)]

@@ -57,6 +57,11 @@ TEST_P(LinearKernel, KeepsNanInItsRow) {
   EXPECT_EQ(errors(output, reference_linear(x.rows_in({0, 5}), weight, {})), "");
 }
 
+TEST_P(LinearKernel, FixedOrderMatchesTheReference) {
+  rig({.fixed_order = true});
+  for (const int32_t rows : {1, 16, 35}) check(rows, width(37), width(203), rows != 16, {}, dtype());
+}
+
 TEST_P(LinearKernel, FixedOrderGivesTheSameBitsInAnyBatchAndSlice) {
   rig({.fixed_order = true});
   const Matrix x = noise(130, width(2051));
