@@ -105,7 +105,8 @@ AddedTokens::AddedTokens(const TokenizerSetting& setting, const BpeVocabulary& v
   int32_t next_id = vocabulary.count();
   for (const TokenizerSetting& entry : setting.items()) {
     entry.allow({"id", "content", "special", "normalized", "single_word", "lstrip", "rstrip"});
-    const std::string& content = entry["content"].text();
+    const TokenizerSetting content_setting = entry["content"];
+    const std::string& content = content_setting.text();
     if (content.empty()) continue;
     const auto [known, is_new] = by_content.try_emplace(content, vocabulary.find(content).value_or(next_id));
     if (is_new && !vocabulary.find(content)) ++next_id;

@@ -94,8 +94,9 @@ Normalizer::Stage Normalizer::read_stage(const TokenizerSetting& setting) {
   }
   if (type == "Prepend") {
     setting.allow({"prepend"});
-    const std::string& prefix = setting["prepend"].text();
-    if (prefix.size() > max_rewritten_size(0)) setting["prepend"].refuse("too long");
+    const TokenizerSetting prepend = setting["prepend"];
+    const std::string& prefix = prepend.text();
+    if (prefix.size() > max_rewritten_size(0)) prepend.refuse("too long");
     return [prefix](std::string_view text, size_t /*max_bytes*/) {
       return text.empty() ? std::string() : std::string(prefix).append(text);
     };
