@@ -16,17 +16,21 @@ class LinearKernel : public KernelTest {
     if (biased) inputs.push_back(rig().constant(bias, linear.float32_output ? DType::float32 : dtype()));
     EXPECT_EQ(errors(rig().run(linear, inputs, rows)[0], reference_linear(x, weight, bias)), "");
   }
-};
 
-TEST_P(LinearKernel, MatchesTheReference) {
-  int turn = 0;
-  for (const int32_t rows : {1, 2, 5, 16, 31, 70, 300}) {
-    for (const auto& [outputs, depth] : {std::pair(3, 5), {101, 64}, {50, 1571}}) {
-      ++turn;
-      check(rows, width(outputs), width(depth), turn % 2 == 0, {.float32_output = turn % 4 >= 2}, dtype());
+  void check_shapes(std::initializer_list<int32_t> row_counts) {
+    int turn = 0;
+    for (const int32_t rows : row_counts) {
+      for (const auto& [outputs, depth] : {std::pair(3, 5), {101, 64}, {50, 1571}}) {
+        ++turn;
+        check(rows, width(outputs), width(depth), turn % 2 == 0, {.float32_output = turn % 4 >= 2}, dtype());
+      }
     }
   }
-}
+};
+
+TEST_P(LinearKernel, MatchesTheReferenceOnFewRows) { check_shapes({1, 2, 5, 8}); }
+
+TEST_P(LinearKernel, MatchesTheReferenceOnManyRows) { check_shapes({9, 16, 31, 70, 300}); }
 
 TEST_P(LinearKernel, HandlesManyOutputs) {
   check(1, width(4099), 256, false, {.float32_output = true}, dtype());
