@@ -122,7 +122,6 @@ is_ready() {
   if [[ $goal == tests ]]; then
     try_configure "$folder" -DINFER_DIST_TESTS=ON "$@" || return
     if grep -q 'the tests are left out' "$folder/configure.log"; then return 1; fi
-    have h5dump || { echo "h5dump was not found" >>"$folder/configure.log" && return 1; }
   else
     try_configure "$folder" "$@" || return
   fi
