@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Trains the tiny tokenizers in tests/fixtures/tokenizers, and records the library's answers for them.
 
 Each has the components and options of a published family. Needs only the `tokenizers` library.
