@@ -140,7 +140,9 @@ HttpResponse HttpClient::send(const HttpRequest& request) {
                        reason[0] != 0 ? reason.data() : curl_easy_strerror(code));
   }
   transfer.response.status = get_curl_info<long>(curl, CURLINFO_RESPONSE_CODE);
-  if (const char* url = get_curl_info<char*>(curl, CURLINFO_REDIRECT_URL)) transfer.response.redirect = url;
+  // Some versions of libcurl report the Location header of an error too.
+  const char* url = get_curl_info<char*>(curl, CURLINFO_REDIRECT_URL);
+  if (url != nullptr && transfer.response.status / 100 == 3) transfer.response.redirect = url;
   return std::move(transfer.response);
 }
 
