@@ -33,6 +33,6 @@ dependencies:
   - pytest
   - numpy
   - h5py
-  - tokenizers
+  - tokenizers>=0.23
   - safetensors
   - huggingface_hub
