@@ -58,6 +58,8 @@ BatchJob::~BatchJob() = default;
 
 const std::optional<JobCounts>& BatchJob::finished() const { return state_->finished; }
 
+bool BatchJob::writes_files() const { return state_->files.has_value(); }
+
 JobCounts BatchJob::run(const ModelContext& context, Generator& generator) {
   auto& [job, created, input, files, finished] = *state_;
   if (finished) return *finished;

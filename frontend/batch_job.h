@@ -20,6 +20,8 @@ class BatchJob {
 
   // The counts of an earlier run that completed this job. The log has been told, and `run` is not needed.
   const std::optional<JobCounts>& finished() const;
+  // False when the results go to the stream.
+  bool writes_files() const;
 
   // Returns once the output is whole and on disk. The counts include the results of earlier runs.
   JobCounts run(const ModelContext& context, Generator& generator);

@@ -1,3 +1,5 @@
+#include <cstdlib>
+
 #include "dist/agreement.h"
 #include "frontend/batch_job.h"
 #include "frontend/prompt_job.h"
@@ -47,6 +49,14 @@ struct Frontend {
   }
 };
 
+// When a rank writes to stderr, Open MPI 5's launcher can move an unfinished line of stdout there. A rank
+// can neither turn that off nor see whether it is off.
+void warn_if_launcher_mixes_streams() {
+  if (std::getenv("PRTE_LAUNCHED") == nullptr) return;
+  say("warning: this mpirun can lose parts of standard output unless it is given --output :raw; "
+      "results in a file (-o) are safe");
+}
+
 int32_t exit_code_of(const JobCounts& counts) {
   return counts.all_failed() ? exit_code::only_errors : exit_code::complete;
 }
@@ -63,6 +73,7 @@ int run_job(const World& world, const Options& options) {
   std::optional<Frontend> frontend;
   run_on_first(ranks, [&] {
     frontend.emplace(options, model, placement);
+    if (!frontend->batch || !frontend->batch->writes_files()) warn_if_launcher_mixes_streams();
     if (frontend->batch && frontend->batch->finished()) code = exit_code_of(*frontend->batch->finished());
   });
   ranks.broadcast(&code, 1, DType::int32, 0);

@@ -1,8 +1,10 @@
 """Runs the built program, alone or under mpirun, and reads what it writes."""
 
 import contextlib
+import functools
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -25,8 +27,16 @@ ENVIRONMENT = {
 }
 
 
+@functools.cache
+def mpirun_mixes_streams():
+    """From Open MPI 5 on: see docs/usage.md."""
+    version = subprocess.check_output(["mpirun", "--version"], text=True, timeout=PATIENCE)
+    return int(re.search(r"(\d+)\.\d+", version)[1]) >= 5
+
+
 def mpirun(ranks, *options):
-    return ["mpirun", "--oversubscribe", "-np", ranks, *options]
+    raw = ["--output", ":raw"] if mpirun_mixes_streams() else []
+    return ["mpirun", "--oversubscribe", *raw, "-np", ranks, *options]
 
 
 @contextlib.contextmanager

@@ -19,6 +19,7 @@ from harness import (
     from_lines,
     greedy_request,
     mpirun,
+    mpirun_mixes_streams,
     only_error,
     read_expected,
     run,
@@ -63,12 +64,12 @@ def test_only_bad_lines_give_exit_code_3(ranks):
 
 
 @contextlib.contextmanager
-def half_done_job():
+def half_done_job(named_pipe=None):
     """Two ranks that have answered three requests and wait for more: mpirun, and their process ids."""
     note_id = ["sh", "-c", 'echo $$ > "$OMPI_COMM_WORLD_RANK.pid" && exec "$@"', "sh"]
-    with start([*mpirun(2), *note_id, PROGRAM, *JOB]) as process:
-        process.stdin.write(to_lines(REQUESTS[:3]))
-        process.stdin.flush()
+    source = ["-i", named_pipe.name] if named_pipe else []
+    with start([*mpirun(2), *note_id, PROGRAM, *JOB, *source]) as process:
+        print(to_lines(REQUESTS[:3]), end="", file=named_pipe or process.stdin, flush=True)
         partial, deadline = Path("results.jsonl.partial"), time.monotonic() + PATIENCE
         while not partial.exists() or partial.read_text().count("\n") < 3:
             assert process.poll() is None, process.stderr.read()
@@ -89,7 +90,12 @@ def check_a_rerun_completes(ranks):
 
 @pytest.mark.parametrize(("victim", "ranks_of_rerun"), [(0, 2), (1, 3)])
 def test_a_killed_rank_ends_the_job_and_a_rerun_completes_it(victim, ranks_of_rerun):
-    with half_done_job() as (process, ranks):
+    # Open MPI 5 would close standard input, which to the job is the end of its requests.
+    os.mkfifo("pipe")
+    with (
+        open("pipe", "w", opener=lambda name, _: os.open(name, os.O_RDWR)) as pipe,
+        half_done_job(pipe) as (process, ranks),
+    ):
         os.kill(ranks[victim], signal.SIGKILL)
         assert process.wait(PATIENCE) != 0
     check_a_rerun_completes(ranks_of_rerun)
@@ -120,3 +126,12 @@ def test_a_full_or_closed_standard_output_names_the_cause():
         for stream, cause in [(full, "No space left"), (closed, "Broken pipe")]:
             result = run(*MODEL, "-i", "-", stdin=to_lines(REQUESTS), stdout=stream, status=1)
             assert cause in only_error(result.stderr)
+
+
+def test_only_results_that_mpirun_could_damage_get_a_warning():
+    def warns(*flags, ranks):
+        return "--output :raw" in run(*MODEL, *flags, stdin=to_lines(REQUESTS), ranks=ranks).stderr
+
+    assert warns("-i", "-", ranks=2) == mpirun_mixes_streams()
+    assert not warns("-i", "-", ranks=None)
+    assert not warns("-i", "-", "-o", "results.jsonl", ranks=2)
