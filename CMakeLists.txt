@@ -2,14 +2,31 @@ cmake_minimum_required(VERSION 3.25)
 project(infer_dist VERSION 0.1.0 LANGUAGES C CXX)
 
 set(INFER_DIST_CUDA AUTO CACHE STRING "Build the CUDA backend: AUTO, ON or OFF")
+option(INFER_DIST_PYTHON "Build only the attention library and its Python module, as pip does" OFF)
 option(INFER_DIST_TESTS "Define the test programs (built by the target `tests`)" ON)
 option(INFER_DIST_WERROR "Treat warnings as errors" OFF)
 option(INFER_DIST_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(INFER_DIST_ATTENTION_TRACE "Let the attention kernels record what each block did, and when" OFF)
 
 include(cmake/toolchain.cmake)
 include(cmake/cuda.cmake)
 
-foreach(folder core kernels dist weights models text engine frontend launcher)
+add_subdirectory(core)
+add_subdirectory(kernels)
+# Always, so that a compiler cache serves the module and the program with the same objects.
+set_target_properties(infer_dist_core infer_dist_kernels PROPERTIES POSITION_INDEPENDENT_CODE ON)
+# Without this, position-independent code inlines no function that another file can call.
+target_compile_options(infer_dist_core PRIVATE -fno-semantic-interposition)
+target_compile_options(infer_dist_kernels PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
+if(INFER_DIST_PYTHON)
+  add_subdirectory(python)
+  return()
+endif()
+
+find_package(PkgConfig REQUIRED)
+find_package(nlohmann_json 3.10 REQUIRED)
+pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
+foreach(folder dist weights models text engine frontend launcher)
   add_subdirectory(${folder})
 endforeach()
 

@@ -27,16 +27,18 @@ if(NOT TARGET CUDA::cublasLt)
   return()
 endif()
 
-set(nccl_hints ENV NCCL_HOME ENV NCCL_ROOT ${CUDAToolkit_LIBRARY_ROOT} ${CUDAToolkit_BIN_DIR}/..)
-find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${nccl_hints} PATH_SUFFIXES include)
-find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 HINTS ${nccl_hints} PATH_SUFFIXES lib lib64)
-if(NOT NCCL_INCLUDE_DIR OR NOT NCCL_LIBRARY)
-  infer_dist_without_cuda("NCCL was not found (set NCCL_HOME)")
-  return()
+if(NOT INFER_DIST_PYTHON)
+  set(nccl_hints ENV NCCL_HOME ENV NCCL_ROOT ${CUDAToolkit_LIBRARY_ROOT} ${CUDAToolkit_BIN_DIR}/..)
+  find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${nccl_hints} PATH_SUFFIXES include)
+  find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 HINTS ${nccl_hints} PATH_SUFFIXES lib lib64)
+  if(NOT NCCL_INCLUDE_DIR OR NOT NCCL_LIBRARY)
+    infer_dist_without_cuda("NCCL was not found (set NCCL_HOME)")
+    return()
+  endif()
+  add_library(NCCL::nccl UNKNOWN IMPORTED)
+  set_target_properties(NCCL::nccl PROPERTIES
+    IMPORTED_LOCATION ${NCCL_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${NCCL_INCLUDE_DIR})
 endif()
-add_library(NCCL::nccl UNKNOWN IMPORTED)
-set_target_properties(NCCL::nccl PROPERTIES
-  IMPORTED_LOCATION ${NCCL_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${NCCL_INCLUDE_DIR})
 
 # CMake 3.25 cannot spell sm_90a, so the targets are given as flags. The compute_80 PTX serves later chips.
 set(CMAKE_CUDA_ARCHITECTURES OFF)
@@ -50,9 +52,9 @@ set(CMAKE_CUDA_STANDARD 20)
 set(CMAKE_CUDA_STANDARD_REQUIRED ON)
 # The static runtime opens the driver at its first call, so the program starts where there is none.
 set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
-set(cuda_options
-  -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_80,code=compute_80
-  -gencode=arch=compute_90a,code=sm_90a -Xcompiler=-Wall,-Wextra)
+set(cuda_options -gencode=arch=compute_90a,code=sm_90a -Xcompiler=-Wall,-Wextra)
+# For every source that does not need Hopper's instructions.
+set(INFER_DIST_BEFORE_HOPPER_OPTIONS -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_80,code=compute_80)
 if(INFER_DIST_WERROR)
   list(APPEND cuda_options --Werror=all-warnings -Xcompiler=-Werror)
 endif()

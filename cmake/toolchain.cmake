@@ -1,4 +1,4 @@
-# Compiler settings and the packages that more than one folder uses.
+# Compiler settings and the packages that every build needs.
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -33,10 +33,7 @@ if(INFER_DIST_SANITIZE)
 endif()
 
 find_package(Threads REQUIRED)
-find_package(PkgConfig REQUIRED)
 find_package(fmt 8 REQUIRED)
-find_package(nlohmann_json 3.10 REQUIRED)
-pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 
 # Defines the static library infer_dist_<folder>.
 function(infer_dist_library folder)

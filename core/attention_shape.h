@@ -26,14 +26,29 @@ struct AttentionShape {
   constexpr bool operator==(const AttentionShape&) const = default;
 };
 
+enum class AttentionBackend {
+  automatic,
+  native,    // our kernels, the best that the device runs
+  mma_sync,  // our kernels for sm_80, on any GPU
+  cudnn,
+};
+
+// How a plan keeps a query row's bits independent of its batch, and of how its sequence is cut into steps.
+enum class AttentionOrder {
+  free,      // it does not
+  whole,     // narrow tiles only, none of them split
+  segments,  // the kernels sum each fixed segment of the keys apart, so a tile may be split between segments
+};
+
 // What a backend's attention kernels want from the planner. A worker is a thread block or a CPU task.
 struct AttentionTiling {
+  int32_t block_keys = 64;   // key ranges begin at its multiples, so a key's place in a loop is fixed
   int32_t narrow_rows = 16;  // most query rows of a tile for decoding
   int32_t narrow_workers = 1;
-  int32_t wide_rows = 128;  // most query rows of a tile for prefill
-  int32_t wide_workers = 1;
-  // Narrow tiles only, none of them split, so that a row's bits depend on nothing but its own sequence.
-  bool fixed_order = false;
+  int32_t wide_rows = 128;   // most query rows of a tile for prefill
+  int32_t wide_workers = 1;  // 0: the narrow workers take the wide tiles too, in the same launch
+  AttentionOrder order = AttentionOrder::free;
+  int32_t splits = 0;  // parts to cut each narrow tile into; 0 leaves it to the planner
 };
 
 }  // namespace infer_dist

@@ -18,7 +18,8 @@ struct Operand {
   DType dtype = DType::float32;
   Dim rows;
   int64_t columns = 0;
-  int64_t stride = 0;  // elements from a row to the next
+  int64_t stride = 0;     // elements from a row to the next
+  int64_t held_rows = 0;  // of slots and pages: how many its memory has room for
 
   template <typename T>
   T* as() const {
@@ -26,7 +27,7 @@ struct Operand {
   }
 };
 
-// Not for slots and pages, whose counts no kernel needs.
+// Not for slots and pages.
 int64_t row_count(Dim rows, const Bucket& bucket);
 
 struct Launch {
@@ -61,6 +62,7 @@ class Event {
 struct KernelOptions {
   // A row's reductions take the same order in any batch and on any shard, at some cost in speed.
   bool fixed_order = false;
+  AttentionBackend attention_backend = AttentionBackend::automatic;
 };
 
 // A device with one stream, driven from one thread.

@@ -7,29 +7,36 @@
 
 namespace infer_dist {
 
-enum class DType { float32, float16, bfloat16, int32, uint8 };
+enum class DType { float32, float16, bfloat16, int32, uint8, float8_e4m3, float8_e5m2, int64 };
 
 constexpr int64_t size_of(DType dtype) {
   switch (dtype) {
+    case DType::int64: return 8;
     case DType::float32:
     case DType::int32: return 4;
     case DType::float16:
     case DType::bfloat16: return 2;
+    case DType::float8_e4m3:
+    case DType::float8_e5m2:
     case DType::uint8: return 1;
   }
   return 0;
 }
 
+// The 8-bit floats only store values, beside a scale, and do not count.
 constexpr bool is_float(DType dtype) {
   return dtype == DType::float32 || dtype == DType::float16 || dtype == DType::bfloat16;
 }
+
+constexpr bool is_float8(DType dtype) { return dtype == DType::float8_e4m3 || dtype == DType::float8_e5m2; }
 
 // The names are PyTorch's: "bfloat16".
 std::string_view name_of(DType dtype);
 std::optional<DType> parse_dtype(std::string_view name);
 
-// Copies `count` elements from one float type to another, rounding to nearest even. Equal types of any
-// kind are copied as they are. The buffers need no alignment and must not overlap.
+// Copies `count` elements from one float type to another, rounding to nearest even. The 8-bit floats count
+// here, and saturate. Equal types of any kind are copied as they are. The buffers need no alignment and must
+// not overlap.
 void convert_elements(const void* source, DType from, void* destination, DType to, int64_t count);
 
 }  // namespace infer_dist

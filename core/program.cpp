@@ -61,11 +61,18 @@ std::vector<WeightTarget> Program::weight_targets() const {
 Operand Program::operand(ValueId id) const {
   const Value& value = graph_.value(id);
   const MatrixType& type = value.type;
-  if (value.storage != Storage::view)
-    return {address(plan_.values[id]), type.dtype, type.rows, type.columns, type.columns};
+  if (value.storage != Storage::view) {
+    const int64_t held_rows =
+        plan_.values[id].bytes / std::max<int64_t>(type.columns * size_of(type.dtype), 1);
+    return {address(plan_.values[id]), type.dtype, type.rows, type.columns, type.columns, held_rows};
+  }
   const Operand base = operand(value.base);
-  return {base.as<std::byte>() + value.first_column * size_of(type.dtype), type.dtype, type.rows,
-          type.columns, base.stride};
+  return {base.as<std::byte>() + value.first_column * size_of(type.dtype),
+          type.dtype,
+          type.rows,
+          type.columns,
+          base.stride,
+          base.held_rows};
 }
 
 void Program::bind(std::span<const Bucket> buckets, const Groups& groups) {

@@ -63,7 +63,7 @@ struct StepView {
   const int32_t* token_ids = nullptr;
   const StepRow* rows = nullptr;
   const int32_t* new_pages = nullptr;                 // [entries, cache groups]
-  const std::byte* const* attention_plans = nullptr;  // a host array: for each cache group, a device address
+  std::byte* const* attention_plans = nullptr;  // a host array: for each cache group, a device address
 };
 
 // The padded sizes for which kernels are launched. Padding rows write no state, and what they read and

@@ -21,9 +21,9 @@ ncclDataType_t nccl_type(DType dtype) {
     case DType::float16: return ncclFloat16;
     case DType::bfloat16: return ncclBfloat16;
     case DType::int32: return ncclInt32;
-    case DType::uint8: break;
+    case DType::uint8: return ncclUint8;
+    default: throw Error("a collective cannot carry {}", name_of(dtype));
   }
-  return ncclUint8;
 }
 
 class NcclCommunicator final : public Communicator {

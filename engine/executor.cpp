@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "kernels/attention/decoder_op.h"
 
 namespace infer_dist {
 namespace {
@@ -12,8 +13,8 @@ std::vector<AttentionPlanner> make_planners(const RankPlan& plan, const Backend&
   std::vector<AttentionPlanner> planners;
   for (const Node* node : plan.cache_groups()) {
     const AttentionShape& shape = std::get<op::Attention>(node->op).shape;
-    planners.emplace_back(shape,
-                          backend.attention_tiling(shape, plan.graph().value(node->inputs[0]).type.dtype));
+    const DType dtype = plan.graph().value(node->inputs[0]).type.dtype;
+    planners.emplace_back(attention_spec(shape, dtype), backend.attention_tiling(shape, dtype));
   }
   return planners;
 }

@@ -5,6 +5,7 @@
 
 #include "core/dtype.h"
 #include "core/error.h"
+#include "kernels/attention/decoder_op.h"
 
 namespace infer_dist {
 namespace {
@@ -33,7 +34,7 @@ StepPacker::Offsets StepPacker::offsets(const Bucket& bucket) const {
   places.new_pages = after(places.token_ids, bucket.tokens * size_of(DType::int32));
   for (const AttentionPlanner& planner : planners_) {
     places.plans.push_back(places.new_pages);
-    places.new_pages = after(places.new_pages, planner.layout(bucket).bytes());
+    places.new_pages = after(places.new_pages, planner.layout(attention_capacity(bucket)).bytes());
   }
   return places;
 }
@@ -58,8 +59,10 @@ int64_t StepPacker::pack(const Step& step, const Bucket& bucket, bool sample, st
   put(step.rows, bytes, rows_offset);
   put(step.sequences, bytes, places.sequences);
   put(step.token_ids, bytes, places.token_ids);
+  sequences_.resize(step.sequences.size());
+  std::ranges::transform(step.sequences, sequences_.begin(), attention_sequence);
   for (size_t group = 0; group < planners_.size(); ++group) {
-    planners_[group].plan(step.sequences, bucket, bytes + places.plans[group]);
+    planners_[group].plan(sequences_, attention_capacity(bucket), bytes + places.plans[group]);
   }
   return put(step.new_pages, bytes, places.new_pages);
 }
@@ -72,7 +75,7 @@ int64_t StepPacker::pack_sampling(std::span<const StepRow> rows, std::byte* byte
   return put(rows, bytes, rows_offset);
 }
 
-StepView StepPacker::view(const Bucket& bucket, const std::byte* bytes) {
+StepView StepPacker::view(const Bucket& bucket, std::byte* bytes) {
   const Offsets places = offsets(bucket);
   for (size_t group = 0; group < planners_.size(); ++group)
     plan_addresses_[group] = bytes + places.plans[group];

@@ -23,7 +23,7 @@ class StepPacker {
   static int64_t pack_sampling(std::span<const StepRow> rows, std::byte* bytes);
 
   // Does not read `bytes`. The view lasts until the next call.
-  StepView view(const Bucket& bucket, const std::byte* bytes);
+  StepView view(const Bucket& bucket, std::byte* bytes);
 
  private:
   struct Offsets {
@@ -36,7 +36,8 @@ class StepPacker {
 
   std::vector<AttentionPlanner> planners_;
   int32_t page_size_;
-  std::vector<const std::byte*> plan_addresses_;
+  std::vector<std::byte*> plan_addresses_;
+  std::vector<AttentionSequence> sequences_;  // kept between steps for its capacity
 };
 
 }  // namespace infer_dist

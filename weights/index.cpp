@@ -37,7 +37,9 @@ IndexedTensor parse_indexed_tensor(const nlohmann::json& value, int shards) {
   IndexedTensor tensor{.info = {.name = text_at(value, "name"), .shape = counts_at(value, "shape")}};
   const std::string& type = text_at(value, "dtype");
   if (type.empty()) throw InputError("it has no type");
-  if (const std::optional<DType> dtype = parse_dtype(type)) {
+  // Other types exist for attention's arguments, and are no part of this version of the format.
+  const std::optional<DType> dtype = parse_dtype(type);
+  if (dtype && (is_float(*dtype) || dtype == DType::int32 || dtype == DType::uint8)) {
     tensor.info.dtype = *dtype;
   } else {
     tensor.unsupported_type = type;

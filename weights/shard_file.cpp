@@ -14,9 +14,9 @@ Hdf5Type stored_type_of(DType dtype) {
     case DType::float16: return Hdf5Type::float16;
     case DType::bfloat16: return Hdf5Type::uint16;
     case DType::int32: return Hdf5Type::int32;
-    case DType::uint8: break;
+    case DType::uint8: return Hdf5Type::uint8;
+    default: throw Error("a checkpoint cannot hold {}", name_of(dtype));
   }
-  return Hdf5Type::uint8;
 }
 
 std::string piece_name(const ShardEntry& entry, int64_t strip) {

@@ -1,11 +1,12 @@
 #pragma once
 
+#include "kernels/attention/kernels.h"
 #include "kernels/cpu/cpu_context.h"
 
 namespace infer_dist {
 
-AttentionTiling cpu_attention_tiling(const CpuContext& cpu);
-int64_t cpu_attention_workspace(const op::Attention& op, const CpuContext& cpu);
-Kernel bind_cpu(const op::Attention& op, const Binding& binding, const CpuContext& cpu);
+// The context's threads must outlive the kernels.
+std::unique_ptr<AttentionKernels> make_cpu_attention(const AttentionSpec& spec, const AttentionOptions& options,
+                                                     const CpuContext& cpu);
 
 }  // namespace infer_dist

@@ -1,130 +1,203 @@
-// Picks the attention kernels, and launches a plan: wide tiles, narrow tiles, then the merges.
+// Picks the GPU kernels for a spec, and launches them.
 
-#include <algorithm>
-#include <bit>
+#include "kernels/attention/attention_cuda.h"
 
-#include "kernels/attention/arguments.cuh"
-#include "kernels/attention/plan.h"
-#include "kernels/cuda/binders.h"
+#include <optional>
+
+#include "kernels/attention/cudnn/backend.h"
+#include "kernels/attention/general_cuda.h"
+#include "kernels/attention/hopper/cache_map.h"
+#include "kernels/attention/tuned_arguments.cuh"
 #include "kernels/cuda/launch.cuh"
 
 namespace infer_dist {
 namespace {
 
-constexpr int merge_threads = 128;
+// The tensor-core kernels. A spec takes the first row that is large enough, padded with zeros.
+struct AttentionInstance {
+  DType dtype;
+  int32_t head_size;
+  int32_t value_size;
+  HopperKernel (*hopper)();
+  MmaKernels (*mma)();
+};
 
-// A block for each merge, and a thread for each vector of a row, in turn.
-template <typename T>
-__global__ void merge_attention_kernel(AttentionArguments arguments) {
-  constexpr int vector = 4;
-  constexpr int in_flight = 8;
-  const bool busy = static_cast<int32_t>(blockIdx.x) < *arguments.work.merge_count;
-  const AttentionMerge merge = busy ? arguments.work.merges[blockIdx.x] : AttentionMerge{};
-  await_earlier_kernels();
-  const int32_t end = merge.first_partial + merge.partials;
-  for (int32_t element = threadIdx.x * vector; element < merge.tile.rows * arguments.head_size;
-       element += merge_threads * vector) {
-    const int32_t row = element / arguments.head_size;
-    const int32_t column = element % arguments.head_size;
-    SoftmaxState<vector> state;
-    for (int32_t first = merge.first_partial; first < end; first += in_flight) {
-      float lse[in_flight];
-      Floats<vector> values[in_flight];
-#pragma unroll
-      for (int i = 0; i < in_flight; ++i) {
-        const int32_t partial = min(first + i, end - 1);
-        lse[i] = arguments.partial_lse[partial * narrow_tile_rows + row];
-        values[i] = load_floats<vector>(arguments.partial_row(partial, row) + column);
-      }
-#pragma unroll
-      for (int i = 0; i < in_flight; ++i) state.add(first + i < end ? lse[i] : -INFINITY, 1, values[i]);
+constexpr AttentionInstance attention_instances[] = {
+    {DType::bfloat16, 64, 64, hopper_attention<Bfloat16, 64, 64>, mma_attention<Bfloat16, 64>},
+    {DType::bfloat16, 128, 128, hopper_attention<Bfloat16, 128, 128>, mma_attention<Bfloat16, 128>},
+    {DType::bfloat16, 192, 128, hopper_attention<Bfloat16, 192, 128>, mma_attention<Bfloat16, 256>},
+    {DType::bfloat16, 256, 256, hopper_attention<Bfloat16, 256, 256>, mma_attention<Bfloat16, 256>},
+    {DType::float16, 64, 64, hopper_attention<Float16, 64, 64>, mma_attention<Float16, 64>},
+    {DType::float16, 128, 128, hopper_attention<Float16, 128, 128>, mma_attention<Float16, 128>},
+    {DType::float16, 192, 128, hopper_attention<Float16, 192, 128>, mma_attention<Float16, 256>},
+    {DType::float16, 256, 256, hopper_attention<Float16, 256, 256>, mma_attention<Float16, 256>},
+};
+
+const AttentionInstance* instance_for(const AttentionSpec& spec) {
+  for (const AttentionInstance& instance : attention_instances) {
+    if (instance.dtype == spec.query_dtype && instance.dtype == spec.kv_dtype &&
+        spec.head_size <= instance.head_size && spec.value_size <= instance.value_size) {
+      return &instance;
     }
-    state.store<T>(arguments, merge.tile, AttentionItem::to_output, row, column);
   }
+  return nullptr;
 }
 
-AttentionKernels kernels_for(DType dtype, int32_t head_size) {
-  struct Instance {
-    DType dtype;
-    int32_t head_size;
-    AttentionKernels (*kernels)();
-  };
-  constexpr Instance instances[] = {
-      {DType::bfloat16, 64, tensor_core_attention<Bfloat16, 64>},
-      {DType::bfloat16, 128, tensor_core_attention<Bfloat16, 128>},
-      {DType::float16, 64, tensor_core_attention<Float16, 64>},
-      {DType::float16, 128, tensor_core_attention<Float16, 128>},
-  };
-  for (const Instance& instance : instances) {
-    if (instance.dtype == dtype && instance.head_size == head_size) return instance.kernels();
-  }
-  return general_attention(dtype);
+template <typename Function>
+void allow_shared_memory(Function function, int bytes) {
+  check_cuda(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
+             "reserving shared memory for attention");
 }
 
-// As many blocks as run at once. The kernel is also given leave to use its shared memory.
-int32_t resident_blocks(const AttentionKernel& kernel, const CudaContext& context) {
-  check_cuda(
-      cudaFuncSetAttribute(kernel.function, cudaFuncAttributeMaxDynamicSharedMemorySize, kernel.shared_bytes),
-      "reserving shared memory for attention");
-  int blocks = 0;
-  check_cuda(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel.function, kernel.threads,
-                                                           kernel.shared_bytes),
-             "sizing the attention grid");
-  return std::clamp(blocks, 1, 4) * context.multiprocessors;
-}
+// The general kernel alone, and what the others fall back on for a rare case.
+class GeneralAttention : public AttentionKernels {
+ public:
+  GeneralAttention(const AttentionSpec& spec, const AttentionOptions& options, const CudaContext& context)
+      : spec_(spec),
+        context_(context),
+        tiling_{.narrow_workers = 2 * context.multiprocessors,
+                .wide_rows = 32,
+                .wide_workers = 2 * context.multiprocessors,
+                .order = options.fixed_order ? AttentionOrder::whole : AttentionOrder::free,
+                .splits = options.splits} {}
+
+  AttentionTiling tiling() const final { return tiling_; }
+
+  int64_t workspace_bytes(const AttentionLayout& layout) const override {
+    return Partials::bytes(layout.partial_rows(), spec_.value_size);
+  }
+
+  void run(const AttentionTensors& tensors, const AttentionLaunch& launch) override {
+    run_general_attention(spec_, tiling_, tensors, launch, context_of(launch));
+  }
+
+  void append(const AppendTensors& tensors, const AttentionLaunch& launch) final {
+    append_on_gpu(spec_, tensors, launch, context_of(launch));
+  }
+
+  const char* kernel_name(const AttentionTensors&) const override { return "general"; }
+
+ protected:
+  CudaContext context_of(const AttentionLaunch& launch) const {
+    CudaContext context = context_;
+    context.stream = static_cast<cudaStream_t>(launch.stream);
+    return context;
+  }
+
+  // NOLINTBEGIN(readability-identifier-naming)
+  AttentionSpec spec_;
+  CudaContext context_;
+  AttentionTiling tiling_;
+  // NOLINTEND(readability-identifier-naming)
+};
+
+class MmaAttention final : public GeneralAttention {
+ public:
+  MmaAttention(const AttentionSpec& spec, const AttentionOptions& options, const CudaContext& context,
+               const MmaKernels& kernels)
+      : GeneralAttention(spec, options, context), kernels_(kernels) {
+    tiling_.block_keys = MmaKernels::block_keys;
+    tiling_.narrow_rows = MmaKernels::narrow_rows;
+    tiling_.narrow_workers = resident_blocks(kernels.narrow);
+    tiling_.wide_rows = MmaKernels::wide_rows;
+    tiling_.wide_workers = resident_blocks(kernels.wide);
+  }
+
+  void run(const AttentionTensors& tensors, const AttentionLaunch& launch) override {
+    if (!is_tuned_case(tensors)) return GeneralAttention::run(tensors, launch);
+    const auto start = [&](const MmaKernel& kernel, int32_t first_worker, int32_t workers) {
+      TunedArguments arguments = tuned_arguments(spec_, tiling_, tensors, launch);
+      arguments.offsets += first_worker;
+      launch_kernel(context_of(launch), kernel.function, {dim3(workers), kernel.threads, kernel.shared_bytes},
+                    arguments);
+    };
+    if (!launch.layout.capacity().decode_only && tiling_.order != AttentionOrder::whole) {
+      start(kernels_.wide, tiling_.narrow_workers, tiling_.wide_workers);
+    }
+    start(kernels_.narrow, 0, tiling_.narrow_workers);
+  }
+
+  const char* kernel_name(const AttentionTensors& tensors) const override {
+    return is_tuned_case(tensors) ? "mma_sync" : "general";
+  }
+
+ private:
+  int32_t resident_blocks(const MmaKernel& kernel) const {
+    allow_shared_memory(kernel.function, kernel.shared_bytes);
+    int blocks = 0;
+    check_cuda(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel.function, kernel.threads,
+                                                             kernel.shared_bytes),
+               "sizing the attention grid");
+    return std::clamp(blocks, 1, 4) * context_.multiprocessors;
+  }
+
+  MmaKernels kernels_;
+};
+
+class HopperAttention final : public GeneralAttention {
+ public:
+  HopperAttention(const AttentionSpec& spec, const AttentionOptions& options, const CudaContext& context,
+                  const AttentionInstance& instance)
+      : GeneralAttention(spec, options, context),
+        kernel_(instance.hopper()),
+        padded_size_(instance.value_size) {
+    allow_shared_memory(kernel_.function, kernel_.shared_bytes);
+    tiling_ = {.block_keys = kernel_.block_keys,
+               .narrow_rows = HopperKernel::narrow_rows,
+               .narrow_workers = context.multiprocessors,
+               .wide_rows = HopperKernel::wide_rows,
+               .wide_workers = 0,
+               .order = options.fixed_order ? AttentionOrder::segments : AttentionOrder::free,
+               .splits = options.splits};
+  }
+
+  int64_t workspace_bytes(const AttentionLayout& layout) const override {
+    const int64_t shelved_rows =
+        tiling_.order == AttentionOrder::segments ? tiling_.narrow_workers * tiling_.wide_rows : 0;
+    return GeneralAttention::workspace_bytes(layout) + shelved_rows * padded_size_ * size_of(DType::float32);
+  }
+
+  void run(const AttentionTensors& tensors, const AttentionLaunch& launch) override {
+    if (!is_tuned_case(tensors)) return GeneralAttention::run(tensors, launch);
+    launch_kernel(context_of(launch), kernel_.function,
+                  {dim3(tiling_.narrow_workers), HopperKernel::threads, kernel_.shared_bytes},
+                  tuned_arguments(spec_, tiling_, tensors, launch), maps_of(tensors.cache));
+  }
+
+  const char* kernel_name(const AttentionTensors& tensors) const override {
+    return is_tuned_case(tensors) ? "hopper" : "general";
+  }
+
+ private:
+  CacheMaps maps_of(const KvCache& cache) const {
+    constexpr int32_t least_box = 8;  // rows of the swizzle's pattern
+    const int32_t box_keys =
+        spec_.page_size > 0 ? std::min(spec_.page_size, kernel_.block_keys) : kernel_.block_keys;
+    if (box_keys < least_box || !CacheMapper::accepts(cache.k) || !CacheMapper::accepts(cache.v)) return {};
+    return {mapper_.map(cache.k, box_keys), mapper_.map(cache.v, box_keys), box_keys};
+  }
+
+  HopperKernel kernel_;
+  int32_t padded_size_;
+  CacheMapper mapper_;
+};
 
 }  // namespace
 
-AttentionTiling cuda_attention_tiling(const AttentionShape& shape, DType dtype, const CudaContext& context) {
-  const AttentionKernels kernels = kernels_for(dtype, shape.head_size);
-  return {narrow_tile_rows, resident_blocks(kernels.narrow, context), wide_tile_rows,
-          resident_blocks(kernels.wide, context), context.options.fixed_order};
-}
-
-int64_t cuda_attention_workspace(const AttentionShape& shape, DType dtype, const CudaContext& context) {
-  const int64_t rows = partial_capacity(cuda_attention_tiling(shape, dtype, context)) * narrow_tile_rows;
-  return rows * (shape.head_size + 1) * size_of(DType::float32);
-}
-
-Kernel bind_cuda(const op::Attention& attention, const Binding& binding, const CudaContext& context) {
-  const AttentionShape shape = attention.shape;
-  const auto& in = binding.inputs;
-  const AttentionKernels kernels = kernels_for(in[0].dtype, shape.head_size);
-  const AttentionTiling tiling = cuda_attention_tiling(shape, in[0].dtype, context);
-  const auto merge = with_element_type(in[0].dtype, []<typename T>(T) { return &merge_attention_kernel<T>; });
-  auto* workspace = static_cast<float*>(binding.workspace);
-  const AttentionArguments bound{
-      .work = {},
-      .offsets = nullptr,
-      .q = in[0].data,
-      .q_stride = in[0].stride,
-      .out = binding.outputs[0].data,
-      .out_stride = binding.outputs[0].stride,
-      .k_cache = in[1].data,
-      .v_cache = in[2].data,
-      .page_stride = in[1].stride,
-      .page_table = Rows<int32_t>(in[3]),
-      .kv_lengths = in[4].as<int32_t>(),
-      .partial_out = workspace,
-      .partial_lse = workspace + partial_capacity(tiling) * narrow_tile_rows * shape.head_size,
-      .head_size = shape.head_size,
-      .page_shift = std::countr_zero(static_cast<uint32_t>(shape.page_size)),
-      .window = shape.window,
-      .scale_log2 = attention.scale * log2_e};
-
-  return [=, group = attention.cache_group](const Launch& launch) {
-    AttentionArguments arguments = bound;
-    arguments.work = AttentionLayout(shape, tiling, launch.bucket).view(launch.step.attention_plans[group]);
-    const auto run = [&](const AttentionKernel& kernel, const int32_t* offsets, int32_t workers) {
-      arguments.offsets = offsets;
-      launch_kernel(context, kernel.function, {dim3(workers), kernel.threads, kernel.shared_bytes},
-                    arguments);
-    };
-    if (!launch.bucket.decode_only && !tiling.fixed_order)
-      run(kernels.wide, arguments.work.wide_offsets, tiling.wide_workers);
-    run(kernels.narrow, arguments.work.narrow_offsets, tiling.narrow_workers);
-    if (!tiling.fixed_order) run({merge, merge_threads, 0}, nullptr, tiling.narrow_workers);
-  };
+std::unique_ptr<AttentionKernels> make_cuda_attention(const AttentionSpec& spec,
+                                                      const AttentionOptions& options) {
+  const CudaContext context = current_cuda_context();
+  if (options.backend == AttentionBackend::cudnn) return make_cudnn_attention(spec, options, context);
+  if (const AttentionInstance* instance = instance_for(spec)) {
+    if (context.is_hopper && options.backend != AttentionBackend::mma_sync) {
+      return std::make_unique<HopperAttention>(spec, options, context, *instance);
+    }
+    const MmaKernels kernels = instance->mma();
+    if (std::max(kernels.narrow.shared_bytes, kernels.wide.shared_bytes) <= context.shared_bytes) {
+      return std::make_unique<MmaAttention>(spec, options, context, kernels);
+    }
+  }
+  return std::make_unique<GeneralAttention>(spec, options, context);
 }
 
 }  // namespace infer_dist

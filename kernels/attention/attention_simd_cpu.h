@@ -1,6 +1,5 @@
 #pragma once
 
-#include "kernels/attention/work.h"
 #include "kernels/cpu/instruction_set.h"
 #include "kernels/cpu/simd.h"
 #include "kernels/linear/linear_simd_cpu.h"
@@ -16,10 +15,10 @@ template <typename S, int rows>
                                         : reinterpret_cast<uintptr_t>(block.values[0]) -
                                               reinterpret_cast<uintptr_t>(block.keys[0]);
   for (int32_t key = block.present.begin / 4 * 4; key < block.present.end; key += 4) {
-    float* scores = block.scores + first_row * attention_kv_block + key;
-    dot_tile<S, rows>(block.queries + first_row * block.row_stride, block.row_stride, block.keys + key,
+    float* scores = block.scores + first_row * cpu_block_keys + key;
+    dot_tile<S, rows>(block.queries + first_row * block.query_stride, block.query_stride, block.keys + key,
                       block.head_size, ahead, [&](int row, FourFloats dots) {
-                        __builtin_memcpy(scores + row * attention_kv_block, &dots, sizeof dots);
+                        __builtin_memcpy(scores + row * cpu_block_keys, &dots, sizeof dots);
                       });
   }
 }
@@ -27,25 +26,24 @@ template <typename S, int rows>
 // Turns a row's scores into exp(score - largest), and brings its running sums to the new largest score.
 template <typename S>
 [[gnu::noinline]] void weigh_scores(const AttentionBlock& block, int64_t row) {
-  float* scores = block.scores + row * attention_kv_block;
+  float* scores = block.scores + row * cpu_block_keys;
   for (int32_t key = 0; key < block.visible[row].begin; ++key) scores[key] = -simd_infinity;
-  for (int32_t key = block.visible[row].end; key < attention_kv_block; ++key) scores[key] = -simd_infinity;
+  for (int32_t key = block.visible[row].end; key < cpu_block_keys; ++key) scores[key] = -simd_infinity;
 
   auto best = S::splat(block.largest[row]);
-  for (int32_t key = 0; key < attention_kv_block; key += S::lanes)
-    best = S::larger(S::load(scores + key), best);
+  for (int32_t key = 0; key < cpu_block_keys; key += S::lanes) best = S::larger(S::load(scores + key), best);
   const float largest = S::largest(best);
   if (largest > block.largest[row]) {
     const auto shrink = S::exp(S::splat(block.largest[row] - largest));
-    float* weighted = block.weighted + row * block.row_stride;
-    for (int64_t at = 0; at < block.head_size; at += S::lanes)
+    float* weighted = block.weighted + row * block.value_stride;
+    for (int64_t at = 0; at < block.value_size; at += S::lanes)
       S::store(weighted + at, S::load(weighted + at) * shrink);
     block.total[row] *= shrink[0];
     block.largest[row] = largest;
   }
 
   typename S::Floats total = {};
-  for (int32_t key = 0; key < attention_kv_block; key += S::lanes) {
+  for (int32_t key = 0; key < cpu_block_keys; key += S::lanes) {
     const auto weights = S::exp(S::load(scores + key) - largest);
     S::store(scores + key, weights);
     total += weights;
@@ -57,9 +55,9 @@ template <typename S>
 template <typename S, int rows, int vectors>
 [[gnu::noinline]] void add_values(const AttentionBlock& block, int64_t first_row, int64_t at) {
   using Floats = typename S::Floats;
-  const int64_t stride = block.row_stride;
+  const int64_t stride = block.value_stride;
   float* weighted = block.weighted + first_row * stride + at;
-  const float* scores = block.scores + first_row * attention_kv_block;
+  const float* scores = block.scores + first_row * cpu_block_keys;
   Floats sums[rows][vectors];
 #pragma GCC unroll 32
   for (int i = 0; i < rows * vectors; ++i) {
@@ -68,9 +66,9 @@ template <typename S, int rows, int vectors>
   for (int32_t key = block.present.begin; key < block.present.end; ++key) {
     const float* value = block.values[key] + at;
     Floats weights[rows];
-    for (int row = 0; row < rows; ++row) weights[row] = S::splat(scores[row * attention_kv_block + key]);
+    for (int row = 0; row < rows; ++row) weights[row] = S::splat(scores[row * cpu_block_keys + key]);
     for (int i = 0; i < vectors; ++i) {
-      const Floats part = vectors > 1 ? S::load(value + i * S::lanes) : S::load(value, block.head_size - at);
+      const Floats part = vectors > 1 ? S::load(value + i * S::lanes) : S::load(value, block.value_size - at);
       for (int row = 0; row < rows; ++row) sums[row][i] = S::multiply_add(weights[row], part, sums[row][i]);
     }
   }
@@ -81,14 +79,22 @@ template <typename S, int rows, int vectors>
 }
 
 template <typename S>
-void simd_attend(const AttentionBlock& block) {
+void simd_score_keys(const AttentionBlock& block) {
   S::for_row_tiles(block.rows, [&]<int rows>(int64_t first_row) { score_keys<S, rows>(block, first_row); });
+}
+
+template <typename S>
+void simd_weigh_scores(const AttentionBlock& block) {
   for (int64_t row = 0; row < block.rows; ++row) weigh_scores<S>(block, row);
+}
+
+template <typename S>
+void simd_add_values(const AttentionBlock& block) {
   S::for_row_tiles(block.rows, [&]<int rows>(int64_t first_row) {
     int64_t at = 0;
-    for (; at + 4 * S::lanes <= block.head_size; at += 4 * S::lanes)
+    for (; at + 4 * S::lanes <= block.value_size; at += 4 * S::lanes)
       add_values<S, rows, 4>(block, first_row, at);
-    for (; at < block.head_size; at += S::lanes) add_values<S, rows, 1>(block, first_row, at);
+    for (; at < block.value_size; at += S::lanes) add_values<S, rows, 1>(block, first_row, at);
   });
 }
 

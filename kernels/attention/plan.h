@@ -4,66 +4,63 @@
 #include <span>
 #include <vector>
 
-#include "core/attention_shape.h"
-#include "core/step.h"
-#include "kernels/attention/work.h"
+#include "kernels/attention/layout.h"
 
 namespace infer_dist {
 
-// Where the parts of a plan lie in its bytes. That depends on the bucket alone, so a captured launch can
-// read any step's plan.
-class AttentionLayout {
- public:
-  AttentionLayout(const AttentionShape& shape, const AttentionTiling& tiling, const Bucket& bucket);
-
-  int64_t bytes() const;
-  int64_t item_capacity() const { return item_capacity_; }
-  // Does not read `plan`, which may be a device address.
-  AttentionWork view(const std::byte* plan) const;
-
- private:
-  int64_t wide_offsets_;
-  int64_t merges_;
-  int64_t items_;
-  int64_t item_capacity_;
-};
-
-// The most partial results that a plan can name.
-constexpr int64_t partial_capacity(const AttentionTiling& tiling) {
-  return 2 * int64_t{tiling.narrow_workers};
-}
-
-// Deals a step's attention over the workers. It runs on the host once a step, and serves every layer of
-// a cache group. Narrow tiles are laid end to end and cut into equal shares, which splits long sequences;
-// wide tiles stay whole and go, longest first, to the worker with the least to do.
+// Deals a step's attention over the workers. It runs on the host once a step, and serves every layer that has
+// the same spec.
 class AttentionPlanner {
  public:
-  AttentionPlanner(const AttentionShape& shape, const AttentionTiling& tiling);
+  AttentionPlanner(const AttentionSpec& spec, const AttentionTiling& tiling);
 
-  AttentionLayout layout(const Bucket& bucket) const { return {shape_, tiling_, bucket}; }
+  AttentionLayout layout(const AttentionCapacity& capacity) const { return {spec_, tiling_, capacity}; }
 
-  // A sequence's `start` may exceed the truth: the plan is then less even, and still right.
-  void plan(std::span<const StepSequence> sequences, const Bucket& bucket, std::byte* destination);
+  // Writes the plan, and returns how many of the layout's bytes, from the first on, it needs. A sequence's
+  // `keys` may exceed the truth: the plan is then less even, and still right.
+  int64_t plan(std::span<const AttentionSequence> sequences, const AttentionCapacity& capacity,
+               std::byte* destination);
 
  private:
   struct Tile {
     AttentionItem item;
-    Range blocks;  // of attention_kv_block keys
+    Range blocks;  // of keys
+    bool wide;
+    int32_t worker = 0;
+
+    // In the time that a wide tile takes for a block.
+    double cost() const;
   };
+  using Tiles = std::vector<Tile>;
 
-  void make_tiles(std::span<const StepSequence> sequences);
+  void make_tiles(std::span<const AttentionSequence> sequences);
+  // Appends the parts of `tile` that end at the blocks in `ends_`, or the whole tile if they would not fit.
+  void split(const Tile& tile, Tiles& parts);
+  void split_evenly(const Tile& tile, int64_t count, Tiles& parts);
+
+  void split_long_wide_tiles();
+  void order_wide_tiles();
+  void deal_in_order(std::span<Tile> tiles, Range workers);
+  void deal_longest_first(Tiles& tiles);
+  double level() const;
+  void deal_equal_shares();
+  void deal_segments();
   void deal_narrow();
-  void deal_wide();
+  int64_t write_items(const AttentionWork& work);
 
-  AttentionShape shape_;
+  AttentionSpec spec_;
   AttentionTiling tiling_;
+  // What the step may still use.
+  int64_t cuts_left_ = 0;
+  int64_t partial_rows_left_ = 0;
+  int32_t next_partial_ = 0;
+  int32_t next_counter_ = 0;
   // Kept between steps for their capacity.
-  std::vector<Tile> narrow_;
-  std::vector<Tile> wide_;
-  std::vector<int32_t> narrow_offsets_;
-  std::vector<int32_t> wide_offsets_;
-  std::vector<AttentionMerge> merges_;
-  std::vector<AttentionItem> items_;
+  Tiles narrow_;
+  Tiles wide_;
+  Tiles parts_;
+  std::vector<int64_t> ends_;
+  std::vector<double> loads_;  // by worker
 };
 
 }  // namespace infer_dist

@@ -3,72 +3,86 @@
 #include <cstdint>
 
 #include "core/host_device.h"
+#include "kernels/attention/spec.h"
 
 // An attention plan as the kernels read it.
 
 namespace infer_dist {
 
-// KV ranges begin at multiples of this, so a key's place in a kernel's loop depends on its position alone.
-constexpr int32_t attention_kv_block = 64;
-
-// Consecutive query rows of one sequence that read one KV head. The sequence's rows for that head are
-// numbered token by token: row r is its token r / heads and query head first_head + r % heads.
-struct QueryTile {
-  int32_t first_token;  // of the sequence, among the step's tokens
-  int32_t first_head;
-  int32_t heads;
-  int32_t first_row;
-  int32_t rows;
-};
-
+// Consecutive query rows of one sequence that read one KV head, and a range of its keys. The sequence's rows
+// for that head are numbered token by token: row r is its query r / heads and head first_head + r % heads.
 struct alignas(16) AttentionItem {
-  static constexpr int32_t to_output = -1;
-
-  QueryTile tile;
-  int32_t sequence;     // indexes the KV lengths
-  int32_t table_row;    // in the page table
-  int32_t query_count;  // of the sequence: its last tokens are the queries
-  int32_t kv_head;
+  int32_t sequence;  // its number in the step
+  AttentionSequence place;
+  int16_t kv_head;
+  int16_t first_head;
+  int16_t heads;
+  int16_t rows;
+  int32_t first_row;
   // The keys are those of this range that the mask leaves, given the true KV length.
   int32_t kv_begin;
   int32_t kv_end;
-  int32_t partial;  // which partial result to write; only narrow items have one
-};
-
-// Joins consecutive partial results into a tile of the output. A partial result holds, for each of
-// `narrow_rows` rows, the normalised float32 output and its log-sum-exp: zeros and minus infinity when
-// every key was masked.
-struct AttentionMerge {
-  QueryTile tile;
+  // A tile that is split has several parts. Each leaves `rows` rows of partial results, those of part p from
+  // row first_partial + p * rows on, and they are joined in the order of the parts.
+  int32_t part;
+  int32_t parts;
   int32_t first_partial;
-  int32_t partials;
+  int32_t counter;  // among the plan's arrivals
+
+  INFER_DIST_SHARED int32_t query_of(int32_t row) const { return (first_row + row) / heads; }
+  INFER_DIST_SHARED int32_t head_of(int32_t row) const { return first_head + (first_row + row) % heads; }
+  INFER_DIST_SHARED int32_t partial_of(int32_t row) const { return first_partial + part * rows + row; }
 };
 
 struct AttentionWork {
-  const int32_t* merge_count;
-  // Worker w of a class takes the items from offsets[w] up to offsets[w + 1].
-  const int32_t* narrow_offsets;
-  const int32_t* wide_offsets;
-  const AttentionMerge* merges;
+  const int32_t* sequence_count;
+  const AttentionSequence* sequences;
+  // Worker w takes the items from offsets[w] up to offsets[w + 1]. The wide workers follow the narrow ones.
+  const int32_t* offsets;
+  // For each split tile, how many parts are done. The last to arrive joins them and puts the zero back.
+  int32_t* arrivals;
   const AttentionItem* items;
 };
 
 struct KeyRange {
-  int32_t begin;  // a multiple of attention_kv_block; keys before a row's window still need masking
-  int32_t end;    // may be at or before `begin`
+  int32_t begin;
+  int32_t end;  // may be at or before `begin`
 };
 
-// The position of the query in row `row` of an item's tile.
-INFER_DIST_SHARED int32_t query_position(const AttentionItem& item, int32_t kv_length, int32_t row) {
-  return kv_length - item.query_count + (item.tile.first_row + row) / item.tile.heads;
+INFER_DIST_SHARED int32_t query_position(const AttentionMask& mask, const AttentionItem& item,
+                                         int32_t kv_length, int32_t row) {
+  return (mask.top_left ? 0 : kv_length - item.place.queries) + item.query_of(row);
 }
 
-// The keys that an item has to visit.
-INFER_DIST_SHARED KeyRange keys_of(const AttentionItem& item, int32_t kv_length, int32_t window) {
-  const int32_t oldest = window > 0 ? query_position(item, kv_length, 0) - window + 1 : 0;
-  const int32_t end = query_position(item, kv_length, item.tile.rows - 1) + 1;
-  return {oldest > item.kv_begin ? oldest / attention_kv_block * attention_kv_block : item.kv_begin,
-          end < item.kv_end ? end : item.kv_end};
+// Those of an item's keys that the query at `position` sees.
+INFER_DIST_SHARED KeyRange visible_keys(const AttentionMask& mask, const AttentionItem& item,
+                                        int32_t kv_length, int32_t position) {
+  const int32_t begin = position - mask.left;
+  const int32_t end = position + mask.right + 1;
+  const int32_t limit = kv_length < item.kv_end ? kv_length : item.kv_end;
+  return {begin > item.kv_begin ? begin : item.kv_begin, end < limit ? end : limit};
 }
+
+// Those that any of its rows sees. A kernel may read no others: their pages need not exist.
+INFER_DIST_SHARED KeyRange keys_of(const AttentionMask& mask, const AttentionItem& item, int32_t kv_length) {
+  return {visible_keys(mask, item, kv_length, query_position(mask, item, kv_length, 0)).begin,
+          visible_keys(mask, item, kv_length, query_position(mask, item, kv_length, item.rows - 1)).end};
+}
+
+// Where the segment that holds `key` ends, for AttentionOrder::segments. Segments have 256 keys up to
+// position 1,024, and twice as many each time the position quadruples. So a short sequence has enough of them
+// to spread over the device, and a long prefill seldom stops to join one.
+INFER_DIST_SHARED int32_t segment_end(int32_t key) {
+  int32_t size = 256;
+  for (int32_t rest = key >> 10; rest > 0; rest >>= 2) size *= 2;
+  return (key & -size) + size;
+}
+
+// When a block worked on an item, in nanoseconds of the device's clock.
+struct ItemTimes {
+  int64_t begin;
+  int64_t attended;
+  int64_t end;  // after the output is stored, or the merge if this item ran one
+};
 
 }  // namespace infer_dist

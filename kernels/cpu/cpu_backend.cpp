@@ -9,6 +9,7 @@
 
 #include "core/error.h"
 #include "kernels/attention/attention_cpu.h"
+#include "kernels/attention/decoder_op.h"
 #include "kernels/elementwise/elementwise_cpu.h"
 #include "kernels/linear/linear_cpu.h"
 #include "kernels/norm/norm_cpu.h"
@@ -72,23 +73,28 @@ class CpuBackend final : public Backend {
 
   bool prefers_buckets() const override { return false; }
 
-  AttentionTiling attention_tiling(const AttentionShape&, DType) const override {
-    return cpu_attention_tiling(context_);
+  AttentionTiling attention_tiling(const AttentionShape& shape, DType dtype) const override {
+    return attention_kernels(attention_spec(shape, dtype))->tiling();
   }
 
   int64_t workspace_bytes(const Op& op, std::span<const MatrixType> inputs) const override {
     require_float32(op, inputs);
     if (std::holds_alternative<op::Linear>(op)) return cpu_linear_workspace(context_);
-    if (const auto* attention = std::get_if<op::Attention>(&op))
-      return cpu_attention_workspace(*attention, context_);
+    if (const auto* attention = std::get_if<op::Attention>(&op)) {
+      const AttentionSpec spec = attention_spec(attention->shape, inputs[0].dtype);
+      return attention_workspace(spec, *attention_kernels(spec));
+    }
     if (const auto* sample = std::get_if<op::Sample>(&op)) return cpu_sample_workspace(*sample, context_);
     return 0;
   }
 
   Kernel bind(const Binding& binding) override {
     return std::visit(
-        [&](const auto& kind) -> Kernel {
-          if constexpr (requires { bind_cpu(kind, binding, context_); }) {
+        [&]<typename Kind>(const Kind& kind) -> Kernel {
+          if constexpr (std::is_same_v<Kind, op::Attention>) {
+            return bind_attention(
+                binding, attention_kernels(attention_spec(kind.shape, binding.inputs[0].dtype)), nullptr);
+          } else if constexpr (requires { bind_cpu(kind, binding, context_); }) {
             return bind_cpu(kind, binding, context_);
           } else {
             throw Error("the CPU backend has no kernel for {}", kind.name);
@@ -101,6 +107,10 @@ class CpuBackend final : public Backend {
   std::function<void()> capture(std::function<void()> work) override { return work; }
 
  private:
+  std::unique_ptr<AttentionKernels> attention_kernels(const AttentionSpec& spec) const {
+    return make_cpu_attention(spec, attention_options(context_.options), context_);
+  }
+
   static void copy(void* to, const void* from, int64_t bytes) {
     if (bytes > 0) std::memcpy(to, from, bytes);
   }

@@ -41,26 +41,30 @@ struct NormRow {
   op::Norm norm;
 };
 
+constexpr int32_t cpu_block_keys = 64;
+
 // The keys of a block that a query sees, by their place in it.
 struct VisibleKeys {
   int32_t begin;
   int32_t end;
 };
 
-// One block of attention_kv_block keys, to be folded into the running softmax of some query rows.
+// One block of cpu_block_keys keys, to be folded into the running softmax of some query rows.
 struct AttentionBlock {
-  const float* queries;        // [rows, row_stride], already scaled
+  const float* queries;        // [rows, query_stride], already scaled
   const VisibleKeys* visible;  // [rows]
   VisibleKeys present;         // the keys that exist and that any row sees
-  const float* const* keys;    // [attention_kv_block]; those not present repeat one that is
+  const float* const* keys;    // [cpu_block_keys]; those not present repeat one that is
   const float* const* values;  // likewise
   float* largest;              // [rows]: the largest score so far, at first the lowest finite float
   float* total;                // [rows]: the sum of exp(score - largest)
-  float* weighted;             // [rows, row_stride]: the sum of exp(score - largest) * value
-  float* scores;               // scratch: [rows, attention_kv_block]
+  float* weighted;             // [rows, value_stride]: the sum of exp(score - largest) * value
+  float* scores;               // [rows, cpu_block_keys]
   int64_t rows;
   int64_t head_size;
-  int64_t row_stride;  // a multiple of widest_vector
+  int64_t value_size;
+  int64_t query_stride;
+  int64_t value_stride;  // a multiple of widest_vector
 };
 
 constexpr int64_t widest_vector = 16;  // floats
@@ -72,7 +76,10 @@ struct InstructionSet {
   // output = function(x), times `factor` unless that is null
   void (*activate)(op::Activation::Function function, const float* x, const float* factor, float* output,
                    int64_t count);
-  void (*attend)(const AttentionBlock& block);
+  // The three steps of a block. The first fills `scores`, and the second turns them into weights.
+  void (*score_keys)(const AttentionBlock& block);
+  void (*weigh_scores)(const AttentionBlock& block);
+  void (*add_values)(const AttentionBlock& block);
   // NaN when any value is not finite.
   float (*largest)(const float* values, int64_t count);
   // The sum of exp((value - largest) / temperature).

@@ -12,8 +12,15 @@ namespace infer_dist {
 template <typename Set>
 consteval InstructionSet simd_loops(const char* name) {
   using S = Simd<Set>;
-  return {name,           simd_linear<S>,  simd_norm<S>,         simd_activate<S>,
-          simd_attend<S>, simd_largest<S>, simd_softmax_total<S>};
+  return {name,
+          simd_linear<S>,
+          simd_norm<S>,
+          simd_activate<S>,
+          simd_score_keys<S>,
+          simd_weigh_scores<S>,
+          simd_add_values<S>,
+          simd_largest<S>,
+          simd_softmax_total<S>};
 }
 
 }  // namespace infer_dist

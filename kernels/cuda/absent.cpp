@@ -1,14 +1,32 @@
 // Takes the place of the CUDA backend in a build without the toolkit.
 
 #include "core/error.h"
+#include "kernels/attention/attention_cuda.h"
+#include "kernels/attention/merge.h"
+#include "kernels/attention/checked/site.h"
 #include "kernels/cuda/cuda_backend.h"
 
 namespace infer_dist {
+namespace {
 
-DeviceSurvey survey_cuda_devices() { return {.absence = "this build has no CUDA support"}; }
+constexpr const char* no_cuda_support = "this build has no CUDA support";
+
+}  // namespace
+
+DeviceSurvey survey_cuda_devices() { return {.absence = no_cuda_support}; }
 
 std::unique_ptr<CudaBackend> make_cuda_backend(int, const KernelOptions&) {
-  throw InputError("this build has no CUDA support");
+  throw InputError("{}", no_cuda_support);
+}
+
+std::unique_ptr<AttentionKernels> make_cuda_attention(const AttentionSpec&, const AttentionOptions&) {
+  throw InputError("{}", no_cuda_support);
+}
+
+void merge_on_gpu(const MergeTensors&, void*) { throw InputError("{}", no_cuda_support); }
+
+std::unique_ptr<AttentionSite> make_cuda_site(int) {
+  throw InputError("device is a GPU, but this build has no CUDA support");
 }
 
 }  // namespace infer_dist

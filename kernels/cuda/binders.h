@@ -2,7 +2,7 @@
 
 #include "kernels/cuda/context.h"
 
-// The CUDA kernel of each op, but for linear, which keeps state. They live with their op's family.
+// The CUDA kernel of each op, but for linear and attention, which keep state. They live with their op's family.
 
 namespace infer_dist {
 
@@ -24,11 +24,6 @@ Kernel bind_cuda(const op::GatedActivation&, const Binding&, const CudaContext&)
 Kernel bind_cuda(const op::Rotary&, const Binding&, const CudaContext&);
 Kernel bind_cuda(const op::AppendKv&, const Binding&, const CudaContext&);
 Kernel bind_cuda(const op::RotaryAppend&, const Binding&, const CudaContext&);
-
-Kernel bind_cuda(const op::Attention&, const Binding&, const CudaContext&);
-AttentionTiling cuda_attention_tiling(const AttentionShape&, DType, const CudaContext&);
-int64_t cuda_attention_workspace(const AttentionShape&, DType, const CudaContext&);
-constexpr int32_t largest_cuda_head = 256;
 
 Kernel bind_cuda(const op::Sample&, const Binding&, const CudaContext&);
 

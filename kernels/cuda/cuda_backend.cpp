@@ -4,14 +4,12 @@
 
 #include "core/error.h"
 #include "core/format.h"
+#include "kernels/attention/attention_cuda.h"
+#include "kernels/attention/decoder_op.h"
 #include "kernels/cuda/binders.h"
 #include "kernels/linear/linear_cuda.h"
 
 namespace infer_dist {
-
-void check_cuda(cudaError_t status, const char* action) {
-  if (status != cudaSuccess) throw Error("CUDA failed {}: {}", action, cudaGetErrorString(status));
-}
 
 namespace {
 
@@ -42,17 +40,8 @@ class CudaEvent final : public Event {
 
 CudaContext open_device(int ordinal, const KernelOptions& options) {
   check_cuda(cudaSetDevice(ordinal), "opening the GPU");
-  cudaDeviceProp properties{};
-  check_cuda(cudaGetDeviceProperties(&properties, ordinal), "reading the GPU's properties");
-  if (properties.major < 8) {
-    throw InputError(
-        "{} has compute capability {}.{}; the CUDA backend needs 8.0 or later (or use --device cpu)",
-        properties.name, properties.major, properties.minor);
-  }
-  // Later chips run the compute_80 code, whose kernels do not wait for their predecessor by themselves.
-  CudaContext context{.multiprocessors = properties.multiProcessorCount,
-                      .dependent_launch = properties.major == 9,
-                      .options = options};
+  CudaContext context = current_cuda_context();
+  context.options = options;
   check_cuda(cudaStreamCreateWithFlags(&context.stream, cudaStreamNonBlocking), "creating a stream");
   return context;
 }
@@ -60,11 +49,10 @@ CudaContext open_device(int ordinal, const KernelOptions& options) {
 void refuse_unsupported(const Op& op, std::span<const MatrixType> inputs) {
   if (const auto* attention = std::get_if<op::Attention>(&op)) {
     const AttentionShape& shape = attention->shape;
-    if (shape.head_size % 8 != 0 || shape.head_size > largest_cuda_head) {
+    if (shape.head_size % 8 != 0 || shape.head_size > largest_head_size) {
       throw InputError("the CUDA backend needs a head size that is a multiple of 8 up to {}, not {}",
-                       largest_cuda_head, shape.head_size);
+                       largest_head_size, shape.head_size);
     }
-    if (shape.page_size % 16 != 0) throw Error("the CUDA backend needs pages of 16 tokens or more");
   }
   const bool norm = std::holds_alternative<op::Norm>(op) || std::holds_alternative<op::AddNorm>(op);
   if (norm && (inputs[0].columns % 8 != 0 || inputs[0].columns > widest_cuda_norm)) {
@@ -106,13 +94,14 @@ class CudaStreamBackend final : public CudaBackend {
   bool prefers_buckets() const override { return true; }
 
   AttentionTiling attention_tiling(const AttentionShape& shape, DType dtype) const override {
-    return cuda_attention_tiling(shape, dtype, context_);
+    return attention_kernels(attention_spec(shape, dtype))->tiling();
   }
 
   int64_t workspace_bytes(const Op& op, std::span<const MatrixType> inputs) const override {
     refuse_unsupported(op, inputs);
     if (const auto* attention = std::get_if<op::Attention>(&op)) {
-      return cuda_attention_workspace(attention->shape, inputs[0].dtype, context_);
+      const AttentionSpec spec = attention_spec(attention->shape, inputs[0].dtype);
+      return attention_workspace(spec, *attention_kernels(spec));
     }
     return std::holds_alternative<op::Linear>(op) ? CudaLinears::workspace_bytes : 0;
   }
@@ -122,6 +111,10 @@ class CudaStreamBackend final : public CudaBackend {
         [&]<typename Kind>(const Kind& kind) -> Kernel {
           if constexpr (std::is_same_v<Kind, op::Linear>) {
             return linears_.bind(binding);
+          } else if constexpr (std::is_same_v<Kind, op::Attention>) {
+            return bind_attention(binding,
+                                  attention_kernels(attention_spec(kind.shape, binding.inputs[0].dtype)),
+                                  context_.stream);
           } else if constexpr (requires { bind_cuda(kind, binding, context_); }) {
             return bind_cuda(kind, binding, context_);
           } else {
@@ -174,6 +167,11 @@ class CudaStreamBackend final : public CudaBackend {
   int64_t total_bytes() const override { return memory_info().second; }
 
  private:
+  std::unique_ptr<AttentionKernels> attention_kernels(const AttentionSpec& spec) const {
+    make_current();
+    return make_cuda_attention(spec, attention_options(context_.options));
+  }
+
   void make_current() const { check_cuda(cudaSetDevice(ordinal_), "selecting the GPU"); }
 
   void copy_now(void* destination, const void* source, int64_t bytes) const {

@@ -36,7 +36,7 @@ void launch_kernel(const CudaContext& context, void (*kernel)(Parameters...), co
   config.dynamicSmemBytes = shape.shared_bytes;
   config.stream = context.stream;
   config.attrs = &overlap;
-  config.numAttrs = context.dependent_launch ? 1 : 0;
+  config.numAttrs = context.is_hopper ? 1 : 0;
   check_cuda(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
 }
 

@@ -76,6 +76,12 @@ __device__ inline float fast_exp2(float power) {
   return result;
 }
 
+__device__ inline float fast_inverse(float value) {
+  float result = 0;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(value));
+  return result;
+}
+
 // For constant data that is read a single time, and so should not push anything out of L1.
 __device__ inline uint4 load_once(const uint4* source) {
   uint4 word;
@@ -87,6 +93,10 @@ __device__ inline uint4 load_once(const uint4* source) {
 
 __device__ inline void prefetch(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
+}
+
+__device__ inline void prefetch_near(const void* address) {
+  asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
 }
 
 }  // namespace infer_dist

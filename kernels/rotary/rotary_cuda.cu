@@ -1,5 +1,6 @@
 // One kernel serves rotary, append_kv and their fusion: each leaves out the operands that it lacks.
 
+#include "kernels/attention/spec.h"
 #include "kernels/cuda/binders.h"
 #include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/launch.cuh"
@@ -31,7 +32,7 @@ struct RotaryArguments {
 // A block for each token. A thread takes a vector from each half of a head; the heads are Q's, K's, then V's.
 template <typename T>
 __global__ void rotary_append_kernel(RotaryArguments<T> arguments) {
-  __shared__ float2 turns[largest_cuda_head / 2];  // cosine, sine
+  __shared__ float2 turns[largest_head_size / 2];  // cosine, sine
   await_earlier_kernels();
   const int32_t half = arguments.head_size / 2;
   const int32_t cache_row = arguments.kv_heads > 0 ? arguments.cache_rows[blockIdx.x] : -1;

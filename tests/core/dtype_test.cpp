@@ -92,6 +92,64 @@ TEST(ConvertElements, GoesBetweenThe16BitTypesInUnalignedMemory) {
   }
 }
 
+struct ByteFormat {
+  DType dtype;
+  int fraction_bits;
+  int largest;  // its bits
+
+  double magnitude(int bits) const {
+    const int exponent = bits >> fraction_bits;
+    const int bias = (1 << (6 - fraction_bits)) - 1;
+    return std::ldexp(bits % (1 << fraction_bits) + (exponent > 0 ? 1 << fraction_bits : 0),
+                      std::max(exponent, 1) - bias - fraction_bits);
+  }
+
+  float widen(uint8_t bits) const {
+    float value = 0;
+    convert_elements(&bits, dtype, &value, DType::float32, 1);
+    return value;
+  }
+
+  int narrow(float value) const {
+    uint8_t bits = 0;
+    convert_elements(&value, DType::float32, &bits, dtype, 1);
+    return bits;
+  }
+};
+
+constexpr ByteFormat e4m3{DType::float8_e4m3, 3, 0x7e};
+constexpr ByteFormat e5m2{DType::float8_e5m2, 2, 0x7b};
+
+TEST(ConvertElements, WidensEvery8BitValue) {
+  for (const ByteFormat& format : {e4m3, e5m2}) {
+    for (int bits = 0; bits <= format.largest; ++bits) {
+      ASSERT_EQ(format.widen(bits), format.magnitude(bits)) << bits;
+      ASSERT_EQ(format.widen(0x80 + bits), -format.magnitude(bits)) << bits;
+    }
+    EXPECT_TRUE(std::isnan(format.widen(0x7f)));
+    EXPECT_TRUE(std::isnan(format.widen(0xff)));
+  }
+  EXPECT_EQ(e4m3.widen(e4m3.largest), 448);
+  EXPECT_EQ(e5m2.widen(e5m2.largest), 57344);
+  EXPECT_EQ(e5m2.widen(0x7c), INFINITY);
+}
+
+TEST(ConvertElements, RoundsTo8BitsToNearestEvenAndSaturates) {
+  for (const ByteFormat& format : {e4m3, e5m2}) {
+    for (int low = 0; low < format.largest; ++low) {
+      const auto middle = static_cast<float>((format.magnitude(low) + format.magnitude(low + 1)) / 2);
+      ASSERT_EQ(format.narrow(static_cast<float>(format.magnitude(low))), low);
+      ASSERT_EQ(format.narrow(std::nextafter(middle, 0.0F)), low);
+      ASSERT_EQ(format.narrow(middle), low + low % 2);
+      ASSERT_EQ(format.narrow(-middle), 0x80 + low + low % 2);
+      ASSERT_EQ(format.narrow(std::nextafter(middle, INFINITY)), low + 1);
+    }
+    EXPECT_EQ(format.narrow(1.2F * format.widen(format.largest)), format.largest);
+    EXPECT_EQ(format.narrow(-INFINITY), 0x80 + format.largest);
+    EXPECT_TRUE(std::isnan(format.widen(format.narrow(NAN))));
+  }
+}
+
 TEST(ConvertElements, CopiesIntegersButDoesNotConvertThem) {
   const int32_t in = -7;
   int32_t out = 0;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "kernels/attention/decoder_op.h"
 #include "kernels/attention/plan.h"
 #include "tests/kernels/reference.h"
 
@@ -109,15 +110,20 @@ HostStep AttentionRig::plan(const std::vector<Piece>& pieces, const Bucket& buck
                               .continues = piece.overestimate > 0 ? 1 : 0});
     step.token_ids.resize(step.token_ids.size() + piece.tokens);
   }
-  AttentionPlanner planner(setup_.shape, rig_.backend().attention_tiling(setup_.shape, rig_.dtype()));
+  const AttentionTiling tiling = rig_.backend().attention_tiling(setup_.shape, rig_.dtype());
+  AttentionPlanner planner(attention_spec(setup_.shape, rig_.dtype()), tiling);
+  const AttentionLayout layout = planner.layout(attention_capacity(bucket));
+  std::vector<AttentionSequence> sequences(step.sequences.size());
+  std::ranges::transform(step.sequences, sequences.begin(), attention_sequence);
   // Where the plan leaves these bytes, they lead a kernel that reads them far astray.
-  step.attention_plan.resize(planner.layout(bucket).bytes(), std::byte{0x7f});
-  planner.plan(step.sequences, bucket, step.attention_plan.data());
+  step.attention_plan.resize(layout.bytes(), std::byte{0x7f});
+  planner.plan(sequences, layout.capacity(), step.attention_plan.data());
 
-  const AttentionWork work = planner.layout(bucket).view(step.attention_plan.data());
+  const AttentionWork work = layout.view(step.attention_plan.data());
   most_splits_ = 1;
-  for (const AttentionMerge& merge : std::span(work.merges, *work.merge_count)) {
-    most_splits_ = std::max(most_splits_, merge.partials);
+  for (const AttentionItem& item :
+       std::span(work.items, work.offsets[tiling.narrow_workers + tiling.wide_workers])) {
+    most_splits_ = std::max(most_splits_, item.parts);
   }
   return step;
 }

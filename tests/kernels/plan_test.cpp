@@ -4,182 +4,284 @@
 
 #include <algorithm>
 #include <map>
+#include <nlohmann/json.hpp>
+#include <set>
 
+#include "kernels/attention/trace.h"
 #include "tests/kernels/matrix.h"
 #include "tests/support/errors.h"
 
 namespace infer_dist {
 namespace {
 
-// A random step, and its plan.
+constexpr AttentionSpec llama_heads{
+    .query_heads = 32, .kv_heads = 8, .head_size = 128, .value_size = 128, .group = 4, .mask = {.right = 0}};
+constexpr AttentionTiling one_launch{
+    .block_keys = 128, .narrow_rows = 64, .narrow_workers = 132, .wide_workers = 0};
+
 struct PlannedStep {
-  AttentionShape shape;
+  AttentionSpec spec;
   AttentionTiling tiling;
-  std::vector<StepSequence> sequences;
+  std::vector<AttentionSequence> sequences;
   std::vector<int32_t> lengths;  // the true ones
-  Bucket bucket;
+  AttentionCapacity capacity{.decode_only = true};
   std::vector<std::byte> bytes;
   AttentionWork work{};
 
-  PlannedStep(uint64_t seed, bool exact_lengths) {
-    Random random(seed);
-    shape = {.query_heads = random.between(1, 24),
-             .head_size = 64,
-             .group = random.between(1, 20),
-             .page_size = 16};
-    shape.group_offset = random.between(0, shape.group - 1);
-    shape.kv_heads = ceil_div(shape.query_heads + shape.group_offset, shape.group);
-    shape.window = seed % 3 == 0 ? random.between(1, 400) : 0;
-    tiling = {8 * random.between(1, 3), random.between(1, 140), 32 * random.between(1, 4),
-              random.between(1, 9), seed % 5 == 0};
-    bucket.decode_only = seed % 2 == 0;
-    for (bucket.sequences = random.between(1, 8); std::ssize(sequences) < bucket.sequences;) {
-      const int32_t tokens = bucket.decode_only ? 1 : random.between(1, 1 << random.between(0, 6));
-      const int32_t start = random.between(0, 1 << random.between(0, 12));
-      sequences.push_back({.slot = 100 - static_cast<int32_t>(sequences.size()),
-                           .first_token = bucket.tokens,
-                           .token_count = tokens,
-                           .start = exact_lengths ? start : start + random.between(0, 200)});
-      lengths.push_back(start + tokens);
-      bucket.tokens += tokens;
+  void add(int32_t count, int32_t queries, int32_t keys, int32_t overestimate = 0) {
+    for (int32_t i = 0; i < count; ++i) {
+      sequences.push_back({.first_query = capacity.queries,
+                           .queries = queries,
+                           .keys = keys + overestimate,
+                           .cache_index = 100 + capacity.sequences++});
+      lengths.push_back(keys);
+      capacity.queries += queries;
+      capacity.decode_only = capacity.decode_only && queries <= 1;
     }
-    AttentionPlanner planner(shape, tiling);
-    bytes.resize(planner.layout(bucket).bytes());
+  }
+
+  void plan() {
+    AttentionPlanner planner(spec, tiling);
+    bytes.resize(layout().bytes(), std::byte{0x7f});
     // A planner is used again and again, and must keep nothing of the step before.
-    planner.plan(std::span(sequences).last(1), bucket, bytes.data());
-    planner.plan(sequences, bucket, bytes.data());
-    work = planner.layout(bucket).view(bytes.data());
+    planner.plan(std::span(sequences).last(1), capacity, bytes.data());
+    const int64_t used = planner.plan(sequences, capacity, bytes.data());
+    ASSERT_LE(used, std::ssize(bytes));
+    std::fill(bytes.begin() + used, bytes.end(), std::byte{0x7f});
+    work = layout().view(bytes.data());
   }
 
-  std::span<const AttentionItem> items(const int32_t* offsets, int32_t first_worker, int32_t workers) const {
-    return {work.items + offsets[first_worker], work.items + offsets[first_worker + workers]};
+  AttentionLayout layout() const { return {spec, tiling, capacity}; }
+  std::span<const AttentionItem> items(int32_t first_worker, int32_t workers) const {
+    return {work.items + work.offsets[first_worker], work.items + work.offsets[first_worker + workers]};
   }
-  std::span<const AttentionItem> narrow() const {
-    return items(work.narrow_offsets, 0, tiling.narrow_workers);
+  std::span<const AttentionItem> all() const { return items(0, tiling.narrow_workers + tiling.wide_workers); }
+  KeyRange keys(const AttentionItem& item) const {
+    return keys_of(spec.mask, item, lengths.at(item.sequence));
   }
-  std::span<const AttentionItem> wide() const { return items(work.wide_offsets, 0, tiling.wide_workers); }
-  std::span<const AttentionItem> all() const { return {narrow().begin(), wide().end()}; }
 
-  // In blocks of keys.
-  int64_t load(std::span<const AttentionItem> some) const {
-    int64_t blocks = 0;
-    for (const AttentionItem& item : some) {
-      const KeyRange keys = keys_of(item, lengths[item.sequence], shape.window);
-      blocks += ceil_div(keys.end - keys.begin, attention_kv_block);
+  // The blocks of keys of the busiest worker, over the mean.
+  double imbalance() const {
+    std::vector<int64_t> loads(tiling.narrow_workers);
+    int64_t total = 0;
+    for (int32_t worker = 0; worker < tiling.narrow_workers; ++worker) {
+      for (const AttentionItem& item : items(worker, 1)) {
+        loads[worker] += ceil_div(keys(item).end - keys(item).begin, tiling.block_keys);
+      }
+      total += loads[worker];
     }
-    return blocks;
+    return static_cast<double>(std::ranges::max(loads) * tiling.narrow_workers) / static_cast<double>(total);
   }
 };
 
-constexpr uint64_t planned_steps = 150;
+PlannedStep random_step(uint64_t seed) {
+  Random random(seed);
+  const auto one_in = [&](int32_t count) { return random.between(1, count) == 1; };
+  const auto up_to = [&](int32_t bits) { return random.between(0, 1 << random.between(0, bits)); };
+  PlannedStep step;
+  AttentionSpec& spec = step.spec;
+  spec = {.query_heads = random.between(1, 24),
+          .head_size = 64,
+          .value_size = 64,
+          .group = random.between(1, 20)};
+  spec.group_offset = random.between(0, spec.group - 1);
+  spec.kv_heads = ceil_div(spec.query_heads + spec.group_offset, spec.group);
+  if (one_in(3)) spec.mask.left = up_to(10);
+  if (!one_in(4)) spec.mask.right = one_in(3) ? up_to(8) : 0;
+  spec.mask.top_left = one_in(4);
+  step.tiling = {.block_keys = 64 << random.between(0, 1),
+                 .narrow_rows = 8 * random.between(1, 4),
+                 .narrow_workers = 1 + up_to(8),
+                 .wide_rows = 32 * random.between(1, 4),
+                 .wide_workers = one_in(2) ? 0 : random.between(1, 9)};
+  if (one_in(3)) {
+    step.tiling.order = step.tiling.wide_workers == 0 ? AttentionOrder::segments : AttentionOrder::whole;
+  } else if (one_in(4)) {
+    step.tiling.splits = random.between(1, 9);
+  }
+  const bool decodes = one_in(3);
+  const bool exact = one_in(2);
+  for (int32_t left = random.between(1, 8); left > 0; --left) {
+    step.add(1, up_to(decodes ? 0 : 6), up_to(14), exact ? 0 : random.between(0, 200));
+  }
+  step.plan();
+  return step;
+}
+
+constexpr uint64_t planned_steps = 400;
 
 TEST(AttentionPlan, CoversEachUnmaskedPairOnce) {
   for (uint64_t seed = 0; seed < planned_steps; ++seed) {
     SCOPED_TRACE(seed);
-    const PlannedStep step(seed, seed % 7 < 3);
-    const AttentionShape& shape = step.shape;
-    // For each token and head: the keys that it must see, of which the items so far have taken the first.
-    std::vector<Range> left;
+    const PlannedStep step = random_step(seed);
+    const AttentionSpec& spec = step.spec;
+    // For each query and head: the keys that it must see, and those that the items give it.
+    std::vector<Range> unmasked;
     for (size_t index = 0; index < step.sequences.size(); ++index) {
-      for (int32_t end = step.lengths[index] - step.sequences[index].token_count + 1;
-           end <= step.lengths[index]; ++end) {
-        left.insert(left.end(), shape.query_heads,
-                    {shape.window > 0 ? std::max(0, end - shape.window) : 0, end});
+      const int64_t queries = step.sequences[index].queries;
+      for (int64_t query = 0; query < queries; ++query) {
+        const int64_t position = spec.mask.top_left ? query : step.lengths[index] - queries + query;
+        unmasked.insert(
+            unmasked.end(), spec.query_heads,
+            intersect({position - spec.mask.left, position + spec.mask.right + 1}, {0, step.lengths[index]}));
       }
     }
-    const std::vector<Range> unmasked = left;
+    std::vector<std::vector<Range>> given(unmasked.size());
     for (const AttentionItem& item : step.all()) {
-      const StepSequence& sequence = step.sequences.at(item.sequence);
-      ASSERT_EQ(item.table_row, sequence.slot);
-      ASSERT_EQ(item.tile.first_token, sequence.first_token);
-      const KeyRange keys = keys_of(item, step.lengths[item.sequence], shape.window);
-      ASSERT_EQ(keys.begin % attention_kv_block, 0);
-      ASSERT_LE(keys.end, step.lengths[item.sequence]);
-      for (int32_t row = 0; row < item.tile.rows; ++row) {
-        const int32_t head = item.tile.first_head + (item.tile.first_row + row) % item.tile.heads;
-        const int32_t query =
-            (item.tile.first_token + (item.tile.first_row + row) / item.tile.heads) * shape.query_heads +
-            head;
-        ASSERT_EQ((head + shape.group_offset) / shape.group, item.kv_head);
-        ASSERT_EQ(query_position(item, step.lengths[item.sequence], row) + 1, unmasked.at(query).end);
-        const Range taken = intersect({keys.begin, keys.end}, unmasked[query]);
-        if (taken.empty()) continue;
-        ASSERT_EQ(taken.begin, left[query].begin);
-        left[query].begin = taken.end;
+      const AttentionSequence& sequence = step.sequences.at(item.sequence);
+      const int32_t length = step.lengths[item.sequence];
+      ASSERT_EQ(item.place.cache_index, sequence.cache_index);
+      ASSERT_EQ(item.kv_begin % step.tiling.block_keys, 0);
+      const KeyRange visited = step.keys(item);
+      ASSERT_LE(visited.end, length);
+      for (int32_t row = 0; row < item.rows; ++row) {
+        ASSERT_LT(item.query_of(row), sequence.queries);
+        ASSERT_EQ((item.head_of(row) + spec.group_offset) / spec.group, item.kv_head);
+        const KeyRange seen =
+            visible_keys(spec.mask, item, length, query_position(spec.mask, item, length, row));
+        given.at((item.place.first_query + item.query_of(row)) * spec.query_heads + item.head_of(row))
+            .push_back(intersect({seen.begin, seen.end}, {visited.begin, visited.end}));
       }
     }
-    ASSERT_TRUE(std::ranges::all_of(left, &Range::empty));
+    for (size_t row = 0; row < given.size(); ++row) {
+      ASSERT_FALSE(given[row].empty()) << "even a row without keys has to be written";
+      std::erase_if(given[row], [](const Range& keys) { return keys.empty(); });
+      std::ranges::sort(given[row], {}, &Range::begin);
+      int64_t next = unmasked[row].begin;
+      for (const Range& keys : given[row]) ASSERT_EQ(keys.begin, std::exchange(next, keys.end));
+      ASSERT_EQ(next, unmasked[row].end);
+    }
   }
 }
 
-TEST(AttentionPlan, GivesEachTileOneWriterWithinTheCapacities) {
+TEST(AttentionPlan, GivesEachPartItsOwnPlaceWithinTheCapacities) {
+  int split_tiles = 0;
   for (uint64_t seed = 0; seed < planned_steps; ++seed) {
     SCOPED_TRACE(seed);
-    const PlannedStep step(seed, false);
+    const PlannedStep step = random_step(seed);
     const AttentionTiling& tiling = step.tiling;
-    ASSERT_LE(std::ssize(step.all()), AttentionLayout(step.shape, tiling, step.bucket).item_capacity());
-    ASSERT_LE(*step.work.merge_count, tiling.fixed_order ? 0 : tiling.narrow_workers);
-    ASSERT_TRUE(step.wide().empty() || !(tiling.fixed_order || step.bucket.decode_only));
-    for (const AttentionItem& item : step.narrow()) ASSERT_LE(item.tile.rows, tiling.narrow_rows);
-    for (const AttentionItem& item : step.wide()) {
-      ASSERT_LE(item.tile.rows, tiling.wide_rows);
-      ASSERT_EQ(item.partial, AttentionItem::to_output);
+    ASSERT_EQ(*step.work.sequence_count, std::ssize(step.sequences));
+    const bool all_narrow = tiling.order == AttentionOrder::whole || step.capacity.decode_only;
+    for (const AttentionItem& item : step.items(0, tiling.narrow_workers)) {
+      ASSERT_LE(item.rows, tiling.wide_workers == 0 && !all_narrow ? tiling.wide_rows : tiling.narrow_rows);
+    }
+    for (const AttentionItem& item : step.items(tiling.narrow_workers, tiling.wide_workers)) {
+      ASSERT_FALSE(all_narrow);
+      ASSERT_LE(item.rows, tiling.wide_rows);
+      ASSERT_EQ(item.parts, 1);
     }
 
-    using TileKey = std::array<int32_t, 5>;
-    const auto key_of = [](const QueryTile& tile) {
-      return TileKey{tile.first_token, tile.first_head, tile.heads, tile.first_row, tile.rows};
-    };
-    std::map<TileKey, int> writers;
-    std::map<int32_t, TileKey> partials;
-    for (const AttentionItem& item : step.all()) {
-      writers[key_of(item.tile)] += item.partial == AttentionItem::to_output ? 1 : 0;
-      if (item.partial == AttentionItem::to_output) continue;
-      ASSERT_LT(item.partial, partial_capacity(tiling));
-      ASSERT_TRUE(partials.emplace(item.partial, key_of(item.tile)).second);
-    }
-    for (const AttentionMerge& merge : std::span(step.work.merges, *step.work.merge_count)) {
-      ++writers[key_of(merge.tile)];
-      for (int32_t partial = merge.first_partial; partial < merge.first_partial + merge.partials; ++partial) {
-        ASSERT_EQ(partials.at(partial), key_of(merge.tile));
-        partials.erase(partial);
+    std::map<std::array<int32_t, 3>, std::vector<AttentionItem>> tiles;
+    for (const AttentionItem& item : step.all())
+      tiles[{item.sequence, item.kv_head, item.first_row}].push_back(item);
+    std::vector<bool> written(step.layout().partial_rows());
+    std::set<int32_t> counters;
+    for (auto& [tile, parts] : tiles) {
+      std::ranges::sort(parts, {}, &AttentionItem::kv_begin);
+      for (int32_t index = 0; index < std::ssize(parts); ++index) {
+        const AttentionItem& item = parts[index];
+        ASSERT_EQ(item.part, index);
+        ASSERT_EQ(item.parts, std::ssize(parts));
+        ASSERT_EQ(item.counter, parts[0].counter);
+        ASSERT_EQ(item.first_partial, parts[0].first_partial);
+        if (tiling.order == AttentionOrder::segments && index > 0) {
+          ASSERT_EQ(item.kv_begin, segment_end(item.kv_begin - 1));
+          ASSERT_LE(step.keys(item).end, segment_end(item.kv_begin));
+        }
+        for (int32_t row = 0; row < item.rows && item.parts > 1; ++row) {
+          ASSERT_FALSE(written.at(item.partial_of(row)));
+          written[item.partial_of(row)] = true;
+        }
       }
+      if (parts.size() == 1) continue;
+      ++split_tiles;
+      ASSERT_NE(tiling.order, AttentionOrder::whole);
+      ASSERT_LT(parts[0].counter, step.layout().cut_capacity());
+      ASSERT_TRUE(counters.insert(parts[0].counter).second);
+      ASSERT_EQ(step.work.arrivals[parts[0].counter], 0);
     }
-    ASSERT_TRUE(partials.empty());
-    for (const auto& [tile, count] : writers) ASSERT_EQ(count, 1);
+  }
+  EXPECT_GT(split_tiles, 100);
+}
+
+TEST(AttentionPlan, BalancesSkewedDecodingAndLongPrefills) {
+  struct Batch {
+    int32_t count, queries, keys;
+  };
+  const std::vector<std::vector<Batch>> steps = {{{1, 1, 32768}},    {{1, 1, 65536}, {63, 1, 1024}},
+                                                 {{17, 1, 4096}},    {{256, 4, 1500}},
+                                                 {{16, 1024, 1024}}, {{1, 4096, 8192}},
+                                                 {{1, 64, 100000}}};
+  for (size_t index = 0; index < steps.size(); ++index) {
+    PlannedStep step{llama_heads, one_launch};
+    for (const Batch& batch : steps[index]) step.add(batch.count, batch.queries, batch.keys);
+    step.plan();
+    EXPECT_LT(step.imbalance(), 1.1) << "step " << index;
+    if (!step.capacity.decode_only) continue;
+    step.tiling.order = AttentionOrder::segments;
+    step.plan();
+    EXPECT_LT(step.imbalance(), 1.25) << "step " << index << " in segments";
   }
 }
 
-TEST(AttentionPlan, BalancesTheWorkers) {
-  for (uint64_t seed = 0; seed < planned_steps; ++seed) {
-    SCOPED_TRACE(seed);
-    const PlannedStep step(seed, true);
-    if (step.tiling.fixed_order) continue;
-    // Beside its blocks, a tile costs about one more to start.
-    const auto tiles = std::ranges::count(step.narrow(), 0, &AttentionItem::kv_begin);
-    const int64_t narrow_share = ceil_div(step.load(step.narrow()) + tiles, step.tiling.narrow_workers);
-    for (int32_t worker = 0; worker < step.tiling.narrow_workers; ++worker) {
-      ASSERT_LE(step.load(step.items(step.work.narrow_offsets, worker, 1)), narrow_share);
-    }
-    // Wide tiles stay whole, so a worker may be one tile over its share.
-    int64_t longest = 0;
-    for (const AttentionItem& item : step.wide()) longest = std::max(longest, step.load({&item, 1}));
-    const int64_t wide_share =
-        ceil_div(step.load(step.wide()) + std::ssize(step.wide()), step.tiling.wide_workers);
-    for (int32_t worker = 0; worker < step.tiling.wide_workers; ++worker) {
-      ASSERT_LE(step.load(step.items(step.work.wide_offsets, worker, 1)), wide_share + longest);
+TEST(AttentionPlan, CutsAsOftenAsTheCallerSays) {
+  for (const int32_t splits : {1, 3, 40}) {
+    PlannedStep step{llama_heads, one_launch};
+    step.tiling.splits = splits;
+    step.add(50, 2, 10000);
+    step.add(1, 1, 200);
+    step.plan();
+    for (const AttentionItem& item : step.all()) {
+      ASSERT_EQ(item.parts, item.sequence < 50 ? splits : std::min(splits, 2));
     }
   }
 }
 
-TEST(AttentionPlan, RefusesAStepThatOutgrowsItsBucket) {
-  AttentionPlanner planner({.query_heads = 4, .kv_heads = 1, .head_size = 64, .group = 4, .page_size = 16},
-                           {});
-  const std::vector<StepSequence> prompt{{.token_count = 500}};
-  for (const Bucket& bucket : {Bucket{8, 1, 1}, {500, 500, 1, true}}) {
-    std::vector<std::byte> bytes(planner.layout(bucket).bytes());
-    EXPECT_THAT([&] { planner.plan(prompt, bucket, bytes.data()); }, throws_naming("does not fit"));
+TEST(AttentionPlan, SpreadsPrefillOverTheWholeOfAMixedLaunch) {
+  PlannedStep step{llama_heads, one_launch};
+  step.add(1, 2048, 2048);
+  step.add(128, 1, 2048);
+  step.plan();
+  for (const bool at_end : {false, true}) {
+    int32_t prefilling = 0;
+    for (int32_t worker = 0; worker < one_launch.narrow_workers; ++worker) {
+      const auto items = step.items(worker, 1);
+      prefilling += (at_end ? items.back() : items.front()).sequence == 0 ? 1 : 0;
+    }
+    EXPECT_GT(prefilling, 10);
+    EXPECT_LT(prefilling, 66);
   }
+}
+
+TEST(AttentionPlan, RefusesAStepThatOutgrowsItsCapacity) {
+  AttentionPlanner planner(llama_heads, {});
+  const std::vector<AttentionSequence> prompt{{.queries = 500, .keys = 500}};
+  for (const AttentionCapacity& capacity : {AttentionCapacity{8, 1}, {500, 0}, {500, 500, true}}) {
+    std::vector<std::byte> bytes(planner.layout(capacity).bytes());
+    EXPECT_THAT([&] { planner.plan(prompt, capacity, bytes.data()); }, throws_naming("does not fit"));
+  }
+}
+
+TEST(AttentionTrace, HasTwoSlicesForEachItemThatRan) {
+  PlannedStep step{llama_heads, one_launch};
+  step.add(1, 64, 64);
+  step.add(1, 1, 5000);
+  step.plan();
+  std::vector<ItemTimes> times(step.layout().item_capacity(), {7000, 9500, 10000});
+  times[0] = {};
+  const auto trace = nlohmann::json::parse(attention_trace(step.work, step.tiling, times));
+  std::map<std::string, size_t> slices;
+  for (const auto& event : trace.at("traceEvents")) {
+    if (event.at("ph") != "X") continue;
+    const std::string name = event.at("name");
+    ++slices[name];
+    const bool attends = name == "decode" || name == "prefill";
+    EXPECT_EQ(event.at("ts"), attends ? 0 : 2.5);
+    EXPECT_EQ(event.at("dur"), attends ? 2.5 : 0.5);
+    EXPECT_EQ(event.at("args").at("sequence") == 0, name == "prefill" || name == "store");
+  }
+  EXPECT_EQ(slices["decode"] + slices["prefill"], step.all().size() - 1);
+  EXPECT_EQ(slices["merge"] + slices["store"], step.all().size() - 1);
 }
 
 }  // namespace

@@ -29,8 +29,12 @@ Rig::Rig(std::unique_ptr<Backend> backend, DType activations)
 
 Operand Rig::blank(const MatrixType& type, int64_t rows) {
   const std::vector bytes(rows * type.columns * size_of(type.dtype), blank_byte(type.dtype));
-  const Operand operand{buffers_.emplace_back(backend_->allocate(std::ssize(bytes))).get(), type.dtype,
-                        type.rows, type.columns, type.columns};
+  const Operand operand{buffers_.emplace_back(backend_->allocate(std::ssize(bytes))).get(),
+                        type.dtype,
+                        type.rows,
+                        type.columns,
+                        type.columns,
+                        rows};
   write(operand, bytes);
   return operand;
 }
@@ -71,8 +75,12 @@ CachePair Rig::caches(const AttentionShape& shape, int32_t pages, bool beyond_32
   const auto first_page = static_cast<int32_t>(beyond_32_bits ? ceil_div(int64_t{1} << 31, type.columns) : 0);
   // The two share the pages that are never touched, which halves the memory.
   const int64_t bytes = (first_page + 2 * pages) * type.columns * size_of(dtype_);
-  const Operand k{buffers_.emplace_back(backend_->allocate(bytes)).get(), dtype_, type.rows, type.columns,
-                  type.columns};
+  const Operand k{buffers_.emplace_back(backend_->allocate(bytes)).get(),
+                  dtype_,
+                  type.rows,
+                  type.columns,
+                  type.columns,
+                  first_page + pages};
   const CachePair pair{k, from_row(k, pages), first_page, pages};
   write(pair.used(k), Matrix(2 * pages, type.columns, unwritten));
   return pair;
@@ -121,7 +129,7 @@ Launch Rig::stage(const HostStep& step, const Bucket& bucket) {
   const auto place = [&]<typename T>(const std::vector<T>& part) {
     if (part.size() * sizeof(T) > step_part_bytes) throw Error("the step is too large for the rig");
     if (!part.empty()) write({next}, part);
-    return reinterpret_cast<const T*>(std::exchange(next, next + step_part_bytes));
+    return reinterpret_cast<T*>(std::exchange(next, next + step_part_bytes));
   };
   const auto rows = static_cast<int32_t>(step.rows.size());
   const StepCounts counts{static_cast<int32_t>(step.token_ids.size()),

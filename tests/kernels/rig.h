@@ -96,7 +96,7 @@ class Rig {
   std::deque<std::vector<Bucket>> buckets_;
   std::vector<Operand> guards_;  // a row after each output, until `finish` has looked at it
   std::byte* step_ = nullptr;
-  std::array<const std::byte*, HostStep::planned_group + 1> plans_{};
+  std::array<std::byte*, HostStep::planned_group + 1> plans_{};
 };
 
 // One sequence of `tokens` tokens.

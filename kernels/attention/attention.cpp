@@ -1,0 +1,250 @@
+#include "kernels/attention/attention.h"
+
+#include <algorithm>
+#include <optional>
+
+#include "core/error.h"
+#include "kernels/attention/checked/calls.h"
+#include "kernels/attention/checked/settings.h"
+#include "kernels/attention/checked/step.h"
+#include "kernels/attention/plan.h"
+#include "kernels/attention/trace.h"
+
+namespace infer_dist {
+namespace {
+
+std::unique_ptr<AttentionSite> make_site(const AttentionDevice& device) {
+  return device.is_gpu ? make_cuda_site(device.ordinal) : make_cpu_site(device.threads);
+}
+
+// Device memory that only grows, and keeps nothing when it does.
+struct GrowingBuffer {
+  Buffer bytes;
+  int64_t size = 0;
+
+  void fit(AttentionSite& site, int64_t needed) {
+    if (bytes != nullptr && needed <= size) return;
+    const int64_t larger = std::max({needed, size + size / 2, Memory::alignment});
+    bytes = site.allocate(larger);
+    size = larger;
+  }
+};
+
+// What a plan leaves room for.
+struct PlanRoom {
+  AttentionCapacity capacity{.queries = 1, .sequences = 1, .decode_only = true};
+  PageCounts pages{1, 1};
+
+  PlanRoom with(const AttentionCapacity& more, const PageCounts& more_pages) const {
+    return {{std::max(capacity.queries, more.queries), std::max(capacity.sequences, more.sequences),
+             capacity.decode_only && more.decode_only},
+            {std::max(pages.total, more_pages.total), std::max(pages.longest_row, more_pages.longest_row)}};
+  }
+
+  void require(const AttentionCapacity& wanted, const PageCounts& wanted_pages) const {
+    const auto within = [](const char* name, int64_t count, int64_t most) {
+      if (count <= most) return;
+      throw InputError("{} {} do not fit: a launch was captured with room for {}; reserve more before that",
+                       count, name, most);
+    };
+    within("sequences", wanted.sequences, capacity.sequences);
+    if (capacity.decode_only && !wanted.decode_only) {
+      throw InputError(
+          "several queries in a sequence do not fit: a launch was captured for decoding only; reserve "
+          "queries "
+          "before that");
+    }
+    within("queries", wanted.queries, capacity.queries);
+    within("pages", wanted_pages.total, pages.total);
+    within("pages of one sequence", wanted_pages.longest_row, pages.longest_row);
+  }
+};
+
+}  // namespace
+
+struct Attention::State {
+  AttentionSpec spec;
+  bool on_gpu;
+  std::unique_ptr<AttentionSite> site;
+  std::unique_ptr<AttentionKernels> kernels;
+  std::optional<AttentionPlanner> planner;
+
+  PlanRoom reserved;
+  PlanRoom room;                       // of the present plan
+  std::optional<TensorRoom> captured;  // by the tensors of all captured launches
+  std::optional<CheckedStep> step;
+  bool traced = false;  // `times` belongs to the present plan
+
+  std::vector<std::byte> host_plan;
+  GrowingBuffer plan;
+  GrowingBuffer pages;
+  GrowingBuffer workspace;
+  GrowingBuffer times;
+
+  AttentionLayout layout() const { return planner->layout(room.capacity); }
+  int64_t times_bytes() const { return layout().item_capacity() * int64_t{sizeof(ItemTimes)}; }
+
+  void require_countable(const AttentionCapacity& capacity) const {
+    const AttentionLayout places = planner->layout(capacity);
+    if (std::max({int64_t{capacity.queries} * spec.query_heads, places.item_capacity(),
+                  places.partial_rows()}) > INT32_MAX) {
+      throw InputError("{} sequences with {} queries have so many rows that their counts overflow int32",
+                       capacity.sequences, capacity.queries);
+    }
+  }
+
+  void make_room(const PlanRoom& wanted) {
+    room = wanted;
+    plan.fit(*site, layout().bytes());
+    pages.fit(*site, room.pages.total * int64_t{sizeof(int32_t)});
+    workspace.fit(*site, kernels->workspace_bytes(layout()));
+    if (attention_traces()) times.fit(*site, times_bytes());
+    host_plan.resize(std::max<size_t>(host_plan.size(), layout().bytes()));
+  }
+
+  // Checks the tensors against the spec and the plan, and completes them for the kernels.
+  template <typename Tensors>
+  TensorRoom prepare(Tensors& tensors) const {
+    if (!step) throw InputError("there is no plan: call plan first, and again after reserve");
+    const TensorRoom found = check_call(spec, *site, tensors);
+    found.require(step->needs);
+    KvCache& cache = tensors.cache;
+    if (!on_gpu) check_cache_values(spec, *step, cache, std::is_same_v<Tensors, AppendTensors>);
+    // The plan reads nothing of a cache without elements, but kernels want an address.
+    for (TensorView* half : {&cache.k, &cache.v}) {
+      if (!half->present())
+        *half = {workspace.bytes.get(), half->dtype, {1, 1, half->shape[2], half->shape[3]}};
+    }
+    if (spec.page_size > 0 && !cache.page_table.present()) {
+      cache.page_table = {
+          pages.bytes.get(), DType::int32, {room.pages.total, room.pages.longest_row, 1, 1}, {1, 1, 0, 0}};
+    }
+    return found;
+  }
+
+  // Calls `send` unless the tensors have no rows.
+  template <typename Tensors, typename Send>
+  void launch(Tensors tensors, TensorView Tensors::* rows, void* stream, const Send& send) {
+    site->enter([&] {
+      const TensorRoom found = prepare(tensors);
+      const bool capturing = site->is_capturing(stream);
+      if ((tensors.*rows).present() && (capturing || step->capacity.queries > 0)) {
+        send(tensors, AttentionLaunch{layout(), plan.bytes.get(), workspace.bytes.get(), stream});
+      }
+      if (capturing) (captured ? *captured : captured.emplace()).lower(found);
+    });
+  }
+};
+
+Attention::Attention(const AttentionSpec& spec, const AttentionOptions& options,
+                     const AttentionDevice& device)
+    : state_(std::make_unique<State>(State{.spec = checked_spec(spec), .on_gpu = device.is_gpu})) {
+  check_options(options);
+  State& state = *state_;
+  state.site = make_site(device);
+  state.site->enter([&] { state.kernels = state.site->make_kernels(state.spec, options); });
+  state.planner.emplace(state.spec, state.kernels->tiling());
+}
+
+Attention::Attention(Attention&&) noexcept = default;
+Attention& Attention::operator=(Attention&&) noexcept = default;
+Attention::~Attention() = default;
+
+const AttentionSpec& Attention::spec() const { return state_->spec; }
+
+void Attention::reserve(const AttentionCapacity& capacity, int64_t pages) {
+  State& state = *state_;
+  require_between("sequences", capacity.sequences, 0, INT32_MAX);
+  require_between("queries", capacity.queries, 0, INT32_MAX);
+  require_between("pages", pages, 0, INT32_MAX);
+  if (state.captured) return state.room.require(capacity, {pages, pages});
+  state.require_countable(capacity);
+  state.reserved = PlanRoom().with(capacity, {pages, pages});
+  state.step.reset();
+}
+
+void Attention::plan(const AttentionBatch& batch, void* stream) {
+  State& state = *state_;
+  AttentionSite& site = *state.site;
+  site.enter([&] {
+    if (site.is_capturing(stream)) {
+      throw InputError("stream is being captured, but plan cannot be: call it before capturing or replaying");
+    }
+    site.require_on_host("sequences", batch.sequences.data());
+    site.require_on_host("page_table", batch.page_table.data);
+    site.require_on_host("page_offsets", batch.page_offsets.data());
+    site.require_on_host("page_indices", batch.page_indices.data());
+    CheckedStep step = checked_step(state.spec, batch);
+    const PlanRoom wanted = state.reserved.with(step.capacity, step.used).with(step.capacity, step.offered);
+    if (state.captured) {
+      state.room.require(step.capacity, step.used);
+      state.captured->require(step.needs, "a captured launch's ");
+    } else {
+      state.require_countable(wanted.capacity);
+    }
+
+    // If the device fails from here on, no plan is left rather than half of one.
+    state.step.reset();
+    if (!state.captured) {
+      state.traced = false;
+      state.make_room(wanted);
+    }
+    const int64_t bytes = state.planner->plan(step.sequences, state.room.capacity, state.host_plan.data());
+    site.upload(state.plan.bytes.get(), state.host_plan.data(), bytes, stream);
+    if (const int64_t pages = step.used.total; pages > 0)
+      site.upload(state.pages.bytes.get(), step.pages.data(), pages * int64_t{sizeof(int32_t)}, stream);
+    state.step = std::move(step);
+  });
+}
+
+void Attention::run(const AttentionTensors& tensors, void* stream) {
+  State& state = *state_;
+  state.launch(tensors, &AttentionTensors::q, stream,
+               [&](const AttentionTensors& ready, AttentionLaunch launch) {
+                 if (attention_traces()) {
+                   state.site->clear(state.times.bytes.get(), state.times_bytes(), stream);
+                   launch.times = reinterpret_cast<ItemTimes*>(state.times.bytes.get());
+                   state.traced = true;
+                 }
+                 state.kernels->run(ready, launch);
+               });
+}
+
+void Attention::append(const AppendTensors& tensors, void* stream) {
+  State& state = *state_;
+  state.launch(tensors, &AppendTensors::k, stream,
+               [&](const AppendTensors& ready, const AttentionLaunch& launch) {
+                 state.kernels->append(ready, launch);
+               });
+}
+
+const char* Attention::kernel_name(const AttentionTensors& tensors) const {
+  AttentionTensors ready = tensors;
+  const char* name = nullptr;
+  state_->site->enter([&] {
+    state_->prepare(ready);
+    name = state_->kernels->kernel_name(ready);
+  });
+  return name;
+}
+
+std::string Attention::trace() {
+  State& state = *state_;
+  if (!attention_traces()) throw InputError("trace needs a build with -DINFER_DIST_ATTENTION_TRACE=ON");
+  if (!state.traced || !state.step) throw InputError("there is no trace: the present plan has not been run");
+  std::vector<ItemTimes> times(state.layout().item_capacity());
+  state.site->enter(
+      [&] { state.site->download(times.data(), state.times.bytes.get(), state.times_bytes()); });
+  return attention_trace(state.layout().view(state.host_plan.data()), state.kernels->tiling(), times);
+}
+
+void merge(const MergeTensors& tensors, const AttentionDevice& device, void* stream) {
+  const std::unique_ptr<AttentionSite> site = make_site(device);
+  MergeTensors ready = tensors;
+  site->enter([&] {
+    check_call(*site, ready);
+    if (ready.out.present() || ready.lse.present()) site->merge(ready, stream);
+  });
+}
+
+}  // namespace infer_dist

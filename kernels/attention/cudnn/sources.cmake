@@ -1,0 +1,1 @@
+target_sources(infer_dist_kernels PRIVATE attention/cudnn/absent.cpp)

@@ -1,0 +1,95 @@
+// The kernels that go query by query through a plan's sequences, and do not use its tiles.
+
+#include "kernels/attention/general/queries.h"
+
+#include <algorithm>
+
+#include "kernels/attention/append.h"
+#include "kernels/attention/general/arguments.cuh"
+#include "kernels/attention/general_cuda.h"
+#include "kernels/attention/matrices.h"
+#include "kernels/cuda/reduce.cuh"
+
+namespace infer_dist {
+namespace general {
+namespace {
+
+// Deals the queries of all sequences to the blocks in turn, and calls body(sequence, query) for this one's.
+// Each warp finds them by itself, from the running count of queries over 32 sequences at a time.
+template <typename Body>
+__device__ void for_own_queries(const AttentionWork& work, const Body& body) {
+  const int32_t count = *work.sequence_count;
+  int64_t next = blockIdx.x;  // counted from the first of the 32
+  for (int32_t first = 0; first < count; first += warp_size) {
+    const int32_t queries = first + own_lane() < count ? work.sequences[first + own_lane()].queries : 0;
+    int32_t end = queries;
+    for (int distance = 1; distance < warp_size; distance *= 2) {
+      const int32_t before = __shfl_up_sync(all_lanes, end, distance);
+      if (own_lane() >= distance) end += before;
+    }
+    const int32_t total = __shfl_sync(all_lanes, end, warp_size - 1);
+    for (; next < total; next += gridDim.x) {
+      const int owner = __ffs(static_cast<int>(__ballot_sync(all_lanes, next < end))) - 1;
+      body(first + owner, static_cast<int32_t>(next) - __shfl_sync(all_lanes, end - queries, owner));
+    }
+    next -= total;
+  }
+}
+
+// A warp has a head, and a grid's second axis spreads the heads over several blocks.
+__device__ Share own_heads() {
+  return {static_cast<int32_t>(blockIdx.y) * warps + own_warp(), static_cast<int32_t>(gridDim.y) * warps};
+}
+
+LaunchShape shape_for_queries(const AttentionLayout& layout, int32_t heads) {
+  constexpr int32_t most_blocks = 2048;
+  const int32_t along_queries = std::clamp(layout.capacity().queries, 1, most_blocks);
+  const int64_t along_heads = std::min<int64_t>(ceil_div(heads, warps), most_blocks / along_queries);
+  return {dim3(along_queries, along_heads), warps * warp_size};
+}
+
+struct WholeWarp {
+  __device__ float largest(float value) const { return reduce_lanes(value, Largest()); }
+  __device__ float sum(float value) const { return reduce_lanes(value, Sum()); }
+};
+
+__global__ void attention_matrices_kernel(const __grid_constant__ AttentionSpec spec, Paging paging,
+                                          const __grid_constant__ AttentionTensors tensors,
+                                          AttentionWork work) {
+  await_earlier_kernels();
+  for_own_queries(work, [&](int32_t sequence, int32_t query) {
+    for (int32_t head = own_heads().first; head < spec.query_heads; head += own_heads().step) {
+      MatrixRow(spec, paging, tensors, sequence, work.sequences[sequence], query, head)
+          .write({own_lane(), warp_size}, WholeWarp());
+    }
+  });
+}
+
+__global__ void attention_append_kernel(const __grid_constant__ AttentionSpec spec, Paging paging,
+                                        const __grid_constant__ AppendTensors tensors, AttentionWork work) {
+  await_earlier_kernels();
+  for_own_queries(work, [&](int32_t sequence, int32_t query) {
+    append_token(spec, paging, tensors, sequence, work.sequences[sequence], query, own_heads(),
+                 {own_lane(), warp_size});
+  });
+}
+
+}  // namespace
+
+void write_matrices(const AttentionSpec& spec, const AttentionTensors& tensors, const AttentionLaunch& launch,
+                    const CudaContext& context) {
+  if (!wants_matrices(tensors)) return;
+  launch_kernel(context, attention_matrices_kernel, shape_for_queries(launch.layout, spec.query_heads), spec,
+                Paging(spec), tensors, launch.layout.view(launch.plan));
+}
+
+}  // namespace general
+
+void append_on_gpu(const AttentionSpec& spec, const AppendTensors& tensors, const AttentionLaunch& launch,
+                   const CudaContext& context) {
+  const int32_t heads = tensors.q.present() ? spec.query_heads : spec.kv_heads;
+  launch_kernel(context, general::attention_append_kernel, general::shape_for_queries(launch.layout, heads),
+                spec, Paging(spec), tensors, launch.layout.view(launch.plan));
+}
+
+}  // namespace infer_dist

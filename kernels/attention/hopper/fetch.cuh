@@ -1,0 +1,152 @@
+#pragma once
+
+#include "kernels/attention/hopper/shape.cuh"
+
+// The fetching warps of the Hopper kernel: one for keys, one for values, and one for each group's queries.
+// Each walks the block's items by itself, as far ahead as its ring allows.
+
+namespace infer_dist {
+
+// Calls body(item, KV length) for the block's items.
+template <typename Body>
+__device__ void walk_items(const TunedArguments& arguments, int32_t first, int32_t end, const Body& body) {
+  AttentionItem item = arguments.items[first];
+  await_earlier_kernels();
+  for (int32_t index = first;;) {
+    if (index + 1 < end) prefetch_near(arguments.items + index + 1);
+    body(item, arguments.kv_length(item));
+    if (++index == end) return;
+    item = arguments.items[index];
+  }
+}
+
+// Has the second-level cache fetch the first keys and values of a decode tile, while the kernel before this
+// one ends and leaves the memory idle. That kernel may yet change them, or the table, which only spoils the
+// hint.
+__device__ inline void warm_cache(const TunedArguments& arguments, const AttentionItem& item) {
+  if (item.rows > group_rows) return;
+  const KeyRange keys = keys_of(arguments.mask, item, item.place.keys);
+  const bool is_values = threadIdx.x >= warpgroup_size;
+  const int32_t key = keys.begin + static_cast<int32_t>(threadIdx.x % warpgroup_size);
+  const int32_t page = arguments.pages.page_of<true>(item, key, key < keys.end);
+  const auto* row = static_cast<const uint16_t*>(
+      cached_row(is_values ? arguments.v : arguments.k, arguments.pages, item, page, key));
+  const int32_t size = row == nullptr ? 0 : is_values ? arguments.value_size : arguments.head_size;
+  constexpr int line_columns = 64;
+#pragma unroll 1
+  for (int32_t column = 0; column < size; column += line_columns) prefetch(row + column);
+}
+
+// Ends a stage that the warp has filled with copies of its own.
+__device__ inline void finish_copies(SharedBarrier full) {
+  commit_copies();
+  await_copies<0>();
+  publish_shared();
+  __syncwarp();
+  if (elect_lane()) full.arrive();
+}
+
+template <typename Shape>
+__device__ void fetch_queries(const TunedArguments& arguments, int32_t first, int32_t end, int group,
+                              typename Shape::Storage& storage) {
+  const int lane = threadIdx.x % warp_size;
+  typename Shape::QueryRing ring(shared_address(storage.query_barriers[group]));
+  walk_items(arguments, first, end, [&](const AttentionItem& item, int32_t kv_length) {
+    ring.await_empty();
+    if (group * group_rows < item.rows) {
+      const typename Shape::Queries queries{shared_address(storage.queries[group][ring.stage()])};
+#pragma unroll 1
+      for (int first_row = 0; first_row < group_rows; first_row += warp_size) {
+        const int row = group * group_rows + first_row + lane;
+        queries.template fetch<warp_size>(
+            first_row, row < item.rows ? arguments.q.row<uint16_t>(item, row) : nullptr, arguments.head_size);
+      }
+    }
+    if (lane == 0) {
+      storage.tasks[group][ring.stage()] = {
+          item, kv_length, from_block_start(keys_of(arguments.mask, item, kv_length), Shape::block_keys)};
+    }
+    finish_copies(ring.full());
+    ring.advance();
+  });
+}
+
+// K or V, as a fetching warp sees it.
+struct CacheSource {
+  const HeadArray& heads;
+  const CUtensorMap& map;
+  int32_t box_keys;
+  int32_t size;
+  bool is_values;  // unseen values have to be finite, while unseen keys are masked whatever they are
+};
+
+// Has the copy engine fetch a block, in boxes that each lie in one page. Lane b looks up box b.
+template <typename Block, int BlockKeys, typename Ring>
+__device__ void copy_boxes(const PageMap& pages, const CacheSource& source, const AttentionItem& item,
+                           KeyRange keys, int32_t first_key, Block block, const Ring& ring) {
+  const int32_t box_keys = source.box_keys;
+  const int32_t offset = static_cast<int32_t>(threadIdx.x % warp_size) * box_keys;
+  const int32_t my_key = first_key + offset;
+  const int32_t my_page =
+      pages.page_of(item, my_key, offset < BlockKeys && my_key + box_keys > keys.begin && my_key < keys.end);
+  const uint64_t policy = cache_policy(item.rows == item.place.queries * item.heads);
+  ring.await_empty();
+  if (elect_lane()) ring.full().arrive_expecting(Block::bytes);
+#pragma unroll 1
+  for (int32_t box = 0, row = 0; row < BlockKeys; ++box, row += box_keys) {
+    const int32_t page = __shfl_sync(all_lanes, my_page, box);
+    const int32_t valid = min(max(keys.end - first_key - row, 0), box_keys);
+    const int32_t slot = pages.slot_of(item, first_key + row);
+    if (elect_lane()) {
+#pragma unroll
+      for (int slab = 0; slab < Block::slabs; ++slab) {
+        copy_box(block.base + slab * Block::slab_bytes + row * Block::row_bytes, source.map,
+                 {slab * Block::slab_columns, box_keys - valid, slot + valid, item.kv_head, page},
+                 ring.full(), policy);
+      }
+    }
+  }
+}
+
+// Fetches a block key by key, for what boxes cannot do: small pages, a sequence that starts inside a box, and
+// values of which the first are to be zeros.
+template <typename Block, int BlockKeys, typename Ring>
+__device__ void gather_rows(const PageMap& pages, const CacheSource& source, const AttentionItem& item,
+                            KeyRange keys, int32_t first_key, Block block, const Ring& ring) {
+  int32_t key = first_key + static_cast<int32_t>(threadIdx.x % warp_size);
+  int32_t page = pages.page_of(item, key, contains(keys, key));
+  ring.await_empty();
+#pragma unroll 1
+  for (int first_row = 0; first_row < BlockKeys; first_row += warp_size) {
+    const void* row = cached_row(source.heads, pages, item, page, key);
+    key += warp_size;
+    page = pages.page_of(item, key, contains(keys, key));
+    block.template fetch<warp_size>(first_row, row, source.size);
+  }
+  finish_copies(ring.full());
+}
+
+template <typename Block, int BlockKeys, typename Ring>
+__device__ void fetch_cache(const TunedArguments& arguments, int32_t first, int32_t end,
+                            const CacheSource& source, uint32_t stages, Ring ring) {
+  if (source.box_keys > 0 && elect_lane()) prefetch_map(source.map);
+  const PageMap& pages = arguments.pages;
+  walk_items(arguments, first, end, [&](const AttentionItem& item, int32_t kv_length) {
+    const KeyRange keys = keys_of(arguments.mask, item, kv_length);
+    const KeyRange blocks = from_block_start(keys, BlockKeys);
+    const int32_t box_mask = source.box_keys - 1;
+    const bool has_boxes =
+        source.box_keys > 0 && (pages.table == nullptr || (item.place.first_key & box_mask) == 0);
+    for (int32_t key = blocks.begin; key < blocks.end; key += BlockKeys) {
+      const Block block{stages + ring.stage() * Block::bytes};
+      if (has_boxes && !(source.is_values && key < keys.begin && (keys.begin & box_mask) != 0)) {
+        copy_boxes<Block, BlockKeys>(pages, source, item, keys, key, block, ring);
+      } else {
+        gather_rows<Block, BlockKeys>(pages, source, item, keys, key, block, ring);
+      }
+      ring.advance();
+    }
+  });
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,66 @@
+#pragma once
+
+#include "kernels/attention/hopper/attend.cuh"
+#include "kernels/attention/hopper/fetch.cuh"
+
+// Attention on Hopper: one persistent launch, a block on each multiprocessor, for prefill, decoding and the
+// merges. Decoding fills few of a product's 64 rows, but is bound by memory all the same, and so gets exactly
+// the arithmetic of prefill.
+
+namespace infer_dist {
+
+template <typename T, typename Shape>
+__global__ void __launch_bounds__(HopperKernel::threads, 1)
+    hopper_attention_kernel(const __grid_constant__ TunedArguments arguments,
+                            const __grid_constant__ CacheMaps maps) {
+  extern __shared__ __align__(1024) std::byte shared[];
+  auto& storage = *reinterpret_cast<typename Shape::Storage*>(shared);
+  const int32_t first = arguments.offsets[blockIdx.x];
+  const int32_t end = arguments.offsets[blockIdx.x + 1];
+  const typename Shape::KeyRing keys(shared_address(storage.key_barriers));
+  const typename Shape::ValueRing values(shared_address(storage.value_barriers));
+  if (threadIdx.x == 0) {
+    keys.start(attending_groups * group_warps);
+    values.start(attending_groups * group_warps);
+    for (auto& barriers : storage.query_barriers) {
+      typename Shape::QueryRing(shared_address(barriers)).start(group_warps);
+    }
+    publish_shared();
+  }
+  __syncthreads();
+  if (first == end) {
+    // An idle block makes room for the next kernel. One stays, lest this kernel end before the one before it.
+    if (blockIdx.x == 0) await_earlier_kernels();
+    return;
+  }
+
+  const int warp = __shfl_sync(all_lanes, static_cast<int>(threadIdx.x / warp_size), 0);
+  if (warp < attending_groups * group_warps) {
+    grow_registers<224>();
+    warm_cache(arguments, arguments.items[first]);
+    await_earlier_kernels();
+    AttendingGroup<T, Shape>(arguments, storage, warp / group_warps).run(first, end);
+  } else {
+    shrink_registers<56>();
+    const int role = warp % group_warps;
+    if (role == 2) {
+      fetch_cache<typename Shape::Keys, Shape::block_keys>(
+          arguments, first, end, {arguments.k, maps.k, maps.box_keys, arguments.head_size, false},
+          shared_address(storage.keys), keys);
+    } else if (role == 3) {
+      fetch_cache<typename Shape::Values, Shape::block_keys>(
+          arguments, first, end, {arguments.v, maps.v, maps.box_keys, arguments.value_size, true},
+          shared_address(storage.values), values);
+    } else {
+      fetch_queries<Shape>(arguments, first, end, 1 - role, storage);
+    }
+  }
+}
+
+template <typename T, int HeadSize, int ValueSize>
+HopperKernel hopper_attention() {
+  using Shape = HopperShape<HeadSize, ValueSize>;
+  return {hopper_attention_kernel<T, Shape>, sizeof(typename Shape::Storage), Shape::block_keys};
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "kernels/attention/shared_rows.cuh"
+#include "kernels/cuda/hopper.cuh"
+#include "kernels/cuda/wgmma.cuh"
+
+// How a block of the Hopper kernel divides its threads and its shared memory.
+
+namespace infer_dist {
+
+// Two warpgroups attend, from 64 query rows each. A third fetches for them.
+constexpr int attending_groups = 2;
+constexpr int group_rows = HopperKernel::narrow_rows;
+constexpr int group_warps = warpgroup_size / warp_size;
+
+// Named barriers. The last two have a number for each attending group.
+using AttendingTeam = Team<attending_groups * warpgroup_size, 1>;
+constexpr int turn_barrier = 2;
+constexpr int group_barrier = 4;
+
+// What a group needs to know of an item, looked up for it ahead of time.
+struct HopperTask {
+  AttentionItem item;
+  int32_t kv_length;
+  KeyRange blocks;  // from the start of the first block to the last key
+};
+
+template <int HeadSize, int ValueSize>
+struct HopperShape {
+  static constexpr int head_size = HeadSize;
+  static constexpr int value_size = ValueSize;
+  // The scores, the weights and the sums of a block have to fit the registers together.
+  static constexpr int block_keys = ValueSize > 128 ? 64 : 128;
+  static constexpr int query_stages = HeadSize > 128 ? 1 : 2;
+  static constexpr int key_stages = HeadSize == 64 ? 4 : 2;
+  static constexpr int value_stages = HeadSize == 64 ? 4 : HeadSize == 192 ? 2 : 3;
+
+  // A group's queries, whose place its output takes on the way out.
+  using Queries = SharedRows<group_rows, HeadSize>;
+  using Keys = SharedRows<block_keys, HeadSize>;
+  using Values = SharedRows<block_keys, ValueSize>;
+  using QueryRing = SharedRing<query_stages>;
+  using KeyRing = SharedRing<key_stages>;
+  using ValueRing = SharedRing<value_stages>;
+  static_assert(ValueSize <= HeadSize);
+
+  struct Storage {
+    std::byte queries[attending_groups][query_stages][Queries::bytes];
+    std::byte keys[key_stages][Keys::bytes];
+    std::byte values[value_stages][Values::bytes];
+    HopperTask tasks[attending_groups][query_stages];
+    std::byte query_barriers[attending_groups][QueryRing::barrier_bytes];
+    std::byte key_barriers[KeyRing::barrier_bytes];
+    std::byte value_barriers[ValueRing::barrier_bytes];
+  };
+  static_assert(sizeof(Storage) <= 227 * 1024);
+};
+
+}  // namespace infer_dist

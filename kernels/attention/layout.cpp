@@ -1,0 +1,51 @@
+#include "kernels/attention/layout.h"
+
+#include <algorithm>
+
+namespace infer_dist {
+namespace {
+
+constexpr int64_t word_bytes = sizeof(int32_t);
+
+}  // namespace
+
+AttentionLayout::AttentionLayout(const AttentionSpec& spec, const AttentionTiling& tiling,
+                                 const AttentionCapacity& capacity)
+    : capacity_(capacity) {
+  const int64_t rows = int64_t{capacity.queries} * spec.query_heads;
+  const int64_t last_tiles = int64_t{capacity.sequences} * spec.kv_heads;
+  // A narrow tile is full only where a single query has more heads than fit, or where none is wide.
+  const int64_t narrow_tiles = last_tiles * ceil_div(spec.group, tiling.narrow_rows);
+  const bool all_narrow = tiling.order == AttentionOrder::whole;
+  tiles_ =
+      narrow_tiles + (capacity.decode_only ? 0 : rows / (all_narrow ? tiling.narrow_rows : tiling.wide_rows));
+
+  // A cut between any two workers. One launch also cuts wide tiles, and segments are finer than shares.
+  const bool one_launch = tiling.wide_workers == 0;
+  cuts_ = int64_t{tiling.narrow_workers} * (tiling.order == AttentionOrder::segments ? 8
+                                            : one_launch                             ? 2
+                                                                                     : 1);
+  partial_rows_ =
+      2 * int64_t{tiling.narrow_workers} * (tiling.narrow_rows + (one_launch ? tiling.wide_rows : 0));
+  if (tiling.splits > 0) {
+    cuts_ = narrow_tiles * (tiling.splits - 1);
+    partial_rows_ = std::min(rows, narrow_tiles * tiling.narrow_rows) * tiling.splits;
+  }
+
+  arrivals_ = (2 + tiling.narrow_workers + tiling.wide_workers) * word_bytes;
+  sequences_ = arrivals_ + cuts_ * word_bytes;
+  items_ =
+      round_up(sequences_ + capacity.sequences * int64_t{sizeof(AttentionSequence)}, alignof(AttentionItem));
+}
+
+int64_t AttentionLayout::bytes() const { return items_ + item_capacity() * int64_t{sizeof(AttentionItem)}; }
+
+AttentionWork AttentionLayout::view(std::byte* plan) const {
+  return {.sequence_count = reinterpret_cast<const int32_t*>(plan),
+          .sequences = reinterpret_cast<const AttentionSequence*>(plan + sequences_),
+          .offsets = reinterpret_cast<const int32_t*>(plan + word_bytes),
+          .arrivals = reinterpret_cast<int32_t*>(plan + arrivals_),
+          .items = reinterpret_cast<const AttentionItem*>(plan + items_)};
+}
+
+}  // namespace infer_dist

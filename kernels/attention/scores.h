@@ -1,0 +1,100 @@
+#pragma once
+
+#include <cmath>
+
+#include "kernels/attention/access.h"
+#include "kernels/attention/philox.h"
+#include "kernels/attention/work.h"
+
+// What happens to one query's score for one key, on either device.
+
+namespace infer_dist {
+
+// One head of one query.
+struct QueryRow {
+  int32_t sequence;
+  int32_t entry;
+  int32_t token;
+  int32_t head;
+  int32_t position;
+
+  // In a tensor that is indexed like q.
+  INFER_DIST_SHARED int64_t offset_in(const TensorView& tensor, int64_t column = 0) const {
+    return tensor.offset(entry, token, head, column);
+  }
+};
+
+INFER_DIST_SHARED QueryRow query_row(const AttentionMask& mask, const AttentionItem& item, int32_t kv_length,
+                                     int32_t row) {
+  return {item.sequence, item.place.entry, item.place.first_query + item.query_of(row), item.head_of(row),
+          query_position(mask, item, kv_length, row)};
+}
+
+// What turns a product of the stored q and k into a score.
+INFER_DIST_SHARED float score_factor(const AttentionTensors& tensors, const AttentionItem& item) {
+  return tensors.scale * scale_of(tensors.q_scale, item.sequence, item.kv_head) *
+         scale_of(tensors.cache.k_scale, item.sequence, item.kv_head);
+}
+
+// What turns a mean of the stored values into the stored result.
+INFER_DIST_SHARED float result_factor(const AttentionTensors& tensors, const AttentionItem& item) {
+  return scale_of(tensors.cache.v_scale, item.sequence, item.kv_head) *
+         scale_of(tensors.out_scale, item.sequence, item.kv_head);
+}
+
+// Whether `adjusted_score` has anything to do.
+INFER_DIST_SHARED bool adjusts_scores(const AttentionTensors& tensors) {
+  return tensors.soft_cap != 0 || tensors.alibi_slopes.present() || tensors.bias.present() ||
+         tensors.custom_mask.present();
+}
+
+// For a key within the row's window, whose `score` is already scaled.
+INFER_DIST_SHARED float adjusted_score(const AttentionTensors& tensors, const QueryRow& row, int32_t key,
+                                       float score) {
+  if (const TensorView& mask = tensors.custom_mask; mask.present()) {
+    if ((element<uint8_t>(mask, row.offset_in(mask, key / 8)) >> key % 8 & 1) == 0) return -INFINITY;
+  }
+  if (tensors.soft_cap != 0) score = tensors.soft_cap * tanhf(score / tensors.soft_cap);
+  if (tensors.bias.present()) score += load_element(tensors.bias, row.offset_in(tensors.bias, key));
+  if (const TensorView& slopes = tensors.alibi_slopes; slopes.present()) {
+    const float distance = fabsf(static_cast<float>(row.position - key));
+    score -= element<float>(slopes, slopes.offset(row.sequence, row.head)) * distance;
+  }
+  return score;
+}
+
+// Dropout's random values for a row. They depend on the seed, the offset, the sequence's number, the head and
+// the positions of query and key, and so on no device and no tiling.
+class RowRandom {
+ public:
+  INFER_DIST_SHARED RowRandom(const AttentionDropout& dropout, const QueryRow& row)
+      : position_(row.position) {
+    const uint64_t seed = dropout.seed + addend(dropout.device_seed);
+    const uint64_t offset = dropout.offset + addend(dropout.device_offset);
+    // The indices have more bits than one counter, so the first of them pick a stream for the rest.
+    stream_ = philox({static_cast<uint32_t>(offset), static_cast<uint32_t>(offset >> 32),
+                      static_cast<uint32_t>(row.sequence), static_cast<uint32_t>(row.head)},
+                     static_cast<uint32_t>(seed), static_cast<uint32_t>(seed >> 32));
+  }
+
+  // A multiple of 2^-24 in [0, 1).
+  INFER_DIST_SHARED float operator()(int32_t key) const {
+    const PhiloxWords words =
+        philox({static_cast<uint32_t>(key), position_, stream_.z, stream_.w}, stream_.x, stream_.y);
+    return static_cast<float>(words.x >> 8) * 0x1p-24F;
+  }
+
+ private:
+  static INFER_DIST_SHARED uint64_t addend(const TensorView& tensor) {
+    return tensor.present() ? element<int64_t>(tensor, 0) : 0;
+  }
+
+  uint32_t position_;
+  PhiloxWords stream_{};
+};
+
+INFER_DIST_SHARED float after_dropout(const AttentionDropout& dropout, float random_value, float weight) {
+  return random_value >= dropout.probability ? weight / (1 - dropout.probability) : 0;
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,91 @@
+#pragma once
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
+#include "kernels/attention/kernels.h"
+#include "kernels/attention/tuned.cuh"
+
+// Which calls the tensor-core kernels take, and their arguments for one.
+
+namespace infer_dist {
+
+inline float score_scale(const AttentionTensors& tensors) {
+  return tensors.scale * tensors.q_scale.value * tensors.cache.k_scale.value;
+}
+
+inline bool has_aligned_heads(const TensorView& heads) {
+  bool aligned = reinterpret_cast<uintptr_t>(heads.data) % 16 == 0 && heads.strides[3] == 1;
+  for (int axis = 0; axis < 3; ++axis)
+    aligned = aligned && (heads.shape[axis] == 1 || heads.strides[axis] % 8 == 0);
+  return aligned;
+}
+
+inline bool is_tuned_case(const AttentionTensors& tensors) {
+  const KvCache& cache = tensors.cache;
+  const auto rare = {&tensors.bias,          &tensors.custom_mask,   &tensors.scores,
+                     &tensors.probabilities, &tensors.random_values, &tensors.q_scale.tensor,
+                     &cache.k_scale.tensor,  &cache.v_scale.tensor,  &tensors.out_scale.tensor};
+  const auto heads = {&tensors.q, &cache.k, &cache.v, &tensors.out};
+  return std::ranges::none_of(rare, &TensorView::present) &&
+         std::ranges::all_of(heads,
+                             [&](const TensorView* each) {
+                               return each->dtype == tensors.q.dtype && has_aligned_heads(*each);
+                             }) &&
+         tensors.dropout.probability == 0 && cache.v_scale.value * tensors.out_scale.value == 1 &&
+         score_scale(tensors) > 0 && std::isnormal(score_scale(tensors)) &&
+         std::abs(cache.page_table.strides[1]) <= INT32_MAX;
+}
+
+inline TunedArguments tuned_arguments(const AttentionSpec& spec, const AttentionTiling& tiling,
+                                      const AttentionTensors& tensors, const AttentionLaunch& launch) {
+  const auto heads = [](const TensorView& view) {
+    return HeadArray{view.data, view.strides[0], view.strides[1], view.strides[2]};
+  };
+  const auto count = [](int64_t length) {
+    return static_cast<int32_t>(std::min<int64_t>(length, INT32_MAX));
+  };
+  const KvCache& cache = tensors.cache;
+  const TensorView& table = cache.page_table;
+  const TensorView& slopes = tensors.alibi_slopes;
+  const bool paged = spec.page_size > 0;
+  const float scale = score_scale(tensors);
+  const bool changes = tensors.soft_cap > 0 || slopes.present();
+  const AttentionWork work = launch.layout.view(launch.plan);
+  const int64_t partial_rows = launch.layout.partial_rows();
+  return {.offsets = work.offsets,
+          .items = work.items,
+          .lengths = static_cast<const int32_t*>(cache.lengths.data),
+          .length_stride = cache.lengths.strides[0],
+          .mask = spec.mask,
+          .head_size = spec.head_size,
+          .value_size = spec.value_size,
+          .exponent_scale = changes ? log2_e : scale * log2_e,
+          .segments = tiling.order == AttentionOrder::segments,
+          .pages = {.table = paged ? static_cast<const int32_t*>(table.data) : nullptr,
+                    .row_stride = table.strides[0],
+                    .column_stride = static_cast<int32_t>(table.strides[1]),
+                    .columns = paged ? count(table.shape[1]) : 1,
+                    .pages = count(std::min(cache.k.shape[0], cache.v.shape[0])),
+                    .shift = paged ? std::countr_zero(static_cast<uint32_t>(spec.page_size)) : 31},
+          .q = heads(tensors.q),
+          .k = heads(cache.k),
+          .v = heads(cache.v),
+          .changes = {.any = changes,
+                      .scale = scale,
+                      .cap = tensors.soft_cap,
+                      .cap_power = tensors.soft_cap > 0 ? 2 * log2_e * scale / tensors.soft_cap : 0,
+                      .slopes = static_cast<const float*>(slopes.data),
+                      .sequence_stride = slopes.strides[0],
+                      .head_stride = slopes.strides[1]},
+          .out = heads(tensors.out),
+          .lse = heads(tensors.lse),
+          .partials = Partials::in(launch.workspace, partial_rows, spec.value_size),
+          .arrivals = work.arrivals,
+          .segment_sums = reinterpret_cast<float*>(static_cast<std::byte*>(launch.workspace) +
+                                                   Partials::bytes(partial_rows, spec.value_size)),
+          .times = launch.times};
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,142 @@
+#pragma once
+
+#include <cuda.h>
+
+#include "kernels/cuda/ptx.cuh"
+
+// The instructions of sm_90 that move data and order it. Files that use them are compiled for sm_90a only.
+
+namespace infer_dist {
+
+// An mbarrier. Its phase ends when all its arrivals are in, and all the bytes that it was told to expect.
+struct SharedBarrier {
+  uint32_t address;
+
+  __device__ void start(int arrivals) const {
+    asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(address), "r"(arrivals) : "memory");
+  }
+
+  __device__ void arrive() const {
+    asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
+  }
+
+  __device__ void arrive_expecting(int bytes) const {
+    asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
+                 : "memory");
+  }
+
+  // Until the phase of this parity has ended. A new barrier acts as if one of parity 1 had.
+  __device__ void await(uint32_t parity) const {
+    uint32_t ended = 0;
+    do {
+      asm volatile(
+          "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+          : "=r"(ended)
+          : "r"(address), "r"(parity)
+          : "memory");
+    } while (ended == 0);
+  }
+};
+
+// One side's place in a ring of buffers that a producer fills and consumers empty.
+template <int Stages>
+class SharedRing {
+ public:
+  static constexpr int barrier_bytes = Stages * 16;
+
+  __device__ explicit SharedRing(uint32_t barriers) : barriers_(barriers) {}
+
+  __device__ void start(int consumers) const {
+    for (int stage = 0; stage < Stages; ++stage) {
+      SharedBarrier{barriers_ + stage * 16}.start(1);
+      SharedBarrier{barriers_ + stage * 16 + 8}.start(consumers);
+    }
+  }
+
+  __device__ uint32_t stage() const { return stage_; }
+  __device__ SharedBarrier full() const { return {barriers_ + stage_ * 16}; }
+  __device__ SharedBarrier empty() const { return {barriers_ + stage_ * 16 + 8}; }
+  __device__ void await_full() const { full().await(parity_); }
+  __device__ void await_empty() const { empty().await(parity_ ^ 1); }
+
+  __device__ void advance() {
+    if (++stage_ < Stages) return;
+    stage_ = 0;
+    parity_ ^= 1;
+  }
+
+ private:
+  uint32_t barriers_;
+  uint32_t stage_ = 0;
+  uint32_t parity_ = 0;
+};
+
+// True in one lane of a whole warp. Unlike a comparison, it tells the compiler that there is only one.
+__device__ inline bool elect_lane() {
+  uint32_t elected = 0;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(elected));
+  return elected != 0;
+}
+
+// Shows this thread's writes to shared memory to the copy engine and the tensor cores.
+__device__ inline void publish_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
+
+__device__ inline void meet_at(int barrier, int threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
+__device__ inline void arrive_at(int barrier, int threads) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
+template <int Registers>
+__device__ void shrink_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Registers));
+}
+
+template <int Registers>
+__device__ void grow_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Registers));
+}
+
+// What the second-level cache does with the lines of a copy.
+__device__ inline uint64_t cache_policy(bool read_once) {
+  uint64_t first = 0;
+  uint64_t normal = 0;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(first));
+  asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(normal));
+  return read_once ? first : normal;
+}
+
+__device__ inline void prefetch_map(const CUtensorMap& map) {
+  asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
+}
+
+// Starts the copy of one box of a tensor of five axes. What lies outside the tensor becomes zeros.
+__device__ inline void copy_box(uint32_t destination, const CUtensorMap& map, const int32_t (&corner)[5],
+                                SharedBarrier done, uint64_t policy) {
+  asm volatile(
+      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
+      "[%0], [%1, {%2, %3, %4, %5, %6}], [%7], %8;" ::"r"(destination),
+      "l"(&map), "r"(corner[0]), "r"(corner[1]), "r"(corner[2]), "r"(corner[3]), "r"(corner[4]),
+      "r"(done.address), "l"(policy)
+      : "memory");
+}
+
+// The reverse of load_matrices.
+__device__ inline void store_matrices(uint32_t row, const uint32_t (&matrices)[4]) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row),
+               "r"(matrices[0]), "r"(matrices[1]), "r"(matrices[2]), "r"(matrices[3])
+               : "memory");
+}
+
+__device__ inline uint4 load_shared_word(uint32_t address) {
+  uint4 word;
+  asm volatile("ld.shared.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(word.x), "=r"(word.y), "=r"(word.z), "=r"(word.w)
+               : "r"(address)
+               : "memory");
+  return word;
+}
+
+}  // namespace infer_dist

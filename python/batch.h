@@ -1,0 +1,22 @@
+#pragma once
+
+#include "kernels/attention/batch.h"
+#include "python/arguments.h"
+
+namespace infer_dist {
+
+// The arguments of `plan`, copied.
+class OwnedBatch {
+ public:
+  OwnedBatch(Arguments& arguments, bool packed, bool packed_kv);
+
+  AttentionBatch view();
+
+ private:
+  std::vector<AttentionSequence> sequences_;
+  HostIntegers page_table_;
+  std::vector<int32_t> page_offsets_;
+  std::vector<int32_t> page_indices_;
+};
+
+}  // namespace infer_dist

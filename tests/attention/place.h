@@ -1,0 +1,57 @@
+#pragma once
+
+#include <gtest/gtest.h>
+
+#include <string>
+#include <vector>
+
+#include "core/backend.h"
+#include "kernels/attention/attention.h"
+
+namespace infer_dist {
+
+// Where attention runs. Test names end in `name`, so `*Cpu*` or `*Cuda*` picks them.
+struct Place {
+  std::string name;
+  AttentionDevice device;
+  AttentionBackend backend = AttentionBackend::native;
+
+  friend std::ostream& operator<<(std::ostream& out, const Place& place) { return out << place.name; }
+};
+
+std::vector<Place> gpu_places();
+std::vector<Place> all_places();
+// For what is the same with every GPU backend.
+std::vector<Place> each_device();
+
+// A place's memory and stream.
+class Bench {
+ public:
+  explicit Bench(const Place& place);
+
+  const Place& place() const { return place_; }
+  Backend& backend() const { return *backend_; }
+  void* stream() const { return stream_; }
+  void wait() const;
+
+  Attention attention(const AttentionSpec& spec, AttentionOptions options) const;
+
+ private:
+  Place place_;
+  std::unique_ptr<Backend> backend_;
+  void* stream_ = nullptr;
+};
+
+// Skips the GPU's places where there is none.
+class PlaceTest : public testing::TestWithParam<Place> {
+ protected:
+  void SetUp() override;
+
+  const Bench& bench() const { return *bench_; }
+  static bool on_gpu() { return GetParam().device.is_gpu; }
+
+ private:
+  std::unique_ptr<Bench> bench_;
+};
+
+}  // namespace infer_dist
