@@ -7,6 +7,7 @@
 
 #include "core/error.h"
 #include "core/format.h"
+#include "kernels/attention/backend_names.h"
 
 namespace infer_dist {
 namespace {
@@ -66,6 +67,10 @@ void add_engine_flags(CLI::App& app, Options& options) {
            "Pages of 16 tokens in the KV cache, instead of as many as fit");
   app.add_flag("--enforce-eager", options.enforce_eager,
                "Launch each kernel instead of replaying CUDA Graphs");
+  add_choice(
+      app, "--attention-backend", {attention_backend_names.begin(), attention_backend_names.end()},
+      [&](const std::string& name) { options.attention_backend = parse_attention_backend(name).value(); },
+      "auto takes the fastest; mma_sync and cudnn need a GPU");
   app.add_flag("--share-gpu", options.share_gpu,
                "Let several ranks use one GPU; slow, and meant for checking");
   app.add_option("--dump-graph", options.dump_graph, "Write the first rank's graph to this file, as text");

@@ -4,6 +4,7 @@
 #include <span>
 #include <string>
 
+#include "core/attention_shape.h"
 #include "core/dtype.h"
 #include "frontend/defaults.h"
 
@@ -31,6 +32,7 @@ struct Options {
   std::optional<int32_t> tensor_parallel_size;
   bool share_gpu = false;
   bool enforce_eager = false;
+  AttentionBackend attention_backend = AttentionBackend::automatic;
   std::optional<int32_t> max_model_len;
   std::optional<int32_t> max_num_seqs;
   std::optional<int32_t> max_num_batched_tokens;

@@ -7,6 +7,7 @@
 
 #include "dist/agreement.h"
 #include "dist/world.h"
+#include "kernels/attention/backend_names.h"
 
 namespace infer_dist {
 namespace {
@@ -88,7 +89,14 @@ Placement place_rank(Communicator& world, const Options& options) {
   std::vector<RankSite> sites;
   for (const std::string& text : gather_texts(world, site_text(own))) sites.push_back(parse_site(text));
   GpuAssignment assignment;
-  run_together(world, [&] { assignment = assign_gpus(sites, options.device, options.share_gpu); });
+  run_together(world, [&] {
+    assignment = assign_gpus(sites, options.device, options.share_gpu);
+    if (assignment.ordinals.empty() && needs_gpu(options.attention_backend)) {
+      throw InputError(
+          "--attention-backend {} needs a GPU, but {}", name_of(options.attention_backend),
+          options.device == DeviceChoice::cpu ? "--device is cpu" : "there is none: " + own.absence);
+    }
+  });
 
   Placement placement;
   placement.node_rank = static_cast<int>(

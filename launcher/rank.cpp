@@ -10,6 +10,7 @@
 #include "core/graph/dump.h"
 #include "dist/agreement.h"
 #include "dist/nccl_group.h"
+#include "kernels/attention/backend_names.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "launcher/host_resources.h"
 #include "launcher/log.h"
@@ -66,13 +67,14 @@ Rank::Rank(Communicator& world, const Options& options, const Placement& placeme
       settings_(plan_settings(options, model.spec, placement.gpu.has_value())),
       threads_(claim_cpus(world, placement)) {
   run_together(world, [&] {
+    const KernelOptions kernels{.attention_backend = options.attention_backend};
     if (placement.gpu) {
-      std::unique_ptr<CudaBackend> cuda = make_cuda_backend(placement.gpu->ordinal);
+      std::unique_ptr<CudaBackend> cuda = make_cuda_backend(placement.gpu->ordinal, kernels);
       cuda_ = cuda.get();
       backend_ = std::move(cuda);
       if (placement.any_gpu_shared) let_nccl_share_gpus(world.rank(), placement.single_host);
     } else {
-      backend_ = make_cpu_backend(threads_);
+      backend_ = make_cpu_backend(threads_, kernels);
     }
     const TensorParallel parallel{tensor_group, world.rank(), world.size()};
     plan_ = std::make_unique<RankPlan>(model.spec, &model.weights(), settings_, parallel, *backend_);
@@ -116,6 +118,8 @@ void Rank::print_summary() const {
                   options_.random_weights ? ", random weights" : "", describe_precision(settings_),
                   count_of(world_.size(), "rank")));
   for (const std::string& note : placement_.notes) say(note);
+  if (options_.attention_backend != AttentionBackend::automatic)
+    say(fmt::format("attention backend: {}", name_of(options_.attention_backend)));
   for (const std::string& line : ranks) say("  " + line);
   say(fmt::format("KV cache of {} tokens; context {}; up to {} sequences and {} tokens a step",
                   int64_t{limits.pages} * limits.page_size, limits.context_length, limits.max_sequences,

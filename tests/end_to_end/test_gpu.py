@@ -82,6 +82,48 @@ def test_gpu_in_half_precision(dtype, cases):
     check_half_precision(TINY, cases, dtype)
 
 
+@pytest.fixture(scope="module")
+def why_no_cudnn():
+    """Asked of the program, since the build and the machine both have a say."""
+    job = ["--model", TINY, "--device", "cuda", "--attention-backend", "cudnn", "-i", "-"]
+    # The cache is refused after the backend is opened, and before anything is loaded or compiled.
+    sizes = ["--num-gpu-blocks-override", 1, "--max-model-len", 17]
+    message = only_error(run(*job, *sizes, stdin="", status=2).stderr)
+    return None if "holds 16 tokens" in message else message
+
+
+@pytest.fixture
+def cudnn(why_no_cudnn):
+    if why_no_cudnn:
+        pytest.skip(why_no_cudnn)
+    return ["--attention-backend", "cudnn"]
+
+
+@pytest.mark.parametrize("backend", ["native", "mma_sync"])
+@pytest.mark.parametrize("dtype", TOLERANCES)
+def test_gpu_with_one_of_our_attention_backends(backend, dtype, cases):
+    check_half_precision(TINY, cases, dtype, "--attention-backend", backend)
+
+
+@pytest.mark.parametrize("dtype", TOLERANCES)
+def test_gpu_with_cudnn(dtype, cases, cudnn):
+    check_half_precision(TINY, cases, dtype, *cudnn)
+
+
+def test_gpu_with_cudnn_in_chunks_and_without_graphs(cases, cudnn):
+    check_half_precision(TINY, cases, "bfloat16", *cudnn, "--enforce-eager", "--max-num-batched-tokens", 24)
+
+
+def test_gpu_with_cudnn_on_ranks_that_split_a_group_of_heads(cases, cudnn):
+    check_half_precision(TINY, cases, "bfloat16", *cudnn, "--share-gpu", ranks=3)
+
+
+def test_gpu_with_cudnn_refuses_float32_before_it_loads(cudnn):
+    result = run_job(TINY, [], *cudnn, "--dtype", "float32", device="cuda", status=2)
+    assert "cudnn attention backend has no float32" in only_error(result.stderr)
+    assert "loaded" not in result.stderr
+
+
 def test_gpu_shared_by_two_ranks(cases):
     convert(TINY, "checkpoint", "--shards", 3)
     check_half_precision("checkpoint", cases, "bfloat16", "--share-gpu", ranks=2)

@@ -52,6 +52,9 @@ WRONG_FLAGS = {
     "--max-num-seqs 0": "--max-num-seqs",
     "--temperature -1": "--temperature must be",
     "--dtype int8": "bfloat16,float16,float32",
+    "--attention-backend flash": "auto,native,mma_sync,cudnn",
+    "--attention-backend cudnn": "cudnn needs a GPU, but --device is cpu",
+    "--attention-backend mma_sync": "mma_sync needs a GPU, but --device is cpu",
     "-tp 3": "mpirun -np 3",
     "--prompt text": "either -i REQUESTS or --prompt",
     "--max-model-len 257": "only 256 positions",
@@ -73,6 +76,12 @@ def test_a_wrong_flag(flags, ranks):
 @alone_and_under_mpirun
 def test_cuda_without_a_device(ranks):
     assert "--device cpu" in refusal("--device", "cuda", ranks=ranks, env={"CUDA_VISIBLE_DEVICES": ""})
+
+
+@alone_and_under_mpirun
+def test_an_attention_backend_of_the_gpu_without_a_device(ranks):
+    flags = ["--device", "auto", "--attention-backend", "cudnn"]
+    assert "needs a GPU, but there is none" in refusal(*flags, ranks=ranks, env={"CUDA_VISIBLE_DEVICES": ""})
 
 
 @alone_and_under_mpirun
@@ -144,9 +153,17 @@ def test_more_ranks_than_heads():
     assert "run at most 3" in refusal("--model", MODELS / "gpt2", ranks=4)
 
 
-def test_ranks_with_different_flags():
-    with start([*mpirun(1), PROGRAM, *JOB, ":", "-np", 1, PROGRAM, *JOB, "--seed", 1]) as process:
+@pytest.mark.parametrize("flag", ["--seed=1", "--attention-backend=native"])
+def test_ranks_with_different_flags(flag):
+    with start([*mpirun(1), PROGRAM, *JOB, ":", "-np", 1, PROGRAM, *JOB, flag]) as process:
         assert "differ from those of rank 0" in only_error(finish(process, 2).stderr)
+
+
+def test_another_attention_backend_makes_no_other_job():
+    run(*JOB)
+    before = files()
+    assert "complete" in run(*JOB, "--attention-backend", "native").stderr
+    assert files() == before
 
 
 def test_the_output_of_another_job():

@@ -23,6 +23,7 @@ TEST(ParseOptions, LeavesUnsetWhatIsNotGiven) {
   const Options options = parse_job("");
   EXPECT_EQ(options.command, Command::job);
   EXPECT_EQ(options.device, DeviceChoice::automatic);
+  EXPECT_EQ(options.attention_backend, AttentionBackend::automatic);
   EXPECT_FALSE(options.dtype || options.max_model_len || options.prompt || options.defaults.temperature ||
                options.defaults.seed || options.overwrite || options.share_gpu || options.enforce_eager ||
                options.random_weights);
@@ -48,6 +49,18 @@ TEST(ParseOptions, EachFlagReachesItsField) {
               testing::ElementsAre(0.0, 0.25, 0.125));
   EXPECT_THAT((std::vector{flags.max_tokens, flags.top_k, flags.seed}),
               testing::ElementsAre(15, -1, 9007199254740993));
+}
+
+TEST(ParseOptions, TakesEachAttentionBackendInJobsAndBench) {
+  const auto backend = [](const std::string& name) {
+    return parse_job("--attention-backend native --attention_backend " + name).attention_backend;
+  };
+  EXPECT_EQ(backend("auto"), AttentionBackend::automatic);
+  EXPECT_EQ(backend("native"), AttentionBackend::native);
+  EXPECT_EQ(backend("mma_sync"), AttentionBackend::mma_sync);
+  EXPECT_EQ(parse_line("bench --model m --attention-backend cudnn").attention_backend,
+            AttentionBackend::cudnn);
+  EXPECT_THAT(parse_line("--help").text, testing::HasSubstr("auto,native,mma_sync,cudnn"));
 }
 
 TEST(ParseOptions, TakesVllmsSpellings) {
@@ -109,6 +122,7 @@ TEST(ParseOptions, AWrongFlagOrValueIsNamed) {
       {"--max-model-len 4294967297", "--max-model-len"},
       {"--dtype int32", "--dtype"},
       {"--device tpu", "tpu"},
+      {"--attention-backend FLASH_ATTN", "auto,native,mma_sync,cudnn"},
       {"--gpu-memory-utilization 1.5", "--gpu-memory-utilization"},
       {"--gpu-memory-utilization nan", "--gpu-memory-utilization"},
       {"--prompt text", "either"}};
