@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(infer_dist VERSION 0.1.0 LANGUAGES C CXX)
 
 set(INFER_DIST_CUDA AUTO CACHE STRING "Build the CUDA backend: AUTO, ON or OFF")
+set(INFER_DIST_CUDNN AUTO CACHE STRING "Build the cuDNN attention backend: AUTO, ON or OFF")
 option(INFER_DIST_PYTHON "Build only the attention library and its Python module, as pip does" OFF)
 option(INFER_DIST_TESTS "Define the test programs (built by the target `tests`)" ON)
 option(INFER_DIST_WERROR "Treat warnings as errors" OFF)
@@ -10,6 +11,7 @@ option(INFER_DIST_ATTENTION_TRACE "Let the attention kernels record what each bl
 
 include(cmake/toolchain.cmake)
 include(cmake/cuda.cmake)
+include(cmake/cudnn.cmake)
 
 add_subdirectory(core)
 add_subdirectory(kernels)

@@ -113,7 +113,7 @@ struct Attention::State {
     // The plan reads nothing of a cache without elements, but kernels want an address.
     for (TensorView* half : {&cache.k, &cache.v}) {
       if (!half->present())
-        *half = {workspace.bytes.get(), half->dtype, {1, 1, half->shape[2], half->shape[3]}};
+        *half = dense_view(workspace.bytes.get(), half->dtype, {1, 1, half->shape[2], half->shape[3]});
     }
     if (spec.page_size > 0 && !cache.page_table.present()) {
       cache.page_table = {
@@ -175,6 +175,7 @@ void Attention::plan(const AttentionBatch& batch, void* stream) {
     site.require_on_host("page_offsets", batch.page_offsets.data());
     site.require_on_host("page_indices", batch.page_indices.data());
     CheckedStep step = checked_step(state.spec, batch);
+    state.kernels->refuse_unsupported(step.sequences);
     const PlanRoom wanted = state.reserved.with(step.capacity, step.used).with(step.capacity, step.offered);
     if (state.captured) {
       state.room.require(step.capacity, step.used);

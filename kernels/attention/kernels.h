@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <span>
 
 #include "kernels/attention/layout.h"
 #include "kernels/attention/tensors.h"
@@ -25,6 +26,11 @@ class AttentionKernels {
   // What plans for these kernels have to be made with.
   virtual AttentionTiling tiling() const = 0;
   virtual int64_t workspace_bytes(const AttentionLayout& layout) const = 0;
+
+  // Throws an InputError if the sequences need what these kernels lack. `run` cannot, since it never sees them.
+  virtual void refuse_unsupported(std::span<const AttentionSequence> /*sequences*/) const {}
+  // Does now what would hold up the first run with such tensors and this capacity. It is never required.
+  virtual void prepare(const AttentionTensors& /*tensors*/, const AttentionCapacity& /*capacity*/) {}
 
   virtual void run(const AttentionTensors& tensors, const AttentionLaunch& launch) = 0;
   virtual void append(const AppendTensors& tensors, const AttentionLaunch& launch) = 0;

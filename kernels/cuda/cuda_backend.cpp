@@ -94,14 +94,15 @@ class CudaStreamBackend final : public CudaBackend {
   bool prefers_buckets() const override { return true; }
 
   AttentionTiling attention_tiling(const AttentionShape& shape, DType dtype) const override {
-    return attention_kernels(attention_spec(shape, dtype))->tiling();
+    return attention_kernels(shape, dtype)->tiling();
   }
 
   int64_t workspace_bytes(const Op& op, std::span<const MatrixType> inputs) const override {
     refuse_unsupported(op, inputs);
     if (const auto* attention = std::get_if<op::Attention>(&op)) {
-      const AttentionSpec spec = attention_spec(attention->shape, inputs[0].dtype);
-      return attention_workspace(spec, *attention_kernels(spec));
+      const DType dtype = inputs[0].dtype;
+      return attention_workspace(attention_spec(attention->shape, dtype),
+                                 *attention_kernels(attention->shape, dtype));
     }
     return std::holds_alternative<op::Linear>(op) ? CudaLinears::workspace_bytes : 0;
   }
@@ -112,8 +113,7 @@ class CudaStreamBackend final : public CudaBackend {
           if constexpr (std::is_same_v<Kind, op::Linear>) {
             return linears_.bind(binding);
           } else if constexpr (std::is_same_v<Kind, op::Attention>) {
-            return bind_attention(binding,
-                                  attention_kernels(attention_spec(kind.shape, binding.inputs[0].dtype)),
+            return bind_attention(binding, attention_kernels(kind.shape, binding.inputs[0].dtype),
                                   context_.stream);
           } else if constexpr (requires { bind_cuda(kind, binding, context_); }) {
             return bind_cuda(kind, binding, context_);
@@ -167,9 +167,22 @@ class CudaStreamBackend final : public CudaBackend {
   int64_t total_bytes() const override { return memory_info().second; }
 
  private:
-  std::unique_ptr<AttentionKernels> attention_kernels(const AttentionSpec& spec) const {
+  struct SharedAttention {
+    AttentionShape shape;
+    DType dtype;
+    std::shared_ptr<AttentionKernels> kernels;
+  };
+
+  // Layers share them, and with them cuDNN's plans.
+  std::shared_ptr<AttentionKernels> attention_kernels(const AttentionShape& shape, DType dtype) const {
+    for (const SharedAttention& known : attentions_) {
+      if (known.shape == shape && known.dtype == dtype) return known.kernels;
+    }
     make_current();
-    return make_cuda_attention(spec, attention_options(context_.options));
+    attentions_.push_back(
+        {shape, dtype,
+         make_cuda_attention(attention_spec(shape, dtype), attention_options(context_.options))});
+    return attentions_.back().kernels;
   }
 
   void make_current() const { check_cuda(cudaSetDevice(ordinal_), "selecting the GPU"); }
@@ -191,6 +204,7 @@ class CudaStreamBackend final : public CudaBackend {
   int ordinal_;
   CudaContext context_;
   CudaLinears linears_;
+  mutable std::vector<SharedAttention> attentions_;
 };
 
 }  // namespace

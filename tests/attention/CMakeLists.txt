@@ -14,3 +14,9 @@ target_link_libraries(paged_attention_example PRIVATE infer_dist_kernels)
 add_dependencies(tests paged_attention_example)
 add_test(NAME AttentionExample.PrintsTheMeans COMMAND paged_attention_example)
 set_tests_properties(AttentionExample.PrintsTheMeans PROPERTIES PASS_REGULAR_EXPRESSION "^1 1\\.5 3 5\n$")
+
+if(INFER_DIST_HAS_CUDNN)
+  infer_dist_tests(attention_cudnn
+    SOURCES cudnn_host_test.cpp cudnn_test.cpp
+    LIBRARIES attention_harness infer_dist_engine)
+endif()

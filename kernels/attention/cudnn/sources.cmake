@@ -1,1 +1,13 @@
-target_sources(infer_dist_kernels PRIVATE attention/cudnn/absent.cpp)
+if(NOT INFER_DIST_HAS_CUDNN)
+  target_sources(infer_dist_kernels PRIVATE attention/cudnn/absent.cpp)
+  return()
+endif()
+
+set(cudnn_callers backend.cpp fused.cpp graph.cpp library.cpp)
+list(TRANSFORM cudnn_callers PREPEND attention/cudnn/)
+target_sources(infer_dist_kernels PRIVATE
+  ${cudnn_callers} attention/cudnn/arrangement.cpp attention/cudnn/coverage.cpp attention/cudnn/lists.cu)
+# On these files alone, so that finding cuDNN rebuilds no other.
+set_source_files_properties(${cudnn_callers} PROPERTIES
+  INCLUDE_DIRECTORIES ${CUDNN_INCLUDE_DIR} COMPILE_DEFINITIONS INFER_DIST_CUDNN_FOLDER="${CUDNN_FOLDER}")
+target_link_libraries(infer_dist_kernels PRIVATE ${CMAKE_DL_LIBS})

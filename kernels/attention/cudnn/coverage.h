@@ -1,0 +1,16 @@
+#pragma once
+
+#include <span>
+
+#include "kernels/attention/spec.h"
+#include "kernels/attention/tensors.h"
+
+// Each throws an InputError that names a case which the cuDNN backend lacks.
+
+namespace infer_dist {
+
+void require_cudnn_covers(const AttentionSpec& spec, const AttentionOptions& options);
+void require_cudnn_covers(const AttentionSpec& spec, std::span<const AttentionSequence> sequences);
+void require_cudnn_covers(const AttentionSpec& spec, const AttentionTensors& tensors);
+
+}  // namespace infer_dist

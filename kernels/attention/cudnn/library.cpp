@@ -1,0 +1,147 @@
+#include "kernels/attention/cudnn/library.h"
+
+#include <dlfcn.h>
+
+#include <array>
+#include <cstdio>
+
+#include "core/error.h"
+
+namespace infer_dist {
+namespace {
+
+constexpr const char* cudnn_file = "libcudnn.so.9";
+// The oldest that the backend has been run with. Before it, paged caches and masks had gaps and faults.
+constexpr size_t oldest_cudnn = 91400;
+
+std::string spell_cudnn_version(size_t number) {
+  return fmt::format("{}.{}.{}", number / 10000, number / 100 % 100, number % 100);
+}
+
+// The loader's choice comes first: in a process that has a cuDNN already, such as PyTorch's, it is that one.
+// It is never closed, since cuDNN leaves work for the end of the process.
+void* open_cudnn() {
+  if (void* library = dlopen(cudnn_file, RTLD_NOW)) return library;
+  const std::string reason = dlerror();  // NOLINT(concurrency-mt-unsafe): glibc keeps it for each thread
+  if (void* library = dlopen(fmt::format("{}/{}", INFER_DIST_CUDNN_FOLDER, cudnn_file).c_str(), RTLD_NOW))
+    return library;
+  throw InputError("the cudnn attention backend cannot load cuDNN ({}): add its folder to LD_LIBRARY_PATH",
+                   reason);
+}
+
+template <typename Function>
+void find_in_cudnn(void* library, const char* name, Function& function) {
+  function = reinterpret_cast<Function>(dlsym(library, name));
+  if (function == nullptr) throw InputError("{} has no function {}", cudnn_file, name);
+}
+
+// For destructors, which cannot throw.
+void warn_of_cudnn_leak(cudnnStatus_t status) {
+  if (status != CUDNN_STATUS_SUCCESS && std::uncaught_exceptions() == 0)
+    static_cast<void>(std::fprintf(stderr, "warning: cuDNN failed to free a resource: status %d\n", status));
+}
+
+}  // namespace
+
+CudnnLibrary::CudnnLibrary() {
+  void* library = open_cudnn();
+  decltype(&cudnnGetVersion) get_version = nullptr;
+  find_in_cudnn(library, "cudnnGetVersion", get_version);
+  version_ = spell_cudnn_version(get_version());
+  if (get_version() < oldest_cudnn) {
+    throw InputError("the cudnn attention backend needs cuDNN {} or later, and found {}",
+                     spell_cudnn_version(oldest_cudnn), version_);
+  }
+  decltype(&cudnnCreate) create_handle = nullptr;
+  find_in_cudnn(library, "cudnnCreate", create_handle);
+  find_in_cudnn(library, "cudnnDestroy", destroy_handle_);
+  find_in_cudnn(library, "cudnnGetErrorString", name_status_);
+  find_in_cudnn(library, "cudnnGetLastErrorString", last_error_);
+  find_in_cudnn(library, "cudnnSetStream", set_stream_);
+  find_in_cudnn(library, "cudnnBackendCreateDescriptor", create_);
+  find_in_cudnn(library, "cudnnBackendDestroyDescriptor", destroy_);
+  find_in_cudnn(library, "cudnnBackendSetAttribute", set_);
+  find_in_cudnn(library, "cudnnBackendGetAttribute", get_);
+  find_in_cudnn(library, "cudnnBackendFinalize", finalize_);
+  find_in_cudnn(library, "cudnnBackendExecute", execute_);
+  check(create_handle(&handle_), "starting");
+}
+
+CudnnLibrary::~CudnnLibrary() { warn_of_cudnn_leak(destroy_handle_(handle_)); }
+
+void CudnnLibrary::execute(cudnnBackendDescriptor_t plan, cudnnBackendDescriptor_t addresses,
+                           cudaStream_t stream) const {
+  check(set_stream_(handle_, stream), "taking a stream");
+  check(execute_(handle_, plan, addresses), "launching attention");
+}
+
+std::string CudnnLibrary::explain(cudnnStatus_t status) const {
+  std::array<char, 1024> detail{};
+  last_error_(detail.data(), detail.size());
+  return fmt::format("{}{}{}", name_status_(status), detail[0] == '\0' ? "" : ": ", detail.data());
+}
+
+void CudnnLibrary::check(cudnnStatus_t status, const char* action) const {
+  if (status != CUDNN_STATUS_SUCCESS)
+    throw Error("cuDNN {} failed {}: {}", version_, action, explain(status));
+}
+
+CudnnDescriptor::Object::~Object() {
+  if (raw != nullptr) warn_of_cudnn_leak(library->destroy_(raw));
+}
+
+CudnnDescriptor::CudnnDescriptor(const CudnnLibrary& library, cudnnBackendDescriptorType_t type)
+    : object_(std::make_shared<Object>()) {
+  object_->library = &library;
+  library.check(library.create_(type, &object_->raw), "creating a descriptor");
+}
+
+CudnnDescriptor& CudnnDescriptor::set_values(Attribute name, cudnnBackendAttributeType_t type, int64_t count,
+                                             const void* values) {
+  const CudnnLibrary& library = *object_->library;
+  library.check(library.set_(raw(), name, type, count, values), "setting an attribute");
+  return *this;
+}
+
+CudnnDescriptor& CudnnDescriptor::set(Attribute name, std::span<const CudnnDescriptor> parts) {
+  std::vector<cudnnBackendDescriptor_t> values;
+  for (const CudnnDescriptor& part : parts) {
+    values.push_back(part.raw());
+    object_->parts.push_back(part.object_);
+  }
+  return set_values(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, std::ssize(values), values.data());
+}
+
+CudnnDescriptor& CudnnDescriptor::finalize() {
+  object_->library->check(object_->library->finalize_(raw()), "finalising a descriptor");
+  return *this;
+}
+
+std::string CudnnDescriptor::try_finalize() {
+  const cudnnStatus_t status = object_->library->finalize_(raw());
+  return status == CUDNN_STATUS_SUCCESS ? "" : object_->library->explain(status);
+}
+
+int64_t CudnnDescriptor::number(Attribute name) const {
+  const CudnnLibrary& library = *object_->library;
+  int64_t value = 0;
+  library.check(library.get_(raw(), name, CUDNN_TYPE_INT64, 1, nullptr, &value), "reading an attribute");
+  return value;
+}
+
+std::vector<CudnnDescriptor> CudnnDescriptor::list(Attribute name, cudnnBackendDescriptorType_t type) const {
+  const CudnnLibrary& library = *object_->library;
+  int64_t count = 0;
+  library.check(library.get_(raw(), name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, &count, nullptr),
+                "counting a list");
+  std::vector<CudnnDescriptor> parts;
+  std::vector<cudnnBackendDescriptor_t> values;
+  for (int64_t i = 0; i < count; ++i) values.push_back(parts.emplace_back(library, type).raw());
+  if (count == 0) return parts;
+  library.check(library.get_(raw(), name, CUDNN_TYPE_BACKEND_DESCRIPTOR, count, &count, values.data()),
+                "reading a list");
+  parts.erase(parts.begin() + std::min(count, std::ssize(parts)), parts.end());
+  return parts;
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,213 @@
+#include "kernels/attention/cudnn/lists.h"
+
+#include <cmath>
+
+#include "kernels/attention/access.h"
+#include "kernels/cuda/launch.cuh"
+
+namespace infer_dist {
+namespace {
+
+constexpr int list_threads = 256;
+
+// Eight 16-bit elements.
+struct alignas(16) HeadPiece {
+  static constexpr int32_t size = 8;
+  uint16_t bits[size];
+};
+
+struct CudnnEntry {
+  int32_t sequence = 0;
+  AttentionSequence place;  // of the whole sequence; it has no queries where the entry is padding
+  KeyRange queries{};       // the entry's own
+};
+
+// Queries of a sequence that see a key, and the keys that any of them sees.
+struct SeenPart {
+  KeyRange queries;
+  KeyRange keys;
+
+  __device__ bool empty() const { return queries.begin >= queries.end; }
+};
+
+// Every warp finds the same. A sequence's last chunk comes first, since it takes the longest.
+__device__ CudnnEntry find_entry(const CudnnBatch& batch, int32_t index) {
+  const AttentionSequence* sequences = batch.work.sequences;
+  const int32_t count = *batch.work.sequence_count;
+  if (batch.chunk == 0)
+    return index < count ? CudnnEntry{index, sequences[index], {0, sequences[index].queries}} : CudnnEntry{};
+
+  constexpr uint32_t all_lanes = ~0U;
+  const auto lane = static_cast<int32_t>(threadIdx.x % warp_size);
+  for (int32_t first = 0; first < count; first += warp_size) {
+    int32_t end =
+        first + lane < count ? (sequences[first + lane].queries + batch.chunk - 1) / batch.chunk : 0;
+    for (int distance = 1; distance < warp_size; distance *= 2) {
+      const int32_t earlier = __shfl_up_sync(all_lanes, end, distance);
+      if (lane >= distance) end += earlier;
+    }
+    if (const uint32_t beyond = __ballot_sync(all_lanes, end > index); beyond != 0) {
+      const int32_t owner = __ffs(static_cast<int>(beyond)) - 1;
+      const int32_t begin = (__shfl_sync(all_lanes, end, owner) - 1 - index) * batch.chunk;
+      const AttentionSequence& place = sequences[first + owner];
+      return {first + owner, place, {begin, min(begin + batch.chunk, place.queries)}};
+    }
+    index -= __shfl_sync(all_lanes, end, warp_size - 1);
+  }
+  return {};
+}
+
+__device__ SeenPart seen_part(const AttentionMask& mask, const AttentionSequence& place, int32_t length,
+                              KeyRange queries) {
+  const int32_t first_position = mask.top_left ? 0 : length - place.queries;
+  const int32_t begin = max(queries.begin, -mask.right - first_position);
+  const int32_t end = min(queries.end, length - first_position + mask.left);
+  if (length == 0 || begin >= end) return {};
+  return {{begin, end},
+          {max(0, first_position + begin - mask.left), min(length, first_position + end + mask.right)}};
+}
+
+// Calls `visit(row, head, first element)` for each piece of the rows, spread over the block.
+template <typename Visit>
+__device__ void for_each_piece(KeyRange rows, int32_t heads, int32_t head_size, const Visit& visit) {
+  const int32_t pieces = head_size / HeadPiece::size;
+  const int32_t row_pieces = heads * pieces;
+  for (int64_t i = threadIdx.x; i < int64_t{rows.end - rows.begin} * row_pieces; i += list_threads) {
+    const auto in_row = static_cast<int32_t>(i % row_pieces);
+    visit(rows.begin + static_cast<int32_t>(i / row_pieces), in_row / pieces,
+          in_row % pieces * HeadPiece::size);
+  }
+}
+
+__device__ HeadPiece& piece_at(void* elements, int64_t offset) {
+  return *reinterpret_cast<HeadPiece*>(static_cast<uint16_t*>(elements) + offset);
+}
+
+__device__ void store_result(const AttentionTensors& tensors, const AttentionSequence& place, int32_t query,
+                             int32_t head, int32_t column, const HeadPiece& piece, float lse) {
+  const int32_t token = place.first_query + query;
+  piece_at(tensors.out.data, tensors.out.offset(place.entry, token, head, column)) = piece;
+  if (column == 0 && tensors.lse.present())
+    element<float>(tensors.lse, tensors.lse.offset(place.entry, token, head)) = lse;
+}
+
+// The page that holds a key. An index that the cache lacks must not reach cuDNN, which would follow it.
+__device__ int32_t page_of_key(const AttentionSpec& spec, const KvCache& cache,
+                               const AttentionSequence& place, int32_t key) {
+  const TensorView& table = cache.page_table;
+  const int32_t page =
+      element<int32_t>(table, table.offset(place.cache_index, (place.first_key + key) / spec.page_size));
+  return page >= 0 && page < cache.k.shape[0] && page < cache.v.shape[0] ? page : 0;
+}
+
+__device__ void clear_non_finite(const AttentionSpec& spec, const TensorView& v, int32_t page,
+                                 KeyRange slots) {
+  const uint16_t exponent = v.dtype == DType::float16 ? 0x7C00 : 0x7F80;
+  for_each_piece(slots, spec.kv_heads, spec.value_size, [&](int32_t slot, int32_t head, int32_t column) {
+    HeadPiece& stored = piece_at(v.data, v.offset(page, slot, head, column));
+    const HeadPiece piece = stored;
+    for (int i = 0; i < HeadPiece::size; ++i) {
+      if ((piece.bits[i] & exponent) == exponent) stored.bits[i] = 0;
+    }
+  });
+}
+
+// The row begins with the page of the first key that is seen, and repeats the last to the end of a block.
+__device__ void list_pages(const CudnnBatch& batch, const KvCache& cache, const AttentionSequence& place,
+                           int32_t first_key, int32_t keys) {
+  const int32_t page_size = batch.spec.page_size;
+  const int32_t read = min(batch.table_width, (keys + 2 * cudnn_block_keys) / page_size + 1);
+  int32_t* row = batch.lists.k_pages + int64_t{blockIdx.x} * batch.table_width;
+  for (auto i = static_cast<int32_t>(threadIdx.x); i < read; i += list_threads)
+    row[i] = keys == 0 ? 0 : page_of_key(batch.spec, cache, place, first_key + min(i * page_size, keys - 1));
+}
+
+__device__ void list_entry(const CudnnBatch& batch, const AttentionTensors& tensors,
+                           const AttentionSequence& place, const SeenPart& seen, int32_t first_key) {
+  const CudnnLists& lists = batch.lists;
+  const uint32_t index = blockIdx.x;
+  lists.query_counts[index] = seen.queries.end - seen.queries.begin;
+  lists.key_counts[index] = seen.keys.end - first_key;
+  const auto list_start = [&](int64_t* starts, const TensorView& tensor, int32_t entry, int32_t token) {
+    starts[index] = seen.empty() ? 0 : tensor.offset(entry, token);
+    if (index + 1 == gridDim.x) starts[index + 1] = starts[index];
+  };
+  const int32_t token = place.first_query + seen.queries.begin;
+  list_start(lists.q_starts, tensors.q, place.entry, token);
+  list_start(lists.out_starts, tensors.out, place.entry, token);
+  list_start(lists.lse_starts, tensors.lse, place.entry, token);
+  if (batch.spec.page_size > 0) return;
+  list_start(lists.k_starts, tensors.cache.k, place.cache_index, place.first_key + first_key);
+  list_start(lists.v_starts, tensors.cache.v, place.cache_index, place.first_key + first_key);
+  if (!batch.decoding) return;
+  lists.k_pages[index] = static_cast<int32_t>(lists.k_starts[index] / batch.k_page_stride);
+  lists.v_pages[index] = static_cast<int32_t>(lists.v_starts[index] / batch.v_page_stride);
+}
+
+// A block for each entry.
+__global__ void prepare_cudnn_kernel(const __grid_constant__ CudnnBatch batch,
+                                     const __grid_constant__ AttentionTensors tensors) {
+  await_earlier_kernels();
+  const AttentionSpec& spec = batch.spec;
+  const KvCache& cache = tensors.cache;
+  const CudnnEntry entry = find_entry(batch, batch.first_entry + static_cast<int32_t>(blockIdx.x));
+  const AttentionSequence& place = entry.place;
+  const int32_t length = place.queries == 0 ? 0 : kv_length_of(cache, entry.sequence, place);
+  const SeenPart seen = seen_part(spec.mask, place, length, entry.queries);
+  // Leaving out earlier keys moves no mask: one from the top left begins at key 0, and others count from the
+  // end.
+  const int32_t first_key = seen.keys.begin - (spec.page_size > 0 ? seen.keys.begin % spec.page_size : 0);
+  if (threadIdx.x == 0) list_entry(batch, tensors, place, seen, first_key);
+  if (spec.page_size > 0) list_pages(batch, cache, place, first_key, seen.keys.end - first_key);
+
+  const auto store_nothing = [&](int32_t query, int32_t head, int32_t column) {
+    store_result(tensors, place, query, head, column, {}, -INFINITY);
+  };
+  const KeyRange given = seen.empty() ? KeyRange{entry.queries.end, entry.queries.end} : seen.queries;
+  for_each_piece({entry.queries.begin, given.begin}, spec.query_heads, spec.value_size, store_nothing);
+  for_each_piece({given.end, entry.queries.end}, spec.query_heads, spec.value_size, store_nothing);
+  if (seen.empty()) return;
+
+  if (batch.decoding) {
+    for_each_piece({0, 1}, spec.query_heads, spec.head_size, [&](int32_t, int32_t head, int32_t column) {
+      piece_at(batch.lists.q, (int64_t{blockIdx.x} * spec.query_heads + head) * spec.head_size + column) =
+          piece_at(tensors.q.data, tensors.q.offset(place.entry, place.first_query, head, column));
+    });
+  }
+  if (spec.page_size > 0 && entry.queries.end == place.queries) {
+    const KeyRange keys = seen_part(spec.mask, place, length, {0, place.queries}).keys;
+    const int32_t last = keys.end - 1;
+    clear_non_finite(spec, cache.v, page_of_key(spec, cache, place, keys.begin),
+                     {0, keys.begin % spec.page_size});
+    clear_non_finite(spec, cache.v, page_of_key(spec, cache, place, last),
+                     {last % spec.page_size + 1, spec.page_size});
+  }
+}
+
+__global__ void finish_cudnn_kernel(const __grid_constant__ CudnnBatch batch,
+                                    const __grid_constant__ AttentionTensors tensors) {
+  await_earlier_kernels();
+  const AttentionSpec& spec = batch.spec;
+  const CudnnLists& lists = batch.lists;
+  if (lists.query_counts[blockIdx.x] == 0) return;
+  const AttentionSequence& place = batch.work.sequences[batch.first_entry + blockIdx.x];
+  for_each_piece({0, 1}, spec.query_heads, spec.value_size, [&](int32_t, int32_t head, int32_t column) {
+    const int64_t row = int64_t{blockIdx.x} * spec.query_heads + head;
+    store_result(tensors, place, 0, head, column, piece_at(lists.out, row * spec.value_size + column),
+                 tensors.lse.present() ? lists.lse[row] : 0);
+  });
+}
+
+}  // namespace
+
+void prepare_cudnn_batch(const CudnnBatch& batch, const AttentionTensors& tensors,
+                         const CudaContext& context) {
+  launch_kernel(context, prepare_cudnn_kernel, {dim3(batch.entries), list_threads}, batch, tensors);
+}
+
+void finish_cudnn_decoding(const CudnnBatch& batch, const AttentionTensors& tensors,
+                           const CudaContext& context) {
+  launch_kernel(context, finish_cudnn_kernel, {dim3(batch.entries), list_threads}, batch, tensors);
+}
+
+}  // namespace infer_dist
