@@ -26,15 +26,18 @@ struct AttentionSpace {
         partial_row_floats(spec.value_size + 2) {}
 };
 
+bool has_dense_floats(const TensorView& tensor) {
+  return tensor.dtype == DType::float32 && tensor.strides[3] == 1;
+}
+
 // The head at `offset` as dense floats: where it lies if it is that already, and otherwise in `scratch`.
 const float* dense_head(const TensorView& tensor, int64_t offset, int64_t size, float* scratch) {
-  if (tensor.strides[3] != 1) {
-    for (int64_t i = 0; i < size; ++i) scratch[i] = load_element(tensor, offset + i * tensor.strides[3]);
-  } else if (tensor.dtype != DType::float32) {
+  if (has_dense_floats(tensor)) return &element<float>(tensor, offset);
+  if (tensor.strides[3] == 1) {
     convert_elements(&element<std::byte>(tensor, offset * size_of(tensor.dtype)), tensor.dtype, scratch,
                      DType::float32, size);
   } else {
-    return &element<float>(tensor, offset);
+    for (int64_t i = 0; i < size; ++i) scratch[i] = load_element(tensor, offset + i * tensor.strides[3]);
   }
   return scratch;
 }
@@ -140,15 +143,27 @@ class CpuTiles {
   void find_heads(const AttentionItem& item, int32_t first, VisibleKeys present, float* scratch,
                   BlockHeads& keys, BlockHeads& values) const {
     const KvCache& cache = tensors_.cache;
-    for (int32_t i = present.begin; i < present.end; ++i) {
-      const CacheSlot slot = paging_.slot(cache, item.place, first + i);
-      const auto find = [&](const TensorView& tensor, int64_t size, float* room) -> const float* {
-        if (!slot.exists()) return std::fill_n(room, size, 0.F) - size;
-        return dense_head(tensor, tensor.offset(slot.page, slot.token, item.kv_head), size, room);
+    const int64_t room = space_.query_stride + space_.value_stride;
+    // A page at a time, since finding each key by itself would slow decoding by a quarter.
+    for (int32_t begin = present.begin, end = 0; begin < present.end; begin = end) {
+      const CacheSlot slot = paging_.slot(cache, item.place, first + begin);
+      end = static_cast<int32_t>(std::min<int64_t>(present.end, begin + cache.k.shape[1] - slot.token));
+      const auto find = [&](const TensorView& tensor, int64_t size, float* widened, BlockHeads& heads) {
+        int64_t offset = tensor.offset(slot.page, slot.token, item.kv_head);
+        const int64_t step = tensor.strides[1];
+        if (!slot.exists()) {
+          std::fill_n(widened + begin * room, size, 0.F);
+          std::fill(heads.begin() + begin, heads.begin() + end, widened + begin * room);
+        } else if (has_dense_floats(tensor)) {
+          for (int32_t i = begin; i < end; ++i, offset += step) heads[i] = &element<float>(tensor, offset);
+        } else {
+          for (int32_t i = begin; i < end; ++i, offset += step) {
+            heads[i] = dense_head(tensor, offset, size, widened + i * room);
+          }
+        }
       };
-      float* room = scratch + i * (space_.query_stride + space_.value_stride);
-      keys[i] = find(cache.k, spec_.head_size, room);
-      values[i] = find(cache.v, spec_.value_size, room + space_.query_stride);
+      find(cache.k, spec_.head_size, scratch, keys);
+      find(cache.v, spec_.value_size, scratch + space_.query_stride, values);
     }
     for (BlockHeads* heads : {&keys, &values}) {
       std::fill_n(heads->begin(), present.begin, (*heads)[present.begin]);
@@ -183,7 +198,7 @@ class CpuTiles {
     const TensorView& out = tensors_.out;
     const int64_t offset = place.offset_in(out);
     const float factor = total == 0 ? 0 : result_factor(tensors_, item) / total;
-    if (out.dtype == DType::float32 && out.strides[3] == 1) {
+    if (has_dense_floats(out)) {
       std::transform(sums, sums + spec_.value_size, &element<float>(out, offset),
                      [factor](float x) { return x * factor; });
     } else {
