@@ -69,10 +69,7 @@ Kernel bind_attention(const Binding& binding, std::shared_ptr<AttentionKernels> 
                 .lengths = {in[4].data, DType::int32, {any_count, 1, 1, 1}, {1, 0, 0, 0}}},
       .out = heads_of(binding.outputs[0], shape.head_size),
       .scale = attention.scale};
-  for (const Bucket& bucket : binding.buckets) {
-    kernels->prepare(tensors, attention_capacity(bucket));
-    kernels->prepare(tensors, {bucket.sequences, bucket.sequences, true});
-  }
+  for (const Bucket& bucket : binding.buckets) kernels->prepare(tensors, attention_capacity(bucket));
   return [tensors, stream, kernels = std::move(kernels), spec = attention_spec(shape, in[0].dtype),
           group = attention.cache_group, workspace = binding.workspace](const Launch& launch) {
     kernels->run(tensors, {.layout = {spec, kernels->tiling(), attention_capacity(launch.bucket)},

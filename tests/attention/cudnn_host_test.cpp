@@ -31,27 +31,28 @@ class CudnnHost : public testing::Test {
                             .out = view({1, 8192, 32, 128})};
 };
 
-TEST_F(CudnnHost, AllOfAJobsBucketsShareTenPlans) {
+TEST_F(CudnnHost, AJobsBucketsShareFewPlansAndBindingBuildsThemAll) {
   const BucketSet buckets({.max_tokens = 8192, .max_sequences = 1024, .max_logit_rows = 1024});
   std::vector<FusedShape> shapes;
-  for (const auto* list : {&buckets.all(), &buckets.replayed()}) {
-    for (const Bucket& bucket : *list) {
-      for (const HeadRun& run : arrange_for_cudnn(spec_, attention_capacity(bucket), tensors_).runs) {
-        if (std::ranges::count(shapes, run.shape) == 0) shapes.push_back(run.shape);
+  const auto plans_after = [&](const std::vector<Bucket>& list) {
+    for (const Bucket& bucket : list) {
+      for (const CudnnPass& pass : arrange_for_cudnn(spec_, attention_capacity(bucket), tensors_)) {
+        const FusedShape& shape = pass.runs.at(0).shape;
+        if (std::ranges::count(shapes, shape) == 0) shapes.push_back(shape);
       }
     }
-  }
-  EXPECT_GT(buckets.all().size(), 50);
-  EXPECT_EQ(shapes.size(), 10);
+    return shapes.size();
+  };
+  EXPECT_GT(buckets.all().size(), 60);
+  EXPECT_EQ(plans_after(buckets.all()), 21);
+  EXPECT_EQ(plans_after(buckets.replayed()), 21);
 }
 
 TEST_F(CudnnHost, WidePageTablesTakeSeveralLaunches) {
   const AttentionCapacity capacity{1000, 1000, true};
-  EXPECT_EQ(arrange_for_cudnn(spec_, capacity, tensors_).batch.entries, 1024);
+  EXPECT_EQ(arrange_for_cudnn(spec_, capacity, tensors_).at(0).batch.entries, 1024);
   tensors_.cache.page_table = view({1000, 1 << 20}, DType::int32);
-  const CudnnArrangement arrangement = arrange_for_cudnn(spec_, capacity, tensors_);
-  EXPECT_EQ(arrangement.entries, 1000);
-  EXPECT_EQ(arrangement.batch.entries, 8);
+  EXPECT_EQ(arrange_for_cudnn(spec_, capacity, tensors_).at(0).batch.entries, 8);
   tensors_.cache.page_table = view({1000, 1 << 24}, DType::int32);
   EXPECT_THAT([&] { arrange_for_cudnn(spec_, capacity, tensors_); }, throws_naming<InputError>("page_table"));
 }
@@ -60,7 +61,8 @@ TEST_F(CudnnHost, AShardThatSplitsGroupsHasARunForEachGroupSize) {
   spec_.group_offset = 3;
   spec_.query_heads = 27;
   std::vector<std::vector<int64_t>> runs;
-  for (const HeadRun& run : arrange_for_cudnn(spec_, {1, 1, true}, tensors_).runs)
+  const CudnnPass pass = arrange_for_cudnn(spec_, {1, 1, true}, tensors_).at(0);
+  for (const HeadRun& run : pass.runs)
     runs.push_back({run.first_query_head, run.shape.query_heads, run.first_kv_head, run.shape.kv_heads});
   EXPECT_EQ(runs, (std::vector<std::vector<int64_t>>{{0, 1, 0, 1}, {1, 24, 1, 6}, {25, 2, 7, 1}}));
 }

@@ -1,4 +1,4 @@
-// The cuDNN backend against the naive attention. Each new shape costs cuDNN about a second of compiling.
+// The cuDNN backend against the naive attention. Each new kernel costs cuDNN about a second of compiling.
 
 #include "core/error.h"
 #include "tests/attention/harness.h"
@@ -20,13 +20,24 @@ class CudnnCases : public PlaceTest {
     }
   }
 
+  // Unlike try_case it looks at the cache before the run, which clears NaN in unused slots.
   void check(const AttentionCase& problem) {
-    const Outcome outcome = try_case(bench(), problem);
-    EXPECT_EQ(outcome.errors, "");
-    EXPECT_EQ(outcome.kernel, "cudnn");
+    SCOPED_TRACE(describe(problem));
+    Scene scene(problem, bench().backend());
+    Attention attention = bench().attention(problem.spec, problem.options);
+    attention.plan(scene.batch(), bench().stream());
+    if (problem.append.form != AppendForm::none) {
+      attention.append(scene.append_tensors(), bench().stream());
+      bench().wait();
+      ASSERT_EQ(append_errors(scene), "");
+    }
+    attention.run(scene.tensors(), bench().stream());
+    bench().wait();
+    EXPECT_STREQ(attention.kernel_name(scene.tensors()), "cudnn");
+    EXPECT_EQ(result_errors(scene, problem.sequences.size(), "cudnn"), "");
   }
 
-  // cuDNN has one kernel for steps of single queries, and another for the rest.
+  // Single queries take another kernel than the rest.
   void check_prefill_and_decode(AttentionCase problem) {
     check(problem);
     for (SequenceCase& sequence : problem.sequences) sequence.queries = std::min(sequence.queries, 1);
@@ -161,6 +172,15 @@ TEST_P(CudnnCases, APlanThatIsBuiltInACaptureReplaysOtherSteps) {
       EXPECT_EQ(result_errors(scene, count, "cudnn"), "") << count << " sequences of up to " << queries;
     }
   }
+}
+
+TEST_P(CudnnCases, AnEmptyCacheAndAnEmptyBatch) {
+  AttentionCase problem = plain_case({{3, 0}, {1, 0}});
+  for (const int32_t page_size : {16, 0}) {
+    problem.spec.page_size = page_size;
+    check(problem);
+  }
+  check(plain_case({}));
 }
 
 // Another sequence may share the page, and have more keys in it.

@@ -9,10 +9,6 @@
 namespace infer_dist {
 namespace {
 
-// cuDNN visits every tile of rows that the longest possible sequence would have, for each sequence. So where
-// the mask allows, it is given one tile of a sequence as an entry of its own.
-constexpr int32_t cudnn_tile_rows = 128;
-
 int64_t next_power_of_two(int64_t count) {
   return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(count)));
 }
@@ -41,13 +37,13 @@ int64_t lay_out_lists(const CudnnBatch& batch, uintptr_t base, CudnnLists& lists
   return end;
 }
 
-// A launch's entries: a power of four that holds the step's, or else the most whose lists fit. Each count
-// costs a plan, and an entry without queries costs little.
-void fit_entries(CudnnBatch& batch, int64_t entries) {
-  constexpr int32_t most_entries = 1024;
+// A launch's entries: a power of two that holds the step's sequences, or else the most whose lists fit. Empty
+// entries are not free: they cost prefill about 0.13 us each, and make decoding split its keys less.
+void fit_entries(CudnnBatch& batch, int64_t sequences) {
+  constexpr int64_t most_entries = 1024;
+  const int64_t least_entries = batch.decoding ? 1 : 16;
   CudnnLists unused{};
-  batch.entries = batch.decoding ? 1 : 16;
-  while (batch.entries < std::min<int64_t>(entries, most_entries)) batch.entries *= 4;
+  batch.entries = static_cast<int32_t>(next_power_of_two(std::clamp(sequences, least_entries, most_entries)));
   while (batch.entries > 0 && lay_out_lists(batch, 0, unused) > cudnn_list_bytes) batch.entries /= 2;
   if (batch.entries == 0)
     throw InputError("the cudnn attention backend has no room for a page_table row of {}", batch.table_width);
@@ -117,14 +113,11 @@ void arrange_decoding(const AttentionSpec& spec, FusedShape& shape) {
   }
 }
 
-void arrange_prefill(const AttentionCapacity& capacity, const AttentionTensors& tensors, CudnnBatch& batch,
-                     FusedShape& shape) {
-  const AttentionMask& mask = batch.spec.mask;
-  const bool unmasked = mask.left == AttentionMask::unbounded && mask.right == AttentionMask::unbounded;
-  if (unmasked || (mask.right == 0 && !mask.top_left)) batch.chunk = cudnn_tile_rows;
-  const int64_t longest = std::min<int64_t>(capacity.queries, tensors.q.shape[1]);
+void arrange_prefill(const AttentionMask& mask, const AttentionCapacity& capacity,
+                     const AttentionTensors& tensors, FusedShape& shape) {
+  constexpr int64_t tile_rows = 128;
   shape.queries =
-      batch.chunk > 0 ? batch.chunk : std::max<int64_t>(next_power_of_two(longest), cudnn_tile_rows);
+      next_power_of_two(std::max(std::min<int64_t>(capacity.queries, tensors.q.shape[1]), tile_rows));
   shape.q = listed_strides(tensors.q, shape.queries);
   shape.out = listed_strides(tensors.out, shape.queries);
   if (tensors.lse.present()) shape.lse = listed_strides(tensors.lse, shape.queries);
@@ -148,11 +141,9 @@ std::vector<HeadRun> head_runs(const AttentionSpec& spec, const FusedShape& shap
   return runs;
 }
 
-}  // namespace
-
-CudnnArrangement arrange_for_cudnn(const AttentionSpec& spec, const AttentionCapacity& capacity,
-                                   const AttentionTensors& tensors) {
-  CudnnBatch batch{.spec = spec, .decoding = capacity.decode_only};
+CudnnPass arrange_pass(const AttentionSpec& spec, const AttentionCapacity& capacity,
+                       const AttentionTensors& tensors, bool decoding) {
+  CudnnBatch batch{.spec = spec, .decoding = decoding};
   FusedShape shape{.dtype = spec.query_dtype,
                    .head_size = spec.head_size,
                    .value_size = spec.value_size,
@@ -162,15 +153,20 @@ CudnnArrangement arrange_for_cudnn(const AttentionSpec& spec, const AttentionCap
   if (batch.decoding) {
     arrange_decoding(spec, shape);
   } else {
-    arrange_prefill(capacity, tensors, batch, shape);
+    arrange_prefill(spec.mask, capacity, tensors, shape);
   }
-  // A sequence's first query begins a chunk, and it takes a whole chunk of others to begin one more.
-  const int64_t begun = std::min(capacity.sequences, capacity.queries);
-  const int64_t entries =
-      batch.chunk == 0 ? capacity.sequences : begun + (capacity.queries - begun) / batch.chunk;
-  fit_entries(batch, entries);
+  fit_entries(batch, capacity.sequences);
   shape.entries = batch.entries;
-  return {batch, entries, head_runs(spec, shape)};
+  return {batch, head_runs(spec, shape)};
+}
+
+}  // namespace
+
+std::vector<CudnnPass> arrange_for_cudnn(const AttentionSpec& spec, const AttentionCapacity& capacity,
+                                         const AttentionTensors& tensors) {
+  std::vector<CudnnPass> passes{arrange_pass(spec, capacity, tensors, true)};
+  if (!capacity.decode_only) passes.push_back(arrange_pass(spec, capacity, tensors, false));
+  return passes;
 }
 
 CudnnLists place_cudnn_lists(const CudnnBatch& batch, void* workspace) {

@@ -20,15 +20,15 @@ struct HeadRun {
   FusedShape shape;
 };
 
-// How attention of one capacity is put to cuDNN. Sizes are rounded up, so that many capacities share a plan.
-struct CudnnArrangement {
-  CudnnBatch batch;     // of the first launch, without its addresses
-  int64_t entries = 0;  // of all launches
+// The launches for one kind of sequence. Sizes are rounded up, so that many capacities share a plan.
+struct CudnnPass {
+  CudnnBatch batch;  // of the first launch, without its addresses
   std::vector<HeadRun> runs;
 };
 
-CudnnArrangement arrange_for_cudnn(const AttentionSpec& spec, const AttentionCapacity& capacity,
-                                   const AttentionTensors& tensors);
+// The pass for single queries, and unless the capacity is for decoding only, then that for the others.
+std::vector<CudnnPass> arrange_for_cudnn(const AttentionSpec& spec, const AttentionCapacity& capacity,
+                                         const AttentionTensors& tensors);
 
 CudnnLists place_cudnn_lists(const CudnnBatch& batch, void* workspace);
 

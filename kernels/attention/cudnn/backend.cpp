@@ -47,19 +47,21 @@ class CudnnAttention final : public AttentionKernels {
   }
 
   void prepare(const AttentionTensors& tensors, const AttentionCapacity& capacity) override {
-    compiled_arrangement(tensors, capacity);
+    compiled_passes(tensors, capacity);
   }
 
   void run(const AttentionTensors& tensors, const AttentionLaunch& launch) override {
-    auto [batch, entries, runs] = compiled_arrangement(tensors, launch.layout.capacity());
+    const AttentionCapacity& capacity = launch.layout.capacity();
     const CudaContext context = on_stream(launch);
-    batch.work = launch.layout.view(launch.plan);
-    batch.lists = place_cudnn_lists(batch, launch.workspace);
-    for (int64_t first = 0; first < entries; first += batch.entries) {
-      batch.first_entry = static_cast<int32_t>(first);
-      prepare_cudnn_batch(batch, tensors, context);
-      for (const HeadRun& heads : runs) attend(heads, batch, tensors, launch);
-      if (batch.decoding) finish_cudnn_decoding(batch, tensors, context);
+    for (auto& [batch, runs] : compiled_passes(tensors, capacity)) {
+      batch.work = launch.layout.view(launch.plan);
+      batch.lists = place_cudnn_lists(batch, launch.workspace);
+      for (int64_t first = 0; first < capacity.sequences; first += batch.entries) {
+        batch.first_sequence = static_cast<int32_t>(first);
+        prepare_cudnn_batch(batch, tensors, context);
+        for (const HeadRun& heads : runs) attend(heads, batch, tensors, launch);
+        if (batch.decoding) finish_cudnn_decoding(batch, tensors, context);
+      }
     }
   }
 
@@ -85,11 +87,13 @@ class CudnnAttention final : public AttentionKernels {
   }
 
   // All that can be refused is refused here, before anything is launched.
-  CudnnArrangement compiled_arrangement(const AttentionTensors& tensors, const AttentionCapacity& capacity) {
+  std::vector<CudnnPass> compiled_passes(const AttentionTensors& tensors, const AttentionCapacity& capacity) {
     require_cudnn_covers(spec_, tensors);
-    CudnnArrangement arrangement = arrange_for_cudnn(spec_, capacity, tensors);
-    for (const HeadRun& heads : arrangement.runs) graph_for(heads.shape);
-    return arrangement;
+    std::vector<CudnnPass> passes = arrange_for_cudnn(spec_, capacity, tensors);
+    for (const CudnnPass& pass : passes) {
+      for (const HeadRun& heads : pass.runs) graph_for(heads.shape);
+    }
+    return passes;
   }
 
   CudnnGraph& graph_for(const FusedShape& shape) {

@@ -24,13 +24,14 @@ struct CudnnLists {
   float* lse;
 };
 
-// An entry is a sequence, or a chunk of its queries. A launch takes the step's entries from `first_entry` on.
+// One launch's part of a step. Entry i is sequence first_sequence + i, or is left empty if that is of the
+// other kind: cuDNN has a kernel for single queries and one for several, and each is slow on the other's
+// work.
 struct CudnnBatch {
   AttentionSpec spec;
   AttentionWork work;
-  bool decoding = false;
-  int32_t chunk = 0;  // most queries of an entry; 0 leaves sequences whole
-  int32_t first_entry = 0;
+  bool decoding = false;  // it takes the sequences of one query
+  int32_t first_sequence = 0;
   int32_t entries = 0;
   int32_t table_width = 0;
   // When a contiguous cache is decoded, each sequence's keys are one page. Pages begin this many elements

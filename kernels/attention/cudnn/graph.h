@@ -46,8 +46,8 @@ class CudnnGraph {
                   const CudnnTensor& result);
 
   // Takes the first of cuDNN's suggestions that builds and fits the workspace. Returns why, if none does.
-  // It takes up to a second. cuDNN's cache of kernels for dynamic shapes would save that, but in 9.19 a
-  // kernel that it reuses for another batch size skips entries or faults.
+  // Compiling a kernel takes about a second, unless NVRTC has it on disk. cuDNN's own cache, for dynamic
+  // shapes, is of no use: in 9.19 a kernel that it reuses for another batch size skips entries or faults.
   std::string compile(int64_t workspace_bytes);
   void launch(std::span<void* const> arguments, void* workspace, cudaStream_t stream);
 

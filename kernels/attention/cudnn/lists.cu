@@ -13,13 +13,7 @@ constexpr int list_threads = 256;
 // Eight 16-bit elements.
 struct alignas(16) HeadPiece {
   static constexpr int32_t size = 8;
-  uint16_t bits[size];
-};
-
-struct CudnnEntry {
-  int32_t sequence = 0;
-  AttentionSequence place;  // of the whole sequence; it has no queries where the entry is padding
-  KeyRange queries{};       // the entry's own
+  uint32_t pairs[size / 2];
 };
 
 // Queries of a sequence that see a key, and the keys that any of them sees.
@@ -30,41 +24,20 @@ struct SeenPart {
   __device__ bool empty() const { return queries.begin >= queries.end; }
 };
 
-// Every warp finds the same. A sequence's last chunk comes first, since it takes the longest.
-__device__ CudnnEntry find_entry(const CudnnBatch& batch, int32_t index) {
-  const AttentionSequence* sequences = batch.work.sequences;
-  const int32_t count = *batch.work.sequence_count;
-  if (batch.chunk == 0)
-    return index < count ? CudnnEntry{index, sequences[index], {0, sequences[index].queries}} : CudnnEntry{};
-
-  constexpr uint32_t all_lanes = ~0U;
-  const auto lane = static_cast<int32_t>(threadIdx.x % warp_size);
-  for (int32_t first = 0; first < count; first += warp_size) {
-    int32_t end =
-        first + lane < count ? (sequences[first + lane].queries + batch.chunk - 1) / batch.chunk : 0;
-    for (int distance = 1; distance < warp_size; distance *= 2) {
-      const int32_t earlier = __shfl_up_sync(all_lanes, end, distance);
-      if (lane >= distance) end += earlier;
-    }
-    if (const uint32_t beyond = __ballot_sync(all_lanes, end > index); beyond != 0) {
-      const int32_t owner = __ffs(static_cast<int>(beyond)) - 1;
-      const int32_t begin = (__shfl_sync(all_lanes, end, owner) - 1 - index) * batch.chunk;
-      const AttentionSequence& place = sequences[first + owner];
-      return {first + owner, place, {begin, min(begin + batch.chunk, place.queries)}};
-    }
-    index -= __shfl_sync(all_lanes, end, warp_size - 1);
-  }
-  return {};
-}
-
-__device__ SeenPart seen_part(const AttentionMask& mask, const AttentionSequence& place, int32_t length,
-                              KeyRange queries) {
-  const int32_t first_position = mask.top_left ? 0 : length - place.queries;
-  const int32_t begin = max(queries.begin, -mask.right - first_position);
-  const int32_t end = min(queries.end, length - first_position + mask.left);
+__device__ SeenPart seen_part(const AttentionMask& mask, int32_t queries, int32_t length) {
+  const int32_t first_position = mask.top_left ? 0 : length - queries;
+  const int32_t begin = max(0, -mask.right - first_position);
+  const int32_t end = min(queries, length - first_position + mask.left);
   if (length == 0 || begin >= end) return {};
   return {{begin, end},
           {max(0, first_position + begin - mask.left), min(length, first_position + end + mask.right)}};
+}
+
+// It has no queries if the entry is empty.
+__device__ AttentionSequence sequence_of_entry(const CudnnBatch& batch, int32_t sequence) {
+  if (sequence >= *batch.work.sequence_count) return {};
+  const AttentionSequence& place = batch.work.sequences[sequence];
+  return (place.queries == 1) == batch.decoding ? place : AttentionSequence{};
 }
 
 // Calls `visit(row, head, first element)` for each piece of the rows, spread over the block.
@@ -102,12 +75,15 @@ __device__ int32_t page_of_key(const AttentionSpec& spec, const KvCache& cache,
 
 __device__ void clear_non_finite(const AttentionSpec& spec, const TensorView& v, int32_t page,
                                  KeyRange slots) {
-  const uint16_t exponent = v.dtype == DType::float16 ? 0x7C00 : 0x7F80;
+  const uint32_t exponents = v.dtype == DType::float16 ? 0x7C007C00 : 0x7F807F80;
   for_each_piece(slots, spec.kv_heads, spec.value_size, [&](int32_t slot, int32_t head, int32_t column) {
     HeadPiece& stored = piece_at(v.data, v.offset(page, slot, head, column));
     const HeadPiece piece = stored;
-    for (int i = 0; i < HeadPiece::size; ++i) {
-      if ((piece.bits[i] & exponent) == exponent) stored.bits[i] = 0;
+    for (int i = 0; i < HeadPiece::size / 2; ++i) {
+      const uint32_t pair = piece.pairs[i];
+      const uint32_t non_finite = __vcmpeq2(pair & exponents, exponents);
+      // Not a plain store, which could undo an append to the slot on another stream.
+      if (non_finite != 0) atomicCAS(&stored.pairs[i], pair, pair & ~non_finite);
     }
   });
 }
@@ -150,10 +126,10 @@ __global__ void prepare_cudnn_kernel(const __grid_constant__ CudnnBatch batch,
   await_earlier_kernels();
   const AttentionSpec& spec = batch.spec;
   const KvCache& cache = tensors.cache;
-  const CudnnEntry entry = find_entry(batch, batch.first_entry + static_cast<int32_t>(blockIdx.x));
-  const AttentionSequence& place = entry.place;
-  const int32_t length = place.queries == 0 ? 0 : kv_length_of(cache, entry.sequence, place);
-  const SeenPart seen = seen_part(spec.mask, place, length, entry.queries);
+  const int32_t sequence = batch.first_sequence + static_cast<int32_t>(blockIdx.x);
+  const AttentionSequence place = sequence_of_entry(batch, sequence);
+  const SeenPart seen =
+      seen_part(spec.mask, place.queries, place.queries == 0 ? 0 : kv_length_of(cache, sequence, place));
   // Leaving out earlier keys moves no mask: one from the top left begins at key 0, and others count from the
   // end.
   const int32_t first_key = seen.keys.begin - (spec.page_size > 0 ? seen.keys.begin % spec.page_size : 0);
@@ -163,9 +139,8 @@ __global__ void prepare_cudnn_kernel(const __grid_constant__ CudnnBatch batch,
   const auto store_nothing = [&](int32_t query, int32_t head, int32_t column) {
     store_result(tensors, place, query, head, column, {}, -INFINITY);
   };
-  const KeyRange given = seen.empty() ? KeyRange{entry.queries.end, entry.queries.end} : seen.queries;
-  for_each_piece({entry.queries.begin, given.begin}, spec.query_heads, spec.value_size, store_nothing);
-  for_each_piece({given.end, entry.queries.end}, spec.query_heads, spec.value_size, store_nothing);
+  for_each_piece({0, seen.queries.begin}, spec.query_heads, spec.value_size, store_nothing);
+  for_each_piece({seen.queries.end, place.queries}, spec.query_heads, spec.value_size, store_nothing);
   if (seen.empty()) return;
 
   if (batch.decoding) {
@@ -174,8 +149,8 @@ __global__ void prepare_cudnn_kernel(const __grid_constant__ CudnnBatch batch,
           piece_at(tensors.q.data, tensors.q.offset(place.entry, place.first_query, head, column));
     });
   }
-  if (spec.page_size > 0 && entry.queries.end == place.queries) {
-    const KeyRange keys = seen_part(spec.mask, place, length, {0, place.queries}).keys;
+  if (spec.page_size > 0) {
+    const KeyRange keys = seen.keys;
     const int32_t last = keys.end - 1;
     clear_non_finite(spec, cache.v, page_of_key(spec, cache, place, keys.begin),
                      {0, keys.begin % spec.page_size});
@@ -190,7 +165,7 @@ __global__ void finish_cudnn_kernel(const __grid_constant__ CudnnBatch batch,
   const AttentionSpec& spec = batch.spec;
   const CudnnLists& lists = batch.lists;
   if (lists.query_counts[blockIdx.x] == 0) return;
-  const AttentionSequence& place = batch.work.sequences[batch.first_entry + blockIdx.x];
+  const AttentionSequence& place = batch.work.sequences[batch.first_sequence + blockIdx.x];
   for_each_piece({0, 1}, spec.query_heads, spec.value_size, [&](int32_t, int32_t head, int32_t column) {
     const int64_t row = int64_t{blockIdx.x} * spec.query_heads + head;
     store_result(tensors, place, 0, head, column, piece_at(lists.out, row * spec.value_size + column),
