@@ -1,6 +1,7 @@
 #include "python/arguments.h"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 
@@ -166,9 +167,9 @@ std::string Arguments::text(const char* name) const {
   return has(name) ? nb::str(nb::object(values_[name])).c_str() : "None";
 }
 
-size_t Arguments::choice(const char* name, std::initializer_list<const char*> choices) const {
+size_t Arguments::choice(const char* name, std::span<const char* const> choices) const {
   const std::string value = text(name);
-  const auto* found = std::find(choices.begin(), choices.end(), value);
+  const auto found = std::find(choices.begin(), choices.end(), value);
   if (found == choices.end())
     throw InputError("{} is '{}', not '{}'", name, value, fmt::join(choices, "' or '"));
   return found - choices.begin();

@@ -3,8 +3,8 @@
 #include <nanobind/nanobind.h>
 #include <nanobind/ndarray.h>
 
-#include <initializer_list>
 #include <optional>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -57,7 +57,7 @@ class Arguments {
 
   std::string text(const char* name) const;
   // Its place among the choices.
-  size_t choice(const char* name, std::initializer_list<const char*> choices) const;
+  size_t choice(const char* name, std::span<const char* const> choices) const;
   // Of 1 or 2 axes.
   HostIntegers integers(const char* name, int axes);
 

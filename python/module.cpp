@@ -11,12 +11,16 @@
 
 #include "core/error.h"
 #include "kernels/attention/attention.h"
+#include "kernels/attention/backend_names.h"
 #include "python/batch.h"
 
 namespace infer_dist {
 namespace {
 
 namespace nb = nanobind;
+
+constexpr std::array layout_names{"NHD", "HND"};
+constexpr std::array alignment_names{"bottom_right", "top_left"};
 
 void* stream_at(uintptr_t handle) { return std::bit_cast<void*>(handle); }
 
@@ -33,19 +37,19 @@ Attention make_attention(const Arguments& settings, std::optional<int> gpu) {
   const auto side = [&](const char* name) {
     return std::min(settings.count(name, AttentionMask::unbounded), AttentionMask::unbounded);
   };
-  const AttentionSpec spec{.query_heads = settings.count("query_heads", 0),
-                           .kv_heads = settings.count("kv_heads", 0),
-                           .head_size = settings.count("head_size", 0),
-                           .value_size = settings.count("value_size", 0),
-                           .query_dtype = dtype("dtype"),
-                           .kv_dtype = dtype("kv_dtype"),
-                           .page_size = settings.count("page_size", 0),
-                           .mask = {side("window[0]"), side("window[1]"),
-                                    settings.choice("align", {"bottom_right", "top_left"}) == 1}};
-  const AttentionOptions options{.backend = static_cast<AttentionBackend>(
-                                     settings.choice("backend", {"auto", "native", "mma_sync", "cudnn"})),
-                                 .fixed_order = settings.count("fixed_order", 0) != 0,
-                                 .splits = settings.count("splits", 0)};
+  const AttentionSpec spec{
+      .query_heads = settings.count("query_heads", 0),
+      .kv_heads = settings.count("kv_heads", 0),
+      .head_size = settings.count("head_size", 0),
+      .value_size = settings.count("value_size", 0),
+      .query_dtype = dtype("dtype"),
+      .kv_dtype = dtype("kv_dtype"),
+      .page_size = settings.count("page_size", 0),
+      .mask = {side("window[0]"), side("window[1]"), settings.choice("align", alignment_names) == 1}};
+  const AttentionOptions options{
+      .backend = static_cast<AttentionBackend>(settings.choice("backend", attention_backend_names)),
+      .fixed_order = settings.count("fixed_order", 0) != 0,
+      .splits = settings.count("splits", 0)};
   return {spec, options, device_of(gpu, settings.count("threads", 0))};
 }
 
@@ -54,9 +58,9 @@ class PythonAttention {
   PythonAttention(const nb::dict& settings, std::optional<int> gpu)
       : gpu_(gpu), attention_(make_attention({settings, gpu}, gpu)) {
     const Arguments layouts(settings, gpu);
-    queries_ = {.heads_first = layouts.choice("q_layout", {"NHD", "HND"}) == 1,
+    queries_ = {.heads_first = layouts.choice("q_layout", layout_names) == 1,
                 .advice = "; plan's packed says whether there is a batch axis"};
-    keys_ = {.heads_first = layouts.choice("kv_layout", {"NHD", "HND"}) == 1,
+    keys_ = {.heads_first = layouts.choice("kv_layout", layout_names) == 1,
              .advice = is_paged() ? "" : "; plan's packed_kv says whether there is a batch axis"};
   }
 

@@ -1,25 +1,16 @@
 #include "kernels/cuda/cuda_backend.h"
 
-#include <cstdio>
-
 #include "core/error.h"
 #include "core/format.h"
 #include "kernels/attention/attention_cuda.h"
 #include "kernels/attention/decoder_op.h"
 #include "kernels/cuda/binders.h"
+#include "kernels/cuda/release.h"
 #include "kernels/linear/linear_cuda.h"
 
 namespace infer_dist {
 
 namespace {
-
-// For destructors. They run into a failure only while an earlier, sticky one is on its way to the user.
-void release(cudaError_t status) {
-  if (status != cudaSuccess && std::uncaught_exceptions() == 0) {
-    static_cast<void>(
-        std::fprintf(stderr, "warning: CUDA failed to free a resource: %s\n", cudaGetErrorString(status)));
-  }
-}
 
 class CudaEvent final : public Event {
  public:
@@ -28,7 +19,7 @@ class CudaEvent final : public Event {
   }
   CudaEvent(const CudaEvent&) = delete;
   CudaEvent& operator=(const CudaEvent&) = delete;
-  ~CudaEvent() override { release(cudaEventDestroy(event_)); }
+  ~CudaEvent() override { release_cuda(cudaEventDestroy(event_)); }
 
   void record() override { check_cuda(cudaEventRecord(event_, stream_), "recording an event"); }
   void wait() override { check_cuda(cudaEventSynchronize(event_), "running a step"); }
@@ -67,7 +58,7 @@ class CudaStreamBackend final : public CudaBackend {
       : ordinal_(ordinal), context_(open_device(ordinal, options)), linears_(context_) {}
   CudaStreamBackend(const CudaStreamBackend&) = delete;
   CudaStreamBackend& operator=(const CudaStreamBackend&) = delete;
-  ~CudaStreamBackend() override { release(cudaStreamDestroy(context_.stream)); }
+  ~CudaStreamBackend() override { release_cuda(cudaStreamDestroy(context_.stream)); }
 
   Buffer allocate(int64_t bytes) override {
     make_current();
@@ -78,14 +69,14 @@ class CudaStreamBackend final : public CudaBackend {
                        format_bytes(free_bytes()));
     }
     check_cuda(status, "allocating memory");
-    return {static_cast<std::byte*>(memory), [](std::byte* data) { release(cudaFree(data)); }};
+    return {static_cast<std::byte*>(memory), [](std::byte* data) { release_cuda(cudaFree(data)); }};
   }
 
   Buffer allocate_staging(int64_t bytes) override {
     make_current();
     void* memory = nullptr;
     check_cuda(cudaMallocHost(&memory, bytes), "allocating pinned host memory");
-    return {static_cast<std::byte*>(memory), [](std::byte* data) { release(cudaFreeHost(data)); }};
+    return {static_cast<std::byte*>(memory), [](std::byte* data) { release_cuda(cudaFreeHost(data)); }};
   }
 
   void write(void* device, const void* host, int64_t bytes) override { copy_now(device, host, bytes); }
@@ -148,7 +139,7 @@ class CudaStreamBackend final : public CudaBackend {
     }
     cudaGraph_t recorded = nullptr;
     const cudaError_t status = cudaStreamEndCapture(context_.stream, &recorded);
-    const auto destroy = [](cudaGraph_t owned) { release(cudaGraphDestroy(owned)); };
+    const auto destroy = [](cudaGraph_t owned) { release_cuda(cudaGraphDestroy(owned)); };
     const std::unique_ptr<CUgraph_st, decltype(destroy)> graph(recorded, destroy);
     if (failure) std::rethrow_exception(failure);
     check_cuda(status, "capturing a graph");
@@ -156,7 +147,7 @@ class CudaStreamBackend final : public CudaBackend {
     cudaGraphExec_t instance = nullptr;
     check_cuda(cudaGraphInstantiate(&instance, graph.get(), 0), "instantiating a graph");
     const std::shared_ptr<CUgraphExec_st> executable(
-        instance, [](cudaGraphExec_t owned) { release(cudaGraphExecDestroy(owned)); });
+        instance, [](cudaGraphExec_t owned) { release_cuda(cudaGraphExecDestroy(owned)); });
     return [executable, stream = context_.stream] {
       check_cuda(cudaGraphLaunch(executable.get(), stream), "launching a graph");
     };

@@ -5,6 +5,7 @@
 
 #include "core/error.h"
 #include "kernels/attention/attention_cpu.h"
+#include "kernels/attention/backend_names.h"
 #include "kernels/attention/checked/settings.h"
 #include "kernels/attention/checked/site.h"
 #include "kernels/attention/merge.h"
@@ -25,8 +26,8 @@ class CpuSite final : public AttentionSite {
 
   std::unique_ptr<AttentionKernels> make_kernels(const AttentionSpec& spec,
                                                  const AttentionOptions& options) override {
-    if (options.backend != AttentionBackend::automatic && options.backend != AttentionBackend::native) {
-      throw InputError("this backend needs a GPU, but device is the CPU");
+    if (needs_gpu(options.backend)) {
+      throw InputError("the {} backend needs a GPU, but device is the CPU", name_of(options.backend));
     }
     pool_ = std::make_unique<ThreadPool>(threads_ > 0 ? threads_ : cores_of_this_thread());
     return make_cpu_attention(spec, options,
