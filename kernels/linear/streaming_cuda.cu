@@ -4,6 +4,7 @@
 
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/ptx.cuh"
+#include "kernels/linear/arguments.cuh"
 #include "kernels/linear/streaming_cuda.h"
 
 namespace infer_dist {
@@ -14,17 +15,6 @@ constexpr int block_outputs = 16;
 constexpr int word_elements = 8;
 constexpr int turn_words = 4;  // that a lane loads of each row in a turn
 constexpr int turn_elements = turn_words * 4 * word_elements;
-
-template <typename T, typename Output>
-struct StreamingArguments {
-  Rows<T> x;
-  Rows<T> weight;
-  const Output* bias;
-  Rows<Output> y;
-  int32_t rows;
-  int32_t width;
-  int32_t outputs;
-};
 
 // A lane's words of one row in one turn. Those past the row's end are zero.
 struct Turn {
@@ -43,7 +33,7 @@ struct Turn {
 
 template <typename T, typename Output>
 __global__ void __launch_bounds__(streaming_warps* warp_size, 2)
-    streaming_linear_kernel(StreamingArguments<T, Output> arguments) {
+    streaming_linear_kernel(LinearArguments<T, Output> arguments) {
   __shared__ float sums[streaming_warps][most_streaming_rows]
                        [block_outputs + 4];  // padded against bank conflicts
   const int warp = threadIdx.x / warp_size;
@@ -99,20 +89,10 @@ __global__ void __launch_bounds__(streaming_warps* warp_size, 2)
 
 template <typename T, typename Output>
 Kernel bind_streaming(const Binding& binding, const CudaContext& context) {
-  const Operand x = binding.inputs[0];
-  const Operand weight = binding.inputs[1];
-  const Operand y = binding.outputs[0];
-  const Output* bias = binding.inputs.size() > 2 ? binding.inputs[2].as<Output>() : nullptr;
-  return [=](const Launch& launch) {
-    const StreamingArguments<T, Output> arguments{Rows<T>(x),
-                                                  Rows<T>(weight),
-                                                  bias,
-                                                  Rows<Output>(y),
-                                                  static_cast<int32_t>(launch.rows(x)),
-                                                  static_cast<int32_t>(x.columns),
-                                                  static_cast<int32_t>(y.columns)};
+  return [context, x = binding.inputs[0], bound = LinearArguments<T, Output>(binding)](const Launch& launch) {
     launch_kernel(context, streaming_linear_kernel<T, Output>,
-                  {dim3(ceil_div(y.columns, block_outputs)), streaming_warps * warp_size}, arguments);
+                  {dim3(ceil_div(bound.outputs, block_outputs)), streaming_warps * warp_size},
+                  bound.with_rows(launch.rows(x)));
   };
 }
 
