@@ -171,8 +171,7 @@ class HopperAttention final : public GeneralAttention {
  private:
   CacheMaps maps_of(const KvCache& cache) const {
     constexpr int32_t least_box = 8;  // rows of the swizzle's pattern
-    const int32_t box_keys =
-        spec_.page_size > 0 ? std::min(spec_.page_size, kernel_.block_keys) : kernel_.block_keys;
+    const int32_t box_keys = spec_.page_size > 0 ? std::min(spec_.page_size, warp_size) : warp_size;
     if (box_keys < least_box || !CacheMapper::accepts(cache.k) || !CacheMapper::accepts(cache.v)) return {};
     return {mapper_.map(cache.k, box_keys), mapper_.map(cache.v, box_keys), box_keys};
   }

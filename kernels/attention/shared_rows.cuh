@@ -23,13 +23,12 @@ struct SharedRows {
     return base + index / 8 * slab_bytes + row * row_bytes + (index % 8 ^ row % 8) * 16;
   }
 
-  // Starts the warp's copy of `Count` rows from `first_row` on. Lane l gives where row first_row + l is, or
+  // Starts the warp's copy of `count` rows from `first_row` on. Lane l gives where row first_row + l is, or
   // null for zeros. Columns from `size` on become zeros too.
-  template <int Count>
-  __device__ void fetch(int first_row, const void* source, int32_t size) const {
+  __device__ void fetch(int first_row, int count, const void* source, int32_t size) const {
     const int lane = threadIdx.x % warp_size;
 #pragma unroll 4
-    for (int first = 0; first < Count; first += 4) {
+    for (int first = 0; first < count; first += 4) {
       const int row = first + lane / 8;
       const auto* words =
           reinterpret_cast<const uint4*>(__shfl_sync(all_lanes, reinterpret_cast<uintptr_t>(source), row));

@@ -25,6 +25,11 @@ struct SharedBarrier {
                  : "memory");
   }
 
+  // The phase also waits for the copies that this thread has started with copy_async.
+  __device__ void expect_copies() const {
+    asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(address) : "memory");
+  }
+
   // Until the phase of this parity has ended. A new barrier acts as if one of parity 1 had.
   __device__ void await(uint32_t parity) const {
     uint32_t ended = 0;
@@ -78,7 +83,8 @@ __device__ inline bool elect_lane() {
   return elected != 0;
 }
 
-// Shows this thread's writes to shared memory to the copy engine and the tensor cores.
+// Shows the writes to shared memory that this thread has made or waited for to the copy engine and the tensor
+// cores.
 __device__ inline void publish_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
 __device__ inline void meet_at(int barrier, int threads) {
@@ -112,14 +118,14 @@ __device__ inline void prefetch_map(const CUtensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-// Starts the copy of one box of a tensor of five axes. What lies outside the tensor becomes zeros.
-__device__ inline void copy_box(uint32_t destination, const CUtensorMap& map, const int32_t (&corner)[5],
+// Starts the copy of one box of a tensor of four axes. What lies outside the tensor becomes zeros.
+__device__ inline void copy_box(uint32_t destination, const CUtensorMap& map, const int32_t (&corner)[4],
                                 SharedBarrier done, uint64_t policy) {
   asm volatile(
-      "cp.async.bulk.tensor.5d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
-      "[%0], [%1, {%2, %3, %4, %5, %6}], [%7], %8;" ::"r"(destination),
-      "l"(&map), "r"(corner[0]), "r"(corner[1]), "r"(corner[2]), "r"(corner[3]), "r"(corner[4]),
-      "r"(done.address), "l"(policy)
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes.L2::cache_hint "
+      "[%0], [%1, {%2, %3, %4, %5}], [%6], %7;" ::"r"(destination),
+      "l"(&map), "r"(corner[0]), "r"(corner[1]), "r"(corner[2]), "r"(corner[3]), "r"(done.address),
+      "l"(policy)
       : "memory");
 }
 

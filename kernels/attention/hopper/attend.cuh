@@ -155,6 +155,7 @@ class AttendingGroup {
     }
 
     values_.await_full();
+    publish_shared();  // a sequence's last values come by plain copies
     start_sums(results, weights);
     masses[0] = softmax.take(0);
     masses[1] = softmax.take(1);

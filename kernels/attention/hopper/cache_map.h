@@ -6,14 +6,9 @@
 
 namespace infer_dist {
 
-// Describes K or V to the copy engine, so that one copy fetches the first `valid` keys of a box and gives
-// zeros for the rest, where unused slots may hold NaN.
-//
-// The engine gives zeros only outside a tensor's bounds, so the tokens get two axes with the same stride: one
-// as long as a box, and one that places it. The axes are (column, row of the box, slot, KV head, page), and
-// the origin lies a box before the cache. A copy at (column, box_keys - valid, slot + valid, head, page)
-// starts at `slot`, and runs off the second axis after `valid` keys. A page that does not exist gives zeros
-// too.
+// Describes K or V to the copy engine, with the axes (column, slot, KV head, page). Columns past the head's
+// size and pages that do not exist give zeros. The description has to be the true one: filling in zeros
+// faults if the tensor's origin lies outside its allocation.
 class CacheMapper {
  public:
   CacheMapper();

@@ -45,17 +45,13 @@ CUtensorMap CacheMapper::map(const TensorView& cache, int32_t box_keys) const {
   const auto length = [&](int axis) {
     return static_cast<cuuint64_t>(std::min<int64_t>(cache.shape[axis], INT32_MAX));
   };
-  const cuuint64_t token_bytes = stride_bytes(cache, 1);
-  const cuuint64_t shape[] = {length(3), static_cast<cuuint64_t>(box_keys), length(1) + 1, length(2),
-                              length(0)};
-  const cuuint64_t strides[] = {token_bytes, token_bytes, stride_bytes(cache, 2), stride_bytes(cache, 0)};
-  const cuuint32_t box[] = {64, static_cast<cuuint32_t>(box_keys), 1, 1, 1};
-  const cuuint32_t steps[] = {1, 1, 1, 1, 1};
-  // NOLINTNEXTLINE(performance-no-int-to-ptr): pointer arithmetic may not leave the allocation
-  auto* origin = reinterpret_cast<void*>(reinterpret_cast<uintptr_t>(cache.data) - box_keys * token_bytes);
+  const cuuint64_t shape[] = {length(3), length(1), length(2), length(0)};
+  const cuuint64_t strides[] = {stride_bytes(cache, 1), stride_bytes(cache, 2), stride_bytes(cache, 0)};
+  const cuuint32_t box[] = {64, static_cast<cuuint32_t>(box_keys), 1, 1};
+  const cuuint32_t steps[] = {1, 1, 1, 1};
   CUtensorMap map;
-  const CUresult status = encode_(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 5, origin, shape, strides, box, steps,
-                                  CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
+  const CUresult status = encode_(&map, CU_TENSOR_MAP_DATA_TYPE_UINT16, 4, cache.data, shape, strides, box,
+                                  steps, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
                                   CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (status != CUDA_SUCCESS)
     throw Error("CUDA failed to map a KV cache, with error {}", static_cast<int>(status));

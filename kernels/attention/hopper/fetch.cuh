@@ -58,8 +58,8 @@ __device__ void fetch_queries(const TunedArguments& arguments, int32_t first, in
 #pragma unroll 1
       for (int first_row = 0; first_row < group_rows; first_row += warp_size) {
         const int row = group * group_rows + first_row + lane;
-        queries.template fetch<warp_size>(
-            first_row, row < item.rows ? arguments.q.row<uint16_t>(item, row) : nullptr, arguments.head_size);
+        queries.fetch(first_row, warp_size, row < item.rows ? arguments.q.row<uint16_t>(item, row) : nullptr,
+                      arguments.head_size);
       }
     }
     if (lane == 0) {
@@ -80,28 +80,41 @@ struct CacheSource {
   bool is_values;  // unseen values have to be finite, while unseen keys are masked whatever they are
 };
 
-// Has the copy engine fetch a block, in boxes that each lie in one page. Lane b looks up box b.
+// Has the copy engine fetch a block, in boxes that each lie in one page. Lane b looks up box b, and a box
+// that no row sees becomes zeros. The warp itself copies the box in which a sequence's values end, since the
+// slots after them may hold NaN.
 template <typename Block, int BlockKeys, typename Ring>
 __device__ void copy_boxes(const PageMap& pages, const CacheSource& source, const AttentionItem& item,
-                           KeyRange keys, int32_t first_key, Block block, const Ring& ring) {
+                           int32_t kv_length, KeyRange keys, int32_t first_key, Block block,
+                           const Ring& ring) {
+  const int lane = threadIdx.x % warp_size;
   const int32_t box_keys = source.box_keys;
-  const int32_t offset = static_cast<int32_t>(threadIdx.x % warp_size) * box_keys;
-  const int32_t my_key = first_key + offset;
-  const int32_t my_page =
-      pages.page_of(item, my_key, offset < BlockKeys && my_key + box_keys > keys.begin && my_key < keys.end);
+  const int32_t my_key = first_key + lane * box_keys;
+  const int32_t my_page = pages.page_of(
+      item, my_key, lane * box_keys < BlockKeys && my_key + box_keys > keys.begin && my_key < keys.end);
+  const int32_t last_row = (kv_length & -box_keys) - first_key;
+  const bool copies_last = source.is_values && last_row < BlockKeys && first_key + last_row < keys.end;
   const uint64_t policy = cache_policy(item.rows == item.place.queries * item.heads);
   ring.await_empty();
-  if (elect_lane()) ring.full().arrive_expecting(Block::bytes);
+  if (copies_last) {
+    const int32_t key = first_key + last_row + lane;
+    const int32_t page = __shfl_sync(all_lanes, my_page, last_row / box_keys);
+    block.fetch(last_row, box_keys,
+                cached_row(source.heads, pages, item, key < kv_length ? page : PageMap::no_page, key),
+                source.size);
+    ring.full().expect_copies();
+    __syncwarp();
+  }
+  if (elect_lane())
+    ring.full().arrive_expecting((BlockKeys - (copies_last ? box_keys : 0)) * (Block::bytes / BlockKeys));
 #pragma unroll 1
   for (int32_t box = 0, row = 0; row < BlockKeys; ++box, row += box_keys) {
     const int32_t page = __shfl_sync(all_lanes, my_page, box);
-    const int32_t valid = min(max(keys.end - first_key - row, 0), box_keys);
-    const int32_t slot = pages.slot_of(item, first_key + row);
-    if (elect_lane()) {
+    if ((!copies_last || row != last_row) && elect_lane()) {
 #pragma unroll
       for (int slab = 0; slab < Block::slabs; ++slab) {
         copy_box(block.base + slab * Block::slab_bytes + row * Block::row_bytes, source.map,
-                 {slab * Block::slab_columns, box_keys - valid, slot + valid, item.kv_head, page},
+                 {slab * Block::slab_columns, pages.slot_of(item, first_key + row), item.kv_head, page},
                  ring.full(), policy);
       }
     }
@@ -121,7 +134,7 @@ __device__ void gather_rows(const PageMap& pages, const CacheSource& source, con
     const void* row = cached_row(source.heads, pages, item, page, key);
     key += warp_size;
     page = pages.page_of(item, key, contains(keys, key));
-    block.template fetch<warp_size>(first_row, row, source.size);
+    block.fetch(first_row, warp_size, row, source.size);
   }
   finish_copies(ring.full());
 }
@@ -140,7 +153,7 @@ __device__ void fetch_cache(const TunedArguments& arguments, int32_t first, int3
     for (int32_t key = blocks.begin; key < blocks.end; key += BlockKeys) {
       const Block block{stages + ring.stage() * Block::bytes};
       if (has_boxes && !(source.is_values && key < keys.begin && (keys.begin & box_mask) != 0)) {
-        copy_boxes<Block, BlockKeys>(pages, source, item, keys, key, block, ring);
+        copy_boxes<Block, BlockKeys>(pages, source, item, kv_length, keys, key, block, ring);
       } else {
         gather_rows<Block, BlockKeys>(pages, source, item, keys, key, block, ring);
       }

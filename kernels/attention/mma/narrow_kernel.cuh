@@ -94,8 +94,8 @@ __device__ void attend_narrow(const TunedArguments& arguments, const AttentionIt
       const void* v = cursor.row(arguments.v, arguments.pages, item);
       cursor.advance(arguments.pages, item);
       const uint32_t place = ring + stage * Shape::stage_bytes;
-      Chunk{place}.template fetch<chunk_keys>(0, k, arguments.head_size);
-      Chunk{place + Chunk::bytes}.template fetch<chunk_keys>(0, v, arguments.value_size);
+      Chunk{place}.fetch(0, chunk_keys, k, arguments.head_size);
+      Chunk{place + Chunk::bytes}.fetch(0, chunk_keys, v, arguments.value_size);
     }
     commit_copies();
   };

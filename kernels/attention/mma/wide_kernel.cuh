@@ -56,8 +56,8 @@ __device__ void attend_wide(const TunedArguments& arguments, const AttentionItem
     if (key < blocks.end) {
       const void* row = cursor.row(fetches_keys ? arguments.k : arguments.v, arguments.pages, item);
       cursor.advance(arguments.pages, item);
-      Block{ring + stage * Shape::stage_bytes + (fetches_keys ? 0 : Block::bytes)}.template fetch<chunk_keys>(
-          chunk_row, row, fetches_keys ? arguments.head_size : arguments.value_size);
+      Block{ring + stage * Shape::stage_bytes + (fetches_keys ? 0 : Block::bytes)}.fetch(
+          chunk_row, chunk_keys, row, fetches_keys ? arguments.head_size : arguments.value_size);
     }
     commit_copies();
   };
