@@ -1,12 +1,13 @@
 # The harness moves many numbers, so unlike the tests it is optimised.
 add_library(attention_harness STATIC
-  array.cpp case.cpp draw.cpp harness.cpp naive.cpp place.cpp placement.cpp scene.cpp)
+  array.cpp case.cpp draw.cpp harness.cpp naive.cpp numbers.cpp place.cpp placement.cpp scene.cpp)
 target_compile_options(attention_harness PRIVATE $<IF:$<BOOL:${INFER_DIST_SANITIZE}>,-O1,-O2>)
 target_link_libraries(attention_harness PUBLIC infer_dist_kernels GTest::gtest Threads::Threads)
 
 infer_dist_tests(attention
   SOURCES cases_test.cpp dropout_test.cpp fixed_order_test.cpp merge_test.cpp
     call_refusals_test.cpp plan_refusals_test.cpp replanning_test.cpp
+    unchecked_indices_test.cpp
   LIBRARIES attention_harness)
 
 add_executable(paged_attention_example ${PROJECT_SOURCE_DIR}/examples/paged_attention.cpp)

@@ -3,7 +3,6 @@
 #include <cstdlib>
 #include <map>
 
-#include "core/error.h"
 #include "tests/attention/harness.h"
 #include "tests/support/backends.h"
 
@@ -50,7 +49,7 @@ int64_t from_environment(const char* name, int64_t otherwise) {
 TEST_P(AttentionCases, DrawnOnesMatchTheNaiveAttention) {
   const bool forced = GetParam().backend == AttentionBackend::mma_sync;
   const int64_t first = from_environment("INFER_DIST_FIRST_DRAW", forced ? 1000 : 0);
-  const int64_t draws = from_environment("INFER_DIST_DRAWS", forced ? 80 : 160);
+  const int64_t draws = from_environment("INFER_DIST_DRAWS", forced ? 120 : sized(300, 100));
   for (int64_t seed = first; seed < first + draws && failures() < 8; ++seed) check(draw_case(seed, on_gpu()));
   if (HasFailure() || draws < 20) return;
   if (!on_gpu()) {
@@ -197,43 +196,6 @@ TEST_P(AttentionCases, AKeyTooFewAndAStrayRowAreNoticed) {
 }
 
 INFER_DIST_TEST_ON(AttentionCases, all_places());
-
-// On the CPU, `Attention` reads these values and refuses them.
-using UncheckedIndices = PlaceTest;
-
-TEST_P(UncheckedIndices, ReachNothingOutsideTheTensors) {
-  AttentionCase problem = plain_case({{1, 700}, {40, 200}, {3, 50}, {1, 20}});
-  problem.page_form = PageForm::device_table;
-  problem.device_lengths = true;
-  problem.append = {.form = AppendForm::tables, .pairs = 32, .in_place = true};
-  const int32_t wild[] = {INT32_MAX, INT32_MIN, 1 << 20, -1};
-  for (const bool general : {false, true}) {
-    for (const bool in_table : {false, true}) {
-      problem.probabilities = general;
-      Scene scene(problem, bench().backend());
-      for (int64_t row = 0; row < 4; ++row) {
-        if (!in_table) scene.lengths.at<int32_t>(row) = wild[row];
-        for (int64_t page = 0; in_table && page < scene.placement.table_width; ++page) {
-          scene.page_table.at<int32_t>(row, page) = wild[(row + page) % 4];
-        }
-      }
-      scene.lengths.upload();
-      scene.page_table.upload();
-      Attention attention = bench().attention(problem.spec, {});
-      attention.plan(scene.batch(), bench().stream());
-      attention.append(scene.append_tensors(), bench().stream());
-      attention.run(scene.tensors(), bench().stream());
-      ASSERT_NO_THROW(bench().wait()) << attention.kernel_name(scene.tensors()) << ", in table: " << in_table;
-      for (Array* half : {&scene.k, &scene.v}) {
-        const std::vector<std::byte> before = half->bytes();
-        half->download();
-        EXPECT_TRUE(half->bytes() == before);
-      }
-    }
-  }
-}
-
-INFER_DIST_TEST_ON(UncheckedIndices, gpu_places());
 
 }  // namespace
 }  // namespace infer_dist

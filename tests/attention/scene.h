@@ -1,17 +1,10 @@
 #pragma once
 
-#include <functional>
-
 #include "kernels/attention/tensors.h"
+#include "tests/attention/numbers.h"
 #include "tests/attention/placement.h"
 
 namespace infer_dist {
-
-// Calls body(index) for each index, on all cores.
-void in_parallel(int64_t count, const std::function<void(int64_t)>& body);
-
-// Numbers from -1 to 1 that `dtype` holds exactly, and that depend on `key` alone.
-std::vector<float> noise_row(std::initializer_list<uint64_t> key, int64_t size, DType dtype = DType::float32);
 
 // One sequence's stored numbers, by token and head, apart from any layout.
 struct SequenceNumbers {
