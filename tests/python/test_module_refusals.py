@@ -120,4 +120,5 @@ def test_a_trace_is_json_or_names_its_option(place):
     except ValueError as error:
         assert "INFER_DIST_ATTENTION_TRACE" in str(error)
     else:
-        assert "traceEvents" in json.loads(trace)
+        slices = {event["name"] for event in json.loads(trace)["traceEvents"] if event["ph"] == "X"}
+        assert slices == ({"decode", "store"} if place.device == "cuda" else set())
