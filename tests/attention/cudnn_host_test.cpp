@@ -62,6 +62,7 @@ TEST_F(CudnnHost, AShardThatSplitsGroupsHasARunForEachGroupSize) {
   spec_.query_heads = 27;
   std::vector<std::vector<int64_t>> runs;
   const CudnnPass pass = arrange_for_cudnn(spec_, {1, 1, true}, tensors_).at(0);
+  runs.reserve(pass.runs.size());
   for (const HeadRun& run : pass.runs)
     runs.push_back({run.first_query_head, run.shape.query_heads, run.first_kv_head, run.shape.kv_heads});
   EXPECT_EQ(runs, (std::vector<std::vector<int64_t>>{{0, 1, 0, 1}, {1, 24, 1, 6}, {25, 2, 7, 1}}));

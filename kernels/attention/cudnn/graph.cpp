@@ -16,8 +16,8 @@ CudnnDescriptor CudnnGraph::describe(int64_t id, cudnnDataType_t type, const Cud
                                      const CudnnAxes& strides, int64_t alignment) {
   return CudnnDescriptor(library_, CUDNN_BACKEND_TENSOR_DESCRIPTOR)
       .set(CUDNN_ATTR_TENSOR_DATA_TYPE, CUDNN_TYPE_DATA_TYPE, type)
-      .set_values(CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, std::ssize(shape), shape.data())
-      .set_values(CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, std::ssize(strides), strides.data())
+      .set_each(CUDNN_ATTR_TENSOR_DIMENSIONS, CUDNN_TYPE_INT64, shape)
+      .set_each(CUDNN_ATTR_TENSOR_STRIDES, CUDNN_TYPE_INT64, strides)
       .set(CUDNN_ATTR_TENSOR_UNIQUE_ID, CUDNN_TYPE_INT64, id)
       .set(CUDNN_ATTR_TENSOR_BYTE_ALIGNMENT, CUDNN_TYPE_INT64, alignment);
 }
@@ -168,13 +168,16 @@ std::string CudnnGraph::compile(int64_t workspace_bytes) {
       if (refusal.empty()) refusal = std::move(reason);
     }
   }
-  return refusal.empty() ? "none of its engines takes the graph" : refusal;
+  if (!refusal.empty()) return refusal;
+  return "no engine takes the graph, or NVRTC is missing (CUDNN_LOGLEVEL_DBG=2 CUDNN_LOGDEST_DBG=stderr says "
+         "why)";
 }
 
 void CudnnGraph::launch(std::span<void* const> arguments, void* workspace, cudaStream_t stream) {
   if (!plan_) throw Error("a cuDNN graph was launched before it was compiled");
   std::vector<int64_t> ids = arguments_;
   std::vector<void*> addresses;
+  addresses.reserve(arguments_.size() + constants_.size());
   for (const int64_t argument : arguments_) addresses.push_back(arguments[argument]);
   for (Constant& value : constants_) {
     ids.push_back(value.id);
@@ -182,9 +185,8 @@ void CudnnGraph::launch(std::span<void* const> arguments, void* workspace, cudaS
   }
   CudnnDescriptor pack(library_, CUDNN_BACKEND_VARIANT_PACK_DESCRIPTOR);
   pack.set(CUDNN_ATTR_VARIANT_PACK_WORKSPACE, CUDNN_TYPE_VOID_PTR, workspace)
-      .set_values(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, std::ssize(ids),
-                  addresses.data())
-      .set_values(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, std::ssize(ids), ids.data())
+      .set_each(CUDNN_ATTR_VARIANT_PACK_DATA_POINTERS, CUDNN_TYPE_VOID_PTR, addresses)
+      .set_each(CUDNN_ATTR_VARIANT_PACK_UNIQUE_IDS, CUDNN_TYPE_INT64, ids)
       .finalize();
   library_.execute(plan_->raw(), pack.raw(), stream);
 }

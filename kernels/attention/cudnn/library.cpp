@@ -2,6 +2,7 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <array>
 #include <cstdio>
 
@@ -11,7 +12,7 @@ namespace infer_dist {
 namespace {
 
 constexpr const char* cudnn_file = "libcudnn.so.9";
-// The oldest that the backend has been run with. Before it, paged caches and masks had gaps and faults.
+// The oldest that the backend has been run with.
 constexpr size_t oldest_cudnn = 91400;
 
 std::string spell_cudnn_version(size_t number) {
@@ -109,7 +110,7 @@ CudnnDescriptor& CudnnDescriptor::set(Attribute name, std::span<const CudnnDescr
     values.push_back(part.raw());
     object_->parts.push_back(part.object_);
   }
-  return set_values(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, std::ssize(values), values.data());
+  return set_each(name, CUDNN_TYPE_BACKEND_DESCRIPTOR, values);
 }
 
 CudnnDescriptor& CudnnDescriptor::finalize() {
@@ -135,10 +136,11 @@ std::vector<CudnnDescriptor> CudnnDescriptor::list(Attribute name, cudnnBackendD
   library.check(library.get_(raw(), name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 0, &count, nullptr),
                 "counting a list");
   std::vector<CudnnDescriptor> parts;
-  std::vector<cudnnBackendDescriptor_t> values;
-  for (int64_t i = 0; i < count; ++i) values.push_back(parts.emplace_back(library, type).raw());
+  std::vector<cudnnBackendDescriptor_t> values(count);
+  for (cudnnBackendDescriptor_t& value : values) value = parts.emplace_back(library, type).raw();
   if (count == 0) return parts;
-  library.check(library.get_(raw(), name, CUDNN_TYPE_BACKEND_DESCRIPTOR, count, &count, values.data()),
+  library.check(library.get_(raw(), name, CUDNN_TYPE_BACKEND_DESCRIPTOR, count, &count,
+                             static_cast<void*>(values.data())),
                 "reading a list");
   parts.erase(parts.begin() + std::min(count, std::ssize(parts)), parts.end());
   return parts;

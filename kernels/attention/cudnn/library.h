@@ -56,10 +56,12 @@ class CudnnDescriptor {
 
   template <typename T>
   CudnnDescriptor& set(Attribute name, cudnnBackendAttributeType_t type, const T& value) {
-    return set_values(name, type, 1, &value);
+    return set_each(name, type, std::span(&value, 1));
   }
-  CudnnDescriptor& set_values(Attribute name, cudnnBackendAttributeType_t type, int64_t count,
-                              const void* values);
+  template <typename List>
+  CudnnDescriptor& set_each(Attribute name, cudnnBackendAttributeType_t type, const List& values) {
+    return set_values(name, type, std::ssize(values), static_cast<const void*>(values.data()));
+  }
   CudnnDescriptor& set(Attribute name, const CudnnDescriptor& part) { return set(name, {&part, 1}); }
   CudnnDescriptor& set(Attribute name, std::span<const CudnnDescriptor> parts);
 
@@ -78,6 +80,9 @@ class CudnnDescriptor {
 
     ~Object();
   };
+
+  CudnnDescriptor& set_values(Attribute name, cudnnBackendAttributeType_t type, int64_t count,
+                              const void* values);
 
   std::shared_ptr<Object> object_;
 };

@@ -150,10 +150,9 @@ __global__ void prepare_cudnn_kernel(const __grid_constant__ CudnnBatch batch,
     });
   }
   if (spec.page_size > 0) {
-    const KeyRange keys = seen.keys;
-    const int32_t last = keys.end - 1;
-    clear_non_finite(spec, cache.v, page_of_key(spec, cache, place, keys.begin),
-                     {0, keys.begin % spec.page_size});
+    const int32_t last = seen.keys.end - 1;
+    clear_non_finite(spec, cache.v, page_of_key(spec, cache, place, first_key),
+                     {0, seen.keys.begin - first_key});
     clear_non_finite(spec, cache.v, page_of_key(spec, cache, place, last),
                      {last % spec.page_size + 1, spec.page_size});
   }
