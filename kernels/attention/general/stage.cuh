@@ -50,13 +50,16 @@ __device__ inline void stage_elements(const Arguments& arguments, const Staging&
 template <typename T>
 __device__ void stage_chunks(const Arguments& arguments, const Staging& staging, int32_t kv_head,
                              CacheSlot own, CacheSlot next) {
-  using Chunk = Packed<T, 4>;
+  // Whole words: a load into shorter elements is unpacked at once, which waits for it before the next begins.
+  using Chunk = Packed<uint32_t, sizeof(T)>;
   const KvCache& cache = arguments.tensors.cache;
   const auto head = [&](const TensorView& tensor, CacheSlot slot) {
     return reinterpret_cast<const Chunk*>(&element<T>(tensor, tensor.offset(slot.page, slot.token, kv_head)));
   };
   const auto widen = [](const Chunk& chunk) {
-    const Floats<4> floats = load_floats<4>(chunk.values);
+    Packed<T, 4> elements;
+    memcpy(static_cast<void*>(&elements), &chunk, sizeof chunk);
+    const Floats<4> floats = load_floats<4>(elements.values);
     return float4{floats[0], floats[1], floats[2], floats[3]};
   };
 #pragma unroll 1
