@@ -70,7 +70,7 @@ void add_engine_flags(CLI::App& app, Options& options) {
   add_choice(
       app, "--attention-backend", {attention_backend_names.begin(), attention_backend_names.end()},
       [&](const std::string& name) { options.attention_backend = parse_attention_backend(name).value(); },
-      "auto takes the fastest; mma_sync and cudnn need a GPU");
+      "auto is native, our fastest kernels; mma_sync and cudnn need a GPU");
   app.add_flag("--share-gpu", options.share_gpu,
                "Let several ranks use one GPU; slow, and meant for checking");
   app.add_option("--dump-graph", options.dump_graph, "Write the first rank's graph to this file, as text");
