@@ -160,7 +160,8 @@ class HopperAttention final : public GeneralAttention {
   void run(const AttentionTensors& tensors, const AttentionLaunch& launch) override {
     if (!is_tuned_case(tensors)) return GeneralAttention::run(tensors, launch);
     launch_kernel(context_of(launch), kernel_.function,
-                  {dim3(tiling_.narrow_workers), HopperKernel::threads, kernel_.shared_bytes},
+                  {dim3(tiling_.narrow_workers), HopperKernel::threads,
+                   launch.layout.capacity().decode_only ? kernel_.decode_shared_bytes : kernel_.shared_bytes},
                   tuned_arguments(spec_, tiling_, tensors, launch), maps_of(tensors.cache));
   }
 

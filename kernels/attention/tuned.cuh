@@ -79,6 +79,7 @@ struct TunedArguments {
   int32_t value_size;
   float exponent_scale;  // from a score to its power of 2; positive
   bool segments;         // AttentionOrder::segments
+  bool decode_only;
   PageMap pages;
   HeadArray q;
   HeadArray k;
@@ -148,6 +149,7 @@ struct HopperKernel {
 
   void (*function)(TunedArguments, CacheMaps);
   int shared_bytes;
+  int decode_shared_bytes;  // enough where no tile is wide
   int block_keys;
 };
 

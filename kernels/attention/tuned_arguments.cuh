@@ -63,6 +63,7 @@ inline TunedArguments tuned_arguments(const AttentionSpec& spec, const Attention
           .value_size = spec.value_size,
           .exponent_scale = changes ? log2_e : scale * log2_e,
           .segments = tiling.order == AttentionOrder::segments,
+          .decode_only = launch.layout.capacity().decode_only,
           .pages = {.table = paged ? static_cast<const int32_t*>(table.data) : nullptr,
                     .row_stride = table.strides[0],
                     .column_stride = static_cast<int32_t>(table.strides[1]),

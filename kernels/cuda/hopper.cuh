@@ -44,34 +44,37 @@ struct SharedBarrier {
 };
 
 // One side's place in a ring of buffers that a producer fills and consumers empty.
-template <int Stages>
 class SharedRing {
  public:
-  static constexpr int barrier_bytes = Stages * 16;
+  static constexpr int stage_barrier_bytes = 16;
 
-  __device__ explicit SharedRing(uint32_t barriers) : barriers_(barriers) {}
+  __device__ SharedRing(uint32_t barriers, int stages) : barriers_(barriers), stages_(stages) {}
 
   __device__ void start(int consumers) const {
-    for (int stage = 0; stage < Stages; ++stage) {
-      SharedBarrier{barriers_ + stage * 16}.start(1);
-      SharedBarrier{barriers_ + stage * 16 + 8}.start(consumers);
-    }
+    SharedRing ring = *this;
+#pragma unroll 1
+    do {
+      ring.full().start(1);
+      ring.empty().start(consumers);
+      ring.advance();
+    } while (ring.stage_ != 0);
   }
 
   __device__ uint32_t stage() const { return stage_; }
-  __device__ SharedBarrier full() const { return {barriers_ + stage_ * 16}; }
-  __device__ SharedBarrier empty() const { return {barriers_ + stage_ * 16 + 8}; }
+  __device__ SharedBarrier full() const { return {barriers_ + stage_ * stage_barrier_bytes}; }
+  __device__ SharedBarrier empty() const { return {barriers_ + stage_ * stage_barrier_bytes + 8}; }
   __device__ void await_full() const { full().await(parity_); }
   __device__ void await_empty() const { empty().await(parity_ ^ 1); }
 
   __device__ void advance() {
-    if (++stage_ < Stages) return;
+    if (++stage_ < stages_) return;
     stage_ = 0;
     parity_ ^= 1;
   }
 
  private:
   uint32_t barriers_;
+  uint32_t stages_;
   uint32_t stage_ = 0;
   uint32_t parity_ = 0;
 };

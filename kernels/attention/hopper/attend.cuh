@@ -14,9 +14,9 @@ class AttendingGroup {
       : arguments_(arguments),
         storage_(storage),
         group_(group),
-        queries_(shared_address(storage.query_barriers[group])),
-        keys_(shared_address(storage.key_barriers)),
-        values_(shared_address(storage.value_barriers)) {}
+        queries_(storage.query_ring(group)),
+        keys_(storage.key_ring()),
+        values_(storage.value_ring(arguments.decode_only)) {}
 
   __device__ void run(int32_t first, int32_t end) {
     if (group_ == 1) pass_turn();
@@ -49,8 +49,7 @@ class AttendingGroup {
   // Of this warp, in the tile.
   static __device__ int first_row() { return static_cast<int>(threadIdx.x / warp_size * 16); }
 
-  template <typename Ring>
-  static __device__ void release(Ring& ring) {
+  static __device__ void release(SharedRing& ring) {
     if (elect_lane()) ring.empty().arrive();
     ring.advance();
   }
@@ -58,10 +57,7 @@ class AttendingGroup {
   __device__ void await_turn() const { meet_at(turn_barrier + group_, AttendingTeam::threads); }
   __device__ void pass_turn() const { arrive_at(turn_barrier + 1 - group_, AttendingTeam::threads); }
 
-  __device__ typename Shape::Queries query_rows() const {
-    return {shared_address(storage_.queries) +
-            (group_ * Shape::query_stages + queries_.stage()) * Shape::Queries::bytes};
-  }
+  __device__ typename Shape::Queries query_rows() const { return storage_.queries(group_, queries_.stage()); }
 
   // A group without rows still follows the rings, or it could take one of their phases for another.
   __device__ void let_pass(KeyRange blocks) {
@@ -201,9 +197,9 @@ class AttendingGroup {
   const TunedArguments& arguments_;
   typename Shape::Storage& storage_;
   int group_;
-  typename Shape::QueryRing queries_;
-  typename Shape::KeyRing keys_;
-  typename Shape::ValueRing values_;
+  SharedRing queries_;
+  SharedRing keys_;
+  SharedRing values_;
 };
 
 }  // namespace infer_dist

@@ -50,11 +50,11 @@ template <typename Shape>
 __device__ void fetch_queries(const TunedArguments& arguments, int32_t first, int32_t end, int group,
                               typename Shape::Storage& storage) {
   const int lane = threadIdx.x % warp_size;
-  typename Shape::QueryRing ring(shared_address(storage.query_barriers[group]));
+  SharedRing ring = storage.query_ring(group);
   walk_items(arguments, first, end, [&](const AttentionItem& item, int32_t kv_length) {
     ring.await_empty();
     if (group * group_rows < item.rows) {
-      const typename Shape::Queries queries{shared_address(storage.queries[group][ring.stage()])};
+      const typename Shape::Queries queries = storage.queries(group, ring.stage());
 #pragma unroll 1
       for (int first_row = 0; first_row < group_rows; first_row += warp_size) {
         const int row = group * group_rows + first_row + lane;
@@ -83,10 +83,10 @@ struct CacheSource {
 // Has the copy engine fetch a block, in boxes that each lie in one page. Lane b looks up box b, and a box
 // that no row sees becomes zeros. The warp itself copies the box in which a sequence's values end, since the
 // slots after them may hold NaN.
-template <typename Block, int BlockKeys, typename Ring>
+template <typename Block, int BlockKeys>
 __device__ void copy_boxes(const PageMap& pages, const CacheSource& source, const AttentionItem& item,
                            int32_t kv_length, KeyRange keys, int32_t first_key, Block block,
-                           const Ring& ring) {
+                           const SharedRing& ring) {
   const int lane = threadIdx.x % warp_size;
   const int32_t box_keys = source.box_keys;
   const int32_t my_key = first_key + lane * box_keys;
@@ -123,9 +123,9 @@ __device__ void copy_boxes(const PageMap& pages, const CacheSource& source, cons
 
 // Fetches a block key by key, for what boxes cannot do: small pages, a sequence that starts inside a box, and
 // values of which the first are to be zeros.
-template <typename Block, int BlockKeys, typename Ring>
+template <typename Block, int BlockKeys>
 __device__ void gather_rows(const PageMap& pages, const CacheSource& source, const AttentionItem& item,
-                            KeyRange keys, int32_t first_key, Block block, const Ring& ring) {
+                            KeyRange keys, int32_t first_key, Block block, const SharedRing& ring) {
   int32_t key = first_key + static_cast<int32_t>(threadIdx.x % warp_size);
   int32_t page = pages.page_of(item, key, contains(keys, key));
   ring.await_empty();
@@ -139,9 +139,9 @@ __device__ void gather_rows(const PageMap& pages, const CacheSource& source, con
   finish_copies(ring.full());
 }
 
-template <typename Block, int BlockKeys, typename Ring>
+template <typename Block, int BlockKeys>
 __device__ void fetch_cache(const TunedArguments& arguments, int32_t first, int32_t end,
-                            const CacheSource& source, uint32_t stages, Ring ring) {
+                            const CacheSource& source, uint32_t stages, SharedRing ring) {
   if (source.box_keys > 0 && elect_lane()) prefetch_map(source.map);
   const PageMap& pages = arguments.pages;
   walk_items(arguments, first, end, [&](const AttentionItem& item, int32_t kv_length) {

@@ -17,14 +17,12 @@ __global__ void __launch_bounds__(HopperKernel::threads, 1)
   auto& storage = *reinterpret_cast<typename Shape::Storage*>(shared);
   const int32_t first = arguments.offsets[blockIdx.x];
   const int32_t end = arguments.offsets[blockIdx.x + 1];
-  const typename Shape::KeyRing keys(shared_address(storage.key_barriers));
-  const typename Shape::ValueRing values(shared_address(storage.value_barriers));
+  const SharedRing keys = storage.key_ring();
+  const SharedRing values = storage.value_ring(arguments.decode_only);
   if (threadIdx.x == 0) {
     keys.start(attending_groups * group_warps);
     values.start(attending_groups * group_warps);
-    for (auto& barriers : storage.query_barriers) {
-      typename Shape::QueryRing(shared_address(barriers)).start(group_warps);
-    }
+    for (int group = 0; group < attending_groups; ++group) storage.query_ring(group).start(group_warps);
     publish_shared();
   }
   __syncthreads();
@@ -60,7 +58,8 @@ __global__ void __launch_bounds__(HopperKernel::threads, 1)
 template <typename T, int HeadSize, int ValueSize>
 HopperKernel hopper_attention() {
   using Shape = HopperShape<HeadSize, ValueSize>;
-  return {hopper_attention_kernel<T, Shape>, sizeof(typename Shape::Storage), Shape::block_keys};
+  return {hopper_attention_kernel<T, Shape>, sizeof(typename Shape::Storage), Shape::decode_bytes,
+          Shape::block_keys};
 }
 
 }  // namespace infer_dist
