@@ -27,7 +27,7 @@ class AttentionKernels {
   virtual AttentionTiling tiling() const = 0;
   virtual int64_t workspace_bytes(const AttentionLayout& layout) const = 0;
 
-  // Throws an InputError if the sequences need what these kernels lack. `run` cannot, since it never sees them.
+  // Throws an InputError if the sequences need what these kernels lack. `run` never sees them.
   virtual void refuse_unsupported(std::span<const AttentionSequence> /*sequences*/) const {}
   // Does now what would hold up the first run with such tensors and this capacity. It is never required.
   virtual void prepare(const AttentionTensors& /*tensors*/, const AttentionCapacity& /*capacity*/) {}
