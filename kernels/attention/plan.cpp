@@ -2,8 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
-#include <queue>
 
 #include "core/error.h"
 
@@ -13,8 +11,9 @@ namespace {
 // Times, in that of a wide tile's block. A narrow tile's block waits for memory, which all workers share.
 constexpr double narrow_block_cost = 1.6;
 constexpr double tile_cost = 0.7;
-// A worker may have this much more than its share, if that saves a merge.
-constexpr double tolerated_excess = 1.08;
+// A worker may have this much more than its share, if that saves a merge: it gets the bandwidth of those that
+// finish early.
+constexpr double tolerated_excess = 1.05;
 // Merging wide tiles moves many rows, which only long parts repay.
 constexpr int64_t least_wide_part = 8;
 // Wide tiles are dealt in sections whose keys and values stay in the second-level cache.
@@ -161,28 +160,32 @@ void AttentionPlanner::order_wide_tiles() {
       --begin;
       if (begin->item.first_row == 0) bytes += begin->item.place.keys * key_bytes;
     }
-    std::stable_sort(begin, end,
-                     [](const Tile& a, const Tile& b) { return a.blocks.size() > b.blocks.size(); });
+    sort_longest_first({begin, end});
     end = begin;
   }
 }
 
-// Each goes to the worker with the least to do.
-void AttentionPlanner::deal_in_order(std::span<Tile> tiles, Range workers) {
-  if (tiles.empty()) return;
-  using Load = std::pair<double, int32_t>;
-  std::priority_queue<Load, std::vector<Load>, std::greater<>> queue;
+AttentionPlanner::LoadQueue AttentionPlanner::queue_of(Range workers) const {
+  LoadQueue queue;
   for (int64_t worker = workers.begin; worker < workers.end; ++worker) queue.emplace(loads_[worker], worker);
-  for (Tile& tile : tiles) {
-    tile.worker = queue.top().second;
-    queue.pop();
-    queue.emplace(loads_[tile.worker] += tile.cost(), tile.worker);
-  }
+  return queue;
 }
 
-void AttentionPlanner::deal_longest_first(Tiles& tiles) {
+// To the worker with the least to do.
+void AttentionPlanner::deal(Tile& tile, LoadQueue& queue) {
+  tile.worker = queue.top().second;
+  queue.pop();
+  queue.emplace(loads_[tile.worker] += tile.cost(), tile.worker);
+}
+
+void AttentionPlanner::deal_in_order(Tiles& tiles, Range workers) {
+  if (tiles.empty()) return;
+  LoadQueue queue = queue_of(workers);
+  for (Tile& tile : tiles) deal(tile, queue);
+}
+
+void AttentionPlanner::sort_longest_first(std::span<Tile> tiles) {
   std::ranges::stable_sort(tiles, std::greater<>(), [](const Tile& tile) { return tile.blocks.size(); });
-  deal_in_order(tiles, {0, tiling_.narrow_workers});
 }
 
 // The load to which the narrow tiles would raise every worker that has less.
@@ -227,46 +230,50 @@ void AttentionPlanner::deal_equal_shares() {
   narrow_.swap(parts_);
 }
 
-// Tiles stay whole while they fit a worker's share. The others are cut into all their segments, since a sum
-// over several is the same only if it begins with the first.
-void AttentionPlanner::deal_segments() {
+// Deals the narrow tiles that fit a worker's share whole, longest first, and leaves the others.
+void AttentionPlanner::deal_whole_tiles() {
   const double limit = level() * tolerated_excess;
-  std::ranges::stable_sort(narrow_, std::greater<>(), [](const Tile& tile) { return tile.blocks.size(); });
-  std::priority_queue<double, std::vector<double>, std::greater<>> loads(
-      loads_.begin(), loads_.begin() + tiling_.narrow_workers);
+  sort_longest_first(narrow_);
+  LoadQueue queue = queue_of({0, tiling_.narrow_workers});
   parts_.clear();
-  for (const Tile& tile : narrow_) {
-    ends_.clear();
-    if (const double load = loads.top() + tile.cost(); load <= limit) {
-      loads.pop();
-      loads.push(load);
-    } else {
-      for (int64_t block = tile.blocks.begin; block < tile.blocks.end;) {
-        block = segment_end(static_cast<int32_t>(block * tiling_.block_keys)) / tiling_.block_keys;
-        ends_.push_back(std::min(block, tile.blocks.end));
-      }
-    }
-    split(tile, parts_);
+  for (Tile& tile : narrow_) {
+    const bool fits = queue.top().first + tile.cost() <= limit;
+    if (fits) deal(tile, queue);
+    (fits ? whole_ : parts_).push_back(tile);
   }
   narrow_.swap(parts_);
-  deal_longest_first(narrow_);
+}
+
+// At every segment, since a sum over several is the same only if it begins with the first.
+void AttentionPlanner::split_into_segments(const Tile& tile, Tiles& parts) {
+  ends_.clear();
+  for (int64_t block = tile.blocks.begin; block < tile.blocks.end;) {
+    block = segment_end(static_cast<int32_t>(block * tiling_.block_keys)) / tiling_.block_keys;
+    ends_.push_back(std::min(block, tile.blocks.end));
+  }
+  split(tile, parts);
 }
 
 void AttentionPlanner::deal_narrow() {
-  if (narrow_.empty()) return;
-  if (tiling_.order == AttentionOrder::segments) return deal_segments();
-  if (tiling_.splits > 0) {
+  whole_.clear();
+  if (tiling_.splits == 0 && tiling_.order != AttentionOrder::whole) deal_whole_tiles();
+  if (tiling_.splits == 0 && tiling_.order == AttentionOrder::free) {
+    deal_equal_shares();
+  } else {
     parts_.clear();
     for (const Tile& tile : narrow_) {
-      split_evenly(tile, std::min<int64_t>(tiling_.splits, tile.blocks.size()), parts_);
+      if (tiling_.order == AttentionOrder::segments) {
+        split_into_segments(tile, parts_);
+      } else {
+        split_evenly(tile, std::min<int64_t>(tiling_.splits, tile.blocks.size()), parts_);
+      }
     }
     narrow_.swap(parts_);
-  } else if (tiling_.order == AttentionOrder::free) {
-    const bool one_each = std::ssize(narrow_) <= tiling_.narrow_workers && wide_.empty() &&
-                          std::ranges::max(narrow_, {}, &Tile::cost).cost() <= level() * tolerated_excess;
-    if (!one_each) return deal_equal_shares();
+    sort_longest_first(narrow_);
+    deal_in_order(narrow_, {0, tiling_.narrow_workers});
   }
-  deal_longest_first(narrow_);
+  // Split tiles come first, so that their merges are not left for the end.
+  narrow_.insert(narrow_.end(), whole_.begin(), whole_.end());
 }
 
 int64_t AttentionPlanner::write_items(const AttentionWork& work) {
@@ -296,14 +303,10 @@ int64_t AttentionPlanner::write_items(const AttentionWork& work) {
     items[index] = tile.item;
     taken[index] = true;
   }
-  // Split tiles come first, so that their merges are not left for the end.
   std::vector<int32_t> next(offsets, offsets + workers);
-  for (const bool is_split : {true, false}) {
-    for (const Tile& tile : narrow_) {
-      if ((tile.item.parts > 1) != is_split) continue;
-      while (taken[next[tile.worker]]) ++next[tile.worker];
-      items[next[tile.worker]++] = tile.item;
-    }
+  for (const Tile& tile : narrow_) {
+    while (taken[next[tile.worker]]) ++next[tile.worker];
+    items[next[tile.worker]++] = tile.item;
   }
   return offsets[workers];
 }

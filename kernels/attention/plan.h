@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <queue>
 #include <span>
 #include <vector>
 
@@ -32,19 +33,24 @@ class AttentionPlanner {
     double cost() const;
   };
   using Tiles = std::vector<Tile>;
+  using Load = std::pair<double, int32_t>;  // and its worker
+  using LoadQueue = std::priority_queue<Load, std::vector<Load>, std::greater<>>;
 
   void make_tiles(std::span<const AttentionSequence> sequences);
   // Appends the parts of `tile` that end at the blocks in `ends_`, or the whole tile if they would not fit.
   void split(const Tile& tile, Tiles& parts);
   void split_evenly(const Tile& tile, int64_t count, Tiles& parts);
+  void split_into_segments(const Tile& tile, Tiles& parts);
 
   void split_long_wide_tiles();
   void order_wide_tiles();
-  void deal_in_order(std::span<Tile> tiles, Range workers);
-  void deal_longest_first(Tiles& tiles);
+  static void sort_longest_first(std::span<Tile> tiles);
+  LoadQueue queue_of(Range workers) const;
+  void deal(Tile& tile, LoadQueue& queue);
+  void deal_in_order(Tiles& tiles, Range workers);
   double level() const;
+  void deal_whole_tiles();
   void deal_equal_shares();
-  void deal_segments();
   void deal_narrow();
   int64_t write_items(const AttentionWork& work);
 
@@ -58,6 +64,7 @@ class AttentionPlanner {
   // Kept between steps for their capacity.
   Tiles narrow_;
   Tiles wide_;
+  Tiles whole_;
   Tiles parts_;
   std::vector<int64_t> ends_;
   std::vector<double> loads_;  // by worker
