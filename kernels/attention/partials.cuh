@@ -96,7 +96,7 @@ __device__ void merge_when_last(const AttentionItem& item, const Partials& parti
   }
   if (!Team::any(last)) return;
 
-  constexpr int in_flight = 10;
+  constexpr int in_flight = 9;
   const int32_t vectors = partials.width / 4;
   for (int32_t element = threadIdx.x; element < item.rows * vectors; element += Team::threads) {
     const int32_t row = element / vectors;
@@ -109,13 +109,14 @@ __device__ void merge_when_last(const AttentionItem& item, const Partials& parti
 #pragma unroll
       for (int i = 0; i < in_flight; ++i) {
         const int32_t index = item.first_partial + min(first + i, item.parts - 1) * item.rows + row;
-        masses[i] = __ldcg(reinterpret_cast<const float2*>(partials.masses + index));
-        sums[i] = __ldcg(reinterpret_cast<const float4*>(partials.row(index) + column));
+        masses[i] = load_fresh(reinterpret_cast<const float2*>(partials.masses + index));
+        sums[i] = load_fresh(reinterpret_cast<const float4*>(partials.row(index) + column));
       }
 #pragma unroll
       for (int i = 0; i < in_flight; ++i) {
-        if (first + i >= item.parts) break;
-        const SoftmaxMass::Factors factors = total.add({masses[i].x, masses[i].y});
+        // A repeated last part counts for nothing. With a branch instead, the loads would wait for each other.
+        const SoftmaxMass::Factors factors =
+            total.add({first + i < item.parts ? masses[i].x : -INFINITY, masses[i].y});
         sum = {{factors.join(sum[0], sums[i].x), factors.join(sum[1], sums[i].y),
                 factors.join(sum[2], sums[i].z), factors.join(sum[3], sums[i].w)}};
       }

@@ -91,6 +91,35 @@ __device__ inline uint4 load_once(const uint4* source) {
   return word;
 }
 
+// These pass the first-level cache by, for what another block or a kernel that still runs may write.
+__device__ inline int32_t load_fresh(const int32_t* source) {
+  int32_t value = 0;
+  asm volatile("ld.global.cg.s32 %0, [%1];" : "=r"(value) : "l"(source) : "memory");
+  return value;
+}
+
+__device__ inline float2 load_fresh(const float2* source) {
+  float2 value;
+  asm volatile("ld.global.cg.v2.f32 {%0, %1}, [%2];" : "=f"(value.x), "=f"(value.y) : "l"(source) : "memory");
+  return value;
+}
+
+__device__ inline float4 load_fresh(const float4* source) {
+  float4 value;
+  asm volatile("ld.global.cg.v4.f32 {%0, %1, %2, %3}, [%4];"
+               : "=f"(value.x), "=f"(value.y), "=f"(value.z), "=f"(value.w)
+               : "l"(source)
+               : "memory");
+  return value;
+}
+
+// Where the compiler cannot tell that an address is global.
+template <typename Word>
+__device__ void store_global(Word* destination, const Word& word) {
+  __builtin_assume(__isGlobal(destination));
+  *destination = word;
+}
+
 __device__ inline void prefetch(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }

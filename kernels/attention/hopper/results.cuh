@@ -36,8 +36,7 @@ struct WarpResults {
     float4* places = shelf(arguments);
 #pragma unroll
     for (int tile = 0; tile < tiles; ++tile) {
-      __stcg(places + tile * AttendingTeam::threads,
-             {sums[tile][0], sums[tile][1], sums[tile][2], sums[tile][3]});
+      places[tile * AttendingTeam::threads] = {sums[tile][0], sums[tile][1], sums[tile][2], sums[tile][3]};
     }
   }
 
@@ -47,7 +46,7 @@ struct WarpResults {
     const float4* places = shelf(arguments);
 #pragma unroll
     for (int tile = 0; tile < tiles; ++tile) {
-      const float4 shelved = __ldcg(places + tile * AttendingTeam::threads);
+      const float4 shelved = load_fresh(places + tile * AttendingTeam::threads);
       const float earlier[4] = {shelved.x, shelved.y, shelved.z, shelved.w};
 #pragma unroll
       for (int i = 0; i < 4; ++i) sums[tile][i] = factors[i / 2].join(earlier[i], sums[tile][i]);
@@ -97,7 +96,7 @@ struct WarpResults {
       for (int slab = 0; slab < tiles / 8; ++slab) {
         const int index = slab * 8 + lane % 8;
         const uint4 word = load_shared_word(staging.word(first_staged + row, index));
-        if (words != nullptr && index * 8 < arguments.value_size) __stwb(words + index, word);
+        if (words != nullptr && index * 8 < arguments.value_size) store_global(words + index, word);
       }
     }
     if (arguments.lse.data == nullptr || WarpSoftmax::first_column() != 0) return;

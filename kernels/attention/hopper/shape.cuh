@@ -32,8 +32,8 @@ struct HopperShape {
   // The scores, the weights and the sums of a block have to fit the registers together.
   static constexpr int block_keys = ValueSize > 128 ? 64 : 128;
   static constexpr int query_stages = HeadSize > 128 ? 1 : 2;
-  static constexpr int key_stages = HeadSize == 64 ? 4 : 2;
-  static constexpr int most_value_stages = HeadSize == 64 ? 4 : HeadSize == 192 ? 2 : 3;
+  static constexpr int key_stages = HeadSize == 64 ? 3 : 2;
+  static constexpr int most_value_stages = HeadSize == 192 ? 2 : 3;
 
   // A group's queries, whose place its output takes on the way out.
   using Queries = SharedRows<group_rows, HeadSize>;
