@@ -62,7 +62,7 @@ struct StepView {
   const StepSequence* sequences = nullptr;
   const int32_t* token_ids = nullptr;
   const StepRow* rows = nullptr;
-  const int32_t* new_pages = nullptr;                 // [entries, cache groups]
+  const int32_t* new_pages = nullptr;           // [entries, cache groups]
   std::byte* const* attention_plans = nullptr;  // a host array: for each cache group, a device address
 };
 

@@ -5,9 +5,9 @@
 #include <optional>
 
 #include "kernels/attention/cudnn/backend.h"
-#include "kernels/attention/general_cuda.h"
+#include "kernels/attention/general/launch.h"
 #include "kernels/attention/hopper/cache_map.h"
-#include "kernels/attention/tuned_arguments.cuh"
+#include "kernels/attention/tuned/binding.cuh"
 #include "kernels/cuda/launch.cuh"
 
 namespace infer_dist {

@@ -114,7 +114,8 @@ __device__ void merge_when_last(const AttentionItem& item, const Partials& parti
       }
 #pragma unroll
       for (int i = 0; i < in_flight; ++i) {
-        // A repeated last part counts for nothing. With a branch instead, the loads would wait for each other.
+        // A repeated last part counts for nothing. With a branch instead, the loads would wait for each
+        // other.
         const SoftmaxMass::Factors factors =
             total.add({first + i < item.parts ? masses[i].x : -INFINITY, masses[i].y});
         sum = {{factors.join(sum[0], sums[i].x), factors.join(sum[1], sums[i].y),

@@ -8,7 +8,7 @@
 #include <system_error>
 
 #include "core/error.h"
-#include "kernels/attention/attention_cpu.h"
+#include "kernels/attention/cpu/backend.h"
 #include "kernels/attention/decoder_op.h"
 #include "kernels/elementwise/elementwise_cpu.h"
 #include "kernels/linear/linear_cpu.h"

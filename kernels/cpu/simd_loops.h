@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/attention/attention_simd_cpu.h"
+#include "kernels/attention/cpu/simd_block.h"
 #include "kernels/cpu/instruction_set.h"
 #include "kernels/elementwise/elementwise_simd_cpu.h"
 #include "kernels/linear/linear_simd_cpu.h"

@@ -2,8 +2,8 @@
 
 #include "core/error.h"
 #include "kernels/attention/attention_cuda.h"
-#include "kernels/attention/merge.h"
 #include "kernels/attention/checked/site.h"
+#include "kernels/attention/merge.h"
 #include "kernels/cuda/cuda_backend.h"
 
 namespace infer_dist {

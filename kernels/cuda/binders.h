@@ -2,7 +2,8 @@
 
 #include "kernels/cuda/context.h"
 
-// The CUDA kernel of each op, but for linear and attention, which keep state. They live with their op's family.
+// The CUDA kernel of each op, but for linear and attention, which keep state. They live with their op's
+// family.
 
 namespace infer_dist {
 

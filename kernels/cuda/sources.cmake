@@ -6,8 +6,8 @@ endif()
 target_sources(infer_dist_kernels PRIVATE
   attention/attention_cuda.cu
   attention/general/attend.cu
+  attention/general/merge.cu
   attention/general/queries.cu
-  attention/merge_cuda.cu
   attention/hopper/cache_map_cuda.cpp
   cuda/context.cpp
   cuda/cuda_backend.cpp
@@ -21,23 +21,18 @@ target_sources(infer_dist_kernels PRIVATE
   sample/sample_cuda.cu
   step/gather_cuda.cu
   step/step_cuda.cu)
-foreach(type bfloat16 float16)
-  foreach(size 64 128 256)
-    target_sources(infer_dist_kernels PRIVATE attention/instances/mma_${type}_${size}.cu)
-  endforeach()
-  foreach(size 64 128 192 256)
-    set(source attention/instances/hopper_${type}_${size}.cu)
-    target_sources(infer_dist_kernels PRIVATE ${source})
-    list(APPEND hopper_only_sources ${source})
-  endforeach()
-endforeach()
-# Set last, so that it reaches every CUDA source.
-function(infer_dist_choose_architectures)
-  get_target_property(sources infer_dist_kernels SOURCES)
-  list(FILTER sources INCLUDE REGEX "\\.cu$")
-  list(REMOVE_ITEM sources ${hopper_only_sources})
-  set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS ${INFER_DIST_BEFORE_HOPPER_OPTIONS})
-endfunction()
-cmake_language(DEFER CALL infer_dist_choose_architectures)
 target_link_libraries(infer_dist_kernels PRIVATE CUDA::cudart_static CUDA::cublasLt)
 include(attention/cudnn/sources.cmake)
+foreach(instance bfloat16_64 bfloat16_128 bfloat16_256 float16_64 float16_128 float16_256)
+  target_sources(infer_dist_kernels PRIVATE attention/instances/mma_${instance}.cu)
+endforeach()
+
+# The sources above are compiled for every GPU, and those below for Hopper alone.
+get_target_property(portable_sources infer_dist_kernels SOURCES)
+list(FILTER portable_sources INCLUDE REGEX "\\.cu$")
+set_property(SOURCE ${portable_sources} APPEND PROPERTY COMPILE_OPTIONS ${INFER_DIST_BEFORE_HOPPER_OPTIONS})
+
+foreach(size 64 128 192 256)
+  target_sources(infer_dist_kernels PRIVATE
+    attention/instances/hopper_bfloat16_${size}.cu attention/instances/hopper_float16_${size}.cu)
+endforeach()

@@ -4,7 +4,7 @@
 
 #include <cmath>
 
-#include "kernels/attention/philox.h"
+#include "kernels/attention/elements/philox.h"
 #include "tests/attention/harness.h"
 #include "tests/support/backends.h"
 

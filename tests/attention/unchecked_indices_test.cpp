@@ -1,6 +1,6 @@
 // Lengths and page indices on the device may be anything, since the host cannot check them.
 
-#include "kernels/attention/attention_cpu.h"
+#include "kernels/attention/cpu/backend.h"
 #include "kernels/attention/plan.h"
 #include "tests/attention/harness.h"
 #include "tests/support/backends.h"

@@ -4,10 +4,10 @@
 #include <new>
 
 #include "core/error.h"
-#include "kernels/attention/attention_cpu.h"
 #include "kernels/attention/backend_names.h"
 #include "kernels/attention/checked/settings.h"
 #include "kernels/attention/checked/site.h"
+#include "kernels/attention/cpu/backend.h"
 #include "kernels/attention/merge.h"
 
 namespace infer_dist {

@@ -8,7 +8,7 @@
 #include "kernels/attention/cudnn/coverage.h"
 #include "kernels/attention/cudnn/fused.h"
 #include "kernels/attention/cudnn/lists.h"
-#include "kernels/attention/general_cuda.h"
+#include "kernels/attention/general/launch.h"
 
 namespace infer_dist {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "kernels/attention/access.h"
+#include "kernels/attention/elements/access.h"
 #include "kernels/cuda/launch.cuh"
 
 namespace infer_dist {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/attention/access.h"
+#include "kernels/attention/elements/access.h"
 #include "kernels/attention/partials.cuh"
 #include "kernels/cuda/launch.cuh"
 

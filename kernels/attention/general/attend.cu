@@ -1,8 +1,8 @@
 // Attention for every case, in float32 and without tensor cores.
 
+#include "kernels/attention/general/launch.h"
 #include "kernels/attention/general/queries.h"
 #include "kernels/attention/general/warp_rows.cuh"
-#include "kernels/attention/general_cuda.h"
 
 namespace infer_dist {
 namespace general {

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "kernels/attention/append.h"
+#include "kernels/attention/elements/append.h"
+#include "kernels/attention/elements/matrices.h"
 #include "kernels/attention/general/arguments.cuh"
-#include "kernels/attention/general_cuda.h"
-#include "kernels/attention/matrices.h"
+#include "kernels/attention/general/launch.h"
 #include "kernels/cuda/reduce.cuh"
 
 namespace infer_dist {

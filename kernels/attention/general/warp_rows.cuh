@@ -1,7 +1,7 @@
 #pragma once
 
+#include "kernels/attention/elements/scores.h"
 #include "kernels/attention/general/stage.cuh"
-#include "kernels/attention/scores.h"
 
 namespace infer_dist::general {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/attention/hopper/results.cuh"
-#include "kernels/attention/trace.cuh"
+#include "kernels/attention/tuned/item_clock.cuh"
 
 namespace infer_dist {
 

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/attention/hopper/shape.cuh"
-#include "kernels/attention/warp_softmax.cuh"
+#include "kernels/attention/tuned/warp_softmax.cuh"
 
 namespace infer_dist {
 

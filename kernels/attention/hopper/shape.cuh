@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/attention/shared_rows.cuh"
+#include "kernels/attention/tuned/shared_rows.cuh"
 #include "kernels/cuda/hopper.cuh"
 #include "kernels/cuda/wgmma.cuh"
 

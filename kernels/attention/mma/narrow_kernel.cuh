@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/attention/mma/warp_tile.cuh"
-#include "kernels/attention/trace.cuh"
+#include "kernels/attention/tuned/item_clock.cuh"
 
 // Decode attention, bound by memory. The four warps share a tile's query rows and take turns at the
 // chunks of keys, each through a ring of its own, so they meet only to join their results.

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "kernels/attention/shared_rows.cuh"
-#include "kernels/attention/warp_softmax.cuh"
+#include "kernels/attention/tuned/shared_rows.cuh"
+#include "kernels/attention/tuned/warp_softmax.cuh"
 
 // What one warp does in both mma.sync kernels: fetch keys, and attend to them from 16 query rows.
 

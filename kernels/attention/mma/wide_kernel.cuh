@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/attention/mma/warp_tile.cuh"
-#include "kernels/attention/trace.cuh"
+#include "kernels/attention/tuned/item_clock.cuh"
 
 // Prefill attention, bound by the tensor cores. Each of eight warps owns 16 query rows, and all of them
 // read the same blocks of keys from one ring. Its tiles are never split.

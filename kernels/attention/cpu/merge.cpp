@@ -1,5 +1,5 @@
 #include "kernels/attention/merge.h"
-#include "kernels/attention/merge_row.h"
+#include "kernels/attention/elements/merge_row.h"
 
 namespace infer_dist {
 

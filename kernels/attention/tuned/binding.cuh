@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "kernels/attention/kernels.h"
-#include "kernels/attention/tuned.cuh"
+#include "kernels/attention/tuned/arguments.cuh"
 
 // Which calls the tensor-core kernels take, and their arguments for one.
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/attention/tuned.cuh"
+#include "kernels/attention/tuned/arguments.cuh"
 #include "kernels/cuda/reduce.cuh"
 
 // The running softmax of a warp's 16 query rows, on scores as the tensor cores leave them: in tiles of 8

@@ -1,9 +1,9 @@
-#include "kernels/attention/tiles_cpu.h"
+#include "kernels/attention/cpu/tiles.h"
 
 #include <array>
 #include <limits>
 
-#include "kernels/attention/scores.h"
+#include "kernels/attention/elements/scores.h"
 
 namespace infer_dist {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/attention/scores.h"
+#include "kernels/attention/elements/scores.h"
 
 // The results that have an entry for each query and key. They are for inspection, so they are computed apart
 // from the output, a row at a time.

@@ -6,7 +6,7 @@
 namespace infer_dist {
 
 // The context's threads must outlive the kernels.
-std::unique_ptr<AttentionKernels> make_cpu_attention(const AttentionSpec& spec, const AttentionOptions& options,
-                                                     const CpuContext& cpu);
+std::unique_ptr<AttentionKernels> make_cpu_attention(const AttentionSpec& spec,
+                                                     const AttentionOptions& options, const CpuContext& cpu);
 
 }  // namespace infer_dist

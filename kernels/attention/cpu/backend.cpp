@@ -1,8 +1,8 @@
-#include "kernels/attention/attention_cpu.h"
+#include "kernels/attention/cpu/backend.h"
 
-#include "kernels/attention/append.h"
-#include "kernels/attention/matrices.h"
-#include "kernels/attention/tiles_cpu.h"
+#include "kernels/attention/cpu/tiles.h"
+#include "kernels/attention/elements/append.h"
+#include "kernels/attention/elements/matrices.h"
 
 namespace infer_dist {
 namespace {

@@ -1,7 +1,7 @@
 #include <algorithm>
 
+#include "kernels/attention/elements/merge_row.h"
 #include "kernels/attention/merge.h"
-#include "kernels/attention/merge_row.h"
 #include "kernels/cuda/launch.cuh"
 
 namespace infer_dist {

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "kernels/attention/access.h"
+#include "kernels/attention/elements/access.h"
 
 // Appending one token to the cache, on either device.
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "kernels/attention/access.h"
+#include "kernels/attention/elements/access.h"
 
 namespace infer_dist {
 

@@ -2,8 +2,8 @@
 
 #include <cmath>
 
-#include "kernels/attention/access.h"
-#include "kernels/attention/philox.h"
+#include "kernels/attention/elements/access.h"
+#include "kernels/attention/elements/philox.h"
 #include "kernels/attention/work.h"
 
 // What happens to one query's score for one key, on either device.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/attention/tuned.cuh"
+#include "kernels/attention/tuned/arguments.cuh"
 #include "kernels/cuda/reduce.cuh"
 
 namespace infer_dist {
