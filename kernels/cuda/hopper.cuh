@@ -32,14 +32,15 @@ struct SharedBarrier {
 
   // Until the phase of this parity has ended. A new barrier acts as if one of parity 1 had.
   __device__ void await(uint32_t parity) const {
-    uint32_t ended = 0;
-    do {
+    for (;;) {
+      uint32_t ended = 0;
       asm volatile(
           "{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
           : "=r"(ended)
           : "r"(address), "r"(parity)
           : "memory");
-    } while (ended == 0);
+      if (ended != 0) return;
+    }
   }
 };
 

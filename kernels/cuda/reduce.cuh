@@ -44,4 +44,10 @@ __device__ T reduce_block(T value, Combine combine) {
   return reduce_lanes(lane < blockDim.x / warp_size ? of_warps[lane] : T{}, combine);
 }
 
+template <typename T>
+__device__ T* pointer_of_lane(T* own, int lane) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr): lanes exchange only numbers
+  return reinterpret_cast<T*>(__shfl_sync(all_lanes, reinterpret_cast<uintptr_t>(own), lane));
+}
+
 }  // namespace infer_dist

@@ -85,7 +85,6 @@ __device__ void stage_chunks(const Arguments& arguments, const Staging& staging,
 
   constexpr int line_chunks = 128 / sizeof(Chunk);
   const int chunk = own_lane() / warp_keys * line_chunks;
-  const auto prefetch = [](const Chunk* line) { asm volatile("prefetch.global.L2 [%0];" ::"l"(line)); };
   if (next.exists() && chunk < arguments.head_chunks) prefetch(head(cache.k, next) + chunk);
   if (next.exists() && chunk < arguments.value_chunks) prefetch(head(cache.v, next) + chunk);
 }

@@ -90,8 +90,7 @@ struct WarpResults {
 #pragma unroll
     for (int first = 0; first < 16; first += 4) {
       const int row = first + lane / 8;
-      auto* words =
-          reinterpret_cast<uint4*>(__shfl_sync(all_lanes, reinterpret_cast<uintptr_t>(destination), row));
+      uint4* words = pointer_of_lane(reinterpret_cast<uint4*>(destination), row);
 #pragma unroll
       for (int slab = 0; slab < tiles / 8; ++slab) {
         const int index = slab * 8 + lane % 8;

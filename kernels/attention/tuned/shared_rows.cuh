@@ -30,8 +30,7 @@ struct SharedRows {
 #pragma unroll 4
     for (int first = 0; first < count; first += 4) {
       const int row = first + lane / 8;
-      const auto* words =
-          reinterpret_cast<const uint4*>(__shfl_sync(all_lanes, reinterpret_cast<uintptr_t>(source), row));
+      const uint4* words = pointer_of_lane(static_cast<const uint4*>(source), row);
 #pragma unroll
       for (int slab = 0; slab < slabs; ++slab) {
         const int index = slab * 8 + lane % 8;
