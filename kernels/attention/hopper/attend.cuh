@@ -31,8 +31,8 @@ class AttendingGroup {
       }
       if (task.item.parts > 1) arguments_.merge<T, AttendingTeam>(task.item);
       clock.note(&ItemTimes::end);
-      __syncwarp();
-      release(queries_);
+      queries_.empty().arrive();  // each thread, since each has read the task and its staged output itself
+      queries_.advance();
     }
     if (group_ == 0) await_turn();
   }

@@ -22,7 +22,7 @@ __global__ void __launch_bounds__(HopperKernel::threads, 1)
   if (threadIdx.x == 0) {
     keys.start(attending_groups * group_warps);
     values.start(attending_groups * group_warps);
-    for (int group = 0; group < attending_groups; ++group) storage.query_ring(group).start(group_warps);
+    for (int group = 0; group < attending_groups; ++group) storage.query_ring(group).start(warpgroup_size);
     publish_shared();
   }
   __syncthreads();
