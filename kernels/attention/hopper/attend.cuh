@@ -31,6 +31,7 @@ class AttendingGroup {
       }
       if (task.item.parts > 1) arguments_.merge<T, AttendingTeam>(task.item);
       clock.note(&ItemTimes::end);
+      __syncwarp();               // or the compiler would no longer take the rings for the same in all lanes
       queries_.empty().arrive();  // each thread, since each has read the task and its staged output itself
       queries_.advance();
     }
