@@ -6,6 +6,7 @@ infer_dist_library(core
   graph/dump.cpp
   graph/graph.cpp
   graph/ops.cpp
+  passes/chain.cpp
   passes/fuse.cpp
   passes/partition.cpp
   passes/plan_memory.cpp

@@ -77,15 +77,29 @@ Operand Program::operand(ValueId id) const {
 
 void Program::bind(std::span<const Bucket> buckets, const Groups& groups) {
   kernels_.clear();
-  for (const NodeId id : order_) {
-    const Node& node = graph_.node(id);
-    if (std::holds_alternative<op::Columns>(node.op)) continue;
-    Binding binding{.op = node.op, .workspace = address(plan_.workspaces[id]), .buckets = buckets};
-    for (const ValueId input : node.inputs) binding.inputs.push_back(operand(input));
-    for (const ValueId output : node.outputs) binding.outputs.push_back(operand(output));
-    kernels_.push_back(is_collective(node.op) ? bind_collective(node, binding, groups)
-                                              : backend_.bind(binding));
+  const auto bind_nodes = [&](Range positions, bool is_chain) {
+    std::vector<Binding> bindings;
+    std::vector<Kernel> parts;
+    for (const NodeId id : std::span(order_).subspan(positions.begin, positions.size())) {
+      const Node& node = graph_.node(id);
+      if (std::holds_alternative<op::Columns>(node.op)) continue;
+      Binding& binding = bindings.emplace_back(
+          Binding{.op = node.op, .workspace = address(plan_.workspaces[id]), .buckets = buckets});
+      for (const ValueId input : node.inputs) binding.inputs.push_back(operand(input));
+      for (const ValueId output : node.outputs) binding.outputs.push_back(operand(output));
+      parts.push_back(is_collective(node.op) ? bind_collective(node, binding, groups)
+                                             : backend_.bind(binding));
+    }
+    if (Kernel whole = is_chain ? backend_.bind_chain(bindings, parts) : Kernel()) parts = {std::move(whole)};
+    kernels_.insert(kernels_.end(), parts.begin(), parts.end());
+  };
+  int64_t position = 0;
+  for (const Range& chain : plan_.chains) {
+    bind_nodes({position, chain.begin}, false);
+    bind_nodes(chain, true);
+    position = chain.end;
   }
+  bind_nodes({position, std::ssize(order_)}, false);
 }
 
 void Program::run(const Launch& launch) const {

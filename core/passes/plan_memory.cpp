@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/backend.h"
+#include "core/passes/chain.h"
 
 namespace infer_dist {
 namespace {
@@ -55,8 +56,12 @@ MemoryPlan plan_memory(const Graph& graph, std::span<const NodeId> order, const 
   MemoryPlan plan{std::vector<Allocation>(graph.value_count()), std::vector<Allocation>(graph.node_count())};
   std::vector<Lifetime> values(graph.value_count());
   std::array<std::vector<Lifetime>, arena_count> arenas;
+  plan.chains = find_chains(graph, order);
 
+  auto chain = plan.chains.begin();
   for (int64_t step = 0; step < std::ssize(order); ++step) {
+    if (chain != plan.chains.end() && chain->end == step) ++chain;
+    const int64_t end = chain != plan.chains.end() && chain->begin <= step ? chain->end : step + 1;
     const Node& node = graph.node(order[step]);
     const auto touch = [&](ValueId id) {
       const ValueId owner = graph.owner(id);
@@ -66,7 +71,7 @@ MemoryPlan plan_memory(const Graph& graph, std::span<const NodeId> order, const 
         plan.values[owner] = {home_of(value), 0, capacity_bytes(value.type, capacity)};
         life = {&plan.values[owner], {step, step}};
       }
-      life.steps.end = step + 1;
+      life.steps.end = end;
       if (is_collective(node.op)) life.allocation->arena = Arena::collectives;
     };
     std::ranges::for_each(node.inputs, touch);

@@ -36,6 +36,7 @@ struct MemoryPlan {
   std::vector<Allocation> values;      // by ValueId; of no bytes for views and unused values
   std::vector<Allocation> workspaces;  // by NodeId
   std::array<int64_t, arena_count> arena_bytes{};
+  std::vector<Range> chains;  // see chain.h
 
   int64_t bytes(Arena arena) const { return arena_bytes.at(static_cast<size_t>(arena)); }
 };
@@ -43,7 +44,7 @@ struct MemoryPlan {
 using WorkspaceBytes = std::function<int64_t(const Op&, std::span<const MatrixType>)>;
 
 // Two allocations overlap only if no node of `order` runs while both are live. A node's inputs, outputs
-// and workspace are all live while it runs.
+// and workspace are all live while it runs, and its inputs and outputs until the end of its chain.
 MemoryPlan plan_memory(const Graph& graph, std::span<const NodeId> order, const Capacity& capacity,
                        const WorkspaceBytes& workspace_bytes);
 

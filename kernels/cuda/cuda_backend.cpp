@@ -7,6 +7,7 @@
 #include "kernels/cuda/binders.h"
 #include "kernels/cuda/release.h"
 #include "kernels/linear/linear_cuda.h"
+#include "kernels/linear/streaming_cuda.h"
 
 namespace infer_dist {
 
@@ -113,6 +114,10 @@ class CudaStreamBackend final : public CudaBackend {
           }
         },
         binding.op);
+  }
+
+  Kernel bind_chain(std::span<const Binding> chain, const std::vector<Kernel>& parts) override {
+    return context_.options.fixed_order ? Kernel() : bind_streaming_chain(chain, parts, context_);
   }
 
   void upload(void* device, const void* host, int64_t bytes) override {

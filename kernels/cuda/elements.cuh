@@ -29,6 +29,11 @@ struct Rows {
   __device__ T* operator[](int64_t row) const { return data + row * stride; }
 };
 
+template <typename T>
+__device__ float rounded(float value) {
+  return static_cast<float>(static_cast<T>(value));
+}
+
 // `Count` elements, widened. They move to and from memory in one access, so must be aligned to their size.
 template <int Count>
 struct Floats {

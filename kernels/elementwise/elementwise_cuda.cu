@@ -1,6 +1,7 @@
 #include "kernels/cuda/binders.h"
 #include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/launch.cuh"
+#include "kernels/elementwise/activate.cuh"
 
 namespace infer_dist {
 namespace {
@@ -9,20 +10,6 @@ constexpr int elementwise_threads = 256;
 constexpr int elementwise_vector = 8;
 
 using Function = op::Activation::Function;
-
-// x / (1 + e^-power). When the divisor is huge, the quick division gives the right limit, zero.
-__device__ float times_sigmoid(float x, float power) { return __fdividef(x, 1 + __expf(-power)); }
-
-__device__ float activate(Function function, float x) {
-  switch (function) {
-    case Function::silu: return times_sigmoid(x, x);
-    case Function::gelu: return 0.5F * x * (1 + erff(x * 0.70710678F));
-    // (1 + tanh(u)) / 2 is the sigmoid of 2u.
-    case Function::gelu_tanh: return times_sigmoid(x, 1.59576912F * (x + 0.044715F * x * x * x));
-    case Function::relu: break;
-  }
-  return x < 0 ? 0 : x;
-}
 
 struct AddPair {
   __device__ float operator()(float a, float b) const { return a + b; }

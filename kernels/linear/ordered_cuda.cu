@@ -1,5 +1,5 @@
+#include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/launch.cuh"
-#include "kernels/linear/arguments.cuh"
 #include "kernels/linear/ordered_cuda.h"
 
 namespace infer_dist {
@@ -7,8 +7,18 @@ namespace {
 
 constexpr int ordered_tile = 16;  // rows, outputs and columns that a block holds at once
 
+struct OrderedArguments {
+  Rows<float> x;
+  Rows<float> weight;
+  const float* bias;
+  Rows<float> y;
+  int32_t rows;
+  int32_t width;
+  int32_t outputs;
+};
+
 __global__ void __launch_bounds__(ordered_tile* ordered_tile)
-    ordered_linear_kernel(LinearArguments<float, float> arguments) {
+    ordered_linear_kernel(OrderedArguments arguments) {
   __shared__ float x[ordered_tile][ordered_tile + 1];  // padded against bank conflicts
   __shared__ float weight[ordered_tile][ordered_tile + 1];
   const auto down = static_cast<int32_t>(threadIdx.x / ordered_tile);
@@ -37,12 +47,21 @@ __global__ void __launch_bounds__(ordered_tile* ordered_tile)
 }  // namespace
 
 Kernel bind_ordered_linear(const Binding& binding, const CudaContext& context) {
-  return
-      [context, x = binding.inputs[0], bound = LinearArguments<float, float>(binding)](const Launch& launch) {
-        const dim3 blocks(ceil_div(bound.outputs, ordered_tile), ceil_div(launch.rows(x), ordered_tile));
-        launch_kernel(context, ordered_linear_kernel, {blocks, ordered_tile * ordered_tile},
-                      bound.with_rows(launch.rows(x)));
-      };
+  const Operand x = binding.inputs[0];
+  const Operand weight = binding.inputs[1];
+  const Operand y = binding.outputs[0];
+  const float* bias = binding.inputs.size() > 2 ? binding.inputs[2].as<float>() : nullptr;
+  return [=](const Launch& launch) {
+    const OrderedArguments arguments{Rows<float>(x),
+                                     Rows<float>(weight),
+                                     bias,
+                                     Rows<float>(y),
+                                     static_cast<int32_t>(launch.rows(x)),
+                                     static_cast<int32_t>(x.columns),
+                                     static_cast<int32_t>(y.columns)};
+    const dim3 blocks(ceil_div(y.columns, ordered_tile), ceil_div(launch.rows(x), ordered_tile));
+    launch_kernel(context, ordered_linear_kernel, {blocks, ordered_tile * ordered_tile}, arguments);
+  };
 }
 
 }  // namespace infer_dist

@@ -41,8 +41,7 @@ __global__ void __launch_bounds__(norm_threads) norm_kernel(NormArguments<T> arg
     if (arguments.addend.data != nullptr) {
       const auto addend = load_floats<norm_vector>(arguments.addend[blockIdx.x] + column);
       // Rounded, so that the norm sees the residual as later layers will.
-      for (int i = 0; i < norm_vector; ++i)
-        x[vector][i] = static_cast<float>(static_cast<T>(x[vector][i] + addend[i]));
+      for (int i = 0; i < norm_vector; ++i) x[vector][i] = rounded<T>(x[vector][i] + addend[i]);
       store_floats(arguments.sum[blockIdx.x] + column, x[vector]);
     }
     for (const float value : x[vector].values) total += value;

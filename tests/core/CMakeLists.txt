@@ -1,6 +1,6 @@
 infer_dist_tests(core
   SOURCES
-    dtype_test.cpp
+    chain_test.cpp dtype_test.cpp
     file_test.cpp
     format_test.cpp
     fuse_test.cpp

@@ -86,7 +86,7 @@ TEST(PlanMemory, NothingLiveOverlaps) {
   }
 }
 
-TEST(PlanMemory, AChainNeedsRoomForTwoValues) {
+TEST(PlanMemory, ARowOfNodesNeedsRoomForTwoValues) {
   Graph graph;
   ValueId x = graph.add_state("x", {DType::float32, {Extent::tokens}, 64});
   for (int i = 0; i < 20; ++i) x = graph.apply("link", op::Activation{}, {x});

@@ -4,6 +4,6 @@ target_compile_options(kernel_rigs PRIVATE $<IF:$<BOOL:${INFER_DIST_SANITIZE}>,-
 target_link_libraries(kernel_rigs PUBLIC infer_dist_kernels)
 
 infer_dist_tests(kernels
-  SOURCES attention_test.cpp backend_test.cpp elementwise_test.cpp linear_test.cpp norm_test.cpp plan_test.cpp
+  SOURCES attention_test.cpp backend_test.cpp chain_test.cpp elementwise_test.cpp linear_test.cpp norm_test.cpp plan_test.cpp
     rotary_test.cpp sample_test.cpp step_test.cpp
   LIBRARIES kernel_rigs nlohmann_json::nlohmann_json)

@@ -28,16 +28,17 @@ class LinearKernel : public KernelTest {
   }
 };
 
-TEST_P(LinearKernel, MatchesTheReferenceOnFewRows) { check_shapes({1, 2, 5, 8}); }
+TEST_P(LinearKernel, MatchesTheReferenceOnFewRows) { check_shapes({1, 2, 4, 5, 8, 9, 16, 17, 32}); }
 
-TEST_P(LinearKernel, MatchesTheReferenceOnManyRows) { check_shapes({9, 16, 31, 70, 300}); }
+TEST_P(LinearKernel, MatchesTheReferenceOnManyRows) { check_shapes({33, 70, 300}); }
 
 TEST_P(LinearKernel, HandlesManyOutputs) {
-  check(1, width(4099), 256, false, {.float32_output = true}, dtype());
+  for (const int32_t rows : {1, 9, 17})
+    check(rows, width(9001), 72, false, {.float32_output = true}, dtype());
 }
 
 TEST_P(LinearKernel, HandlesLongRows) {
-  for (const int32_t rows : {1, 8, 9}) check(rows, width(21), width(4500), rows == 8, {}, dtype());
+  for (const int32_t rows : {1, 8, 9, 30, 33}) check(rows, width(21), width(4500), rows == 8, {}, dtype());
 }
 
 TEST_P(LinearKernel, RunsEachBucketOnItsOwnRows) {

@@ -120,7 +120,7 @@ BoundOp Rig::bind(const Op& op, const std::vector<Operand>& inputs, const std::v
     // Only the start of a library's large workspace, for speed.
     write({binding.workspace}, std::vector(std::min<int64_t>(bytes, 4 << 20), blank_byte(DType::float32)));
   }
-  return {backend_->bind(binding), binding.outputs};
+  return {backend_->bind(binding), binding.outputs, binding};
 }
 
 Launch Rig::stage(const HostStep& step, const Bucket& bucket) {

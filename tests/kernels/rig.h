@@ -32,6 +32,7 @@ struct HostStep {
 struct BoundOp {
   Kernel kernel;
   std::vector<Operand> outputs;
+  Binding binding;
 };
 
 // Two caches whose `pages` pages from `first_page` on are the only ones that are ever touched.

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "core/graph/ops.h"
+
+namespace infer_dist {
+
+// x / (1 + e^-power). When the divisor is huge, the quick division gives the right limit, zero.
+__device__ inline float times_sigmoid(float x, float power) { return __fdividef(x, 1 + __expf(-power)); }
+
+__device__ inline float activate(op::Activation::Function function, float x) {
+  using Function = op::Activation::Function;
+  switch (function) {
+    case Function::silu: return times_sigmoid(x, x);
+    case Function::gelu: return 0.5F * x * (1 + erff(x * 0.70710678F));
+    // (1 + tanh(u)) / 2 is the sigmoid of 2u.
+    case Function::gelu_tanh: return times_sigmoid(x, 1.59576912F * (x + 0.044715F * x * x * x));
+    case Function::relu: break;
+  }
+  return x < 0 ? 0 : x;
+}
+
+}  // namespace infer_dist
