@@ -3,8 +3,14 @@ infer_dist_library(engine
   engine.cpp
   executor.cpp
   page_forecast.cpp
+  page_pool.cpp
+  prefix_cache.cpp
   rank_plan.cpp
   scheduler.cpp
+  sequence.cpp
   step.cpp
-  step_packer.cpp)
-target_link_libraries(infer_dist_engine PUBLIC infer_dist_core infer_dist_kernels infer_dist_dist infer_dist_models)
+  step_packer.cpp
+  waiting_queue.cpp)
+target_link_libraries(infer_dist_engine
+  PUBLIC infer_dist_core infer_dist_kernels infer_dist_dist infer_dist_models
+  PRIVATE PkgConfig::XXHASH)

@@ -41,6 +41,7 @@ struct SequenceUpdate {
   std::vector<ScoredToken> prompt_scores;
   std::vector<ScoredToken> tokens;
   std::optional<FinishReason> finish;
+  int32_t cached_tokens = 0;  // in its first update: the prompt's tokens that came from the prefix cache
 };
 
 struct GeneratorLimits {

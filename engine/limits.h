@@ -1,8 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 namespace infer_dist {
+
+// Steps and the queue are sized for this many tokens from the prefix cache to each one that is computed.
+constexpr int32_t reuse_ratio = 64;
 
 // The sizes that scheduler and executor agree on, equal on all ranks.
 struct EngineLimits {
@@ -16,6 +20,12 @@ struct EngineLimits {
   int32_t pages = 0;  // of each cache group; they hold at least one whole context
   int32_t cache_groups = 1;
   int32_t steps_in_flight = 1;
+  bool prefix_caching = true;
+
+  // How many pages from the prefix cache one step may enter in its sequences' tables.
+  int32_t max_reused_pages() const {
+    return prefix_caching ? std::max(context_length, reuse_ratio * max_tokens) / page_size : 0;
+  }
 };
 
 }  // namespace infer_dist

@@ -1,15 +1,36 @@
 #include "engine/page_forecast.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace infer_dist {
 
 void PageForecast::reset(std::vector<CacheOutlook> sequences) {
   sequences_ = std::move(sequences);
   std::ranges::sort(sequences_, std::greater<>(), &CacheOutlook::growth);
+  ++resets_;
+  for (CacheOutlook& sequence : sequences_) {
+    // From the end, so that each page is visited once, however many share it.
+    int64_t counted = sequence.shared_pages;
+    for (; counted > 0; --counted) {
+      const int32_t page = (*sequence.pages)[counted - 1];
+      if (page >= std::ssize(counted_in_)) counted_in_.resize(page + 1);
+      if (std::exchange(counted_in_[page], resets_) == resets_) break;
+    }
+    sequence.length -= counted * page_size_;
+  }
 }
 
 void PageForecast::add(CacheOutlook sequence) {
+  // Each of its pages has so far counted for the first sequence that has it.
+  const size_t pages = sequence.pages->size();
+  size_t seen = 0;
+  for (auto other = sequences_.begin(); other != sequences_.end() && seen < pages; ++other) {
+    const size_t common = std::min(pages, other->pages->size());
+    CacheOutlook& first_to_leave = sequence.growth <= other->growth ? sequence : *other;
+    for (; seen < common && (*other->pages)[seen] == (*sequence.pages)[seen]; ++seen)
+      first_to_leave.length -= page_size_;
+  }
   sequences_.insert(
       std::ranges::upper_bound(sequences_, sequence.growth, std::greater<>(), &CacheOutlook::growth),
       sequence);

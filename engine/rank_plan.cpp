@@ -26,7 +26,8 @@ EngineLimits limits_from(const DecoderSpec& spec, const PlanSettings& settings) 
                       .context_length = settings.context_length.value_or(spec.max_positions),
                       .max_sequences = std::min(settings.max_sequences, settings.max_tokens),
                       .page_size = tokens_in_page,
-                      .steps_in_flight = settings.steps_in_flight};
+                      .steps_in_flight = settings.steps_in_flight,
+                      .prefix_caching = settings.prefix_caching};
   limits.max_tokens = static_cast<int32_t>(
       std::min<int64_t>(settings.max_tokens, int64_t{limits.max_sequences} * limits.context_length));
   limits.max_logit_rows = std::max(limits.max_sequences, std::min(least_logit_rows, limits.max_tokens));

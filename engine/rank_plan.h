@@ -19,6 +19,7 @@ struct PlanSettings {
   int32_t max_sequences = 64;
   std::optional<int32_t> pages;  // unset: as many as fit and can be used
   int32_t steps_in_flight = 1;
+  bool prefix_caching = true;
   std::span<const Fusion> fusions = all_fusions();
 };
 

@@ -1,61 +1,24 @@
 #include "engine/scheduler.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/range.h"
 
 namespace infer_dist {
-namespace {
-
-// The frontend has refused all of these in the user's terms. On the device they would corrupt memory.
-void check_request(const SequenceRequest& request, const EngineLimits& limits) {
-  const int64_t length = std::ssize(request.prompt);
-  const SamplingParams& sampling = request.sampling;
-  const char* fault = nullptr;
-  if (length == 0 || request.max_tokens < 0 || length + request.max_tokens > limits.context_length) {
-    fault = "does not fit the context";
-  } else if (std::ranges::min(request.prompt) < 0 ||
-             std::ranges::max(request.prompt) >= limits.vocabulary_size) {
-    fault = "has a token outside the vocabulary";
-  } else if (request.top_logprobs &&
-             (*request.top_logprobs < 0 || *request.top_logprobs > max_top_logprobs)) {
-    fault = "asks for too many log-probabilities";
-  } else if (request.score_from && (*request.score_from < 1 || !request.top_logprobs)) {
-    fault = "cannot be scored as asked";
-  } else if (request.max_tokens == 0 && request.score_from.value_or(length) >= length) {
-    fault = "asks for nothing";
-  } else if (!(sampling.temperature >= 0 && sampling.top_p > 0 && sampling.min_p >= 0 &&
-               sampling.min_p <= 1)) {
-    fault = "has sampling settings out of range";
-  }
-  if (fault != nullptr) throw Error("a sequence {}", fault);
-}
-
-}  // namespace
 
 Scheduler::Scheduler(const EngineLimits& limits)
     : limits_(limits),
       slots_(limits.max_sequences),
-      page_pools_(limits.cache_groups, IndexPool(limits.pages)),
-      forecast_(limits.page_size) {}
-
-bool Scheduler::wants_more() const {
-  // Enough to fill every step that can start before the caller is asked again, and one more.
-  const int64_t steps = limits_.steps_in_flight + 1;
-  return waiting_tokens_ < steps * limits_.max_tokens && std::ssize(waiting_) < steps * limits_.max_sequences;
-}
+      cache_(limits.pages, limits.page_size),
+      forecast_(limits.page_size),
+      waiting_(limits) {}
 
 void Scheduler::add(SequenceId id, SequenceRequest request) {
-  check_request(request, limits_);
-  auto sequence = std::make_unique<Sequence>();
+  auto sequence = std::make_unique<Sequence>(id, std::move(request), limits_);
   if (!unfinished_.emplace(id, sequence.get()).second) throw Error("sequence {} was added twice", id);
-  sequence->id = id;
-  sequence->tokens = std::move(request.prompt);
-  sequence->prompt_length = sequence->length();
-  sequence->next_score = request.score_from.value_or(sequence->prompt_length);
-  sequence->request = std::move(request);
-  waiting_tokens_ += sequence->length();
-  waiting_.push_back(std::move(sequence));
+  cache_.find(sequence->reusable_tokens(), sequence->chain);
+  waiting_.insert(waiting_.size(), std::move(sequence));
 }
 
 void Scheduler::cancel(SequenceId id) {
@@ -64,22 +27,21 @@ void Scheduler::cancel(SequenceId id) {
   Sequence* sequence = found->second;
   any_cancelled_ = true;
   finish(*sequence);
-  const auto is_it = [&](const std::unique_ptr<Sequence>& other) { return other.get() == sequence; };
   if (sequence->slot < 0) {
-    waiting_tokens_ -= sequence->length();
-    std::erase_if(waiting_, is_it);
+    waiting_.erase(*sequence);
   } else if (sequence->steps_in_flight == 0) {
     release(*sequence);
-    std::erase_if(running_, is_it);
+    std::erase_if(running_, [&](const auto& other) { return other.get() == sequence; });
   }
 }
 
 std::optional<Step> Scheduler::schedule() {
   if (!make_room()) return std::nullopt;
+  cache_.begin_step();
   Step step;
   std::vector<Share> shares;
   for (const auto& sequence : running_) {
-    if (!sequence->finished && sequence->cached < sequence->target() && has_room(step))
+    if (sequence->active() && sequence->cached < sequence->target() && has_room(step))
       extend(*sequence, step, shares);
   }
   admit(step, shares);
@@ -89,8 +51,8 @@ std::optional<Step> Scheduler::schedule() {
 }
 
 int64_t Scheduler::missing_pages(const Sequence& sequence) const {
-  if (sequence.finished) return 0;
-  return ceil_div(sequence.target(), limits_.page_size) - std::ssize(sequence.pages) / limits_.cache_groups;
+  if (!sequence.active()) return 0;
+  return ceil_div(sequence.target(), limits_.page_size) - std::ssize(sequence.chain.pages);
 }
 
 // Sees to it that every running sequence can have its next token. False if that has to wait.
@@ -103,8 +65,7 @@ bool Scheduler::make_room() {
     Sequence& newest = *running_.back();
     needed -= missing_pages(newest);
     release(newest);
-    waiting_tokens_ += newest.length();
-    waiting_.push_front(std::move(running_.back()));
+    waiting_.insert(0, std::move(running_.back()));
     running_.pop_back();
     ++preemptions_;
   }
@@ -117,27 +78,45 @@ CacheOutlook Scheduler::outlook(const Sequence& sequence) const {
     // It may stop early: expect the usual length or, once past that, half as much again as it has.
     output = std::min<int64_t>(output, std::max(typical_output_, 1.5 * sequence.generated()) + 1);
   }
-  const int64_t growth = sequence.finished ? 0 : output - sequence.generated();
-  return {sequence.length(), growth};
+  const int64_t growth = sequence.active() ? output - sequence.generated() : 0;
+  return {sequence.length(), growth, &sequence.chain.pages};
 }
 
+void Scheduler::reset_forecast() {
+  std::vector<CacheOutlook> outlooks;
+  outlooks.reserve(running_.size());
+  for (const auto& sequence : running_)
+    outlooks.emplace_back(outlook(*sequence)).shared_pages = cache_.shared_pages(sequence->chain);
+  forecast_.reset(std::move(outlooks));
+}
+
+// A sequence whose prefix this very step computes stays in the queue until the next. Those behind it may
+// pass, but must leave it a slot and its pages.
 void Scheduler::admit(Step& step, std::vector<Share>& shares) {
-  for (bool first = true; !waiting_.empty() && slots_.available() > 0 && has_room(step); first = false) {
-    Sequence& next = *waiting_.front();
-    if (missing_pages(next) > free_pages()) return;
-    if (first) {
-      std::vector<CacheOutlook> outlooks;
-      outlooks.reserve(running_.size());
-      for (const auto& sequence : running_) outlooks.push_back(outlook(*sequence));
-      forecast_.reset(std::move(outlooks));
-    }
+  int64_t passed = 0;
+  int64_t promised_pages = 0;
+  int64_t reused_pages = 0;
+  for (bool first = true; passed < std::min(waiting_.size(), slots_.available()) && has_room(step);
+       first = false) {
+    Sequence& next = waiting_[passed];
+    const PrefixCache::Match match = cache_.find(next.reusable_tokens(), next.chain);
+    waiting_.reweigh(next);
+    const int64_t needed = missing_pages(next) + match.idle_pages;
+    reused_pages += std::ssize(next.chain.pages);
+    if (needed + promised_pages > free_pages() || reused_pages > limits_.max_reused_pages()) return;
+    if (first) reset_forecast();
     forecast_.add(outlook(next));
     if (!running_.empty() && forecast_.peak_pages() > limits_.pages) return;
+    if (!match.ready) {
+      ++passed;
+      promised_pages += needed;
+      continue;
+    }
 
+    cache_.hold(next.chain);
+    next.cached = next.reused = next.chain.published * limits_.page_size;
     next.slot = slots_.take();
-    waiting_tokens_ -= next.length();
-    running_.push_back(std::move(waiting_.front()));
-    waiting_.pop_front();
+    running_.push_back(waiting_.take(passed));
     extend(next, step, shares);
   }
 }
@@ -149,9 +128,7 @@ bool Scheduler::has_room(const Step& step) const {
 // Gives the sequence as many of its outstanding tokens as the step has room for.
 void Scheduler::extend(Sequence& sequence, Step& step, std::vector<Share>& shares) {
   // Pages for all of a prompt are taken with its first chunk, so that no later chunk can be stranded.
-  for (int64_t missing = missing_pages(sequence); missing > 0; --missing) {
-    for (IndexPool& pool : page_pools_) sequence.pages.push_back(pool.take());
-  }
+  for (int64_t missing = missing_pages(sequence); missing > 0; --missing) cache_.grow(sequence.chain);
 
   const int32_t groups = limits_.cache_groups;
   const auto first_token = static_cast<int32_t>(step.token_ids.size());
@@ -180,13 +157,14 @@ void Scheduler::extend(Sequence& sequence, Step& step, std::vector<Share>& share
                             .first_token = first_token,
                             .token_count = sequence.cached - start,
                             .start = start,
-                            .continues = start > 0 ? 1 : 0,
+                            .continues = start > sequence.reused ? 1 : 0,
                             .first_page = sequence.mapped_pages,
                             .page_count = pages - sequence.mapped_pages,
                             .first_new_page = static_cast<int32_t>(step.new_pages.size()) / groups});
-  step.new_pages.insert(step.new_pages.end(), sequence.pages.begin() + sequence.mapped_pages * groups,
-                        sequence.pages.begin() + pages * groups);
-  sequence.mapped_pages = pages;
+  for (; sequence.mapped_pages < pages; ++sequence.mapped_pages)
+    step.new_pages.insert(step.new_pages.end(), groups, sequence.chain.pages[sequence.mapped_pages]);
+  cache_.publish(sequence.publishable_tokens(), sequence.chain);
+  sequence.awaited_scores += share.scored_rows;
   sequence.awaited += share.samples ? 1 : 0;
   ++sequence.steps_in_flight;
   shares.push_back(share);
@@ -197,36 +175,53 @@ std::vector<SequenceUpdate> Scheduler::retire(std::span<const RowResult> results
   for (const Share& share : flights_.front()) {
     const int32_t rows = share.scored_rows + (share.samples ? 1 : 0);
     --share.sequence->steps_in_flight;
-    if (rows > 0 && !share.sequence->finished) updates.push_back(take_results(share, results.first(rows)));
+    if (rows > 0 && share.sequence->active()) {
+      if (auto update = take_results(share, results.first(rows))) updates.push_back(std::move(*update));
+    }
     results = results.subspan(rows);
   }
   flights_.pop_front();
 
+  int64_t restarted = 0;
   for (auto& sequence : running_) {
-    if (!sequence->finished || sequence->steps_in_flight > 0) continue;
+    if (sequence->active() || sequence->steps_in_flight > 0) continue;
     release(*sequence);
-    sequence.reset();
+    if (!sequence->finished) waiting_.insert(restarted++, std::move(sequence));
+    sequence = nullptr;
   }
   std::erase(running_, nullptr);
   return updates;
 }
 
-SequenceUpdate Scheduler::take_results(const Share& share, std::span<const RowResult> results) {
+// Zero times NaN is NaN, so in a kernel's tile one token can spoil the K and V of those before it. Pages from
+// the prefix cache may thus be at fault, and only a sequence that computed all of its own has failed.
+std::optional<SequenceUpdate> Scheduler::take_non_finite(Sequence& sequence) {
+  cache_.withdraw(sequence.chain);
+  if (sequence.reused > 0) {
+    sequence.spoiled = true;
+    sequence.shares_pages = false;
+    return std::nullopt;
+  }
+  finish(sequence);
+  return SequenceUpdate{.id = sequence.id, .finish = FinishReason::non_finite_logits};
+}
+
+std::optional<SequenceUpdate> Scheduler::take_results(const Share& share,
+                                                      std::span<const RowResult> results) {
   Sequence& sequence = *share.sequence;
   const SequenceRequest& request = sequence.request;
   const int32_t top = std::min(request.top_logprobs.value_or(0), limits_.vocabulary_size);
   SequenceUpdate update{.id = sequence.id};
   for (const RowResult& result : results) {
-    if (result.chosen.token == RowResult::non_finite) {
-      finish(sequence);
-      return {.id = sequence.id, .finish = FinishReason::non_finite_logits};
-    }
+    if (result.chosen.token == RowResult::non_finite) return take_non_finite(sequence);
     (std::ssize(update.prompt_scores) < share.scored_rows ? update.prompt_scores : update.tokens)
         .push_back({result.chosen.token,
                     request.top_logprobs ? result.chosen.logprob : 0,
                     {result.top, result.top + top}});
   }
 
+  if (!std::exchange(sequence.reported, true)) update.cached_tokens = sequence.reused;
+  sequence.awaited_scores -= share.scored_rows;
   if (share.samples) {
     --sequence.awaited;
     sequence.tokens.push_back(update.tokens[0].token);
@@ -247,12 +242,10 @@ void Scheduler::finish(Sequence& sequence) {
 }
 
 void Scheduler::release(Sequence& sequence) {
-  for (size_t i = sequence.pages.size(); i-- > 0;)
-    page_pools_[i % page_pools_.size()].give_back(sequence.pages[i]);
+  cache_.publish(sequence.publishable_tokens(), sequence.chain);
+  cache_.release(sequence.chain);
   slots_.give_back(sequence.slot);
-  sequence.pages.clear();
-  sequence.slot = -1;
-  sequence.cached = sequence.mapped_pages = 0;
+  sequence.rewind();
 }
 
 }  // namespace infer_dist

@@ -9,20 +9,22 @@
 #include "engine/index_pool.h"
 #include "engine/limits.h"
 #include "engine/page_forecast.h"
+#include "engine/prefix_cache.h"
 #include "engine/sequence.h"
 #include "engine/step.h"
+#include "engine/waiting_queue.h"
 
 namespace infer_dist {
 
 // Decides what each step holds, first come first served, and knows no device. Running sequences go on
-// first; prompts fill what is left of a step, in chunks. When the cache runs out, the newest sequences give
-// up their pages and are computed again later.
+// first; prompts fill what is left of a step, in chunks, from where the prefix cache leaves off. When the
+// pages run out, the newest sequences give up theirs and start again later.
 class Scheduler {
  public:
   explicit Scheduler(const EngineLimits& limits);
 
   // As in Generator.
-  bool wants_more() const;
+  bool wants_more() const { return waiting_.wants_more(); }
   void add(SequenceId id, SequenceRequest request);
   void cancel(SequenceId id);
   bool idle() const { return unfinished_.empty(); }
@@ -34,7 +36,8 @@ class Scheduler {
   std::vector<SequenceUpdate> retire(std::span<const RowResult> results);
 
   int64_t steps_in_flight() const { return std::ssize(flights_); }
-  int64_t free_pages() const { return page_pools_[0].available(); }
+  // Those that no sequence holds, cached or not.
+  int64_t free_pages() const { return cache_.available_pages(); }
   int64_t preemptions() const { return preemptions_; }
 
  private:
@@ -48,24 +51,25 @@ class Scheduler {
   int64_t missing_pages(const Sequence& sequence) const;
   bool make_room();
   void admit(Step& step, std::vector<Share>& shares);
+  void reset_forecast();
   CacheOutlook outlook(const Sequence& sequence) const;
   bool has_room(const Step& step) const;
   void extend(Sequence& sequence, Step& step, std::vector<Share>& shares);
-  SequenceUpdate take_results(const Share& share, std::span<const RowResult> results);
+  std::optional<SequenceUpdate> take_non_finite(Sequence& sequence);
+  std::optional<SequenceUpdate> take_results(const Share& share, std::span<const RowResult> results);
   void finish(Sequence& sequence);
   void release(Sequence& sequence);
 
   EngineLimits limits_;
   IndexPool slots_;
-  std::vector<IndexPool> page_pools_;  // of each cache group
+  PrefixCache cache_;
   PageForecast forecast_;
   double typical_output_ = 128;  // a moving mean over sequences that have finished
   bool any_cancelled_ = false;
   int64_t preemptions_ = 0;
 
-  std::deque<std::unique_ptr<Sequence>> waiting_;
-  int64_t waiting_tokens_ = 0;
-  std::vector<std::unique_ptr<Sequence>> running_;  // oldest first; finished ones stay while in flight
+  WaitingQueue waiting_;
+  std::vector<std::unique_ptr<Sequence>> running_;  // oldest first; inactive ones stay while in flight
   std::unordered_map<SequenceId, Sequence*> unfinished_;
   std::deque<std::vector<Share>> flights_;
 };

@@ -1,33 +1,66 @@
 #pragma once
 
+#include <algorithm>
+#include <span>
 #include <vector>
 
 #include "engine/generator.h"
+#include "engine/limits.h"
+#include "engine/prefix_cache.h"
 
 namespace infer_dist {
 
 // The scheduler's record of a sample. Its counts include the steps that are still in flight.
 struct Sequence {
-  SequenceId id = 0;
+  // Refuses a request that would harm the device.
+  Sequence(SequenceId sequence_id, SequenceRequest wanted, const EngineLimits& limits);
+
+  SequenceId id;
   SequenceRequest request;  // its prompt has moved to `tokens`
   std::vector<int32_t> tokens;
   int32_t prompt_length = 0;
-  int32_t awaited = 0;     // tokens being sampled, which the host has not seen
-  int32_t cached = 0;      // tokens whose K and V have been computed
-  int32_t next_score = 0;  // the index of the next prompt token to score
+  int32_t awaited = 0;         // tokens being sampled, which the host has not seen
+  int32_t awaited_scores = 0;  // and those being scored
+  int32_t cached = 0;          // tokens whose K and V have been computed
+  int32_t next_score = 0;      // the index of the next prompt token to score
+  bool shares_pages;           // it takes from the prefix cache, and adds to it
+  bool reported = false;       // it has had an update
   bool finished = false;
+
+  // While it waits: the tokens that it counts for in the queue.
+  int32_t backlog = 0;
 
   // While it runs:
   int32_t slot = -1;
-  std::vector<int32_t> pages;  // [pages, cache groups]
-  int32_t mapped_pages = 0;    // of those, how many the device's tables have
+  PageChain chain;           // until then, what was last found for it, which it does not hold
+  int32_t mapped_pages = 0;  // of those, how many the device's tables have
+  int32_t reused = 0;        // tokens that it took from the prefix cache
   int32_t steps_in_flight = 0;
+  bool spoiled = false;  // it will start again, without the prefix cache, once those have retired
+
+  // Back to waiting, with what it has reported. Its slot and pages have been given back.
+  void rewind();
+
+  // Whether it gets more steps, and their results count.
+  bool active() const { return !finished && !spoiled; }
 
   int32_t length() const { return static_cast<int32_t>(tokens.size()) + awaited; }
   int32_t generated() const { return length() - prompt_length; }
 
   // How many tokens the cache must hold for the next result. The very last token needs no pass of its own.
   int32_t target() const { return generated() < request.max_tokens ? length() : length() - 1; }
+
+  // Of a waiting sequence, the tokens that may come from the prefix cache: those before its next logit row.
+  std::span<const int32_t> reusable_tokens() const {
+    if (!shares_pages) return {};
+    return std::span(tokens).first((next_score < prompt_length ? next_score : target()) - 1);
+  }
+
+  // The computed tokens that the host knows, if others may have them.
+  std::span<const int32_t> publishable_tokens() const {
+    if (!shares_pages) return {};
+    return std::span(tokens).first(std::min<size_t>(cached, tokens.size()));
+  }
 };
 
 }  // namespace infer_dist

@@ -26,7 +26,10 @@ int64_t put(const List& list, std::byte* bytes, int64_t offset) {
 }  // namespace
 
 StepPacker::StepPacker(std::vector<AttentionPlanner> planners, const EngineLimits& limits)
-    : planners_(std::move(planners)), page_size_(limits.page_size), plan_addresses_(planners_.size()) {}
+    : planners_(std::move(planners)),
+      page_size_(limits.page_size),
+      max_reused_pages_(limits.max_reused_pages()),
+      plan_addresses_(planners_.size()) {}
 
 StepPacker::Offsets StepPacker::offsets(const Bucket& bucket) const {
   Offsets places{.sequences = after(rows_offset, bucket.logit_rows * int64_t{sizeof(StepRow)})};
@@ -40,7 +43,8 @@ StepPacker::Offsets StepPacker::offsets(const Bucket& bucket) const {
 }
 
 int64_t StepPacker::capacity(const Bucket& bucket) const {
-  const int64_t new_pages = (bucket.tokens / page_size_ + bucket.sequences) * std::ssize(planners_);
+  const int64_t new_pages =
+      (bucket.tokens / page_size_ + bucket.sequences + max_reused_pages_) * std::ssize(planners_);
   return offsets(bucket).new_pages + new_pages * size_of(DType::int32);
 }
 

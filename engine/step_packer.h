@@ -36,6 +36,7 @@ class StepPacker {
 
   std::vector<AttentionPlanner> planners_;
   int32_t page_size_;
+  int32_t max_reused_pages_;
   std::vector<std::byte*> plan_addresses_;
   std::vector<AttentionSequence> sequences_;  // kept between steps for its capacity
 };

@@ -6,6 +6,9 @@ infer_dist_tests(engine
     executor_test.cpp
     hand_made_model.cpp
     page_forecast_test.cpp
+    prefix_cache_test.cpp
+    prefix_engine_test.cpp
+    prefix_scheduling_test.cpp
     rank_plan_test.cpp
     scheduler_test.cpp
     transformers_test.cpp

@@ -53,6 +53,12 @@ RigRank::RigRank(const TestModel& model, const RigSettings& settings, Communicat
   executor_.start({{tensor_group, &group}});
 }
 
+int64_t JobOutcome::cached_tokens() const {
+  int64_t total = 0;
+  for (const SequenceUpdate& sequence : sequences) total += sequence.cached_tokens;
+  return total;
+}
+
 JobOutcome run_requests(const TestModel& model, const RigSettings& settings,
                         const std::vector<SequenceRequest>& requests) {
   JobOutcome outcome{std::vector<SequenceUpdate>(requests.size())};
@@ -69,6 +75,7 @@ JobOutcome run_requests(const TestModel& model, const RigSettings& settings,
         std::ranges::copy(update.prompt_scores, std::back_inserter(whole.prompt_scores));
         std::ranges::copy(update.tokens, std::back_inserter(whole.tokens));
         whole.finish = update.finish;
+        whole.cached_tokens += update.cached_tokens;
       }
     }
     engine.shut_down();

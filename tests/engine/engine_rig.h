@@ -45,6 +45,8 @@ struct JobOutcome {
   int64_t steps = 0;
   int64_t replayed_steps = 0;
   int64_t preemptions = 0;
+
+  int64_t cached_tokens() const;
 };
 
 JobOutcome run_requests(const TestModel& model, const RigSettings& settings,

@@ -23,6 +23,8 @@ Owed owed_for(const SequenceRequest& request, int32_t vocabulary) {
   for (size_t i = request.score_from.value_or(tokens.size()); i < tokens.size(); ++i)
     owed.prompt_scores.push_back(
         {tokens[i], simulated_choice(std::span(tokens).first(i), vocabulary).logprob});
+  if (std::ranges::count(tokens, simulated_poison(vocabulary)) > 0)
+    owed.finish = FinishReason::non_finite_logits;
   while (std::ssize(owed.tokens) < request.max_tokens && owed.finish == FinishReason::length) {
     const TokenLogprob next = simulated_choice(tokens, vocabulary);
     tokens.push_back(next.token);
@@ -54,11 +56,19 @@ EngineLimits random_limits(Dice& dice) {
   return limits;
 }
 
-SequenceRequest random_request(Dice& dice, const EngineLimits& limits) {
+// `texts` are what earlier requests have read and written. Most prompts begin like one of the latest.
+SequenceRequest random_request(Dice& dice, const EngineLimits& limits,
+                               const std::vector<std::vector<int32_t>>& texts) {
   const int32_t length =
-      dice.between(1, dice.one_in(3) ? limits.context_length - 1 : 1 + limits.context_length / 8);
+      dice.between(1, dice.one_in(2) ? limits.context_length - 1 : 1 + limits.context_length / 8);
   SequenceRequest request{std::vector<int32_t>(length), dice.between(1, limits.context_length - length)};
-  for (int32_t& token : request.prompt) token = dice.between(0, limits.vocabulary_size - 1);
+  for (int32_t& token : request.prompt)
+    token = dice.between(0, dice.one_in(2) ? 1 : limits.vocabulary_size - 2);
+  if (!texts.empty() && !dice.one_in(4)) {
+    const std::vector<int32_t>& text = texts.rbegin()[dice.between(0, 2) % std::ssize(texts)];
+    const int32_t common = std::min(length, static_cast<int32_t>(text.size()));
+    std::copy_n(text.begin(), dice.one_in(2) ? common : dice.between(0, common), request.prompt.begin());
+  }
   if (dice.one_in(2)) request.stop_token_ids = {dice.between(0, limits.vocabulary_size - 1)};
   if (dice.one_in(4)) return request;
   request.top_logprobs = 0;
@@ -76,14 +86,23 @@ void teach_short_outputs(Scheduler& scheduler, SimulatedDevice& device) {
   }
 }
 
-// Returns the preemptions.
-int64_t run_random_job(uint64_t seed) {
+struct JobTotals {
+  int64_t preemptions = 0;
+  int64_t cached_tokens = 0;
+  int64_t failures = 0;
+};
+
+// Each sequence must give what it would alone.
+JobTotals run_random_job(uint64_t seed, bool prefix_caching) {
   Dice dice(seed);
-  const EngineLimits limits = random_limits(dice);
+  EngineLimits limits = random_limits(dice);
+  limits.prefix_caching = prefix_caching;
   Scheduler scheduler(limits);
   SimulatedDevice device(limits);
   if (dice.one_in(2)) teach_short_outputs(scheduler, device);
 
+  JobTotals totals;
+  std::vector<std::vector<int32_t>> texts;
   std::map<SequenceId, Owed> unfinished;
   for (int round = 0, unadded = 25; unadded > 0 || !unfinished.empty(); ++round) {
     if (round > 20000) throw Error("the job does not end");
@@ -94,8 +113,12 @@ int64_t run_random_job(uint64_t seed) {
       unfinished.erase(id);
     }
     if (unadded > 0 && !unfinished.contains(id) && dice.one_in(2)) {
-      const SequenceRequest request = random_request(dice, limits);
+      SequenceRequest request = random_request(dice, limits, texts);
+      texts.push_back(request.prompt);
+      if (request.max_tokens > 0 && dice.one_in(10))
+        request.prompt.back() = simulated_poison(limits.vocabulary_size);
       unfinished[id] = owed_for(request, limits.vocabulary_size);
+      for (const TokenLogprob& next : unfinished[id].tokens) texts.back().push_back(next.token);
       scheduler.add(id, request);
       --unadded;
     }
@@ -114,7 +137,11 @@ int64_t run_random_job(uint64_t seed) {
       Owed& owed = unfinished.at(update.id);
       settle(owed.prompt_scores, update.prompt_scores);
       settle(owed.tokens, update.tokens);
-      const bool complete = owed.prompt_scores.empty() && owed.tokens.empty();
+      totals.cached_tokens += update.cached_tokens;
+      const bool fails = owed.finish == FinishReason::non_finite_logits;
+      const bool complete =
+          fails ? update.finish.has_value() : owed.prompt_scores.empty() && owed.tokens.empty();
+      totals.failures += fails && complete ? 1 : 0;
       if (update.finish != (complete ? std::optional(owed.finish) : std::nullopt))
         throw Error("the end is wrong");
       if (complete) unfinished.erase(update.id);
@@ -123,16 +150,27 @@ int64_t run_random_job(uint64_t seed) {
   while (scheduler.steps_in_flight() > 0) EXPECT_TRUE(scheduler.retire(device.collect()).empty());
   EXPECT_EQ(scheduler.free_pages(), limits.pages);
   EXPECT_TRUE(scheduler.wants_more());
-  return scheduler.preemptions();
+  totals.preemptions = scheduler.preemptions();
+  return totals;
 }
 
 TEST(Scheduler, KeepsItsRulesInRandomJobs) {
-  int jobs_with_preemptions = 0;
-  for (uint64_t seed = 0; seed < 120; ++seed) {
-    SCOPED_TRACE(testing::Message() << "seed " << seed);
-    ASSERT_NO_THROW(jobs_with_preemptions += run_random_job(seed) > 0 ? 1 : 0);
+  for (const bool prefix_caching : {false, true}) {
+    int with_preemptions = 0;
+    int with_hits = 0;
+    int with_failures = 0;
+    for (uint64_t seed = 0; seed < 120; ++seed) {
+      SCOPED_TRACE(testing::Message() << "seed " << seed << ", prefix caching " << prefix_caching);
+      JobTotals totals;
+      ASSERT_NO_THROW(totals = run_random_job(seed, prefix_caching));
+      with_preemptions += totals.preemptions > 0 ? 1 : 0;
+      with_hits += totals.cached_tokens > 0 ? 1 : 0;
+      with_failures += totals.failures > 0 ? 1 : 0;
+    }
+    EXPECT_GT(with_preemptions, 10);
+    EXPECT_GT(with_failures, 60);
+    EXPECT_TRUE(prefix_caching ? with_hits > 80 : with_hits == 0) << with_hits;
   }
-  EXPECT_GT(jobs_with_preemptions, 10);
 }
 
 constexpr EngineLimits small_limits{.vocabulary_size = 50,

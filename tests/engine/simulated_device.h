@@ -12,11 +12,18 @@
 
 namespace infer_dist {
 
+// Its K and V are not finite. The model never chooses it.
+constexpr int32_t simulated_poison(int32_t vocabulary) { return vocabulary - 1; }
+
+constexpr uint32_t simulated_history(uint32_t before, int32_t token) {
+  return (before ^ (before >> 15) ^ token) * 2654435761U + 1;
+}
+
 // A model whose next token and log-probability depend on every token so far.
 inline TokenLogprob simulated_choice(std::span<const int32_t> tokens, int32_t vocabulary) {
   uint32_t hash = 1;
-  for (const int32_t token : tokens) hash = (hash ^ (hash >> 15) ^ token) * 2654435761U + 1;
-  return {static_cast<int32_t>((hash >> 8) % vocabulary), -static_cast<float>(hash >> 12)};
+  for (const int32_t token : tokens) hash = simulated_history(hash, token);
+  return {static_cast<int32_t>((hash >> 8) % simulated_poison(vocabulary)), -static_cast<float>(hash >> 12)};
 }
 
 // Takes the executor's place. Its caches hold token ids, which it reads back through slots and page tables
@@ -41,6 +48,8 @@ class SimulatedDevice {
     }
     require(next_token == std::ssize(step.token_ids) && flight.results.size() == step.rows.size(),
             "tokens and rows belong to the sequences, in order");
+    require(flight.reused_pages <= limits_.max_reused_pages(), "a step's page entries fit its upload");
+    computed_tokens_ += next_token;
     flights_.push_back(std::move(flight));
   }
 
@@ -50,12 +59,23 @@ class SimulatedDevice {
     return results;
   }
 
+  int64_t computed_tokens() const { return computed_tokens_; }
+
  private:
   using Page = std::pair<int32_t, int32_t>;  // its cache group and its index there
+
+  // Like K and V, it depends on all tokens before its own.
+  struct Cell {
+    int32_t token;
+    uint32_t history;
+    bool finite;
+  };
 
   struct Flight {
     std::set<int32_t> slots;
     std::set<Page> pages;
+    std::set<Page> written;
+    int32_t reused_pages = 0;
     std::vector<RowResult> results;
   };
 
@@ -69,43 +89,77 @@ class SimulatedDevice {
     if (sequence.continues == 0) {
       for (const Flight& earlier : flights_)
         require(!earlier.slots.contains(sequence.slot), "a slot is not reused while in flight");
-      slots_[sequence.slot].length = 0;
+      require(sequence.start % limits_.page_size == 0, "only whole pages are shared");
+      flight.reused_pages += sequence.start / limits_.page_size;
+      slots_[sequence.slot].length = sequence.start;
       table.clear();
     }
     require(sequence.start == slots_[sequence.slot].length, "a sequence goes on where it stopped");
 
     const int32_t groups = limits_.cache_groups;
+    const int32_t full_entries = sequence.start / limits_.page_size * groups;
     require(sequence.first_page * groups == std::ssize(table), "a page table grows at its end");
     for (int32_t i = 0; i < sequence.page_count * groups; ++i) {
       const Page page{i % groups, step.new_pages.at(sequence.first_new_page * groups + i)};
       require(page.second >= 0 && page.second < limits_.pages, "a page exists");
+      table.push_back(page);
+      if (std::ssize(table) <= full_entries) continue;
       for (const Flight& earlier : flights_)
         require(!earlier.pages.contains(page), "a page is not reused while in flight");
-      table.push_back(page);
       contents_[page].clear();
     }
-    for (const Page& page : table) require(flight.pages.insert(page).second, "a page has one owner");
+    for (int32_t entry = 0; entry < std::ssize(table); ++entry) {
+      const bool alone = flight.pages.insert(table[entry]).second;
+      require(entry < full_entries ? !flight.written.contains(table[entry]) : alone,
+              "no other sequence reads a page in the step that writes it");
+      if (entry >= full_entries) flight.written.insert(table[entry]);
+    }
+  }
+
+  // What the sequence finds in its pages, from the first group.
+  std::vector<Cell> read(const StepSequence& sequence) const {
+    std::vector<std::vector<Cell>> cells(limits_.cache_groups);
+    for (const Page& page : tables_[sequence.slot])
+      std::ranges::copy(contents_.at(page), std::back_inserter(cells[page.first]));
+    for (const std::vector<Cell>& group : cells) {
+      require(std::ssize(group) == sequence.start, "the pages hold the tokens so far");
+      require(std::ranges::equal(group, cells[0], {}, &Cell::token, &Cell::token), "cache groups agree");
+      uint32_t history = 1;
+      for (const Cell& cell : group) {
+        history = simulated_history(history, cell.token);
+        require(cell.history == history, "a page follows the tokens that it was computed after");
+      }
+    }
+    return cells[0];
   }
 
   void run(const Step& step, const StepSequence& sequence, std::vector<RowResult>& results) {
     Slot& slot = slots_[sequence.slot];
-    const std::vector<Page>& table = tables_[sequence.slot];
+    const std::vector<Cell> before = read(sequence);
+    std::vector<int32_t> tokens;
+    std::ranges::transform(before, std::back_inserter(tokens), &Cell::token);
+    for (const int32_t id : std::span(step.token_ids).subspan(sequence.first_token, sequence.token_count))
+      tokens.push_back(id == token_in_slot ? slot.token : id);
+    // As in a kernel's tile, the poison also spoils the tokens before it that are computed with it.
+    const bool finite = std::ranges::all_of(before, &Cell::finite) &&
+                        std::ranges::count(tokens, simulated_poison(limits_.vocabulary_size)) == 0;
+
+    uint32_t history = before.empty() ? 1 : before.back().history;
     for (int32_t index = sequence.first_token; index < sequence.first_token + sequence.token_count; ++index) {
-      const int32_t token = step.token_ids.at(index) == token_in_slot ? slot.token : step.token_ids[index];
+      const int32_t token = tokens[slot.length];
+      history = simulated_history(history, token);
       const int32_t entry = slot.length++ / limits_.page_size * limits_.cache_groups;
       for (int32_t group = 0; group < limits_.cache_groups; ++group)
-        contents_.at(table.at(entry + group)).push_back(token);
+        contents_.at(tables_[sequence.slot].at(entry + group)).push_back({token, history, finite});
       if (results.size() == step.rows.size() || step.rows[results.size()].token_index != index) continue;
 
       const StepRow& row = step.rows[results.size()];
       require(row.slot == sequence.slot, "a row names its sequence's slot");
-      std::vector<std::vector<int32_t>> cached(limits_.cache_groups);
-      for (const Page& page : table)
-        std::ranges::copy(contents_.at(page), std::back_inserter(cached[page.first]));
-      require(std::ranges::count(cached, cached[0]) == limits_.cache_groups, "cache groups agree");
       RowResult& result = results.emplace_back();
-      result.chosen = simulated_choice(cached[0], limits_.vocabulary_size);
-      if (row.scored_token >= 0) {
+      result.chosen = simulated_choice(std::span(tokens).first(slot.length), limits_.vocabulary_size);
+      if (!finite) {
+        result.chosen.token = RowResult::non_finite;
+      } else if (row.scored_token >= 0) {
         result.chosen.token = row.scored_token;
       } else {
         slot.token = result.chosen.token;
@@ -116,8 +170,9 @@ class SimulatedDevice {
   EngineLimits limits_;
   std::vector<Slot> slots_;
   std::vector<std::vector<Page>> tables_;  // by slot: [pages, cache groups]
-  std::map<Page, std::vector<int32_t>> contents_;
+  std::map<Page, std::vector<Cell>> contents_;
   std::deque<Flight> flights_;
+  int64_t computed_tokens_ = 0;
 };
 
 }  // namespace infer_dist

@@ -29,6 +29,11 @@ class EqualsTransformers : public BackendTest {
                           .top_logprobs = 1,
                           .score_from = 1});
     }
+    // Copies that score nothing take their prompts from the prefix cache.
+    for (size_t id = 0; id < cases.size(); ++id) {
+      requests.push_back(requests[id]);
+      requests.back().score_from.reset();
+    }
     RigSettings settings{.backend = GetParam()};
     if (!GetParam().is_cpu()) {
       settings.execution = Execution::replay;
@@ -53,7 +58,9 @@ class EqualsTransformers : public BackendTest {
       }
       EXPECT_EQ(actual.finish, FinishReason::length);
       check_continuation(actual.tokens, cases[id], tolerance);
+      check_continuation(outcome.sequences[cases.size() + id].tokens, cases[id], tolerance);
     }
+    EXPECT_GT(outcome.cached_tokens(), 0);
     // The tolerance is for the worst of hundreds of tokens.
     EXPECT_LT(total_error / scores, tolerance / 5);
   }

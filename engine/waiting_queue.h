@@ -1,0 +1,33 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+
+#include "engine/limits.h"
+#include "engine/sequence.h"
+
+namespace infer_dist {
+
+// The sequences that wait for a slot, the next one first, and how much work they are for the coming steps.
+class WaitingQueue {
+ public:
+  explicit WaitingQueue(const EngineLimits& limits) : limits_(limits) {}
+
+  int64_t size() const { return std::ssize(sequences_); }
+  Sequence& operator[](int64_t index) { return *sequences_[index]; }
+  // As in Generator.
+  bool wants_more() const;
+
+  void insert(int64_t index, std::unique_ptr<Sequence> sequence);
+  std::unique_ptr<Sequence> take(int64_t index);
+  void erase(const Sequence& sequence);
+  // After other pages have been found for it in the prefix cache.
+  void reweigh(Sequence& sequence);
+
+ private:
+  EngineLimits limits_;
+  std::deque<std::unique_ptr<Sequence>> sequences_;
+  int64_t backlog_ = 0;  // the sum of theirs
+};
+
+}  // namespace infer_dist
