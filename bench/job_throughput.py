@@ -28,6 +28,12 @@ def reported_rate(log: str) -> float | None:
     return float(closing[1]) if closing else None
 
 
+def cached_tokens(log: str) -> int:
+    """The job names them only if there are any."""
+    closing = re.search(r"took (\d+) prompt tokens from the prefix cache", log)
+    return int(closing[1]) if closing else 0
+
+
 def main() -> None:
     parser = program.argument_parser(__doc__)
     parser.add_argument("--model", required=True)
@@ -36,11 +42,17 @@ def main() -> None:
     parser.add_argument("--output-len", type=int, default=1000)
     parser.add_argument("--num-prompts", type=int, default=1500)
     parser.add_argument("--vocabulary", type=int, default=2048, help="prompts use token ids below this")
+    parser.add_argument(
+        "--shared-prefix-len", type=int, default=0, help="of each prompt, the tokens that all begin with"
+    )
     arguments, flags = parser.parse_known_args()
+    if not 0 <= arguments.shared_prefix_len <= arguments.input_len:
+        parser.error("--shared-prefix-len must be from 0 to --input-len")
 
     generator = random.Random(0)
+    prefix = generator.choices(range(arguments.vocabulary), k=arguments.shared_prefix_len)
     prompts = (
-        generator.choices(range(arguments.vocabulary), k=arguments.input_len)
+        prefix + generator.choices(range(arguments.vocabulary), k=arguments.input_len - len(prefix))
         for _ in range(arguments.num_prompts)
     )
     with tempfile.TemporaryDirectory() as scratch:
@@ -56,6 +68,8 @@ def main() -> None:
         "requests": arguments.num_prompts,
         "input_len": arguments.input_len,
         "output_len": arguments.output_len,
+        "shared_prefix_len": arguments.shared_prefix_len,
+        "cached_tokens": cached_tokens(log),
         "process_seconds": round(seconds, 2),
         "process_output_tokens_per_second": round(arguments.num_prompts * arguments.output_len / seconds, 1),
         "job_output_tokens_per_second": reported_rate(log),

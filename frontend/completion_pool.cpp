@@ -46,6 +46,7 @@ void CompletionPool::route(SequenceUpdate update) {
   const SequenceId id = update.id;
   const uint64_t key = id / max_samples;
   const auto index = static_cast<int32_t>(id % max_samples);
+  cached_tokens_ += update.cached_tokens;
   // An earlier update of the same step may have ended the request or the choice.
   const auto found = running_.find(key);
   if (found == running_.end()) return;

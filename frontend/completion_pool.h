@@ -34,6 +34,8 @@ class CompletionPool {
   // Null once the request has finished.
   const Completion* find(uint64_t key) const;
   int64_t generated_tokens() const { return generated_tokens_; }
+  // Prompt tokens that came from the prefix cache, summed over choices.
+  int64_t cached_tokens() const { return cached_tokens_; }
 
  private:
   void start_choices();
@@ -46,6 +48,7 @@ class CompletionPool {
   std::deque<uint64_t> starting_;  // the running requests that have choices left to start, oldest first
   std::vector<Finished> finished_;
   int64_t generated_tokens_ = 0;
+  int64_t cached_tokens_ = 0;
 };
 
 }  // namespace infer_dist

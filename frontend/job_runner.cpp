@@ -47,6 +47,8 @@ void JobRunner::run(LineReader& input, int64_t total_requests) {
   if (input.digest().requests == 0) say(fmt::format("warning: {} has no requests", input.name()));
   say(describe(sink_.counts()));
   say(rate);
+  if (pool_.cached_tokens() > 0)
+    say(fmt::format("took {} prompt tokens from the prefix cache", pool_.cached_tokens()));
 }
 
 void JobRunner::feed(LineReader& input) {

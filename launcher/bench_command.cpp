@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <random>
 
 #include "dist/agreement.h"
@@ -15,11 +16,15 @@ struct BenchTimes {
   double decode = 0;
   int64_t decode_tokens = 0;
   int64_t tokens = 0;
+  int64_t cached_tokens = 0;
 };
 
 BenchTimes time_prompts(Generator& generator, const Options& options, SamplingParams sampling) {
   const GeneratorLimits limits = generator.limits();
   std::mt19937_64 random(sampling.seed);
+  const auto random_token = [&] { return static_cast<int32_t>(random() % limits.vocabulary_size); };
+  std::vector<int32_t> prompt(options.input_len);
+  const auto own_part = std::generate_n(prompt.begin(), options.shared_prefix_len, random_token);
   std::vector<bool> started(options.num_prompts);
   int32_t added = 0;
   int32_t unstarted = options.num_prompts;
@@ -30,9 +35,8 @@ BenchTimes time_prompts(Generator& generator, const Options& options, SamplingPa
   while (added < options.num_prompts || !generator.idle()) {
     for (; added < options.num_prompts && generator.wants_more(); ++added) {
       sampling.seed = random();
-      SequenceRequest request{std::vector<int32_t>(options.input_len), options.output_len, sampling};
-      for (int32_t& token : request.prompt) token = static_cast<int32_t>(random() % limits.vocabulary_size);
-      generator.add(added, std::move(request));
+      std::generate(own_part, prompt.end(), random_token);
+      generator.add(added, {prompt, options.output_len, sampling});
     }
     const bool decoding = unstarted == 0;
     for (const SequenceUpdate& update : generator.step()) {
@@ -40,6 +44,7 @@ BenchTimes time_prompts(Generator& generator, const Options& options, SamplingPa
         throw Error("the model gave logits that are not finite");
       if (times.tokens == 0) times.first_token = seconds_since(begun);
       times.tokens += std::ssize(update.tokens);
+      times.cached_tokens += update.cached_tokens;
       times.decode_tokens += decoding ? std::ssize(update.tokens) : 0;
       if (!started[update.id] && --unstarted == 0) last_start = seconds_since(begun);
       started[update.id] = true;
@@ -75,14 +80,15 @@ int run_bench(const World& world, const Options& options) {
       print_result(fmt::format(
           R"({{"num_prompts": {}, "input_len": {}, "output_len": {}, "seconds": {:.4f}, "first_token_seconds": {:.4f}, )"
           R"("output_tokens_per_second": {:.1f}, "decode_tokens_per_second": {}, "steps": {}, "replayed_steps": {}, )"
-          R"("preemptions": {}}})"
+          R"("preemptions": {}, "shared_prefix_len": {}, "cached_tokens": {}}})"
           "\n",
           options.num_prompts, options.input_len, options.output_len, times.total, times.first_token,
           static_cast<double>(times.tokens) / times.total,
           times.decode_tokens > 0
               ? fmt::format("{:.1f}", static_cast<double>(times.decode_tokens) / times.decode)
               : "null",
-          rank.executor().steps(), rank.executor().replayed_steps(), engine.scheduler().preemptions()));
+          rank.executor().steps(), rank.executor().replayed_steps(), engine.scheduler().preemptions(),
+          options.shared_prefix_len, times.cached_tokens));
     });
   });
   return exit_code::complete;

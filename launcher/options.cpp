@@ -67,6 +67,8 @@ void add_engine_flags(CLI::App& app, Options& options) {
            "Pages of 16 tokens in the KV cache, instead of as many as fit");
   app.add_flag("--enforce-eager", options.enforce_eager,
                "Launch each kernel instead of replaying CUDA Graphs");
+  app.add_flag("--no-enable-prefix-caching", options.no_prefix_caching,
+               "Compute every prompt whole, even where it begins like another");
   add_choice(
       app, "--attention-backend", {attention_backend_names.begin(), attention_backend_names.end()},
       [&](const std::string& name) { options.attention_backend = parse_attention_backend(name).value(); },
@@ -119,6 +121,10 @@ void add_bench_flags(CLI::App& app, Options& options) {
   add("--output-len", options.output_len,
       "Tokens to generate for each, greedily unless --temperature is given");
   add("--num-prompts", options.num_prompts, "Prompts, all queued at once");
+  app.add_option("--shared-prefix-len", options.shared_prefix_len,
+                 "Of each prompt's tokens, the first ones that are the same in all")
+      ->check(CLI::Range(0, largest_size).description(""))
+      ->capture_default_str();
   add_sampling_flags(app, options.defaults);
   add_engine_flags(app, options);
 }
@@ -175,6 +181,10 @@ void check_together(const Options& options) {
   if (!(options.gpu_memory_utilization > 0 && options.gpu_memory_utilization <= 1)) {
     throw InputError("--gpu-memory-utilization is {}, but must be above 0 and at most 1",
                      options.gpu_memory_utilization);
+  }
+  if (options.shared_prefix_len > options.input_len) {
+    throw InputError("--shared-prefix-len is {}, but --input-len is only {}", options.shared_prefix_len,
+                     options.input_len);
   }
   if (options.command != Command::job) return;
   if (is_same_path(options.dump_graph, options.input) || is_same_path(options.dump_graph, options.output))

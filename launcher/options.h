@@ -32,6 +32,7 @@ struct Options {
   std::optional<int32_t> tensor_parallel_size;
   bool share_gpu = false;
   bool enforce_eager = false;
+  bool no_prefix_caching = false;
   AttentionBackend attention_backend = AttentionBackend::automatic;
   std::optional<int32_t> max_model_len;
   std::optional<int32_t> max_num_seqs;
@@ -45,6 +46,7 @@ struct Options {
   int32_t input_len = 1024;
   int32_t output_len = 128;
   int32_t num_prompts = 1;
+  int32_t shared_prefix_len = 0;
 };
 
 // `arguments` are those after the program's name. A wrong one is an InputError.

@@ -40,7 +40,8 @@ PlanSettings plan_settings(const Options& options, const DecoderSpec& spec, bool
                         .context_length = options.max_model_len,
                         .max_sequences = options.max_num_seqs.value_or(on_gpu ? 1024 : 64),
                         .pages = options.num_gpu_blocks_override,
-                        .steps_in_flight = on_gpu ? 2 : 1};
+                        .steps_in_flight = on_gpu ? 2 : 1,
+                        .prefix_caching = !options.no_prefix_caching};
   settings.max_tokens =
       options.max_num_batched_tokens.value_or(std::max(on_gpu ? 8192 : 512, settings.max_sequences));
   if (on_gpu) {

@@ -138,6 +138,34 @@ def check_equals_transformers(model, cases, *flags, **settings):
     assert largest < 1e-3
 
 
+def check_prefix_cache(model, *flags, device="cpu", **settings):
+    """In float32. Each case is sampled twice, scored whole twice, and scored from the end of its prompt."""
+    cases = read_expected(model / "expected.json")["cases"]
+    requests = []
+    for case in cases:
+        scoring = {"prompt": case["prompt"] + case["greedy"], "echo": True, "logprobs": 0, "max_tokens": 0}
+        requests += [greedy_request(case) | {"n": 2, "logprobs": 0}, scoring, scoring]
+        requests.append(scoring | {"logprob_start_len": len(case["prompt"])})
+    Path("requests.jsonl").write_text(to_lines(requests))
+    job = ["--model", model, "--device", device, "--dtype", "float32", "-i", "requests.jsonl", *flags]
+    on, off = run(*job, **settings), run(*job, "--no-enable-prefix-caching", **settings)
+
+    # The second sample and the last scoring need only the page of the prompt's last token.
+    least = sum(2 * ((len(case["prompt"]) - 1) // 16 * 16) for case in cases)
+    assert int(re.search(r"took (\d+) prompt tokens from the prefix cache", on.stderr)[1]) >= least > 0
+    assert "prefix cache" not in off.stderr
+    usages = [[line["response"]["body"]["usage"] for line in from_lines(each.stdout)] for each in (on, off)]
+    assert usages[0] == usages[1]
+    for results in choices_of(on.stdout), choices_of(off.stdout):
+        for index, case in enumerate(cases):
+            samples, (first,), (second,), (end,) = results[4 * index : 4 * index + 4]
+            assert [sample["token_ids"] for sample in samples] == [case["greedy"]] * 2
+            assert logprob_errors([case] * 2, [first, second]).max() < 1e-3
+            for choice in [*samples, end]:
+                scores = [score for score in choice["logprobs"]["token_logprobs"] if score is not None]
+                assert scores == pytest.approx(case["greedy_logprobs"], abs=1e-3)
+
+
 def hub_file(model, name, revision=None):
     """Fetched by Hugging Face's own client, so that a fault in ours cannot turn a test into a skip."""
     hub = pytest.importorskip("huggingface_hub")

@@ -13,6 +13,7 @@ from harness import (
     MODELS,
     TINY,
     check_equals_transformers,
+    check_prefix_cache,
     complete,
     convert,
     greedy_request,
@@ -155,6 +156,12 @@ def test_gpu_replay_equals_eager(cases):
     assert "CUDA Graphs" in replayed.stderr
     assert "CUDA Graphs" not in eager.stderr
     assert replayed.stdout == eager.stdout
+
+
+def test_gpu_with_the_prefix_cache(cases):
+    check_prefix_cache(TINY, *SIZES, device="cuda")
+    # The tuned kernels, on pages that several sequences of a step read.
+    check_half_precision(TINY, [case for case in cases for _ in range(3)], "bfloat16")
 
 
 def test_gpu_is_the_default_and_replays_every_decode_step():

@@ -26,7 +26,7 @@ TEST(ParseOptions, LeavesUnsetWhatIsNotGiven) {
   EXPECT_EQ(options.attention_backend, AttentionBackend::automatic);
   EXPECT_FALSE(options.dtype || options.max_model_len || options.prompt || options.defaults.temperature ||
                options.defaults.seed || options.overwrite || options.share_gpu || options.enforce_eager ||
-               options.random_weights);
+               options.random_weights || options.no_prefix_caching);
 }
 
 TEST(ParseOptions, EachFlagReachesItsField) {
@@ -137,6 +137,11 @@ TEST(ParseOptions, WhatIsMissingIsNamed) {
   EXPECT_THAT([] { parse_line("convert --model m"); }, throws_naming<InputError>("--output"));
   // As from an unset variable of the shell.
   EXPECT_THAT([] { parse_line("--model m -i in -o", {""}); }, throws_naming<InputError>("is empty"));
+}
+
+TEST(PlanSettingsTest, PrefixCachingIsOnUnlessTurnedOff) {
+  EXPECT_TRUE(plan_settings(parse_job(""), {}, true).prefix_caching);
+  EXPECT_FALSE(plan_settings(parse_job("--no_enable_prefix_caching"), {}, true).prefix_caching);
 }
 
 TEST(PlanSettingsTest, PrecisionFollowsDeviceModelAndFlag) {
