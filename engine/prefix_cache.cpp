@@ -14,20 +14,19 @@ PrefixCache::PrefixCache(int32_t pages, int32_t page_size)
   tokens_.reserve(pages * page_size_);
 }
 
-PrefixCache::Match PrefixCache::find(std::span<const int32_t> tokens, PageChain& chain) const {
-  Match match;
+bool PrefixCache::find(std::span<const int32_t> tokens, PageChain& chain) const {
+  bool ready = true;
   chain.pages.clear();
   for (Name parent = root; std::ssize(tokens) >= page_size_; tokens = tokens.subspan(page_size_)) {
     const std::span<const int32_t> own = tokens.first(page_size_);
     const int32_t page = search(bucket_of(parent, own), parent, own);
     if (page == no_page) break;
     chain.pages.push_back(page);
-    match.idle_pages += pool_.holders(page) == 0 ? 1 : 0;
-    match.ready = match.ready && entries_[page].step < step_;
+    ready = ready && entries_[page].step < step_;
     parent = entries_[page].name;
   }
   chain.published = static_cast<int32_t>(chain.pages.size());
-  return match;
+  return ready;
 }
 
 void PrefixCache::hold(const PageChain& chain) {

@@ -30,13 +30,10 @@ class PrefixCache {
   // What has been published so far is filled by steps that run before the one that is planned from now on.
   void begin_step() { ++step_; }
 
-  struct Match {
-    int32_t idle_pages = 0;  // which stop being available once they are held
-    bool ready = true;       // false if the step being planned fills some of the pages
-  };
   // Makes `chain`, which holds nothing, the longest run of cached pages that `tokens` begin with. It is good
-  // until a chain is grown or withdrawn, unless it is held first.
-  Match find(std::span<const int32_t> tokens, PageChain& chain) const;
+  // until a chain is grown or withdrawn, unless it is held first. False if the step being planned fills some
+  // of the pages, which it therefore must not read.
+  bool find(std::span<const int32_t> tokens, PageChain& chain) const;
   void hold(const PageChain& chain);
 
   // Adds an available page, for the chain's owner to fill.

@@ -91,25 +91,23 @@ void Scheduler::reset_forecast() {
 }
 
 // A sequence whose prefix this very step computes stays in the queue until the next. Those behind it may
-// pass, but must leave it a slot and its pages.
+// pass, but must leave it a slot and its place in the forecast.
 void Scheduler::admit(Step& step, std::vector<Share>& shares) {
   int64_t passed = 0;
-  int64_t promised_pages = 0;
   int64_t reused_pages = 0;
   for (bool first = true; passed < std::min(waiting_.size(), slots_.available()) && has_room(step);
        first = false) {
     Sequence& next = waiting_[passed];
-    const PrefixCache::Match match = cache_.find(next.reusable_tokens(), next.chain);
+    const bool ready = cache_.find(next.reusable_tokens(), next.chain);
     waiting_.reweigh(next);
-    const int64_t needed = missing_pages(next) + match.idle_pages;
     reused_pages += std::ssize(next.chain.pages);
-    if (needed + promised_pages > free_pages() || reused_pages > limits_.max_reused_pages()) return;
+    if (missing_pages(next) > free_pages() || reused_pages > limits_.max_reused_pages()) return;
+    // The forecast is never below the pages needed now, so it also covers cached ones that nobody holds yet.
     if (first) reset_forecast();
     forecast_.add(outlook(next));
     if (!running_.empty() && forecast_.peak_pages() > limits_.pages) return;
-    if (!match.ready) {
+    if (!ready) {
       ++passed;
-      promised_pages += needed;
       continue;
     }
 

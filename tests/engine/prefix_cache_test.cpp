@@ -78,14 +78,14 @@ TEST(PrefixCache, WithOneBucketOnlyTheComparisonDecides) {
 
 TEST(PrefixCache, PagesAreReadyFromTheNextStepOn) {
   CacheRig rig(4);
-  PageChain chain = rig.compute({1, 2});
+  rig.compute({1, 2});
   PageChain other;
-  EXPECT_FALSE(rig.cache.find(Tokens{1, 2}, other).ready);
+  EXPECT_FALSE(rig.cache.find(Tokens{1, 2}, other));
   rig.cache.begin_step();
-  EXPECT_TRUE(rig.cache.find(Tokens{1, 2}, other).ready);
-  EXPECT_EQ(rig.cache.find(Tokens{1, 2}, other).idle_pages, 0);
-  rig.cache.release(chain);
-  EXPECT_EQ(rig.cache.find(Tokens{1, 2}, other).idle_pages, 1);
+  EXPECT_TRUE(rig.cache.find(Tokens{1, 2}, other));
+  rig.compute({1, 2, 3, 4});
+  EXPECT_FALSE(rig.cache.find(Tokens{1, 2, 3, 4}, other));
+  EXPECT_TRUE(rig.cache.find(Tokens{1, 2, 3, 5}, other));
 }
 
 TEST(PrefixCache, EvictsTheLeastRecentlyUsedLeaf) {

@@ -30,7 +30,7 @@ class PrefixEngineTest : public BackendTest {
   JobOutcome run_without_cache() const {
     RigSettings settings = usual();
     settings.plan.prefix_caching = false;
-    const JobOutcome outcome = run_requests(hand_made.model(), settings, requests);
+    JobOutcome outcome = run_requests(hand_made.model(), settings, requests);
     EXPECT_EQ(outcome.cached_tokens(), 0);
     return outcome;
   }

@@ -156,6 +156,20 @@ TEST(PrefixScheduling, AdmissionCountsSharedPagesOnce) {
   EXPECT_EQ(job.device.computed_tokens(), 100 + 12 * 7);
 }
 
+TEST(PrefixScheduling, AdmissionCountsCachedPagesThatNobodyHolds) {
+  EngineLimits limits = sharing_limits;
+  limits.pages = 32;
+  SimulatedJob job(limits);
+  job.add({prompt_of({{0, 80}}), 1});
+  job.run();
+  // The second fits beside the cached pages, and the third only once the second has ended.
+  job.add({prompt_of({{1, 40}}), 4});
+  job.add({prompt_of({{0, 80}, {2, 20}}), 4});
+  job.run();
+  EXPECT_EQ(std::ranges::max(job.widths), 1);
+  EXPECT_EQ(job.cached[2], 80);
+}
+
 TEST(PrefixScheduling, CachedTokensCountLittleInTheQueue) {
   SimulatedJob job;
   const auto fill_queue = [&] {
@@ -184,7 +198,8 @@ TEST(PrefixScheduling, AStepTakesOnlyAsManyCachedPagesAsItsUploadHolds) {
 TEST(PrefixScheduling, ReadersOfSpoiledPagesStartAgainWithoutThem) {
   std::vector<int32_t> poisoned = prompt_of({{0, 20}});
   poisoned.push_back(simulated_poison(sharing_limits.vocabulary_size));
-  const SequenceRequest clean{prompt_of({{0, 21}}), 3};
+  const SequenceRequest clean{
+      .prompt = prompt_of({{0, 23}}), .max_tokens = 3, .top_logprobs = 0, .score_from = 21};
   // When it is cancelled, nobody sees its logits.
   for (const bool cancelled : {false, true}) {
     SimulatedJob job;
@@ -195,6 +210,7 @@ TEST(PrefixScheduling, ReadersOfSpoiledPagesStartAgainWithoutThem) {
     job.run();
     EXPECT_EQ(job.outcomes[0].finish == FinishReason::non_finite_logits, !cancelled);
     EXPECT_EQ(job.outcomes[1].finish, FinishReason::length);
+    EXPECT_EQ(job.outcomes[1].prompt_scores.size(), 2);
     EXPECT_EQ(job.outcomes[1].tokens.size(), 3);
 
     // The spoiled pages are gone, and sound ones take their place.
