@@ -31,12 +31,13 @@ Graph fused_llama(int32_t ranks) {
   return graph;
 }
 
-TEST(Chains, TakeEveryNormAndReaderOfALlama) {
+// In the last layer, the selection of the residual's rows is sorted between the first norm and its reader.
+TEST(Chains, TakeTheNormsAndReadersOfALlama) {
   for (const int32_t ranks : {1, 2}) {
-    EXPECT_THAT(chains_of(fused_llama(ranks)),
-                testing::ElementsAre("norm linear rotary_append", "add_norm linear gated_activation",
-                                     "add_norm linear rotary_append", "add_norm linear gated_activation",
-                                     "add_norm linear"));
+    EXPECT_THAT(
+        chains_of(fused_llama(ranks)),
+        testing::ElementsAre("norm linear rotary_append", "add_norm linear gated_activation",
+                             "linear rotary_append", "add_norm linear gated_activation", "add_norm linear"));
   }
 }
 
