@@ -1,7 +1,7 @@
 #include "core/graph/ops.h"
 
+#include "core/candidates.h"
 #include "core/error.h"
-#include "core/step.h"
 
 namespace infer_dist {
 namespace {
@@ -123,13 +123,46 @@ Results infer(const op::SelectRows&, Types in) {
   return {{{in[0].dtype, {Extent::logit_rows}, in[0].columns}}};
 }
 
-Results infer(const op::Sample& sample, Types in) {
-  expect_count(in, 3);
-  expect(in[0].dtype == DType::float32 && in[0].rows == Dim{Extent::logit_rows} &&
-             in[0].columns >= sample.vocabulary,
+template <typename Record>
+constexpr MatrixType per_logit_row(int64_t ranks = 1) {
+  return {DType::uint8, {Extent::logit_rows, ranks}, sizeof(Record)};
+}
+
+void expect_logits(Types in, int64_t tokens) {
+  expect(in[0].dtype == DType::float32 && in[0].rows == Dim{Extent::logit_rows} && in[0].columns >= tokens,
          "it needs float32 logits over the vocabulary");
-  expect(in[1] == per_token && in[2] == slots_type(), "it needs the positions and the slots");
-  return {{{DType::uint8, in[0].rows, sizeof(RowResult)}}};
+  expect(in[1] == per_token, "it needs the positions");
+}
+
+Results infer(const op::Sample& sample, Types in) {
+  expect_count(in, 3, 4);
+  expect_logits(in, sample.vocabulary);
+  expect(in[2] == slots_type(), "it needs the slots");
+  if (in.size() == 3) return {{per_logit_row<RowResult>()}};
+  expect(in[3] == per_logit_row<RowResult>(), "it needs the results so far");
+  return {{in[3], 3}};
+}
+
+Results infer(const op::ProposeTokens& propose, Types in) {
+  expect_count(in, 2);
+  expect_logits(in, propose.tokens.size());
+  return {{per_logit_row<Proposal>()}};
+}
+
+Results infer(const op::ChooseTokens& choose, Types in) {
+  expect_count(in, 4);
+  expect_logits(in, choose.tokens.size());
+  expect(in[2] == slots_type() && in[3] == per_logit_row<Proposal>(in[3].rows.factor),
+         "it needs the slots and the proposals");
+  return {{per_logit_row<RowResult>()}, {per_logit_row<Tally>()}};
+}
+
+Results infer(const op::ChooseInNucleus&, Types in) {
+  expect_count(in, 3);
+  expect(in[0] == per_logit_row<Tally>(in[0].rows.factor) && in[1] == slots_type() &&
+             in[2] == per_logit_row<RowResult>(),
+         "it needs the tallies, the slots and the results so far");
+  return {{in[2], 2}};
 }
 
 Results infer(const op::Columns& columns, Types in) {

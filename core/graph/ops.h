@@ -99,11 +99,30 @@ struct SelectRows {
   static constexpr auto name = "select_rows";
 };
 
-// logits [R, at least vocabulary] in float32, positions, slots -> [R, RowResult]
+// logits [R, at least vocabulary] in float32, positions, slots, optional results -> results [R, RowResult]
 // Columns past the vocabulary are padding. A sampled token also goes to its slot (0 for non-finite logits).
+// Given the results of the three ops below, it fills in the rows that candidates cannot settle.
 struct Sample {
   static constexpr auto name = "sample";
   int32_t vocabulary = 0;
+};
+
+// Sampling from sharded logits (core/candidates.h). A shard's first columns are the logits of `tokens`.
+// shard, positions -> [R, Proposal]
+struct ProposeTokens {
+  static constexpr auto name = "propose_tokens";
+  Range tokens;
+};
+
+// shard, positions, slots, every rank's proposals [ranks * R, Proposal] -> results, [R, Tally]
+struct ChooseTokens {
+  static constexpr auto name = "choose_tokens";
+  Range tokens;
+};
+
+// every rank's tallies [ranks * R, Tally], slots, results -> results'
+struct ChooseInNucleus {
+  static constexpr auto name = "choose_in_nucleus";
 };
 
 // x -> a view of some of its columns. It needs no kernel.
@@ -152,10 +171,11 @@ struct RotaryAppend {
 
 }  // namespace op
 
-using Op = std::variant<op::BeginStep, op::MapPages, op::Embedding, op::Norm, op::Linear, op::Add,
-                        op::Multiply, op::Activation, op::Rotary, op::AppendKv, op::Attention, op::SelectRows,
-                        op::Sample, op::Columns, op::AllReduce, op::AllGather, op::JoinShards, op::AddNorm,
-                        op::GatedActivation, op::RotaryAppend>;
+using Op =
+    std::variant<op::BeginStep, op::MapPages, op::Embedding, op::Norm, op::Linear, op::Add, op::Multiply,
+                 op::Activation, op::Rotary, op::AppendKv, op::Attention, op::SelectRows, op::Sample,
+                 op::ProposeTokens, op::ChooseTokens, op::ChooseInNucleus, op::Columns, op::AllReduce,
+                 op::AllGather, op::JoinShards, op::AddNorm, op::GatedActivation, op::RotaryAppend>;
 
 struct OpResult {
   MatrixType type;

@@ -22,21 +22,26 @@ struct LaunchShape {
   dim3 blocks;
   int threads = 0;
   int shared_bytes = 0;
+  dim3 cluster = {1, 1, 1};  // blocks that run together and reach each other's shared memory; needs Hopper
 };
 
 template <typename... Parameters, typename... Arguments>
 void launch_kernel(const CudaContext& context, void (*kernel)(Parameters...), const LaunchShape& shape,
                    const Arguments&... arguments) {
-  cudaLaunchAttribute overlap{};
+  cudaLaunchAttribute attributes[2] = {};
+  auto& [overlap, cluster] = attributes;
   overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
   overlap.val.programmaticStreamSerializationAllowed = 1;
+  cluster.id = cudaLaunchAttributeClusterDimension;
+  cluster.val.clusterDim = {shape.cluster.x, shape.cluster.y, shape.cluster.z};
+  const bool clustered = shape.cluster.x * shape.cluster.y * shape.cluster.z > 1;
   cudaLaunchConfig_t config{};
   config.gridDim = shape.blocks;
   config.blockDim = dim3(shape.threads);
   config.dynamicSmemBytes = shape.shared_bytes;
   config.stream = context.stream;
-  config.attrs = &overlap;
-  config.numAttrs = context.is_hopper ? 1 : 0;
+  config.attrs = attributes;
+  config.numAttrs = clustered ? 2 : context.is_hopper ? 1 : 0;
   check_cuda(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
 }
 
