@@ -15,10 +15,10 @@ int run_convert(const World& world, const Options& options) {
   const ModelFiles model = open_model(world.ranks(), options);
   run_on_first(world.ranks(), [&] {
     const int threads = std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 2, 8);
-    convert_checkpoint(*model.checkpoint, options.output,
+    convert_checkpoint(model.weights(), options.output,
                        {options.shards, options.overwrite, threads, stderr});
     int64_t bytes = 0;
-    const std::vector<TensorInfo> tensors = model.checkpoint->tensors();
+    const std::vector<TensorInfo> tensors = model.weights().tensors();
     for (const TensorInfo& tensor : tensors) bytes += tensor.bytes();
     say(fmt::format("wrote {} ({}) to {} in {:.1f} s", count_of(std::ssize(tensors), "tensor"),
                     format_bytes(bytes), quote(options.output), seconds_since(begun)));

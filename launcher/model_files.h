@@ -14,9 +14,9 @@ struct ModelFiles {
   std::string name;  // for results: a hub name, or the last part of a path
   std::unique_ptr<Checkpoint> checkpoint;
   DecoderSpec spec;
-  std::unique_ptr<WeightSource> random_weights;  // for --load-format dummy
+  std::unique_ptr<Checkpoint> random_weights;  // for --load-format dummy
 
-  const WeightSource& weights() const { return random_weights ? *random_weights : *checkpoint; }
+  const Checkpoint& weights() const { return random_weights ? *random_weights : *checkpoint; }
 };
 
 // On all ranks together. Only the first downloads.

@@ -33,6 +33,10 @@ void add_choice(CLI::App& app, const std::string& name, const std::vector<std::s
 
 void add_model(CLI::App& app, Options& options) {
   app.add_option("--model", options.model, "An HDF5 checkpoint, a Hugging Face folder or a hub name");
+  add_choice(
+      app, "--load-format", {"auto", "dummy"},
+      [&](const std::string& name) { options.random_weights = name == "dummy"; },
+      "dummy makes random weights from config.json alone");
 }
 
 void add_engine_flags(CLI::App& app, Options& options) {
@@ -48,10 +52,6 @@ void add_engine_flags(CLI::App& app, Options& options) {
       app, "--dtype", {"auto", "bfloat16", "float16", "float32"},
       [&](const std::string& name) { options.dtype = parse_dtype(name); },
       "float32 is slow, and precise for checking");
-  add_choice(
-      app, "--load-format", {"auto", "dummy"},
-      [&](const std::string& name) { options.random_weights = name == "dummy"; },
-      "dummy makes random weights from config.json alone");
   add_size(app, "--tensor-parallel-size", options.tensor_parallel_size, largest_size,
            "Or -tp. Ranks that share each layer; it must equal the number of ranks");
   add_size(app, "--max-model-len", options.max_model_len, largest_size,

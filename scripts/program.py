@@ -24,19 +24,22 @@ def argument_parser(description: str | None) -> argparse.ArgumentParser:
     return parser
 
 
-def run(command: Sequence[object], show_log: bool = False) -> str:
-    """Returns what the command wrote to stderr. If it fails, shows that and exits."""
-    words = [str(word) for word in command]
-    environment = {
+def environment() -> dict[str, str]:
+    return {
         "OMPI_ALLOW_RUN_AS_ROOT": "1",
         "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
         # Fixes the results' creation time, so that two runs can have the same bytes.
         "SOURCE_DATE_EPOCH": "1",
         **os.environ,
     }
+
+
+def run(command: Sequence[object], show_log: bool = False) -> str:
+    """Returns what the command wrote to stderr. If it fails, shows that and exits."""
+    words = [str(word) for word in command]
     log = ""
     with subprocess.Popen(
-        words, env=environment, stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, errors="replace"
+        words, env=environment(), stdin=subprocess.DEVNULL, stderr=subprocess.PIPE, errors="replace"
     ) as process:
         for line in process.stderr or ():
             log += line

@@ -6,7 +6,7 @@
 #include <map>
 #include <numbers>
 
-#include "weights/blocks.h"
+#include "weights/identity.h"
 #include "weights/tiles.h"
 
 namespace infer_dist {
@@ -58,52 +58,46 @@ void fill_random_row(const std::byte* table, uint64_t row_seed, Range columns, s
   }
 }
 
-class RandomWeights final : public WeightSource {
+class RandomWeights final : public Checkpoint {
  public:
-  explicit RandomWeights(std::vector<TensorInfo> tensors) {
-    for (TensorInfo& tensor : tensors) {
+  RandomWeights(const Checkpoint& model, const std::vector<TensorInfo>& tensors)
+      : Checkpoint(model.path(), model.documents()) {
+    for (const TensorInfo& tensor : tensors) {
       const TableKey key = table_key(tensor);
       if (!tables_.contains(key)) tables_.emplace(key, draw_normal_table(key.first, key.second));
-      std::string name = tensor.name;
-      tensors_.emplace(std::move(name), std::move(tensor));
+      add_tensor(tensor);
     }
   }
 
   std::string description() const override { return "random weights"; }
+  std::string identity() const override { return identity_by_reading(*this); }
 
-  const TensorInfo* find(std::string_view name) const override {
-    const auto found = tensors_.find(name);
-    return found == tensors_.end() ? nullptr : &found->second;
-  }
+ private:
+  using TableKey = std::pair<DType, int>;  // type and mean
 
-  void read(const TensorInfo& tensor, Range rows, Range columns, void* destination) const override {
-    require_block_inside(tensor, rows, columns);
+  void read_block(const TensorInfo& tensor, Range rows, Range columns, std::byte* destination) const override {
     const std::byte* table = tables_.at(table_key(tensor)).data();
     const int64_t element = size_of(tensor.dtype);
     const uint64_t tensor_seed = checksum_of(tensor.name.data(), std::ssize(tensor.name));
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       (element == 2 ? fill_random_row<2>
                     : fill_random_row<4>)(table, split_mix(tensor_seed, row), columns,
-                                          static_cast<std::byte*>(destination) +
+                                          destination +
                                               (row - rows.begin) * columns.size() * element);
     }
   }
-
- private:
-  using TableKey = std::pair<DType, int>;  // type and mean
 
   static TableKey table_key(const TensorInfo& tensor) {
     return {tensor.dtype, tensor.shape.size() == 1 && tensor.name.ends_with(".weight") ? 1 : 0};
   }
 
-  std::map<std::string, TensorInfo, std::less<>> tensors_;
   std::map<TableKey, std::vector<std::byte>> tables_;
 };
 
 }  // namespace
 
-std::unique_ptr<WeightSource> make_random_weights(std::vector<TensorInfo> tensors) {
-  return std::make_unique<RandomWeights>(std::move(tensors));
+std::unique_ptr<Checkpoint> make_random_weights(const Checkpoint& model, const std::vector<TensorInfo>& tensors) {
+  return std::make_unique<RandomWeights>(model, tensors);
 }
 
 }  // namespace infer_dist

@@ -12,7 +12,7 @@ import pytest
 import safetensors
 import safetensors.numpy
 
-from harness import MODELS, ROOT, convert, only_error
+from harness import MODELS, ROOT, TINY, complete, convert, only_error
 
 TYPE_NAMES = {"F32": "float32", "F16": "float16", "BF16": "bfloat16", "I32": "int32", "U8": "uint8"}
 STORED_TYPES = {"float32": "<f4", "float16": "<f2", "bfloat16": "<u2", "int32": "<i4", "uint8": "u1"}
@@ -200,3 +200,12 @@ def test_only_a_checkpoint_is_overwritten_and_only_when_asked(source, checkpoint
     assert read_shards(checkpoint) == read_safetensors(source)
     convert(MODELS / "gpt2", checkpoint, "--overwrite")
     assert read_shards(checkpoint) == read_safetensors(MODELS / "gpt2")
+
+
+def test_random_weights_are_those_of_a_dummy_job_and_keep_the_tokenizer():
+    convert(TINY, "random", "--load-format", "dummy")
+    request = {"prompt": [1, 5, 9], "max_tokens": 8, "logprobs": 0, "ignore_eos": True}
+    stored, from_text = complete("random", [request, request | {"prompt": "It is", "echo": True}])
+    (made,) = complete(TINY, [request], "--load-format", "dummy")
+    assert stored["logprobs"]["token_logprobs"] == pytest.approx(made["logprobs"]["token_logprobs"], abs=1e-4)
+    assert from_text["text"].startswith("It is")

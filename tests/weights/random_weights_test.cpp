@@ -9,12 +9,16 @@
 namespace infer_dist {
 namespace {
 
+std::unique_ptr<Checkpoint> random_weights_for(const std::vector<TensorInfo>& tensors) {
+  return make_random_weights(*open_documents_only("tests/fixtures/models/llama"), tensors);
+}
+
 TEST(RandomWeights, AreNormalInEveryType) {
   for (const DType dtype : {DType::float32, DType::float16, DType::bfloat16}) {
     constexpr int64_t count = 1 << 16;
     const std::vector<TensorInfo> tensors = {
         {"up.weight", dtype, {256, 256}}, {"up.bias", dtype, {count}}, {"norm.weight", dtype, {count}}};
-    const auto source = make_random_weights(tensors);
+    const auto source = random_weights_for(tensors);
     for (const TensorInfo& tensor : tensors) {
       std::vector<float> values(count);
       convert_elements(block_of(*source, tensor.name, {0, tensor.rows()}, {0, tensor.columns()}).data(),
@@ -35,8 +39,8 @@ TEST(RandomWeights, AreNormalInEveryType) {
 
 TEST(RandomWeights, DependOnNameRowAndColumnAlone) {
   const auto source =
-      make_random_weights({{"a", DType::bfloat16, {2000, 150}}, {"b", DType::bfloat16, {2000, 150}}});
-  const auto larger = make_random_weights({{"b", DType::bfloat16, {3000, 200}}});
+      random_weights_for({{"a", DType::bfloat16, {2000, 150}}, {"b", DType::bfloat16, {2000, 150}}});
+  const auto larger = random_weights_for({{"b", DType::bfloat16, {3000, 200}}});
   std::mt19937 random(2);
   const auto below = [&](int64_t limit) { return static_cast<int64_t>(random() % limit); };
   for (int i = 0; i < 200; ++i) {
