@@ -18,7 +18,10 @@ infer_dist_library(frontend
   prompt_job.cpp
   request.cpp
   request_line.cpp
-  result_line.cpp)
+  request_reader.cpp
+  result_line.cpp
+  result_writer.cpp
+  running_requests.cpp)
 target_link_libraries(infer_dist_frontend
   PUBLIC infer_dist_core infer_dist_text nlohmann_json::nlohmann_json
   PRIVATE PkgConfig::XXHASH)

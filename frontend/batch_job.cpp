@@ -3,6 +3,7 @@
 #include <charconv>
 #include <cstdlib>
 #include <ctime>
+#include <future>
 #include <utility>
 
 #include "core/error.h"
@@ -34,10 +35,11 @@ struct BatchJob::State {
   LineReader input{options.input};
   std::optional<JobFiles> files;
   std::optional<JobCounts> finished;
+  std::future<void> scan;  // last, so that its thread ends first
 };
 
 BatchJob::BatchJob(JobOptions options) : state_(new State{std::move(options)}) {
-  auto& [job, created, input, files, finished] = *state_;
+  auto& [job, created, input, files, finished, scan] = *state_;
   if (!job.output.empty() && job.output != "-" && job.output != "/dev/stdout") files.emplace(job, input);
   // With `>> requests.jsonl` the job would read its own results without end.
   if (!files && input.can_rewind() && input.is_same_file(fmt::format("/dev/fd/{}", fileno(job.stream)))) {
@@ -52,6 +54,7 @@ BatchJob::BatchJob(JobOptions options) : state_(new State{std::move(options)}) {
   }
   // Refuses input of the wrong form now, if it has begun to arrive.
   input.peek(LineReader::no_wait);
+  if (files) scan = std::async(std::launch::async, &JobFiles::scan, &*files, std::ref(input));
 }
 
 BatchJob::~BatchJob() = default;
@@ -60,9 +63,10 @@ const std::optional<JobCounts>& BatchJob::finished() const { return state_->fini
 
 bool BatchJob::writes_files() const { return state_->files.has_value(); }
 
-JobCounts BatchJob::run(const ModelContext& context, Generator& generator) {
-  auto& [job, created, input, files, finished] = *state_;
+JobCounts BatchJob::run(const ModelContext& context, Generator& generator, int cpus) {
+  auto& [job, created, input, files, finished, scan] = *state_;
   if (finished) return *finished;
+  if (scan.valid()) scan.get();
   // The last chance to refuse a pipe's form while nothing has been changed.
   input.peek(LineReader::wait_forever);
 
@@ -71,7 +75,7 @@ JobCounts BatchJob::run(const ModelContext& context, Generator& generator) {
   OrderedStream stream(job.stream);
   ResultSink& sink = files ? static_cast<ResultSink&>(*files) : stream;
   try {
-    JobRunner(context, generator, sink, stamp, job.log).run(input, files ? files->total_requests() : 0);
+    JobRunner(context, generator, input, sink, stamp, job.log, cpus).run(files ? files->total_requests() : 0);
   } catch (const InputError& error) {
     // An InputError would tell the user that nothing was changed.
     throw Error("{}", error.what());

@@ -14,7 +14,7 @@ namespace infer_dist {
 class BatchJob {
  public:
   // Needs no loaded model. Throws InputError for an input or output that cannot be used, and leaves the
-  // files as they were.
+  // files as they were. A new job's input is then scanned on another thread, until `run`.
   explicit BatchJob(JobOptions options);
   ~BatchJob();
 
@@ -24,7 +24,8 @@ class BatchJob {
   bool writes_files() const;
 
   // Returns once the output is whole and on disk. The counts include the results of earlier runs.
-  JobCounts run(const ModelContext& context, Generator& generator);
+  // `cpus` is how many the process has.
+  JobCounts run(const ModelContext& context, Generator& generator, int cpus = 1);
 
  private:
   struct State;

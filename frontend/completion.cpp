@@ -16,17 +16,16 @@ bool has_nan_score(const std::vector<ScoredToken>& tokens) {
 }  // namespace
 
 Completion::Completion(CompletionRequest request, const Tokenizer* tokenizer)
-    : request_(std::move(request)), tokenizer_(tokenizer) {}
+    : request_(std::move(request)), tokenizer_(tokenizer) {
+  if (tokenizer != nullptr) after_prompt_.emplace(*tokenizer, request_.prompt, request_.skip_special_tokens);
+}
 
 std::optional<SequenceRequest> Completion::start_choice() {
   const auto index = static_cast<int32_t>(choices_.size());
   choices_.emplace_back();
   decodings_.emplace_back();
-  if (tokenizer_ != nullptr) {
-    decodings_.back() = std::make_unique<Decoding>(
-        Decoding{IncrementalDecoder(*tokenizer_, request_.prompt, request_.skip_special_tokens),
-                 StopMatcher(request_.stop)});
-  }
+  if (after_prompt_)
+    decodings_.back() = std::make_unique<Decoding>(Decoding{*after_prompt_, StopMatcher(request_.stop)});
 
   // The prompt is scored once; the other choices can then take it from the prefix cache.
   const std::optional<int32_t> score_from = index == 0 ? request_.score_from : std::nullopt;

@@ -28,7 +28,10 @@ struct Choice {
 // Gathers the updates of a request's sequences into its choices.
 class Completion {
  public:
+  // With a tokenizer this takes time by the prompt's length, so that starting a choice need not.
   Completion(CompletionRequest request, const Tokenizer* tokenizer);
+  // Of a request that cannot run.
+  explicit Completion(const RequestError& error) : error_(error) {}
 
   // Begins the next choice, and returns its sequence. Without one, the choice is complete already.
   std::optional<SequenceRequest> start_choice();
@@ -59,7 +62,8 @@ class Completion {
   void finish_choice(int32_t index, bool stopped);
 
   CompletionRequest request_;
-  const Tokenizer* tokenizer_;
+  const Tokenizer* tokenizer_ = nullptr;
+  std::optional<IncrementalDecoder> after_prompt_;  // each choice begins with a copy
   std::vector<Choice> choices_;
   std::vector<std::unique_ptr<Decoding>> decodings_;  // by choice; null once finished or without a tokenizer
   std::vector<ScoredToken> prompt_scores_;

@@ -11,8 +11,8 @@ SequenceId sequence_id(uint64_t key, size_t choice) { return key * max_samples +
 
 }  // namespace
 
-void CompletionPool::add(uint64_t key, CompletionRequest request) {
-  running_.emplace(key, Completion(std::move(request), tokenizer_));
+void CompletionPool::add(uint64_t key, Completion completion) {
+  running_.emplace(key, std::move(completion));
   starting_.push_back(key);
   start_choices();
 }

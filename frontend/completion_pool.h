@@ -19,12 +19,12 @@ class CompletionPool {
     Completion completion;
   };
 
-  CompletionPool(Generator& generator, const Tokenizer* tokenizer)
-      : generator_(generator), tokenizer_(tokenizer) {}
+  explicit CompletionPool(Generator& generator) : generator_(generator) {}
 
   bool wants_more() const { return starting_.empty() && generator_.wants_more(); }
   // `key` is below 2^48, and differs from those of the requests that `step` has not yet returned.
-  void add(uint64_t key, CompletionRequest request);
+  // `completion` has neither begun nor failed.
+  void add(uint64_t key, Completion completion);
 
   // True when `step` has returned every request.
   bool idle() const { return running_.empty() && finished_.empty(); }
@@ -43,7 +43,6 @@ class CompletionPool {
   void retire(uint64_t key);
 
   Generator& generator_;
-  const Tokenizer* tokenizer_;
   std::unordered_map<uint64_t, Completion> running_;
   std::deque<uint64_t> starting_;  // the running requests that have choices left to start, oldest first
   std::vector<Finished> finished_;

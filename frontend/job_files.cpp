@@ -56,8 +56,12 @@ JobFiles::JobFiles(const JobOptions& options, LineReader& input)
   if (earlier) take_over(*earlier, input);
   if (complete()) return;
   scratch_file();  // proves that the folder can be written
-  if (!input.can_rewind()) return;
-  if (!earlier) measure(input);
+  if (resumed_) input.rewind();
+}
+
+void JobFiles::scan(LineReader& input) {
+  if (resumed_ || !input.can_rewind()) return;
+  measure(input);
   input.rewind();
 }
 
@@ -144,7 +148,7 @@ ResultStamp JobFiles::start(const ResultStamp& stamp) {
   return record_.stamp;
 }
 
-void JobFiles::flush() {
+void JobFiles::maintain() {
   if (sync_.valid()) {
     if (sync_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return;
     sync_.get();
@@ -153,7 +157,7 @@ void JobFiles::flush() {
     return;
   last_sync_ = Clock::now();
   record_.counts = counts();
-  // A sync can take seconds on a shared file system, during which the device would stand idle.
+  // A sync can take seconds on a shared file system, during which no result would be written.
   sync_ = std::async(std::launch::async, [this, text = record_text(record_)] {
     journal_->sync();
     write_file_atomically(record_path_, text);

@@ -23,16 +23,18 @@ class JobFiles : public ResultSink {
   JobFiles(const JobOptions& options, LineReader& input);
 
   bool complete() const { return record_.complete; }
+  // Hashes and counts the lines of a new job's file, and leaves it at its first. This takes long for a large
+  // one, and nothing in the constructor's decision depends on it. It must precede `start`.
+  void scan(LineReader& input);
   // Zero for a pipe.
   int64_t total_requests() const { return total_requests_; }
 
   // Begins writing. Returns the stamp for the results: that of the job's first start.
   ResultStamp start(const ResultStamp& stamp);
 
-  bool expect(int64_t line) override { return !journal_->recovered(line); }
+  bool has_result(int64_t line) const override { return journal_->recovered(line); }
   void put(ResultLine result) override { journal_->append(result); }
-  bool has_room() const override { return true; }
-  void flush() override;
+  void maintain() override;
   void finish(const InputDigest& input) override;
   const JobCounts& counts() const override { return journal_ ? journal_->counts() : record_.counts; }
 

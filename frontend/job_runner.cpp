@@ -1,92 +1,80 @@
 #include "frontend/job_runner.h"
 
+#include <algorithm>
 #include <utility>
-
-#include "core/format.h"
 
 namespace infer_dist {
 namespace {
 
 // Bad and already answered lines never fill the generator, so a long run of them would hold up its steps.
 constexpr int max_lines_between_steps = 4096;
-constexpr size_t max_field_warnings = 100;
 constexpr std::chrono::milliseconds idle_input_wait{200};
+
+// Only long lists of log-probabilities keep more than one busy. The steps and the reader have a CPU each.
+int writing_threads(int cpus) { return std::clamp(cpus - 2, 1, 4); }
 
 }  // namespace
 
-JobRunner::JobRunner(const ModelContext& context, Generator& generator, ResultSink& sink, ResultStamp stamp,
-                     std::FILE* log)
-    : context_(context),
-      limits_(generator.limits()),
-      pool_(generator, context.tokenizer),
+JobRunner::JobRunner(const ModelContext& context, Generator& generator, LineReader& input, ResultSink& sink,
+                     ResultStamp stamp, std::FILE* log, int cpus)
+    : input_(input),
       sink_(sink),
-      stamp_(std::move(stamp)),
       log_(log),
-      progress_("generating", log) {}
+      progress_("generating", log),
+      answered_(sink.counts().requests),
+      failed_(sink.counts().failed()),
+      pool_(generator),
+      reader_(input, context, generator.limits(), sink),
+      writer_(sink, std::move(stamp), writing_threads(cpus)) {}
 
-void JobRunner::run(LineReader& input, int64_t total_requests) {
-  if (sink_.counts().requests > 0) {
-    say(fmt::format("resuming: {} of {} requests are done", sink_.counts().requests, total_requests));
-  }
+void JobRunner::run(int64_t total_requests) {
+  if (answered_ > 0) say(fmt::format("resuming: {} of {} requests are done", answered_, total_requests));
   const std::string of_total = total_requests > 0 ? fmt::format(" of {}", total_requests) : "";
-  while (!input.at_end() || !pool_.idle()) {
-    feed(input);
-    for (const auto& [line, completion] : pool_.step()) {
-      sink_.put(completion_result(running_.at(line), stamp_, completion));
-      running_.erase(line);
-    }
-    sink_.flush();
-    const JobCounts& counts = sink_.counts();
-    progress_.update(counts.requests, total_requests,
-                     fmt::format("{}{} requests, {} failed, {:.0f} tokens/s", counts.requests, of_total,
-                                 counts.failed(), tokens_per_second()));
+  while (!reader_.at_end() || !pool_.idle()) {
+    feed();
+    for (auto& [line, completion] : pool_.step()) answer(static_cast<int64_t>(line), std::move(completion));
+    writer_.check();
+    progress_.update(answered_, total_requests,
+                     fmt::format("{}{} requests, {} failed, {:.0f} tokens/s", answered_, of_total, failed_,
+                                 tokens_per_second()));
   }
+  writer_.finish();
   const std::string rate = fmt::format("generated {} tokens in {:.1f} s: {:.0f} tokens/s",
                                        pool_.generated_tokens(), seconds(), tokens_per_second());
-  sink_.finish(input.digest());
-  if (input.digest().requests == 0) say(fmt::format("warning: {} has no requests", input.name()));
+  sink_.finish(input_.digest());
+  if (input_.digest().requests == 0) say(fmt::format("warning: {} has no requests", input_.name()));
   say(describe(sink_.counts()));
   say(rate);
   if (pool_.cached_tokens() > 0)
     say(fmt::format("took {} prompt tokens from the prefix cache", pool_.cached_tokens()));
 }
 
-void JobRunner::feed(LineReader& input) {
+void JobRunner::feed() {
   for (int lines = 0; lines < max_lines_between_steps; ++lines) {
-    if (!pool_.idle() && !(pool_.wants_more() && sink_.has_room())) return;
-    // Only a job with nothing to run, and nothing new to flush, waits for its input.
-    const InputLine* line = input.peek(pool_.idle() && lines == 0 ? idle_input_wait : LineReader::no_wait);
-    if (line == nullptr) return;
-    admit(*line);
-    input.pop();
+    if (!pool_.idle() && !(pool_.wants_more() && running_.held_bytes() <= sink_.max_held_bytes())) return;
+    // Only a job with nothing to run waits for a silent pipe.
+    std::optional<ReadRequest> request = reader_.next(pool_.idle() ? idle_input_wait : LineReader::no_wait);
+    if (!request) return;
+    if (request->completion) admit(std::move(*request));
   }
 }
 
-void JobRunner::admit(const InputLine& text) {
-  const RequestLine line(text);
-  const RequestLabel& label = line.label();
-  const bool repeated = line.claims_id() && !ids_.insert(label.custom_id);
-  if (!sink_.expect(label.line)) return;
-  warn_of_unknown_fields(line);
-  try {
-    if (repeated) {
-      throw RequestError(error_codes::duplicate_custom_id, "an earlier line has the id {}",
-                         quote(label.custom_id));
-    }
-    pool_.add(label.line, line.request(context_, limits_));
-    running_.emplace(label.line, label);
-  } catch (const RequestError& error) {
-    sink_.put(error_result(label, error));
+void JobRunner::admit(ReadRequest request) {
+  for (const std::string& warning : request.warnings) say("warning: " + warning);
+  const int64_t line = request.label.line;
+  running_.add(std::move(request.label));
+  if (request.completion->error()) {
+    answer(line, std::move(*request.completion));
+  } else {
+    pool_.add(line, std::move(*request.completion));
   }
 }
 
-void JobRunner::warn_of_unknown_fields(const RequestLine& line) {
-  for (const std::string& name : line.unknown_fields()) {
-    if (unknown_fields_.size() == max_field_warnings) return;
-    if (!unknown_fields_.insert(quote(name)).second) continue;
-    say(fmt::format("warning: ignoring the field {}, first seen on line {}", quote(name), line.label().line));
-    if (unknown_fields_.size() == max_field_warnings) say("warning: further ignored fields are not named");
-  }
+void JobRunner::answer(int64_t line, Completion completion) {
+  ++answered_;
+  failed_ += completion.error() ? 1 : 0;
+  RequestLabel label = running_.finish(line, completion);
+  writer_.put(std::move(label), std::move(completion));
 }
 
 void JobRunner::say(std::string_view message) {

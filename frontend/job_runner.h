@@ -2,50 +2,50 @@
 
 #include <chrono>
 #include <cstdio>
-#include <set>
 #include <string>
-#include <unordered_map>
 
 #include "core/progress.h"
 #include "frontend/completion_pool.h"
-#include "frontend/id_set.h"
-#include "frontend/line_reader.h"
-#include "frontend/result_sink.h"
+#include "frontend/request_reader.h"
+#include "frontend/result_writer.h"
+#include "frontend/running_requests.h"
 
 namespace infer_dist {
 
-// A batch job's loop: lines in, steps of the generator, results out.
+// A batch job's loop: requests from a reader, steps of the generator, results to a writer. Whatever decides
+// the contents of a step happens on the caller's thread, so a file always gives the same steps.
 class JobRunner {
  public:
-  // `log` may be null.
-  JobRunner(const ModelContext& context, Generator& generator, ResultSink& sink, ResultStamp stamp,
-            std::FILE* log);
+  // `log` may be null. `cpus` is how many the process has.
+  JobRunner(const ModelContext& context, Generator& generator, LineReader& input, ResultSink& sink,
+            ResultStamp stamp, std::FILE* log, int cpus);
 
-  // Runs to the end of `input`, and finishes the sink. `total_requests` is zero when it is unknown.
-  void run(LineReader& input, int64_t total_requests);
+  // Runs to the end of the input, and finishes the sink. `total_requests` is zero when it is unknown.
+  void run(int64_t total_requests);
 
  private:
   using Clock = std::chrono::steady_clock;
 
-  void feed(LineReader& input);
-  void admit(const InputLine& text);
-  void warn_of_unknown_fields(const RequestLine& line);
+  void feed();
+  void admit(ReadRequest request);
+  void answer(int64_t line, Completion completion);
   void say(std::string_view message);
   double seconds() const { return std::chrono::duration<double>(Clock::now() - started_).count(); }
   double tokens_per_second() const { return static_cast<double>(pool_.generated_tokens()) / seconds(); }
 
-  const ModelContext& context_;
-  GeneratorLimits limits_;
-  CompletionPool pool_;
+  const LineReader& input_;
   ResultSink& sink_;
-  ResultStamp stamp_;
   std::FILE* log_;
   Progress progress_;
-
-  IdSet ids_;
-  std::unordered_map<uint64_t, RequestLabel> running_;  // by line
-  std::set<std::string> unknown_fields_;                // quoted
+  // Those of earlier runs included.
+  int64_t answered_;
+  int64_t failed_;
   Clock::time_point started_ = Clock::now();
+
+  CompletionPool pool_;
+  RunningRequests running_;
+  RequestReader reader_;
+  ResultWriter writer_;
 };
 
 // Writes a line to `log`, unless that is null.

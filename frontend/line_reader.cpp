@@ -93,7 +93,7 @@ void LineReader::take_line(size_t end) {
   text = trim_json_space(too_long ? text.substr(0, kept_line_bytes) : text);
   if (text.empty() && !too_long) return;
   if (digest_.requests == 0) refuse_foreign_form(name_, text);
-  line_ = InputLine{lines_, text, too_long};
+  line_ = InputLine{lines_, text, too_long, digest_.requests};
 }
 
 void LineReader::pop() {

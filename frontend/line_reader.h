@@ -16,6 +16,7 @@ struct InputLine {
   int64_t number = 0;  // from 1; blank lines count
   std::string_view text;
   bool too_long = false;  // `text` is then only its beginning
+  int64_t position = 0;   // among the lines that are not blank, from 0
 };
 
 // Of the lines read so far. Line endings and byte order marks do not enter the hash; line numbers do.
@@ -38,6 +39,8 @@ class LineReader {
   // `patience`. A file that is plainly not JSON lines, such as gzip, is refused at its first line.
   const InputLine* peek(std::chrono::milliseconds patience);
   void pop();
+  // After `peek` has found the input silent: returns when there is more of it, or after `patience`.
+  void wait(std::chrono::milliseconds patience) { fill(patience); }
   bool at_end() const { return exhausted_ && !line_ && begin_ == buffer_.size(); }
   const InputDigest& digest() const { return digest_; }
 

@@ -8,26 +8,11 @@
 
 namespace infer_dist {
 
-bool OrderedStream::expect(int64_t line) {
-  held_.try_emplace(line);
-  return true;
-}
-
 void OrderedStream::put(ResultLine result) {
   counts_ += result.counts;
-  held_bytes_ += std::ssize(result.text);
-  held_.at(result.line) = std::move(result.text);
-  for (auto first = held_.begin(); first != held_.end() && !first->second.empty();
-       first = held_.erase(first)) {
-    ready_ += first->second;
-    held_bytes_ -= std::ssize(first->second);
-    if (ready_.size() >= 1 << 16) flush();
-  }
-}
-
-void OrderedStream::flush() {
-  write_stream(stream_, ready_);
-  ready_.clear();
+  held_.emplace(result.position, std::move(result.text));
+  for (; const auto next = held_.extract(next_position_); ++next_position_)
+    write_stream(stream_, next.mapped());
 }
 
 void write_stream(std::FILE* stream, std::string_view text) {

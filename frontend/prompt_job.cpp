@@ -15,9 +15,9 @@ void run_prompt_job(std::string_view prompt, const ModelContext& context, Genera
     auto ids = nlohmann::json::parse(prompt, nullptr, false);
     if (ids.is_array()) body["prompt"] = std::move(ids);
   }
-  CompletionPool pool(generator, context.tokenizer);
+  CompletionPool pool(generator);
   // Seeded as the first line of a job is, so that the two give the same text.
-  pool.add(0, parse_completion_request(body, "1", context, generator.limits()));
+  pool.add(0, {parse_completion_request(body, "1", context, generator.limits()), context.tokenizer});
 
   size_t shown = 0;  // bytes of text, or tokens
   const auto show = [&](const Choice& choice) {

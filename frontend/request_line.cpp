@@ -37,8 +37,16 @@ std::string given_id(std::string_view line) {
 
 }  // namespace
 
+int64_t request_bytes(const RequestLabel& label, const CompletionRequest& request) {
+  size_t bytes = label.custom_id.size() + label.metadata.size() + request.prompt_text.size() +
+                 (request.prompt.size() + request.stop_token_ids.size()) * sizeof(int32_t);
+  for (const std::string& stop : request.stop) bytes += sizeof(std::string) + stop.size();
+  return static_cast<int64_t>(bytes);
+}
+
 RequestLine::RequestLine(const InputLine& line) {
   label_.line = line.number;
+  label_.position = line.position;
   label_.custom_id = given_id(line.text);
   try {
     if (line.too_long) {

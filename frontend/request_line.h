@@ -16,10 +16,14 @@ namespace infer_dist {
 // What a result says about the request that it answers.
 struct RequestLabel {
   int64_t line = 0;
+  int64_t position = 0;  // as in InputLine
   std::string custom_id;
   std::string metadata;  // JSON text; empty when there is none
   uint64_t hash = 0;     // of the line and its custom_id; the result's ids show it
 };
+
+// About the memory that the two take, beyond their fixed size.
+int64_t request_bytes(const RequestLabel& label, const CompletionRequest& request);
 
 // One line of a job's input, in OpenAI's batch form or as a bare body. Any bytes have a label.
 class RequestLine {

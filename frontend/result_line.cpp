@@ -11,7 +11,7 @@ namespace {
 
 // Up to the value of "response".
 ResultLine begin_result(const RequestLabel& label) {
-  ResultLine result{.line = label.line, .counts = {.requests = 1}};
+  ResultLine result{.line = label.line, .position = label.position, .counts = {.requests = 1}};
   result.text = fmt::format(R"({{"id":"{}","custom_id":)", result_id(label));
   append_json_string(result.text, label.custom_id);
   result.text += fmt::format(R"(,"line":{})", label.line);
@@ -19,10 +19,6 @@ ResultLine begin_result(const RequestLabel& label) {
   result.text += R"(,"response":)";
   return result;
 }
-
-}  // namespace
-
-std::string result_id(const RequestLabel& label) { return "batch_req_" + hash_text(label.hash); }
 
 ResultLine error_result(const RequestLabel& label, const RequestError& error) {
   ResultLine result = begin_result(label);
@@ -32,6 +28,10 @@ ResultLine error_result(const RequestLabel& label, const RequestError& error) {
   result.counts.errors[std::string(error.code())] = 1;
   return result;
 }
+
+}  // namespace
+
+std::string result_id(const RequestLabel& label) { return "batch_req_" + hash_text(label.hash); }
 
 ResultLine completion_result(const RequestLabel& label, const ResultStamp& stamp,
                              const Completion& completion) {
@@ -47,6 +47,28 @@ ResultLine completion_result(const RequestLabel& label, const ResultStamp& stamp
     ++result.counts.finish_reasons[std::string(choice.finish_reason)];
   }
   return result;
+}
+
+int64_t likely_result_bytes(const RequestLabel& label, const Completion& completion) {
+  // Typical lengths in JSON.
+  constexpr int64_t envelope = 330;
+  constexpr int64_t choice_envelope = 60;
+  constexpr int64_t token_id = 6;
+  constexpr int64_t token_text = 5;
+  constexpr int64_t named_logprob = 22;
+
+  const CompletionRequest& request = completion.request();
+  const int64_t prompt_tokens = std::ssize(request.prompt);
+  int64_t bytes = envelope + std::ssize(label.custom_id) + std::ssize(label.metadata);
+  for (const Choice& choice : completion.choices()) {
+    const int64_t echoed = request.echo ? prompt_tokens : 0;
+    const int64_t tokens = std::ssize(choice.tokens);
+    const int64_t scored = std::ssize(completion.prompt_scores()) + tokens;
+    bytes += choice_envelope + echoed * token_text + std::ssize(choice.text);
+    if (request.return_token_ids) bytes += (prompt_tokens + tokens) * token_id;
+    if (request.logprobs) bytes += (echoed + tokens + scored * (*request.logprobs + 1)) * named_logprob;
+  }
+  return bytes;
 }
 
 std::optional<ResultSummary> summarize_result(std::string_view text) {

@@ -13,7 +13,10 @@ namespace infer_dist {
 
 // One request's line in OpenAI's batch output format.
 struct ResultLine {
-  int64_t line = 0;  // of the input
+  // Of its request.
+  int64_t line = 0;
+  int64_t position = 0;
+
   std::string text;  // with its newline
   JobCounts counts;  // of this result alone
 };
@@ -26,10 +29,11 @@ struct ResultStamp {
 
 std::string result_id(const RequestLabel& label);
 
-ResultLine error_result(const RequestLabel& label, const RequestError& error);
 // An error result when the completion has an error.
 ResultLine completion_result(const RequestLabel& label, const ResultStamp& stamp,
                              const Completion& completion);
+// About the length of that result, from counts alone.
+int64_t likely_result_bytes(const RequestLabel& label, const Completion& completion);
 
 struct ResultSummary {
   int64_t line = 0;
@@ -37,7 +41,7 @@ struct ResultSummary {
   JobCounts counts;
 };
 
-// Reads back what the functions above wrote. Nothing for a damaged line.
+// Reads back what `completion_result` wrote. Nothing for a damaged line.
 std::optional<ResultSummary> summarize_result(std::string_view text);
 
 }  // namespace infer_dist

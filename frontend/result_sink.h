@@ -1,25 +1,28 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 
 #include "frontend/result_line.h"
 
 namespace infer_dist {
 
-// Where a job's results go. They arrive as they finish, and end up in input order.
+// Where a job's results go. They arrive as they finish, and end up in input order. One thread at a time may
+// use it, but any may call the first two methods meanwhile.
 class ResultSink {
  public:
   virtual ~ResultSink() = default;
 
-  // Announces a request, in input order. False when an earlier run has left its result.
-  virtual bool expect(int64_t line) = 0;
+  // Whether an earlier run has left this line's result.
+  virtual bool has_result(int64_t /*line*/) const { return false; }
+  // No request should start while more than this waits behind one that is still running.
+  virtual int64_t max_held_bytes() const { return std::numeric_limits<int64_t>::max(); }
+
   virtual void put(ResultLine result) = 0;
-  // False while further requests should wait for the ones that are running.
-  virtual bool has_room() const = 0;
-  // Called after every step, and now and then while the input is silent.
-  virtual void flush() = 0;
+  // Called after every result, and now and then while there is none.
+  virtual void maintain() {}
   // Called once, when every request has its result.
-  virtual void finish(const InputDigest& input) = 0;
+  virtual void finish(const InputDigest& /*input*/) {}
 
   // Those of earlier runs included.
   virtual const JobCounts& counts() const = 0;

@@ -1,6 +1,7 @@
 infer_dist_tests(frontend
   SOURCES
     batch_job_test.cpp
+    bounded_queue_test.cpp
     completion_test.cpp
     defaults_test.cpp
     job_files_test.cpp

@@ -1,5 +1,7 @@
 #include <unistd.h>
 
+#include <thread>
+
 #include "frontend/job_runner.h"
 #include "frontend/ordered_stream.h"
 #include "tests/frontend/job_fixture.h"
@@ -44,22 +46,93 @@ TEST_F(BatchJobs, StandardInputToAStreamGivesTheSameBytes) {
   EXPECT_EQ(stream.text(), expected);
 }
 
-TEST_F(BatchJobs, ASilentPipeDoesNotHoldUpRunningRequests) {
-  Pipe pipe;
-  options.input = pipe.path();
+TEST_F(BatchJobs, ASilentPipeHoldsUpNeitherRunningRequestsNorTheirResults) {
+  Pipe input;
+  Pipe output;
+  options.input = input.path();
   options.output.clear();
+  options.stream = output.writing_stream();
   BatchJob job(options);
   const std::string last = lasting(2);
-  pipe.send(lasting(1) + "\n" + lasting(20) + "\n" + last.substr(0, 5));
+  input.send(lasting(1) + "\n" + lasting(20) + "\n" + last.substr(0, 5));
+  std::string results;
+  std::jthread user([&] {
+    results = output.receive_line();
+    results += output.receive_line();
+    input.send(last.substr(5));
+    input.end();
+  });
+  EXPECT_EQ(job.run(context, generator).requests, 3);
+  user.join();
+  EXPECT_THAT(outcomes(parse_lines(results + output.receive_line())), ElementsAre("ok", "ok", "ok"));
+  EXPECT_EQ(generator.steps, 22);
+  std::fclose(options.stream);
+}
+
+TEST_F(BatchJobs, StepsGoOnWhileTheOutputIsBlocked) {
+  Pipe output;
+  options.output.clear();
+  options.stream = output.writing_stream();
+  // The first result alone is more than a pipe holds, and nothing is read until the last step.
+  write_text(options.input, fmt::format(R"({{"prompt": "x", "metadata": "{}"}})", std::string(1 << 21, 'm')) +
+                                "\n" + lasting(30));
+  std::string results;
   generator.before_step = [&] {
-    if (generator.steps != 10) return;
-    EXPECT_EQ(parse_lines(stream.text()).size(), 1);
-    pipe.send(last.substr(5));
-    pipe.end();
+    if (generator.steps == 30) results = output.receive_line();
   };
-  job.run(context, generator);
-  EXPECT_THAT(outcomes(parse_lines(stream.text())), ElementsAre("ok", "ok", "ok"));
-  EXPECT_EQ(generator.steps, 20);
+  run_job();
+  EXPECT_THAT(outcomes(parse_lines(results + output.receive_line())), ElementsAre("ok", "ok"));
+  std::fclose(options.stream);
+}
+
+TEST_F(BatchJobs, AFailureEndsAJobWhosePipeIsSilent) {
+  Pipe input;
+  options.input = input.path();
+  options.output.clear();
+  input.send(lasting(1) + "\n" + lasting(5) + "\n");
+  generator.before_step = [&] {
+    if (generator.steps == 2) throw Error("lost the device");
+  };
+  EXPECT_THAT([&] { run_job(); }, throws_naming<Error>("lost the device"));
+  EXPECT_THAT(outcomes(parse_lines(stream.text())), ElementsAre("ok"));
+
+  generator = {};
+  options.stream = std::fopen("/dev/full", "w");
+  input.send(lasting(1) + "\n");
+  EXPECT_THAT([&] { run_job(); }, throws_naming<Error>("No space"));
+  std::fclose(options.stream);
+}
+
+TEST_F(BatchJobs, AFileGivesTheSameStepsWhateverThePaceOfThreads) {
+  // Some lines are slow to read and to write, and some requests are cancelled or bad.
+  std::mt19937 random(3);
+  std::string input;
+  for (int line = 0; line < 300; ++line) {
+    const std::string prompt(random() % 40 == 0 ? 200000 : random() % 9, 'x');
+    input += fmt::format(R"({{"prompt": "{}", "truncate_prompt_tokens": 20, "max_tokens": {}, "n": {}, )",
+                         prompt, line % 50 == 0 ? 40 : 1 + random() % 5, 1 + random() % 2);
+    input += random() % 4 == 0 ? R"("stop": ["a", "b"], "logprobs": 20})"
+                                 "\n"
+                               : R"("seed": 1})"
+                                 "\n";
+  }
+  write_text(options.input, input);
+  const auto course = [&](int cpus, std::chrono::microseconds step_time) {
+    std::vector<std::pair<size_t, int>> steps;
+    generator = {};
+    generator.before_step = [&] {
+      steps.emplace_back(generator.added.size(), generator.cancelled);
+      std::this_thread::sleep_for(step_time);
+    };
+    LineReader reader(options.input);
+    const CapturedStream results;
+    OrderedStream sink(results.file(), 20000);
+    JobRunner(context, generator, reader, sink, {"tiny", 1}, nullptr, cpus).run(0);
+    EXPECT_GT(generator.cancelled, 0);
+    return std::pair(steps, results.text());
+  };
+  const auto expected = course(1, std::chrono::microseconds(300));
+  for (const int cpus : {1, 4, 8}) EXPECT_TRUE(course(cpus, {}) == expected) << cpus;
 }
 
 TEST_F(BatchJobs, ManyBadLinesDoNotHoldUpRunningRequests) {
@@ -80,7 +153,7 @@ TEST_F(BatchJobs, ResultsBehindASlowRequestPauseTheInput) {
   generator.before_step = [&] { EXPECT_TRUE(generator.steps > 60 || generator.added.size() < 12); };
   LineReader reader(options.input);
   OrderedStream sink(stream.file(), 2000);
-  JobRunner(context, generator, sink, {"tiny", 1700000000}, nullptr).run(reader, 0);
+  JobRunner(context, generator, reader, sink, {"tiny", 1700000000}, nullptr, 1).run(0);
   EXPECT_EQ(stream.text(), expected);
 }
 
