@@ -15,8 +15,7 @@ int run_convert(const World& world, const Options& options) {
   const ModelFiles model = open_model(world.ranks(), options);
   run_on_first(world.ranks(), [&] {
     const int threads = std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 2, 8);
-    convert_checkpoint(model.weights(), options.output,
-                       {options.shards, options.overwrite, threads, stderr});
+    convert_checkpoint(model.weights(), options.output, {options.shards, options.overwrite, threads, stderr});
     int64_t bytes = 0;
     const std::vector<TensorInfo> tensors = model.weights().tensors();
     for (const TensorInfo& tensor : tensors) bytes += tensor.bytes();

@@ -86,7 +86,7 @@ int run_job(const World& world, const Options& options) {
     rank.serve([&](Engine& engine) {
       code = exit_code::complete;
       if (options.prompt) return run_prompt_job(*options.prompt, frontend->context, engine, stdout);
-      code = exit_code_of(frontend->batch->run(frontend->context, engine));
+      code = exit_code_of(frontend->batch->run(frontend->context, engine, placement.threads));
     });
   });
   ranks.broadcast(&code, 1, DType::int32, 0);

@@ -33,7 +33,8 @@ ModelFiles read_model(const std::filesystem::path& path, const Options& options)
   }
 
   const Graph graph = build_decoder(model.spec, {.context_length = 1}, model.checkpoint.get());
-  if (options.random_weights) model.random_weights = make_random_weights(*model.checkpoint, tensors_of(graph));
+  if (options.random_weights)
+    model.random_weights = make_random_weights(*model.checkpoint, tensors_of(graph));
   check_weights(model.weights(), weights_of(graph));
   return model;
 }

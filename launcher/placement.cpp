@@ -8,6 +8,7 @@
 #include "dist/agreement.h"
 #include "dist/world.h"
 #include "kernels/attention/backend_names.h"
+#include "launcher/host_resources.h"
 
 namespace infer_dist {
 namespace {
@@ -78,7 +79,9 @@ GpuAssignment assign_gpus(const std::vector<RankSite>& sites, DeviceChoice choic
   return assignment;
 }
 
-Placement place_rank(Communicator& world, const Options& options) {
+namespace {
+
+Placement choose_device(Communicator& world, const Options& options) {
   DeviceSurvey survey;
   RankSite own;
   run_together(world, [&] {
@@ -121,6 +124,16 @@ Placement place_rank(Communicator& world, const Options& options) {
         "for "
         "--gpus-per-node rather than --gpus-per-task");
   }
+  return placement;
+}
+
+}  // namespace
+
+Placement place_rank(Communicator& world, const Options& options) {
+  Placement placement = choose_device(world, options);
+  placement.threads = claim_cpus(world, placement);
+  if (placement.gpu)
+    placement.gpu_started = std::async(std::launch::async, start_cuda_device, placement.gpu->ordinal);
   return placement;
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <future>
 #include <optional>
 #include <string>
 #include <vector>
@@ -32,13 +33,15 @@ struct Placement {
   int node_rank = 0;
   int node_size = 1;
   bool single_host = true;
+  int threads = 1;  // to run on its CPUs
   std::optional<CudaDevice> gpu;
+  std::shared_future<void> gpu_started;
   int ranks_on_gpu = 1;
   bool any_gpu_shared = false;
   std::vector<std::string> notes;  // for the start-up summary
 };
 
-// On all ranks together.
+// On all ranks together, before they start threads. Moves the rank to its CPUs, and begins to start its GPU.
 Placement place_rank(Communicator& world, const Options& options);
 
 }  // namespace infer_dist

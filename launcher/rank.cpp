@@ -23,7 +23,6 @@ namespace {
 constexpr int64_t gpu_reserve = int64_t{1} << 30;
 // A CPU is too slow to use more, and its memory is shared with other people's work.
 constexpr int64_t largest_cpu_cache = int64_t{8} << 30;
-constexpr int most_loading_threads = 16;
 
 // The path may be a pipe or a device, which a rename would replace.
 void write_in_place(const std::string& path, const std::string& text) {
@@ -65,17 +64,17 @@ Rank::Rank(Communicator& world, const Options& options, const Placement& placeme
       options_(options),
       placement_(placement),
       model_(model),
-      settings_(plan_settings(options, model.spec, placement.gpu.has_value())),
-      threads_(claim_cpus(world, placement)) {
+      settings_(plan_settings(options, model.spec, placement.gpu.has_value())) {
   run_together(world, [&] {
     const KernelOptions kernels{.attention_backend = options.attention_backend};
     if (placement.gpu) {
+      placement.gpu_started.get();
       std::unique_ptr<CudaBackend> cuda = make_cuda_backend(placement.gpu->ordinal, kernels);
       cuda_ = cuda.get();
       backend_ = std::move(cuda);
       if (placement.any_gpu_shared) let_nccl_share_gpus(world.rank(), placement.single_host);
     } else {
-      backend_ = make_cpu_backend(threads_, kernels);
+      backend_ = make_cpu_backend(placement.threads, kernels);
     }
     const TensorParallel parallel{tensor_group, world.rank(), world.size()};
     plan_ = std::make_unique<RankPlan>(model.spec, &model.weights(), settings_, parallel, *backend_);
@@ -106,7 +105,7 @@ int64_t Rank::memory_budget() const {
 void Rank::print_summary() const {
   const std::string device =
       placement_.gpu ? fmt::format("{} ({})", placement_.gpu->name, placement_.gpu->uuid.substr(0, 12))
-                     : fmt::format("CPU, {}", count_of(threads_, "thread"));
+                     : fmt::format("CPU, {}", count_of(placement_.threads, "thread"));
   const std::vector<std::string> ranks = gather_texts(
       world_, fmt::format("{}: {}; weights {}, activations {}, KV cache {}", name_rank(world_.rank()), device,
                           format_bytes(plan_->weight_bytes()), format_bytes(plan_->activation_bytes()),
@@ -132,24 +131,26 @@ void Rank::print_summary() const {
 }
 
 void Rank::load() {
-  const auto begun = std::chrono::steady_clock::now();
   const Execution execution = !backend_->prefers_buckets() ? Execution::exact
                               : options_.enforce_eager     ? Execution::eager
                                                            : Execution::replay;
+  Progress progress("loading", world_.rank() == 0 ? stderr : nullptr);
+  std::vector<WeightTarget> targets;
+  std::optional<WeightLoading> loading;
   run_together(world_, [&] {
     executor_ = std::make_unique<Executor>(*plan_, *backend_, execution);
-    Progress progress("loading", world_.rank() == 0 ? stderr : nullptr);
-    load_weights(model_.weights(), executor_->weight_targets(), *backend_,
-                 std::clamp(threads_, 2, most_loading_threads), progress);
+    targets = executor_->weight_targets();
+    loading.emplace(model_.weights(), targets, *backend_, std::max(placement_.threads, 2), progress);
   });
-  const double loading = seconds_since(begun);
+  // A rank whose loading has failed takes part all the same, since the others wait for its collectives.
+  const auto begun = std::chrono::steady_clock::now();
   executor_->start({{tensor_group, nccl_ ? nccl_.get() : &world_}});
+  const double capturing = seconds_since(begun);
+  std::string line;
+  run_together(world_, [&] { line = fmt::format("loaded the weights in {:.1f} s", loading->finish()); });
   if (world_.rank() != 0) return;
-  std::string line = fmt::format("loaded the weights in {:.1f} s", loading);
-  if (execution == Execution::replay) {
-    line += fmt::format("; captured {} CUDA Graphs in {:.1f} s", executor_->captured_graphs(),
-                        seconds_since(begun) - loading);
-  }
+  if (execution == Execution::replay)
+    line += fmt::format("; captured {} CUDA Graphs in {:.1f} s", executor_->captured_graphs(), capturing);
   say(line);
 }
 

@@ -21,7 +21,7 @@ class Rank {
   // Plans the memory, and prints the start-up summary. A model that does not fit is refused here.
   Rank(Communicator& world, const Options& options, const Placement& placement, const ModelFiles& model);
 
-  // Loads the weights, binds the kernels and captures the graphs.
+  // Loads the weights, and meanwhile binds the kernels and captures the graphs.
   void load();
 
   // Runs `drive` on the first rank, and its steps on all of them. An InputError from it is thrown on all
@@ -40,7 +40,6 @@ class Rank {
   const Placement& placement_;
   const ModelFiles& model_;
   PlanSettings settings_;
-  int threads_;
   // Each needs those before it, and graphs must be destroyed before their communicator.
   std::unique_ptr<Backend> backend_;
   CudaBackend* cuda_ = nullptr;  // the same, on a GPU

@@ -1,7 +1,7 @@
 #include "weights/loader.h"
 
 #include <algorithm>
-#include <atomic>
+#include <chrono>
 #include <cmath>
 #include <cstring>
 
@@ -167,36 +167,40 @@ void check_weights(const WeightSource& source, std::span<const WeightSpec> specs
   for (const WeightSpec& spec : specs) check_spec(source, spec);
 }
 
-void load_weights(const WeightSource& source, std::span<const WeightTarget> targets, Memory& memory,
-                  int threads, Progress& progress) {
+WeightLoading::WeightLoading(const WeightSource& source, std::span<const WeightTarget> targets,
+                             Memory& memory, int threads, Progress& progress) {
+  const auto begun = std::chrono::steady_clock::now();
   for (const WeightTarget& target : targets) check_spec(source, target.spec);
-  const std::vector<TargetBand> bands = cut_into_bands(targets);
+  std::vector<TargetBand> all_bands = cut_into_bands(targets);
   int64_t total = 0;
-  int64_t largest = 0;
-  for (const TargetBand& band : bands) {
+  int64_t largest = Memory::alignment;
+  for (const TargetBand& band : all_bands) {
     total += band.bytes();
-    largest = std::max(largest, band.bytes());
+    largest = std::max(largest, round_up(band.bytes(), Memory::alignment));
   }
-
   constexpr int max_workers = 16;  // bounds the buffers
   const int workers = std::clamp(threads, 1, max_workers);
-  std::vector<Buffer> staging(workers);
-  std::vector<BandFiller> fillers;
-  fillers.reserve(workers);
-  for (int worker = 0; worker < workers; ++worker) fillers.emplace_back(source);
+  staging_ = memory.allocate_staging(workers * largest);
 
-  std::atomic<int64_t> loaded = 0;
-  run_tasks_in_parallel(std::ssize(bands), workers, [&](int64_t task, int worker) {
-    const TargetBand& band = bands[task];
-    Buffer& buffer = staging[worker];
-    if (!buffer) buffer = memory.allocate_staging(largest);
-    fillers[worker].fill(band.target->spec, band.rows, buffer.get());
-    memory.write(static_cast<std::byte*>(band.target->device) + band.rows.begin * band.row_bytes(),
-                 buffer.get(), band.bytes());
-    const int64_t done = loaded += band.bytes();
-    progress.update(done, total, fmt::format("{} of {}", format_bytes(done), format_bytes(total)));
-  });
-  progress.clear();
+  seconds_ =
+      std::async(std::launch::async, [=, this, &source, &memory, &progress, bands = std::move(all_bands)] {
+        std::vector<BandFiller> fillers;
+        fillers.reserve(workers);
+        for (int worker = 0; worker < workers; ++worker) fillers.emplace_back(source);
+        std::atomic<int64_t> loaded = 0;
+        run_tasks_in_parallel(std::ssize(bands), workers, [&](int64_t task, int worker) {
+          if (abandoned_) return;
+          const TargetBand& band = bands[task];
+          std::byte* buffer = staging_.get() + worker * largest;
+          fillers[worker].fill(band.target->spec, band.rows, buffer);
+          memory.write(static_cast<std::byte*>(band.target->device) + band.rows.begin * band.row_bytes(),
+                       buffer, band.bytes());
+          const int64_t done = loaded += band.bytes();
+          progress.update(done, total, fmt::format("{} of {}", format_bytes(done), format_bytes(total)));
+        });
+        progress.clear();
+        return std::chrono::duration<double>(std::chrono::steady_clock::now() - begun).count();
+      });
 }
 
 }  // namespace infer_dist

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <future>
 #include <span>
 
 #include "core/memory.h"
@@ -12,9 +14,26 @@ namespace infer_dist {
 // Throws an InputError when a tensor is missing, has another shape or is not of a float type. Reads no data.
 void check_weights(const WeightSource& source, std::span<const WeightSpec> specs);
 
-// Makes the same checks, then fills every byte of every target. The first error stops all threads. A finite
-// value that float16 cannot hold is an InputError.
-void load_weights(const WeightSource& source, std::span<const WeightTarget> targets, Memory& memory,
-                  int threads, Progress& progress);
+// Fills every byte of every target, on threads of its own. They ask `memory` only to write, so the device
+// may meanwhile be used for whatever does not need the weights' values. The arguments must outlive it.
+class WeightLoading {
+ public:
+  // Makes the same checks first.
+  WeightLoading(const WeightSource& source, std::span<const WeightTarget> targets, Memory& memory,
+                int threads, Progress& progress);
+  WeightLoading(const WeightLoading&) = delete;
+  WeightLoading& operator=(const WeightLoading&) = delete;
+  // Gives up what is left.
+  ~WeightLoading() { abandoned_ = true; }
+
+  // Waits for the end, and returns the seconds that loading took. The first error has stopped all threads,
+  // and is thrown here. A finite value that float16 cannot hold is an InputError.
+  double finish() { return seconds_.get(); }
+
+ private:
+  Buffer staging_;
+  std::atomic<bool> abandoned_ = false;
+  std::future<double> seconds_;  // last, so that the threads end first
+};
 
 }  // namespace infer_dist

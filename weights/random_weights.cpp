@@ -75,15 +75,15 @@ class RandomWeights final : public Checkpoint {
  private:
   using TableKey = std::pair<DType, int>;  // type and mean
 
-  void read_block(const TensorInfo& tensor, Range rows, Range columns, std::byte* destination) const override {
+  void read_block(const TensorInfo& tensor, Range rows, Range columns,
+                  std::byte* destination) const override {
     const std::byte* table = tables_.at(table_key(tensor)).data();
     const int64_t element = size_of(tensor.dtype);
     const uint64_t tensor_seed = checksum_of(tensor.name.data(), std::ssize(tensor.name));
     for (int64_t row = rows.begin; row < rows.end; ++row) {
       (element == 2 ? fill_random_row<2>
                     : fill_random_row<4>)(table, split_mix(tensor_seed, row), columns,
-                                          destination +
-                                              (row - rows.begin) * columns.size() * element);
+                                          destination + (row - rows.begin) * columns.size() * element);
     }
   }
 
@@ -96,7 +96,8 @@ class RandomWeights final : public Checkpoint {
 
 }  // namespace
 
-std::unique_ptr<Checkpoint> make_random_weights(const Checkpoint& model, const std::vector<TensorInfo>& tensors) {
+std::unique_ptr<Checkpoint> make_random_weights(const Checkpoint& model,
+                                                const std::vector<TensorInfo>& tensors) {
   return std::make_unique<RandomWeights>(model, tensors);
 }
 

@@ -15,6 +15,8 @@ constexpr const char* no_cuda_support = "this build has no CUDA support";
 
 DeviceSurvey survey_cuda_devices() { return {.absence = no_cuda_support}; }
 
+void start_cuda_device(int) { throw InputError("{}", no_cuda_support); }
+
 std::unique_ptr<CudaBackend> make_cuda_backend(int, const KernelOptions&) {
   throw InputError("{}", no_cuda_support);
 }

@@ -24,6 +24,9 @@ struct DeviceSurvey {
 // Works without a driver, and in a build without CUDA.
 DeviceSurvey survey_cuda_devices();
 
+// Does on any thread the slow part of a GPU's first use, which `make_cuda_backend` would otherwise do.
+void start_cuda_device(int ordinal);
+
 class CudaBackend : public Backend {
  public:
   // The cudaStream_t, for NCCL.

@@ -42,4 +42,6 @@ DeviceSurvey survey_cuda_devices() {
   return survey;
 }
 
+void start_cuda_device(int ordinal) { check_cuda(cudaSetDevice(ordinal), "opening the GPU"); }
+
 }  // namespace infer_dist

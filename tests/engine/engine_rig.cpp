@@ -49,7 +49,7 @@ RigRank::RigRank(const TestModel& model, const RigSettings& settings, Communicat
       plan_(complete_plan(model, settings, group, *backend_)),
       executor_(plan_, *backend_, settings.execution) {
   Progress silent("", nullptr);
-  load_weights(*model.weights, executor_.weight_targets(), *backend_, 1, silent);
+  WeightLoading(*model.weights, executor_.weight_targets(), *backend_, 1, silent).finish();
   executor_.start({{tensor_group, &group}});
 }
 

@@ -40,7 +40,7 @@ class Loader : public testing::Test {
       targets.push_back({specs[i], weights[i].data()});
     }
     Progress progress("Loading", nullptr);
-    load_weights(source, targets, memory, threads, progress);
+    WeightLoading(source, targets, memory, threads, progress).finish();
     return weights;
   }
 
