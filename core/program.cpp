@@ -1,6 +1,7 @@
 #include "core/program.h"
 
 #include "core/error.h"
+#include "core/nvtx_range.h"
 
 namespace infer_dist {
 namespace {
@@ -80,17 +81,19 @@ void Program::bind(std::span<const Bucket> buckets, const Groups& groups) {
   const auto bind_nodes = [&](Range positions, bool is_chain) {
     std::vector<Binding> bindings;
     std::vector<Kernel> parts;
-    for (const NodeId id : std::span(order_).subspan(positions.begin, positions.size())) {
+    for (int64_t position = positions.begin; position < positions.end; ++position) {
+      const NodeId id = order_[position];
       const Node& node = graph_.node(id);
       if (std::holds_alternative<op::Columns>(node.op)) continue;
       Binding& binding = bindings.emplace_back(
           Binding{.op = node.op, .workspace = address(plan_.workspaces[id]), .buckets = buckets});
       for (const ValueId input : node.inputs) binding.inputs.push_back(operand(input));
       for (const ValueId output : node.outputs) binding.outputs.push_back(operand(output));
-      parts.push_back(is_collective(node.op) ? bind_collective(node, binding, groups)
-                                             : backend_.bind(binding));
+      Kernel part = is_collective(node.op) ? bind_collective(node, binding, groups) : backend_.bind(binding);
+      parts.push_back(make_visible(std::move(part), {position, position + 1}, name_of(node.op)));
     }
-    if (Kernel whole = is_chain ? backend_.bind_chain(bindings, parts) : Kernel()) parts = {std::move(whole)};
+    if (Kernel whole = is_chain ? backend_.bind_chain(bindings, parts) : Kernel())
+      parts = {make_visible(std::move(whole), positions, "chain")};
     kernels_.insert(kernels_.end(), parts.begin(), parts.end());
   };
   int64_t position = 0;
@@ -100,6 +103,37 @@ void Program::bind(std::span<const Bucket> buckets, const Groups& groups) {
     position = chain.end;
   }
   bind_nodes({position, std::ssize(order_)}, false);
+}
+
+Kernel Program::make_visible(Kernel kernel, Range positions, const char* name) {
+  return [this, inner = std::move(kernel), positions, name](const Launch& launch) {
+    const NvtxRange range(name);
+    report_until(positions.begin);  // what a chain's own kernel has done before this part
+    inner(launch);
+    report_until(positions.end);
+  };
+}
+
+void Program::report_until(int64_t position) {
+  if (observer_ == nullptr) return;
+  std::vector<NodeId> nodes;
+  for (; reported_ < position; ++reported_) {
+    const NodeId id = order_[reported_];
+    if (!std::holds_alternative<op::Columns>(graph_.node(id).op)) nodes.push_back(id);
+  }
+  if (!nodes.empty()) (*observer_)(nodes);
+}
+
+void Program::run_observed(const Launch& launch, const Observer& observer) {
+  observer_ = &observer;
+  reported_ = 0;
+  try {
+    run(launch);
+  } catch (...) {
+    observer_ = nullptr;
+    throw;
+  }
+  observer_ = nullptr;
 }
 
 void Program::run(const Launch& launch) const {

@@ -22,15 +22,22 @@ class Program {
   std::vector<WeightTarget> weight_targets() const;
   Operand operand(ValueId id) const;
 
-  // Picks each node's kernel, once.
+  // Picks each node's kernel, once. The program must not be moved afterwards.
   void bind(std::span<const Bucket> buckets, const Groups& groups);
 
   void run(const Launch& launch) const;
+  // Likewise, and after each kernel tells `observer` which nodes it has done. A chain whose parts the backend
+  // runs one by one is reported in those parts.
+  using Observer = std::function<void(std::span<const NodeId>)>;
+  void run_observed(const Launch& launch, const Observer& observer);
   // Runs only the node that makes the graph's result. Its inputs are still there after `run`.
   void run_last(const Launch& launch) const { kernels_.back()(launch); }
 
  private:
   std::byte* address(const Allocation& allocation) const;
+  // `positions` are in the order.
+  Kernel make_visible(Kernel kernel, Range positions, const char* name);
+  void report_until(int64_t position);
 
   const Graph& graph_;
   std::vector<NodeId> order_;
@@ -38,6 +45,9 @@ class Program {
   Backend& backend_;
   std::array<Buffer, arena_count> arenas_;
   std::vector<Kernel> kernels_;
+  // During `run_observed`.
+  const Observer* observer_ = nullptr;
+  int64_t reported_ = 0;
 };
 
 }  // namespace infer_dist

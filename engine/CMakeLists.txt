@@ -9,7 +9,10 @@ infer_dist_library(engine
   scheduler.cpp
   sequence.cpp
   step.cpp
+  step_cost.cpp
   step_packer.cpp
+  step_profile.cpp
+  typical_steps.cpp
   waiting_queue.cpp)
 target_link_libraries(infer_dist_engine
   PUBLIC infer_dist_core infer_dist_kernels infer_dist_dist infer_dist_models

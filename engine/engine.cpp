@@ -1,5 +1,6 @@
 #include "engine/engine.h"
 
+#include "core/nvtx_range.h"
 #include "dist/agreement.h"
 
 // A step travels as its serialised bytes. No bytes at all end the job.
@@ -15,12 +16,19 @@ GeneratorLimits Engine::limits() const {
 
 std::vector<SequenceUpdate> Engine::step() {
   while (executor_.steps_in_flight() < executor_.limits().steps_in_flight) {
-    const std::optional<Step> next = scheduler_.schedule();
+    const std::optional<Step> next = [&] {
+      const NvtxRange range("schedule");
+      return scheduler_.schedule();
+    }();
     if (!next) break;
     if (replica_.size() > 1) broadcast_text(replica_, serialize(*next), 0);
     executor_.submit(*next);
   }
-  if (executor_.steps_in_flight() > 0) return scheduler_.retire(executor_.collect());
+  if (executor_.steps_in_flight() > 0) {
+    const std::span<const RowResult> results = executor_.collect();
+    const NvtxRange range("retire");
+    return scheduler_.retire(results);
+  }
   if (!idle()) throw Error("the scheduler has unfinished sequences, but no step to run");
   return {};
 }

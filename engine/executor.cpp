@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "core/nvtx_range.h"
 #include "kernels/attention/decoder_op.h"
 
 namespace infer_dist {
@@ -40,8 +41,12 @@ Executor::Executor(const RankPlan& plan, Backend& backend, Execution execution)
 }
 
 void Executor::start(const Groups& groups) {
-  program_.bind(buckets_.all(), groups);
+  {
+    const NvtxRange range("bind");
+    program_.bind(buckets_.all(), groups);
+  }
   if (execution_ == Execution::exact) return;
+  const NvtxRange range("capture");
   // Libraries set themselves up in their first calls, which is better done outside a capture.
   run_empty(buckets_.replayed().front());
   if (execution_ == Execution::eager) return;
@@ -59,23 +64,37 @@ void Executor::run_empty(const Bucket& bucket) {
   flight.done->wait();
 }
 
-Bucket Executor::launch(const Step& step, bool sample) {
+BucketSet::Choice Executor::upload(const Step& step, bool sample) {
+  const NvtxRange range("pack");
   if (steps_in_flight() == limits_.steps_in_flight || awaiting_sampling_)
     throw Error("a step was submitted out of turn");
   if (step.sequences.empty() || std::ssize(step.sequences) > limits_.max_sequences ||
       std::ssize(step.token_ids) > limits_.max_tokens || std::ssize(step.rows) > limits_.max_logit_rows) {
     throw Error("a step is empty or exceeds the engine's limits");
   }
-  const BucketSet::Choice choice =
+  BucketSet::Choice choice =
       execution_ == Execution::exact ? BucketSet::Choice{BucketSet::exact(step)} : buckets_.padded(step);
+  if (execution_ != Execution::replay) choice.replay = -1;
   std::byte* staged = next_flight().step.get();
   backend_.upload(device_step_.get(), staged, packer_.pack(step, choice.bucket, sample, staged));
-  if (execution_ == Execution::replay && choice.replay >= 0) {
+  return choice;
+}
+
+Executor::Rehearsal Executor::rehearse(const Step& step) {
+  const BucketSet::Choice choice = upload(step, true);
+  return {{choice.bucket, packer_.view(choice.bucket, device_step_.get())}, choice.replay >= 0};
+}
+
+Bucket Executor::launch(const Step& step, bool sample) {
+  const BucketSet::Choice choice = upload(step, sample);
+  const NvtxRange range("launch");
+  if (choice.replay >= 0) {
     replays_[choice.replay]();
     ++replayed_steps_;
   } else {
     program_.run({choice.bucket, packer_.view(choice.bucket, device_step_.get())});
   }
+  if (watcher_) watcher_(step);
   return choice.bucket;
 }
 
@@ -109,6 +128,7 @@ void Executor::submit_sampling(std::span<const StepRow> rows) {
 std::span<const RowResult> Executor::collect() {
   if (steps_in_flight() == 0) throw Error("there is no step to collect");
   const Flight& flight = flights_[collected_++ % std::ssize(flights_)];
+  const NvtxRange range("wait");
   flight.done->wait();
   return {reinterpret_cast<const RowResult*>(flight.results.get()), static_cast<size_t>(flight.rows)};
 }

@@ -38,6 +38,18 @@ class Executor {
   // Waits for the oldest step. Its results, one for each row, last until the next submission.
   std::span<const RowResult> collect();
 
+  // `watcher` is shown each step that is submitted from now on.
+  void watch(std::function<void(const Step&)> watcher) { watcher_ = std::move(watcher); }
+
+  // For a profiler, while no step is in flight: uploads `step`, and leaves it to the caller to run the
+  // program.
+  struct Rehearsal {
+    Launch launch;
+    bool replayed = false;  // whether `submit` would replay a graph
+  };
+  Rehearsal rehearse(const Step& step);
+  Program& program() { return program_; }
+
   int64_t steps_in_flight() const { return submitted_ - collected_; }
   const EngineLimits& limits() const { return limits_; }
   int64_t captured_graphs() const { return std::ssize(replays_); }
@@ -55,6 +67,7 @@ class Executor {
   };
 
   Flight& next_flight() { return flights_[submitted_ % std::ssize(flights_)]; }
+  BucketSet::Choice upload(const Step& step, bool sample);
   Bucket launch(const Step& step, bool sample);
   void run_empty(const Bucket& bucket);
   void fetch_results(int64_t rows);
@@ -73,6 +86,7 @@ class Executor {
   int64_t replayed_steps_ = 0;
   std::optional<Bucket> awaiting_sampling_;
   std::vector<std::function<void()>> replays_;  // as BucketSet::replayed
+  std::function<void(const Step&)> watcher_;
 };
 
 }  // namespace infer_dist

@@ -5,6 +5,8 @@
 
 #include "core/error.h"
 #include "core/format.h"
+#include "core/nvtx_range.h"
+#include "core/passes/isolate.h"
 #include "core/passes/partition.h"
 #include "core/passes/sort.h"
 
@@ -39,10 +41,12 @@ EngineLimits limits_from(const DecoderSpec& spec, const PlanSettings& settings) 
 RankPlan::RankPlan(const DecoderSpec& spec, const WeightSource* stored, const PlanSettings& settings,
                    const TensorParallel& parallel, const Backend& backend)
     : settings_(settings), backend_(backend), limits_(limits_from(spec, settings)) {
+  const NvtxRange range("plan");
   const DecoderSettings decoder{settings.activations, settings.activations, settings.matrices,
                                 limits_.page_size, limits_.context_length};
   graph_ = partition(build_decoder(spec, decoder, stored), parallel);
   fuse(graph_, settings.fusions);
+  if (settings.isolated) limits_.vocabulary_size = isolate_first_rank(graph_, spec.vocabulary);
   order_ = sort_nodes(graph_);
   limits_.cache_groups = static_cast<int32_t>(cache_groups().size());
   memory_ = plan_with(1);

@@ -20,6 +20,7 @@ struct PlanSettings {
   std::optional<int32_t> pages;  // unset: as many as fit and can be used
   int32_t steps_in_flight = 1;
   bool prefix_caching = true;
+  bool isolated = false;  // the first rank runs without the others; see core/passes/isolate.h
   std::span<const Fusion> fusions = all_fusions();
 };
 

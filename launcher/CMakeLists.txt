@@ -9,6 +9,7 @@ infer_dist_library(launcher
   model_files.cpp
   options.cpp
   placement.cpp
+  profile_table.cpp
   rank.cpp)
 target_compile_definitions(infer_dist_launcher PRIVATE INFER_DIST_VERSION="${PROJECT_VERSION}")
 target_link_libraries(infer_dist_launcher

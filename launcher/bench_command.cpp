@@ -1,9 +1,11 @@
 #include <algorithm>
+#include <numeric>
 #include <random>
 
 #include "dist/agreement.h"
 #include "launcher/commands.h"
 #include "launcher/log.h"
+#include "launcher/profile_table.h"
 #include "launcher/rank.h"
 
 namespace infer_dist {
@@ -15,6 +17,7 @@ struct BenchTimes {
   // From the step in which the last prompt got its first token.
   double decode = 0;
   int64_t decode_tokens = 0;
+  int64_t decode_steps = 0;  // the last ones of the job
   int64_t tokens = 0;
   int64_t cached_tokens = 0;
 };
@@ -39,6 +42,7 @@ BenchTimes time_prompts(Generator& generator, const Options& options, SamplingPa
       generator.add(added, {prompt, options.output_len, sampling});
     }
     const bool decoding = unstarted == 0;
+    times.decode_steps += decoding ? 1 : 0;
     for (const SequenceUpdate& update : generator.step()) {
       if (update.finish == FinishReason::non_finite_logits)
         throw Error("the model gave logits that are not finite");
@@ -55,11 +59,26 @@ BenchTimes time_prompts(Generator& generator, const Options& options, SamplingPa
   return times;
 }
 
+// The fields for the steps after the last prompt's first token, which are the last of `step_bytes`.
+std::string decode_fields(const BenchTimes& times, std::span<const int64_t> step_bytes) {
+  const auto steps = step_bytes.last(times.decode_steps);
+  const auto bytes = static_cast<double>(std::reduce(steps.begin(), steps.end()));
+  const auto number = [&](double value, int decimals) {
+    return times.decode_tokens > 0 ? fmt::format("{:.{}f}", value, decimals) : "null";
+  };
+  return fmt::format(
+      R"("decode_tokens_per_second": {}, "decode_step_bytes": {}, "decode_gigabytes_per_second": {})",
+      number(static_cast<double>(times.decode_tokens) / times.decode, 1),
+      number(bytes / static_cast<double>(times.decode_steps), 0), number(bytes / times.decode / 1e9, 2));
+}
+
 }  // namespace
 
 int run_bench(const World& world, const Options& options) {
   SamplingParams sampling;
   run_together(world.ranks(), [&] {
+    if (options.one_rank_of && world.ranks().size() > 1)
+      throw InputError("--one-rank-of runs one rank alone, but the job has {}", world.ranks().size());
     DefaultFlags flags = options.defaults;
     flags.temperature = flags.temperature.value_or(0);
     sampling = resolve_defaults(flags, "").sampling;
@@ -75,21 +94,30 @@ int run_bench(const World& world, const Options& options) {
                        rank.limits().context_length);
     });
     rank.load();
+    const ReadFloor floor(rank.plan().graph());
+    std::vector<int64_t> step_bytes;
+    TypicalSteps typical_steps(rank.limits());
+    rank.executor().watch([&](const Step& step) {
+      step_bytes.push_back(floor.bytes(step));
+      if (options.profile) typical_steps.add(step);
+    });
     rank.serve([&](Engine& engine) {
       const BenchTimes times = time_prompts(engine, options, sampling);
       print_result(fmt::format(
           R"({{"num_prompts": {}, "input_len": {}, "output_len": {}, "seconds": {:.4f}, "first_token_seconds": {:.4f}, )"
-          R"("output_tokens_per_second": {:.1f}, "decode_tokens_per_second": {}, "steps": {}, "replayed_steps": {}, )"
+          R"("output_tokens_per_second": {:.1f}, {}, "steps": {}, "replayed_steps": {}, )"
           R"("preemptions": {}, "shared_prefix_len": {}, "cached_tokens": {}}})"
           "\n",
           options.num_prompts, options.input_len, options.output_len, times.total, times.first_token,
-          static_cast<double>(times.tokens) / times.total,
-          times.decode_tokens > 0
-              ? fmt::format("{:.1f}", static_cast<double>(times.decode_tokens) / times.decode)
-              : "null",
+          static_cast<double>(times.tokens) / times.total, decode_fields(times, step_bytes),
           rank.executor().steps(), rank.executor().replayed_steps(), engine.scheduler().preemptions(),
           options.shared_prefix_len, times.cached_tokens));
     });
+    rank.executor().watch({});
+    for (const TypicalStep& typical : typical_steps.choose()) {
+      const StepProfile profile = rank.profile(typical.step);
+      if (world.ranks().rank() == 0) say(profile_table(typical, profile));
+    }
   });
   return exit_code::complete;
 }

@@ -1,5 +1,6 @@
 #include "launcher/model_files.h"
 
+#include "core/nvtx_range.h"
 #include "dist/agreement.h"
 #include "models/decoder.h"
 #include "text/utf8.h"
@@ -42,6 +43,7 @@ ModelFiles read_model(const std::filesystem::path& path, const Options& options)
 }  // namespace
 
 ModelFiles open_model(Communicator& world, const Options& options) {
+  const NvtxRange range("open model");
   std::filesystem::path path;
   run_on_first(world, [&] {
     path = resolve_model(options.model, {.weights = !options.random_weights, .progress = stderr});

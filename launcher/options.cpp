@@ -125,6 +125,10 @@ void add_bench_flags(CLI::App& app, Options& options) {
                  "Of each prompt's tokens, the first ones that are the same in all")
       ->check(CLI::Range(0, largest_size).description(""))
       ->capture_default_str();
+  add_size(app, "--one-rank-of", options.one_rank_of, largest_size,
+           "Run only the first rank's share of this many tensor-parallel ranks, without collectives");
+  app.add_flag("--profile", options.profile,
+               "Afterwards, show where typical steps spend their time, op by op");
   add_sampling_flags(app, options.defaults);
   add_engine_flags(app, options);
 }

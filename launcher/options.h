@@ -47,6 +47,8 @@ struct Options {
   int32_t output_len = 128;
   int32_t num_prompts = 1;
   int32_t shared_prefix_len = 0;
+  std::optional<int32_t> one_rank_of;
+  bool profile = false;
 };
 
 // `arguments` are those after the program's name. A wrong one is an InputError.

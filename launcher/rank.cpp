@@ -40,7 +40,8 @@ PlanSettings plan_settings(const Options& options, const DecoderSpec& spec, bool
                         .max_sequences = options.max_num_seqs.value_or(on_gpu ? 1024 : 64),
                         .pages = options.num_gpu_blocks_override,
                         .steps_in_flight = on_gpu ? 2 : 1,
-                        .prefix_caching = !options.no_prefix_caching};
+                        .prefix_caching = !options.no_prefix_caching,
+                        .isolated = options.one_rank_of.has_value()};
   settings.max_tokens =
       options.max_num_batched_tokens.value_or(std::max(on_gpu ? 8192 : 512, settings.max_sequences));
   if (on_gpu) {
@@ -76,7 +77,7 @@ Rank::Rank(Communicator& world, const Options& options, const Placement& placeme
     } else {
       backend_ = make_cpu_backend(placement.threads, kernels);
     }
-    const TensorParallel parallel{tensor_group, world.rank(), world.size()};
+    const TensorParallel parallel{tensor_group, world.rank(), options.one_rank_of.value_or(world.size())};
     plan_ = std::make_unique<RankPlan>(model.spec, &model.weights(), settings_, parallel, *backend_);
   });
   if (cuda_ != nullptr && world.size() > 1) nccl_ = make_nccl_group(world, cuda_->stream());
@@ -118,6 +119,8 @@ void Rank::print_summary() const {
                   options_.random_weights ? ", random weights" : "", describe_precision(settings_),
                   count_of(world_.size(), "rank")));
   for (const std::string& note : placement_.notes) say(note);
+  if (options_.one_rank_of)
+    say(fmt::format("running the share of one rank of {}, without collectives", *options_.one_rank_of));
   if (options_.attention_backend != AttentionBackend::automatic)
     say(fmt::format("attention backend: {}", name_of(options_.attention_backend)));
   for (const std::string& line : ranks) say("  " + line);
@@ -152,6 +155,11 @@ void Rank::load() {
   if (execution == Execution::replay)
     line += fmt::format("; captured {} CUDA Graphs in {:.1f} s", executor_->captured_graphs(), capturing);
   say(line);
+}
+
+StepProfile Rank::profile(const Step& step) {
+  const Stamp on_gpu = [this](int64_t* nanoseconds) { cuda_->stamp(nanoseconds); };
+  return profile_step(*plan_, *backend_, *executor_, step, cuda_ != nullptr ? on_gpu : stamp_on_host);
 }
 
 void Rank::serve(const std::function<void(Engine&)>& drive) {

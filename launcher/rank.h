@@ -4,6 +4,7 @@
 #include <memory>
 
 #include "engine/engine.h"
+#include "engine/step_profile.h"
 #include "launcher/model_files.h"
 #include "launcher/placement.h"
 
@@ -28,8 +29,12 @@ class Rank {
   // ranks as a SharedFailure.
   void serve(const std::function<void(Engine&)>& drive);
 
+  // After `serve`; see `profile_step`.
+  StepProfile profile(const Step& step);
+
+  const RankPlan& plan() const { return *plan_; }
   const EngineLimits& limits() const { return plan_->limits(); }
-  const Executor& executor() const { return *executor_; }
+  Executor& executor() { return *executor_; }
 
  private:
   int64_t memory_budget() const;

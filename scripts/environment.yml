@@ -24,6 +24,7 @@ dependencies:
   - cuda-nvcc
   - cuda-cudart-dev
   - cuda-cudart-static
+  - cuda-nvtx-dev
   - libcublas-dev
   - nccl
   # For the tests.

@@ -7,6 +7,7 @@
 
 #include "core/error.h"
 #include "core/format.h"
+#include "core/nvtx_range.h"
 #include "weights/blocks.h"
 #include "weights/parallel.h"
 #include "weights/tiles.h"
@@ -184,6 +185,7 @@ WeightLoading::WeightLoading(const WeightSource& source, std::span<const WeightT
 
   seconds_ =
       std::async(std::launch::async, [=, this, &source, &memory, &progress, bands = std::move(all_bands)] {
+        const NvtxRange range("load weights");
         std::vector<BandFiller> fillers;
         fillers.reserve(workers);
         for (int worker = 0; worker < workers; ++worker) fillers.emplace_back(source);

@@ -5,6 +5,7 @@
 #include "kernels/attention/attention_cuda.h"
 #include "kernels/attention/decoder_op.h"
 #include "kernels/cuda/binders.h"
+#include "kernels/cuda/clock.h"
 #include "kernels/cuda/release.h"
 #include "kernels/linear/linear_cuda.h"
 #include "kernels/linear/streaming_cuda.h"
@@ -161,6 +162,7 @@ class CudaStreamBackend final : public CudaBackend {
   void* stream() const override { return context_.stream; }
   int64_t free_bytes() const override { return memory_info().first; }
   int64_t total_bytes() const override { return memory_info().second; }
+  void stamp(int64_t* nanoseconds) override { launch_stamp(nanoseconds, context_); }
 
  private:
   struct SharedAttention {

@@ -33,6 +33,9 @@ class CudaBackend : public Backend {
   virtual void* stream() const = 0;
   virtual int64_t free_bytes() const = 0;
   virtual int64_t total_bytes() const = 0;
+  // Puts on the stream a kernel that writes the GPU's clock to its memory once the kernels before it are
+  // done. Unlike an event, it lets the next kernel start early, as they do.
+  virtual void stamp(int64_t* nanoseconds) = 0;
 };
 
 // Makes the GPU current on the calling thread, which is the one to drive the backend.

@@ -166,6 +166,20 @@ def check_prefix_cache(model, *flags, device="cpu", **settings):
                 assert scores == pytest.approx(case["greedy_logprobs"], abs=1e-3)
 
 
+def read_profiles(stderr):
+    """The tables of `bench --profile`, by kind of step: for each line, its cells by column."""
+    profiles = {}
+    for kind, header, body in re.findall(r"^(\w+) step, .*\n(op .*)\n((?:.+\n)+?whole step.*)", stderr, re.M):
+        assert kind not in profiles
+        columns = re.split(" {2,}", header)
+        profiles[kind] = []
+        for line in body.splitlines():
+            name, *cells = line.rsplit(maxsplit=len(columns) - 1)
+            numbers = [None if cell == "-" else float(cell.rstrip("%")) for cell in cells]
+            profiles[kind].append(dict(zip(columns, [name, *numbers], strict=True)))
+    return profiles
+
+
 def hub_file(model, name, revision=None):
     """Fetched by Hugging Face's own client, so that a fault in ours cannot turn a test into a skip."""
     hub = pytest.importorskip("huggingface_hub")

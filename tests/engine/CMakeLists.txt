@@ -9,6 +9,7 @@ infer_dist_tests(engine
     prefix_cache_test.cpp
     prefix_engine_test.cpp
     prefix_scheduling_test.cpp
+    profile_test.cpp
     rank_plan_test.cpp
     scheduler_test.cpp
     transformers_test.cpp

@@ -1,0 +1,19 @@
+#pragma once
+
+namespace infer_dist {
+
+// Names a stretch of the calling thread's time for a profiler such as Nsight Systems, in the NVTX domain
+// "infer_dist". Without a profiler it tests a pointer, and in a build without CUDA it does nothing.
+class NvtxRange {
+ public:
+  explicit NvtxRange(const char* name) { push(name); }
+  NvtxRange(const NvtxRange&) = delete;
+  NvtxRange& operator=(const NvtxRange&) = delete;
+  ~NvtxRange() { pop(); }
+
+ private:
+  static void push(const char* name);
+  static void pop();
+};
+
+}  // namespace infer_dist

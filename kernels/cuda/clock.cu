@@ -1,0 +1,20 @@
+#include "kernels/cuda/clock.h"
+#include "kernels/cuda/launch.cuh"
+
+namespace infer_dist {
+namespace {
+
+__global__ void stamp_kernel(int64_t* nanoseconds) {
+  await_earlier_kernels();
+  int64_t now = 0;
+  asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
+  *nanoseconds = now;
+}
+
+}  // namespace
+
+void launch_stamp(int64_t* nanoseconds, const CudaContext& context) {
+  launch_kernel(context, stamp_kernel, {dim3(1), 1}, nanoseconds);
+}
+
+}  // namespace infer_dist
