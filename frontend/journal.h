@@ -10,7 +10,7 @@
 
 namespace infer_dist {
 
-// The .partial file: result lines in the order in which they finished. It keeps 16 bytes a result in memory.
+// The .partial file: result lines in the order in which they came. It keeps 16 bytes a result in memory.
 class Journal {
  public:
   // Creates the file if need be, and locks it. An InputError when another job holds the lock.
