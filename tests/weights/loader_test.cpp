@@ -4,6 +4,7 @@
 #include <cmath>
 #include <cstring>
 #include <random>
+#include <thread>
 
 #include "tests/support/errors.h"
 #include "tests/weights/test_checkpoint.h"
@@ -162,6 +163,24 @@ TEST_F(Loader, AnErrorEndsTheLoad) {
   EXPECT_THAT([&] { load(source, std::vector(1000, whole(tensor, DType::float32)), 4); },
               throws_naming<InputError>("\"w\"", "the disk broke"));
   EXPECT_LE(reads, 14);
+}
+
+TEST_F(Loader, GoesOnBesideItsCallerWhoMayAbandonIt) {
+  const TensorInfo tensor{"w", DType::float32, {2}};
+  TestCheckpoint source({tensor});
+  std::atomic<int> reads = 0;
+  source.before_read = [&] {
+    ++reads;
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  };
+  std::array<float, 2> weight{};
+  const std::vector<WeightTarget> targets(20000, {whole(tensor, DType::float32), weight.data()});
+  Progress progress("Loading", nullptr);
+  {
+    const WeightLoading loading(source, targets, memory, 1, progress);
+    while (reads == 0) std::this_thread::yield();
+  }
+  EXPECT_LT(reads, std::ssize(targets));
 }
 
 }  // namespace

@@ -1,0 +1,33 @@
+"""The scripts that time a text job and the start, on the CPU."""
+
+import json
+import sys
+from pathlib import Path
+
+from harness import MODELS, PROGRAM, ROOT, convert, finish, start
+
+
+def script(path, *arguments):
+    with start([sys.executable, ROOT / path, *arguments]) as process:
+        return finish(process).stdout
+
+
+def test_a_text_job_on_a_random_tokenizer_has_the_lengths_that_were_asked_for():
+    config = json.loads((MODELS / "llama/config.json").read_text())
+    Path("model").mkdir()
+    Path("model/config.json").write_text(json.dumps(config | {"vocab_size": 2003}))
+    script("scripts/make_random_tokenizer.py", "--size", 2000, "--output", "model/tokenizer.json")
+    convert("model", "random", "--load-format", "dummy")
+    job = ["--program", PROGRAM, "--model", "random", "--device", "cpu", "--text", "model/tokenizer.json"]
+    sizes = ["--input-len", 40, "--shared-prefix-len", 32, "--output-len", 100, "--num-prompts", 40]
+    # The script fails unless the program counts as many tokens in each prompt as the tokenizers library.
+    figures = json.loads(script("bench/job_throughput.py", *job, *sizes))
+    assert figures["cached_tokens"] == 39 * 32
+    assert 0 < figures["stopped_early"] < 40
+
+
+def test_the_start_is_reported_for_each_run():
+    job = ["--program", PROGRAM, "--model", MODELS / "llama", "--device", "cpu"]
+    figures = json.loads(script("bench/start_up.py", *job, "--repeats", 2))
+    assert len(figures["first_token_seconds_of_each_run"]) == 2
+    assert 0 < figures["peak_host_mib_per_rank"] < 1024
