@@ -9,53 +9,14 @@ import json
 import math
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import torch
 from safetensors.torch import save_file
 
+from model_shapes import CONFIGS, Json
 from random_weights import fill_sharp
 
-Json = dict[str, Any]
 Shapes = dict[str, tuple[int, ...]]
-
-
-def llama3_config(hidden: int, mlp: int, layers: int, rotary_factor: float, tied: bool) -> Json:
-    return {
-        "architectures": ["LlamaForCausalLM"],
-        "model_type": "llama",
-        "torch_dtype": "bfloat16",
-        "vocab_size": 128256,
-        "hidden_size": hidden,
-        "intermediate_size": mlp,
-        "num_hidden_layers": layers,
-        "num_attention_heads": 32,
-        "num_key_value_heads": 8,
-        "head_dim": hidden // 32,
-        "hidden_act": "silu",
-        "attention_bias": False,
-        "mlp_bias": False,
-        "rms_norm_eps": 1e-5,
-        "initializer_range": 0.02,
-        "max_position_embeddings": 131072,
-        "rope_theta": 500000.0,
-        "rope_scaling": {
-            "rope_type": "llama3",
-            "factor": rotary_factor,
-            "low_freq_factor": 1.0,
-            "high_freq_factor": 4.0,
-            "original_max_position_embeddings": 8192,
-        },
-        "tie_word_embeddings": tied,
-        "bos_token_id": 128000,
-        "eos_token_id": 128001,
-    }
-
-
-CONFIGS = {
-    "llama-3.1-8b": llama3_config(hidden=4096, mlp=14336, layers=32, rotary_factor=8.0, tied=False),
-    "llama-3.2-1b": llama3_config(hidden=2048, mlp=8192, layers=16, rotary_factor=32.0, tied=True),
-}
 
 
 def plan_files(config: Json) -> dict[str, Shapes]:
@@ -100,6 +61,27 @@ def write_file(path: Path, shapes: Shapes, seed: int, sharp: bool) -> None:
     save_file(tensors, path, metadata={"format": "pt"})
 
 
+def write_checkpoint(config: Json, output: Path, sharp: bool) -> None:
+    files = plan_files(config)
+    output.mkdir(parents=True)
+    with ThreadPoolExecutor(max_workers=8) as pool:
+        writes = [
+            pool.submit(write_file, output / name, shapes, seed, sharp)
+            for seed, (name, shapes) in enumerate(files.items())
+        ]
+        for write in writes:
+            write.result()
+
+    weights = sum(math.prod(shape) for shapes in files.values() for shape in shapes.values())
+    index = {
+        "metadata": {"total_size": 2 * weights},
+        "weight_map": {tensor: name for name, shapes in files.items() for tensor in shapes},
+    }
+    (output / "model.safetensors.index.json").write_text(json.dumps(index, indent=2) + "\n")
+    (output / "config.json").write_text(json.dumps(config, indent=2) + "\n")
+    print(f"{output}: {weights:,} weights in {len(files)} files")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--shape", choices=CONFIGS, required=True)
@@ -115,24 +97,7 @@ def main() -> None:
         if arguments.layers < 1:
             parser.error("--layers must be at least 1")
         config = {**config, "num_hidden_layers": arguments.layers}
-    files = plan_files(config)
-    arguments.output.mkdir(parents=True)
-    with ThreadPoolExecutor(max_workers=8) as pool:
-        writes = [
-            pool.submit(write_file, arguments.output / name, shapes, seed, arguments.sharp)
-            for seed, (name, shapes) in enumerate(files.items())
-        ]
-        for write in writes:
-            write.result()
-
-    weights = sum(math.prod(shape) for shapes in files.values() for shape in shapes.values())
-    index = {
-        "metadata": {"total_size": 2 * weights},
-        "weight_map": {tensor: name for name, shapes in files.items() for tensor in shapes},
-    }
-    (arguments.output / "model.safetensors.index.json").write_text(json.dumps(index, indent=2) + "\n")
-    (arguments.output / "config.json").write_text(json.dumps(config, indent=2) + "\n")
-    print(f"{arguments.output}: {weights:,} weights in {len(files)} files")
+    write_checkpoint(config, arguments.output, arguments.sharp)
 
 
 if __name__ == "__main__":
