@@ -2,8 +2,6 @@
 
 import json
 import os
-import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -30,22 +28,7 @@ SIZES = ["--max-num-seqs", 16, "--num-gpu-blocks-override", 256]
 # The mean error of a log-probability, in nats: twice that of transformers in the same type, on a CPU.
 TOLERANCES = {"bfloat16": 2 * 0.0092, "float16": 2 * 0.0012}
 
-
-@pytest.fixture(scope="module", autouse=True)
-def gpu_and_cuda_build():
-    if not shutil.which("nvidia-smi") or subprocess.run(["nvidia-smi", "-L"], capture_output=True).returncode:
-        pytest.skip("there is no GPU")
-    refusal = run_job(TINY, [], device="cuda", status=2, env={"CUDA_VISIBLE_DEVICES": ""})
-    if "no CUDA support" in refusal.stderr:
-        pytest.skip("this build has no CUDA support")
-
-
-@pytest.fixture(autouse=True)
-def one_gpu(monkeypatch):
-    first = os.environ.get("CUDA_VISIBLE_DEVICES", "0").split(",")[0]
-    if first in ("", "-1"):
-        pytest.skip("CUDA_VISIBLE_DEVICES hides the GPUs")
-    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", first)
+pytestmark = pytest.mark.usefixtures("one_gpu")
 
 
 @pytest.fixture(scope="module")
