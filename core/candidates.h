@@ -23,7 +23,7 @@ struct TokenLogit {
   float logit;
 };
 
-// One shard's part in the first exchange. Its lists are in no use past their counts.
+// One shard's part in the first exchange. Its lists hold anything past their counts.
 struct Proposal {
   TokenLogit likeliest;  // its logit is NaN when any is not finite
   float mass;            // the sum of exp(logit - the likeliest's), if log-probabilities are wanted
@@ -44,6 +44,7 @@ struct Tally {
 
 // Each step has the first exchange, and a later one only if one of its rows is settled by it.
 enum class Exchange { proposals, tallies, logits };
+constexpr size_t exchange_count = 3;
 
 INFER_DIST_SHARED Exchange settling_exchange(const StepRow& row) {
   if (row.scored_token >= 0 || row.sampling.temperature == 0) return Exchange::proposals;

@@ -30,12 +30,25 @@ Kernel bind_collective(const Node& node, const Binding& binding, const Groups& g
   };
 }
 
+// Zero if a part of sampling begins with the node, and one if it begins after it.
+std::optional<int64_t> sampling_bound(const Node& node) {
+  const bool only_part = std::holds_alternative<op::Sample>(node.op) && node.inputs.size() == 3;
+  if (only_part || std::holds_alternative<op::ProposeTokens>(node.op)) return 0;
+  if (std::holds_alternative<op::ChooseTokens>(node.op) ||
+      std::holds_alternative<op::ChooseInNucleus>(node.op))
+    return 1;
+  return std::nullopt;
+}
+
 }  // namespace
 
-Program::Program(const Graph& graph, std::vector<NodeId> order, MemoryPlan plan, Backend& backend)
+Program::Program(const Graph& graph, std::vector<NodeId> order, MemoryPlan plan, Backend& backend,
+                 Buffer collectives)
     : graph_(graph), order_(std::move(order)), plan_(std::move(plan)), backend_(backend) {
+  arenas_.at(static_cast<size_t>(Arena::collectives)) = std::move(collectives);
   for (size_t arena = 0; arena < arena_count; ++arena) {
-    if (plan_.arena_bytes.at(arena) > 0) arenas_.at(arena) = backend.allocate(plan_.arena_bytes.at(arena));
+    if (plan_.arena_bytes.at(arena) > 0 && !arenas_.at(arena))
+      arenas_.at(arena) = backend.allocate(plan_.arena_bytes.at(arena));
   }
   for (ValueId id = 0; id < graph.value_count(); ++id) {
     const Value& value = graph.value(id);
@@ -78,6 +91,7 @@ Operand Program::operand(ValueId id) const {
 
 void Program::bind(std::span<const Bucket> buckets, const Groups& groups) {
   kernels_.clear();
+  sampling_bounds_.clear();
   const auto bind_nodes = [&](Range positions, bool is_chain) {
     std::vector<Binding> bindings;
     std::vector<Kernel> parts;
@@ -85,6 +99,8 @@ void Program::bind(std::span<const Bucket> buckets, const Groups& groups) {
       const NodeId id = order_[position];
       const Node& node = graph_.node(id);
       if (std::holds_alternative<op::Columns>(node.op)) continue;
+      if (const auto offset = sampling_bound(node))
+        sampling_bounds_.push_back(std::ssize(kernels_) + std::ssize(parts) + *offset);
       Binding& binding = bindings.emplace_back(
           Binding{.op = node.op, .workspace = address(plan_.workspaces[id]), .buckets = buckets});
       for (const ValueId input : node.inputs) binding.inputs.push_back(operand(input));
@@ -103,6 +119,7 @@ void Program::bind(std::span<const Bucket> buckets, const Groups& groups) {
     position = chain.end;
   }
   bind_nodes({position, std::ssize(order_)}, false);
+  sampling_bounds_.resize(exchange_count + 1, std::ssize(kernels_));
 }
 
 Kernel Program::make_visible(Kernel kernel, Range positions, const char* name) {
@@ -136,8 +153,15 @@ void Program::run_observed(const Launch& launch, const Observer& observer) {
   observer_ = nullptr;
 }
 
-void Program::run(const Launch& launch) const {
-  for (const Kernel& kernel : kernels_) kernel(launch);
+void Program::run_kernels(Range kernels, const Launch& launch) const {
+  for (int64_t index = kernels.begin; index < kernels.end; ++index) kernels_[index](launch);
+}
+
+void Program::run(const Launch& launch) const { run_kernels({0, sampling_bounds_.at(1)}, launch); }
+
+void Program::run_sampling(Exchange exchange, const Launch& launch) const {
+  const auto part = static_cast<size_t>(exchange);
+  run_kernels({sampling_bounds_.at(part), sampling_bounds_.at(part + 1)}, launch);
 }
 
 }  // namespace infer_dist

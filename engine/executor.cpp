@@ -22,13 +22,13 @@ std::vector<AttentionPlanner> make_planners(const RankPlan& plan, const Backend&
 
 }  // namespace
 
-Executor::Executor(const RankPlan& plan, Backend& backend, Execution execution)
+Executor::Executor(const RankPlan& plan, Backend& backend, Execution execution, Buffer collectives)
     : limits_(plan.limits()),
       backend_(backend),
       execution_(execution),
       buckets_(limits_),
       packer_(make_planners(plan, backend), limits_),
-      program_(plan.graph(), plan.order(), plan.memory(), backend),
+      program_(plan.graph(), plan.order(), plan.memory(), backend, std::move(collectives)),
       device_results_(program_.operand(plan.graph().result()).data) {
   const Bucket most_decodes{limits_.max_sequences, limits_.max_sequences, limits_.max_sequences, true};
   const int64_t step_bytes = std::max(packer_.capacity(buckets_.largest()), packer_.capacity(most_decodes));
@@ -98,18 +98,21 @@ Bucket Executor::launch(const Step& step, bool sample) {
   return choice.bucket;
 }
 
-void Executor::fetch_results(int64_t rows) {
+// Every rank has the same rows, and so makes the same exchanges.
+void Executor::finish_step(std::span<const StepRow> rows, const Bucket& bucket) {
+  for (const Exchange later : {Exchange::tallies, Exchange::logits}) {
+    if (std::ranges::find(rows, later, settling_exchange) != rows.end())
+      program_.run_sampling(later, {bucket, packer_.view(bucket, device_step_.get())});
+  }
   Flight& flight = next_flight();
-  flight.rows = rows;
-  if (rows > 0) backend_.download(flight.results.get(), device_results_, rows * int64_t{sizeof(RowResult)});
+  flight.rows = std::ssize(rows);
+  if (!rows.empty())
+    backend_.download(flight.results.get(), device_results_, flight.rows * int64_t{sizeof(RowResult)});
   flight.done->record();
   ++submitted_;
 }
 
-void Executor::submit(const Step& step) {
-  launch(step, true);
-  fetch_results(std::ssize(step.rows));
-}
+void Executor::submit(const Step& step) { finish_step(step.rows, launch(step, true)); }
 
 void Executor::submit_forward(const Step& step) { awaiting_sampling_ = launch(step, false); }
 
@@ -121,8 +124,8 @@ void Executor::submit_sampling(std::span<const StepRow> rows) {
   std::copy_n(flight.step.get(), sizeof(StepCounts), flight.late_rows.get());
   backend_.upload(device_step_.get(), flight.late_rows.get(),
                   StepPacker::pack_sampling(rows, flight.late_rows.get()));
-  program_.run_last({bucket, packer_.view(bucket, device_step_.get())});
-  fetch_results(std::ssize(rows));
+  program_.run_sampling(Exchange::proposals, {bucket, packer_.view(bucket, device_step_.get())});
+  finish_step(rows, bucket);
 }
 
 std::span<const RowResult> Executor::collect() {

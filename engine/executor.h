@@ -21,8 +21,8 @@ enum class Execution {
 // The plan, backend and communicators must outlive it.
 class Executor {
  public:
-  // Allocates the rank's memory.
-  Executor(const RankPlan& plan, Backend& backend, Execution execution);
+  // Allocates the rank's memory, but for the collectives' arena if that is given.
+  Executor(const RankPlan& plan, Backend& backend, Execution execution, Buffer collectives = {});
 
   // To be filled before `start`.
   std::vector<WeightTarget> weight_targets() const { return program_.weight_targets(); }
@@ -70,7 +70,7 @@ class Executor {
   BucketSet::Choice upload(const Step& step, bool sample);
   Bucket launch(const Step& step, bool sample);
   void run_empty(const Bucket& bucket);
-  void fetch_results(int64_t rows);
+  void finish_step(std::span<const StepRow> rows, const Bucket& bucket);
 
   EngineLimits limits_;
   Backend& backend_;

@@ -26,6 +26,9 @@ std::string settings(const op::Attention& attention) {
                      shape.group, shape.group_offset, shape.window, attention.cache_group);
 }
 std::string settings(const op::Sample& sample) { return fmt::format(" vocabulary={}", sample.vocabulary); }
+std::string settings(const op::ProposeTokens& propose) {
+  return fmt::format(" tokens={}:{}", propose.tokens.begin, propose.tokens.end);
+}
 std::string settings(const op::Columns& view) {
   return fmt::format(" {}:{}", view.range.begin, view.range.end);
 }

@@ -42,6 +42,10 @@ class Partitioner {
     for (size_t i = 0; i < outputs.size(); ++i) placed_[node.outputs[i]] = {outputs[i], kind, axis};
   }
 
+  ValueId gather(const std::string& name, ValueId local) {
+    return graph_.apply(name, op::AllGather{parallel_.group, parallel_.size}, {local});
+  }
+
   // The whole of a value on every rank; a sharded one keeps its padding at the end.
   ValueId replicated(ValueId id) {
     Placed& placed = placed_[id];
@@ -57,8 +61,7 @@ class Partitioner {
     if (placed.kind == Placed::Kind::partial && parallel_.size > 1) {
       placed.local = graph_.apply(value.name + ".sum", op::AllReduce{parallel_.group}, {placed.local});
     } else if (placed.kind == Placed::Kind::sharded && parallel_.size > 1) {
-      const ValueId gathered = graph_.apply(value.name + ".gather",
-                                            op::AllGather{parallel_.group, parallel_.size}, {placed.local});
+      const ValueId gathered = gather(value.name + ".gather", placed.local);
       placed.local = graph_.apply(value.name + ".join", op::JoinShards{parallel_.size}, {gathered});
     }
     placed.kind = Placed::Kind::replicated;
@@ -142,6 +145,24 @@ class Partitioner {
       inputs.push_back(graph_.add_weight(bias->name, std::move(spec)));
     }
     emit(node, linear, std::move(inputs), Placed::Kind::partial);
+  }
+
+  // The nodes are in the order of the exchanges, so that a step can end after any of them.
+  void place(const Node& node, const op::Sample& sample) {
+    const Placed logits = placed_[node.inputs[0]];
+    if (parallel_.size == 1 || !is_sharded(node.inputs[0])) return place_replicated(node);
+    const Range tokens = shard_of(logits.axis, sample.vocabulary, parallel_).range;
+    const ValueId positions = replicated(node.inputs[1]);
+    const ValueId slots = replicated(node.inputs[2]);
+
+    const ValueId proposal =
+        graph_.apply(node.name + ".propose", op::ProposeTokens{tokens}, {logits.local, positions});
+    const std::vector<ValueId> chosen =
+        graph_.add_node(node.name + ".choose", op::ChooseTokens{tokens},
+                        {logits.local, positions, slots, gather(node.name + ".proposals", proposal)});
+    const ValueId results = graph_.apply(node.name + ".nucleus", op::ChooseInNucleus{},
+                                         {gather(node.name + ".tallies", chosen[1]), slots, chosen[0]});
+    emit(node, sample, {replicated(node.inputs[0]), positions, slots, results});
   }
 
   void place(const Node& node, const op::AppendKv& append) {

@@ -84,8 +84,10 @@ class CpuBackend final : public Backend {
       const AttentionSpec spec = attention_spec(attention->shape, inputs[0].dtype);
       return attention_workspace(spec, *attention_kernels(spec));
     }
-    if (const auto* sample = std::get_if<op::Sample>(&op)) return cpu_sample_workspace(*sample, context_);
-    return 0;
+    const bool reads_logits = std::holds_alternative<op::Sample>(op) ||
+                              std::holds_alternative<op::ProposeTokens>(op) ||
+                              std::holds_alternative<op::ChooseTokens>(op);
+    return reads_logits ? cpu_sample_workspace(inputs[0], context_) : 0;
   }
 
   Kernel bind(const Binding& binding) override {

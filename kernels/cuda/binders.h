@@ -27,5 +27,8 @@ Kernel bind_cuda(const op::AppendKv&, const Binding&, const CudaContext&);
 Kernel bind_cuda(const op::RotaryAppend&, const Binding&, const CudaContext&);
 
 Kernel bind_cuda(const op::Sample&, const Binding&, const CudaContext&);
+Kernel bind_cuda(const op::ProposeTokens&, const Binding&, const CudaContext&);
+Kernel bind_cuda(const op::ChooseTokens&, const Binding&, const CudaContext&);
+Kernel bind_cuda(const op::ChooseInNucleus&, const Binding&, const CudaContext&);
 
 }  // namespace infer_dist

@@ -12,6 +12,8 @@ namespace infer_dist {
 
 // No noise exceeds this, so a token that trails the best score by more cannot win.
 constexpr float largest_gumbel_noise = 23;
+// All noise exceeds this, and so does the noisy score of the likeliest token.
+constexpr float least_gumbel_noise = -3;
 
 // SplitMix64's output function.
 INFER_DIST_SHARED uint64_t mix_bits(uint64_t bits) {
@@ -25,12 +27,17 @@ INFER_DIST_SHARED uint64_t draw_key(uint64_t seed, int32_t position) {
   return mix_bits(mix_bits(seed) + 0x9e3779b97f4a7c15ULL * (static_cast<uint64_t>(position) + 1));
 }
 
+INFER_DIST_SHARED uint32_t noise_bits(uint64_t key, int32_t token) {
+  return static_cast<uint32_t>(mix_bits(key + 0x9e3779b97f4a7c15ULL * static_cast<uint64_t>(token)) >> 32);
+}
+
+// Winners have small values here, where floats are densest. The cap keeps the noise finite.
+INFER_DIST_SHARED float uniform_noise(uint32_t bits) {
+  return fminf((static_cast<float>(bits) + 0.5F) * 0x1p-32F, 1 - 0x1p-24F);
+}
+
 INFER_DIST_SHARED float gumbel_noise(uint64_t key, int32_t token) {
-  const auto bits =
-      static_cast<uint32_t>(mix_bits(key + 0x9e3779b97f4a7c15ULL * static_cast<uint64_t>(token)) >> 32);
-  // Winners have small values here, where floats are densest. The cap keeps the noise finite.
-  const float uniform = fminf((static_cast<float>(bits) + 0.5F) * 0x1p-32F, 1 - 0x1p-24F);
-  return -logf(-log1pf(-uniform));
+  return -logf(-log1pf(-uniform_noise(noise_bits(key, token))));
 }
 
 }  // namespace infer_dist

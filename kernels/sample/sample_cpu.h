@@ -4,7 +4,12 @@
 
 namespace infer_dist {
 
-int64_t cpu_sample_workspace(const op::Sample& op, const CpuContext& cpu);
+// Of `sample`, `propose_tokens` and `choose_tokens`, whose first input is `logits`.
+int64_t cpu_sample_workspace(const MatrixType& logits, const CpuContext& cpu);
+
 Kernel bind_cpu(const op::Sample& op, const Binding& binding, const CpuContext& cpu);
+Kernel bind_cpu(const op::ProposeTokens& op, const Binding& binding, const CpuContext& cpu);
+Kernel bind_cpu(const op::ChooseTokens& op, const Binding& binding, const CpuContext& cpu);
+Kernel bind_cpu(const op::ChooseInNucleus& op, const Binding& binding, const CpuContext& cpu);
 
 }  // namespace infer_dist

@@ -52,6 +52,11 @@ TEST(ShapeInference, RefusesInputsThatDoNotSuit) {
   expect_refusal(op::Attention{shape}, {x, cache, cache, lengths, table}, "page table");
   expect_refusal(op::Sample{17}, {{DType::float32, {Extent::logit_rows}, 16}, ids, slots_type()},
                  "vocabulary");
+  const MatrixType logits{DType::float32, {Extent::logit_rows}, 16};
+  expect_refusal(op::Sample{16}, {logits, ids, slots_type(), logits}, "results so far");
+  expect_refusal(op::ProposeTokens{{3, 20}}, {logits, ids}, "vocabulary");
+  expect_refusal(op::ChooseTokens{{3, 19}}, {logits, ids, slots_type(), logits}, "proposals");
+  expect_refusal(op::ChooseInNucleus{}, {logits, slots_type(), logits}, "tallies");
   expect_refusal(op::Columns{{8, 17}}, {x}, "outside");
   expect_refusal(op::JoinShards{2}, {x}, "every rank");
 }

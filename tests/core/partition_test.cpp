@@ -58,7 +58,12 @@ TEST(Partition, CollectivesVanishOnOneRank) {
   const Graph whole = small_llama();
   auto ops = count_ops(whole);
   EXPECT_EQ(count_ops(partition(whole, {"tensor", 0, 1})), ops);
-  ops.insert({{"all_reduce", 5}, {"all_gather", 1}, {"join_shards", 1}});
+  ops.insert({{"all_reduce", 5},
+              {"all_gather", 3},
+              {"join_shards", 1},
+              {"propose_tokens", 1},
+              {"choose_tokens", 1},
+              {"choose_in_nucleus", 1}});
   EXPECT_EQ(count_ops(partition(whole, {"tensor", 1, 2})), ops);
 }
 

@@ -66,15 +66,26 @@ TEST(ProgramTest, EachRankIssuesExactlyTheDecodersCollectivesOnTheNamedGroup) {
         // The embedding and the first layer sum 5 tokens; the last layer only the 3 that need logits.
         EXPECT_CALL(named, all_reduce(_, _, 5 * 72, DType::float32, Reduction::sum)).Times(3);
         EXPECT_CALL(named, all_reduce(_, _, 3 * 72, DType::float32, Reduction::sum)).Times(2);
+        EXPECT_CALL(named, all_gather(_, _, 3 * sizeof(Proposal), DType::uint8)).Times(2);
+        EXPECT_CALL(named, all_gather(_, _, 3 * sizeof(Tally), DType::uint8));
         EXPECT_CALL(named, all_gather(_, _, 3 * share, DType::float32));
       }
       program.run({{5, 2, 3}});
       EXPECT_EQ(backend.launched.front(), "begin_step");
       EXPECT_THAT(backend.launched, testing::Not(testing::Contains("columns")));
 
-      backend.launched.clear();
-      program.run_last({{5, 2, 3}});
-      EXPECT_THAT(backend.launched, testing::ElementsAre("sample"));
+      EXPECT_EQ(backend.launched.back(), real.size() > 1 ? "choose_tokens" : "sample");
+
+      using Parts = std::vector<std::vector<std::string>>;
+      Parts parts;
+      for (const Exchange exchange : {Exchange::proposals, Exchange::tallies, Exchange::logits}) {
+        backend.launched.clear();
+        program.run_sampling(exchange, {{5, 2, 3}});
+        parts.push_back(backend.launched);
+      }
+      const Parts sharded{
+          {"propose_tokens", "choose_tokens"}, {"choose_in_nucleus"}, {"join_shards", "sample"}};
+      EXPECT_EQ(parts, (real.size() > 1 ? sharded : Parts{{"sample"}, {}, {}}));
     });
   }
 }
@@ -100,6 +111,20 @@ TEST(ProgramTest, BindingRefusesAMissingOrUnfitGroup) {
   const auto bind_as = [&](const char* name) { program.bind({}, {{name, alone[0].get()}}); };
   EXPECT_THAT([&] { bind_as("other"); }, throws_naming("embedding.sum", "no group \"named\""));
   EXPECT_THAT([&] { bind_as("named"); }, throws_naming("from 2 ranks", "has 1"));
+}
+
+TEST(ProgramTest, CollectivesWorkInTheArenaThatItIsGiven) {
+  const Graph graph = partition(small_llama(), {tensor_group, 0, 2});
+  const std::vector<NodeId> order = sort_nodes(graph);
+  const MemoryPlan plan = plan_memory(graph, order, {{16, 4, 8}, 4, 2}, no_workspace);
+  NotingBackend backend;
+  Buffer arena = backend.allocate(plan.bytes(Arena::collectives));
+  const std::byte* start = arena.get();
+  const Program program(graph, order, plan, backend, std::move(arena));
+  const NodeId first =
+      *std::ranges::find_if(order, [&](NodeId id) { return is_collective(graph.node(id).op); });
+  const ValueId sum = graph.node(first).outputs[0];
+  EXPECT_EQ(program.operand(sum).data, start + plan.values[sum].offset);
 }
 
 TEST(ProgramTest, AViewKeepsItsOwnersStrideAndCannotBeReduced) {

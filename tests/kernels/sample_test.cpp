@@ -1,5 +1,7 @@
 #include <cmath>
 
+#include "core/candidates.h"
+#include "core/passes/shard.h"
 #include "tests/kernels/kernel_test.h"
 
 namespace infer_dist {
@@ -13,10 +15,12 @@ class SampleKernel : public KernelTest {
 
   // Runs `rows`, row i on row i % logits.rows of the logits, in a padded bucket. Tokens and slots are
   // dealt in reverse, so that a kernel that mixes up the indices fails.
-  std::vector<RowResult> sample(const Matrix& logits, std::vector<StepRow> rows, bool held_back = false) {
+  std::vector<RowResult> sample(const Matrix& logits, std::vector<StepRow> rows, int32_t ranks = 1,
+                                bool held_back = false) {
     const auto count = static_cast<int32_t>(rows.size());
     const Bucket bucket{count + 2, count + 2, count + 2};
-    Matrix padded(bucket.logit_rows, round_up(logits.columns, 8), unwritten);
+    Matrix padded(bucket.logit_rows, shard_of(Axis{}, logits.columns, {"", 0, ranks}).width * ranks,
+                  unwritten);
     std::vector<int32_t> positions(bucket.tokens);
     for (int32_t row = 0; row < count; ++row) {
       padded.paste(logits.rows_in({row % logits.rows, row % logits.rows + 1}), row, 0);
@@ -27,12 +31,26 @@ class SampleKernel : public KernelTest {
     Operand input = rig().constant(padded);
     input.rows = per_logit_row;
     const Operand slots = rig().slots(std::vector<Slot>(bucket.sequences, {old_token, 9}));
-    const BoundOp bound = rig().bind(op::Sample{static_cast<int32_t>(logits.columns)},
-                                     {input, rig().integers(positions, per_token), slots}, {bucket});
-    rig().run(bound,
-              rig().stage({.token_ids = positions, .rows = rows, .sampling_held_back = held_back}, bucket));
+    const Launch launch =
+        rig().stage({.token_ids = positions, .rows = rows, .sampling_held_back = held_back}, bucket);
+    const auto vocabulary = static_cast<int32_t>(logits.columns);
+    std::vector<Operand> inputs = {input, rig().integers(positions, per_token), slots};
+    if (ranks > 1) {
+      inputs.push_back(exchange_candidates(inputs, vocabulary, ranks, launch));
+      const auto settled = rig().read<RowResult>(inputs.back(), count);
+      for (int32_t row = 0; row < count && !held_back; ++row) {
+        EXPECT_EQ(settled[row].chosen.token == unwritten_integer,
+                  settling_exchange(rows[row]) == Exchange::logits);
+      }
+      // So that the last op cannot mend what the others got wrong.
+      for (int32_t row = 0; row < count; ++row) {
+        if (settling_exchange(rows[row]) != Exchange::logits) std::ranges::fill(padded[row], unwritten);
+      }
+      rig().write(input, padded);
+    }
 
-    std::vector<RowResult> results = rig().read<RowResult>(bound.outputs[0], bucket.logit_rows);
+    std::vector<RowResult> results =
+        rig().read<RowResult>(run(op::Sample{vocabulary}, inputs, launch)[0], bucket.logit_rows);
     std::vector<int32_t> slot_words;
     for (int32_t row = count + 1; row >= 0; --row) {
       const bool runs = row < count && !held_back;
@@ -46,8 +64,14 @@ class SampleKernel : public KernelTest {
     return results;
   }
 
+  // On whole rows and on shards, of which a small vocabulary leaves some empty.
   void check(const Matrix& logits, const std::vector<StepRow>& rows) {
-    const std::vector<RowResult> results = sample(logits, rows);
+    for (const int32_t ranks : {1, 2, 5}) check(logits, rows, ranks);
+  }
+
+  void check(const Matrix& logits, const std::vector<StepRow>& rows, int32_t ranks) {
+    SCOPED_TRACE(fmt::format("{} ranks", ranks));
+    const std::vector<RowResult> results = sample(logits, rows, ranks);
     for (int64_t source = 0; source < logits.rows; ++source) {
       const std::vector<int32_t> ranked = ranked_tokens(logits[source]);
       for (int64_t index = source; index < std::ssize(rows); index += logits.rows) {
@@ -81,6 +105,10 @@ class SampleKernel : public KernelTest {
         {.temperature = 2, .min_p = 0.2F},
         {.min_p = 1},
         {.temperature = 6, .top_p = 0.5F, .top_k = 40},
+        {.temperature = 9, .top_p = 0.7F, .top_k = most_listed_tokens},
+        {.temperature = 9, .top_k = most_listed_tokens + 1},
+        {.temperature = 3, .top_p = 0.8F, .min_p = 0.1F},
+        {.temperature = 50, .top_p = 0.01F},
         {.temperature = 1.5F, .top_p = 0.95F, .min_p = 0.05F, .top_k = 1000}};
     std::vector<StepRow> rows;
     for (int32_t round = 0; round < rounds; ++round) {
@@ -96,6 +124,54 @@ class SampleKernel : public KernelTest {
   }
 
  private:
+  std::vector<Operand> run(const Op& op, const std::vector<Operand>& inputs, const Launch& launch) {
+    const BoundOp bound = rig().bind(op, inputs, {launch.bucket});
+    rig().run(bound, launch);
+    return bound.outputs;
+  }
+
+  Operand gather(const std::vector<Operand>& parts, const Bucket& bucket) {
+    std::vector<std::byte> bytes;
+    for (const Operand& part : parts)
+      std::ranges::copy(rig().read<std::byte>(part, bucket.logit_rows * part.columns),
+                        std::back_inserter(bytes));
+    const Operand all = rig().blank({DType::uint8, {Extent::logit_rows, std::ssize(parts)}, parts[0].columns},
+                                    std::ssize(parts) * bucket.logit_rows);
+    rig().write(all, bytes);
+    return all;
+  }
+
+  // Plays each rank in turn, on `sample`'s inputs. Gives the results, which must be the same on all.
+  Operand exchange_candidates(const std::vector<Operand>& whole, int32_t vocabulary, int32_t ranks,
+                              const Launch& launch) {
+    const auto shard = [&](int32_t rank) {
+      const Shard part = shard_of(Axis{}, vocabulary, {"", rank, ranks});
+      Operand logits = whole[0];
+      logits.data = logits.as<float>() + part.origin;
+      logits.columns = part.width;
+      return std::pair(part.range, logits);
+    };
+    std::vector<Operand> proposals(ranks);
+    for (int32_t rank = 0; rank < ranks; ++rank)
+      proposals[rank] = run(op::ProposeTokens{shard(rank).first}, {shard(rank).second, whole[1]}, launch)[0];
+    const Operand proposed = gather(proposals, launch.bucket);
+    std::vector<Operand> results;
+    std::vector<Operand> tallies;
+    for (int32_t rank = 0; rank < ranks; ++rank) {
+      const std::vector<Operand> chosen = run(op::ChooseTokens{shard(rank).first},
+                                              {shard(rank).second, whole[1], whole[2], proposed}, launch);
+      results.push_back(chosen[0]);
+      tallies.push_back(chosen[1]);
+    }
+    const Operand tallied = gather(tallies, launch.bucket);
+    const int64_t bytes = launch.bucket.logit_rows * results[0].columns;
+    for (const Operand& own : results) {
+      run(op::ChooseInNucleus{}, {tallied, whole[2], own}, launch);
+      EXPECT_TRUE(rig().read<std::byte>(own, bytes) == rig().read<std::byte>(results[0], bytes));
+    }
+    return results[0];
+  }
+
   static void check_logprobs(std::span<const float> logits, const std::vector<int32_t>& ranked,
                              const RowResult& result, int32_t count) {
     const double normaliser = log_sum_exp(logits);
@@ -120,6 +196,24 @@ TEST_P(SampleKernel, DrawsAsTheReferenceDoes) {
 TEST_P(SampleKernel, DrawsFromLargeVocabularies) {
   for (const int32_t vocabulary : {50257, 128256})
     check(noise(1, vocabulary, 4, -20), varied_rows(vocabulary, 1));
+}
+
+// As a real vocabulary's do, since it is in the order of frequency.
+TEST_P(SampleKernel, DrawsFromShardsThatDifferInWeight) {
+  Matrix logits = noise(2, 2000);
+  for (int32_t token = 0; token < logits.columns; ++token) {
+    logits[0][token] -= static_cast<float>(token) / 200;
+    logits[1][token] += static_cast<float>(token) / 10;
+  }
+  check(logits, varied_rows(2000, 8));
+}
+
+TEST_P(SampleKernel, DrawsFromFewLongRows) {
+  if (GetParam().is_cpu()) GTEST_SKIP() << "only a GPU cuts a row finer the fewer there are";
+  const Matrix logits = noise(1, 70001, 2);
+  const std::vector<StepRow> rows = varied_rows(70001, 2);
+  check(logits, rows);
+  for (auto first = rows.begin(); rows.end() - first >= 10; first += 10) check(logits, {first, first + 10});
 }
 
 TEST_P(SampleKernel, KeepsTiesAndRanksThemByLowerId) {
@@ -156,17 +250,22 @@ TEST_P(SampleKernel, ReportsNonFiniteLogitsInTheirRowAlone) {
     logits[3][vocabulary - 2] = -infinity;
     for (const StepRow& row : {StepRow{.sampling = {.temperature = 0}},
                                {.top_logprobs = 5, .sampling = {.top_p = 0.5F, .top_k = 3}},
+                               {.sampling = {.top_k = 100}},
                                {.scored_token = 1, .top_logprobs = 0}}) {
-      const std::vector<RowResult> results = sample(logits, std::vector(5, row));
-      for (int32_t index = 0; index < 5; ++index) {
-        EXPECT_EQ(results[index].chosen.token == RowResult::non_finite, index < 4) << "row " << index;
+      for (const int32_t ranks : {1, 3}) {
+        const std::vector<RowResult> results = sample(logits, std::vector(5, row), ranks);
+        for (int32_t index = 0; index < 5; ++index) {
+          EXPECT_EQ(results[index].chosen.token == RowResult::non_finite, index < 4)
+              << "row " << index << " on " << ranks;
+        }
       }
     }
   }
 }
 
 TEST_P(SampleKernel, DoesNothingWhileHeldBack) {
-  EXPECT_EQ(sample(noise(1, 100), {StepRow{}}, true)[0].chosen.token, unwritten_integer);
+  for (const int32_t ranks : {1, 2})
+    EXPECT_EQ(sample(noise(1, 100), {StepRow{}}, ranks, true)[0].chosen.token, unwritten_integer);
 }
 
 TEST_P(SampleKernel, DrawsFollowTheFilteredDistribution) {

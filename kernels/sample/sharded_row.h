@@ -1,0 +1,212 @@
+#pragma once
+
+#include "core/backend.h"
+#include "kernels/sample/standing.h"
+#include "kernels/sample/whole_row.h"
+
+// Sampling a row of which each rank holds a shard, by the exchanges of core/candidates.h. All ranks choose
+// from the same numbers in the same order, and so agree.
+
+namespace infer_dist {
+
+// One row's record from each rank, as an all-gather leaves them.
+template <typename Record>
+struct OfRanks {
+  const Record* first;
+  int32_t ranks;
+  int32_t pitch;  // the bucket's rows
+
+  INFER_DIST_SHARED const Record& operator[](int32_t rank) const { return first[int64_t{rank} * pitch]; }
+  INFER_DIST_SHARED OfRanks row(int64_t index) const { return {first + index, ranks, pitch}; }
+};
+
+// Of the launch's first row.
+template <typename Record>
+OfRanks<Record> of_ranks(const Operand& gathered, const Launch& launch) {
+  return {gathered.as<Record>(), static_cast<int32_t>(gathered.rows.factor), launch.bucket.logit_rows};
+}
+
+// Calls visit(place, contender) for each, and returns their number. `winner(least)` draws among
+// the logits from `least` on. Should there be too many, the likeliest token takes the last place.
+template <typename Winner, typename Visit>
+INFER_DIST_SHARED int32_t visit_contenders(float least, float largest, const Winner& winner,
+                                           const Visit& visit) {
+  int32_t count = 0;
+  while (least <= largest && count < most_contenders) {
+    const TokenLogit contender = winner(count + 1 == most_contenders ? largest : least);
+    least = just_above(contender.logit);
+    visit(count++, contender);
+  }
+  return count;
+}
+
+template <typename Row>
+INFER_DIST_SHARED void propose_tokens(Row& shard, const StepRow& request, int32_t position,
+                                      Proposal& proposal) {
+  if (settling_exchange(request) == Exchange::logits) return;
+  const TokenLogit likeliest = shard.likeliest();
+  if (shard.leads()) {
+    proposal.likeliest = likeliest;
+    proposal.mass = 0;
+    proposal.scored_logit = shard.holds(request.scored_token) ? shard.logit(request.scored_token) : 0;
+    proposal.listed_count = 0;
+    proposal.contender_count = 0;
+  }
+  if (shard.size() == 0 || std::isnan(likeliest.logit)) return;
+  if (request.top_logprobs >= 0) {
+    const float mass = shard.mass(likeliest.logit, 1);
+    if (shard.leads()) proposal.mass = mass;
+  }
+
+  // What top-k and min-p drop from the shard on its own, they also drop from the row.
+  const SamplingParams& sampling = request.sampling;
+  const int32_t top_k = draws(request) ? sampling.top_k : 0;
+  const int32_t reported = at_most(request.top_logprobs, max_top_logprobs);
+  const int32_t listed = at_most(top_k > reported ? top_k : reported, shard.size());
+  float least = -INFINITY;
+  shard.list(listed, [&](int32_t place, TokenLogit entry) {
+    if (shard.leads()) proposal.listed[place] = entry;
+    if (place + 1 == top_k) least = entry.logit;
+  });
+  if (shard.leads()) proposal.listed_count = listed;
+  if (!draws(request)) return;
+
+  const Draw draw = make_draw(sampling, position, likeliest.logit);
+  const auto winner = [&](float from) {
+    shard.drop_below(from);
+    return shard.winner(draw);
+  };
+  const auto enter = [&](int32_t place, TokenLogit contender) {
+    if (shard.leads()) proposal.contenders[place] = contender;
+  };
+  int32_t contenders = 1;
+  if (top_k > 0 || sampling.top_p < 1 || sampling.min_p > 0) {
+    contenders = visit_contenders(least, likeliest.logit, winner, enter);
+  } else {
+    enter(0, shard.winner(draw));
+  }
+  if (shard.leads()) proposal.contender_count = contenders;
+}
+
+// The whole row, as far as the proposals show it. `shard` only lends its threads.
+template <typename Row>
+struct ProposedRow {
+  Row& shard;
+  OfRanks<Proposal> proposals;
+
+  INFER_DIST_SHARED TokenLogit likeliest() const {
+    const Standing best = shard.highest(
+        proposals.ranks, [&](int32_t rank) { return standing(proposals[rank].likeliest.logit, rank); });
+    return proposals[id_of(best)].likeliest;
+  }
+
+  INFER_DIST_SHARED float mass(float largest) const {
+    float sum = 0;
+    for (int32_t rank = 0; rank < proposals.ranks; ++rank)
+      sum += proposals[rank].mass * expf(proposals[rank].likeliest.logit - largest);
+    return sum;
+  }
+
+  INFER_DIST_SHARED float scored_logit() const {
+    float sum = 0;
+    for (int32_t rank = 0; rank < proposals.ranks; ++rank) sum += proposals[rank].scored_logit;
+    return sum;
+  }
+
+  // It stops early in a vocabulary of fewer than `count` tokens.
+  template <typename Visit>
+  INFER_DIST_SHARED void list(int32_t count, const Visit& visit) const {
+    Standing last = ~Standing{0};
+    for (int32_t place = 0; place < count; ++place) {
+      last = shard.highest(proposals.ranks * most_listed_tokens, [&](int32_t index) -> Standing {
+        const Proposal& proposal = proposals[index / most_listed_tokens];
+        if (index % most_listed_tokens >= proposal.listed_count) return 0;
+        const TokenLogit entry = proposal.listed[index % most_listed_tokens];
+        const Standing own = standing(entry.logit, entry.token);
+        return own < last ? own : 0;
+      });
+      if (last == 0) return;
+      visit(place, TokenLogit{id_of(last), value_of(last)});
+    }
+  }
+
+  INFER_DIST_SHARED TokenLogit winner(const Draw& draw, float least) const {
+    const auto entry_at = [&](int32_t index) {
+      return proposals[index / most_contenders].contenders[index % most_contenders];
+    };
+    const Standing best = shard.highest(proposals.ranks * most_contenders, [&](int32_t index) -> Standing {
+      if (index % most_contenders >= proposals[index / most_contenders].contender_count) return 0;
+      const TokenLogit entry = entry_at(index);
+      const float scaled = draw.scaled(entry.logit);
+      if (entry.logit < least || scaled < draw.least_scaled) return 0;
+      return standing(scaled + gumbel_noise(draw.key, entry.token), index);
+    });
+    return best != 0 ? entry_at(id_of(best)) : likeliest();
+  }
+};
+
+// Settles the row, unless it needs top-p. Then it weighs the row's contenders against the shard.
+template <typename Row>
+INFER_DIST_SHARED void choose_token(Row& shard, OfRanks<Proposal> proposals, int32_t position,
+                                    const Verdict& verdict, Tally& tally) {
+  const StepRow& request = verdict.request;
+  const SamplingParams& sampling = request.sampling;
+  if (shard.leads()) tally.contender_count = 0;
+  if (settling_exchange(request) == Exchange::logits) return;
+  const ProposedRow<Row> row{shard, proposals};
+  TokenLogit chosen = row.likeliest();
+  if (std::isnan(chosen.logit)) {
+    if (shard.leads()) verdict.give({RowResult::non_finite, 0});
+    return;
+  }
+  const float largest = chosen.logit;
+  const Normaliser normalise{largest, request.top_logprobs >= 0 ? logf(row.mass(largest)) : 0};
+
+  const int32_t top_k = draws(request) ? sampling.top_k : 0;
+  const int32_t reported = at_most(request.top_logprobs, max_top_logprobs);
+  float least = -INFINITY;
+  row.list(top_k > reported ? top_k : reported, [&](int32_t place, TokenLogit entry) {
+    if (shard.leads() && place < reported) verdict.result.top[place] = normalise(entry);
+    if (place + 1 == top_k) least = entry.logit;
+  });
+
+  const Draw draw = make_draw(sampling, position, largest);
+  if (settling_exchange(request) == Exchange::proposals) {
+    if (request.scored_token >= 0) chosen = {request.scored_token, row.scored_logit()};
+    if (draws(request)) chosen = row.winner(draw, least);
+    if (shard.leads()) verdict.give(normalise(chosen));
+    return;
+  }
+
+  shard.drop_below(least);
+  const float mass = shard.mass(largest, sampling.temperature);
+  const int32_t contenders = visit_contenders(
+      least, largest, [&](float from) { return row.winner(draw, from); },
+      [&](int32_t place, TokenLogit contender) {
+        shard.drop_below(just_above(contender.logit));
+        const float mass_above = shard.mass(largest, sampling.temperature);
+        if (!shard.leads()) return;
+        tally.contenders[place] = normalise(contender);
+        tally.mass_above[place] = mass_above;
+      });
+  if (!shard.leads()) return;
+  tally.mass = mass;
+  tally.contender_count = contenders;
+}
+
+// The first contender that lies in the nucleus wins, as in draw_token. One thread does this.
+INFER_DIST_SHARED void choose_in_nucleus(OfRanks<Tally> tallies, const Verdict& verdict) {
+  const int32_t contenders = at_most(tallies[0].contender_count, most_contenders);
+  if (contenders <= 0) return;
+  float mass = 0;
+  for (int32_t rank = 0; rank < tallies.ranks; ++rank) mass += tallies[rank].mass;
+  int32_t place = 0;
+  for (; place + 1 < contenders; ++place) {
+    float above = 0;
+    for (int32_t rank = 0; rank < tallies.ranks; ++rank) above += tallies[rank].mass_above[place];
+    if (above < verdict.request.sampling.top_p * mass) break;
+  }
+  verdict.give(tallies[0].contenders[place]);
+}
+
+}  // namespace infer_dist
