@@ -5,7 +5,7 @@
 
 namespace infer_dist {
 
-std::unique_ptr<Communicator> make_nccl_group(Communicator&, void*) {
+std::unique_ptr<NcclGroup> make_nccl_group(Communicator&, void*) {
   throw InputError("this build has no NCCL");
 }
 

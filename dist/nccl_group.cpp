@@ -1,5 +1,6 @@
 #include "dist/nccl_group.h"
 
+#include <dlfcn.h>
 #include <nccl.h>
 
 #include <array>
@@ -26,10 +27,38 @@ ncclDataType_t nccl_type(DType dtype) {
   }
 }
 
-class NcclCommunicator final : public Communicator {
+void warn_unless(bool succeeded, const char* call) {
+  if (!succeeded) static_cast<void>(std::fprintf(stderr, "warning: %s failed\n", call));
+}
+
+// The calls for windows are looked up by name, so that the program builds with the headers of an NCCL that
+// lacks them, and starts with its library.
+struct WindowLibrary {
+  static constexpr int symmetric = 0x01;  // NCCL_WIN_COLL_SYMMETRIC
+
+  ncclResult_t (*enrol)(ncclComm_t, void* memory, size_t bytes, void** window, int flags) = nullptr;
+  ncclResult_t (*withdraw)(ncclComm_t, void* window) = nullptr;
+  ncclResult_t (*allocate)(void** memory, size_t bytes) = nullptr;
+  ncclResult_t (*release)(void* memory) = nullptr;
+};
+
+WindowLibrary find_window_library() {
+  const auto find = []<typename Function>(Function*& function, const char* name) {
+    function = reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
+    if (function == nullptr) throw Error("this NCCL has no {}; windows need version 2.27", name);
+  };
+  WindowLibrary library;
+  find(library.enrol, "ncclCommWindowRegister");
+  find(library.withdraw, "ncclCommWindowDeregister");
+  find(library.allocate, "ncclMemAlloc");
+  find(library.release, "ncclMemFree");
+  return library;
+}
+
+class NcclCommunicator final : public NcclGroup {
  public:
   NcclCommunicator(Communicator& host_group, cudaStream_t stream)
-      : rank_(host_group.rank()), size_(host_group.size()), stream_(stream) {
+      : host_group_(host_group), rank_(host_group.rank()), size_(host_group.size()), stream_(stream) {
     ncclUniqueId id{};
     run_on_first(host_group, [&] { check_nccl(ncclGetUniqueId(&id), "ncclGetUniqueId"); });
     host_group.broadcast(&id, sizeof id, DType::uint8, 0);
@@ -37,10 +66,7 @@ class NcclCommunicator final : public Communicator {
   }
   NcclCommunicator(const NcclCommunicator&) = delete;
   NcclCommunicator& operator=(const NcclCommunicator&) = delete;
-  ~NcclCommunicator() override {
-    if (ncclCommDestroy(group_) != ncclSuccess)
-      static_cast<void>(std::fputs("warning: ncclCommDestroy failed\n", stderr));
-  }
+  ~NcclCommunicator() override { warn_unless(ncclCommDestroy(group_) == ncclSuccess, "ncclCommDestroy"); }
 
   int rank() const override { return rank_; }
   int size() const override { return size_; }
@@ -61,7 +87,32 @@ class NcclCommunicator final : public Communicator {
                "ncclBroadcast");
   }
 
+  Window make_symmetric_window(int64_t bytes) override {
+    WindowLibrary library;
+    const auto allocate = [&](int64_t size) {
+      library = find_window_library();
+      void* memory = nullptr;
+      check_nccl(library.allocate(&memory, size), "ncclMemAlloc");
+      return Buffer(static_cast<std::byte*>(memory), [library](std::byte* data) {
+        warn_unless(library.release(data) == ncclSuccess, "ncclMemFree");
+      });
+    };
+    const auto enrol = [&](std::byte* memory, int64_t size) {
+      void* window = nullptr;
+      check_nccl(library.enrol(group_, memory, size, &window, WindowLibrary::symmetric),
+                 "ncclCommWindowRegister");
+      // That is how NCCL declines: it reports success.
+      if (window == nullptr) throw Error("NCCL has no windows for these GPUs, or its settings turn them off");
+      return std::shared_ptr<void>(window, [this, library](void* handle) {
+        warn_unless(cudaStreamSynchronize(stream_) == cudaSuccess, "waiting for the last collectives");
+        warn_unless(library.withdraw(group_, handle) == ncclSuccess, "ncclCommWindowDeregister");
+      });
+    };
+    return make_window(host_group_, bytes, {allocate, enrol});
+  }
+
  private:
+  Communicator& host_group_;
   int rank_;
   int size_;
   cudaStream_t stream_;
@@ -74,7 +125,7 @@ void set_variable(const char* name, const std::string& value, bool overwrite) {
 
 }  // namespace
 
-std::unique_ptr<Communicator> make_nccl_group(Communicator& host_group, void* stream) {
+std::unique_ptr<NcclGroup> make_nccl_group(Communicator& host_group, void* stream) {
   return std::make_unique<NcclCommunicator>(host_group, static_cast<cudaStream_t>(stream));
 }
 

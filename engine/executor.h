@@ -85,7 +85,7 @@ class Executor {
   int64_t collected_ = 0;
   int64_t replayed_steps_ = 0;
   std::optional<Bucket> awaiting_sampling_;
-  std::vector<std::function<void()>> replays_;  // as BucketSet::replayed
+  std::vector<std::function<void()>> replays_;  // as BucketSet::replayed; destroyed before the arenas
   std::function<void(const Step&)> watcher_;
 };
 

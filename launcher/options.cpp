@@ -75,6 +75,8 @@ void add_engine_flags(CLI::App& app, Options& options) {
       "auto is native, our fastest kernels; mma_sync and cudnn need a GPU");
   app.add_flag("--share-gpu", options.share_gpu,
                "Let several ranks use one GPU; slow, and meant for checking");
+  app.add_flag("--nccl-symmetric-memory", options.nccl_symmetric_memory,
+               "Run the collectives in an NCCL symmetric window; untested on several GPUs");
   app.add_option("--dump-graph", options.dump_graph, "Write the first rank's graph to this file, as text");
 }
 

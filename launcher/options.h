@@ -31,6 +31,7 @@ struct Options {
   std::optional<DType> dtype;
   std::optional<int32_t> tensor_parallel_size;
   bool share_gpu = false;
+  bool nccl_symmetric_memory = false;
   bool enforce_eager = false;
   bool no_prefix_caching = false;
   AttentionBackend attention_backend = AttentionBackend::automatic;

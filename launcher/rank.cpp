@@ -9,7 +9,6 @@
 #include "core/format.h"
 #include "core/graph/dump.h"
 #include "dist/agreement.h"
-#include "dist/nccl_group.h"
 #include "kernels/attention/backend_names.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "launcher/host_resources.h"
@@ -133,15 +132,28 @@ void Rank::print_summary() const {
   }
 }
 
+Buffer Rank::symmetric_arena() const {
+  if (!options_.nccl_symmetric_memory) return {};
+  const int64_t bytes = plan_->memory().bytes(Arena::collectives);
+  Window window =
+      nccl_ ? nccl_->make_symmetric_window(bytes) : Window{.refusal = "this job does not use NCCL"};
+  if (world_.rank() == 0) {
+    say(window.memory ? fmt::format("NCCL registered the collectives' {} as a window", format_bytes(bytes))
+                      : "going on without --nccl-symmetric-memory: " + window.refusal);
+  }
+  return std::move(window.memory);
+}
+
 void Rank::load() {
   const Execution execution = !backend_->prefers_buckets() ? Execution::exact
                               : options_.enforce_eager     ? Execution::eager
                                                            : Execution::replay;
+  Buffer collectives = symmetric_arena();
   Progress progress("loading", world_.rank() == 0 ? stderr : nullptr);
   std::vector<WeightTarget> targets;
   std::optional<WeightLoading> loading;
   run_together(world_, [&] {
-    executor_ = std::make_unique<Executor>(*plan_, *backend_, execution);
+    executor_ = std::make_unique<Executor>(*plan_, *backend_, execution, std::move(collectives));
     targets = executor_->weight_targets();
     loading.emplace(model_.weights(), targets, *backend_, std::max(placement_.threads, 2), progress);
   });

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 
+#include "dist/nccl_group.h"
 #include "engine/engine.h"
 #include "engine/step_profile.h"
 #include "launcher/model_files.h"
@@ -39,6 +40,8 @@ class Rank {
  private:
   int64_t memory_budget() const;
   void print_summary() const;
+  // Empty unless it was asked for and NCCL agrees.
+  Buffer symmetric_arena() const;
 
   Communicator& world_;
   const Options& options_;
@@ -48,7 +51,7 @@ class Rank {
   // Each needs those before it, and graphs must be destroyed before their communicator.
   std::unique_ptr<Backend> backend_;
   CudaBackend* cuda_ = nullptr;  // the same, on a GPU
-  std::unique_ptr<Communicator> nccl_;
+  std::unique_ptr<NcclGroup> nccl_;
   std::unique_ptr<RankPlan> plan_;
   std::unique_ptr<Executor> executor_;
 };

@@ -90,6 +90,12 @@ def test_the_dumped_graph_has_collectives_only_on_several_ranks():
     assert "layers.2.self_attn" in whole
 
 
+def test_symmetric_memory_is_declined_with_a_note_on_the_cpu():
+    result = run(*PROMPT, "--nccl-symmetric-memory", ranks=2)
+    assert result.stderr.count("going on without --nccl-symmetric-memory") == 1
+    assert result.stdout == run(*PROMPT, ranks=2).stdout
+
+
 @pytest.mark.parametrize("command", [[], ["convert"], ["bench"]], ids=["job", "convert", "bench"])
 def test_every_flag_in_the_help_is_in_the_manual(command):
     result = run(*command, "--help")

@@ -12,6 +12,7 @@ from harness import (
     TINY,
     check_equals_transformers,
     check_prefix_cache,
+    choices_of,
     complete,
     convert,
     greedy_request,
@@ -113,6 +114,26 @@ def test_gpu_shared_by_two_ranks(cases):
     check_half_precision("checkpoint", cases, "bfloat16", "--share-gpu", ranks=2)
     flags = ["--dtype", "float32", "--share-gpu", *SIZES]
     check_equals_transformers("checkpoint", cases, *flags, device="cuda", ranks=2)
+
+
+def test_gpu_ranks_draw_as_one_does_in_a_window_or_without(cases):
+    filters = [{}, {"top_p": 0.8}, {"top_k": 9, "top_p": 0.9}, {"min_p": 0.1}, {"top_k": 200, "top_p": 0.9}]
+    common = {"prompt": cases[0]["prompt"], "temperature": 1.5, "max_tokens": 12, "return_token_ids": True}
+    requests = [common | kept | {"seed": seed} for seed, kept in enumerate(filters)]
+
+    def draw(**settings):
+        flags = ["--dtype", "float32", "--share-gpu", "--nccl-symmetric-memory", *SIZES]
+        job = run_job(TINY, requests, *flags, device="cuda", **settings)
+        assert "warning" not in job.stderr
+        return [choices[0]["token_ids"] for choices in choices_of(job.stdout)], job.stderr
+
+    one, notes = draw()
+    assert "does not use NCCL" in notes
+    # Whether NCCL registers a window for ranks on one GPU depends on its version.
+    assert draw(ranks=2)[0] == one
+    refused, notes = draw(ranks=2, env={"NCCL_WIN_ENABLE": "0", "NCCL_LOCAL_REGISTER": "0"})
+    assert refused == one
+    assert notes.count("going on without --nccl-symmetric-memory") == 1
 
 
 def test_gpu_is_not_shared_unasked(cases):

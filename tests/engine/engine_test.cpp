@@ -50,6 +50,28 @@ TEST(RanksEqualOne, NineHeadsOnThreeKvHeads) { expect_any_ranks_equal_one(fixtur
 TEST(RanksEqualOne, BiasesAndTiedEmbeddings) { expect_any_ranks_equal_one(fixture_model("llama_linear")); }
 TEST(RanksEqualOne, TransposedAndJoinedTensors) { expect_any_ranks_equal_one(fixture_model("gpt2")); }
 
+// Rows that different exchanges settle, in one step and in steps of their own.
+TEST(RanksEqualOne, EveryFilter) {
+  const TestModel model = fixture_model("llama");
+  std::vector<SequenceRequest> requests;
+  for (SamplingParams sampling : {SamplingParams{.temperature = 3, .top_k = 100},
+                                  {.temperature = 3, .top_p = 0.6F, .top_k = 70},
+                                  {.temperature = 2, .top_p = 0.9F},
+                                  {.temperature = 4, .top_p = 0.5F, .min_p = 0.3F, .top_k = 20},
+                                  {.temperature = 2, .min_p = 0.1F},
+                                  {.temperature = 5, .top_k = 5}}) {
+    const auto index = static_cast<int32_t>(requests.size());
+    sampling.seed = index;
+    requests.push_back({.prompt = random_prompt(4, model.spec.vocabulary, index),
+                        .max_tokens = 8 + 2 * index,
+                        .sampling = sampling,
+                        .top_logprobs = 2});
+  }
+  const JobOutcome one = run_requests(model, {}, requests);
+  expect_same_outcome(run_requests(model, {.execution = Execution::replay, .ranks = 3}, requests), one);
+  expect_same_outcome(run_requests(model, {.plan = {.max_sequences = 1}, .ranks = 4}, requests), one);
+}
+
 // From four ranks on, the last has nothing but padding of the MLP.
 TEST(RanksEqualOne, OneKvHeadAndTwoWindows) {
   expect_any_ranks_equal_one(HandMadeModel(5, 1, {6, 0}).model());

@@ -1,6 +1,8 @@
 #include "dist/thread_group.h"
 #include "tests/engine/engine_rig.h"
 #include "tests/support/errors.h"
+#include "tests/support/mock_communicator.h"
+#include "tests/support/thread_ranks.h"
 
 namespace infer_dist {
 namespace {
@@ -34,13 +36,15 @@ TEST_P(ExecutorTest, EveryStepButALongPrefillIsReplayed) {
 
 TEST_P(ExecutorTest, ForwardThenSamplingEqualsSubmit) {
   const TestModel model = fixture_model("llama");
-  const auto run = [&](bool in_halves) {
-    const auto group = make_thread_group(1);
-    RigRank rank(model, {.backend = GetParam(), .execution = Execution::replay}, *group[0]);
+  std::vector<SequenceRequest> requests = mixed_requests(model.spec.vocabulary);
+  requests[1].sampling.top_p = 0.5F;
+  requests[3].sampling.top_k = 100;
+  const auto run = [&](Communicator& group, bool in_halves) {
+    RigRank rank(model, {.backend = GetParam(), .execution = Execution::replay}, group);
     Executor& executor = rank.executor();
     Scheduler scheduler(executor.limits());
     SequenceId id = 0;
-    for (const SequenceRequest& request : mixed_requests(model.spec.vocabulary)) scheduler.add(id++, request);
+    for (const SequenceRequest& request : requests) scheduler.add(id++, request);
 
     JobOutcome outcome;
     while (const std::optional<Step> step = scheduler.schedule()) {
@@ -58,10 +62,36 @@ TEST_P(ExecutorTest, ForwardThenSamplingEqualsSubmit) {
     EXPECT_TRUE(scheduler.idle());
     return outcome;
   };
-  expect_same_outcome(run(true), run(false), 0);
+  for (int ranks = 1; ranks <= (GetParam().is_cpu() ? 2 : 1); ++ranks) {
+    on_thread_ranks(ranks, [&](Communicator& group) {
+      const JobOutcome in_halves = run(group, true);
+      expect_same_outcome(in_halves, run(group, false), 0);
+    });
+  }
 }
 
 INFER_DIST_TEST_ON(ExecutorTest, engine_cases({DType::bfloat16}));
+
+TEST(Executor, MakesOnlyTheExchangesThatAStepsRowsNeed) {
+  const TestModel model = fixture_model("llama");
+  on_thread_ranks(2, [&](Communicator& real) {
+    testing::NiceMock<MockCommunicator> group(real);
+    RigRank rank(model, {}, group);
+    for (const auto& [sampling, small, whole] :
+         {std::tuple(SamplingParams{.temperature = 0, .top_p = 0.5F, .top_k = 99}, 1, 0),
+          {{.min_p = 0.1F, .top_k = most_listed_tokens}, 1, 0},
+          {{.top_p = 0.5F}, 2, 0},
+          {{.top_k = most_listed_tokens + 1}, 1, 1}}) {
+      using testing::_;
+      EXPECT_CALL(group, all_gather(_, _, _, DType::uint8)).Times(small);
+      EXPECT_CALL(group, all_gather(_, _, _, DType::float32)).Times(whole);
+      rank.executor().submit(
+          {{{.token_count = 1, .page_count = 1}}, {3}, {{.top_logprobs = 20, .sampling = sampling}}, {0}});
+      rank.executor().collect();
+      testing::Mock::VerifyAndClearExpectations(&group);
+    }
+  });
+}
 
 TEST(Executor, RefusesCallsOutOfTurnAndStepsOutOfBounds) {
   const auto group = make_thread_group(1);

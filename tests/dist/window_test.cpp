@@ -1,0 +1,76 @@
+#include "dist/window.h"
+
+#include <gmock/gmock.h>
+
+#include "core/error.h"
+#include "tests/support/thread_ranks.h"
+
+namespace infer_dist {
+namespace {
+
+using testing::ElementsAre;
+using testing::HasSubstr;
+
+// A library that notes what is done to it, and refuses the step that it is told to.
+struct NotingLibrary {
+  std::string refused;
+  std::vector<std::string> calls;
+  std::byte memory{};
+
+  void step(const std::string& name) {
+    if (name == refused) throw Error("cannot {}", name);
+    calls.push_back(name);
+  }
+
+  Window make(Communicator& group) {
+    const auto allocate = [this](int64_t) {
+      step("allocate");
+      return Buffer(&memory, [this](std::byte*) { step("free"); });
+    };
+    const auto enrol = [this](std::byte* data, int64_t) {
+      step("enrol");
+      return std::shared_ptr<void>(data, [this](void*) { step("withdraw"); });
+    };
+    return make_window(group, 1, {allocate, enrol});
+  }
+};
+
+TEST(WindowTest, IsWithdrawnBeforeItsMemoryIsFreed) {
+  on_thread_ranks(3, [](Communicator& group) {
+    NotingLibrary library;
+    Window window = library.make(group);
+    EXPECT_EQ(window.memory.get(), &library.memory);
+    EXPECT_EQ(window.refusal, "");
+    EXPECT_THAT(library.calls, ElementsAre("allocate", "enrol"));
+    window.memory.reset();
+    EXPECT_THAT(library.calls, ElementsAre("allocate", "enrol", "withdraw", "free"));
+  });
+}
+
+TEST(WindowTest, NoRankRegistersWhenOneHasNoMemory) {
+  on_thread_ranks(3, [](Communicator& group) {
+    NotingLibrary library{group.rank() == 2 ? "allocate" : ""};
+    const Window window = library.make(group);
+    EXPECT_EQ(window.memory, nullptr);
+    EXPECT_THAT(window.refusal, testing::AllOf(HasSubstr("rank 2"), HasSubstr("cannot allocate")));
+    if (group.rank() == 2) return;
+    EXPECT_THAT(library.calls, ElementsAre("allocate", "free"));
+  });
+}
+
+TEST(WindowTest, AllRanksWithdrawWhenOneIsRefused) {
+  on_thread_ranks(3, [](Communicator& group) {
+    NotingLibrary library{group.rank() == 1 ? "enrol" : ""};
+    const Window window = library.make(group);
+    EXPECT_EQ(window.memory, nullptr);
+    EXPECT_THAT(window.refusal, testing::AllOf(HasSubstr("rank 1"), HasSubstr("cannot enrol")));
+    if (group.rank() == 1) {
+      EXPECT_THAT(library.calls, ElementsAre("allocate", "free"));
+    } else {
+      EXPECT_THAT(library.calls, ElementsAre("allocate", "enrol", "withdraw", "free"));
+    }
+  });
+}
+
+}  // namespace
+}  // namespace infer_dist
