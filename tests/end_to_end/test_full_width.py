@@ -1,7 +1,9 @@
 """The tuned kernels at Llama-8B's layer sizes, against float32 transformers. `pytest -rP` shows errors."""
 
 import collections
+import importlib.util
 import random
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -71,10 +73,10 @@ def sequences_together(draw):
 
 
 def test_gpu_at_full_width_for_every_count_of_rows(one_gpu):
-    pytest.importorskip("transformers")
     torch = pytest.importorskip("torch")
+    if not importlib.util.find_spec("transformers"):
+        pytest.skip("transformers is not installed")
     from make_random_checkpoint import write_checkpoint
-    from reference_model import ReferenceModel
 
     write_checkpoint(CONFIG, Path("model"), sharp=True)
     generator = random.Random(0)
@@ -82,13 +84,18 @@ def test_gpu_at_full_width_for_every_count_of_rows(one_gpu):
     def draw(length):
         return generator.choices(range(CONFIG["vocab_size"]), k=length)
 
-    sequences = [*sequences_alone(draw), *sequences_together(draw)]
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    precise, peer = (ReferenceModel("model", dtype, device, "sdpa") for dtype in ("float32", "bfloat16"))
+    with ThreadPoolExecutor() as pool:
+        jobs = pool.submit(lambda: [*sequences_alone(draw), *sequences_together(draw)])
+        from reference_model import ReferenceModel  # meanwhile, since it is slow
+
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        precise, peer = (ReferenceModel("model", dtype, device, "sdpa") for dtype in ("float32", "bfloat16"))
 
     errors = collections.defaultdict(list)
-    for tokens, ours, steps in sequences:
-        truth, theirs = (model.score(tokens).given[-len(ours) :] for model in (precise, peer))
+    for tokens, ours, steps in jobs.result():
+        # PyTorch prepares its attention anew for each length. Later tokens change no earlier score.
+        padded, last = tokens + [0] * (-len(tokens) % 128), len(tokens) - 1
+        truth, theirs = (model.score(padded).given[last - len(ours) : last] for model in (precise, peer))
         for (kind, rows), true, our, their in zip(steps, truth, ours, theirs, strict=True):
             errors[kind, min(end for end in ROW_RANGES if rows <= end)].append((our - true, their - true))
     means = {group: np.abs(pairs).mean(axis=0) for group, pairs in sorted(errors.items())}
