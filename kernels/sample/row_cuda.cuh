@@ -1,6 +1,9 @@
 #pragma once
 
+#include <numbers>
+
 #include "kernels/cuda/elements.cuh"
+#include "kernels/cuda/ptx.cuh"
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/sample/standing.h"
 #include "kernels/sample/whole_row.h"
@@ -12,6 +15,13 @@ namespace infer_dist {
 
 constexpr int sample_threads = 512;
 constexpr int most_blocks_of_row = 8;  // the largest cluster that every Hopper GPU takes
+
+// Waits until the row's other blocks have started.
+__device__ inline void meet_row() {
+#if __CUDA_ARCH__ >= 900
+  if (gridDim.y > 1) asm volatile("barrier.cluster.arrive.relaxed;\nbarrier.cluster.wait;" ::: "memory");
+#endif
+}
 
 // Shared memory that the row's blocks wrote before it can be read after it.
 __device__ inline void synchronize_row() {
@@ -26,31 +36,39 @@ __device__ inline void synchronize_row() {
 
 // The same shared variable in another block of the row, which must have started and not ended.
 template <typename T>
-__device__ T& in_block(T& own, [[maybe_unused]] unsigned block) {
+__device__ T& in_block_of_row(T& own, [[maybe_unused]] unsigned block) {
 #if __CUDA_ARCH__ >= 900
   if (gridDim.y > 1) return *static_cast<T*>(__cluster_map_shared_rank(&own, block));
 #endif
   return own;
 }
 
-// gumbel_noise to within 1e-5, in a third of the instructions.
+// -ln(value), of a normal number.
+__device__ inline float minus_log(float value) {
+  float result = 0;
+  asm("lg2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(value));
+  return result * -std::numbers::ln2_v<float>;
+}
+
+// gumbel_noise to within 1e-5, in half the instructions and without a branch.
 __device__ inline float quick_gumbel_noise(uint64_t key, int32_t token) {
   const float u = uniform_noise(noise_bits(key, token));
   const float series =
       u * (1 + u * (1.F / 2 + u * (1.F / 3 + u * (1.F / 4 + u * (1.F / 5 + u * (1.F / 6))))));
-  const float direct = -__logf(1 - u);
-  return -__logf(u < 0.125F ? series : direct);
+  const float direct = minus_log(1 - u);
+  return minus_log(u < 0.125F ? series : direct);
 }
 
-// A `Row` (whole_row.h) that all threads of its blocks work on. They must have been synchronised once.
+// A `Row` (whole_row.h) that all threads of its blocks work on. They must have met.
 class CudaLogitRow {
  public:
   // `logits` are padded to whole vectors.
   __device__ CudaLogitRow(const float* logits, int32_t first_token, int32_t size)
       : logits_(logits), first_token_(first_token), size_(size) {
-    const auto slice = static_cast<int32_t>((size + gridDim.y * vector - 1) / (gridDim.y * vector) * vector);
-    begin_ = static_cast<int32_t>(blockIdx.y) * slice;
-    end_ = min(begin_ + slice, size);
+    const auto slice = static_cast<int32_t>((size + gridDim.y * pitch - 1) / (gridDim.y * pitch) * pitch);
+    const int32_t begin = static_cast<int32_t>(blockIdx.y) * slice;
+    first_ = begin + static_cast<int32_t>(threadIdx.x) * vector;
+    end_ = min(begin + slice, size);
   }
 
   __device__ static bool leads() { return threadIdx.x == 0 && blockIdx.y == 0; }
@@ -61,8 +79,8 @@ class CudaLogitRow {
   __device__ TokenLogit likeliest() {
     bool finite = true;
     TokenLogit best{-1, -INFINITY};
-    for_each([&](int32_t token, float logit) {
-      finite &= fabsf(logit) < INFINITY;
+    for_each(-INFINITY, [&](int32_t token, float logit) {
+      finite &= fabsf(logit) < INFINITY || token - first_token_ >= end_;
       if (logit > best.logit) best = {token, logit};
     });
     unlisted_ = standing(finite ? best.logit : NAN, best.token);
@@ -70,18 +88,27 @@ class CudaLogitRow {
     return {id_of(first), value_of(first)};
   }
 
-  // Only the warp that gave up its best looks again.
+  // The thread that gave up its best has its warp look for the next.
   template <typename Visit>
   __device__ void list(int32_t count, const Visit& visit) {
+    const auto lane = static_cast<int32_t>(threadIdx.x % warp_size);
     for (int32_t place = 0; place < count; ++place) {
       const Standing best = reduce(unlisted_, Largest());
       visit(place, TokenLogit{id_of(best), value_of(best)});
-      if (place + 1 == count || __any_sync(all_lanes, unlisted_ == best) == 0) continue;
-      unlisted_ = 0;
-      for_each([&](int32_t token, float logit) {
-        const Standing entry = standing(logit, token);
-        if (entry < best && entry > unlisted_) unlisted_ = entry;
-      });
+      const unsigned giver = __ballot_sync(all_lanes, unlisted_ == best);
+      if (place + 1 == count || giver == 0) continue;
+      Standing next = 0;
+      const int32_t share = first_ + (__ffs(giver) - 1 - lane) * vector;
+      for (int32_t index = share + lane * pitch; index < end_; index += warp_size * pitch) {
+        const Floats<vector> values = load(index);
+#pragma unroll
+        for (int i = 0; i < vector; ++i) {
+          const Standing entry = standing(values[i], first_token_ + index + i);
+          if (entry < best && entry > next) next = entry;
+        }
+      }
+      next = reduce_lanes(next, Largest());
+      if (unlisted_ == best) unlisted_ = next;
     }
   }
 
@@ -96,20 +123,21 @@ class CudaLogitRow {
     for (int shift = 24; shift >= 0; shift -= 8) {
       if (bin < bins) own_counts[bin] = 0;
       __syncthreads();
-      for_each([&](int32_t, float logit) {
+      for_each(from_ordered_bits(prefix * bins << shift), [&](int32_t, float logit) {
         const uint32_t bits = ordered_bits(logit) >> shift;
         if (bits / bins == prefix) atomicAdd(&own_counts[bits % bins], 1);
       });
       synchronize_row();
       if (bin < bins) {
         int32_t count = 0;
-        for (unsigned block = 0; block < gridDim.y; ++block) count += in_block(own_counts[bin], block);
+        for (unsigned block = 0; block < gridDim.y; ++block) count += in_block_of_row(own_counts[bin], block);
         counts[bin] = count;
       }
       synchronize_row();
       if (bin < bins) {
         int32_t above = 0;
-        for (unsigned higher = bin + 1; higher < bins; ++higher) above += counts[higher];
+#pragma unroll 16
+        for (unsigned other = 0; other < bins; ++other) above += other > bin ? counts[other] : 0;
         if (above < k && k <= above + counts[bin]) found = {static_cast<int>(bin), k - above};
       }
       __syncthreads();
@@ -122,10 +150,11 @@ class CudaLogitRow {
   __device__ void drop_below(float least) { least_ = least; }
 
   __device__ float mass(float largest, float temperature) {
-    const float inverse_temperature = inverse_of(temperature);
+    const float scale = inverse_of(temperature) * std::numbers::log2e_v<float>;
     float sum = 0;
-    for_each([&](int32_t, float logit) {
-      sum += logit >= least_ ? __expf((logit - largest) * inverse_temperature) : 0;
+    for_each(least_, [&](int32_t, float logit) {
+      const float weight = fast_exp2((logit - largest) * scale);
+      sum += logit >= least_ ? weight : 0;
     });
     return reduce(sum, Sum());
   }
@@ -133,14 +162,16 @@ class CudaLogitRow {
   __device__ TokenLogit winner(const Draw& draw) {
     float best_score = least_gumbel_noise;
     int32_t best_token = -1;
-    for_each([&](int32_t token, float logit) {
-      const float scaled = draw.scaled(logit);
-      if (logit < least_ || scaled < draw.least_scaled || scaled + largest_gumbel_noise < best_score) return;
-      if (const float score = scaled + quick_gumbel_noise(draw.key, token); score > best_score) {
-        best_score = score;
-        best_token = token;
-      }
-    });
+    // Lower logits cannot win, or min-p drops them. The bound has room for its own rounding.
+    const float lowest_scaled = fmaxf(draw.least_scaled, least_gumbel_noise - largest_gumbel_noise) - 1;
+    for_each(fmaxf(least_, __fadd_rd(draw.largest, lowest_scaled / draw.inverse_temperature)),
+             [&](int32_t token, float logit) {
+               const float scaled = draw.scaled(logit);
+               const float score = scaled + quick_gumbel_noise(draw.key, token);
+               const bool wins = (logit >= least_) & (scaled >= draw.least_scaled) & (score > best_score);
+               best_score = wins ? score : best_score;
+               best_token = wins ? token : best_token;
+             });
     const int32_t token = id_of(reduce(standing(best_score, best_token), Largest()));
     return {token, logit(token)};
   }
@@ -156,24 +187,34 @@ class CudaLogitRow {
 
  private:
   static constexpr int vector = 4;
+  static constexpr int pitch = sample_threads * vector;  // between the vectors of a thread's share
 
-  // Over this thread's share, in rising order of tokens.
+  // Minus infinity stands for the padding.
+  __device__ Floats<vector> load(int32_t index) const {
+    Floats<vector> values = load_floats<vector>(logits_ + index);
+#pragma unroll
+    for (int i = 1; i < vector; ++i) values[i] = index + i < end_ ? values[i] : -INFINITY;
+    return values;
+  }
+
+  // Over this thread's share, in rising order of tokens. It passes over most logits below `least`.
   template <typename Visit>
-  __device__ void for_each(const Visit& visit) const {
+  __device__ void for_each(float least, const Visit& visit) const {
     constexpr int in_flight = 4;
-    constexpr int pitch = sample_threads * vector;
-    for (int32_t first = begin_ + threadIdx.x * vector; first < end_; first += pitch * in_flight) {
+    const auto visit_vector = [&](int32_t index, const Floats<vector>& values) {
+      if (fmaxf(fmaxf(values[0], values[1]), fmaxf(values[2], values[3])) < least) return;
+#pragma unroll
+      for (int i = 0; i < vector; ++i) visit(first_token_ + index + i, values[i]);
+    };
+    int32_t index = first_;
+    for (; index + (in_flight - 1) * pitch + vector <= end_; index += in_flight * pitch) {
       Floats<vector> values[in_flight];
 #pragma unroll
-      for (int load = 0; load < in_flight; ++load) {
-        if (first + load * pitch < end_) values[load] = load_floats<vector>(logits_ + first + load * pitch);
-      }
+      for (int i = 0; i < in_flight; ++i) values[i] = load_floats<vector>(logits_ + index + i * pitch);
 #pragma unroll
-      for (int i = 0; i < in_flight * vector; ++i) {
-        const int32_t index = first + i / vector * pitch + i % vector;
-        if (index < end_) visit(first_token_ + index, values[i / vector][i % vector]);
-      }
+      for (int i = 0; i < in_flight; ++i) visit_vector(index + i * pitch, values[i]);
     }
+    for (; index < end_; index += pitch) visit_vector(index, load(index));
   }
 
   // Over all threads of the row. Zero must be neutral for `combine`.
@@ -185,7 +226,7 @@ class CudaLogitRow {
     T* const buffer = of_warps[turn_ ^= 1];
     const unsigned lane = threadIdx.x % warp_size;
     value = reduce_lanes(value, combine);
-    if (lane < gridDim.y) in_block(buffer[blockIdx.y * warps + threadIdx.x / warp_size], lane) = value;
+    if (lane < gridDim.y) in_block_of_row(buffer[blockIdx.y * warps + threadIdx.x / warp_size], lane) = value;
     synchronize_row();
     value = T{};
     for (unsigned warp = lane; warp < gridDim.y * warps; warp += warp_size)
@@ -196,8 +237,8 @@ class CudaLogitRow {
   const float* logits_;
   int32_t first_token_;
   int32_t size_;
-  int32_t begin_;  // of this block's slice
-  int32_t end_;
+  int32_t first_;  // of this thread's share
+  int32_t end_;    // of this block's slice
   float least_ = -INFINITY;
   Standing unlisted_ = 0;  // the best of this thread's share that `list` has not given yet
   int turn_ = 0;

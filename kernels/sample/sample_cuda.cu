@@ -21,21 +21,24 @@ struct LogitInputs {
   __device__ CudaLogitRow row() const { return {logits[blockIdx.x], first_token, tokens}; }
 };
 
-// A row is cut finer when there are too few to fill the GPU.
+// Few rows are cut finest, to use more of the GPU. Many are cut too, so that those in progress fit the L2
+// cache.
 LaunchShape over_logit_rows(const CudaContext& context, const Launch& launch, const LogitInputs& inputs) {
-  constexpr int shortest_slice = 4096;
+  constexpr int slice_of_few = 4096;
+  constexpr int slice_of_many = 32768;
   const int rows = launch.bucket.logit_rows;
+  const auto is_worth_halving = [&](int blocks) {
+    const bool few = !context.options.fixed_order && rows * blocks <= context.multiprocessors / 2;
+    return inputs.tokens > blocks * (few ? slice_of_few : slice_of_many);
+  };
   int blocks = 1;
-  while (context.is_hopper && blocks < most_blocks_of_row && inputs.tokens >= 2 * blocks * shortest_slice &&
-         (context.options.fixed_order || rows * blocks <= context.multiprocessors)) {
-    blocks *= 2;
-  }
+  while (context.is_hopper && blocks < most_blocks_of_row && is_worth_halving(blocks)) blocks *= 2;
   return {.blocks = dim3(rows, blocks), .threads = sample_threads, .cluster = dim3(1, blocks)};
 }
 
 // False in the blocks of a row that is not sampled.
 __device__ bool begin_row(const StepView& step) {
-  synchronize_row();
+  meet_row();
   await_earlier_kernels();
   return static_cast<int32_t>(blockIdx.x) < step.counts->sampled_rows;
 }

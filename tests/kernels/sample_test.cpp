@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include "core/candidates.h"
 #include "core/passes/shard.h"
+#include "kernels/sample/sharded_row.h"
 #include "tests/kernels/kernel_test.h"
 
 namespace infer_dist {
@@ -301,6 +301,18 @@ TEST_P(SampleKernel, DrawsFollowTheFilteredDistribution) {
     EXPECT_LT(chi_squared, (kept - 1) * std::pow(1 - variance + 4 * std::sqrt(variance), 3))
         << kept << " kept";
   }
+}
+
+TEST(Contenders, TooManyEndWithTheLikeliestToken) {
+  // Token i has the logit i, and the least likely token always wins.
+  const auto winner = [](float least) {
+    return TokenLogit{static_cast<int32_t>(std::ceil(least)), std::ceil(least)};
+  };
+  std::vector<int32_t> tokens;
+  const auto note = [&](int32_t, TokenLogit contender) { tokens.push_back(contender.token); };
+  ASSERT_EQ(visit_contenders(0, 500, winner, note), most_contenders);
+  EXPECT_EQ(tokens.at(most_contenders - 2), most_contenders - 2);
+  EXPECT_EQ(tokens.back(), 500);
 }
 
 // Logits are float32 whatever the activations are.
