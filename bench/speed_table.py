@@ -81,6 +81,7 @@ def measure(
             }
             for name, baseline in baselines.items():
                 baseline.wait_until_compiled()
+                say(f"done with compiling {name}")
                 runs[name] = baseline.measure
         if writing and writing.exception():
             say(f"there is no checkpoint: {writing.exception()}")

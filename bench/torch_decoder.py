@@ -111,7 +111,8 @@ def project_and_append(
 
     def turned(heads: Tensor) -> Tensor:
         low, high = heads[..., :half], heads[..., half:]
-        return torch.cat((low * cosines - high * sines, low * sines + high * cosines), dim=3).to(x.dtype)
+        halves = low * cosines - high * sines, low * sines + high * cosines
+        return torch.cat([each.to(x.dtype) for each in halves], dim=3)
 
     product = normed_product(x, layer.attention_norm, layer.query_key_value, epsilon)
     heads = product.unflatten(2, (-1, head_size)).transpose(1, 2)

@@ -6,6 +6,7 @@ can compile at once and then be timed one by one. Then it prints the "seconds" t
 """
 
 import contextlib
+import gc
 import json
 import statistics
 import sys
@@ -16,7 +17,7 @@ from typing import Any
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
-from torch_decoder import Decoder, compiled
+from torch_decoder import Decoder
 
 SAMPLES = 7
 # Long enough that the wait for the device at its end does not count.
@@ -27,8 +28,11 @@ def make_work(task: dict[str, Any], whole: bool) -> Callable[[], object]:
     """One layer is enough to compile a decoder."""
     if "read_bytes" in task:
         matrix = torch.rand(task["read_bytes"] // (4 * 8192), 8192, device=task["device"])
-        sum_rows = compiled(lambda rows: rows.sum(dim=1))
-        return lambda: sum_rows(matrix)
+        if not matrix.is_cuda:
+            return lambda: matrix.sum(dim=1)
+        from read_kernel import bind_reading  # Triton comes only with PyTorch for GPUs
+
+        return bind_reading(matrix)
     config = task["config"]
     decoder = Decoder(config, config["num_hidden_layers"] if whole else 1, task["device"], torch.bfloat16)
     return decoder.bind(decoder.random_batch(task["sequences"], task["new_tokens"], task["context"]))
@@ -66,6 +70,7 @@ def main() -> None:
     on_gpu = task["device"] == "cuda"
     with torch.no_grad(), sdpa_kernel(SDPBackend.CUDNN_ATTENTION) if on_gpu else contextlib.nullcontext():
         make_work(task, whole=False)()
+        gc.collect()
         torch.cuda.empty_cache()
         print("ready", flush=True)
         if sys.stdin.readline():
