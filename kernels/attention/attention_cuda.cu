@@ -159,10 +159,11 @@ class HopperAttention final : public GeneralAttention {
 
   void run(const AttentionTensors& tensors, const AttentionLaunch& launch) override {
     if (!is_tuned_case(tensors)) return GeneralAttention::run(tensors, launch);
+    const TunedArguments arguments = tuned_arguments(spec_, tiling_, tensors, launch);
+    const int shared_bytes = arguments.long_decodes ? kernel_.long_decode_bytes : kernel_.shared_bytes;
     launch_kernel(context_of(launch), kernel_.function,
-                  {dim3(tiling_.narrow_workers), HopperKernel::threads,
-                   launch.layout.capacity().decode_only ? kernel_.decode_shared_bytes : kernel_.shared_bytes},
-                  tuned_arguments(spec_, tiling_, tensors, launch), maps_of(tensors.cache));
+                  {dim3(tiling_.narrow_workers), HopperKernel::threads, shared_bytes}, arguments,
+                  maps_of(tensors.cache));
   }
 
   const char* kernel_name(const AttentionTensors& tensors) const override {

@@ -58,7 +58,18 @@ struct AttentionTensors {
   TensorView scores;         // minus infinity where masked
   TensorView probabilities;  // the softmax, before dropout
   TensorView random_values;  // dropout's, masked or not
+
+  // From a product of stored elements to a score, where no scale is on the device.
+  float score_scale() const { return scale * q_scale.value * cache.k_scale.value; }
 };
+
+// Whether every head of a 16-bit tensor is dense, and aligned to 16 bytes.
+inline bool has_aligned_heads(const TensorView& heads) {
+  bool aligned = reinterpret_cast<uintptr_t>(heads.data) % 16 == 0 && heads.strides[3] == 1;
+  for (int axis = 0; axis < 3; ++axis)
+    aligned = aligned && (heads.shape[axis] == 1 || heads.strides[axis] % 8 == 0);
+  return aligned;
+}
 
 // The new tokens of a sequence are its queries, and take its last positions.
 struct AppendTensors {

@@ -54,6 +54,14 @@ TEST_P(AttentionKernel, DecodesAroundPageAndBlockEdges) {
   }
 }
 
+TEST_P(AttentionKernel, DecodesHundredsOfShortSequencesWithAndWithoutAPrefill) {
+  Pieces pieces(530);
+  for (Piece& piece : pieces) piece.start = random().between(0, 280);
+  check({heads(2, 2, 64)}, pieces);
+  pieces.push_back({.tokens = 150});
+  check({heads(2, 2, 128)}, pieces);
+}
+
 TEST_P(AttentionKernel, PrefillsAroundTileEdges) {
   for (const int32_t head_size : common_head_sizes) {
     check({heads(1, 1, head_size)},

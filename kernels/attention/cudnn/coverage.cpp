@@ -11,12 +11,9 @@ void cudnn_lacks(bool asked, std::string_view what) {
 
 // cuDNN copies 16 bytes at a time, and lists can begin an entry anywhere.
 void require_cudnn_strides(const char* name, const TensorView& tensor, bool listed) {
-  constexpr int64_t vector_bytes = 16;
-  bool fits = tensor.strides[3] == 1 && reinterpret_cast<uintptr_t>(tensor.data) % vector_bytes == 0;
-  for (int axis = 0; axis < 3; ++axis) {
-    const int64_t bytes = tensor.strides[axis] * size_of(tensor.dtype);
-    fits &= tensor.shape[axis] == 1 || (bytes % vector_bytes == 0 && bytes >= (axis == 0 && listed ? 0 : 1));
-  }
+  bool fits = has_aligned_heads(tensor);
+  for (int axis = 0; axis < 3; ++axis)
+    fits &= tensor.shape[axis] == 1 || tensor.strides[axis] >= (axis == 0 && listed ? 0 : 1);
   if (fits) return;
   throw InputError(
       "the cudnn attention backend needs {} aligned to 16 bytes, with a last stride of 1 and others that are "
@@ -56,8 +53,7 @@ void require_cudnn_covers(const AttentionSpec& spec, const AttentionTensors& ten
   cudnn_lacks(cache.v_scale.tensor.present() || cache.v_scale.value != 1, "v_scale");
   cudnn_lacks(tensors.out_scale.tensor.present() || tensors.out_scale.value != 1, "out_scale");
   // Its kernels may find a row's largest score before they scale it.
-  cudnn_lacks(tensors.scale * tensors.q_scale.value * cache.k_scale.value <= 0,
-              "kernel for a scale of 0 or less");
+  cudnn_lacks(tensors.score_scale() <= 0, "kernel for a scale of 0 or less");
   require_cudnn_strides("q", tensors.q, true);
   require_cudnn_strides("out", tensors.out, true);
   require_cudnn_strides("k", cache.k, spec.page_size == 0);

@@ -16,7 +16,7 @@ class AttendingGroup {
         group_(group),
         queries_(storage.query_ring(group)),
         keys_(storage.key_ring()),
-        values_(storage.value_ring(arguments.decode_only)) {}
+        values_(storage.value_ring(arguments.long_decodes)) {}
 
   __device__ void run(int32_t first, int32_t end) {
     if (group_ == 1) pass_turn();
@@ -24,7 +24,7 @@ class AttendingGroup {
       queries_.await_full();
       const ItemClock clock(arguments_.times, index);
       const HopperTask& task = storage_.tasks[group_][queries_.stage()];
-      if (uniform(task.item.rows) > group_ * group_rows) {
+      if (uniform(task.item.rows - task.first_row) > 0) {
         attend(task, clock);
       } else {
         let_pass(task.blocks);
@@ -48,7 +48,9 @@ class AttendingGroup {
   static __device__ int32_t uniform(int32_t value) { return __shfl_sync(all_lanes, value, 0); }
 
   // Of this warp, in the tile.
-  static __device__ int first_row() { return static_cast<int>(threadIdx.x / warp_size * 16); }
+  static __device__ int first_row(const HopperTask& task) {
+    return task.first_row + static_cast<int>(threadIdx.x / warp_size % group_warps * 16);
+  }
 
   static __device__ void release(SharedRing& ring) {
     if (elect_lane()) ring.empty().arrive();
@@ -118,7 +120,7 @@ class AttendingGroup {
     Weights weights;
     keys_.await_full();
     start_scores(scores);
-    WarpSoftmax softmax(arguments_, task.item, task.kv_length, first_row());
+    WarpSoftmax softmax(arguments_, task.item, task.kv_length, first_row(task));
     results.clear_sums();
     await_products<0>();
     pin(scores);
@@ -156,7 +158,7 @@ class AttendingGroup {
     start_sums(results, weights);
     masses[0] = softmax.take(0);
     masses[1] = softmax.take(1);
-    results.find_destination(arguments_, task.item, first_row());
+    results.find_destination(arguments_, task.item, first_row(task));
     await_products<0>();
     pin(results.sums);
     pin(weights);
@@ -165,7 +167,7 @@ class AttendingGroup {
 
   __device__ void attend(const HopperTask& task, const ItemClock& clock) {
     const AttentionItem& item = task.item;
-    const bool has_rows = uniform(item.rows - first_row()) > 0;
+    const bool has_rows = uniform(item.rows - first_row(task)) > 0;
     const KeyRange blocks{uniform(task.blocks.begin), uniform(task.blocks.end)};
     Results results;
     if (blocks.begin < blocks.end) {
@@ -186,13 +188,13 @@ class AttendingGroup {
       }
     } else {
       results.clear_sums();
-      results.find_destination(arguments_, item, first_row());
+      results.find_destination(arguments_, item, first_row(task));
     }
     clock.note(&ItemTimes::attended);
 
-    if (item.parts > 1) return results.store_partial(arguments_, item, first_row());
+    if (item.parts > 1) return results.store_partial(arguments_, item, first_row(task));
     meet_at(group_barrier + group_, warpgroup_size);  // no product reads the queries any more
-    if (has_rows) results.store_output(arguments_, item, first_row(), query_rows());
+    if (has_rows) results.store_output(arguments_, item, first_row(task), query_rows());
   }
 
   const TunedArguments& arguments_;

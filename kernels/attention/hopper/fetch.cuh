@@ -7,14 +7,14 @@
 
 namespace infer_dist {
 
-// Calls body(item, KV length) for the block's items.
+// Calls body(item, its index, KV length) for the block's items.
 template <typename Body>
 __device__ void walk_items(const TunedArguments& arguments, int32_t first, int32_t end, const Body& body) {
   AttentionItem item = arguments.items[first];
   await_earlier_kernels();
   for (int32_t index = first;;) {
     if (index + 1 < end) prefetch_near(arguments.items + index + 1);
-    body(item, arguments.kv_length(item));
+    body(item, index, arguments.kv_length(item));
     if (++index == end) return;
     item = arguments.items[index];
   }
@@ -51,20 +51,24 @@ __device__ void fetch_queries(const TunedArguments& arguments, int32_t first, in
                               typename Shape::Storage& storage) {
   const int lane = threadIdx.x % warp_size;
   SharedRing ring = storage.query_ring(group);
-  walk_items(arguments, first, end, [&](const AttentionItem& item, int32_t kv_length) {
+  walk_items(arguments, first, end, [&](const AttentionItem& item, int32_t index, int32_t kv_length) {
+    // The groups take turns at narrow tiles, so that one begins while the other ends.
+    const bool alternates = item.rows <= group_rows && !arguments.long_decodes;
+    const int32_t own_row = (group + (alternates ? index - first : 0)) % attending_groups * group_rows;
     ring.await_empty();
-    if (group * group_rows < item.rows) {
+    if (own_row < item.rows) {
       const typename Shape::Queries queries = storage.queries(group, ring.stage());
 #pragma unroll 1
       for (int first_row = 0; first_row < group_rows; first_row += warp_size) {
-        const int row = group * group_rows + first_row + lane;
+        const int row = own_row + first_row + lane;
         queries.fetch(first_row, warp_size, row < item.rows ? arguments.q.row<uint16_t>(item, row) : nullptr,
                       arguments.head_size);
       }
     }
     if (lane == 0) {
       storage.tasks[group][ring.stage()] = {
-          item, kv_length, from_block_start(keys_of(arguments.mask, item, kv_length), Shape::block_keys)};
+          item, kv_length, own_row,
+          from_block_start(keys_of(arguments.mask, item, kv_length), Shape::block_keys)};
     }
     finish_copies(ring.full());
     ring.advance();
@@ -81,8 +85,8 @@ struct CacheSource {
 };
 
 // Has the copy engine fetch a block, in boxes that each lie in one page. Lane b looks up box b, and a box
-// that no row sees becomes zeros. The warp itself copies the box in which a sequence's values end, since the
-// slots after them may hold NaN.
+// of values that no row sees becomes zeros, while the keys end with the last box that is seen. The warp
+// itself copies the box in which a sequence's values end, since the slots after them may hold NaN.
 template <typename Block, int BlockKeys>
 __device__ void copy_boxes(const PageMap& pages, const CacheSource& source, const AttentionItem& item,
                            int32_t kv_length, KeyRange keys, int32_t first_key, Block block,
@@ -105,10 +109,12 @@ __device__ void copy_boxes(const PageMap& pages, const CacheSource& source, cons
     ring.full().expect_copies();
     __syncwarp();
   }
+  const int32_t rows =
+      !source.is_values ? min(BlockKeys, (keys.end - first_key + box_keys - 1) & -box_keys) : BlockKeys;
   if (elect_lane())
-    ring.full().arrive_expecting((BlockKeys - (copies_last ? box_keys : 0)) * (Block::bytes / BlockKeys));
+    ring.full().arrive_expecting((rows - (copies_last ? box_keys : 0)) * (Block::bytes / BlockKeys));
 #pragma unroll 1
-  for (int32_t box = 0, row = 0; row < BlockKeys; ++box, row += box_keys) {
+  for (int32_t box = 0, row = 0; row < rows; ++box, row += box_keys) {
     const int32_t page = __shfl_sync(all_lanes, my_page, box);
     if ((!copies_last || row != last_row) && elect_lane()) {
 #pragma unroll
@@ -144,7 +150,7 @@ __device__ void fetch_cache(const TunedArguments& arguments, int32_t first, int3
                             const CacheSource& source, uint32_t stages, SharedRing ring) {
   if (source.box_keys > 0 && elect_lane()) prefetch_map(source.map);
   const PageMap& pages = arguments.pages;
-  walk_items(arguments, first, end, [&](const AttentionItem& item, int32_t kv_length) {
+  walk_items(arguments, first, end, [&](const AttentionItem& item, int32_t, int32_t kv_length) {
     const KeyRange keys = keys_of(arguments.mask, item, kv_length);
     const KeyRange blocks = from_block_start(keys, BlockKeys);
     const int32_t box_mask = source.box_keys - 1;

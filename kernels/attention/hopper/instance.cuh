@@ -18,7 +18,7 @@ __global__ void __launch_bounds__(HopperKernel::threads, 1)
   const int32_t first = arguments.offsets[blockIdx.x];
   const int32_t end = arguments.offsets[blockIdx.x + 1];
   const SharedRing keys = storage.key_ring();
-  const SharedRing values = storage.value_ring(arguments.decode_only);
+  const SharedRing values = storage.value_ring(arguments.long_decodes);
   if (threadIdx.x == 0) {
     keys.start(attending_groups * group_warps);
     values.start(attending_groups * group_warps);
@@ -58,7 +58,7 @@ __global__ void __launch_bounds__(HopperKernel::threads, 1)
 template <typename T, int HeadSize, int ValueSize>
 HopperKernel hopper_attention() {
   using Shape = HopperShape<HeadSize, ValueSize>;
-  return {hopper_attention_kernel<T, Shape>, sizeof(typename Shape::Storage), Shape::decode_bytes,
+  return {hopper_attention_kernel<T, Shape>, sizeof(typename Shape::Storage), Shape::long_decode_bytes,
           Shape::block_keys};
 }
 

@@ -22,7 +22,8 @@ constexpr int group_barrier = 4;
 struct HopperTask {
   AttentionItem item;
   int32_t kv_length;
-  KeyRange blocks;  // from the start of the first block to the last key
+  int32_t first_row;  // of this group, in the tile
+  KeyRange blocks;    // from the start of the first block to the last key
 };
 
 template <int HeadSize, int ValueSize>
@@ -33,7 +34,7 @@ struct HopperShape {
   static constexpr int block_keys = ValueSize > 128 ? 64 : 128;
   static constexpr int query_stages = HeadSize > 128 ? 1 : 2;
   static constexpr int key_stages = HeadSize == 64 ? 3 : 2;
-  static constexpr int most_value_stages = HeadSize == 192 ? 2 : 3;
+  static constexpr int value_stages = HeadSize == 192 ? 2 : 3;
 
   // A group's queries, whose place its output takes on the way out.
   using Queries = SharedRows<group_rows, HeadSize>;
@@ -41,32 +42,30 @@ struct HopperShape {
   using Values = SharedRows<block_keys, ValueSize>;
   static_assert(ValueSize <= HeadSize);
 
-  // A launch that only decodes leaves out the end: the second group's queries, and the values' stages beyond
-  // those of the keys. More copies in flight would only queue, and the kernels that follow it without a pause
-  // inherit its division between shared memory and first-level cache: with all of it shared, a decode step's
-  // linear layers took a tenth longer.
+  // A launch of long decodes leaves out the end: the second group's queries, and the values' stages beyond
+  // those of the keys. More copies in flight would only queue.
   struct Storage {
     std::byte query_barriers[attending_groups][query_stages * SharedRing::stage_barrier_bytes];
     std::byte key_barriers[key_stages * SharedRing::stage_barrier_bytes];
-    std::byte value_barriers[most_value_stages * SharedRing::stage_barrier_bytes];
+    std::byte value_barriers[value_stages * SharedRing::stage_barrier_bytes];
     HopperTask tasks[attending_groups][query_stages];
     alignas(1024) std::byte first_queries[query_stages][Queries::bytes];
     std::byte keys[key_stages][Keys::bytes];
-    std::byte values[most_value_stages][Values::bytes];
+    std::byte values[value_stages][Values::bytes];
     std::byte second_queries[query_stages][Queries::bytes];
 
     __device__ SharedRing query_ring(int group) {
       return {shared_address(query_barriers[group]), query_stages};
     }
     __device__ SharedRing key_ring() { return {shared_address(key_barriers), key_stages}; }
-    __device__ SharedRing value_ring(bool decode_only) {
-      return {shared_address(value_barriers), decode_only ? key_stages : most_value_stages};
+    __device__ SharedRing value_ring(bool long_decodes) {
+      return {shared_address(value_barriers), long_decodes ? key_stages : value_stages};
     }
     __device__ Queries queries(int group, uint32_t stage) {
       return {shared_address(group == 0 ? first_queries : second_queries) + stage * Queries::bytes};
     }
   };
-  static constexpr int decode_bytes = offsetof(Storage, values) + key_stages * Values::bytes;
+  static constexpr int long_decode_bytes = offsetof(Storage, values) + key_stages * Values::bytes;
   static_assert(sizeof(Storage) <= 227 * 1024);
 };
 

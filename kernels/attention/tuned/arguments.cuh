@@ -79,7 +79,7 @@ struct TunedArguments {
   int32_t value_size;
   float exponent_scale;  // from a score to its power of 2; positive
   bool segments;         // AttentionOrder::segments
-  bool decode_only;
+  bool long_decodes;     // no tile is wide, and the sequences are few enough to be long
   PageMap pages;
   HeadArray q;
   HeadArray k;
@@ -149,7 +149,7 @@ struct HopperKernel {
 
   void (*function)(TunedArguments, CacheMaps);
   int shared_bytes;
-  int decode_shared_bytes;  // enough where no tile is wide
+  int long_decode_bytes;  // enough for such a launch
   int block_keys;
 };
 

@@ -11,17 +11,6 @@
 
 namespace infer_dist {
 
-inline float score_scale(const AttentionTensors& tensors) {
-  return tensors.scale * tensors.q_scale.value * tensors.cache.k_scale.value;
-}
-
-inline bool has_aligned_heads(const TensorView& heads) {
-  bool aligned = reinterpret_cast<uintptr_t>(heads.data) % 16 == 0 && heads.strides[3] == 1;
-  for (int axis = 0; axis < 3; ++axis)
-    aligned = aligned && (heads.shape[axis] == 1 || heads.strides[axis] % 8 == 0);
-  return aligned;
-}
-
 inline bool is_tuned_case(const AttentionTensors& tensors) {
   const KvCache& cache = tensors.cache;
   const auto rare = {&tensors.bias,          &tensors.custom_mask,   &tensors.scores,
@@ -34,7 +23,7 @@ inline bool is_tuned_case(const AttentionTensors& tensors) {
                                return each->dtype == tensors.q.dtype && has_aligned_heads(*each);
                              }) &&
          tensors.dropout.probability == 0 && cache.v_scale.value * tensors.out_scale.value == 1 &&
-         score_scale(tensors) > 0 && std::isnormal(score_scale(tensors)) &&
+         tensors.score_scale() > 0 && std::isnormal(tensors.score_scale()) &&
          std::abs(cache.page_table.strides[1]) <= INT32_MAX;
 }
 
@@ -50,7 +39,7 @@ inline TunedArguments tuned_arguments(const AttentionSpec& spec, const Attention
   const TensorView& table = cache.page_table;
   const TensorView& slopes = tensors.alibi_slopes;
   const bool paged = spec.page_size > 0;
-  const float scale = score_scale(tensors);
+  const float scale = tensors.score_scale();
   const bool changes = tensors.soft_cap > 0 || slopes.present();
   const AttentionWork work = launch.layout.view(launch.plan);
   const int64_t partial_rows = launch.layout.partial_rows();
@@ -63,7 +52,7 @@ inline TunedArguments tuned_arguments(const AttentionSpec& spec, const Attention
           .value_size = spec.value_size,
           .exponent_scale = changes ? log2_e : scale * log2_e,
           .segments = tiling.order == AttentionOrder::segments,
-          .decode_only = launch.layout.capacity().decode_only,
+          .long_decodes = launch.layout.capacity().decode_only && launch.layout.capacity().sequences < 512,
           .pages = {.table = paged ? static_cast<const int32_t*>(table.data) : nullptr,
                     .row_stride = table.strides[0],
                     .column_stride = static_cast<int32_t>(table.strides[1]),
