@@ -45,7 +45,7 @@ def job_rate(results: Results, name: str) -> Figure | None:
 
 def baseline_rows(suite: Suite, results: Results) -> list[Row]:
     def one_sequence(model: str) -> Row:
-        ours = figure(results, f"one_{model}", "decode_tokens_per_second")
+        ours = figure(results, f"one_{model}", "output_tokens_per_second")
         baseline = baseline_rate(results, {f"torch_one_{model}": 1}, 1)
         return Row(f"{model.upper()}, one sequence", "tokens/s", ours, "PyTorch", baseline)
 

@@ -49,6 +49,8 @@ struct Binding {
   // Each count that it will be launched with is in one of these. A backend that prefers no buckets gets
   // any counts up to the largest.
   std::span<const Bucket> buckets;
+  // Of a linear layer: the weights of the next two, in order, which it may fetch ahead.
+  std::vector<Operand> later_weights;
 };
 
 // A point on a backend's stream that the host can wait for.
@@ -63,6 +65,8 @@ struct KernelOptions {
   // A row's reductions take the same order in any batch and on any shard, at some cost in speed.
   bool fixed_order = false;
   AttentionBackend attention_backend = AttentionBackend::automatic;
+  // Linear layers run as on a GPU that is not a Hopper, so that one GPU can test both.
+  bool portable_linears = false;
 };
 
 // A device with one stream, driven from one thread.

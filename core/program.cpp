@@ -89,6 +89,16 @@ Operand Program::operand(ValueId id) const {
           base.held_rows};
 }
 
+std::vector<Operand> Program::weights_after(int64_t position) const {
+  constexpr size_t most = 2;
+  std::vector<Operand> weights;
+  while (++position < std::ssize(order_) && weights.size() < most) {
+    const Node& node = graph_.node(order_[position]);
+    if (std::holds_alternative<op::Linear>(node.op)) weights.push_back(operand(node.inputs[1]));
+  }
+  return weights;
+}
+
 void Program::bind(std::span<const Bucket> buckets, const Groups& groups) {
   kernels_.clear();
   sampling_bounds_.clear();
@@ -105,6 +115,7 @@ void Program::bind(std::span<const Bucket> buckets, const Groups& groups) {
           Binding{.op = node.op, .workspace = address(plan_.workspaces[id]), .buckets = buckets});
       for (const ValueId input : node.inputs) binding.inputs.push_back(operand(input));
       for (const ValueId output : node.outputs) binding.outputs.push_back(operand(output));
+      if (std::holds_alternative<op::Linear>(node.op)) binding.later_weights = weights_after(position);
       Kernel part = is_collective(node.op) ? bind_collective(node, binding, groups) : backend_.bind(binding);
       parts.push_back(make_visible(std::move(part), {position, position + 1}, name_of(node.op)));
     }

@@ -38,6 +38,7 @@ class Program {
   void run_sampling(Exchange exchange, const Launch& launch) const;
 
  private:
+  std::vector<Operand> weights_after(int64_t position) const;
   std::byte* address(const Allocation& allocation) const;
   // `positions` are in the order.
   Kernel make_visible(Kernel kernel, Range positions, const char* name);

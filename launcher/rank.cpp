@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
+#include <cstdlib>
 #include <fstream>
 #include <system_error>
 
@@ -29,6 +30,17 @@ void write_in_place(const std::string& path, const std::string& text) {
   file << text;
   file.close();
   if (!file) throw InputError("cannot write {}: {}", path, std::generic_category().message(errno));
+}
+
+// Empty if the user has no folder for caches. Ranks that take turns on a GPU cannot time it.
+std::optional<std::filesystem::path> tuning_folder(const Placement& placement) {
+  if (placement.ranks_on_gpu > 1) return std::nullopt;
+  for (const auto& [variable, below] :
+       {std::pair("INFER_DIST_CACHE", ""), {"XDG_CACHE_HOME", "infer_dist"}, {"HOME", ".cache/infer_dist"}}) {
+    const char* value = std::getenv(variable);
+    if (value != nullptr && *value != '\0') return std::filesystem::path(value) / below;
+  }
+  return std::filesystem::path();
 }
 
 }  // namespace
@@ -69,7 +81,8 @@ Rank::Rank(Communicator& world, const Options& options, const Placement& placeme
     const KernelOptions kernels{.attention_backend = options.attention_backend};
     if (placement.gpu) {
       placement.gpu_started.get();
-      std::unique_ptr<CudaBackend> cuda = make_cuda_backend(placement.gpu->ordinal, kernels);
+      std::unique_ptr<CudaBackend> cuda =
+          make_cuda_backend(placement.gpu->ordinal, kernels, tuning_folder(placement));
       cuda_ = cuda.get();
       backend_ = std::move(cuda);
       if (placement.any_gpu_shared) let_nccl_share_gpus(world.rank(), placement.single_host);
@@ -165,7 +178,7 @@ void Rank::load() {
   run_together(world_, [&] { line = fmt::format("loaded the weights in {:.1f} s", loading->finish()); });
   if (world_.rank() != 0) return;
   if (execution == Execution::replay)
-    line += fmt::format("; captured {} CUDA Graphs in {:.1f} s", executor_->captured_graphs(), capturing);
+    line += fmt::format("; chose kernels and captured {} CUDA Graphs in {:.1f} s", executor_->captured_graphs(), capturing);
   say(line);
 }
 

@@ -65,7 +65,7 @@ template <int Threads, int Barrier>
 struct Team {
   static constexpr int threads = Threads;
 
-  static __device__ void meet() { asm volatile("bar.sync %0, %1;" ::"n"(Barrier), "n"(Threads) : "memory"); }
+  static __device__ void meet() { meet_at(Barrier, Threads); }
 
   static __device__ bool any(bool mine) {
     uint32_t found = 0;

@@ -17,7 +17,8 @@ DeviceSurvey survey_cuda_devices() { return {.absence = no_cuda_support}; }
 
 void start_cuda_device(int) { throw InputError("{}", no_cuda_support); }
 
-std::unique_ptr<CudaBackend> make_cuda_backend(int, const KernelOptions&) {
+std::unique_ptr<CudaBackend> make_cuda_backend(int, const KernelOptions&,
+                                               const std::optional<std::filesystem::path>&) {
   throw InputError("{}", no_cuda_support);
 }
 

@@ -8,7 +8,6 @@
 #include "kernels/cuda/clock.h"
 #include "kernels/cuda/release.h"
 #include "kernels/linear/linear_cuda.h"
-#include "kernels/linear/streaming_cuda.h"
 
 namespace infer_dist {
 
@@ -56,8 +55,9 @@ void refuse_unsupported(const Op& op, std::span<const MatrixType> inputs) {
 
 class CudaStreamBackend final : public CudaBackend {
  public:
-  CudaStreamBackend(int ordinal, const KernelOptions& options)
-      : ordinal_(ordinal), context_(open_device(ordinal, options)), linears_(context_) {}
+  CudaStreamBackend(int ordinal, const KernelOptions& options,
+                    const std::optional<std::filesystem::path>& tuning_folder)
+      : ordinal_(ordinal), context_(open_device(ordinal, options)), linears_(context_, tuning_folder) {}
   CudaStreamBackend(const CudaStreamBackend&) = delete;
   CudaStreamBackend& operator=(const CudaStreamBackend&) = delete;
   ~CudaStreamBackend() override { release_cuda(cudaStreamDestroy(context_.stream)); }
@@ -97,7 +97,7 @@ class CudaStreamBackend final : public CudaBackend {
       return attention_workspace(attention_spec(attention->shape, dtype),
                                  *attention_kernels(attention->shape, dtype));
     }
-    return std::holds_alternative<op::Linear>(op) ? CudaLinears::workspace_bytes : 0;
+    return std::holds_alternative<op::Linear>(op) ? CublasProduct::workspace_bytes : 0;
   }
 
   Kernel bind(const Binding& binding) override {
@@ -118,7 +118,7 @@ class CudaStreamBackend final : public CudaBackend {
   }
 
   Kernel bind_chain(std::span<const Binding> chain, const std::vector<Kernel>& parts) override {
-    return context_.options.fixed_order ? Kernel() : bind_streaming_chain(chain, parts, context_);
+    return linears_.bind_chain(chain, parts);
   }
 
   void upload(void* device, const void* host, int64_t bytes) override {
@@ -207,8 +207,9 @@ class CudaStreamBackend final : public CudaBackend {
 
 }  // namespace
 
-std::unique_ptr<CudaBackend> make_cuda_backend(int ordinal, const KernelOptions& options) {
-  return std::make_unique<CudaStreamBackend>(ordinal, options);
+std::unique_ptr<CudaBackend> make_cuda_backend(int ordinal, const KernelOptions& options,
+                                               const std::optional<std::filesystem::path>& tuning_folder) {
+  return std::make_unique<CudaStreamBackend>(ordinal, options, tuning_folder);
 }
 
 }  // namespace infer_dist

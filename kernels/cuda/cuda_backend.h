@@ -1,6 +1,8 @@
 #pragma once
 
+#include <filesystem>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -38,7 +40,11 @@ class CudaBackend : public Backend {
   virtual void stamp(int64_t* nanoseconds) = 0;
 };
 
-// Makes the GPU current on the calling thread, which is the one to drive the backend.
-std::unique_ptr<CudaBackend> make_cuda_backend(int ordinal, const KernelOptions& options = {});
+// Makes the GPU current on the calling thread, which is the one to drive the backend. With a
+// `tuning_folder`, binding times kernels to choose among them, and remembers the times there unless it is
+// empty.
+std::unique_ptr<CudaBackend> make_cuda_backend(
+    int ordinal, const KernelOptions& options = {},
+    const std::optional<std::filesystem::path>& tuning_folder = {});
 
 }  // namespace infer_dist

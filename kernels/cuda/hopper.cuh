@@ -8,6 +8,24 @@
 
 namespace infer_dist {
 
+// The same place in the shared memory of another block of the cluster.
+__device__ inline uint32_t in_block(uint32_t address, uint32_t block) {
+  uint32_t mapped = 0;
+  asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(mapped) : "r"(address), "r"(block));
+  return mapped;
+}
+
+// A barrier of all the cluster's threads that have not ended, in two halves. It orders no
+// memory but new mbarriers that were published, which saves a fence of a microsecond or more.
+__device__ inline void arrive_in_cluster() {
+  asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory");
+}
+__device__ inline void await_cluster() { asm volatile("barrier.cluster.wait.aligned;" ::: "memory"); }
+
+__device__ inline void publish_barriers() {
+  asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+}
+
 // An mbarrier. Its phase ends when all its arrivals are in, and all the bytes that it was told to expect.
 struct SharedBarrier {
   uint32_t address;
@@ -20,6 +38,10 @@ struct SharedBarrier {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
   }
 
+  __device__ void arrive_in(uint32_t block) const {
+    asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(in_block(address, block)) : "memory");
+  }
+
   __device__ void arrive_expecting(int bytes) const {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
                  : "memory");
@@ -28,6 +50,16 @@ struct SharedBarrier {
   // The phase also waits for the copies that this thread has started with copy_async.
   __device__ void expect_copies() const {
     asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(address) : "memory");
+  }
+
+  __device__ bool has_ended(uint32_t parity) const {
+    uint32_t ended = 0;
+    asm volatile(
+        "{ .reg .pred p; mbarrier.test_wait.parity.shared::cta.b64 p, [%1], %2; selp.u32 %0, 1, 0, p; }"
+        : "=r"(ended)
+        : "r"(address), "r"(parity)
+        : "memory");
+    return ended != 0;
   }
 
   // Until the phase of this parity has ended. A new barrier acts as if one of parity 1 had.
@@ -65,6 +97,7 @@ class SharedRing {
   __device__ SharedBarrier full() const { return {barriers_ + stage_ * stage_barrier_bytes}; }
   __device__ SharedBarrier empty() const { return {barriers_ + stage_ * stage_barrier_bytes + 8}; }
   __device__ void await_full() const { full().await(parity_); }
+  __device__ bool is_empty() const { return empty().has_ended(parity_ ^ 1); }
   __device__ void await_empty() const { empty().await(parity_ ^ 1); }
 
   __device__ void advance() {
@@ -91,10 +124,6 @@ __device__ inline bool elect_lane() {
 // cores.
 __device__ inline void publish_shared() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
-__device__ inline void meet_at(int barrier, int threads) {
-  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
-}
-
 __device__ inline void arrive_at(int barrier, int threads) {
   asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
@@ -107,15 +136,6 @@ __device__ void shrink_registers() {
 template <int Registers>
 __device__ void grow_registers() {
   asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(Registers));
-}
-
-// What the second-level cache does with the lines of a copy.
-__device__ inline uint64_t cache_policy(bool read_once) {
-  uint64_t first = 0;
-  uint64_t normal = 0;
-  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(first));
-  asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(normal));
-  return read_once ? first : normal;
 }
 
 __device__ inline void prefetch_map(const CUtensorMap& map) {
@@ -133,6 +153,37 @@ __device__ inline void copy_box(uint32_t destination, const CUtensorMap& map, co
       : "memory");
 }
 
+__device__ inline void copy_box(uint32_t destination, const CUtensorMap& map, int32_t column, int32_t row,
+                                SharedBarrier done) {
+  asm volatile(
+      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes "
+      "[%0], [%1, {%2, %3}], [%4];" ::"r"(destination),
+      "l"(&map), "r"(column), "r"(row), "r"(done.address)
+      : "memory");
+}
+
+// To the same place, and the same barrier, in each block of the cluster that has a bit in `blocks`.
+__device__ inline void broadcast_box(uint32_t destination, const CUtensorMap& map, int32_t column,
+                                     int32_t row, SharedBarrier done, uint16_t blocks) {
+  asm volatile(
+      "cp.async.bulk.tensor.2d.shared::cluster.global.mbarrier::complete_tx::bytes.multicast::cluster "
+      "[%0], [%1, {%2, %3}], [%4], %5;" ::"r"(destination),
+      "l"(&map), "r"(column), "r"(row), "r"(done.address), "h"(blocks)
+      : "memory");
+}
+
+__device__ inline void prefetch_box(const CUtensorMap& map, int32_t column, int32_t row) {
+  asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1, %2}];" ::"l"(&map), "r"(column), "r"(row)
+               : "memory");
+}
+
+// Two matrices, each transposed on its way. Lane l names row l % 8 of matrix l / 8.
+__device__ inline void store_matrices_transposed(uint32_t row, uint32_t first, uint32_t second) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x2.trans.shared.b16 [%0], {%1, %2};" ::"r"(row), "r"(first),
+               "r"(second)
+               : "memory");
+}
+
 // The reverse of load_matrices.
 __device__ inline void store_matrices(uint32_t row, const uint32_t (&matrices)[4]) {
   asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row),
@@ -147,6 +198,21 @@ __device__ inline uint4 load_shared_word(uint32_t address) {
                : "r"(address)
                : "memory");
   return word;
+}
+
+__device__ inline float4 load_shared_floats(uint32_t address) {
+  const uint4 word = load_shared_word(address);
+  return {__uint_as_float(word.x), __uint_as_float(word.y), __uint_as_float(word.z), __uint_as_float(word.w)};
+}
+
+// To a block of the cluster, whose barrier counts the bytes.
+__device__ inline void send_floats(uint32_t block, uint32_t address, const float (&values)[4],
+                                   SharedBarrier done) {
+  asm volatile(
+      "st.async.shared::cluster.mbarrier::complete_tx::bytes.v4.f32 [%0], {%1, %2, %3, %4}, [%5];" ::"r"(
+          in_block(address, block)),
+      "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3]), "r"(in_block(done.address, block))
+      : "memory");
 }
 
 }  // namespace infer_dist

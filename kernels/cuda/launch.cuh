@@ -1,48 +1,25 @@
 #pragma once
 
-#include <cuda_runtime.h>
-
-#include "kernels/cuda/context.h"
+#include "kernels/cuda/launch.h"
 
 namespace infer_dist {
 
 constexpr int warp_size = 32;
 
-// Every kernel calls this, in all its threads, before it touches anything but weights and the uploaded
-// step. It lets the next kernel be set up, and waits until the earlier ones have finished.
-// Pointers must not be __restrict__, or loads could move above it.
-__device__ inline void await_earlier_kernels() {
+// Lets the next kernel be set up, once a thread of each block has called it.
+__device__ inline void admit_next_kernel() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
-  asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
 }
 
-struct LaunchShape {
-  dim3 blocks;
-  int threads = 0;
-  int shared_bytes = 0;
-  dim3 cluster = {1, 1, 1};  // blocks that run together and reach each other's shared memory; needs Hopper
-};
-
-template <typename... Parameters, typename... Arguments>
-void launch_kernel(const CudaContext& context, void (*kernel)(Parameters...), const LaunchShape& shape,
-                   const Arguments&... arguments) {
-  cudaLaunchAttribute attributes[2] = {};
-  auto& [overlap, cluster] = attributes;
-  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  overlap.val.programmaticStreamSerializationAllowed = 1;
-  cluster.id = cudaLaunchAttributeClusterDimension;
-  cluster.val.clusterDim = {shape.cluster.x, shape.cluster.y, shape.cluster.z};
-  const bool clustered = shape.cluster.x * shape.cluster.y * shape.cluster.z > 1;
-  cudaLaunchConfig_t config{};
-  config.gridDim = shape.blocks;
-  config.blockDim = dim3(shape.threads);
-  config.dynamicSmemBytes = shape.shared_bytes;
-  config.stream = context.stream;
-  config.attrs = attributes;
-  config.numAttrs = clustered ? 2 : context.is_hopper ? 1 : 0;
-  check_cuda(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
+// Every thread calls this before it touches anything but weights and the uploaded step, and in every kernel
+// some do. Pointers must not be __restrict__, or loads could move above it.
+__device__ inline void await_earlier_kernels() {
+  admit_next_kernel();
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
 }
 
 // Whole warps, one thread for each piece of work, up to `most`.

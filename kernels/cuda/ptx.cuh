@@ -12,6 +12,10 @@ __device__ inline uint32_t shared_address(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
+__device__ inline void meet_at(int barrier, int threads) {
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
+}
+
 // Copies 16 bytes in the background, or writes zeros without reading `source`.
 __device__ inline void copy_async(uint32_t destination, const void* source, bool read) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(destination), "l"(source),
@@ -82,12 +86,21 @@ __device__ inline float fast_inverse(float value) {
   return result;
 }
 
-// For constant data that is read a single time, and so should not push anything out of L1.
+// What the second-level cache does with the lines of a load or a copy.
+__device__ inline uint64_t cache_policy(bool read_once) {
+  uint64_t first = 0;
+  uint64_t normal = 0;
+  asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(first));
+  asm("createpolicy.fractional.L2::evict_normal.b64 %0, 1.0;" : "=l"(normal));
+  return read_once ? first : normal;
+}
+
+// For constant data that is read a single time, and so should not push anything out of the caches.
 __device__ inline uint4 load_once(const uint4* source) {
   uint4 word;
-  asm volatile("ld.global.nc.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
+  asm volatile("ld.global.nc.L1::no_allocate.L2::cache_hint.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
                : "=r"(word.x), "=r"(word.y), "=r"(word.z), "=r"(word.w)
-               : "l"(source));
+               : "l"(source), "l"(cache_policy(true)));
   return word;
 }
 

@@ -13,10 +13,16 @@ target_sources(infer_dist_kernels PRIVATE
   cuda/context.cpp
   cuda/cuda_backend.cpp
   cuda/survey.cpp
+  cuda/tensor_map.cpp
   elementwise/elementwise_cuda.cu
+  linear/cublas_product_cuda.cpp
+  linear/fused/layer.cpp
   linear/linear_cuda.cpp
   linear/ordered_cuda.cu
-  linear/streaming_cuda.cu
+  linear/planner_cuda.cpp
+  linear/streaming/launch.cu
+  linear/tiled/launch_cuda.cpp
+  linear/tuning/bench.cu
   norm/norm_cuda.cu
   rotary/rotary_cuda.cu
   sample/sample_cuda.cu
@@ -33,6 +39,7 @@ get_target_property(portable_sources infer_dist_kernels SOURCES)
 list(FILTER portable_sources INCLUDE REGEX "\\.cu$")
 set_property(SOURCE ${portable_sources} APPEND PROPERTY COMPILE_OPTIONS ${INFER_DIST_BEFORE_HOPPER_OPTIONS})
 
+target_sources(infer_dist_kernels PRIVATE linear/tiled/bfloat16.cu linear/tiled/float16.cu)
 foreach(size 64 128 192 256)
   target_sources(infer_dist_kernels PRIVATE
     attention/instances/hopper_bfloat16_${size}.cu attention/instances/hopper_float16_${size}.cu)

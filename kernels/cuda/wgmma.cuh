@@ -22,6 +22,13 @@ struct SharedMatrix {
   }
 };
 
+// One dense row in shared memory, as a matrix of 8. The others start 16 bytes on each, and so are of no use.
+__device__ inline uint64_t lone_row_descriptor(uint32_t address) {
+  constexpr uint64_t next_eight_columns = 16 >> 4;
+  constexpr uint32_t within_block = 0x3ffff;
+  return (address & within_block) >> 4 | next_eight_columns << 16;
+}
+
 // Before the first product, and whenever registers that a product uses have been written.
 __device__ inline void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 __device__ inline void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
@@ -49,17 +56,35 @@ __device__ void pin(uint32_t (&tiles)[Tiles][4]) {
 #define INFER_DIST_TILE(i) "+f"(c[i][0]), "+f"(c[i][1]), "+f"(c[i][2]), "+f"(c[i][3])
 #define INFER_DIST_FOUR_TILES(i) \
   INFER_DIST_TILE(i), INFER_DIST_TILE((i) + 1), INFER_DIST_TILE((i) + 2), INFER_DIST_TILE((i) + 3)
-#define INFER_DIST_RESULT_64 INFER_DIST_FOUR_TILES(0), INFER_DIST_FOUR_TILES(4)
-#define INFER_DIST_RESULT_128 INFER_DIST_RESULT_64, INFER_DIST_FOUR_TILES(8), INFER_DIST_FOUR_TILES(12)
-#define INFER_DIST_NAMES_64                                                                              \
-  "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17, %18, %19, %20, %21, " \
-  "%22, "                                                                                                \
-  "%23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define INFER_DIST_NAMES_128                                                                               \
-  INFER_DIST_NAMES_64                                                                                      \
-  ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, %48, %49, %50, %51, " \
-  "%52, "                                                                                                  \
-  "%53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define INFER_DIST_RESULT_8 INFER_DIST_TILE(0)
+#define INFER_DIST_RESULT_16 INFER_DIST_RESULT_8, INFER_DIST_TILE(1)
+#define INFER_DIST_RESULT_32 INFER_DIST_FOUR_TILES(0)
+#define INFER_DIST_RESULT_64 INFER_DIST_RESULT_32, INFER_DIST_FOUR_TILES(4)
+#define INFER_DIST_RESULT_96 INFER_DIST_RESULT_64, INFER_DIST_FOUR_TILES(8)
+#define INFER_DIST_RESULT_128 INFER_DIST_RESULT_96, INFER_DIST_FOUR_TILES(12)
+#define INFER_DIST_RESULT_160 INFER_DIST_RESULT_128, INFER_DIST_FOUR_TILES(16)
+#define INFER_DIST_RESULT_192 INFER_DIST_RESULT_160, INFER_DIST_FOUR_TILES(20)
+#define INFER_DIST_RESULT_224 INFER_DIST_RESULT_192, INFER_DIST_FOUR_TILES(24)
+#define INFER_DIST_RESULT_256 INFER_DIST_RESULT_224, INFER_DIST_FOUR_TILES(28)
+#define INFER_DIST_NAMES_8 "%0, %1, %2, %3"
+#define INFER_DIST_NAMES_16 INFER_DIST_NAMES_8 ", %4, %5, %6, %7"
+#define INFER_DIST_NAMES_32 INFER_DIST_NAMES_16 ", %8, %9, %10, %11, %12, %13, %14, %15"
+#define INFER_DIST_NAMES_64 \
+  INFER_DIST_NAMES_32 ", %16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
+#define INFER_DIST_NAMES_96 \
+  INFER_DIST_NAMES_64 ", %32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47"
+#define INFER_DIST_NAMES_128 \
+  INFER_DIST_NAMES_96 ", %48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define INFER_DIST_NAMES_160 \
+  INFER_DIST_NAMES_128 ", %64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79"
+#define INFER_DIST_NAMES_192 \
+  INFER_DIST_NAMES_160 ", %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"
+#define INFER_DIST_NAMES_224 \
+  INFER_DIST_NAMES_192       \
+      ", %96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111"
+#define INFER_DIST_NAMES_256 \
+  INFER_DIST_NAMES_224       \
+      ", %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
 #define INFER_DIST_TYPED_PRODUCT(columns, types, adds, rest, ...)                                       \
   asm volatile("{ .reg .pred p; setp.ne.b32 p, " adds ", 0; wgmma.mma_async.sync.aligned.m64n" #columns \
                "k16.f32." types " {" INFER_DIST_NAMES_##columns "}, " rest "; }"                        \
@@ -71,17 +96,26 @@ __device__ void pin(uint32_t (&tiles)[Tiles][4]) {
   } else {                                                       \
     INFER_DIST_TYPED_PRODUCT(columns, "f16.f16", __VA_ARGS__);   \
   }
+#define INFER_DIST_SHARED_PRODUCT(columns, operands, adds)                                   \
+  if constexpr (Columns == (columns)) {                                                      \
+    INFER_DIST_PRODUCT(columns, adds, operands ", p, 1, 1, 0, 0", "l"(a), "l"(b), "r"(flag)) \
+  }
 
 // c[64, Columns] = a[64, 16] b[Columns, 16]^T, plus c if `adds`.
 template <typename T, int Columns>
 __device__ void multiply_transposed(float (*c)[4], uint64_t a, uint64_t b, bool adds) {
-  static_assert(Columns == 64 || Columns == 128);
+  static_assert(Columns == 8 || Columns == 16 || (Columns % 32 == 0 && Columns <= 256));
   const int flag = adds ? 1 : 0;
-  if constexpr (Columns == 64) {
-    INFER_DIST_PRODUCT(64, "%34", "%32, %33, p, 1, 1, 0, 0", "l"(a), "l"(b), "r"(flag))
-  } else {
-    INFER_DIST_PRODUCT(128, "%66", "%64, %65, p, 1, 1, 0, 0", "l"(a), "l"(b), "r"(flag))
-  }
+  INFER_DIST_SHARED_PRODUCT(8, "%4, %5", "%6")
+  INFER_DIST_SHARED_PRODUCT(16, "%8, %9", "%10")
+  INFER_DIST_SHARED_PRODUCT(32, "%16, %17", "%18")
+  INFER_DIST_SHARED_PRODUCT(64, "%32, %33", "%34")
+  INFER_DIST_SHARED_PRODUCT(96, "%48, %49", "%50")
+  INFER_DIST_SHARED_PRODUCT(128, "%64, %65", "%66")
+  INFER_DIST_SHARED_PRODUCT(160, "%80, %81", "%82")
+  INFER_DIST_SHARED_PRODUCT(192, "%96, %97", "%98")
+  INFER_DIST_SHARED_PRODUCT(224, "%112, %113", "%114")
+  INFER_DIST_SHARED_PRODUCT(256, "%128, %129", "%130")
 }
 
 // c[64, Columns] += a[64, 16] b[16, Columns], with a in registers as for multiply_add.
@@ -96,14 +130,5 @@ __device__ void multiply_registers(float (*c)[4], const uint32_t (&a)[4], uint64
                        "r"(a[3]), "l"(b))
   }
 }
-
-#undef INFER_DIST_TILE
-#undef INFER_DIST_FOUR_TILES
-#undef INFER_DIST_RESULT_64
-#undef INFER_DIST_RESULT_128
-#undef INFER_DIST_NAMES_64
-#undef INFER_DIST_NAMES_128
-#undef INFER_DIST_TYPED_PRODUCT
-#undef INFER_DIST_PRODUCT
 
 }  // namespace infer_dist

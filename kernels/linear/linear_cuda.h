@@ -1,26 +1,26 @@
 #pragma once
 
-#include <memory>
-
-#include "kernels/cuda/context.h"
+#include "kernels/linear/planner_cuda.h"
 
 namespace infer_dist {
 
-// Linear layers through cuBLASLt, or for a few rows through our streaming kernel. Layers of one shape share
-// their layouts and algorithms, which are chosen at binding for every row count of the buckets.
+// Linear layers, through our kernels or cuBLASLt's. Their kernels must not outlive this object.
 class CudaLinears {
  public:
-  static constexpr int64_t workspace_bytes = int64_t{32} << 20;  // what cuBLAS recommends for Hopper
+  // For `tuning_folder`, see make_cuda_backend.
+  CudaLinears(const CudaContext& context, const std::optional<std::filesystem::path>& tuning_folder);
 
-  explicit CudaLinears(const CudaContext& context);
-  ~CudaLinears();
-
-  // The kernel must not outlive this object.
   Kernel bind(const Binding& binding);
+  // Runs as much of a chain as pays in the linear layer's kernel. `parts` run the rest.
+  Kernel bind_chain(std::span<const Binding> chain, const std::vector<Kernel>& parts);
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  void launch_ours(FusedLinear layer, int64_t rows, const ProductPlan& plan,
+                   std::span<const Operand> later_weights) const;
+
+  CudaContext context_;
+  std::unique_ptr<TiledLinears> tiled_;  // on Hopper
+  ProductPlanner planner_;
 };
 
 }  // namespace infer_dist

@@ -4,6 +4,7 @@
 #include "kernels/cuda/binders.h"
 #include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/launch.cuh"
+#include "kernels/rotary/turn.cuh"
 
 namespace infer_dist {
 namespace {
@@ -38,10 +39,9 @@ __global__ void rotary_append_kernel(RotaryArguments<T> arguments) {
   const int32_t cache_row = arguments.kv_heads > 0 ? arguments.cache_rows[blockIdx.x] : -1;
   const bool rotates = arguments.frequencies != nullptr;
   if (rotates) {
-    const auto position = static_cast<float>(arguments.positions[blockIdx.x]);
-    for (int32_t i = threadIdx.x; i < half; i += blockDim.x) {
-      sincosf(position * arguments.frequencies[i], &turns[i].y, &turns[i].x);
-    }
+    const int32_t position = arguments.positions[blockIdx.x];
+    for (int32_t i = threadIdx.x; i < half; i += blockDim.x)
+      turns[i] = rotary_turn(position, arguments.frequencies[i]);
     __syncthreads();
   }
 
@@ -68,12 +68,7 @@ __global__ void rotary_append_kernel(RotaryArguments<T> arguments) {
     auto high = load_floats<rotary_vector>(source + half + column);
     if (rotates && head < rotated_heads) {
 #pragma unroll
-      for (int i = 0; i < rotary_vector; ++i) {
-        const float2 turn = turns[column + i];
-        const float first = low[i];
-        low[i] = first * turn.x - high[i] * turn.y;
-        high[i] = high[i] * turn.x + first * turn.y;
-      }
+      for (int i = 0; i < rotary_vector; ++i) rotate_pair(low[i], high[i], turns[column + i]);
     }
     store_floats(destination + column, low);
     store_floats(destination + half + column, high);

@@ -18,6 +18,7 @@ using testing::_;
 class NotingBackend final : public Backend {
  public:
   std::vector<std::string> launched;
+  std::vector<Binding> linears;
 
   Buffer allocate(int64_t bytes) override {
     Buffer buffer = host_->allocate(bytes);
@@ -36,6 +37,7 @@ class NotingBackend final : public Backend {
   std::function<void()> capture(std::function<void()> work) override { return work; }
 
   Kernel bind(const Binding& binding) override {
+    if (std::holds_alternative<op::Linear>(binding.op)) linears.push_back(binding);
     return [this, name = name_of(binding.op)](const Launch&) { launched.emplace_back(name); };
   }
 
@@ -46,6 +48,19 @@ class NotingBackend final : public Backend {
 Program make_program(const Graph& graph, Backend& backend) {
   const std::vector<NodeId> order = sort_nodes(graph);
   return {graph, order, plan_memory(graph, order, {{16, 4, 8}, 4, 2}, no_workspace), backend};
+}
+
+TEST(ProgramTest, TellsEachLinearLayerTheNextTwoWeights) {
+  const Graph graph = partition(small_llama(), {"named", 0, 1});
+  NotingBackend backend;
+  make_program(graph, backend).bind({}, {});
+  const std::vector<Binding>& linears = backend.linears;
+  ASSERT_GT(linears.size(), 3U);
+  for (size_t index = 0; index < linears.size(); ++index) {
+    const std::vector<Operand>& later = linears[index].later_weights;
+    ASSERT_EQ(later.size(), std::min<size_t>(2, linears.size() - index - 1));
+    for (size_t i = 0; i < later.size(); ++i) EXPECT_EQ(later[i].data, linears[index + 1 + i].inputs[1].data);
+  }
 }
 
 TEST(ProgramTest, EachRankIssuesExactlyTheDecodersCollectivesOnTheNamedGroup) {

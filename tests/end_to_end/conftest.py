@@ -10,6 +10,7 @@ pytest.register_assert_rewrite("harness")
 @pytest.fixture(autouse=True)
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("INFER_DIST_CACHE", str(tmp_path / "tuning"))
 
 
 @pytest.fixture(scope="session")

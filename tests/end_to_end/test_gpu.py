@@ -172,3 +172,28 @@ def test_gpu_is_the_default_and_replays_every_decode_step():
     result = run("bench", "--model", TINY, "--input-len", 40, "--output-len", 20, "--num-prompts", 3)
     assert "in bfloat16" in result.stderr
     assert json.loads(result.stdout)["replayed_steps"] >= 19
+
+
+def test_gpu_tuning_changes_no_byte_whatever_becomes_of_its_cache():
+    sizes = {"hidden_size": 1024, "intermediate_size": 4096, "num_hidden_layers": 2, "vocab_size": 8000}
+    Path("model").mkdir()
+    Path("model/config.json").write_text(json.dumps(json.loads((TINY / "config.json").read_text()) | sizes))
+    prompts = [[(7 * index + length) % 8000 for index in range(length)] for length in (150, 200, 190, 180)]
+    Path("requests.jsonl").write_text(
+        to_lines({"prompt": prompt, "echo": True, "logprobs": 0, "max_tokens": 3} for prompt in prompts)
+    )
+
+    def results(cache):
+        job = ["--model", "model", "--load-format", "dummy", "--device", "cuda", "-i", "requests.jsonl"]
+        return run(*job, *SIZES, "--max-num-batched-tokens", 1024, env={"INFER_DIST_CACHE": cache}).stdout
+
+    first = results("cache")
+    assert len(choices_of(first)) == len(prompts)
+    (file,) = Path("cache").iterdir()
+    written = file.stat().st_mtime_ns
+    assert results("cache") == first
+    assert file.stat().st_mtime_ns == written
+    for choice in ("0 -1 0", "1 13 -1"):  # cuBLASLt's first algorithm; our kernel
+        file.write_text("".join(f"{line.split()[0]} {choice}\n" for line in file.read_text().splitlines()))
+        assert results("cache") == first
+    assert results("requests.jsonl/cannot/be/made") == first

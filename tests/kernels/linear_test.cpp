@@ -39,6 +39,7 @@ TEST_P(LinearKernel, HandlesManyOutputs) {
 
 TEST_P(LinearKernel, HandlesLongRows) {
   for (const int32_t rows : {1, 8, 9, 30, 33}) check(rows, width(21), width(4500), rows == 8, {}, dtype());
+  check(1, width(9), width(32790), true, {}, dtype());
 }
 
 TEST_P(LinearKernel, RunsEachBucketOnItsOwnRows) {
@@ -85,7 +86,13 @@ TEST_P(LinearKernel, FixedOrderGivesTheSameBitsInAnyBatchAndSlice) {
   }
 }
 
-INFER_DIST_TEST_ON(LinearKernel, backend_cases());
+std::vector<BackendCase> linear_cases() {
+  std::vector<BackendCase> cases = backend_cases();
+  cases.push_back(portable_case());
+  return cases;
+}
+
+INFER_DIST_TEST_ON(LinearKernel, linear_cases());
 
 using LinearWithNarrowWeights = LinearKernel;
 

@@ -17,10 +17,12 @@ struct BackendCase {
   std::string name;
   DType dtype = DType::float32;
   const InstructionSet* instructions = nullptr;  // of a CPU case
+  bool portable_linears = false;
 
   bool is_cpu() const { return instructions != nullptr; }
 
-  std::unique_ptr<Backend> make(const KernelOptions& options = {}, int cpu_threads = 3) const {
+  std::unique_ptr<Backend> make(KernelOptions options = {}, int cpu_threads = 3) const {
+    options.portable_linears = portable_linears;
     if (is_cpu()) return make_cpu_backend(cpu_threads, options, *instructions);
     return make_cuda_backend(0, options);
   }
@@ -44,6 +46,13 @@ inline std::vector<BackendCase> backend_cases(std::initializer_list<DType> cuda_
   std::vector<BackendCase> cases = cpu_backend_cases();
   for (const DType dtype : cuda_dtypes) cases.push_back({"Cuda_" + std::string(name_of(dtype)), dtype});
   return cases;
+}
+
+inline BackendCase portable_case() { return {"Cuda_portable", DType::bfloat16, nullptr, true}; }
+
+// Those with linear kernels of our own.
+inline std::vector<BackendCase> chaining_cases() {
+  return {{"Cuda_bfloat16", DType::bfloat16}, {"Cuda_float16", DType::float16}, portable_case()};
 }
 
 // Skips the CUDA cases where there is no GPU.

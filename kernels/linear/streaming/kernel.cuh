@@ -1,7 +1,7 @@
 #pragma once
 
-#include "kernels/linear/streaming_input.cuh"
-#include "kernels/linear/streaming_output.cuh"
+#include "kernels/linear/fused/norm.cuh"
+#include "kernels/linear/fused/output.cuh"
 
 // A block takes groups of the weight's rows, one after another, and its warps take turns along them. The
 // weight goes from global memory straight into the tensor cores' A registers, and x into B. A lane loads 8
@@ -11,15 +11,11 @@
 
 namespace infer_dist {
 
-template <typename T>
-struct StreamingArguments {
-  Rows<T> weight;
-  int32_t width = 0;
-  int32_t rows = 0;
+constexpr int streaming_warps = 8;
+constexpr int streaming_threads = streaming_warps * warp_size;
+
+struct StreamingArguments : FusedLinear {
   int32_t groups = 0;
-  Rows<T> x;  // the norm's input, if there is one
-  StreamingNorm<T> norm;
-  StreamingOutput<T> output;
 };
 
 // A group is `Tiles` tiles of the weight, for `RowTiles` tiles of x. With a `Fold` of 2, two neighbouring
@@ -47,17 +43,17 @@ struct StreamingShape {
 template <typename T, typename Shape>
 class StreamingOperands {
  public:
-  __device__ explicit StreamingOperands(const StreamingArguments<T>& arguments) : arguments_(arguments) {}
+  __device__ explicit StreamingOperands(const StreamingArguments& arguments) : arguments_(arguments) {}
 
   // Of the loads from now on. A group past the last gives zeros.
   __device__ void aim_at(int32_t group) {
-    const StreamingOutput<T>& output = arguments_.output;
+    const LinearOutput& output = arguments_.output;
     end_ = group < arguments_.groups ? arguments_.width : 0;
 #pragma unroll
     for (int tile = 0; tile < Shape::tiles; ++tile) {
       const int32_t first = output.first_of(group * Shape::pairs + tile * Shape::tile_rows + lane_row());
-      weight_rows_[tile][0] = arguments_.weight[min(first, output.outputs - 1)];
-      weight_rows_[tile][1] = arguments_.weight[min(first + output.span, output.outputs - 1)];
+      weight_rows_[tile][0] = arguments_.weight.row<T>(min(first, output.outputs - 1));
+      weight_rows_[tile][1] = arguments_.weight.row<T>(min(first + output.span, output.outputs - 1));
     }
   }
 
@@ -69,11 +65,11 @@ class StreamingOperands {
   }
 
   // `ahead`: for the group that is aimed at, and so nothing past the last.
-  __device__ void load_x(int turn, int32_t round, const Rows<T>& x, bool ahead) {
+  __device__ void load_x(int turn, int32_t round, const LinearMatrix& x, bool ahead) {
 #pragma unroll
     for (int row_tile = 0; row_tile < Shape::row_tiles; ++row_tile) {
       const int row = row_tile * Shape::tile_rows + lane_row();
-      load<false>(x_[turn][row_tile], x[row], turn, round,
+      load<false>(x_[turn][row_tile], x.row<T>(row), turn, round,
                   row >= arguments_.rows ? 0
                   : ahead                ? end_
                                          : arguments_.width);
@@ -112,7 +108,7 @@ class StreamingOperands {
     }
   }
 
-  const StreamingArguments<T>& arguments_;
+  const StreamingArguments& arguments_;
   const T* weight_rows_[Shape::tiles][2];
   int32_t end_;
   Words weights_[Shape::turns][Shape::tiles][2];
@@ -126,11 +122,11 @@ class StreamingResults {
   using WarpSums =
       float2[streaming_warps * Shape::fold][Shape::rows][Shape::pairs + 2];  // padded against bank conflicts
 
-  __device__ StreamingResults(const StreamingArguments<T>& arguments, int32_t group)
-      : arguments_(arguments), pair_(group * Shape::pairs + own_pair()) {
+  __device__ StreamingResults(const StreamingArguments& arguments, int32_t group)
+      : arguments_(arguments), pair_(arguments.output, group * Shape::pairs + own_pair()) {
 #pragma unroll
     for (int i = 0; i < Shape::results; ++i) {
-      if (row(i) < arguments.rows) lookups_[i] = arguments.output.look_up(row(i), pair_);
+      if (row(i) < arguments.rows) places_[i] = place_of(arguments.output, row(i));
     }
   }
 
@@ -157,24 +153,37 @@ class StreamingResults {
       for (int warp = 0; warp < streaming_warps * Shape::fold; ++warp) {
         total = {total.x + shared[warp][row(i)][own_pair()].x, total.y + shared[warp][row(i)][own_pair()].y};
       }
-      arguments_.output.store(row(i), pair_, total, lookups_[i]);
+      finish(i, total);
     }
   }
 
  private:
+  __device__ void finish(int i, float2 sums) const {
+    const LinearOutput& output = arguments_.output;
+    const int32_t first = pair_.first();
+    const int32_t second = first + output.span;
+    sums = {sums.x + bias_of<T>(output, first), sums.y + bias_of<T>(output, second)};
+    if (output.kind != LinearOutput::Kind::float32) {
+      pair_.store(row(i), places_[i], {rounded<T>(sums.x)}, {rounded<T>(sums.y)});
+      return;
+    }
+    if (first < output.outputs) output.y.row<float>(row(i))[first] = sums.x;
+    if (second < output.outputs) output.y.row<float>(row(i))[second] = sums.y;
+  }
+
   static __device__ int row(int i) {
     return static_cast<int>(i * streaming_threads + threadIdx.x) / Shape::pairs;
   }
   static __device__ int own_pair() { return static_cast<int>(threadIdx.x % Shape::pairs); }
 
-  const StreamingArguments<T>& arguments_;
-  int32_t pair_;
-  typename StreamingOutput<T>::Lookups lookups_[Shape::results];
+  const StreamingArguments& arguments_;
+  OutputPairs<T, 1> pair_;
+  RowPlace places_[Shape::results];
 };
 
 template <typename T, typename Shape, bool Normed>
 __global__ void __launch_bounds__(streaming_threads, Shape::blocks_at_once)
-    streaming_linear_kernel(const __grid_constant__ StreamingArguments<T> arguments) {
+    streaming_linear_kernel(const __grid_constant__ StreamingArguments arguments) {
   using Results = StreamingResults<T, Shape>;
   extern __shared__ uint4 normed_words[];
   __shared__ typename Results::WarpSums warp_sums;
@@ -185,13 +194,15 @@ __global__ void __launch_bounds__(streaming_threads, Shape::blocks_at_once)
   operands.aim_at(blockIdx.x);
 #pragma unroll
   for (int turn = 0; turn < Shape::turns; ++turn) operands.load_weights(turn, 0);
-  if (Normed) arguments.norm.warm(width);
+  const RowNorm<T, streaming_threads, 2> norm(arguments.norm, Normed ? width : 0);
   await_earlier_kernels();
 
-  Rows<T> x = arguments.x;
+  LinearMatrix x = arguments.x;
   if (Normed) {
-    x.data = reinterpret_cast<T*>(normed_words);
-    arguments.norm.apply(arguments.x.data, width, x.data);
+    x.data = normed_words;
+    __shared__ float warp_squares[streaming_warps];
+    norm.apply(arguments.x.row<T>(0), x.row<T>(0), warp_squares);
+    __syncthreads();
   }
   // From shared memory, x comes soon enough when it is needed.
 #pragma unroll

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include "kernels/cuda/context.h"
+
+namespace infer_dist {
+
+struct LaunchShape {
+  dim3 blocks;
+  int threads = 0;
+  int shared_bytes = 0;
+  dim3 cluster = {1, 1, 1};  // blocks that run together and reach each other's shared memory; needs Hopper
+};
+
+template <typename... Parameters, typename... Arguments>
+void launch_kernel(const CudaContext& context, void (*kernel)(Parameters...), const LaunchShape& shape,
+                   const Arguments&... arguments) {
+  cudaLaunchAttribute attributes[2] = {};
+  auto& [overlap, cluster] = attributes;
+  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+  overlap.val.programmaticStreamSerializationAllowed = 1;
+  cluster.id = cudaLaunchAttributeClusterDimension;
+  cluster.val.clusterDim = {shape.cluster.x, shape.cluster.y, shape.cluster.z};
+  const bool clustered = shape.cluster.x * shape.cluster.y * shape.cluster.z > 1;
+  cudaLaunchConfig_t config{};
+  config.gridDim = shape.blocks;
+  config.blockDim = dim3(shape.threads);
+  config.dynamicSmemBytes = shape.shared_bytes;
+  config.stream = context.stream;
+  config.attrs = attributes;
+  config.numAttrs = clustered ? 2 : context.is_hopper ? 1 : 0;
+  check_cuda(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
+}
+
+}  // namespace infer_dist

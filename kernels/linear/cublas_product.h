@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cublasLt.h>
+
+#include <vector>
+
+#include "kernels/linear/fused/layer.h"
+
+namespace infer_dist {
+
+class Cublas {
+ public:
+  Cublas();
+  Cublas(const Cublas&) = delete;
+  Cublas& operator=(const Cublas&) = delete;
+  ~Cublas();
+
+  cublasLtHandle_t handle() const { return handle_; }
+
+ private:
+  cublasLtHandle_t handle_ = nullptr;
+};
+
+// cuBLASLt's algorithms for plain layers of one shape and row count, in the order of its heuristic.
+class CublasProduct {
+ public:
+  static constexpr int64_t workspace_bytes = int64_t{32} << 20;  // what cuBLAS recommends for Hopper
+
+  // `may_split`: the sums may be split along the width.
+  CublasProduct(const Cublas& library, const FusedLinear& layer, bool may_split, size_t most_algorithms);
+
+  int32_t algorithms() const { return static_cast<int32_t>(algorithms_.size()); }
+  void launch(const FusedLinear& layer, int32_t algorithm, void* workspace, cudaStream_t stream);
+
+ private:
+  cublasLtHandle_t handle_;
+  cublasLtMatrixLayoutOpaque_t weight_;
+  cublasLtMatrixLayoutOpaque_t x_;
+  cublasLtMatrixLayoutOpaque_t y_;
+  std::vector<cublasLtMatmulAlgo_t> algorithms_;
+};
+
+}  // namespace infer_dist

@@ -1,0 +1,97 @@
+#include "kernels/linear/cublas_product.h"
+
+#include "core/error.h"
+
+// cuBLASLt is column-major, so y[rows, out] = x[rows, in] weight[out, in]^T is computed as
+// y^T[out, rows] = (weight^T)^T x^T: the weight is its A, transposed, and x its B.
+
+namespace infer_dist {
+namespace {
+
+void check_cublas(cublasStatus_t status, const char* action) {
+  if (status != CUBLAS_STATUS_SUCCESS)
+    throw Error("cuBLASLt failed {}: {}", action, cublasLtGetStatusString(status));
+}
+
+cudaDataType_t cuda_type(DType dtype) {
+  return dtype == DType::bfloat16 ? CUDA_R_16BF : dtype == DType::float16 ? CUDA_R_16F : CUDA_R_32F;
+}
+
+// The descriptors live in their opaque structs, so they need no destruction.
+cublasLtMatrixLayoutOpaque_t transposed_layout(DType dtype, int64_t rows, int64_t columns, int64_t stride) {
+  cublasLtMatrixLayoutOpaque_t layout{};
+  check_cublas(cublasLtMatrixLayoutInit(&layout, cuda_type(dtype), columns, rows, stride),
+               "describing a matrix");
+  return layout;
+}
+
+cublasLtMatmulDescOpaque_t describe_product(const void* bias) {
+  cublasLtMatmulDescOpaque_t product{};
+  check_cublas(cublasLtMatmulDescInit(&product, CUBLAS_COMPUTE_32F, CUDA_R_32F), "describing a product");
+  const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
+    check_cublas(
+        cublasLtMatmulDescSetAttribute(&product, attribute, static_cast<const void*>(&value), sizeof value),
+        "describing a product");
+  };
+  set(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
+  if (bias != nullptr) {
+    set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
+  }
+  return product;
+}
+
+cublasLtMatmulPreferenceOpaque_t describe_preference(bool may_split) {
+  cublasLtMatmulPreferenceOpaque_t preference{};
+  check_cublas(cublasLtMatmulPreferenceInit(&preference), "describing a preference");
+  const auto set = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
+    check_cublas(cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof value),
+                 "describing a preference");
+  };
+  set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{CublasProduct::workspace_bytes});
+  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, uint32_t{16});  // x may be a view
+  // The other ways to split K sum in the output's 16 bits.
+  set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+      uint32_t{may_split ? CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE : CUBLASLT_REDUCTION_SCHEME_NONE});
+  return preference;
+}
+
+}  // namespace
+
+Cublas::Cublas() { check_cublas(cublasLtCreate(&handle_), "to start"); }
+
+Cublas::~Cublas() { cublasLtDestroy(handle_); }
+
+CublasProduct::CublasProduct(const Cublas& library, const FusedLinear& layer, bool may_split,
+                             size_t most_algorithms)
+    : handle_(library.handle()),
+      weight_(transposed_layout(layer.dtype, layer.output.outputs, layer.width, layer.weight.stride)),
+      x_(transposed_layout(layer.dtype, layer.rows, layer.width, layer.x.stride)),
+      y_(transposed_layout(layer.output.kind == LinearOutput::Kind::float32 ? DType::float32 : layer.dtype,
+                           layer.rows, layer.output.outputs, layer.output.y.stride)) {
+  cublasLtMatmulDescOpaque_t product = describe_product(layer.output.bias);
+  cublasLtMatmulPreferenceOpaque_t preference = describe_preference(may_split);
+  std::vector<cublasLtMatmulHeuristicResult_t> results(most_algorithms);
+  int found = 0;
+  check_cublas(cublasLtMatmulAlgoGetHeuristic(handle_, &product, &weight_, &x_, &y_, &y_, &preference,
+                                              static_cast<int>(results.size()), results.data(), &found),
+               "choosing an algorithm");
+  for (const auto& result : std::span(results).first(found)) {
+    if (result.state == CUBLAS_STATUS_SUCCESS) algorithms_.push_back(result.algo);
+  }
+  if (algorithms_.empty())
+    throw Error("cuBLASLt has no algorithm for {} x {} x {}", layer.rows, layer.output.outputs, layer.width);
+}
+
+void CublasProduct::launch(const FusedLinear& layer, int32_t algorithm, void* workspace,
+                           cudaStream_t stream) {
+  cublasLtMatmulDescOpaque_t product = describe_product(layer.output.bias);
+  const float one = 1;
+  const float zero = 0;
+  void* y = layer.output.y.data;
+  check_cublas(cublasLtMatmul(handle_, &product, &one, layer.weight.data, &weight_, layer.x.data, &x_, &zero,
+                              y, &y_, y, &y_, &algorithms_.at(algorithm), workspace, workspace_bytes, stream),
+               "launching a product");
+}
+
+}  // namespace infer_dist

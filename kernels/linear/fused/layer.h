@@ -1,0 +1,76 @@
+#pragma once
+
+#include <optional>
+
+#include "core/backend.h"
+#include "core/host_device.h"
+
+// A linear layer as the GPU kernels take it. Our own also do some work of the nodes before and after it.
+
+namespace infer_dist {
+
+struct LinearMatrix {
+  void* data = nullptr;
+  int64_t stride = 0;
+
+  template <typename T>
+  INFER_DIST_SHARED T* row(int64_t index) const {
+    return static_cast<T*>(data) + index * stride;
+  }
+};
+
+// The RMS norm of a single row. There is none without a weight.
+struct LinearNorm {
+  const void* addend = nullptr;  // with `sum`, optional
+  void* sum = nullptr;
+  const void* weight = nullptr;
+  float epsilon = 0;
+};
+
+// What becomes of the sums. They are computed in pairs that lie `span` apart, so that one thread has both a
+// gate and its factor, or both elements that a rotation mixes.
+struct LinearOutput {
+  enum class Kind { plain, float32, activated, gated, rotary_append };
+
+  Kind kind = Kind::plain;
+  int32_t outputs = 0;
+  int32_t span = 32;
+  const void* bias = nullptr;  // optional; float32 for that kind
+  LinearMatrix y;              // the rotated queries for rotary_append
+  op::Activation::Function function{};
+
+  // Of rotary_append, whose outputs are the heads of Q, K and V, with `span` half a head.
+  int32_t query_heads = 0;
+  int32_t kv_heads = 0;
+  int32_t page_size = 0;
+  const int32_t* positions = nullptr;
+  const float* frequencies = nullptr;
+  const int32_t* cache_rows = nullptr;
+  LinearMatrix k_cache;
+  LinearMatrix v_cache;
+
+  int32_t pairs() const { return static_cast<int32_t>(ceil_div(outputs, 2 * span) * span); }
+  // The second is `span` further. Either may lie past the end.
+  INFER_DIST_SHARED int32_t first_of(int32_t pair) const { return pair / span * span + pair; }
+};
+
+struct FusedLinear {
+  DType dtype = DType::bfloat16;
+  int32_t rows = 0;
+  int32_t width = 0;
+  LinearMatrix weight;
+  LinearMatrix x;  // the norm's input, if there is one
+  LinearNorm norm;
+  LinearOutput output;
+};
+
+// The layer alone, without its rows.
+FusedLinear plain_linear(const Binding& linear);
+
+// With the work of `reader`, which alone reads `product`. Empty if the kernels cannot do that.
+std::optional<FusedLinear> with_reader(FusedLinear layer, const Operand& product, const Binding& reader);
+
+// Likewise for the norm that makes x.
+std::optional<FusedLinear> with_norm(FusedLinear layer, const Binding& binding);
+
+}  // namespace infer_dist

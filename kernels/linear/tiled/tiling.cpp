@@ -1,0 +1,70 @@
+#include "kernels/linear/tiled/tiling.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "core/range.h"
+
+namespace infer_dist {
+namespace {
+
+constexpr int32_t most_narrow_rows = 128;
+constexpr int32_t most_splits = 4;
+// Shorter parts do not repay their join. No stage is longer, so no part is empty.
+constexpr int32_t least_split_width = 512;
+
+// The tuning cache names these by index.
+constexpr std::array<LinearTiling, 14> wide_tiling_table = {{{1, 128, 1},
+                                                             {2, 96, 1},
+                                                             {2, 128, 1},
+                                                             {2, 160, 1},
+                                                             {2, 192, 1},
+                                                             {2, 224, 1},
+                                                             {2, 256, 1},
+                                                             {1, 128, 2},
+                                                             {2, 96, 2},
+                                                             {2, 128, 2},
+                                                             {2, 160, 2},
+                                                             {2, 192, 2},
+                                                             {2, 224, 2},
+                                                             {2, 256, 2}}};
+
+int64_t tiles_of(ProductSize size, const LinearTiling& tiling) {
+  return ceil_div(size.outputs, LinearTiling::group_outputs * tiling.groups) *
+         ceil_div(size.rows, tiling.rows);
+}
+
+}  // namespace
+
+std::optional<LinearTiling> narrow_tiling(ProductSize size, int32_t multiprocessors) {
+  LinearTiling tiling{
+      .rows = std::clamp(static_cast<int32_t>(std::bit_ceil<uint32_t>(size.rows)), 8, most_narrow_rows)};
+  const int64_t tiles = tiles_of(size, tiling);
+  if (size.rows > most_narrow_rows && 2 * tiles > multiprocessors) return std::nullopt;
+  for (int32_t splits = 2; splits <= most_splits && size.width >= splits * least_split_width; ++splits) {
+    // A cluster lies within one group of multiprocessors, and those larger than pairs leave some over.
+    if (tiles * splits <= (splits == 2 ? multiprocessors : multiprocessors * 5 / 6)) tiling.splits = splits;
+  }
+  return tiling;
+}
+
+std::span<const LinearTiling> wide_tilings() { return wide_tiling_table; }
+
+std::vector<int32_t> promising_tilings(ProductSize size, int32_t multiprocessors, size_t count) {
+  // Sharing x saves a third of the traffic, which counts once the product is bound by arithmetic.
+  const int32_t sharers = size.rows > 512 ? 2 : 1;
+  std::vector<int32_t> indices;
+  for (int32_t index = 0; index < std::ssize(wide_tiling_table); ++index) {
+    if (wide_tiling_table.at(index).sharers == sharers) indices.push_back(index);
+  }
+  std::ranges::stable_sort(indices, {}, [&](int32_t index) {
+    constexpr int32_t tile_cost = 64;  // in rows of a warpgroup; a small tile moves more for each product
+    const LinearTiling& tiling = wide_tiling_table.at(index);
+    return ceil_div(tiles_of(size, tiling), multiprocessors) * (tiling.groups * tiling.rows + tile_cost);
+  });
+  indices.resize(std::min(count, indices.size()));
+  return indices;
+}
+
+}  // namespace infer_dist

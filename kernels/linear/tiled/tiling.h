@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+// How the tiled kernel cuts a product, in plain C++.
+
+namespace infer_dist {
+
+struct ProductSize {
+  int32_t rows = 0;
+  int32_t outputs = 0;
+  int32_t width = 0;
+};
+
+// A block computes tiles of `rows` rows, by 64 outputs for each of its warpgroups.
+struct LinearTiling {
+  static constexpr int32_t group_outputs = 64;
+
+  int32_t groups = 1;
+  int32_t rows = 8;
+  // The blocks of a cluster either share their rows of x, or take parts of one tile's width. Of all these
+  // settings, only `splits` changes the order of the sums.
+  int32_t sharers = 1;
+  int32_t splits = 1;
+};
+
+// For a product that is bound by reading the weight, or too small to fill the GPU unless its width is split.
+// Empty for any other. It follows a rule, since a timing could change the splits, and with them the results.
+std::optional<LinearTiling> narrow_tiling(ProductSize size, int32_t multiprocessors);
+
+// Those for the other products. None splits the width.
+std::span<const LinearTiling> wide_tilings();
+
+// The indices of those that waste the least of the GPU on this product, the best first.
+std::vector<int32_t> promising_tilings(ProductSize size, int32_t multiprocessors, size_t count);
+
+}  // namespace infer_dist

@@ -1,0 +1,136 @@
+#include <algorithm>
+#include <limits>
+
+#include "kernels/cuda/elements.cuh"
+#include "kernels/cuda/reduce.cuh"
+#include "kernels/cuda/release.h"
+#include "kernels/linear/tuning/bench.h"
+#include "kernels/sample/keyed_random.h"
+
+namespace infer_dist {
+namespace {
+
+constexpr int bench_threads = 256;
+// The weight's copies take turns, so that it comes from memory, as a layer's does.
+constexpr int64_t bytes_beyond_cache = int64_t{128} << 20;
+
+// Numbers from 1/8 to 2 in bfloat16 and from 1 to 2 in float16, of either sign. Zeros would take less power,
+// and so less time.
+__global__ void fill_randomly_kernel(uint64_t* words, int64_t count) {
+  await_earlier_kernels();
+  for (int64_t i = blockIdx.x * bench_threads + threadIdx.x; i < count; i += gridDim.x * bench_threads)
+    words[i] = (mix_bits(i + 1) & 0x81ff81ff81ff81ff) | 0x3e003e003e003e00;
+}
+
+__global__ void checksum_kernel(const uint64_t* words, int64_t count, unsigned long long* checksum) {
+  await_earlier_kernels();
+  unsigned long long sum = 0;
+  for (int64_t i = blockIdx.x * bench_threads + threadIdx.x; i < count; i += gridDim.x * bench_threads)
+    sum += mix_bits(words[i] + i);
+  sum = reduce_block(sum, Sum());
+  if (threadIdx.x == 0) atomicAdd(checksum, sum);
+}
+
+int64_t result_bytes(const FusedLinear& layer) {
+  const DType dtype = layer.output.kind == LinearOutput::Kind::float32 ? DType::float32 : layer.dtype;
+  return layer.rows * layer.output.y.stride * size_of(dtype);
+}
+
+LaunchShape whole_gpu(const CudaContext& context) {
+  return {dim3(8 * context.multiprocessors), bench_threads};
+}
+
+}  // namespace
+
+std::unique_ptr<ProductBench> ProductBench::make(const FusedLinear& largest, int64_t workspace_bytes,
+                                                 const CudaContext& context) {
+  std::unique_ptr<ProductBench> bench(new ProductBench(largest, context));
+  const auto aligned = [](int64_t bytes) { return round_up(bytes, Memory::alignment); };
+  bench->weight_bytes_ = aligned(largest.output.outputs * largest.weight.stride * size_of(largest.dtype));
+  bench->copies_ = ceil_div(bytes_beyond_cache, bench->weight_bytes_);
+  const int64_t x = bench->copies_ * bench->weight_bytes_;
+  const int64_t y = x + aligned(largest.rows * largest.x.stride * size_of(largest.dtype));
+  const int64_t workspace = y + aligned(result_bytes(largest));
+  const int64_t checksum = workspace + workspace_bytes;
+
+  const cudaError_t status = cudaMalloc(&bench->memory_, checksum + sizeof(uint64_t));
+  if (status == cudaErrorMemoryAllocation) {
+    static_cast<void>(cudaGetLastError());  // or a library would find it, and take it for its own
+    return nullptr;
+  }
+  check_cuda(status, "allocating memory to time kernels");
+  std::byte* memory = bench->memory_;
+  bench->layer_.x.data = memory + x;
+  bench->layer_.output.y.data = memory + y;
+  if (largest.output.bias != nullptr) bench->layer_.output.bias = memory;
+  bench->workspace_ = memory + workspace;
+  bench->checksum_ = reinterpret_cast<unsigned long long*>(memory + checksum);
+  check_cuda(cudaEventCreate(&bench->begun_), "creating an event");
+  check_cuda(cudaEventCreate(&bench->ended_), "creating an event");
+  launch_kernel(context, fill_randomly_kernel, whole_gpu(context), reinterpret_cast<uint64_t*>(memory),
+                y / int64_t{sizeof(uint64_t)});
+  return bench;
+}
+
+ProductBench::~ProductBench() {
+  for (cudaEvent_t event : {begun_, ended_}) {
+    if (event != nullptr) release_cuda(cudaEventDestroy(event));
+  }
+  release_cuda(cudaFree(memory_));
+}
+
+uint64_t ProductBench::checksum_of(const Way& way) {
+  cudaStream_t stream = context_.stream;
+  void* results = layer_.output.y.data;
+  // A way that wrote nothing must not pass on the results of the one before.
+  check_cuda(cudaMemsetAsync(results, 0, result_bytes(layer_), stream), "clearing results");
+  check_cuda(cudaMemsetAsync(checksum_, 0, sizeof *checksum_, stream), "clearing a checksum");
+  layer_.weight.data = memory_;
+  way(layer_, workspace_);
+  launch_kernel(context_, checksum_kernel, whole_gpu(context_), static_cast<const uint64_t*>(results),
+                result_bytes(layer_) / int64_t{sizeof(uint64_t)}, checksum_);
+  uint64_t checksum = 0;
+  check_cuda(cudaMemcpyAsync(&checksum, checksum_, sizeof checksum, cudaMemcpyDeviceToHost, stream),
+             "reading a checksum");
+  check_cuda(cudaStreamSynchronize(stream), "trying a linear kernel");
+  return checksum;
+}
+
+float ProductBench::time_once(const Way& way, int32_t launches) {
+  const auto launch = [&] {
+    layer_.weight.data = memory_ + ++next_copy_ % copies_ * weight_bytes_;
+    way(layer_, workspace_);
+  };
+  if (launches > 1) launch();  // so that the GPU does not wait for the host while it is timed
+  check_cuda(cudaEventRecord(begun_, context_.stream), "recording an event");
+  for (int32_t i = 0; i < launches; ++i) launch();
+  check_cuda(cudaEventRecord(ended_, context_.stream), "recording an event");
+  check_cuda(cudaEventSynchronize(ended_), "timing a linear kernel");
+  float milliseconds = 0;
+  check_cuda(cudaEventElapsedTime(&milliseconds, begun_, ended_), "timing a linear kernel");
+  return 1000 * milliseconds / static_cast<float>(launches);
+}
+
+std::vector<float> ProductBench::time(int32_t rows, const std::vector<Way>& ways) {
+  layer_.rows = rows;
+  // Small products are timed in runs of about 0.1 ms.
+  const int64_t multiplications = int64_t{rows} * layer_.output.outputs * layer_.width;
+  const auto launches = static_cast<int32_t>(std::clamp<int64_t>(40'000'000'000 / multiplications, 1, 4));
+
+  const uint64_t expected = checksum_of(ways.front());
+  std::vector<float> times(ways.size(), std::numeric_limits<float>::infinity());
+  std::vector<size_t> agreeing;
+  for (size_t index = 0; index < ways.size(); ++index) {
+    if (index == 0 || checksum_of(ways[index]) == expected) agreeing.push_back(index);
+  }
+  // There and back, so that a clock that drifts favours none.
+  for (const size_t index : agreeing) times[index] = time_once(ways[index], launches);
+  std::ranges::reverse(agreeing);
+  const float hopeless = 1.15F * std::ranges::min(times);
+  for (const size_t index : agreeing) {
+    if (times[index] < hopeless) times[index] = (times[index] + time_once(ways[index], launches)) / 2;
+  }
+  return times;
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "kernels/cuda/context.h"
+#include "kernels/linear/fused/layer.h"
+
+namespace infer_dist {
+
+// Times ways to compute a plain 16-bit layer, on random numbers in memory of its own.
+class ProductBench {
+ public:
+  using Way = std::function<void(const FusedLinear& layer, void* workspace)>;
+
+  // For layers of this shape, and up to its rows. Null if the GPU has no room.
+  static std::unique_ptr<ProductBench> make(const FusedLinear& largest, int64_t workspace_bytes,
+                                            const CudaContext& context);
+
+  ProductBench(const ProductBench&) = delete;
+  ProductBench& operator=(const ProductBench&) = delete;
+  ~ProductBench();
+
+  // The microseconds of each way. They are infinite for one whose results differ by a bit from the first's.
+  std::vector<float> time(int32_t rows, const std::vector<Way>& ways);
+
+ private:
+  ProductBench(const FusedLinear& largest, const CudaContext& context) : layer_(largest), context_(context) {}
+
+  uint64_t checksum_of(const Way& way);
+  float time_once(const Way& way, int32_t launches);
+
+  FusedLinear layer_;
+  CudaContext context_;
+  std::byte* memory_ = nullptr;  // begins with the copies of the weight
+  int64_t weight_bytes_ = 0;
+  int64_t copies_ = 0;
+  int64_t next_copy_ = 0;
+  void* workspace_ = nullptr;
+  unsigned long long* checksum_ = nullptr;
+  cudaEvent_t begun_ = nullptr;
+  cudaEvent_t ended_ = nullptr;
+};
+
+}  // namespace infer_dist

@@ -1,0 +1,133 @@
+#pragma once
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include "tests/kernels/rig.h"
+
+// A linear layer between its possible neighbours.
+
+namespace infer_dist {
+
+enum class Before { nothing, norm, add_norm, layer_norm };
+enum class After { nothing, float32, activation, gate, swapped_gate, rotary_append };
+
+struct ChainCase {
+  Before before = Before::nothing;
+  After after = After::nothing;
+  int32_t rows = 1;
+  int32_t width = 72;
+  int32_t head_size = 24;  // the layer has the outputs of eight heads
+  bool biased = false;
+
+  std::string describe() const {
+    return fmt::format("before {}, after {}, {} rows of {}, heads of {}, bias {}", static_cast<int>(before),
+                       static_cast<int>(after), rows, width, head_size, biased);
+  }
+};
+
+inline Operand columns_of(Operand whole, int64_t first, int64_t count) {
+  whole.data = whole.as<std::byte>() + first * size_of(whole.dtype);
+  whole.columns = count;
+  return whole;
+}
+
+// Its numbers depend on the case alone.
+class BoundChain {
+ public:
+  BoundChain(Rig& rig, const ChainCase& setup) : rig_(rig), setup_(setup) {
+    const int32_t outputs = 8 * setup.head_size;
+    const bool float32 = setup.after == After::float32;
+    std::vector inputs{bind_before(),
+                       rig.constant(noise(outputs, setup.width, 1 / std::sqrt(1.F * setup.width)))};
+    if (setup.biased)
+      inputs.push_back(rig.constant(noise(1, outputs), float32 ? DType::float32 : rig.dtype()));
+    bind_after(add(op::Linear{float32}, inputs)[0]);
+  }
+
+  // Gives what later nodes may read.
+  std::vector<Matrix> run(bool as_one) {
+    const Launch launch = rig_.stage({}, bucket_of(setup_.rows));
+    for (const Kernel& kernel : as_one ? std::vector{rig_.backend().bind_chain(bindings_, parts_)} : parts_) {
+      kernel(launch);
+    }
+    rig_.finish();
+    std::vector<Matrix> results;
+    results.reserve(results_.size());
+    for (const auto& [operand, rows] : results_) results.push_back(rig_.read(operand, rows));
+    return results;
+  }
+
+ private:
+  Matrix noise(int64_t rows, int64_t columns, float deviation = 1, float mean = 0) {
+    return random_.matrix(rows, columns, rig_.dtype(), deviation, mean);
+  }
+
+  std::vector<Operand> add(const Op& op, const std::vector<Operand>& inputs) {
+    const BoundOp bound = rig_.bind(op, inputs, {bucket_of(setup_.rows)});
+    bindings_.push_back(bound.binding);
+    parts_.push_back(bound.kernel);
+    return bound.outputs;
+  }
+
+  Operand bind_before() {
+    Matrix x = noise(setup_.rows, setup_.width, 1, 0.5F);
+    if (setup_.before == Before::nothing) return rig_.view(x);
+    // Rows of different sizes, so that a wrong row's scale shows.
+    for (size_t index = 0; index < x.values.size(); ++index) x.values[index] *= 1 << index / setup_.width % 4;
+    const op::Norm norm{.centred = setup_.before == Before::layer_norm, .epsilon = 0.25F};
+    std::vector inputs{rig_.view(x), rig_.constant(noise(1, setup_.width, 0.5F, 1))};
+    if (norm.centred) inputs.push_back(rig_.constant(noise(1, setup_.width)));
+    if (setup_.before != Before::add_norm) return add(norm, inputs)[0];
+    inputs.insert(inputs.begin(), rig_.view(noise(setup_.rows, setup_.width)));
+    const std::vector<Operand> outputs = add(op::AddNorm{norm}, inputs);
+    results_.emplace_back(outputs[0], setup_.rows);
+    return outputs[1];
+  }
+
+  void bind_after(const Operand& product) {
+    const Operand left = columns_of(product, 0, product.columns / 2);
+    const Operand right = columns_of(product, product.columns / 2, product.columns / 2);
+    Operand result = product;
+    switch (setup_.after) {
+      case After::activation:
+        result = add(op::Activation{op::Activation::Function::gelu_tanh}, {product})[0];
+        break;
+      case After::gate: result = add(op::GatedActivation{}, {left, right})[0]; break;
+      case After::swapped_gate: result = add(op::GatedActivation{}, {right, left})[0]; break;
+      case After::rotary_append: result = bind_rotary_append(product); break;
+      default: break;
+    }
+    results_.emplace_back(result, setup_.rows);
+  }
+
+  Operand bind_rotary_append(const Operand& product) {
+    const int32_t size = setup_.head_size;
+    const AttentionShape shape{
+        .query_heads = 4, .kv_heads = 2, .head_size = size, .group = 2, .page_size = 16};
+    const int32_t pages = setup_.rows / shape.page_size + 2;
+    const CachePair caches = rig_.caches(shape, pages, false);
+    std::vector<int32_t> cache_rows = random_.permutation(pages * shape.page_size);
+    cache_rows.resize(setup_.rows);
+    if (setup_.rows > 2) cache_rows.back() = -1;  // padding
+    std::vector<int32_t> positions(setup_.rows);
+    for (int32_t& position : positions) position = random_.between(0, 131071);
+    results_.emplace_back(caches.k, caches.pages);
+    results_.emplace_back(caches.v, caches.pages);
+    return add(op::RotaryAppend{{size, shape.page_size}},
+               {columns_of(product, 0, 4 * size), rig_.integers(positions, per_token),
+                rig_.constant(noise(1, size / 2), DType::float32), columns_of(product, 4 * size, 2 * size),
+                columns_of(product, 6 * size, 2 * size), rig_.integers(cache_rows, per_token), caches.k,
+                caches.v})[0];
+  }
+
+  Rig& rig_;
+  ChainCase setup_;
+  Random random_{7};
+  std::vector<Binding> bindings_;
+  std::vector<Kernel> parts_;
+  std::vector<std::pair<Operand, int64_t>> results_;
+};
+
+}  // namespace infer_dist

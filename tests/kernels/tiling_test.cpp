@@ -1,0 +1,45 @@
+#include "kernels/linear/tiled/tiling.h"
+
+#include <gtest/gtest.h>
+
+#include "core/range.h"
+#include "tests/support/random.h"
+
+namespace infer_dist {
+namespace {
+
+TEST(LinearTiling, SplitsOnlyWhereEachPartHasColumnsAndAMultiprocessor) {
+  Dice random(1);
+  int split = 0;
+  for (int trial = 0; trial < 5000; ++trial) {
+    const ProductSize size{random.between(1, 400), 8 * random.between(1, 1200), 8 * random.between(1, 600)};
+    const int32_t multiprocessors = random.between(16, 144);
+    const std::optional<LinearTiling> tiling = narrow_tiling(size, multiprocessors);
+    ASSERT_TRUE(tiling || size.rows > 128);
+    if (!tiling || tiling->splits == 1) continue;
+    ++split;
+    EXPECT_LE(ceil_div(size.outputs, 64) * ceil_div(size.rows, tiling->rows) * tiling->splits,
+              multiprocessors);
+    constexpr int32_t longest_stage = 256;
+    EXPECT_GE(size.width / tiling->splits, longest_stage);
+  }
+  EXPECT_GT(split, 100);
+}
+
+TEST(LinearTiling, LeavesLargeProductsToTheWideTilings) {
+  EXPECT_FALSE(narrow_tiling({256, 4096, 4096}, 132));
+  EXPECT_TRUE(narrow_tiling({256, 1280, 8192}, 132));
+  for (const LinearTiling& tiling : wide_tilings()) EXPECT_EQ(tiling.splits, 1);
+}
+
+TEST(LinearTiling, PrefersTilesThatFillTheLastWave) {
+  const auto best_rows = [](ProductSize size) {
+    return wide_tilings()[promising_tilings(size, 132, 1).at(0)].rows;
+  };
+  EXPECT_EQ(best_rows({768, 4096, 4096}), 192);
+  EXPECT_EQ(best_rows({320, 6144, 4096}), 160);
+  EXPECT_EQ(best_rows({8192, 28672, 4096}), 256);
+}
+
+}  // namespace
+}  // namespace infer_dist
