@@ -17,7 +17,7 @@ std::string outcome_of(const std::function<void()>& task) {
   } catch (const InputError& error) {
     return bad_input_mark + std::string(error.what());
   } catch (const std::exception& error) {
-    return 'E' + std::string(error.what());
+    return 'E' + cause_of(error);
   }
 }
 
@@ -45,6 +45,10 @@ std::string broadcast_text(Communicator& group, std::string text, int root) {
   text.resize(length);
   if (length > 0) group.broadcast(text.data(), length, DType::uint8, root);
   return text;
+}
+
+std::string cause_of(const std::exception& error) {
+  return dynamic_cast<const std::bad_alloc*>(&error) != nullptr ? "out of host memory" : error.what();
 }
 
 std::string name_rank(int rank) { return fmt::format("rank {} on {}", rank, host_name()); }

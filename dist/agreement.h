@@ -37,6 +37,9 @@ void run_together(Communicator& group, const std::function<void()>& task);
 // The same for a task that only the first rank has.
 void run_on_first(Communicator& group, const std::function<void()>& task);
 
+// Its message, in plain words where the standard library has none.
+std::string cause_of(const std::exception& error);
+
 // "rank 3 on node17"
 std::string name_rank(int rank);
 

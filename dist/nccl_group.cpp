@@ -6,6 +6,7 @@
 #include <array>
 #include <cstdlib>
 
+#include "dist/activity.h"
 #include "dist/agreement.h"
 
 namespace infer_dist {
@@ -62,32 +63,40 @@ class NcclCommunicator final : public NcclGroup {
     ncclUniqueId id{};
     run_on_first(host_group, [&] { check_nccl(ncclGetUniqueId(&id), "ncclGetUniqueId"); });
     host_group.broadcast(&id, sizeof id, DType::uint8, 0);
+    const Doing waiting(activity_, Task::peers);
     check_nccl(ncclCommInitRank(&group_, size_, id, rank_), "ncclCommInitRank");
   }
   NcclCommunicator(const NcclCommunicator&) = delete;
   NcclCommunicator& operator=(const NcclCommunicator&) = delete;
-  ~NcclCommunicator() override { warn_unless(ncclCommDestroy(group_) == ncclSuccess, "ncclCommDestroy"); }
+  ~NcclCommunicator() override {
+    const Doing waiting(activity_, Task::peers);
+    warn_unless(ncclCommDestroy(group_) == ncclSuccess, "ncclCommDestroy");
+  }
 
   int rank() const override { return rank_; }
   int size() const override { return size_; }
 
   void all_reduce(const void* input, void* output, int64_t count, DType dtype, Reduction reduction) override {
     constexpr std::array operations = {ncclSum, ncclProd, ncclMin, ncclMax, ncclAvg};
+    const Doing launching(activity_, Task::device);
     check_nccl(ncclAllReduce(input, output, count, nccl_type(dtype),
                              operations.at(static_cast<size_t>(reduction)), group_, stream_),
                "ncclAllReduce");
   }
 
   void all_gather(const void* input, void* output, int64_t count, DType dtype) override {
+    const Doing launching(activity_, Task::device);
     check_nccl(ncclAllGather(input, output, count, nccl_type(dtype), group_, stream_), "ncclAllGather");
   }
 
   void broadcast(void* buffer, int64_t count, DType dtype, int root) override {
+    const Doing launching(activity_, Task::device);
     check_nccl(ncclBroadcast(buffer, buffer, count, nccl_type(dtype), root, group_, stream_),
                "ncclBroadcast");
   }
 
   Window make_symmetric_window(int64_t bytes) override {
+    const Doing waiting(activity_, Task::peers);
     WindowLibrary library;
     const auto allocate = [&](int64_t size) {
       library = find_window_library();
@@ -104,6 +113,7 @@ class NcclCommunicator final : public NcclGroup {
       // That is how NCCL declines: it reports success.
       if (window == nullptr) throw Error("NCCL has no windows for these GPUs, or its settings turn them off");
       return std::shared_ptr<void>(window, [this, library](void* handle) {
+        const Doing withdrawing(activity_, Task::peers);
         warn_unless(cudaStreamSynchronize(stream_) == cudaSuccess, "waiting for the last collectives");
         warn_unless(library.withdraw(group_, handle) == ncclSuccess, "ncclCommWindowDeregister");
       });
@@ -113,6 +123,7 @@ class NcclCommunicator final : public NcclGroup {
 
  private:
   Communicator& host_group_;
+  Activity* activity_ = activity_of(host_group_);
   int rank_;
   int size_;
   cudaStream_t stream_;

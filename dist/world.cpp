@@ -11,6 +11,7 @@
 #include "core/error.h"
 #include "dist/host_reduce.h"
 #include "dist/thread_group.h"
+#include "dist/watchdog.h"
 
 namespace infer_dist {
 namespace {
@@ -34,9 +35,9 @@ MPI_Datatype mpi_type(DType dtype) {
   return dtype == DType::uint8 ? MPI_UINT8_T : MPI_UINT16_T;
 }
 
-class MpiCommunicator final : public Communicator {
+class MpiCommunicator final : public Communicator, public Watched {
  public:
-  explicit MpiCommunicator(MPI_Comm group) : group_(group) {
+  MpiCommunicator(MPI_Comm group, Activity* activity) : Watched(activity), group_(group) {
     check_mpi(MPI_Comm_set_errhandler(group_, MPI_ERRORS_RETURN), "MPI_Comm_set_errhandler");
     check_mpi(MPI_Comm_rank(group_, &rank_), "MPI_Comm_rank");
     check_mpi(MPI_Comm_size(group_, &size_), "MPI_Comm_size");
@@ -48,6 +49,7 @@ class MpiCommunicator final : public Communicator {
   void all_reduce(const void* input, void* output, int64_t count, DType dtype, Reduction reduction) override {
     if (size_of(dtype) == 4 && reduction != Reduction::mean) {
       const std::array<MPI_Op, 4> operations = {MPI_SUM, MPI_PROD, MPI_MIN, MPI_MAX};
+      const Doing waiting(activity(), Task::peers);
       check_mpi(MPI_Allreduce(input == output ? MPI_IN_PLACE : input, output, mpi_count(count),
                               mpi_type(dtype), operations.at(static_cast<size_t>(reduction)), group_),
                 "MPI_Allreduce");
@@ -64,12 +66,14 @@ class MpiCommunicator final : public Communicator {
 
   void all_gather(const void* input, void* output, int64_t count, DType dtype) override {
     const bool in_place = input == static_cast<std::byte*>(output) + rank_ * count * size_of(dtype);
+    const Doing waiting(activity(), Task::peers);
     check_mpi(MPI_Allgather(in_place && count > 0 ? MPI_IN_PLACE : input, mpi_count(count), mpi_type(dtype),
                             output, mpi_count(count), mpi_type(dtype), group_),
               "MPI_Allgather");
   }
 
   void broadcast(void* buffer, int64_t count, DType dtype, int root) override {
+    const Doing waiting(activity(), Task::peers);
     check_mpi(MPI_Bcast(buffer, mpi_count(count), mpi_type(dtype), root, group_), "MPI_Bcast");
   }
 
@@ -87,7 +91,7 @@ bool started_by_launcher() {
 
 }  // namespace
 
-World::World() : uses_mpi_(started_by_launcher()) {
+World::World() : uses_mpi_(started_by_launcher()), watchdog_(std::make_unique<Watchdog>()) {
   if (!uses_mpi_) {
     ranks_ = std::move(make_thread_group(1)[0]);
     return;
@@ -96,18 +100,16 @@ World::World() : uses_mpi_(started_by_launcher()) {
   if (MPI_Init_thread(nullptr, nullptr, MPI_THREAD_FUNNELED, &provided) != MPI_SUCCESS)
     throw Error("MPI failed to start");
   if (provided < MPI_THREAD_FUNNELED) throw Error("this MPI library allows no threads");
-  ranks_ = std::make_unique<MpiCommunicator>(MPI_COMM_WORLD);
+  int size = 0;
+  check_mpi(MPI_Comm_size(MPI_COMM_WORLD, &size), "MPI_Comm_size");
+  ranks_ = std::make_unique<MpiCommunicator>(MPI_COMM_WORLD, size > 1 ? &watchdog_->activity() : nullptr);
 }
 
 World::~World() {
+  watchdog_->announce_leaving();
+  const Doing waiting(&watchdog_->activity(), Task::peers);
   if (uses_mpi_ && MPI_Finalize() != MPI_SUCCESS)
     static_cast<void>(std::fputs("warning: MPI_Finalize failed\n", stderr));
-}
-
-void World::abort(int exit_code) const {
-  static_cast<void>(std::fflush(nullptr));
-  if (uses_mpi_) MPI_Abort(MPI_COMM_WORLD, exit_code);  // it returns only if it failed
-  std::_Exit(exit_code);
 }
 
 std::string host_name() {

@@ -7,6 +7,8 @@
 
 namespace infer_dist {
 
+class Watchdog;
+
 // All ranks of the job. There is one such object in a process, used from the thread that made it.
 class World {
  public:
@@ -19,11 +21,12 @@ class World {
   // For host memory.
   Communicator& ranks() const { return *ranks_; }
 
-  // Ends every rank, for a failure that the others cannot be told of.
-  [[noreturn]] void abort(int exit_code) const;
+  // It ends the job when a rank fails alone, and carries requests to stop.
+  Watchdog& watchdog() const { return *watchdog_; }
 
  private:
   bool uses_mpi_;
+  std::unique_ptr<Watchdog> watchdog_;
   std::unique_ptr<Communicator> ranks_;
 };
 

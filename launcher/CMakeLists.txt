@@ -10,7 +10,8 @@ infer_dist_library(launcher
   options.cpp
   placement.cpp
   profile_table.cpp
-  rank.cpp)
+  rank.cpp
+  user_streams.cpp)
 target_compile_definitions(infer_dist_launcher PRIVATE INFER_DIST_VERSION="${PROJECT_VERSION}")
 target_link_libraries(infer_dist_launcher
   PUBLIC infer_dist_engine infer_dist_frontend infer_dist_weights

@@ -1,6 +1,6 @@
 #include "dist/agreement.h"
+#include "dist/watchdog.h"
 #include "launcher/commands.h"
-#include "launcher/log.h"
 
 namespace infer_dist {
 
@@ -11,8 +11,7 @@ void abort_on_lone_failure(const World& world, const std::function<void()>& task
     throw;
   } catch (const std::exception& error) {
     const Communicator& ranks = world.ranks();
-    say(fmt::format("error: {}{}", ranks.size() > 1 ? name_rank(ranks.rank()) + ": " : "", error.what()));
-    world.abort(exit_code::failed);
+    world.watchdog().fail((ranks.size() > 1 ? name_rank(ranks.rank()) + ": " : "") + cause_of(error));
   }
 }
 

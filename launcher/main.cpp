@@ -1,8 +1,12 @@
 #include <csignal>
+#include <cstdlib>
 
 #include "dist/agreement.h"
+#include "dist/self_test.h"
+#include "dist/watchdog.h"
 #include "launcher/commands.h"
 #include "launcher/log.h"
+#include "launcher/user_streams.h"
 
 namespace infer_dist {
 namespace {
@@ -17,24 +21,64 @@ void require_same_command(Communicator& ranks, const std::vector<std::string>& a
   });
 }
 
-int run_command(const World& world, const std::vector<std::string>& arguments) {
+// How many copies of the program srun has started, or 1 if something else has. Call it before MPI starts,
+// which may set mpirun's variables. With --pty, srun has started a shell.
+int copies_from_srun() {
+  const char* tasks = std::getenv("SLURM_STEP_NUM_TASKS");
+  if (tasks == nullptr || std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr ||
+      std::getenv("SLURM_PTY_PORT") != nullptr)
+    return 1;
+  return static_cast<int>(std::strtol(tasks, nullptr, 10));
+}
+
+// Until the watchdog runs, nobody can tell which rank is missing. Processes can be slow to start on a busy
+// cluster, so a short deadline is not held against them.
+std::unique_ptr<Countdown> limit_the_start(const std::vector<std::string>& arguments) {
+  constexpr int32_t shortest = 20;
+  int32_t seconds = 0;
+  try {
+    seconds = std::max(parse_options(arguments).distributed_timeout_seconds, shortest);
+  } catch (const InputError&) {
+    seconds = Options().distributed_timeout_seconds;  // the ranks report it together
+  }
+  return std::make_unique<Countdown>(
+      Seconds(seconds), fmt::format("a rank on {} gave up waiting for the others to start: one is stopped or "
+                                    "missing, or MPI cannot connect them (see --distributed-timeout-seconds)",
+                                    host_name()));
+}
+
+// Reads the flags, and leaves the ranks connected, tested and watched.
+Options join_ranks(const World& world, const std::vector<std::string>& arguments, int srun_copies) {
   Communicator& ranks = world.ranks();
   Options options;
   run_together(ranks, [&] {
     options = parse_options(arguments);
+    if (srun_copies > 1 && ranks.size() == 1 && options.command != Command::show_text) {
+      throw InputError(
+          "srun started {} copies that each run alone; join them with srun --mpi=pmix, or unset "
+          "SLURM_STEP_NUM_TASKS if they are separate jobs",
+          srun_copies);
+    }
     if (options.tensor_parallel_size.value_or(ranks.size()) != ranks.size()) {
       throw InputError("--tensor-parallel-size is {0}, but the job has {1}; start it with mpirun -np {0}",
                        *options.tensor_parallel_size, count_of(ranks.size(), "rank"));
     }
   });
   require_same_command(ranks, arguments);
+  world.watchdog().start(ranks, Seconds(options.distributed_timeout_seconds),
+                         make_held_up_test(ranks.rank() == 0 ? options.input : ""));
+  self_test(ranks, "MPI");
+  return options;
+}
+
+int run_command(const World& world, const Options& options) {
   switch (options.command) {
     case Command::job: return run_job(world, options);
     case Command::convert: return run_convert(world, options);
     case Command::bench: return run_bench(world, options);
     case Command::show_text: break;
   }
-  run_on_first(ranks, [&] { print_result(options.text); });
+  run_on_first(world.ranks(), [&] { print_result(options.text); });
   return exit_code::complete;
 }
 
@@ -43,10 +87,16 @@ int run_world(const std::vector<std::string>& arguments) {
   for (const int number : {SIGPIPE, SIGXFSZ}) {
     if (std::signal(number, SIG_IGN) == SIG_ERR) throw Error("cannot ignore signal {}", number);
   }
+  const int srun_copies = copies_from_srun();
+  std::unique_ptr<Countdown> start = limit_the_start(arguments);
   const World world;
   int code = exit_code::failed;
   try {
-    abort_on_lone_failure(world, [&] { code = run_command(world, arguments); });
+    abort_on_lone_failure(world, [&] {
+      const Options options = join_ranks(world, arguments, srun_copies);
+      start.reset();
+      code = run_command(world, options);
+    });
   } catch (const SharedFailure& failure) {
     // mpirun ends the job when the first rank exits, so the others wait until this has been said.
     run_on_first(world.ranks(), [&] { say(std::string("error: ") + failure.what()); });

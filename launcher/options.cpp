@@ -77,6 +77,10 @@ void add_engine_flags(CLI::App& app, Options& options) {
                "Let several ranks use one GPU; slow, and meant for checking");
   app.add_flag("--nccl-symmetric-memory", options.nccl_symmetric_memory,
                "Run the collectives in an NCCL symmetric window; untested on several GPUs");
+  app.add_option("--distributed-timeout-seconds", options.distributed_timeout_seconds,
+                 "All ranks end within this time when one is stopped, stalled or cut off")
+      ->check(CLI::Range(1, largest_size).description(""))
+      ->capture_default_str();
   app.add_option("--dump-graph", options.dump_graph, "Write the first rank's graph to this file, as text");
 }
 

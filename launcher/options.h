@@ -41,6 +41,7 @@ struct Options {
   std::optional<int32_t> num_gpu_blocks_override;
   double gpu_memory_utilization = 0.94;
   std::string dump_graph;
+  int32_t distributed_timeout_seconds = 300;
 
   int32_t shards = 0;
 

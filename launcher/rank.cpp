@@ -10,6 +10,8 @@
 #include "core/format.h"
 #include "core/graph/dump.h"
 #include "dist/agreement.h"
+#include "dist/self_test.h"
+#include "dist/watched_backend.h"
 #include "kernels/attention/backend_names.h"
 #include "kernels/cpu/cpu_backend.h"
 #include "launcher/host_resources.h"
@@ -89,10 +91,13 @@ Rank::Rank(Communicator& world, const Options& options, const Placement& placeme
     } else {
       backend_ = make_cpu_backend(placement.threads, kernels);
     }
+    backend_ =
+        watch_backend(std::move(backend_), activity_of(world), placement.gpu ? Task::device : Task::kernel);
     const TensorParallel parallel{tensor_group, world.rank(), options.one_rank_of.value_or(world.size())};
     plan_ = std::make_unique<RankPlan>(model.spec, &model.weights(), settings_, parallel, *backend_);
   });
   if (cuda_ != nullptr && world.size() > 1) nccl_ = make_nccl_group(world, cuda_->stream());
+  if (nccl_) run_together(world, [&] { self_test(*nccl_, "NCCL", backend_.get()); });
 
   int32_t pages = 0;
   run_together(world, [&] { pages = plan_->affordable_pages(memory_budget()); });
@@ -178,7 +183,8 @@ void Rank::load() {
   run_together(world_, [&] { line = fmt::format("loaded the weights in {:.1f} s", loading->finish()); });
   if (world_.rank() != 0) return;
   if (execution == Execution::replay)
-    line += fmt::format("; chose kernels and captured {} CUDA Graphs in {:.1f} s", executor_->captured_graphs(), capturing);
+    line += fmt::format("; chose kernels and captured {} CUDA Graphs in {:.1f} s",
+                        executor_->captured_graphs(), capturing);
   say(line);
 }
 
@@ -188,6 +194,7 @@ StepProfile Rank::profile(const Step& step) {
 }
 
 void Rank::serve(const std::function<void(Engine&)>& drive) {
+  const Stepping stepping(activity_of(world_));
   std::exception_ptr refusal;
   if (world_.rank() == 0) {
     Engine engine(*executor_, world_);

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "core/communicator.h"
+
+namespace infer_dist {
+
+enum class Task : int32_t {
+  own,     // whatever is not marked
+  kernel,  // of the CPU backend
+  device,  // a call that may wait for the GPU, and through it for other ranks
+  peers,   // a call that may wait for other ranks
+};
+
+// What a rank's main thread is doing. Only that thread writes it, and the watchdog's reads it.
+struct Activity {
+  std::atomic<Task> task = Task::own;
+  std::atomic<uint64_t> changes = 0;
+  // While the engine runs, nothing takes long between two marked calls, so a busy thread is no sign of life.
+  std::atomic<bool> stepping = false;
+};
+
+// Marks a call, for as long as it lives. Every MPI and NCCL call needs one, or a rank that waits in it would
+// be taken for the one that stalls. `activity` is null where nobody watches.
+class Doing {
+ public:
+  Doing(Activity* activity, Task task) : activity_(activity), outer_(change(task)) {}
+  Doing(const Doing&) = delete;
+  Doing& operator=(const Doing&) = delete;
+  ~Doing() { change(outer_); }
+
+ private:
+  Task change(Task task) const {
+    if (activity_ == nullptr) return task;
+    constexpr auto relaxed = std::memory_order_relaxed;
+    const Task before = activity_->task.load(relaxed);
+    activity_->task.store(task, relaxed);
+    activity_->changes.store(activity_->changes.load(relaxed) + 1, relaxed);
+    return before;
+  }
+
+  Activity* activity_;
+  Task outer_;
+};
+
+// Sets `Activity::stepping` for as long as it lives.
+class Stepping {
+ public:
+  explicit Stepping(Activity* activity) : activity_(activity) {
+    if (activity_ != nullptr) activity_->stepping = true;
+  }
+  Stepping(const Stepping&) = delete;
+  Stepping& operator=(const Stepping&) = delete;
+  ~Stepping() {
+    if (activity_ != nullptr) activity_->stepping = false;
+  }
+
+ private:
+  Activity* activity_;
+};
+
+// A base of the communicators that mark their calls.
+class Watched {
+ public:
+  explicit Watched(Activity* activity) : activity_(activity) {}
+  Activity* activity() const { return activity_; }
+
+ private:
+  Activity* activity_;
+};
+
+// That of the rank that `group` belongs to. Null in a job of one rank, and for threads.
+inline Activity* activity_of(const Communicator& group) {
+  const auto* watched = dynamic_cast<const Watched*>(&group);
+  return watched != nullptr ? watched->activity() : nullptr;
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "core/communicator.h"
+
+namespace infer_dist {
+
+// Owns a file descriptor, unless it is negative.
+class Descriptor {
+ public:
+  explicit Descriptor(int number = -1) : number_(number) {}
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+  ~Descriptor();
+
+  int get() const { return number_; }
+
+ private:
+  int number_;
+};
+
+// A TCP connection between two ranks' watchdogs, which works when MPI and NCCL do not. Nothing here blocks.
+class Lifeline {
+ public:
+  explicit Lifeline(Descriptor socket = Descriptor()) : socket_(std::move(socket)) {}
+
+  int descriptor() const { return socket_.get(); }
+  // `receive` has found that the other end is gone, and that no whole message is left.
+  bool closed() const { return closed_; }
+
+  template <typename Message>
+  void send(const Message& message) {
+    send_bytes(&message, sizeof message);
+  }
+  // False unless a whole message has arrived.
+  template <typename Message>
+  bool receive(Message& message) {
+    return receive_bytes(&message, sizeof message);
+  }
+
+ private:
+  void send_bytes(const void* bytes, size_t count);
+  bool receive_bytes(void* bytes, size_t count);
+
+  Descriptor socket_;
+  std::string unsent_;
+  std::string received_;
+  bool closed_ = false;
+};
+
+// Connects every rank to the first, which gets a line to rank i + 1 at index i; the others get one. All ranks
+// call this together, and all throw a SharedFailure if one cannot connect.
+std::vector<Lifeline> connect_lifelines(Communicator& world);
+
+}  // namespace infer_dist

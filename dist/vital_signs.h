@@ -1,0 +1,60 @@
+#pragma once
+
+#include <chrono>
+#include <ctime>
+#include <functional>
+
+#include "dist/activity.h"
+
+namespace infer_dist {
+
+using Seconds = std::chrono::duration<double>;
+
+// How a rank's main thread is. It travels between ranks as bytes.
+struct Pulse {
+  Task task = Task::own;
+  int32_t stepping = 0;
+  Seconds still{};   // since its last progress
+  Seconds asleep{};  // since it last ran at all; MPI and CUDA poll while they wait
+};
+
+// Time for a thread that looks once a tick. While the process is suspended, it all but stands still.
+class AwakeClock {
+ public:
+  explicit AwakeClock(Seconds tick) : tick_(tick) {}
+
+  // Since the last call.
+  Seconds advance();
+
+ private:
+  Seconds tick_;
+  std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();
+};
+
+// Tells a rank that is slow from one that has stalled. Between marked calls it goes by what the kernel counts
+// for the process, so that no loop of loading, hashing or downloading has to report.
+class VitalSigns {
+ public:
+  // Made on the main thread. `held_up` says whether the rank may be waiting for one of the user's pipes.
+  VitalSigns(const Activity& activity, std::function<bool()> held_up);
+
+  // Always on the same other thread.
+  Pulse take(Seconds elapsed);
+
+ private:
+  struct Counters {
+    uint64_t changes = 0;
+    int64_t bytes = 0;  // read and written
+    Seconds main_thread{};
+    Seconds process{};  // less the watching thread
+  };
+  Counters read_counters() const;
+
+  const Activity& activity_;
+  std::function<bool()> held_up_;
+  clockid_t main_clock_{};
+  Counters last_;
+  Pulse pulse_;
+};
+
+}  // namespace infer_dist

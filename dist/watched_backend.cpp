@@ -1,0 +1,88 @@
+#include "dist/watched_backend.h"
+
+namespace infer_dist {
+namespace {
+
+class WatchedEvent final : public Event {
+ public:
+  WatchedEvent(std::unique_ptr<Event> event, Activity* activity, Task task)
+      : event_(std::move(event)), activity_(activity), task_(task) {}
+
+  void record() override {
+    const Doing doing(activity_, task_);
+    event_->record();
+  }
+  void wait() override {
+    const Doing doing(activity_, task_);
+    event_->wait();
+  }
+
+ private:
+  std::unique_ptr<Event> event_;
+  Activity* activity_;
+  Task task_;
+};
+
+// Whatever goes onto a GPU's stream can block, once the stream's queue is full.
+class WatchedBackend final : public Backend {
+ public:
+  WatchedBackend(std::unique_ptr<Backend> backend, Activity* activity, Task task)
+      : backend_(std::move(backend)), activity_(activity), task_(task) {}
+
+  // Not marked, since any thread may call them.
+  Buffer allocate(int64_t bytes) override { return backend_->allocate(bytes); }
+  Buffer allocate_staging(int64_t bytes) override { return backend_->allocate_staging(bytes); }
+  void write(void* device, const void* host, int64_t bytes) override { backend_->write(device, host, bytes); }
+  void read(void* host, const void* device, int64_t bytes) override { backend_->read(host, device, bytes); }
+
+  bool prefers_buckets() const override { return backend_->prefers_buckets(); }
+  AttentionTiling attention_tiling(const AttentionShape& shape, DType dtype) const override {
+    return backend_->attention_tiling(shape, dtype);
+  }
+  int64_t workspace_bytes(const Op& op, std::span<const MatrixType> inputs) const override {
+    return backend_->workspace_bytes(op, inputs);
+  }
+
+  Kernel bind(const Binding& binding) override { return marked(backend_->bind(binding)); }
+  Kernel bind_chain(std::span<const Binding> chain, const std::vector<Kernel>& parts) override {
+    return marked(backend_->bind_chain(chain, parts));
+  }
+  std::function<void()> capture(std::function<void()> work) override {
+    return marked(backend_->capture(std::move(work)));
+  }
+
+  void upload(void* device, const void* host, int64_t bytes) override {
+    const Doing doing(activity_, task_);
+    backend_->upload(device, host, bytes);
+  }
+  void download(void* host, const void* device, int64_t bytes) override {
+    const Doing doing(activity_, task_);
+    backend_->download(host, device, bytes);
+  }
+  std::unique_ptr<Event> make_event() override {
+    return std::make_unique<WatchedEvent>(backend_->make_event(), activity_, task_);
+  }
+
+ private:
+  template <typename... Arguments>
+  std::function<void(Arguments...)> marked(std::function<void(Arguments...)> call) const {
+    if (!call) return call;
+    return [call = std::move(call), activity = activity_, task = task_](Arguments... arguments) {
+      const Doing doing(activity, task);
+      call(arguments...);
+    };
+  }
+
+  std::unique_ptr<Backend> backend_;
+  Activity* activity_;
+  Task task_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> watch_backend(std::unique_ptr<Backend> backend, Activity* activity, Task task) {
+  if (activity == nullptr) return backend;
+  return std::make_unique<WatchedBackend>(std::move(backend), activity, task);
+}
+
+}  // namespace infer_dist

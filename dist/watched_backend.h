@@ -1,0 +1,11 @@
+#pragma once
+
+#include "core/backend.h"
+#include "dist/activity.h"
+
+namespace infer_dist {
+
+// `backend`, with its launches and waits marked as `task`. Without an activity it is `backend` itself.
+std::unique_ptr<Backend> watch_backend(std::unique_ptr<Backend> backend, Activity* activity, Task task);
+
+}  // namespace infer_dist
