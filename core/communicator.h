@@ -32,5 +32,6 @@ class Communicator {
 using Groups = std::map<std::string, Communicator*, std::less<>>;
 
 constexpr auto tensor_group = "tensor";
+constexpr auto pipeline_group = "pipeline";  // one rank of each stage, in order
 
 }  // namespace infer_dist

@@ -2,6 +2,7 @@ infer_dist_library(engine
   buckets.cpp
   engine.cpp
   executor.cpp
+  layout.cpp
   page_forecast.cpp
   page_pool.cpp
   prefix_cache.cpp

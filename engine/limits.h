@@ -17,8 +17,9 @@ struct EngineLimits {
   int32_t max_sequences = 0;   // also the number of slots
   int32_t max_logit_rows = 0;  // at least the sequences
   int32_t page_size = 0;
-  int32_t pages = 0;  // of each cache group; they hold at least one whole context
-  int32_t cache_groups = 1;
+  int32_t pages = 0;         // of each cache group; they hold at least one whole context
+  int32_t cache_groups = 1;  // of the whole model
+  int32_t stages = 1;
   int32_t steps_in_flight = 1;
   bool prefix_caching = true;
 

@@ -19,7 +19,7 @@ constexpr int32_t least_logit_rows = 256;
 // A context is not cut below this unasked.
 constexpr int32_t shortest_useful_context = 512;
 
-EngineLimits limits_from(const DecoderSpec& spec, const PlanSettings& settings) {
+EngineLimits limits_from(const DecoderSpec& spec, const PlanSettings& settings, int32_t stages) {
   if (settings.context_length > spec.max_positions) {
     throw InputError("--max-model-len is {}, but the model has only {} positions", *settings.context_length,
                      spec.max_positions);
@@ -28,7 +28,8 @@ EngineLimits limits_from(const DecoderSpec& spec, const PlanSettings& settings) 
                       .context_length = settings.context_length.value_or(spec.max_positions),
                       .max_sequences = std::min(settings.max_sequences, settings.max_tokens),
                       .page_size = tokens_in_page,
-                      .steps_in_flight = settings.steps_in_flight,
+                      .stages = stages,
+                      .steps_in_flight = std::max(settings.steps_in_flight, stages),
                       .prefix_caching = settings.prefix_caching};
   limits.max_tokens = static_cast<int32_t>(
       std::min<int64_t>(settings.max_tokens, int64_t{limits.max_sequences} * limits.context_length));
@@ -39,16 +40,20 @@ EngineLimits limits_from(const DecoderSpec& spec, const PlanSettings& settings) 
 }  // namespace
 
 RankPlan::RankPlan(const DecoderSpec& spec, const WeightSource* stored, const PlanSettings& settings,
-                   const TensorParallel& parallel, const Backend& backend)
-    : settings_(settings), backend_(backend), limits_(limits_from(spec, settings)) {
+                   const TensorParallel& parallel, const Backend& backend, Stage stage)
+    : settings_(settings), backend_(backend), limits_(limits_from(spec, settings, stage.count)) {
   const NvtxRange range("plan");
-  const DecoderSettings decoder{settings.activations, settings.activations, settings.matrices,
-                                limits_.page_size, limits_.context_length};
+  const DecoderSettings decoder{settings.activations, settings.activations,   settings.matrices,
+                                limits_.page_size,    limits_.context_length, layers_of(spec, stage),
+                                stage.index};
   graph_ = partition(build_decoder(spec, decoder, stored), parallel);
   fuse(graph_, settings.fusions);
   if (settings.isolated) limits_.vocabulary_size = isolate_first_rank(graph_, spec.vocabulary);
   order_ = sort_nodes(graph_);
-  limits_.cache_groups = static_cast<int32_t>(cache_groups().size());
+  for (const NodeId id : order_) {
+    if (const auto* map = std::get_if<op::MapPages>(&graph_.node(id).op))
+      limits_.cache_groups = map->cache_groups;
+  }
   memory_ = plan_with(1);
   page_bytes_ = cache_bytes();
 }

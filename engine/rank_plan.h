@@ -6,6 +6,7 @@
 #include "core/passes/fuse.h"
 #include "core/passes/plan_memory.h"
 #include "core/passes/shard.h"
+#include "engine/layout.h"
 #include "engine/limits.h"
 #include "models/decoder.h"
 
@@ -18,7 +19,7 @@ struct PlanSettings {
   int32_t max_tokens = 512;
   int32_t max_sequences = 64;
   std::optional<int32_t> pages;  // unset: as many as fit and can be used
-  int32_t steps_in_flight = 1;
+  int32_t steps_in_flight = 1;   // a pipeline has at least one for each stage
   bool prefix_caching = true;
   bool isolated = false;  // the first rank runs without the others; see core/passes/isolate.h
   std::span<const Fusion> fusions = all_fusions();
@@ -29,7 +30,7 @@ class RankPlan {
  public:
   // Builds, partitions, fuses and sorts the graph, and plans all memory but the cache.
   RankPlan(const DecoderSpec& spec, const WeightSource* stored, const PlanSettings& settings,
-           const TensorParallel& parallel, const Backend& backend);
+           const TensorParallel& parallel, const Backend& backend, Stage stage = {});
 
   // How many pages this rank can have within `budget` bytes in all. When the model and a useful cache do
   // not fit, the InputError says what would help.
@@ -41,7 +42,7 @@ class RankPlan {
   const std::vector<NodeId>& order() const { return order_; }
   const MemoryPlan& memory() const { return memory_; }
   const EngineLimits& limits() const { return limits_; }
-  // The first attention node of each cache group; the others have its shape.
+  // The first attention node of each cache group on this rank; the others have its shape.
   std::vector<const Node*> cache_groups() const;
 
   int64_t weight_bytes() const { return memory_.bytes(Arena::weights); }

@@ -28,6 +28,7 @@ int64_t put(const List& list, std::byte* bytes, int64_t offset) {
 StepPacker::StepPacker(std::vector<AttentionPlanner> planners, const EngineLimits& limits)
     : planners_(std::move(planners)),
       page_size_(limits.page_size),
+      cache_groups_(limits.cache_groups),
       max_reused_pages_(limits.max_reused_pages()),
       plan_addresses_(planners_.size()) {}
 
@@ -44,7 +45,7 @@ StepPacker::Offsets StepPacker::offsets(const Bucket& bucket) const {
 
 int64_t StepPacker::capacity(const Bucket& bucket) const {
   const int64_t new_pages =
-      (bucket.tokens / page_size_ + bucket.sequences + max_reused_pages_) * std::ssize(planners_);
+      (bucket.tokens / page_size_ + bucket.sequences + max_reused_pages_) * int64_t{cache_groups_};
   return offsets(bucket).new_pages + new_pages * size_of(DType::int32);
 }
 

@@ -12,7 +12,7 @@ namespace infer_dist {
 // bucket alone, so that captured kernels find them.
 class StepPacker {
  public:
-  // With a planner for each cache group.
+  // With a planner for each cache group that the rank has layers of.
   StepPacker(std::vector<AttentionPlanner> planners, const EngineLimits& limits);
 
   int64_t capacity(const Bucket& bucket) const;
@@ -36,6 +36,7 @@ class StepPacker {
 
   std::vector<AttentionPlanner> planners_;
   int32_t page_size_;
+  int32_t cache_groups_;
   int32_t max_reused_pages_;
   std::vector<std::byte*> plan_addresses_;
   std::vector<AttentionSequence> sequences_;  // kept between steps for its capacity

@@ -3,13 +3,19 @@
 #include <algorithm>
 #include <map>
 
+#include "core/communicator.h"
+
 namespace infer_dist {
 namespace {
 
 class DecoderBuilder {
  public:
   DecoderBuilder(const DecoderSpec& spec, const DecoderSettings& settings, const WeightSource* stored)
-      : spec_(spec), settings_(settings), stored_(stored), prefix_(spec.prefix) {
+      : spec_(spec),
+        settings_(settings),
+        stored_(stored),
+        prefix_(spec.prefix),
+        layers_(settings.layers.value_or(Range{0, std::ssize(spec.layers)})) {
     if (stored != nullptr && stored->find(spec.embedding + ".weight") != nullptr) prefix_.clear();
   }
 
@@ -21,14 +27,15 @@ class DecoderBuilder {
     add_cache_groups();
 
     const ValueId table = whole_matrix(prefix_ + spec_.embedding, spec_.vocabulary, Axis{});
-    ValueId x = graph_.apply("embedding", op::Embedding{settings_.activations}, {step[0], table});
-    if (!spec_.position_embedding.empty()) {
-      const ValueId places = whole_matrix(prefix_ + spec_.position_embedding, spec_.max_positions, {});
-      const ValueId learned =
-          graph_.apply("positions", op::Embedding{settings_.activations}, {positions_, places});
-      x = graph_.apply("embedding.add", op::Add{}, {x, learned});
+    const MatrixType hidden{settings_.activations, {Extent::tokens}, spec_.hidden_size};
+    ValueId x = layers_.begin == 0
+                    ? embed(step[0], table)
+                    : graph_.apply("receive", op::Receive{pipeline_group, settings_.stage - 1, hidden}, {});
+    for (int64_t index = layers_.begin; index < layers_.end; ++index) x = layer(index, x);
+    if (layers_.end < std::ssize(spec_.layers)) {
+      graph_.set_result(graph_.apply("send", op::Send{pipeline_group, settings_.stage + 1}, {x}));
+      return std::move(graph_);
     }
-    for (size_t index = 0; index < spec_.layers.size(); ++index) x = layer(index, x);
 
     const ValueId head = spec_.head.empty() ? table : whole_matrix(spec_.head, spec_.vocabulary, Axis{});
     const ValueId logits =
@@ -44,17 +51,30 @@ class DecoderBuilder {
     ValueId cache_rows = no_id;
   };
 
+  ValueId embed(ValueId ids, ValueId table) {
+    const ValueId x = graph_.apply("embedding", op::Embedding{settings_.activations}, {ids, table});
+    if (spec_.position_embedding.empty()) return x;
+    const ValueId places = whole_matrix(prefix_ + spec_.position_embedding, spec_.max_positions, {});
+    const ValueId learned =
+        graph_.apply("positions", op::Embedding{settings_.activations}, {positions_, places});
+    return graph_.apply("embedding.add", op::Add{}, {x, learned});
+  }
+
+  // A step brings pages for the groups of the whole model, but attention plans only for those of the stage.
   void add_cache_groups() {
     for (const LayerSpec& layer : spec_.layers) groups_[layer.window];
     const MatrixType table{
         DType::int32, {Extent::slots}, ceil_div(settings_.context_length, settings_.page_size)};
+    const auto own_layers = std::span(spec_.layers).subspan(layers_.begin, layers_.size());
     int32_t index = 0;
+    int32_t plans = 0;
     for (auto& [window, group] : groups_) {
       const std::string name = "pages." + std::to_string(index);
-      const op::MapPages map{index, static_cast<int32_t>(groups_.size()), settings_.page_size};
+      const op::MapPages map{index++, static_cast<int32_t>(groups_.size()), settings_.page_size};
       const std::vector<ValueId> mapped =
           graph_.add_node(name, map, {graph_.add_state(name, table), kv_lengths_});
-      group = {index++, mapped[0], mapped[1]};
+      group = {plans, mapped[0], mapped[1]};
+      if (std::ranges::count(own_layers, window, &LayerSpec::window) > 0) ++plans;
     }
   }
 
@@ -153,6 +173,7 @@ class DecoderBuilder {
   const DecoderSettings& settings_;
   const WeightSource* stored_;
   std::string prefix_;
+  Range layers_;
   Graph graph_;
   ValueId positions_ = no_id;
   ValueId kv_lengths_ = no_id;

@@ -12,10 +12,14 @@ struct DecoderSettings {
   std::optional<DType> matrices;  // unset: each as it is stored
   int32_t page_size = 16;
   int32_t context_length = 0;
+  // Of a pipeline stage: its layers, and its rank in the pipeline's group.
+  std::optional<Range> layers;
+  int32_t stage = 0;
 };
 
 // The whole model, unsharded and unfused, from a step to its sampled tokens. Layers with equal windows form
 // a cache group. `stored` tells how the tensors are named and typed; it is null for random weights.
+// A stage receives the hidden states in place of the layers before its own, and sends them to those after.
 Graph build_decoder(const DecoderSpec& spec, const DecoderSettings& settings, const WeightSource* stored);
 
 // The weights that a graph uses.

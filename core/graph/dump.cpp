@@ -34,6 +34,10 @@ std::string settings(const op::Columns& view) {
 }
 std::string settings(const op::AllReduce& reduce) { return " group=" + reduce.group; }
 std::string settings(const op::AllGather& gather) { return " group=" + gather.group; }
+std::string settings(const op::Send& send) { return fmt::format(" group={} to={}", send.group, send.peer); }
+std::string settings(const op::Receive& receive) {
+  return fmt::format(" group={} from={}", receive.group, receive.peer);
+}
 std::string settings(const auto&) { return ""; }
 
 std::string describe_source(const Value& value) {

@@ -182,6 +182,16 @@ Results infer(const op::AllGather& gather, Types in) {
   return {{{in[0].dtype, {in[0].rows.extent, in[0].rows.factor * gather.ranks}, in[0].columns}}};
 }
 
+Results infer(const op::Send&, Types in) {
+  expect_count(in, 1);
+  return {{in[0], 0}};
+}
+
+Results infer(const op::Receive& receive, Types in) {
+  expect_count(in, 0);
+  return {{receive.type}};
+}
+
 Results infer(const op::JoinShards& join, Types in) {
   expect_count(in, 1);
   expect(in[0].rows.factor % join.ranks == 0, "it needs the rows of every rank");
@@ -211,7 +221,8 @@ const char* name_of(const Op& op) {
 }
 
 bool is_collective(const Op& op) {
-  return std::holds_alternative<op::AllReduce>(op) || std::holds_alternative<op::AllGather>(op);
+  return std::holds_alternative<op::AllReduce>(op) || std::holds_alternative<op::AllGather>(op) ||
+         std::holds_alternative<op::Send>(op) || std::holds_alternative<op::Receive>(op);
 }
 
 MatrixType slots_type() { return {DType::uint8, {Extent::slots}, sizeof(Slot)}; }

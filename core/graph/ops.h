@@ -144,6 +144,21 @@ struct AllGather {
   int32_t ranks = 1;
 };
 
+// x -> x', once it has gone to rank `peer`
+struct Send {
+  static constexpr auto name = "send";
+  std::string group;
+  int32_t peer = 0;
+};
+
+// nothing -> what rank `peer` sends
+struct Receive {
+  static constexpr auto name = "receive";
+  std::string group;
+  int32_t peer = 0;
+  MatrixType type;
+};
+
 // [ranks * rows, width] -> [rows, ranks * width]
 struct JoinShards {
   static constexpr auto name = "join_shards";
@@ -171,11 +186,11 @@ struct RotaryAppend {
 
 }  // namespace op
 
-using Op =
-    std::variant<op::BeginStep, op::MapPages, op::Embedding, op::Norm, op::Linear, op::Add, op::Multiply,
-                 op::Activation, op::Rotary, op::AppendKv, op::Attention, op::SelectRows, op::Sample,
-                 op::ProposeTokens, op::ChooseTokens, op::ChooseInNucleus, op::Columns, op::AllReduce,
-                 op::AllGather, op::JoinShards, op::AddNorm, op::GatedActivation, op::RotaryAppend>;
+using Op = std::variant<op::BeginStep, op::MapPages, op::Embedding, op::Norm, op::Linear, op::Add,
+                        op::Multiply, op::Activation, op::Rotary, op::AppendKv, op::Attention, op::SelectRows,
+                        op::Sample, op::ProposeTokens, op::ChooseTokens, op::ChooseInNucleus, op::Columns,
+                        op::AllReduce, op::AllGather, op::Send, op::Receive, op::JoinShards, op::AddNorm,
+                        op::GatedActivation, op::RotaryAppend>;
 
 struct OpResult {
   MatrixType type;
@@ -187,6 +202,7 @@ struct OpResult {
 std::vector<OpResult> infer_results(const Op& op, std::span<const MatrixType> inputs);
 
 const char* name_of(const Op& op);
+// Whether a communicator runs it, and not the backend.
 bool is_collective(const Op& op);
 
 // The types of the state that a graph keeps.

@@ -5,6 +5,7 @@ infer_dist_tests(engine
     engine_test.cpp
     executor_test.cpp
     hand_made_model.cpp
+    layout_test.cpp
     page_forecast_test.cpp
     prefix_cache_test.cpp
     prefix_engine_test.cpp
