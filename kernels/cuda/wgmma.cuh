@@ -81,10 +81,10 @@ __device__ void pin(uint32_t (&tiles)[Tiles][4]) {
   INFER_DIST_NAMES_160 ", %80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"
 #define INFER_DIST_NAMES_224 \
   INFER_DIST_NAMES_192       \
-      ", %96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111"
+  ", %96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111"
 #define INFER_DIST_NAMES_256 \
   INFER_DIST_NAMES_224       \
-      ", %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
+  ", %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
 #define INFER_DIST_TYPED_PRODUCT(columns, types, adds, rest, ...)                                       \
   asm volatile("{ .reg .pred p; setp.ne.b32 p, " adds ", 0; wgmma.mma_async.sync.aligned.m64n" #columns \
                "k16.f32." types " {" INFER_DIST_NAMES_##columns "}, " rest "; }"                        \

@@ -10,7 +10,7 @@ namespace infer_dist {
 namespace {
 
 constexpr int32_t most_narrow_rows = 128;
-constexpr int32_t most_splits = 4;
+constexpr int32_t most_width_splits = 4;
 // Shorter parts do not repay their join. No stage is longer, so no part is empty.
 constexpr int32_t least_split_width = 512;
 
@@ -42,7 +42,8 @@ std::optional<LinearTiling> narrow_tiling(ProductSize size, int32_t multiprocess
       .rows = std::clamp(static_cast<int32_t>(std::bit_ceil<uint32_t>(size.rows)), 8, most_narrow_rows)};
   const int64_t tiles = tiles_of(size, tiling);
   if (size.rows > most_narrow_rows && 2 * tiles > multiprocessors) return std::nullopt;
-  for (int32_t splits = 2; splits <= most_splits && size.width >= splits * least_split_width; ++splits) {
+  for (int32_t splits = 2; splits <= most_width_splits && size.width >= splits * least_split_width;
+       ++splits) {
     // A cluster lies within one group of multiprocessors, and those larger than pairs leave some over.
     if (tiles * splits <= (splits == 2 ? multiprocessors : multiprocessors * 5 / 6)) tiling.splits = splits;
   }
