@@ -16,6 +16,7 @@ infer_dist_library(frontend
   line_reader.cpp
   ordered_stream.cpp
   prompt_job.cpp
+  replace_file.cpp
   request.cpp
   request_line.cpp
   request_reader.cpp

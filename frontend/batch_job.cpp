@@ -74,14 +74,29 @@ JobCounts BatchJob::run(const ModelContext& context, Generator& generator, int c
   if (files) stamp = files->start(stamp);
   OrderedStream stream(job.stream);
   ResultSink& sink = files ? static_cast<ResultSink&>(*files) : stream;
+  generating_ = true;
   try {
-    JobRunner(context, generator, input, sink, stamp, job.log, cpus).run(files ? files->total_requests() : 0);
+    JobRunner runner(context, generator, input, sink, stamp, job.log, cpus);
+    if (runner.run(files ? files->total_requests() : 0, stop_)) finished = sink.counts();
   } catch (const InputError& error) {
     // An InputError would tell the user that nothing was changed.
     throw Error("{}", error.what());
   }
-  finished = sink.counts();
-  return *finished;
+  return sink.counts();
+}
+
+bool BatchJob::request_stop() {
+  stop_ = true;
+  return generating_;
+}
+
+void BatchJob::abandon(const std::function<void()>& end_process) {
+  try {
+    if (state_->files) return state_->files->abandon(end_process);
+  } catch (const Error& error) {
+    log_line(state_->options.log, fmt::format("warning: {}", error.what()));
+  }
+  end_process();
 }
 
 }  // namespace infer_dist

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <functional>
 #include <memory>
 #include <optional>
 
@@ -18,18 +20,27 @@ class BatchJob {
   explicit BatchJob(JobOptions options);
   ~BatchJob();
 
-  // The counts of an earlier run that completed this job. The log has been told, and `run` is not needed.
+  // The counts of a complete job. If an earlier run completed it, the log has been told, and `run` is not
+  // needed.
   const std::optional<JobCounts>& finished() const;
   // False when the results go to the stream.
   bool writes_files() const;
 
-  // Returns once the output is whole and on disk. The counts include the results of earlier runs.
-  // `cpus` is how many the process has.
+  // Returns once the output is whole and on disk, or the job has stopped. The counts include the results of
+  // earlier runs. `cpus` is how many the process has.
   JobCounts run(const ModelContext& context, Generator& generator, int cpus = 1);
+
+  // From any thread: lets `run` save its work and return after the current step. False before the first.
+  bool request_stop();
+  // From any thread, for a job that cannot be waited for: marks its record as stopped, and calls
+  // `end_process`, which does not return. Does neither to a complete job.
+  void abandon(const std::function<void()>& end_process);
 
  private:
   struct State;
   std::unique_ptr<State> state_;
+  std::atomic<bool> generating_ = false;
+  std::atomic<bool> stop_ = false;
 };
 
 }  // namespace infer_dist

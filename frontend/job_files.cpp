@@ -6,27 +6,12 @@
 
 #include "core/error.h"
 #include "frontend/hash.h"
+#include "frontend/replace_file.h"
 
 namespace infer_dist {
 namespace {
 
 constexpr std::chrono::seconds journal_sync_interval{3};
-
-std::filesystem::file_status status_of(const std::filesystem::path& path) {
-  std::error_code error;
-  const std::filesystem::file_status status = std::filesystem::status(path, error);
-  if (!std::filesystem::status_known(status))
-    throw InputError("cannot use {}: {}", path.string(), error.message());
-  return status;
-}
-
-bool is_present(const std::filesystem::path& path) { return std::filesystem::exists(status_of(path)); }
-
-void remove_if_present(const std::filesystem::path& path) {
-  std::error_code error;
-  std::filesystem::remove(path, error);
-  if (error) throw Error("cannot remove {}: {}", path.string(), error.message());
-}
 
 // Renaming onto a symbolic link would replace the link, and leave the file that the user meant alone.
 std::filesystem::path follow_links(std::filesystem::path path) {
@@ -49,11 +34,13 @@ JobFiles::JobFiles(const JobOptions& options, LineReader& input)
       record_path_(output_path_.string() + ".meta.json"),
       record_{.identity = options.identity} {
   check_paths(options.output, input);
-  if (is_present(journal_path_)) journal_.emplace(journal_path_);
+  if (path_exists(journal_path_)) journal_.emplace(journal_path_);
   record_at_open_ = stored_record();
 
   const std::optional<JobRecord> earlier = options.overwrite ? std::nullopt : earlier_job();
   if (earlier) take_over(*earlier, input);
+  if (resumed_) record_.counts = counts();
+  if (earlier) stored_ = record_;
   if (complete()) return;
   scratch_file();  // proves that the folder can be written
   if (resumed_) input.rewind();
@@ -69,7 +56,7 @@ void JobFiles::check_paths(const std::filesystem::path& given, const LineReader&
   for (const std::filesystem::path& path : {given, journal_path_, sorted_path_, record_path_}) {
     if (input.is_same_file(path))
       throw InputError("the input {} is also the output {}", input.name(), path.string());
-    if (is_present(path) && !std::filesystem::is_regular_file(status_of(path))) {
+    if (path_exists(path) && !std::filesystem::is_regular_file(path)) {
       throw InputError("the output {} is not a regular file; without -o, results go to standard output",
                        path.string());
     }
@@ -77,9 +64,9 @@ void JobFiles::check_paths(const std::filesystem::path& given, const LineReader&
 }
 
 std::optional<JobRecord> JobFiles::earlier_job() const {
-  const bool has_output = is_present(output_path_);
+  const bool has_output = path_exists(output_path_);
   const bool has_journal = journal_ && !journal_->empty();
-  if (!is_present(record_path_)) {
+  if (!path_exists(record_path_)) {
     if (has_output) refuse("exists, and has no job record");
     if (has_journal)
       refuse(fmt::format("has unfinished results in {}, but no job record", journal_path_.string()));
@@ -93,7 +80,7 @@ std::optional<JobRecord> JobFiles::earlier_job() const {
   }
   // A record alone protects nothing: its results were moved away, or there never were any.
   if (!has_output && !has_journal) return std::nullopt;
-  record.complete = record.complete && has_output;
+  if (!has_output) record.state = JobRecord::State::unfinished;
   return record;
 }
 
@@ -102,12 +89,12 @@ void JobFiles::take_over(const JobRecord& earlier, LineReader& input) {
   if (!change.empty()) refuse("belongs to a job with " + change);
 
   // A pipe has to be checked before anything is changed, and then read again.
-  if (!earlier.complete && !input.can_rewind()) input.spool(scratch_file());
+  if (!earlier.complete() && !input.can_rewind()) input.spool(scratch_file());
   measure(input);
   constexpr std::string_view other_input = "belongs to a job with another input";
   if (!earlier.input_hash.empty() && earlier.input_hash != record_.input_hash) refuse(other_input);
 
-  if (earlier.complete) {
+  if (earlier.complete()) {
     record_ = earlier;
     // A kill just before the job's last act leaves its journal behind.
     if (journal_) remove_if_present(journal_path_);
@@ -116,7 +103,7 @@ void JobFiles::take_over(const JobRecord& earlier, LineReader& input) {
   }
   if (journal_ && !journal_->recover(input)) refuse(other_input);
   // The job's own output appears only once the journal is whole.
-  if (is_present(output_path_) && (!journal_ || counts().requests < total_requests_)) {
+  if (path_exists(output_path_) && (!journal_ || counts().requests < total_requests_)) {
     refuse("exists, but its job record says that it was never written");
   }
   record_.stamp = earlier.stamp;
@@ -144,7 +131,7 @@ ResultStamp JobFiles::start(const ResultStamp& stamp) {
   journal_->drop_tail();
   journal_->sync();
   record_.counts = journal_->counts();
-  write_file_atomically(record_path_, record_text(record_));
+  store(record_);
   return record_.stamp;
 }
 
@@ -158,9 +145,9 @@ void JobFiles::maintain() {
   last_sync_ = Clock::now();
   record_.counts = counts();
   // A sync can take seconds on a shared file system, during which no result would be written.
-  sync_ = std::async(std::launch::async, [this, text = record_text(record_)] {
+  sync_ = std::async(std::launch::async, [this, record = record_] {
     journal_->sync();
-    write_file_atomically(record_path_, text);
+    store(record);
   });
 }
 
@@ -168,21 +155,40 @@ void JobFiles::finish(const InputDigest& input) {
   if (sync_.valid()) sync_.get();
   if (counts().requests != input.requests) throw Error("the input was changed while the job ran");
   journal_->sync();
-  try {
-    const File sorted(sorted_path_, File::Mode::create);
-    journal_->copy_in_input_order(sorted);
-    sorted.sync();
-  } catch (const Error&) {
-    unlink(sorted_path_.c_str());
-    throw;
-  }
-  rename_durably(sorted_path_, output_path_);
-  record_.complete = true;
+  replace_file(output_path_, sorted_path_, [&](const File& file) { journal_->copy_in_input_order(file); });
+  record_.state = JobRecord::State::complete;
   record_.input_hash = hash_text(input.hash);
   record_.counts = counts();
-  write_file_atomically(record_path_, record_text(record_));
+  store(record_);
   remove_if_present(journal_path_);
   journal_.reset();
+}
+
+void JobFiles::stop() {
+  if (sync_.valid()) sync_.get();
+  journal_->sync();
+  record_.state = JobRecord::State::stopped;
+  record_.counts = counts();
+  store(record_);
+}
+
+void JobFiles::abandon(const std::function<void()>& end_process) {
+  // Held to the end, so that no other thread's record follows this one.
+  const std::lock_guard lock(store_mutex_);
+  if (stored_ && stored_->complete()) return;
+  if (stored_) {
+    stored_->state = JobRecord::State::stopped;
+    store(*stored_);
+  }
+  end_process();
+}
+
+void JobFiles::store(const JobRecord& record) {
+  const std::string text = record_text(record);
+  const std::lock_guard lock(store_mutex_);
+  replace_file(record_path_, record_path_.string() + ".tmp",
+               [&](const File& file) { file.write_at(0, text.data(), std::ssize(text)); });
+  stored_ = record;
 }
 
 File JobFiles::scratch_file() const {
@@ -196,7 +202,7 @@ File JobFiles::scratch_file() const {
 }
 
 std::string JobFiles::stored_record() const {
-  return is_present(record_path_) ? read_file(record_path_) : "";
+  return path_exists(record_path_) ? read_file(record_path_) : "";
 }
 
 void JobFiles::refuse(std::string_view reason) const {

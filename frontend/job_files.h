@@ -2,7 +2,9 @@
 
 #include <chrono>
 #include <filesystem>
+#include <functional>
 #include <future>
+#include <mutex>
 #include <optional>
 #include <string>
 
@@ -22,7 +24,7 @@ class JobFiles : public ResultSink {
   // of the files. Nothing has been read from `input`, which is left at its first line.
   JobFiles(const JobOptions& options, LineReader& input);
 
-  bool complete() const { return record_.complete; }
+  bool complete() const { return record_.complete(); }
   // Hashes and counts the lines of a new job's file, and leaves it at its first. This takes long for a large
   // one, and nothing in the constructor's decision depends on it. It must precede `start`.
   void scan(LineReader& input);
@@ -36,7 +38,11 @@ class JobFiles : public ResultSink {
   void put(ResultLine result) override { journal_->append(result); }
   void maintain() override;
   void finish(const InputDigest& input) override;
+  void stop() override;
   const JobCounts& counts() const override { return journal_ ? journal_->counts() : record_.counts; }
+
+  // See BatchJob::abandon.
+  void abandon(const std::function<void()>& end_process);
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -49,6 +55,8 @@ class JobFiles : public ResultSink {
   void measure(LineReader& input);
   // A new file beside the output that has no name, so that it never stays behind.
   File scratch_file() const;
+  // From any thread.
+  void store(const JobRecord& record);
   // The record's text; empty when there is no such file.
   std::string stored_record() const;
   [[noreturn]] void refuse(std::string_view reason) const;
@@ -63,6 +71,10 @@ class JobFiles : public ResultSink {
   JobRecord record_;
   bool resumed_ = false;
   int64_t total_requests_ = 0;
+
+  std::recursive_mutex store_mutex_;
+  // What a stop would mark as stopped. Absent while the files are still those of a job to be replaced.
+  std::optional<JobRecord> stored_;
 
   Clock::time_point last_sync_ = Clock::now();
   std::future<void> sync_;  // last, so that its thread ends before the journal is closed

@@ -1,5 +1,7 @@
 #include "frontend/job_record.h"
 
+#include <algorithm>
+#include <array>
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
@@ -8,6 +10,8 @@
 
 namespace infer_dist {
 namespace {
+
+constexpr std::array<std::string_view, 3> state_names = {"unfinished", "stopped", "complete"};
 
 std::string describe_setting(const JobIdentity& identity, const std::string& name) {
   const auto found = identity.settings.find(name);
@@ -29,7 +33,7 @@ JobCounts read_record_counts(const nlohmann::json& object) {
 std::string record_text(const JobRecord& record) {
   nlohmann::json object;
   object["format_version"] = JobRecord::format_version;
-  object["state"] = record.complete ? "complete" : "unfinished";
+  object["state"] = state_names.at(static_cast<size_t>(record.state));
   object["created"] = record.stamp.created;
   object["model"] = record.stamp.model;
   object["program_version"] = record.identity.program_version;
@@ -50,14 +54,15 @@ std::string record_text(const JobRecord& record) {
 JobRecord parse_record(std::string_view text) try {
   const nlohmann::json object = parse_json_object(text);
   const int64_t version = Field(&object.at("format_version"), "format_version").integer(1);
-  if (version != JobRecord::format_version) {
-    throw InputError("it has format version {}, and this program reads version {}", version,
+  if (version > JobRecord::format_version) {
+    throw InputError("it has format version {}, and this program reads up to version {}", version,
                      JobRecord::format_version);
   }
   JobRecord record;
   const Field state(&object.at("state"), "state");
-  record.complete = state.string() == "complete";
-  if (!record.complete && state.string() != "unfinished") state.refuse("complete or unfinished");
+  const auto* name = std::ranges::find(state_names, state.string());
+  if (name == state_names.end()) state.refuse("unfinished, stopped or complete");
+  record.state = static_cast<JobRecord::State>(name - state_names.begin());
   object.at("created").get_to(record.stamp.created);
   object.at("model").get_to(record.stamp.model);
   object.at("program_version").get_to(record.identity.program_version);

@@ -11,9 +11,12 @@ namespace infer_dist {
 
 // The .meta.json file.
 struct JobRecord {
-  static constexpr int format_version = 1;
+  static constexpr int format_version = 2;
+  enum class State { unfinished, stopped, complete };
 
-  bool complete = false;
+  bool complete() const { return state == State::complete; }
+
+  State state = State::unfinished;
   JobIdentity identity;
   std::string input_hash;  // empty until a pipe has been read to its end
   ResultStamp stamp;

@@ -27,10 +27,16 @@ JobRunner::JobRunner(const ModelContext& context, Generator& generator, LineRead
       reader_(input, context, generator.limits(), sink),
       writer_(sink, std::move(stamp), writing_threads(cpus)) {}
 
-void JobRunner::run(int64_t total_requests) {
+bool JobRunner::run(int64_t total_requests, const std::atomic<bool>& stop) {
   if (answered_ > 0) say(fmt::format("resuming: {} of {} requests are done", answered_, total_requests));
   const std::string of_total = total_requests > 0 ? fmt::format(" of {}", total_requests) : "";
   while (!reader_.at_end() || !pool_.idle()) {
+    if (stop) {
+      writer_.finish();
+      sink_.stop();
+      say(fmt::format("stopped after {}{} requests", answered_, of_total));
+      return false;
+    }
     feed();
     for (auto& [line, completion] : pool_.step()) answer(static_cast<int64_t>(line), std::move(completion));
     writer_.check();
@@ -47,6 +53,7 @@ void JobRunner::run(int64_t total_requests) {
   say(rate);
   if (pool_.cached_tokens() > 0)
     say(fmt::format("took {} prompt tokens from the prefix cache", pool_.cached_tokens()));
+  return true;
 }
 
 void JobRunner::feed() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <cstdio>
 #include <string>
@@ -20,8 +21,9 @@ class JobRunner {
   JobRunner(const ModelContext& context, Generator& generator, LineReader& input, ResultSink& sink,
             ResultStamp stamp, std::FILE* log, int cpus);
 
-  // Runs to the end of the input, and finishes the sink. `total_requests` is zero when it is unknown.
-  void run(int64_t total_requests);
+  // Runs to the end of the input and finishes the sink, or returns false once `stop` is set.
+  // `total_requests` is zero when it is unknown.
+  bool run(int64_t total_requests, const std::atomic<bool>& stop);
 
  private:
   using Clock = std::chrono::steady_clock;

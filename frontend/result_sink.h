@@ -23,6 +23,8 @@ class ResultSink {
   virtual void maintain() {}
   // Called once, when every request has its result.
   virtual void finish(const InputDigest& /*input*/) {}
+  // Called instead, when the job stops before that.
+  virtual void stop() {}
 
   // Those of earlier runs included.
   virtual const JobCounts& counts() const = 0;

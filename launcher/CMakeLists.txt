@@ -6,11 +6,14 @@ infer_dist_library(launcher
   failure.cpp
   host_resources.cpp
   job_command.cpp
+  job_stopper.cpp
   model_files.cpp
   options.cpp
   placement.cpp
   profile_table.cpp
   rank.cpp
+  stop_signals.cpp
+  time_limit.cpp
   user_streams.cpp)
 target_compile_definitions(infer_dist_launcher PRIVATE INFER_DIST_VERSION="${PROJECT_VERSION}")
 target_link_libraries(infer_dist_launcher

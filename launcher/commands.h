@@ -12,6 +12,7 @@ constexpr int complete = 0;
 constexpr int failed = 1;
 constexpr int bad_input = 2;
 constexpr int only_errors = 3;
+constexpr int stopped = 75;
 }  // namespace exit_code
 
 int run_job(const World& world, const Options& options);

@@ -4,8 +4,10 @@
 #include "frontend/batch_job.h"
 #include "frontend/prompt_job.h"
 #include "launcher/commands.h"
+#include "launcher/job_stopper.h"
 #include "launcher/log.h"
 #include "launcher/rank.h"
+#include "launcher/stop_signals.h"
 #include "text/tokenizer.h"
 
 namespace infer_dist {
@@ -57,24 +59,28 @@ void warn_if_launcher_mixes_streams() {
       "results in a file (-o) are safe");
 }
 
-int32_t exit_code_of(const JobCounts& counts) {
-  return counts.all_failed() ? exit_code::only_errors : exit_code::complete;
+int32_t exit_code_of(const BatchJob& job) {
+  if (!job.finished()) return exit_code::stopped;
+  return job.finished()->all_failed() ? exit_code::only_errors : exit_code::complete;
 }
 
 }  // namespace
 
 int run_job(const World& world, const Options& options) {
   Communicator& ranks = world.ranks();
+  std::optional<Frontend> frontend;
+  JobStopper stopper(world, options.time_limit);
   const Placement placement = place_rank(ranks, options);
   const ModelFiles model = open_model(ranks, options);
 
   constexpr int32_t undecided = -1;
   int32_t code = undecided;
-  std::optional<Frontend> frontend;
   run_on_first(ranks, [&] {
     frontend.emplace(options, model, placement);
     if (!frontend->batch || !frontend->batch->writes_files()) warn_if_launcher_mixes_streams();
-    if (frontend->batch && frontend->batch->finished()) code = exit_code_of(*frontend->batch->finished());
+    if (!frontend->batch) return;
+    if (frontend->batch->finished()) code = exit_code_of(*frontend->batch);
+    stopper.attach(*frontend->batch);
   });
   ranks.broadcast(&code, 1, DType::int32, 0);
   if (code != undecided) return code;
@@ -86,7 +92,8 @@ int run_job(const World& world, const Options& options) {
     rank.serve([&](Engine& engine) {
       code = exit_code::complete;
       if (options.prompt) return run_prompt_job(*options.prompt, frontend->context, engine, stdout);
-      code = exit_code_of(frontend->batch->run(frontend->context, engine, placement.threads));
+      frontend->batch->run(frontend->context, engine, placement.threads);
+      code = exit_code_of(*frontend->batch);
     });
   });
   ranks.broadcast(&code, 1, DType::int32, 0);

@@ -6,6 +6,7 @@
 #include "dist/watchdog.h"
 #include "launcher/commands.h"
 #include "launcher/log.h"
+#include "launcher/stop_signals.h"
 #include "launcher/user_streams.h"
 
 namespace infer_dist {
@@ -72,6 +73,7 @@ Options join_ranks(const World& world, const std::vector<std::string>& arguments
 }
 
 int run_command(const World& world, const Options& options) {
+  if (options.command != Command::job) release_stop_signals();
   switch (options.command) {
     case Command::job: return run_job(world, options);
     case Command::convert: return run_convert(world, options);
@@ -83,6 +85,7 @@ int run_command(const World& world, const Options& options) {
 }
 
 int run_world(const std::vector<std::string>& arguments) {
+  catch_stop_signals();
   // A closed pipe or a file that grows past its limit should be an error with a message.
   for (const int number : {SIGPIPE, SIGXFSZ}) {
     if (std::signal(number, SIG_IGN) == SIG_ERR) throw Error("cannot ignore signal {}", number);

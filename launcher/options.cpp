@@ -8,6 +8,7 @@
 #include "core/error.h"
 #include "core/format.h"
 #include "kernels/attention/backend_names.h"
+#include "launcher/time_limit.h"
 
 namespace infer_dist {
 namespace {
@@ -99,6 +100,9 @@ void add_job_flags(CLI::App& app, Options& options) {
                  "Where the results go (default: standard output)");
   add_optional(app, "--prompt", options.prompt, "Complete this text, to standard output");
   app.add_flag("--overwrite", options.overwrite, "Start afresh, replacing an earlier output");
+  app.add_option_function<std::string>(
+      "--time-limit", [&](const std::string& text) { options.time_limit = parse_time_limit(text); },
+      "Stop with exit code 75 this long after the start; minutes, or [D-]H:M:S as for sbatch");
   add_optional(app, "--max-tokens", options.defaults.max_tokens,
                "For requests that give none (default: the room left)");
   add_sampling_flags(app, options.defaults);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 #include <span>
 #include <string>
@@ -25,6 +26,8 @@ struct Options {
   std::string output;
   std::optional<std::string> prompt;
   bool overwrite = false;
+  bool retry_failed = false;
+  std::optional<std::chrono::seconds> time_limit;
   DefaultFlags defaults;
 
   DeviceChoice device = DeviceChoice::automatic;

@@ -80,7 +80,7 @@ def half_done_job(named_pipe=None):
 
 def check_a_rerun_completes(ranks):
     assert not Path("results.jsonl").exists()
-    assert record()["state"] == "unfinished"
+    assert record()["state"] in ["unfinished", "stopped"]  # mpirun sends SIGTERM to the ranks that are left
     assert "resuming: 3 of 6" in run(*JOB, stdin=to_lines(REQUESTS), ranks=ranks).stderr
     results = choices_of(Path("results.jsonl").read_text())
     assert [choices[0]["token_ids"] for choices in results] == [case["greedy"] for case in CASES]

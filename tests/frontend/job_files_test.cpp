@@ -82,7 +82,7 @@ TEST_F(JobOutput, AppearsWholeBesideItsRecord) {
   EXPECT_THAT(files(),
               ElementsAre(Key("requests.jsonl"), Key("results.jsonl"), Key("results.jsonl.meta.json")));
   Json expected =
-      Json::parse(R"({"format_version": 1, "state": "complete", "created": 1700000000, "model": "tiny",
+      Json::parse(R"({"format_version": 2, "state": "complete", "created": 1700000000, "model": "tiny",
     "program_version": "0.1.0", "device": "cpu", "model_hash": "model-hash", "settings": {"dtype": "float32"},
     "counts": {"requests": 24, "failed": 2, "prompt_tokens": 44, "completion_tokens": 89,
                "finish_reasons": {"length": 22}, "errors": {"duplicate_custom_id": 1, "invalid_json": 1}}})");
@@ -298,9 +298,9 @@ TEST_F(JobOutput, AJobOfFormatVersionOneResumes) {
   EXPECT_EQ(results[0]["response"]["body"]["created"], 1600000000);
 
   Json future = record();
-  future["format_version"] = 2;
+  future["format_version"] = 3;
   write_text(record_path, future.dump());
-  expect_refusal(options, "format version 2");
+  expect_refusal(options, "format version 3");
 }
 
 }  // namespace
