@@ -3,6 +3,7 @@ infer_dist_library(engine
   engine.cpp
   executor.cpp
   layout.cpp
+  layout_memory.cpp
   page_forecast.cpp
   page_pool.cpp
   prefix_cache.cpp

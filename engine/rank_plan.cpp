@@ -1,6 +1,7 @@
 #include "engine/rank_plan.h"
 
 #include <algorithm>
+#include <functional>
 #include <limits>
 
 #include "core/error.h"
@@ -41,7 +42,14 @@ EngineLimits limits_from(const DecoderSpec& spec, const PlanSettings& settings, 
 
 RankPlan::RankPlan(const DecoderSpec& spec, const WeightSource* stored, const PlanSettings& settings,
                    const TensorParallel& parallel, const Backend& backend, Stage stage)
-    : settings_(settings), backend_(backend), limits_(limits_from(spec, settings, stage.count)) {
+    : RankPlan(spec, stored, settings, parallel, std::bind_front(&Backend::workspace_bytes, &backend),
+               stage) {}
+
+RankPlan::RankPlan(const DecoderSpec& spec, const WeightSource* stored, const PlanSettings& settings,
+                   const TensorParallel& parallel, WorkspaceBytes workspace_bytes, Stage stage)
+    : settings_(settings),
+      workspace_bytes_(std::move(workspace_bytes)),
+      limits_(limits_from(spec, settings, stage.count)) {
   const NvtxRange range("plan");
   const DecoderSettings decoder{settings.activations, settings.activations,   settings.matrices,
                                 limits_.page_size,    limits_.context_length, layers_of(spec, stage),
@@ -77,9 +85,7 @@ std::vector<const Node*> RankPlan::cache_groups() const {
 MemoryPlan RankPlan::plan_with(int32_t pages) const {
   const Capacity capacity{
       {limits_.max_tokens, limits_.max_sequences, limits_.max_logit_rows}, limits_.max_sequences, pages};
-  return plan_memory(graph_, order_, capacity, [&](const Op& op, std::span<const MatrixType> inputs) {
-    return backend_.workspace_bytes(op, inputs);
-  });
+  return plan_memory(graph_, order_, capacity, workspace_bytes_);
 }
 
 int64_t RankPlan::activation_bytes() const {

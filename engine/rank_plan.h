@@ -31,6 +31,9 @@ class RankPlan {
   // Builds, partitions, fuses and sorts the graph, and plans all memory but the cache.
   RankPlan(const DecoderSpec& spec, const WeightSource* stored, const PlanSettings& settings,
            const TensorParallel& parallel, const Backend& backend, Stage stage = {});
+  // For a device that is not at hand.
+  RankPlan(const DecoderSpec& spec, const WeightSource* stored, const PlanSettings& settings,
+           const TensorParallel& parallel, WorkspaceBytes workspace_bytes, Stage stage);
 
   // How many pages this rank can have within `budget` bytes in all. When the model and a useful cache do
   // not fit, the InputError says what would help.
@@ -53,7 +56,7 @@ class RankPlan {
   MemoryPlan plan_with(int32_t pages) const;
 
   PlanSettings settings_;
-  const Backend& backend_;
+  WorkspaceBytes workspace_bytes_;
   EngineLimits limits_;
   Graph graph_;
   std::vector<NodeId> order_;

@@ -7,6 +7,7 @@ infer_dist_library(frontend
   fields.cpp
   hash.cpp
   id_set.cpp
+  input_survey.cpp
   job_counts.cpp
   job_files.cpp
   job_record.cpp

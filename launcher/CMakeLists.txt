@@ -8,8 +8,10 @@ infer_dist_library(launcher
   job_command.cpp
   job_stopper.cpp
   model_files.cpp
+  model_text.cpp
   options.cpp
   placement.cpp
+  plan_command.cpp
   profile_table.cpp
   rank.cpp
   stop_signals.cpp

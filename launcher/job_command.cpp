@@ -6,32 +6,19 @@
 #include "launcher/commands.h"
 #include "launcher/job_stopper.h"
 #include "launcher/log.h"
+#include "launcher/model_text.h"
 #include "launcher/rank.h"
 #include "launcher/stop_signals.h"
-#include "text/tokenizer.h"
 
 namespace infer_dist {
 namespace {
 
 // The first rank's side of a job: everything about text and files.
-struct Frontend {
-  std::optional<Tokenizer> tokenizer;
-  ModelContext context;
+struct Frontend : ModelText {
   std::optional<BatchJob> batch;
 
-  Frontend(const Options& options, const ModelFiles& model, const Placement& placement) {
-    const auto document = [&](std::string_view name) {
-      const std::optional<std::string> text = model.checkpoint->document(name);
-      if (text && text->empty()) throw InputError("{}: {} is empty", options.model, name);
-      return text.value_or("");
-    };
-    const std::string tokenizer_json = options.random_weights ? "" : document("tokenizer.json");
-    if (!tokenizer_json.empty()) context.tokenizer = &tokenizer.emplace(tokenizer_json);
-    context.model_name = model.name;
-    context.defaults = resolve_defaults(options.defaults, document("generation_config.json"));
-    context.end_of_sequence_ids =
-        end_of_sequence_ids(document("config.json"), document("generation_config.json"),
-                            document("tokenizer_config.json"), context.tokenizer);
+  Frontend(const Options& options, const ModelFiles& model, const Placement& placement)
+      : ModelText(options, model) {
     if (options.prompt) return;
 
     JobIdentity identity{program_version(), placement.gpu ? placement.gpu->name : "CPU",

@@ -40,21 +40,11 @@ void add_model(CLI::App& app, Options& options) {
       "dummy makes random weights from config.json alone");
 }
 
-void add_engine_flags(CLI::App& app, Options& options) {
-  add_choice(
-      app, "--device", {"auto", "cuda", "cpu"},
-      [&](const std::string& name) {
-        options.device = name == "cuda"  ? DeviceChoice::cuda
-                         : name == "cpu" ? DeviceChoice::cpu
-                                         : DeviceChoice::automatic;
-      },
-      "auto takes the GPUs if there are any");
+void add_memory_flags(CLI::App& app, Options& options) {
   add_choice(
       app, "--dtype", {"auto", "bfloat16", "float16", "float32"},
       [&](const std::string& name) { options.dtype = parse_dtype(name); },
       "float32 is slow, and precise for checking");
-  add_size(app, "--tensor-parallel-size", options.tensor_parallel_size, largest_size,
-           "Or -tp. Ranks that share each layer; it must equal the number of ranks");
   add_size(app, "--max-model-len", options.max_model_len, largest_size,
            "Tokens of prompt and output together (default: the model's, as far as memory allows)");
   add_size(app, "--max-num-seqs", options.max_num_seqs, largest_step,
@@ -66,6 +56,20 @@ void add_engine_flags(CLI::App& app, Options& options) {
       ->capture_default_str();
   add_size(app, "--num-gpu-blocks-override", options.num_gpu_blocks_override, largest_size,
            "Pages of 16 tokens in the KV cache, instead of as many as fit");
+}
+
+void add_engine_flags(CLI::App& app, Options& options) {
+  add_choice(
+      app, "--device", {"auto", "cuda", "cpu"},
+      [&](const std::string& name) {
+        options.device = name == "cuda"  ? DeviceChoice::cuda
+                         : name == "cpu" ? DeviceChoice::cpu
+                                         : DeviceChoice::automatic;
+      },
+      "auto takes the GPUs if there are any");
+  add_size(app, "--tensor-parallel-size", options.tensor_parallel_size, largest_size,
+           "Or -tp. Ranks that share each layer; it must equal the number of ranks");
+  add_memory_flags(app, options);
   app.add_flag("--enforce-eager", options.enforce_eager,
                "Launch each kernel instead of replaying CUDA Graphs");
   app.add_flag("--no-enable-prefix-caching", options.no_prefix_caching,
@@ -111,6 +115,7 @@ void add_job_flags(CLI::App& app, Options& options) {
   app.footer(
       "Other commands, each with its own --help:\n"
       "  infer_dist convert          Write a model as an HDF5 checkpoint\n"
+      "  infer_dist plan             Check an input and choose a layout, without a GPU\n"
       "  infer_dist bench            Measure the engine's speed");
 }
 
@@ -119,6 +124,18 @@ void add_convert_flags(CLI::App& app, Options& options) {
   app.add_option("--shards", options.shards, "Files to spread the weights over (default: one for each 4 GiB)")
       ->check(CLI::Range(1, 4096).description(""));
   app.add_flag("--overwrite", options.overwrite, "Replace an earlier checkpoint");
+}
+
+void add_plan_flags(CLI::App& app, Options& options) {
+  const auto up_to_many = CLI::Range(1, 1 << 16).description("");
+  app.add_option("--gpus", options.gpus, "The job's GPUs, on all nodes")->required()->check(up_to_many);
+  app.add_option("--gpu-memory", options.gpu_memory, "GiB on each")->required();
+  app.add_option("--gpus-per-node", options.gpus_per_node, "Tensor groups are best kept inside a node")
+      ->check(up_to_many)
+      ->capture_default_str();
+  app.add_option("-i,--input,--input-file", options.input, "Requests to check and count");
+  add_optional(app, "--max-tokens", options.defaults.max_tokens, "As in a job");
+  add_memory_flags(app, options);
 }
 
 void add_bench_flags(CLI::App& app, Options& options) {
@@ -200,6 +217,8 @@ void check_together(const Options& options) {
     throw InputError("--shared-prefix-len is {}, but --input-len is only {}", options.shared_prefix_len,
                      options.input_len);
   }
+  if (options.command == Command::plan && !(options.gpu_memory > 0 && options.gpu_memory <= 4096))
+    throw InputError("--gpu-memory is {}, but must be above 0 and at most 4096 GiB", options.gpu_memory);
   if (options.command != Command::job) return;
   if (is_same_path(options.dump_graph, options.input) || is_same_path(options.dump_graph, options.output))
     throw InputError("--dump-graph would overwrite the job's own file {}", options.dump_graph);
@@ -216,7 +235,10 @@ std::string program_version() { return INFER_DIST_VERSION; }
 Options parse_options(std::span<const std::string> arguments) {
   Options options;
   const std::string first = arguments.empty() ? "" : arguments[0];
-  options.command = first == "convert" ? Command::convert : first == "bench" ? Command::bench : Command::job;
+  options.command = first == "convert" ? Command::convert
+                    : first == "plan"  ? Command::plan
+                    : first == "bench" ? Command::bench
+                                       : Command::job;
   if (options.command != Command::job) arguments = arguments.subspan(1);
 
   CLI::App app("Completes prompts with a language model. Under mpirun, the ranks share each layer.",
@@ -228,6 +250,10 @@ Options parse_options(std::span<const std::string> arguments) {
     app.name("infer_dist convert")
         ->description("Writes a model as an HDF5 checkpoint, for any number of ranks.");
     add_convert_flags(app, options);
+  } else if (options.command == Command::plan) {
+    app.name("infer_dist plan")
+        ->description("Checks a job's input, sizes its layouts and prints its command. Needs no GPU.");
+    add_plan_flags(app, options);
   } else if (options.command == Command::bench) {
     app.name("infer_dist bench")
         ->description("Runs random prompts through the engine, and prints its speed as JSON.");

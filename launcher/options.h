@@ -11,7 +11,7 @@
 
 namespace infer_dist {
 
-enum class Command { job, convert, bench, show_text };
+enum class Command { job, convert, plan, bench, show_text };
 enum class DeviceChoice { automatic, cuda, cpu };
 
 // The command line. docs/usage.md describes each flag.
@@ -47,6 +47,10 @@ struct Options {
   int32_t distributed_timeout_seconds = 300;
 
   int32_t shards = 0;
+
+  int32_t gpus = 0;
+  int32_t gpus_per_node = 8;
+  double gpu_memory = 0;  // GiB
 
   int32_t input_len = 1024;
   int32_t output_len = 128;

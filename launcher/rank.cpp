@@ -67,6 +67,12 @@ PlanSettings plan_settings(const Options& options, const DecoderSpec& spec, bool
   return settings;
 }
 
+int64_t gpu_budget(const Options& options, int64_t free_bytes, int64_t total_bytes, int32_t ranks_on_gpu) {
+  const auto spared =
+      static_cast<int64_t>(static_cast<double>(total_bytes) * (1 - options.gpu_memory_utilization));
+  return (free_bytes - std::max(spared, gpu_reserve * ranks_on_gpu)) / ranks_on_gpu;
+}
+
 std::string describe_precision(const PlanSettings& settings) {
   const DType matrices = settings.matrices.value_or(settings.activations);
   if (matrices == settings.activations) return std::string(name_of(matrices));
@@ -114,10 +120,7 @@ int64_t Rank::memory_budget() const {
     if (settings_.pages || settings_.context_length) return share;
     return std::min(share, plan_->weight_bytes() + plan_->activation_bytes() + largest_cpu_cache);
   }
-  const auto spared =
-      static_cast<int64_t>(static_cast<double>(cuda_->total_bytes()) * (1 - options_.gpu_memory_utilization));
-  return (cuda_->free_bytes() - std::max(spared, gpu_reserve * placement_.ranks_on_gpu)) /
-         placement_.ranks_on_gpu;
+  return gpu_budget(options_, cuda_->free_bytes(), cuda_->total_bytes(), placement_.ranks_on_gpu);
 }
 
 void Rank::print_summary() const {

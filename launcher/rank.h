@@ -14,6 +14,9 @@ namespace infer_dist {
 // What the flags and the device make of a model's sizes and types.
 PlanSettings plan_settings(const Options& options, const DecoderSpec& spec, bool on_gpu);
 
+// The bytes that a rank may plan with.
+int64_t gpu_budget(const Options& options, int64_t free_bytes, int64_t total_bytes, int32_t ranks_on_gpu);
+
 // "bfloat16", or "float32 with bfloat16 weights".
 std::string describe_precision(const PlanSettings& settings);
 

@@ -15,7 +15,6 @@ Kernel bind_cuda(const op::JoinShards&, const Binding&, const CudaContext&);
 
 Kernel bind_cuda(const op::Norm&, const Binding&, const CudaContext&);
 Kernel bind_cuda(const op::AddNorm&, const Binding&, const CudaContext&);
-constexpr int64_t widest_cuda_norm = 16384;
 
 Kernel bind_cuda(const op::Add&, const Binding&, const CudaContext&);
 Kernel bind_cuda(const op::Multiply&, const Binding&, const CudaContext&);

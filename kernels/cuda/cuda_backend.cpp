@@ -6,6 +6,7 @@
 #include "kernels/attention/decoder_op.h"
 #include "kernels/cuda/binders.h"
 #include "kernels/cuda/clock.h"
+#include "kernels/cuda/needs.h"
 #include "kernels/cuda/release.h"
 #include "kernels/linear/linear_cuda.h"
 
@@ -36,21 +37,6 @@ CudaContext open_device(int ordinal, const KernelOptions& options) {
   context.options = options;
   check_cuda(cudaStreamCreateWithFlags(&context.stream, cudaStreamNonBlocking), "creating a stream");
   return context;
-}
-
-void refuse_unsupported(const Op& op, std::span<const MatrixType> inputs) {
-  if (const auto* attention = std::get_if<op::Attention>(&op)) {
-    const AttentionShape& shape = attention->shape;
-    if (shape.head_size % 8 != 0 || shape.head_size > largest_head_size) {
-      throw InputError("the CUDA backend needs a head size that is a multiple of 8 up to {}, not {}",
-                       largest_head_size, shape.head_size);
-    }
-  }
-  const bool norm = std::holds_alternative<op::Norm>(op) || std::holds_alternative<op::AddNorm>(op);
-  if (norm && (inputs[0].columns % 8 != 0 || inputs[0].columns > widest_cuda_norm)) {
-    throw InputError("the CUDA backend needs a hidden size that is a multiple of 8 up to {}, not {}",
-                     widest_cuda_norm, inputs[0].columns);
-  }
 }
 
 class CudaStreamBackend final : public CudaBackend {
@@ -91,13 +77,13 @@ class CudaStreamBackend final : public CudaBackend {
   }
 
   int64_t workspace_bytes(const Op& op, std::span<const MatrixType> inputs) const override {
-    refuse_unsupported(op, inputs);
+    require_cuda_support(op, inputs);
     if (const auto* attention = std::get_if<op::Attention>(&op)) {
       const DType dtype = inputs[0].dtype;
       return attention_workspace(attention_spec(attention->shape, dtype),
                                  *attention_kernels(attention->shape, dtype));
     }
-    return std::holds_alternative<op::Linear>(op) ? CublasProduct::workspace_bytes : 0;
+    return std::holds_alternative<op::Linear>(op) ? cuda_linear_workspace : 0;
   }
 
   Kernel bind(const Binding& binding) override {

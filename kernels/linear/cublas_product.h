@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "kernels/cuda/needs.h"
 #include "kernels/linear/fused/layer.h"
 
 namespace infer_dist {
@@ -24,8 +25,6 @@ class Cublas {
 // cuBLASLt's algorithms for plain layers of one shape and row count, in the order of its heuristic.
 class CublasProduct {
  public:
-  static constexpr int64_t workspace_bytes = int64_t{32} << 20;  // what cuBLAS recommends for Hopper
-
   // `may_split`: the sums may be split along the width.
   CublasProduct(const Cublas& library, const FusedLinear& layer, bool may_split, size_t most_algorithms);
 

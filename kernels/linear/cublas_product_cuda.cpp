@@ -48,7 +48,7 @@ cublasLtMatmulPreferenceOpaque_t describe_preference(bool may_split) {
     check_cublas(cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof value),
                  "describing a preference");
   };
-  set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{CublasProduct::workspace_bytes});
+  set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{cuda_linear_workspace});
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, uint32_t{16});  // x may be a view
   // The other ways to split K sum in the output's 16 bits.
   set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
@@ -89,9 +89,10 @@ void CublasProduct::launch(const FusedLinear& layer, int32_t algorithm, void* wo
   const float one = 1;
   const float zero = 0;
   void* y = layer.output.y.data;
-  check_cublas(cublasLtMatmul(handle_, &product, &one, layer.weight.data, &weight_, layer.x.data, &x_, &zero,
-                              y, &y_, y, &y_, &algorithms_.at(algorithm), workspace, workspace_bytes, stream),
-               "launching a product");
+  check_cublas(
+      cublasLtMatmul(handle_, &product, &one, layer.weight.data, &weight_, layer.x.data, &x_, &zero, y, &y_,
+                     y, &y_, &algorithms_.at(algorithm), workspace, cuda_linear_workspace, stream),
+      "launching a product");
 }
 
 }  // namespace infer_dist

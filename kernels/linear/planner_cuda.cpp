@@ -69,8 +69,7 @@ ProductPlans& ProductPlanner::plan(const Binding& linear) {
     }
     if (plan.library && is_free && cache_) {
       const std::string name = fmt::format("{}@{}", shape, rows);
-      if (!cache_->find(name) && !bench)
-        bench = ProductBench::make(layer, CublasProduct::workspace_bytes, context_);
+      if (!cache_->find(name) && !bench) bench = ProductBench::make(layer, cuda_linear_workspace, context_);
       if (!cache_->find(name) && bench) cache_->add(name, measure(layer, *plan.library, *bench));
       adopt(cache_->find(name).value_or(TunedProduct{}), plan);
     }

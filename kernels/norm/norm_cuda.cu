@@ -1,4 +1,5 @@
 #include "kernels/cuda/binders.h"
+#include "kernels/cuda/needs.h"
 #include "kernels/cuda/ptx.cuh"
 #include "kernels/cuda/reduce.cuh"
 

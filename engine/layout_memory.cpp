@@ -1,0 +1,58 @@
+#include "engine/layout_memory.h"
+
+#include <algorithm>
+#include <limits>
+#include <list>
+#include <tuple>
+
+#include "core/communicator.h"
+#include "core/error.h"
+
+namespace infer_dist {
+
+LayoutMemory size_layout(const DecoderSpec& spec, const WeightSource* stored, const PlanSettings& settings,
+                         const Layout& layout, const WorkspaceBytes& workspace_bytes, int64_t budget) {
+  const bool ranks_are_alike = spec.query_heads % layout.tensor == 0 &&
+                               (spec.kv_heads % layout.tensor == 0 || layout.tensor % spec.kv_heads == 0);
+  LayoutMemory memory{layout};
+  std::list<RankPlan> plans;
+  int32_t pages = std::numeric_limits<int32_t>::max();
+  for (int32_t stage = 0; stage < layout.stages; ++stage) {
+    for (int32_t rank = 0; rank < (ranks_are_alike ? 1 : layout.tensor); ++rank) {
+      const RankPlan& plan =
+          plans.emplace_back(spec, stored, settings, TensorParallel{tensor_group, rank, layout.tensor},
+                             workspace_bytes, Stage{stage, layout.stages});
+      memory.weight_bytes = std::max(memory.weight_bytes, plan.weight_bytes());
+      memory.activation_bytes = std::max(memory.activation_bytes, plan.activation_bytes());
+      try {
+        pages = std::min(pages, plan.affordable_pages(budget));
+      } catch (const InputError& error) {
+        memory.refusal = error.what();
+      }
+    }
+  }
+  if (!memory.refusal.empty()) return memory;
+  for (RankPlan& plan : plans) {
+    plan.set_pages(pages);
+    memory.cache_bytes = std::max(memory.cache_bytes, plan.cache_bytes());
+  }
+  memory.cache_tokens = int64_t{pages} * plans.front().limits().page_size;
+  memory.context_length = plans.front().limits().context_length;
+  return memory;
+}
+
+const LayoutMemory* recommend_layout(std::span<const LayoutMemory> layouts, const CacheDemand& demand,
+                                     int32_t ranks_on_node) {
+  const auto merit = [&](const LayoutMemory& memory) {
+    const Layout& layout = memory.layout;
+    const bool in_one_node = layout.ranks() <= ranks_on_node || ranks_on_node % layout.tensor == 0;
+    const int64_t stage_tokens = memory.cache_tokens / layout.stages;
+    const bool is_enough = stage_tokens >= demand.sequences * demand.typical;
+    return std::tuple(memory.cache_tokens > 0, memory.context_length >= demand.longest, in_one_node,
+                      is_enough, is_enough ? layout.replicas : stage_tokens, -layout.stages);
+  };
+  const auto best = std::ranges::max_element(layouts, {}, merit);
+  return best != layouts.end() && best->cache_tokens > 0 ? &*best : nullptr;
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,34 @@
+#include "kernels/cuda/needs.h"
+
+#include "core/error.h"
+#include "kernels/attention/decoder_op.h"
+#include "kernels/attention/layout.h"
+
+namespace infer_dist {
+
+void require_cuda_support(const Op& op, std::span<const MatrixType> inputs) {
+  if (const auto* attention = std::get_if<op::Attention>(&op)) {
+    const AttentionShape& shape = attention->shape;
+    if (shape.head_size % 8 != 0 || shape.head_size > largest_head_size) {
+      throw InputError("the CUDA backend needs a head size that is a multiple of 8 up to {}, not {}",
+                       largest_head_size, shape.head_size);
+    }
+  }
+  const bool norm = std::holds_alternative<op::Norm>(op) || std::holds_alternative<op::AddNorm>(op);
+  if (norm && (inputs[0].columns % 8 != 0 || inputs[0].columns > widest_cuda_norm)) {
+    throw InputError("the CUDA backend needs a hidden size that is a multiple of 8 up to {}, not {}",
+                     widest_cuda_norm, inputs[0].columns);
+  }
+}
+
+int64_t typical_cuda_workspace(const Op& op, std::span<const MatrixType> inputs) {
+  require_cuda_support(op, inputs);
+  const auto* attention = std::get_if<op::Attention>(&op);
+  if (attention == nullptr) return std::holds_alternative<op::Linear>(op) ? cuda_linear_workspace : 0;
+  const AttentionTiling tiling{.narrow_rows = 64, .narrow_workers = 132, .wide_rows = 128, .wide_workers = 0};
+  const AttentionLayout layout(attention_spec(attention->shape, inputs[0].dtype), tiling, {});
+  // A row of partial results is a head of sums, and their base and mass.
+  return layout.partial_rows() * (attention->shape.head_size + 2) * size_of(DType::float32);
+}
+
+}  // namespace infer_dist

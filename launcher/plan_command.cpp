@@ -1,0 +1,127 @@
+#include <algorithm>
+#include <cctype>
+
+#include "core/format.h"
+#include "dist/agreement.h"
+#include "engine/layout_memory.h"
+#include "frontend/input_survey.h"
+#include "kernels/cuda/needs.h"
+#include "launcher/commands.h"
+#include "launcher/log.h"
+#include "launcher/model_text.h"
+#include "launcher/rank.h"
+
+namespace infer_dist {
+namespace {
+
+constexpr int64_t gibibyte = int64_t{1} << 30;
+// Of the memory that nvidia-smi shows, what the driver and a context take on an H100.
+constexpr int64_t driver_bytes = gibibyte;
+// A guess, since it depends on the links.
+constexpr int64_t nccl_bytes = gibibyte / 2;
+constexpr int32_t worthwhile_sequences = 128;
+constexpr int64_t assumed_length = 2048;
+
+std::string shell_word(const std::string& text) {
+  const auto is_plain = [](unsigned char letter) {
+    return std::isalnum(letter) != 0 ||
+           std::string_view("_-+./:,@%").find(static_cast<char>(letter)) != std::string_view::npos;
+  };
+  if (std::ranges::all_of(text, is_plain)) return text;
+  std::string word = "'";
+  for (const char letter : text) word += letter == '\'' ? std::string(R"('\'')") : std::string(1, letter);
+  return word + "'";
+}
+
+// With the flags that the figures depend on.
+std::string planned_command(const Options& options, const Layout& layout) {
+  std::string command = fmt::format("mpirun -np {} infer_dist --model={} {}", layout.ranks(),
+                                    shell_word(options.model), flags_of(layout));
+  if (options.random_weights) command += " --load-format dummy";
+  if (options.dtype) command += fmt::format(" --dtype {}", name_of(*options.dtype));
+  for (const auto& [flag, size] : {std::pair("--max-model-len", options.max_model_len),
+                                   {"--max-num-seqs", options.max_num_seqs},
+                                   {"--max-num-batched-tokens", options.max_num_batched_tokens},
+                                   {"--num-gpu-blocks-override", options.num_gpu_blocks_override}}) {
+    if (size) command += fmt::format(" {} {}", flag, *size);
+  }
+  if (options.gpu_memory_utilization != Options().gpu_memory_utilization)
+    command += fmt::format(" --gpu-memory-utilization {}", options.gpu_memory_utilization);
+  if (options.defaults.max_tokens) command += fmt::format(" --max-tokens {}", *options.defaults.max_tokens);
+  return command + fmt::format(" --input={} --output=results.jsonl",
+                               shell_word(options.input.empty() ? "requests.jsonl" : options.input));
+}
+
+std::string describe_input(const InputSurvey& survey) {
+  const JobCounts& counts = survey.counts;
+  std::string text =
+      fmt::format("input: {} with {}; {} prompt tokens, {} in the longest; up to {} output tokens\n",
+                  count_of(counts.requests, "request"), count_of(survey.samples, "sample"),
+                  counts.prompt_tokens, survey.longest_prompt, survey.most_output_tokens);
+  for (const auto& [code, count] : counts.errors)
+    text += fmt::format("  {} would fail with {}\n", count_of(count, "request"), code);
+  for (const std::string& remark : survey.remarks) text += "  " + remark + "\n";
+  return text + "\n";
+}
+
+std::string describe_layouts(std::span<const LayoutMemory> layouts, const LayoutMemory& chosen) {
+  constexpr auto row = "{} {:<22}{:>12}{:>13}{:>12}{:>12}{:>10}\n";
+  std::string text =
+      fmt::format(row, ' ', "layout", "weights", "activations", "KV cache", "KV tokens", "context");
+  for (const LayoutMemory& memory : layouts) {
+    if (memory.cache_tokens == 0) continue;
+    text += fmt::format(row, &memory == &chosen ? '*' : ' ', flags_of(memory.layout),
+                        format_bytes(memory.weight_bytes), format_bytes(memory.activation_bytes),
+                        format_bytes(memory.cache_bytes), memory.cache_tokens, memory.context_length);
+  }
+  return text + "Bytes are those of the fullest rank, and tokens those of a replica.\n\n";
+}
+
+int32_t plan_job(const Options& options, const ModelFiles& model) {
+  const DecoderSpec& spec = model.spec;
+  const PlanSettings settings = plan_settings(options, spec, true);
+  const auto total = static_cast<int64_t>(options.gpu_memory * gibibyte);
+  std::vector<LayoutMemory> layouts;
+  for (const Layout& layout : layouts_of(spec, options.gpus)) {
+    const int64_t free = total - driver_bytes - (layout.replicas < options.gpus ? nccl_bytes : 0);
+    layouts.push_back(size_layout(spec, &model.weights(), settings, layout, typical_cuda_workspace,
+                                  gpu_budget(options, free, total, 1)));
+  }
+  const auto recommend = [&](const CacheDemand& demand) {
+    return recommend_layout(layouts, demand, options.gpus_per_node);
+  };
+  CacheDemand demand{
+      .typical = std::min<int64_t>(assumed_length, settings.context_length.value_or(spec.max_positions)),
+      .sequences = std::min(worthwhile_sequences, settings.max_sequences)};
+  if (recommend(demand) == nullptr) {
+    const LayoutMemory& leanest = *std::ranges::min_element(layouts, {}, &LayoutMemory::weight_bytes);
+    throw InputError("no layout of {} works; with {}, {}", count_of(options.gpus, "GPU"),
+                     flags_of(leanest.layout), leanest.refusal);
+  }
+
+  InputSurvey survey;
+  std::string text;
+  if (!options.input.empty()) {
+    const ModelText model_text(options, model);
+    const int32_t context = std::ranges::max(layouts, {}, &LayoutMemory::context_length).context_length;
+    survey = survey_input(options.input, model_text.context, {spec.vocabulary, context});
+    text = describe_input(survey);
+    demand.longest = survey.longest_prompt + 1;
+    demand.typical = survey.typical_length;
+  }
+  const LayoutMemory& chosen = *recommend(demand);
+  print_result(text + describe_layouts(layouts, chosen) + planned_command(options, chosen.layout) + "\n");
+  return survey.counts.all_failed() ? exit_code::only_errors : exit_code::complete;
+}
+
+}  // namespace
+
+int run_plan(const World& world, const Options& options) {
+  const ModelFiles model = open_model(world.ranks(), options);
+  int32_t code = exit_code::complete;
+  run_on_first(world.ranks(), [&] { code = plan_job(options, model); });
+  world.ranks().broadcast(&code, 1, DType::int32, 0);
+  return code;
+}
+
+}  // namespace infer_dist
