@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "dist/agreement.h"
+#include "dist/self_test.h"
 #include "tests/support/errors.h"
 
 // No test here returns early on a failure, which would leave the other ranks waiting.
@@ -167,6 +168,12 @@ TEST_P(Collectives, BroadcastFromEachRoot) {
 
 // Empty on the first rank, and with zero bytes on the others.
 std::string text_of_rank(int rank) { return std::string(rank, '\0') + std::string(rank * 700, 'x'); }
+
+TEST_P(Collectives, PassTheSelfTest) {
+  GetParam().on_each_rank([](Communicator& group, Backend& backend) {
+    EXPECT_NO_THROW(self_test(group, "the group", &backend));
+  });
+}
 
 TEST_P(Agreement, TextsOfAnyLengthArrive) {
   GetParam().on_each_rank([](Communicator& group, Backend&) {

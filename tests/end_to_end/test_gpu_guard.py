@@ -13,11 +13,12 @@ FLAGS = ["--share-gpu", "--max-num-batched-tokens", 64, "--num-gpu-blocks-overri
 
 
 @pytest.mark.parametrize(
-    ("number", "cause"), [(signal.SIGKILL, "died"), (signal.SIGSTOP, "gave no sign of life")]
+    ("number", "deadline", "cause"),
+    [(signal.SIGKILL, 3600, "died"), (signal.SIGSTOP, 20, "gave no sign of life")],
 )
-def test_gpu_job_ends_when_a_rank_fails(number, cause):
-    # Long enough for NCCL's start, during which both ranks only wait.
-    with watched_job(2, *FLAGS, device="cuda", deadline=12) as job:
+def test_gpu_job_ends_when_a_rank_fails(number, deadline, cause):
+    # The deadline leaves room for NCCL's start, during which both ranks only wait.
+    with watched_job(2, *FLAGS, device="cuda", deadline=deadline) as job:
         job.wait_for_results()
         assert "CUDA Graphs" in job.logs()
         job.send(1, number)

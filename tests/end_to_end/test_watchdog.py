@@ -1,5 +1,6 @@
 """A rank that fails in any way ends the job and is named; one that is slow or kept waiting does not."""
 
+import json
 import os
 import re
 import signal
@@ -84,6 +85,19 @@ def test_a_slow_load_is_no_stall(fault_on):
     with watched_job(2, deadline=1, env=fault_on(0, "slow-disk")) as job:
         job.wait_for_results()
     assert float(re.search(r"loaded the weights in ([\d.]+) s", job.logs())[1]) > 1
+
+
+def test_a_slow_prefill_is_no_stall():
+    sizes = {"hidden_size": 1024, "intermediate_size": 1 << 14, "num_hidden_layers": 2}
+    sizes["max_position_embeddings"] = 1 << 16
+    Path("config.json").write_text(json.dumps(json.loads((TINY / "config.json").read_text()) | sizes))
+    flags = ["--model", ".", "--load-format", "dummy", "--device", "cpu", "--distributed-timeout-seconds", 1]
+    length, seconds = 1000, 0
+    while seconds <= 1:  # however fast the machine is
+        one_step = ["--input-len", length, "--output-len", 1, "--max-num-batched-tokens", length]
+        result = run("bench", *flags, *one_step, ranks=2, env={"OMP_NUM_THREADS": "1"})
+        length, seconds = 2 * length, json.loads(result.stdout)["seconds"]
+    assert json.loads(result.stdout)["steps"] == 1
 
 
 def test_a_silent_pipe_and_a_suspended_job_are_no_stall():

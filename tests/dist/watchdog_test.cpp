@@ -1,0 +1,147 @@
+#include "dist/watchdog.h"
+
+#include <array>
+#include <random>
+
+#include "dist/self_test.h"
+#include "tests/support/errors.h"
+#include "tests/support/mock_communicator.h"
+#include "tests/support/thread_ranks.h"
+
+// What ends a process is tested in tests/end_to_end/test_watchdog.py.
+
+namespace infer_dist {
+namespace {
+
+using testing::HasSubstr;
+using testing::StartsWith;
+
+constexpr Seconds verdict_limit{10};
+
+// Two on each host, all running steps.
+std::vector<RankHealth> ranks_in(int count, Task task, Seconds still) {
+  std::vector<RankHealth> ranks(count);
+  for (int rank = 0; rank < count; ++rank)
+    ranks[rank] = {rank, fmt::format("host{}", rank / 2), {task, 1, still}};
+  return ranks;
+}
+
+std::string verdict_on(const std::vector<RankHealth>& ranks) {
+  return find_fault(ranks, verdict_limit, true).value_or("healthy");
+}
+
+TEST(Verdict, NamesTheCulpritWhateverTheOthersDo) {
+  std::mt19937 random(5);
+  for (int trial = 0; trial < 1000; ++trial) {
+    const int count = 2 + static_cast<int>(random() % 15);
+    std::vector<RankHealth> ranks = ranks_in(count, Task::own, {});
+    for (RankHealth& rank : ranks) {
+      if (random() % 4 == 0) continue;  // as in another replica
+      rank.pulse = {random() % 2 == 0 ? Task::peers : Task::device, 1, verdict_limit * 1.2};
+    }
+    RankHealth& culprit = ranks[random() % count];
+    culprit.pulse = {Task::peers, 1, verdict_limit};
+    const size_t kind = random() % 4;
+    if (kind == 0) culprit.dead = true;
+    if (kind == 1) culprit.silent = verdict_limit;
+    if (kind == 2) culprit.pulse.task = Task::own;
+    if (kind == 3) culprit.pulse.asleep = verdict_limit;
+    const std::array causes = {"died", "gave no sign", "stalled", "stalled"};
+    ASSERT_THAT(verdict_on(ranks),
+                StartsWith(fmt::format("rank {} on {} {}", culprit.rank, culprit.host, causes.at(kind))));
+  }
+}
+
+TEST(Verdict, WaitingForASlowRankIsHealthy) {
+  std::vector<RankHealth> ranks = ranks_in(4, Task::peers, 100 * verdict_limit);
+  ranks[2].pulse = {Task::kernel, 1};
+  EXPECT_EQ(verdict_on(ranks), "healthy");
+  // It still tunes, while another's GPU waits in the first collective.
+  ranks[2].pulse = {Task::own, 0};
+  ranks[3].pulse.task = Task::device;
+  EXPECT_EQ(verdict_on(ranks), "healthy");
+}
+
+TEST(Verdict, AGpuThatHangsIsFoundWhileOtherReplicasGoOn) {
+  std::vector<RankHealth> ranks = ranks_in(4, Task::device, {});
+  ranks[3].pulse.still = verdict_limit;
+  EXPECT_THAT(verdict_on(ranks), StartsWith("rank 3 on host1 waited for the GPU"));
+}
+
+TEST(Verdict, RanksThatAllWaitAreDeadlocked) {
+  std::vector<RankHealth> ranks = ranks_in(12, Task::peers, verdict_limit);
+  EXPECT_THAT(verdict_on(ranks), HasSubstr("rank 7 on host3 and 4 more waited for each other"));
+  EXPECT_EQ(find_fault(ranks, verdict_limit, false), std::nullopt);
+}
+
+TEST(Verdict, TheFirstRankBlamesItselfWhenAllOtherHostsAreSilent) {
+  std::vector<RankHealth> ranks = ranks_in(5, Task::peers, {});
+  ranks[2].silent = ranks[3].silent = verdict_limit;
+  EXPECT_THAT(verdict_on(ranks), StartsWith("rank 2 on host1, rank 3 on host1 gave no sign"));
+  ranks[4].silent = verdict_limit;
+  EXPECT_THAT(verdict_on(ranks), StartsWith("rank 0 on host0 has been cut off"));
+}
+
+// What 20 looks, each said to be a second after the last, make of a main thread that keeps a CPU busy.
+Seconds stillness_while_busy(Task task, bool stepping) {
+  Activity activity;
+  activity.stepping = stepping;
+  const Doing doing(&activity, task);
+  VitalSigns signs(activity, {});
+  std::atomic<uint64_t> turns = 0;
+  std::atomic<bool> done = false;
+  Pulse pulse;
+  std::thread watcher([&] {
+    for (int look = 0; look < 20; ++look) {
+      for (const uint64_t seen = turns; turns < seen + 10'000;) std::this_thread::yield();
+      pulse = signs.take(Seconds(1));
+    }
+    done = true;
+  });
+  while (!done) ++turns;
+  watcher.join();
+  return pulse.still;
+}
+
+TEST(VitalSigns, ComputingIsProgressInAKernelAndAtTheStart) {
+  EXPECT_EQ(stillness_while_busy(Task::kernel, true), Seconds(0));
+  EXPECT_EQ(stillness_while_busy(Task::own, false), Seconds(0));
+  EXPECT_EQ(stillness_while_busy(Task::device, false), Seconds(19));
+  EXPECT_EQ(stillness_while_busy(Task::peers, false), Seconds(19));
+}
+
+TEST(Watchdog, CarriesAStopRequestToTheFirstRank) {
+  on_thread_ranks(3, [](Communicator& group) {
+    Watchdog watchdog;
+    watchdog.start(group, Seconds(600), {});
+    EXPECT_FALSE(watchdog.stop_request().has_value());
+    int32_t meeting = 0;
+    group.broadcast(&meeting, 1, DType::int32, 0);
+    if (group.rank() == 2) watchdog.request_stop(15);
+    if (group.rank() == 0) {
+      while (!watchdog.stop_request()) std::this_thread::sleep_for(Seconds(0.01));
+      watchdog.request_stop(2);  // too late to count
+      const StopRequest request = watchdog.stop_request().value_or(StopRequest());
+      EXPECT_EQ(request.rank, 2);
+      EXPECT_EQ(request.reason, 15);
+    }
+    watchdog.announce_leaving();
+    group.broadcast(&meeting, 1, DType::int32, 0);
+  });
+}
+
+TEST(SelfTest, FindsAWrongLastElementAndLeavesNobodyWaiting) {
+  on_thread_ranks(3, [](Communicator& group) {
+    if (group.rank() != 1) return self_test(group, "the others");
+    testing::NiceMock<MockCommunicator> faulty(group);
+    ON_CALL(faulty, all_gather)
+        .WillByDefault([&](const void* input, void* output, int64_t count, DType dtype) {
+          group.all_gather(input, output, count, dtype);
+          if (count > 1000) static_cast<int32_t*>(output)[3 * count - 1] = 0;
+        });
+    EXPECT_THAT([&] { self_test(faulty, "a group"); }, throws_naming("a group", "all-gather gave 0"));
+  });
+}
+
+}  // namespace
+}  // namespace infer_dist
