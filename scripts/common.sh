@@ -47,7 +47,7 @@ missing_packages() {
   done
 }
 
-# Installs those of the given packages that are missing. This is the only place that asks for root.
+# Installs those of the given packages that are missing. Nothing else asks for root.
 install_packages() {
   local missing as_root=()
   mapfile -t missing < <(missing_packages "$@")
@@ -65,6 +65,24 @@ install_packages() {
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -q --no-install-recommends "${missing[@]}" || fail "apt could not install ${missing[*]}."
 }
+
+# The same for packages of daemons, which Debian would start now and at every boot. Only for root.
+install_without_services() (
+  local missing policy=/usr/sbin/policy-rc.d
+  mapfile -t missing < <(missing_packages "$@")
+  ((${#missing[@]} > 0)) || return 0
+  ((EUID == 0)) || fail "installing ${missing[*]} for the tests needs root."
+  if [[ ! -e $policy ]]; then
+    trap 'rm -f "$policy"' EXIT
+    printf '#!/bin/sh\nexit 101\n' >"$policy" # which forbids every start
+    chmod +x "$policy"
+  fi
+  install_packages "${missing[@]}"
+  local package
+  for package in "${missing[@]}"; do
+    if have systemctl; then systemctl --quiet disable "$package.service" 2>/dev/null || true; fi
+  done
+)
 
 # One compiler for each core, and for each 2 GiB of memory that is free to use.
 job_count() {

@@ -21,11 +21,11 @@ while [ ! -e over ]; do sleep 0.1; done
 """
 
 
-def wait_until(condition, explain=str):
+def wait_until(condition, explain=str, pause=0.02):
     deadline = time.monotonic() + PATIENCE / 3  # less than the watchdog's default
     while not condition():
         assert time.monotonic() < deadline, explain()
-        time.sleep(0.02)
+        time.sleep(pause)
 
 
 def text_of(path):
