@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/error.h"
+#include "dist/world.h"
 
 namespace infer_dist {
 namespace {
@@ -50,7 +51,14 @@ void self_test(Communicator& group, std::string_view name, Backend* device) {
   std::string fault;
   const auto check = [&](std::string_view collective, const Elements& input, const Elements& expected,
                          const std::function<void(void*, void*)>& call) {
-    const Elements output = outcome_on(device, input, expected.size(), call);
+    Elements output;
+    try {
+      output = outcome_on(device, input, expected.size(), call);
+    } catch (const Error& error) {
+      // The others may never leave this collective, and so never hear of the cause.
+      fmt::print(stderr, "warning: {} on {} failed: {}\n", collective, host_name(), error.what());
+      throw;
+    }
     const auto [got, wanted] = std::ranges::mismatch(output, expected);
     if (got == output.end() || !fault.empty()) return;
     fault = fmt::format("{} gave {} instead of {} as element {} of {}", collective, *got, *wanted,

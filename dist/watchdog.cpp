@@ -2,6 +2,7 @@
 
 #include <poll.h>
 #include <sys/eventfd.h>
+#include <sysexits.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -92,6 +93,7 @@ void Watchdog::watch(VitalSigns signs) {
   AwakeClock clock(tick);
   // Only a line's end wakes the thread early, since thousands of ranks may be sending.
   std::vector<pollfd> events;
+  events.reserve(lines_.size() + 1);
   for (const Lifeline& line : lines_) events.push_back({line.descriptor(), POLLRDHUP, 0});
   events.push_back({wake_.get(), POLLIN, 0});
   while (true) {
@@ -107,6 +109,7 @@ void Watchdog::watch(VitalSigns signs) {
       if (lines_[line].closed()) events[line].fd = -1;
     }
     if (closing_ && (rank_ != 0 || std::ranges::all_of(lines_, &Lifeline::closed))) return;
+    if (rank_ != 0 && health_.back().done && !health_[0].leaving) std::_Exit(EX_TEMPFAIL);
     if (const auto fault = find_fault(health_, limit, rank_ == 0 && !lines_.empty())) {
       if (!speaks_) std::this_thread::sleep_for(moment + tick);
       const std::string flag = fmt::format(" (--distributed-timeout-seconds is {:g})", deadline_.count());

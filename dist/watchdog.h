@@ -42,7 +42,8 @@ class Watchdog {
   // another, that is said instead.
   [[noreturn]] void fail(const std::string& message);
 
-  // From here on, this rank's end is no fault. Call it before the ranks' last meeting.
+  // From here on, this rank's end is no fault. Call it before the ranks' last meeting. If the first rank
+  // ends without that meeting, it has stopped the job early, and the others exit with code 75.
   void announce_leaving();
 
  private:

@@ -130,6 +130,15 @@ TEST(Watchdog, CarriesAStopRequestToTheFirstRank) {
   });
 }
 
+TEST(CountdownDeathTest, EndsTheProcessUnlessItIsDestroyed) {
+  static_cast<void>(Countdown(Seconds(600), "never said"));
+  const auto outstay = [] {
+    const Countdown countdown(Seconds(0.1), "too late");
+    std::this_thread::sleep_for(Seconds(200));
+  };
+  EXPECT_EXIT(outstay(), testing::ExitedWithCode(1), "error: too late");
+}
+
 TEST(SelfTest, FindsAWrongLastElementAndLeavesNobodyWaiting) {
   on_thread_ranks(3, [](Communicator& group) {
     if (group.rank() != 1) return self_test(group, "the others");

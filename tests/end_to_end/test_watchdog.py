@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from harness import PROGRAM, TINY, finish, from_lines, mpirun, only_error, run, start
-from watched_job import long_requests, text_of, watched_job
+from watched_job import long_requests, text_of, wait_until, watched_job
 
 HOST = socket.gethostname()
 DEADLINE = 2
@@ -85,6 +85,14 @@ def test_a_slow_load_is_no_stall(fault_on):
     with watched_job(2, deadline=1, env=fault_on(0, "slow-disk")) as job:
         job.wait_for_results()
     assert float(re.search(r"loaded the weights in ([\d.]+) s", job.logs())[1]) > 1
+
+
+def test_all_ranks_end_when_the_first_stops_a_load(fault_on):
+    with watched_job(2, deadline=3600, env=fault_on(0, "slow-disk")) as job:
+        wait_until(lambda: "defaults:" in job.logs(), job.logs)
+        job.send(1, signal.SIGUSR1)
+        assert job.codes(job.ranks) == [75, 75], job.logs()
+    assert "error" not in job.logs()
 
 
 def test_a_slow_prefill_is_no_stall():
