@@ -3,6 +3,7 @@ infer_dist_library(frontend
   completion.cpp
   completion_body.cpp
   completion_pool.cpp
+  crash_log.cpp
   defaults.cpp
   fields.cpp
   hash.cpp
@@ -14,6 +15,7 @@ infer_dist_library(frontend
   job_runner.cpp
   journal.cpp
   json_text.cpp
+  lease.cpp
   line_reader.cpp
   ordered_stream.cpp
   prompt_job.cpp
@@ -23,7 +25,8 @@ infer_dist_library(frontend
   request_reader.cpp
   result_line.cpp
   result_writer.cpp
-  running_requests.cpp)
+  running_requests.cpp
+  sample_file.cpp)
 target_link_libraries(infer_dist_frontend
   PUBLIC infer_dist_core infer_dist_text nlohmann_json::nlohmann_json
   PRIVATE PkgConfig::XXHASH)

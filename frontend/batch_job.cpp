@@ -10,6 +10,7 @@
 #include "core/format.h"
 #include "frontend/job_files.h"
 #include "frontend/job_runner.h"
+#include "frontend/log_line.h"
 #include "frontend/ordered_stream.h"
 
 namespace infer_dist {
@@ -76,13 +77,18 @@ JobCounts BatchJob::run(const ModelContext& context, Generator& generator, int c
   ResultSink& sink = files ? static_cast<ResultSink&>(*files) : stream;
   generating_ = true;
   try {
-    JobRunner runner(context, generator, input, sink, stamp, job.log, cpus);
+    JobRunner runner(context, generator, input, sink, files ? &files->samples() : nullptr,
+                     files ? &files->crashes() : nullptr, stamp, job.log, cpus);
     if (runner.run(files ? files->total_requests() : 0, stop_)) finished = sink.counts();
   } catch (const InputError& error) {
     // An InputError would tell the user that nothing was changed.
     throw Error("{}", error.what());
   }
   return sink.counts();
+}
+
+void BatchJob::note_crash() {
+  if (state_->files) state_->files->crashes().note_crash();
 }
 
 bool BatchJob::request_stop() {

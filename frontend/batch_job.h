@@ -35,6 +35,8 @@ class BatchJob {
   // From any thread, for a job that cannot be waited for: marks its record as stopped, and calls
   // `end_process`, which does not return. Does neither to a complete job.
   void abandon(const std::function<void()>& end_process);
+  // On any thread, and safe in a signal handler: the engine has failed in a way that `run` will not see.
+  void note_crash();
 
  private:
   struct State;

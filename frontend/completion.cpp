@@ -20,6 +20,21 @@ Completion::Completion(CompletionRequest request, const Tokenizer* tokenizer)
   if (tokenizer != nullptr) after_prompt_.emplace(*tokenizer, request_.prompt, request_.skip_special_tokens);
 }
 
+void Completion::resume(std::vector<ScoredToken> prompt_scores,
+                        std::vector<std::vector<ScoredToken>> choices) {
+  prompt_scores_ = std::move(prompt_scores);
+  waiting_choices_ = std::move(choices);
+}
+
+bool Completion::add_resumed_tokens(int32_t index) {
+  if (waiting_choices_.empty()) return false;
+  std::vector<ScoredToken> tokens = std::move(waiting_choices_.front());
+  waiting_choices_.erase(waiting_choices_.begin());
+  // This run's context may be shorter.
+  tokens.resize(std::min<size_t>(tokens.size(), request_.max_tokens));
+  return std::ranges::any_of(tokens, [&](ScoredToken& token) { return add_token(index, std::move(token)); });
+}
+
 std::optional<SequenceRequest> Completion::start_choice() {
   const auto index = static_cast<int32_t>(choices_.size());
   choices_.emplace_back();
@@ -27,18 +42,26 @@ std::optional<SequenceRequest> Completion::start_choice() {
   if (after_prompt_)
     decodings_.back() = std::make_unique<Decoding>(Decoding{*after_prompt_, StopMatcher(request_.stop)});
 
+  const bool stopped = add_resumed_tokens(index);
+  const std::vector<int32_t>& resumed = choices_.back().tokens;
+  const int32_t max_tokens = request_.max_tokens - static_cast<int32_t>(resumed.size());
+
   // The prompt is scored once; the other choices can then take it from the prefix cache.
-  const std::optional<int32_t> score_from = index == 0 ? request_.score_from : std::nullopt;
-  if (request_.max_tokens == 0 && !score_from) {
-    finish_choice(index, false);
+  const std::optional<int32_t> score_from =
+      index == 0 && resumed.empty() ? request_.score_from : std::nullopt;
+  if (score_from) prompt_scores_.clear();  // an earlier run's may not be whole
+  if (stopped || (max_tokens == 0 && !score_from)) {
+    finish_choice(index, stopped);
     return std::nullopt;
   }
   SequenceRequest sequence{.prompt = request_.prompt,
-                           .max_tokens = request_.max_tokens,
+                           .max_tokens = max_tokens,
                            .sampling = request_.sampling,
                            .stop_token_ids = request_.stop_token_ids,
                            .top_logprobs = request_.logprobs,
                            .score_from = score_from};
+  // A draw depends on its position, and not on where the prompt ends.
+  sequence.prompt.insert(sequence.prompt.end(), resumed.begin(), resumed.end());
   sequence.sampling.seed = stable_hash(std::to_string(index), request_.sampling.seed);
   return sequence;
 }

@@ -33,6 +33,12 @@ class Completion {
   // Of a request that cannot run.
   explicit Completion(const RequestError& error) : error_(error) {}
 
+  // Before the first choice begins: what an earlier run has generated, by choice. Each choice takes its
+  // tokens as if they had just been drawn, and its sequence has them at the end of its prompt.
+  void resume(std::vector<ScoredToken> prompt_scores, std::vector<std::vector<ScoredToken>> choices);
+  // Those tokens, of the choices that have not begun.
+  const std::vector<std::vector<ScoredToken>>& waiting_choices() const { return waiting_choices_; }
+
   // Begins the next choice, and returns its sequence. Without one, the choice is complete already.
   std::optional<SequenceRequest> start_choice();
   // Takes the update of an unfinished choice. If the choice then has a finish reason, or the completion an
@@ -59,6 +65,8 @@ class Completion {
 
   // True when the token ends the choice.
   bool add_token(int32_t index, ScoredToken token);
+  // The same, for the tokens that `resume` has for the choice.
+  bool add_resumed_tokens(int32_t index);
   void finish_choice(int32_t index, bool stopped);
 
   CompletionRequest request_;
@@ -67,6 +75,7 @@ class Completion {
   std::vector<Choice> choices_;
   std::vector<std::unique_ptr<Decoding>> decodings_;  // by choice; null once finished or without a tokenizer
   std::vector<ScoredToken> prompt_scores_;
+  std::vector<std::vector<ScoredToken>> waiting_choices_;
   std::optional<RequestError> error_;
   int32_t finished_choices_ = 0;
   int64_t completion_tokens_ = 0;

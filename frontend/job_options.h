@@ -1,5 +1,7 @@
 #pragma once
 
+#include <chrono>
+#include <cstdint>
 #include <cstdio>
 #include <filesystem>
 #include <map>
@@ -16,11 +18,22 @@ struct JobIdentity {
   std::map<std::string, std::string> settings;  // those that change answers, the request defaults included
 };
 
+// Who runs the job this time.
+struct JobOwner {
+  std::string host;
+  std::string slurm_job;  // empty outside SLURM
+  int64_t restarts = 0;   // how often SLURM has requeued that job
+};
+
 struct JobOptions {
   std::filesystem::path input;   // "-" is standard input
   std::filesystem::path output;  // when empty or "-", results go to `stream` and no files are kept
   bool overwrite = false;
+  bool retry_failed = false;
   JobIdentity identity;
+  JobOwner owner;
+  std::chrono::milliseconds heartbeat{1000};       // of the lease; the same for all who share an output
+  std::chrono::milliseconds save_interval{10000};  // of unfinished samples, at the least
   std::FILE* stream = stdout;
   std::FILE* log = stderr;  // for progress, warnings and the closing counts; may be null
 };

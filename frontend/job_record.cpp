@@ -34,6 +34,7 @@ std::string record_text(const JobRecord& record) {
   nlohmann::json object;
   object["format_version"] = JobRecord::format_version;
   object["state"] = state_names.at(static_cast<size_t>(record.state));
+  object["retrying"] = record.retrying;
   object["created"] = record.stamp.created;
   object["model"] = record.stamp.model;
   object["program_version"] = record.identity.program_version;
@@ -63,6 +64,7 @@ JobRecord parse_record(std::string_view text) try {
   const auto* name = std::ranges::find(state_names, state.string());
   if (name == state_names.end()) state.refuse("unfinished, stopped or complete");
   record.state = static_cast<JobRecord::State>(name - state_names.begin());
+  record.retrying = object.value("retrying", false);
   object.at("created").get_to(record.stamp.created);
   object.at("model").get_to(record.stamp.model);
   object.at("program_version").get_to(record.identity.program_version);

@@ -17,6 +17,7 @@ struct JobRecord {
   bool complete() const { return state == State::complete; }
 
   State state = State::unfinished;
+  bool retrying = false;  // the errors of earlier runs have been dropped, and those since are to stay
   JobIdentity identity;
   std::string input_hash;  // empty until a pipe has been read to its end
   ResultStamp stamp;

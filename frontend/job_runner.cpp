@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "frontend/log_line.h"
+
 namespace infer_dist {
 namespace {
 
@@ -16,9 +18,13 @@ int writing_threads(int cpus) { return std::clamp(cpus - 2, 1, 4); }
 }  // namespace
 
 JobRunner::JobRunner(const ModelContext& context, Generator& generator, LineReader& input, ResultSink& sink,
-                     ResultStamp stamp, std::FILE* log, int cpus)
-    : input_(input),
+                     SampleFile* samples, CrashLog* crashes, ResultStamp stamp, std::FILE* log, int cpus)
+    : generator_(generator),
+      input_(input),
       sink_(sink),
+      samples_(samples),
+      crashes_(crashes),
+      quarantine_(crashes != nullptr ? crashes->quarantine() : Quarantine()),
       log_(log),
       progress_("generating", log),
       answered_(sink.counts().requests),
@@ -32,13 +38,16 @@ bool JobRunner::run(int64_t total_requests, const std::atomic<bool>& stop) {
   const std::string of_total = total_requests > 0 ? fmt::format(" of {}", total_requests) : "";
   while (!reader_.at_end() || !pool_.idle()) {
     if (stop) {
+      if (samples_ != nullptr) save_samples();
       writer_.finish();
+      if (samples_ != nullptr) samples_->wait();
       sink_.stop();
       say(fmt::format("stopped after {}{} requests", answered_, of_total));
       return false;
     }
     feed();
-    for (auto& [line, completion] : pool_.step()) answer(static_cast<int64_t>(line), std::move(completion));
+    step();
+    if (samples_ != nullptr && samples_->due()) save_samples();
     writer_.check();
     progress_.update(answered_, total_requests,
                      fmt::format("{}{} requests, {} failed, {:.0f} tokens/s", answered_, of_total, failed_,
@@ -51,6 +60,8 @@ bool JobRunner::run(int64_t total_requests, const std::atomic<bool>& stop) {
   if (input_.digest().requests == 0) say(fmt::format("warning: {} has no requests", input_.name()));
   say(describe(sink_.counts()));
   say(rate);
+  if (restored_tokens_ > 0)
+    say(fmt::format("took {} generated tokens from an earlier run", restored_tokens_));
   if (pool_.cached_tokens() > 0)
     say(fmt::format("took {} prompt tokens from the prefix cache", pool_.cached_tokens()));
   return true;
@@ -60,21 +71,72 @@ void JobRunner::feed() {
   for (int lines = 0; lines < max_lines_between_steps; ++lines) {
     if (!pool_.idle() && !(pool_.wants_more() && running_.held_bytes() <= sink_.max_held_bytes())) return;
     // Only a job with nothing to run waits for a silent pipe.
-    std::optional<ReadRequest> request = reader_.next(pool_.idle() ? idle_input_wait : LineReader::no_wait);
-    if (!request) return;
-    if (request->completion) admit(std::move(*request));
+    if (!next_) next_ = reader_.next(pool_.idle() ? idle_input_wait : LineReader::no_wait);
+    if (!next_ || quarantine_holds_back(next_->label.line)) return;
+    if (next_->completion) admit(std::move(*next_));
+    next_.reset();
   }
+}
+
+bool JobRunner::quarantine_holds_back(int64_t line) const {
+  if (running_.size() == 0 || running_.first().line > quarantine_.last_line) return false;
+  return line > quarantine_.last_line || running_.size() >= quarantine_.group;
 }
 
 void JobRunner::admit(ReadRequest request) {
   for (const std::string& warning : request.warnings) say("warning: " + warning);
   const int64_t line = request.label.line;
-  running_.add(std::move(request.label));
-  if (request.completion->error()) {
-    answer(line, std::move(*request.completion));
-  } else {
-    pool_.add(line, std::move(*request.completion));
+  if (crashes_ != nullptr && crashes_->condemns(request.label)) {
+    say(fmt::format("warning: giving up line {}, which crashes the engine", line));
+    request.completion.emplace(RequestError(error_codes::engine_crashed,
+                                            "the engine crashed twice at the same token while it ran alone"));
   }
+  Completion& completion = *request.completion;
+  if (samples_ != nullptr && !completion.error())
+    restored_tokens_ += samples_->restore(request.label, completion);
+  running_.add(std::move(request.label));
+  if (completion.error()) return answer(line, std::move(completion));
+  if (line <= quarantine_.last_line && !std::exchange(engine_proven_, true)) prove_engine();
+  pool_.add(line, std::move(completion));
+}
+
+// An engine that fails on anything must not have its requests condemned one by one.
+void JobRunner::prove_engine() {
+  say(fmt::format("after repeated crashes, the requests up to line {} run {} at a time",
+                  quarantine_.last_line, quarantine_.group));
+  generator_.add(0, {.prompt = {0}, .max_tokens = std::min(2, generator_.limits().context_length - 1)});
+  while (!generator_.idle()) generator_.step();
+}
+
+void JobRunner::step() {
+  if (crashes_ != nullptr && running_.size() > 0) {
+    const RequestLabel& first = running_.first();
+    CrashScene scene{first.line, running_.last().line, running_.size()};
+    const Completion* alone =
+        quarantine_.group == 1 && first.line <= quarantine_.last_line ? pool_.find(first.line) : nullptr;
+    if (alone != nullptr) {
+      scene.alone = first.hash;
+      scene.tokens = alone->completion_tokens();
+    }
+    crashes_->track(scene);
+  }
+  std::vector<CompletionPool::Finished> finished;
+  try {
+    finished = pool_.step();
+  } catch (const std::exception&) {
+    if (crashes_ != nullptr) crashes_->note_crash();
+    throw;
+  }
+  for (auto& [line, completion] : finished) answer(static_cast<int64_t>(line), std::move(completion));
+  if (crashes_ != nullptr && running_.size() == 0) crashes_->track({});
+}
+
+void JobRunner::save_samples() {
+  std::vector<SampleFile::Unfinished> requests;
+  running_.for_each([&](const RequestLabel& label) {
+    if (const Completion* completion = pool_.find(label.line)) requests.push_back({&label, completion});
+  });
+  samples_->save(requests);
 }
 
 void JobRunner::answer(int64_t line, Completion completion) {
@@ -87,13 +149,6 @@ void JobRunner::answer(int64_t line, Completion completion) {
 void JobRunner::say(std::string_view message) {
   progress_.clear();
   log_line(log_, message);
-}
-
-void log_line(std::FILE* log, std::string_view message) {
-  if (log == nullptr) return;
-  // A message that cannot be shown is no reason to stop the work.
-  static_cast<void>(std::fputs(fmt::format("{}\n", message).c_str(), log));
-  static_cast<void>(std::fflush(log));
 }
 
 }  // namespace infer_dist

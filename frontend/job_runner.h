@@ -7,9 +7,11 @@
 
 #include "core/progress.h"
 #include "frontend/completion_pool.h"
+#include "frontend/crash_log.h"
 #include "frontend/request_reader.h"
 #include "frontend/result_writer.h"
 #include "frontend/running_requests.h"
+#include "frontend/sample_file.h"
 
 namespace infer_dist {
 
@@ -17,9 +19,10 @@ namespace infer_dist {
 // the contents of a step happens on the caller's thread, so a file always gives the same steps.
 class JobRunner {
  public:
-  // `log` may be null. `cpus` is how many the process has.
+  // `log` may be null, and so are `samples` and `crashes` in a job without files. `cpus` is how many the
+  // process has.
   JobRunner(const ModelContext& context, Generator& generator, LineReader& input, ResultSink& sink,
-            ResultStamp stamp, std::FILE* log, int cpus);
+            SampleFile* samples, CrashLog* crashes, ResultStamp stamp, std::FILE* log, int cpus);
 
   // Runs to the end of the input and finishes the sink, or returns false once `stop` is set.
   // `total_requests` is zero when it is unknown.
@@ -29,14 +32,22 @@ class JobRunner {
   using Clock = std::chrono::steady_clock;
 
   void feed();
+  bool quarantine_holds_back(int64_t line) const;
   void admit(ReadRequest request);
+  void prove_engine();
+  void step();
+  void save_samples();
   void answer(int64_t line, Completion completion);
   void say(std::string_view message);
   double seconds() const { return std::chrono::duration<double>(Clock::now() - started_).count(); }
   double tokens_per_second() const { return static_cast<double>(pool_.generated_tokens()) / seconds(); }
 
+  Generator& generator_;
   const LineReader& input_;
   ResultSink& sink_;
+  SampleFile* samples_;
+  CrashLog* crashes_;
+  Quarantine quarantine_;
   std::FILE* log_;
   Progress progress_;
   // Those of earlier runs included.
@@ -44,13 +55,14 @@ class JobRunner {
   int64_t failed_;
   Clock::time_point started_ = Clock::now();
 
+  int64_t restored_tokens_ = 0;
+  bool engine_proven_ = false;
+
+  std::optional<ReadRequest> next_;  // read, but not yet admitted
   CompletionPool pool_;
   RunningRequests running_;
   RequestReader reader_;
   ResultWriter writer_;
 };
-
-// Writes a line to `log`, unless that is null.
-void log_line(std::FILE* log, std::string_view message);
 
 }  // namespace infer_dist

@@ -1,23 +1,17 @@
 #include "frontend/journal.h"
 
-#include <sys/file.h>
-
 #include <algorithm>
-#include <cerrno>
+#include <utility>
 
 #include "core/error.h"
+#include "core/format.h"
 #include "frontend/hash.h"
+#include "frontend/id_set.h"
+#include "frontend/replace_file.h"
 
 namespace infer_dist {
 
-Journal::Journal(const std::filesystem::path& path) : file_(path, File::Mode::update) {
-  // Any other failure means that the file system has no locks, which is no reason to stop.
-  if (flock(file_.descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
-    throw InputError("another job is writing {}", path.string());
-  }
-}
-
-bool Journal::recover(LineReader& input) {
+bool Journal::recover(LineReader& input, Errors errors) {
   recovered_.assign(input.digest().last_line + 1, false);
   // Sums compare the two sets of (id, line) pairs in any order, without storing them.
   uint64_t result_sum = 0;
@@ -26,6 +20,10 @@ bool Journal::recover(LineReader& input) {
   for (int64_t offset = 0; read_line(offset, size, text); offset += std::ssize(text), text.clear()) {
     const std::optional<ResultSummary> result = summarize_result(text);
     if (!result) continue;
+    if (errors == Errors::drop && result->counts.failed() > 0) {
+      ++dropped_errors_;
+      continue;
+    }
     if (result->line < 1 || result->line >= std::ssize(recovered_)) return false;
     if (recovered_[result->line]) continue;
     recovered_[result->line] = true;
@@ -36,9 +34,20 @@ bool Journal::recover(LineReader& input) {
   }
 
   uint64_t request_sum = 0;
+  IdSet ids;
+  std::optional<RequestLabel> doubled;
   for (input.rewind(); const InputLine* line = input.peek(LineReader::wait_forever); input.pop()) {
-    if (recovered(line->number))
-      request_sum += stable_hash(result_id(RequestLine(*line).label()), line->number);
+    const bool answered = recovered(line->number);
+    if (!answered && errors == Errors::keep) continue;
+    const RequestLine request(*line);
+    const RequestLabel& label = request.label();
+    if (answered) request_sum += stable_hash(result_id(label), label.line);
+    if (errors == Errors::drop && request.claims_id() && !ids.insert(label.custom_id) && answered)
+      doubled = label;
+  }
+  if (doubled && result_sum == request_sum) {
+    throw InputError("line {} of {} has its result, but an earlier line now has its id {} too", doubled->line,
+                     input.name(), quote(doubled->custom_id));
   }
   return result_sum == request_sum;
 }
@@ -50,12 +59,17 @@ void Journal::append(const ResultLine& result) {
   counts_ += result.counts;
 }
 
+void Journal::copy_to(const std::filesystem::path& path, const std::filesystem::path& temporary) {
+  replace_file(path, temporary, [&](const File& file) { copy_in_input_order(file); });
+  file_ = File(path, File::Mode::update);
+}
+
 void Journal::copy_in_input_order(const File& destination) {
   std::ranges::sort(entries_, {}, &Entry::line);
   std::string block;
   int64_t written = 0;
-  for (const Entry& entry : entries_) {
-    if (!read_line(entry.offset, end_, block)) {
+  for (Entry& entry : entries_) {
+    if (!read_line(std::exchange(entry.offset, written + std::ssize(block)), end_, block)) {
       throw Error("{} was changed while the job ran", file_.path().string());
     }
     if (block.size() < 1 << 20 && &entry != &entries_.back()) continue;
@@ -63,6 +77,7 @@ void Journal::copy_in_input_order(const File& destination) {
     written += std::ssize(block);
     block.clear();
   }
+  end_ = written;
 }
 
 bool Journal::read_line(int64_t offset, int64_t file_size, std::string& text) const {

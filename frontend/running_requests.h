@@ -15,6 +15,15 @@ class RunningRequests {
   void add(RequestLabel label);
   RequestLabel finish(int64_t line, const Completion& completion);
 
+  int64_t size() const { return std::ssize(entries_); }
+  // Of at least one.
+  const RequestLabel& first() const { return entries_.begin()->second.label; }
+  const RequestLabel& last() const { return entries_.rbegin()->second.label; }
+  template <typename Visit>
+  void for_each(const Visit& visit) const {
+    for (const auto& [line, entry] : entries_) visit(entry.label);
+  }
+
   int64_t held_bytes() const { return held_bytes_; }
 
  private:

@@ -3,6 +3,7 @@ find_package(CLI11 2.1 REQUIRED)
 infer_dist_library(launcher
   bench_command.cpp
   convert_command.cpp
+  crash_signals.cpp
   failure.cpp
   host_resources.cpp
   job_command.cpp

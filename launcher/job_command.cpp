@@ -4,6 +4,7 @@
 #include "frontend/batch_job.h"
 #include "frontend/prompt_job.h"
 #include "launcher/commands.h"
+#include "launcher/crash_signals.h"
 #include "launcher/job_stopper.h"
 #include "launcher/log.h"
 #include "launcher/model_text.h"
@@ -12,6 +13,13 @@
 
 namespace infer_dist {
 namespace {
+
+JobOwner job_owner() {
+  const char* job = std::getenv("SLURM_JOB_ID");
+  const char* restarts = std::getenv("SLURM_RESTART_COUNT");
+  return {host_name(), job == nullptr ? "" : job,
+          restarts == nullptr ? 0 : std::strtol(restarts, nullptr, 10)};
+}
 
 // The first rank's side of a job: everything about text and files.
 struct Frontend : ModelText {
@@ -28,7 +36,8 @@ struct Frontend : ModelText {
     identity.settings["load_format"] = options.random_weights ? "dummy" : "auto";
     identity.settings["max_model_len"] =
         options.max_model_len ? std::to_string(*options.max_model_len) : "auto";
-    batch.emplace(JobOptions{options.input, options.output, options.overwrite, std::move(identity)});
+    batch.emplace(JobOptions{options.input, options.output, options.overwrite, options.retry_failed,
+                             std::move(identity), job_owner()});
   }
 
   void print_defaults() const {
@@ -76,12 +85,22 @@ int run_job(const World& world, const Options& options) {
   abort_on_lone_failure(world, [&] {
     if (frontend) frontend->print_defaults();
     rank.load();
-    rank.serve([&](Engine& engine) {
+    const CrashSignals crashes([&] { stopper.report_crash(); });
+    const auto drive = [&](Engine& engine) {
       code = exit_code::complete;
       if (options.prompt) return run_prompt_job(*options.prompt, frontend->context, engine, stdout);
       frontend->batch->run(frontend->context, engine, placement.threads);
       code = exit_code_of(*frontend->batch);
-    });
+    };
+    try {
+      rank.serve(drive);
+    } catch (const SharedFailure&) {
+      throw;
+    } catch (const std::exception&) {
+      // The first rank's job tells its engine's failures from those of its files.
+      if (!frontend) stopper.report_crash();
+      throw;
+    }
   });
   ranks.broadcast(&code, 1, DType::int32, 0);
   return code;

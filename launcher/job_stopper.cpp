@@ -1,6 +1,7 @@
 #include "launcher/job_stopper.h"
 
 #include <cstdlib>
+#include <thread>
 
 #include "launcher/commands.h"
 #include "launcher/log.h"
@@ -12,6 +13,8 @@ namespace {
 // mpirun leaves a second between its SIGTERM and its SIGKILL.
 constexpr std::chrono::milliseconds stop_poll_interval{20};
 constexpr std::chrono::seconds stop_patience{5};
+// For a request to reach the first rank's thread: two of the watchdog's ticks, and some.
+constexpr std::chrono::milliseconds stop_delivery{800};
 
 }  // namespace
 
@@ -22,21 +25,32 @@ JobStopper::JobStopper(const World& world, std::optional<std::chrono::seconds> t
       worker_(std::async(std::launch::async,
                          [this, dismissed = dismissal_.get_future()] { watch(dismissed); })) {}
 
+void JobStopper::report_crash() const {
+  if (BatchJob* job = job_) job->note_crash();
+  if (acts_) return;
+  watchdog_.request_stop(stop_reason::crash);
+  std::this_thread::sleep_for(stop_delivery);
+}
+
 void JobStopper::watch(const std::future<void>& dismissed) const {
-  std::optional<std::string> cause;
-  while (!(cause = poll_stop(watchdog_, time_limit_))) {
-    if (dismissed.wait_for(stop_poll_interval) == std::future_status::ready) return;
-  }
-  if (!acts_) return;
+  const auto dismissed_within = [&](auto time) {
+    return dismissed.wait_for(time) == std::future_status::ready;
+  };
   const auto end_process = [this] {
     watchdog_.announce_leaving();
     std::_Exit(exit_code::stopped);
   };
-  say("stopping because of " + *cause);
+  std::optional<StopRequest> request;
+  while (!(request = poll_stop(watchdog_, time_limit_))) {
+    if (dismissed_within(stop_poll_interval)) return;
+  }
+  if (!acts_) return;
+  // The watchdog ends the job when that rank dies.
+  if (request->reason == stop_reason::crash) return report_crash();
+  say("stopping because of " + describe(*request));
   BatchJob* job = job_;
   if (job == nullptr) return end_process();
-  if (job->request_stop() && dismissed.wait_for(stop_patience) == std::future_status::ready) return;
-  job->abandon(end_process);
+  if (!job->request_stop() || !dismissed_within(stop_patience)) job->abandon(end_process);
 }
 
 }  // namespace infer_dist

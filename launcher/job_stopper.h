@@ -22,6 +22,8 @@ class JobStopper {
 
   // `job` must outlive this.
   void attach(BatchJob& job) { job_ = &job; }
+  // This rank's engine has failed. Returns when the job has had time to note that. Safe in a signal handler.
+  void report_crash() const;
 
  private:
   void watch(const std::future<void>& dismissed) const;

@@ -104,6 +104,8 @@ void add_job_flags(CLI::App& app, Options& options) {
                  "Where the results go (default: standard output)");
   add_optional(app, "--prompt", options.prompt, "Complete this text, to standard output");
   app.add_flag("--overwrite", options.overwrite, "Start afresh, replacing an earlier output");
+  app.add_flag("--retry-failed", options.retry_failed,
+               "Run the requests with error results again; their lines may have been mended");
   app.add_option_function<std::string>(
       "--time-limit", [&](const std::string& text) { options.time_limit = parse_time_limit(text); },
       "Stop with exit code 75 this long after the start; minutes, or [D-]H:M:S as for sbatch");
@@ -224,6 +226,8 @@ void check_together(const Options& options) {
     throw InputError("--dump-graph would overwrite the job's own file {}", options.dump_graph);
   if (options.prompt.has_value() == !options.input.empty())
     throw InputError("give either -i REQUESTS or --prompt TEXT");
+  if (options.retry_failed && (options.overwrite || options.output.empty() || options.output == "-"))
+    throw InputError("--retry-failed needs the results of an earlier run: give -o, and no --overwrite");
   if (options.prompt && !options.output.empty())
     throw InputError("--prompt writes to standard output, and takes no -o");
 }

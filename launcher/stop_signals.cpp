@@ -39,17 +39,17 @@ void release_stop_signals() {
     throw Error("cannot pass on signal {}", number);
 }
 
-std::optional<std::string> poll_stop(Watchdog& watchdog, std::optional<std::chrono::seconds> time_limit) {
-  constexpr int32_t out_of_time = -1;
+std::optional<StopRequest> poll_stop(Watchdog& watchdog, std::optional<std::chrono::seconds> time_limit) {
   if (const int number = noted_stop_signal; number != 0) watchdog.request_stop(number);
   // In seconds, since a limit of centuries would overflow the clock's own unit.
   const auto age = std::chrono::floor<std::chrono::seconds>(std::chrono::steady_clock::now() - process_start);
-  if (time_limit && age >= *time_limit) watchdog.request_stop(out_of_time);
+  if (time_limit && age >= *time_limit) watchdog.request_stop(stop_reason::time_limit);
+  return watchdog.stop_request();
+}
 
-  const std::optional<StopRequest> request = watchdog.stop_request();
-  if (!request) return std::nullopt;
+std::string describe(const StopRequest& request) {
   for (const auto& [number, name] : stop_signals) {
-    if (request->reason == number) return fmt::format("{} to rank {}", name, request->rank);
+    if (request.reason == number) return fmt::format("{} to rank {}", name, request.rank);
   }
   return "the time limit";
 }

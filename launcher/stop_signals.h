@@ -15,8 +15,15 @@ void catch_stop_signals();
 // For a command that has nothing to save: they end the process again, at once if one has come.
 void release_stop_signals();
 
-// Passes this rank's signal, or the end of its time, to the watchdog. Returns the first request to stop that
-// the watchdog knows of, such as "SIGTERM to rank 3" or "the time limit".
-std::optional<std::string> poll_stop(Watchdog& watchdog, std::optional<std::chrono::seconds> time_limit);
+// The watchdog's reasons to stop are signals' numbers, and these.
+namespace stop_reason {
+constexpr int32_t time_limit = -1;
+constexpr int32_t crash = -2;
+}  // namespace stop_reason
+
+// Passes this rank's signal, or the end of its time, to the watchdog, and returns the first request there.
+std::optional<StopRequest> poll_stop(Watchdog& watchdog, std::optional<std::chrono::seconds> time_limit);
+// "SIGTERM to rank 3" or "the time limit"
+std::string describe(const StopRequest& request);
 
 }  // namespace infer_dist

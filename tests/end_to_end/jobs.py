@@ -6,7 +6,9 @@ import os
 import time
 from pathlib import Path
 
-from harness import MODELS, PATIENCE, PROGRAM, mpirun, start
+import numpy as np
+
+from harness import MODELS, PATIENCE, PROGRAM, finish, mpirun, run, start, to_lines
 
 MODEL = ["--model", MODELS / "llama", "--device", "cpu"]
 OUTPUT = Path("results.jsonl")
@@ -54,4 +56,34 @@ def named_pipe(name="pipe"):
     os.mkfifo(name)
     with open(name, "w", buffering=1, opener=lambda path, _: os.open(path, os.O_RDWR)) as pipe:
         yield pipe
-    os.unlink(name)
+    Path(name).unlink()
+
+
+def check_same_results(text, expected):
+    """But for the rounding of log-probabilities, which depends on batch and layout."""
+
+    def split(lines):
+        numbers = []
+        return [json.loads(line, parse_float=numbers.append) for line in lines.splitlines()], numbers
+
+    (results, numbers), (expected_results, expected_numbers) = split(text), split(expected)
+    assert results == expected_results
+    assert np.abs(np.array(numbers, float) - np.array(expected_numbers, float)).max() < 1e-3
+
+
+def check_long_samples_go_on(model, count, ranks_of_rerun=None):
+    """Stops a job in the middle of sampled requests, which must end as they do in one run."""
+    # Neighbours end far apart, so some are well under way whenever the signal comes.
+    requests = [
+        {"prompt": [5, 9, index], "max_tokens": 100 + index * 53 % 150, "ignore_eos": True, "temperature": 1}
+        | [{"logprobs": 0, "echo": True}, {"top_p": 0.9}, {"n": 2}][index % 3]
+        for index in range(count)
+    ]
+    Path("requests.jsonl").write_text(to_lines(requests))
+    flags = [*model, "--max-num-seqs", 8, "-i", "requests.jsonl"]
+    with started_job(*flags, "-o", OUTPUT) as (process, _):
+        wait_until(lambda: journal_lines() > 0, process)
+        process.terminate()
+        finish(process, 75)
+    assert "generated tokens from an earlier run" in run(*flags, "-o", OUTPUT, ranks=ranks_of_rerun).stderr
+    check_same_results(OUTPUT.read_text(), run(*flags).stdout)

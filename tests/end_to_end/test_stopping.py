@@ -16,7 +16,7 @@ JOB = [*MODEL, "-i", "requests.jsonl", "-o", OUTPUT]
 
 
 def has_open(process_id, name):
-    return os.path.abspath(name) in [
+    return os.path.realpath(name) in [
         os.path.realpath(link) for link in Path(f"/proc/{process_id}/fd").iterdir()
     ]
 

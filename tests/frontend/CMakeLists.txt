@@ -3,8 +3,12 @@ infer_dist_tests(frontend
     batch_job_test.cpp
     bounded_queue_test.cpp
     completion_test.cpp
+    crash_log_test.cpp
     defaults_test.cpp
     job_files_test.cpp
     json_text_test.cpp
+    lease_test.cpp
     request_test.cpp
+    retry_test.cpp
+    sample_file_test.cpp
   LIBRARIES infer_dist_frontend)

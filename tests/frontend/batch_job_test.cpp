@@ -127,7 +127,7 @@ TEST_F(BatchJobs, AFileGivesTheSameStepsWhateverThePaceOfThreads) {
     LineReader reader(options.input);
     const CapturedStream results;
     OrderedStream sink(results.file(), 20000);
-    JobRunner(context, generator, reader, sink, {"tiny", 1}, nullptr, cpus).run(0);
+    JobRunner(context, generator, reader, sink, nullptr, nullptr, {"tiny", 1}, nullptr, cpus).run(0, false);
     EXPECT_GT(generator.cancelled, 0);
     return std::pair(steps, results.text());
   };
@@ -153,7 +153,8 @@ TEST_F(BatchJobs, ResultsBehindASlowRequestPauseTheInput) {
   generator.before_step = [&] { EXPECT_TRUE(generator.steps > 60 || generator.added.size() < 12); };
   LineReader reader(options.input);
   OrderedStream sink(stream.file(), 2000);
-  JobRunner(context, generator, reader, sink, {"tiny", 1700000000}, nullptr, 1).run(0);
+  JobRunner(context, generator, reader, sink, nullptr, nullptr, {"tiny", 1700000000}, nullptr, 1)
+      .run(0, false);
   EXPECT_EQ(stream.text(), expected);
 }
 

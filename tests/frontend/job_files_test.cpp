@@ -1,70 +1,13 @@
 #include <sys/resource.h>
 
 #include <csignal>
-#include <map>
 #include <random>
 
-#include "tests/frontend/job_fixture.h"
+#include "tests/frontend/job_output.h"
 #include "tests/frontend/pipe.h"
 
 namespace infer_dist {
 namespace {
-
-class JobOutput : public JobFixture {
- protected:
-  JobOutput() {
-    // Lengths vary, so results finish out of order. Line 21 repeats an id, and line 8 is broken.
-    for (int line = 1; line <= 24; ++line) {
-      requests += fmt::format(R"({{"custom_id": "r{}", "prompt": "x", "max_tokens": {}{})",
-                              line % 20 + line / 22 * 50, 1 + line * 5 % 7, line == 8 ? "\n" : "}\n");
-    }
-    write_text(options.input, requests);
-  }
-
-  // Runs until the generator fails at this step. True when the job got to its end first.
-  bool run_until(int step) {
-    generator = {};
-    generator.before_step = [this, step] {
-      if (generator.steps == step) throw Error("lost the device");
-    };
-    bool complete = true;
-    try {
-      run_job();
-    } catch (const Error& error) {
-      EXPECT_STREQ(error.what(), "lost the device");
-      complete = false;
-    }
-    generator = {};
-    return complete;
-  }
-
-  std::string uninterrupted_output() {
-    JobOptions plain = options;
-    plain.output.clear();
-    BatchJob(plain).run(context, generator);
-    return stream.text();
-  }
-
-  std::map<std::string, std::string> files() const {
-    std::map<std::string, std::string> contents;
-    for (const auto& entry : std::filesystem::directory_iterator(folder.path())) {
-      contents[entry.path().filename()] = entry.is_regular_file() ? read_file(entry.path()) : "";
-    }
-    return contents;
-  }
-
-  void expect_refusal(const JobOptions& job, const std::string& cause) const {
-    const auto before = files();
-    EXPECT_THAT([&] { BatchJob opened(job); }, throws_naming<InputError>(cause));
-    EXPECT_EQ(files(), before);
-  }
-
-  Json record() const { return Json::parse(read_file(record_path)); }
-
-  std::string requests;
-  const std::filesystem::path journal_path = folder / "results.jsonl.partial";
-  const std::filesystem::path record_path = folder / "results.jsonl.meta.json";
-};
 
 TEST_F(JobOutput, AppearsWholeBesideItsRecord) {
   const auto before = files();
@@ -83,6 +26,7 @@ TEST_F(JobOutput, AppearsWholeBesideItsRecord) {
               ElementsAre(Key("requests.jsonl"), Key("results.jsonl"), Key("results.jsonl.meta.json")));
   Json expected =
       Json::parse(R"({"format_version": 2, "state": "complete", "created": 1700000000, "model": "tiny",
+    "retrying": false,
     "program_version": "0.1.0", "device": "cpu", "model_hash": "model-hash", "settings": {"dtype": "float32"},
     "counts": {"requests": 24, "failed": 2, "prompt_tokens": 44, "completion_tokens": 89,
                "finish_reasons": {"length": 22}, "errors": {"duplicate_custom_id": 1, "invalid_json": 1}}})");
@@ -264,17 +208,15 @@ TEST_F(JobOutput, APipeResumesWhenItsAnsweredLinesAreTheSame) {
 }
 
 TEST_F(JobOutput, ASecondJobIsRefused) {
-  BatchJob slow_to_load(options);
+  BatchJob first(options);
+  expect_refusal(options, "another job");
   generator.before_step = [&] {
     if (generator.steps != 5) return;
     JobOptions forced = options;
     forced.overwrite = true;
     expect_refusal(forced, "another job");
   };
-  run_job();
-  const auto before = files();
-  EXPECT_THAT([&] { slow_to_load.run(context, generator); }, throws_naming<InputError>("another job"));
-  EXPECT_EQ(files(), before);
+  EXPECT_EQ(first.run(context, generator).requests, 24);
 }
 
 TEST_F(JobOutput, TheDateIsTheClocksUnlessTheEnvironmentGivesOne) {

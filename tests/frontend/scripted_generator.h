@@ -23,6 +23,8 @@ class ScriptedGenerator : public Generator {
   int tokens_per_step = 1;
   // Every sequence begins with these tokens, and goes on with letters drawn from its seed.
   std::vector<int32_t> script;
+  // If set, it replaces both: the token at this position of the sequence, the prompt included.
+  std::function<int32_t(const SequenceRequest&, size_t)> draw;
   std::function<void()> before_step;
 
   std::vector<SequenceRequest> added;
@@ -90,8 +92,9 @@ class ScriptedGenerator : public Generator {
     }
     for (int count = 0; count < tokens_per_step && sequence.generated < request.max_tokens; ++count) {
       const size_t index = sequence.generated++;
-      const int32_t token =
-          index < script.size() ? script[index] : static_cast<int32_t>('a' + sequence.random() % 26);
+      const int32_t token = draw                    ? draw(request, request.prompt.size() + index)
+                            : index < script.size() ? script[index]
+                                                    : static_cast<int32_t>('a' + sequence.random() % 26);
       if (token == overflow) {
         update.finish = FinishReason::non_finite_logits;
         return update;

@@ -1,0 +1,57 @@
+#include "launcher/crash_signals.h"
+
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <csignal>
+#include <utility>
+
+#include "core/error.h"
+
+namespace infer_dist {
+namespace {
+
+constexpr std::array crash_signals = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
+
+// A handler can reach nothing but globals.
+std::atomic<const std::function<void()>*> pending_last_act = nullptr;
+std::array<struct sigaction, crash_signals.size()> usual_crash_actions;  // Open MPI's print a backtrace
+
+void restore_crash_actions() {
+  for (size_t i = 0; i < crash_signals.size(); ++i)
+    sigaction(crash_signals[i], &usual_crash_actions[i], nullptr);
+}
+
+void on_crash_signal(int number, siginfo_t* origin, void* /*context*/) {
+  if (origin->si_code > 0 || origin->si_pid == getpid()) {
+    if (const std::function<void()>* act = pending_last_act.exchange(nullptr)) {
+      (*act)();
+    } else {
+      sleep(2);  // a kernel's threads tend to fault together, and the first one is still at it
+    }
+  }
+  restore_crash_actions();
+  // A fault comes again by itself, with its address.
+  if (origin->si_code <= 0) static_cast<void>(std::raise(number));
+}
+
+}  // namespace
+
+CrashSignals::CrashSignals(std::function<void()> last_act) : last_act_(std::move(last_act)) {
+  pending_last_act = &last_act_;
+  struct sigaction action{};
+  action.sa_sigaction = on_crash_signal;
+  action.sa_flags = SA_SIGINFO;
+  for (size_t i = 0; i < crash_signals.size(); ++i) {
+    if (sigaction(crash_signals[i], &action, &usual_crash_actions[i]) != 0)
+      throw Error("cannot handle signal {}", crash_signals[i]);
+  }
+}
+
+CrashSignals::~CrashSignals() {
+  restore_crash_actions();
+  pending_last_act = nullptr;
+}
+
+}  // namespace infer_dist
