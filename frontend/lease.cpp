@@ -87,8 +87,8 @@ bool Lease::create() {
   const int descriptor = open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
   if (descriptor < 0) {
     if (errno == EEXIST) return false;
-    throw InputError("cannot write the output's lock {}: {}", path_.string(),
-                     std::generic_category().message(errno));
+    const std::string reason = std::generic_category().message(errno);
+    throw InputError("cannot write the output {}: {}", (path_.parent_path() / path_.stem()).string(), reason);
   }
   close(descriptor);
   try {

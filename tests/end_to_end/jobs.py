@@ -13,6 +13,7 @@ from harness import MODELS, PATIENCE, PROGRAM, finish, mpirun, run, start, to_li
 MODEL = ["--model", MODELS / "llama", "--device", "cpu"]
 OUTPUT = Path("results.jsonl")
 JOURNAL = Path("results.jsonl.partial")
+PRELOAD_UNDER_ASAN = os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"
 
 
 def record():

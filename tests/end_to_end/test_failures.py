@@ -5,7 +5,8 @@ import json
 import os
 import resource
 import signal
-import time
+import socket
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -13,21 +14,18 @@ import pytest
 from harness import (
     MODELS,
     PATIENCE,
-    PROGRAM,
     choices_of,
     finish,
     from_lines,
     greedy_request,
-    mpirun,
     mpirun_mixes_streams,
     only_error,
     read_expected,
     run,
-    start,
     to_lines,
 )
+from jobs import MODEL, PRELOAD_UNDER_ASAN, journal_lines, named_pipe, record, started_job, wait_until
 
-MODEL = ["--model", MODELS / "llama", "--device", "cpu"]
 JOB = [*MODEL, "-i", "-", "-o", "results.jsonl"]
 CASES = read_expected(MODELS / "llama/expected.json")["cases"]
 REQUESTS = [greedy_request(case) for case in CASES]
@@ -38,10 +36,6 @@ BAD_LINES = {
     '{"messages": [{"role": "user", "content": "Hi"}]}': "unsupported_request",
     json.dumps({"prompt": [1] * 256}): "context_length_exceeded",
 }
-
-
-def record():
-    return json.loads(Path("results.jsonl.meta.json").read_text())
 
 
 @pytest.mark.parametrize("ranks", [None, 2])
@@ -64,18 +58,13 @@ def test_only_bad_lines_give_exit_code_3(ranks):
 
 
 @contextlib.contextmanager
-def half_done_job(named_pipe=None):
+def half_done_job(pipe=None, **settings):
     """Two ranks that have answered three requests and wait for more: mpirun, and their process ids."""
-    note_id = ["sh", "-c", 'echo $$ > "$OMPI_COMM_WORLD_RANK.pid" && exec "$@"', "sh"]
-    source = ["-i", named_pipe.name] if named_pipe else []
-    with start([*mpirun(2), *note_id, PROGRAM, *JOB, *source]) as process:
-        print(to_lines(REQUESTS[:3]), end="", file=named_pipe or process.stdin, flush=True)
-        partial, deadline = Path("results.jsonl.partial"), time.monotonic() + PATIENCE
-        while not partial.exists() or partial.read_text().count("\n") < 3:
-            assert process.poll() is None, process.stderr.read()
-            assert time.monotonic() < deadline
-            time.sleep(0.01)
-        yield process, [int(Path(f"{rank}.pid").read_text()) for rank in range(2)]
+    source = ["-i", pipe.name] if pipe else []
+    with started_job(*JOB, *source, ranks=2, **settings) as (process, ranks):
+        print(to_lines(REQUESTS[:3]), end="", file=pipe or process.stdin, flush=True)
+        wait_until(lambda: journal_lines() == 3, process)
+        yield process, ranks
 
 
 def check_a_rerun_completes(ranks):
@@ -90,12 +79,7 @@ def check_a_rerun_completes(ranks):
 
 @pytest.mark.parametrize(("victim", "ranks_of_rerun"), [(0, 2), (1, 3)])
 def test_a_killed_rank_ends_the_job_and_a_rerun_completes_it(victim, ranks_of_rerun):
-    # Open MPI 5 would close standard input, which to the job is the end of its requests.
-    os.mkfifo("pipe")
-    with (
-        open("pipe", "w", opener=lambda name, _: os.open(name, os.O_RDWR)) as pipe,
-        half_done_job(pipe) as (process, ranks),
-    ):
+    with named_pipe() as pipe, half_done_job(pipe) as (process, ranks):
         os.kill(ranks[victim], signal.SIGKILL)
         assert process.wait(PATIENCE) != 0
     check_a_rerun_completes(ranks_of_rerun)
@@ -110,11 +94,19 @@ def test_an_output_that_cannot_grow_names_the_cause_and_loses_nothing():
     check_a_rerun_completes(None)
 
 
-def test_a_second_job_on_the_same_output_is_refused():
-    with half_done_job() as (process, _):
-        assert "another job" in only_error(
-            run(*JOB, "--overwrite", stdin=to_lines(REQUESTS), status=2).stderr
+@pytest.mark.parametrize("has_flock", [True, False])
+def test_a_second_job_on_the_same_output_is_refused(has_flock):
+    env = {}
+    if not has_flock:
+        source = "#include <errno.h>\nint flock(int file, int how) { errno = ENOSYS; return -1; }"
+        subprocess.run(
+            ["cc", "-shared", "-fPIC", "-xc", "-", "-o", "no_flock.so"], input=source, text=True, check=True
         )
+        env |= {"LD_PRELOAD": str(Path("no_flock.so").resolve()), "ASAN_OPTIONS": PRELOAD_UNDER_ASAN}
+    with half_done_job(env=env) as (process, ranks):
+        log = run(*JOB, "--overwrite", stdin=to_lines(REQUESTS), env=env, status=2).stderr
+        assert f"another job (process {ranks[0]} on {socket.gethostname()}" in only_error(log)
+        assert ("waiting to see" in log) != has_flock
         finish(process, stdin=to_lines(REQUESTS[3:]))
     assert len(choices_of(Path("results.jsonl").read_text())) == len(REQUESTS)
 

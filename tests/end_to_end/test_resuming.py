@@ -16,6 +16,7 @@ from jobs import (
     JOURNAL,
     MODEL,
     OUTPUT,
+    PRELOAD_UNDER_ASAN,
     check_long_samples_go_on,
     check_same_results,
     journal_lines,
@@ -110,7 +111,7 @@ def test_a_request_that_crashes_a_rank_gets_an_error(victim):
     INPUT.write_text(to_lines({"prompt": prompt, "max_tokens": 5} for prompt in prompts))
     preload = f'[ $OMPI_COMM_WORLD_RANK = {victim} ] && export LD_PRELOAD="$PWD/poison.so"; exec "$@"'
     command = [*mpirun(2), "sh", "-c", preload, "sh", PROGRAM, *JOB]
-    sanitizers = {"ASAN_OPTIONS": os.environ.get("ASAN_OPTIONS", "") + ":verify_asan_link_order=0"}
+    sanitizers = {"ASAN_OPTIONS": PRELOAD_UNDER_ASAN}
     for _ in ["in a batch", "again", "alone", "again"]:
         with start(command, sanitizers) as process:
             process.communicate(timeout=PATIENCE)
