@@ -6,28 +6,54 @@
 namespace infer_dist {
 namespace {
 
-Kernel bind_collective(const Node& node, const Binding& binding, const Groups& groups) {
-  const auto* gather = std::get_if<op::AllGather>(&node.op);
-  const std::string& name = gather != nullptr ? gather->group : std::get<op::AllReduce>(node.op).group;
-  const auto found = groups.find(name);
-  if (found == groups.end()) throw Error("node {}: there is no group \"{}\"", node.name, name);
-  Communicator* group = found->second;
-  const Operand in = binding.inputs[0];
-  const Operand out = binding.outputs[0];
-  if (in.stride != in.columns) throw Error("node {}: a collective cannot read a strided view", node.name);
+Kernel bind_call(const op::AllReduce&, const Binding& binding, Communicator* group) {
+  return [group, in = binding.inputs[0], out = binding.outputs[0]](const Launch& launch) {
+    group->all_reduce(in.data, out.data, launch.rows(in) * in.columns, in.dtype, Reduction::sum);
+  };
+}
 
-  if (gather == nullptr) {
-    return [=](const Launch& launch) {
-      group->all_reduce(in.data, out.data, launch.rows(in) * in.columns, in.dtype, Reduction::sum);
-    };
-  }
-  if (gather->ranks != group->size()) {
-    throw Error("node {} gathers from {} ranks, but group \"{}\" has {}", node.name, gather->ranks, name,
-                group->size());
-  }
-  return [=](const Launch& launch) {
+Kernel bind_call(const op::AllGather&, const Binding& binding, Communicator* group) {
+  return [group, in = binding.inputs[0], out = binding.outputs[0]](const Launch& launch) {
     group->all_gather(in.data, out.data, launch.rows(in) * in.columns, in.dtype);
   };
+}
+
+Kernel bind_call(const op::Send& send, const Binding& binding, Communicator* group) {
+  return [group, in = binding.inputs[0], to = send.peer](const Launch& launch) {
+    group->send(in.data, launch.rows(in) * in.columns, in.dtype, to);
+  };
+}
+
+Kernel bind_call(const op::Receive& receive, const Binding& binding, Communicator* group) {
+  return [group, out = binding.outputs[0], from = receive.peer](const Launch& launch) {
+    group->receive(out.data, launch.rows(out) * out.columns, out.dtype, from);
+  };
+}
+
+Communicator* group_of(const Node& node, const std::string& name, const Groups& groups) {
+  const auto found = groups.find(name);
+  if (found == groups.end()) throw Error("node {}: there is no group \"{}\"", node.name, name);
+  const auto* gather = std::get_if<op::AllGather>(&node.op);
+  if (gather != nullptr && gather->ranks != found->second->size()) {
+    throw Error("node {} gathers from {} ranks, but group \"{}\" has {}", node.name, gather->ranks, name,
+                found->second->size());
+  }
+  return found->second;
+}
+
+Kernel bind_collective(const Node& node, const Binding& binding, const Groups& groups) {
+  for (const Operand& in : binding.inputs) {
+    if (in.stride != in.columns) throw Error("node {}: a collective cannot read a strided view", node.name);
+  }
+  return std::visit(
+      [&](const auto& kind) -> Kernel {
+        if constexpr (requires { bind_call(kind, binding, nullptr); }) {
+          return bind_call(kind, binding, group_of(node, kind.group, groups));
+        } else {
+          throw Error("node {} is no collective", node.name);
+        }
+      },
+      node.op);
 }
 
 // Zero if a part of sampling begins with the node, and one if it begins after it.

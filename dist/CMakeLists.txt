@@ -3,7 +3,7 @@ find_package(MPI REQUIRED COMPONENTS CXX)
 
 infer_dist_library(dist agreement.cpp host_reduce.cpp thread_group.cpp window.cpp world.cpp)
 target_sources(infer_dist_dist PRIVATE
-  lifeline.cpp self_test.cpp verdict.cpp vital_signs.cpp watchdog.cpp watched_backend.cpp)
+  lifeline.cpp mailboxes.cpp mpi_group.cpp self_test.cpp verdict.cpp vital_signs.cpp watchdog.cpp watched_backend.cpp)
 target_link_libraries(infer_dist_dist PUBLIC infer_dist_core PRIVATE MPI::MPI_CXX)
 if(INFER_DIST_HAS_CUDA)
   target_sources(infer_dist_dist PRIVATE nccl_group.cpp)

@@ -95,6 +95,16 @@ class NcclCommunicator final : public NcclGroup {
                "ncclBroadcast");
   }
 
+  void send(const void* buffer, int64_t count, DType dtype, int to) override {
+    const Doing launching(activity_, Task::device);
+    check_nccl(ncclSend(buffer, count, nccl_type(dtype), to, group_, stream_), "ncclSend");
+  }
+
+  void receive(void* buffer, int64_t count, DType dtype, int from) override {
+    const Doing launching(activity_, Task::device);
+    check_nccl(ncclRecv(buffer, count, nccl_type(dtype), from, group_, stream_), "ncclRecv");
+  }
+
   Window make_symmetric_window(int64_t bytes) override {
     const Doing waiting(activity_, Task::peers);
     WindowLibrary library;

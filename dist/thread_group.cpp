@@ -1,11 +1,14 @@
 #include "dist/thread_group.h"
 
+#include <algorithm>
+#include <array>
 #include <condition_variable>
 #include <mutex>
 #include <optional>
 
 #include "core/error.h"
 #include "dist/host_reduce.h"
+#include "dist/mailboxes.h"
 
 namespace infer_dist {
 namespace {
@@ -42,7 +45,12 @@ class Meeting {
     if (!mismatch.empty()) throw Error("{}", mismatch);
   }
 
+  Mailboxes& transfers() { return transfers_; }
+  Mailboxes& messages() { return messages_; }
+
   void leave(int rank) {
+    transfers_.leave(rank);
+    messages_.leave(rank);
     const std::lock_guard lock(mutex_);
     if (!departed_) departed_ = rank;
     changed_.notify_all();
@@ -72,9 +80,11 @@ class Meeting {
   int arrived_ = 0;
   int64_t round_ = 0;
   std::optional<int> departed_;
+  Mailboxes transfers_;
+  Mailboxes messages_;
 };
 
-class ThreadCommunicator final : public Communicator {
+class ThreadCommunicator final : public HostGroup {
  public:
   ThreadCommunicator(std::shared_ptr<Meeting> meeting, int rank)
       : meeting_(std::move(meeting)), rank_(rank) {}
@@ -110,7 +120,56 @@ class ThreadCommunicator final : public Communicator {
     });
   }
 
+  void send(const void* buffer, int64_t count, DType dtype, int to) override {
+    meeting_->transfers().put(rank_, other_rank(to),
+                              std::string(static_cast<const char*>(buffer), count * size_of(dtype)));
+    meeting_->transfers().await_taken(rank_, to);
+  }
+
+  void receive(void* buffer, int64_t count, DType dtype, int from) override {
+    const std::string bytes = meeting_->transfers().take(other_rank(from), rank_, true).value_or("");
+    if (std::ssize(bytes) != count * size_of(dtype)) {
+      throw Error("rank {} sends {} bytes, but rank {} receives {}", from, bytes.size(), rank_,
+                  count * size_of(dtype));
+    }
+    std::ranges::copy(bytes, static_cast<char*>(buffer));
+  }
+
+  std::unique_ptr<HostGroup> split(int colour, int key) override {
+    using Entry = std::array<int32_t, 3>;
+    const Entry own{colour, key, rank_};
+    std::vector<Entry> members(size());
+    all_gather(own.data(), members.data(), std::ssize(own), DType::int32);
+    std::erase_if(members, [&](const Entry& entry) { return entry[0] != colour; });
+    std::ranges::sort(members);
+    // Each rank offers a place to meet, and that of the first member is taken.
+    const auto offer = std::make_shared<Meeting>(static_cast<int>(members.size()));
+    std::shared_ptr<Meeting> taken;
+    meeting_->exchange(rank_, {"split"}, &offer, [&](auto offers) {
+      taken = *static_cast<const std::shared_ptr<Meeting>*>(offers[members[0][2]]);
+    });
+    return std::make_unique<ThreadCommunicator>(
+        taken, static_cast<int>(std::ranges::find(members, own) - members.begin()));
+  }
+
+  void post(std::string message, int to) override {
+    meeting_->messages().put(rank_, other_rank(to), std::move(message));
+  }
+  void flush() override {}
+  std::string take(int from) override {
+    return meeting_->messages().take(other_rank(from), rank_, true).value_or("");
+  }
+  std::optional<std::string> poll(int from) override {
+    return meeting_->messages().take(other_rank(from), rank_, false);
+  }
+
  private:
+  int other_rank(int rank) const {
+    if (rank < 0 || rank >= size() || rank == rank_)
+      throw Error("rank {} of {} has no peer {}", rank_, size(), rank);
+    return rank;
+  }
+
   std::shared_ptr<Meeting> meeting_;
   int rank_;
   std::vector<std::byte> result_;
@@ -118,9 +177,9 @@ class ThreadCommunicator final : public Communicator {
 
 }  // namespace
 
-std::vector<std::unique_ptr<Communicator>> make_thread_group(int size) {
+std::vector<std::unique_ptr<HostGroup>> make_thread_group(int size) {
   const auto meeting = std::make_shared<Meeting>(size);
-  std::vector<std::unique_ptr<Communicator>> ranks;
+  std::vector<std::unique_ptr<HostGroup>> ranks;
   ranks.reserve(size);
   for (int rank = 0; rank < size; ++rank)
     ranks.push_back(std::make_unique<ThreadCommunicator>(meeting, rank));

@@ -3,7 +3,7 @@
 #include <memory>
 #include <string>
 
-#include "core/communicator.h"
+#include "dist/host_group.h"
 
 namespace infer_dist {
 
@@ -18,8 +18,7 @@ class World {
   World& operator=(const World&) = delete;
   ~World();
 
-  // For host memory.
-  Communicator& ranks() const { return *ranks_; }
+  HostGroup& ranks() const { return *ranks_; }
 
   // It ends the job when a rank fails alone, and carries requests to stop.
   Watchdog& watchdog() const { return *watchdog_; }
@@ -27,7 +26,7 @@ class World {
  private:
   bool uses_mpi_;
   std::unique_ptr<Watchdog> watchdog_;
-  std::unique_ptr<Communicator> ranks_;
+  std::unique_ptr<HostGroup> ranks_;
 };
 
 std::string host_name();

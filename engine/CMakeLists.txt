@@ -1,15 +1,20 @@
 infer_dist_library(engine
   buckets.cpp
+  dealer.cpp
   engine.cpp
   executor.cpp
   layout.cpp
   layout_memory.cpp
+  mesh.cpp
   page_forecast.cpp
   page_pool.cpp
   prefix_cache.cpp
   rank_plan.cpp
+  replica_link.cpp
+  replica_messages.cpp
   scheduler.cpp
   sequence.cpp
+  serve.cpp
   step.cpp
   step_cost.cpp
   step_packer.cpp

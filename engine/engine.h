@@ -1,7 +1,7 @@
 #pragma once
 
-#include "engine/executor.h"
 #include "engine/generator.h"
+#include "engine/replica_link.h"
 #include "engine/scheduler.h"
 
 namespace infer_dist {
@@ -9,8 +9,8 @@ namespace infer_dist {
 // The first rank of a replica: it schedules each step, tells the other ranks, and runs its own part.
 class Engine final : public Generator {
  public:
-  // `replica` works on host memory. Its other ranks call `follow_engine`.
-  Engine(Executor& executor, Communicator& replica);
+  // The other ranks of `replica` call `follow_engine`.
+  Engine(Executor& executor, HostGroup& replica);
 
   GeneratorLimits limits() const override;
   bool wants_more() const override { return scheduler_.wants_more(); }
@@ -19,18 +19,15 @@ class Engine final : public Generator {
   bool idle() const override { return scheduler_.idle(); }
   std::vector<SequenceUpdate> step() override;
 
-  // Lets the other ranks return, and waits for the steps in flight. Unfinished sequences are dropped.
+  // Waits for the steps in flight, and lets the other ranks return. Unfinished sequences are dropped.
   void shut_down();
 
   const Scheduler& scheduler() const { return scheduler_; }
 
  private:
   Executor& executor_;
-  Communicator& replica_;
+  ReplicaLink ranks_;
   Scheduler scheduler_;
 };
-
-// Runs the first rank's steps until it shuts down.
-void follow_engine(Executor& executor, Communicator& replica);
 
 }  // namespace infer_dist

@@ -20,6 +20,11 @@ std::vector<AttentionPlanner> make_planners(const RankPlan& plan, const Backend&
   return planners;
 }
 
+const void* results_of(const Graph& graph, const Program& program) {
+  const Node& last = graph.node(graph.value(graph.result()).producer);
+  return std::holds_alternative<op::Send>(last.op) ? nullptr : program.operand(graph.result()).data;
+}
+
 }  // namespace
 
 Executor::Executor(const RankPlan& plan, Backend& backend, Execution execution, Buffer collectives)
@@ -29,7 +34,7 @@ Executor::Executor(const RankPlan& plan, Backend& backend, Execution execution, 
       buckets_(limits_),
       packer_(make_planners(plan, backend), limits_),
       program_(plan.graph(), plan.order(), plan.memory(), backend, std::move(collectives)),
-      device_results_(program_.operand(plan.graph().result()).data) {
+      device_results_(results_of(plan.graph(), program_)) {
   const Bucket most_decodes{limits_.max_sequences, limits_.max_sequences, limits_.max_sequences, true};
   const int64_t step_bytes = std::max(packer_.capacity(buckets_.largest()), packer_.capacity(most_decodes));
   device_step_ = backend.allocate(step_bytes);
@@ -105,8 +110,8 @@ void Executor::finish_step(std::span<const StepRow> rows, const Bucket& bucket) 
       program_.run_sampling(later, {bucket, packer_.view(bucket, device_step_.get())});
   }
   Flight& flight = next_flight();
-  flight.rows = std::ssize(rows);
-  if (!rows.empty())
+  flight.rows = device_results_ != nullptr ? std::ssize(rows) : 0;
+  if (flight.rows > 0)
     backend_.download(flight.results.get(), device_results_, flight.rows * int64_t{sizeof(RowResult)});
   flight.done->record();
   ++submitted_;

@@ -35,7 +35,8 @@ class Executor {
   void submit_forward(const Step& step);
   void submit_sampling(std::span<const StepRow> rows);
 
-  // Waits for the oldest step. Its results, one for each row, last until the next submission.
+  // Waits for the oldest step. Its results, one for each row, last until the next submission. Only the
+  // last stage of a pipeline has any.
   std::span<const RowResult> collect();
 
   // `watcher` is shown each step that is submitted from now on.
@@ -50,6 +51,8 @@ class Executor {
   Rehearsal rehearse(const Step& step);
   Program& program() { return program_; }
 
+  // Whether a step is done when `submit` returns, as on the CPU.
+  bool finishes_at_once() const { return execution_ == Execution::exact; }
   int64_t steps_in_flight() const { return submitted_ - collected_; }
   const EngineLimits& limits() const { return limits_; }
   int64_t captured_graphs() const { return std::ssize(replays_); }
@@ -78,7 +81,7 @@ class Executor {
   BucketSet buckets_;
   StepPacker packer_;
   Program program_;
-  const void* device_results_;
+  const void* device_results_;  // null on a stage that does not sample
   Buffer device_step_;
   std::vector<Flight> flights_;  // a ring
   int64_t submitted_ = 0;

@@ -40,14 +40,23 @@ std::optional<Step> Scheduler::schedule() {
   cache_.begin_step();
   Step step;
   std::vector<Share> shares;
-  for (const auto& sequence : running_) {
-    if (sequence->active() && sequence->cached < sequence->target() && has_room(step))
-      extend(*sequence, step, shares);
-  }
+  continue_running(step, shares);
   admit(step, shares);
   if (shares.empty()) return std::nullopt;
   flights_.push_back(std::move(shares));
   return step;
+}
+
+// In a pipeline only the last stage has a sampled token in its slot, so the sequence waits until the host has
+// it. The stages are kept busy by other steps, among which the decoding sequences are shared evenly.
+void Scheduler::continue_running(Step& step, std::vector<Share>& shares) {
+  int64_t decodes_left = ceil_div(std::ssize(running_), limits_.stages);
+  for (const auto& sequence : running_) {
+    const int32_t outstanding = sequence->target() - sequence->cached;
+    if (!sequence->active() || outstanding <= 0 || !has_room(step)) continue;
+    if (limits_.stages > 1 && (sequence->awaited > 0 || (outstanding == 1 && decodes_left-- <= 0))) continue;
+    extend(*sequence, step, shares);
+  }
 }
 
 int64_t Scheduler::missing_pages(const Sequence& sequence) const {

@@ -23,8 +23,9 @@ class Scheduler {
  public:
   explicit Scheduler(const EngineLimits& limits);
 
+  QueueRoom room() const { return waiting_.room(); }
   // As in Generator.
-  bool wants_more() const { return waiting_.wants_more(); }
+  bool wants_more() const { return room().any(); }
   void add(SequenceId id, SequenceRequest request);
   void cancel(SequenceId id);
   bool idle() const { return unfinished_.empty(); }
@@ -50,6 +51,7 @@ class Scheduler {
 
   int64_t missing_pages(const Sequence& sequence) const;
   bool make_room();
+  void continue_running(Step& step, std::vector<Share>& shares);
   void admit(Step& step, std::vector<Share>& shares);
   void reset_forecast();
   CacheOutlook outlook(const Sequence& sequence) const;

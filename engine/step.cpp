@@ -1,48 +1,51 @@
 #include "engine/step.h"
 
-#include <cstring>
+#include <algorithm>
 
-#include "core/error.h"
+#include "engine/wire.h"
 
 namespace infer_dist {
-namespace {
-
-template <typename T>
-void append_list(std::string& bytes, const std::vector<T>& list) {
-  const size_t count = list.size();
-  bytes.append(reinterpret_cast<const char*>(&count), sizeof count);
-  if (count > 0) bytes.append(reinterpret_cast<const char*>(list.data()), count * sizeof(T));
-}
-
-void take_bytes(std::string_view& bytes, void* destination, size_t count) {
-  if (count > bytes.size()) throw Error("a step arrived incomplete");
-  if (count > 0) std::memcpy(destination, bytes.data(), count);
-  bytes.remove_prefix(count);
-}
-
-template <typename T>
-std::vector<T> take_list(std::string_view& bytes) {
-  size_t count = 0;
-  take_bytes(bytes, &count, sizeof count);
-  std::vector<T> list(count);
-  take_bytes(bytes, list.data(), count * sizeof(T));
-  return list;
-}
-
-}  // namespace
 
 std::string serialize(const Step& step) {
-  std::string bytes;
-  append_list(bytes, step.sequences);
-  append_list(bytes, step.token_ids);
-  append_list(bytes, step.rows);
-  append_list(bytes, step.new_pages);
-  return bytes;
+  WireWriter write;
+  write(step.sequences, step.token_ids, step.rows, step.new_pages);
+  return std::move(write).bytes();
 }
 
 Step deserialize_step(std::string_view bytes) {
-  return {take_list<StepSequence>(bytes), take_list<int32_t>(bytes), take_list<StepRow>(bytes),
-          take_list<int32_t>(bytes)};
+  Step step;
+  WireReader read(bytes);
+  read(step.sequences, step.token_ids, step.rows, step.new_pages);
+  return step;
+}
+
+int32_t most_top_logprobs(const Step& step) {
+  int32_t most = 0;
+  for (const StepRow& row : step.rows) most = std::max(most, row.top_logprobs);
+  return most;
+}
+
+std::string serialize(std::span<const RowResult> results, int32_t top_logprobs) {
+  WireWriter write;
+  write(results.size(), top_logprobs);
+  for (const RowResult& result : results) {
+    write(result.chosen);
+    for (const TokenLogprob& other : std::span(result.top).first(top_logprobs)) write(other);
+  }
+  return std::move(write).bytes();
+}
+
+std::vector<RowResult> deserialize_results(std::string_view bytes) {
+  WireReader read(bytes);
+  size_t rows = 0;
+  int32_t top_logprobs = 0;
+  read(rows, top_logprobs);
+  std::vector<RowResult> results(rows);
+  for (RowResult& result : results) {
+    read(result.chosen);
+    for (TokenLogprob& other : std::span(result.top).first(top_logprobs)) read(other);
+  }
+  return results;
 }
 
 }  // namespace infer_dist

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,5 +21,11 @@ struct Step {
 // For the other ranks, which run the same build.
 std::string serialize(const Step& step);
 Step deserialize_step(std::string_view bytes);
+
+int32_t most_top_logprobs(const Step& step);
+
+// Likewise, with only the first `top_logprobs` alternatives of each row.
+std::string serialize(std::span<const RowResult> results, int32_t top_logprobs);
+std::vector<RowResult> deserialize_results(std::string_view bytes);
 
 }  // namespace infer_dist

@@ -5,10 +5,10 @@
 
 namespace infer_dist {
 
-bool WaitingQueue::wants_more() const {
+QueueRoom WaitingQueue::room() const {
   // Enough to fill every step that can start before the caller is asked again, and one more.
   const int64_t steps = limits_.steps_in_flight + 1;
-  return backlog_ < steps * limits_.max_tokens && size() < steps * limits_.max_sequences;
+  return {steps * limits_.max_tokens - backlog_, steps * limits_.max_sequences - size()};
 }
 
 void WaitingQueue::insert(int64_t index, std::unique_ptr<Sequence> sequence) {

@@ -8,6 +8,7 @@ infer_dist_library(launcher
   host_resources.cpp
   job_command.cpp
   job_stopper.cpp
+  layout_choice.cpp
   model_files.cpp
   model_text.cpp
   options.cpp

@@ -59,12 +59,13 @@ BenchTimes time_prompts(Generator& generator, const Options& options, SamplingPa
   return times;
 }
 
-// The fields for the steps after the last prompt's first token, which are the last of `step_bytes`.
+// The fields for the steps after the last prompt's first token, which are the last of `step_bytes`. That is
+// empty with replicas, whose steps are not the generator's.
 std::string decode_fields(const BenchTimes& times, std::span<const int64_t> step_bytes) {
-  const auto steps = step_bytes.last(times.decode_steps);
+  const auto steps = step_bytes.last(step_bytes.empty() ? 0 : times.decode_steps);
   const auto bytes = static_cast<double>(std::reduce(steps.begin(), steps.end()));
   const auto number = [&](double value, int decimals) {
-    return times.decode_tokens > 0 ? fmt::format("{:.{}f}", value, decimals) : "null";
+    return times.decode_tokens > 0 && value > 0 ? fmt::format("{:.{}f}", value, decimals) : "null";
   };
   return fmt::format(
       R"("decode_tokens_per_second": {}, "decode_step_bytes": {}, "decode_gigabytes_per_second": {})",
@@ -101,17 +102,19 @@ int run_bench(const World& world, const Options& options) {
       step_bytes.push_back(floor.bytes(step));
       if (options.profile) typical_steps.add(step);
     });
-    rank.serve([&](Engine& engine) {
-      const BenchTimes times = time_prompts(engine, options, sampling);
+    BenchTimes times;
+    const ServedCounts counts =
+        rank.serve([&](Generator& generator) { times = time_prompts(generator, options, sampling); });
+    if (rank.layout().replicas > 1) step_bytes.clear();
+    run_on_first(world.ranks(), [&] {
       print_result(fmt::format(
           R"({{"num_prompts": {}, "input_len": {}, "output_len": {}, "seconds": {:.4f}, "first_token_seconds": {:.4f}, )"
           R"("output_tokens_per_second": {:.1f}, {}, "steps": {}, "replayed_steps": {}, )"
           R"("preemptions": {}, "shared_prefix_len": {}, "cached_tokens": {}}})"
           "\n",
           options.num_prompts, options.input_len, options.output_len, times.total, times.first_token,
-          static_cast<double>(times.tokens) / times.total, decode_fields(times, step_bytes),
-          rank.executor().steps(), rank.executor().replayed_steps(), engine.scheduler().preemptions(),
-          options.shared_prefix_len, times.cached_tokens));
+          static_cast<double>(times.tokens) / times.total, decode_fields(times, step_bytes), counts.steps,
+          counts.replayed_steps, counts.preemptions, options.shared_prefix_len, times.cached_tokens));
     });
     rank.executor().watch({});
     for (const TypicalStep& typical : typical_steps.choose()) {

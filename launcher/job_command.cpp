@@ -81,12 +81,12 @@ int run_job(const World& world, const Options& options) {
   ranks.broadcast(&code, 1, DType::int32, 0);
   if (code != undecided) return code;
 
-  Rank rank(ranks, options, placement, model);
+  Rank rank(world.ranks(), options, placement, model);
   abort_on_lone_failure(world, [&] {
     if (frontend) frontend->print_defaults();
     rank.load();
     const CrashSignals crashes([&] { stopper.report_crash(); });
-    const auto drive = [&](Engine& engine) {
+    const auto drive = [&](Generator& engine) {
       code = exit_code::complete;
       if (options.prompt) return run_prompt_job(*options.prompt, frontend->context, engine, stdout);
       frontend->batch->run(frontend->context, engine, placement.threads);

@@ -60,10 +60,7 @@ Options join_ranks(const World& world, const std::vector<std::string>& arguments
           "SLURM_STEP_NUM_TASKS if they are separate jobs",
           srun_copies);
     }
-    if (options.tensor_parallel_size.value_or(ranks.size()) != ranks.size()) {
-      throw InputError("--tensor-parallel-size is {0}, but the job has {1}; start it with mpirun -np {0}",
-                       *options.tensor_parallel_size, count_of(ranks.size(), "rank"));
-    }
+    choose_layout(layout_flags(options), ranks.size(), ranks.size(), {});  // refuses sizes that do not suit
   });
   require_same_command(ranks, arguments);
   world.watchdog().start(ranks, Seconds(options.distributed_timeout_seconds),

@@ -68,7 +68,11 @@ void add_engine_flags(CLI::App& app, Options& options) {
       },
       "auto takes the GPUs if there are any");
   add_size(app, "--tensor-parallel-size", options.tensor_parallel_size, largest_size,
-           "Or -tp. Ranks that share each layer; it must equal the number of ranks");
+           "Or -tp. Ranks that share each layer (default: those on a node)");
+  add_size(app, "--pipeline-parallel-size", options.pipeline_parallel_size, largest_size,
+           "Or -pp. Stages, each with a run of the layers");
+  add_size(app, "--data-parallel-size", options.data_parallel_size, largest_size,
+           "Or -dp. Replicas of the model, which share the requests");
   add_memory_flags(app, options);
   app.add_flag("--enforce-eager", options.enforce_eager,
                "Launch each kernel instead of replaying CUDA Graphs");
@@ -180,6 +184,8 @@ std::vector<std::string> respell(const CLI::App& app, std::span<const std::strin
     const size_t equals = std::min(word.find('='), word.size());
     std::string flag = word.substr(0, equals);
     if (flag == "-tp") flag = "--tensor-parallel-size";
+    if (flag == "-pp") flag = "--pipeline-parallel-size";
+    if (flag == "-dp") flag = "--data-parallel-size";
     if (!flag.starts_with('-')) throw InputError("unexpected argument {}; see --help", quote(word));
     std::ranges::replace(flag, '_', '-');
     const CLI::Option* option = app.get_option_no_throw(flag);
@@ -245,7 +251,7 @@ Options parse_options(std::span<const std::string> arguments) {
                                        : Command::job;
   if (options.command != Command::job) arguments = arguments.subspan(1);
 
-  CLI::App app("Completes prompts with a language model. Under mpirun, the ranks share each layer.",
+  CLI::App app("Completes prompts with a language model. Under mpirun, the ranks share the work.",
                "infer_dist");
   app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   app.get_formatter()->column_width(36);

@@ -7,6 +7,7 @@
 
 #include "core/attention_shape.h"
 #include "core/dtype.h"
+#include "engine/layout.h"
 #include "frontend/defaults.h"
 
 namespace infer_dist {
@@ -33,6 +34,8 @@ struct Options {
   DeviceChoice device = DeviceChoice::automatic;
   std::optional<DType> dtype;
   std::optional<int32_t> tensor_parallel_size;
+  std::optional<int32_t> pipeline_parallel_size;
+  std::optional<int32_t> data_parallel_size;
   bool share_gpu = false;
   bool nccl_symmetric_memory = false;
   bool enforce_eager = false;
@@ -62,6 +65,10 @@ struct Options {
 
 // `arguments` are those after the program's name. A wrong one is an InputError.
 Options parse_options(std::span<const std::string> arguments);
+
+inline LayoutFlags layout_flags(const Options& options) {
+  return {options.tensor_parallel_size, options.pipeline_parallel_size, options.data_parallel_size};
+}
 
 std::string program_version();
 

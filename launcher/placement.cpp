@@ -102,6 +102,7 @@ Placement choose_device(Communicator& world, const Options& options) {
   });
 
   Placement placement;
+  for (const RankSite& site : sites) placement.hosts.push_back(site.host);
   placement.node_rank = static_cast<int>(
       std::ranges::count(sites.begin(), sites.begin() + world.rank(), own.host, &RankSite::host));
   placement.node_size = static_cast<int>(std::ranges::count(sites, own.host, &RankSite::host));

@@ -30,6 +30,7 @@ GpuAssignment assign_gpus(const std::vector<RankSite>& sites, DeviceChoice choic
 
 // Where this rank runs.
 struct Placement {
+  std::vector<std::string> hosts;  // of every rank
   int node_rank = 0;
   int node_size = 1;
   bool single_host = true;

@@ -5,6 +5,7 @@
 #include <chrono>
 #include <cstdlib>
 #include <fstream>
+#include <numeric>
 #include <system_error>
 
 #include "core/format.h"
@@ -45,6 +46,13 @@ std::optional<std::filesystem::path> tuning_folder(const Placement& placement) {
   return std::filesystem::path();
 }
 
+// Reductions take no 64-bit numbers.
+std::vector<int64_t> gather_counts(Communicator& group, int64_t count) {
+  std::vector<int64_t> counts(group.size());
+  group.all_gather(&count, counts.data(), sizeof count, DType::uint8);
+  return counts;
+}
+
 }  // namespace
 
 PlanSettings plan_settings(const Options& options, const DecoderSpec& spec, bool on_gpu) {
@@ -79,7 +87,7 @@ std::string describe_precision(const PlanSettings& settings) {
   return fmt::format("{} with {} weights", name_of(settings.activations), name_of(matrices));
 }
 
-Rank::Rank(Communicator& world, const Options& options, const Placement& placement, const ModelFiles& model)
+Rank::Rank(HostGroup& world, const Options& options, const Placement& placement, const ModelFiles& model)
     : world_(world),
       options_(options),
       placement_(placement),
@@ -99,27 +107,70 @@ Rank::Rank(Communicator& world, const Options& options, const Placement& placeme
     }
     backend_ =
         watch_backend(std::move(backend_), activity_of(world), placement.gpu ? Task::device : Task::kernel);
-    const TensorParallel parallel{tensor_group, world.rank(), options.one_rank_of.value_or(world.size())};
-    plan_ = std::make_unique<RankPlan>(model.spec, &model.weights(), settings_, parallel, *backend_);
   });
-  if (cuda_ != nullptr && world.size() > 1) nccl_ = make_nccl_group(world, cuda_->stream());
-  if (nccl_) run_together(world, [&] { self_test(*nccl_, "NCCL", backend_.get()); });
-
-  int32_t pages = 0;
-  run_together(world, [&] { pages = plan_->affordable_pages(memory_budget()); });
-  world.all_reduce(&pages, &pages, 1, DType::int32, Reduction::min);
-  plan_->set_pages(pages);
+  // NCCL has yet to take its memory.
+  const JobMemory memory = job_memory(cuda_ != nullptr ? gpu_reserve : 0);
+  run_together(world, [&] { layout_ = layout_of_job(options, placement.hosts, memory); });
+  const Mesh& mesh = mesh_.emplace(world, layout_, placement.hosts);
+  run_together(world, [&] {
+    const TensorParallel parallel{tensor_group, mesh.tensor->rank(),
+                                  options.one_rank_of.value_or(layout_.tensor)};
+    plan_ = std::make_unique<RankPlan>(model.spec, &model.weights(), settings_, parallel, *backend_,
+                                       mesh.stage());
+  });
+  tensor_nccl_ = join_with_nccl(*mesh.tensor);
+  pipeline_nccl_ = join_with_nccl(*mesh.pipeline);
+  plan_->set_pages(agree_on_pages());
   if (!options.dump_graph.empty())
     run_on_first(world, [&] { write_in_place(options.dump_graph, dump(plan_->graph(), plan_->order())); });
   print_summary();
 }
 
-int64_t Rank::memory_budget() const {
-  if (cuda_ == nullptr) {
-    const int64_t share = available_host_bytes() / placement_.node_size * 9 / 10;
-    if (settings_.pages || settings_.context_length) return share;
-    return std::min(share, plan_->weight_bytes() + plan_->activation_bytes() + largest_cpu_cache);
+std::unique_ptr<NcclGroup> Rank::join_with_nccl(HostGroup& group) {
+  if (cuda_ == nullptr || group.size() == 1) return nullptr;
+  std::unique_ptr<NcclGroup> nccl;
+  std::exception_ptr failure;  // that only this group knows of
+  try {
+    nccl = make_nccl_group(group, cuda_->stream());
+  } catch (const SharedFailure&) {
+    failure = std::current_exception();
   }
+  run_together(world_, [&] {
+    if (failure) std::rethrow_exception(failure);
+    self_test(*nccl, "NCCL", backend_.get());
+  });
+  return nccl;
+}
+
+int32_t Rank::agree_on_pages() {
+  int32_t pages = 0;
+  try {
+    run_together(world_, [&] {
+      const int64_t planned = plan_->weight_bytes() + plan_->activation_bytes();
+      pages = plan_->affordable_pages(planned + std::min(memory_budget() - planned, largest_cache()));
+    });
+  } catch (const SharedFailure& failure) {
+    if (!failure.bad_input() || options_.one_rank_of) throw;
+    throw SharedFailure(failure.what() + advise_layout(placement_.hosts, job_memory(0)), true);
+  }
+  world_.all_reduce(&pages, &pages, 1, DType::int32, Reduction::min);
+  return pages;
+}
+
+JobMemory Rank::job_memory(int64_t held_back) {
+  int64_t own = 0;
+  run_together(world_, [&] { own = memory_budget() - held_back; });
+  return {model_, settings_, std::bind_front(&Backend::workspace_bytes, backend_.get()),
+          std::ranges::min(gather_counts(world_, own)), largest_cache()};
+}
+
+int64_t Rank::largest_cache() const {
+  const bool limited = cuda_ == nullptr && !settings_.pages && !settings_.context_length;
+  return limited ? largest_cpu_cache : std::numeric_limits<int64_t>::max();
+}
+
+int64_t Rank::memory_budget() const {
+  if (cuda_ == nullptr) return available_host_bytes() / placement_.node_size * 9 / 10;
   return gpu_budget(options_, cuda_->free_bytes(), cuda_->total_bytes(), placement_.ranks_on_gpu);
 }
 
@@ -127,10 +178,17 @@ void Rank::print_summary() const {
   const std::string device =
       placement_.gpu ? fmt::format("{} ({})", placement_.gpu->name, placement_.gpu->uuid.substr(0, 12))
                      : fmt::format("CPU, {}", count_of(placement_.threads, "thread"));
-  const std::vector<std::string> ranks = gather_texts(
-      world_, fmt::format("{}: {}; weights {}, activations {}, KV cache {}", name_rank(world_.rank()), device,
-                          format_bytes(plan_->weight_bytes()), format_bytes(plan_->activation_bytes()),
-                          format_bytes(plan_->cache_bytes())));
+  std::string share;
+  if (layout_.replicas > 1) share += fmt::format("; replica {}", mesh_->peers->rank());
+  if (layout_.stages > 1) {
+    const Range layers = layers_of(model_.spec, mesh_->stage());
+    share += fmt::format("; layers {} to {}", layers.begin, layers.end - 1);
+  }
+  const std::vector<std::string> ranks =
+      gather_texts(world_, fmt::format("{}: {}; weights {}, activations {}, KV cache {}{}",
+                                       name_rank(world_.rank()), device, format_bytes(plan_->weight_bytes()),
+                                       format_bytes(plan_->activation_bytes()),
+                                       format_bytes(plan_->cache_bytes()), share));
   if (world_.rank() != 0) return;
   const DecoderSpec& spec = model_.spec;
   const EngineLimits& limits = plan_->limits();
@@ -138,6 +196,7 @@ void Rank::print_summary() const {
                   spec.family, count_of(std::ssize(spec.layers), "layer"),
                   options_.random_weights ? ", random weights" : "", describe_precision(settings_),
                   count_of(world_.size(), "rank")));
+  if (world_.size() > 1) say("layout: " + flags_of(layout_));
   for (const std::string& note : placement_.notes) say(note);
   if (options_.one_rank_of)
     say(fmt::format("running the share of one rank of {}, without collectives", *options_.one_rank_of));
@@ -156,8 +215,8 @@ void Rank::print_summary() const {
 Buffer Rank::symmetric_arena() const {
   if (!options_.nccl_symmetric_memory) return {};
   const int64_t bytes = plan_->memory().bytes(Arena::collectives);
-  Window window =
-      nccl_ ? nccl_->make_symmetric_window(bytes) : Window{.refusal = "this job does not use NCCL"};
+  Window window = tensor_nccl_ ? tensor_nccl_->make_symmetric_window(bytes)
+                               : Window{.refusal = "this job does not use NCCL for tensor parallelism"};
   if (world_.rank() == 0) {
     say(window.memory ? fmt::format("NCCL registered the collectives' {} as a window", format_bytes(bytes))
                       : "going on without --nccl-symmetric-memory: " + window.refusal);
@@ -178,9 +237,11 @@ void Rank::load() {
     targets = executor_->weight_targets();
     loading.emplace(model_.weights(), targets, *backend_, std::max(placement_.threads, 2), progress);
   });
+  const auto either = [](Communicator* nccl, Communicator& host) { return nccl != nullptr ? nccl : &host; };
   // A rank whose loading has failed takes part all the same, since the others wait for its collectives.
   const auto begun = std::chrono::steady_clock::now();
-  executor_->start({{tensor_group, nccl_ ? nccl_.get() : &world_}});
+  executor_->start({{tensor_group, either(tensor_nccl_.get(), *mesh_->tensor)},
+                    {pipeline_group, either(pipeline_nccl_.get(), *mesh_->pipeline)}});
   const double capturing = seconds_since(begun);
   std::string line;
   run_together(world_, [&] { line = fmt::format("loaded the weights in {:.1f} s", loading->finish()); });
@@ -196,23 +257,24 @@ StepProfile Rank::profile(const Step& step) {
   return profile_step(*plan_, *backend_, *executor_, step, cuda_ != nullptr ? on_gpu : stamp_on_host);
 }
 
-void Rank::serve(const std::function<void(Engine&)>& drive) {
+ServedCounts Rank::serve(const std::function<void(Generator&)>& drive) {
   const Stepping stepping(activity_of(world_));
   std::exception_ptr refusal;
-  if (world_.rank() == 0) {
-    Engine engine(*executor_, world_);
+  ServedCounts counts = infer_dist::serve(*executor_, *mesh_, [&](Generator& generator) {
     try {
-      drive(engine);
+      drive(generator);
     } catch (const InputError&) {
       refusal = std::current_exception();
     }
-    engine.shut_down();
-  } else {
-    follow_engine(*executor_, world_);
-  }
+  });
   run_on_first(world_, [&] {
     if (refusal) std::rethrow_exception(refusal);
   });
+  for (int64_t* count : {&counts.steps, &counts.replayed_steps, &counts.preemptions}) {
+    const std::vector<int64_t> all = gather_counts(world_, *count);
+    *count = std::reduce(all.begin(), all.end());
+  }
+  return counts;
 }
 
 }  // namespace infer_dist

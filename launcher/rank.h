@@ -4,9 +4,9 @@
 #include <memory>
 
 #include "dist/nccl_group.h"
-#include "engine/engine.h"
+#include "engine/serve.h"
 #include "engine/step_profile.h"
-#include "launcher/model_files.h"
+#include "launcher/layout_choice.h"
 #include "launcher/placement.h"
 
 namespace infer_dist {
@@ -23,30 +23,36 @@ std::string describe_precision(const PlanSettings& settings);
 // One rank's device, its share of the model and its program. All ranks call each method together.
 class Rank {
  public:
-  // Plans the memory, and prints the start-up summary. A model that does not fit is refused here.
-  Rank(Communicator& world, const Options& options, const Placement& placement, const ModelFiles& model);
+  // Chooses the layout, plans the memory, and prints the start-up summary. A model that does not fit is
+  // refused here.
+  Rank(HostGroup& world, const Options& options, const Placement& placement, const ModelFiles& model);
 
   // Loads the weights, and meanwhile binds the kernels and captures the graphs.
   void load();
 
-  // Runs `drive` on the first rank, and its steps on all of them. An InputError from it is thrown on all
-  // ranks as a SharedFailure.
-  void serve(const std::function<void(Engine&)>& drive);
+  // As in engine/serve.h, with the sums over replicas. An InputError from `drive` is thrown on all ranks as a
+  // SharedFailure.
+  ServedCounts serve(const std::function<void(Generator&)>& drive);
 
   // After `serve`; see `profile_step`.
   StepProfile profile(const Step& step);
 
+  const Layout& layout() const { return layout_; }
   const RankPlan& plan() const { return *plan_; }
   const EngineLimits& limits() const { return plan_->limits(); }
   Executor& executor() { return *executor_; }
 
  private:
   int64_t memory_budget() const;
+  int64_t largest_cache() const;
+  JobMemory job_memory(int64_t held_back);
+  std::unique_ptr<NcclGroup> join_with_nccl(HostGroup& group);
+  int32_t agree_on_pages();
   void print_summary() const;
   // Empty unless it was asked for and NCCL agrees.
   Buffer symmetric_arena() const;
 
-  Communicator& world_;
+  HostGroup& world_;
   const Options& options_;
   const Placement& placement_;
   const ModelFiles& model_;
@@ -54,7 +60,10 @@ class Rank {
   // Each needs those before it, and graphs must be destroyed before their communicator.
   std::unique_ptr<Backend> backend_;
   CudaBackend* cuda_ = nullptr;  // the same, on a GPU
-  std::unique_ptr<NcclGroup> nccl_;
+  Layout layout_;
+  std::optional<Mesh> mesh_;
+  std::unique_ptr<NcclGroup> tensor_nccl_;  // null on the CPU, and in a group of one
+  std::unique_ptr<NcclGroup> pipeline_nccl_;
   std::unique_ptr<RankPlan> plan_;
   std::unique_ptr<Executor> executor_;
 };

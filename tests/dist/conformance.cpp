@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "dist/agreement.h"
+#include "dist/host_group.h"
 #include "dist/self_test.h"
 #include "tests/support/errors.h"
 
@@ -197,6 +198,56 @@ std::string shared_failure(Way way, Communicator& group, const std::function<voi
   } catch (const SharedFailure& failure) {
     return fmt::format("{}: {}", failure.bad_input() ? "input" : "other", failure.what());
   }
+}
+
+TEST_P(Collectives, SendAndReceivePassElementsDownAChain) {
+  GetParam().on_each_rank([](Communicator& group, Backend& backend) {
+    const int rank = group.rank();
+    for (const DType dtype : every_dtype) {
+      const Elements elements(backend, dtype, element_count);
+      fill_and_run(
+          backend, [&] { elements.write(values_of_rank(rank, dtype)); },
+          [&] {
+            if (rank > 0) group.receive(elements.at(), element_count, dtype, rank - 1);
+            if (rank + 1 < group.size()) group.send(elements.at(), element_count, dtype, rank + 1);
+          });
+      EXPECT_EQ(elements.read(), values_of_rank(0, dtype)) << name_of(dtype);
+    }
+  });
+}
+
+TEST_P(Agreement, SplitOrdersEachColourByKey) {
+  GetParam().on_each_rank([](Communicator& group, Backend&) {
+    const int32_t rank = group.rank();
+    const auto part = dynamic_cast<HostGroup&>(group).split(rank % 2, -rank);
+    std::vector<int32_t> members(part->size());
+    part->all_gather(&rank, members.data(), 1, DType::int32);
+    std::vector<int32_t> expected;
+    for (int32_t other = group.size() - 1; other >= 0; --other) {
+      if (other % 2 == rank % 2) expected.push_back(other);
+    }
+    EXPECT_EQ(members, expected);
+  });
+}
+
+TEST_P(Agreement, PostingDoesNotWaitAndKeepsTheOrder) {
+  GetParam().on_each_rank([](Communicator& ranks, Backend&) {
+    auto& group = dynamic_cast<HostGroup&>(ranks);
+    if (group.size() == 1) return;
+    const int before = (group.rank() + group.size() - 1) % group.size();
+    const std::string longer(1 << 20, 'x');
+    EXPECT_FALSE(group.poll(before));
+    run_together(group, [] {});
+    for (const std::string& message : {longer, std::string(), std::to_string(group.rank())})
+      group.post(message, (group.rank() + 1) % group.size());
+    EXPECT_TRUE(group.take(before) == longer);
+    EXPECT_EQ(group.take(before), "");
+    std::optional<std::string> last;
+    while (!last) last = group.poll(before);
+    EXPECT_EQ(*last, std::to_string(before));
+    group.flush();
+    run_together(group, [] {});
+  });
 }
 
 TEST_P(Agreement, RunTogetherSharesTheLowestFailure) {

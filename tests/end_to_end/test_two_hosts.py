@@ -60,13 +60,18 @@ def launcher():
             ip("netns", "delete", namespace(host))
 
 
-def test_a_job_spans_two_hosts(launcher):
+@pytest.mark.parametrize(
+    ("flags", "layout"),
+    [(["-tp", 3], "-tp 3 -pp 1 -dp 1"), (["-pp", 3], "-tp 1 -pp 3 -dp 1"), ([], "-tp 1 -pp 1 -dp 3")],
+)
+def test_a_job_spans_two_hosts(launcher, flags, layout):
     cases = read_expected(TINY / "expected.json")["cases"]
     Path("requests.jsonl").write_text(to_lines(map(greedy_request, cases)))
     job = [PROGRAM, "--model", TINY, "--device", "cpu", "-i", "requests.jsonl", "-o", "results.jsonl"]
-    with start([*launcher, *job, "-tp", 3]) as process:
+    with start([*launcher, *job, *flags]) as process:
         log = finish(process).stderr
     assert "rank 1 on left" in log and "rank 2 on right" in log
+    assert f"layout: {layout}" in log
     assert "warning" not in log
     results = choices_of(Path("results.jsonl").read_text())
     assert [choices[0]["token_ids"] for choices in results] == [case["greedy"] for case in cases]

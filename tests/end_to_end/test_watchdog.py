@@ -108,9 +108,10 @@ def test_a_slow_prefill_is_no_stall():
     assert json.loads(result.stdout)["steps"] == 1
 
 
-def test_a_silent_pipe_and_a_suspended_job_are_no_stall():
+@pytest.mark.parametrize("flag", ["-tp", "-dp"])
+def test_a_silent_pipe_and_a_suspended_job_are_no_stall(flag):
     os.mkfifo("pipe")
-    with watched_job(2, "-i", "pipe") as job:
+    with watched_job(2, "-i", "pipe", flag, 2) as job:
         time.sleep(BEYOND_THE_DEADLINE)  # without a writer
         with open("pipe", "w", opener=lambda name, _: os.open(name, os.O_RDWR)) as pipe:
             print(long_requests(1), end="", file=pipe, flush=True)
@@ -126,11 +127,13 @@ def test_a_silent_pipe_and_a_suspended_job_are_no_stall():
         assert job.codes(job.ranks) == [0, 0], job.logs()
 
 
-def test_a_blocked_output_is_no_stall():
+@pytest.mark.parametrize("flag", ["-tp", "-dp"])
+def test_a_blocked_output_is_no_stall(flag):
     Path("requests.jsonl").write_text(long_requests(300))  # whose results overfill a pipe
     os.mkfifo("pipe")
     into_the_pipe = ["sh", "-c", 'if [ "$OMPI_COMM_WORLD_RANK" = 0 ]; then exec > pipe; fi; exec "$@"', "sh"]
     flags = ["--model", TINY, "--device", "cpu", "-i", "requests.jsonl", "--distributed-timeout-seconds", 1]
+    flags += [flag, 2]
     with start([*mpirun(2), *into_the_pipe, PROGRAM, *flags]) as process, Path("pipe").open() as pipe:
         first = pipe.readline()
         time.sleep(2 * DEADLINE)

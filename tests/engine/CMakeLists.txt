@@ -1,11 +1,13 @@
 infer_dist_tests(engine
   SOURCES
     buckets_test.cpp
+    dealer_test.cpp
     engine_rig.cpp
     engine_test.cpp
     executor_test.cpp
     hand_made_model.cpp
     layout_test.cpp
+    mesh_test.cpp
     page_forecast_test.cpp
     prefix_cache_test.cpp
     prefix_engine_test.cpp

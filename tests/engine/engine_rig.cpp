@@ -1,5 +1,6 @@
 #include "tests/engine/engine_rig.h"
 
+#include "engine/serve.h"
 #include "tests/support/random.h"
 #include "tests/support/thread_ranks.h"
 #include "weights/checkpoint.h"
@@ -9,11 +10,13 @@ namespace infer_dist {
 namespace {
 
 RankPlan complete_plan(const TestModel& model, const RigSettings& settings, const Communicator& group,
-                       const Backend& backend) {
+                       const Communicator* pipeline, const Backend& backend) {
   PlanSettings wanted = settings.plan;
   wanted.activations = settings.backend.dtype;
   if (!settings.backend.is_cpu()) wanted.matrices = wanted.activations;
-  RankPlan plan(model.spec, model.weights.get(), wanted, {tensor_group, group.rank(), group.size()}, backend);
+  const Stage stage = pipeline != nullptr ? Stage{pipeline->rank(), pipeline->size()} : Stage{};
+  RankPlan plan(model.spec, model.weights.get(), wanted, {tensor_group, group.rank(), group.size()}, backend,
+                stage);
   plan.set_pages(plan.affordable_pages(int64_t{1} << 32));
   return plan;
 }
@@ -44,13 +47,14 @@ std::vector<BackendCase> engine_cases(std::initializer_list<DType> cuda_dtypes) 
   return cases;
 }
 
-RigRank::RigRank(const TestModel& model, const RigSettings& settings, Communicator& group)
+RigRank::RigRank(const TestModel& model, const RigSettings& settings, Communicator& group,
+                 Communicator* pipeline)
     : backend_(settings.backend.make({}, 1)),
-      plan_(complete_plan(model, settings, group, *backend_)),
+      plan_(complete_plan(model, settings, group, pipeline, *backend_)),
       executor_(plan_, *backend_, settings.execution) {
   Progress silent("", nullptr);
   WeightLoading(*model.weights, executor_.weight_targets(), *backend_, 1, silent).finish();
-  executor_.start({{tensor_group, &group}});
+  executor_.start({{tensor_group, &group}, {pipeline_group, pipeline}});
 }
 
 int64_t JobOutcome::cached_tokens() const {
@@ -59,30 +63,41 @@ int64_t JobOutcome::cached_tokens() const {
   return total;
 }
 
+std::vector<SequenceUpdate> generate_all(Generator& generator, const std::vector<SequenceRequest>& requests,
+                                         bool at_once) {
+  std::vector<SequenceUpdate> sequences(requests.size());
+  for (size_t id = 0; id < requests.size() || !generator.idle();) {
+    for (; id < requests.size() && (at_once || generator.wants_more()); ++id) generator.add(id, requests[id]);
+    for (const SequenceUpdate& update : generator.step()) {
+      SequenceUpdate& whole = sequences.at(update.id);
+      EXPECT_FALSE(whole.finish) << "sequence " << update.id << " goes on after its end";
+      std::ranges::copy(update.prompt_scores, std::back_inserter(whole.prompt_scores));
+      std::ranges::copy(update.tokens, std::back_inserter(whole.tokens));
+      whole.finish = update.finish;
+      whole.cached_tokens += update.cached_tokens;
+    }
+  }
+  return sequences;
+}
+
 JobOutcome run_requests(const TestModel& model, const RigSettings& settings,
                         const std::vector<SequenceRequest>& requests) {
-  JobOutcome outcome{std::vector<SequenceUpdate>(requests.size())};
-  on_thread_ranks(settings.ranks, [&](Communicator& group) {
-    RigRank rank(model, settings, group);
-    if (group.rank() != 0) return follow_engine(rank.executor(), group);
-
-    Engine engine(rank.executor(), group);
-    for (size_t id = 0; id < requests.size(); ++id) engine.add(id, requests[id]);
-    while (!engine.idle()) {
-      for (const SequenceUpdate& update : engine.step()) {
-        SequenceUpdate& whole = outcome.sequences.at(update.id);
-        EXPECT_FALSE(whole.finish) << "sequence " << update.id << " goes on after its end";
-        std::ranges::copy(update.prompt_scores, std::back_inserter(whole.prompt_scores));
-        std::ranges::copy(update.tokens, std::back_inserter(whole.tokens));
-        whole.finish = update.finish;
-        whole.cached_tokens += update.cached_tokens;
-      }
-    }
-    engine.shut_down();
-    EXPECT_EQ(engine.scheduler().free_pages(), rank.executor().limits().pages);
-    outcome.steps = rank.executor().steps();
-    outcome.replayed_steps = rank.executor().replayed_steps();
-    outcome.preemptions = engine.scheduler().preemptions();
+  JobOutcome outcome;
+  const Layout layout{settings.ranks, settings.stages, settings.replicas};
+  on_thread_ranks(layout.ranks(), [&](HostGroup& world) {
+    Mesh mesh(world, layout, std::vector<std::string>(layout.ranks()));
+    RigRank rank(model, settings, *mesh.tensor, mesh.pipeline.get());
+    const ServedCounts counts = serve(rank.executor(), mesh, [&](Generator& generator) {
+      outcome.sequences = generate_all(generator, requests, layout.replicas == 1);
+      auto* engine = dynamic_cast<Engine*>(&generator);
+      if (engine == nullptr) return;
+      while (engine->scheduler().steps_in_flight() > 0) engine->step();
+      EXPECT_EQ(engine->scheduler().free_pages(), rank.executor().limits().pages);
+    });
+    if (world.rank() != 0) return;
+    outcome.steps = counts.steps;
+    outcome.replayed_steps = counts.replayed_steps;
+    outcome.preemptions = counts.preemptions;
   });
   return outcome;
 }

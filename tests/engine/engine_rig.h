@@ -24,13 +24,17 @@ struct RigSettings {
   BackendCase backend = engine_cases().front();
   PlanSettings plan{.max_tokens = 64, .max_sequences = 8};
   Execution execution = Execution::exact;
-  int ranks = 1;  // threads, and so only on the CPU
+  // Threads, and so only on the CPU.
+  int ranks = 1;  // of a tensor group
+  int stages = 1;
+  int replicas = 1;
 };
 
 // One rank, loaded and started.
 class RigRank {
  public:
-  RigRank(const TestModel& model, const RigSettings& settings, Communicator& group);
+  RigRank(const TestModel& model, const RigSettings& settings, Communicator& group,
+          Communicator* pipeline = nullptr);
 
   Executor& executor() { return executor_; }
 
@@ -42,12 +46,17 @@ class RigRank {
 
 struct JobOutcome {
   std::vector<SequenceUpdate> sequences;  // by request: all of its updates, joined
+  // Of the first replica.
   int64_t steps = 0;
   int64_t replayed_steps = 0;
   int64_t preemptions = 0;
 
   int64_t cached_tokens() const;
 };
+
+// Feeds the generator while it wants more, or all at once, until it is idle.
+std::vector<SequenceUpdate> generate_all(Generator& generator, const std::vector<SequenceRequest>& requests,
+                                         bool at_once);
 
 JobOutcome run_requests(const TestModel& model, const RigSettings& settings,
                         const std::vector<SequenceRequest>& requests);

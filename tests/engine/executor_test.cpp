@@ -72,6 +72,23 @@ TEST_P(ExecutorTest, ForwardThenSamplingEqualsSubmit) {
 
 INFER_DIST_TEST_ON(ExecutorTest, engine_cases({DType::bfloat16}));
 
+TEST(Executor, OnlyTheLastStageSamplesWhenSamplingIsHeldBack) {
+  const TestModel model = fixture_model("llama");
+  const SequenceRequest request{{3}, 1, {.temperature = 2, .seed = 5}, {}, 0};
+  const ScoredToken expected = run_requests(model, {}, {request}).sequences[0].tokens.at(0);
+  on_thread_ranks(3, [&](HostGroup& pipeline) {
+    const auto alone = make_thread_group(1);
+    RigRank rank(model, {.execution = Execution::replay}, *alone[0], &pipeline);
+    rank.executor().submit_forward({{{.token_count = 1, .page_count = 1}}, {3}, {{}}, {0}});
+    rank.executor().submit_sampling({{StepRow{.top_logprobs = 0, .sampling = request.sampling}}});
+    const std::span<const RowResult> results = rank.executor().collect();
+    ASSERT_EQ(results.size(), pipeline.rank() == 2 ? 1 : 0);
+    if (results.empty()) return;
+    EXPECT_EQ(results[0].chosen.token, expected.token);
+    EXPECT_NEAR(results[0].chosen.logprob, expected.logprob, 5e-4);
+  });
+}
+
 TEST(Executor, MakesOnlyTheExchangesThatAStepsRowsNeed) {
   const TestModel model = fixture_model("llama");
   on_thread_ranks(2, [&](Communicator& real) {

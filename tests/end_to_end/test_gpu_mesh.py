@@ -1,0 +1,21 @@
+"""Stages and replicas over NCCL, with all ranks on one GPU."""
+
+import pytest
+
+from harness import TINY, check_equals_transformers, read_expected
+from test_gpu import check_half_precision
+
+pytestmark = pytest.mark.usefixtures("one_gpu")
+
+CASES = read_expected(TINY / "expected.json")["cases"]
+FLAGS = ["--share-gpu", "--num-gpu-blocks-override", 256, "--max-num-seqs", 4, "--max-num-batched-tokens", 64]
+
+
+@pytest.mark.parametrize("flag", ["-pp", "-dp"])
+def test_gpu_tensor_groups_as_stages_and_as_replicas(flag):
+    layout = ["-tp", 2, flag, 2]
+    check_equals_transformers(TINY, CASES, *layout, "--dtype", "float32", *FLAGS, device="cuda", ranks=4)
+
+
+def test_gpu_stages_in_bfloat16():
+    check_half_precision(TINY, CASES, "bfloat16", "-pp", 2, *FLAGS, ranks=2)
