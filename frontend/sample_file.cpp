@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <bit>
-#include <cstring>
 #include <utility>
 #include <vector>
 
@@ -30,7 +29,7 @@ void put_value(std::string& bytes, const Value& value) {
 template <typename Value>
 Value take_value(std::string_view& bytes) {
   Value value{};
-  if (bytes.size() >= sizeof value) std::memcpy(&value, bytes.data(), sizeof value);
+  if (bytes.size() >= sizeof value) bytes.copy(reinterpret_cast<char*>(&value), sizeof value);
   bytes.remove_prefix(std::min(bytes.size(), sizeof value));
   return value;
 }

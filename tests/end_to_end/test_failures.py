@@ -24,7 +24,7 @@ from harness import (
     run,
     to_lines,
 )
-from jobs import MODEL, PRELOAD_UNDER_ASAN, journal_lines, named_pipe, record, started_job, wait_until
+from jobs import MODEL, journal_lines, named_pipe, record, started_job, wait_until
 
 JOB = [*MODEL, "-i", "-", "-o", "results.jsonl"]
 CASES = read_expected(MODELS / "llama/expected.json")["cases"]
@@ -102,7 +102,7 @@ def test_a_second_job_on_the_same_output_is_refused(has_flock):
         subprocess.run(
             ["cc", "-shared", "-fPIC", "-xc", "-", "-o", "no_flock.so"], input=source, text=True, check=True
         )
-        env |= {"LD_PRELOAD": str(Path("no_flock.so").resolve()), "ASAN_OPTIONS": PRELOAD_UNDER_ASAN}
+        env |= {"LD_PRELOAD": str(Path("no_flock.so").resolve())}
     with half_done_job(env=env) as (process, ranks):
         log = run(*JOB, "--overwrite", stdin=to_lines(REQUESTS), env=env, status=2).stderr
         assert f"another job (process {ranks[0]} on {socket.gethostname()}" in only_error(log)

@@ -16,7 +16,6 @@ from jobs import (
     JOURNAL,
     MODEL,
     OUTPUT,
-    PRELOAD_UNDER_ASAN,
     check_long_samples_go_on,
     check_same_results,
     journal_lines,
@@ -28,7 +27,17 @@ from jobs import (
 INPUT = Path("requests.jsonl")
 FLAGS = [*MODEL, "-i", INPUT]
 JOB = [*FLAGS, "-o", OUTPUT]
-LAYOUTS = [(None, []), (2, []), (3, [])]
+LAYOUTS = [
+    (None, []),
+    (2, []),
+    (3, []),
+    (2, ["-pp", 2]),
+    (2, ["-dp", 2]),
+    (3, ["-dp", 3]),
+    (4, ["-tp", 2, "-pp", 2]),
+    (4, ["-tp", 2, "-dp", 2]),
+    (4, ["-pp", 2, "-dp", 2]),
+]
 
 
 def check_nothing_is_left():
@@ -103,20 +112,19 @@ def test_long_samples_go_on_with_the_same_draws():
     check_nothing_is_left()
 
 
-@pytest.mark.parametrize("victim", [0, 1])
-def test_a_request_that_crashes_a_rank_gets_an_error(victim):
+@pytest.mark.parametrize(("victim", "layout"), [(0, "-tp"), (1, "-pp")])
+def test_a_request_that_crashes_a_rank_gets_an_error(victim, layout):
     source = Path(__file__).with_name("poison.c")
     subprocess.run(["mpicc", "-shared", "-fPIC", "-D_GNU_SOURCE", source, "-o", "poison.so"], check=True)
     prompts = [[1, 2], [3], [7, 77, 177, 17], [4, 5], [6]]
     INPUT.write_text(to_lines({"prompt": prompt, "max_tokens": 5} for prompt in prompts))
     preload = f'[ $OMPI_COMM_WORLD_RANK = {victim} ] && export LD_PRELOAD="$PWD/poison.so"; exec "$@"'
-    command = [*mpirun(2), "sh", "-c", preload, "sh", PROGRAM, *JOB]
-    sanitizers = {"ASAN_OPTIONS": PRELOAD_UNDER_ASAN}
+    command = [*mpirun(2), "sh", "-c", preload, "sh", PROGRAM, *JOB, layout, 2]
     for _ in ["in a batch", "again", "alone", "again"]:
-        with start(command, sanitizers) as process:
+        with start(command) as process:
             process.communicate(timeout=PATIENCE)
         assert process.returncode not in [0, 2]
-    with start(command, sanitizers) as process:
+    with start(command) as process:
         assert "giving up line 3" in finish(process).stderr
     errors = [result["error"] and result["error"]["code"] for result in from_lines(OUTPUT.read_text())]
     assert errors == [None, None, "engine_crashed", None, None]

@@ -32,11 +32,16 @@ def check_a_rerun_completes(done):
 
 
 @pytest.mark.parametrize(
-    ("name", "ranks", "victim"),
-    [("SIGUSR1", None, 0), ("SIGINT", None, 0), ("SIGTERM", 2, 0), ("SIGUSR1", 3, 2)],
+    ("name", "ranks", "victim", "layout"),
+    [
+        ("SIGUSR1", None, 0, []),
+        ("SIGINT", None, 0, []),
+        ("SIGTERM", 2, 0, []),
+        ("SIGUSR1", 4, 3, ["-pp", 2, "-dp", 2]),
+    ],
 )
-def test_a_signal_stops_the_job(name, ranks, victim):
-    with named_pipe() as pipe, started_job(*PIPED_JOB, ranks=ranks) as (process, ids):
+def test_a_signal_stops_the_job(name, ranks, victim, layout):
+    with named_pipe() as pipe, started_job(*PIPED_JOB, *layout, ranks=ranks) as (process, ids):
         pipe.write(to_lines(REQUESTS[:3]))
         wait_until(lambda: journal_lines() == 3, process)
         os.kill(ids[victim], signal.Signals[name])
