@@ -111,7 +111,7 @@ def test_a_job_that_is_requeued_and_signalled_finishes_whole(slurm):
     env = behind(
         '[ "${SLURM_RESTART_COUNT:-0}" -ge 2 ] || set -- "$@" --max-num-seqs 1 --max-num-batched-tokens 1'
     )
-    job = slurm.submit(*TWO_GPUS, SCRIPTS / "requeue.sbatch", *JOB, env=env)
+    job = slurm.submit(*TWO_GPUS, SCRIPTS / "requeue.sbatch", *JOB, "--overwrite", env=env)
     slurm.wait(job, finished_requests)
     slurm.call("scontrol", "requeue", job)  # as a preemption does
     slurm.wait(job, lambda: "resuming" in slurm.log(job))

@@ -67,6 +67,15 @@ def test_a_rank_whose_main_thread_stalls_is_named(fault_on, victim, fault):
     assert error.startswith(f"rank {victim} on {HOST} stalled")
 
 
+@pytest.mark.parametrize("victim", [0, 2, 3])
+def test_a_stall_is_named_among_stages_and_replicas(fault_on, victim):
+    with watched_job(4, "-pp", 2, "-dp", 2, env=fault_on(victim, "sleep")) as job:
+        job.wait_for_results()
+        job.send(victim, signal.SIGUSR2)
+        (error,) = job.errors_once_ended()
+    assert error.startswith(f"rank {victim} on {HOST} stalled")
+
+
 def test_a_rank_without_memory_is_named(fault_on):
     with watched_job(3, deadline=3600, env=fault_on(1, "memory")) as job:
         job.wait_for_results()
