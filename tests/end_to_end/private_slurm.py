@@ -56,6 +56,7 @@ def free_ports(count):
 
 class Cluster:
     def __init__(self, folder):
+        self.released = set()
         # Nothing of a real cluster, in whose job the tests may be running, reaches this one.
         self.env = {
             name: None for name in os.environ if re.match("SLURM|SBATCH|SRUN|SQUEUE|SCANCEL|PMI", name)
@@ -80,15 +81,19 @@ class Cluster:
     def log(self, job):
         return "".join(path.read_text() for path in sorted(Path().glob(f"slurm-{job}*.out")))
 
+    def release(self, job, fields):
+        """A requeued job is held back. It cannot start in the second in which its credential was revoked."""
+        run = job, fields["Restarts"]
+        if (fields["JobState"], fields["Reason"]) == ("PENDING", "BeginTime") and run not in self.released:
+            self.released.add(run)
+            self.call("scontrol", "update", f"jobid={job}", "StartTime=now+2seconds")
+
     def wait(self, job, condition=None):
         """Until `condition` holds, or else the job has ended. Returns `show`."""
 
         def reached():
             tasks = self.show(job)
-            if tasks[0]["JobState"] == "PENDING" and tasks[0]["Reason"] == "BeginTime":
-                self.call(
-                    "scontrol", "update", f"jobid={job}", "StartTime=now"
-                )  # a requeued job is held back
+            self.release(job, tasks[0])
             ended = all(task["JobState"] in ENDED for task in tasks)
             assert not (ended and condition and not condition()), self.log(job)
             return condition() if condition else ended
