@@ -1,0 +1,50 @@
+#include "launcher/layout_choice.h"
+
+#include <gmock/gmock.h>
+
+#include "dist/thread_group.h"
+
+namespace infer_dist {
+namespace {
+
+// The model has four layers of four heads.
+class LayoutChoice : public testing::Test {
+ protected:
+  // Just enough for `layout` to hold the whole context.
+  JobMemory memory_for(const Layout& layout, PlanSettings settings = {}) const {
+    const WorkspaceBytes none = [](const Op&, std::span<const MatrixType>) { return 0; };
+    settings.max_tokens = settings.max_sequences = 1;
+    const LayoutMemory sized = size_layout(model.spec, &model.weights(), settings, layout, none, 1 << 30);
+    return {model, settings, none, sized.weight_bytes + sized.activation_bytes + sized.cache_bytes};
+  }
+
+  Options options{.model = "examples/tiny-llama"};
+  ModelFiles model = open_model(*make_thread_group(1)[0], options);
+  std::vector<std::string> two_nodes = {"a", "b", "a", "b"};
+};
+
+TEST_F(LayoutChoice, NodesAreReplicasUnlessTheModelNeedsStages) {
+  EXPECT_EQ(flags_of(layout_of_job(options, two_nodes, memory_for({2, 1, 1}))), "-tp 2 -pp 1 -dp 2");
+  EXPECT_EQ(flags_of(layout_of_job(options, two_nodes, memory_for({2, 2, 1}))), "-tp 2 -pp 2 -dp 1");
+}
+
+TEST_F(LayoutChoice, AReplicaMustHoldTheWholeContext) {
+  model.spec.max_positions = 4096;
+  JobMemory memory = memory_for({2, 1, 1});
+  --memory.budget;
+  EXPECT_EQ(flags_of(layout_of_job(options, two_nodes, memory)), "-tp 2 -pp 2 -dp 1");
+  memory.largest_cache = 1;
+  EXPECT_EQ(flags_of(layout_of_job(options, two_nodes, memory)), "-tp 4 -pp 1 -dp 1");
+}
+
+TEST_F(LayoutChoice, AdvisesTheSameRanksOrMoreOrNothing) {
+  JobMemory memory = memory_for({2, 1, 1});
+  EXPECT_EQ(advise_layout(two_nodes, memory), " On these ranks it would fit with -tp 2 -pp 1 -dp 2.");
+  EXPECT_THAT(advise_layout(std::span(two_nodes).first(1), memory),
+              testing::MatchesRegex(" On 2 ranks .* -tp 2 -pp 1 -dp 1."));
+  memory.budget = 0;
+  EXPECT_EQ(advise_layout(two_nodes, memory), "");
+}
+
+}  // namespace
+}  // namespace infer_dist
