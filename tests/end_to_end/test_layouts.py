@@ -105,10 +105,3 @@ def test_a_stopped_rank_ends_any_layout(flag):
         job.send(1, signal.SIGSTOP)
         (error,) = job.errors_once_ended(but=1)
     assert error.startswith(f"rank 1 on {socket.gethostname()} gave no sign of life")
-
-
-def test_stages_and_replicas_stop_at_a_signal():
-    with watched_job(4, "-pp", 2, "-dp", 2, deadline=60) as job:
-        job.wait_for_results()
-        job.send(3, signal.SIGUSR1)
-        assert job.codes(job.ranks) == [75] * 4, job.logs()

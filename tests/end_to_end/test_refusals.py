@@ -41,7 +41,7 @@ def edited_model(**changes):
 
 WRONG_FLAGS = {
     "--max-token 5": 'unknown flag "--max-token"',
-    "-pp 2": 'unknown flag "-pp"',
+    "-ep 2": 'unknown flag "-ep"',
     "-output=other.jsonl": 'unknown flag "-output"',
     "stray": 'unexpected argument "stray"',
     "--seed": "--seed needs a value",
@@ -56,6 +56,7 @@ WRONG_FLAGS = {
     "--attention-backend cudnn": "cudnn needs a GPU, but --device is cpu",
     "--attention-backend mma_sync": "mma_sync needs a GPU, but --device is cpu",
     "-tp 3": "mpirun -np 3",
+    "-dp 3": "--data-parallel-size is 3",
     "--prompt text": "either -i REQUESTS or --prompt",
     "--max-model-len 257": "only 256 positions",
     "--model absent/model": "no file or folder",
