@@ -108,7 +108,7 @@ def test_merged_results_give_the_table_the_projection_and_the_chart(table):
     card, other = {"device": "card A", "device_bytes": 80 << 30}, {"device": "card B"}
     memory = {"weight_bytes": 16 << 30, "cache_bytes": 56 << 30}
     ours = {
-        "one_8b": card | memory | {"decode_tokens_per_second": 200},
+        "one_8b": card | memory | {"output_tokens_per_second": 200},
         "batch_128_128": card | {"job_output_tokens_per_second": 20000},
         "share_8": card | memory | {"decode_tokens_per_second": 160, "decode_gigabytes_per_second": 2700},
     }

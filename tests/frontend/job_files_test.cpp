@@ -214,7 +214,8 @@ TEST_F(JobOutput, ASecondJobIsRefused) {
     if (generator.steps != 5) return;
     JobOptions forced = options;
     forced.overwrite = true;
-    expect_refusal(forced, "another job");
+    // The files cannot be compared, since the first job's writer is at work.
+    EXPECT_THAT([&] { BatchJob opened(forced); }, throws_naming<InputError>("another job"));
   };
   EXPECT_EQ(first.run(context, generator).requests, 24);
 }
