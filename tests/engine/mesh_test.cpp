@@ -51,6 +51,7 @@ TEST(Mesh, TheLastStageLoadsATiedEmbedding) {
 TEST(Mesh, APipelinePreemptsAndSharesPrefixes) {
   const TestModel model = HandMadeModel(2, 1, {0, 5, 0}).model();
   std::vector<SequenceRequest> requests;
+  requests.reserve(4);
   for (uint64_t seed = 0; seed < 4; ++seed) {
     requests.push_back({.prompt = random_prompt(20, model.spec.vocabulary, 1),
                         .max_tokens = 290,
