@@ -2,6 +2,7 @@
 
 #include <csignal>
 #include <random>
+#include <thread>
 
 #include "tests/frontend/job_output.h"
 #include "tests/frontend/pipe.h"
@@ -17,7 +18,12 @@ TEST_F(JobOutput, AppearsWholeBesideItsRecord) {
   generator.before_step = [&] {
     EXPECT_FALSE(std::filesystem::exists(options.output));
     EXPECT_EQ(record()["state"], "unfinished");
-    EXPECT_TRUE(generator.steps < 3 || !parse_lines(read_file(journal_path)).empty());
+    if (generator.steps != 3) return;
+    // Another thread writes the first result.
+    const auto written = [&] { return read_file(journal_path).find('\n') != std::string::npos; };
+    for (int waits = 0; waits < 60000 && !written(); ++waits)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    EXPECT_TRUE(written());
   };
   job.run(context, generator);
 
