@@ -85,6 +85,7 @@ def test_plan_refuses_what_cannot_run():
 
 @pytest.mark.usefixtures("one_gpu")
 def test_gpu_memory_is_within_5_percent_of_the_plan():
+    """It fills the GPU, which has to be idle."""
     from speed_runs import describe_device
 
     model = dummy("llama-3.2-1b")
