@@ -33,8 +33,9 @@ Layout layout_of_job(const Options& options, std::span<const std::string> hosts,
     if (std::ranges::count(layouts_of(spec, ranks), layout) == 0) return false;
     const LayoutMemory sized = size_in_job(layout, memory);
     if (sized.cache_tokens == 0) return false;
-    return memory.settings.pages || (sized.context_length >= context &&
-                                     sized.cache_bytes / sized.cache_tokens * context <= memory.largest_cache);
+    return memory.settings.pages ||
+           (sized.context_length >= context &&
+            sized.cache_bytes / sized.cache_tokens * context <= memory.largest_cache);
   });
 }
 
