@@ -7,6 +7,7 @@ option(INFER_DIST_PYTHON "Build only the attention library and its Python module
 option(INFER_DIST_TESTS "Define the test programs (built by the target `tests`)" ON)
 option(INFER_DIST_WERROR "Treat warnings as errors" OFF)
 option(INFER_DIST_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
+option(INFER_DIST_FUZZ "Define the libFuzzer programs instead of the tests; needs Clang" OFF)
 option(INFER_DIST_ATTENTION_TRACE "Let the attention kernels record what each block did, and when" OFF)
 
 include(cmake/toolchain.cmake)
@@ -32,7 +33,9 @@ foreach(folder dist weights models text engine frontend launcher)
   add_subdirectory(${folder})
 endforeach()
 
-if(INFER_DIST_TESTS)
+if(INFER_DIST_FUZZ)
+  add_subdirectory(tests/fuzz EXCLUDE_FROM_ALL)
+elseif(INFER_DIST_TESTS)
   find_package(GTest CONFIG QUIET)
   if(TARGET GTest::gmock)
     enable_testing()

@@ -1,0 +1,25 @@
+# Registers <name>_fuzzer.cpp, which defines <name>_fuzz_target(), and the libraries that it needs.
+function(infer_dist_fuzz_target name)
+  if(INFER_DIST_FUZZ)
+    add_executable(${name}_fuzzer entry.cpp ${name}_fuzzer.cpp)
+    target_compile_definitions(${name}_fuzzer PRIVATE FUZZ_TARGET=${name}_fuzz_target)
+    target_link_libraries(${name}_fuzzer PRIVATE ${ARGN} -fsanitize=fuzzer)
+  else()
+    target_sources(fuzz_tests PRIVATE ${name}_fuzzer.cpp)
+    target_link_libraries(fuzz_tests PRIVATE ${ARGN})
+    set_property(TARGET fuzz_tests APPEND_STRING PROPERTY FUZZ_TARGETS "REPLAY(${name})\n")
+  endif()
+endfunction()
+
+if(NOT INFER_DIST_FUZZ)
+  infer_dist_tests(fuzz SOURCES replay_test.cpp)
+  # Small files that include the same large headers.
+  set_target_properties(fuzz_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  file(GENERATE OUTPUT fuzz_targets.inc CONTENT $<TARGET_PROPERTY:fuzz_tests,FUZZ_TARGETS>)
+  target_include_directories(fuzz_tests PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+endif()
+
+infer_dist_fuzz_target(requests infer_dist_frontend)
+infer_dist_fuzz_target(safetensors infer_dist_weights)
+infer_dist_fuzz_target(tokenizer_file infer_dist_text)
+infer_dist_fuzz_target(tokenizer_text infer_dist_text)
