@@ -28,6 +28,7 @@ endif()
 
 find_package(PkgConfig REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
+find_package(ZLIB REQUIRED)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 foreach(folder dist weights models text engine frontend launcher)
   add_subdirectory(${folder})

@@ -6,8 +6,12 @@ infer_dist_library(frontend
   crash_log.cpp
   defaults.cpp
   fields.cpp
+  form_gzip.cpp
+  form_json_array.cpp
+  form_wide_text.cpp
   hash.cpp
   id_set.cpp
+  input_decoder.cpp
   input_survey.cpp
   job_counts.cpp
   job_files.cpp
@@ -29,4 +33,4 @@ infer_dist_library(frontend
   sample_file.cpp)
 target_link_libraries(infer_dist_frontend
   PUBLIC infer_dist_core infer_dist_text nlohmann_json::nlohmann_json
-  PRIVATE PkgConfig::XXHASH)
+  PRIVATE PkgConfig::XXHASH ZLIB::ZLIB)

@@ -49,6 +49,7 @@ InputSurvey survey_input(const std::filesystem::path& path, const ModelContext& 
     survey.longest_prompt = std::max(survey.longest_prompt, prompt);
     lengths += request.samples * (prompt + (may_stop ? std::min(most, longest_expected_output) : most) / 2);
   }
+  reader.finish();
   survey.typical_length = lengths / std::max<int64_t>(survey.samples, 1);
   return survey;
 }

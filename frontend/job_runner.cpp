@@ -54,6 +54,7 @@ bool JobRunner::run(int64_t total_requests, const std::atomic<bool>& stop) {
                                  tokens_per_second()));
   }
   writer_.finish();
+  reader_.finish();
   const std::string rate = fmt::format("generated {} tokens in {:.1f} s: {:.0f} tokens/s",
                                        pool_.generated_tokens(), seconds(), tokens_per_second());
   sink_.finish(input_.digest());

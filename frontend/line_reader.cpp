@@ -18,7 +18,8 @@ namespace infer_dist {
 namespace {
 
 constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
-constexpr size_t input_block_bytes = 1 << 16;
+// Small, since gzip can make a thousand times as much of it.
+constexpr size_t input_block_bytes = 1 << 14;
 // Of a line that is too long: enough to find its id in.
 constexpr size_t kept_line_bytes = 4096;
 
@@ -29,30 +30,23 @@ struct ForeignForm {
 };
 
 constexpr ForeignForm foreign_forms[] = {
-    {"\x1f\x8b", "compressed with gzip", "pipe it through zcat into -i -"},
+    {"\x1f\x8b", "compressed twice", "pipe it through zcat into -i -"},
     {"\x28\xb5\x2f\xfd", "compressed with zstd", "pipe it through zstdcat into -i -"},
+    {"\xfd\x37zXZ", "compressed with xz", "pipe it through xzcat into -i -"},
+    {"BZh", "compressed with bzip2", "pipe it through bzcat into -i -"},
+    {"PK\x03\x04", "a zip archive or a spreadsheet", "take out the requests as JSON lines"},
     {"PAR1", "a Parquet file", "write its rows as JSON lines"},
-    {"\xff\xfe", "UTF-16", "convert it with iconv -f UTF-16 -t UTF-8"},
-    {"\xfe\xff", "UTF-16", "convert it with iconv -f UTF-16 -t UTF-8"},
-    {{"{\0", 2}, "UTF-16", "convert it with iconv -f UTF-16LE -t UTF-8"},
-    {{"\0{", 2}, "UTF-16", "convert it with iconv -f UTF-16BE -t UTF-8"},
 };
 
 void refuse_foreign_form(std::string_view name, std::string_view first_line) {
   const auto refuse = [&](std::string_view form, std::string_view remedy) {
-    throw InputError("{} is {}, but the input must be UTF-8 with one JSON object a line: {}", name, form,
-                     remedy);
+    throw InputError("{} is {}, but the input must be JSON lines or a JSON array: {}", name, form, remedy);
   };
   for (const ForeignForm& form : foreign_forms) {
     if (first_line.starts_with(form.magic)) refuse(form.name, form.remedy);
   }
   if (first_line.find("}\r{") != std::string_view::npos)
     refuse("split by carriage returns alone", R"(convert it with tr '\r' '\n')");
-  // A line such as [1, 2] is only a bad request.
-  if (first_line.starts_with('[')) {
-    const std::string_view rest = trim_json_space(first_line.substr(1));
-    if (rest.empty() || rest.starts_with('{')) refuse("one JSON array", "convert it with jq -c '.[]'");
-  }
 }
 
 }  // namespace
@@ -104,24 +98,32 @@ void LineReader::pop() {
 }
 
 bool LineReader::fill(std::chrono::milliseconds patience) {
-  pollfd request{.fd = descriptor_, .events = POLLIN};
-  const int ready = poll(&request, 1, static_cast<int>(patience.count()));
-  if (ready == 0) return false;
-  if (ready < 0) {
-    if (errno != EINTR) fail_reading();
-    return true;
+  const std::optional<std::string_view> bytes = read_block(patience);
+  if (!bytes) return false;
+  try {
+    decoder_.decode(*bytes, bytes->empty(), buffer_);
+  } catch (const InputError& error) {
+    throw InputError("{} {}", name_, error.what());
   }
-  const size_t size = buffer_.size();
-  buffer_.resize(size + input_block_bytes);
-  const ssize_t count = read(descriptor_, buffer_.data() + size, input_block_bytes);
-  if (count < 0 && errno != EINTR && errno != EAGAIN) fail_reading();
-  buffer_.resize(size + std::max<ssize_t>(count, 0));
-  exhausted_ = count == 0;
+  exhausted_ = bytes->empty();
   return true;
+}
+
+std::optional<std::string_view> LineReader::read_block(std::chrono::milliseconds patience) {
+  block_.resize(input_block_bytes);
+  while (true) {
+    pollfd request{.fd = descriptor_, .events = POLLIN};
+    const int ready = poll(&request, 1, static_cast<int>(patience.count()));
+    if (ready == 0) return std::nullopt;
+    const ssize_t count = ready < 0 ? -1 : read(descriptor_, block_.data(), block_.size());
+    if (count >= 0) return std::string_view(block_.data(), count);
+    if (errno != EINTR && errno != EAGAIN) fail_reading();
+  }
 }
 
 void LineReader::rewind() {
   if (lseek(descriptor_, origin_, SEEK_SET) < 0) fail_reading();
+  decoder_ = {};
   buffer_.clear();
   begin_ = searched_ = 0;
   overflowed_ = exhausted_ = false;
@@ -131,11 +133,9 @@ void LineReader::rewind() {
 }
 
 void LineReader::spool(File file) {
-  for (int64_t size = 0; !exhausted_; buffer_.clear()) {
-    fill(wait_forever);
-    file.write_at(size, buffer_.data(), std::ssize(buffer_));
-    size += std::ssize(buffer_);
-  }
+  int64_t size = 0;
+  for (std::string_view bytes; !(bytes = read_block(wait_forever).value()).empty(); size += std::ssize(bytes))
+    file.write_at(size, bytes.data(), std::ssize(bytes));
   descriptor_ = file_.emplace(std::move(file)).descriptor();
   origin_ = 0;
   rewind();

@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "core/file.h"
+#include "frontend/input_decoder.h"
 
 namespace infer_dist {
 
@@ -26,7 +27,8 @@ struct InputDigest {
   uint64_t hash = 0;
 };
 
-// Reads the lines of a file or a pipe in bounded memory. Every failure is an InputError.
+// Reads the lines of a file or a pipe in bounded memory, through an InputDecoder. Every failure is an
+// InputError; an input that is damaged or cut short has no end but that, and its torn line is never returned.
 class LineReader {
  public:
   static constexpr std::chrono::milliseconds no_wait{0};
@@ -36,7 +38,7 @@ class LineReader {
   explicit LineReader(const std::filesystem::path& path);
 
   // The next line, which stays valid until `pop`. Null at the end, or when the input has been silent for
-  // `patience`. A file that is plainly not JSON lines, such as gzip, is refused at its first line.
+  // `patience`. A file that is plainly not JSON, such as Parquet, is refused at its first line.
   const InputLine* peek(std::chrono::milliseconds patience);
   void pop();
   // After `peek` has found the input silent: returns when there is more of it, or after `patience`.
@@ -55,6 +57,8 @@ class LineReader {
  private:
   // Appends to the buffer or sets `exhausted_`. False when nothing came in time.
   bool fill(std::chrono::milliseconds patience);
+  // Empty at the end. Nothing when nothing came in time.
+  std::optional<std::string_view> read_block(std::chrono::milliseconds patience);
   void take_line(size_t end);
   [[noreturn]] void fail_reading() const;
 
@@ -63,6 +67,8 @@ class LineReader {
   int descriptor_ = 0;
   int64_t origin_ = -1;  // where a regular file's first line is
 
+  std::string block_;
+  InputDecoder decoder_;
   std::string buffer_;
   size_t begin_ = 0;     // of the next line in `buffer_`
   size_t searched_ = 0;  // there is no newline from `begin_` up to here

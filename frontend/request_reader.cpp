@@ -31,7 +31,7 @@ std::optional<ReadRequest> RequestReader::next(std::chrono::milliseconds patienc
     delayed_ = !item->has_value();
     if (!delayed_) return std::move(*item);
   }
-  if (!at_end() && queue_.drained()) worker_.get();
+  at_end_ = queue_.drained();
   return std::nullopt;
 }
 

@@ -23,7 +23,7 @@ struct ReadRequest {
 // Reads, checks and tokenises a job's requests on a thread of its own, a bounded way ahead of their use.
 class RequestReader {
  public:
-  // `input` is the reader's until `at_end`. `sink` is only asked which results it has.
+  // `input` is the reader's until `finish`. `sink` is only asked which results it has.
   RequestReader(LineReader& input, const ModelContext& context, GeneratorLimits limits,
                 const ResultSink& sink);
   RequestReader(const RequestReader&) = delete;
@@ -31,11 +31,12 @@ class RequestReader {
   ~RequestReader() { queue_.close(); }
 
   // Waits for a file's next line however long it takes, so that the caller's course does not depend on the
-  // pace of threads. A pipe that is silent, or has brought a very long line, gets only `patience`. A failure
-  // to read is thrown after the lines before it have been returned.
+  // pace of threads. A pipe that is silent, or has brought a very long line, gets only `patience`.
   std::optional<ReadRequest> next(std::chrono::milliseconds patience);
-  // True once `next` has met the end.
-  bool at_end() const { return !worker_.valid(); }
+  // True once `next` has met the end, or a failure to read.
+  bool at_end() const { return at_end_; }
+  // At the end: throws that failure. So the caller can first answer the lines before it.
+  void finish() { worker_.get(); }
 
  private:
   void read_all();
@@ -54,7 +55,8 @@ class RequestReader {
 
   BoundedQueue<std::optional<ReadRequest>> queue_;  // an empty item says that the next may be long in coming
   bool delayed_ = false;                            // such was the last one taken
-  std::future<void> worker_;                        // last, so that its thread ends first
+  bool at_end_ = false;
+  std::future<void> worker_;  // last, so that its thread ends first
 };
 
 }  // namespace infer_dist

@@ -19,6 +19,7 @@ dependencies:
   - libutf8proc
   - libcurl
   - xxhash
+  - zlib
   # For the CUDA backend; leave these out for a CPU-only build. CUDA 12 runs on drivers from 525 on.
   - cuda-version=12
   - cuda-nvcc

@@ -1,7 +1,9 @@
 """What cannot run gets one message and exit code 2, and changes no file."""
 
+import bz2
 import gzip
 import json
+import lzma
 import os
 import shutil
 from pathlib import Path
@@ -135,19 +137,17 @@ def test_an_empty_file_in_the_model_is_not_taken_for_an_absent_one(name):
     assert f"{name} is empty" in refusal("--model", "model")
 
 
-@pytest.mark.parametrize(
-    ("form", "remedy"), [("utf-16", "iconv"), ("gzip", "zcat"), ("array", "jq"), ("cr", "with tr")]
-)
-def test_a_request_file_of_another_form(form, remedy):
-    line = '{"prompt": [1, 5, 9]}'
+@pytest.mark.parametrize("remedy", ["xzcat", "bzcat", "zcat", "with tr"])
+def test_a_request_file_of_another_form(remedy):
+    line = b'{"prompt": [1, 5, 9]}'
     forms = {
-        "utf-16": line.encode("utf-16"),
-        "gzip": gzip.compress(line.encode()),
-        "array": f"[{line}, {line}]".encode(),
-        "cr": f"{line}\r{line}\r".encode(),
+        "xzcat": lzma.compress(line),
+        "bzcat": bz2.compress(line),
+        "zcat": gzip.compress(gzip.compress(line)),
+        "with tr": line + b"\r" + line + b"\r",
     }
-    Path("requests.jsonl").write_bytes(forms[form])
-    assert remedy in refusal()
+    Path("requests.jsonl").write_bytes(forms[remedy])
+    assert f" {remedy} " in refusal()
 
 
 def test_more_ranks_than_heads():

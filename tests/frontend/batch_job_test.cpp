@@ -159,11 +159,10 @@ TEST_F(BatchJobs, ResultsBehindASlowRequestPauseTheInput) {
 }
 
 TEST_F(BatchJobs, OtherFileFormsAreNamed) {
-  const std::vector<std::pair<std::string, std::string>> forms = {{"\x1f\x8b\x08\n", "gzip"},
-                                                                  {"\xff\xfe{", "UTF-16"},
-                                                                  {std::string("{\0\"\0", 4), "UTF-16"},
-                                                                  {"\n[\n{}\n]", "one JSON array"},
-                                                                  {"[ {}, {}]", "one JSON array"},
+  const std::vector<std::pair<std::string, std::string>> forms = {{"\x28\xb5\x2f\xfd", "zstd"},
+                                                                  {"\xfd\x37zXZ", "xz"},
+                                                                  {"BZh9", "bzip2"},
+                                                                  {"PK\x03\x04", "zip"},
                                                                   {"PAR1", "Parquet"}};
   for (const auto& [contents, name] : forms) {
     write_text(options.input, contents);
@@ -172,8 +171,8 @@ TEST_F(BatchJobs, OtherFileFormsAreNamed) {
   Pipe late;
   options.input = late.path();
   BatchJob job(options);
-  late.send("[\n");
-  EXPECT_THAT([&] { job.run(context, generator); }, throws_naming<InputError>("one JSON array"));
+  late.send("PAR1\n");
+  EXPECT_THAT([&] { job.run(context, generator); }, throws_naming<InputError>("Parquet"));
   EXPECT_FALSE(std::filesystem::exists(folder / "results.jsonl.meta.json"));
 }
 

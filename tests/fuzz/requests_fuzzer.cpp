@@ -4,6 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "frontend/result_line.h"
+#include "tests/frontend/saved_forms.h"
 #include "tests/fuzz/fuzz_target.h"
 #include "tests/fuzz/memory_file.h"
 #include "tests/text/fixtures.h"
@@ -55,8 +56,14 @@ FuzzTarget requests_fuzz_target() {
       fuzz_request_line(*line, context);
     }
     require_property(reader.at_end(), "a file is read to its end");
+    require_property(decode_in_pieces(input, 1 + input.size() % 7) == decode_in_pieces(input, input.size()),
+                     "a pipe's pace changes nothing");
   };
-  return {{std::string(request_seed), read_file("examples/requests.jsonl")}, run};
+  const std::string wide = utf16_bytes(u"\ufeff[\r\n {\"prompt\": \"\U0001F642\"},\r\n 1\r\n]", false);
+  return {{std::string(request_seed), read_file("examples/requests.jsonl"), wide, gzipped(wide),
+           gzipped(request_seed.substr(0, 50)) + gzipped(request_seed.substr(50)),
+           utf16_bytes(u"{\"prompt\": [1]}\n", true), R"([{"prompt": "\\\"]", "stop": ["a"]}, null] [])"},
+          run};
 }
 
 }  // namespace infer_dist

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace infer_dist {
+
+// Undoes one of the forms in which requests are saved, piece by piece and in bounded memory. Damage is an
+// InputError whose message follows the file's name: "is cut short: ...".
+class FormDecoder {
+ public:
+  FormDecoder() = default;
+  FormDecoder(const FormDecoder&) = delete;
+  FormDecoder& operator=(const FormDecoder&) = delete;
+  virtual ~FormDecoder() = default;
+
+  // Appends what `bytes` complete to `decoded`.
+  virtual void decode(std::string_view bytes, std::string& decoded) = 0;
+  // Throws unless the input may end here.
+  virtual void finish() const = 0;
+};
+
+// What the beginning of an input says about one form.
+struct FormGuess {
+  bool needs_more = false;               // never once the input has `ended`
+  std::unique_ptr<FormDecoder> decoder;  // null when it does not have that form
+};
+
+// Any number of members.
+FormGuess guess_gzip(std::string_view beginning, bool ended);
+// UTF-16 or UTF-32, which becomes UTF-8.
+FormGuess guess_wide_text(std::string_view beginning, bool ended);
+// Each element becomes a line.
+FormGuess guess_json_array(std::string_view beginning, bool ended);
+
+}  // namespace infer_dist

@@ -1,0 +1,78 @@
+"""Requests, saved by Python in the forms that people use, give the results of a clean file."""
+
+import gzip
+import json
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from harness import TINY, from_lines, only_error, run
+
+JOB = ["--model", TINY, "--device", "cpu", "--max-tokens", 3]
+REQUESTS = [
+    {"prompt": 'She said, "é]\\ 🙂\u2028"', "metadata": {"tags": [1, [], {}]}},
+    {"custom_id": "b", "method": "POST", "url": "/v1/completions", "body": {"prompt": "It is", "n": 2}},
+    {"prompt": ""},
+    {"prompt": [5, 6], "stop": ["}", ","]},
+]
+LINES = "".join(json.dumps(request, ensure_ascii=False) + "\n" for request in REQUESTS)
+INDENTED = json.dumps(REQUESTS, ensure_ascii=False, indent=2)
+FORMS = {
+    "windows": LINES.replace("\n", "\r\n").rstrip().encode("utf-8-sig"),
+    "blank_lines_at_the_end": f"{LINES}\n \n".encode(),
+    "utf_16_le": f"\ufeff{LINES}".encode("utf-16-le"),
+    "utf_16_be": f"\ufeff{LINES}".encode("utf-16-be"),
+    "utf_16_without_a_mark": LINES.encode("utf-16-le"),
+    "utf_32": LINES.encode("utf-32"),
+    "array": json.dumps(REQUESTS, ensure_ascii=False).encode(),
+    "indented_array": INDENTED.encode("utf-8-sig"),
+    "gzip": gzip.compress(LINES.encode()),
+    "gzip_members": gzip.compress(LINES.encode()[:30]) + gzip.compress(LINES.encode()[30:]),
+    "all_at_once": gzip.compress(INDENTED.replace("\n", "\r\n").encode("utf-16")),
+}
+
+
+@pytest.fixture(scope="module")
+def expected():
+    output = run(*JOB, "-i", "-", stdin=LINES).stdout
+    assert [result["error"] is None for result in from_lines(output)] == [True, True, False, True]
+    return output
+
+
+def run_on_a_pipe(contents, *flags, **settings):
+    Path("piped").write_bytes(contents)
+    with subprocess.Popen(["cat", "piped"], stdout=subprocess.PIPE) as writer:
+        pipe = writer.stdout.fileno()
+        return run(*JOB, "-i", f"/dev/fd/{pipe}", *flags, pass_fds=[pipe], **settings)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_form_from_a_file_and_a_pipe(form, expected):
+    assert run_on_a_pipe(FORMS[form]).stdout == expected
+    Path("requests").write_bytes(FORMS[form])
+    run(*JOB, "-i", "requests", "-o", "results.jsonl")
+    assert Path("results.jsonl").read_text(encoding="utf-8") == expected
+
+
+@pytest.mark.parametrize("form", ["gzip", "indented_array", "utf_16_be"])
+def test_an_input_that_is_cut_short_is_never_complete(form, expected):
+    cut = FORMS[form][:-15]
+    Path("requests").write_bytes(cut)
+    assert "requests is cut short" in only_error(run(*JOB, "-i", "requests", "-o", "out", status=2).stderr)
+    assert not list(Path().glob("out*"))
+    assert from_lines(run(*JOB, "-i", "requests", status=1).stdout) == from_lines(expected)[:3]
+
+    run_on_a_pipe(cut, "-o", "out", status=1)
+    assert not Path("out").exists()
+    assert "resuming: 3 of 4" in run_on_a_pipe(FORMS[form], "-o", "out").stderr
+    assert Path("out").read_text(encoding="utf-8") == expected
+
+
+def test_plan_reads_the_forms():
+    def plan(contents, status=0):
+        Path("requests").write_bytes(contents)
+        return run("plan", "--model", TINY, "--gpus", 1, "--gpu-memory", 80, "-i", "requests", status=status)
+
+    assert plan(FORMS["all_at_once"]).stdout == plan(LINES.encode()).stdout
+    assert "cut short" in only_error(plan(FORMS["all_at_once"][:-1], status=2).stderr)
