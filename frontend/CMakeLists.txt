@@ -25,7 +25,9 @@ infer_dist_library(frontend
   prompt_job.cpp
   replace_file.cpp
   request.cpp
+  request_fields.cpp
   request_line.cpp
+  request_prompt.cpp
   request_reader.cpp
   result_line.cpp
   result_writer.cpp

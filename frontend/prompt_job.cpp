@@ -15,9 +15,10 @@ void run_prompt_job(std::string_view prompt, const ModelContext& context, Genera
     auto ids = nlohmann::json::parse(prompt, nullptr, false);
     if (ids.is_array()) body["prompt"] = std::move(ids);
   }
+  const std::string text = body.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   CompletionPool pool(generator);
   // Seeded as the first line of a job is, so that the two give the same text.
-  pool.add(0, {parse_completion_request(body, "1", context, generator.limits()), context.tokenizer});
+  pool.add(0, {parse_completion_request({body, text}, "1", context, generator.limits()), context.tokenizer});
 
   size_t shown = 0;  // bytes of text, or tokens
   const auto show = [&](const Choice& choice) {

@@ -6,153 +6,12 @@
 #include "frontend/fields.h"
 #include "frontend/hash.h"
 #include "frontend/request_error.h"
+#include "frontend/request_fields.h"
 #include "frontend/request_limits.h"
-#include "text/tokenizer.h"
+#include "frontend/request_prompt.h"
 
 namespace infer_dist {
 namespace {
-
-constexpr std::string_view supported_fields[] = {"model",
-                                                 "prompt",
-                                                 "max_tokens",
-                                                 "max_completion_tokens",
-                                                 "temperature",
-                                                 "top_p",
-                                                 "top_k",
-                                                 "min_p",
-                                                 "seed",
-                                                 "n",
-                                                 "best_of",
-                                                 "stop",
-                                                 "stop_token_ids",
-                                                 "ignore_eos",
-                                                 "echo",
-                                                 "logprobs",
-                                                 "logprob_start_len",
-                                                 "return_token_ids",
-                                                 "skip_special_tokens",
-                                                 "add_special_tokens",
-                                                 "truncate_prompt_tokens",
-                                                 "metadata"};
-
-constexpr UnsupportedField unsupported_fields[] = {
-    {"messages"},
-    {"top_logprobs", "[0]"},
-    {"logit_bias", "[{}]"},
-    {"presence_penalty", "[0]"},
-    {"frequency_penalty", "[0]"},
-    {"repetition_penalty", "[1]"},
-    {"min_tokens", "[0]"},
-    {"suffix", R"([""])"},
-    {"tools", "[[]]"},
-    {"tool_choice", R"(["none", "auto"])"},
-    {"functions", "[[]]"},
-    {"function_call", R"(["none", "auto"])"},
-    {"response_format", R"([{"type": "text"}])"},
-    {"structured_outputs", "[{}]"},
-    {"continue_final_message", "[false]"},
-    {"chat_template_kwargs", "[{}]"},
-    {"modalities", R"([["text"]])"},
-    {"audio"},
-    {"reasoning_effort"},
-    {"verbosity"},
-    {"web_search_options"},
-};
-
-void refuse_unsupported(const nlohmann::json& body) {
-  for (const UnsupportedField& field : unsupported_fields) {
-    if (!field.is_used_in(body)) continue;
-    throw RequestError(error_codes::unsupported_request, "{} is not supported{}", field.name,
-                       field.name == "messages" ? ": give the chat as a prompt" : "");
-  }
-}
-
-std::vector<int32_t> read_token_ids(const nlohmann::json& list, std::string_view item_name,
-                                    GeneratorLimits limits) {
-  std::vector<int32_t> ids;
-  ids.reserve(list.size());
-  for (const nlohmann::json& item : list) {
-    ids.push_back(static_cast<int32_t>(Field(&item, item_name).integer(0, limits.vocabulary_size - 1)));
-  }
-  return ids;
-}
-
-std::vector<int32_t> encode_prompt(const std::string& text, bool add_special_tokens,
-                                   const Tokenizer* tokenizer, GeneratorLimits limits) {
-  if (tokenizer == nullptr) {
-    throw RequestError(error_codes::unsupported_request,
-                       "the model has no tokenizer, so the prompt must be a list of token ids");
-  }
-  std::vector<int32_t> ids;
-  try {
-    ids = tokenizer->encode(text, add_special_tokens);
-  } catch (const Error& error) {
-    throw RequestError(error_codes::invalid_request, "cannot tokenise the prompt: {}", error.what());
-  }
-  for (const int32_t id : ids) {
-    if (id < limits.vocabulary_size) continue;
-    throw RequestError(error_codes::invalid_request,
-                       "the prompt has token {}, which is outside the model's vocabulary of {}", id,
-                       limits.vocabulary_size);
-  }
-  return ids;
-}
-
-void read_prompt(const nlohmann::json& body, const ModelContext& context, GeneratorLimits limits,
-                 CompletionRequest& request) {
-  Field field = Field::of(body, "prompt");
-  if (!field) throw RequestError(error_codes::invalid_request, "the request has no prompt");
-  // OpenAI's clients may send a list of prompts.
-  if (const nlohmann::json& list = field.value();
-      list.is_array() && !list.empty() && (list.front().is_string() || list.front().is_array())) {
-    if (list.size() > 1) {
-      throw RequestError(error_codes::unsupported_request,
-                         "a list of prompts is not supported: give each its own request");
-    }
-    field = Field(&list.front(), "prompt");
-  }
-
-  const bool add_special_tokens = Field::of(body, "add_special_tokens").boolean_or(true);
-  if (field.value().is_array()) {
-    request.prompt = read_token_ids(field.value(), "a token id in prompt", limits);
-  } else if (!field.value().is_string()) {
-    field.refuse("a string or a list of token ids");
-  } else if (!field.string().empty()) {
-    request.prompt = encode_prompt(field.string(), add_special_tokens, context.tokenizer, limits);
-    if (request.echo) request.prompt_text = field.string();
-  }
-  if (request.prompt.empty()) throw RequestError(error_codes::invalid_request, "the prompt is empty");
-}
-
-// Truncates the prompt if asked to, and cuts `max_tokens` to the room that the prompt leaves.
-void fit_context(const nlohmann::json& body, const ModelContext& context, int64_t context_length,
-                 CompletionRequest& request) {
-  int64_t wanted = context.defaults.max_tokens.value_or(-1);  // -1: all the room
-  for (const char* name : {"max_tokens", "max_completion_tokens"}) {
-    if (const Field field = Field::of(body, name)) wanted = field.integer(0);
-  }
-
-  if (const Field field = Field::of(body, "truncate_prompt_tokens")) {
-    int64_t keep = field.integer(-1);
-    if (keep == 0) field.refuse("at least 1, or -1 for as many as fit");
-    if (keep == -1) keep = context_length - (wanted >= 0 && wanted < context_length ? wanted : 1);
-    keep = std::max<int64_t>(keep, 1);
-    if (std::ssize(request.prompt) > keep) {
-      request.truncated_prompt_tokens = std::ssize(request.prompt) - keep;
-      request.prompt = std::vector<int32_t>(request.prompt.end() - keep, request.prompt.end());
-      request.prompt_text.clear();
-    }
-  }
-
-  const int64_t room = context_length - std::ssize(request.prompt);
-  if (room < 0 || (room == 0 && wanted != 0)) {
-    throw RequestError(error_codes::context_length_exceeded,
-                       "the prompt has {} tokens, and the context holds {} with the output; see "
-                       "truncate_prompt_tokens and --max-model-len",
-                       request.prompt.size(), context_length);
-  }
-  request.max_tokens = static_cast<int32_t>(wanted < 0 ? room : std::min(wanted, room));
-}
 
 void read_sampling(const nlohmann::json& body, std::string_view custom_id, const ModelContext& context,
                    GeneratorLimits limits, CompletionRequest& request) {
@@ -229,8 +88,9 @@ void read_logprobs(const nlohmann::json& body, CompletionRequest& request) {
 
 }  // namespace
 
-CompletionRequest parse_completion_request(const nlohmann::json& body, std::string_view custom_id,
+CompletionRequest parse_completion_request(const RequestBody& given, std::string_view custom_id,
                                            const ModelContext& context, GeneratorLimits limits) {
+  const nlohmann::json& body = given.fields;
   refuse_unsupported(body);
   CompletionRequest request;
   request.echo = Field::of(body, "echo").boolean_or(false);
@@ -240,8 +100,7 @@ CompletionRequest parse_completion_request(const nlohmann::json& body, std::stri
   read_sampling(body, custom_id, context, limits, request);
   read_stop_strings(body, context, request);
   read_stop_tokens(body, context, limits, request);
-  read_prompt(body, context, limits, request);
-  fit_context(body, context, limits.context_length, request);
+  read_prompt(given, context, limits, request);
   read_logprobs(body, request);
 
   if ((request.echo || request.return_token_ids) && request.samples > 1 &&
@@ -251,11 +110,6 @@ CompletionRequest parse_completion_request(const nlohmann::json& body, std::stri
                        request.samples, request.prompt.size(), max_repeated_prompt_tokens);
   }
   return request;
-}
-
-bool is_request_field(std::string_view name) {
-  return std::ranges::count(supported_fields, name) > 0 ||
-         std::ranges::count(unsupported_fields, name, &UnsupportedField::name) > 0;
 }
 
 }  // namespace infer_dist

@@ -8,6 +8,7 @@
 #include "frontend/fields.h"
 #include "frontend/hash.h"
 #include "frontend/json_text.h"
+#include "frontend/request_fields.h"
 #include "frontend/request_limits.h"
 
 namespace infer_dist {
@@ -86,6 +87,7 @@ void RequestLine::read(std::string_view text) {
     if (!body.value().is_object()) body.refuse("an object");
   }
   body_ = batch_form ? &body.value() : object_.get();
+  body_text_ = batch_form ? member_text(text, "body") : text;
 }
 
 void RequestLine::check_endpoint() const {
@@ -100,7 +102,7 @@ void RequestLine::check_endpoint() const {
 
 CompletionRequest RequestLine::request(const ModelContext& context, GeneratorLimits limits) const {
   if (error_) throw RequestError(*error_);
-  return parse_completion_request(*body_, label_.custom_id, context, limits);
+  return parse_completion_request({*body_, body_text_}, label_.custom_id, context, limits);
 }
 
 std::vector<std::string> RequestLine::unknown_fields() const {

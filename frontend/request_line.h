@@ -28,6 +28,7 @@ int64_t request_bytes(const RequestLabel& label, const CompletionRequest& reques
 // One line of a job's input, in OpenAI's batch form or as a bare body. Any bytes have a label.
 class RequestLine {
  public:
+  // `request` needs the line's text to be still there.
   explicit RequestLine(const InputLine& line);
   ~RequestLine();
 
@@ -50,6 +51,7 @@ class RequestLine {
   std::optional<RequestError> error_;
   std::unique_ptr<const nlohmann::json> object_;
   const nlohmann::json* body_ = nullptr;  // `object_` or a part of it; null with an error
+  std::string_view body_text_;
 };
 
 }  // namespace infer_dist

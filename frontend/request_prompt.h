@@ -1,0 +1,15 @@
+#pragma once
+
+#include "frontend/request.h"
+
+namespace infer_dist {
+
+// `item_name` is what an error calls one of the list's ids.
+std::vector<int32_t> read_token_ids(const nlohmann::json& list, std::string_view item_name,
+                                    GeneratorLimits limits);
+
+// Fills in the prompt, truncated if that was asked for, and `max_tokens`, cut to the room that it leaves.
+void read_prompt(const RequestBody& body, const ModelContext& context, GeneratorLimits limits,
+                 CompletionRequest& request);
+
+}  // namespace infer_dist
