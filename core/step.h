@@ -30,6 +30,7 @@ struct StepSequence {
   int32_t first_page = 0;
   int32_t page_count = 0;
   int32_t first_new_page = 0;
+  int32_t long_context = 0;  // set if its prompt and `max_tokens` together exceed DecoderSpec::short_context
 };
 
 // A token whose logits are needed.

@@ -15,6 +15,12 @@ std::string settings(const op::Norm& norm) {
   return fmt::format(" {} epsilon={}", norm.centred ? "layer" : "rms", norm.epsilon);
 }
 std::string settings(const op::AddNorm& fused) { return settings(fused.norm); }
+std::string settings(const op::GroupedNorm& norm) {
+  return fmt::format(" epsilon={} weight_offset={}", norm.epsilon, norm.weight_offset);
+}
+std::string settings(const op::Scale& scale) { return fmt::format(" factor={}", scale.factor); }
+std::string settings(const op::SoftCap& soft) { return fmt::format(" cap={}", soft.cap); }
+std::string settings(const op::RotaryTable& table) { return fmt::format(" magnitude={}", table.magnitude); }
 std::string settings(const op::Activation& activation) {
   constexpr std::array names = {" silu", " gelu", " gelu_tanh", " relu"};
   return names.at(static_cast<size_t>(activation.function));
@@ -22,8 +28,9 @@ std::string settings(const op::Activation& activation) {
 std::string settings(const op::GatedActivation& fused) { return settings(fused.activation); }
 std::string settings(const op::Attention& attention) {
   const AttentionShape& shape = attention.shape;
-  return fmt::format(" heads={}/{} group={}+{} window={} cache_group={}", shape.query_heads, shape.kv_heads,
-                     shape.group, shape.group_offset, shape.window, attention.cache_group);
+  return fmt::format(" heads={}/{} group={}+{} window={} cache_group={}{}", shape.query_heads, shape.kv_heads,
+                     shape.group, shape.group_offset, shape.window, attention.cache_group,
+                     attention.soft_cap > 0 ? settings(op::SoftCap{attention.soft_cap}) : "");
 }
 std::string settings(const op::Sample& sample) { return fmt::format(" vocabulary={}", sample.vocabulary); }
 std::string settings(const op::ProposeTokens& propose) {

@@ -43,6 +43,11 @@ Results same_pair(Types in) {
   return {{in[0]}};
 }
 
+Results same_as_input(Types in) {
+  expect_count(in, 1);
+  return {{in[0]}};
+}
+
 Results infer(const op::BeginStep&, Types in) {
   expect_count(in, 1);
   expect(in[0] == slots_type(), "it needs the slots");
@@ -68,6 +73,13 @@ Results infer(const op::Norm&, Types in) {
   return {{in[0]}};
 }
 
+Results infer(const op::GroupedNorm&, Types in) {
+  expect_count(in, 2);
+  expect_vector(in[1], in[0].dtype, in[1].columns);
+  expect(in[1].columns > 0 && in[0].columns % in[1].columns == 0, "it needs whole groups");
+  return {{in[0]}};
+}
+
 Results infer(const op::Linear& linear, Types in) {
   expect_count(in, 2, 3);
   expect(in[1].rows.extent == Extent::one && in[1].columns == in[0].columns,
@@ -81,16 +93,31 @@ Results infer(const op::Add&, Types in) { return same_pair(in); }
 Results infer(const op::Multiply&, Types in) { return same_pair(in); }
 Results infer(const op::GatedActivation&, Types in) { return same_pair(in); }
 
-Results infer(const op::Activation&, Types in) {
-  expect_count(in, 1);
-  return {{in[0]}};
-}
+Results infer(const op::Activation&, Types in) { return same_as_input(in); }
+Results infer(const op::Scale&, Types in) { return same_as_input(in); }
+Results infer(const op::SoftCap&, Types in) { return same_as_input(in); }
 
 Results infer(const op::Rotary& rotary, Types in) {
   expect_count(in, 3);
   expect_heads(in[0], rotary.head_size);
   expect(in[1] == per_token && rotary.head_size % 2 == 0, "it needs positions and an even head size");
   expect_vector(in[2], DType::float32, rotary.head_size / 2);
+  return {{in[0]}};
+}
+
+Results infer(const op::RotaryTable&, Types in) {
+  expect_count(in, 2, 3);
+  expect(in[0] == per_token, "it needs the positions");
+  for (const MatrixType& vector : in.subspan(1)) expect_vector(vector, DType::float32, in[1].columns);
+  return {{{DType::float32, per_token.rows, 2 * in[1].columns}}};
+}
+
+Results infer(const op::RotateByTable& rotate, Types in) {
+  expect_count(in, 2);
+  expect_heads(in[0], rotate.head_size);
+  expect(in[1].dtype == DType::float32 && in[1].rows == per_token.rows && in[1].columns % 2 == 0 &&
+             in[1].columns <= rotate.head_size,
+         "it needs a rotary table that fits a head");
   return {{in[0]}};
 }
 
@@ -106,7 +133,7 @@ Results infer(const op::AppendKv& append, Types in) {
 
 Results infer(const op::Attention& attention, Types in) {
   const AttentionShape& shape = attention.shape;
-  expect_count(in, 5);
+  expect_count(in, 5, 6);
   expect_heads(in[0], shape.head_size);
   expect(in[0].columns == int64_t{shape.query_heads} * shape.head_size, "q has another number of heads");
   expect(shape.group > 0 && ceil_div(shape.query_heads + shape.group_offset, shape.group) == shape.kv_heads,
@@ -114,6 +141,7 @@ Results infer(const op::Attention& attention, Types in) {
   expect(in[1] == cache_type(in[1].dtype, shape) && in[1] == in[2], "the caches do not suit the heads");
   expect_page_table(in[3]);
   expect(in[4] == per_sequence, "it needs the KV lengths");
+  if (in.size() == 6) expect_vector(in[5], DType::float32, shape.query_heads);
   return {{in[0]}};
 }
 
@@ -172,10 +200,7 @@ Results infer(const op::Columns& columns, Types in) {
   return {{{in[0].dtype, in[0].rows, columns.range.size()}, 0, columns.range.begin}};
 }
 
-Results infer(const op::AllReduce&, Types in) {
-  expect_count(in, 1);
-  return {{in[0]}};
-}
+Results infer(const op::AllReduce&, Types in) { return same_as_input(in); }
 
 Results infer(const op::AllGather& gather, Types in) {
   expect_count(in, 1);

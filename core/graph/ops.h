@@ -46,6 +46,14 @@ struct Norm {
   float epsilon = 0;
 };
 
+// x [rows, groups * width], weight [1, width] -> x, with the RMS norm taken of each group of columns
+// The norm's factor is `weight_offset` + weight, summed in float32. No fusion or chain takes it.
+struct GroupedNorm {
+  static constexpr auto name = "grouped_norm";
+  float epsilon = 0;
+  float weight_offset = 0;
+};
+
 // x [rows, in], weight [out, in], optional bias [1, out] -> [rows, out]
 // The bias has the type of the output. On the CPU the weight may be narrower than x.
 struct Linear {
@@ -63,6 +71,18 @@ struct Multiply {
   static constexpr auto name = "multiply";
 };
 
+// x -> factor * x
+struct Scale {
+  static constexpr auto name = "scale";
+  float factor = 1;
+};
+
+// x -> cap * tanh(x / cap)
+struct SoftCap {
+  static constexpr auto name = "soft_cap";
+  float cap = 1;
+};
+
 // x -> function(x)
 struct Activation {
   static constexpr auto name = "activation";
@@ -77,6 +97,22 @@ struct Rotary {
   int32_t head_size = 0;
 };
 
+// The rotary embeddings that Rotary cannot give take these two ops, which no fusion or chain takes.
+// positions, frequencies [1, pairs], optional long frequencies [1, pairs] -> [T, 2 * pairs] in float32
+// The cosine and then the sine of each of Rotary's angles, times `magnitude`. The tokens of a sequence with
+// `long_context` take the long frequencies, if there are any.
+struct RotaryTable {
+  static constexpr auto name = "rotary_table";
+  float magnitude = 1;
+};
+
+// x [T, heads * head_size], table [T, 2 * pairs] -> rotated x
+// Elements i and i + pairs of a head turn by the table's pair i. Those from 2 * pairs on stay as they are.
+struct RotateByTable {
+  static constexpr auto name = "rotate_by_table";
+  int32_t head_size = 0;
+};
+
 // k, v [T, kv_heads * head_size], cache rows, K cache, V cache -> K cache', V cache'
 // A cache is [pages, kv_heads * page_size * head_size].
 struct AppendKv {
@@ -85,13 +121,15 @@ struct AppendKv {
   int32_t page_size = 0;
 };
 
-// q [T, query_heads * head_size], K cache', V cache', page table', KV lengths -> as q
+// q [T, query_heads * head_size], K cache', V cache', page table', KV lengths, optional ALiBi slopes
+// [1, query_heads] in float32 -> as q
 // Causal, and run from the plan of its cache group. Padding rows are left unwritten.
 struct Attention {
   static constexpr auto name = "attention";
   AttentionShape shape;
   float scale = 1;
   int32_t cache_group = 0;
+  float soft_cap = 0;  // of the scaled scores; 0 is none
 };
 
 // x [T, width] -> [R, width]: the rows that need logits. Padding is zero.
@@ -190,7 +228,8 @@ using Op = std::variant<op::BeginStep, op::MapPages, op::Embedding, op::Norm, op
                         op::Multiply, op::Activation, op::Rotary, op::AppendKv, op::Attention, op::SelectRows,
                         op::Sample, op::ProposeTokens, op::ChooseTokens, op::ChooseInNucleus, op::Columns,
                         op::AllReduce, op::AllGather, op::Send, op::Receive, op::JoinShards, op::AddNorm,
-                        op::GatedActivation, op::RotaryAppend>;
+                        op::GatedActivation, op::RotaryAppend, op::GroupedNorm, op::Scale, op::SoftCap,
+                        op::RotaryTable, op::RotateByTable>;
 
 struct OpResult {
   MatrixType type;

@@ -16,7 +16,8 @@ int32_t isolate_first_rank(Graph& graph, int32_t vocabulary) {
       positions = node.outputs[1];
     }
     const auto* linear = std::get_if<op::Linear>(&node.op);
-    if (linear != nullptr && linear->float32_output) logits = node.outputs[0];
+    if ((linear != nullptr && linear->float32_output) || std::holds_alternative<op::SoftCap>(node.op))
+      logits = node.outputs[0];
   }
   const auto own = static_cast<int32_t>(std::min<int64_t>(vocabulary, graph.value(logits).type.columns));
   graph.set_result(graph.apply("sample", op::Sample{own}, {logits, positions, slots}));

@@ -113,8 +113,17 @@ class Partitioner {
   void place(const Node& node, const op::Multiply&) { place_columnwise(node, 2); }
   void place(const Node& node, const op::Activation&) { place_columnwise(node, 1); }
   void place(const Node& node, const op::Rotary&) { place_columnwise(node, 1); }
+  void place(const Node& node, const op::RotateByTable&) { place_columnwise(node, 1); }
+  void place(const Node& node, const op::SoftCap&) { place_columnwise(node, 1); }
   void place(const Node& node, const op::SelectRows&) { place_columnwise(node, 1); }
   void place(const Node& node, const auto&) { place_replicated(node); }
+
+  // Only groups that are heads are sure to lie whole on a rank.
+  void place(const Node& node, const op::GroupedNorm&) {
+    if (placed_[node.inputs[0]].axis.head_size != whole_.value(node.inputs[1]).type.columns)
+      return place_replicated(node);
+    place_columnwise(node, 1);
+  }
 
   void place(const Node& node, op::Embedding embedding) {
     const Value& table = whole_.value(node.inputs[1]);
@@ -179,12 +188,19 @@ class Partitioner {
 
   void place(const Node& node, op::Attention attention) {
     attention.shape = shard_of(attention.shape, parallel_);
-    emit(node, attention,
-         {sharded(node, node.inputs[0], Axis::Kind::query_heads),
-          sharded(node, node.inputs[1], Axis::Kind::kv_heads),
-          sharded(node, node.inputs[2], Axis::Kind::kv_heads), replicated(node.inputs[3]),
-          replicated(node.inputs[4])},
-         Placed::Kind::sharded, placed_[node.inputs[0]].axis);
+    std::vector<ValueId> inputs = {sharded(node, node.inputs[0], Axis::Kind::query_heads),
+                                   sharded(node, node.inputs[1], Axis::Kind::kv_heads),
+                                   sharded(node, node.inputs[2], Axis::Kind::kv_heads),
+                                   replicated(node.inputs[3]), replicated(node.inputs[4])};
+    const Axis axis = placed_[node.inputs[0]].axis;
+    if (node.inputs.size() > 5) {
+      const Value& slopes = whole_.value(node.inputs[5]);
+      const int64_t first_head =
+          shard_of(axis, whole_.value(node.inputs[0]).type.columns, parallel_).origin / axis.head_size;
+      const auto first = slopes.constant.begin() + first_head;
+      inputs.push_back(graph_.add_constant(slopes.name, {first, first + attention.shape.query_heads}));
+    }
+    emit(node, attention, std::move(inputs), Placed::Kind::sharded, axis);
   }
 
   const Graph& whole_;

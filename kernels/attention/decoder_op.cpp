@@ -68,7 +68,12 @@ Kernel bind_attention(const Binding& binding, std::shared_ptr<AttentionKernels> 
                                {in[3].stride, 1, 0, 0}},
                 .lengths = {in[4].data, DType::int32, {any_count, 1, 1, 1}, {1, 0, 0, 0}}},
       .out = heads_of(binding.outputs[0], shape.head_size),
-      .scale = attention.scale};
+      .scale = attention.scale,
+      .soft_cap = attention.soft_cap,
+      .alibi_slopes = {in.size() > 5 ? in[5].data : nullptr,
+                       DType::float32,
+                       {any_count, shape.query_heads, 1, 1},
+                       {0, 1, 0, 0}}};
   for (const Bucket& bucket : binding.buckets) kernels->prepare(tensors, attention_capacity(bucket));
   return [tensors, stream, kernels = std::move(kernels), spec = attention_spec(shape, in[0].dtype),
           group = attention.cache_group, workspace = binding.workspace](const Launch& launch) {

@@ -39,6 +39,7 @@ struct NormRow {
   float* output;
   int64_t width;
   op::Norm norm;
+  float weight_offset = 0;
 };
 
 constexpr int32_t cpu_block_keys = 64;
@@ -76,6 +77,8 @@ struct InstructionSet {
   // output = function(x), times `factor` unless that is null
   void (*activate)(op::Activation::Function function, const float* x, const float* factor, float* output,
                    int64_t count);
+  // output = cap * tanh(x / cap)
+  void (*soft_cap)(float cap, const float* x, float* output, int64_t count);
   // The three steps of a block. The first fills `scores`, and the second turns them into weights.
   void (*score_keys)(const AttentionBlock& block);
   void (*weigh_scores)(const AttentionBlock& block);

@@ -16,6 +16,7 @@ consteval InstructionSet simd_loops(const char* name) {
           simd_linear<S>,
           simd_norm<S>,
           simd_activate<S>,
+          simd_soft_cap<S>,
           simd_score_keys<S>,
           simd_weigh_scores<S>,
           simd_add_values<S>,

@@ -15,15 +15,20 @@ Kernel bind_cuda(const op::JoinShards&, const Binding&, const CudaContext&);
 
 Kernel bind_cuda(const op::Norm&, const Binding&, const CudaContext&);
 Kernel bind_cuda(const op::AddNorm&, const Binding&, const CudaContext&);
+Kernel bind_cuda(const op::GroupedNorm&, const Binding&, const CudaContext&);
 
 Kernel bind_cuda(const op::Add&, const Binding&, const CudaContext&);
 Kernel bind_cuda(const op::Multiply&, const Binding&, const CudaContext&);
+Kernel bind_cuda(const op::Scale&, const Binding&, const CudaContext&);
+Kernel bind_cuda(const op::SoftCap&, const Binding&, const CudaContext&);
 Kernel bind_cuda(const op::Activation&, const Binding&, const CudaContext&);
 Kernel bind_cuda(const op::GatedActivation&, const Binding&, const CudaContext&);
 
 Kernel bind_cuda(const op::Rotary&, const Binding&, const CudaContext&);
 Kernel bind_cuda(const op::AppendKv&, const Binding&, const CudaContext&);
 Kernel bind_cuda(const op::RotaryAppend&, const Binding&, const CudaContext&);
+Kernel bind_cuda(const op::RotaryTable&, const Binding&, const CudaContext&);
+Kernel bind_cuda(const op::RotateByTable&, const Binding&, const CudaContext&);
 
 Kernel bind_cuda(const op::Sample&, const Binding&, const CudaContext&);
 Kernel bind_cuda(const op::ProposeTokens&, const Binding&, const CudaContext&);

@@ -19,6 +19,15 @@ void require_cuda_support(const Op& op, std::span<const MatrixType> inputs) {
     throw InputError("the CUDA backend needs a hidden size that is a multiple of 8 up to {}, not {}",
                      widest_cuda_norm, inputs[0].columns);
   }
+  if (std::holds_alternative<op::GroupedNorm>(op) && inputs[1].columns % 8 != 0) {
+    throw InputError("the CUDA backend needs hidden and head sizes that are multiples of 8, not {}",
+                     inputs[1].columns);
+  }
+  if (std::holds_alternative<op::RotateByTable>(op) && inputs[1].columns % 8 != 0) {
+    throw InputError(
+        "the CUDA backend needs the head size times partial_rotary_factor to be a multiple of 8, not {}",
+        inputs[1].columns);
+  }
 }
 
 int64_t typical_cuda_workspace(const Op& op, std::span<const MatrixType> inputs) {

@@ -23,8 +23,10 @@ target_sources(infer_dist_kernels PRIVATE
   linear/streaming/launch.cu
   linear/tiled/launch_cuda.cpp
   linear/tuning/bench.cu
+  norm/grouped_norm_cuda.cu
   norm/norm_cuda.cu
   rotary/rotary_cuda.cu
+  rotary/table_cuda.cu
   sample/sample_cuda.cu
   step/gather_cuda.cu
   step/step_cuda.cu)

@@ -24,6 +24,23 @@ Kernel bind_cpu(const op::Multiply&, const Binding& binding, const CpuContext& c
   return bind_cpu_pairwise<std::multiplies<>>(binding, cpu);
 }
 
+Kernel bind_cpu(const op::Scale& op, const Binding& binding, const CpuContext& cpu) {
+  return [=, x = binding.inputs[0], output = binding.outputs[0]](const Launch& launch) {
+    cpu.for_rows(launch.rows(x), x.columns, [&](int64_t row) {
+      std::transform(row_of(x, row), row_of(x, row) + x.columns, row_of(output, row),
+                     [&](float value) { return op.factor * value; });
+    });
+  };
+}
+
+Kernel bind_cpu(const op::SoftCap& op, const Binding& binding, const CpuContext& cpu) {
+  return [=, x = binding.inputs[0], output = binding.outputs[0]](const Launch& launch) {
+    cpu.for_rows(launch.rows(x), x.columns, [&](int64_t row) {
+      cpu.instructions->soft_cap(op.cap, row_of(x, row), row_of(output, row), x.columns);
+    });
+  };
+}
+
 Kernel bind_cpu(const op::Activation& op, const Binding& binding, const CpuContext& cpu) {
   return [=, x = binding.inputs[0], output = binding.outputs[0]](const Launch& launch) {
     cpu.for_rows(launch.rows(x), x.columns, [&](int64_t row) {

@@ -24,6 +24,16 @@ struct ActivatePair {
   __device__ float operator()(float a, float b) const { return activate(function, a) * b; }
 };
 
+struct ScaleFirst {
+  float factor;
+  __device__ float operator()(float a, float) const { return factor * a; }
+};
+
+struct CapFirst {
+  float cap;
+  __device__ float operator()(float a, float) const { return cap * tanhf(a / cap); }
+};
+
 // Blocks are rows by runs of columns. An absent `b` is all ones.
 template <typename T, typename Combine>
 __global__ void elementwise_kernel(Rows<T> a, Rows<T> b, Rows<T> out, int32_t width, Combine combine) {
@@ -62,6 +72,14 @@ Kernel bind_cuda(const op::Add&, const Binding& binding, const CudaContext& cont
 
 Kernel bind_cuda(const op::Multiply&, const Binding& binding, const CudaContext& context) {
   return bind_elementwise(MultiplyPair(), binding, context);
+}
+
+Kernel bind_cuda(const op::Scale& scale, const Binding& binding, const CudaContext& context) {
+  return bind_elementwise(ScaleFirst{scale.factor}, binding, context);
+}
+
+Kernel bind_cuda(const op::SoftCap& soft, const Binding& binding, const CudaContext& context) {
+  return bind_elementwise(CapFirst{soft.cap}, binding, context);
 }
 
 Kernel bind_cuda(const op::Activation& activation, const Binding& binding, const CudaContext& context) {

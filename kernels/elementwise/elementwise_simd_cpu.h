@@ -30,4 +30,13 @@ void simd_activate(op::Activation::Function function, const float* x, const floa
   }
 }
 
+template <typename S>
+void simd_soft_cap(float cap, const float* x, float* output, int64_t count) {
+  for (int64_t at = 0; at < count; at += S::lanes) {
+    // tanh(u) is 1 - 2 / (e^2u + 1).
+    const auto power = S::exp(S::load(x + at, count - at) * (2 / cap));
+    S::store(output + at, count - at, cap - 2 * cap / (power + 1.F));
+  }
+}
+
 }  // namespace infer_dist

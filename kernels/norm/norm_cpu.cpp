@@ -23,4 +23,21 @@ Kernel bind_cpu(const op::AddNorm& op, const Binding& binding, const CpuContext&
   };
 }
 
+Kernel bind_cpu(const op::GroupedNorm& op, const Binding& binding, const CpuContext& cpu) {
+  return [=, x = binding.inputs[0], weight = binding.inputs[1],
+          output = binding.outputs[0]](const Launch& launch) {
+    cpu.for_rows(launch.rows(x), x.columns, [&](int64_t row) {
+      for (int64_t first = 0; first < x.columns; first += weight.columns) {
+        cpu.instructions->norm({.x = row_of(x, row) + first,
+                                .weight = weight.as<float>(),
+                                .bias = nullptr,
+                                .output = row_of(output, row) + first,
+                                .width = weight.columns,
+                                .norm = {.epsilon = op.epsilon},
+                                .weight_offset = op.weight_offset});
+      }
+    });
+  };
+}
+
 }  // namespace infer_dist

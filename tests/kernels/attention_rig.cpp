@@ -30,7 +30,7 @@ AttentionRig::AttentionRig(Rig& rig, Random& random, AttentionSetup setup)
     : rig_(rig),
       setup_(std::move(setup)),
       attention_{setup_.shape, 1 / std::sqrt(static_cast<float>(setup_.shape.head_size)),
-                 HostStep::planned_group},
+                 HostStep::planned_group, setup_.soft_cap},
       replays_(setup_.buckets.size()) {
   const AttentionShape& shape = setup_.shape;
   constexpr float shared_key_element =
@@ -66,7 +66,9 @@ AttentionRig::AttentionRig(Rig& rig, Random& random, AttentionSetup setup)
                       std::ranges::max(setup_.buckets, {}, &Bucket::tokens).tokens);
   Operand q = wide_q_;
   q.columns = query_pool_.columns;
-  bound_ = rig.bind(attention_, {q, caches_.k, caches_.v, table_, lengths_}, setup_.buckets);
+  std::vector inputs{q, caches_.k, caches_.v, table_, lengths_};
+  if (setup_.slopes.rows > 0) inputs.push_back(rig.constant(setup_.slopes, DType::float32));
+  bound_ = rig.bind(attention_, inputs, setup_.buckets);
 }
 
 Matrix AttentionRig::queries(const Piece& piece) const {
@@ -153,8 +155,8 @@ std::string AttentionRig::errors(const Matrix& output, const std::vector<Piece>&
   int64_t row = 0;
   for (const Piece& piece : pieces) {
     const History& history = histories_[piece.sequence];
-    const Estimates expected =
-        reference_attention(attention_, queries(piece), piece.start, history.k, history.v, rig_.dtype());
+    const Estimates expected = reference_attention(attention_, queries(piece), piece.start, history.k,
+                                                   history.v, setup_.slopes, rig_.dtype());
     const std::string found = differences(output.rows_in({row, row + piece.tokens}), expected, rig_.dtype());
     if (!found.empty()) {
       const AttentionShape& shape = setup_.shape;

@@ -19,6 +19,8 @@ struct AttentionSetup {
   float score_deviation = 3;  // sharp enough for one lost key to show
   float score_offset = 0;
   bool beyond_32_bits = false;
+  float soft_cap = 0;
+  Matrix slopes;  // ALiBi's, if it has a row
 };
 
 // Made-up sequences on shuffled pages. In each step, the cache holds NaN and the page table points far

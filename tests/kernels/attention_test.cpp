@@ -48,6 +48,16 @@ class AttentionKernel : public KernelTest {
   }
 };
 
+TEST_P(AttentionKernel, CapsScoresAndTakesASlopeForEachHead) {
+  for (const int32_t head_size : {96, 256}) {
+    const AttentionShape shape = heads(3, 2, head_size, 1);
+    Matrix slopes(1, 3);
+    slopes.values = {0.5F, 0.004F, 0.06F};
+    check({.shape = shape, .soft_cap = 2}, mixed());
+    check({.shape = shape, .slopes = slopes}, mixed());
+  }
+}
+
 TEST_P(AttentionKernel, DecodesAroundPageAndBlockEdges) {
   for (const int32_t head_size : common_head_sizes) {
     check({heads(8, 4, head_size)}, decoding_at({1, 2, 15, 16, 17, 63, 64, 65, 127, 128, 129, 300}));

@@ -1,3 +1,5 @@
+#include <cmath>
+
 #include "tests/kernels/kernel_test.h"
 
 namespace infer_dist {
@@ -32,6 +34,27 @@ TEST_P(ElementwiseKernel, AddsAndMultiplies) {
     EXPECT_EQ(errors(rig().run(op::Add{}, inputs, rows)[0], reference_sum(a, b)), "");
     EXPECT_EQ(errors(rig().run(op::Multiply{}, inputs, rows)[0], reference_product(a, b)), "");
   }
+}
+
+TEST_P(ElementwiseKernel, Scales) {
+  const Matrix x = noise(7, width(1001));
+  EXPECT_EQ(errors(rig().run(op::Scale{59.75F}, {rig().view(x)}, 7)[0],
+                   reference_product(x, Matrix(7, x.columns, 59.75F))),
+            "");
+}
+
+TEST_P(ElementwiseKernel, CapsSoftlyNearAndFarFromZeroAndKeepsNan) {
+  constexpr float cap = 30;
+  for (const float deviation : {1.F, 40.F, 5000.F}) {
+    const Matrix x = noise(3, width(2061), deviation);
+    Estimates expected{x.columns};
+    for (const double value : x.values)
+      expected.entries.push_back({cap * std::tanh(value / cap), cap * 0x1p-21});
+    EXPECT_EQ(errors(rig().run(op::SoftCap{cap}, {rig().view(x)}, 3)[0], expected), "") << deviation;
+  }
+  Matrix lost(1, 8, 0);
+  lost.values[3] = NAN;
+  EXPECT_EQ(errors(rig().run(op::SoftCap{cap}, {rig().view(lost)}, 1)[0], lost), "");
 }
 
 TEST_P(ElementwiseKernel, ActivationsMatchTheReference) {

@@ -56,6 +56,28 @@ TEST_P(NormKernel, FixedOrderGivesTheSameBitsInAnyBatch) {
             "");
 }
 
+TEST_P(NormKernel, TakesEachGroupApartAndOffsetsItsWeight) {
+  for (const auto& [groups, ragged] : {std::pair(1, 3), {5, 96}, {40, 128}, {3, 256}, {2, 257}, {1, 5375}}) {
+    for (const float offset : {0.F, 1.F}) {
+      const int32_t size = width(ragged);
+      SCOPED_TRACE(fmt::format("{} groups of {}, offset {}", groups, size, offset));
+      const Matrix x = noise(3, groups * size, 0.02F);  // so small that epsilon counts
+      const Matrix weight = noise(1, size, 0.3F);
+      const Operand output =
+          rig().run(op::GroupedNorm{1e-4F, offset}, {rig().view(x), rig().constant(weight)}, 3)[0];
+
+      Matrix by_group(3 * groups, size);
+      by_group.values = x.values;
+      Matrix factors = weight;
+      for (float& factor : factors.values) factor += offset;
+      // Nothing is rounded on the way, and least of all the offset weight.
+      Estimates expected = reference_norm({.epsilon = 1e-4F}, by_group, factors, {}, DType::float32);
+      expected.columns = x.columns;
+      EXPECT_EQ(errors(output, expected), "");
+    }
+  }
+}
+
 INFER_DIST_TEST_ON(NormKernel, backend_cases());
 
 }  // namespace

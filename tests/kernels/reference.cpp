@@ -117,7 +117,7 @@ Estimates reference_rotary(const Matrix& x, std::span<const int32_t> positions, 
 }
 
 Estimates reference_attention(const op::Attention& attention, const Matrix& q, int32_t start, const Matrix& k,
-                              const Matrix& v, DType dtype) {
+                              const Matrix& v, const Matrix& slopes, DType dtype) {
   const AttentionShape& shape = attention.shape;
   Estimates result{q.columns, std::vector<Estimate>(q.values.size())};
   std::vector<double> scores;
@@ -130,8 +130,13 @@ Estimates reference_attention(const op::Attention& attention, const Matrix& q, i
     double score_error = 0;
     for (int64_t key = begin; key < end; ++key) {
       const Estimate product = dot(&q.values[index * shape.head_size], &k[key][kv_column], shape.head_size);
-      scores.push_back(product.value * attention.scale);
-      score_error = std::max(score_error, product.slack * attention.scale);
+      const double cap = attention.soft_cap;
+      const double score = product.value * attention.scale;
+      const double penalty =
+          slopes.rows > 0 ? double{slopes.values[index % shape.query_heads]} * (end - 1 - key) : 0;
+      scores.push_back((cap > 0 ? cap * std::tanh(score / cap) : score) - penalty);
+      score_error =
+          std::max(score_error, product.slack * attention.scale + 8 * float_roundoff * (cap + penalty));
     }
     const double largest = std::ranges::max(scores);
     double total = 0;

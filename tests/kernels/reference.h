@@ -20,7 +20,7 @@ Estimates reference_rotary(const Matrix& x, std::span<const int32_t> positions, 
 
 // Row i of q is the query at position start + i; k and v have a row for each position of the sequence.
 Estimates reference_attention(const op::Attention& attention, const Matrix& q, int32_t start, const Matrix& k,
-                              const Matrix& v, DType dtype);
+                              const Matrix& v, const Matrix& slopes, DType dtype);
 
 // Token ids by falling logit, and ties by rising id.
 std::vector<int32_t> ranked_tokens(std::span<const float> logits);

@@ -90,6 +90,62 @@ TEST_P(RotaryKernel, MatchesTheReference) {
   }
 }
 
+TEST_P(RotaryKernel, TheTableHasEachSequencesOwnFrequencies) {
+  HostStep step;
+  std::vector<bool> is_long;
+  for (const int32_t count : {1, 9, 1, 1, 5, 15, 1}) {
+    const bool long_context = step.sequences.size() % 3 != 1;
+    step.sequences.push_back({.first_token = static_cast<int32_t>(is_long.size()),
+                              .token_count = count,
+                              .long_context = long_context ? 1 : 0});
+    is_long.insert(is_long.end(), count, long_context);
+  }
+  step.token_ids.resize(is_long.size());
+  ASSERT_EQ(is_long.size(), tokens - padding);
+  const Bucket bucket{tokens, 16, 1};
+  const std::vector<int32_t> at = positions();
+  const std::vector<Matrix> sets = {frequencies(96), random().matrix(1, 48, DType::float32, 0.01F)};
+
+  std::vector inputs{rig().integers(at, per_token)};
+  for (const Matrix& last_set : sets) {
+    inputs.push_back(rig().constant(last_set, DType::float32));
+    const BoundOp table = rig().bind(op::RotaryTable{1.25F}, inputs, {bucket});
+    rig().run(table, rig().stage(step, bucket));
+    Estimates expected{96};
+    for (size_t token = 0; token < is_long.size(); ++token) {
+      for (const float frequency : (is_long[token] ? last_set : sets[0]).values) {
+        const double angle = static_cast<float>(at[token]) * frequency;
+        for (const double turn : {std::cos(angle), std::sin(angle)})
+          expected.entries.push_back({1.25 * turn, 2e-6});
+      }
+    }
+    EXPECT_EQ(errors(table.outputs[0], expected), "") << inputs.size() - 1 << " sets";
+  }
+}
+
+TEST_P(RotaryKernel, TheTableTurnsTheStartOfEachHeadAndLeavesTheRest) {
+  for (const auto& [head_size, turning] :
+       {std::pair(width(5), width(2)), {32, 24}, {96, 96}, {128, 96}, {256, 8}}) {
+    SCOPED_TRACE(fmt::format("{} of {} elements", turning, head_size));
+    constexpr int32_t heads = 9;
+    const Matrix x = noise(tokens, heads * head_size);
+    const std::vector<int32_t> at = positions();
+    const Matrix turns = frequencies(turning);
+    const Operand table = rig().run(
+        op::RotaryTable{}, {rig().integers(at, per_token), rig().constant(turns, DType::float32)}, tokens)[0];
+    const Matrix actual =
+        rig().read(rig().run(op::RotateByTable{head_size}, {rig().view(x), table}, tokens)[0], tokens);
+    for (int64_t head = 0; head < x.columns; head += head_size) {
+      const Range all{0, tokens};
+      const Range start{head, head + turning};
+      const Range rest{start.end, head + head_size};
+      EXPECT_EQ(
+          differences(actual.part(all, start), reference_rotary(x.part(all, start), at, turns), dtype()), "");
+      EXPECT_EQ(differences(actual.part(all, rest), x.part(all, rest)), "");
+    }
+  }
+}
+
 TEST_P(RotaryKernel, AppendsTrueTokensAndNoPadding) {
   for (const bool fused : {false, true}) {
     check_append({.query_heads = 9, .kv_heads = 3, .head_size = 64, .page_size = 16}, fused, false);
