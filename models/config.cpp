@@ -1,5 +1,6 @@
 #include "models/config.h"
 
+#include <algorithm>
 #include <nlohmann/json.hpp>
 
 #include "core/error.h"
@@ -25,6 +26,20 @@ std::shared_ptr<const Json> parse_config(std::string_view text) {
   }
 }
 
+bool is_whole(const Json& value, int32_t least, int32_t most) {
+  const double number = value.is_number() ? value.get<double>() : -1;
+  return number >= least && number <= most && number == std::floor(number);
+}
+
+bool is_positive(const Json& value) { return value.is_number() && value.get<double>() > 0; }
+bool is_text(const Json& value) { return value.is_string(); }
+
+auto is_list(size_t length, bool (*accepts)(const Json&)) {
+  return [=](const Json& value) {
+    return value.is_array() && value.size() == length && std::all_of(value.begin(), value.end(), accepts);
+  };
+}
+
 }  // namespace
 
 Config::Config(std::string_view json) : object_(parse_config(json)) {}
@@ -35,6 +50,8 @@ Config::Config(std::shared_ptr<const Json> object, std::string path)
 bool Config::has(const std::string& key) const {
   return object_->contains(key) && !object_->at(key).is_null();
 }
+
+bool Config::is_null(const std::string& key) const { return object_->contains(key) && !has(key); }
 
 void Config::refuse(const std::string& key, std::string_view reason) const {
   std::string value = "missing";
@@ -54,15 +71,17 @@ T Config::read(const std::string& key, const std::optional<T>& fallback, std::st
 }
 
 int32_t Config::count(const std::string& key, std::optional<int32_t> fallback, int32_t most) const {
-  return read(key, fallback, fmt::format("a whole number from 1 to {}", most), [&](const Json& value) {
-    const double number = value.is_number() ? value.get<double>() : 0;
-    return number >= 1 && number <= most && number == std::floor(number);
-  });
+  return read(key, fallback, fmt::format("a whole number from 1 to {}", most),
+              [&](const Json& value) { return is_whole(value, 1, most); });
+}
+
+int32_t Config::index(const std::string& key, int32_t fallback) const {
+  return read<int32_t>(key, fallback, "a whole number from 0 up",
+                       [](const Json& value) { return is_whole(value, 0, INT32_MAX); });
 }
 
 double Config::positive(const std::string& key, std::optional<double> fallback) const {
-  return read(key, fallback, "a number above zero",
-              [](const Json& value) { return value.is_number() && value.get<double>() > 0; });
+  return read(key, fallback, "a number above zero", is_positive);
 }
 
 bool Config::flag(const std::string& key, bool fallback) const {
@@ -70,13 +89,24 @@ bool Config::flag(const std::string& key, bool fallback) const {
 }
 
 std::string Config::text(const std::string& key, const std::optional<std::string>& fallback) const {
-  return read(key, fallback, "a string", [](const Json& value) { return value.is_string(); });
+  return read(key, fallback, "a string", is_text);
 }
 
 std::optional<Config> Config::object(const std::string& key) const {
   if (!has(key)) return std::nullopt;
   if (!object_->at(key).is_object()) refuse(key, "but must be an object");
+  if (object_->at(key).empty()) return std::nullopt;
   return Config({object_, &object_->at(key)}, path_ + key + ".");
+}
+
+std::vector<float> Config::positives(const std::string& key, size_t length) const {
+  return read<std::vector<float>>(key, {}, fmt::format("a list of {} numbers above zero", length),
+                                  is_list(length, is_positive));
+}
+
+std::vector<std::string> Config::texts(const std::string& key, size_t length) const {
+  return read<std::vector<std::string>>(key, {}, fmt::format("a list of {} strings", length),
+                                        is_list(length, is_text));
 }
 
 }  // namespace infer_dist

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace infer_dist {
 
@@ -12,16 +13,32 @@ namespace infer_dist {
 // wrong kind, is an InputError that names the key.
 class Config {
  public:
+  static constexpr int32_t largest_count = 1 << 24;
+
   explicit Config(std::string_view json);
 
   bool has(const std::string& key) const;
+  // For the few keys whose null does not mean their default.
+  bool is_null(const std::string& key) const;
+  // `key` if that is present, and else `other`.
+  std::string either(const std::string& key, const std::string& other) const {
+    return has(key) ? key : other;
+  }
+
   // A whole number from 1 up to `most`.
-  int32_t count(const std::string& key, std::optional<int32_t> fallback = {}, int32_t most = 1 << 24) const;
+  int32_t count(const std::string& key, std::optional<int32_t> fallback = {},
+                int32_t most = largest_count) const;
+  // A whole number from 0 up.
+  int32_t index(const std::string& key, int32_t fallback) const;
   // A number above zero.
   double positive(const std::string& key, std::optional<double> fallback = {}) const;
   bool flag(const std::string& key, bool fallback) const;
   std::string text(const std::string& key, const std::optional<std::string>& fallback = {}) const;
+  // An empty one counts as absent.
   std::optional<Config> object(const std::string& key) const;
+  // Lists of exactly `length` entries.
+  std::vector<float> positives(const std::string& key, size_t length) const;
+  std::vector<std::string> texts(const std::string& key, size_t length) const;
 
   // "config.json: `key` is VALUE, " and then `reason`.
   [[noreturn]] void refuse(const std::string& key, std::string_view reason) const;

@@ -8,16 +8,29 @@
 namespace infer_dist {
 namespace {
 
+const Naming& naming_of(const DecoderSpec& spec, const WeightSource* stored) {
+  for (const Naming& naming : spec.namings) {
+    if (stored != nullptr && stored->find(naming.prefix + spec.embedding + ".weight") != nullptr)
+      return naming;
+  }
+  return spec.namings.at(0);
+}
+
+float rounded_to(DType dtype, float value) {
+  float narrow = 0;  // has room for any float type
+  convert_elements(&value, DType::float32, &narrow, dtype, 1);
+  convert_elements(&narrow, dtype, &value, DType::float32, 1);
+  return value;
+}
+
 class DecoderBuilder {
  public:
   DecoderBuilder(const DecoderSpec& spec, const DecoderSettings& settings, const WeightSource* stored)
       : spec_(spec),
         settings_(settings),
         stored_(stored),
-        prefix_(spec.prefix),
-        layers_(settings.layers.value_or(Range{0, std::ssize(spec.layers)})) {
-    if (stored != nullptr && stored->find(spec.embedding + ".weight") != nullptr) prefix_.clear();
-  }
+        prefix_(naming_of(spec, stored).prefix),
+        layers_(settings.layers.value_or(Range{0, std::ssize(spec.layers)})) {}
 
   Graph build() && {
     const ValueId slots = graph_.add_state("slots", slots_type());
@@ -37,9 +50,7 @@ class DecoderBuilder {
       return std::move(graph_);
     }
 
-    const ValueId head = spec_.head.empty() ? table : whole_matrix(spec_.head, spec_.vocabulary, Axis{});
-    const ValueId logits =
-        graph_.apply("head", op::Linear{.float32_output = true}, {norm(spec_.final_norm, x), head});
+    const ValueId logits = head(x, table);
     graph_.set_result(graph_.apply("sample", op::Sample{spec_.vocabulary}, {logits, positions_, slots}));
     return std::move(graph_);
   }
@@ -52,12 +63,30 @@ class DecoderBuilder {
   };
 
   ValueId embed(ValueId ids, ValueId table) {
-    const ValueId x = graph_.apply("embedding", op::Embedding{settings_.activations}, {ids, table});
-    if (spec_.position_embedding.empty()) return x;
-    const ValueId places = whole_matrix(prefix_ + spec_.position_embedding, spec_.max_positions, {});
-    const ValueId learned =
-        graph_.apply("positions", op::Embedding{settings_.activations}, {positions_, places});
-    return graph_.apply("embedding.add", op::Add{}, {x, learned});
+    ValueId x = graph_.apply("embedding", op::Embedding{settings_.activations}, {ids, table});
+    if (spec_.embedding_scale != 1) {
+      // Rounded, as transformers has it: in bfloat16 that moves it by up to 0.4%.
+      x = graph_.apply("embedding.scale", op::Scale{rounded_to(settings_.activations, spec_.embedding_scale)},
+                       {x});
+    }
+    if (!spec_.position_embedding.empty()) {
+      const ValueId places = whole_matrix(prefix_ + spec_.position_embedding, spec_.max_positions, {});
+      const ValueId learned =
+          graph_.apply("positions", op::Embedding{settings_.activations}, {positions_, places});
+      x = graph_.apply("embedding.add", op::Add{}, {x, learned});
+    }
+    return norm(spec_.embedding_norm, x);
+  }
+
+  ValueId head(ValueId x, ValueId table) {
+    const std::string& name = naming_of(spec_, stored_).head;
+    // transformers unties a stored head that differs from the embedding, and an equal one does no harm.
+    const bool tied = spec_.tied_head && (stored_ == nullptr || stored_->find(name + ".weight") == nullptr);
+    const ValueId weight = tied ? table : whole_matrix(name, spec_.vocabulary, Axis{});
+    const ValueId logits =
+        graph_.apply("head", op::Linear{.float32_output = true}, {norm(spec_.final_norm, x), weight});
+    if (spec_.logit_soft_cap == 0) return logits;
+    return graph_.apply("head.cap", op::SoftCap{spec_.logit_soft_cap}, {logits});
   }
 
   // A step brings pages for the groups of the whole model, but attention plans only for those of the stage.
@@ -87,8 +116,8 @@ class DecoderBuilder {
       x = graph_.apply(name + ".residual_rows", op::SelectRows{}, {x});
       attended = graph_.apply(name + ".attended_rows", op::SelectRows{}, {attended});
     }
-    x = graph_.apply(name + ".attention.add", op::Add{},
-                     {x, linear(layer.output, attended, spec_.hidden_size, {})});
+    const ValueId output = linear(layer.output, attended, spec_.hidden_size, {});
+    x = graph_.apply(name + ".attention.add", op::Add{}, {x, norm(layer.attention_output_norm, output)});
 
     const ValueId normed = norm(layer.mlp_norm, x);
     const ValueId first = linear(layer.gate.value_or(layer.up), normed, spec_.mlp_width, Axis{});
@@ -97,7 +126,8 @@ class DecoderBuilder {
       inner = graph_.apply(name + ".gating", op::Multiply{},
                            {inner, linear(layer.up, normed, spec_.mlp_width, Axis{})});
     }
-    return graph_.apply(name + ".mlp.add", op::Add{}, {x, linear(layer.down, inner, spec_.hidden_size, {})});
+    const ValueId down = linear(layer.down, inner, spec_.hidden_size, {});
+    return graph_.apply(name + ".mlp.add", op::Add{}, {x, norm(layer.mlp_output_norm, down)});
   }
 
   ValueId attention(const std::string& name, const LayerSpec& layer, ValueId x) {
@@ -109,12 +139,10 @@ class DecoderBuilder {
     ValueId q = heads(layer.query, Axis::Kind::query_heads);
     ValueId k = heads(layer.key, Axis::Kind::kv_heads);
     const ValueId v = heads(layer.value, Axis::Kind::kv_heads);
-    if (!layer.rotary_frequencies.empty()) {
-      const auto [entry, added] = frequencies_.try_emplace(layer.rotary_frequencies);
-      if (added) entry->second = graph_.add_constant(name + ".frequencies", layer.rotary_frequencies);
-      q = graph_.apply(name + ".rotary_q", op::Rotary{spec_.head_size}, {q, positions_, entry->second});
-      k = graph_.apply(name + ".rotary_k", op::Rotary{spec_.head_size}, {k, positions_, entry->second});
-    }
+    q = rotate(name + ".rotary_q", layer.rotary, grouped_norm(layer.query_norm, q, spec_.head_size));
+    k = rotate(name + ".rotary_k", layer.rotary, grouped_norm(layer.key_norm, k, spec_.head_size));
+    // Where whole heads turn, their magnitude is a factor on the scores.
+    const float magnitude = needs_table(layer.rotary) ? 1 : layer.rotary.magnitude;
 
     const AttentionShape shape{.query_heads = spec_.query_heads,
                                .kv_heads = spec_.kv_heads,
@@ -127,27 +155,66 @@ class DecoderBuilder {
         name + ".append", op::AppendKv{spec_.head_size, settings_.page_size},
         {k, v, group.cache_rows, graph_.add_state(name + ".k", cache_type(settings_.cache, shape)),
          graph_.add_state(name + ".v", cache_type(settings_.cache, shape))});
-    return graph_.apply(name + ".attention", op::Attention{shape, layer.attention_scale, group.index},
-                        {q, caches[0], caches[1], group.page_table, kv_lengths_});
+    std::vector<ValueId> inputs = {q, caches[0], caches[1], group.page_table, kv_lengths_};
+    if (!spec_.alibi_slopes.empty())
+      inputs.push_back(graph_.add_constant(name + ".slopes", spec_.alibi_slopes));
+    const float scale = layer.attention_scale * magnitude * magnitude;
+    return graph_.apply(name + ".attention",
+                        op::Attention{shape, scale, group.index, spec_.attention_soft_cap},
+                        std::move(inputs));
+  }
+
+  bool needs_table(const RotarySpec& rotary) const {
+    return !rotary.long_frequencies.empty() || 2 * std::ssize(rotary.frequencies) < spec_.head_size;
+  }
+
+  ValueId rotate(const std::string& name, const RotarySpec& rotary, ValueId x) {
+    if (rotary.frequencies.empty()) return x;
+    const auto [entry, added] = angles_.try_emplace(rotary);
+    ValueId& angles = entry->second;
+    if (added) angles = graph_.add_constant(name + ".frequencies", rotary.frequencies);
+    if (!needs_table(rotary)) return graph_.apply(name, op::Rotary{spec_.head_size}, {x, positions_, angles});
+    if (added) {
+      std::vector<ValueId> inputs = {positions_, angles};
+      if (!rotary.long_frequencies.empty())
+        inputs.push_back(graph_.add_constant(name + ".long_frequencies", rotary.long_frequencies));
+      angles = graph_.apply(name + ".table", op::RotaryTable{rotary.magnitude}, std::move(inputs));
+    }
+    return graph_.apply(name, op::RotateByTable{spec_.head_size}, {x, angles});
   }
 
   ValueId norm(const std::string& name, ValueId x) {
-    const Range all{0, spec_.hidden_size};
-    std::vector<ValueId> inputs = {x, vector(prefix_ + name + ".weight", all.size(), all)};
-    if (spec_.norm.centred) inputs.push_back(vector(prefix_ + name + ".bias", all.size(), all));
+    if (name.empty()) return x;
+    if (spec_.norm_weight_offset != 0) return grouped_norm(name, x, spec_.hidden_size);
+    std::vector<ValueId> inputs = {x, vector(name + ".weight", spec_.hidden_size)};
+    if (spec_.norm.centred) inputs.push_back(vector(name + ".bias", spec_.hidden_size));
     return graph_.apply(name, spec_.norm, std::move(inputs));
+  }
+
+  ValueId grouped_norm(const std::string& name, ValueId x, int64_t width) {
+    if (name.empty()) return x;
+    return graph_.apply(name, op::GroupedNorm{spec_.norm.epsilon, spec_.norm_weight_offset},
+                        {x, vector(name + ".weight", width)});
   }
 
   ValueId linear(const Projection& projection, ValueId x, int64_t outputs, std::optional<Axis> axis) {
     const std::string name = prefix_ + projection.name;
     const int64_t width = graph_.value(x).type.columns;
     const int64_t stored = std::max(projection.stored_outputs, outputs);
-    const Range own{projection.first_output, projection.first_output + outputs};
-    WeightPiece piece{name + ".weight", {stored, width}, own, {0, width}};
-    if (projection.transposed) piece = {piece.tensor, {width, stored}, {0, width}, own, true};
-    std::vector<ValueId> inputs = {
-        x, graph_.add_weight(name, {matrix_dtype(piece.tensor), outputs, width, {piece}}, axis)};
-    if (projection.bias) inputs.push_back(vector(name + ".bias", stored, own));
+    WeightSpec weight{matrix_dtype(name + ".weight"), outputs, width};
+    WeightSpec bias{settings_.activations, 1, outputs};
+    const int64_t run = projection.head_stride > 0 ? spec_.head_size : outputs;
+    for (int64_t output = 0; output < outputs; output += run) {
+      const int64_t first = projection.first_output + output / run * projection.head_stride;
+      const Range own{first, first + run};
+      weight.pieces.push_back(
+          projection.transposed
+              ? WeightPiece{name + ".weight", {width, stored}, {0, width}, own, true, output}
+              : WeightPiece{name + ".weight", {stored, width}, own, {0, width}, false, output});
+      bias.pieces.push_back({name + ".bias", {stored}, {0, 1}, own, false, 0, output});
+    }
+    std::vector<ValueId> inputs = {x, graph_.add_weight(name, std::move(weight), axis)};
+    if (projection.bias) inputs.push_back(graph_.add_weight(name + ".bias", std::move(bias)));
     return graph_.apply(projection.name, op::Linear{}, std::move(inputs));
   }
 
@@ -157,9 +224,9 @@ class DecoderBuilder {
     return graph_.add_weight(name, {matrix_dtype(piece.tensor), rows, width, {piece}}, axis);
   }
 
-  ValueId vector(const std::string& tensor, int64_t length, Range part) {
-    return graph_.add_weight(tensor,
-                             {settings_.activations, 1, part.size(), {{tensor, {length}, {0, 1}, part}}});
+  ValueId vector(const std::string& name, int64_t length) {
+    const WeightPiece piece{prefix_ + name, {length}, {0, 1}, {0, length}};
+    return graph_.add_weight(piece.tensor, {settings_.activations, 1, length, {piece}});
   }
 
   DType matrix_dtype(const std::string& tensor) const {
@@ -178,7 +245,7 @@ class DecoderBuilder {
   ValueId positions_ = no_id;
   ValueId kv_lengths_ = no_id;
   std::map<int32_t, CacheGroup> groups_;  // by window
-  std::map<std::vector<float>, ValueId> frequencies_;
+  std::map<RotarySpec, ValueId> angles_;  // the frequencies, or else the table, that layers share
 };
 
 }  // namespace

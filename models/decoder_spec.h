@@ -16,22 +16,43 @@ struct Projection {
   // For one that shares its tensors with others: how many outputs they hold, and where its own begin.
   int64_t stored_outputs = 0;
   int64_t first_output = 0;
+  // If those tensors go head by head: the outputs from the start of one of its heads to the next.
+  int64_t head_stride = 0;
 };
 
+struct RotarySpec {
+  std::vector<float> frequencies;       // one for each pair of a head's elements that turns; empty: no rotary
+  std::vector<float> long_frequencies;  // if any, for a sequence with `long_context`
+  float magnitude = 1;                  // a factor on the elements that turn
+
+  auto operator<=>(const RotarySpec&) const = default;
+};
+
+// How a checkpoint names its tensors.
+struct Naming {
+  std::string prefix;  // of every name but the head's
+  std::string head = "lm_head";
+};
+
+// A norm with an empty name is absent.
 struct LayerSpec {
   std::string attention_norm;
   Projection query;
   Projection key;
   Projection value;
+  std::string query_norm;  // of each head, before the rotary embedding
+  std::string key_norm;
   Projection output;
-  int32_t window = 0;  // 0: none
+  std::string attention_output_norm;  // before the residual sum
+  int32_t window = 0;                 // 0: none
   float attention_scale = 1;
-  std::vector<float> rotary_frequencies;  // empty: no rotary embedding
+  RotarySpec rotary;
 
   std::string mlp_norm;
   std::optional<Projection> gate;
   Projection up;
   Projection down;
+  std::string mlp_output_norm;
 };
 
 // A decoder-only transformer with pre-norm layers. Tensors are named without their `.weight`.
@@ -44,18 +65,25 @@ struct DecoderSpec {
   int32_t kv_heads = 0;
   int32_t head_size = 0;
   int32_t max_positions = 0;
+  int32_t short_context = 0;   // a sequence that may get longer has other keys from its start on; 0: none has
   std::optional<DType> dtype;  // as published
 
-  op::Norm norm;  // a centred one has biases
+  op::Norm norm;                 // a centred one has biases
+  float norm_weight_offset = 0;  // added to the weights of RMS norms
   op::Activation activation;
+  float embedding_scale = 1;
+  float attention_soft_cap = 0;  // 0: none
+  float logit_soft_cap = 0;
+  std::vector<float> alibi_slopes;  // by query head; empty: none
 
-  // Put before every name but the head's, unless the checkpoint was saved without it.
-  std::string prefix;
+  // The first under which the checkpoint has the embedding counts, or else the first of all.
+  std::vector<Naming> namings;
   std::string embedding;
   std::string position_embedding;  // empty: none
+  std::string embedding_norm;      // likewise
   std::vector<LayerSpec> layers;
   std::string final_norm;
-  std::string head;  // empty: tied to the embedding
+  bool tied_head = false;  // the embedding is also the head, unless the checkpoint has one
 };
 
 // From the text of config.json. An unknown family, or a setting that it cannot follow, is an InputError.

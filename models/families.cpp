@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "models/parts.h"
+
 namespace infer_dist {
 namespace {
 
@@ -11,22 +13,21 @@ struct Family {
   DecoderSpec (*describe)(const Config&);
 };
 
-constexpr std::array<Family, 2> families = {{
+constexpr auto families = std::to_array<Family>({
+    {"bloom", describe_bloom},
+    {"gemma2", describe_gemma2},
+    {"gemma3", describe_gemma3},
+    {"gemma3_text", describe_gemma3_text},
     {"gpt2", describe_gpt2},
     {"llama", describe_llama},
-}};
+    {"ministral", describe_mistral},
+    {"mistral", describe_mistral},
+    {"phi3", describe_phi3},
+    {"qwen2", describe_qwen2},
+    {"qwen3", describe_qwen3},
+});
 
 }  // namespace
-
-op::Activation read_activation(const Config& config, const std::string& key, const std::string& fallback) {
-  using enum op::Activation::Function;
-  const std::string name = config.text(key, fallback);
-  if (name == "silu" || name == "swish") return {silu};
-  if (name == "gelu") return {gelu};
-  if (name == "gelu_new" || name == "gelu_fast" || name == "gelu_pytorch_tanh") return {gelu_tanh};
-  if (name == "relu") return {relu};
-  config.refuse(key, "which is not supported");
-}
 
 DecoderSpec read_decoder_spec(std::string_view config_json) {
   const Config config(config_json);
@@ -37,12 +38,14 @@ DecoderSpec read_decoder_spec(std::string_view config_json) {
     for (const Family& other : families) known.append(known.empty() ? "" : ", ").append(other.model_type);
     config.refuse("model_type", "which is not supported; these are: " + known);
   }
-  if (config.has("quantization_config"))
-    config.refuse("quantization_config", "but quantized models are not supported");
+  refuse_foreign_settings(config);
 
   DecoderSpec spec = family->describe(config);
   spec.family = model_type;
   spec.dtype = parse_dtype(config.text("dtype", config.text("torch_dtype", "")));
+  for (LayerSpec& layer : spec.layers) {
+    if (layer.window >= spec.max_positions) layer.window = 0;  // no key ever leaves it
+  }
   return spec;
 }
 

@@ -1,13 +1,15 @@
 #include <cmath>
 
 #include "models/families.h"
+#include "models/parts.h"
 
 namespace infer_dist {
 
 DecoderSpec describe_gpt2(const Config& config) {
-  const int32_t hidden = config.count("n_embd", config.count("hidden_size", 768));
-  const int32_t heads = config.count("n_head", config.count("num_attention_heads", 12), most_heads);
-  if (hidden % heads != 0) config.refuse("n_head", "but must divide n_embd");
+  const int32_t hidden = config.count(config.either("hidden_size", "n_embd"), 768);
+  const std::string heads_key = config.either("num_attention_heads", "n_head");
+  const int32_t heads = config.count(heads_key, 12, most_heads);
+  if (hidden % heads != 0) config.refuse(heads_key, "but must divide n_embd");
   if (config.flag("add_cross_attention", false))
     config.refuse("add_cross_attention", "which is not supported");
 
@@ -18,20 +20,19 @@ DecoderSpec describe_gpt2(const Config& config) {
       .query_heads = heads,
       .kv_heads = heads,
       .head_size = hidden / heads,
-      .max_positions = config.count("n_positions", config.count("max_position_embeddings", 1024)),
+      .max_positions = config.count(config.either("max_position_embeddings", "n_positions"), 1024),
       .norm = {.centred = true, .epsilon = static_cast<float>(config.positive("layer_norm_epsilon", 1e-5))},
       .activation = read_activation(config, "activation_function", "gelu_new"),
-      .prefix = "transformer.",
+      .namings = {{"transformer."}, {""}},
       .embedding = "wte",
       .position_embedding = "wpe",
       .final_norm = "ln_f",
-      .head = config.flag("tie_word_embeddings", true) ? "" : "lm_head"};
+      .tied_head = config.flag("tie_word_embeddings", true)};
 
   const float scale =
       config.flag("scale_attn_weights", true) ? 1 / std::sqrt(static_cast<float>(spec.head_size)) : 1;
   const bool scale_by_layer = config.flag("scale_attn_by_inverse_layer_idx", false);
-  const int32_t layers =
-      config.count("n_layer", config.count("num_hidden_layers", 12, most_layers), most_layers);
+  const int32_t layers = config.count(config.either("num_hidden_layers", "n_layer"), 12, most_layers);
   for (int32_t index = 0; index < layers; ++index) {
     const std::string layer = "h." + std::to_string(index);
     const auto whole = [&](const char* name) { return Projection{layer + name, true, true}; };

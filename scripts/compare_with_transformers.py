@@ -16,7 +16,7 @@ import torch
 from transformers import AutoConfig
 
 import program
-from reference_model import ReferenceModel
+from reference_model import ReferenceModel, peer_attention
 from sample_prompts import PromptSource
 
 # On both sides of the usual page and tile sizes.
@@ -33,12 +33,10 @@ class Job:
 
 
 def run_jobs(arguments: argparse.Namespace, flags: list[str], scratch: Path) -> list[Job]:
-    config = AutoConfig.from_pretrained(arguments.model)
+    config = AutoConfig.from_pretrained(arguments.model).get_text_config()
+    positions = getattr(config, "max_position_embeddings", 2048)
     source = PromptSource(arguments.model, config.vocab_size)
-    prompts = [
-        source.draw(min(length, config.max_position_embeddings - arguments.steps))
-        for length in PROMPT_LENGTHS
-    ]
+    prompts = [source.draw(min(length, positions - arguments.steps)) for length in PROMPT_LENGTHS]
     requests, checkpoint = scratch / "requests.jsonl", scratch / "checkpoint"
     program.write_greedy_requests(
         requests, prompts, arguments.steps, echo=True, logprobs=0, return_token_ids=True
@@ -123,11 +121,10 @@ def main() -> None:
 
     device = "cuda" if torch.cuda.is_available() else "cpu"
     precise = ReferenceModel(arguments.model, "float32", device)
-    # transformers' default attention is more exact in 16 bits than its eager one, so it is the harder peer.
     peer = (
         None
         if arguments.dtype == "float32"
-        else ReferenceModel(arguments.model, arguments.dtype, device, "sdpa")
+        else ReferenceModel(arguments.model, arguments.dtype, device, peer_attention(arguments.model))
     )
     print(f"{arguments.model} in {arguments.dtype}, against float32 transformers on {device}")
     verdicts = [check(job, arguments.steps, precise, peer) for job in jobs]

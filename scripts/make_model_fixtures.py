@@ -3,9 +3,11 @@
 
 An expected.json holds {"cases": [{"prompt", "prompt_logprobs", "greedy", "greedy_logprobs"}]}, computed in
 float32. "prompt_logprobs" starts at the second token, and "greedy" goes on past the end of a sequence.
+"mean_errors" says how far transformers' own log-probabilities are from those in each 16-bit type.
 """
 
 import argparse
+import copy
 import json
 import shutil
 from pathlib import Path
@@ -14,15 +16,16 @@ from typing import Any
 import torch
 from huggingface_hub import snapshot_download
 from tokenizers import Tokenizer
-from transformers import AutoModelForCausalLM, GPT2Config, LlamaConfig, PreTrainedConfig
+from transformers import AutoConfig, AutoModelForCausalLM
 
-from random_weights import fill_sharp
-from reference_model import Continuation, ReferenceModel
+from fixture_configs import FIXTURES
+from random_weights import fill_sharp, suit_gemma
+from reference_model import Continuation, ReferenceModel, peer_attention
 from sample_prompts import VARIED_PROMPTS, PromptSource
 
 Json = dict[str, Any]
 
-FIXTURES = Path(__file__).resolve().parent.parent / "tests/fixtures/models"
+MODELS = Path(__file__).resolve().parent.parent / "tests/fixtures/models"
 PROMPT_LENGTHS = [1, 5, 16, 33, 70, 150]
 TOLERANCE = 1e-3  # what the tests allow a log-probability, in nats
 
@@ -31,32 +34,31 @@ PUBLISHED = {
     "gpt2": ("openai-community/gpt2", [*VARIED_PROMPTS[:3], VARIED_PROMPTS[16], VARIED_PROMPTS[-1]]),
 }
 
-LLAMA3_ROTARY = {
-    "rope_type": "llama3",
-    "rope_theta": 5000.0,
-    "factor": 8.0,
-    "low_freq_factor": 1.0,
-    "high_freq_factor": 4.0,
-    "original_max_position_embeddings": 64,
-}
-LINEAR_ROTARY = {"rope_type": "linear", "rope_theta": 20000.0, "factor": 4.0}
-
 
 def make_case(model: ReferenceModel, prompt: list[int], greedy: Continuation) -> Json:
+    # With the continuation, since LongRoPE goes by the whole length.
+    scores = model.score(prompt + greedy.tokens).given[: len(prompt) - 1]
     return {
         "prompt": prompt,
-        "prompt_logprobs": [round(logprob, 6) for logprob in model.score(prompt).given],
+        "prompt_logprobs": [round(logprob, 6) for logprob in scores],
         "greedy": greedy.tokens,
         "greedy_logprobs": [round(logprob, 6) for logprob in greedy.logprobs],
     }
 
 
-def write_cases(path: Path, cases: list[Json], **header: str) -> None:
+def write_cases(path: Path, cases: list[Json], **header: object) -> None:
     """Writes one case a line."""
     fields = "".join(f"{json.dumps(key)}: {json.dumps(value)}, " for key, value in header.items())
     lines = ",\n".join(json.dumps(case, ensure_ascii=False) for case in cases)
     path.write_text(f'{{{fields}"cases": [\n{lines}\n]}}\n', encoding="utf-8")
     print(f"{path}: {len(cases)} cases")
+
+
+def mean_error(folder: Path, cases: list[Json], dtype: str) -> float:
+    model = ReferenceModel(folder, dtype, attention=peer_attention(folder))
+    rounded = [logprob for case in cases for logprob in model.score(case["prompt"] + case["greedy"]).given]
+    exact = [logprob for case in cases for logprob in case["prompt_logprobs"] + case["greedy_logprobs"]]
+    return round(float((torch.tensor(rounded) - torch.tensor(exact)).abs().mean()), 6)
 
 
 def write_expected(folder: Path) -> list[Json]:
@@ -73,7 +75,8 @@ def write_expected(folder: Path) -> list[Json]:
                 break
         else:
             raise SystemExit(f"{folder}: no prompt of {length} tokens has a clear and varied continuation")
-    write_cases(folder / "expected.json", cases)
+    errors = {dtype: mean_error(folder, cases, dtype) for dtype in ("bfloat16", "float16")}
+    write_cases(folder / "expected.json", cases, mean_errors=errors)
     return cases
 
 
@@ -92,59 +95,22 @@ def check_rotary_matters(folder: Path, cases: list[Json], rotary: Json) -> None:
             raise SystemExit(f"{folder} is too blunt to show {mistake}")
 
 
-def write_small_model(
-    name: str, config: PreTrainedConfig, dtype: torch.dtype, file_size: str = "1MB"
-) -> None:
+def write_small_model(name: str) -> None:
+    fixture = FIXTURES[name]
+    config = AutoConfig.for_model(fixture.model_type, **copy.deepcopy(fixture.config))
     model = AutoModelForCausalLM.from_config(config)
     torch.manual_seed(0)
     for weight_name, weight in model.named_parameters():
         fill_sharp(weight_name, weight.data)
-    folder = FIXTURES / name
+        if fixture.model_type.startswith("gemma"):
+            suit_gemma(weight_name, weight.data)
+    folder = MODELS / name
     if folder.exists():
         shutil.rmtree(folder)
-    model.to(dtype).save_pretrained(folder, max_shard_size=file_size)
+    model.to(getattr(torch, fixture.dtype)).save_pretrained(folder, max_shard_size=fixture.file_size)
     cases = write_expected(folder)
-    if isinstance(config, LlamaConfig):
+    if fixture.model_type == "llama":
         check_rotary_matters(folder, cases, config.rope_parameters)
-
-
-def write_small_models() -> None:
-    common = {"max_position_embeddings": 256, "bos_token_id": 1, "eos_token_id": 2}
-    # No rank count from 2 to 9 divides the heads, the MLP width and the vocabulary alike.
-    uneven = LlamaConfig(
-        vocab_size=211,
-        hidden_size=72,
-        intermediate_size=100,
-        num_hidden_layers=3,
-        num_attention_heads=9,
-        num_key_value_heads=3,
-        head_dim=16,
-        rms_norm_eps=1e-4,
-        rope_parameters=LLAMA3_ROTARY,
-        tie_word_embeddings=False,
-        **common,
-    )
-    write_small_model("llama", uneven, torch.bfloat16)
-    # Its head size is one that the CUDA kernels have.
-    biased = LlamaConfig(
-        vocab_size=320,
-        hidden_size=64,
-        intermediate_size=128,
-        num_hidden_layers=2,
-        num_attention_heads=4,
-        num_key_value_heads=2,
-        head_dim=64,
-        rms_norm_eps=1e-5,
-        rope_parameters=LINEAR_ROTARY,
-        tie_word_embeddings=True,
-        attention_bias=True,
-        mlp_bias=True,
-        **common,
-    )
-    write_small_model("llama_linear", biased, torch.float16, file_size="130kB")
-    write_small_model(
-        "gpt2", GPT2Config(vocab_size=203, n_embd=48, n_layer=2, n_head=3, **common), torch.float32
-    )
 
 
 def write_published(name: str, hub_name: str, texts: list[str]) -> None:
@@ -161,13 +127,14 @@ def write_published(name: str, hub_name: str, texts: list[str]) -> None:
         if not greedy.margin > 2 * TOLERANCE:
             raise SystemExit(f"{hub_name} comes too near a tie after {text!r}: reword that prompt")
         cases.append({"text": text, **make_case(model, prompt, greedy)})
-    write_cases(FIXTURES / f"{name}_expected.json", cases, model=hub_name, revision=folder.name)
+    write_cases(MODELS / f"{name}_expected.json", cases, model=hub_name, revision=folder.name)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(dest="command", required=True)
-    commands.add_parser("small", help="the small random models, each with its expected.json")
+    small = commands.add_parser("small", help="the small random models, each with its expected.json")
+    small.add_argument("--only", nargs="+", choices=FIXTURES, default=list(FIXTURES))
     commands.add_parser("published", help="the expected values of two models from the hub")
     commands.add_parser("expected", help="expected.json for a Hugging Face folder").add_argument(
         "folder", type=Path
@@ -175,7 +142,8 @@ def main() -> None:
     arguments = parser.parse_args()
 
     if arguments.command == "small":
-        write_small_models()
+        for name in arguments.only:
+            write_small_model(name)
     elif arguments.command == "published":
         for name, (hub_name, texts) in PUBLISHED.items():
             write_published(name, hub_name, texts)

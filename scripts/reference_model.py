@@ -26,6 +26,12 @@ class Continuation:
     margin: float = math.inf
 
 
+def peer_attention(model: Path | str) -> str:
+    """sdpa is more exact in 16 bits than eager, so it is the harder peer. It has no soft cap and no ALiBi."""
+    config = transformers.AutoConfig.from_pretrained(model)
+    return "eager" if config.model_type in ("bloom", "gemma2") else "sdpa"
+
+
 class ReferenceModel:
     def __init__(
         self,
@@ -41,7 +47,9 @@ class ReferenceModel:
             model, dtype=getattr(torch, dtype), attn_implementation=attention, **config
         ).to(device)
         self._device = device
-        self.vocabulary: int = self._model.config.vocab_size
+        text_config = self._model.config.get_text_config()
+        self.vocabulary: int = text_config.vocab_size
+        self._has_longrope = getattr(text_config, "rope_parameters", {}).get("rope_type") == "longrope"
 
     def score(self, tokens: list[int]) -> Scores:
         ids = torch.tensor(tokens, device=self._device)
@@ -59,10 +67,20 @@ class ReferenceModel:
                 ids, cache = output.logits[:, -1:].argmax(-1), output.past_key_values
             yield output.logits[0, -1]
 
+    def _steps_at_full_length(self, prompt: list[int], count: int) -> Iterator[torch.Tensor]:
+        """Each is a pass over the final length, by which LongRoPE then picks its factors from the start."""
+        ids = torch.tensor([prompt + [0] * count], device=self._device)
+        for position in range(len(prompt), len(prompt) + count):
+            with torch.inference_mode():
+                logits = self._model(input_ids=ids, use_cache=False).logits[0, position - 1]
+            ids[0, position] = int(logits.argmax())
+            yield logits
+
     def greedy(self, prompt: list[int], count: int) -> Continuation:
         """Exactly `count` tokens: the end of a sequence does not stop it."""
         result = Continuation()
-        for logits in itertools.islice(self.greedy_steps(prompt), count):
+        steps = self._steps_at_full_length(prompt, count) if self._has_longrope else self.greedy_steps(prompt)
+        for logits in itertools.islice(steps, count):
             first, second = logits.float().log_softmax(-1).topk(2).values.tolist()
             result.tokens.append(int(logits.argmax()))
             result.logprobs.append(first)

@@ -115,8 +115,8 @@ def test_a_flipped_bit_that_only_the_last_rank_reads(ranks):
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"model_type": "mamba"}, "these are: gpt2, llama"),
-        ({"rope_parameters": {"rope_type": "yarn"}}, "yarn"),
+        ({"model_type": "mamba"}, "these are: bloom, gemma2"),
+        ({"rope_parameters": {"rope_type": "dynamic"}}, "dynamic"),
         ({"num_hidden_layers": 4}, "layers.3"),
         ({"intermediate_size": 101}, "mlp"),
     ],

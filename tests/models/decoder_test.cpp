@@ -54,5 +54,31 @@ TEST(BuildDecoder, MatricesKeepTheirStoredTypeUnlessOneIsGiven) {
               testing::Each(testing::Pair(testing::_, DType::float32)));
 }
 
+TEST(BuildDecoder, FindsGemma3sTextModelUnderEitherNaming) {
+  const DecoderSpec spec = read_decoder_spec(R"({"model_type": "gemma3", "tie_word_embeddings": false})");
+  for (const auto& [prefix, head] :
+       {std::pair<std::string, std::string>("language_model.model.", "language_model.lm_head.weight"),
+        {"model.language_model.", "lm_head.weight"}}) {
+    const LoneEmbedding stored(prefix + "embed_tokens.weight");
+    EXPECT_THAT(tensors_of(build_decoder(spec, {.context_length = 1}, &stored)),
+                testing::AllOf(testing::Contains(testing::Field(&TensorInfo::name, head)),
+                               testing::Each(testing::Field(
+                                   &TensorInfo::name, testing::AnyOf(head, testing::StartsWith(prefix))))));
+  }
+}
+
+TEST(BuildDecoder, RoundsGemmasEmbeddingScaleToTheActivationsType) {
+  const DecoderSpec spec = read_decoder_spec(R"({"model_type": "gemma2", "hidden_size": 3584})");
+  for (const auto& [dtype, expected] : {std::pair(DType::float32, 59.866518F), {DType::bfloat16, 59.75F}}) {
+    const Graph graph =
+        build_decoder(spec, {.activations = dtype, .cache = dtype, .context_length = 1}, nullptr);
+    std::vector<float> factors;
+    for (const NodeId id : graph.live_nodes()) {
+      if (const auto* scale = std::get_if<op::Scale>(&graph.node(id).op)) factors.push_back(scale->factor);
+    }
+    EXPECT_THAT(factors, testing::ElementsAre(testing::FloatEq(expected)));
+  }
+}
+
 }  // namespace
 }  // namespace infer_dist

@@ -1,0 +1,109 @@
+"""The families beside Llama and GPT-2, as whole jobs on the CPU. The engine's tests have more layouts."""
+
+import json
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from harness import MODELS, check_equals_transformers, convert, read_expected, read_profiles, run
+
+FAMILIES = [
+    "mistral",
+    "qwen2",
+    "qwen3",
+    "gemma2",
+    "gemma3",
+    "gemma3_multimodal",
+    "phi3",
+    "bloom",
+]
+each_family = pytest.mark.parametrize("family", FAMILIES)
+
+
+def cases_of(family):
+    return read_expected(MODELS / family / "expected.json")["cases"]
+
+
+def read_safetensors(folder):
+    """The header's entries and the data. The library's NumPy side has no bfloat16."""
+    raw = Path(folder, "model.safetensors").read_bytes()
+    end = 8 + int.from_bytes(raw[:8], "little")
+    return {name: entry for name, entry in json.loads(raw[8:end]).items() if name != "__metadata__"}, raw[
+        end:
+    ]
+
+
+def write_variant(family, entries, data, **changes):
+    Path("variant").mkdir()
+    config = read_expected(MODELS / family / "config.json")
+    Path("variant/config.json").write_text(json.dumps(config | changes))
+    header = json.dumps(entries).encode()
+    Path("variant/model.safetensors").write_bytes(len(header).to_bytes(8, "little") + header + data)
+    return "variant"
+
+
+@each_family
+def test_a_checkpoint_of_two_shards_on_three_ranks(family):
+    convert(MODELS / family, "checkpoint", "--shards", 2)
+    check_equals_transformers("checkpoint", cases_of(family), ranks=3)
+
+
+def test_the_other_naming_of_multimodal_gemma3():
+    entries, data = read_safetensors(MODELS / "gemma3_multimodal")
+    renamed = {
+        "model." + name.replace("language_model.model.", "language_model."): entries[name] for name in entries
+    }
+    assert "model.language_model.norm.weight" in renamed
+    check_equals_transformers(
+        write_variant("gemma3_multimodal", renamed, data), cases_of("gemma3_multimodal")
+    )
+
+
+def test_a_stored_head_counts_even_if_the_config_ties_it():
+    model = write_variant("qwen3", *read_safetensors(MODELS / "qwen3"), tie_word_embeddings=True)
+    check_equals_transformers(model, cases_of("qwen3"))
+
+
+@each_family
+def test_dummy_weights_have_the_bytes_and_operations_of_the_real_ones(family):
+    Path("dummy").mkdir()
+    shutil.copy(MODELS / family / "config.json", "dummy")
+    bench = [
+        "bench",
+        "--device",
+        "cpu",
+        "--input-len",
+        50,
+        "--output-len",
+        4,
+        "--num-prompts",
+        2,
+        "--profile",
+    ]
+    real = run(*bench, "--model", MODELS / family)
+    dummy = run(*bench, "--model", "dummy", "--load-format", "dummy")
+    assert json.loads(dummy.stdout)["decode_step_bytes"] == json.loads(real.stdout)["decode_step_bytes"]
+    launches = [
+        [(line["op"], line["launches"]) for line in read_profiles(each.stderr)["decode"]]
+        for each in (real, dummy)
+    ]
+    assert sorted(launches[0]) == sorted(launches[1])
+
+
+def test_a_step_reads_each_weight_once_and_a_window_of_the_cache():
+    sizes = ["--input-len", 40, "--output-len", 8, "--num-prompts", 2]
+    report = json.loads(run("bench", "--model", MODELS / "gemma3", "--device", "cpu", *sizes).stdout)
+    # 3 layers, 48 wide, with 6 + 2 heads of 16. The MLP of 60 and the 131 tokens are padded.
+    matrices = 48 * (3 * (2 * 16 * 8 + 3 * 64) + 136 + 2)
+    norms = 3 * (4 * 48 + 2 * 16) + 48
+    # The seven decode steps attend to 41 to 47 tokens in one layer, and to 20 in two.
+    cache = 2 * (44 + 2 * 20) * 2 * 2 * 16
+    assert report["decode_step_bytes"] == 2 * matrices + 4 * (norms + cache)
+
+
+def test_one_rank_of_gemma2_still_caps_its_logits():
+    sizes = ["--input-len", 4, "--output-len", 2, "--num-prompts", 1, "--one-rank-of", 3]
+    run("bench", "--model", MODELS / "gemma2", "--device", "cpu", *sizes, "--dump-graph", "graph.txt")
+    assert re.search(r"(%\d+) \S+ \S+ = soft_cap.*\n.* = sample\(\1,", Path("graph.txt").read_text())
