@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "frontend/hash.h"
+#include "text/utf8.h"
 
 namespace infer_dist {
 namespace {
@@ -110,10 +111,6 @@ void Completion::finish_choice(int32_t index, bool stopped) {
   }
   choice.finish_reason = stopped ? "stop" : "length";
   ++finished_choices_;
-}
-
-int64_t count_characters(std::string_view text) {
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; });
 }
 
 }  // namespace infer_dist

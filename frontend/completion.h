@@ -81,7 +81,4 @@ class Completion {
   int64_t completion_tokens_ = 0;
 };
 
-// The code points in valid UTF-8, which is what Python's indices count.
-int64_t count_characters(std::string_view text);
-
 }  // namespace infer_dist

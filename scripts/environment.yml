@@ -33,6 +33,7 @@ dependencies:
   - gmock
   - python>=3.11
   - pytest
+  - jinja2
   - numpy
   - h5py
   - tokenizers>=0.23

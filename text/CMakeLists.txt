@@ -11,6 +11,27 @@ infer_dist_library(text
   bpe_vocabulary.cpp
   byte_level.cpp
   incremental_decoder.cpp
+  jinja/access.cpp
+  jinja/arena.cpp
+  jinja/call.cpp
+  jinja/characters.cpp
+  jinja/container_methods.cpp
+  jinja/error.cpp
+  jinja/expression_parser.cpp
+  jinja/functions.cpp
+  jinja/json_reader.cpp
+  jinja/json_writer.cpp
+  jinja/lexer.cpp
+  jinja/local_names.cpp
+  jinja/operators.cpp
+  jinja/printing.cpp
+  jinja/sequence_filters.cpp
+  jinja/statement_parser.cpp
+  jinja/string_methods.cpp
+  jinja/template.cpp
+  jinja/tests.cpp
+  jinja/text_filters.cpp
+  jinja/value.cpp
   normalizer.cpp
   pattern.cpp
   post_processor.cpp

@@ -72,6 +72,10 @@ void append_utf8(std::string& text, char32_t code_point) {
   for (int i = followers - 1; i >= 0; --i) text += static_cast<char>(0x80 | (code_point >> (6 * i) & 0x3F));
 }
 
+int64_t count_characters(std::string_view text) {
+  return std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; });
+}
+
 size_t last_character_length(std::string_view text) {
   size_t length = 1;
   while ((text[text.size() - length] & 0xC0) == 0x80) ++length;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 
@@ -19,6 +20,9 @@ std::string repair_utf8(std::string_view bytes);
 size_t unfinished_utf8_length(std::string_view bytes);
 
 void append_utf8(std::string& text, char32_t code_point);
+
+// The code points in valid UTF-8, which is what Python's indices count.
+int64_t count_characters(std::string_view text);
 
 // These take valid text that is not empty.
 constexpr size_t first_character_length(std::string_view text) {

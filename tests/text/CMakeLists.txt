@@ -6,9 +6,11 @@ infer_dist_tests(text
     utf8_test.cpp
   LIBRARIES infer_dist_text nlohmann_json::nlohmann_json)
 
-# For tests/end_to_end/test_tokenizer.py.
-add_executable(tokenizer_driver tokenizer_driver.cpp)
-set_target_properties(tokenizer_driver PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-target_compile_options(tokenizer_driver PRIVATE -O0)
-target_link_libraries(tokenizer_driver PRIVATE infer_dist_text nlohmann_json::nlohmann_json)
-add_dependencies(tests tokenizer_driver)
+# For test_tokenizer.py and test_jinja.py in tests/end_to_end.
+foreach(driver jinja_driver tokenizer_driver)
+  add_executable(${driver} ${driver}.cpp)
+  set_target_properties(${driver} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_compile_options(${driver} PRIVATE -O0)
+  target_link_libraries(${driver} PRIVATE infer_dist_text nlohmann_json::nlohmann_json)
+  add_dependencies(tests ${driver})
+endforeach()

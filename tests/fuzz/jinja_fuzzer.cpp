@@ -1,0 +1,33 @@
+// An input is a template, which is rendered with fixed variables. If it is JSON, it is also read as such.
+
+#include "tests/fuzz/fuzz_target.h"
+#include "text/jinja/json.h"
+#include "text/jinja/template.h"
+#include "text/utf8.h"
+
+namespace infer_dist {
+
+FuzzTarget jinja_fuzz_target() {
+  const std::string variables = read_file("tests/fixtures/templates/variables.json");
+  std::vector<std::string> seeds = {variables, read_file("tests/fixtures/templates/chat.jinja")};
+  const std::string lines = read_file("tests/fixtures/templates/lines.txt");
+  for (size_t at = 0; at < lines.size(); at += seeds.back().size()) {
+    seeds.push_back(lines.substr(at, lines.find('\n', at) + 1 - at));
+  }
+  const auto run = [variables](std::string_view input) {
+    constexpr int64_t most_bytes = 1 << 20;
+    jinja::Arena arena({.steps = 50'000, .bytes = most_bytes});
+    if (const auto value = jinja::read_json(arena, input)) {
+      const std::string json = jinja::write_json(arena, *value);
+      require_property(jinja::write_json(arena, jinja::read_json(arena, json).value()) == json,
+                       "JSON that we wrote reads back");
+    }
+    const jinja::Template compiled(input);
+    const std::string output = compiled.render(arena, jinja::read_json(arena, variables)->items(), 0);
+    require_property(is_valid_utf8(output) && std::ssize(output) <= most_bytes,
+                     "the output is bounded UTF-8");
+  };
+  return {seeds, run};
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "text/utf8.h"
+
+// What Python knows of characters. Texts are valid UTF-8, and everything takes linear time.
+
+namespace infer_dist::jinja {
+
+// Removes the first character of a text that is not empty, and returns it.
+inline std::string_view take_character(std::string_view& text) {
+  const std::string_view character = text.substr(0, first_character_length(text));
+  text.remove_prefix(character.size());
+  return character;
+}
+
+bool is_space(char32_t character);
+bool is_line_break(char32_t character);
+bool is_printable(char32_t character);
+bool is_letter(char32_t character);
+bool is_decimal(char32_t character);
+
+std::string_view strip_left(std::string_view text);
+std::string_view strip_right(std::string_view text);
+inline std::string_view strip(std::string_view text) { return strip_left(strip_right(text)); }
+
+// As std::string_view::find, which can take quadratic time.
+size_t find_text(std::string_view text, std::string_view part);
+
+enum class Casing { lower, upper, capitalize, title };
+std::string change_case(std::string_view text, Casing casing);
+
+}  // namespace infer_dist::jinja

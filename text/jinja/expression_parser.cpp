@@ -1,0 +1,286 @@
+#include "text/jinja/expression_parser.h"
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+
+#include "core/format.h"
+#include "text/jinja/error.h"
+
+namespace infer_dist::jinja {
+namespace {
+
+// These bound the stack of the parser, and of whatever walks the tree.
+constexpr int deepest_nesting = 100;
+constexpr int highest_tree = 400;
+
+struct Precedence {
+  Form form;
+  std::array<std::string_view, 4> symbols;
+};
+
+// The loosest first. All join from the left, ** too.
+constexpr Precedence precedences[] = {
+    {Form::logic, {"or"}},
+    {Form::logic, {"and"}},
+    {Form::negation},
+    {Form::comparison},
+    {Form::arithmetic, {"+", "-"}},
+    {Form::arithmetic, {"~"}},
+    {Form::arithmetic, {"*", "/", "//", "%"}},
+    {Form::arithmetic, {"**"}},
+};
+
+constexpr std::string_view comparison_symbols[] = {"==", "!=", "<", "<=", ">", ">=", "in"};
+
+}  // namespace
+
+const Token& ExpressionParser::peek(size_t ahead) const {
+  return tokens_[std::min(position_ + ahead, tokens_.size() - 1)];
+}
+
+const Token& ExpressionParser::take() {
+  const Token& token = peek();
+  ++position_;
+  return token;
+}
+
+bool ExpressionParser::at(std::string_view word, size_t ahead) const {
+  const Token& token = peek(ahead);
+  return (token.type == Token::Type::name || token.type == Token::Type::symbol) && token.text == word;
+}
+
+bool ExpressionParser::accept(std::string_view word) {
+  const bool found = at(word);
+  position_ += found ? 1 : 0;
+  return found;
+}
+
+void ExpressionParser::expect(std::string_view word) {
+  if (!accept(word)) unexpected(word);
+}
+
+std::string ExpressionParser::expect_name() {
+  if (peek().type != Token::Type::name) unexpected("a name");
+  return take().text;
+}
+
+void ExpressionParser::unexpected(std::string_view expected) const {
+  fail("expected {}, not {}", expected, peek().type == Token::Type::end ? peek().text : quote(peek().text));
+}
+
+Node ExpressionParser::make_constant(Value value) {
+  return {.form = Form::constant, .line = peek().line, .constant = value};
+}
+
+void ExpressionParser::add(Node& parent, Node child) {
+  if (child.height == highest_tree) {
+    throw TemplateError(TemplateError::Cause::limit, "more than {} operations follow each other",
+                        highest_tree);
+  }
+  parent.height = std::max(parent.height, child.height + 1);
+  parent.children.push_back(std::move(child));
+}
+
+ExpressionParser::Nesting::Nesting(ExpressionParser& parser) : depth_(parser.depth_) {
+  if (++depth_ > deepest_nesting) {
+    throw TemplateError(TemplateError::Cause::limit, "tags and brackets nest more than {} deep",
+                        deepest_nesting);
+  }
+}
+
+Node ExpressionParser::expression() {
+  const Nesting nesting(*this);
+  Node node = condition();
+  while (accept("if")) {
+    node = make(Form::conditional, "", std::move(node), condition());
+    if (accept("else")) add(node, expression());
+  }
+  return node;
+}
+
+Node ExpressionParser::tuple(Node (ExpressionParser::*item)()) {
+  Node first = (this->*item)();
+  if (!at(",")) return first;
+  Node node = make(Form::tuple, "", std::move(first));
+  while (accept(",") && !at(")") && !at("}}") && !at("%}") && !at("in")) add(node, (this->*item)());
+  return node;
+}
+
+Node ExpressionParser::target() {
+  const Nesting nesting(*this);
+  if (accept("(")) {
+    Node node = tuple(&ExpressionParser::target);
+    expect(")");
+    return node;
+  }
+  Node node = primary();
+  if (node.form != Form::name) fail("only names can be assigned to");
+  if (accept(".")) return make(Form::attribute_target, expect_name(), std::move(node));
+  node.form = Form::target;
+  return node;
+}
+
+Node ExpressionParser::as_printed(Node node) {
+  const bool safe = node.form == Form::filter && node.text == "safe" && node.children.size() == 1;
+  return std::move(safe ? node.children[0] : node);
+}
+
+Node ExpressionParser::binary(size_t level) {
+  if (level == std::size(precedences)) return filtered();
+  const auto& [form, symbols] = precedences[level];
+  if (form == Form::comparison) return comparison(level + 1);
+  if (form == Form::negation && accept("not")) {
+    const Nesting nesting(*this);
+    return make(form, "", binary(level));
+  }
+  Node node = binary(level + 1);
+  while (std::ranges::any_of(symbols, [&](std::string_view symbol) { return at(symbol); })) {
+    const std::string& symbol = take().text;
+    Node right = binary(level + 1);
+    node = symbol == "~" ? make(form, symbol, as_printed(std::move(node)), as_printed(std::move(right)))
+                         : make(form, symbol, std::move(node), std::move(right));
+  }
+  return node;
+}
+
+Node ExpressionParser::comparison(size_t level) {
+  Node node = make(Form::comparison, "", binary(level));
+  while (true) {
+    const bool not_in = at("not") && at("in", 1) && accept("not");
+    if (std::ranges::none_of(comparison_symbols, [&](std::string_view symbol) { return at(symbol); })) break;
+    std::string symbol = (not_in ? "not " : "") + take().text;
+    add(node, make(Form::keyword, std::move(symbol), binary(level)));
+  }
+  return std::move(node.children.size() == 1 ? node.children[0] : node);
+}
+
+Node ExpressionParser::filtered() {
+  Node node = unary();
+  while (true) {
+    if (accept("|")) {
+      node = filter(std::move(node));
+    } else if (accept("is")) {
+      node = test(std::move(node));
+    } else {
+      return node;
+    }
+  }
+}
+
+Node ExpressionParser::unary() {
+  if (!at("-") && !at("+")) return postfix(primary());
+  const Nesting nesting(*this);
+  std::string symbol = take().text;
+  return make(Form::sign, std::move(symbol), unary());
+}
+
+Node ExpressionParser::primary() {
+  if (accept("true") || accept("True")) return make_constant(Value::boolean(true));
+  if (accept("false") || accept("False")) return make_constant(Value::boolean(false));
+  if (accept("none") || accept("None")) return make_constant({});
+  if (accept("[")) return collection(Form::list, "]");
+  if (accept("{")) return collection(Form::dict, "}");
+  if (accept("(")) {
+    Node node = at(")") ? make(Form::tuple, "") : tuple();
+    expect(")");
+    return node;
+  }
+  if (at("varargs") || at("kwargs") || at("caller") || at("self")) refuse("the name {}", quote(peek().text));
+  if (peek().type == Token::Type::name) return make(Form::name, take().text);
+  if (peek().type != Token::Type::string) return number();
+  Node node = make(Form::string, "");
+  while (peek().type == Token::Type::string) node.text += take().text;
+  return node;
+}
+
+Node ExpressionParser::number() {
+  const bool whole = peek().type == Token::Type::integer;
+  if (!whole && peek().type != Token::Type::real) unexpected("an expression");
+  const std::string& text = take().text;
+  const char* end = text.data() + text.size();
+  int64_t integer = 0;
+  double real = 0;
+  const auto read =
+      whole ? std::from_chars(text.data(), end, integer) : std::from_chars(text.data(), end, real);
+  if (read.ec != std::errc()) refuse("the number {}", quote(text));
+  return make_constant(whole ? Value::integer(integer) : Value::real(real));
+}
+
+Node ExpressionParser::collection(Form form, std::string_view closer) {
+  Node node = make(form, "");
+  while (!accept(closer)) {
+    add(node, expression());
+    if (form == Form::dict) {
+      expect(":");
+      add(node, expression());
+    }
+    if (!at(closer)) expect(",");
+  }
+  return node;
+}
+
+Node ExpressionParser::postfix(Node node) {
+  while (true) {
+    if (accept(".")) {
+      node = peek().type == Token::Type::integer ? make(Form::item, "", std::move(node), number())
+                                                 : make(Form::attribute, expect_name(), std::move(node));
+    } else if (accept("[")) {
+      node = subscript(std::move(node));
+    } else if (at("(")) {
+      node = with_arguments(make(Form::call, "", std::move(node)));
+    } else {
+      return node;
+    }
+  }
+}
+
+Node ExpressionParser::subscript(Node owner) {
+  const auto bound = [&] { return at(":") || at("]") ? make_constant({}) : expression(); };
+  Node node = make(Form::item, "", std::move(owner), at(":") ? bound() : expression());
+  if (accept(":")) {
+    node.form = Form::slice;
+    add(node, bound());
+    add(node, accept(":") ? bound() : make_constant({}));
+  }
+  expect("]");
+  return node;
+}
+
+Node ExpressionParser::filter(Node subject) {
+  return with_arguments(make(Form::filter, expect_name(), std::move(subject)));
+}
+
+Node ExpressionParser::test(Node subject) {
+  const bool negated = accept("not");
+  Node node = make(Form::test, expect_name(), std::move(subject));
+  // A single argument needs no brackets.
+  const bool bare_argument =
+      peek().type == Token::Type::symbol ? at("[") || at("{") : !at("else") && !at("or") && !at("and");
+  if (bare_argument) {
+    add(node, postfix(primary()));
+  } else {
+    node = with_arguments(std::move(node));
+  }
+  return negated ? make(Form::negation, "", std::move(node)) : std::move(node);
+}
+
+Node ExpressionParser::with_arguments(Node node) {
+  if (!accept("(")) return node;
+  while (!accept(")")) {
+    if (at("*") || at("**")) refuse("unpacking arguments with {}", peek().text);
+    if (at("=", 1) && peek().type == Token::Type::name) {
+      std::string name = take().text;
+      take();
+      add(node, make(Form::keyword, std::move(name), expression()));
+    } else if (node.children.back().form == Form::keyword) {
+      unexpected("a keyword argument");
+    } else {
+      add(node, expression());
+    }
+    if (!at(")")) expect(",");
+  }
+  return node;
+}
+
+}  // namespace infer_dist::jinja

@@ -1,0 +1,74 @@
+#pragma once
+
+#include "text/jinja/lexer.h"
+#include "text/jinja/syntax.h"
+
+namespace infer_dist::jinja {
+
+// A position among a template's tokens, and the grammar of expressions.
+class ExpressionParser {
+ public:
+  explicit ExpressionParser(std::string_view source) : tokens_(tokenize(source)) {}
+
+  const Token& peek(size_t ahead = 0) const;
+  const Token& take();
+  // Of names and symbols.
+  bool at(std::string_view word, size_t ahead = 0) const;
+  bool accept(std::string_view word);
+  void expect(std::string_view word);
+  std::string expect_name();
+  [[noreturn]] void unexpected(std::string_view expected) const;
+
+  // On the present line.
+  template <typename... Children>
+  Node make(Form form, std::string text, Children... children) {
+    Node node{form, peek().line, std::move(text)};
+    (add(node, std::move(children)), ...);
+    return node;
+  }
+  Node make_constant(Value value);
+  static void add(Node& parent, Node child);
+
+  // Held by the functions that recurse.
+  class Nesting {
+   public:
+    explicit Nesting(ExpressionParser& parser);
+    Nesting(const Nesting&) = delete;
+    Nesting& operator=(const Nesting&) = delete;
+    ~Nesting() { --depth_; }
+
+   private:
+    int& depth_;
+  };
+
+  Node expression();
+  // Without `a if b else c`, unless that is in brackets.
+  Node condition() { return binary(0); }
+  // One `item`, or a tuple of them if there is a comma.
+  Node tuple(Node (ExpressionParser::*item)() = &ExpressionParser::expression);
+  Node target();
+  // What follows a `|`.
+  Node filter(Node subject);
+  // Removes `| safe` from an expression that is only printed or joined by ~. Elsewhere the filter would make
+  // Jinja escape what is added to the text, and it stays unsupported.
+  static Node as_printed(Node node);
+
+ private:
+  Node binary(size_t level);
+  Node comparison(size_t level);
+  Node filtered();
+  Node unary();
+  Node primary();
+  Node number();
+  Node collection(Form form, std::string_view closer);
+  Node postfix(Node node);
+  Node subscript(Node owner);
+  Node test(Node subject);
+  Node with_arguments(Node node);
+
+  std::vector<Token> tokens_;
+  size_t position_ = 0;
+  int depth_ = 0;
+};
+
+}  // namespace infer_dist::jinja

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <optional>
+
+#include "text/jinja/arena.h"
+
+namespace infer_dist::jinja {
+
+// As Python's json.loads, so keys keep their order. Nothing if the text is not JSON.
+std::optional<Value> read_json(Arena& arena, std::string_view text);
+
+// The arguments of Python's json.dumps.
+struct JsonStyle {
+  bool ensure_ascii = false;
+  std::optional<std::string_view> indent;
+  std::string_view item_separator = ", ";
+  std::string_view key_separator = ": ";
+  bool sort_keys = false;
+};
+std::string write_json(Arena& arena, Value value, const JsonStyle& style = {});
+
+}  // namespace infer_dist::jinja

@@ -1,0 +1,42 @@
+#include <map>
+
+#include "text/jinja/syntax.h"
+
+namespace infer_dist::jinja {
+namespace {
+
+struct Frame {
+  const Frame* outer;
+  std::map<std::string_view, bool> is_local;  // for the names that no outer frame mentions
+  std::vector<Node*> inner_scopes;
+
+  // A name's first mention decides.
+  bool mention(std::string_view name, bool surely_assigns) {
+    for (const Frame* frame = this; frame != nullptr; frame = frame->outer) {
+      if (const auto found = frame->is_local.find(name); found != frame->is_local.end()) return found->second;
+    }
+    return is_local[name] = surely_assigns;
+  }
+
+  void visit(Node& node, bool surely_runs) {
+    if (node.form == Form::scope) return inner_scopes.push_back(&node);
+    if (node.form == Form::name && mention(node.text, false)) node.form = Form::local_name;
+    if (node.form == Form::target || node.form == Form::macro) mention(node.text, surely_runs);
+    // A loop's own target is bound in its scope, where it is found before any variable.
+    for (Node& child : std::span(node.children).subspan(node.form == Form::loop ? 1 : 0)) {
+      visit(child, surely_runs && node.form != Form::branch);
+    }
+  }
+};
+
+void mark_scope(Node& scope, const Frame* outer) {
+  Frame frame{outer};
+  for (Node& statement : scope.children) frame.visit(statement, true);
+  for (Node* inner : frame.inner_scopes) mark_scope(*inner, &frame);
+}
+
+}  // namespace
+
+void mark_local_names(Node& root) { mark_scope(root, nullptr); }
+
+}  // namespace infer_dist::jinja

@@ -1,0 +1,15 @@
+#pragma once
+
+#include "text/jinja/arena.h"
+
+namespace infer_dist::jinja {
+
+bool equal(Arena& arena, Value left, Value right);
+
+// `symbol` is one of == != < <= > >= in.
+bool compare(Arena& arena, std::string_view symbol, Value left, Value right);
+
+// `symbol` is one of + - * / // % ** ~.
+Value compute(Arena& arena, std::string_view symbol, Value left, Value right);
+
+}  // namespace infer_dist::jinja

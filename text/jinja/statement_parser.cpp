@@ -1,0 +1,138 @@
+#include <algorithm>
+#include <utility>
+
+#include "core/format.h"
+#include "text/jinja/error.h"
+#include "text/jinja/expression_parser.h"
+
+namespace infer_dist::jinja {
+namespace {
+
+class StatementParser : ExpressionParser {
+ public:
+  using ExpressionParser::ExpressionParser;
+
+  Node run() try { return statements(Form::scope, {}); } catch (const TemplateError& error) {
+    throw error.on_line(peek().line);
+  }
+
+ private:
+  // Stops at the name of one of the tags `ends`, or without any at the end of the source.
+  Node statements(Form form, std::initializer_list<std::string_view> ends) {
+    const Nesting nesting(*this);
+    Node node = make(form, "");
+    while (peek().type != Token::Type::end) {
+      if (peek().type == Token::Type::text) {
+        add(node, make(Form::string, take().text));
+      } else if (accept("{{")) {
+        add(node, as_printed(tuple()));
+        expect("}}");
+      } else {
+        expect("{%");
+        if (std::ranges::any_of(ends, [&](std::string_view end) { return at(end); })) return node;
+        add(node, statement());
+        expect("%}");
+      }
+    }
+    if (ends.size() > 0) unexpected(std::data(ends)[ends.size() - 1]);
+    return node;
+  }
+
+  // From the end of the opening tag on.
+  Node block(Form form, std::initializer_list<std::string_view> ends) {
+    accept(":");
+    expect("%}");
+    return statements(form, ends);
+  }
+
+  // One that break and continue cannot leave, with its closing tag's name.
+  Node closed_block(std::string_view end) {
+    const bool in_loop = std::exchange(in_loop_, false);
+    Node node = block(Form::scope, {end});
+    in_loop_ = in_loop;
+    take();
+    return node;
+  }
+
+  Node statement() {
+    if (accept("if")) return branch();
+    if (accept("for")) return loop();
+    if (accept("set")) return assignment();
+    if (accept("macro")) return macro();
+    if (accept("filter")) return filtered_block(true, "endfilter");
+    if (accept("generation")) return closed_block("endgeneration");
+    if (at("break") || at("continue")) {
+      if (!in_loop_) fail("{} is not directly inside a loop", peek().text);
+      return make(take().text == "break" ? Form::leave_loop : Form::continue_loop, "");
+    }
+    const std::string name = expect_name();
+    if (name.starts_with("end") || name == "else" || name == "elif") fail("unexpected {}", quote(name));
+    refuse("the tag {}", quote(name));
+  }
+
+  Node branch() {
+    Node node = make(Form::branch, "");
+    do {
+      add(node, tuple(&ExpressionParser::condition));
+      add(node, block(Form::body, {"elif", "else", "endif"}));
+    } while (accept("elif"));
+    if (accept("else")) add(node, block(Form::body, {"endif"}));
+    take();
+    return node;
+  }
+
+  Node loop() {
+    Node node = make(Form::loop, "", tuple(&ExpressionParser::target));
+    expect("in");
+    add(node, tuple(&ExpressionParser::condition));
+    add(node, accept("if") ? expression() : make_constant(Value::boolean(true)));
+    if (at("recursive")) refuse("a recursive loop");
+    const bool in_loop = std::exchange(in_loop_, true);
+    add(node, block(Form::scope, {"else", "endfor"}));
+    in_loop_ = in_loop;
+    add(node, accept("else") ? block(Form::scope, {"endfor"}) : make(Form::scope, ""));
+    take();
+    return node;
+  }
+
+  Node assignment() {
+    Node bound = tuple(&ExpressionParser::target);
+    Node value = accept("=") ? tuple() : filtered_block(accept("|"), "endset");
+    return make(Form::assignment, "", std::move(value), std::move(bound));
+  }
+
+  // The filters come before the block that they apply to.
+  Node filtered_block(bool has_filter, std::string_view end) {
+    std::vector<Node> filters;
+    for (; has_filter; has_filter = accept("|")) filters.push_back(filter(make_constant({})));
+    Node node = make(Form::capture, "", closed_block(end));
+    for (Node& outer : filters) {
+      add(outer, std::move(node));
+      outer.children.front() = std::move(outer.children.back());
+      outer.children.pop_back();
+      node = std::move(outer);
+    }
+    return node;
+  }
+
+  Node macro() {
+    Node node = make(Form::macro, expect_name());
+    expect("(");
+    while (!accept(")")) {
+      Node parameter = make(Form::keyword, expect_name());
+      if (accept("=")) add(parameter, expression());
+      add(node, std::move(parameter));
+      if (!at(")")) expect(",");
+    }
+    add(node, closed_block("endmacro"));
+    return node;
+  }
+
+  bool in_loop_ = false;
+};
+
+}  // namespace
+
+Node parse_template(std::string_view source) { return StatementParser(source).run(); }
+
+}  // namespace infer_dist::jinja

@@ -1,0 +1,266 @@
+#include "text/jinja/template.h"
+
+#include <algorithm>
+
+#include "core/format.h"
+#include "text/jinja/access.h"
+#include "text/jinja/call.h"
+#include "text/jinja/error.h"
+#include "text/jinja/operators.h"
+#include "text/jinja/printing.h"
+
+namespace infer_dist::jinja {
+namespace {
+
+constexpr size_t longest_template = 1 << 20;
+
+struct Scope : Namespace {
+  const Scope* outer = nullptr;
+};
+
+struct Macro : Object {
+  const Node* definition = nullptr;
+  const Scope* scope = nullptr;
+};
+
+// What a statement asks of the loop around it.
+enum class Flow { go_on, next_item, leave };
+
+struct Renderer {
+  Arena& arena;
+  std::span<const Value> variables;
+  int64_t now;
+  int line = 1;  // for errors
+
+  Scope& open_scope(const Scope* outer) {
+    auto& scope = arena.make<Scope>();
+    scope.outer = outer;
+    return scope;
+  }
+
+  Value look_up(const Node& node, const Scope* scope) {
+    const Value name = Value::string(node.text);
+    for (; scope != nullptr; scope = scope->outer) {
+      if (const Value* found = find_entry(arena, scope->entries, name)) return *found;
+    }
+    if (node.form == Form::local_name) return Value::undefined(node.text);
+    if (const Value* found = find_entry(arena, variables, name)) return *found;
+    return {is_function(node.text) ? Kind::function : Kind::undefined, node.text};
+  }
+
+  void bind(const Node& target, Value value, Scope& scope) {
+    if (target.form == Form::target)
+      return set_entry(arena, scope.entries, Value::string(target.text), value);
+    if (target.form == Form::attribute_target) {
+      const Value owner = evaluate(target.children[0], scope);
+      if (!owner.is(Kind::name_space)) owner.reject("a namespace");
+      return set_entry(arena, owner.object<Namespace>().entries, Value::string(target.text), value);
+    }
+    const std::vector<Value> items = items_of(arena, value);
+    if (items.size() != target.children.size())
+      fail("{} values do not fit {} names", items.size(), target.children.size());
+    for (size_t index = 0; index < items.size(); ++index) bind(target.children[index], items[index], scope);
+  }
+
+  // Its subject is the node's first child.
+  Call gather_arguments(const Node& node, Scope& scope) {
+    Call call{arena, node.text, evaluate(node.children[0], scope)};
+    for (const Node& argument : std::span(node.children).subspan(1)) {
+      if (argument.form == Form::keyword) {
+        set_entry(arena, call.keywords, Value::string(argument.text), evaluate(argument.children[0], scope));
+      } else {
+        call.positional.push_back(evaluate(argument, scope));
+      }
+    }
+    line = node.line;
+    return call;
+  }
+
+  Value capture(const Node& statements, Scope& scope) {
+    std::string output;
+    execute(statements, scope, output);
+    return arena.keep(std::move(output));
+  }
+
+  Value call_macro(const Macro& macro, Call& call) {
+    const std::vector<Node>& parts = macro.definition->children;
+    call.name = macro.definition->text;
+    Scope& scope = open_scope(macro.scope);
+    for (size_t index = 0; index + 1 < parts.size(); ++index) {
+      const Node& parameter = parts[index];
+      std::optional<Value> value = call.find(index, parameter.text);
+      if (!value && !parameter.children.empty()) value = evaluate(parameter.children[0], scope);
+      set_entry(arena, scope.entries, Value::string(parameter.text),
+                value.value_or(Value::undefined(parameter.text)));
+    }
+    call.check_all_taken();
+    return capture(parts.back(), scope);
+  }
+
+  Value invoke(Call call) {
+    const Value callee = call.subject;
+    if (callee.is(Kind::macro)) return call_macro(callee.object<Macro>(), call);
+    if (callee.is(Kind::function)) {
+      call.name = callee.text();
+      return apply_function(std::move(call), now);
+    }
+    if (!callee.is(Kind::method)) callee.reject("something to call");
+    call.subject = callee.items()[0];
+    call.name = callee.items()[1].text();
+    return apply_method(std::move(call));
+  }
+
+  bool compare_all(const Node& node, Scope& scope) {
+    Value left = evaluate(node.children[0], scope);
+    for (const Node& link : std::span(node.children).subspan(1)) {
+      const Value right = evaluate(link.children[0], scope);
+      const bool negated = link.text == "not in";
+      if (compare(arena, negated ? "in" : std::string_view(link.text), left, right) == negated) return false;
+      left = right;
+    }
+    return true;
+  }
+
+  // Of the forms that need the values of all their children.
+  Value combine(const Node& node, std::vector<Value> operands) {
+    line = node.line;
+    switch (node.form) {
+      case Form::list: return arena.keep(Kind::list, std::move(operands));
+      case Form::tuple: return arena.keep(Kind::tuple, std::move(operands));
+      case Form::dict: {
+        std::vector<Value> entries;
+        for (size_t at = 0; at < operands.size(); at += 2)
+          set_entry(arena, entries, operands[at], operands[at + 1]);
+        return arena.keep(Kind::dict, std::move(entries));
+      }
+      case Form::attribute: return attribute_of(arena, operands[0], node.text);
+      case Form::item: return item_of(arena, operands[0], operands[1]);
+      case Form::slice: return slice_of(arena, operands[0], operands[1], operands[2], operands[3]);
+      case Form::negation: return Value::boolean(!operands[0].is_true());
+      case Form::sign:
+        if (!operands[0].is_number()) operands[0].reject("a number");
+        return compute(arena, "*", operands[0], Value::integer(node.text == "-" ? -1 : 1));
+      default: return compute(arena, node.text, operands[0], operands[1]);
+    }
+  }
+
+  Value evaluate(const Node& node, Scope& scope) {
+    const Arena::Level level(arena);
+    const std::vector<Node>& children = node.children;
+    switch (node.form) {
+      case Form::constant: return node.constant;
+      case Form::string: return Value::string(node.text);
+      case Form::name:
+      case Form::local_name: return look_up(node, &scope);
+      case Form::call: return invoke(gather_arguments(node, scope));
+      case Form::filter: return apply_filter(gather_arguments(node, scope));
+      case Form::test: return apply_test(gather_arguments(node, scope));
+      case Form::comparison: return Value::boolean(compare_all(node, scope));
+      case Form::capture: return capture(children[0], scope);
+      case Form::logic: {
+        const Value left = evaluate(children[0], scope);
+        return left.is_true() == (node.text == "or") ? left : evaluate(children[1], scope);
+      }
+      case Form::conditional:
+        if (evaluate(children[1], scope).is_true()) return evaluate(children[0], scope);
+        return children.size() > 2 ? evaluate(children[2], scope) : Value::undefined("an if without else");
+      default: break;
+    }
+    std::vector<Value> operands;
+    operands.reserve(children.size());
+    for (const Node& child : children) operands.push_back(evaluate(child, scope));
+    return combine(node, std::move(operands));
+  }
+
+  Flow run_loop(const Node& node, Scope& scope, std::string& output) {
+    const Node& target = node.children[0];
+    auto& loop = arena.make<Loop>();
+    loop.draw = [&, items = Iterator(arena, evaluate(node.children[1], scope)),
+                 &own = open_scope(&scope)]() mutable {
+      const Value* item = nullptr;
+      while ((item = items.next()) != nullptr) {
+        bind(target, *item, own);
+        if (evaluate(node.children[2], own).is_true()) break;
+      }
+      return item;
+    };
+    // As in Jinja, `else` runs unless some pass has reached the end of the body.
+    bool reached_end = false;
+    for (int64_t index = 0; loop.has(arena, index); ++index) {
+      loop.index = index;
+      Scope& pass = open_scope(&scope);
+      set_entry(arena, pass.entries, Value::string("loop"), {Kind::loop, loop});
+      bind(target, loop.items[index], pass);
+      const Flow flow = execute(node.children[3], pass, output);
+      if (flow == Flow::leave) break;
+      reached_end = reached_end || flow == Flow::go_on;
+    }
+    return reached_end ? Flow::go_on : execute(node.children[4], scope, output);
+  }
+
+  Flow execute(const Node& node, Scope& scope, std::string& output) {
+    const Arena::Level level(arena);
+    const std::vector<Node>& children = node.children;
+    line = node.line;
+    switch (node.form) {
+      case Form::body:
+      case Form::scope: {
+        Scope& inner = node.form == Form::scope ? open_scope(&scope) : scope;
+        for (const Node& statement : children) {
+          if (const Flow flow = execute(statement, inner, output); flow != Flow::go_on) return flow;
+        }
+        break;
+      }
+      case Form::branch:
+        for (size_t at = 0; at < children.size(); at += 2) {
+          if (at + 1 == children.size()) return execute(children[at], scope, output);
+          if (evaluate(children[at], scope).is_true()) return execute(children[at + 1], scope, output);
+        }
+        break;
+      case Form::loop: return run_loop(node, scope, output);
+      case Form::leave_loop: return Flow::leave;
+      case Form::continue_loop: return Flow::next_item;
+      case Form::assignment: bind(children[1], evaluate(children[0], scope), scope); break;
+      case Form::macro: {
+        auto& macro = arena.make<Macro>();
+        macro.definition = &node;
+        macro.scope = &scope;
+        set_entry(arena, scope.entries, Value::string(node.text), {Kind::macro, macro});
+        break;
+      }
+      default: arena.append(output, to_text(arena, evaluate(node, scope)));
+    }
+    return Flow::go_on;
+  }
+};
+
+bool has_name(const Node& node, std::string_view name) {
+  return (node.form == Form::name && node.text == name) ||
+         std::ranges::any_of(node.children, [&](const Node& child) { return has_name(child, name); });
+}
+
+}  // namespace
+
+Template::Template(std::string_view source) {
+  if (source.size() > longest_template) {
+    throw TemplateError(TemplateError::Cause::limit, "the template is longer than {}",
+                        format_bytes(longest_template));
+  }
+  root_ = parse_template(source);
+  mark_local_names(root_);
+}
+
+std::string Template::render(Arena& arena, std::span<const Value> variables, int64_t now) const {
+  Renderer renderer{arena, variables, now};
+  std::string output;
+  try {
+    renderer.execute(root_, renderer.open_scope(nullptr), output);
+  } catch (const TemplateError& error) {
+    throw error.on_line(renderer.line);
+  }
+  return output;
+}
+
+bool Template::reads(std::string_view variable) const { return has_name(root_, variable); }
+
+}  // namespace infer_dist::jinja
