@@ -43,7 +43,8 @@ struct Frontend : ModelText {
   void print_defaults() const {
     say("defaults: " + context.defaults.description);
     for (const std::string& warning : context.defaults.warnings) say("warning: " + warning);
-    if (!tokenizer) say("there is no tokenizer, so prompts and results are token ids");
+    if (!tokenizer) return say("there is no tokenizer, so prompts and results are token ids");
+    for (const std::string& warning : tokenizer->warnings()) say("warning: " + warning);
   }
 };
 

@@ -11,7 +11,8 @@ ModelText::ModelText(const Options& options, const ModelFiles& model) {
     return text.value_or("");
   };
   const std::string tokenizer_json = options.random_weights ? "" : document("tokenizer.json");
-  if (!tokenizer_json.empty()) context.tokenizer = &tokenizer.emplace(tokenizer_json);
+  if (!tokenizer_json.empty())
+    context.tokenizer = &tokenizer.emplace(tokenizer_json, document("tokenizer_config.json"));
   context.model_name = model.name;
   context.defaults = resolve_defaults(options.defaults, document("generation_config.json"));
   context.end_of_sequence_ids =

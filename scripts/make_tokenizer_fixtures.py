@@ -36,12 +36,19 @@ SAMPLES = [
     "<|endoftext|>the<|im_start|>user\nhello<|im_end|>\n<|im_",
     "<|begin_of_text|><|user|>\n  hello<|end|>  \n<think> the",
     "the  <left>  <right>  <both>  pier piers _pier (pier) ﬁn fin <long><longer>",
+    "<bos><start_of_turn>user\n\n\n   <table><unused1><unused12>\t[INST] (HelloWORLD|a.b/)…\n/",
 ]
 
 WORDS_WITH_DIGITS = (
     r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|DIGITS| ?[^\s\p{L}\p{N}]+[\r\n]*"
     r"|\s*[\r\n]+|\s+(?!\S)|\s+"
 )
+TEKKEN_WORDS = (
+    r"[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]*[\p{Ll}\p{Lm}\p{Lo}\p{M}]+"
+    r"|[^\r\n\p{L}\p{N}]?[\p{Lu}\p{Lt}\p{Lm}\p{Lo}\p{M}]+[\p{Ll}\p{Lm}\p{Lo}\p{M}]*"
+    r"|\p{N}| ?[^\s\p{L}\p{N}]+[\r\n/]*|\s*[\r\n]+|\s+(?!\S)|\s+"
+)
+BLOOM_WORDS = r" ?[^(\s|[.,!?…。，、।۔،])]+"  # noqa: RUF001
 
 
 def train(tokenizer: Tokenizer, size: int, special: list[str], alphabet: list[str]) -> None:
@@ -111,6 +118,22 @@ def qwen() -> dict[str, Any]:
     return as_document(tokenizer)
 
 
+def tekken() -> dict[str, Any]:
+    """Mistral's from Nemo on."""
+    words = pre_tokenizers.Split(Regex(TEKKEN_WORDS), "isolated")
+    tokenizer = byte_level([words], False, ["<unk>", "<s>", "</s>", "[INST]", "[/INST]"])
+    tokenizer.model.ignore_merges = True
+    tokenizer.post_processor = processors.TemplateProcessing("<s> $A", special_tokens=[("<s>", 1)])
+    return as_document(tokenizer)
+
+
+def bloom() -> dict[str, Any]:
+    words = pre_tokenizers.Split(Regex(BLOOM_WORDS), "isolated")
+    tokenizer = byte_level([words], False, ["<unk>", "<s>", "</s>", "<pad>"])
+    tokenizer.post_processor = processors.ByteLevel(trim_offsets=False)
+    return as_document(tokenizer, merges_as_strings=True)
+
+
 def sentence_piece() -> Tokenizer:
     """Byte fallback, and no pre-tokenizer: the whole text is one word."""
     tokenizer = Tokenizer(models.BPE(unk_token="<unk>", fuse_unk=True, byte_fallback=True))
@@ -133,6 +156,7 @@ def llama2() -> dict[str, Any]:
 
 
 def llama2_metaspace() -> dict[str, Any]:
+    """Also Mistral 7B's."""
     tokenizer = sentence_piece()
     tokenizer.normalizer = None
     tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme="first", split=False)
@@ -143,6 +167,28 @@ def phi3() -> dict[str, Any]:
     tokenizer = sentence_piece()
     tokenizer.add_special_tokens([AddedToken(name, rstrip=True) for name in ("<|user|>", "<|end|>")])
     tokenizer.post_processor = processors.TemplateProcessing("$A")
+    return as_document(tokenizer)
+
+
+def gemma() -> dict[str, Any]:
+    """Its Split finds no space after the normalizer. Runs of white space are added tokens, as is markup."""
+    tokenizer = Tokenizer(models.BPE(unk_token="<unk>", fuse_unk=True, byte_fallback=True))
+    tokenizer.normalizer = normalizers.Replace(" ", "▁")
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(" ", "merged_with_previous")
+    tokenizer.decoder = decoders.Sequence(
+        [decoders.Replace("▁", " "), decoders.ByteFallback(), decoders.Fuse()]
+    )
+    tokenizer.post_processor = processors.TemplateProcessing("<bos> $A", special_tokens=[("<bos>", 2)])
+    special = ["<pad>", "<eos>", "<bos>", "<unk>", "<start_of_turn>", "<end_of_turn>"]
+    plain = ["<table>", "\n", "\n\n", "▁▁", "▁▁▁", "\t", *(f"<unused{index}>" for index in (1, 2, 12))]
+    fallback = [f"<0x{byte:02X}>" for byte in range(256) if byte != ord("\t")]
+    train(tokenizer, 450, [*special, *plain, *fallback], [])
+    document = as_document(tokenizer)
+    del document["added_tokens"][len(special) + len(plain) :]
+    for token in document["added_tokens"]:
+        token["special"] = token["content"] in special
+    tokenizer = Tokenizer.from_str(json.dumps(document))
+    tokenizer.add_special_tokens(["<image_soft_token>"])
     return as_document(tokenizer)
 
 
@@ -185,7 +231,19 @@ def answers(tokenizer: Tokenizer, text: str) -> dict[str, Any]:
 
 def main() -> None:
     FOLDER.mkdir(parents=True, exist_ok=True)
-    for family in (gpt2, smollm2, llama2, llama2_metaspace, llama3, qwen, phi3, unusual):
+    for family in (
+        gpt2,
+        smollm2,
+        llama2,
+        llama2_metaspace,
+        llama3,
+        qwen,
+        phi3,
+        tekken,
+        bloom,
+        gemma,
+        unusual,
+    ):
         document = json.dumps(family(), ensure_ascii=False, separators=(",", ":"))
         (FOLDER / f"{family.__name__}.json").write_text(document + "\n", encoding="utf-8")
         tokenizer = Tokenizer.from_str(document)

@@ -40,6 +40,7 @@ infer_dist_library(text
   stop_matcher.cpp
   token_decoder.cpp
   tokenizer.cpp
+  tokenizer_config.cpp
   tokenizer_file.cpp
   unicode_versions.cpp
   utf8.cpp)

@@ -82,6 +82,7 @@ std::vector<AddedTokenFinder::Piece> AddedTokenFinder::split(std::string_view te
     size_t begin = position;
     position += token->spelling.size();
     size_t end = position;
+    if (token->left_as_text) continue;
     if (token->single_word && touches_word(text.substr(0, begin), text.substr(end))) continue;
     if (token->strip_left) begin = skip_white_space_backwards(text, begin, done);
     if (token->strip_right) end = white_space_end = skip_white_space(text, std::max(end, white_space_end));
@@ -94,38 +95,50 @@ std::vector<AddedTokenFinder::Piece> AddedTokenFinder::split(std::string_view te
   return pieces;
 }
 
-AddedTokens::AddedTokens(const TokenizerSetting& setting, const BpeVocabulary& vocabulary,
-                         const Normalizer& normalizer) {
-  if (setting.is_null()) return;
+AddedTokens::AddedTokens(const TokenizerSetting& setting, const TokenizerConfig& config,
+                         const BpeVocabulary& vocabulary, const Normalizer& normalizer) {
   // The first bounds the time that a byte of text can take, the second the tries' memory.
   constexpr size_t max_token_bytes = 1024;
-  constexpr size_t max_total_bytes = 4 << 20;
+  constexpr size_t max_total_bytes = 8 << 20;
   size_t total_bytes = 0;
+  const bool splits_special_tokens = config.splits_special_tokens();
   // The library numbers new tokens on from the vocabulary, whatever ids the file gives them.
   int32_t next_id = vocabulary.count();
-  for (const TokenizerSetting& entry : setting.items()) {
-    entry.allow({"id", "content", "special", "normalized", "single_word", "lstrip", "rstrip"});
-    const TokenizerSetting content_setting = entry["content"];
+  // A listed token replaces an earlier one with its content. A `named` one does not, and is special.
+  const auto add = [&](const TokenizerSetting& entry, bool named) {
+    const bool bare = named && !entry.is_object();
+    const TokenizerSetting content_setting = bare ? entry : entry["content"];
     const std::string& content = content_setting.text();
-    if (content.empty()) continue;
+    if (content.empty()) return;
     const auto [known, is_new] = by_content.try_emplace(content, vocabulary.find(content).value_or(next_id));
     if (is_new && !vocabulary.find(content)) ++next_id;
+    if (named && !is_new) return;
 
-    const bool special = entry["special"].flag(false);
-    const bool normalized = entry["normalized"].flag(!special);
+    const auto flag = [&](const char* name, bool absent) { return bare ? absent : entry[name].flag(absent); };
+    const bool special = named || flag("special", false);
+    const bool normalized = flag("normalized", !special);
     by_id[known->second] = {.id = known->second,
                             .spelling = normalized ? normalizer.normalize(content) : content,
                             .special = special,
                             .normalized = normalized,
-                            .single_word = entry["single_word"].flag(false),
-                            .strip_left = entry["lstrip"].flag(false),
-                            .strip_right = entry["rstrip"].flag(false)};
+                            .single_word = flag("single_word", false),
+                            .strip_left = flag("lstrip", false),
+                            .strip_right = flag("rstrip", false),
+                            .left_as_text = special && splits_special_tokens};
     const size_t bytes = by_id[known->second].spelling.size();
     total_bytes += bytes;
     if (bytes > max_token_bytes) entry.refuse(fmt::format("longer than {} bytes", max_token_bytes));
     if (total_bytes > max_total_bytes)
-      setting.refuse(fmt::format("more than {} bytes in all", max_total_bytes));
+      entry.refuse(fmt::format("the added tokens have more than {} bytes in all", max_total_bytes));
+  };
+  if (!setting.is_null()) {
+    for (const TokenizerSetting& entry : setting.items()) {
+      entry.allow({"id", "content", "special", "normalized", "single_word", "lstrip", "rstrip"});
+      add(entry, false);
+    }
   }
+  for (const TokenizerSetting& entry : config.added_tokens()) add(entry, false);
+  for (const TokenizerSetting& entry : config.named_tokens()) add(entry, true);
   for (const auto& [id, token] : by_id) (token.normalized ? in_normalized_text : in_raw_text).add(token);
 }
 

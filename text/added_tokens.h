@@ -12,6 +12,7 @@
 #include "text/bpe_vocabulary.h"
 #include "text/normalizer.h"
 #include "text/pattern.h"
+#include "text/tokenizer_config.h"
 #include "text/tokenizer_file.h"
 
 namespace infer_dist {
@@ -24,6 +25,7 @@ struct AddedToken {
   bool single_word = false;  // not next to a letter, digit or underscore
   bool strip_left = false;   // takes the white space before it along
   bool strip_right = false;
+  bool left_as_text = false;  // by `split_special_tokens`
 };
 
 // Finds added tokens in a text: the leftmost, and the longest of those.
@@ -51,9 +53,11 @@ class AddedTokenFinder {
                          R"(\x{1F130}-\x{1F149}\x{1F150}-\x{1F169}\x{1F170}-\x{1F189}])");
 };
 
-// The "added_tokens" of a tokenizer.json, which are matched whole and never reach the model.
+// The "added_tokens" of a tokenizer.json and those of its config, which are matched whole and never reach the
+// model.
 struct AddedTokens {
-  AddedTokens(const TokenizerSetting& setting, const BpeVocabulary& vocabulary, const Normalizer& normalizer);
+  AddedTokens(const TokenizerSetting& setting, const TokenizerConfig& config, const BpeVocabulary& vocabulary,
+              const Normalizer& normalizer);
 
   std::map<std::string, int32_t, std::less<>> by_content;
   std::map<int32_t, AddedToken> by_id;

@@ -37,15 +37,12 @@ std::string pcre2_message(int code) {
 class TextPattern::Compiled {
  public:
   explicit Compiled(std::string_view expression) : expression_(expression) {
-    if (const auto construct = find_unportable_syntax(expression)) {
-      throw InputError("tokenizer.json: {} is not supported in the regular expression {}",
-                       quote(repair_utf8(*construct)), quote(expression));
-    }
+    const std::string translated = to_pcre2_syntax(expression);
     const auto context = own_pcre2(pcre2_compile_context_create(nullptr), pcre2_compile_context_free);
     pcre2_set_newline(context.get(), PCRE2_NEWLINE_LF);
     int error = 0;
     PCRE2_SIZE offset = 0;
-    code_.reset(pcre2_compile(reinterpret_cast<PCRE2_SPTR>(expression_.data()), expression_.size(),
+    code_.reset(pcre2_compile(reinterpret_cast<PCRE2_SPTR>(translated.data()), translated.size(),
                               PCRE2_UTF | PCRE2_UCP | PCRE2_MULTILINE, &error, &offset, context.get()));
     if (!code_) {
       throw InputError("tokenizer.json: {} in the regular expression {}", pcre2_message(error),

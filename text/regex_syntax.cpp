@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "core/error.h"
+#include "core/format.h"
 #include "text/utf8.h"
 
 namespace infer_dist {
@@ -33,10 +35,13 @@ RegexConstruct read_regex_escape(std::string_view rest) {
           !is_alphanumeric || std::string_view("sSdDfnrtAz").find(letter) != std::string_view::npos};
 }
 
-RegexConstruct read_regex_class_member(std::string_view rest) {
-  // Oniguruma nests and intersects classes.
-  if (rest.starts_with("&&")) return {2, false};
-  return {1, rest.front() != '['};
+RegexConstruct read_regex_class_member(std::string_view rest, bool nested) {
+  // Oniguruma intersects classes. An inner class must be a plain list whose brackets touch no range.
+  for (const std::string_view pair : {"&&", "[^", "[:", "[]", "[-", "-["}) {
+    if (rest.starts_with(pair)) return {2, false};
+  }
+  if (nested && (rest.starts_with("-]") || rest.starts_with("]-"))) return {2, false};
+  return {1, true};
 }
 
 RegexConstruct read_regex_operator(std::string_view rest) {
@@ -60,20 +65,27 @@ RegexConstruct read_regex_operator(std::string_view rest) {
 
 }  // namespace
 
-std::optional<std::string_view> find_unportable_syntax(std::string_view expression) {
-  bool in_class = false;
-  while (!expression.empty()) {
-    const char first = expression.front();
-    const RegexConstruct construct = first == '\\' ? read_regex_escape(expression)
-                                     : in_class    ? read_regex_class_member(expression)
-                                                   : read_regex_operator(expression);
-    if (!construct.portable) return expression.substr(0, construct.length);
+std::string to_pcre2_syntax(std::string_view expression) {
+  std::string translated;
+  int classes = 0;  // that are open
+  for (std::string_view rest = expression; !rest.empty();) {
+    const char first = rest.front();
+    const RegexConstruct construct = first == '\\' ? read_regex_escape(rest)
+                                     : classes > 0 ? read_regex_class_member(rest, classes > 1)
+                                                   : read_regex_operator(rest);
+    if (!construct.portable) {
+      throw InputError("tokenizer.json: {} is not supported in the regular expression {}",
+                       quote(repair_utf8(rest.substr(0, construct.length))), quote(expression));
+    }
     // A bracket that comes first in a class is a member of it.
-    const size_t opening = expression.starts_with("[]") ? 2 : expression.starts_with("[^]") ? 3 : 0;
-    if (first == '[' || first == ']') in_class = first == '[';
-    expression.remove_prefix(std::max(construct.length, opening));
+    const size_t opening = rest.starts_with("[]") ? 2 : rest.starts_with("[^]") ? 3 : 0;
+    const std::string_view piece = rest.substr(0, std::max(construct.length, opening));
+    const bool inner_bracket = first == '[' ? classes++ > 0 : first == ']' && classes > 0 && --classes > 0;
+    // An inner class adds its members to the outer. \E means nothing, but keeps its neighbours apart.
+    translated += inner_bracket ? "\\E" : piece;
+    rest.remove_prefix(piece.size());
   }
-  return std::nullopt;
+  return translated;
 }
 
 }  // namespace infer_dist

@@ -1,11 +1,12 @@
 #pragma once
 
-#include <optional>
+#include <string>
 #include <string_view>
 
 namespace infer_dist {
 
-// The first construct in a regular expression that Oniguruma and PCRE2 are not known to read alike.
-std::optional<std::string_view> find_unportable_syntax(std::string_view expression);
+// Spells one of Oniguruma's expressions for PCRE2. A construct that the two might read differently is an
+// InputError that names it.
+std::string to_pcre2_syntax(std::string_view expression);
 
 }  // namespace infer_dist

@@ -8,13 +8,14 @@
 
 namespace infer_dist {
 
-Tokenizer::Parts::Parts(TokenizerFile& file)
+Tokenizer::Parts::Parts(TokenizerFile& file, const TokenizerConfig& config)
     : normalizer(file.root()["normalizer"]),
       pre_tokenizer(file.root()["pre_tokenizer"]),
       model(file),
-      added(file.root()["added_tokens"], model.vocabulary(), normalizer),
+      added(file.root()["added_tokens"], config, model.vocabulary(), normalizer),
       post_processor(file.root()["post_processor"]),
-      decoder(file.root()["decoder"]) {}
+      decoder(file.root()["decoder"]),
+      warnings(config.warnings(post_processor)) {}
 
 std::optional<std::string_view> Tokenizer::Parts::spelling(int32_t token, bool skip_special_tokens) const {
   const auto found = added.by_id.find(token);
@@ -24,14 +25,16 @@ std::optional<std::string_view> Tokenizer::Parts::spelling(int32_t token, bool s
   return found->second.spelling;
 }
 
-Tokenizer::Tokenizer(std::string_view tokenizer_json) {
+Tokenizer::Tokenizer(std::string_view tokenizer_json, std::string_view config_json) {
   TokenizerFile file(tokenizer_json);
   // Truncation and padding are left over from training; transformers switches them off too.
   file.root().allow({"version", "truncation", "padding", "added_tokens", "normalizer", "pre_tokenizer",
                      "model", "post_processor", "decoder"});
   const TokenizerSetting version = file.root()["version"];
   if (!version.is_null() && version.text() != "1.0") version.refuse_name();
-  parts_ = std::make_unique<const Parts>(file);
+  const TokenizerConfig config(config_json);
+  config.apply_prefix_space(file);
+  parts_ = std::make_unique<const Parts>(file, config);
 }
 
 Tokenizer::Tokenizer(Tokenizer&& other) noexcept = default;
@@ -93,6 +96,8 @@ bool Tokenizer::is_special(int32_t token) const {
   const auto found = parts_->added.by_id.find(token);
   return found != parts_->added.by_id.end() && found->second.special;
 }
+
+const std::vector<std::string>& Tokenizer::warnings() const { return parts_->warnings; }
 
 int32_t Tokenizer::size() const {
   const auto& added = parts_->added.by_id;

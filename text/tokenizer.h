@@ -14,8 +14,9 @@ namespace infer_dist {
 // Several threads may use one object at once.
 class Tokenizer {
  public:
-  // Takes the file's contents. Damage, or a component that is not supported, is an InputError naming it.
-  explicit Tokenizer(std::string_view tokenizer_json);
+  // Takes the contents of the file, and of tokenizer_config.json if there is one. Damage, or a component that
+  // is not supported, is an InputError naming it.
+  explicit Tokenizer(std::string_view tokenizer_json, std::string_view config_json = {});
   Tokenizer(Tokenizer&& other) noexcept;
   Tokenizer& operator=(Tokenizer&& other) noexcept;
   ~Tokenizer();
@@ -33,6 +34,8 @@ class Tokenizer {
   bool is_special(int32_t token) const;
   // One more than the highest id, added tokens included.
   int32_t size() const;
+  // About settings in tokenizer_config.json that are not followed.
+  const std::vector<std::string>& warnings() const;
 
  private:
   friend class IncrementalDecoder;

@@ -139,18 +139,29 @@ TokenizerFile::TokenizerFile(std::string_view json) : settings(std::make_shared<
 
 bool TokenizerSetting::is_null() const { return value_ == nullptr || value_->is_null(); }
 
+bool TokenizerSetting::is_object() const { return !is_null() && value_->is_object(); }
+
 TokenizerSetting TokenizerSetting::operator[](std::string_view key) const {
-  if (is_null() || !value_->is_object()) refuse("expected an object");
+  if (!is_object()) refuse("expected an object");
   const auto member = value_->find(std::string(key));
   const std::string quoted = quote(key);
   const std::string name = quoted.size() == key.size() + 2 ? std::string(key) : quoted;
-  return {member == value_->end() ? nullptr : &*member, path_.empty() ? name : path_ + '.' + name};
+  return {member == value_->end() ? nullptr : &*member, file_, path_.empty() ? name : path_ + '.' + name};
+}
+
+std::vector<std::string_view> TokenizerSetting::keys() const {
+  if (!is_object()) refuse("expected an object");
+  std::vector<std::string_view> result;
+  for (const auto& [key, value] : value_->get_ref<const nlohmann::json::object_t&>())
+    result.emplace_back(key);
+  return result;
 }
 
 std::vector<TokenizerSetting> TokenizerSetting::items() const {
   if (is_null() || !value_->is_array()) refuse("expected a list");
   std::vector<TokenizerSetting> result;
-  for (const auto& item : *value_) result.emplace_back(&item, fmt::format("{}[{}]", path_, result.size()));
+  for (const auto& item : *value_)
+    result.emplace_back(&item, file_, fmt::format("{}[{}]", path_, result.size()));
   return result;
 }
 
@@ -195,17 +206,16 @@ std::vector<TokenizerSetting> TokenizerSetting::stages(std::string_view list_key
   return result;
 }
 
-void TokenizerSetting::allow(std::initializer_list<std::string_view> keys) const {
-  if (is_null() || !value_->is_object()) refuse("expected an object");
-  for (const auto& [key, value] : value_->get_ref<const nlohmann::json::object_t&>()) {
-    if (key != "type" && std::ranges::find(keys, key) == keys.end()) {
+void TokenizerSetting::allow(std::initializer_list<std::string_view> known) const {
+  for (const std::string_view key : keys()) {
+    if (key != "type" && std::ranges::find(known, key) == known.end()) {
       refuse(fmt::format("the option {} is not supported", quote(key)));
     }
   }
 }
 
 void TokenizerSetting::refuse(std::string_view reason) const {
-  throw InputError("tokenizer.json: {}{}{}", path_, path_.empty() ? "" : ": ", reason);
+  throw InputError("{}: {}{}{}", file_, path_, path_.empty() ? "" : ": ", reason);
 }
 
 void TokenizerSetting::refuse_name() const { refuse(fmt::format("{} is not supported", quote(text()))); }

@@ -11,14 +11,17 @@
 
 namespace infer_dist {
 
-// A value in a TokenizerFile, which must outlive it. A member that is missing reads as null. Reading a
-// value as what it is not is an InputError that gives its path, such as "model.fuse_unk".
+// A value in a TokenizerFile or TokenizerConfig, which must outlive it. A member that is missing reads as
+// null. Reading a value as what it is not is an InputError that gives its path, such as "model.fuse_unk".
 class TokenizerSetting {
  public:
-  TokenizerSetting(const nlohmann::json* value, std::string path) : value_(value), path_(std::move(path)) {}
+  TokenizerSetting(const nlohmann::json* value, std::string_view file, std::string path)
+      : value_(value), file_(file), path_(std::move(path)) {}
 
   bool is_null() const;
+  bool is_object() const;
   TokenizerSetting operator[](std::string_view key) const;
+  std::vector<std::string_view> keys() const;
   std::vector<TokenizerSetting> items() const;
   const std::string& text() const;
   const std::string& character() const;
@@ -31,13 +34,14 @@ class TokenizerSetting {
   const std::string& type() const { return (*this)["type"].text(); }
 
   // Refuses an object with other members than these and "type".
-  void allow(std::initializer_list<std::string_view> keys) const;
+  void allow(std::initializer_list<std::string_view> known) const;
   [[noreturn]] void refuse(std::string_view reason) const;
   // Refuses a string that names something unknown.
   [[noreturn]] void refuse_name() const;
 
  private:
   const nlohmann::json* value_;  // null when missing
+  std::string_view file_;
   std::string path_;
 };
 
@@ -67,7 +71,7 @@ class PackedStrings {
 struct TokenizerFile {
   explicit TokenizerFile(std::string_view json);
 
-  TokenizerSetting root() const { return {settings.get(), ""}; }
+  TokenizerSetting root() const { return {settings.get(), "tokenizer.json", ""}; }
 
   std::shared_ptr<nlohmann::json> settings;
   PackedStrings spellings;

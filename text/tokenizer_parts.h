@@ -2,7 +2,9 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "text/added_tokens.h"
 #include "text/bpe_model.h"
@@ -15,7 +17,7 @@
 namespace infer_dist {
 
 struct Tokenizer::Parts {
-  explicit Parts(TokenizerFile& file);
+  Parts(TokenizerFile& file, const TokenizerConfig& config);
 
   // What the decoder is given for a token. Nothing for one that is skipped, or that the tokenizer lacks.
   std::optional<std::string_view> spelling(int32_t token, bool skip_special_tokens) const;
@@ -26,6 +28,7 @@ struct Tokenizer::Parts {
   AddedTokens added;
   PostProcessor post_processor;
   TokenDecoder decoder;
+  std::vector<std::string> warnings;
 };
 
 }  // namespace infer_dist

@@ -90,6 +90,12 @@ TEST(Includes, FollowTheTableOfFolders) {
   EXPECT_THAT(include_faults(std::filesystem::current_path()), testing::IsEmpty());
 }
 
+// It recurses on the text's length, and a long prompt would overflow the stack.
+TEST(Includes, LeaveOutTheStandardRegularExpressions) {
+  for (const auto& [file, headers] : read_includes(std::filesystem::current_path()))
+    EXPECT_THAT(headers, testing::Not(testing::Contains("regex"))) << file;
+}
+
 TEST(Includes, EachKindOfFaultIsFound) {
   const ScratchFolder root;
   const std::map<std::string, std::string> files = {

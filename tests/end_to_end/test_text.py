@@ -52,14 +52,39 @@ def test_a_stop_string_cuts_the_text_wherever_it_falls_among_the_tokens(cases, t
     assert {choice["finish_reason"] for choice in choices} == {"stop"}
 
 
-def test_an_end_token_from_generation_config_stops(cases):
+def edit_model(name, **changes):
+    path = shutil.copytree(TINY, Path("model")) / name
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+@pytest.mark.parametrize("name", ["config.json", "generation_config.json", "tokenizer_config.json"])
+@pytest.mark.parametrize("form", ["number", "list"])
+def test_an_end_token_from_any_config_stops(name, form, cases):
     greedy = cases[-1]["greedy"]
-    shutil.copytree(TINY, "model")
-    Path("model/generation_config.json").write_text(json.dumps({"eos_token_id": [0, greedy[5]]}))
+    edit_model(name, eos_token_id=greedy[5] if form == "number" else [1, greedy[5]])
     request = greedy_request(cases[-1])
     stopped, whole = complete("model", [request | {"ignore_eos": False}, request])
     assert (stopped["token_ids"], stopped["finish_reason"]) == (greedy[: greedy.index(greedy[5]) + 1], "stop")
     assert (whole["token_ids"], whole["finish_reason"]) == (greedy, "length")
+
+
+def test_a_job_reads_the_tokenizers_config(tokenizer):
+    edit_model("tokenizer_config.json", tokenizer_class="LlamaTokenizer", add_eos_token=True, pad_token="e")
+    job = run_job("model", [{"prompt": "ther", "max_tokens": 0, "return_token_ids": True}])
+    pieces = [tokenizer.encode(piece).ids for piece in ["th", "e", "r"]]
+    assert choices_of(job.stdout)[0][0]["prompt_token_ids"] == [token for piece in pieces for token in piece]
+    assert "warning: tokenizer_config.json sets add_eos_token" in job.stderr
+
+
+def test_sampled_ids_that_the_tokenizer_lacks_are_skipped(cases):
+    document = json.loads((TINY / "tokenizer.json").read_text(encoding="utf-8"))
+    vocabulary = {token: index for token, index in document["model"]["vocab"].items() if index < 400}
+    edit_model("tokenizer.json", model=document["model"] | {"vocab": vocabulary, "merges": []})
+    case = cases[-1]
+    assert min(case["greedy"]) < 400 <= max(case["greedy"])
+    (choice,) = complete("model", [greedy_request(case) | {"prompt": case["prompt"], "logprobs": 0}])
+    assert choice["text"] == Tokenizer.from_file("model/tokenizer.json").decode(case["greedy"])
+    assert f"token_id:{max(case['greedy'])}" in choice["logprobs"]["tokens"]
 
 
 def test_echo_keeps_any_text(tokenizer):

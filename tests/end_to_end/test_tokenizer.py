@@ -129,10 +129,11 @@ def test_sample(name, tmp_path):
     Pair(json.dumps(document), tmp_path).check(2000)
 
 
-@pytest.mark.parametrize("family", ["gpt2", "llama2", "qwen"])
+@pytest.mark.parametrize("family", ["gpt2", "llama2", "qwen", "tekken", "bloom", "gemma"])
 def test_long_texts(family, tmp_path):
     pair = Pair(read_fixture(family), tmp_path)
     runs = [unit * 100_000 for unit in ("a", " ", "\n", "7")]
+    runs += {"llama2": ["a" * 1_000_000], "tekken": ["A" * 100_000]}.get(family, [])
     pair.check_encoding([*runs, "a" + "\u0307\u0323" * 25_000, "".join(corpus(pair.library, 2000))])
 
 
@@ -192,6 +193,29 @@ def test_split(behavior, tmp_path):
             [pre_tokenizers.Split(pattern, behavior, invert), words]
         )
         Pair(tokenizer.to_str(), tmp_path).check_encoding(corpus(tokenizer, 100))
+
+
+def test_nested_classes(tmp_path):
+    expressions = [
+        r"[[a-e][0-4]]+",
+        r"[^[.,]\s[th[e]]]+",
+        r"[\x4[1]]",
+        r"[[a]^]|[r\][s]]",
+        "[]a[b]]]?",
+        "[e&[&t]]",
+    ]
+    for expression in expressions:
+        tokenizer = bytes_as_tokens(normalizers.Replace(Regex(expression), "#"))
+        Pair(tokenizer.to_str(), tmp_path).check_encoding([*corpus(tokenizer, 50), "A1\4^[]a]&|"])
+
+
+def test_thousands_of_added_tokens(tmp_path):
+    tokenizer = Tokenizer.from_str(read_fixture("gemma"))
+    runs = [unit * length for unit in "\n\t▁" for length in range(1, 32)]
+    tokenizer.add_tokens(
+        [AddedToken(text, normalized=False) for text in runs + [f"<unused{i}>" for i in range(6242)]]
+    )
+    Pair(tokenizer.to_str(), tmp_path).check(300)
 
 
 @pytest.mark.parametrize("scheme", ["always", "first", "never"])

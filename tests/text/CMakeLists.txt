@@ -2,6 +2,7 @@ infer_dist_tests(text
   SOURCES
     incremental_decoder_test.cpp
     stop_matcher_test.cpp
+    tokenizer_config_test.cpp
     tokenizer_test.cpp
     utf8_test.cpp
   LIBRARIES infer_dist_text nlohmann_json::nlohmann_json)

@@ -1,5 +1,5 @@
-// Lets tests in Python question the tokenizer: `tokenizer_driver tokenizer.json` answers each line of
-// JSON on stdin with one on stdout.
+// Lets tests in Python question the tokenizer: `tokenizer_driver tokenizer.json [tokenizer_config.json]`
+// answers each line of JSON on stdin with one on stdout.
 //
 //   {"text": "...", "special": true}  ->  the ids; "special" adds special tokens
 //   {"ids": [...], "special": true}   ->  the text, decoded whole and streamed; "special" keeps them
@@ -30,9 +30,11 @@ nlohmann::json answer(const Tokenizer& tokenizer, const nlohmann::json& question
 
 int main(int argc, char** argv) {
   try {
-    if (argc != 2) throw infer_dist::InputError("usage: tokenizer_driver tokenizer.json");
+    if (argc != 2 && argc != 3)
+      throw infer_dist::InputError("usage: tokenizer_driver tokenizer.json [tokenizer_config.json]");
     std::ios::sync_with_stdio(false);
-    const infer_dist::Tokenizer tokenizer(infer_dist::read_file(argv[1]));
+    const infer_dist::Tokenizer tokenizer(infer_dist::read_file(argv[1]),
+                                          argc == 3 ? infer_dist::read_file(argv[2]) : "");
     for (std::string line; std::getline(std::cin, line);) {
       std::cout << infer_dist::answer(tokenizer, nlohmann::json::parse(line)).dump() << '\n';
     }

@@ -57,7 +57,7 @@ TEST_P(TokenizerFamily, GivesTheRecordedAnswersOfTheLibrary) {
 
 INSTANTIATE_TEST_SUITE_P(Fixtures, TokenizerFamily,
                          testing::Values("gpt2", "smollm2", "llama2", "llama2_metaspace", "llama3", "qwen",
-                                         "phi3", "unusual"),
+                                         "phi3", "tekken", "bloom", "gemma", "unusual"),
                          [](const auto& family) { return family.param; });
 
 TEST(Tokenizer, EncodesLongRunsWithoutRunningOutOfStack) {
@@ -167,8 +167,9 @@ TEST(Tokenizer, NamesWhatItDoesNotSupport) {
 }
 
 TEST(Tokenizer, RefusesExpressionsThatTheTwoEnginesReadDifferently) {
-  for (const char* expression : {R"(\w)", R"(\h)", R"(\p{Han})", R"(\xE9)", "[a[b]]", "[a-z&&b]", "a{1,2}+",
-                                 "a{2}?", "a{,2}", "(?m:.)"}) {
+  for (const char* expression :
+       {R"(\w)", R"(\h)", R"(\p{Han})", R"(\xE9)", "[a[^b]]", "[[:alpha:]]", "[a-[z]]", "[[a]-z]", "[[a-]z]",
+        "[a[-z]]", "[a[]]]", "[a-z&&b]", "a{1,2}+", "a{2}?", "a{,2}", "(?m:.)"}) {
     EXPECT_THAT([&] { splitting_at(expression); },
                 throws_naming<InputError>("is not supported in the regular expression"))
         << expression;
