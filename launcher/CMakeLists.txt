@@ -27,3 +27,5 @@ target_link_libraries(infer_dist_launcher
 add_executable(infer_dist main.cpp)
 set_target_properties(infer_dist PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_libraries(infer_dist PRIVATE infer_dist_launcher)
+# Ranks compare it.
+target_link_options(infer_dist PRIVATE LINKER:--build-id)

@@ -1,7 +1,10 @@
 #include "launcher/model_files.h"
 
+#include <algorithm>
+
 #include "core/nvtx_range.h"
 #include "dist/agreement.h"
+#include "dist/world.h"
 #include "models/decoder.h"
 #include "text/utf8.h"
 #include "weights/hub.h"
@@ -40,6 +43,26 @@ ModelFiles read_model(const std::filesystem::path& path, const Options& options)
   return model;
 }
 
+// One name can lead to other files on another node. An identity may take reading, so only the first rank at
+// each place finds it.
+void require_same_model(Communicator& world, const std::filesystem::path& path,
+                        const Checkpoint& checkpoint) {
+  std::error_code ignored;
+  const std::string place = host_name() + ':' + std::filesystem::canonical(path, ignored).string();
+  const std::vector<std::string> places = gather_texts(world, place);
+  if (std::ranges::count(places, place) == world.size()) return;
+  const bool first_here = std::ranges::find(places, place) - places.begin() == world.rank();
+  std::string identity;
+  run_together(world, [&] {
+    if (first_here) identity = checkpoint.identity();
+  });
+  const std::string expected = broadcast_text(world, identity, 0);
+  run_together(world, [&] {
+    if (first_here && identity != expected)
+      throw InputError("the model at {} is not the one that rank 0 has at {}", place, places.front());
+  });
+}
+
 }  // namespace
 
 ModelFiles open_model(Communicator& world, const Options& options) {
@@ -54,6 +77,7 @@ ModelFiles open_model(Communicator& world, const Options& options) {
       path = resolve_model(options.model, {.weights = !options.random_weights, .download = false});
     model = read_model(path, options);
   });
+  require_same_model(world, path, *model.checkpoint);
   return model;
 }
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -134,6 +135,14 @@ def test_gpu_ranks_draw_as_one_does_in_a_window_or_without(cases):
     refused, notes = draw(ranks=2, env={"NCCL_WIN_ENABLE": "0", "NCCL_LOCAL_REGISTER": "0"})
     assert refused == one
     assert notes.count("going on without --nccl-symmetric-memory") == 1
+
+
+def test_gpu_named_by_its_uuid(cases):
+    listing = subprocess.check_output(["nvidia-smi", "--query-gpu=uuid", "--format=csv,noheader"], text=True)
+    job = [TINY, [greedy_request(cases[0])], *SIZES]
+    by_number = run_job(*job, device="cuda")
+    (uuid,) = [uuid for uuid in listing.split() if f"({uuid[:12]})" in by_number.stderr]
+    assert run_job(*job, device="cuda", env={"CUDA_VISIBLE_DEVICES": uuid}).stdout == by_number.stdout
 
 
 def test_gpu_is_not_shared_unasked(cases):

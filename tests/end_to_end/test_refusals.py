@@ -5,6 +5,7 @@ import gzip
 import json
 import lzma
 import os
+import re
 import shutil
 from pathlib import Path
 
@@ -158,6 +159,37 @@ def test_more_ranks_than_heads():
 def test_ranks_with_different_flags(flag):
     with start([*mpirun(1), PROGRAM, *JOB, ":", "-np", 1, PROGRAM, *JOB, flag]) as process:
         assert "differ from those of rank 0" in only_error(finish(process, 2).stderr)
+
+
+@pytest.mark.parametrize("same", [True, False])
+def test_ranks_with_different_builds(same):
+    program = bytearray(PROGRAM.read_bytes())
+    build_id = program.index(b"\x03\0\0\0GNU\0") + 8  # after the type and the owner of its ELF note
+    program[build_id] ^= not same
+    Path("copy").write_bytes(program)
+    Path("copy").chmod(0o755)
+    with start([*mpirun(1), PROGRAM, *JOB, ":", "-np", 1, "./copy", *JOB]) as process:
+        log = finish(process, 0 if same else 2).stderr
+    assert same or "its build or its flags differ" in only_error(log)
+    assert Path("results.jsonl").exists() == same
+
+
+@pytest.mark.parametrize("difference", [None, "config", "weights"])
+def test_ranks_that_find_different_models_under_one_name(difference):
+    """As on nodes with disks of their own."""
+    Path("other").mkdir()
+    edited_model(**({"rms_norm_eps": 0.1} if difference == "config" else {})).rename("other/model")
+    edited_model()
+    if difference == "weights":
+        weights = Path("other/model/model.safetensors")
+        weights.write_bytes(weights.read_bytes()[:-4] + bytes(4))
+    job = [PROGRAM, *JOB, "--model", "model"]
+    with start([*mpirun(1), *job, ":", "-np", 2, "env", "--chdir=other", *job]) as process:
+        log = finish(process, 2 if difference else 0).stderr
+    assert not difference or re.match(
+        "error: rank 1 .*other/model is not the one that rank 0", only_error(log)
+    )
+    assert bool(list(Path().glob("results*"))) != bool(difference)
 
 
 def test_another_attention_backend_makes_no_other_job():

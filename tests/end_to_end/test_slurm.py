@@ -55,6 +55,14 @@ def behind(script):
     return {"INFER_DIST": str(Path("wrapper").absolute())}
 
 
+def test_the_scripts_let_ranks_see_each_others_gpus():
+    requests = [
+        re.findall(r"^#SBATCH --(gpus[a-z-]*|gres)", path.read_text(), re.M)
+        for path in SCRIPTS.glob("*.sbatch")
+    ]
+    assert {tuple(request) for request in requests} == {("gpus-per-node",)}
+
+
 def test_one_node(slurm):
     write_requests()
     job = slurm.submit(SCRIPTS / "one_node.sbatch", *JOB)
