@@ -1,5 +1,8 @@
 infer_dist_library(frontend
   batch_job.cpp
+  chat_context.cpp
+  chat_prompt.cpp
+  chat_reply.cpp
   completion.cpp
   completion_body.cpp
   completion_pool.cpp
@@ -23,6 +26,7 @@ infer_dist_library(frontend
   line_reader.cpp
   ordered_stream.cpp
   prompt_job.cpp
+  reasoning.cpp
   replace_file.cpp
   request.cpp
   request_fields.cpp
@@ -32,7 +36,8 @@ infer_dist_library(frontend
   result_line.cpp
   result_writer.cpp
   running_requests.cpp
-  sample_file.cpp)
+  sample_file.cpp
+  tool_calls.cpp)
 target_link_libraries(infer_dist_frontend
   PUBLIC infer_dist_core infer_dist_text nlohmann_json::nlohmann_json
   PRIVATE PkgConfig::XXHASH ZLIB::ZLIB)

@@ -14,7 +14,6 @@
 #include "frontend/ordered_stream.h"
 
 namespace infer_dist {
-namespace {
 
 int64_t creation_time() {
   const char* variable = std::getenv("SOURCE_DATE_EPOCH");
@@ -27,8 +26,6 @@ int64_t creation_time() {
   }
   return seconds;
 }
-
-}  // namespace
 
 struct BatchJob::State {
   JobOptions options;
@@ -73,11 +70,13 @@ JobCounts BatchJob::run(const ModelContext& context, Generator& generator, int c
 
   ResultStamp stamp{context.model_name, created};
   if (files) stamp = files->start(stamp);
+  ModelContext dated = context;
+  dated.chat.now = stamp.created;
   OrderedStream stream(job.stream);
   ResultSink& sink = files ? static_cast<ResultSink&>(*files) : stream;
   generating_ = true;
   try {
-    JobRunner runner(context, generator, input, sink, files ? &files->samples() : nullptr,
+    JobRunner runner(dated, generator, input, sink, files ? &files->samples() : nullptr,
                      files ? &files->crashes() : nullptr, stamp, job.log, cpus);
     if (runner.run(files ? files->total_requests() : 0, stop_)) finished = sink.counts();
   } catch (const InputError& error) {

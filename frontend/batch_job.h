@@ -12,6 +12,9 @@
 
 namespace infer_dist {
 
+// SOURCE_DATE_EPOCH, else the present, in seconds since 1970.
+int64_t creation_time();
+
 // Turns a file of request lines into a file of result lines, as docs/requests.md describes.
 class BatchJob {
  public:

@@ -18,7 +18,10 @@ bool has_nan_score(const std::vector<ScoredToken>& tokens) {
 
 Completion::Completion(CompletionRequest request, const Tokenizer* tokenizer)
     : request_(std::move(request)), tokenizer_(tokenizer) {
-  if (tokenizer != nullptr) after_prompt_.emplace(*tokenizer, request_.prompt, request_.skip_special_tokens);
+  // A new message is a text of its own, whose first word has no space before it.
+  const bool goes_on = !request_.chat || request_.chat->continues_message;
+  const std::span<const int32_t> before(request_.prompt.data(), goes_on ? request_.prompt.size() : 0);
+  if (tokenizer != nullptr) after_prompt_.emplace(*tokenizer, before, request_.skip_special_tokens);
 }
 
 void Completion::resume(std::vector<ScoredToken> prompt_scores,

@@ -50,6 +50,8 @@ class Completion {
 
   const CompletionRequest& request() const { return request_; }
   const Tokenizer* tokenizer() const { return tokenizer_; }
+  // As a choice begins with it. Needs a tokenizer.
+  IncrementalDecoder new_decoder() const { return *after_prompt_; }
   const std::vector<Choice>& choices() const { return choices_; }
   // Of the prompt's tokens from `request().score_from` on. All choices share them.
   const std::vector<ScoredToken>& prompt_scores() const { return prompt_scores_; }

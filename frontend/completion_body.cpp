@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "frontend/chat_reply.h"
 #include "frontend/json_text.h"
 #include "text/tokenizer.h"
 #include "text/utf8.h"
@@ -48,7 +49,7 @@ EchoedPrompt echo_prompt(const CompletionRequest& request, const Tokenizer* toke
   if (!request.echo) return {};
   EchoedPrompt echo{.tokens = request.prompt, .text = request.prompt_text};
   echo.text_offsets.resize(request.prompt.size());
-  if (tokenizer == nullptr) return echo;
+  if (tokenizer == nullptr || request.chat) return echo;
   if (echo.text.empty()) {
     // The decoder is not finished: a last, incomplete character belongs to the output.
     IncrementalDecoder decoder(*tokenizer, {}, request.skip_special_tokens);
@@ -92,26 +93,39 @@ void append_alternatives(std::string& json, const Tokenizer* tokenizer, const Sc
   json += '}';
 }
 
-void append_logprobs(std::string& json, const Completion& completion, const EchoedPrompt& echo,
-                     const Choice& choice) {
-  // Positions run over the echoed tokens, of which the last are scored, and then the generated ones.
+// The tokens of a choice's `logprobs`: the echoed ones, of which the last are scored, and then the generated.
+struct ListedTokens {
+  const EchoedPrompt& echo;
+  const std::vector<ScoredToken>& prompt_scores;
+  const Choice& choice;
+
+  size_t size() const { return echo.tokens.size() + choice.tokens.size(); }
+  int32_t token(size_t at) const {
+    return at < echo.tokens.size() ? echo.tokens[at] : choice.tokens[at - echo.tokens.size()];
+  }
+  // Null for a token that was not scored.
+  const ScoredToken* score(size_t at) const {
+    if (at >= echo.tokens.size()) return &choice.scores[at - echo.tokens.size()];
+    const size_t unscored = echo.tokens.size() - prompt_scores.size();
+    return at < unscored ? nullptr : &prompt_scores[at - unscored];
+  }
+};
+
+void append_logprobs(std::string& json, const Completion& completion, const ListedTokens& listed) {
+  const EchoedPrompt& echo = listed.echo;
+  const Choice& choice = listed.choice;
   const size_t echoed = echo.tokens.size();
-  const size_t count = echoed + choice.tokens.size();
-  const size_t unscored = echoed - completion.prompt_scores().size();
+  const size_t count = listed.size();
   const auto append_scores = [&](const auto& append_score) {
     append_json_list(json, count, [&](size_t at) {
-      if (at < unscored) {
-        json += "null";
-      } else {
-        append_score(at < echoed ? completion.prompt_scores()[at - unscored] : choice.scores[at - echoed]);
-      }
+      if (const ScoredToken* score = listed.score(at)) return append_score(*score);
+      json += "null";
     });
   };
 
   json += R"({"tokens":)";
   append_json_list(json, count, [&](size_t at) {
-    const int32_t token = at < echoed ? echo.tokens[at] : choice.tokens[at - echoed];
-    append_json_string(json, token_name(completion.tokenizer(), token));
+    append_json_string(json, token_name(completion.tokenizer(), listed.token(at)));
   });
   json += R"(,"token_logprobs":)";
   append_scores([&](const ScoredToken& score) { append_logprob(json, score.logprob); });
@@ -130,23 +144,61 @@ void append_logprobs(std::string& json, const Completion& completion, const Echo
   json += '}';
 }
 
+// Leaves the object open. A token that was not scored has no `logprob`.
+void begin_chat_token(std::string& json, const Tokenizer& tokenizer, int32_t token,
+                      std::optional<float> logprob) {
+  json += R"({"token":)";
+  append_json_string(json, token_name(&tokenizer, token));
+  json += R"(,"bytes":)";
+  const std::string bytes = tokenizer.token_bytes(token);
+  append_json_list(json, bytes.size(), [&](size_t at) { append_json_integer(json, bytes[at] & 0xff); });
+  json += R"(,"logprob":)";
+  if (logprob) return append_logprob(json, *logprob);
+  json += "null";
+}
+
+void append_chat_logprobs(std::string& json, const Completion& completion, const ListedTokens& listed) {
+  const Tokenizer& tokenizer = *completion.tokenizer();
+  json += R"({"content":)";
+  append_json_list(json, listed.size(), [&](size_t at) {
+    const ScoredToken* score = listed.score(at);
+    begin_chat_token(json, tokenizer, listed.token(at),
+                     score != nullptr ? std::optional(score->logprob) : std::nullopt);
+    json += R"(,"top_logprobs":)";
+    append_json_list(json, score != nullptr ? score->top.size() : 0, [&](size_t rank) {
+      begin_chat_token(json, tokenizer, score->top[rank].token, score->top[rank].logprob);
+      json += '}';
+    });
+    json += '}';
+  });
+  json += '}';
+}
+
 void append_token_ids(std::string& json, std::span<const int32_t> tokens) {
   append_json_list(json, tokens.size(), [&](size_t at) { append_json_integer(json, tokens[at]); });
 }
 
-void append_choice(std::string& json, const Completion& completion, const EchoedPrompt& echo, size_t index) {
+// Returns its finish reason.
+std::string_view append_choice(std::string& json, const BodyHeader& header, const Completion& completion,
+                               const EchoedPrompt& echo, size_t index) {
   const CompletionRequest& request = completion.request();
   const Choice& choice = completion.choices()[index];
-  json += fmt::format(R"({{"index":{},"text":)", index);
-  append_json_string(json, echo.text + choice.text);
+  std::string_view finish_reason = choice.finish_reason;
+  json += fmt::format(R"({{"index":{},"{}":)", index, request.chat ? "message" : "text");
+  if (request.chat) {
+    finish_reason = append_chat_reply(json, completion, index, header.id);
+  } else {
+    append_json_string(json, echo.text + choice.text);
+  }
   json += R"(,"logprobs":)";
   if (request.logprobs) {
-    append_logprobs(json, completion, echo, choice);
+    (request.chat ? append_chat_logprobs : append_logprobs)(json, completion,
+                                                            {echo, completion.prompt_scores(), choice});
   } else {
     json += "null";
   }
   json += R"(,"finish_reason":)";
-  append_json_string(json, choice.finish_reason);
+  append_json_string(json, finish_reason);
   if (request.return_token_ids) {
     json += R"(,"token_ids":)";
     append_token_ids(json, choice.tokens);
@@ -154,20 +206,25 @@ void append_choice(std::string& json, const Completion& completion, const Echoed
     append_token_ids(json, request.prompt);
   }
   json += '}';
+  return finish_reason;
 }
 
 }  // namespace
 
-void append_completion_body(std::string& json, const BodyHeader& header, const Completion& completion) {
+std::vector<std::string_view> append_completion_body(std::string& json, const BodyHeader& header,
+                                                     const Completion& completion) {
   const CompletionRequest& request = completion.request();
   const EchoedPrompt echo = echo_prompt(request, completion.tokenizer());
   json += R"({"id":)";
   append_json_string(json, header.id);
-  json += fmt::format(R"(,"object":"text_completion","created":{},"model":)", header.created);
+  json += fmt::format(R"(,"object":"{}","created":{},"model":)",
+                      request.chat ? "chat.completion" : "text_completion", header.created);
   append_json_string(json, header.model);
   json += R"(,"choices":)";
-  append_json_list(json, completion.choices().size(),
-                   [&](size_t index) { append_choice(json, completion, echo, index); });
+  std::vector<std::string_view> finish_reasons;
+  append_json_list(json, completion.choices().size(), [&](size_t index) {
+    finish_reasons.push_back(append_choice(json, header, completion, echo, index));
+  });
   const int64_t prompt_tokens = std::ssize(request.prompt);
   json += fmt::format(R"(,"usage":{{"prompt_tokens":{},"completion_tokens":{},"total_tokens":{}}})",
                       prompt_tokens, completion.completion_tokens(),
@@ -176,6 +233,7 @@ void append_completion_body(std::string& json, const BodyHeader& header, const C
     json += fmt::format(R"(,"truncated_prompt_tokens":{})", request.truncated_prompt_tokens);
   }
   json += '}';
+  return finish_reasons;
 }
 
 }  // namespace infer_dist

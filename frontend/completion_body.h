@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "frontend/completion.h"
 
@@ -14,7 +15,9 @@ struct BodyHeader {
   std::string_view model;
 };
 
-// Writes OpenAI's completion object for a completion that finished without an error.
-void append_completion_body(std::string& json, const BodyHeader& header, const Completion& completion);
+// Writes OpenAI's completion or chat completion object for one that finished without an error. Returns the
+// finish reasons that it shows.
+std::vector<std::string_view> append_completion_body(std::string& json, const BodyHeader& header,
+                                                     const Completion& completion);
 
 }  // namespace infer_dist

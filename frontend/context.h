@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "frontend/chat_context.h"
 #include "frontend/defaults.h"
 
 namespace infer_dist {
@@ -17,6 +18,7 @@ struct ModelContext {
   const Tokenizer* tokenizer = nullptr;
   RequestDefaults defaults;
   std::vector<int32_t> end_of_sequence_ids;
+  ChatContext chat;
 };
 
 }  // namespace infer_dist

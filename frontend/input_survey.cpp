@@ -21,8 +21,8 @@ class NoResults final : public ResultSink {
 
 }  // namespace
 
-InputSurvey survey_input(const std::filesystem::path& path, const ModelContext& context,
-                         GeneratorLimits limits) {
+InputSurvey survey_input(const std::filesystem::path& path, ModelContext context, GeneratorLimits limits) {
+  context.chat.finds_special_content = true;
   LineReader input(path);
   const NoResults sink;
   RequestReader reader(input, context, limits, sink);
@@ -44,6 +44,11 @@ InputSurvey survey_input(const std::filesystem::path& path, const ModelContext& 
     const int64_t most = request.max_tokens;
     const bool may_stop = !request.stop.empty() || !request.stop_token_ids.empty();
     survey.counts.prompt_tokens += prompt;
+    survey.chats += request.chat ? 1 : 0;
+    if (request.chat && request.chat->has_special_content &&
+        ++survey.chats_with_special_content <= most_named_errors)
+      survey.remarks.push_back(
+          fmt::format("line {}: a message's content has special tokens", read->label.line));
     survey.samples += request.samples;
     survey.most_output_tokens += request.samples * most;
     survey.longest_prompt = std::max(survey.longest_prompt, prompt);

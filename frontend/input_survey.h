@@ -14,6 +14,8 @@ namespace infer_dist {
 struct InputSurvey {
   JobCounts counts;  // without completion tokens and finish reasons
   int64_t samples = 0;
+  int64_t chats = 0;
+  int64_t chats_with_special_content = 0;
   int64_t most_output_tokens = 0;
   int64_t longest_prompt = 0;
   // Tokens that a sample has in the cache halfway through. One that may stop is not expected to run very
@@ -22,7 +24,6 @@ struct InputSurvey {
   std::vector<std::string> remarks;  // the warnings, and the first few errors
 };
 
-InputSurvey survey_input(const std::filesystem::path& path, const ModelContext& context,
-                         GeneratorLimits limits);
+InputSurvey survey_input(const std::filesystem::path& path, ModelContext context, GeneratorLimits limits);
 
 }  // namespace infer_dist

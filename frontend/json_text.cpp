@@ -119,6 +119,16 @@ std::string_view json_member(std::string_view object, std::string_view key,
   return trim_json_space(found);
 }
 
+std::string_view up_to_closing_bracket(std::string_view json) {
+  int64_t depth = 0;
+  for (size_t at = 0; at < json.size(); at += first_json_piece(json.substr(at)).size()) {
+    const int change = nesting_change(json[at]);
+    depth += change;
+    if (change < 0 && depth <= 0) return json.substr(0, at + 1);
+  }
+  return json;
+}
+
 std::string compact_json(std::string_view json) {
   std::string compact;
   while (!json.empty()) {

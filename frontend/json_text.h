@@ -35,6 +35,9 @@ int64_t json_nesting(std::string_view json);
 std::string_view json_member(std::string_view object, std::string_view key,
                              std::string (*unescape)(std::string_view));
 
+// The beginning of `json` that closes the first list or object in it. All of it if nothing does.
+std::string_view up_to_closing_bracket(std::string_view json);
+
 // Without the white space between tokens.
 std::string compact_json(std::string_view json);
 

@@ -4,13 +4,20 @@
 
 #include "frontend/completion_pool.h"
 #include "frontend/ordered_stream.h"
+#include "text/utf8.h"
 
 namespace infer_dist {
 
-void run_prompt_job(std::string_view prompt, const ModelContext& context, Generator& generator,
+void run_prompt_job(std::string_view prompt, bool chat, const ModelContext& context, Generator& generator,
                     std::FILE* stream) {
   nlohmann::json body;
-  body["prompt"] = std::string(prompt);
+  if (chat) {
+    // The body's text would hide the fault.
+    if (!is_valid_utf8(prompt)) throw InputError("the prompt is not valid UTF-8");
+    body["messages"].push_back({{"role", "user"}, {"content", prompt}});
+  } else {
+    body["prompt"] = std::string(prompt);
+  }
   if (context.tokenizer == nullptr) {
     auto ids = nlohmann::json::parse(prompt, nullptr, false);
     if (ids.is_array()) body["prompt"] = std::move(ids);

@@ -74,9 +74,14 @@ void read_stop_tokens(const nlohmann::json& body, const ModelContext& context, G
 }
 
 void read_logprobs(const nlohmann::json& body, CompletionRequest& request) {
-  // `false` is how chat requests decline them.
-  if (const Field field = Field::of(body, "logprobs"); field && field.value() != false) {
-    request.logprobs = static_cast<int32_t>(field.integer(0, max_top_logprobs));
+  const Field logprobs = Field::of(body, "logprobs");
+  if (request.chat) {
+    const Field top = Field::of(body, "top_logprobs");
+    const auto alternatives = static_cast<int32_t>(top ? top.integer(0, max_top_logprobs) : 0);
+    if (logprobs.boolean_or(false)) request.logprobs = alternatives;
+    if (alternatives > 0 && !request.logprobs) top.refuse("0 unless logprobs is true");
+  } else if (logprobs && logprobs.value() != false) {
+    request.logprobs = static_cast<int32_t>(logprobs.integer(0, max_top_logprobs));
   }
   const Field field = Field::of(body, "logprob_start_len");
   const int64_t start = field ? field.integer(-1) : 0;
@@ -91,7 +96,7 @@ void read_logprobs(const nlohmann::json& body, CompletionRequest& request) {
 CompletionRequest parse_completion_request(const RequestBody& given, std::string_view custom_id,
                                            const ModelContext& context, GeneratorLimits limits) {
   const nlohmann::json& body = given.fields;
-  refuse_unsupported(body);
+  refuse_unsupported(body, is_chat(given));
   CompletionRequest request;
   request.echo = Field::of(body, "echo").boolean_or(false);
   request.skip_special_tokens = Field::of(body, "skip_special_tokens").boolean_or(true);

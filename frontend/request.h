@@ -12,18 +12,16 @@
 
 namespace infer_dist {
 
-// The thinking that may come before a chat's answer. Constraints hold for the answer only.
-struct ReasoningBlock {
-  // Each marker is one token. The texts are static.
-  std::string_view open_text;
-  std::string_view close_text;
-  int32_t open_token = 0;
-  int32_t close_token = 0;
-  // True: the output begins inside the block. False: it may open one, with nothing but white space before.
-  bool begins_inside = false;
+// What only a chat has.
+struct ChatSettings {
+  std::vector<std::string> tool_names;  // of those whose calls are looked for
+  bool parallel_tool_calls = true;
+  bool continues_message = false;  // the output does not begin a new one
+  std::string echoed_content;
+  bool has_special_content = false;  // see ChatContext::finds_special_content
 };
 
-// A completion request that has been checked and tokenised, with its defaults filled in.
+// A completion or chat request that has been checked and tokenised, with its defaults filled in.
 struct CompletionRequest {
   std::vector<int32_t> prompt;
   std::string prompt_text;  // kept for `echo`, when `prompt` is the whole of a text
@@ -38,16 +36,21 @@ struct CompletionRequest {
   std::optional<int32_t> score_from;  // the first prompt token that is scored, if any is
   bool return_token_ids = false;
   bool skip_special_tokens = true;
+  std::optional<ChatSettings> chat;
   // Absent without a reasoning parser, and when the prompt has closed the block. Set with the prompt.
   std::optional<ReasoningBlock> reasoning;
 };
 
+constexpr std::string_view completions_url = "/v1/completions";
+constexpr std::string_view chat_url = "/v1/chat/completions";
+
 struct RequestBody {
   const nlohmann::json& fields;
   std::string_view text;  // the same object as it was written, which has the order of its keys
+  std::string_view url;   // empty for a bare body
 };
 
-// Reads the body of a /v1/completions request, or throws RequestError. `custom_id` seeds a request that
+// Reads the body of a request to either, or throws RequestError. `custom_id` seeds a request that
 // has no seed.
 CompletionRequest parse_completion_request(const RequestBody& given, std::string_view custom_id,
                                            const ModelContext& context, GeneratorLimits limits);

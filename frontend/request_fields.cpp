@@ -11,6 +11,9 @@ namespace {
 constexpr std::string_view supported_fields[] = {
     "model",
     "prompt",
+    "messages",
+    "add_generation_prompt",
+    "parallel_tool_calls",
     "max_tokens",
     "max_completion_tokens",
     "temperature",
@@ -34,22 +37,16 @@ constexpr std::string_view supported_fields[] = {
 };
 
 constexpr UnsupportedField unsupported_fields[] = {
-    {"messages"},
-    {"top_logprobs", "[0]"},
     {"logit_bias", "[{}]"},
     {"presence_penalty", "[0]"},
     {"frequency_penalty", "[0]"},
     {"repetition_penalty", "[1]"},
     {"min_tokens", "[0]"},
     {"suffix", R"([""])"},
-    {"tools", "[[]]"},
-    {"tool_choice", R"(["none", "auto"])"},
     {"functions", "[[]]"},
     {"function_call", R"(["none", "auto"])"},
     {"response_format", R"([{"type": "text"}])"},
     {"structured_outputs", "[{}]"},
-    {"continue_final_message", "[false]"},
-    {"chat_template_kwargs", "[{}]"},
     {"modalities", R"([["text"]])"},
     {"audio"},
     {"reasoning_effort"},
@@ -57,18 +54,34 @@ constexpr UnsupportedField unsupported_fields[] = {
     {"web_search_options"},
 };
 
+constexpr UnsupportedField chat_fields[] = {
+    {"top_logprobs", "[0]"},
+    {"tools", "[[]]"},
+    {"tool_choice", R"(["none", "auto"])"},
+    {"continue_final_message", "[false]"},
+    {"chat_template_kwargs", "[{}]"},
+};
+
 }  // namespace
 
 bool is_request_field(std::string_view name) {
   return std::ranges::count(supported_fields, name) > 0 ||
-         std::ranges::count(unsupported_fields, name, &UnsupportedField::name) > 0;
+         std::ranges::count(unsupported_fields, name, &UnsupportedField::name) > 0 ||
+         std::ranges::count(chat_fields, name, &UnsupportedField::name) > 0;
 }
 
-void refuse_unsupported(const nlohmann::json& body) {
+void refuse_unsupported(const nlohmann::json& body, bool is_chat) {
   for (const UnsupportedField& field : unsupported_fields) {
-    if (!field.is_used_in(body)) continue;
-    throw RequestError(error_codes::unsupported_request, "{} is not supported{}", field.name,
-                       field.name == "messages" ? ": give the chat as a prompt" : "");
+    if (field.is_used_in(body))
+      throw RequestError(error_codes::unsupported_request, "{} is not supported", field.name);
+  }
+  for (const UnsupportedField& field : chat_fields) {
+    if (is_chat || !field.is_used_in(body)) continue;
+    throw RequestError(error_codes::unsupported_request, "{} is supported only with messages", field.name);
+  }
+  if (is_chat && Field::of(body, "chat_template")) {
+    throw RequestError(error_codes::unsupported_request,
+                       "chat_template is not supported; see --chat-template");
   }
 }
 

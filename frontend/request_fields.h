@@ -9,6 +9,6 @@ namespace infer_dist {
 bool is_request_field(std::string_view name);
 
 // Throws RequestError for a field that would change the answer and is not implemented.
-void refuse_unsupported(const nlohmann::json& body);
+void refuse_unsupported(const nlohmann::json& body, bool is_chat);
 
 }  // namespace infer_dist

@@ -42,6 +42,10 @@ int64_t request_bytes(const RequestLabel& label, const CompletionRequest& reques
   size_t bytes = label.custom_id.size() + label.metadata.size() + request.prompt_text.size() +
                  (request.prompt.size() + request.stop_token_ids.size()) * sizeof(int32_t);
   for (const std::string& stop : request.stop) bytes += sizeof(std::string) + stop.size();
+  if (request.chat) {
+    bytes += request.chat->echoed_content.size();
+    for (const std::string& name : request.chat->tool_names) bytes += sizeof(std::string) + name.size();
+  }
   return static_cast<int64_t>(bytes);
 }
 
@@ -83,26 +87,28 @@ void RequestLine::read(std::string_view text) {
     }
   }
   if (batch_form) {
-    check_endpoint();
+    read_endpoint();
     if (!body.value().is_object()) body.refuse("an object");
   }
   body_ = batch_form ? &body.value() : object_.get();
   body_text_ = batch_form ? member_text(text, "body") : text;
 }
 
-void RequestLine::check_endpoint() const {
+void RequestLine::read_endpoint() {
   if (const Field method = Field::of(*object_, "method"); method && method.string() != "POST") {
     method.refuse("POST");
   }
-  if (const Field url = Field::of(*object_, "url"); url && url.string() != "/v1/completions") {
-    throw RequestError(error_codes::unsupported_request, "url {} is not supported, only /v1/completions",
-                       quote(url.string()));
+  const Field url = Field::of(*object_, "url");
+  if (url) url_ = url.string();
+  if (url && url_ != completions_url && url_ != chat_url) {
+    throw RequestError(error_codes::unsupported_request, "url {} is not supported, only {} and {}",
+                       quote(url_), completions_url, chat_url);
   }
 }
 
 CompletionRequest RequestLine::request(const ModelContext& context, GeneratorLimits limits) const {
   if (error_) throw RequestError(*error_);
-  return parse_completion_request({*body_, body_text_}, label_.custom_id, context, limits);
+  return parse_completion_request({*body_, body_text_, url_}, label_.custom_id, context, limits);
 }
 
 std::vector<std::string> RequestLine::unknown_fields() const {

@@ -44,7 +44,7 @@ class RequestLine {
 
  private:
   void read(std::string_view text);
-  void check_endpoint() const;
+  void read_endpoint();
 
   RequestLabel label_;
   bool claims_id_ = false;
@@ -52,6 +52,7 @@ class RequestLine {
   std::unique_ptr<const nlohmann::json> object_;
   const nlohmann::json* body_ = nullptr;  // `object_` or a part of it; null with an error
   std::string_view body_text_;
+  std::string_view url_;
 };
 
 }  // namespace infer_dist

@@ -8,6 +8,12 @@ namespace infer_dist {
 std::vector<int32_t> read_token_ids(const nlohmann::json& list, std::string_view item_name,
                                     GeneratorLimits limits);
 
+std::vector<int32_t> encode_prompt(const std::string& text, bool add_special_tokens,
+                                   const Tokenizer* tokenizer, GeneratorLimits limits);
+
+// By the url, else by whether it has messages.
+bool is_chat(const RequestBody& body);
+
 // Fills in the prompt, truncated if that was asked for, and `max_tokens`, cut to the room that it leaves.
 void read_prompt(const RequestBody& body, const ModelContext& context, GeneratorLimits limits,
                  CompletionRequest& request);

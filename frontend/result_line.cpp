@@ -39,13 +39,14 @@ ResultLine completion_result(const RequestLabel& label, const ResultStamp& stamp
   ResultLine result = begin_result(label);
   const std::string hash = hash_text(label.hash);
   result.text += fmt::format(R"({{"status_code":200,"request_id":"req_{}","body":)", hash);
-  append_completion_body(result.text, {"cmpl-" + hash, stamp.created, stamp.model}, completion);
+  const std::string id = (completion.request().chat ? "chatcmpl-" : "cmpl-") + hash;
+  for (const std::string_view reason :
+       append_completion_body(result.text, {id, stamp.created, stamp.model}, completion)) {
+    ++result.counts.finish_reasons[std::string(reason)];
+  }
   result.text += "},\"error\":null}\n";
   result.counts.prompt_tokens = std::ssize(completion.request().prompt);
   result.counts.completion_tokens = completion.completion_tokens();
-  for (const Choice& choice : completion.choices()) {
-    ++result.counts.finish_reasons[std::string(choice.finish_reason)];
-  }
   return result;
 }
 
@@ -55,9 +56,9 @@ int64_t likely_result_bytes(const RequestLabel& label, const Completion& complet
   constexpr int64_t choice_envelope = 60;
   constexpr int64_t token_id = 6;
   constexpr int64_t token_text = 5;
-  constexpr int64_t named_logprob = 22;
 
   const CompletionRequest& request = completion.request();
+  const int64_t named_logprob = request.chat ? 64 : 22;
   const int64_t prompt_tokens = std::ssize(request.prompt);
   int64_t bytes = envelope + std::ssize(label.custom_id) + std::ssize(label.metadata);
   for (const Choice& choice : completion.choices()) {

@@ -27,10 +27,12 @@ struct Frontend : ModelText {
 
   Frontend(const Options& options, const ModelFiles& model, const Placement& placement)
       : ModelText(options, model) {
+    if (options.chat) context.chat.require_template();
     if (options.prompt) return;
 
     JobIdentity identity{program_version(), placement.gpu ? placement.gpu->name : "CPU",
                          model.checkpoint->identity(), context.defaults.settings()};
+    identity.settings.insert(context.chat.settings.begin(), context.chat.settings.end());
     identity.settings["dtype"] =
         describe_precision(plan_settings(options, model.spec, placement.gpu.has_value()));
     identity.settings["load_format"] = options.random_weights ? "dummy" : "auto";
@@ -89,7 +91,8 @@ int run_job(const World& world, const Options& options) {
     const CrashSignals crashes([&] { stopper.report_crash(); });
     const auto drive = [&](Generator& engine) {
       code = exit_code::complete;
-      if (options.prompt) return run_prompt_job(*options.prompt, frontend->context, engine, stdout);
+      if (options.prompt)
+        return run_prompt_job(*options.prompt, options.chat, frontend->context, engine, stdout);
       frontend->batch->run(frontend->context, engine, placement.threads);
       code = exit_code_of(*frontend->batch);
     };

@@ -1,6 +1,8 @@
 #include "launcher/model_text.h"
 
 #include "core/error.h"
+#include "frontend/batch_job.h"
+#include "text/chat_template.h"
 
 namespace infer_dist {
 
@@ -18,6 +20,16 @@ ModelText::ModelText(const Options& options, const ModelFiles& model) {
   context.end_of_sequence_ids =
       end_of_sequence_ids(document("config.json"), document("generation_config.json"),
                           document("tokenizer_config.json"), context.tokenizer);
+  // An empty one of these must not keep completions from running.
+  const auto chat_document = [&](std::string_view name) {
+    return model.checkpoint->document(name).value_or("");
+  };
+  context.chat =
+      make_chat_context(options.chat_flags,
+                        {chat_document("chat_template.jinja"), chat_document("chat_template.json"),
+                         chat_document("tokenizer_config.json"), chat_document("special_tokens_map.json")},
+                        context.tokenizer);
+  context.chat.now = creation_time();
 }
 
 }  // namespace infer_dist

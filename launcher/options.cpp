@@ -101,12 +101,23 @@ void add_sampling_flags(CLI::App& app, DefaultFlags& defaults) {
   add_optional(app, "--seed", defaults.seed, "From which requests without a seed derive theirs (default: 0)");
 }
 
+void add_chat_template(CLI::App& app, Options& options) {
+  app.add_option("--chat-template", options.chat_flags.chat_template,
+                 "A Jinja file, or its text, to use instead of the model's template");
+}
+
 void add_job_flags(CLI::App& app, Options& options) {
   app.add_option("-i,--input,--input-file", options.input,
                  "Requests, one JSON object a line; - is standard input");
   app.add_option("-o,--output,--output-file", options.output,
                  "Where the results go (default: standard output)");
   add_optional(app, "--prompt", options.prompt, "Complete this text, to standard output");
+  app.add_flag("--chat", options.chat, "Send --prompt as a user's message, through the chat template");
+  add_chat_template(app, options);
+  add_choice(
+      app, "--reasoning-parser", {reasoning_parser_names.begin(), reasoning_parser_names.end()},
+      [&](const std::string& name) { options.chat_flags.reasoning_parser = name; },
+      "Return a chat's thinking apart from its answer");
   app.add_flag("--overwrite", options.overwrite, "Start afresh, replacing an earlier output");
   app.add_flag("--retry-failed", options.retry_failed,
                "Run the requests with error results again; their lines may have been mended");
@@ -141,6 +152,7 @@ void add_plan_flags(CLI::App& app, Options& options) {
       ->capture_default_str();
   app.add_option("-i,--input,--input-file", options.input, "Requests to check and count");
   add_optional(app, "--max-tokens", options.defaults.max_tokens, "As in a job");
+  add_chat_template(app, options);
   add_memory_flags(app, options);
 }
 
@@ -234,6 +246,8 @@ void check_together(const Options& options) {
     throw InputError("give either -i REQUESTS or --prompt TEXT");
   if (options.retry_failed && (options.overwrite || options.output.empty() || options.output == "-"))
     throw InputError("--retry-failed needs the results of an earlier run: give -o, and no --overwrite");
+  if (options.chat && !options.prompt)
+    throw InputError("--chat is for --prompt; in a file, a request with messages is a chat");
   if (options.prompt && !options.output.empty())
     throw InputError("--prompt writes to standard output, and takes no -o");
 }

@@ -8,6 +8,7 @@
 #include "core/attention_shape.h"
 #include "core/dtype.h"
 #include "engine/layout.h"
+#include "frontend/chat_context.h"
 #include "frontend/defaults.h"
 
 namespace infer_dist {
@@ -26,10 +27,12 @@ struct Options {
   std::string input;
   std::string output;
   std::optional<std::string> prompt;
+  bool chat = false;  // the prompt is a user's message
   bool overwrite = false;
   bool retry_failed = false;
   std::optional<std::chrono::seconds> time_limit;
   DefaultFlags defaults;
+  ChatFlags chat_flags;
 
   DeviceChoice device = DeviceChoice::automatic;
   std::optional<DType> dtype;

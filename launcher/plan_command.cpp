@@ -48,6 +48,8 @@ std::string planned_command(const Options& options, const Layout& layout) {
   if (options.gpu_memory_utilization != Options().gpu_memory_utilization)
     command += fmt::format(" --gpu-memory-utilization {}", options.gpu_memory_utilization);
   if (options.defaults.max_tokens) command += fmt::format(" --max-tokens {}", *options.defaults.max_tokens);
+  if (!options.chat_flags.chat_template.empty())
+    command += " --chat-template=" + shell_word(options.chat_flags.chat_template);
   return command + fmt::format(" --input={} --output=results.jsonl",
                                shell_word(options.input.empty() ? "requests.jsonl" : options.input));
 }
@@ -58,6 +60,10 @@ std::string describe_input(const InputSurvey& survey) {
       fmt::format("input: {} with {}; {} prompt tokens, {} in the longest; up to {} output tokens\n",
                   count_of(counts.requests, "request"), count_of(survey.samples, "sample"),
                   counts.prompt_tokens, survey.longest_prompt, survey.most_output_tokens);
+  if (survey.chats > 0) {
+    text += fmt::format("  {}, {} with special tokens inside content\n", count_of(survey.chats, "chat"),
+                        survey.chats_with_special_content);
+  }
   for (const auto& [code, count] : counts.errors)
     text += fmt::format("  {} would fail with {}\n", count_of(count, "request"), code);
   for (const std::string& remark : survey.remarks) text += "  " + remark + "\n";

@@ -10,6 +10,8 @@ infer_dist_library(text
   bpe_model.cpp
   bpe_vocabulary.cpp
   byte_level.cpp
+  chat_messages.cpp
+  chat_template.cpp
   incremental_decoder.cpp
   jinja/access.cpp
   jinja/arena.cpp

@@ -2,6 +2,8 @@ infer_dist_tests(frontend
   SOURCES
     batch_job_test.cpp
     bounded_queue_test.cpp
+    chat_reply_test.cpp
+    chat_request_test.cpp
     completion_test.cpp
     crash_log_test.cpp
     defaults_test.cpp

@@ -144,7 +144,7 @@ TEST_F(Completions, WithoutATokenizerThereAreOnlyIds) {
 class PromptJob : public JobFixture {
  protected:
   auto run_prompt(std::string_view prompt) {
-    return [this, prompt] { run_prompt_job(prompt, context, generator, stream.file()); };
+    return [this, prompt] { run_prompt_job(prompt, false, context, generator, stream.file()); };
   }
 };
 

@@ -29,7 +29,8 @@ constexpr int32_t token_ab = 256;
 constexpr int32_t token_bos = 257;  // "<s>", which the tokenizer adds
 constexpr int32_t token_eos = 258;  // "</s>"
 
-inline Tokenizer byte_tokenizer() {
+// The tokens in `added` follow those.
+inline Tokenizer byte_tokenizer(const std::vector<std::string>& added = {}, bool special = false) {
   Json file = Json::parse(R"({
     "added_tokens": [
       {"id": 257, "content": "<s>", "special": true, "normalized": false, "single_word": false,
@@ -42,6 +43,11 @@ inline Tokenizer byte_tokenizer() {
       "pair": [], "special_tokens": {"<s>": {"id": "<s>", "ids": [257], "tokens": ["<s>"]}}},
     "decoder": {"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": false},
     "model": {"type": "BPE", "vocab": {"ab": 256}, "merges": ["a b"]}})");
+  for (const std::string& content : added) {
+    Json token = file["added_tokens"].back();
+    token.update({{"id", token["id"].get<int>() + 1}, {"content", content}, {"special", special}});
+    file["added_tokens"].push_back(token);
+  }
   char32_t stand_in = 256;
   for (char32_t byte = 0; byte < 256; ++byte) {
     const bool printable = (byte > 32 && byte < 127) || (byte > 160 && byte != 173);

@@ -110,8 +110,8 @@ TEST_F(Requests, ABadLineGivesOneErrorAndTheRestRun) {
       {with(R"("presence_penalty": 0.5)"), "unsupported_request", "presence_penalty"},
       {with(R"("logit_bias": {"1": 2})"), "unsupported_request", "logit_bias"},
       {with(R"("best_of": 2)"), "unsupported_request", "best_of"},
-      {R"({"messages": []})", "unsupported_request", "messages"},
-      {R"({"url": "/v1/chat/completions", "body": {}})", "unsupported_request", "/v1/chat/completions"},
+      {with(R"("top_logprobs": 1)"), "unsupported_request", "only with messages"},
+      {R"({"url": "/v1/embeddings", "body": {}})", "unsupported_request", "/v1/embeddings"},
       {R"({"method": "GET", "body": {"prompt": "x"}})", "invalid_request", "POST"},
       {R"({"body": "x"})", "invalid_request", "body must be"},
   };

@@ -8,6 +8,7 @@
 #include "tests/fuzz/fuzz_target.h"
 #include "tests/fuzz/memory_file.h"
 #include "tests/text/fixtures.h"
+#include "text/chat_template.h"
 
 namespace infer_dist {
 namespace {
@@ -19,6 +20,12 @@ constexpr std::string_view request_seed =
     "\n"
     R"({"prompt": "a b", "echo": true, "logprobs": 2, "logprob_start_len": 1, "truncate_prompt_tokens": -1,)"
     R"( "seed": -1, "top_k": 3, "top_p": 0.5, "min_p": 0.1, "max_tokens": 8.0, "best_of": 1, "other": null})";
+
+constexpr std::string_view chat_seed =
+    R"({"messages": [{"role": "user", "content": [{"type": "text", "text": "Is it long, or is it not?"}]},)"
+    R"( {"role": "assistant", "reasoning": "r", "tool_calls": [{"function": {"name": "f", "arguments": "{}"}}]}],)"
+    R"( "tools": [{"name": "f"}], "tool_choice": "auto", "truncate_prompt_tokens": 60, "echo": true,)"
+    R"( "chat_template_kwargs": {"opening": 1}, "continue_final_message": true, "logprobs": true})";
 
 void fuzz_request_line(const InputLine& text, const ModelContext& context) {
   const GeneratorLimits limits{.vocabulary_size = context.tokenizer->size(), .context_length = 64};
@@ -47,8 +54,10 @@ void fuzz_request_line(const InputLine& text, const ModelContext& context) {
 
 FuzzTarget requests_fuzz_target() {
   const auto tokenizer = std::make_shared<const Tokenizer>(tiny_tokenizer("llama3"));
-  const auto run = [tokenizer](std::string_view input) {
-    const ModelContext context{.tokenizer = tokenizer.get()};
+  const ModelContext context{
+      .tokenizer = tokenizer.get(),
+      .chat = make_chat_context({"tests/fixtures/templates/chat.jinja"}, {}, tokenizer.get())};
+  const auto run = [tokenizer, context](std::string_view input) {
     const MemoryFile file(input);
     LineReader reader(file.path());
     for (; const InputLine* line = reader.peek(LineReader::wait_forever); reader.pop()) {
@@ -60,8 +69,8 @@ FuzzTarget requests_fuzz_target() {
                      "a pipe's pace changes nothing");
   };
   const std::string wide = utf16_bytes(u"\ufeff[\r\n {\"prompt\": \"\U0001F642\"},\r\n 1\r\n]", false);
-  return {{std::string(request_seed), read_file("examples/requests.jsonl"), wide, gzipped(wide),
-           gzipped(request_seed.substr(0, 50)) + gzipped(request_seed.substr(50)),
+  return {{std::string(request_seed), std::string(chat_seed), read_file("examples/requests.jsonl"), wide,
+           gzipped(wide), gzipped(request_seed.substr(0, 50)) + gzipped(request_seed.substr(50)),
            utf16_bytes(u"{\"prompt\": [1]}\n", true), R"([{"prompt": "\\\"]", "stop": ["a"]}, null] [])"},
           run};
 }

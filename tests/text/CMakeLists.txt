@@ -1,5 +1,6 @@
 infer_dist_tests(text
   SOURCES
+    chat_template_test.cpp
     incremental_decoder_test.cpp
     stop_matcher_test.cpp
     tokenizer_config_test.cpp

@@ -9,6 +9,9 @@ namespace infer_dist::jinja {
 // As Python's json.loads, so keys keep their order. Nothing if the text is not JSON.
 std::optional<Value> read_json(Arena& arena, std::string_view text);
 
+// None if the key is absent, or `object` is not a dict.
+Value member_of(Arena& arena, Value object, std::string_view key);
+
 // The arguments of Python's json.dumps.
 struct JsonStyle {
   bool ensure_ascii = false;

@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "text/jinja/access.h"
 #include "text/jinja/json.h"
 
 namespace infer_dist::jinja {
@@ -76,6 +77,12 @@ std::optional<Value> read_json(Arena& arena, std::string_view text) {
   if (text.find('\0') != std::string_view::npos || !nlohmann::json::sax_parse(text, &builder))
     return std::nullopt;
   return builder.result();
+}
+
+Value member_of(Arena& arena, Value object, std::string_view key) {
+  const Value* found =
+      object.is(Kind::dict) ? find_entry(arena, object.items(), Value::string(key)) : nullptr;
+  return found != nullptr ? *found : Value();
 }
 
 }  // namespace infer_dist::jinja

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <string_view>
+
+namespace infer_dist {
+
+class IncrementalDecoder;
+class Tokenizer;
+
+// The thinking that may come before a chat's answer. Constraints hold for the answer only.
+struct ReasoningBlock {
+  // Each marker is one token. The texts are static.
+  std::string_view open_text;
+  std::string_view close_text;
+  int32_t open_token = 0;
+  int32_t close_token = 0;
+  // True: the output begins inside the block. False: it may open one, with nothing but white space before.
+  bool begins_inside = false;
+};
+
+constexpr std::array<std::string_view, 2> reasoning_parser_names = {"deepseek_r1", "qwen3"};
+
+// The block of a reply whose prompt has no marker. Throws InputError if the tokenizer lacks the markers.
+ReasoningBlock find_reasoning_block(std::string_view parser, const Tokenizer* tokenizer);
+
+// Nothing when the reply is past its thinking. The prompt's last `continued_bytes` are the reply's beginning.
+std::optional<ReasoningBlock> reasoning_after(std::string_view prompt, size_t continued_bytes,
+                                              ReasoningBlock block);
+
+struct ReasonedText {
+  std::optional<std::string_view> reasoning;  // absent without a block
+  std::optional<std::string_view> answer;     // absent if the block did not close
+};
+
+// `decoder` gives `text` from `tokens`, or more if a stop string has cut the text.
+ReasonedText split_reasoning(const ReasoningBlock& block, IncrementalDecoder decoder,
+                             std::span<const int32_t> tokens, std::string_view text);
+
+}  // namespace infer_dist
