@@ -3,6 +3,7 @@ infer_dist_library(core
   dtype.cpp
   file.cpp
   format.cpp
+  graph/add_sampling.cpp
   graph/dump.cpp
   graph/graph.cpp
   graph/ops.cpp

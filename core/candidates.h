@@ -44,7 +44,6 @@ struct Tally {
 
 // Each step has the first exchange, and a later one only if one of its rows is settled by it.
 enum class Exchange { proposals, tallies, logits };
-constexpr size_t exchange_count = 3;
 
 INFER_DIST_SHARED Exchange settling_exchange(const StepRow& row) {
   if (row.scored_token >= 0 || row.sampling.temperature == 0) return Exchange::proposals;

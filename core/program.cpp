@@ -1,5 +1,7 @@
 #include "core/program.h"
 
+#include <algorithm>
+
 #include "core/error.h"
 #include "core/nvtx_range.h"
 
@@ -56,14 +58,12 @@ Kernel bind_collective(const Node& node, const Binding& binding, const Groups& g
       node.op);
 }
 
-// Zero if a part of sampling begins with the node, and one if it begins after it.
-std::optional<int64_t> sampling_bound(const Node& node) {
-  const bool only_part = std::holds_alternative<op::Sample>(node.op) && node.inputs.size() == 3;
-  if (only_part || std::holds_alternative<op::ProposeTokens>(node.op)) return 0;
-  if (std::holds_alternative<op::ChooseTokens>(node.op) ||
-      std::holds_alternative<op::ChooseInNucleus>(node.op))
-    return 1;
-  return std::nullopt;
+// The part of the node that follows `before`.
+ProgramPart part_after(const Op& before, ProgramPart part) {
+  if (std::holds_alternative<op::Steer>(before)) return ProgramPart::proposals;
+  if (std::holds_alternative<op::ChooseTokens>(before)) return ProgramPart::tallies;
+  if (std::holds_alternative<op::ChooseInNucleus>(before)) return ProgramPart::logits;
+  return std::holds_alternative<op::Sample>(before) ? ProgramPart::rescoring : part;
 }
 
 }  // namespace
@@ -126,37 +126,38 @@ std::vector<Operand> Program::weights_after(int64_t position) const {
 }
 
 void Program::bind(std::span<const Bucket> buckets, const Groups& groups) {
-  kernels_.clear();
-  sampling_bounds_.clear();
+  kernels_ = {};
+  ProgramPart part = ProgramPart::forward;
   const auto bind_nodes = [&](Range positions, bool is_chain) {
     std::vector<Binding> bindings;
-    std::vector<Kernel> parts;
+    std::vector<Kernel> kernels;
     for (int64_t position = positions.begin; position < positions.end; ++position) {
       const NodeId id = order_[position];
       const Node& node = graph_.node(id);
       if (std::holds_alternative<op::Columns>(node.op)) continue;
-      if (const auto offset = sampling_bound(node))
-        sampling_bounds_.push_back(std::ssize(kernels_) + std::ssize(parts) + *offset);
       Binding& binding = bindings.emplace_back(
           Binding{.op = node.op, .workspace = address(plan_.workspaces[id]), .buckets = buckets});
       for (const ValueId input : node.inputs) binding.inputs.push_back(operand(input));
       for (const ValueId output : node.outputs) binding.outputs.push_back(operand(output));
       if (std::holds_alternative<op::Linear>(node.op)) binding.later_weights = weights_after(position);
-      Kernel part = is_collective(node.op) ? bind_collective(node, binding, groups) : backend_.bind(binding);
-      parts.push_back(make_visible(std::move(part), {position, position + 1}, name_of(node.op)));
+      Kernel kernel =
+          is_collective(node.op) ? bind_collective(node, binding, groups) : backend_.bind(binding);
+      kernels.push_back(make_visible(std::move(kernel), {position, position + 1}, name_of(node.op)));
     }
-    if (Kernel whole = is_chain ? backend_.bind_chain(bindings, parts) : Kernel())
-      parts = {make_visible(std::move(whole), positions, "chain")};
-    kernels_.insert(kernels_.end(), parts.begin(), parts.end());
+    if (Kernel whole = is_chain ? backend_.bind_chain(bindings, kernels) : Kernel())
+      kernels = {make_visible(std::move(whole), positions, "chain")};
+    std::ranges::move(kernels, std::back_inserter(kernels_.at(static_cast<size_t>(part))));
   };
-  int64_t position = 0;
-  for (const Range& chain : plan_.chains) {
-    bind_nodes({position, chain.begin}, false);
-    bind_nodes(chain, true);
-    position = chain.end;
+  auto chain = plan_.chains.begin();
+  for (int64_t position = 0; position < std::ssize(order_);) {
+    const Op& op = graph_.node(order_[position]).op;
+    if (std::holds_alternative<op::Steer>(op)) part = ProgramPart::steering;
+    const bool is_chain = chain != plan_.chains.end() && chain->begin == position;
+    const Range positions = is_chain ? *chain++ : Range{position, position + 1};
+    bind_nodes(positions, is_chain);
+    position = positions.end;
+    part = part_after(op, part);
   }
-  bind_nodes({position, std::ssize(order_)}, false);
-  sampling_bounds_.resize(exchange_count + 1, std::ssize(kernels_));
 }
 
 Kernel Program::make_visible(Kernel kernel, Range positions, const char* name) {
@@ -173,7 +174,9 @@ void Program::report_until(int64_t position) {
   std::vector<NodeId> nodes;
   for (; reported_ < position; ++reported_) {
     const NodeId id = order_[reported_];
-    if (!std::holds_alternative<op::Columns>(graph_.node(id).op)) nodes.push_back(id);
+    const Op& op = graph_.node(id).op;
+    if (!std::holds_alternative<op::Columns>(op) && !std::holds_alternative<op::Steer>(op))
+      nodes.push_back(id);
   }
   if (!nodes.empty()) (*observer_)(nodes);
 }
@@ -190,15 +193,13 @@ void Program::run_observed(const Launch& launch, const Observer& observer) {
   observer_ = nullptr;
 }
 
-void Program::run_kernels(Range kernels, const Launch& launch) const {
-  for (int64_t index = kernels.begin; index < kernels.end; ++index) kernels_[index](launch);
+void Program::run(const Launch& launch) const {
+  run_part(ProgramPart::forward, launch);
+  run_part(ProgramPart::proposals, launch);
 }
 
-void Program::run(const Launch& launch) const { run_kernels({0, sampling_bounds_.at(1)}, launch); }
-
-void Program::run_sampling(Exchange exchange, const Launch& launch) const {
-  const auto part = static_cast<size_t>(exchange);
-  run_kernels({sampling_bounds_.at(part), sampling_bounds_.at(part + 1)}, launch);
+void Program::run_part(ProgramPart part, const Launch& launch) const {
+  for (const Kernel& kernel : kernels_.at(static_cast<size_t>(part))) kernel(launch);
 }
 
 }  // namespace infer_dist

@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "core/sampling.h"
+#include "core/steering.h"
 
 // What kernels read of a step, and what they give back: plain data that is copied to and from the device.
 
@@ -42,6 +43,11 @@ struct StepRow {
   SamplingParams sampling;
 };
 
+// Log-probabilities are the model's own, so those of such a row are worked out again after its draw.
+INFER_DIST_SHARED bool needs_rescoring(const StepRow& row, const SteeredRow& steered) {
+  return row.top_logprobs >= 0 && steered.changes_logits();
+}
+
 // The true sizes, without padding.
 struct StepCounts {
   int32_t tokens = 0;
@@ -65,6 +71,7 @@ struct StepView {
   const StepRow* rows = nullptr;
   const int32_t* new_pages = nullptr;           // [entries, cache groups]
   std::byte* const* attention_plans = nullptr;  // a host array: for each cache group, a device address
+  const SteeringHeader* steering = nullptr;     // only while a step is steered
 };
 
 // The padded sizes for which kernels are launched. Padding rows write no state, and what they read and

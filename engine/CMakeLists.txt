@@ -15,6 +15,7 @@ infer_dist_library(engine
   scheduler.cpp
   sequence.cpp
   serve.cpp
+  steering.cpp
   step.cpp
   step_cost.cpp
   step_packer.cpp

@@ -9,8 +9,8 @@ namespace infer_dist {
 // The first rank of a replica: it schedules each step, tells the other ranks, and runs its own part.
 class Engine final : public Generator {
  public:
-  // The other ranks of `replica` call `follow_engine`.
-  Engine(Executor& executor, HostGroup& replica);
+  // The other ranks of `replica` call `follow_engine`. Without a compiler, no sequence may have a grammar.
+  Engine(Executor& executor, HostGroup& replica, ConstraintCompiler* compiler = nullptr);
 
   GeneratorLimits limits() const override;
   bool wants_more() const override { return scheduler_.wants_more(); }
@@ -25,6 +25,8 @@ class Engine final : public Generator {
   const Scheduler& scheduler() const { return scheduler_; }
 
  private:
+  std::vector<SequenceUpdate> retire_oldest();
+
   Executor& executor_;
   ReplicaLink ranks_;
   Scheduler scheduler_;

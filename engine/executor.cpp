@@ -1,8 +1,10 @@
 #include "engine/executor.h"
 
 #include <algorithm>
+#include <cstring>
 #include <utility>
 
+#include "core/candidates.h"
 #include "core/error.h"
 #include "core/nvtx_range.h"
 #include "kernels/attention/decoder_op.h"
@@ -38,8 +40,11 @@ Executor::Executor(const RankPlan& plan, Backend& backend, Execution execution, 
   const Bucket most_decodes{limits_.max_sequences, limits_.max_sequences, limits_.max_sequences, true};
   const int64_t step_bytes = std::max(packer_.capacity(buckets_.largest()), packer_.capacity(most_decodes));
   device_step_ = backend.allocate(step_bytes);
+  const int64_t steering_bytes = device_results_ != nullptr ? StepPacker::steering_capacity(limits_) : 0;
+  if (steering_bytes > 0) device_steering_ = backend.allocate(steering_bytes);
   for (int32_t i = 0; i < limits_.steps_in_flight; ++i) {
-    flights_.push_back({backend.allocate_staging(step_bytes), backend.allocate_staging(step_bytes),
+    flights_.push_back({backend.allocate_staging(step_bytes),
+                        backend.allocate_staging(int64_t{sizeof(StepCounts)} + steering_bytes),
                         backend.allocate_staging(limits_.max_logit_rows * int64_t{sizeof(RowResult)}), 0,
                         backend.make_event()});
   }
@@ -56,23 +61,36 @@ void Executor::start(const Groups& groups) {
   run_empty(buckets_.replayed().front());
   if (execution_ == Execution::eager) return;
   for (const Bucket& bucket : buckets_.replayed()) {
-    replays_.push_back(backend_.capture(
-        [this, bucket] { program_.run({bucket, packer_.view(bucket, device_step_.get())}); }));
+    Replay& replay = replays_.emplace_back();
+    replay.step = backend_.capture([this, bucket] { program_.run(launch_of(bucket)); });
+    if (device_results_ != nullptr)
+      replay.steered_sampling = backend_.capture([this, bucket] { run_steered_sampling(bucket); });
   }
+}
+
+Launch Executor::launch_of(const Bucket& bucket) {
+  Launch launch{bucket, packer_.view(bucket, device_step_.get())};
+  launch.step.steering = reinterpret_cast<const SteeringHeader*>(device_steering_.get());
+  return launch;
+}
+
+void Executor::run_steered_sampling(const Bucket& bucket) {
+  for (const ProgramPart part : {ProgramPart::steering, ProgramPart::proposals})
+    program_.run_part(part, launch_of(bucket));
 }
 
 void Executor::run_empty(const Bucket& bucket) {
   Flight& flight = next_flight();
   backend_.upload(device_step_.get(), flight.step.get(), packer_.pack({}, bucket, false, flight.step.get()));
-  program_.run({bucket, packer_.view(bucket, device_step_.get())});
+  program_.run(launch_of(bucket));
+  program_.run_part(ProgramPart::steering, launch_of(bucket));
   flight.done->record();
   flight.done->wait();
 }
 
 BucketSet::Choice Executor::upload(const Step& step, bool sample) {
   const NvtxRange range("pack");
-  if (steps_in_flight() == limits_.steps_in_flight || awaiting_sampling_)
-    throw Error("a step was submitted out of turn");
+  if (steps_in_flight() == limits_.steps_in_flight || held_) throw Error("a step was submitted out of turn");
   if (step.sequences.empty() || std::ssize(step.sequences) > limits_.max_sequences ||
       std::ssize(step.token_ids) > limits_.max_tokens || std::ssize(step.rows) > limits_.max_logit_rows) {
     throw Error("a step is empty or exceeds the engine's limits");
@@ -87,27 +105,20 @@ BucketSet::Choice Executor::upload(const Step& step, bool sample) {
 
 Executor::Rehearsal Executor::rehearse(const Step& step) {
   const BucketSet::Choice choice = upload(step, true);
-  return {{choice.bucket, packer_.view(choice.bucket, device_step_.get())}, choice.replay >= 0};
-}
-
-Bucket Executor::launch(const Step& step, bool sample) {
-  const BucketSet::Choice choice = upload(step, sample);
-  const NvtxRange range("launch");
-  if (choice.replay >= 0) {
-    replays_[choice.replay]();
-    ++replayed_steps_;
-  } else {
-    program_.run({choice.bucket, packer_.view(choice.bucket, device_step_.get())});
-  }
-  if (watcher_) watcher_(step);
-  return choice.bucket;
+  return {launch_of(choice.bucket), choice.replay >= 0};
 }
 
 // Every rank has the same rows, and so makes the same exchanges.
-void Executor::finish_step(std::span<const StepRow> rows, const Bucket& bucket) {
-  for (const Exchange later : {Exchange::tallies, Exchange::logits}) {
-    if (std::ranges::find(rows, later, settling_exchange) != rows.end())
-      program_.run_sampling(later, {bucket, packer_.view(bucket, device_step_.get())});
+void Executor::finish_step(std::span<const StepRow> rows, const Bucket& bucket, const Steering& steering) {
+  for (const auto& [exchange, part] :
+       {std::pair(Exchange::tallies, ProgramPart::tallies), {Exchange::logits, ProgramPart::logits}}) {
+    if (std::ranges::find(rows, exchange, settling_exchange) != rows.end())
+      program_.run_part(part, launch_of(bucket));
+  }
+  for (size_t row = 0; row < steering.rows.size(); ++row) {
+    if (!needs_rescoring(rows[row], steering.rows[row])) continue;
+    program_.run_part(ProgramPart::rescoring, launch_of(bucket));
+    break;
   }
   Flight& flight = next_flight();
   flight.rows = device_results_ != nullptr ? std::ssize(rows) : 0;
@@ -117,20 +128,46 @@ void Executor::finish_step(std::span<const StepRow> rows, const Bucket& bucket) 
   ++submitted_;
 }
 
-void Executor::submit(const Step& step) { finish_step(step.rows, launch(step, true)); }
+void Executor::submit(const Step& step) {
+  const bool plain = step.steering && step.steering->rows.empty();
+  const BucketSet::Choice choice = upload(step, plain);
+  const NvtxRange range("launch");
+  if (choice.replay >= 0) {
+    replays_[choice.replay].step();
+    ++replayed_steps_;
+  } else {
+    program_.run(launch_of(choice.bucket));
+  }
+  if (watcher_) watcher_(step);
+  if (plain) return finish_step(step.rows, choice.bucket, {});
+  held_ = {choice, step.rows};
+  if (step.steering) steer(*step.steering);
+}
 
-void Executor::submit_forward(const Step& step) { awaiting_sampling_ = launch(step, false); }
+void Executor::steer(const Steering& steering) {
+  const NvtxRange range("steer");
+  if (!held_) throw Error("steering was submitted without its forward pass");
+  if (!steering.rows.empty() && steering.rows.size() != held_->rows.size())
+    throw Error("{} rows cannot steer {} logit rows", steering.rows.size(), held_->rows.size());
+  const Held held = *std::exchange(held_, std::nullopt);
+  const Bucket& bucket = held.choice.bucket;
+  if (device_results_ == nullptr) return finish_step(held.rows, bucket, {});
 
-void Executor::submit_sampling(std::span<const StepRow> rows) {
-  if (!awaiting_sampling_) throw Error("sampling was submitted without its forward pass");
-  const Bucket bucket = *std::exchange(awaiting_sampling_, std::nullopt);
-  // The first upload may not have read the staged step yet, so the changed bytes need a place of their own.
+  // The first upload may not have read the staged step yet, so its new counts need a place of their own.
   Flight& flight = next_flight();
-  std::copy_n(flight.step.get(), sizeof(StepCounts), flight.late_rows.get());
-  backend_.upload(device_step_.get(), flight.late_rows.get(),
-                  StepPacker::pack_sampling(rows, flight.late_rows.get()));
-  program_.run_sampling(Exchange::proposals, {bucket, packer_.view(bucket, device_step_.get())});
-  finish_step(rows, bucket);
+  StepCounts counts;
+  std::memcpy(&counts, flight.step.get(), sizeof counts);
+  counts.sampled_rows = counts.logit_rows;
+  std::memcpy(flight.steering.get(), &counts, sizeof counts);
+  backend_.upload(device_step_.get(), flight.steering.get(), sizeof counts);
+  if (steering.rows.empty()) {
+    program_.run_part(ProgramPart::proposals, launch_of(bucket));
+  } else {
+    const std::span staged(flight.steering.get() + sizeof counts, StepPacker::steering_capacity(limits_));
+    backend_.upload(device_steering_.get(), staged.data(), StepPacker::pack(steering, staged));
+    held.choice.replay >= 0 ? replays_[held.choice.replay].steered_sampling() : run_steered_sampling(bucket);
+  }
+  finish_step(held.rows, bucket, steering);
 }
 
 std::span<const RowResult> Executor::collect() {

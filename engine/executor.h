@@ -17,8 +17,8 @@ enum class Execution {
 };
 
 // Runs steps on one rank's device. A replayed step is one upload, one launch and one download, and the
-// host waits for none of them before `collect`. The ranks of a group must be given the same steps.
-// The plan, backend and communicators must outlive it.
+// host waits for none of them before `collect`. A steered one has a second upload and launch. The ranks of a
+// group must be given the same steps. The plan, backend and communicators must outlive it.
 class Executor {
  public:
   // Allocates the rank's memory, but for the collectives' arena if that is given.
@@ -29,11 +29,10 @@ class Executor {
   // Binds the kernels and captures the graphs, on all ranks together.
   void start(const Groups& groups);
 
+  // A step that lacks its steering ends before sampling, and `steer` must be the next submission.
   void submit(const Step& step);
-  // `submit` in two halves, for sampling settings that are known only later. Nothing else may be submitted
-  // between them, and the rows must name the same tokens.
-  void submit_forward(const Step& step);
-  void submit_sampling(std::span<const StepRow> rows);
+  void steer(const Steering& steering);
+  bool awaits_steering() const { return held_.has_value(); }
 
   // Waits for the oldest step. Its results, one for each row, last until the next submission. Only the
   // last stage of a pipeline has any.
@@ -63,17 +62,30 @@ class Executor {
   struct Flight {
     // Staging memory.
     Buffer step;
-    Buffer late_rows;
+    Buffer steering;  // the step's final counts, and then its steering
     Buffer results;
     int64_t rows = 0;
     std::unique_ptr<Event> done;
   };
 
+  // A step whose forward pass has been launched.
+  struct Held {
+    BucketSet::Choice choice;
+    std::vector<StepRow> rows;
+  };
+
+  // Of a bucket. They are destroyed before the arenas.
+  struct Replay {
+    std::function<void()> step;
+    std::function<void()> steered_sampling;  // empty on a stage that does not sample
+  };
+
   Flight& next_flight() { return flights_[submitted_ % std::ssize(flights_)]; }
   BucketSet::Choice upload(const Step& step, bool sample);
-  Bucket launch(const Step& step, bool sample);
+  Launch launch_of(const Bucket& bucket);
+  void run_steered_sampling(const Bucket& bucket);
   void run_empty(const Bucket& bucket);
-  void finish_step(std::span<const StepRow> rows, const Bucket& bucket);
+  void finish_step(std::span<const StepRow> rows, const Bucket& bucket, const Steering& steering);
 
   EngineLimits limits_;
   Backend& backend_;
@@ -83,12 +95,13 @@ class Executor {
   Program program_;
   const void* device_results_;  // null on a stage that does not sample
   Buffer device_step_;
+  Buffer device_steering_;
   std::vector<Flight> flights_;  // a ring
   int64_t submitted_ = 0;
   int64_t collected_ = 0;
   int64_t replayed_steps_ = 0;
-  std::optional<Bucket> awaiting_sampling_;
-  std::vector<std::function<void()>> replays_;  // as BucketSet::replayed; destroyed before the arenas
+  std::optional<Held> held_;
+  std::vector<Replay> replays_;  // as BucketSet::replayed
   std::function<void(const Step&)> watcher_;
 };
 

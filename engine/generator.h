@@ -1,7 +1,9 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <optional>
+#include <string>
 #include <vector>
 
 #include "core/sampling.h"
@@ -9,6 +11,11 @@
 namespace infer_dist {
 
 using SequenceId = uint64_t;
+
+struct TokenBias {
+  int32_t token = 0;
+  float bias = 0;
+};
 
 // One sample to generate. A request with `n` samples is `n` of these.
 struct SequenceRequest {
@@ -20,12 +27,20 @@ struct SequenceRequest {
   std::optional<int32_t> top_logprobs;
   // When set (at least 1, and `top_logprobs` too), the prompt's tokens from this index on are scored.
   std::optional<int32_t> score_from;
+
+  std::vector<TokenBias> logit_bias;
+  int32_t min_tokens = 0;                      // of the output, before a stop token can be drawn
+  std::shared_ptr<const std::string> grammar;  // for the ConstraintCompiler; it needs a stop token
+  // When set, the prompt's tokens from this index on are an earlier run's output. They count as such for
+  // penalties, `min_tokens` and the grammar, but not for `max_tokens`.
+  std::optional<int32_t> output_from;
 };
 
 enum class FinishReason {
   length,
   stop_token,
   non_finite_logits,  // an error: the sequence has no usable result
+  no_token_allowed,   // likewise: the vocabulary cannot go on with its grammar
 };
 
 struct ScoredToken {

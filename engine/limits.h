@@ -22,6 +22,13 @@ struct EngineLimits {
   int32_t stages = 1;
   int32_t steps_in_flight = 1;
   bool prefix_caching = true;
+  int32_t short_context = 0;  // see DecoderSpec
+
+  int32_t mask_words() const { return (vocabulary_size + 31) / 32; }
+  // Of one step. Any one row's fit.
+  int64_t max_logit_edits() const {
+    return std::max<int64_t>(vocabulary_size, int64_t{max_sequences} * std::min(vocabulary_size, 1024));
+  }
 
   // How many pages from the prefix cache one step may enter in its sequences' tables.
   int32_t max_reused_pages() const {

@@ -17,7 +17,7 @@ PrefixCache::PrefixCache(int32_t pages, int32_t page_size)
 bool PrefixCache::find(std::span<const int32_t> tokens, PageChain& chain) const {
   bool ready = true;
   chain.pages.clear();
-  for (Name parent = root; std::ssize(tokens) >= page_size_; tokens = tokens.subspan(page_size_)) {
+  for (Name parent = root_of(chain); std::ssize(tokens) >= page_size_; tokens = tokens.subspan(page_size_)) {
     const std::span<const int32_t> own = tokens.first(page_size_);
     const int32_t page = search(bucket_of(parent, own), parent, own);
     if (page == no_page) break;
@@ -40,7 +40,7 @@ void PrefixCache::grow(PageChain& chain) {
 
 void PrefixCache::publish(std::span<const int32_t> tokens, PageChain& chain) {
   for (; !chain.closed && (chain.published + 1) * page_size_ <= std::ssize(tokens); ++chain.published) {
-    const Name parent = chain.published == 0 ? root : name_of(chain.pages[chain.published - 1]);
+    const Name parent = chain.published == 0 ? root_of(chain) : name_of(chain.pages[chain.published - 1]);
     const std::span<const int32_t> own = tokens.subspan(chain.published * page_size_, page_size_);
     const uint32_t bucket = bucket_of(parent, own);
     // After a twin of a cached page, the next would be the child of a page that this chain does not hold.
@@ -67,7 +67,7 @@ void PrefixCache::withdraw(PageChain& chain) {
 void PrefixCache::release(PageChain& chain) {
   for (auto page = chain.pages.rbegin(); page != chain.pages.rend(); ++page)
     pool_.release(*page, name_of(*page) != unpublished);
-  chain = {};
+  chain = {.long_context = chain.long_context};
 }
 
 int32_t PrefixCache::shared_pages(const PageChain& chain) const {

@@ -11,8 +11,9 @@ namespace infer_dist {
 // A sequence's pages, in order. A page has the same index in every cache group.
 struct PageChain {
   std::vector<int32_t> pages;
-  int32_t published = 0;  // the leading pages, which were found in the cache or have been put there
-  bool closed = false;    // no more will be
+  int32_t published = 0;      // the leading pages, which were found in the cache or have been put there
+  bool closed = false;        // no more will be
+  bool long_context = false;  // as in StepSequence; the two kinds share no page
 };
 
 // Hands out pages, and finds full ones again by their tokens and all the tokens before them.
@@ -51,7 +52,8 @@ class PrefixCache {
  private:
   using Name = uint64_t;
   static constexpr Name unpublished = 0;
-  static constexpr Name root = 1;
+  static constexpr Name short_root = 1;
+  static constexpr Name long_root = 2;
   static constexpr int32_t no_page = -1;
 
   struct Entry {
@@ -62,6 +64,7 @@ class PrefixCache {
     int32_t next = no_page;  // in that bucket
   };
 
+  static Name root_of(const PageChain& chain) { return chain.long_context ? long_root : short_root; }
   Name name_of(int32_t page) const { return page < std::ssize(entries_) ? entries_[page].name : unpublished; }
   uint32_t bucket_of(Name parent, std::span<const int32_t> tokens) const;
   int32_t search(uint32_t bucket, Name parent, std::span<const int32_t> tokens) const;
@@ -73,7 +76,7 @@ class PrefixCache {
   // By page, up to the highest that has been published.
   std::vector<Entry> entries_;
   std::vector<int32_t> tokens_;  // [pages, page size]
-  Name last_name_ = root;
+  Name last_name_ = long_root;
   int64_t step_ = 0;
 };
 

@@ -31,7 +31,8 @@ EngineLimits limits_from(const DecoderSpec& spec, const PlanSettings& settings, 
                       .page_size = tokens_in_page,
                       .stages = stages,
                       .steps_in_flight = std::max(settings.steps_in_flight, stages),
-                      .prefix_caching = settings.prefix_caching};
+                      .prefix_caching = settings.prefix_caching,
+                      .short_context = spec.short_context};
   limits.max_tokens = static_cast<int32_t>(
       std::min<int64_t>(settings.max_tokens, int64_t{limits.max_sequences} * limits.context_length));
   limits.max_logit_rows = std::max(limits.max_sequences, std::min(least_logit_rows, limits.max_tokens));

@@ -4,7 +4,8 @@
 
 #include "dist/agreement.h"
 
-// A step travels as its serialised bytes. No bytes at all end the job.
+// A step travels as its serialised bytes, and steering that it lacks as the next message, which is never so
+// in a pipeline. No bytes at all end the job.
 
 namespace infer_dist {
 namespace {
@@ -56,6 +57,11 @@ void ReplicaLink::submit(const Step& step) {
   executor_.submit(step);
 }
 
+void ReplicaLink::steer(const Steering& steering) {
+  if (replica_.size() > 1) tell_all(serialize(steering));
+  executor_.steer(steering);
+}
+
 std::span<const RowResult> ReplicaLink::collect() {
   if (executor_.limits().stages == 1) return executor_.collect();
   const int reporter = reporting_rank(executor_, replica_);
@@ -75,6 +81,7 @@ void follow_engine(Executor& executor, HostGroup& replica) {
   for (std::string message; !(message = next_message(executor, replica)).empty();) {
     if (executor.steps_in_flight() == executor.limits().steps_in_flight) executor.collect();
     executor.submit(deserialize_step(message));
+    if (executor.awaits_steering()) executor.steer(deserialize_steering(next_message(executor, replica)));
   }
   while (executor.steps_in_flight() > 0) executor.collect();
 }

@@ -18,8 +18,10 @@ void carry_each(auto& wire, List& list, const auto& carry) {
 void carry_order(auto& wire, auto& order) {
   carry_each(wire, order.additions, [&](auto& addition) {
     // A field that is added to the request breaks this binding, and so cannot be forgotten.
-    auto& [prompt, max_tokens, sampling, stop_token_ids, top_logprobs, score_from] = addition.request;
-    wire(addition.id, prompt, max_tokens, sampling, stop_token_ids, top_logprobs, score_from);
+    auto& [prompt, max_tokens, sampling, stop_token_ids, top_logprobs, score_from, logit_bias, min_tokens,
+           grammar, output_from] = addition.request;
+    wire(addition.id, prompt, max_tokens, sampling, stop_token_ids, top_logprobs, score_from, logit_bias,
+         min_tokens, grammar, output_from);
   });
   wire(order.cancellations, order.stop);
 }

@@ -7,15 +7,16 @@
 
 namespace infer_dist {
 
-Scheduler::Scheduler(const EngineLimits& limits)
+Scheduler::Scheduler(const EngineLimits& limits, ConstraintCompiler* compiler)
     : limits_(limits),
+      compiler_(compiler),
       slots_(limits.max_sequences),
       cache_(limits.pages, limits.page_size),
       forecast_(limits.page_size),
       waiting_(limits) {}
 
 void Scheduler::add(SequenceId id, SequenceRequest request) {
-  auto sequence = std::make_unique<Sequence>(id, std::move(request), limits_);
+  auto sequence = std::make_unique<Sequence>(id, std::move(request), limits_, compiler_);
   if (!unfinished_.emplace(id, sequence.get()).second) throw Error("sequence {} was added twice", id);
   cache_.find(sequence->reusable_tokens(), sequence->chain);
   waiting_.insert(waiting_.size(), std::move(sequence));
@@ -38,13 +39,34 @@ void Scheduler::cancel(SequenceId id) {
 std::optional<Step> Scheduler::schedule() {
   if (!make_room()) return std::nullopt;
   cache_.begin_step();
+  edits_left_ = limits_.max_logit_edits();
   Step step;
   std::vector<Share> shares;
   continue_running(step, shares);
   admit(step, shares);
   if (shares.empty()) return std::nullopt;
   flights_.push_back(std::move(shares));
+  step.steering = steering();
   return step;
+}
+
+std::optional<Steering> Scheduler::steering() {
+  const auto is_steered = [](const Share& share) {
+    return share.samples && share.sequence->steering && share.sequence->active();
+  };
+  int64_t rows = 0;
+  for (const Share& share : flights_.back()) {
+    if (is_steered(share) && share.sequence->awaited > 1 && share.sequence->steering->follows_tokens())
+      return std::nullopt;
+    rows += share.rows();
+  }
+  SteeringBuilder builder(rows, limits_);
+  int64_t end = 0;
+  for (const Share& share : flights_.back()) {
+    end += share.rows();
+    if (is_steered(share)) builder.add(end - 1, *share.sequence->steering);
+  }
+  return std::move(builder).finish();
 }
 
 // In a pipeline only the last stage has a sampled token in its slot, so the sequence waits until the host has
@@ -55,7 +77,7 @@ void Scheduler::continue_running(Step& step, std::vector<Share>& shares) {
     const int32_t outstanding = sequence->target() - sequence->cached;
     if (!sequence->active() || outstanding <= 0 || !has_room(step)) continue;
     if (limits_.stages > 1 && (sequence->awaited > 0 || (outstanding == 1 && decodes_left-- <= 0))) continue;
-    extend(*sequence, step, shares);
+    if (reserve_edits(*sequence)) extend(*sequence, step, shares);
   }
 }
 
@@ -120,6 +142,7 @@ void Scheduler::admit(Step& step, std::vector<Share>& shares) {
       continue;
     }
 
+    if (!reserve_edits(next)) return;
     cache_.hold(next.chain);
     next.cached = next.reused = next.chain.published * limits_.page_size;
     next.slot = slots_.take();
@@ -130,6 +153,16 @@ void Scheduler::admit(Step& step, std::vector<Share>& shares) {
 
 bool Scheduler::has_room(const Step& step) const {
   return std::ssize(step.token_ids) < limits_.max_tokens && std::ssize(step.rows) < limits_.max_logit_rows;
+}
+
+// False if the step may have no room for the edits of the sequence's logits.
+bool Scheduler::reserve_edits(const Sequence& sequence) {
+  if (!sequence.steering) return true;
+  const int64_t most =
+      std::min<int64_t>(std::ssize(sequence.steering->edits()) + sequence.awaited, limits_.vocabulary_size);
+  if (most > edits_left_) return false;
+  edits_left_ -= most;
+  return true;
 }
 
 // Gives the sequence as many of its outstanding tokens as the step has room for.
@@ -167,7 +200,8 @@ void Scheduler::extend(Sequence& sequence, Step& step, std::vector<Share>& share
                             .continues = start > sequence.reused ? 1 : 0,
                             .first_page = sequence.mapped_pages,
                             .page_count = pages - sequence.mapped_pages,
-                            .first_new_page = static_cast<int32_t>(step.new_pages.size()) / groups});
+                            .first_new_page = static_cast<int32_t>(step.new_pages.size()) / groups,
+                            .long_context = sequence.chain.long_context ? 1 : 0});
   for (; sequence.mapped_pages < pages; ++sequence.mapped_pages)
     step.new_pages.insert(step.new_pages.end(), groups, sequence.chain.pages[sequence.mapped_pages]);
   cache_.publish(sequence.publishable_tokens(), sequence.chain);
@@ -180,7 +214,7 @@ void Scheduler::extend(Sequence& sequence, Step& step, std::vector<Share>& share
 std::vector<SequenceUpdate> Scheduler::retire(std::span<const RowResult> results) {
   std::vector<SequenceUpdate> updates;
   for (const Share& share : flights_.front()) {
-    const int32_t rows = share.scored_rows + (share.samples ? 1 : 0);
+    const int32_t rows = share.rows();
     --share.sequence->steps_in_flight;
     if (rows > 0 && share.sequence->active()) {
       if (auto update = take_results(share, results.first(rows))) updates.push_back(std::move(*update));
@@ -233,7 +267,9 @@ std::optional<SequenceUpdate> Scheduler::take_results(const Share& share,
     --sequence.awaited;
     sequence.tokens.push_back(update.tokens[0].token);
   }
-  if (share.samples && std::ranges::count(request.stop_token_ids, sequence.tokens.back()) > 0) {
+  if (share.samples && sequence.steering && !sequence.steering->take(sequence.tokens.back())) {
+    update = {.id = sequence.id, .finish = FinishReason::no_token_allowed};
+  } else if (share.samples && std::ranges::count(request.stop_token_ids, sequence.tokens.back()) > 0) {
     update.finish = FinishReason::stop_token;
   } else if (sequence.steps_in_flight == 0 && sequence.cached == sequence.target()) {
     update.finish = FinishReason::length;

@@ -21,7 +21,7 @@ namespace infer_dist {
 // pages run out, the newest sequences give up theirs and start again later.
 class Scheduler {
  public:
-  explicit Scheduler(const EngineLimits& limits);
+  explicit Scheduler(const EngineLimits& limits, ConstraintCompiler* compiler = nullptr);
 
   QueueRoom room() const { return waiting_.room(); }
   // As in Generator.
@@ -33,6 +33,8 @@ class Scheduler {
   // The next step, planned without the results of those in flight. Empty when there is no work, or when
   // those have to retire first.
   std::optional<Step> schedule();
+  // Of the newest step in flight. Unset while that depends on the results of others.
+  std::optional<Steering> steering();
   // Takes the results of the oldest step in flight, one for each of its rows.
   std::vector<SequenceUpdate> retire(std::span<const RowResult> results);
 
@@ -47,6 +49,8 @@ class Scheduler {
     Sequence* sequence;
     int32_t scored_rows;
     bool samples;  // in the row after those
+
+    int32_t rows() const { return scored_rows + (samples ? 1 : 0); }
   };
 
   int64_t missing_pages(const Sequence& sequence) const;
@@ -56,6 +60,7 @@ class Scheduler {
   void reset_forecast();
   CacheOutlook outlook(const Sequence& sequence) const;
   bool has_room(const Step& step) const;
+  bool reserve_edits(const Sequence& sequence);
   void extend(Sequence& sequence, Step& step, std::vector<Share>& shares);
   std::optional<SequenceUpdate> take_non_finite(Sequence& sequence);
   std::optional<SequenceUpdate> take_results(const Share& share, std::span<const RowResult> results);
@@ -63,12 +68,14 @@ class Scheduler {
   void release(Sequence& sequence);
 
   EngineLimits limits_;
+  ConstraintCompiler* compiler_;
   IndexPool slots_;
   PrefixCache cache_;
   PageForecast forecast_;
   double typical_output_ = 128;  // a moving mean over sequences that have finished
   bool any_cancelled_ = false;
   int64_t preemptions_ = 0;
+  int64_t edits_left_ = 0;  // in the step that is being planned
 
   WaitingQueue waiting_;
   std::vector<std::unique_ptr<Sequence>> running_;  // oldest first; inactive ones stay while in flight

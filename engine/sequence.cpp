@@ -9,11 +9,13 @@ namespace {
 void check_request(const SequenceRequest& request, const EngineLimits& limits) {
   const int64_t length = std::ssize(request.prompt);
   const SamplingParams& sampling = request.sampling;
+  const auto is_foreign = [&](int32_t token) { return token < 0 || token >= limits.vocabulary_size; };
   const char* fault = nullptr;
   if (length == 0 || request.max_tokens < 0 || length + request.max_tokens > limits.context_length) {
     fault = "does not fit the context";
-  } else if (std::ranges::min(request.prompt) < 0 ||
-             std::ranges::max(request.prompt) >= limits.vocabulary_size) {
+  } else if (std::ranges::any_of(request.prompt, is_foreign) ||
+             std::ranges::any_of(request.logit_bias, is_foreign, &TokenBias::token) ||
+             (request.min_tokens > 0 && std::ranges::any_of(request.stop_token_ids, is_foreign))) {
     fault = "has a token outside the vocabulary";
   } else if (request.top_logprobs &&
              (*request.top_logprobs < 0 || *request.top_logprobs > max_top_logprobs)) {
@@ -23,19 +25,26 @@ void check_request(const SequenceRequest& request, const EngineLimits& limits) {
   } else if (request.max_tokens == 0 && request.score_from.value_or(length) >= length) {
     fault = "asks for nothing";
   } else if (!(sampling.temperature >= 0 && sampling.top_p > 0 && sampling.min_p >= 0 &&
-               sampling.min_p <= 1)) {
+               sampling.min_p <= 1 && sampling.repetition_penalty > 0)) {
     fault = "has sampling settings out of range";
+  } else if (request.output_from && (*request.output_from < 0 || *request.output_from > length)) {
+    fault = "has its output outside its tokens";
+  } else if (request.grammar && request.stop_token_ids.empty()) {
+    fault = "has a grammar, but no stop token";
   }
   if (fault != nullptr) throw Error("a sequence {}", fault);
 }
 
 }  // namespace
 
-Sequence::Sequence(SequenceId sequence_id, SequenceRequest wanted, const EngineLimits& limits)
+Sequence::Sequence(SequenceId sequence_id, SequenceRequest wanted, const EngineLimits& limits,
+                   ConstraintCompiler* compiler)
     : id(sequence_id), request(std::move(wanted)), shares_pages(limits.prefix_caching) {
   check_request(request, limits);
+  if (SequenceSteering::is_needed(request)) steering = std::make_unique<SequenceSteering>(request, compiler);
   tokens = std::move(request.prompt);
   prompt_length = length();
+  chain.long_context = limits.short_context > 0 && prompt_length + request.max_tokens > limits.short_context;
   next_score = request.score_from.value_or(prompt_length);
 }
 

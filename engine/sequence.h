@@ -7,17 +7,20 @@
 #include "engine/generator.h"
 #include "engine/limits.h"
 #include "engine/prefix_cache.h"
+#include "engine/steering.h"
 
 namespace infer_dist {
 
 // The scheduler's record of a sample. Its counts include the steps that are still in flight.
 struct Sequence {
   // Refuses a request that would harm the device.
-  Sequence(SequenceId sequence_id, SequenceRequest wanted, const EngineLimits& limits);
+  Sequence(SequenceId sequence_id, SequenceRequest wanted, const EngineLimits& limits,
+           ConstraintCompiler* compiler);
 
   SequenceId id;
   SequenceRequest request;  // its prompt has moved to `tokens`
   std::vector<int32_t> tokens;
+  std::unique_ptr<SequenceSteering> steering;  // as of those; null if nothing changes its logits
   int32_t prompt_length = 0;
   int32_t awaited = 0;         // tokens being sampled, which the host has not seen
   int32_t awaited_scores = 0;  // and those being scored

@@ -91,12 +91,13 @@ void deal_and_work(Engine& engine, HostGroup& leaders, const std::function<void(
 
 }  // namespace
 
-ServedCounts serve(Executor& executor, Mesh& mesh, const std::function<void(Generator&)>& drive) {
+ServedCounts serve(Executor& executor, Mesh& mesh, const std::function<void(Generator&)>& drive,
+                   ConstraintCompiler* compiler) {
   if (mesh.replica->rank() != 0) {
     follow_engine(executor, *mesh.replica);
     return {};
   }
-  Engine engine(executor, *mesh.replica);
+  Engine engine(executor, *mesh.replica, compiler);
   HostGroup& leaders = *mesh.peers;
   if (leaders.size() == 1) {
     drive(engine);

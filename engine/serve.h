@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/token_constraint.h"
 #include "engine/executor.h"
 #include "engine/generator.h"
 #include "engine/mesh.h"
@@ -15,7 +16,9 @@ struct ServedCounts {
 
 // On all ranks together: runs `drive` on the first rank, with a generator that stands for the whole mesh,
 // until it returns. Sequences that are unfinished then are dropped. With several replicas it runs on a
-// thread of its own, so that the first replica's steps never keep the others waiting.
-ServedCounts serve(Executor& executor, Mesh& mesh, const std::function<void(Generator&)>& drive);
+// thread of its own, so that the first replica's steps never keep the others waiting. Each replica's first
+// rank needs a compiler if sequences may have a grammar.
+ServedCounts serve(Executor& executor, Mesh& mesh, const std::function<void(Generator&)>& drive,
+                   ConstraintCompiler* compiler = nullptr);
 
 }  // namespace infer_dist

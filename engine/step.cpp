@@ -5,18 +5,40 @@
 #include "engine/wire.h"
 
 namespace infer_dist {
+namespace {
+
+void carry_steering(auto& wire, auto& steering) { wire(steering.rows, steering.edits, steering.masks); }
+
+}  // namespace
 
 std::string serialize(const Step& step) {
   WireWriter write;
-  write(step.sequences, step.token_ids, step.rows, step.new_pages);
+  write(step.sequences, step.token_ids, step.rows, step.new_pages, step.steering.has_value());
+  if (step.steering) carry_steering(write, *step.steering);
   return std::move(write).bytes();
 }
 
 Step deserialize_step(std::string_view bytes) {
   Step step;
   WireReader read(bytes);
-  read(step.sequences, step.token_ids, step.rows, step.new_pages);
+  bool has_steering = false;
+  read(step.sequences, step.token_ids, step.rows, step.new_pages, has_steering);
+  step.steering.reset();
+  if (has_steering) carry_steering(read, step.steering.emplace());
   return step;
+}
+
+std::string serialize(const Steering& steering) {
+  WireWriter write;
+  carry_steering(write, steering);
+  return std::move(write).bytes();
+}
+
+Steering deserialize_steering(std::string_view bytes) {
+  Steering steering;
+  WireReader read(bytes);
+  carry_steering(read, steering);
+  return steering;
 }
 
 int32_t most_top_logprobs(const Step& step) {

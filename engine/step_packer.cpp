@@ -23,6 +23,11 @@ int64_t put(const List& list, std::byte* bytes, int64_t offset) {
   return offset + std::ssize(source);
 }
 
+int64_t steering_bytes(size_t rows, size_t edits, size_t mask_words) {
+  return static_cast<int64_t>(sizeof(SteeringHeader) + rows * sizeof(SteeredRow) + edits * sizeof(LogitEdit) +
+                              mask_words * sizeof(uint32_t));
+}
+
 }  // namespace
 
 StepPacker::StepPacker(std::vector<AttentionPlanner> planners, const EngineLimits& limits)
@@ -72,12 +77,19 @@ int64_t StepPacker::pack(const Step& step, const Bucket& bucket, bool sample, st
   return put(step.new_pages, bytes, places.new_pages);
 }
 
-int64_t StepPacker::pack_sampling(std::span<const StepRow> rows, std::byte* bytes) {
-  auto* counts = reinterpret_cast<StepCounts*>(bytes);
-  if (std::ssize(rows) != counts->logit_rows)
-    throw Error("{} rows cannot sample {} logit rows", rows.size(), counts->logit_rows);
-  counts->sampled_rows = counts->logit_rows;
-  return put(rows, bytes, rows_offset);
+int64_t StepPacker::steering_capacity(const EngineLimits& limits) {
+  return steering_bytes(limits.max_logit_rows, limits.max_logit_edits(),
+                        int64_t{limits.max_sequences} * limits.mask_words());
+}
+
+int64_t StepPacker::pack(const Steering& steering, std::span<std::byte> bytes) {
+  if (steering_bytes(steering.rows.size(), steering.edits.size(), steering.masks.size()) > std::ssize(bytes))
+    throw Error("a step's {} edits and its masks exceed their room", steering.edits.size());
+  const SteeringHeader header{static_cast<int32_t>(steering.rows.size()),
+                              static_cast<int32_t>(steering.edits.size())};
+  std::memcpy(bytes.data(), &header, sizeof header);
+  const int64_t edits = put(steering.rows, bytes.data(), sizeof header);
+  return put(steering.masks, bytes.data(), put(steering.edits, bytes.data(), edits));
 }
 
 StepView StepPacker::view(const Bucket& bucket, std::byte* bytes) {

@@ -19,8 +19,10 @@ class StepPacker {
 
   // Returns the bytes used. With `sample` unset, the sampling kernel will do nothing.
   int64_t pack(const Step& step, const Bucket& bucket, bool sample, std::byte* bytes);
-  // Changes packed bytes so that they sample `rows`. Returns how many bytes from the start to upload again.
-  static int64_t pack_sampling(std::span<const StepRow> rows, std::byte* bytes);
+
+  // Steering is uploaded apart, and later.
+  static int64_t steering_capacity(const EngineLimits& limits);
+  static int64_t pack(const Steering& steering, std::span<std::byte> bytes);
 
   // Does not read `bytes`. The view lasts until the next call.
   StepView view(const Bucket& bucket, std::byte* bytes);

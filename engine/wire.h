@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstring>
+#include <memory>
 #include <string>
 #include <string_view>
 #include <type_traits>
@@ -31,6 +32,12 @@ class WireWriter {
     if (!list.empty()) bytes_.append(reinterpret_cast<const char*>(list.data()), list.size() * sizeof(T));
   }
 
+  // An empty text arrives as none.
+  void put(const std::shared_ptr<const std::string>& text) {
+    put(text ? text->size() : 0);
+    if (text) bytes_ += *text;
+  }
+
   std::string bytes_;
 };
 
@@ -55,6 +62,14 @@ class WireReader {
     take(count);
     list.resize(count);
     take_bytes(list.data(), count * sizeof(T));
+  }
+
+  void take(std::shared_ptr<const std::string>& text) {
+    size_t count = 0;
+    take(count);
+    std::string taken(count, '\0');
+    take_bytes(taken.data(), count);
+    text = count > 0 ? std::make_shared<const std::string>(std::move(taken)) : nullptr;
   }
 
   std::string_view bytes_;

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "core/communicator.h"
+#include "core/graph/add_sampling.h"
 
 namespace infer_dist {
 namespace {
@@ -50,8 +51,7 @@ class DecoderBuilder {
       return std::move(graph_);
     }
 
-    const ValueId logits = head(x, table);
-    graph_.set_result(graph_.apply("sample", op::Sample{spec_.vocabulary}, {logits, positions_, slots}));
+    add_sampling(graph_, head(x, table), spec_.vocabulary, positions_, slots);
     return std::move(graph_);
   }
 

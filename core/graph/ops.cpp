@@ -156,10 +156,27 @@ constexpr MatrixType per_logit_row(int64_t ranks = 1) {
   return {DType::uint8, {Extent::logit_rows, ranks}, sizeof(Record)};
 }
 
-void expect_logits(Types in, int64_t tokens) {
-  expect(in[0].dtype == DType::float32 && in[0].rows == Dim{Extent::logit_rows} && in[0].columns >= tokens,
+void expect_logit_rows(const MatrixType& type, int64_t tokens) {
+  expect(type.dtype == DType::float32 && type.rows == Dim{Extent::logit_rows} && type.columns >= tokens,
          "it needs float32 logits over the vocabulary");
+}
+
+void expect_logits(Types in, int64_t tokens) {
+  expect_logit_rows(in[0], tokens);
   expect(in[1] == per_token, "it needs the positions");
+}
+
+Results infer(const op::Steer& steer, Types in) {
+  expect_count(in, 1);
+  expect_logit_rows(in[0], steer.tokens.size());
+  return {{in[0], 0}, {in[0]}};
+}
+
+Results infer(const op::Rescore& rescore, Types in) {
+  expect_count(in, 2);
+  expect_logit_rows(in[0], rescore.vocabulary);
+  expect(in[1] == per_logit_row<RowResult>(), "it needs the results so far");
+  return {{in[1], 1}};
 }
 
 Results infer(const op::Sample& sample, Types in) {

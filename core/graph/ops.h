@@ -137,6 +137,19 @@ struct SelectRows {
   static constexpr auto name = "select_rows";
 };
 
+// logits [R, at least the tokens] in float32 -> logits', a copy of the rows that need rescoring as they were
+// Edits and masks them (core/steering.h). The first columns are the logits of `tokens`.
+struct Steer {
+  static constexpr auto name = "steer";
+  Range tokens;
+};
+
+// that copy, results -> results', with the model's own log-probabilities in the rows that need rescoring
+struct Rescore {
+  static constexpr auto name = "rescore";
+  int32_t vocabulary = 0;
+};
+
 // logits [R, at least vocabulary] in float32, positions, slots, optional results -> results [R, RowResult]
 // Columns past the vocabulary are padding. A sampled token also goes to its slot (0 for non-finite logits).
 // Given the results of the three ops below, it fills in the rows that candidates cannot settle.
@@ -229,7 +242,7 @@ using Op = std::variant<op::BeginStep, op::MapPages, op::Embedding, op::Norm, op
                         op::Sample, op::ProposeTokens, op::ChooseTokens, op::ChooseInNucleus, op::Columns,
                         op::AllReduce, op::AllGather, op::Send, op::Receive, op::JoinShards, op::AddNorm,
                         op::GatedActivation, op::RotaryAppend, op::GroupedNorm, op::Scale, op::SoftCap,
-                        op::RotaryTable, op::RotateByTable>;
+                        op::RotaryTable, op::RotateByTable, op::Steer, op::Rescore>;
 
 struct OpResult {
   MatrixType type;

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "core/graph/add_sampling.h"
+
 namespace infer_dist {
 
 int32_t isolate_first_rank(Graph& graph, int32_t vocabulary) {
@@ -15,12 +17,10 @@ int32_t isolate_first_rank(Graph& graph, int32_t vocabulary) {
       slots = node.inputs[0];
       positions = node.outputs[1];
     }
-    const auto* linear = std::get_if<op::Linear>(&node.op);
-    if ((linear != nullptr && linear->float32_output) || std::holds_alternative<op::SoftCap>(node.op))
-      logits = node.outputs[0];
+    if (std::holds_alternative<op::Steer>(node.op)) logits = node.inputs[0];
   }
   const auto own = static_cast<int32_t>(std::min<int64_t>(vocabulary, graph.value(logits).type.columns));
-  graph.set_result(graph.apply("sample", op::Sample{own}, {logits, positions, slots}));
+  add_sampling(graph, logits, own, positions, slots);
   return own;
 }
 

@@ -156,6 +156,13 @@ class Partitioner {
     emit(node, linear, std::move(inputs), Placed::Kind::partial);
   }
 
+  void place(const Node& node, const op::Steer& steer) {
+    const Placed logits = placed_[node.inputs[0]];
+    if (!is_sharded(node.inputs[0])) return place_replicated(node);
+    emit(node, op::Steer{shard_of(logits.axis, steer.tokens.size(), parallel_).range}, {logits.local},
+         Placed::Kind::sharded, logits.axis);
+  }
+
   // The nodes are in the order of the exchanges, so that a step can end after any of them.
   void place(const Node& node, const op::Sample& sample) {
     const Placed logits = placed_[node.inputs[0]];

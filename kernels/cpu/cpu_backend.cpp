@@ -84,9 +84,9 @@ class CpuBackend final : public Backend {
       const AttentionSpec spec = attention_spec(attention->shape, inputs[0].dtype);
       return attention_workspace(spec, *attention_kernels(spec));
     }
-    const bool reads_logits = std::holds_alternative<op::Sample>(op) ||
-                              std::holds_alternative<op::ProposeTokens>(op) ||
-                              std::holds_alternative<op::ChooseTokens>(op);
+    const bool reads_logits =
+        std::holds_alternative<op::Sample>(op) || std::holds_alternative<op::Rescore>(op) ||
+        std::holds_alternative<op::ProposeTokens>(op) || std::holds_alternative<op::ChooseTokens>(op);
     return reads_logits ? cpu_sample_workspace(inputs[0], context_) : 0;
   }
 

@@ -30,6 +30,8 @@ Kernel bind_cuda(const op::RotaryAppend&, const Binding&, const CudaContext&);
 Kernel bind_cuda(const op::RotaryTable&, const Binding&, const CudaContext&);
 Kernel bind_cuda(const op::RotateByTable&, const Binding&, const CudaContext&);
 
+Kernel bind_cuda(const op::Steer&, const Binding&, const CudaContext&);
+Kernel bind_cuda(const op::Rescore&, const Binding&, const CudaContext&);
 Kernel bind_cuda(const op::Sample&, const Binding&, const CudaContext&);
 Kernel bind_cuda(const op::ProposeTokens&, const Binding&, const CudaContext&);
 Kernel bind_cuda(const op::ChooseTokens&, const Binding&, const CudaContext&);

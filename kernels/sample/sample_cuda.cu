@@ -1,6 +1,7 @@
 #include "kernels/cuda/binders.h"
 #include "kernels/sample/row_cuda.cuh"
 #include "kernels/sample/sharded_row.h"
+#include "kernels/sample/steering_rules.h"
 
 namespace infer_dist {
 namespace {
@@ -23,13 +24,13 @@ struct LogitInputs {
 
 // Few rows are cut finest, to use more of the GPU. Many are cut too, so that those in progress fit the L2
 // cache.
-LaunchShape over_logit_rows(const CudaContext& context, const Launch& launch, const LogitInputs& inputs) {
+LaunchShape over_logit_rows(const CudaContext& context, const Launch& launch, int32_t tokens) {
   constexpr int slice_of_few = 4096;
   constexpr int slice_of_many = 32768;
   const int rows = launch.bucket.logit_rows;
   const auto is_worth_halving = [&](int blocks) {
     const bool few = !context.options.fixed_order && rows * blocks <= context.multiprocessors / 2;
-    return inputs.tokens > blocks * (few ? slice_of_few : slice_of_many);
+    return tokens > blocks * (few ? slice_of_few : slice_of_many);
   };
   int blocks = 1;
   while (context.is_hopper && blocks < most_blocks_of_row && is_worth_halving(blocks)) blocks *= 2;
@@ -70,6 +71,16 @@ __global__ void __launch_bounds__(sample_threads, 2)
                {request, slots, results[blockIdx.x]}, tallies[blockIdx.x]);
 }
 
+// Every thread reads the drawn token before the row's first barrier, and the result is written after it.
+__global__ void __launch_bounds__(sample_threads, 2)
+    rescore_kernel(StepView step, Rows<float> logits, int32_t vocabulary, RowResult* results) {
+  if (!begin_row(step)) return;
+  const StepRow request = step.rows[blockIdx.x];
+  if (!needs_rescoring(request, step.steering->rows()[blockIdx.x])) return;
+  CudaLogitRow row(logits[blockIdx.x], 0, vocabulary);
+  rescore_row(row, request, results[blockIdx.x]);
+}
+
 __global__ void choose_in_nucleus_kernel(StepView step, OfRanks<Tally> tallies, Slot* slots,
                                          RowResult* results) {
   await_earlier_kernels();
@@ -83,23 +94,31 @@ __global__ void choose_in_nucleus_kernel(StepView step, OfRanks<Tally> tallies, 
 Kernel bind_cuda(const op::Sample& sample, const Binding& binding, const CudaContext& context) {
   return [context, inputs = LogitInputs(binding, {0, sample.vocabulary}), in = binding.inputs,
           results = binding.outputs[0]](const Launch& launch) {
-    launch_kernel(context, sample_kernel, over_logit_rows(context, launch, inputs), launch.step, inputs,
-                  in.size() == 3, in[2].as<Slot>(), results.as<RowResult>());
+    launch_kernel(context, sample_kernel, over_logit_rows(context, launch, inputs.tokens), launch.step,
+                  inputs, in.size() == 3, in[2].as<Slot>(), results.as<RowResult>());
+  };
+}
+
+Kernel bind_cuda(const op::Rescore& rescore, const Binding& binding, const CudaContext& context) {
+  return [context, vocabulary = rescore.vocabulary, logits = binding.inputs[0],
+          results = binding.outputs[0]](const Launch& launch) {
+    launch_kernel(context, rescore_kernel, over_logit_rows(context, launch, vocabulary), launch.step,
+                  Rows<float>(logits), vocabulary, results.as<RowResult>());
   };
 }
 
 Kernel bind_cuda(const op::ProposeTokens& propose, const Binding& binding, const CudaContext& context) {
   return [context, inputs = LogitInputs(binding, propose.tokens),
           proposals = binding.outputs[0]](const Launch& launch) {
-    launch_kernel(context, propose_tokens_kernel, over_logit_rows(context, launch, inputs), launch.step,
-                  inputs, proposals.as<Proposal>());
+    launch_kernel(context, propose_tokens_kernel, over_logit_rows(context, launch, inputs.tokens),
+                  launch.step, inputs, proposals.as<Proposal>());
   };
 }
 
 Kernel bind_cuda(const op::ChooseTokens& choose, const Binding& binding, const CudaContext& context) {
   return [context, inputs = LogitInputs(binding, choose.tokens), in = binding.inputs,
           out = binding.outputs](const Launch& launch) {
-    launch_kernel(context, choose_tokens_kernel, over_logit_rows(context, launch, inputs), launch.step,
+    launch_kernel(context, choose_tokens_kernel, over_logit_rows(context, launch, inputs.tokens), launch.step,
                   inputs, of_ranks<Proposal>(in[3], launch), in[2].as<Slot>(), out[0].as<RowResult>(),
                   out[1].as<Tally>());
   };

@@ -59,8 +59,8 @@ TEST(Partition, CollectivesVanishOnOneRank) {
   auto ops = count_ops(whole);
   EXPECT_EQ(count_ops(partition(whole, {"tensor", 0, 1})), ops);
   ops.insert({{"all_reduce", 5},
-              {"all_gather", 3},
-              {"join_shards", 1},
+              {"all_gather", 4},
+              {"join_shards", 2},
               {"propose_tokens", 1},
               {"choose_tokens", 1},
               {"choose_in_nucleus", 1}});
@@ -79,7 +79,7 @@ std::string schedule_of(const Graph& graph) {
     const Node& node = graph.node(id);
     text += fmt::format("\n{} {} {}", id, node.name, name_of(node.op));
     if (!is_collective(node.op)) continue;
-    for (const ValueId value : {node.inputs[0], node.outputs[0]}) {
+    for (const ValueId value : {graph.owner(node.inputs[0]), node.outputs[0]}) {
       EXPECT_EQ(plan.values[value].arena, Arena::collectives);
       text += fmt::format(" {}+{}", plan.values[value].offset, plan.values[value].bytes);
     }

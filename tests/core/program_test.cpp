@@ -1,5 +1,6 @@
 #include "core/program.h"
 
+#include "core/candidates.h"
 #include "core/passes/fuse.h"
 #include "core/passes/partition.h"
 #include "core/passes/sort.h"
@@ -83,24 +84,29 @@ TEST(ProgramTest, EachRankIssuesExactlyTheDecodersCollectivesOnTheNamedGroup) {
         EXPECT_CALL(named, all_reduce(_, _, 3 * 72, DType::float32, Reduction::sum)).Times(2);
         EXPECT_CALL(named, all_gather(_, _, 3 * sizeof(Proposal), DType::uint8)).Times(2);
         EXPECT_CALL(named, all_gather(_, _, 3 * sizeof(Tally), DType::uint8));
-        EXPECT_CALL(named, all_gather(_, _, 3 * share, DType::float32));
+        EXPECT_CALL(named, all_gather(_, _, 3 * share, DType::float32)).Times(2);
       }
       program.run({{5, 2, 3}});
       EXPECT_EQ(backend.launched.front(), "begin_step");
       EXPECT_THAT(backend.launched, testing::Not(testing::Contains("columns")));
+      EXPECT_THAT(backend.launched, testing::Not(testing::Contains("steer")));
 
       EXPECT_EQ(backend.launched.back(), real.size() > 1 ? "choose_tokens" : "sample");
 
       using Parts = std::vector<std::vector<std::string>>;
       Parts parts;
-      for (const Exchange exchange : {Exchange::proposals, Exchange::tallies, Exchange::logits}) {
+      using enum ProgramPart;
+      for (const ProgramPart part : {steering, proposals, tallies, ProgramPart::logits, rescoring}) {
         backend.launched.clear();
-        program.run_sampling(exchange, {{5, 2, 3}});
+        program.run_part(part, {{5, 2, 3}});
         parts.push_back(backend.launched);
       }
-      const Parts sharded{
-          {"propose_tokens", "choose_tokens"}, {"choose_in_nucleus"}, {"join_shards", "sample"}};
-      EXPECT_EQ(parts, (real.size() > 1 ? sharded : Parts{{"sample"}, {}, {}}));
+      const Parts sharded{{"steer"},
+                          {"propose_tokens", "choose_tokens"},
+                          {"choose_in_nucleus"},
+                          {"join_shards", "sample"},
+                          {"join_shards", "rescore"}};
+      EXPECT_EQ(parts, (real.size() > 1 ? sharded : Parts{{"steer"}, {"sample"}, {}, {}, {"rescore"}}));
     });
   }
 }

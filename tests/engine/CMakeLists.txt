@@ -15,5 +15,6 @@ infer_dist_tests(engine
     profile_test.cpp
     rank_plan_test.cpp
     scheduler_test.cpp
+    steering_test.cpp
     transformers_test.cpp
   LIBRARIES infer_dist_engine infer_dist_weights nlohmann_json::nlohmann_json)

@@ -87,13 +87,14 @@ JobOutcome run_requests(const TestModel& model, const RigSettings& settings,
   on_thread_ranks(layout.ranks(), [&](HostGroup& world) {
     Mesh mesh(world, layout, std::vector<std::string>(layout.ranks()));
     RigRank rank(model, settings, *mesh.tensor, mesh.pipeline.get());
-    const ServedCounts counts = serve(rank.executor(), mesh, [&](Generator& generator) {
+    const auto drive = [&](Generator& generator) {
       outcome.sequences = generate_all(generator, requests, layout.replicas == 1);
       auto* engine = dynamic_cast<Engine*>(&generator);
       if (engine == nullptr) return;
       while (engine->scheduler().steps_in_flight() > 0) engine->step();
       EXPECT_EQ(engine->scheduler().free_pages(), rank.executor().limits().pages);
-    });
+    };
+    const ServedCounts counts = serve(rank.executor(), mesh, drive, settings.compiler);
     if (world.rank() != 0) return;
     outcome.steps = counts.steps;
     outcome.replayed_steps = counts.replayed_steps;

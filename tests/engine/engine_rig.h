@@ -28,6 +28,7 @@ struct RigSettings {
   int ranks = 1;  // of a tensor group
   int stages = 1;
   int replicas = 1;
+  ConstraintCompiler* compiler = nullptr;  // which they all share
 };
 
 // One rank, loaded and started.

@@ -1,3 +1,4 @@
+#include "core/candidates.h"
 #include "dist/thread_group.h"
 #include "tests/engine/engine_rig.h"
 #include "tests/support/errors.h"
@@ -47,16 +48,10 @@ TEST_P(ExecutorTest, ForwardThenSamplingEqualsSubmit) {
     for (const SequenceRequest& request : requests) scheduler.add(id++, request);
 
     JobOutcome outcome;
-    while (const std::optional<Step> step = scheduler.schedule()) {
-      if (in_halves) {
-        // Only the late settings may count.
-        Step early = *step;
-        for (StepRow& row : early.rows) row = {.token_index = row.token_index, .sampling = {.seed = 1}};
-        executor.submit_forward(early);
-        executor.submit_sampling(step->rows);
-      } else {
-        executor.submit(*step);
-      }
+    while (std::optional<Step> step = scheduler.schedule()) {
+      if (in_halves) step->steering.reset();
+      executor.submit(*step);
+      if (in_halves) executor.steer({});
       std::ranges::move(scheduler.retire(executor.collect()), std::back_inserter(outcome.sequences));
     }
     EXPECT_TRUE(scheduler.idle());
@@ -79,8 +74,9 @@ TEST(Executor, OnlyTheLastStageSamplesWhenSamplingIsHeldBack) {
   on_thread_ranks(3, [&](HostGroup& pipeline) {
     const auto alone = make_thread_group(1);
     RigRank rank(model, {.execution = Execution::replay}, *alone[0], &pipeline);
-    rank.executor().submit_forward({{{.token_count = 1, .page_count = 1}}, {3}, {{}}, {0}});
-    rank.executor().submit_sampling({{StepRow{.top_logprobs = 0, .sampling = request.sampling}}});
+    const StepRow row{.top_logprobs = 0, .sampling = request.sampling};
+    rank.executor().submit({{{.token_count = 1, .page_count = 1}}, {3}, {row}, {0}, std::nullopt});
+    rank.executor().steer({});
     const std::span<const RowResult> results = rank.executor().collect();
     ASSERT_EQ(results.size(), pipeline.rank() == 2 ? 1 : 0);
     if (results.empty()) return;
@@ -119,12 +115,15 @@ TEST(Executor, RefusesCallsOutOfTurnAndStepsOutOfBounds) {
   too_long.token_ids.resize(executor.limits().max_tokens + 1);
 
   EXPECT_THAT([&] { executor.collect(); }, throws_naming("no step to collect"));
-  EXPECT_THAT([&] { executor.submit_sampling(step.rows); }, throws_naming("without its forward pass"));
+  EXPECT_THAT([&] { executor.steer({}); }, throws_naming("without its forward pass"));
   EXPECT_THAT([&] { executor.submit({}); }, throws_naming("empty"));
   EXPECT_THAT([&] { executor.submit(too_long); }, throws_naming("exceeds"));
-  executor.submit_forward(step);
+  Step held = step;
+  held.steering.reset();
+  executor.submit(held);
+  EXPECT_THAT([&] { executor.steer({.rows = {{}, {}}}); }, throws_naming("cannot steer"));
   EXPECT_THAT([&] { executor.submit(step); }, throws_naming("out of turn"));
-  executor.submit_sampling(step.rows);
+  executor.steer({});
   EXPECT_THAT([&] { executor.submit(step); }, throws_naming("out of turn"));
   EXPECT_EQ(executor.collect().size(), 1);
 }

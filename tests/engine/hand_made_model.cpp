@@ -112,7 +112,7 @@ HandMadeModel::Row HandMadeModel::attend(const Row& query, std::span<const Row> 
   return output;
 }
 
-std::vector<std::vector<double>> HandMadeModel::logprobs(std::span<const int32_t> tokens) const {
+std::vector<std::vector<double>> HandMadeModel::logits(std::span<const int32_t> tokens) const {
   std::vector<Row> rows;
   for (const int32_t token : tokens) {
     const float* embedding = &values_.at(embedding_tensor).at(token * spec_.hidden_size);
@@ -140,7 +140,13 @@ std::vector<std::vector<double>> HandMadeModel::logprobs(std::span<const int32_t
       add_to(x, project(name + "mlp.down_proj", inner));
     }
   }
-  for (Row& x : rows) x = log_softmax(project("lm_head", normalize("model.norm", x)));
+  for (Row& x : rows) x = project("lm_head", normalize("model.norm", x));
+  return rows;
+}
+
+std::vector<std::vector<double>> HandMadeModel::logprobs(std::span<const int32_t> tokens) const {
+  std::vector<Row> rows = logits(tokens);
+  for (Row& row : rows) row = log_softmax(row);
   return rows;
 }
 

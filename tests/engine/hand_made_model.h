@@ -20,6 +20,7 @@ class HandMadeModel final : public WeightSource {
   void fill_embedding(int32_t token, float value);
 
   // [tokens, vocabulary], in double precision.
+  std::vector<std::vector<double>> logits(std::span<const int32_t> tokens) const;
   std::vector<std::vector<double>> logprobs(std::span<const int32_t> tokens) const;
 
   std::string description() const override { return "a hand-made model"; }

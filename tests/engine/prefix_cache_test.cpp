@@ -58,6 +58,20 @@ struct CacheRig {
   PrefixCache cache;
 };
 
+TEST(PrefixCache, ShortAndLongContextsShareNothing) {
+  CacheRig rig(4);
+  rig.compute({1, 2});
+  PageChain chain{.long_context = true};
+  rig.cache.find(Tokens{1, 2}, chain);
+  EXPECT_EQ(chain.published, 0);
+  rig.cache.grow(chain);
+  rig.cache.publish(Tokens{1, 2}, chain);
+  rig.cache.release(chain);
+  rig.cache.find(Tokens{1, 2}, chain);
+  EXPECT_EQ(chain.pages, Tokens{1});
+  EXPECT_EQ(rig.found({1, 2}), Tokens{0});
+}
+
 TEST(PrefixCache, FindsWholePagesThatFollowTheSameTokens) {
   CacheRig rig(8);
   rig.compute({1, 2, 3, 4, 5});

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/graph/ops.h"
-#include "core/sampling.h"
+#include "core/step.h"
 #include "tests/kernels/matrix.h"
 
 // The ops, written naively in float64. Kernels are taken to compute in float32; `dtype` is what they may
@@ -33,5 +33,8 @@ int64_t kept_tokens(std::span<const float> logits, std::span<const int32_t> rank
 // Whether `token` wins the draw, given that rounding may decide near-ties and the edge of a filter.
 bool wins_draw(int32_t token, std::span<const float> logits, std::span<const int32_t> ranked,
                const SamplingParams& params, int32_t position);
+
+// A chi-squared test at four standard deviations, of the tokens drawn against weights of any sum.
+bool follow_distribution(std::span<const RowResult> draws, std::span<const double> weights);
 
 }  // namespace infer_dist

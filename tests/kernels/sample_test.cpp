@@ -2,6 +2,7 @@
 
 #include "core/passes/shard.h"
 #include "kernels/sample/sharded_row.h"
+#include "kernels/sample/steering_rules.h"
 #include "tests/kernels/kernel_test.h"
 
 namespace infer_dist {
@@ -208,6 +209,15 @@ TEST_P(SampleKernel, DrawsFromShardsThatDifferInWeight) {
   check(logits, varied_rows(2000, 8));
 }
 
+TEST_P(SampleKernel, DrawsFromRowsWhoseMaskEmptiesShards) {
+  Matrix logits = noise(2, 9001, 2);
+  for (int32_t token = 0; token < logits.columns; ++token) {
+    if (token < 8990 || token % 3 == 0) logits[0][token] = masked_logit;
+    if (token > 2000 && token != 7000) logits[1][token] = masked_logit;
+  }
+  check(logits, varied_rows(9001, 2));
+}
+
 TEST_P(SampleKernel, DrawsFromFewLongRows) {
   if (GetParam().is_cpu()) GTEST_SKIP() << "only a GPU cuts a row finer the fewer there are";
   const Matrix logits = noise(1, 70001, 2);
@@ -284,22 +294,10 @@ TEST_P(SampleKernel, DrawsFollowTheFilteredDistribution) {
     std::vector<StepRow> rows(draws, {.sampling = filter});
     // Runs of rows share a seed, and differ only in their positions.
     for (int32_t row = 0; row < draws; ++row) rows[row].sampling.seed = row / 50;
-    std::vector<int32_t> counts(logits.columns);
-    for (const RowResult& result : sample(logits, rows)) ++counts.at(result.chosen.token);
-
-    std::vector<float> scaled(kept);
-    for (int32_t place = 0; place < kept; ++place)
-      scaled[place] = logits.values[ranked[place]] / filter.temperature;
-    double chi_squared = 0;
-    for (int32_t place = 0; place < kept; ++place) {
-      const double expected = draws * std::exp(scaled[place] - log_sum_exp(scaled));
-      chi_squared += std::pow(counts[ranked[place]] - expected, 2) / expected;
-    }
-    for (int32_t place = kept; place < logits.columns; ++place) EXPECT_EQ(counts[ranked[place]], 0);
-    // Wilson and Hilferty's approximation of the quantile at four standard deviations.
-    const double variance = 2 / (9. * (kept - 1));
-    EXPECT_LT(chi_squared, (kept - 1) * std::pow(1 - variance + 4 * std::sqrt(variance), 3))
-        << kept << " kept";
+    std::vector<double> weights(logits.columns);
+    for (const int32_t token : std::span(ranked).first(kept))
+      weights[token] = std::exp(logits.values[token] / filter.temperature);
+    EXPECT_TRUE(follow_distribution(sample(logits, rows), weights)) << kept << " kept";
   }
 }
 
