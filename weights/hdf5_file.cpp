@@ -248,14 +248,21 @@ Hdf5Dataset Hdf5File::open_dataset(const std::string& name, Hdf5Type type) const
 Hdf5Dataset Hdf5File::create_dataset(const std::string& name, Hdf5Type type, std::span<const int64_t> shape) {
   const auto lock = enter_hdf5();
   Hdf5Dataset dataset(*this, name, type);
-  const Hdf5Handle links = own(H5Pcreate(H5P_LINK_CREATE));
-  check(H5Pset_create_intermediate_group(links.id(), 1));
+  // The groups that HDF5 would make on the way hold the time of day, and equal files would then differ.
+  const Hdf5Handle timeless = own(H5Pcreate(H5P_GROUP_CREATE));
+  check(H5Pset_obj_track_times(timeless.id(), false));
+  for (size_t slash = name.find('/', 1); slash != std::string::npos; slash = name.find('/', slash + 1)) {
+    const std::string group = name.substr(0, slash);
+    const htri_t exists = H5Lexists(handle_.id(), group.c_str(), H5P_DEFAULT);
+    check(exists);
+    if (exists == 0) own(H5Gcreate2(handle_.id(), group.c_str(), H5P_DEFAULT, timeless.id(), H5P_DEFAULT));
+  }
   const Hdf5Handle creation = own(H5Pcreate(H5P_DATASET_CREATE));
   check(H5Pset_alloc_time(creation.id(), H5D_ALLOC_TIME_EARLY));
   check(H5Pset_fill_time(creation.id(), H5D_FILL_TIME_NEVER));
   check(H5Pset_obj_track_times(creation.id(), false));
   dataset.handle_ = dataset.own(H5Dcreate2(handle_.id(), name.c_str(), dataset.type_.id(),
-                                           make_space(shape).id(), links.id(), creation.id(), H5P_DEFAULT));
+                                           make_space(shape).id(), H5P_DEFAULT, creation.id(), H5P_DEFAULT));
   return dataset;
 }
 

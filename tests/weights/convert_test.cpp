@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <csignal>
+#include <thread>
 
 #include "tests/support/errors.h"
 #include "tests/support/scratch_folder.h"
@@ -45,6 +46,7 @@ TEST_F(Convert, ShardsAreNearlyEqual) {
 
 TEST_F(Convert, TheSameSourceGivesTheSameFiles) {
   convert_checkpoint(source, output, {.threads = 1});
+  std::this_thread::sleep_for(std::chrono::seconds(1));  // HDF5 stores times in seconds
   convert_checkpoint(source, scratch / "again/and/again/", {.threads = 3});
   for (const auto& entry : std::filesystem::directory_iterator(output)) {
     EXPECT_TRUE(read_file(entry) == read_file(scratch / "again/and/again" / entry.path().filename()));
