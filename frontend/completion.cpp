@@ -63,7 +63,10 @@ std::optional<SequenceRequest> Completion::start_choice() {
                            .sampling = request_.sampling,
                            .stop_token_ids = request_.stop_token_ids,
                            .top_logprobs = request_.logprobs,
-                           .score_from = score_from};
+                           .score_from = score_from,
+                           .logit_bias = request_.logit_bias,
+                           .min_tokens = request_.min_tokens,
+                           .output_from = static_cast<int32_t>(request_.prompt.size())};
   // A draw depends on its position, and not on where the prompt ends.
   sequence.prompt.insert(sequence.prompt.end(), resumed.begin(), resumed.end());
   sequence.sampling.seed = stable_hash(std::to_string(index), request_.sampling.seed);
@@ -75,6 +78,11 @@ void Completion::apply(int32_t index, SequenceUpdate update) {
       has_nan_score(update.tokens)) {
     error_ = RequestError(error_codes::non_finite_logits,
                           "the model's logits were not finite; if it runs in float16, try --dtype bfloat16");
+    return;
+  }
+  if (update.finish == FinishReason::no_token_allowed) {
+    error_ = RequestError(error_codes::no_token_allowed,
+                          "the model has no token with which the constraint lets the output go on");
     return;
   }
   for (ScoredToken& score : update.prompt_scores) prompt_scores_.push_back(std::move(score));
@@ -101,7 +109,7 @@ bool Completion::add_token(int32_t index, ScoredToken token) {
 
   const std::string piece = decoding->decoder.push(id);
   decoding->characters += count_characters(piece);
-  choice.text += decoding->stops.push(piece);
+  choice.text += std::ssize(choice.tokens) <= request_.min_tokens ? piece : decoding->stops.push(piece);
   return decoding->stops.stopped();
 }
 

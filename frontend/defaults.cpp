@@ -15,17 +15,25 @@ namespace {
 constexpr std::string_view generation_file = "generation_config.json";
 
 constexpr UnsupportedField unsupported_generation_settings[] = {
-    {"repetition_penalty", "[1]"}, {"presence_penalty", "[0]"},
-    {"frequency_penalty", "[0]"},  {"no_repeat_ngram_size", "[0]"},
-    {"min_length", "[0]"},         {"min_new_tokens", "[0]"},
-    {"num_beams", "[1]"},          {"num_return_sequences", "[1]"},
-    {"penalty_alpha", "[0]"},      {"typical_p", "[1]"},
-    {"epsilon_cutoff", "[0]"},     {"eta_cutoff", "[0]"},
-    {"guidance_scale", "[1]"},     {"bad_words_ids", "[[]]"},
-    {"suppress_tokens", "[[]]"},   {"begin_suppress_tokens", "[[]]"},
-    {"sequence_bias", "[[], {}]"}, {"stop_strings", "[[]]"},
-    {"forced_bos_token_id"},       {"forced_eos_token_id"},
-    {"watermarking_config"},       {"exponential_decay_length_penalty"},
+    {"no_repeat_ngram_size", "[0]"},
+    {"min_length", "[0]"},
+    {"min_new_tokens", "[0]"},
+    {"num_beams", "[1]"},
+    {"num_return_sequences", "[1]"},
+    {"penalty_alpha", "[0]"},
+    {"typical_p", "[1]"},
+    {"epsilon_cutoff", "[0]"},
+    {"eta_cutoff", "[0]"},
+    {"guidance_scale", "[1]"},
+    {"bad_words_ids", "[[]]"},
+    {"suppress_tokens", "[[]]"},
+    {"begin_suppress_tokens", "[[]]"},
+    {"sequence_bias", "[[], {}]"},
+    {"stop_strings", "[[]]"},
+    {"forced_bos_token_id"},
+    {"forced_eos_token_id"},
+    {"watermarking_config"},
+    {"exponential_decay_length_penalty"},
 };
 
 // Calls `read` with the file's object, which is empty for an absent file, and names the file in errors.
@@ -41,6 +49,17 @@ void read_model_file(std::string_view name, std::string_view text, const Read& r
 template <typename Number>
 nlohmann::json flag_value(const std::optional<Number>& flag) {
   return flag ? nlohmann::json(*flag) : nlohmann::json();
+}
+
+nlohmann::json flags_by_name(const DefaultFlags& flags) {
+  return {{"max_tokens", flag_value(flags.max_tokens)},
+          {"temperature", flag_value(flags.temperature)},
+          {"top_p", flag_value(flags.top_p)},
+          {"top_k", flag_value(flags.top_k)},
+          {"min_p", flag_value(flags.min_p)},
+          {"repetition_penalty", flag_value(flags.repetition_penalty)},
+          {"presence_penalty", flag_value(flags.presence_penalty)},
+          {"frequency_penalty", flag_value(flags.frequency_penalty)}};
 }
 
 int32_t read_token_budget(const Field& field) {
@@ -68,15 +87,26 @@ std::map<std::string, std::string> RequestDefaults::settings() const {
   return values;
 }
 
+std::set<std::string> unflagged_penalties(const DefaultFlags& flags) {
+  const nlohmann::json given = flags_by_name(flags);
+  std::set<std::string> names;
+  for (const SamplingField& setting : sampling_fields()) {
+    if (setting.is_penalty && !Field::of(given, setting.name)) names.emplace(setting.name);
+  }
+  return names;
+}
+
+DefaultFlags without_penalties(DefaultFlags flags) {
+  flags.repetition_penalty = 1;
+  flags.presence_penalty = flags.frequency_penalty = 0;
+  return flags;
+}
+
 RequestDefaults resolve_defaults(const DefaultFlags& flags, std::string_view generation_config) {
   RequestDefaults defaults;
   std::map<std::string_view, std::string> origins;
 
-  const nlohmann::json given = {{"max_tokens", flag_value(flags.max_tokens)},
-                                {"temperature", flag_value(flags.temperature)},
-                                {"top_p", flag_value(flags.top_p)},
-                                {"top_k", flag_value(flags.top_k)},
-                                {"min_p", flag_value(flags.min_p)}};
+  const nlohmann::json given = flags_by_name(flags);
   if (const Field flag = Field::of(given, "max_tokens")) {
     defaults.max_tokens = read_token_budget(Field(&flag.value(), "--max-tokens"));
     origins["max_tokens"] = "--max-tokens";
@@ -116,10 +146,16 @@ RequestDefaults resolve_defaults(const DefaultFlags& flags, std::string_view gen
   });
 
   const auto values = defaults.settings();
-  for (const char* name : {"max_tokens", "temperature", "top_p", "top_k", "min_p", "seed"}) {
-    defaults.description += fmt::format("{}{} {} ({})", defaults.description.empty() ? "" : ", ", name,
-                                        values.at(name), origins.contains(name) ? origins[name] : "built in");
+  const auto describe = [&](std::string_view name) {
+    defaults.description +=
+        fmt::format("{}{} {} ({})", defaults.description.empty() ? "" : ", ", name,
+                    values.at(std::string(name)), origins.contains(name) ? origins[name] : "built in");
+  };
+  describe("max_tokens");
+  for (const SamplingField& setting : sampling_fields()) {
+    if (!setting.is_penalty || setting.show(defaults.sampling) != setting.show({})) describe(setting.name);
   }
+  describe("seed");
   return defaults;
 }
 

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -20,6 +21,9 @@ struct DefaultFlags {
   std::optional<double> top_p;
   std::optional<int64_t> top_k;
   std::optional<double> min_p;
+  std::optional<double> repetition_penalty;
+  std::optional<double> presence_penalty;
+  std::optional<double> frequency_penalty;
   std::optional<int64_t> seed;
 };
 
@@ -34,6 +38,11 @@ struct RequestDefaults {
   // The values by name, for JobIdentity::settings.
   std::map<std::string, std::string> settings() const;
 };
+
+// For JobIdentity::newer_settings: the penalties that no flag gives.
+std::set<std::string> unflagged_penalties(const DefaultFlags& flags);
+// Flags that turn all penalties off, whatever the model's file says.
+DefaultFlags without_penalties(DefaultFlags flags);
 
 // Each value comes from its flag, else from the text of generation_config.json (empty when the model has
 // none), else it is built in. A wrong value is an InputError that names the flag or the file.

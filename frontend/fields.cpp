@@ -50,16 +50,31 @@ void read_min_p(const Field& field, SamplingParams& sampling) {
   sampling.min_p = static_cast<float>(field.number(0, 1));
 }
 
+void read_repetition_penalty(const Field& field, SamplingParams& sampling) {
+  sampling.repetition_penalty = static_cast<float>(field.number(0.001, 1000));
+}
+
+template <auto member>
+void read_penalty(const Field& field, SamplingParams& sampling) {
+  sampling.*member = static_cast<float>(field.number(-2, 2));
+}
+
 template <auto member>
 std::string show_sampling(const SamplingParams& sampling) {
   return fmt::format("{}", sampling.*member);
 }
 
-constexpr std::array<SamplingField, 4> sampling_field_table = {{
+constexpr std::array<SamplingField, 7> sampling_field_table = {{
     {"temperature", "--temperature", read_temperature, show_sampling<&SamplingParams::temperature>},
     {"top_p", "--top-p", read_top_p, show_sampling<&SamplingParams::top_p>},
     {"top_k", "--top-k", read_top_k, show_sampling<&SamplingParams::top_k>},
     {"min_p", "--min-p", read_min_p, show_sampling<&SamplingParams::min_p>},
+    {"repetition_penalty", "--repetition-penalty", read_repetition_penalty,
+     show_sampling<&SamplingParams::repetition_penalty>, true},
+    {"presence_penalty", "--presence-penalty", read_penalty<&SamplingParams::presence_penalty>,
+     show_sampling<&SamplingParams::presence_penalty>, true},
+    {"frequency_penalty", "--frequency-penalty", read_penalty<&SamplingParams::frequency_penalty>,
+     show_sampling<&SamplingParams::frequency_penalty>, true},
 }};
 
 }  // namespace

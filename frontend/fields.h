@@ -47,6 +47,7 @@ struct SamplingField {
   std::string_view flag;
   void (*read)(const Field& field, SamplingParams& sampling);
   std::string (*show)(const SamplingParams& sampling);
+  bool is_penalty = false;
 };
 std::span<const SamplingField> sampling_fields();
 

@@ -1,8 +1,10 @@
 #include "frontend/request.h"
 
 #include <algorithm>
+#include <charconv>
 #include <nlohmann/json.hpp>
 
+#include "core/format.h"
 #include "frontend/fields.h"
 #include "frontend/hash.h"
 #include "frontend/request_error.h"
@@ -32,6 +34,27 @@ void read_sampling(const nlohmann::json& body, std::string_view custom_id, const
   if (const Field n = Field::of(body, "n")) request.samples = static_cast<int32_t>(n.integer(1, max_samples));
   if (const Field best_of = Field::of(body, "best_of"); best_of && best_of.integer(1) > request.samples) {
     throw RequestError(error_codes::unsupported_request, "best_of above n is not supported");
+  }
+}
+
+void read_logit_bias(const nlohmann::json& body, GeneratorLimits limits, CompletionRequest& request) {
+  const Field field = Field::of(body, "logit_bias");
+  if (!field) return;
+  if (!field.value().is_object()) field.refuse("an object from token ids to numbers");
+  for (const auto& entry : field.value().items()) {
+    const std::string& key = entry.key();
+    int32_t token = -1;
+    const auto [end, error] = std::from_chars(key.data(), key.data() + key.size(), token);
+    if (error != std::errc() || end != key.data() + key.size() || token < 0 ||
+        token >= limits.vocabulary_size) {
+      throw RequestError(error_codes::invalid_request,
+                         "a key of logit_bias must be a token id from 0 to {}, not {}",
+                         limits.vocabulary_size - 1, quote(key));
+    }
+    // In a table's column of such objects, each row has every row's keys, with null for those not its own.
+    if (entry.value().is_null()) continue;
+    const double bias = Field(&entry.value(), "a bias in logit_bias").number(-100, 100);
+    request.logit_bias.push_back({token, static_cast<float>(bias)});
   }
 }
 
@@ -103,6 +126,9 @@ CompletionRequest parse_completion_request(const RequestBody& given, std::string
   request.return_token_ids =
       Field::of(body, "return_token_ids").boolean_or(false) || context.tokenizer == nullptr;
   read_sampling(body, custom_id, context, limits, request);
+  read_logit_bias(body, limits, request);
+  if (const Field field = Field::of(body, "min_tokens"))
+    request.min_tokens = static_cast<int32_t>(std::min<int64_t>(field.integer(0), limits.context_length));
   read_stop_strings(body, context, request);
   read_stop_tokens(body, context, limits, request);
   read_prompt(given, context, limits, request);

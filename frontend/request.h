@@ -28,6 +28,8 @@ struct CompletionRequest {
   int64_t truncated_prompt_tokens = 0;
   int32_t max_tokens = 0;   // already cut to the context
   SamplingParams sampling;  // its seed is the request's, from which the samples' seeds derive
+  std::vector<TokenBias> logit_bias;
+  int32_t min_tokens = 0;  // before which nothing stops a choice but `max_tokens`
   int32_t samples = 1;
   std::vector<std::string> stop;
   std::vector<int32_t> stop_token_ids;  // sorted; with the end-of-sequence ids, unless those are ignored

@@ -16,6 +16,7 @@ constexpr std::string_view unsupported_request = "unsupported_request";
 constexpr std::string_view context_length_exceeded = "context_length_exceeded";
 constexpr std::string_view duplicate_custom_id = "duplicate_custom_id";
 constexpr std::string_view non_finite_logits = "non_finite_logits";
+constexpr std::string_view no_token_allowed = "no_token_allowed";
 constexpr std::string_view engine_crashed = "engine_crashed";
 }  // namespace error_codes
 

@@ -20,6 +20,11 @@ constexpr std::string_view supported_fields[] = {
     "top_p",
     "top_k",
     "min_p",
+    "repetition_penalty",
+    "presence_penalty",
+    "frequency_penalty",
+    "logit_bias",
+    "min_tokens",
     "seed",
     "n",
     "best_of",
@@ -37,11 +42,6 @@ constexpr std::string_view supported_fields[] = {
 };
 
 constexpr UnsupportedField unsupported_fields[] = {
-    {"logit_bias", "[{}]"},
-    {"presence_penalty", "[0]"},
-    {"frequency_penalty", "[0]"},
-    {"repetition_penalty", "[1]"},
-    {"min_tokens", "[0]"},
     {"suffix", R"([""])"},
     {"functions", "[[]]"},
     {"function_call", R"(["none", "auto"])"},

@@ -98,6 +98,9 @@ void add_sampling_flags(CLI::App& app, DefaultFlags& defaults) {
   add_optional(app, "--top-p", defaults.top_p, "For requests that give none");
   add_optional(app, "--top-k", defaults.top_k, "For requests that give none");
   add_optional(app, "--min-p", defaults.min_p, "For requests that give none");
+  add_optional(app, "--repetition-penalty", defaults.repetition_penalty, "For requests that give none");
+  add_optional(app, "--presence-penalty", defaults.presence_penalty, "For requests that give none");
+  add_optional(app, "--frequency-penalty", defaults.frequency_penalty, "For requests that give none");
   add_optional(app, "--seed", defaults.seed, "From which requests without a seed derive theirs (default: 0)");
 }
 

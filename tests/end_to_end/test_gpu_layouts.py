@@ -4,6 +4,7 @@ import pytest
 
 from harness import TINY, check_equals_transformers, read_expected
 from test_gpu import check_half_precision
+from test_steering import check_steered_as_transformers
 
 pytestmark = pytest.mark.usefixtures("one_gpu")
 
@@ -15,6 +16,11 @@ FLAGS = ["--share-gpu", "--num-gpu-blocks-override", 256, "--max-num-seqs", 4, "
 def test_gpu_tensor_groups_as_stages_and_as_replicas(flag):
     layout = ["-tp", 2, flag, 2]
     check_equals_transformers(TINY, CASES, *layout, "--dtype", "float32", *FLAGS, device="cuda", ranks=4)
+
+
+@pytest.mark.parametrize("ranks", [None, 2])
+def test_gpu_steering(ranks):
+    check_steered_as_transformers(*FLAGS, device="cuda", ranks=ranks)
 
 
 def test_gpu_stages_in_bfloat16():

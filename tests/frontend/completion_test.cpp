@@ -53,6 +53,15 @@ TEST_F(Completions, AStopStringCancelsAndDropsLaterTokens) {
   EXPECT_EQ(choice_for(R"({"prompt": "x", "max_tokens": 2, "stop": "-a"})")["text"], "x-");
 }
 
+TEST_F(Completions, StopStringsCountOnlyAfterMinTokens) {
+  generator.script = {'a', '.', 'b', '.', 'c'};
+  for (const auto& [least, text] : {std::pair(1, "a"), {2, "a.b"}, {3, "a.b"}, {9, "a.b.c"}}) {
+    EXPECT_EQ(choice_for(fmt::format(R"({{"prompt": "x", "max_tokens": 5, "stop": ".", "min_tokens": {}}})",
+                                     least))["text"],
+              text);
+  }
+}
+
 TEST_F(Completions, AnyBytesGiveTheRepairedTextAndOffsetsInsideIt) {
   std::mt19937 random(4);
   constexpr std::string_view bytes = "a\"\\\n\x01\xc3\xa9\xe2\x80\xa8\xf0\x9f\xff";

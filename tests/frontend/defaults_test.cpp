@@ -27,6 +27,14 @@ TEST(Defaults, FlagsComeBeforeTheFile) {
   EXPECT_EQ(defaults.settings().at("top_p"), "0.5");
 }
 
+TEST(Defaults, PenaltiesAreNamedWhereTheyApply) {
+  constexpr std::string_view file = R"({"repetition_penalty": 1.05, "presence_penalty": 0})";
+  EXPECT_THAT(resolve_defaults({.frequency_penalty = -1}, file).description,
+              HasSubstr("min_p 0 (built in), repetition_penalty 1.05 (generation_config.json), "
+                        "frequency_penalty -1 (--frequency-penalty), seed"));
+  EXPECT_EQ(resolve_defaults(without_penalties({}), file).settings(), resolve_defaults({}, "").settings());
+}
+
 TEST(Defaults, AModelThatDoesNotSampleIsGreedy) {
   constexpr std::string_view file = R"({"do_sample": false, "temperature": 0.7})";
   EXPECT_THAT(resolve_defaults({}, file).description, HasSubstr("temperature 0 (do_sample in generation"));
@@ -36,9 +44,9 @@ TEST(Defaults, AModelThatDoesNotSampleIsGreedy) {
 TEST(Defaults, SettingsThatAreNotAppliedAreNamed) {
   EXPECT_THAT(
       resolve_defaults(
-          {}, R"({"repetition_penalty": 1.05, "num_beams": 1, "typical_p": 1.0, "suppress_tokens": [3]})")
+          {}, R"({"no_repeat_ngram_size": 2, "num_beams": 1, "typical_p": 1.0, "suppress_tokens": [3]})")
           .warnings,
-      ElementsAre(HasSubstr("repetition_penalty"), HasSubstr("suppress_tokens")));
+      ElementsAre(HasSubstr("no_repeat_ngram_size"), HasSubstr("suppress_tokens")));
 }
 
 TEST(Defaults, AWrongValueNamesItsFlagOrFile) {

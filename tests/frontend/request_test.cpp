@@ -31,10 +31,13 @@ class Requests : public JobFixture {
 TEST_F(Requests, SettingsReachTheGenerator) {
   const SequenceRequest sequence = sequence_for(
       R"({"prompt": "abc", "max_tokens": 9, "max_completion_tokens": 3.0, "temperature": 0.5, "top_p": 0.25,)"
-      R"( "top_k": 7, "min_p": 0.125, "logprobs": 2, "stop_token_ids": [9, 8, 9]})");
+      R"( "top_k": 7, "min_p": 0.125, "repetition_penalty": 1.5, "presence_penalty": -2, "frequency_penalty": 0.75,)"
+      R"( "logit_bias": {"263": -100, "7": null}, "min_tokens": 2, "logprobs": 2, "stop_token_ids": [9, 8, 9]})");
   EXPECT_THAT(sequence.prompt, ElementsAre(token_bos, token_ab, 'c'));
   EXPECT_EQ(sequence.max_tokens, 3);
-  EXPECT_THAT(sequence.sampling, testing::FieldsAre(0.5F, 0.25F, 0.125F, 7, testing::_));
+  EXPECT_THAT(sequence.sampling, testing::FieldsAre(0.5F, 0.25F, 0.125F, 7, testing::_, 1.5F, -2, 0.75F));
+  EXPECT_THAT(sequence.logit_bias, ElementsAre(testing::FieldsAre(263, -100)));
+  EXPECT_EQ(sequence.min_tokens, 2);
   EXPECT_THAT(sequence.stop_token_ids, ElementsAre(8, 9, token_eos));
   EXPECT_EQ(sequence.top_logprobs, 2);
   EXPECT_EQ(sequence.score_from, std::nullopt);
@@ -47,7 +50,7 @@ TEST_F(Requests, NullAndNeutralValuesChangeNothing) {
       R"( "logprobs": false, "presence_penalty": 0.0, "logit_bias": {}, "best_of": 1, "tools": [], "suffix": "",)"
       R"( "response_format": {"type": "text"}, "repetition_penalty": 1.0, "model": 5, "custom_id": null})");
   EXPECT_EQ(sequence.max_tokens, 2);
-  EXPECT_THAT(sequence.sampling, testing::FieldsAre(0.75F, 1.0F, 0.0F, 5, testing::_));
+  EXPECT_THAT(sequence.sampling, testing::FieldsAre(0.75F, 1.0F, 0.0F, 5, testing::_, 1, 0, 0));
   EXPECT_THAT(log.text(), testing::Not(HasSubstr("warning")));
 }
 
@@ -55,7 +58,7 @@ TEST_F(Requests, ExtremeSamplingValuesStayInTheGeneratorsRange) {
   const SamplingParams sampling =
       sequence_for(R"({"prompt": "c", "temperature": 1e-40, "top_p": 1e-300, "top_k": 99999999999})")
           .sampling;
-  EXPECT_THAT(sampling, testing::FieldsAre(0.0F, testing::Gt(0.0F), 0.0F, 0, testing::_));
+  EXPECT_THAT(sampling, testing::FieldsAre(0.0F, testing::Gt(0.0F), 0.0F, 0, testing::_, 1, 0, 0));
 }
 
 TEST_F(Requests, SpecialTokensAreAddedToTextOnly) {
@@ -107,8 +110,13 @@ TEST_F(Requests, ABadLineGivesOneErrorAndTheRestRun) {
       {with(R"("stop": {"a": "b"})"), "invalid_request", "stop"},
       {with(R"("stop_token_ids": [264])"), "invalid_request", "stop_token_ids"},
       {with(R"("truncate_prompt_tokens": 0)"), "invalid_request", "truncate_prompt_tokens"},
-      {with(R"("presence_penalty": 0.5)"), "unsupported_request", "presence_penalty"},
-      {with(R"("logit_bias": {"1": 2})"), "unsupported_request", "logit_bias"},
+      {with(R"("presence_penalty": 2.5)"), "invalid_request", "presence_penalty"},
+      {with(R"("repetition_penalty": 0)"), "invalid_request", "repetition_penalty"},
+      {with(R"("min_tokens": -1)"), "invalid_request", "min_tokens"},
+      {with(R"("logit_bias": [1])"), "invalid_request", "an object from token ids"},
+      {with(R"("logit_bias": {"1": 101})"), "invalid_request", "-100 to 100"},
+      {with(R"("logit_bias": {"264": 1})"), "invalid_request", "0 to 263, not \"264\""},
+      {with(R"("logit_bias": {"1x": 1})"), "invalid_request", "a key of logit_bias"},
       {with(R"("best_of": 2)"), "unsupported_request", "best_of"},
       {with(R"("top_logprobs": 1)"), "unsupported_request", "only with messages"},
       {R"({"url": "/v1/embeddings", "body": {}})", "unsupported_request", "/v1/embeddings"},
