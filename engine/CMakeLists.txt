@@ -5,6 +5,7 @@ infer_dist_library(engine
   executor.cpp
   layout.cpp
   layout_memory.cpp
+  limits.cpp
   mesh.cpp
   page_forecast.cpp
   page_pool.cpp

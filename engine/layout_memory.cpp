@@ -36,7 +36,7 @@ LayoutMemory size_layout(const DecoderSpec& spec, const WeightSource* stored, co
     plan.set_pages(pages);
     memory.cache_bytes = std::max(memory.cache_bytes, plan.cache_bytes());
   }
-  memory.cache_tokens = int64_t{pages} * plans.front().limits().page_size;
+  memory.cache_tokens = plans.front().limits().cache_tokens();
   memory.context_length = plans.front().limits().context_length;
   return memory;
 }

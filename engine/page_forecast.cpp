@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/page_pool.h"
+
 namespace infer_dist {
 
 void PageForecast::reset(std::vector<CacheOutlook> sequences) {
@@ -14,10 +16,14 @@ void PageForecast::reset(std::vector<CacheOutlook> sequences) {
     int64_t counted = sequence.shared_pages;
     for (; counted > 0; --counted) {
       const int32_t page = (*sequence.pages)[counted - 1];
+      if (page == no_page) {
+        counted = 0;
+        break;
+      }
       if (page >= std::ssize(counted_in_)) counted_in_.resize(page + 1);
       if (std::exchange(counted_in_[page], resets_) == resets_) break;
     }
-    sequence.length -= counted * page_size_;
+    sequence.length -= counted * limits_.page_size;
   }
 }
 
@@ -29,7 +35,7 @@ void PageForecast::add(CacheOutlook sequence) {
     const size_t common = std::min(pages, other->pages->size());
     CacheOutlook& first_to_leave = sequence.growth <= other->growth ? sequence : *other;
     for (; seen < common && (*other->pages)[seen] == (*sequence.pages)[seen]; ++seen)
-      first_to_leave.length -= page_size_;
+      first_to_leave.length -= limits_.page_size;
   }
   sequences_.insert(
       std::ranges::upper_bound(sequences_, sequence.growth, std::greater<>(), &CacheOutlook::growth),
@@ -42,11 +48,15 @@ int64_t PageForecast::peak_pages() const {
   int64_t lengths = 0;
   int64_t count = 0;
   for (const CacheOutlook& leaving : sequences_) {
-    lengths += leaving.length;
-    ++count;
-    peak = std::max(peak, lengths + count * (leaving.growth + page_size_ - 1));
+    for (const int32_t window : limits_.windows()) {
+      const int64_t full = window + leaving.unseen + int64_t{2} * limits_.page_size;
+      const bool fills = window > 0 && leaving.length + leaving.growth + limits_.page_size > full;
+      lengths += fills ? full : leaving.length;
+      count += fills ? 0 : 1;
+    }
+    peak = std::max(peak, lengths + count * (leaving.growth + limits_.page_size - 1));
   }
-  return peak / page_size_;
+  return peak / limits_.page_size;
 }
 
 }  // namespace infer_dist

@@ -7,6 +7,8 @@
 
 namespace infer_dist {
 
+constexpr int32_t no_page = -1;
+
 // Counts the holders of each page of the KV cache. A page without any is free, or idle if what it holds is
 // worth keeping. Every operation takes constant time.
 class PagePool {

@@ -36,6 +36,9 @@ EngineLimits limits_from(const DecoderSpec& spec, const PlanSettings& settings, 
   limits.max_tokens = static_cast<int32_t>(
       std::min<int64_t>(settings.max_tokens, int64_t{limits.max_sequences} * limits.context_length));
   limits.max_logit_rows = std::max(limits.max_sequences, std::min(least_logit_rows, limits.max_tokens));
+  const CacheLayout cache = lay_out_cache(spec);
+  limits.cache_groups = static_cast<int32_t>(cache.windows.size());
+  std::ranges::copy(cache.windows, limits.group_windows.begin());
   return limits;
 }
 
@@ -59,10 +62,6 @@ RankPlan::RankPlan(const DecoderSpec& spec, const WeightSource* stored, const Pl
   fuse(graph_, settings.fusions);
   if (settings.isolated) limits_.vocabulary_size = isolate_first_rank(graph_, spec.vocabulary);
   order_ = sort_nodes(graph_);
-  for (const NodeId id : order_) {
-    if (const auto* map = std::get_if<op::MapPages>(&graph_.node(id).op))
-      limits_.cache_groups = map->cache_groups;
-  }
   memory_ = plan_with(1);
   page_bytes_ = cache_bytes();
 }
@@ -96,37 +95,40 @@ int64_t RankPlan::activation_bytes() const {
 int32_t RankPlan::affordable_pages(int64_t budget) const {
   const int32_t least_context =
       settings_.context_length.value_or(std::min(limits_.context_length, shortest_useful_context));
-  const int64_t least_pages = settings_.pages.value_or(ceil_div(least_context, limits_.page_size));
-  if (settings_.context_length && least_pages * limits_.page_size < least_context) {
+  const int32_t groups = limits_.cache_groups;
+  const int64_t least_pages =
+      settings_.pages ? int64_t{*settings_.pages} * groups : limits_.pages_for(least_context);
+  if (settings_.context_length && least_pages < limits_.pages_for(least_context)) {
     throw InputError("--num-gpu-blocks-override {} holds {} tokens, fewer than --max-model-len {}",
-                     least_pages, least_pages * limits_.page_size, least_context);
+                     least_pages / groups, limits_.longest_context_in(least_pages), least_context);
   }
 
   const int64_t fitting = (budget - weight_bytes() - activation_bytes()) / page_bytes_;
   if (fitting < least_pages) {
     const std::string remedy =
         weight_bytes() >= budget ? "Spread it over more ranks, with a device or node for each"
-        : fitting < 1            ? "Lower --max-num-batched-tokens and --max-num-seqs, or use more ranks"
-        : settings_.pages        ? fmt::format("Lower --num-gpu-blocks-override to {}", fitting)
+        : fitting < groups       ? "Lower --max-num-batched-tokens and --max-num-seqs, or use more ranks"
+        : settings_.pages        ? fmt::format("Lower --num-gpu-blocks-override to {}", fitting / groups)
                                  : fmt::format("Set --max-model-len to {} or less, or use more ranks",
-                                               fitting * limits_.page_size);
+                                               limits_.longest_context_in(fitting));
     throw InputError(
         "the model does not fit in memory: a rank needs {} for weights, {} for activations and {} for a KV "
         "cache of {} "
         "tokens, and has {}. {}.",
         format_bytes(weight_bytes()), format_bytes(activation_bytes()),
-        format_bytes(least_pages * page_bytes_), least_pages * limits_.page_size,
+        format_bytes(least_pages * page_bytes_),
+        settings_.pages ? least_pages / groups * limits_.page_size : least_context,
         format_bytes(std::max<int64_t>(budget, 0)), remedy);
   }
-  const int64_t usable = limits_.max_sequences * ceil_div(limits_.context_length, limits_.page_size);
+  const int64_t usable = limits_.max_sequences * ceil_div(limits_.context_length, limits_.page_size) * groups;
   const int64_t addressable = std::numeric_limits<int32_t>::max() / limits_.page_size;
   return static_cast<int32_t>(
-      std::min<int64_t>(settings_.pages.value_or(std::min({fitting, usable, addressable})), addressable));
+      std::min<int64_t>(settings_.pages ? least_pages : std::min(fitting, usable), addressable));
 }
 
 void RankPlan::set_pages(int32_t pages) {
   limits_.pages = pages;
-  limits_.context_length = std::min(limits_.context_length, pages * limits_.page_size);
+  limits_.context_length = limits_.longest_context_in(pages);
   memory_ = plan_with(pages);
 }
 

@@ -18,7 +18,7 @@ struct PlanSettings {
   std::optional<int32_t> context_length;  // unset: the model's, or as much of it as the cache holds
   int32_t max_tokens = 512;
   int32_t max_sequences = 64;
-  std::optional<int32_t> pages;  // unset: as many as fit and can be used
+  std::optional<int32_t> pages;  // for each cache group; unset: as many as fit and can be used
   int32_t steps_in_flight = 1;   // a pipeline has at least one for each stage
   bool prefix_caching = true;
   bool isolated = false;  // the first rank runs without the others; see core/passes/isolate.h
@@ -45,7 +45,7 @@ class RankPlan {
   const std::vector<NodeId>& order() const { return order_; }
   const MemoryPlan& memory() const { return memory_; }
   const EngineLimits& limits() const { return limits_; }
-  // The first attention node of each cache group on this rank; the others have its shape.
+  // The first attention node of each window on this rank; the others have its shape.
   std::vector<const Node*> cache_groups() const;
 
   int64_t weight_bytes() const { return memory_.bytes(Arena::weights); }
@@ -61,7 +61,7 @@ class RankPlan {
   Graph graph_;
   std::vector<NodeId> order_;
   MemoryPlan memory_;
-  int64_t page_bytes_ = 0;  // of one page in every layer
+  int64_t page_bytes_ = 0;  // of one page
 };
 
 }  // namespace infer_dist

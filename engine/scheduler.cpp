@@ -11,8 +11,8 @@ Scheduler::Scheduler(const EngineLimits& limits, ConstraintCompiler* compiler)
     : limits_(limits),
       compiler_(compiler),
       slots_(limits.max_sequences),
-      cache_(limits.pages, limits.page_size),
-      forecast_(limits.page_size),
+      cache_(limits),
+      forecast_(limits),
       waiting_(limits) {}
 
 void Scheduler::add(SequenceId id, SequenceRequest request) {
@@ -81,9 +81,20 @@ void Scheduler::continue_running(Step& step, std::vector<Share>& shares) {
   }
 }
 
+// Pages for all of a prompt are taken with its first chunk, so that no later chunk can be stranded. A window
+// takes them a chunk at a time, as it gives others back.
+int64_t Scheduler::missing_pages(const Sequence& sequence, int32_t group) const {
+  int64_t end = sequence.target();
+  if (limits_.windows()[group] > 0)
+    end = std::min(end, sequence.next_position(limits_.page_size) + limits_.max_tokens);
+  return ceil_div(end, limits_.page_size) - std::ssize(sequence.chain.groups.at(group).pages);
+}
+
 int64_t Scheduler::missing_pages(const Sequence& sequence) const {
-  if (!sequence.active()) return 0;
-  return ceil_div(sequence.target(), limits_.page_size) - std::ssize(sequence.chain.pages);
+  int64_t missing = 0;
+  for (int32_t group = 0; group < limits_.cache_groups && sequence.active(); ++group)
+    missing += missing_pages(sequence, group);
+  return missing;
 }
 
 // Sees to it that every running sequence can have its next token. False if that has to wait.
@@ -110,7 +121,10 @@ CacheOutlook Scheduler::outlook(const Sequence& sequence) const {
     output = std::min<int64_t>(output, std::max(typical_output_, 1.5 * sequence.generated()) + 1);
   }
   const int64_t growth = sequence.active() ? output - sequence.generated() : 0;
-  return {sequence.length(), growth, &sequence.chain.pages};
+  const int64_t outstanding = sequence.length() - sequence.next_position(limits_.page_size);
+  return {
+      sequence.length(), growth, &sequence.chain.groups[0].pages, 0,
+      std::min(outstanding, int64_t{limits_.steps_in_flight} * limits_.max_tokens) + limits_.steps_in_flight};
 }
 
 void Scheduler::reset_forecast() {
@@ -131,9 +145,10 @@ void Scheduler::admit(Step& step, std::vector<Share>& shares) {
     Sequence& next = waiting_[passed];
     const bool ready = cache_.find(next.reusable_tokens(), next.chain);
     waiting_.reweigh(next);
-    reused_pages += std::ssize(next.chain.pages);
-    if (missing_pages(next) > free_pages() || reused_pages > limits_.max_reused_pages()) return;
-    // The forecast is never below the pages needed now, so it also covers cached ones that nobody holds yet.
+    reused_pages += next.chain.published;
+    if (missing_pages(next) + cache_.idle_pages(next.chain) > free_pages() ||
+        reused_pages > limits_.max_reused_pages())
+      return;
     if (first) reset_forecast();
     forecast_.add(outlook(next));
     if (!running_.empty() && forecast_.peak_pages() > limits_.pages) return;
@@ -167,13 +182,14 @@ bool Scheduler::reserve_edits(const Sequence& sequence) {
 
 // Gives the sequence as many of its outstanding tokens as the step has room for.
 void Scheduler::extend(Sequence& sequence, Step& step, std::vector<Share>& shares) {
-  // Pages for all of a prompt are taken with its first chunk, so that no later chunk can be stranded.
-  for (int64_t missing = missing_pages(sequence); missing > 0; --missing) cache_.grow(sequence.chain);
+  const std::span groups = std::span(sequence.chain.groups).first(limits_.cache_groups);
+  for (int32_t group = 0; group < limits_.cache_groups; ++group) {
+    for (int64_t missing = missing_pages(sequence, group); missing > 0; --missing) cache_.grow(groups[group]);
+  }
 
-  const int32_t groups = limits_.cache_groups;
   const auto first_token = static_cast<int32_t>(step.token_ids.size());
   const int32_t start = sequence.cached;
-  Share share{&sequence, 0, false};
+  Share share{&sequence, 0, 0, false};
   for (; sequence.cached < sequence.target() && has_room(step); ++sequence.cached) {
     const int32_t position = sequence.cached;
     StepRow row{.token_index = static_cast<int32_t>(step.token_ids.size()),
@@ -200,14 +216,18 @@ void Scheduler::extend(Sequence& sequence, Step& step, std::vector<Share>& share
                             .continues = start > sequence.reused ? 1 : 0,
                             .first_page = sequence.mapped_pages,
                             .page_count = pages - sequence.mapped_pages,
-                            .first_new_page = static_cast<int32_t>(step.new_pages.size()) / groups,
+                            .first_new_page = static_cast<int32_t>(step.new_pages.size() / groups.size()),
                             .long_context = sequence.chain.long_context ? 1 : 0});
-  for (; sequence.mapped_pages < pages; ++sequence.mapped_pages)
-    step.new_pages.insert(step.new_pages.end(), groups, sequence.chain.pages[sequence.mapped_pages]);
+  for (; sequence.mapped_pages < pages; ++sequence.mapped_pages) {
+    // Kernels may fetch keys before a window, which they ignore, so those entries name a page too.
+    for (const GroupPages& group : groups)
+      step.new_pages.push_back(std::max(group.pages[sequence.mapped_pages], 0));
+  }
   cache_.publish(sequence.publishable_tokens(), sequence.chain);
   sequence.awaited_scores += share.scored_rows;
   sequence.awaited += share.samples ? 1 : 0;
   ++sequence.steps_in_flight;
+  share.end = sequence.cached;
   shares.push_back(share);
 }
 
@@ -219,6 +239,7 @@ std::vector<SequenceUpdate> Scheduler::retire(std::span<const RowResult> results
     if (rows > 0 && share.sequence->active()) {
       if (auto update = take_results(share, results.first(rows))) updates.push_back(std::move(*update));
     }
+    cache_.slide(share.sequence->chain, share.end);
     results = results.subspan(rows);
   }
   flights_.pop_front();

@@ -47,12 +47,14 @@ class Scheduler {
   // A sequence's part in a step.
   struct Share {
     Sequence* sequence;
+    int32_t end;  // of its tokens
     int32_t scored_rows;
     bool samples;  // in the row after those
 
     int32_t rows() const { return scored_rows + (samples ? 1 : 0); }
   };
 
+  int64_t missing_pages(const Sequence& sequence, int32_t group) const;
   int64_t missing_pages(const Sequence& sequence) const;
   bool make_room();
   void continue_running(Step& step, std::vector<Share>& shares);

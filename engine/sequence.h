@@ -53,6 +53,11 @@ struct Sequence {
   // How many tokens the cache must hold for the next result. The very last token needs no pass of its own.
   int32_t target() const { return generated() < request.max_tokens ? length() : length() - 1; }
 
+  // Of the first token that it has yet to compute, also while it waits.
+  int64_t next_position(int64_t page_size) const {
+    return std::max<int64_t>(cached, chain.published * page_size);
+  }
+
   // Of a waiting sequence, the tokens that may come from the prefix cache: those before its next logit row.
   std::span<const int32_t> reusable_tokens() const {
     if (!shares_pages) return {};

@@ -204,8 +204,7 @@ void Rank::print_summary() const {
     say(fmt::format("attention backend: {}", name_of(options_.attention_backend)));
   for (const std::string& line : ranks) say("  " + line);
   say(fmt::format("KV cache of {} tokens; context {}; up to {} sequences and {} tokens a step",
-                  int64_t{limits.pages} * limits.page_size, limits.context_length, limits.max_sequences,
-                  limits.max_tokens));
+                  limits.cache_tokens(), limits.context_length, limits.max_sequences, limits.max_tokens));
   if (!settings_.context_length && limits.context_length < spec.max_positions) {
     say(fmt::format("warning: the model allows a context of {}, but the KV cache holds only {}",
                     spec.max_positions, limits.context_length));

@@ -1,10 +1,13 @@
 #include "models/decoder.h"
 
 #include <algorithm>
+#include <array>
 #include <map>
+#include <set>
 
 #include "core/communicator.h"
 #include "core/graph/add_sampling.h"
+#include "models/cache_layout.h"
 
 namespace infer_dist {
 namespace {
@@ -57,7 +60,8 @@ class DecoderBuilder {
 
  private:
   struct CacheGroup {
-    int32_t index = 0;
+    int32_t plan = 0;   // which all groups with its window share
+    size_t layers = 0;  // of this stage, so far
     ValueId page_table = no_id;
     ValueId cache_rows = no_id;
   };
@@ -89,28 +93,39 @@ class DecoderBuilder {
     return graph_.apply("head.cap", op::SoftCap{spec_.logit_soft_cap}, {logits});
   }
 
-  // A step brings pages for the groups of the whole model, but attention plans only for those of the stage.
+  // A step brings pages for the groups of the whole model, but attention plans only for the stage's windows.
   void add_cache_groups() {
-    for (const LayerSpec& layer : spec_.layers) groups_[layer.window];
     const MatrixType table{
         DType::int32, {Extent::slots}, ceil_div(settings_.context_length, settings_.page_size)};
-    const auto own_layers = std::span(spec_.layers).subspan(layers_.begin, layers_.size());
-    int32_t index = 0;
-    int32_t plans = 0;
-    for (auto& [window, group] : groups_) {
+    std::set<int32_t> windows;
+    for (int64_t index = layers_.begin; index < layers_.end; ++index)
+      windows.insert(spec_.layers[index].window);
+    const auto count = static_cast<int32_t>(cache_layout_.windows.size());
+    for (int32_t index = 0; index < count; ++index) {
       const std::string name = "pages." + std::to_string(index);
-      const op::MapPages map{index++, static_cast<int32_t>(groups_.size()), settings_.page_size};
       const std::vector<ValueId> mapped =
-          graph_.add_node(name, map, {graph_.add_state(name, table), kv_lengths_});
-      group = {plans, mapped[0], mapped[1]};
-      if (std::ranges::count(own_layers, window, &LayerSpec::window) > 0) ++plans;
+          graph_.add_node(name, op::MapPages{index, count, settings_.page_size},
+                          {graph_.add_state(name, table), kv_lengths_});
+      const auto plan = std::distance(windows.begin(), windows.find(cache_layout_.windows[index]));
+      groups_.push_back({static_cast<int32_t>(plan), 0, mapped[0], mapped[1]});
     }
+  }
+
+  // K and V for the group's next layer. The first layers of all groups share theirs, and so on.
+  std::array<ValueId, 2> next_caches(CacheGroup& group, const AttentionShape& shape) {
+    if (group.layers == caches_.size()) {
+      const std::string name = "cache." + std::to_string(caches_.size());
+      caches_.push_back({graph_.add_state(name + ".k", cache_type(settings_.cache, shape)),
+                         graph_.add_state(name + ".v", cache_type(settings_.cache, shape))});
+    }
+    return caches_[group.layers++];
   }
 
   ValueId layer(size_t index, ValueId x) {
     const LayerSpec& layer = spec_.layers[index];
     const std::string name = "layer." + std::to_string(index);
-    ValueId attended = attention(name, layer, norm(layer.attention_norm, x));
+    ValueId attended =
+        attention(name, layer, groups_[cache_layout_.groups[index]], norm(layer.attention_norm, x));
     if (index + 1 == spec_.layers.size()) {
       // From here on no row affects another, so only those that need logits go on.
       x = graph_.apply(name + ".residual_rows", op::SelectRows{}, {x});
@@ -130,7 +145,7 @@ class DecoderBuilder {
     return graph_.apply(name + ".mlp.add", op::Add{}, {x, norm(layer.mlp_output_norm, down)});
   }
 
-  ValueId attention(const std::string& name, const LayerSpec& layer, ValueId x) {
+  ValueId attention(const std::string& name, const LayerSpec& layer, CacheGroup& group, ValueId x) {
     const auto heads = [&](const Projection& projection, Axis::Kind kind) {
       const int64_t count = kind == Axis::Kind::query_heads ? spec_.query_heads : spec_.kv_heads;
       return linear(projection, x, count * spec_.head_size,
@@ -150,18 +165,16 @@ class DecoderBuilder {
                                .group = spec_.query_heads / spec_.kv_heads,
                                .page_size = settings_.page_size,
                                .window = layer.window};
-    const CacheGroup& group = groups_.at(layer.window);
-    const std::vector<ValueId> caches = graph_.add_node(
-        name + ".append", op::AppendKv{spec_.head_size, settings_.page_size},
-        {k, v, group.cache_rows, graph_.add_state(name + ".k", cache_type(settings_.cache, shape)),
-         graph_.add_state(name + ".v", cache_type(settings_.cache, shape))});
+    const auto [keys, values] = next_caches(group, shape);
+    const std::vector<ValueId> caches =
+        graph_.add_node(name + ".append", op::AppendKv{spec_.head_size, settings_.page_size},
+                        {k, v, group.cache_rows, keys, values});
     std::vector<ValueId> inputs = {q, caches[0], caches[1], group.page_table, kv_lengths_};
     if (!spec_.alibi_slopes.empty())
       inputs.push_back(graph_.add_constant(name + ".slopes", spec_.alibi_slopes));
     const float scale = layer.attention_scale * magnitude * magnitude;
     return graph_.apply(name + ".attention",
-                        op::Attention{shape, scale, group.index, spec_.attention_soft_cap},
-                        std::move(inputs));
+                        op::Attention{shape, scale, group.plan, spec_.attention_soft_cap}, std::move(inputs));
   }
 
   bool needs_table(const RotarySpec& rotary) const {
@@ -244,7 +257,9 @@ class DecoderBuilder {
   Graph graph_;
   ValueId positions_ = no_id;
   ValueId kv_lengths_ = no_id;
-  std::map<int32_t, CacheGroup> groups_;  // by window
+  CacheLayout cache_layout_ = lay_out_cache(spec_);
+  std::vector<CacheGroup> groups_;
+  std::vector<std::array<ValueId, 2>> caches_;
   std::map<RotarySpec, ValueId> angles_;  // the frequencies, or else the table, that layers share
 };
 

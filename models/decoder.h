@@ -17,8 +17,8 @@ struct DecoderSettings {
   int32_t stage = 0;
 };
 
-// The whole model, unsharded and unfused, from a step to its sampled tokens. Layers with equal windows form
-// a cache group. `stored` tells how the tensors are named and typed; it is null for random weights.
+// The whole model, unsharded and unfused, from a step to its sampled tokens.
+// `stored` tells how the tensors are named and typed; it is null for random weights.
 // A stage receives the hidden states in place of the layers before its own, and sends them to those after.
 Graph build_decoder(const DecoderSpec& spec, const DecoderSettings& settings, const WeightSource* stored);
 

@@ -188,7 +188,8 @@ class Partitioner {
     for (const ValueId id : {node.inputs[3], node.inputs[4]}) {
       MatrixType type = whole_.value(id).type;
       type.columns = graph_.value(inputs[0]).type.columns * append.page_size;
-      inputs.push_back(graph_.add_state(whole_.value(id).name, type));
+      if (placed_[id].local == no_id) placed_[id].local = graph_.add_state(whole_.value(id).name, type);
+      inputs.push_back(placed_[id].local);
     }
     emit(node, append, std::move(inputs), Placed::Kind::sharded, placed_[node.inputs[0]].axis);
   }

@@ -23,7 +23,7 @@ constexpr size_t arena_count = 5;
 struct Capacity {
   Bucket step;
   int64_t slots = 0;
-  int64_t pages = 0;  // in each cache group
+  int64_t pages = 0;
 };
 
 struct Allocation {

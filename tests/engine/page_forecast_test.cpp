@@ -50,7 +50,7 @@ TEST(PageForecast, BoundsASimulationClosely) {
     for (CacheOutlook& sequence : sequences) {
       for (const int32_t page : *sequence.pages) sequence.shared_pages += held.count(page) > 1 ? 1 : 0;
     }
-    PageForecast forecast(page_size);
+    PageForecast forecast({.page_size = page_size});
     forecast.reset(sequences);
     forecast.add(draw());
     forecast.reset(sequences);

@@ -35,13 +35,13 @@ TEST(PagePool, APageIsAvailableOnlyAfterItsLastHolder) {
 
 // With pages of two tokens.
 struct CacheRig {
-  explicit CacheRig(int32_t pages) : cache(pages, 2) {}
+  explicit CacheRig(int32_t pages) : cache({.page_size = 2, .pages = pages}) {}
 
   PageChain compute(const Tokens& tokens, bool reuse = true) {
     PageChain chain;
     if (reuse) cache.find(tokens, chain);
     cache.hold(chain);
-    while (chain.pages.size() * 2 < tokens.size()) cache.grow(chain);
+    while (chain.groups[0].pages.size() * 2 < tokens.size()) cache.grow(chain.groups[0]);
     cache.publish(tokens, chain);
     return chain;
   }
@@ -52,7 +52,7 @@ struct CacheRig {
   Tokens found(const Tokens& tokens) const {
     PageChain chain;
     cache.find(tokens, chain);
-    return chain.pages;
+    return chain.groups[0].pages;
   }
 
   PrefixCache cache;
@@ -64,11 +64,11 @@ TEST(PrefixCache, ShortAndLongContextsShareNothing) {
   PageChain chain{.long_context = true};
   rig.cache.find(Tokens{1, 2}, chain);
   EXPECT_EQ(chain.published, 0);
-  rig.cache.grow(chain);
+  rig.cache.grow(chain.groups[0]);
   rig.cache.publish(Tokens{1, 2}, chain);
   rig.cache.release(chain);
   rig.cache.find(Tokens{1, 2}, chain);
-  EXPECT_EQ(chain.pages, Tokens{1});
+  EXPECT_EQ(chain.groups[0].pages, Tokens{1});
   EXPECT_EQ(rig.found({1, 2}), Tokens{0});
 }
 
@@ -128,7 +128,7 @@ TEST(PrefixCache, WhatFollowsAWithdrawnPageIsNotFoundEvenIfThePageReturns) {
   rig.cache.withdraw(chain);
   EXPECT_EQ(rig.found({1, 2, 3, 4}), Tokens{});
   rig.cache.release(chain);
-  EXPECT_EQ(rig.compute({1, 2}).pages, Tokens{0});
+  EXPECT_EQ(rig.compute({1, 2}).groups[0].pages, Tokens{0});
   EXPECT_EQ(rig.found({1, 2, 3, 4}), Tokens{0});
 }
 
@@ -149,7 +149,7 @@ TEST(PrefixCache, EqualsAMapOfPrefixesUnderRandomUse) {
       }
       Tokens tokens(dice.between(1, 10));
       for (int32_t& token : tokens) token = dice.one_in(4) ? 1 : 0;
-      const Tokens& taken = chains.emplace_back(rig.compute(tokens)).pages;
+      const Tokens& taken = chains.emplace_back(rig.compute(tokens)).groups[0].pages;
       for (size_t i = 0; i < taken.size(); ++i) {
         prefixes.erase(taken[i]);
         if (2 * i + 2 <= tokens.size()) prefixes[taken[i]].assign(tokens.data(), tokens.data() + 2 * i + 2);
@@ -162,12 +162,13 @@ TEST(PrefixCache, EqualsAMapOfPrefixesUnderRandomUse) {
       }
       std::map<int32_t, int> holders;
       for (const PageChain& chain : chains) {
-        for (const int32_t page : chain.pages) ++holders[page];
+        for (const int32_t page : chain.groups[0].pages) ++holders[page];
       }
       ASSERT_EQ(rig.cache.available_pages(), pages - std::ssize(holders));
       for (const PageChain& chain : chains) {
-        ASSERT_EQ(rig.cache.shared_pages(chain),
-                  std::ranges::count_if(chain.pages, [&](int32_t page) { return holders[page] > 1; }));
+        ASSERT_EQ(
+            rig.cache.shared_pages(chain),
+            std::ranges::count_if(chain.groups[0].pages, [&](int32_t page) { return holders[page] > 1; }));
       }
     }
   }

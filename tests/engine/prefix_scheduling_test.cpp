@@ -17,7 +17,7 @@ constexpr EngineLimits sharing_limits{.vocabulary_size = 1000,
                                       .max_sequences = 16,
                                       .max_logit_rows = 32,
                                       .page_size = 4,
-                                      .pages = 400,
+                                      .pages = 800,
                                       .cache_groups = 2,
                                       .steps_in_flight = 2};
 
@@ -147,7 +147,7 @@ TEST(PrefixScheduling, ACancelledSequenceLeavesItsPagesToOthers) {
 
 TEST(PrefixScheduling, AdmissionCountsSharedPagesOnce) {
   EngineLimits limits = sharing_limits;
-  limits.pages = 25 + 4 * 3;  // the prefix, and two pages each with the forecast's margin
+  limits.pages = 2 * (25 + 4 * 3);  // in each group the prefix, and two pages each with the forecast's margin
   SimulatedJob job(limits);
   for (int32_t id = 1; id <= 12; ++id) job.add({prompt_of({{0, 100}, {id, 1}}), 7});
   job.run();
@@ -158,7 +158,7 @@ TEST(PrefixScheduling, AdmissionCountsSharedPagesOnce) {
 
 TEST(PrefixScheduling, AdmissionCountsCachedPagesThatNobodyHolds) {
   EngineLimits limits = sharing_limits;
-  limits.pages = 32;
+  limits.pages = 2 * 32;
   SimulatedJob job(limits);
   job.add({prompt_of({{0, 80}}), 1});
   job.run();
@@ -168,6 +168,57 @@ TEST(PrefixScheduling, AdmissionCountsCachedPagesThatNobodyHolds) {
   job.run();
   EXPECT_EQ(std::ranges::max(job.widths), 1);
   EXPECT_EQ(job.cached[2], 80);
+}
+
+// Three groups, of which the last two see 8 tokens. A single one has that window too.
+EngineLimits windowed_limits(int32_t groups, int32_t pages) {
+  EngineLimits limits = sharing_limits;
+  limits.max_tokens = limits.max_logit_rows = 16;
+  limits.cache_groups = groups;
+  limits.group_windows = {groups == 1 ? 8 : 0, 8, 8};
+  limits.pages = pages;
+  return limits;
+}
+
+TEST(Windows, ADecodingSequenceHoldsOnlyThePagesThatItSees) {
+  for (const int32_t groups : {1, 3}) {
+    SimulatedJob job(windowed_limits(groups, 200));
+    job.add({prompt_of({{0, 60}}), 60});
+    while (job.outcomes[0].tokens.size() < 40) job.step();
+    // Token 99 is in flight, and sees those from 92 on.
+    EXPECT_EQ(200 - job.scheduler.free_pages(), groups == 1 ? 2 : 25 + 2 * 2);
+  }
+}
+
+TEST(Windows, WhatTheyGiveBackServesOtherSequences) {
+  SimulatedJob job(windowed_limits(3, 180));  // without windows, two sequences would fill it
+  for (int32_t id = 0; id < 12; ++id) job.add({prompt_of({{id, 60}}), 60});
+  job.run();
+  EXPECT_GE(std::ranges::max(job.widths), 4);
+  EXPECT_EQ(job.scheduler.preemptions(), 0);
+}
+
+TEST(Windows, APrefixIsSharedWhereverItEnds) {
+  for (const int32_t groups : {1, 3}) {
+    SimulatedJob job(windowed_limits(groups, 400));
+    for (const int32_t prefix : {100, 100, 40, 4}) job.add({prompt_of({{0, prefix}, {prefix, 3}}), 2});
+    job.run();
+    EXPECT_THAT(job.cached, ElementsAre(0, 100, 40, 4));
+  }
+}
+
+TEST(Windows, EvictedPagesAreComputedAgainOnceAndWhatFollowsIsShared) {
+  SimulatedJob job(windowed_limits(3, 60));
+  const auto cached_of = [&](const std::vector<int32_t>& prompt) {
+    job.add({prompt, 1});
+    job.run();
+    return job.cached.back();
+  };
+  cached_of(prompt_of({{0, 121}}));
+  EXPECT_EQ(cached_of(prompt_of({{0, 121}})), 120);
+  EXPECT_EQ(cached_of(prompt_of({{0, 8}, {1, 9}})), 0);
+  EXPECT_EQ(cached_of(prompt_of({{0, 8}, {1, 9}})), 16);
+  EXPECT_EQ(cached_of(prompt_of({{0, 8}, {2, 9}})), 8);
 }
 
 TEST(PrefixScheduling, CachedTokensCountLittleInTheQueue) {

@@ -6,8 +6,8 @@ namespace {
 
 class RankPlanTest : public testing::Test {
  protected:
-  // K and V of three layers, for 16 tokens of two heads of 8 floats.
-  static constexpr int64_t page_bytes = int64_t{2} * 3 * 16 * 2 * 8 * 4;
+  // K and V of one layer, for 16 tokens of two heads of 8 floats.
+  static constexpr int64_t page_bytes = int64_t{2} * 16 * 2 * 8 * 4;
 
   RankPlan plan(const PlanSettings& settings) const { return {spec_, nullptr, settings, {}, *backend_}; }
 
@@ -27,11 +27,11 @@ TEST_F(RankPlanTest, FillsTheBudgetAndNoMore) {
   EXPECT_EQ(full.affordable_pages(budget - 1), 99);
   full.set_pages(100);
   EXPECT_EQ(full.weight_bytes() + full.activation_bytes() + full.cache_bytes(), budget);
-  EXPECT_EQ(full.limits().cache_groups, 2);
+  EXPECT_EQ(full.limits().cache_groups, 3);
 }
 
 TEST_F(RankPlanTest, TakesNoMorePagesThanItsSequencesCanUse) {
-  EXPECT_EQ(plan({.context_length = 33, .max_sequences = 5}).affordable_pages(int64_t{1} << 50), 15);
+  EXPECT_EQ(plan({.context_length = 33, .max_sequences = 5}).affordable_pages(int64_t{1} << 50), 3 * 15);
 }
 
 TEST_F(RankPlanTest, CutsTheContextToTheCache) {
@@ -40,16 +40,22 @@ TEST_F(RankPlanTest, CutsTheContextToTheCache) {
   EXPECT_EQ(small.limits().context_length, 48);
 }
 
+TEST_F(RankPlanTest, AWindowNeedsOnlyItselfAndAStep) {
+  RankPlan small = plan({.max_tokens = 12, .pages = 10});
+  small.set_pages(small.affordable_pages(budget_for(small, 100)));
+  EXPECT_EQ(small.limits().context_length, (30 - 2) / 2 * 16);
+}
+
 TEST_F(RankPlanTest, SaysWhatWouldHelp) {
   const RankPlan usual = plan({});
   EXPECT_THAT([&] { usual.affordable_pages(-5); }, throws_naming<InputError>("has 0 B", "more ranks"));
   EXPECT_THAT([&] { usual.affordable_pages(usual.weight_bytes()); }, throws_naming<InputError>("Spread it"));
-  EXPECT_THAT([&] { usual.affordable_pages(budget_for(usual, 1) - 1); },
+  EXPECT_THAT([&] { usual.affordable_pages(budget_for(usual, 3) - 1); },
               throws_naming<InputError>("Lower --max-num-batched-tokens"));
-  EXPECT_THAT([&] { usual.affordable_pages(budget_for(usual, 10)); },
+  EXPECT_THAT([&] { usual.affordable_pages(budget_for(usual, 30)); },
               throws_naming<InputError>("KV cache of 512 tokens", "--max-model-len to 160 or less"));
-  EXPECT_GE(plan({.context_length = 160}).affordable_pages(budget_for(usual, 10)), 10);
-  EXPECT_THAT([&] { plan({.pages = 50}).affordable_pages(budget_for(usual, 40)); },
+  EXPECT_GE(plan({.context_length = 160}).affordable_pages(budget_for(usual, 30)), 30);
+  EXPECT_THAT([&] { plan({.pages = 50}).affordable_pages(budget_for(usual, 3 * 40)); },
               throws_naming<InputError>("--num-gpu-blocks-override to 40"));
 }
 

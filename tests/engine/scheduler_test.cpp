@@ -47,11 +47,15 @@ EngineLimits random_limits(Dice& dice) {
                       .context_length = dice.between(2, 70),
                       .max_tokens = dice.between(1, 24),
                       .page_size = 1 << dice.between(0, 3),
-                      .cache_groups = dice.between(1, 2),
+                      .cache_groups = dice.between(1, 3),
                       .steps_in_flight = dice.between(1, 3)};
   limits.max_sequences = dice.between(1, std::min(limits.max_tokens, 6));
   limits.max_logit_rows = dice.between(limits.max_sequences, limits.max_tokens);
-  const auto one_context = static_cast<int32_t>(ceil_div(limits.context_length, limits.page_size));
+  for (int32_t group = 0, window = 0; group < limits.cache_groups; ++group) {
+    if (dice.one_in(2)) window = dice.between(2, window > 0 ? window : 20);
+    limits.group_windows.at(group) = window;
+  }
+  const auto one_context = static_cast<int32_t>(limits.pages_for(limits.context_length));
   limits.pages = one_context + dice.between(0, dice.one_in(2) ? 1 : 2 * one_context);
   return limits;
 }

@@ -3,8 +3,10 @@
 #include <algorithm>
 #include <deque>
 #include <map>
+#include <numeric>
 #include <set>
 #include <span>
+#include <utility>
 
 #include "core/error.h"
 #include "engine/limits.h"
@@ -20,14 +22,17 @@ constexpr uint32_t simulated_history(uint32_t before, int32_t token) {
 }
 
 // A model whose next token and log-probability depend on every token so far.
-inline TokenLogprob simulated_choice(std::span<const int32_t> tokens, int32_t vocabulary) {
-  uint32_t hash = 1;
-  for (const int32_t token : tokens) hash = simulated_history(hash, token);
-  return {static_cast<int32_t>((hash >> 8) % simulated_poison(vocabulary)), -static_cast<float>(hash >> 12)};
+inline TokenLogprob simulated_choice(uint32_t history, int32_t vocabulary) {
+  return {static_cast<int32_t>((history >> 8) % simulated_poison(vocabulary)),
+          -static_cast<float>(history >> 12)};
 }
 
-// Takes the executor's place. Its caches hold token ids, which it reads back through slots and page tables
-// as the kernels would. A step that breaks a rule is an Error.
+inline TokenLogprob simulated_choice(std::span<const int32_t> tokens, int32_t vocabulary) {
+  return simulated_choice(std::accumulate(tokens.begin(), tokens.end(), 1U, simulated_history), vocabulary);
+}
+
+// Takes the executor's place. Its caches hold hashes of the tokens, which it reads back through slots and
+// page tables as the kernels would. A step that breaks a rule is an Error.
 class SimulatedDevice {
  public:
   explicit SimulatedDevice(const EngineLimits& limits)
@@ -62,11 +67,13 @@ class SimulatedDevice {
   int64_t computed_tokens() const { return computed_tokens_; }
 
  private:
-  using Page = std::pair<int32_t, int32_t>;  // its cache group and its index there
+  using Page = int32_t;
 
   // Like K and V, it depends on all tokens before its own.
   struct Cell {
-    int32_t token;
+    int32_t group;
+    int32_t position;
+    uint32_t before;
     uint32_t history;
     bool finite;
   };
@@ -100,8 +107,8 @@ class SimulatedDevice {
     const int32_t full_entries = sequence.start / limits_.page_size * groups;
     require(sequence.first_page * groups == std::ssize(table), "a page table grows at its end");
     for (int32_t i = 0; i < sequence.page_count * groups; ++i) {
-      const Page page{i % groups, step.new_pages.at(sequence.first_new_page * groups + i)};
-      require(page.second >= 0 && page.second < limits_.pages, "a page exists");
+      const Page page = step.new_pages.at(sequence.first_new_page * groups + i);
+      require(page >= 0 && page < limits_.pages, "a page exists");
       table.push_back(page);
       if (std::ssize(table) <= full_entries) continue;
       for (const Flight& earlier : flights_)
@@ -109,6 +116,7 @@ class SimulatedDevice {
       contents_[page].clear();
     }
     for (int32_t entry = 0; entry < std::ssize(table); ++entry) {
+      if (entry / groups < first_seen(sequence, entry % groups) / limits_.page_size) continue;
       const bool alone = flight.pages.insert(table[entry]).second;
       require(entry < full_entries ? !flight.written.contains(table[entry]) : alone,
               "no other sequence reads a page in the step that writes it");
@@ -116,47 +124,57 @@ class SimulatedDevice {
     }
   }
 
-  // What the sequence finds in its pages, from the first group.
-  std::vector<Cell> read(const StepSequence& sequence) const {
-    std::vector<std::vector<Cell>> cells(limits_.cache_groups);
-    for (const Page& page : tables_[sequence.slot])
-      std::ranges::copy(contents_.at(page), std::back_inserter(cells[page.first]));
-    for (const std::vector<Cell>& group : cells) {
-      require(std::ssize(group) == sequence.start, "the pages hold the tokens so far");
-      require(std::ranges::equal(group, cells[0], {}, &Cell::token, &Cell::token), "cache groups agree");
+  int32_t first_seen(const StepSequence& sequence, int32_t group) const {
+    const int32_t window = limits_.windows()[group];
+    return window == 0 ? 0 : std::max(sequence.start - window + 1, 0);
+  }
+
+  Page page_of(const StepSequence& sequence, int32_t group, int32_t position) const {
+    return tables_[sequence.slot].at(position / limits_.page_size * limits_.cache_groups + group);
+  }
+
+  // The history before the sequence's new tokens, and whether all that it sees of it is finite.
+  std::pair<uint32_t, bool> read(const StepSequence& sequence) const {
+    std::set<uint32_t> histories;
+    bool finite = true;
+    for (int32_t group = 0; group < limits_.cache_groups; ++group) {
       uint32_t history = 1;
-      for (const Cell& cell : group) {
-        history = simulated_history(history, cell.token);
-        require(cell.history == history, "a page follows the tokens that it was computed after");
+      for (int32_t position = first_seen(sequence, group); position < sequence.start; ++position) {
+        const Cell& cell = contents_.at(page_of(sequence, group, position)).at(position % limits_.page_size);
+        require(cell.group == group && cell.position == position, "the pages hold the tokens so far");
+        require(cell.before == history || (position > 0 && position == first_seen(sequence, group)),
+                "a page follows the tokens that it was computed after");
+        history = cell.history;
+        finite = finite && cell.finite;
       }
+      histories.insert(history);
     }
-    return cells[0];
+    require(histories.size() == 1, "cache groups agree");
+    return {*histories.begin(), finite};
   }
 
   void run(const Step& step, const StepSequence& sequence, std::vector<RowResult>& results) {
     Slot& slot = slots_[sequence.slot];
-    const std::vector<Cell> before = read(sequence);
+    auto [history, finite] = read(sequence);
     std::vector<int32_t> tokens;
-    std::ranges::transform(before, std::back_inserter(tokens), &Cell::token);
     for (const int32_t id : std::span(step.token_ids).subspan(sequence.first_token, sequence.token_count))
       tokens.push_back(id == token_in_slot ? slot.token : id);
     // As in a kernel's tile, the poison also spoils the tokens before it that are computed with it.
-    const bool finite = std::ranges::all_of(before, &Cell::finite) &&
-                        std::ranges::count(tokens, simulated_poison(limits_.vocabulary_size)) == 0;
+    finite = finite && std::ranges::count(tokens, simulated_poison(limits_.vocabulary_size)) == 0;
 
-    uint32_t history = before.empty() ? 1 : before.back().history;
     for (int32_t index = sequence.first_token; index < sequence.first_token + sequence.token_count; ++index) {
-      const int32_t token = tokens[slot.length];
-      history = simulated_history(history, token);
-      const int32_t entry = slot.length++ / limits_.page_size * limits_.cache_groups;
+      const uint32_t before =
+          std::exchange(history, simulated_history(history, tokens[index - sequence.first_token]));
+      const int32_t position = slot.length++;
       for (int32_t group = 0; group < limits_.cache_groups; ++group)
-        contents_.at(tables_[sequence.slot].at(entry + group)).push_back({token, history, finite});
+        contents_.at(page_of(sequence, group, position))
+            .push_back({group, position, before, history, finite});
       if (results.size() == step.rows.size() || step.rows[results.size()].token_index != index) continue;
 
       const StepRow& row = step.rows[results.size()];
       require(row.slot == sequence.slot, "a row names its sequence's slot");
       RowResult& result = results.emplace_back();
-      result.chosen = simulated_choice(std::span(tokens).first(slot.length), limits_.vocabulary_size);
+      result.chosen = simulated_choice(history, limits_.vocabulary_size);
       if (!finite) {
         result.chosen.token = RowResult::non_finite;
       } else if (row.scored_token >= 0) {

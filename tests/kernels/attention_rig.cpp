@@ -90,6 +90,8 @@ void AttentionRig::write_state(const std::vector<Piece>& pieces) {
     for (int32_t position = 0; position < piece.start + piece.tokens; ++position) {
       const int32_t page = history.pages[position / shape.page_size];
       table[history.slot * table_.columns + position / shape.page_size] = caches_.first_page + page;
+      if (shape.window > 0 && position <= piece.start - shape.window)
+        continue;  // another may have the page now
       for (int32_t head = 0; head < shape.kv_heads; ++head) {
         const int32_t column = (head * shape.page_size + position % shape.page_size) * shape.head_size;
         std::copy_n(&history.k[position][head * shape.head_size], shape.head_size, &k_cache[page][column]);

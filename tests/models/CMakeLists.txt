@@ -1,1 +1,1 @@
-infer_dist_tests(models SOURCES config_test.cpp decoder_test.cpp LIBRARIES infer_dist_models)
+infer_dist_tests(models SOURCES cache_layout_test.cpp config_test.cpp decoder_test.cpp LIBRARIES infer_dist_models)
