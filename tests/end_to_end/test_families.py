@@ -106,4 +106,4 @@ def test_a_step_reads_each_weight_once_and_a_window_of_the_cache():
 def test_one_rank_of_gemma2_still_caps_its_logits():
     sizes = ["--input-len", 4, "--output-len", 2, "--num-prompts", 1, "--one-rank-of", 3]
     run("bench", "--model", MODELS / "gemma2", "--device", "cpu", *sizes, "--dump-graph", "graph.txt")
-    assert re.search(r"(%\d+) \S+ \S+ = soft_cap.*\n.* = sample\(\1,", Path("graph.txt").read_text())
+    assert re.search(r"(%\d+) \S+ \S+ = soft_cap.*\n.* = steer\(\1\)", Path("graph.txt").read_text())
