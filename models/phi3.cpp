@@ -25,7 +25,11 @@ DecoderSpec describe_phi3(const Config& config) {
   }
 
   using enum RotaryScaling;
-  add_rotary(config, spec, {.types = {{"default", none}}, .original_length = 4096, .may_be_partial = true});
+  // Its early configs had two other names for LongRoPE.
+  add_rotary(config, spec,
+             {.types = {{"default", none}, {"longrope", longrope}, {"su", longrope}, {"yarn", longrope}},
+              .original_length = 4096,
+              .may_be_partial = true});
   return spec;
 }
 

@@ -19,6 +19,7 @@ struct RotarySource {
   RotaryTypes types = {{"default", RotaryScaling::none},
                        {"linear", RotaryScaling::linear},
                        {"llama3", RotaryScaling::llama3},
+                       {"longrope", RotaryScaling::longrope},
                        {"yarn", RotaryScaling::yarn}};
   std::optional<int32_t> original_length;  // the default of a config's own original_max_position_embeddings
   bool may_be_partial = false;

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import MODELS, check_equals_transformers, convert, read_expected, read_profiles, run
+from harness import MODELS, check_equals_transformers, complete, convert, read_expected, read_profiles, run
 
 FAMILIES = [
     "mistral",
@@ -17,6 +17,7 @@ FAMILIES = [
     "gemma3",
     "gemma3_multimodal",
     "phi3",
+    "phi3_longrope",
     "bloom",
 ]
 each_family = pytest.mark.parametrize("family", FAMILIES)
@@ -64,6 +65,18 @@ def test_the_other_naming_of_multimodal_gemma3():
 def test_a_stored_head_counts_even_if_the_config_ties_it():
     model = write_variant("qwen3", *read_safetensors(MODELS / "qwen3"), tie_word_embeddings=True)
     check_equals_transformers(model, cases_of("qwen3"))
+
+
+def test_longrope_goes_by_the_prompt_and_max_tokens_in_any_company():
+    """The original length is 40, and the prompt fills two pages that the prefix cache could share."""
+    (case,) = [case for case in cases_of("phi3_longrope") if len(case["prompt"]) == 33]
+    request = {"prompt": case["prompt"], "temperature": 0, "ignore_eos": True, "logprobs": 0}
+    requests = [request | {"max_tokens": count} for count in (1, 7, 8, 12, 7)]
+    choices = complete(MODELS / "phi3_longrope", requests)
+    short, full, over, long, again = (choice["logprobs"]["token_logprobs"][0] for choice in choices)
+    assert [over, long] == pytest.approx([case["greedy_logprobs"][0]] * 2, abs=1e-3)
+    assert [full, again] == pytest.approx([short] * 2, abs=1e-3)
+    assert abs(short - long) > 0.01
 
 
 @each_family

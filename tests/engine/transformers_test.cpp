@@ -102,6 +102,7 @@ TEST_P(EqualsTransformers, Gemma2) { check("gemma2"); }
 TEST_P(EqualsTransformers, Gemma3) { check("gemma3"); }
 TEST_P(EqualsTransformers, Gemma3OutOfAMultimodalCheckpoint) { check("gemma3_multimodal"); }
 TEST_P(EqualsTransformers, Phi3) { check("phi3"); }
+TEST_P(EqualsTransformers, Phi3WithLongRopeOnPartOfEachHead) { check("phi3_longrope"); }
 TEST_P(EqualsTransformers, Bloom) { check("bloom"); }
 
 INFER_DIST_TEST_ON(EqualsTransformers, backend_cases());
@@ -230,6 +231,15 @@ TEST_F(FixtureShows, Phi3) {
   use("phi3");
   shows_the_window();
   shows("swapped gate", [](LayerSpec& layer) { std::swap(*layer.gate, layer.up); });
+}
+
+TEST_F(FixtureShows, LongRope) {
+  use("phi3_longrope");
+  shows_the_magnitude();
+  shows("only short factors", [](LayerSpec& layer) { layer.rotary.long_frequencies.clear(); });
+  shows("only long factors",
+        [](LayerSpec& layer) { layer.rotary.frequencies = layer.rotary.long_frequencies; });
+  shows("factors by the prompt of 33 alone", [](DecoderSpec& spec) { spec.short_context = 33 + 12; });
 }
 
 TEST_F(FixtureShows, Bloom) {

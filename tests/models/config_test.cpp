@@ -75,6 +75,21 @@ TEST(Yarn, HasAnAttentionFactorAndExtendsTheContext) {
   EXPECT_EQ(read(R"(, "original_max_position_embeddings": 1024)").max_positions, 32768);
 }
 
+TEST(LongRope, HasThreeNamesInPhi3AndTakesItsLengthFromTheTop) {
+  for (const char* type : {"longrope", "su", "yarn"}) {
+    const DecoderSpec spec = read_family(
+        "phi3", fmt::format(R"("head_dim": 8, "partial_rotary_factor": 0.5, "max_position_embeddings": 131072,
+          "rope_scaling": {{"type": "{}", "short_factor": [1, 2], "long_factor": [4, 8],
+                           "original_max_position_embeddings": 7}})",
+                            type));
+    const RotarySpec& rotary = spec.layers[0].rotary;
+    EXPECT_THAT(rotary.frequencies, testing::Pointwise(testing::FloatEq(), {1.F, 0.005F}));
+    EXPECT_THAT(rotary.long_frequencies, testing::Pointwise(testing::FloatEq(), {0.25F, 0.00125F}));
+    EXPECT_FLOAT_EQ(rotary.magnitude, 1.19023807F);
+    EXPECT_EQ(spec.short_context, 4096);
+  }
+}
+
 TEST(RotaryFrequencies, Gemma3ScalesOnlyItsGlobalLayersInEitherSpelling) {
   const auto llama_with = [](const char* fields) {
     return read_family("llama", std::string(R"("head_dim": 256, )") + fields).layers[0].rotary.frequencies;
@@ -236,6 +251,8 @@ TEST(ReadConfig, RefusesWhatWouldChangeAFamilysLogitsByName) {
   expect_refused("qwen2", R"("use_sliding_window": true, "max_window_layers": -1)",
                  "max_window_layers is -1");
   expect_refused("phi3", R"("rope_scaling": {"type": "linear", "factor": 2})", R"(type is "linear")");
+  expect_refused("phi3", R"("rope_scaling": {"type": "longrope", "short_factor": [1]})",
+                 "a list of 48 numbers");
   for (const char* share : {"1.5", "0.001", "0.1"})
     expect_refused("phi3", (std::string(R"("partial_rotary_factor": )") + share).c_str(), "an even part");
   expect_refused("bloom", R"("apply_residual_connection_post_layernorm": true)", "post_layernorm is true");
