@@ -46,6 +46,10 @@ TEST(ShapeInference, RefusesInputsThatDoNotSuit) {
   expect_refusal(op::Embedding{}, {x, weight}, "ids");
   expect_refusal(op::Rotary{6}, {x, ids, vector}, "whole heads");
   expect_refusal(op::Rotary{4}, {x, ids, vector}, "a vector");
+  expect_refusal(op::GroupedNorm{}, {token_rows(6), vector}, "whole groups");
+  expect_refusal(op::RotaryTable{}, {ids, vector, {DType::float32, {}, 3}}, "a vector");
+  expect_refusal(op::RotateByTable{4}, {x, token_rows(8)}, "fits a head");
+  expect_refusal(op::Attention{shape}, {x, cache, cache, table, lengths, vector}, "a vector");
   expect_refusal(op::AppendKv{8, 4}, {x, x, ids, cache, cache}, "caches");
   expect_refusal(op::Attention{shape}, {token_rows(8), cache, cache, table, lengths}, "number of heads");
   expect_refusal(op::Attention{straddling}, {x, cache, cache, table, lengths}, "do not map");

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from harness import MODELS, check_equals_transformers, complete, convert, read_expected, read_profiles, run
+from test_plan import chosen, plan, sizes_in
 
 FAMILIES = [
     "mistral",
@@ -120,3 +121,22 @@ def test_one_rank_of_gemma2_still_caps_its_logits():
     sizes = ["--input-len", 4, "--output-len", 2, "--num-prompts", 1, "--one-rank-of", 3]
     run("bench", "--model", MODELS / "gemma2", "--device", "cpu", *sizes, "--dump-graph", "graph.txt")
     assert re.search(r"(%\d+) \S+ \S+ = soft_cap.*\n.* = steer\(\1\)", Path("graph.txt").read_text())
+
+
+# transformers' counts of parameters, for its default configs and for BLOOM-176B.
+@pytest.mark.parametrize(
+    ("config", "parameters"),
+    [
+        ({"model_type": "mistral"}, 7241732096),
+        ({"model_type": "qwen2"}, 12049846272),
+        ({"model_type": "qwen3"}, 12049461248),
+        ({"model_type": "gemma2"}, 2614341888),
+        ({"model_type": "gemma3"}, 2628658432),
+        ({"model_type": "phi3"}, 3821079552),
+        ({"model_type": "bloom", "n_embed": 14336, "n_head": 112, "n_layer": 70}, 176247271424),
+    ],
+)
+def test_plan_gives_the_weights_of_a_full_size_model(config, parameters):
+    Path("config.json").write_text(json.dumps(config))
+    output = plan(["--model", "config.json", "--load-format", "dummy"], 1, 500).stdout
+    assert sizes_in(chosen(output))[0] == pytest.approx(2 * parameters, abs=0.005 * 2**30)
