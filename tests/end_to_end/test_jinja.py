@@ -119,7 +119,7 @@ def test_white_space_around_tags():
 
 ATOMS = """
 text words n x nothing missing numbers schema messages 0 1 2 (-1) 0.5 true '' 'a' 'role' '12' [] (1,2)
-text.split() schema.items() range(3) (numbers|select)
+text.split() schema.items() range(3) (numbers|select) '<'|safe
 """
 OPERATIONS = """
 @+@ @-@ @*@ @/@ @//@ @%@ @~@ @==@ @<@ @>=@ @_in_@ @_and_@ @_or_@ not_@ -@ @_if_@ [@,@] {@:@} @[@] @[@:]
@@ -195,7 +195,7 @@ def test_characters():
         "unsupported": {
             "{% include 'a' %}": 'the tag "include" is not supported',
             "{{ text | wordwrap }}": 'the filter "wordwrap" is not supported',
-            "{{ '<' + text | safe }}": 'the filter "safe"',
+            "{{ text | safe | trim }}": "this use of the result of safe",
             "{{ text is lower }}": 'the test "lower"',
             "{{ text.zfill(3) }}": 'the string method "zfill"',
             "{{ text.find('a', 2) }}": 'calling "find" with these arguments',

@@ -207,7 +207,7 @@ int64_t Loop::length(Arena& arena) {
 }
 
 Value attribute_of(Arena& arena, Value owner, std::string_view name) {
-  if (owner.is(Kind::undefined)) owner.reject("an object");
+  if (owner.is(Kind::undefined, Kind::markup)) owner.reject("an object");
   if (const std::optional<Value> attribute = python_attribute(arena, owner, name)) return *attribute;
   const Value* found = owner.is(Kind::dict) ? find_entry(arena, owner.items(), Value::string(name)) : nullptr;
   return found != nullptr ? *found : Value::undefined(name);
@@ -224,7 +224,7 @@ Value item_of(Arena& arena, Value owner, Value key) {
                                     : owner.items()[index];
     }
   }
-  if (owner.is(Kind::undefined)) owner.reject("an object");
+  if (owner.is(Kind::undefined, Kind::markup)) owner.reject("an object");
   if (!key.is(Kind::string)) return Value::undefined("an item");
   return python_attribute(arena, owner, key.text()).value_or(Value::undefined(key.text()));
 }

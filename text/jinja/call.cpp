@@ -47,7 +47,12 @@ Call Call::forward(std::string_view other, Value item, size_t first) {
   return {arena, other, item, {positional.begin() + static_cast<int64_t>(first), positional.end()}, keywords};
 }
 
-Value apply_filter(Call call) { return apply_builtin(call, "filter", {text_filters(), sequence_filters()}); }
+Value apply_filter(Call call) {
+  // Jinja's filters differ in whether they keep it markup.
+  if (call.subject.is(Kind::markup) && call.name != "string" && call.name != "safe")
+    call.subject.reject("a string");
+  return apply_builtin(call, "filter", {text_filters(), sequence_filters()});
+}
 
 Value apply_test(Call call) { return apply_builtin(call, "test", {tests()}); }
 

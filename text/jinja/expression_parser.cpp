@@ -121,11 +121,6 @@ Node ExpressionParser::target() {
   return node;
 }
 
-Node ExpressionParser::as_printed(Node node) {
-  const bool safe = node.form == Form::filter && node.text == "safe" && node.children.size() == 1;
-  return std::move(safe ? node.children[0] : node);
-}
-
 Node ExpressionParser::binary(size_t level) {
   if (level == std::size(precedences)) return filtered();
   const auto& [form, symbols] = precedences[level];
@@ -137,9 +132,7 @@ Node ExpressionParser::binary(size_t level) {
   Node node = binary(level + 1);
   while (std::ranges::any_of(symbols, [&](std::string_view symbol) { return at(symbol); })) {
     const std::string& symbol = take().text;
-    Node right = binary(level + 1);
-    node = symbol == "~" ? make(form, symbol, as_printed(std::move(node)), as_printed(std::move(right)))
-                         : make(form, symbol, std::move(node), std::move(right));
+    node = make(form, symbol, std::move(node), binary(level + 1));
   }
   return node;
 }
@@ -268,8 +261,10 @@ Node ExpressionParser::test(Node subject) {
 Node ExpressionParser::with_arguments(Node node) {
   if (!accept("(")) return node;
   while (!accept(")")) {
-    if (at("*") || at("**")) refuse("unpacking arguments with {}", peek().text);
-    if (at("=", 1) && peek().type == Token::Type::name) {
+    if (at("*")) refuse("unpacking arguments with *");
+    if (accept("**")) {
+      add(node, make(Form::keyword, "**", expression()));
+    } else if (at("=", 1) && peek().type == Token::Type::name) {
       std::string name = take().text;
       take();
       add(node, make(Form::keyword, std::move(name), expression()));

@@ -49,9 +49,6 @@ class ExpressionParser {
   Node target();
   // What follows a `|`.
   Node filter(Node subject);
-  // Removes `| safe` from an expression that is only printed or joined by ~. Elsewhere the filter would make
-  // Jinja escape what is added to the text, and it stays unsupported.
-  static Node as_printed(Node node);
 
  private:
   Node binary(size_t level);

@@ -14,7 +14,7 @@ namespace {
 
 [[noreturn]] void reject_operands(std::string_view symbol, Value left, Value right) {
   for (const Value operand : {left, right}) {
-    if (operand.is(Kind::undefined, Kind::huge_integer)) operand.reject("an operand");
+    if (operand.is(Kind::undefined, Kind::huge_integer, Kind::markup)) operand.reject("an operand");
     if (operand.is(Kind::view)) refuse("{} on a dict view", symbol);
   }
   fail("{} does not take {} and {}", symbol, left.type_name(), right.type_name());
@@ -69,6 +69,19 @@ Value repeat(Arena& arena, Value sequence, int64_t times) {
                                    : arena.keep(sequence.kind(), std::move(items));
 }
 
+// Jinja escapes a string that is added to markup, although it escapes no output here.
+std::string_view as_markup(Arena& arena, Value value) {
+  if (value.is(Kind::markup)) return value.text();
+  constexpr std::string_view letters = "&<>'\"";
+  constexpr std::string_view entities[] = {"&amp;", "&lt;", "&gt;", "&#39;", "&#34;"};
+  std::string text;
+  for (const char& letter : value.as_string()) {
+    const size_t found = letters.find(letter);
+    arena.append(text, found == std::string_view::npos ? std::string_view(&letter, 1) : entities[found]);
+  }
+  return arena.keep(std::move(text)).text();
+}
+
 Value compute_integers(std::string_view symbol, int64_t left, int64_t right) {
   int64_t result = 1;
   bool overflow = false;
@@ -116,6 +129,7 @@ double compute_reals(std::string_view symbol, double left, double right) {
 bool equal(Arena& arena, Value left, Value right) {
   const Arena::Level level(arena);
   if (left.is_number() && right.is_number()) return exactly(left) == exactly(right);
+  if (left.is(Kind::markup) || right.is(Kind::markup)) refuse("comparing the result of safe");
   if (left.kind() != right.kind()) return false;
   switch (left.kind()) {
     case Kind::none:
@@ -159,6 +173,9 @@ Value compute(Arena& arena, std::string_view symbol, Value left, Value right) {
       return compute_integers(symbol, left.as_integer(), right.as_integer());
     }
     return Value::real(compute_reals(symbol, left.as_real(), right.as_real()));
+  }
+  if (symbol == "+" && (left.is(Kind::markup) || right.is(Kind::markup))) {
+    return {Kind::markup, arena.concatenate(as_markup(arena, left), as_markup(arena, right)).text()};
   }
   if (symbol == "*" && left.is_whole()) std::swap(left, right);
   if (left.is(Kind::string, Kind::list, Kind::tuple)) {

@@ -77,7 +77,7 @@ bool copy_until(Arena& arena, std::string& text, std::string_view& format, std::
 }  // namespace
 
 std::string_view to_text(Arena& arena, Value value) {
-  if (value.is(Kind::string)) return value.text();
+  if (value.is(Kind::string, Kind::markup)) return value.text();
   if (value.is(Kind::undefined)) return {};
   std::string text;
   append_literal(arena, text, value);

@@ -25,7 +25,7 @@ class StatementParser : ExpressionParser {
       if (peek().type == Token::Type::text) {
         add(node, make(Form::string, take().text));
       } else if (accept("{{")) {
-        add(node, as_printed(tuple()));
+        add(node, tuple());
         expect("}}");
       } else {
         expect("{%");

@@ -66,10 +66,18 @@ struct Renderer {
   Call gather_arguments(const Node& node, Scope& scope) {
     Call call{arena, node.text, evaluate(node.children[0], scope)};
     for (const Node& argument : std::span(node.children).subspan(1)) {
-      if (argument.form == Form::keyword) {
-        set_entry(arena, call.keywords, Value::string(argument.text), evaluate(argument.children[0], scope));
-      } else {
+      if (argument.form != Form::keyword) {
         call.positional.push_back(evaluate(argument, scope));
+        continue;
+      }
+      Value named = evaluate(argument.children[0], scope);
+      if (argument.text != "**") named = arena.keep(Kind::dict, {Value::string(argument.text), named});
+      if (!named.is(Kind::dict)) named.reject("a dict after **");
+      for (const Value pair : pairs_of(named)) {
+        const Value name = Value::string(pair.items()[0].as_string());
+        if (find_entry(arena, call.keywords, name) != nullptr)
+          fail("the argument {} is repeated", quote(name.text()));
+        set_entry(arena, call.keywords, name, pair.items()[1]);
       }
     }
     line = node.line;

@@ -150,7 +150,11 @@ Value absolute_filter(Call& call) {
 constexpr Builtin text_filter_table[] = {
     {"trim", [](Call& call) { return string_method(call, "strip", {call.get(0, "chars")}); }},
     {"tojson", json_filter},
-    {"string", [](Call& call) { return as_text(call.arena, call.subject); }},
+    {"string",
+     [](Call& call) {
+       return call.subject.is(Kind::markup) ? call.subject : as_text(call.arena, call.subject);
+     }},
+    {"safe", [](Call& call) { return Value(Kind::markup, to_text(call.arena, call.subject)); }},
     {"default", default_filter},
     {"d", default_filter},
     {"lower", method_of_same_name},

@@ -20,6 +20,7 @@ std::string_view Value::type_name() const {
     case Kind::real: return "float";
     case Kind::undefined: return "Undefined";
     case Kind::string: return "str";
+    case Kind::markup: return "Markup";
     case Kind::function: return "function";
     case Kind::list: return "list";
     case Kind::tuple: return "tuple";
@@ -53,6 +54,7 @@ std::string_view Value::as_string() const {
 void Value::reject(std::string_view expected) const {
   if (is(Kind::undefined)) fail("{} is undefined", quote(text()));
   if (is(Kind::huge_integer)) refuse("computing with an integer beyond 64 bits");
+  if (is(Kind::markup)) refuse("this use of the result of safe");
   fail("expected {}, not {}", expected, type_name());
 }
 

@@ -18,6 +18,7 @@ enum class Kind {
   undefined,     // the name of what is missing
   huge_integer,  // the digits of a request's number beyond 64 bits, which can only be printed
   string,
+  markup,    // a string after `| safe`, which can only be printed and added to
   function,  // its name
   // items
   list,
