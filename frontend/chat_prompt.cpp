@@ -77,18 +77,17 @@ struct RenderedChat {
 // Keeps an end of the last user message that fits, and that one more character would not. Each try renders
 // and tokenises the whole chat, since templates trim and tokens merge.
 template <typename Render>
-RenderedChat truncate_chat(Chat chat, int64_t keep, const Render& render) {
+RenderedChat truncate_chat(const Chat& chat, int64_t keep, const Render& render) {
   const auto user =
       std::ranges::find(chat.messages.rbegin(), chat.messages.rend(), "user", &ChatMessage::role);
   if (user == chat.messages.rend()) {
     throw RequestError(error_codes::context_length_exceeded,
                        "the chat has more than {} tokens, and no user message to truncate", keep);
   }
-  const ChatMessage whole = *user;
   const auto render_with = [&](size_t bytes) {
-    *user = whole;
-    user->keep_last(bytes);
-    return render(chat);
+    Chat cut = chat;
+    cut.messages.rbegin()[user - chat.messages.rbegin()].keep_last(bytes);
+    return render(cut);
   };
   RenderedChat best = render_with(0);
   if (std::ssize(best.tokens) > keep) {
@@ -96,7 +95,7 @@ RenderedChat truncate_chat(Chat chat, int64_t keep, const Render& render) {
                        "the chat has {} tokens without its last user message, and cannot be truncated to {}",
                        best.tokens.size(), keep);
   }
-  for (size_t fits = 0, too_many = whole.text_bytes(); fits + 1 < too_many;) {
+  for (size_t fits = 0, too_many = user->text_bytes(); fits + 1 < too_many;) {
     // From below, so that the tries of a very long message are short.
     const size_t bytes = std::min(fits + (too_many - fits) / 2, 2 * fits + 4 * static_cast<size_t>(keep));
     RenderedChat tried = render_with(bytes);

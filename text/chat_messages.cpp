@@ -24,9 +24,9 @@ Value with_member(Arena& arena, std::span<const Value> entries, std::string_view
 }
 
 void read_content(Arena& arena, Value content, size_t index, ChatMessage& message) {
+  // An assistant that only calls tools has none.
+  if (content.is(Kind::none) && message.role == "assistant") content = Value::string("");
   if (content.is(Kind::string)) return message.texts.push_back(content.text());
-  // One that only calls tools has none.
-  if (content.is(Kind::none) && message.role == "assistant") return message.texts.push_back({});
   if (!content.is(Kind::list) || !content.is_true()) {
     jinja::fail("messages[{}].content must be a string or a list of parts", index);
   }

@@ -2,9 +2,9 @@
 
 #include <algorithm>
 #include <array>
-#include <charconv>
 
 #include "core/format.h"
+#include "text/jinja/characters.h"
 #include "text/jinja/error.h"
 
 namespace infer_dist::jinja {
@@ -191,13 +191,10 @@ Node ExpressionParser::number() {
   const bool whole = peek().type == Token::Type::integer;
   if (!whole && peek().type != Token::Type::real) unexpected("an expression");
   const std::string& text = take().text;
-  const char* end = text.data() + text.size();
-  int64_t integer = 0;
-  double real = 0;
-  const auto read =
-      whole ? std::from_chars(text.data(), end, integer) : std::from_chars(text.data(), end, real);
-  if (read.ec != std::errc()) refuse("the number {}", quote(text));
-  return make_constant(whole ? Value::integer(integer) : Value::real(real));
+  if (const auto integer = spelled_number<int64_t>(text)) return make_constant(Value::integer(*integer));
+  const auto real = spelled_number<double>(text);
+  if (whole || !real) refuse("the number {}", quote(text));
+  return make_constant(Value::real(*real));
 }
 
 Node ExpressionParser::collection(Form form, std::string_view closer) {

@@ -1,6 +1,5 @@
 #include "text/jinja/printing.h"
 
-#include <charconv>
 #include <cmath>
 
 #include "core/format.h"
@@ -125,11 +124,9 @@ Value format_braces(Arena& arena, std::string_view format, std::span<const Value
     if (format[end] != '}') refuse("the format {}", quote(format));
     const std::string_view name = format.substr(1, end - 1);
     arena.scan(name);
-    size_t index = name.empty() ? next++ : SIZE_MAX;
-    const bool numbered = std::from_chars(name.data(), name.data() + name.size(), index).ptr == &format[end];
-    const Value* argument = !numbered                   ? find_entry(arena, keywords, Value::string(name))
-                            : index < positional.size() ? &positional[index]
-                                                        : nullptr;
+    const std::optional<size_t> index = name.empty() ? next++ : spelled_number<size_t>(name);
+    const Value* argument = index ? nullptr : find_entry(arena, keywords, Value::string(name));
+    if (index && *index < positional.size()) argument = &positional[*index];
     if (argument == nullptr) fail("the format {} lacks an argument", quote(format));
     arena.append(text, to_text(arena, *argument));
     format.remove_prefix(end + 1);

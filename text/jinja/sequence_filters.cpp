@@ -1,8 +1,8 @@
 #include <algorithm>
-#include <charconv>
 
 #include "text/jinja/access.h"
 #include "text/jinja/call.h"
+#include "text/jinja/characters.h"
 #include "text/jinja/error.h"
 #include "text/jinja/operators.h"
 #include "text/jinja/printing.h"
@@ -17,9 +17,8 @@ Value follow_path(Arena& arena, Value item, Value path, Value fallback = {}) {
   const Value keys = path.is(Kind::string) ? apply_method({arena, "split", path, {Value::string(".")}})
                                            : Value(Kind::list, std::span(&path, 1));
   for (Value key : keys.items()) {
-    if (uint32_t index = 0; key.is(Kind::string) && key.is_true()) {
-      const char* end = key.text().data() + key.text().size();
-      if (std::from_chars(key.text().data(), end, index).ptr == end) key = Value::integer(index);
+    if (const auto index = key.is(Kind::string) ? spelled_number<uint32_t>(key.text()) : std::nullopt) {
+      key = Value::integer(*index);
     }
     item = item_of(arena, item, key);
     if (item.is(Kind::undefined) && !fallback.is(Kind::none)) item = fallback;

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <charconv>
 #include <cmath>
 
 #include "core/format.h"
@@ -109,21 +108,17 @@ std::optional<Value> read_number(Call& call) {
   call.arena.scan(call.subject.text());
   std::string_view text = strip(call.subject.text());
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
-  if (text.empty()) return std::nullopt;
-  const char* end = text.data() + text.size();
-  int64_t whole = 0;
-  if (const auto read = std::from_chars(text.data(), end, whole); read.ptr == end && read.ec == std::errc()) {
-    return Value::integer(whole);
+  if (const auto whole = spelled_number<int64_t>(text)) return Value::integer(*whole);
+  if (const auto real = spelled_number<double>(text)) return Value::real(*real);
+  // Python also reads underscores, the digits of other scripts, and numbers too large for a double.
+  bool may_be_number = false;
+  for (std::string_view rest = text; !rest.empty();) {
+    const std::string_view character = take_character(rest);
+    const bool digit = is_decimal(first_code_point(character));
+    if (!digit && character.find_first_of("_+-.eE") == std::string_view::npos) return std::nullopt;
+    may_be_number = may_be_number || digit;
   }
-  double real = 0;
-  const auto read = std::from_chars(text.data(), end, real);
-  if (read.ptr == end && read.ec == std::errc()) return Value::real(real);
-  // Python also reads underscores and the digits of other scripts.
-  std::string_view rest = text.substr(read.ptr - text.data());
-  if (rest.starts_with('-')) rest.remove_prefix(1);
-  if (read.ptr == end || (!rest.empty() && (rest[0] == '_' || is_decimal(first_code_point(rest))))) {
-    refuse("reading {} as a number", quote(text));
-  }
+  if (may_be_number) refuse("reading {} as a number", quote(text));
   return std::nullopt;
 }
 
