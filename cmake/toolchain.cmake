@@ -27,7 +27,9 @@ if(INFER_DIST_WERROR)
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Werror>)
 endif()
 if(INFER_DIST_FUZZ)
-  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=fuzzer-no-link;-O1;-gline-tables-only>")
+  # From version 18 on, Clang mangles some of fmt's templates differently from the GCC that built the library.
+  add_compile_options(
+    "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=fuzzer-no-link;-O1;-gline-tables-only;-fclang-abi-compat=17>")
 endif()
 if(INFER_DIST_SANITIZE OR INFER_DIST_FUZZ)
   add_compile_options(
