@@ -80,7 +80,9 @@ std::string to_pcre2_syntax(std::string_view expression) {
     // A bracket that comes first in a class is a member of it.
     const size_t opening = rest.starts_with("[]") ? 2 : rest.starts_with("[^]") ? 3 : 0;
     const std::string_view piece = rest.substr(0, std::max(construct.length, opening));
-    const bool inner_bracket = first == '[' ? classes++ > 0 : first == ']' && classes > 0 && --classes > 0;
+    if (first == '[') ++classes;
+    const bool inner_bracket = (first == '[' || first == ']') && classes > 1;
+    if (first == ']' && classes > 0) --classes;
     // An inner class adds its members to the outer. \E means nothing, but keeps its neighbours apart.
     translated += inner_bracket ? "\\E" : piece;
     rest.remove_prefix(piece.size());
