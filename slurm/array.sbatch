@@ -30,6 +30,9 @@ part=$SLURM_ARRAY_TASK_ID parts=$SLURM_ARRAY_TASK_COUNT
 folder=$results.$parts-parts
 ((SLURM_ARRAY_TASK_MAX == parts - 1)) || refuse "--array must be 0-N; parts that are finished end at once"
 [[ -f $requests && -r $requests ]] || refuse "cannot read the file $requests"
+# The program also reads gzip, UTF-16 and a JSON array, but they cannot be cut at line ends.
+beginning=$(head -c 64 <"$requests" | LC_ALL=C tr -d ' \t\r\n\357\273\277' | od -An -v -w64 -tx1)
+[[ ! $beginning =~ ^\ (1f|5b|fe|ff|00|..\ 00) ]] || refuse "$requests must be plain JSON lines in UTF-8 to be cut into parts"
 [[ ! -e $results || -d $folder ]] || refuse "$results exists, and is not from an array of $parts"
 for flag; do
   # A part that is done would be joined with the old results of the others.

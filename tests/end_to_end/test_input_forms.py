@@ -2,12 +2,14 @@
 
 import gzip
 import json
+import os
+import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 
-from harness import TINY, from_lines, only_error, run
+from harness import ROOT, TINY, finish, from_lines, only_error, run, start
 
 JOB = ["--model", TINY, "--device", "cpu", "--max-tokens", 3]
 REQUESTS = [
@@ -76,3 +78,15 @@ def test_plan_reads_the_forms():
 
     assert plan(FORMS["all_at_once"]).stdout == plan(LINES.encode()).stdout
     assert "cut short" in only_error(plan(FORMS["all_at_once"][:-1], status=2).stderr)
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_slurm_array_cuts_only_plain_lines(form):
+    Path("requests").write_bytes(FORMS[form])
+    Path("srun").symlink_to(shutil.which("false"))
+    task = {"SLURM_ARRAY_TASK_ID": "0", "SLURM_ARRAY_TASK_COUNT": "2", "SLURM_ARRAY_TASK_MAX": "1"}
+    task |= {"SLURM_CPUS_PER_TASK": "1", "PATH": f"{Path.cwd()}:{os.environ['PATH']}"}
+    plain = form in ["windows", "blank_lines_at_the_end"]
+    with start(["bash", ROOT / "slurm/array.sbatch", "requests", "results", *JOB], env=task) as process:
+        assert ("must be plain" in finish(process, 1 if plain else 2).stderr) != plain
+    assert Path("results.2-parts/requests-0.jsonl").exists() == plain
