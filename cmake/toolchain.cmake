@@ -27,9 +27,9 @@ if(INFER_DIST_WERROR)
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Werror>)
 endif()
 if(INFER_DIST_FUZZ)
-  # From version 18 on, Clang mangles some of fmt's templates differently from the GCC that built the library.
+  # Clang mangles one of the templates of fmt 9 differently from the GCC that built the library.
   add_compile_options(
-    "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=fuzzer-no-link;-O1;-gline-tables-only;-fclang-abi-compat=17>")
+    "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=fuzzer-no-link;-O1;-gline-tables-only;-DFMT_HEADER_ONLY>")
 endif()
 if(INFER_DIST_SANITIZE OR INFER_DIST_FUZZ)
   add_compile_options(
