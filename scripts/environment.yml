@@ -32,6 +32,7 @@ dependencies:
   - gtest
   - gmock
   - python>=3.11
+  - jsonschema
   - pytest
   - jinja2
   - numpy

@@ -12,6 +12,21 @@ infer_dist_library(text
   byte_level.cpp
   chat_messages.cpp
   chat_template.cpp
+  grammar/automaton.cpp
+  grammar/grammar.cpp
+  grammar/grammar_cache.cpp
+  grammar/grammar_checker.cpp
+  grammar/grammar_compiler.cpp
+  grammar/grammar_source.cpp
+  grammar/json_grammar.cpp
+  grammar/json_node.cpp
+  grammar/json_numbers.cpp
+  grammar/json_strings.cpp
+  grammar/mask_maker.cpp
+  grammar/schema.cpp
+  grammar/shape.cpp
+  grammar/token_texts.cpp
+  grammar/token_trie.cpp
   incremental_decoder.cpp
   jinja/access.cpp
   jinja/arena.cpp

@@ -19,6 +19,7 @@ if(NOT INFER_DIST_FUZZ)
   target_include_directories(fuzz_tests PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 endif()
 
+infer_dist_fuzz_target(grammar infer_dist_text)
 infer_dist_fuzz_target(jinja infer_dist_text)
 infer_dist_fuzz_target(requests infer_dist_frontend ZLIB::ZLIB)
 infer_dist_fuzz_target(safetensors infer_dist_weights)

@@ -1,0 +1,35 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "core/token_constraint.h"
+
+namespace infer_dist {
+
+class GrammarCache;
+class Tokenizer;
+
+// Starts constraints from the strings of a GrammarChecker. The tokenizer must outlive it, and it the
+// constraints. The first one takes time by the vocabulary's size; a job without any pays nothing.
+class GrammarCompiler : public ConstraintCompiler {
+ public:
+  static constexpr int64_t default_cache_bytes = 256 << 20;
+
+  // `vocabulary_size` is the model's, which may be above or below the tokenizer's.
+  GrammarCompiler(const Tokenizer& tokenizer, int32_t vocabulary_size,
+                  int64_t cache_bytes = default_cache_bytes);
+  ~GrammarCompiler() override;
+
+  std::unique_ptr<TokenConstraint> start(std::string_view grammar,
+                                         std::span<const int32_t> stop_tokens) override;
+  int64_t cached_bytes() const;
+
+ private:
+  const Tokenizer& tokenizer_;
+  int32_t vocabulary_size_;
+  int64_t cache_bytes_;
+  std::unique_ptr<GrammarCache> cache_;
+};
+
+}  // namespace infer_dist

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <utility>
+
+#include "core/error.h"
+
+namespace infer_dist {
+
+// Why a schema or a list of choices cannot constrain a request.
+class GrammarError : public InputError {
+ public:
+  enum class Kind { invalid, unsupported, too_large };
+
+  template <typename... Args>
+  GrammarError(Kind kind, fmt::format_string<Args...> format, Args&&... args)
+      : InputError(format, std::forward<Args>(args)...), kind_(kind) {}
+
+  Kind kind() const { return kind_; }
+
+ private:
+  Kind kind_;
+};
+
+// These bound the time and memory of one grammar. docs/constraints.md lists them.
+constexpr int64_t max_grammar_bytes = 1 << 20;
+constexpr int64_t max_grammar_nesting = 128;
+constexpr int64_t max_grammar_alternatives = 1024;
+constexpr int64_t max_grammar_steps = 1'000'000;
+
+// Counts the work of compiling. A step takes constant time and memory, or logarithmic time.
+class GrammarBudget {
+ public:
+  void spend(size_t steps) {
+    spent_ += static_cast<int64_t>(steps);
+    if (spent_ <= max_grammar_steps) return;
+    throw GrammarError(GrammarError::Kind::too_large, "compiling it takes more than {} steps",
+                       max_grammar_steps);
+  }
+
+ private:
+  int64_t spent_ = 0;
+};
+
+}  // namespace infer_dist

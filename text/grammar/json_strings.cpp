@@ -1,0 +1,126 @@
+#include "text/grammar/json_strings.h"
+
+#include <array>
+
+#include "text/grammar/json_node.h"
+
+namespace infer_dist {
+namespace {
+
+// Where a character of a string stands: at its start, after a backslash, before its last 1, 2 or 3 bytes, or
+// after a lead byte that narrows the next one.
+enum CharacterPart { fresh, escaped, tail_1, tail_2, tail_3, lead_e0, lead_ed, lead_f0, lead_f4, part_count };
+using CharacterPositions = std::array<Grammar::Position, part_count>;
+
+struct CharacterStep {
+  CharacterPart from;
+  uint8_t low, high;
+  CharacterPart to;
+};
+
+constexpr CharacterStep character_steps[] = {
+    {fresh, ' ', '!', fresh},      {fresh, '#', '[', fresh},      {fresh, '\\', '\\', escaped},
+    {fresh, ']', 0x7F, fresh},     {fresh, 0xC2, 0xDF, tail_1},   {fresh, 0xE0, 0xE0, lead_e0},
+    {fresh, 0xE1, 0xEC, tail_2},   {fresh, 0xED, 0xED, lead_ed},  {fresh, 0xEE, 0xEF, tail_2},
+    {fresh, 0xF0, 0xF0, lead_f0},  {fresh, 0xF1, 0xF3, tail_3},   {fresh, 0xF4, 0xF4, lead_f4},
+    {escaped, '"', '"', fresh},    {escaped, '\\', '\\', fresh},  {escaped, 'b', 'b', fresh},
+    {escaped, 'f', 'f', fresh},    {escaped, 'n', 'n', fresh},    {escaped, 'r', 'r', fresh},
+    {escaped, 't', 't', fresh},    {tail_1, 0x80, 0xBF, fresh},   {tail_2, 0x80, 0xBF, tail_1},
+    {tail_3, 0x80, 0xBF, tail_2},  {lead_e0, 0xA0, 0xBF, tail_1}, {lead_ed, 0x80, 0x9F, tail_1},
+    {lead_f0, 0x90, 0xBF, tail_2}, {lead_f4, 0x80, 0x8F, tail_2}};
+
+// One character, from the position of `fresh` to `after`.
+CharacterPositions add_character(GrammarBuilder& builder, int32_t text_limit, Grammar::Position after) {
+  CharacterPositions positions;
+  for (int part = 0; part < part_count; ++part) positions[part] = builder.add(part == fresh ? text_limit : 0);
+  for (const CharacterStep& step : character_steps) {
+    builder.bytes(positions[step.from], step.low, step.high, step.to == fresh ? after : positions[step.to]);
+  }
+  return positions;
+}
+
+// What may follow \u.
+void add_code_point_escape(GrammarBuilder& builder, Grammar::Position from, Grammar::Position after) {
+  // A position that leads by one of the bytes to `to`.
+  const auto before = [&](std::string_view bytes, Grammar::Position to) {
+    const Grammar::Position position = builder.add();
+    builder.any_of(position, bytes, to);
+    return position;
+  };
+  const auto digit_before = [&](Grammar::Position to) {
+    const Grammar::Position position = builder.add();
+    builder.bytes(position, '0', '9', to);
+    builder.bytes(position, 'a', 'f', to);
+    builder.bytes(position, 'A', 'F', to);
+    return position;
+  };
+  const Grammar::Position last_two = digit_before(digit_before(after));
+  builder.any_of(from, "0123456789abcefABCEF", digit_before(last_two));
+  const Grammar::Position after_d = before("01234567", last_two);
+  builder.any_of(from, "dD", after_d);
+  const Grammar::Position low_half = before("\\", before("u", before("dD", before("cdefCDEF", last_two))));
+  builder.any_of(after_d, "89abAB", digit_before(digit_before(low_half)));
+}
+
+}  // namespace
+
+Grammar::Position add_string_rule(GrammarBuilder& builder, CountRange length) {
+  const Grammar::Position rule = builder.add();
+  if (length.empty()) return rule;
+  const Grammar::Position loop = builder.text(rule, "\""), exit = builder.add();
+  const CharacterPositions character = add_character(builder, length.most, loop);
+  builder.any_of(character[escaped], "/", loop);
+  add_code_point_escape(builder, builder.text(character[escaped], "u"), loop);
+  builder.repeat(loop, length, character[fresh], exit);
+  builder.any_of(exit, "\"", Grammar::end);
+  return rule;
+}
+
+Grammar::Position add_other_key_rule(GrammarBuilder& builder, const std::vector<std::string_view>& names) {
+  // Once the key differs from every name.
+  const Grammar::Position loop = builder.add();
+  CharacterPositions free = add_character(builder, CountRange::unlimited, loop);
+  builder.skip(loop, free[fresh]);
+  builder.any_of(loop, "\"", Grammar::end);
+  free[fresh] = loop;
+
+  std::vector<std::string> spellings;
+  spellings.reserve(names.size());
+  for (const std::string_view name : names) spellings.push_back(spell_json_string(name));
+  std::ranges::sort(spellings);
+
+  // Until then, a position stands for the names that begin with the same `depth` bytes.
+  struct Branch {
+    Grammar::Position position;
+    CharacterPart part;
+    size_t depth;
+    std::span<const std::string> names;
+  };
+  const Grammar::Position rule = builder.add();
+  std::vector<Branch> branches = {{builder.add(CountRange::unlimited), fresh, 1, spellings}};
+  builder.any_of(rule, "\"", branches.back().position);
+  while (!branches.empty()) {
+    const Branch branch = branches.back();
+    branches.pop_back();
+    const auto next_byte = [&](const std::string& name) -> int { return uint8_t(name[branch.depth]); };
+    if (branch.part == fresh && !std::ranges::binary_search(branch.names, '"', {}, next_byte)) {
+      builder.any_of(branch.position, "\"", Grammar::end);
+    }
+    for (const CharacterStep& step : character_steps) {
+      for (int low = step.low; step.from == branch.part && low <= step.high;) {
+        const auto first = std::ranges::lower_bound(branch.names, low, {}, next_byte);
+        const int taken = std::min(first == branch.names.end() ? 256 : next_byte(*first), step.high + 1);
+        if (taken > low) builder.bytes(branch.position, low, taken - 1, free[step.to]);
+        if (taken > step.high) break;
+        const Grammar::Position next = builder.add(step.to == fresh ? CountRange::unlimited : 0);
+        builder.bytes(branch.position, taken, taken, next);
+        const auto last = std::ranges::upper_bound(branch.names, taken, {}, next_byte);
+        branches.push_back({next, step.to, branch.depth + 1, {first, last}});
+        low = taken + 1;
+      }
+    }
+  }
+  return rule;
+}
+
+}  // namespace infer_dist
