@@ -29,6 +29,7 @@ infer_dist_library(frontend
   reasoning.cpp
   replace_file.cpp
   request.cpp
+  request_constraint.cpp
   request_fields.cpp
   request_line.cpp
   request_prompt.cpp

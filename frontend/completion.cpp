@@ -18,10 +18,8 @@ bool has_nan_score(const std::vector<ScoredToken>& tokens) {
 
 Completion::Completion(CompletionRequest request, const Tokenizer* tokenizer)
     : request_(std::move(request)), tokenizer_(tokenizer) {
-  // A new message is a text of its own, whose first word has no space before it.
-  const bool goes_on = !request_.chat || request_.chat->continues_message;
-  const std::span<const int32_t> before(request_.prompt.data(), goes_on ? request_.prompt.size() : 0);
-  if (tokenizer != nullptr) after_prompt_.emplace(*tokenizer, before, request_.skip_special_tokens);
+  if (tokenizer != nullptr)
+    after_prompt_.emplace(*tokenizer, request_.before_output(), request_.skip_special_tokens);
 }
 
 void Completion::resume(std::vector<ScoredToken> prompt_scores,
@@ -66,6 +64,7 @@ std::optional<SequenceRequest> Completion::start_choice() {
                            .score_from = score_from,
                            .logit_bias = request_.logit_bias,
                            .min_tokens = request_.min_tokens,
+                           .grammar = request_.grammar,
                            .output_from = static_cast<int32_t>(request_.prompt.size())};
   // A draw depends on its position, and not on where the prompt ends.
   sequence.prompt.insert(sequence.prompt.end(), resumed.begin(), resumed.end());

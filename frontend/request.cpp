@@ -7,6 +7,7 @@
 #include "core/format.h"
 #include "frontend/fields.h"
 #include "frontend/hash.h"
+#include "frontend/request_constraint.h"
 #include "frontend/request_error.h"
 #include "frontend/request_fields.h"
 #include "frontend/request_limits.h"
@@ -133,6 +134,7 @@ CompletionRequest parse_completion_request(const RequestBody& given, std::string
   read_stop_tokens(body, context, limits, request);
   read_prompt(given, context, limits, request);
   read_logprobs(body, request);
+  read_constraint(given, context, request);
 
   if ((request.echo || request.return_token_ids) && request.samples > 1 &&
       request.samples * std::ssize(request.prompt) > max_repeated_prompt_tokens) {

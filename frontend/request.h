@@ -1,8 +1,10 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -41,6 +43,13 @@ struct CompletionRequest {
   std::optional<ChatSettings> chat;
   // Absent without a reasoning parser, and when the prompt has closed the block. Set with the prompt.
   std::optional<ReasoningBlock> reasoning;
+  std::shared_ptr<const std::string> grammar;  // null unless the output is constrained
+
+  // The tokens whose text the output goes on from. A new message is a text of its own, whose first word has
+  // no space before it.
+  std::span<const int32_t> before_output() const {
+    return {prompt.data(), !chat || chat->continues_message ? prompt.size() : 0};
+  }
 };
 
 constexpr std::string_view completions_url = "/v1/completions";

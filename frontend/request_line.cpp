@@ -42,6 +42,7 @@ int64_t request_bytes(const RequestLabel& label, const CompletionRequest& reques
   size_t bytes = label.custom_id.size() + label.metadata.size() + request.prompt_text.size() +
                  (request.prompt.size() + request.stop_token_ids.size()) * sizeof(int32_t);
   for (const std::string& stop : request.stop) bytes += sizeof(std::string) + stop.size();
+  if (request.grammar) bytes += request.grammar->size();
   if (request.chat) {
     bytes += request.chat->echoed_content.size();
     for (const std::string& name : request.chat->tool_names) bytes += sizeof(std::string) + name.size();

@@ -9,6 +9,7 @@
 #include "launcher/log.h"
 #include "launcher/model_text.h"
 #include "launcher/rank.h"
+#include "launcher/replica_compiler.h"
 #include "launcher/stop_signals.h"
 
 namespace infer_dist {
@@ -102,8 +103,9 @@ int run_job(const World& world, const Options& options) {
       frontend->batch->run(frontend->context, engine, placement.threads);
       code = exit_code_of(*frontend->batch);
     };
+    ReplicaCompiler compiler(options, model, frontend ? frontend->context.tokenizer : nullptr);
     try {
-      rank.serve(drive);
+      rank.serve(drive, &compiler);
     } catch (const SharedFailure&) {
       throw;
     } catch (const std::exception&) {

@@ -5,16 +5,30 @@
 #include "text/chat_template.h"
 
 namespace infer_dist {
+namespace {
 
-ModelText::ModelText(const Options& options, const ModelFiles& model) {
-  const auto document = [&](std::string_view name) {
-    const std::optional<std::string> text = model.checkpoint->document(name);
-    if (text && text->empty()) throw InputError("{}: {} is empty", options.model, name);
-    return text.value_or("");
-  };
-  const std::string tokenizer_json = options.random_weights ? "" : document("tokenizer.json");
-  if (!tokenizer_json.empty())
-    context.tokenizer = &tokenizer.emplace(tokenizer_json, document("tokenizer_config.json"));
+std::string document_or_nothing(const Options& options, const ModelFiles& model, std::string_view name) {
+  const std::optional<std::string> text = model.checkpoint->document(name);
+  if (text && text->empty()) throw InputError("{}: {} is empty", options.model, name);
+  return text.value_or("");
+}
+
+}  // namespace
+
+std::optional<Tokenizer> read_tokenizer(const Options& options, const ModelFiles& model) {
+  const std::string json =
+      options.random_weights ? "" : document_or_nothing(options, model, "tokenizer.json");
+  if (json.empty()) return std::nullopt;
+  return Tokenizer(json, document_or_nothing(options, model, "tokenizer_config.json"));
+}
+
+ModelText::ModelText(const Options& options, const ModelFiles& model)
+    : tokenizer(read_tokenizer(options, model)) {
+  const auto document = [&](std::string_view name) { return document_or_nothing(options, model, name); };
+  if (tokenizer) {
+    context.tokenizer = &*tokenizer;
+    context.grammars = &grammars.emplace(*tokenizer, model.spec.vocabulary);
+  }
   context.model_name = model.name;
   context.defaults = resolve_defaults(options.defaults, document("generation_config.json"));
   context.end_of_sequence_ids =

@@ -4,13 +4,17 @@
 
 #include "frontend/context.h"
 #include "launcher/model_files.h"
+#include "text/grammar/grammar_checker.h"
 #include "text/tokenizer.h"
 
 namespace infer_dist {
 
-// What requests need of a model's documents and of the flags. The context points at the tokenizer.
+std::optional<Tokenizer> read_tokenizer(const Options& options, const ModelFiles& model);
+
+// What requests need of a model's documents and of the flags. The context points at the other members.
 struct ModelText {
   std::optional<Tokenizer> tokenizer;
+  std::optional<GrammarChecker> grammars;
   ModelContext context;
 
   ModelText(const Options& options, const ModelFiles& model);

@@ -256,16 +256,17 @@ StepProfile Rank::profile(const Step& step) {
   return profile_step(*plan_, *backend_, *executor_, step, cuda_ != nullptr ? on_gpu : stamp_on_host);
 }
 
-ServedCounts Rank::serve(const std::function<void(Generator&)>& drive) {
+ServedCounts Rank::serve(const std::function<void(Generator&)>& drive, ConstraintCompiler* compiler) {
   const Stepping stepping(activity_of(world_));
   std::exception_ptr refusal;
-  ServedCounts counts = infer_dist::serve(*executor_, *mesh_, [&](Generator& generator) {
+  const auto drive_or_refuse = [&](Generator& generator) {
     try {
       drive(generator);
     } catch (const InputError&) {
       refusal = std::current_exception();
     }
-  });
+  };
+  ServedCounts counts = infer_dist::serve(*executor_, *mesh_, drive_or_refuse, compiler);
   run_on_first(world_, [&] {
     if (refusal) std::rethrow_exception(refusal);
   });

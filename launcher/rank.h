@@ -32,7 +32,7 @@ class Rank {
 
   // As in engine/serve.h, with the sums over replicas. An InputError from `drive` is thrown on all ranks as a
   // SharedFailure.
-  ServedCounts serve(const std::function<void(Generator&)>& drive);
+  ServedCounts serve(const std::function<void(Generator&)>& drive, ConstraintCompiler* compiler = nullptr);
 
   // After `serve`; see `profile_step`.
   StepProfile profile(const Step& step);

@@ -20,11 +20,11 @@ class GrammarChecker {
   GrammarChecker(const Tokenizer& tokenizer, int32_t vocabulary_size)
       : tokenizer_(tokenizer), vocabulary_size_(vocabulary_size) {}
 
-  // Returns the packed source, or throws GrammarError. The tokens are below the vocabulary's size.
+  // Returns the packed source, or throws GrammarError. The stop tokens are in the vocabulary.
   std::shared_ptr<const std::string> check(const GrammarSource& source, std::span<const int32_t> stop_tokens);
 
  private:
-  void check_stop_tokens(const GrammarSource& source, std::span<const int32_t> stop_tokens) const;
+  void check_tokens(const GrammarSource::Settings& settings, std::span<const int32_t> stop_tokens) const;
 
   const Tokenizer& tokenizer_;
   int32_t vocabulary_size_;

@@ -73,15 +73,16 @@ class DigitWriter {
       if (first > last) return;
       builder_.bytes(from, '0' + first, '0' + last, position(digits - 1, rest_low, rest_high));
     };
-    int first = static_cast<int>(low / unit), last = static_cast<int>(high / unit);
+    const int first = static_cast<int>(low / unit), last = static_cast<int>(high / unit);
     if (first == last) {
       add(first, last, low % unit, high % unit);
       return known->second;
     }
     // The digits in between leave the rest free.
-    if (low % unit > 0) add(first, first, low % unit, unit - 1), ++first;
-    if (high % unit < unit - 1) add(last, last, 0, high % unit), --last;
-    add(first, last, 0, unit - 1);
+    const int cut_low = low % unit > 0 ? 1 : 0, cut_high = high % unit < unit - 1 ? 1 : 0;
+    if (cut_low > 0) add(first, first, low % unit, unit - 1);
+    if (cut_high > 0) add(last, last, 0, high % unit);
+    add(first + cut_low, last - cut_high, 0, unit - 1);
     return known->second;
   }
 

@@ -109,8 +109,7 @@ bool Shape::admits(const JsonNode& value) const {
     case JsonNode::Kind::number:
       return has(value.number == std::floor(value.number) ? json_types::integer : json_types::fraction) &&
              within_bound(value.number, lowest, 1) && within_bound(value.number, highest, -1);
-    case JsonNode::Kind::string:
-      return has(json_types::string) && length.holds(count_characters(value.text));
+    case JsonNode::Kind::string: return has(json_types::string) && length.holds(count_characters(value.text));
     case JsonNode::Kind::array:
       return has(json_types::array) && item_count.holds(std::ssize(value.children)) &&
              unless_parts_matter(!first_items.empty() || !later_items.empty());
