@@ -38,7 +38,8 @@ infer_dist_library(frontend
   result_writer.cpp
   running_requests.cpp
   sample_file.cpp
-  tool_calls.cpp)
+  tool_calls.cpp
+  tool_choice.cpp)
 target_link_libraries(infer_dist_frontend
   PUBLIC infer_dist_core infer_dist_text nlohmann_json::nlohmann_json
   PRIVATE PkgConfig::XXHASH ZLIB::ZLIB)

@@ -6,6 +6,7 @@
 #include "frontend/fields.h"
 #include "frontend/request_error.h"
 #include "frontend/request_prompt.h"
+#include "frontend/tool_choice.h"
 #include "text/chat_template.h"
 #include "text/jinja/characters.h"
 #include "text/jinja/error.h"
@@ -14,29 +15,6 @@
 
 namespace infer_dist {
 namespace {
-
-// None for "tool_choice": "none", so that the model does not hear of them.
-std::vector<std::string> read_tool_names(const nlohmann::json& body) {
-  const Field choice = Field::of(body, "tool_choice");
-  if (choice && choice.value() != "auto" && choice.value() != "none") {
-    throw RequestError(error_codes::unsupported_request,
-                       R"(tool_choice is not supported, except "auto" and "none")");
-  }
-  const Field tools = Field::of(body, "tools");
-  if (!tools || (choice && choice.value() == "none")) return {};
-  if (!tools.value().is_array()) tools.refuse("a list");
-  std::vector<std::string> names;
-  for (const nlohmann::json& tool : tools.value()) {
-    // transformers also takes the function alone.
-    const Field function = Field::of(tool, "function");
-    const Field name = Field::of(function ? function.value() : tool, "name");
-    if (!name)
-      throw RequestError(error_codes::invalid_request, "tools[{}] must be a function with a name",
-                         names.size());
-    names.push_back(name.string());
-  }
-  return names;
-}
 
 void check_template_variables(const nlohmann::json& body) {
   const Field variables = Field::of(body, "chat_template_kwargs");

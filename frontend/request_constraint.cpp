@@ -8,6 +8,7 @@
 #include "frontend/fields.h"
 #include "frontend/json_text.h"
 #include "frontend/request_error.h"
+#include "frontend/tool_choice.h"
 #include "text/grammar/grammar_checker.h"
 
 namespace infer_dist {
@@ -107,6 +108,8 @@ void read_constraint(const RequestBody& given, const ModelContext& context, Comp
   std::vector<ConstraintField> found;
   read_response_format(given, found);
   read_structured_outputs(given, found);
+  const std::string call = request.chat ? forced_call_schema(given, request.chat->tool_names) : "";
+  if (!call.empty()) found.push_back({"tool_choice", GrammarSource::Kind::json_schema, call});
   if (found.empty()) return;
   const ConstraintField& field = found.front();
   if (found.size() > 1) {

@@ -138,6 +138,9 @@ TEST_F(ChatRequests, FaultsNameTheirCause) {
            {R"({"url": "/v1/completions", "body": )" + chat_with("") + "}", "either a prompt"},
            {R"({"url": "/v1/chat/completions", "body": {"prompt": "x"}})", "either a prompt"},
            {chat_with(R"("tools": [{"type": "web_search"}])"), "tools[0]"},
+           {chat_with(R"("tool_choice": "required")"), "tool_choice must be"},
+           {chat_with(R"("tools": [{"name": "f"}], "tool_choice": {"function": {"name": "g"}})"),
+            "tool_choice must be"},
            {chat_with(R"("tools": "f")"), "tools must be a list"},
            {chat_with(R"("chat_template_kwargs": [1])"), "must be an object"},
            {chat_with(R"("chat_template_kwargs": {"messages": []})"), "messages belongs beside"},
@@ -149,7 +152,6 @@ TEST_F(ChatRequests, FaultsNameTheirCause) {
   }
   expect_error(only(R"({"role": "user", "content": [{"type": "image_url"}]})"), "unsupported_request",
                "image_url");
-  expect_error(chat_with(R"("tool_choice": "required")"), "unsupported_request", "tool_choice");
   expect_error(chat_with(R"("chat_template": "x")"), "unsupported_request", "--chat-template");
   expect_error(chat_with("", std::string(400, 'c')), "context_length_exceeded", "430 tokens");
   expect_error(chat_with(R"("truncate_prompt_tokens": 9)"), "context_length_exceeded", "30 tokens without");

@@ -24,7 +24,7 @@ constexpr std::string_view request_seed =
 constexpr std::string_view chat_seed =
     R"({"messages": [{"role": "user", "content": [{"type": "text", "text": "Is it long, or is it not?"}]},)"
     R"( {"role": "assistant", "reasoning": "r", "tool_calls": [{"function": {"name": "f", "arguments": "{}"}}]}],)"
-    R"( "tools": [{"name": "f"}], "tool_choice": "auto", "truncate_prompt_tokens": 60, "echo": true,)"
+    R"( "tools": [{"name": "f"}], "tool_choice": "required", "truncate_prompt_tokens": 60, "echo": true,)"
     R"( "chat_template_kwargs": {"opening": 1}, "continue_final_message": true, "logprobs": true})";
 
 void fuzz_request_line(const InputLine& text, const ModelContext& context) {
