@@ -1,4 +1,4 @@
-"""The scripts that time a text job and the start, on the CPU."""
+"""The scripts that measure a text job, the start and a long job, on the CPU."""
 
 import json
 import sys
@@ -31,3 +31,11 @@ def test_the_start_is_reported_for_each_run():
     figures = json.loads(script("bench/start_up.py", *job, "--repeats", 2))
     assert len(figures["first_token_seconds_of_each_run"]) == 2
     assert 0 < figures["peak_host_mib_per_rank"] < 1024
+
+
+def test_a_job_ten_times_as_long_keeps_little_of_each_request():
+    job = ["--program", PROGRAM, "--device", "cpu", "--requests", 5000, 50000]
+    figures = json.loads(script("bench/long_job.py", *job))
+    assert figures["requests_per_second"]
+    # The queues and the prefix cache take a few MiB more, and a result has about 450 bytes.
+    assert figures["peak_host_mib"] - figures["peak_host_mib_of_the_short_job"] < 16
