@@ -19,7 +19,7 @@ def write_requests(path: Path, arguments: argparse.Namespace) -> None:
         from text_requests import write_text_requests  # which alone needs the tokenizers library
 
         lengths = arguments.input_len, arguments.shared_prefix_len, arguments.output_len
-        write_text_requests(path, arguments.text, arguments.num_prompts, *lengths)
+        write_text_requests(path, arguments.text, arguments.num_prompts, *lengths, **arguments.fields)
         return
     generator = random.Random(0)
     prefix = generator.choices(range(arguments.vocabulary), k=arguments.shared_prefix_len)
@@ -27,7 +27,7 @@ def write_requests(path: Path, arguments: argparse.Namespace) -> None:
         prefix + generator.choices(range(arguments.vocabulary), k=arguments.input_len - len(prefix))
         for _ in range(arguments.num_prompts)
     )
-    program.write_greedy_requests(path, prompts, arguments.output_len)
+    program.write_greedy_requests(path, prompts, arguments.output_len, **arguments.fields)
 
 
 def output_lengths(results: Path, arguments: argparse.Namespace) -> list[int]:
@@ -76,6 +76,7 @@ def main() -> None:
         "random weights, write one beside config.json with scripts/make_random_tokenizer.py, and make a "
         "checkpoint of both with `infer_dist convert --load-format dummy`",
     )
+    parser.add_argument("--fields", type=json.loads, default={}, help="a JSON object to add to each request")
     arguments, flags = parser.parse_known_args()
     if not 0 <= arguments.shared_prefix_len <= arguments.input_len:
         parser.error("--shared-prefix-len must be from 0 to --input-len")

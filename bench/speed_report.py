@@ -77,6 +77,16 @@ def other_rows(suite: Suite, results: Results) -> list[Row]:
             "token ids, greedy",
             job_rate(results, f"batch_{name_of(text)}"),
         ),
+        *(
+            Row(
+                f"8B, {text.describe()}: text, {work}",
+                "tokens/s",
+                job_rate(results, f"text_{name}"),
+                "text",
+                job_rate(results, "text"),
+            )
+            for name, work in (("constrained", "JSON Schema"), ("penalty", "repetition penalty"))
+        ),
         Row(
             f"8B, {prefix.describe()}, {prefix.shared_prefix_len:,} tokens shared",
             "tokens/s",

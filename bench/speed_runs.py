@@ -11,7 +11,7 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from speed_suite import Job, Json, Suite, name_of
+from speed_suite import CONSTRAINED, Job, Json, Suite, name_of
 
 BENCH = Path(__file__).resolve().parent
 UNITS = {"KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
@@ -51,7 +51,7 @@ class EngineRuns:
             (scratch / model / "config.json").write_text(json.dumps(config))
 
     def measurements(self) -> dict[str, Callable[[], Json]]:
-        """The short ones first. "start" and "text" need the checkpoint."""
+        """The short ones first. "start" and those of text need the checkpoint."""
         suite, bind = self._suite, functools.partial
         runs: dict[str, Callable[[], Json]] = {}
         for model in ("8b", "1b"):
@@ -66,6 +66,10 @@ class EngineRuns:
             runs[f"batch_{name_of(job)}"] = bind(self._job, job)
         text = ["--model", self._checkpoint, "--text", self._tokenizer, *suite.batches[0].flags()]
         runs["text"] = bind(self._script, "job_throughput.py", *text)
+        for name, fields in ("constrained", CONSTRAINED), ("penalty", {"repetition_penalty": 1.05}):
+            runs[f"text_{name}"] = bind(
+                self._script, "job_throughput.py", *text, "--fields", json.dumps(fields)
+            )
         return runs
 
     def write_checkpoint(self) -> None:

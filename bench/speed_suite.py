@@ -8,6 +8,23 @@ sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "scripts"))
 from model_shapes import CONFIGS
 from model_shapes import Json as Json
 
+# Random weights would never end a string or a list, so strings are short, and the records too many to fit.
+RECORD = {
+    "type": "object",
+    "properties": {
+        "name": {"type": "string", "maxLength": 40},
+        "kind": {"enum": ["person", "place", "organisation"]},
+        "year": {"type": "integer", "minimum": 1000, "maximum": 2100},
+        "certain": {"type": "boolean"},
+    },
+    "required": ["name", "kind", "year", "certain"],
+}
+CONSTRAINED = {
+    "structured_outputs": {"json": {"type": "array", "items": RECORD, "minItems": 50}},
+    "stop": None,
+    "ignore_eos": False,
+}
+
 
 @dataclass(frozen=True)
 class Job:

@@ -72,7 +72,8 @@ def measure(
     with contextlib.ExitStack() as stack:
         # All that is not timed happens at once, and is over before anything is timed.
         with ThreadPoolExecutor() as pool:
-            writing = pool.submit(engine.write_checkpoint) if {"start", "text"} & set(names) else None
+            needed = any(name.startswith(("start", "text")) for name in names)
+            writing = pool.submit(engine.write_checkpoint) if needed else None
             settings = {"device": arguments.device, "warm_seconds": arguments.warm_seconds}
             baselines = {
                 name: stack.enter_context(start_baseline(task | settings, scratch / f"{name}.log"))

@@ -37,7 +37,13 @@ class RandomText:
 
 
 def write_text_requests(
-    path: Path, tokenizer_file: Path, count: int, input_len: int, shared_prefix_len: int, output_len: int
+    path: Path,
+    tokenizer_file: Path,
+    count: int,
+    input_len: int,
+    shared_prefix_len: int,
+    output_len: int,
+    **fields: object,
 ) -> None:
     """The lengths are in tokens, the tokenizer's own included."""
     text = RandomText(tokenizer_file)
@@ -48,4 +54,4 @@ def write_text_requests(
     with path.open("w", encoding="utf-8") as file:
         for _ in range(count):
             request = {"prompt": prefix + text.draw(input_len - shared), "max_tokens": output_len}
-            print(json.dumps(request | {"ignore_eos": True} | SETTINGS), file=file)
+            print(json.dumps(request | {"ignore_eos": True} | SETTINGS | fields), file=file)

@@ -59,7 +59,7 @@ def test_our_rows_are_measured_and_add_up_over_runs(table):
     on, off = (results[name]["job_output_tokens_per_second"] for name in ("prefix_on", "prefix_off"))
     assert rows["8B, 4 × 40 in / 2 out, 32 tokens shared"][2] == f"{on / off:.2f}"
     # Both tables, with their headers.
-    assert len(rows) == 1 + 9 + 1 + 2
+    assert len(rows) == 1 + 11 + 1 + 2
     assert all(cells[0] for cells in rows.values())
 
 
