@@ -70,7 +70,7 @@ struct StepView {
   const int32_t* token_ids = nullptr;
   const StepRow* rows = nullptr;
   const int32_t* new_pages = nullptr;           // [entries, cache groups]
-  std::byte* const* attention_plans = nullptr;  // a host array: for each cache group, a device address
+  std::byte* const* attention_plans = nullptr;  // a host array: for each window, a device address
   const SteeringHeader* steering = nullptr;     // only while a step is steered
 };
 

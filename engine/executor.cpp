@@ -14,7 +14,7 @@ namespace {
 
 std::vector<AttentionPlanner> make_planners(const RankPlan& plan, const Backend& backend) {
   std::vector<AttentionPlanner> planners;
-  for (const Node* node : plan.cache_groups()) {
+  for (const Node* node : plan.planned_attentions()) {
     const AttentionShape& shape = std::get<op::Attention>(node->op).shape;
     const DType dtype = plan.graph().value(node->inputs[0]).type.dtype;
     planners.emplace_back(attention_spec(shape, dtype), backend.attention_tiling(shape, dtype));

@@ -66,20 +66,20 @@ RankPlan::RankPlan(const DecoderSpec& spec, const WeightSource* stored, const Pl
   page_bytes_ = cache_bytes();
 }
 
-std::vector<const Node*> RankPlan::cache_groups() const {
-  std::vector<const Node*> groups;
+std::vector<const Node*> RankPlan::planned_attentions() const {
+  std::vector<const Node*> nodes;
   for (const NodeId id : order_) {
     const Node& node = graph_.node(id);
     const auto* attention = std::get_if<op::Attention>(&node.op);
     if (attention == nullptr) continue;
-    groups.resize(std::max<size_t>(groups.size(), attention->cache_group + 1));
-    const Node*& first = groups[attention->cache_group];
+    nodes.resize(std::max<size_t>(nodes.size(), attention->plan + 1));
+    const Node*& first = nodes[attention->plan];
     if (first == nullptr) first = &node;
     if (std::get<op::Attention>(first->op).shape != attention->shape) {
-      throw Error("{} and {} share a cache group, but not their shape", first->name, node.name);
+      throw Error("{} and {} share a plan, but not their shape", first->name, node.name);
     }
   }
-  return groups;
+  return nodes;
 }
 
 MemoryPlan RankPlan::plan_with(int32_t pages) const {

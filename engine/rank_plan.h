@@ -46,7 +46,7 @@ class RankPlan {
   const MemoryPlan& memory() const { return memory_; }
   const EngineLimits& limits() const { return limits_; }
   // The first attention node of each window on this rank; the others have its shape.
-  std::vector<const Node*> cache_groups() const;
+  std::vector<const Node*> planned_attentions() const;
 
   int64_t weight_bytes() const { return memory_.bytes(Arena::weights); }
   int64_t activation_bytes() const;

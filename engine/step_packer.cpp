@@ -71,8 +71,8 @@ int64_t StepPacker::pack(const Step& step, const Bucket& bucket, bool sample, st
   put(step.token_ids, bytes, places.token_ids);
   sequences_.resize(step.sequences.size());
   std::ranges::transform(step.sequences, sequences_.begin(), attention_sequence);
-  for (size_t group = 0; group < planners_.size(); ++group) {
-    planners_[group].plan(sequences_, attention_capacity(bucket), bytes + places.plans[group]);
+  for (size_t plan = 0; plan < planners_.size(); ++plan) {
+    planners_[plan].plan(sequences_, attention_capacity(bucket), bytes + places.plans[plan]);
   }
   return put(step.new_pages, bytes, places.new_pages);
 }
@@ -94,8 +94,7 @@ int64_t StepPacker::pack(const Steering& steering, std::span<std::byte> bytes) {
 
 StepView StepPacker::view(const Bucket& bucket, std::byte* bytes) {
   const Offsets places = offsets(bucket);
-  for (size_t group = 0; group < planners_.size(); ++group)
-    plan_addresses_[group] = bytes + places.plans[group];
+  for (size_t plan = 0; plan < planners_.size(); ++plan) plan_addresses_[plan] = bytes + places.plans[plan];
   return {.counts = reinterpret_cast<const StepCounts*>(bytes),
           .sequences = reinterpret_cast<const StepSequence*>(bytes + places.sequences),
           .token_ids = reinterpret_cast<const int32_t*>(bytes + places.token_ids),

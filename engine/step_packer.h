@@ -12,7 +12,7 @@ namespace infer_dist {
 // bucket alone, so that captured kernels find them.
 class StepPacker {
  public:
-  // With a planner for each cache group that the rank has layers of.
+  // With a planner for each window that the rank has layers of.
   StepPacker(std::vector<AttentionPlanner> planners, const EngineLimits& limits);
 
   int64_t capacity(const Bucket& bucket) const;

@@ -28,8 +28,8 @@ std::string settings(const op::Activation& activation) {
 std::string settings(const op::GatedActivation& fused) { return settings(fused.activation); }
 std::string settings(const op::Attention& attention) {
   const AttentionShape& shape = attention.shape;
-  return fmt::format(" heads={}/{} group={}+{} window={} cache_group={}{}", shape.query_heads, shape.kv_heads,
-                     shape.group, shape.group_offset, shape.window, attention.cache_group,
+  return fmt::format(" heads={}/{} group={}+{} window={} plan={}{}", shape.query_heads, shape.kv_heads,
+                     shape.group, shape.group_offset, shape.window, attention.plan,
                      attention.soft_cap > 0 ? settings(op::SoftCap{attention.soft_cap}) : "");
 }
 std::string settings(const op::Sample& sample) { return fmt::format(" vocabulary={}", sample.vocabulary); }

@@ -123,12 +123,12 @@ struct AppendKv {
 
 // q [T, query_heads * head_size], K cache', V cache', page table', KV lengths, optional ALiBi slopes
 // [1, query_heads] in float32 -> as q
-// Causal, and run from the plan of its cache group. Padding rows are left unwritten.
+// Causal, and run from its plan. Padding rows are left unwritten.
 struct Attention {
   static constexpr auto name = "attention";
   AttentionShape shape;
   float scale = 1;
-  int32_t cache_group = 0;
+  int32_t plan = 0;    // of the step's; the layers with one window share it
   float soft_cap = 0;  // of the scaled scores; 0 is none
 };
 

@@ -76,9 +76,9 @@ Kernel bind_attention(const Binding& binding, std::shared_ptr<AttentionKernels> 
                        {0, 1, 0, 0}}};
   for (const Bucket& bucket : binding.buckets) kernels->prepare(tensors, attention_capacity(bucket));
   return [tensors, stream, kernels = std::move(kernels), spec = attention_spec(shape, in[0].dtype),
-          group = attention.cache_group, workspace = binding.workspace](const Launch& launch) {
+          plan = attention.plan, workspace = binding.workspace](const Launch& launch) {
     kernels->run(tensors, {.layout = {spec, kernels->tiling(), attention_capacity(launch.bucket)},
-                           .plan = launch.step.attention_plans[group],
+                           .plan = launch.step.attention_plans[plan],
                            .workspace = workspace,
                            .stream = stream});
   };

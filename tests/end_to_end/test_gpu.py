@@ -111,6 +111,7 @@ def test_gpu_with_cudnn_refuses_float32_before_it_loads(cudnn):
 
 
 def test_gpu_shared_by_two_ranks(cases):
+    """And the shutdown's order: ncclCommDestroy never returns while a graph that uses it lives."""
     convert(TINY, "checkpoint", "--shards", 3)
     check_half_precision("checkpoint", cases, "bfloat16", "--share-gpu", ranks=2)
     flags = ["--dtype", "float32", "--share-gpu", *SIZES]

@@ -13,8 +13,6 @@ endfunction()
 
 if(NOT INFER_DIST_FUZZ)
   infer_dist_tests(fuzz SOURCES replay_test.cpp)
-  # Small files that include the same large headers.
-  set_target_properties(fuzz_tests PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
   file(GENERATE OUTPUT fuzz_targets.inc CONTENT $<TARGET_PROPERTY:fuzz_tests,FUZZ_TARGETS>)
   target_include_directories(fuzz_tests PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
 endif()

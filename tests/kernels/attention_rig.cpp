@@ -30,7 +30,7 @@ AttentionRig::AttentionRig(Rig& rig, Random& random, AttentionSetup setup)
     : rig_(rig),
       setup_(std::move(setup)),
       attention_{setup_.shape, 1 / std::sqrt(static_cast<float>(setup_.shape.head_size)),
-                 HostStep::planned_group, setup_.soft_cap},
+                 HostStep::plan_index, setup_.soft_cap},
       replays_(setup_.buckets.size()) {
   const AttentionShape& shape = setup_.shape;
   constexpr float shared_key_element =

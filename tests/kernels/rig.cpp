@@ -135,7 +135,7 @@ Launch Rig::stage(const HostStep& step, const Bucket& bucket) {
   const StepCounts counts{static_cast<int32_t>(step.token_ids.size()),
                           static_cast<int32_t>(step.sequences.size()), rows,
                           step.sampling_held_back ? 0 : rows};
-  plans_[HostStep::planned_group] = place(step.attention_plan);
+  plans_[HostStep::plan_index] = place(step.attention_plan);
   return {bucket,
           {place(std::vector{counts}), place(step.sequences), place(step.token_ids), place(step.rows),
            place(step.new_pages), plans_.data()}};

@@ -23,10 +23,10 @@ struct HostStep {
   std::vector<int32_t> token_ids;
   std::vector<StepRow> rows;
   std::vector<int32_t> new_pages;
-  std::vector<std::byte> attention_plan;  // of cache group `planned_group`
+  std::vector<std::byte> attention_plan;  // at `plan_index`
   bool sampling_held_back = false;
 
-  static constexpr int32_t planned_group = 1;
+  static constexpr int32_t plan_index = 1;
 };
 
 struct BoundOp {
@@ -97,7 +97,7 @@ class Rig {
   std::deque<std::vector<Bucket>> buckets_;
   std::vector<Operand> guards_;  // a row after each output, until `finish` has looked at it
   std::byte* step_ = nullptr;
-  std::array<std::byte*, HostStep::planned_group + 1> plans_{};
+  std::array<std::byte*, HostStep::plan_index + 1> plans_{};
 };
 
 // One sequence of `tokens` tokens.
