@@ -55,10 +55,11 @@ bool SequenceSteering::take(int32_t token) {
     int32_t& count = edit_of(token).count;
     count = std::max(count, 0) + 1;
   }
-  if (short_of_minimum_ > 0 && --short_of_minimum_ == 0) {
+  if (short_of_minimum_ == 1) {
     for (const TokenBias& entry : unbanned_) edit_of(entry.token).bias = entry.bias;
     std::erase_if(edits_, [](const LogitEdit& edit) { return edit == LogitEdit{edit.token}; });
   }
+  short_of_minimum_ = std::max(short_of_minimum_ - 1, 0);
   stuck_ = stuck_ || (constraint_ && !constraint_->advance(token));
   return !stuck_;
 }
