@@ -165,7 +165,11 @@ void Executor::steer(const Steering& steering) {
   } else {
     const std::span staged(flight.steering.get() + sizeof counts, StepPacker::steering_capacity(limits_));
     backend_.upload(device_steering_.get(), staged.data(), StepPacker::pack(steering, staged));
-    held.choice.replay >= 0 ? replays_[held.choice.replay].steered_sampling() : run_steered_sampling(bucket);
+    if (held.choice.replay >= 0) {
+      replays_[held.choice.replay].steered_sampling();
+    } else {
+      run_steered_sampling(bucket);
+    }
   }
   finish_step(held.rows, bucket, steering);
 }

@@ -49,7 +49,7 @@ int64_t PageForecast::peak_pages() const {
   int64_t count = 0;
   for (const CacheOutlook& leaving : sequences_) {
     for (const int32_t window : limits_.windows()) {
-      const int64_t full = window + leaving.unseen + int64_t{2} * limits_.page_size;
+      const int64_t full = window + leaving.in_steps + int64_t{2} * limits_.page_size;
       const bool fills = window > 0 && leaving.length + leaving.growth + limits_.page_size > full;
       lengths += fills ? full : leaving.length;
       count += fills ? 0 : 1;

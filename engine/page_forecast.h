@@ -15,8 +15,7 @@ struct CacheOutlook {
   // may get longer. Two sequences that have a page in common have all pages before it in common too.
   const std::vector<int32_t>* pages = nullptr;
   int32_t shared_pages = 0;  // for `reset`: how many of those another sequence has
-  int64_t unseen =
-      0;  // the most tokens that it has in steps at once, whose pages a window holds besides its own
+  int64_t in_steps = 0;      // the most tokens at once, whose pages come on top of a window's
 };
 
 // Foresees the fullest that the cache will get as sequences grow and leave. Admitting by what is free now
