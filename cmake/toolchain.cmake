@@ -45,3 +45,10 @@ function(infer_dist_library folder)
   add_library(infer_dist_${folder} STATIC ${ARGN})
   target_include_directories(infer_dist_${folder} PUBLIC ${PROJECT_SOURCE_DIR})
 endfunction()
+
+# Most of a small file's time goes on the headers that its neighbours include too.
+function(infer_dist_compile_in_batches target)
+  if(NOT CMAKE_UNITY_BUILD)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 6)
+  endif()
+endfunction()

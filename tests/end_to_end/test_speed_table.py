@@ -13,7 +13,7 @@ from harness import PROGRAM
 from model_shapes import llama3_config
 from speed_suite import H100_SUITE, Job
 
-SMALL = {"vocab_size": 3008, "max_position_embeddings": 128, "bos_token_id": 1, "eos_token_id": 2}
+SMALL = {"vocab_size": 3008, "max_position_embeddings": 128, "bos_token_id": 3000, "eos_token_id": 3001}
 CONFIG = llama3_config(hidden=128, mlp=96, layers=2, heads=16, rotary_factor=8.0, tied=False) | SMALL
 SUITE = dataclasses.replace(
     H100_SUITE,
