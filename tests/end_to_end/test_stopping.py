@@ -1,5 +1,6 @@
 """Signals and the time limit."""
 
+import contextlib
 import os
 import signal
 from pathlib import Path
@@ -16,9 +17,11 @@ JOB = [*MODEL, "-i", "requests.jsonl", "-o", OUTPUT]
 
 
 def has_open(process_id, name):
-    return os.path.realpath(name) in [
-        os.path.realpath(link) for link in Path(f"/proc/{process_id}/fd").iterdir()
-    ]
+    for descriptor in Path(f"/proc/{process_id}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):  # the process has closed it since
+            if descriptor.samefile(name):
+                return True
+    return False
 
 
 def check_a_rerun_completes(done):
