@@ -6,6 +6,7 @@
 #include "frontend/hash.h"
 #include "frontend/request_error.h"
 #include "text/chat_template.h"
+#include "text/utf8.h"
 
 namespace infer_dist {
 namespace {
@@ -15,7 +16,7 @@ std::string given_template(const std::string& flag) {
   if (flag.find('{') != std::string::npos && !std::filesystem::exists(flag, too_long)) return flag;
   std::string text = read_file(flag);
   // An editor's byte order mark would begin every prompt.
-  if (constexpr std::string_view mark = "\xEF\xBB\xBF"; text.starts_with(mark)) text.erase(0, mark.size());
+  if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
   if (text.empty()) throw InputError("{} is empty", flag);
   return text;
 }

@@ -13,11 +13,11 @@
 #include "frontend/hash.h"
 #include "frontend/json_text.h"
 #include "frontend/request_limits.h"
+#include "text/utf8.h"
 
 namespace infer_dist {
 namespace {
 
-constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 // Small, since gzip can make a thousand times as much of it.
 constexpr size_t input_block_bytes = 1 << 14;
 // Of a line that is too long: enough to find its id in.

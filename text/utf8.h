@@ -8,6 +8,7 @@
 namespace infer_dist {
 
 constexpr std::string_view replacement_character = "\xEF\xBF\xBD";  // U+FFFD
+constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
 
 // The length of the longest beginning of `bytes` that is valid UTF-8.
 size_t valid_utf8_length(std::string_view bytes);
