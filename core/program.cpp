@@ -8,9 +8,12 @@
 namespace infer_dist {
 namespace {
 
-Kernel bind_call(const op::AllReduce&, const Binding& binding, Communicator* group) {
-  return [group, in = binding.inputs[0], out = binding.outputs[0]](const Launch& launch) {
-    group->all_reduce(in.data, out.data, launch.rows(in) * in.columns, in.dtype, Reduction::sum);
+Kernel bind_call(const op::AllReduce& reduce, const Binding& binding, Communicator* group) {
+  const Operand in = binding.inputs[0];
+  const DType dtype = reduce.disjoint ? DType::int32 : in.dtype;
+  const int64_t width = in.columns * size_of(in.dtype) / size_of(dtype);
+  return [=, out = binding.outputs[0]](const Launch& launch) {
+    group->all_reduce(in.data, out.data, launch.rows(in) * width, dtype, Reduction::sum);
   };
 }
 

@@ -2,6 +2,8 @@
 
 #include <cstdint>
 
+#include "core/host_device.h"
+
 namespace infer_dist {
 
 // The indices from `begin` up to, but without, `end`.
@@ -9,7 +11,7 @@ struct Range {
   int64_t begin = 0;
   int64_t end = 0;
 
-  constexpr int64_t size() const { return end - begin; }
+  constexpr INFER_DIST_SHARED int64_t size() const { return end - begin; }
   constexpr bool empty() const { return end <= begin; }
   constexpr bool operator==(const Range&) const = default;
 };
@@ -22,11 +24,13 @@ constexpr Range intersect(Range a, Range b) {
 }
 
 // Part `index` of `total` things dealt in order into `parts` runs whose sizes differ by one at most.
-constexpr Range even_part(int64_t total, int64_t parts, int64_t index) {
+constexpr INFER_DIST_SHARED Range even_part(int64_t total, int64_t parts, int64_t index) {
   return {total * index / parts, total * (index + 1) / parts};
 }
 
-constexpr int64_t ceil_div(int64_t value, int64_t divisor) { return (value + divisor - 1) / divisor; }
+constexpr INFER_DIST_SHARED int64_t ceil_div(int64_t value, int64_t divisor) {
+  return (value + divisor - 1) / divisor;
+}
 constexpr int64_t round_up(int64_t value, int64_t multiple) { return ceil_div(value, multiple) * multiple; }
 
 }  // namespace infer_dist

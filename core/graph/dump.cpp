@@ -39,7 +39,9 @@ std::string settings(const op::ProposeTokens& propose) {
 std::string settings(const op::Columns& view) {
   return fmt::format(" {}:{}", view.range.begin, view.range.end);
 }
-std::string settings(const op::AllReduce& reduce) { return " group=" + reduce.group; }
+std::string settings(const op::AllReduce& reduce) {
+  return fmt::format(" group={}{}", reduce.group, reduce.disjoint ? " disjoint" : "");
+}
 std::string settings(const op::AllGather& gather) { return " group=" + gather.group; }
 std::string settings(const op::Send& send) { return fmt::format(" group={} to={}", send.group, send.peer); }
 std::string settings(const op::Receive& receive) {

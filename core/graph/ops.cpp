@@ -142,7 +142,7 @@ Results infer(const op::Attention& attention, Types in) {
   expect_page_table(in[3]);
   expect(in[4] == per_sequence, "it needs the KV lengths");
   if (in.size() == 6) expect_vector(in[5], DType::float32, shape.query_heads);
-  return {{in[0]}};
+  return {{{in[0].dtype, in[0].rows, in[0].columns + int64_t{attention.spare_heads} * shape.head_size}}};
 }
 
 Results infer(const op::SelectRows&, Types in) {
@@ -217,7 +217,12 @@ Results infer(const op::Columns& columns, Types in) {
   return {{{in[0].dtype, in[0].rows, columns.range.size()}, 0, columns.range.begin}};
 }
 
-Results infer(const op::AllReduce&, Types in) { return same_as_input(in); }
+Results infer(const op::AllReduce& reduce, Types in) {
+  expect_count(in, 1);
+  expect(!reduce.disjoint || in[0].columns * size_of(in[0].dtype) % size_of(DType::int32) == 0,
+         "it needs rows of whole integers");
+  return {{in[0]}};
+}
 
 Results infer(const op::AllGather& gather, Types in) {
   expect_count(in, 1);
@@ -237,7 +242,11 @@ Results infer(const op::Receive& receive, Types in) {
 Results infer(const op::JoinShards& join, Types in) {
   expect_count(in, 1);
   expect(in[0].rows.factor % join.ranks == 0, "it needs the rows of every rank");
-  return {{{in[0].dtype, {in[0].rows.extent, in[0].rows.factor / join.ranks}, in[0].columns * join.ranks}}};
+  expect(join.pieces >= join.ranks && in[0].columns % ceil_div(join.pieces, join.ranks) == 0,
+         "it needs whole pieces on every rank");
+  return {{{in[0].dtype,
+            {in[0].rows.extent, in[0].rows.factor / join.ranks},
+            join.piece_width(in[0].columns) * join.pieces}}};
 }
 
 Results infer(const op::AddNorm& fused, Types in) {

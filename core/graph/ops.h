@@ -130,6 +130,8 @@ struct Attention {
   float scale = 1;
   int32_t plan = 0;    // of the step's; the layers with one window share it
   float soft_cap = 0;  // of the scaled scores; 0 is none
+  // The output has room for this many more heads, which stays unwritten, so that all ranks gather one width.
+  int32_t spare_heads = 0;
 };
 
 // x [T, width] -> [R, width]: the rows that need logits. Padding is zero.
@@ -186,6 +188,8 @@ struct Columns {
 struct AllReduce {
   static constexpr auto name = "all_reduce";
   std::string group;
+  // Of each row, all ranks but one have only zero bits. Those are added as integers, so nothing is rounded.
+  bool disjoint = false;
 };
 
 // x [rows, width] -> [ranks * rows, width], rank by rank
@@ -210,10 +214,19 @@ struct Receive {
   MatrixType type;
 };
 
-// [ranks * rows, width] -> [rows, ranks * width]
+// [ranks * rows, width] -> [rows, the pieces side by side]
+// The ranks hold equal pieces, as `even_part` deals them. The width has room for the most that any holds.
 struct JoinShards {
   static constexpr auto name = "join_shards";
   int32_t ranks = 1;
+  int32_t pieces = ranks;
+
+  INFER_DIST_SHARED int64_t piece_width(int64_t width) const { return width / ceil_div(pieces, ranks); }
+  // Where a rank's pieces lie in the output.
+  INFER_DIST_SHARED Range place_of(int64_t rank, int64_t width) const {
+    const Range own = even_part(pieces, ranks, rank);
+    return {own.begin * piece_width(width), own.end * piece_width(width)};
+  }
 };
 
 // a, b, weight, optional bias -> a + b, its norm

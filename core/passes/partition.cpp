@@ -23,8 +23,11 @@ struct Placed {
 
 class Partitioner {
  public:
-  Partitioner(const Graph& whole, const TensorParallel& parallel)
-      : whole_(whole), parallel_(parallel), placed_(whole.value_count()) {}
+  Partitioner(const Graph& whole, const TensorParallel& parallel, Joining joining)
+      : whole_(whole),
+        parallel_(parallel),
+        gathers_(joining == Joining::gathers),
+        placed_(whole.value_count()) {}
 
   Graph run() && {
     for (const NodeId id : sort_nodes(whole_)) {
@@ -46,7 +49,7 @@ class Partitioner {
     return graph_.apply(name, op::AllGather{parallel_.group, parallel_.size}, {local});
   }
 
-  // The whole of a value on every rank; a sharded one keeps its padding at the end.
+  // The whole of a value on every rank; sharded features keep their padding at the end.
   ValueId replicated(ValueId id) {
     Placed& placed = placed_[id];
     const Value& value = whole_.value(id);
@@ -55,17 +58,35 @@ class Partitioner {
                      : value.storage == Storage::constant ? graph_.add_constant(value.name, value.constant)
                                                           : graph_.add_state(value.name, value.type);
     }
-    if (placed.kind == Placed::Kind::sharded && placed.axis.kind != Axis::Kind::features) {
-      throw Error("{} is sharded by heads, which cannot be gathered", value.name);
-    }
     if (placed.kind == Placed::Kind::partial && parallel_.size > 1) {
-      placed.local = graph_.apply(value.name + ".sum", op::AllReduce{parallel_.group}, {placed.local});
+      // Where layers gather, only an embedding is partial, and one rank has each of its rows.
+      placed.local = graph_.apply(
+          value.name + ".sum", op::AllReduce{.group = parallel_.group, .disjoint = gathers_}, {placed.local});
     } else if (placed.kind == Placed::Kind::sharded && parallel_.size > 1) {
-      const ValueId gathered = gather(value.name + ".gather", placed.local);
-      placed.local = graph_.apply(value.name + ".join", op::JoinShards{parallel_.size}, {gathered});
+      const op::JoinShards join = join_of(value, placed);
+      placed.local = graph_.apply(value.name + ".join", join, {gather(value.name + ".gather", placed.local)});
     }
     placed.kind = Placed::Kind::replicated;
     return placed.local;
+  }
+
+  op::JoinShards join_of(const Value& value, const Placed& placed) const {
+    const Axis& axis = placed.axis;
+    if (axis.kind == Axis::Kind::features) return {parallel_.size};
+    if (axis.kind == Axis::Kind::kv_heads ||
+        graph_.value(placed.local).type.columns != most_heads(axis) * axis.head_size) {
+      throw Error("{} is sharded by heads that cannot be gathered", value.name);
+    }
+    return {parallel_.size, axis.query_heads};
+  }
+
+  int64_t most_heads(const Axis& axis) const { return ceil_div(axis.query_heads, parallel_.size); }
+
+  // The whole of a value on every rank, without what lies past `width`.
+  ValueId trimmed(ValueId id, int64_t width) {
+    const ValueId local = replicated(id);
+    if (graph_.value(local).type.columns == width) return local;
+    return graph_.apply(whole_.value(id).name + ".trim", op::Columns{{0, width}}, {local});
   }
 
   bool is_sharded(ValueId id) const { return placed_[id].kind == Placed::Kind::sharded; }
@@ -143,6 +164,7 @@ class Partitioner {
       return emit(node, linear, std::move(inputs), Placed::Kind::sharded, *weight.row_axis);
     }
     if (!is_sharded(x)) return place_replicated(node);
+    if (gathers_) return place_gathering(node, linear, weight, bias);
 
     const Shard shard = shard_of(placed_[x].axis, weight.weight.columns, parallel_);
     std::vector<ValueId> inputs = {placed_[x].local,
@@ -156,9 +178,25 @@ class Partitioner {
     emit(node, linear, std::move(inputs), Placed::Kind::partial);
   }
 
+  void place_gathering(const Node& node, const op::Linear& linear, const Value& weight, const Value* bias) {
+    // The shards' padding depends on their number, and a kernel's order may depend on the width.
+    const int64_t columns = weight.weight.columns;
+    const bool padded = placed_[node.inputs[0]].axis.kind == Axis::Kind::features;
+    const Shard width{0, {0, columns}, padded ? round_up(columns, feature_alignment) : columns};
+    const Shard outputs = shard_of(Axis{}, weight.weight.rows, parallel_);
+    std::vector<ValueId> inputs = {
+        trimmed(node.inputs[0], width.width),
+        graph_.add_weight(weight.name, take_columns(take_rows(weight.weight, outputs), width))};
+    if (bias != nullptr) inputs.push_back(graph_.add_weight(bias->name, take_columns(bias->weight, outputs)));
+    emit(node, linear, std::move(inputs), Placed::Kind::sharded);
+    const ValueId whole = trimmed(node.outputs[0], weight.weight.rows);
+    placed_[node.outputs[0]].local = whole;
+  }
+
+  // Where layers gather, so does sampling, since a softmax over shards would be a sum across ranks.
   void place(const Node& node, const op::Steer& steer) {
     const Placed logits = placed_[node.inputs[0]];
-    if (!is_sharded(node.inputs[0])) return place_replicated(node);
+    if (gathers_ || !is_sharded(node.inputs[0])) return place_replicated(node);
     emit(node, op::Steer{shard_of(logits.axis, steer.tokens.size(), parallel_).range}, {logits.local},
          Placed::Kind::sharded, logits.axis);
   }
@@ -201,6 +239,8 @@ class Partitioner {
                                    sharded(node, node.inputs[2], Axis::Kind::kv_heads),
                                    replicated(node.inputs[3]), replicated(node.inputs[4])};
     const Axis axis = placed_[node.inputs[0]].axis;
+    if (gathers_)
+      attention.spare_heads = static_cast<int32_t>(most_heads(axis)) - attention.shape.query_heads;
     if (node.inputs.size() > 5) {
       const Value& slopes = whole_.value(node.inputs[5]);
       const int64_t first_head =
@@ -213,6 +253,7 @@ class Partitioner {
 
   const Graph& whole_;
   const TensorParallel& parallel_;
+  bool gathers_;
   Graph graph_;
   std::vector<Placed> placed_;
   std::map<ValueId, ValueId> row_slices_;
@@ -220,8 +261,8 @@ class Partitioner {
 
 }  // namespace
 
-Graph partition(const Graph& whole, const TensorParallel& parallel) {
-  return Partitioner(whole, parallel).run();
+Graph partition(const Graph& whole, const TensorParallel& parallel, Joining joining) {
+  return Partitioner(whole, parallel, joining).run();
 }
 
 }  // namespace infer_dist

@@ -41,9 +41,9 @@ std::vector<WeightPiece> cut_pieces(const WeightSpec& whole, Range kept, int64_t
 
 Shard shard_of(const Axis& axis, int64_t length, const TensorParallel& parallel) {
   if (axis.kind == Axis::Kind::features) {
-    // Kernels need 16-byte rows; matrix products run best on whole tiles, where that costs little.
+    // Matrix products run best on whole tiles, where that costs little.
     const int64_t share = ceil_div(length, parallel.size);
-    const int64_t width = round_up(share, share >= 4096 ? 64 : 8);
+    const int64_t width = round_up(share, share >= 4096 ? 64 : feature_alignment);
     const int64_t origin = width * parallel.rank;
     return {origin, intersect({origin, origin + width}, {0, length}), width};
   }

@@ -14,6 +14,9 @@ struct TensorParallel {
   int32_t size = 1;
 };
 
+// Kernels need 16-byte rows.
+constexpr int64_t feature_alignment = 8;
+
 // A rank's part of an axis: `width` elements, of which the first `range.size()` are real and the rest zero.
 struct Shard {
   int64_t origin = 0;  // where the part begins, even if all of it is padding

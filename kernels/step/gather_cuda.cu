@@ -43,9 +43,11 @@ __global__ void select_rows_kernel(StepView step, Rows<uint4> x, Rows<uint4> out
   copy_row(out[blockIdx.x], real ? x[step.rows[blockIdx.x].token_index] : nullptr, words);
 }
 
-__global__ void join_shards_kernel(Rows<uint4> shards, uint32_t rows, Rows<uint4> out, int32_t words) {
+__global__ void join_shards_kernel(op::JoinShards join, Rows<uint4> shards, uint32_t rows, Rows<uint4> out,
+                                   int32_t words) {
+  const Range place = join.place_of(blockIdx.x / rows, words);
   await_earlier_kernels();
-  copy_row(out[blockIdx.x % rows] + int64_t{blockIdx.x / rows} * words, shards[blockIdx.x], words);
+  copy_row(out[blockIdx.x % rows] + place.begin, shards[blockIdx.x], static_cast<int32_t>(place.size()));
 }
 
 }  // namespace
@@ -66,9 +68,9 @@ Kernel bind_cuda(const op::SelectRows&, const Binding& binding, const CudaContex
   };
 }
 
-Kernel bind_cuda(const op::JoinShards&, const Binding& binding, const CudaContext& context) {
-  return [context, shards = binding.inputs[0], out = binding.outputs[0]](const Launch& launch) {
-    launch_kernel(context, join_shards_kernel, over_words(launch.rows(shards), words_in_row(shards)),
+Kernel bind_cuda(const op::JoinShards& join, const Binding& binding, const CudaContext& context) {
+  return [join, context, shards = binding.inputs[0], out = binding.outputs[0]](const Launch& launch) {
+    launch_kernel(context, join_shards_kernel, over_words(launch.rows(shards), words_in_row(shards)), join,
                   as_words(shards), static_cast<uint32_t>(launch.rows(out)), as_words(out),
                   words_in_row(shards));
   };

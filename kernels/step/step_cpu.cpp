@@ -70,12 +70,12 @@ Kernel bind_cpu(const op::SelectRows&, const Binding& binding, const CpuContext&
   };
 }
 
-Kernel bind_cpu(const op::JoinShards&, const Binding& binding, const CpuContext& cpu) {
-  return [cpu, shards = binding.inputs[0], output = binding.outputs[0]](const Launch& launch) {
+Kernel bind_cpu(const op::JoinShards& op, const Binding& binding, const CpuContext& cpu) {
+  return [op, cpu, shards = binding.inputs[0], output = binding.outputs[0]](const Launch& launch) {
     const int64_t rows = launch.rows(output);
     cpu.for_rows(launch.rows(shards), shards.columns, [&](int64_t row) {
-      std::copy_n(row_of(shards, row), shards.columns,
-                  row_of(output, row % rows) + row / rows * shards.columns);
+      const Range place = op.place_of(row / rows, shards.columns);
+      std::copy_n(row_of(shards, row), place.size(), row_of(output, row % rows) + place.begin);
     });
   };
 }

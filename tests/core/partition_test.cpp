@@ -10,19 +10,21 @@
 namespace infer_dist {
 namespace {
 
-Graph fused_part(const Graph& whole, int32_t rank, int32_t ranks) {
-  Graph part = partition(whole, {"tensor", rank, ranks});
+Graph fused_part(const Graph& whole, int32_t rank, int32_t ranks, Joining joining) {
+  Graph part = partition(whole, {"tensor", rank, ranks}, joining);
   fuse(part, all_fusions());
   return part;
 }
 
+class EitherJoining : public testing::TestWithParam<Joining> {};
+
 // For each stored tensor, how often each of its elements is loaded by all ranks together.
-std::map<std::string, std::vector<int>> count_loads(const Graph& whole, int32_t ranks) {
+std::map<std::string, std::vector<int>> count_loads(const Graph& whole, int32_t ranks, Joining joining) {
   std::map<std::string, std::vector<int>> loads;
   for (const TensorInfo& tensor : tensors_of(whole))
     loads[tensor.name].resize(tensor.rows() * tensor.columns());
   for (int32_t rank = 0; rank < ranks; ++rank) {
-    for (const WeightSpec& weight : weights_of(fused_part(whole, rank, ranks))) {
+    for (const WeightSpec& weight : weights_of(fused_part(whole, rank, ranks, joining))) {
       for (const WeightPiece& piece : weight.pieces) {
         EXPECT_LE(piece.to_row + (piece.transposed ? piece.columns : piece.rows).size(), weight.rows);
         EXPECT_LE(piece.to_column + (piece.transposed ? piece.rows : piece.columns).size(), weight.columns);
@@ -37,10 +39,10 @@ std::map<std::string, std::vector<int>> count_loads(const Graph& whole, int32_t 
   return loads;
 }
 
-TEST(Partition, SlicesCoverEachTensorOnce) {
+TEST_P(EitherJoining, SlicesCoverEachTensorOnce) {
   for (const Graph& whole : {small_llama(), small_llama(true), small_gpt2()}) {
     for (const int32_t ranks : {1, 2, 4, 9}) {
-      for (const auto& [name, counts] : count_loads(whole, ranks)) {
+      for (const auto& [name, counts] : count_loads(whole, ranks, GetParam())) {
         const auto has = [&tensor = name](const char* part) {
           return tensor.find(part) != std::string::npos;
         };
@@ -67,6 +69,32 @@ TEST(Partition, CollectivesVanishOnOneRank) {
   EXPECT_EQ(count_ops(partition(whole, {"tensor", 1, 2})), ops);
 }
 
+TEST(Partition, GatheringGivesEachLinearLayerTheWidthOfOneRankAndAddsNoFloats) {
+  const auto widths = [](const Graph& graph) {
+    std::vector<int64_t> all;
+    for (const NodeId id : sort_nodes(graph)) {
+      const Node& node = graph.node(id);
+      if (std::holds_alternative<op::Linear>(node.op))
+        all.push_back(graph.value(node.inputs[0]).type.columns);
+      if (const auto* sum = std::get_if<op::AllReduce>(&node.op)) {
+        EXPECT_TRUE(sum->disjoint) << node.name;
+      }
+    }
+    return all;
+  };
+  const Graph whole = small_llama();
+  const Graph one = fused_part(whole, 0, 1, Joining::gathers);
+  EXPECT_EQ(widths(one), (std::vector<int64_t>{72, 72, 72, 104, 72, 72, 72, 104, 72}));
+  for (const int32_t ranks : {2, 4, 9}) {
+    const Graph part = fused_part(whole, 1, ranks, Joining::gathers);
+    EXPECT_EQ(widths(part), widths(one));
+    auto ops = count_ops(part);
+    EXPECT_EQ(ops["all_gather"], 2 * 4 + 1);
+    EXPECT_EQ(ops["all_reduce"], 1);
+    EXPECT_EQ(ops["propose_tokens"], 0);
+  }
+}
+
 // A line for each node in order, with the places of what collectives read and write.
 std::string schedule_of(const Graph& graph) {
   const std::vector<NodeId> order = sort_nodes(graph);
@@ -87,15 +115,20 @@ std::string schedule_of(const Graph& graph) {
   return text;
 }
 
-TEST(Partition, AllRanksGetTheSameOrderAndCollectivesArena) {
+TEST_P(EitherJoining, AllRanksGetTheSameOrderAndCollectivesArena) {
   for (const Graph& whole : {small_llama(), small_gpt2()}) {
     for (const int32_t ranks : {2, 5}) {
-      const std::string first = schedule_of(fused_part(whole, 0, ranks));
+      const std::string first = schedule_of(fused_part(whole, 0, ranks, GetParam()));
       for (int32_t rank = 1; rank < ranks; ++rank)
-        EXPECT_EQ(schedule_of(fused_part(whole, rank, ranks)), first);
+        EXPECT_EQ(schedule_of(fused_part(whole, rank, ranks, GetParam())), first);
     }
   }
 }
+
+INSTANTIATE_TEST_SUITE_P(Partition, EitherJoining, testing::Values(Joining::sums, Joining::gathers),
+                         [](const auto& joining) {
+                           return joining.param == Joining::sums ? "Sums" : "Gathers";
+                         });
 
 TEST(ShardOf, EveryQueryHeadFindsItsKvHead) {
   for (const AttentionShape& whole :

@@ -150,6 +150,17 @@ TEST_P(StepKernel, JoinsShardsOfThePaddedSize) {
   }
 }
 
+TEST_P(StepKernel, JoinsUnevenHeadsWithoutTheirSpareRoom) {
+  constexpr int64_t rows = 5;
+  const int64_t head = width(5);
+  const Matrix heads = noise(rows, 7 * head);
+  Matrix shards(3 * rows, 3 * head, unwritten);
+  for (const auto& [rank, first, end] : {std::tuple(0, 0, 2), {1, 2, 4}, {2, 4, 7}})
+    shards.paste(heads.part({0, rows}, {first * head, end * head}), rank * rows, 0);
+  const Operand joined = rig().run(op::JoinShards{3, 7}, {rig().view(shards, {Extent::tokens, 3})}, rows)[0];
+  EXPECT_EQ(errors(joined, heads), "");
+}
+
 INFER_DIST_TEST_ON(StepKernel, backend_cases());
 
 }  // namespace
