@@ -10,9 +10,11 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # At -O2, GCC vectorises no loop of unknown length unless it is told to.
   target_compile_options(infer_dist_kernels PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-ftree-vectorize>)
 endif()
+# A compiler that fused multiply and add in one version of a loop and not in another would make a row's bits
+# depend on its batch.
+target_compile_options(infer_dist_kernels PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off>)
 
-# The inner loops for one instruction set. They name each fused multiply-add themselves, since a compiler
-# that fused in one tile and not in another would make a row's bits depend on its batch.
+# The inner loops for one instruction set. They name each fused multiply-add themselves.
 function(infer_dist_simd_source source)
   set(level -O3)
   if(INFER_DIST_SANITIZE)
@@ -20,7 +22,7 @@ function(infer_dist_simd_source source)
   endif()
   target_sources(infer_dist_kernels PRIVATE ${source})
   set_source_files_properties(${source} PROPERTIES
-    COMPILE_OPTIONS "${level};-ffp-contract=off;${ARGN}" SKIP_UNITY_BUILD_INCLUSION ON)
+    COMPILE_OPTIONS "${level};${ARGN}" SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
 
 infer_dist_simd_source(cpu/simd_baseline.cpp)

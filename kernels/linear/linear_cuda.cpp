@@ -27,17 +27,13 @@ CudaLinears::CudaLinears(const CudaContext& context,
 void CudaLinears::launch_ours(FusedLinear layer, int64_t rows, const ProductPlan& plan,
                               std::span<const Operand> later_weights) const {
   layer.rows = static_cast<int32_t>(rows);
-  if (!plan.tiling) return launch_streaming(layer, context_);
-  tiled_->launch(layer, *plan.tiling, later_weights);
+  if (plan.tiling) return tiled_->launch(layer, *plan.tiling, later_weights);
+  context_.options.fixed_order ? launch_ordered(layer, context_) : launch_streaming(layer, context_);
 }
 
 Kernel CudaLinears::bind(const Binding& binding) {
   const Operand x = binding.inputs[0];
   if (binding.inputs[1].dtype != x.dtype) throw Error("a CUDA linear needs its weight in the type of x");
-  // cuBLASLt's float32 kernels sum in different orders for different batches, even with K unsplit.
-  if (context_.options.fixed_order && x.dtype == DType::float32)
-    return bind_ordered_linear(binding, context_);
-
   return [this, x, layer = plain_linear(binding), plans = &planner_.plan(binding),
           workspace = binding.workspace, later_weights = binding.later_weights](const Launch& launch) {
     ProductPlan& plan = plans->at(launch.rows(x));
@@ -52,7 +48,7 @@ Kernel CudaLinears::bind_chain(std::span<const Binding> chain, const std::vector
   const Binding& linear = chain[has_norm ? 1 : 0];
   const Operand x = linear.inputs[0];
   const Operand product = linear.outputs[0];
-  if (context_.options.fixed_order || x.dtype == DType::float32) return {};
+  if (x.dtype == DType::float32 || (context_.options.fixed_order && !tiled_)) return {};
 
   std::optional<FusedLinear> read;
   if (has_reader) read = with_reader(plain_linear(linear), product, chain.back());

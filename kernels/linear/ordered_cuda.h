@@ -1,11 +1,11 @@
 #pragma once
 
 #include "kernels/cuda/context.h"
+#include "kernels/linear/fused/layer.h"
 
 namespace infer_dist {
 
-// A float32 linear layer in which one thread sums each result from the first column to the last, so its bits
-// depend on neither the batch nor the shard. It is far slower than cuBLASLt.
-Kernel bind_ordered_linear(const Binding& binding, const CudaContext& context);
+// A plain layer on any GPU, with each sum taken from the first column to the last.
+void launch_ordered(const FusedLinear& layer, const CudaContext& context);
 
 }  // namespace infer_dist

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/error.h"
+#include "kernels/linear/ordered_cuda.h"
 #include "kernels/linear/streaming/launch.h"
 
 namespace infer_dist {
@@ -46,63 +47,103 @@ ProductPlanner::ProductPlanner(const CudaContext& context, const TiledLinears* t
 
 ProductPlans& ProductPlanner::plan(const Binding& linear) {
   FusedLinear layer = plain_linear(linear);
-  const std::string shape = name_shape(layer);
-  ProductPlans& plans = plans_[{shape, layer.x.stride}];
+  ProductPlans& plans = plans_[{name_shape(layer), layer.x.stride}];
   std::set<int64_t, std::greater<>> unplanned;
   for (const Bucket& bucket : linear.buckets) {
     const int64_t rows = row_count(linear.inputs[0].rows, bucket);
     if (!plans.contains(rows)) unplanned.insert(rows);
   }
 
-  // Our rules split the width by the batch's size, so a row's bits would depend on it.
-  const bool is_free = !context_.options.fixed_order && layer.dtype != DType::float32;
   std::unique_ptr<ProductBench> bench;
   for (const int64_t rows : unplanned) {
     layer.rows = static_cast<int32_t>(rows);
-    ProductPlan& plan = plans[rows];
-    if (is_free && tiled_ != nullptr)
-      plan.tiling = narrow_tiling(size_of_product(layer), context_.multiprocessors);
-    if (!plan.tiling && (!is_free || rows > most_streaming_rows)) {
-      // What is too small for unsplit sums has a narrow tiling, where there are tilings.
-      const bool may_split = is_free ? tiled_ == nullptr : !context_.options.fixed_order;
-      plan.library.emplace(library_, layer, may_split, is_free ? algorithms_to_try(layer.rows) : 1);
-    }
-    if (plan.library && is_free && cache_) {
-      const std::string name = fmt::format("{}@{}", shape, rows);
-      if (!cache_->find(name) && !bench) bench = ProductBench::make(layer, cuda_linear_workspace, context_);
-      if (!cache_->find(name) && bench) cache_->add(name, measure(layer, *plan.library, *bench));
-      adopt(cache_->find(name).value_or(TunedProduct{}), plan);
-    }
+    const ProductPlan& plan = plans[rows] =
+        context_.options.fixed_order ? plan_in_order(layer, bench) : plan_freely(layer, bench);
     if (plan.tiling) tiled_->prepare(layer, *plan.tiling);
   }
   if (cache_) cache_->save();
   return plans;
 }
 
+ProductPlan ProductPlanner::plan_freely(const FusedLinear& layer, std::unique_ptr<ProductBench>& bench) {
+  ProductPlan plan;
+  if (layer.dtype == DType::float32) {
+    plan.library.emplace(library_, layer, true, 1);
+    return plan;
+  }
+  if (tiled_ != nullptr) plan.tiling = narrow_tiling(size_of_product(layer), context_.multiprocessors);
+  if (plan.tiling || layer.rows <= most_streaming_rows) return plan;
+
+  // What is too small for unsplit sums has a narrow tiling, where there are tilings.
+  plan.library.emplace(library_, layer, tiled_ == nullptr, algorithms_to_try(layer.rows));
+  if (!cache_) return plan;
+  const std::string name = fmt::format("{}@{}", name_shape(layer), layer.rows);
+  if (!cache_->find(name) && !bench) bench = ProductBench::make(layer, cuda_linear_workspace, context_);
+  if (!cache_->find(name) && bench) cache_->add(name, measure(layer, *plan.library, *bench));
+  adopt(cache_->find(name).value_or(TunedProduct{}), plan);
+  return plan;
+}
+
+ProductPlan ProductPlanner::plan_in_order(const FusedLinear& layer, std::unique_ptr<ProductBench>& bench) {
+  ProductPlan plan;
+  // cuBLASLt's float32 kernels sum in different orders for different batches, even with K unsplit.
+  if (layer.dtype == DType::float32) return plan;
+  if (tiled_ != nullptr) {
+    const ProductSize size = size_of_product(layer);
+    plan.tiling = unsplit_narrow_tiling(size, context_.multiprocessors);
+    if (plan.tiling) return plan;
+    plan.tiling = wide_tilings()[promising_tilings(size, context_.multiprocessors, 1).front()];
+  }
+  if (cache_ && !bench) bench = ProductBench::make(layer, cuda_linear_workspace, context_);
+  if (!cache_ || !bench) return plan;
+
+  CublasProduct& library = plan.library.emplace(library_, layer, false, algorithms_to_try(layer.rows));
+  const std::string name = fmt::format("{}@{}:ordered", name_shape(layer), layer.rows);
+  if (!cache_->find(name)) cache_->add(name, measure(layer, library, *bench));
+  const TunedProduct tuned = cache_->find(name).value_or(TunedProduct{});
+  adopt(tuned, plan);
+  // At every start, since the cache may be stale.
+  if (plan.algorithm != tuned.algorithm ||
+      !bench->agree(layer.rows, our_way(layer, plan.tiling), way_of(library, plan.algorithm))) {
+    plan.library.reset();
+  }
+  return plan;
+}
+
+ProductBench::Way ProductPlanner::way_of(CublasProduct& library, int32_t algorithm) const {
+  return [this, &library, algorithm](const FusedLinear& trial, void* workspace) {
+    library.launch(trial, algorithm, workspace, context_.stream);
+  };
+}
+
+ProductBench::Way ProductPlanner::our_way(const FusedLinear& layer,
+                                          const std::optional<LinearTiling>& tiling) const {
+  if (!tiling) return [this](const FusedLinear& trial, void*) { launch_ordered(trial, context_); };
+  tiled_->prepare(layer, *tiling);
+  return [this, own = *tiling](const FusedLinear& trial, void*) { tiled_->launch(trial, own, {}); };
+}
+
 TunedProduct ProductPlanner::measure(const FusedLinear& layer, CublasProduct& library,
                                      ProductBench& bench) const {
+  const bool in_order = context_.options.fixed_order;
   std::vector<int32_t> tilings;
   if (tiled_ != nullptr)
     tilings = promising_tilings(size_of_product(layer), context_.multiprocessors, tilings_to_try(layer.rows));
   std::vector<ProductBench::Way> ways;
-  ways.reserve(library.algorithms() + tilings.size());
-  for (int32_t algorithm = 0; algorithm < library.algorithms(); ++algorithm) {
-    ways.emplace_back([&, algorithm](const FusedLinear& trial, void* workspace) {
-      library.launch(trial, algorithm, workspace, context_.stream);
-    });
-  }
-  for (const int32_t index : tilings) {
-    tiled_->prepare(layer, wide_tilings()[index]);
-    ways.emplace_back(
-        [&, index](const FusedLinear& trial, void*) { tiled_->launch(trial, wide_tilings()[index], {}); });
-  }
+  ways.reserve(library.algorithms() + tilings.size() + 1);
+  for (int32_t algorithm = 0; algorithm < library.algorithms(); ++algorithm)
+    ways.push_back(way_of(library, algorithm));
+  for (const int32_t index : tilings) ways.push_back(our_way(layer, wide_tilings()[index]));
+  if (in_order && tilings.empty()) ways.push_back(our_way(layer, std::nullopt));
 
-  const std::vector<float> times = bench.time(layer.rows, ways);
+  const std::vector<float> times = bench.time(layer.rows, ways, in_order ? library.algorithms() : 0);
   const auto first_of_ours = times.begin() + library.algorithms();
   const auto theirs = std::min_element(times.begin(), first_of_ours);
   const auto ours = std::min_element(first_of_ours, times.end());
   const auto algorithm = static_cast<int32_t>(theirs - times.begin());
   if (ours == times.end() || std::isinf(*ours)) return {algorithm};
+  if (tilings.empty()) return {*theirs < *ours ? algorithm : TunedProduct::no_algorithm};
+  if (std::isinf(*theirs)) return {TunedProduct::no_algorithm, tilings[ours - first_of_ours]};
   return {algorithm, tilings[ours - first_of_ours], *ours - *theirs};
 }
 

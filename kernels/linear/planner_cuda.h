@@ -10,8 +10,9 @@
 
 namespace infer_dist {
 
-// The ways to run layers of one shape at one row count. Without cuBLASLt's it has a tiling, or else is
-// streamed. Where it has both, they give the same bits.
+// The ways to run layers of one shape at one row count. Ours is the tiled kernel if there is a tiling,
+// and else the streaming or the ordered one. Where cuBLASLt's stands beside a tiling, they give the same
+// bits.
 struct ProductPlan {
   std::optional<CublasProduct> library;
   int32_t algorithm = 0;
@@ -24,7 +25,8 @@ struct ProductPlan {
 
 using ProductPlans = std::map<int64_t, ProductPlan>;  // by rows
 
-// Chooses kernels by rule where they differ in the order of their sums, and otherwise by timing them.
+// Chooses kernels by rule where they differ in the order of their sums, and otherwise by timing them. In a
+// fixed order ours set the bits, and cuBLASLt runs only where it has just been seen to give the same.
 class ProductPlanner {
  public:
   // `tiled` is null where that kernel does not run. For `tuning_folder`, see make_cuda_backend.
@@ -38,6 +40,12 @@ class ProductPlanner {
  private:
   using Shape = std::tuple<std::string, int64_t>;  // its name, and the stride of x
 
+  // `bench` is made when it is first needed, and kept for fewer rows.
+  ProductPlan plan_freely(const FusedLinear& layer, std::unique_ptr<ProductBench>& bench);
+  ProductPlan plan_in_order(const FusedLinear& layer, std::unique_ptr<ProductBench>& bench);
+
+  ProductBench::Way way_of(CublasProduct& library, int32_t algorithm) const;
+  ProductBench::Way our_way(const FusedLinear& layer, const std::optional<LinearTiling>& tiling) const;
   TunedProduct measure(const FusedLinear& layer, CublasProduct& library, ProductBench& bench) const;
   void adopt(const TunedProduct& tuned, ProductPlan& plan) const;
 

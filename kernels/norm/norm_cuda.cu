@@ -2,6 +2,7 @@
 #include "kernels/cuda/needs.h"
 #include "kernels/cuda/ptx.cuh"
 #include "kernels/cuda/reduce.cuh"
+#include "kernels/linear/fused/norm.cuh"
 
 namespace infer_dist {
 namespace {
@@ -65,6 +66,18 @@ __global__ void __launch_bounds__(norm_threads) norm_kernel(NormArguments<T> arg
   });
 }
 
+// A block for each row, with the bits of the RMS norm that a linear layer takes of a lone row.
+template <typename T>
+__global__ void __launch_bounds__(lone_norm_threads) ordered_norm_kernel(NormArguments<T> arguments) {
+  __shared__ float warp_squares[lone_norm_threads / warp_size];
+  // Absent operands have no stride, and so stay null.
+  const LinearNorm own{arguments.addend[blockIdx.x], arguments.sum[blockIdx.x], arguments.weight,
+                       arguments.norm.epsilon};
+  const LoneRowNorm<T> norm(own, arguments.width);
+  await_earlier_kernels();
+  norm.apply(arguments.x[blockIdx.x], arguments.out[blockIdx.x], warp_squares, true);
+}
+
 Kernel bind_norm(const op::Norm& norm, bool fused, const Binding& binding, const CudaContext& context) {
   const Operand x = binding.inputs[0];
   const auto vectors = std::span(binding.inputs).subspan(fused ? 2 : 1);
@@ -78,9 +91,14 @@ Kernel bind_norm(const op::Norm& norm, bool fused, const Binding& binding, const
                                      static_cast<int32_t>(x.columns),
                                      norm};
     constexpr int one_pass = norm_threads * norm_vector;
-    const auto kernel =
-        x.columns <= one_pass ? norm_kernel<T, 1> : norm_kernel<T, widest_cuda_norm / one_pass>;
-    const int threads = threads_for(x.columns / norm_vector, norm_threads);
+    auto kernel = x.columns <= one_pass ? norm_kernel<T, 1> : norm_kernel<T, widest_cuda_norm / one_pass>;
+    int threads = threads_for(x.columns / norm_vector, norm_threads);
+    if constexpr (!std::is_same_v<T, float>) {
+      if (context.options.fixed_order && !norm.centred && arguments.bias == nullptr) {
+        kernel = ordered_norm_kernel<T>;
+        threads = lone_norm_threads;
+      }
+    }
     return [=](const Launch& launch) {
       launch_kernel(context, kernel, {dim3(launch.rows(x)), threads}, arguments);
     };

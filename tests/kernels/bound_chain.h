@@ -2,7 +2,9 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cmath>
+#include <cstring>
 
 #include "tests/kernels/rig.h"
 
@@ -33,6 +35,12 @@ inline Operand columns_of(Operand whole, int64_t first, int64_t count) {
   return whole;
 }
 
+inline bool have_same_bits(const std::vector<Matrix>& some, const std::vector<Matrix>& others) {
+  return std::ranges::equal(some, others, [](const Matrix& one, const Matrix& other) {
+    return std::memcmp(one.values.data(), other.values.data(), one.values.size() * sizeof(float)) == 0;
+  });
+}
+
 // Its numbers depend on the case alone.
 class BoundChain {
  public:
@@ -49,15 +57,18 @@ class BoundChain {
   // Gives what later nodes may read.
   std::vector<Matrix> run(bool as_one) {
     const Launch launch = rig_.stage({}, bucket_of(setup_.rows));
-    for (const Kernel& kernel : as_one ? std::vector{rig_.backend().bind_chain(bindings_, parts_)} : parts_) {
-      kernel(launch);
-    }
+    const Kernel whole = as_one ? rig_.backend().bind_chain(bindings_, parts_) : Kernel();
+    for (const Kernel& kernel : whole ? std::vector{whole} : parts_) kernel(launch);
+    has_own_kernel_ = static_cast<bool>(whole);
     rig_.finish();
     std::vector<Matrix> results;
     results.reserve(results_.size());
     for (const auto& [operand, rows] : results_) results.push_back(rig_.read(operand, rows));
     return results;
   }
+
+  // In the last run.
+  bool has_own_kernel() const { return has_own_kernel_; }
 
  private:
   Matrix noise(int64_t rows, int64_t columns, float deviation = 1, float mean = 0) {
@@ -124,6 +135,7 @@ class BoundChain {
 
   Rig& rig_;
   ChainCase setup_;
+  bool has_own_kernel_ = false;
   Random random_{7};
   std::vector<Binding> bindings_;
   std::vector<Kernel> parts_;

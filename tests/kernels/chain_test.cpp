@@ -13,7 +13,9 @@ class ChainKernel : public KernelTest {
   void check(const ChainCase& setup) {
     SCOPED_TRACE(setup.describe());
     const std::vector<Matrix> apart = BoundChain(rig(), setup).run(false);
-    const std::vector<Matrix> as_one = BoundChain(rig(), setup).run(true);
+    BoundChain chain(rig(), setup);
+    const std::vector<Matrix> as_one = chain.run(true);
+    ASSERT_TRUE(chain.has_own_kernel());
     // The norms sum in different orders, so now and then a value in between rounds the other way.
     const float epsilon = dtype() == DType::bfloat16 ? 0x1p-7F : 0x1p-10F;
     for (size_t result = 0; result < apart.size(); ++result) {
@@ -55,6 +57,20 @@ TEST_P(ChainKernel, EqualsItsPartsAroundEachLimitOfRowsAndWidth) {
 
 TEST_P(ChainKernel, EqualsItsPartsWhereABlockTakesSeveralGroups) {
   for (const int32_t rows : {1, 12, 20, 100}) check({Before::add_norm, After::gate, rows, 264, 1304, true});
+}
+
+// Which parts are fused depends on the rows and on the shard's width.
+TEST_P(ChainKernel, HasTheBitsOfItsPartsInAFixedOrder) {
+  rig({.fixed_order = true});
+  for (const Before before : {Before::norm, Before::add_norm, Before::layer_norm}) {
+    for (const After after : {After::float32, After::activation, After::gate, After::rotary_append}) {
+      for (const auto& [rows, width] : {std::pair(1, 72), {1, 4104}, {1, 9000}, {3, 1096}, {70, 1096}}) {
+        const ChainCase setup{before, after, rows, width, 64, rows == 3};
+        EXPECT_TRUE(have_same_bits(BoundChain(rig(), setup).run(true), BoundChain(rig(), setup).run(false)))
+            << setup.describe();
+      }
+    }
+  }
 }
 
 INFER_DIST_TEST_ON(ChainKernel, chaining_cases());

@@ -65,7 +65,7 @@ TEST_P(LinearKernel, KeepsNanInItsRow) {
 
 TEST_P(LinearKernel, FixedOrderMatchesTheReference) {
   rig({.fixed_order = true});
-  for (const int32_t rows : {1, 16, 35}) check(rows, width(37), width(203), rows != 16, {}, dtype());
+  check_shapes({1, 16, 17, 35, 140});
 }
 
 TEST_P(LinearKernel, FixedOrderGivesTheSameBitsInAnyBatchAndSlice) {
@@ -78,7 +78,7 @@ TEST_P(LinearKernel, FixedOrderGivesTheSameBitsInAnyBatchAndSlice) {
   };
   const Matrix whole = product({0, x.rows}, {0, weight.rows});
   EXPECT_EQ(differences(whole.rows_in({0, 2}), reference_linear(x.rows_in({0, 2}), weight, {}), dtype()), "");
-  for (const Range rows : {Range{77, 78}, {3, 19}, {60, 125}}) {
+  for (const Range rows : {Range{77, 78}, {3, 19}, {20, 50}, {60, 125}}) {
     for (const Range outputs : {Range{0, weight.rows}, {width(37), width(70)}}) {
       EXPECT_EQ(differences(product(rows, outputs), whole.part(rows, outputs)), "")
           << rows.size() << " rows, " << outputs.size() << " outputs";

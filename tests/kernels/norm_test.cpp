@@ -47,13 +47,13 @@ TEST_P(NormKernel, FixedOrderGivesTheSameBitsInAnyBatch) {
   rig({.fixed_order = true});
   const Matrix x = noise(200, width(1027));
   const Operand weight = rig().constant(noise(1, x.columns));
-  const op::Norm norm{true, 1e-5F};
-  const Matrix whole = rig().read(rig().run(norm, {rig().view(x), weight}, 200)[0], 200);
-  const Matrix alone = rig().read(rig().run(norm, {rig().view(x.rows_in({99, 100})), weight}, 1)[0], 1);
-  EXPECT_EQ(differences(alone, whole.rows_in({99, 100})), "");
-  EXPECT_EQ(differences(alone, reference_norm(norm, x.rows_in({99, 100}), rig().read(weight, 1), {}, dtype()),
-                        dtype()),
-            "");
+  for (const op::Norm& norm : {op::Norm{true, 1e-5F}, {false, 1e-5F}}) {
+    const Matrix whole = rig().read(rig().run(norm, {rig().view(x), weight}, 200)[0], 200);
+    const Matrix row = x.rows_in({99, 100});
+    const Matrix alone = rig().read(rig().run(norm, {rig().view(row), weight}, 1)[0], 1);
+    EXPECT_EQ(differences(alone, whole.rows_in({99, 100})), "");
+    EXPECT_EQ(differences(alone, reference_norm(norm, row, rig().read(weight, 1), {}, dtype()), dtype()), "");
+  }
 }
 
 TEST_P(NormKernel, TakesEachGroupApartAndOffsetsItsWeight) {

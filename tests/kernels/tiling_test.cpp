@@ -26,6 +26,18 @@ TEST(LinearTiling, SplitsOnlyWhereEachPartHasColumnsAndAMultiprocessor) {
   EXPECT_GT(split, 100);
 }
 
+TEST(LinearTiling, WithoutSplitsFillsTheGpuWithLowerTiles) {
+  const auto rows_and_splits = [](ProductSize size) {
+    const LinearTiling tiling = unsplit_narrow_tiling(size, 132).value();
+    return std::pair(tiling.rows, tiling.splits);
+  };
+  EXPECT_EQ(rows_and_splits({1, 4096, 14336}), std::pair(8, 1));
+  EXPECT_EQ(rows_and_splits({128, 4096, 14336}), std::pair(64, 1));
+  EXPECT_EQ(rows_and_splits({128, 28672, 4096}), std::pair(128, 1));
+  EXPECT_EQ(rows_and_splits({256, 512, 4096}), std::pair(32, 1));
+  EXPECT_FALSE(unsplit_narrow_tiling({256, 4096, 4096}, 132));
+}
+
 TEST(LinearTiling, LeavesLargeProductsToTheWideTilings) {
   EXPECT_FALSE(narrow_tiling({256, 4096, 4096}, 132));
   EXPECT_TRUE(narrow_tiling({256, 1280, 8192}, 132));

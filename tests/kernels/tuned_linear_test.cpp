@@ -1,4 +1,3 @@
-#include <cstring>
 #include <sstream>
 
 #include "core/file.h"
@@ -15,17 +14,12 @@ namespace {
 
 class TunedLinear : public BackendTest {
  protected:
-  std::vector<Matrix> run(const ChainCase& setup, bool tuned) const {
-    Rig rig(make_cuda_backend(0, {.portable_linears = GetParam().portable_linears},
-                              tuned ? std::optional(folder_.path()) : std::nullopt),
-            GetParam().dtype);
+  std::vector<Matrix> run(const ChainCase& setup, bool tuned, bool fixed_order = false) const {
+    Rig rig(
+        make_cuda_backend(0, {.fixed_order = fixed_order, .portable_linears = GetParam().portable_linears},
+                          tuned ? std::optional(folder_.path()) : std::nullopt),
+        GetParam().dtype);
     return BoundChain(rig, setup).run(tuned);
-  }
-
-  static bool have_same_bits(const std::vector<Matrix>& some, const std::vector<Matrix>& others) {
-    return std::ranges::equal(some, others, [](const Matrix& one, const Matrix& other) {
-      return std::memcmp(one.values.data(), other.values.data(), one.values.size() * sizeof(float)) == 0;
-    });
   }
 
   std::filesystem::path cache_file() const { return *std::filesystem::directory_iterator(folder_.path()); }
@@ -79,6 +73,17 @@ TEST_P(TunedLinear, IsUnharmedByAStaleCache) {
     EXPECT_TRUE(have_same_bits(run(setup, true), expected)) << choice;
   }
   EXPECT_EQ(read_file(cache_file()).find("damaged"), std::string::npos);
+}
+
+// Untuned, only our own kernel runs.
+TEST_P(TunedLinear, KeepsOurBitsInAFixedOrderWhateverTheCacheSays) {
+  const ChainCase setup{Before::add_norm, After::gate, 600, 2056, 128, true};
+  const std::vector<Matrix> expected = run(setup, false, true);
+  EXPECT_TRUE(have_same_bits(run(setup, true, true), expected));
+  for (int algorithm = -1; algorithm < 9; ++algorithm) {
+    force(fmt::format("{} -1 0", algorithm));
+    EXPECT_TRUE(have_same_bits(run(setup, true, true), expected)) << "algorithm " << algorithm;
+  }
 }
 
 INFER_DIST_TEST_ON(TunedLinear, chaining_cases());

@@ -33,9 +33,8 @@ class RowNorm {
       prefetch(static_cast<const T*>(norm.weight) + column);
   }
 
-  // Both results are in shared memory. The threads have to meet before they read each other's part of
-  // `normed`.
-  __device__ void apply(const T* x, T* normed, float* warp_squares) const {
+  // `warp_squares` is shared memory. The threads have to meet before they read each other's part of `normed`.
+  __device__ void apply(const T* x, T* normed, float* warp_squares, bool stores_sum) const {
     const int32_t width = width_;
     float squares = 0;
     for (int32_t column = first(); column < width; column += InFlight * step) {
@@ -56,7 +55,7 @@ class RowNorm {
         }
         if (column + i * step >= width) break;
         store_floats(normed + column + i * step, values);
-        if (blockIdx.x == 0 && norm_.sum != nullptr)
+        if (stores_sum && norm_.sum != nullptr)
           store_floats(static_cast<T*>(norm_.sum) + column + i * step, values);
       }
     }
@@ -98,5 +97,11 @@ class RowNorm {
   int32_t width_;
   uint4 first_gains_[InFlight];
 };
+
+// The tiled kernel's. In a fixed order the norm's own kernel uses it too, so that any count of rows sums
+// alike.
+constexpr int lone_norm_threads = 128;
+template <typename T>
+using LoneRowNorm = RowNorm<T, lone_norm_threads, 8>;
 
 }  // namespace infer_dist

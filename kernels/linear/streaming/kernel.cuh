@@ -201,7 +201,7 @@ __global__ void __launch_bounds__(streaming_threads, Shape::blocks_at_once)
   if (Normed) {
     x.data = normed_words;
     __shared__ float warp_squares[streaming_warps];
-    norm.apply(arguments.x.row<T>(0), x.row<T>(0), warp_squares);
+    norm.apply(arguments.x.row<T>(0), x.row<T>(0), warp_squares, blockIdx.x == 0);
     __syncthreads();
   }
   // From shared memory, x comes soon enough when it is needed.

@@ -55,6 +55,8 @@ struct TiledArguments {
   int32_t row_tiles = 0;
   int32_t steps = 0;   // stages along the width
   int32_t window = 0;  // stages of the weight that may be on their way at once
+  // For a lone row, a block begins this many stages further along the width than the block before it.
+  int32_t stagger = 0;
 };
 
 using TiledKernel = void (*)(TiledArguments);

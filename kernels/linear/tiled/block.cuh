@@ -71,7 +71,7 @@ struct TiledBlock {
     const int32_t first = part * arguments.steps / splits;
     const int32_t count = (part + 1) * arguments.steps / splits - first;
     // Blocks that all read the same columns at once load the memory's channels unevenly, which costs 0.5%.
-    return {first, count, Lone ? static_cast<int32_t>(blockIdx.x) / splits % count : 0};
+    return {first, count, Lone ? static_cast<int32_t>(blockIdx.x) / splits * arguments.stagger % count : 0};
   }
 
   // Calls body(first pair, rows). A cluster's tiles follow each other through the rows of a band, then

@@ -13,7 +13,8 @@ template <typename T, typename Block>
 __device__ void stage_lone_row(const Block& block, const TileSteps<Block::stage_columns>& steps,
                                std::byte* shared) {
   const FusedLinear& layer = block.arguments.layer;
-  const RowNorm<T, Block::multiplying_threads, 8> norm(layer.norm, layer.width);
+  static_assert(Block::multiplying_threads == lone_norm_threads);
+  const LoneRowNorm<T> norm(layer.norm, layer.width);
   T* row = reinterpret_cast<T*>(shared + block.arguments.layout.x);
   // The last stage may reach past the row.
   for (int32_t column = threadIdx.x; column < Block::stage_columns; column += Block::multiplying_threads)
@@ -21,7 +22,7 @@ __device__ void stage_lone_row(const Block& block, const TileSteps<Block::stage_
   await_earlier_kernels();
   const T* x = layer.x.row<T>(0);
   if (layer.norm.weight != nullptr) {
-    norm.apply(x, row, reinterpret_cast<float*>(shared + block.arguments.layout.staging));
+    norm.apply(x, row, reinterpret_cast<float*>(shared + block.arguments.layout.staging), blockIdx.x == 0);
   } else {
     const int32_t end = min((steps.first + steps.count) * Block::stage_columns, layer.width);
     for (int32_t column = steps.first * Block::stage_columns + threadIdx.x * word_elements; column < end;

@@ -9,7 +9,8 @@ namespace infer_dist {
 namespace {
 
 constexpr int32_t widest_lone_row = 32768;
-// Enough to keep the memory busy. More would only queue, ahead of the short loads that a step waits for.
+// For each multiprocessor, enough to keep the memory busy. More would only queue, ahead of the short loads
+// that a step waits for.
 constexpr int32_t bytes_on_their_way = 64 << 10;
 
 bool is_lone(const FusedLinear& layer) { return layer.rows == 1 && layer.width <= widest_lone_row; }
@@ -117,7 +118,8 @@ void TiledLinears::launch(const FusedLinear& layer, const LinearTiling& tiling,
       .weight_units = static_cast<int32_t>(
           ceil_div(layer.output.pairs(), TiledLayout::group_pairs * tiling.groups * tiling.sharers)),
       .row_tiles = static_cast<int32_t>(ceil_div(layer.rows, tiling.rows)),
-      .steps = static_cast<int32_t>(ceil_div(layer.width, slabs * TiledLayout::slab_columns))};
+      .steps = static_cast<int32_t>(ceil_div(layer.width, slabs * TiledLayout::slab_columns)),
+      .stagger = context_.options.fixed_order ? 0 : 1};
 
   // As few clusters as end equally soon.
   const int64_t units = int64_t{arguments.weight_units} * arguments.row_tiles;
@@ -128,8 +130,9 @@ void TiledLinears::launch(const FusedLinear& layer, const LinearTiling& tiling,
 
   arguments.window = arguments.layout.stages;
   if (arguments.row_tiles == 1) {
-    arguments.window = std::min(arguments.window,
-                                bytes_on_their_way / (slabs * tiling.groups * TiledLayout::group_slab_bytes));
+    const int32_t own_bytes = bytes_on_their_way * std::max(context_.multiprocessors / blocks, 1);
+    arguments.window =
+        std::min(arguments.window, own_bytes / (slabs * tiling.groups * TiledLayout::group_slab_bytes));
     arguments.lookahead = plan_lookahead(later_weights, blocks);
   }
   constexpr int warpgroup_threads = 128;

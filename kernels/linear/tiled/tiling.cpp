@@ -50,6 +50,16 @@ std::optional<LinearTiling> narrow_tiling(ProductSize size, int32_t multiprocess
   return tiling;
 }
 
+std::optional<LinearTiling> unsplit_narrow_tiling(ProductSize size, int32_t multiprocessors) {
+  // Below this, a block's time is that of fetching its weights, which lower tiles do not shorten.
+  constexpr int32_t least_rows = 32;
+  std::optional<LinearTiling> tiling = narrow_tiling(size, multiprocessors);
+  if (!tiling) return std::nullopt;
+  tiling->splits = 1;
+  while (tiling->rows > least_rows && 2 * tiles_of(size, *tiling) <= multiprocessors) tiling->rows /= 2;
+  return tiling;
+}
+
 std::span<const LinearTiling> wide_tilings() { return wide_tiling_table; }
 
 std::vector<int32_t> promising_tilings(ProductSize size, int32_t multiprocessors, size_t count) {

@@ -31,6 +31,9 @@ struct LinearTiling {
 // Empty for any other. It follows a rule, since a timing could change the splits, and with them the results.
 std::optional<LinearTiling> narrow_tiling(ProductSize size, int32_t multiprocessors);
 
+// For the same products without a split. It fills the GPU with lower tiles instead.
+std::optional<LinearTiling> unsplit_narrow_tiling(ProductSize size, int32_t multiprocessors);
+
 // Those for the other products. None splits the width.
 std::span<const LinearTiling> wide_tilings();
 

@@ -22,6 +22,17 @@ __global__ void fill_randomly_kernel(uint64_t* words, int64_t count) {
     words[i] = (mix_bits(i + 1) & 0x81ff81ff81ff81ff) | 0x3e003e003e003e00;
 }
 
+// Gives row r a first element of 2^(r % 9), and `last_sign` times that as its last.
+template <typename T>
+__global__ void bracket_rows_kernel(LinearMatrix matrix, int32_t rows, int32_t width, float last_sign) {
+  await_earlier_kernels();
+  const auto row = static_cast<int32_t>(blockIdx.x * bench_threads + threadIdx.x);
+  if (row >= rows) return;
+  const auto size = static_cast<float>(1 << row % 9);
+  matrix.row<T>(row)[0] = static_cast<T>(size);
+  matrix.row<T>(row)[width - 1] = static_cast<T>(last_sign * size);
+}
+
 __global__ void checksum_kernel(const uint64_t* words, int64_t count, unsigned long long* checksum) {
   await_earlier_kernels();
   unsigned long long sum = 0;
@@ -69,7 +80,21 @@ std::unique_ptr<ProductBench> ProductBench::make(const FusedLinear& largest, int
   check_cuda(cudaEventCreate(&bench->ended_), "creating an event");
   launch_kernel(context, fill_randomly_kernel, whole_gpu(context), reinterpret_cast<uint64_t*>(memory),
                 y / int64_t{sizeof(uint64_t)});
+  if (context.options.fixed_order) bench->magnify_rounding();
   return bench;
+}
+
+// Sums of like numbers in another order seldom differ in the 16 bits that are kept. So a sum begins with a
+// product of up to 2^16, which its last one takes away again, and all that lie between are rounded coarsely.
+void ProductBench::magnify_rounding() const {
+  const auto kernel =
+      layer_.dtype == DType::bfloat16 ? bracket_rows_kernel<Bfloat16> : bracket_rows_kernel<Float16>;
+  const auto bracket = [&](LinearMatrix matrix, int32_t rows, float last_sign) {
+    launch_kernel(context_, kernel, {dim3(ceil_div(rows, bench_threads)), bench_threads}, matrix, rows,
+                  layer_.width, last_sign);
+  };
+  bracket({memory_, layer_.weight.stride}, layer_.output.outputs, -1);
+  bracket(layer_.x, layer_.rows, 1);
 }
 
 ProductBench::~ProductBench() {
@@ -111,17 +136,22 @@ float ProductBench::time_once(const Way& way, int32_t launches) {
   return 1000 * milliseconds / static_cast<float>(launches);
 }
 
-std::vector<float> ProductBench::time(int32_t rows, const std::vector<Way>& ways) {
+bool ProductBench::agree(int32_t rows, const Way& one, const Way& other) {
+  layer_.rows = rows;
+  return checksum_of(one) == checksum_of(other);
+}
+
+std::vector<float> ProductBench::time(int32_t rows, const std::vector<Way>& ways, size_t reference) {
   layer_.rows = rows;
   // Small products are timed in runs of about 0.1 ms.
   const int64_t multiplications = int64_t{rows} * layer_.output.outputs * layer_.width;
   const auto launches = static_cast<int32_t>(std::clamp<int64_t>(40'000'000'000 / multiplications, 1, 4));
 
-  const uint64_t expected = checksum_of(ways.front());
+  const uint64_t expected = checksum_of(ways.at(reference));
   std::vector<float> times(ways.size(), std::numeric_limits<float>::infinity());
   std::vector<size_t> agreeing;
   for (size_t index = 0; index < ways.size(); ++index) {
-    if (index == 0 || checksum_of(ways[index]) == expected) agreeing.push_back(index);
+    if (index == reference || checksum_of(ways[index]) == expected) agreeing.push_back(index);
   }
   // There and back, so that a clock that drifts favours none.
   for (const size_t index : agreeing) times[index] = time_once(ways[index], launches);

@@ -22,12 +22,15 @@ class ProductBench {
   ProductBench& operator=(const ProductBench&) = delete;
   ~ProductBench();
 
-  // The microseconds of each way. They are infinite for one whose results differ by a bit from the first's.
-  std::vector<float> time(int32_t rows, const std::vector<Way>& ways);
+  // Whether the results have the same bits. For a fixed order, the numbers make any other order show.
+  bool agree(int32_t rows, const Way& one, const Way& other);
+  // The microseconds of each way. They are infinite for one that does not agree with `ways[reference]`.
+  std::vector<float> time(int32_t rows, const std::vector<Way>& ways, size_t reference);
 
  private:
   ProductBench(const FusedLinear& largest, const CudaContext& context) : layer_(largest), context_(context) {}
 
+  void magnify_rounding() const;
   uint64_t checksum_of(const Way& way);
   float time_once(const Way& way, int32_t launches);
 

@@ -11,6 +11,7 @@ namespace infer_dist {
 
 // What timing a product has shown.
 struct TunedProduct {
+  static constexpr int32_t no_algorithm = -1;
   static constexpr int32_t no_tiling = -1;
 
   int32_t algorithm = 0;       // cuBLASLt's fastest, by its place in the heuristic's list
