@@ -119,6 +119,22 @@ def other_rows(suite: Suite, results: Results) -> list[Row]:
     ]
 
 
+def reproducible_rows(suite: Suite, results: Results) -> list[Row]:
+    works = [(f"one_{model}", f"{model.upper()}, one sequence", "") for model in ("8b", "1b")]
+    works += [(f"batch_{name_of(job)}", f"8B, {job.describe()}", "job_") for job in suite.batches]
+    return [
+        Row(
+            f"{work}: `--reproducible`",
+            "tokens/s",
+            figure(results, f"reproducible_{name}", f"{kind}output_tokens_per_second"),
+            "without",
+            figure(results, name, f"{kind}output_tokens_per_second"),
+        )
+        for name, work, kind in works
+        if f"reproducible_{name}" in results
+    ]
+
+
 def markdown(header: list[str], lines: list[list[str]]) -> str:
     rows = [f"| {' | '.join(cells)} |\n" for cells in [header, *lines]]
     return rows[0] + "|---" * len(header) + "|\n" + "".join(rows[1:])
@@ -126,7 +142,7 @@ def markdown(header: list[str], lines: list[list[str]]) -> str:
 
 def speed_table(suite: Suite, results: Results) -> str:
     lines = []
-    for row in baseline_rows(suite, results) + other_rows(suite, results):
+    for row in baseline_rows(suite, results) + other_rows(suite, results) + reproducible_rows(suite, results):
         if row.ours is None and row.reference is None:
             continue
         ours = f"{row.ours.value:,.{row.decimals}f} {row.unit}" if row.ours else ""

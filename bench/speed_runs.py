@@ -56,6 +56,7 @@ class EngineRuns:
         runs: dict[str, Callable[[], Json]] = {}
         for model in ("8b", "1b"):
             runs[f"one_{model}"] = bind(self._bench, model)
+            runs[f"reproducible_one_{model}"] = bind(self._bench, model, "--reproducible")
         for ranks in reversed(suite.layouts):
             runs[f"share_{ranks}"] = bind(self._bench, "70b", "--one-rank-of", ranks)
         start = ["--model", self._checkpoint, "--input-len", suite.one_sequence.input_len]
@@ -64,6 +65,7 @@ class EngineRuns:
         runs["prefix_off"] = bind(self._job, suite.shared_prefix, "--no-enable-prefix-caching")
         for job in suite.batches:
             runs[f"batch_{name_of(job)}"] = bind(self._job, job)
+            runs[f"reproducible_batch_{name_of(job)}"] = bind(self._job, job, "--reproducible")
         text = ["--model", self._checkpoint, "--text", self._tokenizer, *suite.batches[0].flags()]
         runs["text"] = bind(self._script, "job_throughput.py", *text)
         for name, fields in ("constrained", CONSTRAINED), ("penalty", {"repetition_penalty": 1.05}):

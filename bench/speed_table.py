@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures the speed table of docs/performance.md beside a PyTorch baseline, and prints it as Markdown.
 
-All of it takes about ten minutes on an idle H100, and 16 GB in the temporary folder. Each result is written
+All of it takes about 15 minutes on an idle H100, and 16 GB in the temporary folder. Each result is written
 to --results as it arrives. Those that are there already stay, unless they are measured again.
 """
 
@@ -108,8 +108,8 @@ def main(suite: Suite = H100_SUITE, words: Sequence[str] | None = None) -> None:
         nargs="*",
         default=[""],
         metavar="PREFIX",
-        help="measure those whose names begin so, such as torch, one, share, start, prefix, batch or text "
-        "(default: all; with no prefix, none)",
+        help="measure those whose names begin so, such as torch, one, share, start, prefix, batch, "
+        "reproducible or text (default: all; with no prefix, none)",
     )
     add("--merge", nargs="+", default=[], type=Path, metavar="JSON", help="first take these runs' results")
     add("--chart", type=Path, metavar="SVG", help="draw the rows that have a baseline")

@@ -58,7 +58,8 @@ RankPlan::RankPlan(const DecoderSpec& spec, const WeightSource* stored, const Pl
   const DecoderSettings decoder{settings.activations, settings.activations,   settings.matrices,
                                 limits_.page_size,    limits_.context_length, layers_of(spec, stage),
                                 stage.index};
-  graph_ = partition(build_decoder(spec, decoder, stored), parallel);
+  graph_ = partition(build_decoder(spec, decoder, stored), parallel,
+                     settings.reproducible ? Joining::gathers : Joining::sums);
   fuse(graph_, settings.fusions);
   if (settings.isolated) limits_.vocabulary_size = isolate_first_rank(graph_, spec.vocabulary);
   order_ = sort_nodes(graph_);
@@ -93,14 +94,18 @@ int64_t RankPlan::activation_bytes() const {
 }
 
 int32_t RankPlan::affordable_pages(int64_t budget) const {
+  // The context bounds what a request gets, so under --reproducible it must not follow the memory.
+  const bool is_fixed = settings_.context_length || settings_.reproducible;
   const int32_t least_context =
-      settings_.context_length.value_or(std::min(limits_.context_length, shortest_useful_context));
+      is_fixed ? limits_.context_length : std::min(limits_.context_length, shortest_useful_context);
   const int32_t groups = limits_.cache_groups;
   const int64_t least_pages =
       settings_.pages ? int64_t{*settings_.pages} * groups : limits_.pages_for(least_context);
-  if (settings_.context_length && least_pages < limits_.pages_for(least_context)) {
-    throw InputError("--num-gpu-blocks-override {} holds {} tokens, fewer than --max-model-len {}",
-                     least_pages / groups, limits_.longest_context_in(least_pages), least_context);
+  if (is_fixed && least_pages < limits_.pages_for(least_context)) {
+    throw InputError(
+        "--num-gpu-blocks-override {} holds {} tokens, fewer than --max-model-len {}{}", least_pages / groups,
+        limits_.longest_context_in(least_pages), least_context,
+        settings_.context_length ? "" : ", the model's, which --reproducible does not cut unasked");
   }
 
   const int64_t fitting = (budget - weight_bytes() - activation_bytes()) / page_bytes_;

@@ -21,6 +21,8 @@ struct PlanSettings {
   std::optional<int32_t> pages;  // for each cache group; unset: as many as fit and can be used
   int32_t steps_in_flight = 1;   // a pipeline has at least one for each stage
   bool prefix_caching = true;
+  // Layers gather instead of summing, and the context is never cut. The kernels need `fixed_order` too.
+  bool reproducible = false;
   bool isolated = false;  // the first rank runs without the others; see core/passes/isolate.h
   std::span<const Fusion> fusions = all_fusions();
 };

@@ -15,10 +15,11 @@
 
 namespace infer_dist {
 
-int64_t creation_time() {
+int64_t creation_time(bool reproducible) {
+  constexpr int64_t fixed_date = 1735689600;  // 2025-01-01, which a model finds less strange than 1970
   const char* variable = std::getenv("SOURCE_DATE_EPOCH");
   const std::string_view text = variable == nullptr ? "" : variable;
-  if (text.empty()) return std::time(nullptr);
+  if (text.empty()) return reproducible ? fixed_date : std::time(nullptr);
   int64_t seconds = 0;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), seconds);
   if (error != std::errc() || end != text.data() + text.size() || seconds < 0) {
@@ -29,7 +30,7 @@ int64_t creation_time() {
 
 struct BatchJob::State {
   JobOptions options;
-  int64_t created = creation_time();
+  int64_t created = creation_time(!options.identity.reproducible_on.empty());
   LineReader input{options.input};
   std::optional<JobFiles> files;
   std::optional<JobCounts> finished;

@@ -12,8 +12,8 @@
 
 namespace infer_dist {
 
-// SOURCE_DATE_EPOCH, else the present, in seconds since 1970.
-int64_t creation_time();
+// SOURCE_DATE_EPOCH, else a fixed date for a reproducible job, else the present; in seconds since 1970.
+int64_t creation_time(bool reproducible);
 
 // Turns a file of request lines into a file of result lines, as docs/requests.md describes.
 class BatchJob {

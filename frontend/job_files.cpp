@@ -3,6 +3,7 @@
 #include <system_error>
 
 #include "core/error.h"
+#include "core/format.h"
 #include "frontend/hash.h"
 #include "frontend/log_line.h"
 #include "frontend/replace_file.h"
@@ -54,6 +55,8 @@ JobFiles::JobFiles(const JobOptions& options, LineReader& input)
   if (!lease_) throw InputError("another job has just started on {}", output_path_.string());
   if (keeps_crashes_) crashes_.load();
   if (!resumed_) return;
+  if (earlier && earlier->identity.reproducible_on != record_.identity.reproducible_on)
+    log_line(options.log, "warning: this run lacks --reproducible, so the job is no longer reproducible");
   samples_->load();
   input.rewind();
 }
@@ -106,6 +109,7 @@ void JobFiles::take_over(const JobRecord& earlier, LineReader& input, bool retry
   if (!change.empty()) refuse("belongs to a job with " + change);
   record_.identity.settings = earlier.identity.settings;
   const bool goes_on = !earlier.complete() || (retry_failed && earlier.counts.failed() > 0);
+  check_reproducible(earlier.identity.reproducible_on, goes_on);
 
   // A pipe has to be checked before anything is changed, and then read again.
   if (goes_on && !input.can_rewind()) input.spool(scratch_file());
@@ -134,6 +138,17 @@ void JobFiles::take_over(const JobRecord& earlier, LineReader& input, bool retry
   record_.counts = counts();
   resumed_ = true;
   keeps_crashes_ = !drops_errors_;
+}
+
+// Without the flag any build may finish the job, so that no work is ever stranded.
+void JobFiles::check_reproducible(const std::string& before, bool goes_on) const {
+  const std::string& now = record_.identity.reproducible_on;
+  if (now.empty()) return;
+  if (before.empty()) refuse("belongs to a job that ran without --reproducible");
+  if (goes_on && now != before) {
+    refuse(fmt::format("belongs to a reproducible job of {}, which {} can finish only without --reproducible",
+                       quote(before), quote(now)));
+  }
 }
 
 void JobFiles::measure(LineReader& input) {

@@ -62,6 +62,7 @@ class JobFiles : public ResultSink {
   void take_over(const JobRecord& earlier, LineReader& input, bool retry_failed);
   void remove_side_files();
   // Reads `input` to its end.
+  void check_reproducible(const std::string& before, bool goes_on) const;
   void measure(LineReader& input);
   // A new file beside the output that has no name, so that it never stays behind.
   File scratch_file() const;

@@ -19,6 +19,8 @@ struct JobIdentity {
   std::map<std::string, std::string> settings;  // those that change answers, the request defaults included
   // Those of them that a job from before they existed goes on without. They are not stored.
   std::set<std::string> newer_settings;
+  // The build and the kind of device of a reproducible job, on which alone it resumes as one. Else empty.
+  std::string reproducible_on;
 };
 
 // Who runs the job this time.

@@ -7,6 +7,7 @@
 #include "core/error.h"
 #include "core/format.h"
 #include "frontend/fields.h"
+#include "frontend/request_error.h"
 
 namespace infer_dist {
 namespace {
@@ -39,6 +40,11 @@ std::string record_text(const JobRecord& record) {
   object["model"] = record.stamp.model;
   object["program_version"] = record.identity.program_version;
   object["device"] = record.identity.device;
+  const std::string& arithmetic = record.identity.reproducible_on;
+  object["reproducible_on"] = arithmetic.empty() ? nlohmann::json() : nlohmann::json(arithmetic);
+  // Whether a request crashes the engine can depend on what ran beside it.
+  object["reproducible"] =
+      !arithmetic.empty() && !record.counts.errors.contains(std::string(error_codes::engine_crashed));
   object["model_hash"] = record.identity.model_hash;
   object["input_hash"] = record.input_hash.empty() ? nlohmann::json() : nlohmann::json(record.input_hash);
   object["settings"] = record.identity.settings;
@@ -71,6 +77,7 @@ JobRecord parse_record(std::string_view text) try {
   object.at("device").get_to(record.identity.device);
   object.at("model_hash").get_to(record.identity.model_hash);
   object.at("settings").get_to(record.identity.settings);
+  if (const Field on = Field::of(object, "reproducible_on")) record.identity.reproducible_on = on.string();
   if (const Field hash = Field::of(object, "input_hash")) record.input_hash = hash.string();
   record.counts = read_record_counts(object.at("counts"));
   return record;

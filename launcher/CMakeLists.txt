@@ -1,7 +1,9 @@
 find_package(CLI11 2.1 REQUIRED)
 
 infer_dist_library(launcher
+  arithmetic.cpp
   bench_command.cpp
+  build_id.cpp
   convert_command.cpp
   crash_signals.cpp
   failure.cpp
@@ -27,5 +29,5 @@ target_link_libraries(infer_dist_launcher
 add_executable(infer_dist main.cpp)
 set_target_properties(infer_dist PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
 target_link_libraries(infer_dist PRIVATE infer_dist_launcher)
-# Ranks compare it.
+# Ranks compare it, and so do the runs of a reproducible job.
 target_link_options(infer_dist PRIVATE LINKER:--build-id)

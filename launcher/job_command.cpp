@@ -1,5 +1,6 @@
 #include <cstdlib>
 
+#include "core/format.h"
 #include "dist/agreement.h"
 #include "frontend/batch_job.h"
 #include "frontend/prompt_job.h"
@@ -31,9 +32,12 @@ struct Frontend : ModelText {
     if (options.chat) context.chat.require_template();
     if (options.prompt) return;
 
-    JobIdentity identity{program_version(), placement.gpu ? placement.gpu->name : "CPU",
-                         model.checkpoint->identity(), context.defaults.settings(),
-                         unflagged_penalties(options.defaults)};
+    JobIdentity identity{program_version(),
+                         placement.gpu ? placement.gpu->name : "CPU",
+                         model.checkpoint->identity(),
+                         context.defaults.settings(),
+                         unflagged_penalties(options.defaults),
+                         placement.reproducible_on};
     identity.settings.insert(context.chat.settings.begin(), context.chat.settings.end());
     identity.settings["dtype"] =
         describe_precision(plan_settings(options, model.spec, placement.gpu.has_value()));
@@ -105,7 +109,10 @@ int run_job(const World& world, const Options& options) {
     };
     ReplicaCompiler compiler(options, model, frontend ? frontend->context.tokenizer : nullptr);
     try {
-      rank.serve(drive, &compiler);
+      const int64_t preemptions = rank.serve(drive, &compiler).preemptions;
+      if (frontend && preemptions > 0)
+        say(fmt::format("the KV cache ran out, and sequences were preempted {}",
+                        count_of(preemptions, "time")));
     } catch (const SharedFailure&) {
       throw;
     } catch (const std::exception&) {

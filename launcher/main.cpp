@@ -1,11 +1,10 @@
-#include <link.h>
-
 #include <csignal>
 #include <cstdlib>
 
 #include "dist/agreement.h"
 #include "dist/self_test.h"
 #include "dist/watchdog.h"
+#include "launcher/build_id.h"
 #include "launcher/commands.h"
 #include "launcher/log.h"
 #include "launcher/stop_signals.h"
@@ -14,26 +13,9 @@
 namespace infer_dist {
 namespace {
 
-// The program's ELF notes. Among them is the linker's hash of its code, which tells builds of one version
-// apart.
-std::string build_notes() {
-  const auto append_notes = [](dl_phdr_info* program, size_t /*size*/, void* notes) {
-    for (const ElfW(Phdr) & segment : std::span(program->dlpi_phdr, program->dlpi_phnum)) {
-      if (segment.p_type != PT_NOTE) continue;
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as numbers
-      const auto* bytes = reinterpret_cast<const char*>(program->dlpi_addr + segment.p_vaddr);
-      static_cast<std::string*>(notes)->append(bytes, segment.p_memsz);
-    }
-    return 1;  // the libraries, which follow, may differ
-  };
-  std::string notes;
-  dl_iterate_phdr(append_notes, &notes);
-  return notes;
-}
-
 // Ranks that differ would build different graphs, and hang or give nonsense.
 void require_same_command(Communicator& ranks, const std::vector<std::string>& arguments) {
-  std::string command = program_version() + build_notes();
+  std::string command = program_version() + build_id();
   for (const std::string& argument : arguments) command.append(1, '\0').append(argument);
   const std::string first = broadcast_text(ranks, command, 0);
   run_together(ranks, [&] {

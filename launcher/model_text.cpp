@@ -43,7 +43,7 @@ ModelText::ModelText(const Options& options, const ModelFiles& model)
                         {chat_document("chat_template.jinja"), chat_document("chat_template.json"),
                          chat_document("tokenizer_config.json"), chat_document("special_tokens_map.json")},
                         context.tokenizer);
-  context.chat.now = creation_time();
+  context.chat.now = creation_time(options.reproducible);
 }
 
 }  // namespace infer_dist

@@ -56,6 +56,8 @@ void add_memory_flags(CLI::App& app, Options& options) {
       ->capture_default_str();
   add_size(app, "--num-gpu-blocks-override", options.num_gpu_blocks_override, largest_size,
            "Pages of 16 tokens in the KV cache, instead of as many as fit");
+  app.add_flag("--reproducible", options.reproducible,
+               "The same bytes in any batch and layout, and after any resume, at some cost in speed");
 }
 
 void add_engine_flags(CLI::App& app, Options& options) {
@@ -242,6 +244,10 @@ void check_together(const Options& options) {
   }
   if (options.command == Command::plan && !(options.gpu_memory > 0 && options.gpu_memory <= 4096))
     throw InputError("--gpu-memory is {}, but must be above 0 and at most 4096 GiB", options.gpu_memory);
+  if (options.reproducible && options.attention_backend == AttentionBackend::cudnn)
+    throw InputError("--reproducible cannot use --attention-backend cudnn, whose sums depend on the batch");
+  if (options.reproducible && options.one_rank_of)
+    throw InputError("--one-rank-of leaves out the collectives, which --reproducible needs");
   if (options.command != Command::job) return;
   if (is_same_path(options.dump_graph, options.input) || is_same_path(options.dump_graph, options.output))
     throw InputError("--dump-graph would overwrite the job's own file {}", options.dump_graph);

@@ -39,6 +39,7 @@ struct Options {
   std::optional<int32_t> tensor_parallel_size;
   std::optional<int32_t> pipeline_parallel_size;
   std::optional<int32_t> data_parallel_size;
+  bool reproducible = false;
   bool share_gpu = false;
   bool nccl_symmetric_memory = false;
   bool enforce_eager = false;

@@ -8,6 +8,7 @@
 #include "dist/agreement.h"
 #include "dist/world.h"
 #include "kernels/attention/backend_names.h"
+#include "launcher/arithmetic.h"
 #include "launcher/host_resources.h"
 
 namespace infer_dist {
@@ -132,6 +133,10 @@ Placement choose_device(Communicator& world, const Options& options) {
 
 Placement place_rank(Communicator& world, const Options& options) {
   Placement placement = choose_device(world, options);
+  if (options.reproducible) {
+    placement.reproducible_on = agree_on_arithmetic(world, placement.gpu, options.attention_backend);
+    placement.notes.push_back("reproducible: " + placement.reproducible_on);
+  }
   placement.threads = claim_cpus(world, placement);
   if (placement.gpu)
     placement.gpu_started = std::async(std::launch::async, start_cuda_device, placement.gpu->ordinal);

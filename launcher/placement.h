@@ -39,6 +39,7 @@ struct Placement {
   std::shared_future<void> gpu_started;
   int ranks_on_gpu = 1;
   bool any_gpu_shared = false;
+  std::string reproducible_on;     // as in JobIdentity
   std::vector<std::string> notes;  // for the start-up summary
 };
 

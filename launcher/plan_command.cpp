@@ -38,6 +38,7 @@ std::string planned_command(const Options& options, const Layout& layout) {
   std::string command = fmt::format("mpirun -np {} infer_dist --model={} {}", layout.ranks(),
                                     shell_word(options.model), flags_of(layout));
   if (options.random_weights) command += " --load-format dummy";
+  if (options.reproducible) command += " --reproducible";
   if (options.dtype) command += fmt::format(" --dtype {}", name_of(*options.dtype));
   for (const auto& [flag, size] : {std::pair("--max-model-len", options.max_model_len),
                                    {"--max-num-seqs", options.max_num_seqs},

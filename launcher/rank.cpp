@@ -62,6 +62,7 @@ PlanSettings plan_settings(const Options& options, const DecoderSpec& spec, bool
                         .pages = options.num_gpu_blocks_override,
                         .steps_in_flight = on_gpu ? 2 : 1,
                         .prefix_caching = !options.no_prefix_caching,
+                        .reproducible = options.reproducible,
                         .isolated = options.one_rank_of.has_value()};
   settings.max_tokens =
       options.max_num_batched_tokens.value_or(std::max(on_gpu ? 8192 : 512, settings.max_sequences));
@@ -94,7 +95,8 @@ Rank::Rank(HostGroup& world, const Options& options, const Placement& placement,
       model_(model),
       settings_(plan_settings(options, model.spec, placement.gpu.has_value())) {
   run_together(world, [&] {
-    const KernelOptions kernels{.attention_backend = options.attention_backend};
+    const KernelOptions kernels{.fixed_order = options.reproducible,
+                                .attention_backend = options.attention_backend};
     if (placement.gpu) {
       placement.gpu_started.get();
       std::unique_ptr<CudaBackend> cuda =

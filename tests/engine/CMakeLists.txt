@@ -14,6 +14,7 @@ infer_dist_tests(engine
     prefix_scheduling_test.cpp
     profile_test.cpp
     rank_plan_test.cpp
+    reproducible_test.cpp
     scheduler_test.cpp
     steering_test.cpp
     transformers_test.cpp

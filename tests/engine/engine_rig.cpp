@@ -1,5 +1,8 @@
 #include "tests/engine/engine_rig.h"
 
+#include <algorithm>
+#include <bit>
+
 #include "engine/serve.h"
 #include "tests/support/random.h"
 #include "tests/support/thread_ranks.h"
@@ -49,7 +52,7 @@ std::vector<BackendCase> engine_cases(std::initializer_list<DType> cuda_dtypes) 
 
 RigRank::RigRank(const TestModel& model, const RigSettings& settings, Communicator& group,
                  Communicator* pipeline)
-    : backend_(settings.backend.make({}, 1)),
+    : backend_(settings.backend.make({.fixed_order = settings.plan.reproducible}, settings.cpu_threads)),
       plan_(complete_plan(model, settings, group, pipeline, *backend_)),
       executor_(plan_, *backend_, settings.execution) {
   Progress silent("", nullptr);
@@ -124,6 +127,15 @@ std::vector<SequenceRequest> mixed_requests(int32_t vocabulary) {
   // The vocabulary's ends lie on the first and the last rank.
   requests.push_back({.prompt = {0, vocabulary - 1, 0}, .top_logprobs = 0, .score_from = 1});
   return requests;
+}
+
+bool have_same_bits(const std::vector<ScoredToken>& some, const std::vector<ScoredToken>& others) {
+  const auto bits_of = [](const auto& entry) {
+    return std::pair(entry.token, std::bit_cast<uint32_t>(entry.logprob));
+  };
+  return std::ranges::equal(some, others, [&](const ScoredToken& one, const ScoredToken& other) {
+    return bits_of(one) == bits_of(other) && std::ranges::equal(one.top, other.top, {}, bits_of, bits_of);
+  });
 }
 
 void expect_same_outcome(const JobOutcome& actual, const JobOutcome& expected, double tolerance) {

@@ -29,6 +29,7 @@ struct RigSettings {
   int stages = 1;
   int replicas = 1;
   ConstraintCompiler* compiler = nullptr;  // which they all share
+  int cpu_threads = 1;                     // of each
 };
 
 // One rank, loaded and started.
@@ -66,6 +67,8 @@ std::vector<int32_t> random_prompt(int32_t length, int32_t vocabulary, uint64_t 
 
 // Prompts on both sides of the page and step sizes; greedy and sampled, scored and not.
 std::vector<SequenceRequest> mixed_requests(int32_t vocabulary);
+
+bool have_same_bits(const std::vector<ScoredToken>& some, const std::vector<ScoredToken>& others);
 
 // The same tokens and ends, and log-probabilities within `tolerance`.
 void expect_same_outcome(const JobOutcome& actual, const JobOutcome& expected, double tolerance = 5e-4);

@@ -40,6 +40,11 @@ TEST_F(RankPlanTest, CutsTheContextToTheCache) {
   EXPECT_EQ(small.limits().context_length, 48);
 }
 
+TEST_F(RankPlanTest, DoesNotCutAReproducibleContext) {
+  EXPECT_THAT(([&] { plan({.pages = 3, .reproducible = true}).affordable_pages(1 << 30); }),
+              throws_naming<InputError>("holds 48 tokens", "--max-model-len 512, the model's"));
+}
+
 TEST_F(RankPlanTest, AWindowNeedsOnlyItselfAndAStep) {
   RankPlan small = plan({.max_tokens = 12, .pages = 10});
   small.set_pages(small.affordable_pages(budget_for(small, 100)));

@@ -11,6 +11,7 @@ infer_dist_tests(frontend
     job_files_test.cpp
     json_text_test.cpp
     lease_test.cpp
+    reproducible_job_test.cpp
     request_constraint_test.cpp
     request_test.cpp
     retry_test.cpp

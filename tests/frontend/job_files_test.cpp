@@ -32,7 +32,7 @@ TEST_F(JobOutput, AppearsWholeBesideItsRecord) {
               ElementsAre(Key("requests.jsonl"), Key("results.jsonl"), Key("results.jsonl.meta.json")));
   Json expected =
       Json::parse(R"({"format_version": 2, "state": "complete", "created": 1700000000, "model": "tiny",
-    "retrying": false,
+    "retrying": false, "reproducible": false, "reproducible_on": null,
     "program_version": "0.1.0", "device": "cpu", "model_hash": "model-hash", "settings": {"dtype": "float32"},
     "counts": {"requests": 24, "failed": 2, "prompt_tokens": 44, "completion_tokens": 89,
                "finish_reasons": {"length": 22}, "errors": {"duplicate_custom_id": 1, "invalid_json": 1}}})");

@@ -125,6 +125,7 @@ TEST(ParseOptions, AWrongFlagOrValueIsNamed) {
       {"--attention-backend FLASH_ATTN", "auto,native,mma_sync,cudnn"},
       {"--gpu-memory-utilization 1.5", "--gpu-memory-utilization"},
       {"--gpu-memory-utilization nan", "--gpu-memory-utilization"},
+      {"--reproducible --attention-backend cudnn", "cannot use --attention-backend cudnn"},
       {"--prompt text", "either"}};
   for (const auto& flags : wrong)
     EXPECT_THAT([&] { parse_job(flags.first); }, throws_naming<InputError>(flags.second)) << flags.first;
@@ -135,6 +136,8 @@ TEST(ParseOptions, WhatIsMissingIsNamed) {
   EXPECT_THAT([] { parse_line("--model m"); }, throws_naming<InputError>("-i", "--prompt"));
   EXPECT_THAT([] { parse_line("--model m --prompt p -o out"); }, throws_naming<InputError>("takes no -o"));
   EXPECT_THAT([] { parse_line("convert --model m"); }, throws_naming<InputError>("--output"));
+  EXPECT_THAT([] { parse_line("bench --model m --reproducible --one-rank-of 2"); },
+              throws_naming<InputError>("leaves out the collectives"));
   // As from an unset variable of the shell.
   EXPECT_THAT([] { parse_line("--model m -i in -o", {""}); }, throws_naming<InputError>("is empty"));
 }

@@ -1,0 +1,37 @@
+#include "launcher/arithmetic.h"
+
+#include <unistd.h>
+
+#include <array>
+
+#include "dist/agreement.h"
+#include "kernels/cpu/instruction_set.h"
+#include "launcher/build_id.h"
+
+namespace infer_dist {
+namespace {
+
+// Its mathematical functions give the rotary frequencies, and their last bits change between versions.
+std::string c_library() {
+  std::array<char, 64> name{};
+  return confstr(_CS_GNU_LIBC_VERSION, name.data(), name.size()) > 1 ? name.data() : "another C library";
+}
+
+}  // namespace
+
+std::string agree_on_arithmetic(Communicator& world, const std::optional<CudaDevice>& gpu,
+                                AttentionBackend attention) {
+  const std::string own =
+      fmt::format("build {} with {} on {}{}", build_id(), c_library(),
+                  gpu ? gpu->name : fmt::format("CPU ({})", supported_instruction_sets().front()->name),
+                  attention == AttentionBackend::mma_sync ? " with mma_sync attention" : "");
+  std::string first = broadcast_text(world, own, 0);
+  run_together(world, [&] {
+    if (own != first)
+      throw InputError("--reproducible needs ranks that are alike, but this is {}, and rank 0 is {}", own,
+                       first);
+  });
+  return first;
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,27 @@
+#include "launcher/build_id.h"
+
+#include <link.h>
+
+#include <span>
+
+#include "frontend/hash.h"
+
+namespace infer_dist {
+
+// The linker's hash is among the program's ELF notes.
+std::string build_id() {
+  const auto append_notes = [](dl_phdr_info* program, size_t /*size*/, void* notes) {
+    for (const ElfW(Phdr) & segment : std::span(program->dlpi_phdr, program->dlpi_phnum)) {
+      if (segment.p_type != PT_NOTE) continue;
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): the loader gives addresses as numbers
+      const auto* bytes = reinterpret_cast<const char*>(program->dlpi_addr + segment.p_vaddr);
+      static_cast<std::string*>(notes)->append(bytes, segment.p_memsz);
+    }
+    return 1;  // the libraries, which follow, may differ
+  };
+  std::string notes;
+  dl_iterate_phdr(append_notes, &notes);
+  return hash_text(stable_hash(notes, 0));
+}
+
+}  // namespace infer_dist

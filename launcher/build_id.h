@@ -1,0 +1,10 @@
+#pragma once
+
+#include <string>
+
+namespace infer_dist {
+
+// A hash of the running program's code, which tells builds of one version apart.
+std::string build_id();
+
+}  // namespace infer_dist
