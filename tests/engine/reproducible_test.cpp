@@ -45,6 +45,10 @@ class Reproducible : public BackendTest {
     settings.plan.max_sequences = dice.between(1, 12);
     settings.plan.steps_in_flight = dice.between(1, 2);
     settings.plan.prefix_caching = !dice.one_in(3);
+    if (dice.one_in(2)) {  // so that pages are evicted and used again
+      settings.plan.context_length = 96;
+      settings.plan.pages = dice.between(6, 12);
+    }
     if (dice.one_in(2)) settings.execution = Execution::replay;
     if (!GetParam().is_cpu()) return settings;
     if (dice.one_in(2)) settings.execution = Execution::exact;
