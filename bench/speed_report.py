@@ -95,6 +95,13 @@ def other_rows(suite: Suite, results: Results) -> list[Row]:
             job_rate(results, "prefix_off"),
         ),
         Row(
+            "8B, one sequence, making and verifying four drafts",
+            "steps/s",
+            figure(results, "verify", "decode_steps_per_second"),
+            "without",
+            figure(results, "one_8b", "decode_steps_per_second") if "verify" in results else None,
+        ),
+        Row(
             f"70B, one sequence, one rank of {ranks} without collectives",
             "GB/s",
             figure(results, f"share_{ranks}", "decode_gigabytes_per_second"),

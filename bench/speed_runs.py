@@ -57,6 +57,8 @@ class EngineRuns:
         for model in ("8b", "1b"):
             runs[f"one_{model}"] = bind(self._bench, model)
             runs[f"reproducible_one_{model}"] = bind(self._bench, model, "--reproducible")
+        drafts = {"model": str(self._scratch / "draft"), "num_speculative_tokens": 4, "back_off": False}
+        runs["verify"] = bind(self._bench, "8b", "--speculative-config", json.dumps(drafts))
         for ranks in reversed(suite.layouts):
             runs[f"share_{ranks}"] = bind(self._bench, "70b", "--one-rank-of", ranks)
         start = ["--model", self._checkpoint, "--input-len", suite.one_sequence.input_len]
@@ -88,9 +90,8 @@ class EngineRuns:
         done = run(self._program, "bench", *self._dummy(model), *sizes, *flags, *self._flags)
         figures: Json = json.loads(done.stdout)
         for part, amount, unit in re.findall(r"(weights|KV cache) ([\d.]+) ([KMG]iB)", done.stderr):
-            figures["weight_bytes" if part == "weights" else "cache_bytes"] = round(
-                float(amount) * UNITS[unit]
-            )
+            field = "weight_bytes" if part == "weights" else "cache_bytes"
+            figures.setdefault(field, round(float(amount) * UNITS[unit]))  # a draft model's come later
         return figures
 
     def _job(self, job: Job, *flags: object) -> Json:

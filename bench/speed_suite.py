@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "scripts"))
-from model_shapes import CONFIGS
+from model_shapes import CONFIGS, llama3_config
 from model_shapes import Json as Json
 
 # Random weights would never end a string or a list, so strings are short, and the records too many to fit.
@@ -45,7 +45,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Suite:
-    configs: dict[str, Json]  # of "1b", "8b" and "70b"
+    configs: dict[str, Json]  # of "1b", "8b", "70b" and "draft"
     one_sequence: Job
     batches: tuple[Job, ...]  # the text job has the sizes of the first
     shared_prefix: Job
@@ -78,7 +78,14 @@ def name_of(job: Job) -> str:
 
 
 H100_SUITE = Suite(
-    configs={"1b": CONFIGS["llama-3.2-1b"], "8b": CONFIGS["llama-3.1-8b"], "70b": CONFIGS["llama-3.1-70b"]},
+    configs={
+        "1b": CONFIGS["llama-3.2-1b"],
+        "8b": CONFIGS["llama-3.1-8b"],
+        "70b": CONFIGS["llama-3.1-70b"],
+        # As small as it can be, since its time counts towards that of verifying.
+        "draft": llama3_config(hidden=128, mlp=128, layers=1, heads=8, rotary_factor=8.0, tied=True)
+        | {"head_dim": 64},
+    },
     one_sequence=Job(1, 1024, 256),
     batches=(
         Job(8000, 128, 128, baseline_sequences=2048),

@@ -20,6 +20,9 @@ struct Slot {
 // In place of a token id: the slot's token.
 constexpr int32_t token_in_slot = -1;
 
+// In place of a slot, for the row of a draft: only the host will know whether its token counts.
+constexpr int32_t no_slot = -1;
+
 struct StepSequence {
   int32_t slot = 0;         // also its row in the page tables
   int32_t first_token = 0;  // in the step's tokens, which are packed in the order of the sequences
@@ -37,7 +40,7 @@ struct StepSequence {
 // A token whose logits are needed.
 struct StepRow {
   int32_t token_index = 0;    // in the step's tokens
-  int32_t slot = 0;           // receives a sampled token
+  int32_t slot = 0;           // receives a sampled token; or `no_slot`
   int32_t scored_token = -1;  // when not negative, this token is scored, and the slot is left alone
   int32_t top_logprobs = -1;  // negative: no log-probabilities at all
   SamplingParams sampling;

@@ -23,6 +23,8 @@ class TokenConstraint {
   virtual std::shared_ptr<const TokenMask> allowed() = 0;
   // False if `allowed` does not have the token, after which the constraint is of no more use.
   virtual bool advance(int32_t token) = 0;
+  // Another that stands where this one does, and goes on by itself.
+  virtual std::unique_ptr<TokenConstraint> fork() const = 0;
 };
 
 // Each replica has one, which it calls from one thread, as it does the constraints.

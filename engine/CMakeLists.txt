@@ -1,21 +1,27 @@
 infer_dist_library(engine
   buckets.cpp
   dealer.cpp
+  draft_plan.cpp
+  draft_policy.cpp
   engine.cpp
   executor.cpp
   layout.cpp
   layout_memory.cpp
   limits.cpp
   mesh.cpp
+  model_drafter.cpp
   page_forecast.cpp
   page_pool.cpp
   prefix_cache.cpp
+  prompt_lookup.cpp
   rank_plan.cpp
   replica_link.cpp
   replica_messages.cpp
   scheduler.cpp
   sequence.cpp
   serve.cpp
+  share.cpp
+  speculation.cpp
   steering.cpp
   step.cpp
   step_cost.cpp

@@ -4,8 +4,8 @@
 
 namespace infer_dist {
 
-Engine::Engine(Executor& executor, HostGroup& replica, ConstraintCompiler* compiler)
-    : executor_(executor), ranks_(executor, replica), scheduler_(executor.limits(), compiler) {}
+Engine::Engine(Executor& executor, HostGroup& replica, ConstraintCompiler* compiler, Speculation* speculation)
+    : executor_(executor), ranks_(executor, replica), scheduler_(executor.limits(), compiler, speculation) {}
 
 GeneratorLimits Engine::limits() const {
   return {executor_.limits().vocabulary_size, executor_.limits().context_length};

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/rank_plan.h"
+#include "engine/draft_plan.h"
 
 // What a layout would take of its devices, worked out without them.
 
@@ -8,7 +8,7 @@ namespace infer_dist {
 
 struct LayoutMemory {
   Layout layout;
-  // The most that any of its ranks has.
+  // The most that any of its ranks has, with a draft model's.
   int64_t weight_bytes = 0;
   int64_t activation_bytes = 0;
   int64_t cache_bytes = 0;
@@ -20,7 +20,8 @@ struct LayoutMemory {
 
 // Each rank may use `budget` bytes.
 LayoutMemory size_layout(const DecoderSpec& spec, const WeightSource* stored, const PlanSettings& settings,
-                         const Layout& layout, const WorkspaceBytes& workspace_bytes, int64_t budget);
+                         const Layout& layout, const WorkspaceBytes& workspace_bytes, int64_t budget,
+const std::optional<DraftModel>& draft = {});
 
 // What a job asks of a replica's cache, in tokens.
 struct CacheDemand {

@@ -12,6 +12,9 @@ namespace infer_dist {
 // Steps and the queue are sized for this many tokens from the prefix cache to each one that is computed.
 constexpr int32_t reuse_ratio = 64;
 
+// A step that is larger than this without drafts gets none.
+constexpr int32_t most_tokens_with_drafts = 64;
+
 // The sizes that scheduler and executor agree on, equal on all ranks.
 struct EngineLimits {
   int32_t vocabulary_size = 0;

@@ -43,6 +43,8 @@ class RankPlan {
   // With the least that any rank affords. It completes the plan.
   void set_pages(int32_t pages);
 
+  const PlanSettings& settings() const { return settings_; }
+  const WorkspaceBytes& workspace_bytes() const { return workspace_bytes_; }
   const Graph& graph() const { return graph_; }
   const std::vector<NodeId>& order() const { return order_; }
   const MemoryPlan& memory() const { return memory_; }
@@ -53,6 +55,7 @@ class RankPlan {
   int64_t weight_bytes() const { return memory_.bytes(Arena::weights); }
   int64_t activation_bytes() const;
   int64_t cache_bytes() const { return memory_.bytes(Arena::cache); }
+  int64_t total_bytes() const { return weight_bytes() + activation_bytes() + cache_bytes(); }
 
  private:
   MemoryPlan plan_with(int32_t pages) const;

@@ -7,9 +7,10 @@
 
 namespace infer_dist {
 
-Scheduler::Scheduler(const EngineLimits& limits, ConstraintCompiler* compiler)
+Scheduler::Scheduler(const EngineLimits& limits, ConstraintCompiler* compiler, Speculation* speculation)
     : limits_(limits),
       compiler_(compiler),
+      speculation_(speculation),
       slots_(limits.max_sequences),
       cache_(limits),
       forecast_(limits),
@@ -37,6 +38,10 @@ void Scheduler::cancel(SequenceId id) {
 }
 
 std::optional<Step> Scheduler::schedule() {
+  // Nobody knows where a sequence with drafts goes on, and a step without it would read the weights again.
+  if (limits_.stages == 1 && speculation_ != nullptr && !flights_.empty() &&
+      !std::ranges::all_of(flights_.back(), [](const Share& share) { return share.drafts.empty(); }))
+    return std::nullopt;
   if (!make_room()) return std::nullopt;
   cache_.begin_step();
   edits_left_ = limits_.max_logit_edits();
@@ -50,44 +55,53 @@ std::optional<Step> Scheduler::schedule() {
   return step;
 }
 
-std::optional<Steering> Scheduler::steering() {
-  const auto is_steered = [](const Share& share) {
-    return share.samples && share.sequence->steering && share.sequence->active();
-  };
-  int64_t rows = 0;
-  for (const Share& share : flights_.back()) {
-    if (is_steered(share) && share.sequence->awaited > 1 && share.sequence->steering->follows_tokens())
-      return std::nullopt;
-    rows += share.rows();
-  }
-  SteeringBuilder builder(rows, limits_);
-  int64_t end = 0;
-  for (const Share& share : flights_.back()) {
-    end += share.rows();
-    if (is_steered(share)) builder.add(end - 1, *share.sequence->steering);
-  }
-  return std::move(builder).finish();
-}
-
 // In a pipeline only the last stage has a sampled token in its slot, so the sequence waits until the host has
 // it. The stages are kept busy by other steps, among which the decoding sequences are shared evenly.
-void Scheduler::continue_running(Step& step, std::vector<Share>& shares) {
+std::vector<Sequence*> Scheduler::ready_sequences() const {
+  std::vector<Sequence*> ready;
+  ready.reserve(running_.size());
   int64_t decodes_left = ceil_div(std::ssize(running_), limits_.stages);
   for (const auto& sequence : running_) {
-    const int32_t outstanding = sequence->target() - sequence->cached;
-    if (!sequence->active() || outstanding <= 0 || !has_room(step)) continue;
+    const int32_t outstanding = sequence->outstanding();
+    if (!sequence->active() || outstanding <= 0) continue;
     if (limits_.stages > 1 && (sequence->awaited > 0 || (outstanding == 1 && decodes_left-- <= 0))) continue;
-    if (reserve_edits(*sequence)) extend(*sequence, step, shares);
+    ready.push_back(sequence.get());
+  }
+  return ready;
+}
+
+// Drafts get only the pages that no running sequence needs for its next token.
+void Scheduler::add_drafts(std::span<Sequence* const> sequences) {
+  int64_t spare = free_pages();
+  for (const auto& sequence : running_) spare -= missing_pages(*sequence);
+  speculation_->propose(sequences, [this](const Sequence& sequence) { return expected_growth(sequence); });
+  for (Sequence* sequence : sequences) {
+    if (sequence->drafts.empty()) continue;
+    std::vector<int32_t> drafts = std::exchange(sequence->drafts, {});
+    spare += missing_pages(*sequence);
+    sequence->drafts = std::move(drafts);
+    while (missing_pages(*sequence) > spare) sequence->drafts.pop_back();
+    spare -= missing_pages(*sequence);
+  }
+}
+
+void Scheduler::continue_running(Step& step, std::vector<Share>& shares) {
+  const std::vector<Sequence*> ready = ready_sequences();
+  if (speculation_ != nullptr) add_drafts(ready);
+  for (Sequence* sequence : ready) {
+    if (has_room(step) && reserve_edits(*sequence)) extend(*sequence, step, shares);
+    sequence->drafts.clear();
   }
 }
 
 // Pages for all of a prompt are taken with its first chunk, so that no later chunk can be stranded. A window
 // takes them a chunk at a time, as it gives others back.
 int64_t Scheduler::missing_pages(const Sequence& sequence, int32_t group) const {
-  int64_t end = sequence.target();
+  int64_t end = sequence.target() + std::ssize(sequence.drafts);
   if (limits_.windows()[group] > 0)
     end = std::min(end, sequence.next_position(limits_.page_size) + limits_.max_tokens);
-  return ceil_div(end, limits_.page_size) - std::ssize(sequence.chain.groups.at(group).pages);
+  // Rejected drafts can leave it more than it needs.
+  return std::max<int64_t>(ceil_div(end, limits_.page_size) - std::ssize(sequence.chain.groups.at(group).pages), 0);
 }
 
 int64_t Scheduler::missing_pages(const Sequence& sequence) const {
@@ -114,16 +128,19 @@ bool Scheduler::make_room() {
   return true;
 }
 
-CacheOutlook Scheduler::outlook(const Sequence& sequence) const {
+int64_t Scheduler::expected_growth(const Sequence& sequence) const {
   int64_t output = sequence.request.max_tokens;
   if (any_cancelled_ || !sequence.request.stop_token_ids.empty()) {
     // It may stop early: expect the usual length or, once past that, half as much again as it has.
     output = std::min<int64_t>(output, std::max(typical_output_, 1.5 * sequence.generated()) + 1);
   }
-  const int64_t growth = sequence.active() ? output - sequence.generated() : 0;
+  return sequence.active() ? output - sequence.generated() : 0;
+}
+
+CacheOutlook Scheduler::outlook(const Sequence& sequence) const {
   const int64_t outstanding = sequence.length() - sequence.next_position(limits_.page_size);
   return {
-      sequence.length(), growth, &sequence.chain.groups[0].pages, 0,
+      sequence.length(), expected_growth(sequence), &sequence.chain.groups[0].pages, 0,
       std::min(outstanding, int64_t{limits_.steps_in_flight} * limits_.max_tokens) + limits_.steps_in_flight};
 }
 
@@ -170,17 +187,23 @@ bool Scheduler::has_room(const Step& step) const {
   return std::ssize(step.token_ids) < limits_.max_tokens && std::ssize(step.rows) < limits_.max_logit_rows;
 }
 
-// False if the step may have no room for the edits of the sequence's logits.
-bool Scheduler::reserve_edits(const Sequence& sequence) {
+// False if the step may have no room for the edits of the sequence's logits. Drafts without room are dropped.
+bool Scheduler::reserve_edits(Sequence& sequence) {
   if (!sequence.steering) return true;
-  const int64_t most =
-      std::min<int64_t>(std::ssize(sequence.steering->edits()) + sequence.awaited, limits_.vocabulary_size);
-  if (most > edits_left_) return false;
-  edits_left_ -= most;
+  const int64_t edits = std::ssize(sequence.steering->edits()) + sequence.awaited;
+  for (int64_t row = 0; row <= std::ssize(sequence.drafts); ++row) {
+    const int64_t most = std::min<int64_t>(edits + row, limits_.vocabulary_size);
+    if (most > edits_left_) {
+      if (row == 0) return false;
+      sequence.drafts.resize(row - 1);
+      break;
+    }
+    edits_left_ -= most;
+  }
   return true;
 }
 
-// Gives the sequence as many of its outstanding tokens as the step has room for.
+// Gives the sequence as many of its outstanding tokens, and then of its drafts, as the step has room for.
 void Scheduler::extend(Sequence& sequence, Step& step, std::vector<Share>& shares) {
   const std::span groups = std::span(sequence.chain.groups).first(limits_.cache_groups);
   for (int32_t group = 0; group < limits_.cache_groups; ++group) {
@@ -189,7 +212,7 @@ void Scheduler::extend(Sequence& sequence, Step& step, std::vector<Share>& share
 
   const auto first_token = static_cast<int32_t>(step.token_ids.size());
   const int32_t start = sequence.cached;
-  Share share{&sequence, 0, 0, false};
+  Share share{&sequence};
   for (; sequence.cached < sequence.target() && has_room(step); ++sequence.cached) {
     const int32_t position = sequence.cached;
     StepRow row{.token_index = static_cast<int32_t>(step.token_ids.size()),
@@ -208,12 +231,24 @@ void Scheduler::extend(Sequence& sequence, Step& step, std::vector<Share>& share
     }
   }
 
-  const auto pages = static_cast<int32_t>(ceil_div(sequence.cached, limits_.page_size));
+  for (const int32_t draft : sequence.drafts) {
+    if (!has_room(step)) break;
+    StepRow row = step.rows.back();
+    ++row.token_index;
+    row.slot = no_slot;
+    step.rows.push_back(row);
+    step.token_ids.push_back(draft);
+    share.drafts.push_back(draft);
+  }
+
+  const int32_t token_count = static_cast<int32_t>(step.token_ids.size()) - first_token;
+  const int32_t pages =
+      std::max(static_cast<int32_t>(ceil_div(start + token_count, limits_.page_size)), sequence.mapped_pages);
   step.sequences.push_back({.slot = sequence.slot,
                             .first_token = first_token,
-                            .token_count = sequence.cached - start,
+                            .token_count = token_count,
                             .start = start,
-                            .continues = start > sequence.reused ? 1 : 0,
+                            .continues = sequence.slot_is_current ? 1 : 0,
                             .first_page = sequence.mapped_pages,
                             .page_count = pages - sequence.mapped_pages,
                             .first_new_page = static_cast<int32_t>(step.new_pages.size() / groups.size()),
@@ -228,12 +263,13 @@ void Scheduler::extend(Sequence& sequence, Step& step, std::vector<Share>& share
   sequence.awaited += share.samples ? 1 : 0;
   ++sequence.steps_in_flight;
   share.end = sequence.cached;
-  shares.push_back(share);
+  sequence.slot_is_current = share.drafts.empty();
+  shares.push_back(std::move(share));
 }
 
 std::vector<SequenceUpdate> Scheduler::retire(std::span<const RowResult> results) {
   std::vector<SequenceUpdate> updates;
-  for (const Share& share : flights_.front()) {
+  for (Share& share : flights_.front()) {
     const int32_t rows = share.rows();
     --share.sequence->steps_in_flight;
     if (rows > 0 && share.sequence->active()) {
@@ -256,26 +292,28 @@ std::vector<SequenceUpdate> Scheduler::retire(std::span<const RowResult> results
 }
 
 // Zero times NaN is NaN, so in a kernel's tile one token can spoil the K and V of those before it. Pages from
-// the prefix cache may thus be at fault, and only a sequence that computed all of its own has failed.
-std::optional<SequenceUpdate> Scheduler::take_non_finite(Sequence& sequence) {
+// the prefix cache and drafts may thus be at fault, and only a sequence that had neither has failed.
+std::optional<SequenceUpdate> Scheduler::take_non_finite(const Share& share) {
+  Sequence& sequence = *share.sequence;
   cache_.withdraw(sequence.chain);
-  if (sequence.reused > 0) {
+  if (sequence.reused > 0 || !share.drafts.empty()) {
     sequence.spoiled = true;
-    sequence.shares_pages = false;
+    sequence.shares_pages = sequence.takes_drafts = false;
     return std::nullopt;
   }
   finish(sequence);
   return SequenceUpdate{.id = sequence.id, .finish = FinishReason::non_finite_logits};
 }
 
-std::optional<SequenceUpdate> Scheduler::take_results(const Share& share,
+std::optional<SequenceUpdate> Scheduler::take_results(Share& share,
                                                       std::span<const RowResult> results) {
   Sequence& sequence = *share.sequence;
   const SequenceRequest& request = sequence.request;
   const int32_t top = std::min(request.top_logprobs.value_or(0), limits_.vocabulary_size);
   SequenceUpdate update{.id = sequence.id};
-  for (const RowResult& result : results) {
-    if (result.chosen.token == RowResult::non_finite) return take_non_finite(sequence);
+  const int32_t accepted = share.accepted_drafts(results);
+  for (const RowResult& result : results.first(results.size() - share.drafts.size() + accepted)) {
+    if (result.chosen.token == RowResult::non_finite) return take_non_finite(share);
     (std::ssize(update.prompt_scores) < share.scored_rows ? update.prompt_scores : update.tokens)
         .push_back({result.chosen.token,
                     request.top_logprobs ? result.chosen.logprob : 0,
@@ -284,17 +322,21 @@ std::optional<SequenceUpdate> Scheduler::take_results(const Share& share,
 
   if (!std::exchange(sequence.reported, true)) update.cached_tokens = sequence.reused;
   sequence.awaited_scores -= share.scored_rows;
-  if (share.samples) {
-    --sequence.awaited;
-    sequence.tokens.push_back(update.tokens[0].token);
+  sequence.awaited -= share.samples ? 1 : 0;
+  for (size_t taken = 0; taken < update.tokens.size(); ++taken) {
+    const int32_t token = update.tokens[taken].token;
+    if (taken > 0) share.end = ++sequence.cached;  // past a draft
+    sequence.tokens.push_back(token);
+    if (sequence.steering && !sequence.steering->take(token)) {
+      update = {.id = sequence.id, .finish = FinishReason::no_token_allowed};
+    } else if (std::ranges::count(request.stop_token_ids, token) > 0) {
+      update.tokens.resize(taken + 1);
+      update.finish = FinishReason::stop_token;
+    }
   }
-  if (share.samples && sequence.steering && !sequence.steering->take(sequence.tokens.back())) {
-    update = {.id = sequence.id, .finish = FinishReason::no_token_allowed};
-  } else if (share.samples && std::ranges::count(request.stop_token_ids, sequence.tokens.back()) > 0) {
-    update.finish = FinishReason::stop_token;
-  } else if (sequence.steps_in_flight == 0 && sequence.cached == sequence.target()) {
+  if (!share.drafts.empty()) speculation_->record(sequence, static_cast<int32_t>(share.drafts.size()), accepted);
+  if (!update.finish && sequence.steps_in_flight == 0 && sequence.outstanding() == 0)
     update.finish = FinishReason::length;
-  }
   if (update.finish) finish(sequence);
   return update;
 }

@@ -10,7 +10,8 @@
 #include "engine/limits.h"
 #include "engine/page_forecast.h"
 #include "engine/prefix_cache.h"
-#include "engine/sequence.h"
+#include "engine/share.h"
+#include "engine/speculation.h"
 #include "engine/step.h"
 #include "engine/waiting_queue.h"
 
@@ -21,7 +22,8 @@ namespace infer_dist {
 // pages run out, the newest sequences give up theirs and start again later.
 class Scheduler {
  public:
-  explicit Scheduler(const EngineLimits& limits, ConstraintCompiler* compiler = nullptr);
+  explicit Scheduler(const EngineLimits& limits, ConstraintCompiler* compiler = nullptr,
+ Speculation* speculation = nullptr);
 
   QueueRoom room() const { return waiting_.room(); }
   // As in Generator.
@@ -34,7 +36,7 @@ class Scheduler {
   // those have to retire first.
   std::optional<Step> schedule();
   // Of the newest step in flight. Unset while that depends on the results of others.
-  std::optional<Steering> steering();
+  std::optional<Steering> steering() { return steering_of(flights_.back(), limits_); }
   // Takes the results of the oldest step in flight, one for each of its rows.
   std::vector<SequenceUpdate> retire(std::span<const RowResult> results);
 
@@ -44,33 +46,27 @@ class Scheduler {
   int64_t preemptions() const { return preemptions_; }
 
  private:
-  // A sequence's part in a step.
-  struct Share {
-    Sequence* sequence;
-    int32_t end;  // of its tokens
-    int32_t scored_rows;
-    bool samples;  // in the row after those
-
-    int32_t rows() const { return scored_rows + (samples ? 1 : 0); }
-  };
-
   int64_t missing_pages(const Sequence& sequence, int32_t group) const;
   int64_t missing_pages(const Sequence& sequence) const;
   bool make_room();
+  std::vector<Sequence*> ready_sequences() const;
+  void add_drafts(std::span<Sequence* const> sequences);
   void continue_running(Step& step, std::vector<Share>& shares);
   void admit(Step& step, std::vector<Share>& shares);
   void reset_forecast();
+  int64_t expected_growth(const Sequence& sequence) const;
   CacheOutlook outlook(const Sequence& sequence) const;
   bool has_room(const Step& step) const;
-  bool reserve_edits(const Sequence& sequence);
+  bool reserve_edits(Sequence& sequence);
   void extend(Sequence& sequence, Step& step, std::vector<Share>& shares);
-  std::optional<SequenceUpdate> take_non_finite(Sequence& sequence);
-  std::optional<SequenceUpdate> take_results(const Share& share, std::span<const RowResult> results);
+  std::optional<SequenceUpdate> take_non_finite(const Share& share);
+  std::optional<SequenceUpdate> take_results(Share& share, std::span<const RowResult> results);
   void finish(Sequence& sequence);
   void release(Sequence& sequence);
 
   EngineLimits limits_;
   ConstraintCompiler* compiler_;
+  Speculation* speculation_;
   IndexPool slots_;
   PrefixCache cache_;
   PageForecast forecast_;

@@ -3,10 +3,9 @@
 #include "core/error.h"
 
 namespace infer_dist {
-namespace {
 
-// The frontend has refused all of these in the user's terms. On the device they would corrupt memory.
-void check_request(const SequenceRequest& request, const EngineLimits& limits) {
+// The frontend has refused all of these in the user's terms.
+const char* fault_of(const SequenceRequest& request, const EngineLimits& limits) {
   const int64_t length = std::ssize(request.prompt);
   const SamplingParams& sampling = request.sampling;
   const auto is_foreign = [&](int32_t token) { return token < 0 || token >= limits.vocabulary_size; };
@@ -32,15 +31,13 @@ void check_request(const SequenceRequest& request, const EngineLimits& limits) {
   } else if (request.grammar && request.stop_token_ids.empty()) {
     fault = "has a grammar, but no stop token";
   }
-  if (fault != nullptr) throw Error("a sequence {}", fault);
+  return fault;
 }
-
-}  // namespace
 
 Sequence::Sequence(SequenceId sequence_id, SequenceRequest wanted, const EngineLimits& limits,
                    ConstraintCompiler* compiler)
     : id(sequence_id), request(std::move(wanted)), shares_pages(limits.prefix_caching) {
-  check_request(request, limits);
+  if (const char* fault = fault_of(request, limits)) throw Error("a sequence {}", fault);
   if (SequenceSteering::is_needed(request)) steering = std::make_unique<SequenceSteering>(request, compiler);
   tokens = std::move(request.prompt);
   prompt_length = length();
@@ -52,7 +49,7 @@ void Sequence::rewind() {
   next_score -= awaited_scores;
   awaited = awaited_scores = cached = mapped_pages = reused = 0;
   slot = -1;
-  spoiled = false;
+  slot_is_current = spoiled = false;
 }
 
 }  // namespace infer_dist

@@ -4,12 +4,16 @@
 #include <span>
 #include <vector>
 
+#include "engine/draft_policy.h"
 #include "engine/generator.h"
 #include "engine/limits.h"
 #include "engine/prefix_cache.h"
 #include "engine/steering.h"
 
 namespace infer_dist {
+
+// Why a request would corrupt the device's memory; null if it would not.
+const char* fault_of(const SequenceRequest& request, const EngineLimits& limits);
 
 // The scheduler's record of a sample. Its counts include the steps that are still in flight.
 struct Sequence {
@@ -30,6 +34,11 @@ struct Sequence {
   bool reported = false;       // it has had an update
   bool finished = false;
 
+  bool takes_drafts = true;
+  Acceptance acceptance;
+  int32_t drafted_from = 0;     // its length when the drafter last read it
+  std::vector<int32_t> drafts;  // only while a step is planned: guesses at the tokens from `length` on
+
   // While it waits: the tokens that it counts for in the queue.
   int32_t backlog = 0;
 
@@ -39,7 +48,8 @@ struct Sequence {
   int32_t mapped_pages = 0;  // of those, how many the device's tables have
   int32_t reused = 0;        // tokens that it took from the prefix cache
   int32_t steps_in_flight = 0;
-  bool spoiled = false;  // it will start again, without the prefix cache, once those have retired
+  bool slot_is_current = false;  // it has the length and the last token; not at first, and not after drafts
+  bool spoiled = false;  // it will start again, without prefix cache and drafts, once its steps have retired
 
   // Back to waiting, with what it has reported. Its slot and pages have been given back.
   void rewind();
@@ -52,6 +62,8 @@ struct Sequence {
 
   // How many tokens the cache must hold for the next result. The very last token needs no pass of its own.
   int32_t target() const { return generated() < request.max_tokens ? length() : length() - 1; }
+
+  int32_t outstanding() const { return target() - cached; }
 
   // Of the first token that it has yet to compute, also while it waits.
   int64_t next_position(int64_t page_size) const {

@@ -92,12 +92,12 @@ void deal_and_work(Engine& engine, HostGroup& leaders, const std::function<void(
 }  // namespace
 
 ServedCounts serve(Executor& executor, Mesh& mesh, const std::function<void(Generator&)>& drive,
-                   ConstraintCompiler* compiler) {
+                   ConstraintCompiler* compiler, Speculation* speculation) {
   if (mesh.replica->rank() != 0) {
     follow_engine(executor, *mesh.replica);
     return {};
   }
-  Engine engine(executor, *mesh.replica, compiler);
+  Engine engine(executor, *mesh.replica, compiler, speculation);
   HostGroup& leaders = *mesh.peers;
   if (leaders.size() == 1) {
     drive(engine);
@@ -107,7 +107,7 @@ ServedCounts serve(Executor& executor, Mesh& mesh, const std::function<void(Gene
     work_for({&leaders, 0}, engine, [&] { return leaders.take(0); });
   }
   engine.shut_down();
-  return {executor.steps(), executor.replayed_steps(), engine.scheduler().preemptions()};
+  return {executor.steps(), executor.replayed_steps(), engine.scheduler().preemptions(), speculation != nullptr ? speculation->counts() : DraftCounts()};
 }
 
 }  // namespace infer_dist

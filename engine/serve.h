@@ -4,6 +4,7 @@
 #include "engine/executor.h"
 #include "engine/generator.h"
 #include "engine/mesh.h"
+#include "engine/speculation.h"
 
 namespace infer_dist {
 
@@ -12,13 +13,14 @@ struct ServedCounts {
   int64_t steps = 0;
   int64_t replayed_steps = 0;
   int64_t preemptions = 0;
+  DraftCounts drafts;
 };
 
 // On all ranks together: runs `drive` on the first rank, with a generator that stands for the whole mesh,
 // until it returns. Sequences that are unfinished then are dropped. With several replicas it runs on a
 // thread of its own, so that the first replica's steps never keep the others waiting. Each replica's first
-// rank needs a compiler if sequences may have a grammar.
+// rank needs a compiler if sequences may have a grammar, and a speculation of its own for drafts.
 ServedCounts serve(Executor& executor, Mesh& mesh, const std::function<void(Generator&)>& drive,
-                   ConstraintCompiler* compiler = nullptr);
+                   ConstraintCompiler* compiler = nullptr, Speculation* speculation = nullptr);
 
 }  // namespace infer_dist

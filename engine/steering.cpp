@@ -45,6 +45,12 @@ SequenceSteering::SequenceSteering(const SequenceRequest& request, ConstraintCom
   for (const int32_t token : tokens.subspan(prompt_length)) take(token);
 }
 
+SequenceSteering SequenceSteering::fork() const {
+  SequenceSteering other(*this);
+  if (constraint_) other.constraint_ = constraint_->fork();
+  return other;
+}
+
 LogitEdit& SequenceSteering::edit_of(int32_t token) {
   const auto place = std::ranges::lower_bound(edits_, token, {}, &LogitEdit::token);
   return place != edits_.end() && place->token == token ? *place : *edits_.insert(place, {token});

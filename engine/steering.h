@@ -19,6 +19,10 @@ class SequenceSteering {
 
   // The compiler is needed only for a request with a grammar.
   SequenceSteering(const SequenceRequest& request, ConstraintCompiler* compiler);
+  SequenceSteering(SequenceSteering&&) = default;
+
+  // Another that stands where this one does, for tokens that may turn out to be wrong.
+  SequenceSteering fork() const;
 
   // False if the grammar does not allow the token, which is drawn only when it allows none.
   bool take(int32_t token);
@@ -32,13 +36,15 @@ class SequenceSteering {
   bool follows_tokens() const { return counts_output_ || constraint_ || short_of_minimum_ > 0; }
 
  private:
+  SequenceSteering(const SequenceSteering&) = default;
+
   LogitEdit& edit_of(int32_t token);
 
   std::vector<LogitEdit> edits_;
   bool counts_output_;
   int32_t short_of_minimum_;
   std::vector<TokenBias> unbanned_;  // the stop tokens' biases, while they are banned
-  std::unique_ptr<TokenConstraint> constraint_;
+  std::shared_ptr<TokenConstraint> constraint_;  // shared only within `fork`
   bool stuck_ = false;
 };
 

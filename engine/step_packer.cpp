@@ -79,7 +79,7 @@ int64_t StepPacker::pack(const Step& step, const Bucket& bucket, bool sample, st
 
 int64_t StepPacker::steering_capacity(const EngineLimits& limits) {
   return steering_bytes(limits.max_logit_rows, limits.max_logit_edits(),
-                        int64_t{limits.max_sequences} * limits.mask_words());
+                        int64_t{limits.max_logit_rows} * limits.mask_words());
 }
 
 int64_t StepPacker::pack(const Steering& steering, std::span<std::byte> bytes) {

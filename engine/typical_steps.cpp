@@ -8,6 +8,7 @@ namespace {
 constexpr size_t most_sampled_steps = 64;
 
 StepKind kind_of(const Step& step) {
+  if (std::ranges::count(step.rows, no_slot, &StepRow::slot) > 0) return StepKind::verify;
   const int64_t single = std::ranges::count(step.sequences, 1, &StepSequence::token_count);
   return single == 0                           ? StepKind::prefill
          : single < std::ssize(step.sequences) ? StepKind::mixed

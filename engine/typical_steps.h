@@ -11,6 +11,7 @@ enum class StepKind {
   prefill,  // every sequence has several tokens
   mixed,
   decode,  // every sequence has one
+  verify,  // some have drafts
 };
 
 // A step that can be run again and again after its job: it takes no length from the slots, and its new pages
@@ -43,7 +44,7 @@ class TypicalSteps {
 
   int32_t cache_groups_;
   std::vector<std::vector<int32_t>> page_tables_;  // by slot: [entries, cache groups]
-  std::array<Sample, 3> samples_;                  // by kind
+  std::array<Sample, 4> samples_;                  // by kind
 };
 
 }  // namespace infer_dist

@@ -18,13 +18,15 @@ infer_dist_library(launcher
   plan_command.cpp
   profile_table.cpp
   rank.cpp
+  rank_drafts.cpp
+  speculative_config.cpp
   stop_signals.cpp
   time_limit.cpp
   user_streams.cpp)
 target_compile_definitions(infer_dist_launcher PRIVATE INFER_DIST_VERSION="${PROJECT_VERSION}")
 target_link_libraries(infer_dist_launcher
   PUBLIC infer_dist_engine infer_dist_frontend infer_dist_weights
-  PRIVATE CLI11::CLI11)
+  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 
 add_executable(infer_dist main.cpp)
 set_target_properties(infer_dist PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})

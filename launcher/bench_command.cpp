@@ -68,9 +68,11 @@ std::string decode_fields(const BenchTimes& times, std::span<const int64_t> step
     return times.decode_tokens > 0 && value > 0 ? fmt::format("{:.{}f}", value, decimals) : "null";
   };
   return fmt::format(
-      R"("decode_tokens_per_second": {}, "decode_step_bytes": {}, "decode_gigabytes_per_second": {})",
+      R"("decode_tokens_per_second": {}, "decode_step_bytes": {}, "decode_gigabytes_per_second": {}, )"
+      R"("decode_steps_per_second": {})",
       number(static_cast<double>(times.decode_tokens) / times.decode, 1),
-      number(bytes / static_cast<double>(times.decode_steps), 0), number(bytes / times.decode / 1e9, 2));
+      number(bytes / static_cast<double>(times.decode_steps), 0), number(bytes / times.decode / 1e9, 2),
+ number(static_cast<double>(steps.size()) / times.decode, 1));
 }
 
 }  // namespace
@@ -110,11 +112,12 @@ int run_bench(const World& world, const Options& options) {
       print_result(fmt::format(
           R"({{"num_prompts": {}, "input_len": {}, "output_len": {}, "seconds": {:.4f}, "first_token_seconds": {:.4f}, )"
           R"("output_tokens_per_second": {:.1f}, {}, "steps": {}, "replayed_steps": {}, )"
-          R"("preemptions": {}, "shared_prefix_len": {}, "cached_tokens": {}}})"
+          R"("preemptions": {}, "shared_prefix_len": {}, "cached_tokens": {}, )"
+          R"("verifications": {}, "drafts": {}, "accepted_drafts": {}}})"
           "\n",
           options.num_prompts, options.input_len, options.output_len, times.total, times.first_token,
           static_cast<double>(times.tokens) / times.total, decode_fields(times, step_bytes), counts.steps,
-          counts.replayed_steps, counts.preemptions, options.shared_prefix_len, times.cached_tokens));
+          counts.replayed_steps, counts.preemptions, options.shared_prefix_len, times.cached_tokens, counts.drafts.verifications, counts.drafts.drafted, counts.drafts.accepted));
     });
     rank.executor().watch({});
     for (const TypicalStep& typical : typical_steps.choose()) {

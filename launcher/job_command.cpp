@@ -69,6 +69,15 @@ void warn_if_launcher_mixes_streams() {
       "results in a file (-o) are safe");
 }
 
+void print_engine_counts(const ServedCounts& counts, const Options& options) {
+  if (counts.preemptions > 0)
+    say(fmt::format("the KV cache ran out, and sequences were preempted {}", count_of(counts.preemptions, "time")));
+  if (!options.speculation) return;
+  const DraftCounts& drafts = counts.drafts;
+  say(fmt::format("accepted {} of {} in {}", drafts.accepted, count_of(drafts.drafted, "draft"),
+                  count_of(drafts.verifications, "verification")));
+}
+
 int32_t exit_code_of(const BatchJob& job) {
   if (!job.finished()) return exit_code::stopped;
   return job.finished()->all_failed() ? exit_code::only_errors : exit_code::complete;
@@ -109,10 +118,8 @@ int run_job(const World& world, const Options& options) {
     };
     ReplicaCompiler compiler(options, model, frontend ? frontend->context.tokenizer : nullptr);
     try {
-      const int64_t preemptions = rank.serve(drive, &compiler).preemptions;
-      if (frontend && preemptions > 0)
-        say(fmt::format("the KV cache ran out, and sequences were preempted {}",
-                        count_of(preemptions, "time")));
+      const ServedCounts counts = rank.serve(drive, &compiler);
+      if (frontend) print_engine_counts(counts, options);
     } catch (const SharedFailure&) {
       throw;
     } catch (const std::exception&) {

@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "core/format.h"
 #include "core/nvtx_range.h"
 #include "dist/agreement.h"
 #include "dist/world.h"
 #include "models/decoder.h"
+#include "text/tokenizer.h"
 #include "text/utf8.h"
 #include "weights/hub.h"
 #include "weights/loader.h"
@@ -25,8 +27,8 @@ std::string display_name(const std::string& given) {
   return repair_utf8(path.filename().string());
 }
 
-ModelFiles read_model(const std::filesystem::path& path, const Options& options) {
-  ModelFiles model{display_name(options.model),
+ModelFiles read_model(const std::string& name, const std::filesystem::path& path, const Options& options) {
+  ModelFiles model{display_name(name),
                    options.random_weights ? open_documents_only(path) : open_checkpoint(path)};
   const std::optional<std::string> config = model.checkpoint->document("config.json");
   if (!config) throw InputError("{} has no config.json", path.string());
@@ -63,21 +65,45 @@ void require_same_model(Communicator& world, const std::filesystem::path& path,
   });
 }
 
-}  // namespace
-
-ModelFiles open_model(Communicator& world, const Options& options) {
-  const NvtxRange range("open model");
+ModelFiles open_named(Communicator& world, const std::string& name, const Options& options) {
   std::filesystem::path path;
   run_on_first(world, [&] {
-    path = resolve_model(options.model, {.weights = !options.random_weights, .progress = stderr});
+    path = resolve_model(name, {.weights = !options.random_weights, .progress = stderr});
   });
   ModelFiles model;
   run_together(world, [&] {
     if (world.rank() != 0)
-      path = resolve_model(options.model, {.weights = !options.random_weights, .download = false});
-    model = read_model(path, options);
+      path = resolve_model(name, {.weights = !options.random_weights, .download = false});
+    model = read_model(name, path, options);
   });
   require_same_model(world, path, *model.checkpoint);
+  return model;
+}
+
+// Related models differ in their special tokens and in how many they have, which only costs a few drafts.
+void require_same_tokens(const ModelFiles& model, const ModelFiles& draft) {
+  const std::string ours = model.checkpoint->document("tokenizer.json").value_or("");
+  const std::string theirs = draft.checkpoint->document("tokenizer.json").value_or("");
+  if (ours.empty() || theirs.empty() || ours == theirs) return;
+  const Tokenizer tokenizer(ours);
+  const Tokenizer other(theirs);
+  for (int32_t token = 0; token < std::min(tokenizer.size(), other.size()); ++token) {
+    if (tokenizer.is_special(token) || other.is_special(token)) continue;
+    if (tokenizer.token_bytes(token) == other.token_bytes(token)) continue;
+    throw InputError("the draft model needs the model's tokenizer, but token {} is {} in {} and {} in {}", token,
+                     quote(repair_utf8(tokenizer.token_bytes(token))), quote(model.name),
+                     quote(repair_utf8(other.token_bytes(token))), quote(draft.name));
+  }
+}
+
+}  // namespace
+
+ModelFiles open_model(Communicator& world, const Options& options) {
+  const NvtxRange range("open model");
+  ModelFiles model = open_named(world, options.model, options);
+  if (!options.speculation || options.speculation->model.empty()) return model;
+  model.draft = std::make_unique<ModelFiles>(open_named(world, options.speculation->model, options));
+  if (!options.random_weights) run_on_first(world, [&] { require_same_tokens(model, *model.draft); });
   return model;
 }
 

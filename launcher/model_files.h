@@ -3,6 +3,7 @@
 #include <memory>
 
 #include "core/communicator.h"
+#include "engine/draft_plan.h"
 #include "launcher/options.h"
 #include "models/decoder_spec.h"
 #include "weights/checkpoint.h"
@@ -15,8 +16,12 @@ struct ModelFiles {
   std::unique_ptr<Checkpoint> checkpoint;
   DecoderSpec spec;
   std::unique_ptr<Checkpoint> random_weights;  // for --load-format dummy
+  std::unique_ptr<ModelFiles> draft;  // the model of --speculative-config
 
   const Checkpoint& weights() const { return random_weights ? *random_weights : *checkpoint; }
+  std::optional<DraftModel> draft_model() const {
+    return draft ? std::optional(DraftModel{draft->spec, &draft->weights()}) : std::nullopt;
+  }
 };
 
 // On all ranks together. Only the first downloads.

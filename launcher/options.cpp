@@ -58,6 +58,10 @@ void add_memory_flags(CLI::App& app, Options& options) {
            "Pages of 16 tokens in the KV cache, instead of as many as fit");
   app.add_flag("--reproducible", options.reproducible,
                "The same bytes in any batch and layout, and after any resume, at some cost in speed");
+  app.add_option_function<std::string>(
+      "--speculative-config",
+      [&](const std::string& text) { options.speculation = parse_speculative_config(text); },
+      R"(Verify several guessed tokens a step: {"method": "ngram"}, or {"model": "A_SMALLER_ONE"})");
 }
 
 void add_engine_flags(CLI::App& app, Options& options) {

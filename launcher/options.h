@@ -10,6 +10,7 @@
 #include "engine/layout.h"
 #include "frontend/chat_context.h"
 #include "frontend/defaults.h"
+#include "launcher/speculative_config.h"
 
 namespace infer_dist {
 
@@ -40,6 +41,7 @@ struct Options {
   std::optional<int32_t> pipeline_parallel_size;
   std::optional<int32_t> data_parallel_size;
   bool reproducible = false;
+  std::optional<SpeculativeConfig> speculation;
   bool share_gpu = false;
   bool nccl_symmetric_memory = false;
   bool enforce_eager = false;

@@ -39,6 +39,7 @@ std::string planned_command(const Options& options, const Layout& layout) {
                                     shell_word(options.model), flags_of(layout));
   if (options.random_weights) command += " --load-format dummy";
   if (options.reproducible) command += " --reproducible";
+  if (options.speculation) command += " --speculative-config=" + shell_word(options.speculation->text);
   if (options.dtype) command += fmt::format(" --dtype {}", name_of(*options.dtype));
   for (const auto& [flag, size] : {std::pair("--max-model-len", options.max_model_len),
                                    {"--max-num-seqs", options.max_num_seqs},
@@ -92,7 +93,7 @@ int32_t plan_job(const Options& options, const ModelFiles& model) {
   for (const Layout& layout : layouts_of(spec, options.gpus)) {
     const int64_t free = total - driver_bytes - (layout.replicas < options.gpus ? nccl_bytes : 0);
     layouts.push_back(size_layout(spec, &model.weights(), settings, layout, typical_cuda_workspace,
-                                  gpu_budget(options, free, total, 1)));
+                                  gpu_budget(options, free, total, 1), model.draft_model()));
   }
   const auto recommend = [&](const CacheDemand& demand) {
     return recommend_layout(layouts, demand, options.gpus_per_node);

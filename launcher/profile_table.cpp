@@ -9,7 +9,7 @@ namespace infer_dist {
 namespace {
 
 std::string describe_step(const TypicalStep& typical, const StepProfile& profile) {
-  constexpr std::array kinds = {"prefill", "mixed", "decode"};
+  constexpr std::array kinds = {"prefill", "mixed", "decode", "verify"};
   const Step& step = typical.step;
   int64_t context = 0;
   for (const StepSequence& sequence : step.sequences) context += sequence.start + sequence.token_count;

@@ -144,12 +144,24 @@ std::unique_ptr<NcclGroup> Rank::join_with_nccl(HostGroup& group) {
   return nccl;
 }
 
+int64_t Rank::plan_drafts(int64_t budget) {
+  if (!options_.speculation || mesh_->replica->rank() != 0) return 0;
+  std::optional<RankPlan> plan;
+  if (const std::optional<DraftModel> model = model_.draft_model())
+    plan = plan_draft(*model, *plan_, budget, largest_cache());
+  const int64_t bytes = plan ? plan->total_bytes() : 0;
+  drafts_.emplace(*options_.speculation, *plan_, std::move(plan), cuda_ != nullptr);
+  return bytes;
+}
+
 int32_t Rank::agree_on_pages() {
   int32_t pages = 0;
   try {
     run_together(world_, [&] {
       const int64_t planned = plan_->weight_bytes() + plan_->activation_bytes();
-      pages = plan_->affordable_pages(planned + std::min(memory_budget() - planned, largest_cache()));
+      int64_t budget = memory_budget();
+      budget -= plan_drafts(budget);
+      pages = plan_->affordable_pages(planned + std::min(budget - planned, largest_cache()));
     });
   } catch (const SharedFailure& failure) {
     if (!failure.bad_input() || options_.one_rank_of) throw;
@@ -207,6 +219,7 @@ void Rank::print_summary() const {
   for (const std::string& line : ranks) say("  " + line);
   say(fmt::format("KV cache of {} tokens; context {}; up to {} sequences and {} tokens a step",
                   limits.cache_tokens(), limits.context_length, limits.max_sequences, limits.max_tokens));
+  if (drafts_) say(drafts_->describe(model_));
   if (!settings_.context_length && limits.context_length < spec.max_positions) {
     say(fmt::format("warning: the model allows a context of {}, but the KV cache holds only {}",
                     spec.max_positions, limits.context_length));
@@ -231,12 +244,13 @@ void Rank::load() {
                                                            : Execution::replay;
   Buffer collectives = symmetric_arena();
   Progress progress("loading", world_.rank() == 0 ? stderr : nullptr);
+  const int threads = std::max(placement_.threads, 2);
   std::vector<WeightTarget> targets;
   std::optional<WeightLoading> loading;
   run_together(world_, [&] {
     executor_ = std::make_unique<Executor>(*plan_, *backend_, execution, std::move(collectives));
     targets = executor_->weight_targets();
-    loading.emplace(model_.weights(), targets, *backend_, std::max(placement_.threads, 2), progress);
+    loading.emplace(model_.weights(), targets, *backend_, threads, progress);
   });
   const auto either = [](Communicator* nccl, Communicator& host) { return nccl != nullptr ? nccl : &host; };
   // A rank whose loading has failed takes part all the same, since the others wait for its collectives.
@@ -245,7 +259,10 @@ void Rank::load() {
                     {pipeline_group, either(pipeline_nccl_.get(), *mesh_->pipeline)}});
   const double capturing = seconds_since(begun);
   std::string line;
-  run_together(world_, [&] { line = fmt::format("loaded the weights in {:.1f} s", loading->finish()); });
+  run_together(world_, [&] {
+    if (drafts_ && model_.draft) drafts_->load(model_.draft->weights(), *backend_, execution, threads);
+    line = fmt::format("loaded the weights in {:.1f} s", loading->finish());
+  });
   if (world_.rank() != 0) return;
   if (execution == Execution::replay)
     line += fmt::format("; chose kernels and captured {} CUDA Graphs in {:.1f} s",
@@ -268,11 +285,11 @@ ServedCounts Rank::serve(const std::function<void(Generator&)>& drive, Constrain
       refusal = std::current_exception();
     }
   };
-  ServedCounts counts = infer_dist::serve(*executor_, *mesh_, drive_or_refuse, compiler);
+  ServedCounts counts = infer_dist::serve(*executor_, *mesh_, drive_or_refuse, compiler, drafts_ ? &drafts_->start(compiler) : nullptr);
   run_on_first(world_, [&] {
     if (refusal) std::rethrow_exception(refusal);
   });
-  for (int64_t* count : {&counts.steps, &counts.replayed_steps, &counts.preemptions}) {
+  for (int64_t* count : {&counts.steps, &counts.replayed_steps, &counts.preemptions, &counts.drafts.verifications, &counts.drafts.drafted, &counts.drafts.accepted}) {
     const std::vector<int64_t> all = gather_counts(world_, *count);
     *count = std::reduce(all.begin(), all.end());
   }

@@ -8,6 +8,7 @@
 #include "engine/step_profile.h"
 #include "launcher/layout_choice.h"
 #include "launcher/placement.h"
+#include "launcher/rank_drafts.h"
 
 namespace infer_dist {
 
@@ -47,6 +48,8 @@ class Rank {
   int64_t largest_cache() const;
   JobMemory job_memory(int64_t held_back);
   std::unique_ptr<NcclGroup> join_with_nccl(HostGroup& group);
+  // Returns the bytes that they take.
+  int64_t plan_drafts(int64_t budget);
   int32_t agree_on_pages();
   void print_summary() const;
   // Empty unless it was asked for and NCCL agrees.
@@ -66,6 +69,7 @@ class Rank {
   std::unique_ptr<NcclGroup> pipeline_nccl_;
   std::unique_ptr<RankPlan> plan_;
   std::unique_ptr<Executor> executor_;
+  std::optional<RankDrafts> drafts_;  // on a replica's first rank
 };
 
 }  // namespace infer_dist

@@ -166,6 +166,14 @@ def check_prefix_cache(model, *flags, device="cpu", **settings):
                 assert scores == pytest.approx(case["greedy_logprobs"], abs=1e-3)
 
 
+def forced_drafts(**config):
+    return ["--speculative-config", json.dumps(config | {"back_off": False})]
+
+
+def accepted_drafts(stderr):
+    return int(re.search(r"^accepted (\d+) of \d+ draft", stderr, re.M)[1])
+
+
 def read_profiles(stderr):
     """The tables of `bench --profile`, by kind of step: for each line, its cells by column."""
     profiles = {}

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import TINY, choices_of, read_expected
+from harness import TINY, accepted_drafts, choices_of, forced_drafts, read_expected
 from jobs import OUTPUT
 from model_shapes import CONFIGS
 from reproducing import MixedJob, are_equal, mixed_requests
@@ -63,6 +63,12 @@ def test_gpu_eager_without_prefix_cache_hits(job):
 
 def test_gpu_with_preemption(job):
     assert "preempted" in job.check("--num-gpu-blocks-override", CONTEXT // 16)
+
+
+@pytest.mark.parametrize(("ranks", "layout"), [(None, []), (2, ["-tp", 2]), (2, ["-pp", 2])])
+def test_gpu_with_drafts(job, ranks, layout):
+    drafts = forced_drafts(model=str(job.expected.parent / "model"))
+    assert accepted_drafts(job.check(*drafts, *layout, ranks=ranks)) > 100
 
 
 def test_gpu_any_order_and_company(job):

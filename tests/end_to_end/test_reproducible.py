@@ -9,9 +9,11 @@ import pytest
 from harness import (
     PROGRAM,
     TINY,
+    accepted_drafts,
     check_equals_transformers,
     convert,
     finish,
+    forced_drafts,
     from_lines,
     mpirun,
     only_error,
@@ -82,6 +84,18 @@ def test_without_prefix_cache_hits(job):
 def test_with_preemption(job):
     assert "preempted" not in job.log
     assert "preempted" in job.check("--num-gpu-blocks-override", 32)
+
+
+@pytest.mark.parametrize(
+    ("ranks", "flags"),
+    [
+        (None, forced_drafts(prompt_lookup_min=1)),
+        (None, [*forced_drafts(model=str(TINY)), "--num-gpu-blocks-override", 32]),
+        (8, [*forced_drafts(model=str(TINY), num_speculative_tokens=7), *LAYOUTS[-1][1]]),
+    ],
+)
+def test_with_drafts(job, ranks, flags):
+    assert accepted_drafts(job.check(*flags, ranks=ranks)) > 0
 
 
 def test_from_a_checkpoint_of_other_shards(job):

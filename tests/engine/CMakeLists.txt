@@ -2,6 +2,7 @@ infer_dist_tests(engine
   SOURCES
     buckets_test.cpp
     dealer_test.cpp
+    drafting_test.cpp
     engine_rig.cpp
     engine_test.cpp
     executor_test.cpp
@@ -16,6 +17,7 @@ infer_dist_tests(engine
     rank_plan_test.cpp
     reproducible_test.cpp
     scheduler_test.cpp
+    speculation_test.cpp
     steering_test.cpp
     transformers_test.cpp
   LIBRARIES infer_dist_engine infer_dist_weights nlohmann_json::nlohmann_json)

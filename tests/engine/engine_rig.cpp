@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <bit>
 
+#include "engine/draft_plan.h"
+#include "engine/model_drafter.h"
+#include "engine/prompt_lookup.h"
 #include "engine/serve.h"
 #include "tests/support/random.h"
 #include "tests/support/thread_ranks.h"
@@ -22,6 +25,12 @@ RankPlan complete_plan(const TestModel& model, const RigSettings& settings, cons
                 stage);
   plan.set_pages(plan.affordable_pages(int64_t{1} << 32));
   return plan;
+}
+
+void load_and_start(const TestModel& model, Backend& backend, Executor& executor, const Groups& groups) {
+  Progress silent("", nullptr);
+  WeightLoading(*model.weights, executor.weight_targets(), backend, 1, silent).finish();
+  executor.start(groups);
 }
 
 void expect_same_tokens(const std::vector<ScoredToken>& actual, const std::vector<ScoredToken>& expected,
@@ -55,9 +64,19 @@ RigRank::RigRank(const TestModel& model, const RigSettings& settings, Communicat
     : backend_(settings.backend.make({.fixed_order = settings.plan.reproducible}, settings.cpu_threads)),
       plan_(complete_plan(model, settings, group, pipeline, *backend_)),
       executor_(plan_, *backend_, settings.execution) {
-  Progress silent("", nullptr);
-  WeightLoading(*model.weights, executor_.weight_targets(), *backend_, 1, silent).finish();
-  executor_.start({{tensor_group, &group}, {pipeline_group, pipeline}});
+  load_and_start(model, *backend_, executor_, {{tensor_group, &group}, {pipeline_group, pipeline}});
+}
+
+Drafter& RigRank::start_drafter(const RigSettings& settings) {
+  if (const TestModel* model = settings.draft_model) {
+    draft_plan_ = std::make_unique<RankPlan>(plan_draft({model->spec, model->weights.get()}, plan_, 1 << 30));
+    draft_executor_ = std::make_unique<Executor>(*draft_plan_, *backend_, settings.execution);
+    load_and_start(*model, *backend_, *draft_executor_, {});
+    drafter_ = std::make_unique<ModelDrafter>(*draft_executor_, plan_.limits().vocabulary_size, settings.compiler);
+  } else {
+    drafter_ = std::make_unique<PromptLookup>(1, 4);
+  }
+  return *drafter_;
 }
 
 int64_t JobOutcome::cached_tokens() const {
@@ -97,11 +116,17 @@ JobOutcome run_requests(const TestModel& model, const RigSettings& settings,
       while (engine->scheduler().steps_in_flight() > 0) engine->step();
       EXPECT_EQ(engine->scheduler().free_pages(), rank.executor().limits().pages);
     };
-    const ServedCounts counts = serve(rank.executor(), mesh, drive, settings.compiler);
+    std::optional<Speculation> speculation;
+    if (settings.most_drafts > 0 && mesh.replica->rank() == 0) {
+      speculation.emplace(rank.start_drafter(settings), SpeculationSettings{settings.most_drafts, false},
+                          rank.executor().limits());
+    }
+    const ServedCounts counts = serve(rank.executor(), mesh, drive, settings.compiler, speculation ? &*speculation : nullptr);
     if (world.rank() != 0) return;
     outcome.steps = counts.steps;
     outcome.replayed_steps = counts.replayed_steps;
     outcome.preemptions = counts.preemptions;
+    outcome.drafts = counts.drafts;
   });
   return outcome;
 }

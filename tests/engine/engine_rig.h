@@ -30,6 +30,9 @@ struct RigSettings {
   int replicas = 1;
   ConstraintCompiler* compiler = nullptr;  // which they all share
   int cpu_threads = 1;                     // of each
+  // Drafts never back off, and come by prompt lookup unless there is a model.
+  int32_t most_drafts = 0;
+  const TestModel* draft_model = nullptr;
 };
 
 // One rank, loaded and started.
@@ -39,11 +42,16 @@ class RigRank {
           Communicator* pipeline = nullptr);
 
   Executor& executor() { return executor_; }
+  // The first rank's, which the settings ask for. It shares the backend.
+  Drafter& start_drafter(const RigSettings& settings);
 
  private:
   std::unique_ptr<Backend> backend_;
   RankPlan plan_;
   Executor executor_;
+  std::unique_ptr<RankPlan> draft_plan_;
+  std::unique_ptr<Executor> draft_executor_;
+  std::unique_ptr<Drafter> drafter_;
 };
 
 struct JobOutcome {
@@ -52,6 +60,7 @@ struct JobOutcome {
   int64_t steps = 0;
   int64_t replayed_steps = 0;
   int64_t preemptions = 0;
+  DraftCounts drafts;
 
   int64_t cached_tokens() const;
 };

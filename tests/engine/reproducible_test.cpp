@@ -66,8 +66,10 @@ class Reproducible : public BackendTest {
     const JobOutcome expected = run_requests(model, usual(), requests);
     for (uint64_t seed = first_seed; seed < first_seed + count; ++seed) {
       Dice dice(seed);
-      EXPECT_EQ(differing(run_requests(model, drawn(dice, model.spec), requests), expected),
-                std::vector<size_t>())
+      RigSettings settings = drawn(dice, model.spec);
+      if (seed % 2 == 1) settings.most_drafts = dice.between(1, 6);
+      if (dice.one_in(2)) settings.draft_model = &model;
+      EXPECT_EQ(differing(run_requests(model, settings, requests), expected), std::vector<size_t>())
           << "seed " << seed;
     }
   }

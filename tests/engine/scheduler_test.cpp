@@ -3,7 +3,7 @@
 #include <cmath>
 
 #include "core/range.h"
-#include "tests/engine/simulated_device.h"
+#include "tests/engine/simulated_drafter.h"
 #include "tests/support/errors.h"
 #include "tests/support/random.h"
 
@@ -94,14 +94,23 @@ struct JobTotals {
   int64_t preemptions = 0;
   int64_t cached_tokens = 0;
   int64_t failures = 0;
+  DraftCounts drafts;
 };
 
 // Each sequence must give what it would alone.
-JobTotals run_random_job(uint64_t seed, bool prefix_caching) {
+JobTotals run_random_job(uint64_t seed, bool prefix_caching, bool with_drafts = false) {
   Dice dice(seed);
   EngineLimits limits = random_limits(dice);
   limits.prefix_caching = prefix_caching;
-  Scheduler scheduler(limits);
+  SimulatedDrafter drafter(limits.vocabulary_size, seed);
+  std::optional<Speculation> speculation;
+  if (with_drafts) {
+    limits.stages = dice.one_in(3) ? limits.steps_in_flight : 1;
+    drafter.wrong_one_in = dice.between(1, 6);
+    drafter.harmful = true;
+    speculation.emplace(drafter, SpeculationSettings{dice.between(1, 12), dice.one_in(3), {.token = 0.05}}, limits);
+  }
+  Scheduler scheduler(limits, nullptr, speculation ? &*speculation : nullptr);
   SimulatedDevice device(limits);
   if (dice.one_in(2)) teach_short_outputs(scheduler, device);
 
@@ -155,6 +164,7 @@ JobTotals run_random_job(uint64_t seed, bool prefix_caching) {
   EXPECT_EQ(scheduler.free_pages(), limits.pages);
   EXPECT_TRUE(scheduler.wants_more());
   totals.preemptions = scheduler.preemptions();
+  if (speculation) totals.drafts = speculation->counts();
   return totals;
 }
 
@@ -175,6 +185,20 @@ TEST(Scheduler, KeepsItsRulesInRandomJobs) {
     EXPECT_GT(with_failures, 60);
     EXPECT_TRUE(prefix_caching ? with_hits > 80 : with_hits == 0) << with_hits;
   }
+}
+
+TEST(Scheduler, KeepsItsRulesWithDrafts) {
+  int with_preemptions = 0;
+  int with_both_fates = 0;
+  for (uint64_t seed = 0; seed < 150; ++seed) {
+    SCOPED_TRACE(testing::Message() << "seed " << seed);
+    JobTotals totals;
+    ASSERT_NO_THROW(totals = run_random_job(seed, seed % 3 > 0, true));
+    with_preemptions += totals.preemptions > 0 ? 1 : 0;
+    with_both_fates += totals.drafts.accepted > 0 && totals.drafts.drafted > totals.drafts.accepted ? 1 : 0;
+  }
+  EXPECT_GT(with_preemptions, 10);
+  EXPECT_GT(with_both_fates, 75);
 }
 
 constexpr EngineLimits small_limits{.vocabulary_size = 50,

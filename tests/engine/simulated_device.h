@@ -96,10 +96,12 @@ class SimulatedDevice {
     if (sequence.continues == 0) {
       for (const Flight& earlier : flights_)
         require(!earlier.slots.contains(sequence.slot), "a slot is not reused while in flight");
-      require(sequence.start % limits_.page_size == 0, "only whole pages are shared");
-      flight.reused_pages += sequence.start / limits_.page_size;
+      if (sequence.first_page == 0) {
+        require(sequence.start % limits_.page_size == 0, "only whole pages are shared");
+        flight.reused_pages += sequence.start / limits_.page_size;
+        table.clear();
+      }
       slots_[sequence.slot].length = sequence.start;
-      table.clear();
     }
     require(sequence.start == slots_[sequence.slot].length, "a sequence goes on where it stopped");
 
@@ -157,8 +159,10 @@ class SimulatedDevice {
     Slot& slot = slots_[sequence.slot];
     auto [history, finite] = read(sequence);
     std::vector<int32_t> tokens;
-    for (const int32_t id : std::span(step.token_ids).subspan(sequence.first_token, sequence.token_count))
+    for (const int32_t id : std::span(step.token_ids).subspan(sequence.first_token, sequence.token_count)) {
       tokens.push_back(id == token_in_slot ? slot.token : id);
+      require(tokens.back() >= 0 && tokens.back() < limits_.vocabulary_size, "a token exists");
+    }
     // As in a kernel's tile, the poison also spoils the tokens before it that are computed with it.
     finite = finite && std::ranges::count(tokens, simulated_poison(limits_.vocabulary_size)) == 0;
 
@@ -166,20 +170,22 @@ class SimulatedDevice {
       const uint32_t before =
           std::exchange(history, simulated_history(history, tokens[index - sequence.first_token]));
       const int32_t position = slot.length++;
-      for (int32_t group = 0; group < limits_.cache_groups; ++group)
-        contents_.at(page_of(sequence, group, position))
-            .push_back({group, position, before, history, finite});
+      for (int32_t group = 0; group < limits_.cache_groups; ++group) {
+        std::vector<Cell>& cells = contents_.at(page_of(sequence, group, position));
+        cells.resize(std::min<size_t>(cells.size(), position % limits_.page_size));  // of rejected drafts
+        cells.push_back({group, position, before, history, finite});
+      }
       if (results.size() == step.rows.size() || step.rows[results.size()].token_index != index) continue;
 
       const StepRow& row = step.rows[results.size()];
-      require(row.slot == sequence.slot, "a row names its sequence's slot");
+      require(row.slot == sequence.slot || row.slot == no_slot, "a row names its sequence's slot");
       RowResult& result = results.emplace_back();
       result.chosen = simulated_choice(history, limits_.vocabulary_size);
       if (!finite) {
         result.chosen.token = RowResult::non_finite;
       } else if (row.scored_token >= 0) {
         result.chosen.token = row.scored_token;
-      } else {
+      } else if (row.slot != no_slot) {
         slot.token = result.chosen.token;
       }
     }

@@ -44,6 +44,8 @@ class ChainCompiler final : public ConstraintCompiler {
       return allows;
     }
 
+    std::unique_ptr<TokenConstraint> fork() const override { return std::make_unique<Chain>(*this); }
+
    private:
     std::string grammar_;
     std::vector<int32_t> output_;
@@ -143,6 +145,23 @@ TEST_P(SteeringTest, LateEqualsEarlyOnAnyLayout) {
       settings.replicas = layout.replicas;
       expect_same_outcome(run_requests(model, settings, requests), early);
     }
+  }
+}
+
+TEST_P(SteeringTest, DraftsAreSteeredAsTheTokensThatTheyStandFor) {
+  const std::vector<SequenceRequest> requests = steered_requests(1.5F);
+  const JobOutcome expected = run_requests(model, rig(), requests);
+  const TestModel similar = HandMadeModel(4, 2, {0, 5}).model();
+  for (const TestModel* draft_model : std::vector<const TestModel*>{nullptr, &similar, &model}) {
+    RigSettings settings = rig();
+    settings.most_drafts = 4;
+    settings.draft_model = draft_model;
+    if (GetParam().is_cpu()) (draft_model == &model ? settings.stages : settings.ranks) = 2;
+    const JobOutcome outcome = run_requests(model, settings, requests);
+    expect_same_outcome(outcome, expected);
+    EXPECT_GT(outcome.drafts.accepted, 0);
+    // A model is steered alike when it drafts.
+    EXPECT_EQ(outcome.drafts.accepted == outcome.drafts.drafted, draft_model == &model);
   }
 }
 

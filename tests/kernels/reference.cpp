@@ -6,6 +6,7 @@
 #include <numeric>
 
 #include "kernels/sample/keyed_random.h"
+#include "tests/support/statistics.h"
 
 namespace infer_dist {
 namespace {
@@ -212,19 +213,7 @@ bool wins_draw(int32_t token, std::span<const float> logits, std::span<const int
 bool follow_distribution(std::span<const RowResult> draws, std::span<const double> weights) {
   std::vector<double> counts(weights.size());
   for (const RowResult& draw : draws) ++counts.at(draw.chosen.token);
-  const double total = std::accumulate(weights.begin(), weights.end(), 0.);
-  double chi_squared = 0;
-  double freedom = -1;
-  for (size_t token = 0; token < weights.size(); ++token) {
-    const double expected = static_cast<double>(draws.size()) * weights[token] / total;
-    if (expected == 0 && counts[token] > 0) return false;
-    if (expected == 0) continue;
-    chi_squared += std::pow(counts[token] - expected, 2) / expected;
-    ++freedom;
-  }
-  // Wilson and Hilferty's approximation of the quantile.
-  const double variance = 2 / (9 * freedom);
-  return chi_squared < freedom * std::pow(1 - variance + 4 * std::sqrt(variance), 3);
+  return fit_weights(counts, weights);
 }
 
 }  // namespace infer_dist

@@ -159,6 +159,23 @@ TEST(GrammarMasks, ASmallCacheChangesNothing) {
   EXPECT_GT(large.compiler.cached_bytes(), 3 * cache_bytes);
 }
 
+TEST(GrammarMasks, AForkStandsAlikeAndGoesOnByItself) {
+  GrammarRig rig = json_rig("llama3", 0, 1 << 14);  // so that states are renumbered meanwhile
+  Dice dice(5);
+  for (const std::string_view schema : sample_schemas) {
+    const GrammarSource source{{.starts_text = 1}, schema};
+    const auto constraint = rig.start(source);
+    for (const int32_t token : rig.walk(source, dice, 30)) {
+      const TokenMask mask = *constraint->allowed();
+      const auto other = constraint->fork();
+      ASSERT_EQ(*other->allowed(), mask);
+      ASSERT_TRUE(other->advance(rig.draw(mask, dice)));
+      ASSERT_EQ(*constraint->allowed(), mask);
+      ASSERT_TRUE(constraint->advance(token));
+    }
+  }
+}
+
 TEST(GrammarMasks, AmbiguousNestingTakesLinearMemory) {
   GrammarRig rig = json_rig("llama3", 0, 1 << 20);
   const auto constraint = rig.start({.json = R"({"anyOf":[{"type":"array","items":{"$ref":"#"},"maxItems":1},

@@ -51,6 +51,13 @@ class GrammarConstraint : public TokenConstraint {
     return *state_ != Automaton::dead;
   }
 
+  std::unique_ptr<TokenConstraint> fork() const override {
+    auto other = std::make_unique<GrammarConstraint>(cache_, grammar_);
+    *other->state_ = *state_;
+    other->phase_ = phase_;
+    return other;
+  }
+
  private:
   enum class Phase { first, reasoning, answer };
 

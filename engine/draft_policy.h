@@ -1,0 +1,54 @@
+#pragma once
+
+#include <cstdint>
+#include <span>
+
+// How many drafts pay. It goes by counts and not by the clock, so that a file always gives the same steps.
+
+namespace infer_dist {
+
+// A fading memory of how drafts have fared. Those after a rejected one do not count.
+class Acceptance {
+ public:
+  void record(int32_t accepted, bool then_rejected);
+  void fade(double share);
+  // The chance that a draft is accepted if those before it are. With little to go by, it is near `prior`.
+  double chance(double prior) const;
+
+ private:
+  double accepted_ = 0;
+  double rejected_ = 0;
+};
+
+// In units of a step that only reads the weights.
+struct DraftCosts {
+  double token = 0;       // each token of a step
+  double waiting = 0;     // a step with drafts, since the next cannot be planned while it runs
+  double draft_step = 0;  // a step of the draft model, over the same of the model
+};
+
+// A sequence that is about to decode.
+struct DraftProspect {
+  double chance = 0;
+  int32_t count = 0;  // of its drafts
+};
+
+class DraftPolicy {
+ public:
+  // For a step that has `load` tokens without drafts.
+  DraftPolicy(const DraftCosts& costs, int64_t load) : costs_(costs), load_(static_cast<double>(load)) {}
+
+  // The count, up to that of `most`, that is fastest if all sequences are like this one. Before its first
+  // draft, the draft model has to read `backlog` tokens for each that the sequence has yet to generate.
+  int32_t best_count(const DraftProspect& most, double backlog) const;
+  // Whether a step with just these drafts gives tokens faster than one with none.
+  bool pays(std::span<const DraftProspect> prospects) const;
+
+ private:
+  double step_cost(double sequences, double drafts, int32_t longest) const;
+
+  DraftCosts costs_;
+  double load_;
+};
+
+}  // namespace infer_dist

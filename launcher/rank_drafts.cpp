@@ -1,0 +1,51 @@
+#include "launcher/rank_drafts.h"
+
+#include "core/format.h"
+#include "launcher/log.h"
+#include "weights/loader.h"
+
+namespace infer_dist {
+namespace {
+
+// docs/speculation.md says where these come from.
+constexpr DraftCosts gpu_draft_costs{.token = 1.0 / 200, .waiting = 0.1};
+constexpr DraftCosts cpu_draft_costs{.token = 0.2};
+
+}  // namespace
+
+RankDrafts::RankDrafts(const SpeculativeConfig& config, const RankPlan& verifier,
+                       std::optional<RankPlan> draft_plan, bool on_gpu)
+    : verifier_(verifier),
+      settings_{config.most_drafts, config.back_off, on_gpu ? gpu_draft_costs : cpu_draft_costs},
+      lookup_(config.shortest_match, config.longest_match),
+      plan_(std::move(draft_plan)) {
+  if (!plan_) return;
+  settings_.costs.draft_step =
+      static_cast<double>(plan_->weight_bytes()) / static_cast<double>(verifier.weight_bytes());
+}
+
+std::string RankDrafts::describe(const ModelFiles& model) const {
+  const std::string drafts = fmt::format("up to {} a step", count_of(settings_.most_drafts, "draft"));
+  if (!plan_) return drafts + ", by prompt lookup";
+  return fmt::format("{}, from {} on each replica's first rank: weights {}, activations {}, KV cache {} of {} tokens",
+                     drafts, quote(model.draft->name), format_bytes(plan_->weight_bytes()),
+                     format_bytes(plan_->activation_bytes()), format_bytes(plan_->cache_bytes()),
+                     plan_->limits().cache_tokens());
+}
+
+void RankDrafts::load(const Checkpoint& weights, Backend& backend, Execution execution, int threads) {
+  Executor& executor = executor_.emplace(plan_.value(), backend, execution);
+  const std::vector<WeightTarget> targets = executor.weight_targets();
+  Progress silent("", nullptr);
+  WeightLoading loading(weights, targets, backend, threads, silent);
+  executor.start({});
+  loading.finish();
+}
+
+Speculation& RankDrafts::start(ConstraintCompiler* compiler) {
+  const EngineLimits& limits = verifier_.limits();
+  if (!executor_) return speculation_.emplace(lookup_, settings_, limits);
+  return speculation_.emplace(model_.emplace(*executor_, limits.vocabulary_size, compiler), settings_, limits);
+}
+
+}  // namespace infer_dist
