@@ -30,6 +30,11 @@ struct Operand {
 // Not for slots and pages.
 int64_t row_count(Dim rows, const Bucket& bucket);
 
+// Without padding. For tokens or logit rows.
+INFER_DIST_SHARED int32_t true_count(Extent extent, const StepCounts& counts) {
+  return extent == Extent::tokens ? counts.tokens : counts.logit_rows;
+}
+
 struct Launch {
   Bucket bucket;
   StepView step;

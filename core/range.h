@@ -13,6 +13,7 @@ struct Range {
 
   constexpr INFER_DIST_SHARED int64_t size() const { return end - begin; }
   constexpr bool empty() const { return end <= begin; }
+  constexpr INFER_DIST_SHARED bool contains(int64_t index) const { return index >= begin && index < end; }
   constexpr bool operator==(const Range&) const = default;
 };
 

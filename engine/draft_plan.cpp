@@ -7,7 +7,8 @@
 
 namespace infer_dist {
 
-RankPlan plan_draft(const DraftModel& model, const RankPlan& verifier, int64_t budget, int64_t largest_cache) {
+RankPlan plan_draft(const DraftModel& model, const RankPlan& verifier, int64_t budget,
+                    int64_t largest_cache) {
   constexpr int32_t longest_step = 2048;
   const PlanSettings& given = verifier.settings();
   const PlanSettings settings{.activations = given.activations,

@@ -11,7 +11,7 @@ class Engine final : public Generator {
  public:
   // The other ranks of `replica` call `follow_engine`. Without a compiler, no sequence may have a grammar.
   Engine(Executor& executor, HostGroup& replica, ConstraintCompiler* compiler = nullptr,
-Speculation* speculation = nullptr);
+         Speculation* speculation = nullptr);
 
   GeneratorLimits limits() const override;
   bool wants_more() const override { return scheduler_.wants_more(); }

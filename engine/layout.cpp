@@ -27,10 +27,12 @@ Layout default_layout(int32_t ranks, int32_t ranks_on_node, const std::function<
                    ranks == 1 ? "" : "s", product);
 }
 
-// The head's multiplications for a token, in layers.
+// The head's weights, in layers.
 double head_in_layers(const DecoderSpec& spec) {
   const double attention = 2.0 * (spec.query_heads + spec.kv_heads) * spec.head_size;
-  const double mlp = (spec.layers.back().gate ? 3.0 : 2.0) * spec.mlp_width;
+  const LayerSpec& layer = spec.layers.back();
+  const double mlp = layer.has_experts ? 3.0 * spec.mixture.experts * spec.mixture.width
+                                       : (layer.gate ? 3.0 : 2.0) * spec.mlp_width;
   return spec.vocabulary / (attention + mlp);
 }
 

@@ -11,7 +11,8 @@
 namespace infer_dist {
 
 LayoutMemory size_layout(const DecoderSpec& spec, const WeightSource* stored, const PlanSettings& settings,
-                         const Layout& layout, const WorkspaceBytes& workspace_bytes, int64_t budget, const std::optional<DraftModel>& draft) {
+                         const Layout& layout, const WorkspaceBytes& workspace_bytes, int64_t budget,
+                         const std::optional<DraftModel>& draft) {
   const bool ranks_are_alike = spec.query_heads % layout.tensor == 0 &&
                                (spec.kv_heads % layout.tensor == 0 || layout.tensor % spec.kv_heads == 0);
   LayoutMemory memory{layout};
@@ -28,13 +29,15 @@ LayoutMemory size_layout(const DecoderSpec& spec, const WeightSource* stored, co
                              workspace_bytes, Stage{stage, layout.stages});
       try {
         int64_t taken = 0;
-        if (draft && plans.size() == 1) taken = draft_plan.emplace(plan_draft(*draft, plan, budget)).total_bytes();
+        if (draft && plans.size() == 1)
+          taken = draft_plan.emplace(plan_draft(*draft, plan, budget)).total_bytes();
         pages = std::min(pages, plan.affordable_pages(budget - taken));
       } catch (const InputError& error) {
         memory.refusal = error.what();
       }
       memory.weight_bytes = std::max(memory.weight_bytes, bytes_on_rank(plan, &RankPlan::weight_bytes));
-      memory.activation_bytes = std::max(memory.activation_bytes, bytes_on_rank(plan, &RankPlan::activation_bytes));
+      memory.activation_bytes =
+          std::max(memory.activation_bytes, bytes_on_rank(plan, &RankPlan::activation_bytes));
     }
   }
   if (!memory.refusal.empty()) return memory;

@@ -21,7 +21,7 @@ struct LayoutMemory {
 // Each rank may use `budget` bytes.
 LayoutMemory size_layout(const DecoderSpec& spec, const WeightSource* stored, const PlanSettings& settings,
                          const Layout& layout, const WorkspaceBytes& workspace_bytes, int64_t budget,
-const std::optional<DraftModel>& draft = {});
+                         const std::optional<DraftModel>& draft = {});
 
 // What a job asks of a replica's cache, in tokens.
 struct CacheDemand {

@@ -101,7 +101,8 @@ int64_t Scheduler::missing_pages(const Sequence& sequence, int32_t group) const 
   if (limits_.windows()[group] > 0)
     end = std::min(end, sequence.next_position(limits_.page_size) + limits_.max_tokens);
   // Rejected drafts can leave it more than it needs.
-  return std::max<int64_t>(ceil_div(end, limits_.page_size) - std::ssize(sequence.chain.groups.at(group).pages), 0);
+  return std::max<int64_t>(
+      ceil_div(end, limits_.page_size) - std::ssize(sequence.chain.groups.at(group).pages), 0);
 }
 
 int64_t Scheduler::missing_pages(const Sequence& sequence) const {
@@ -305,8 +306,7 @@ std::optional<SequenceUpdate> Scheduler::take_non_finite(const Share& share) {
   return SequenceUpdate{.id = sequence.id, .finish = FinishReason::non_finite_logits};
 }
 
-std::optional<SequenceUpdate> Scheduler::take_results(Share& share,
-                                                      std::span<const RowResult> results) {
+std::optional<SequenceUpdate> Scheduler::take_results(Share& share, std::span<const RowResult> results) {
   Sequence& sequence = *share.sequence;
   const SequenceRequest& request = sequence.request;
   const int32_t top = std::min(request.top_logprobs.value_or(0), limits_.vocabulary_size);
@@ -334,7 +334,8 @@ std::optional<SequenceUpdate> Scheduler::take_results(Share& share,
       update.finish = FinishReason::stop_token;
     }
   }
-  if (!share.drafts.empty()) speculation_->record(sequence, static_cast<int32_t>(share.drafts.size()), accepted);
+  if (!share.drafts.empty())
+    speculation_->record(sequence, static_cast<int32_t>(share.drafts.size()), accepted);
   if (!update.finish && sequence.steps_in_flight == 0 && sequence.outstanding() == 0)
     update.finish = FinishReason::length;
   if (update.finish) finish(sequence);

@@ -23,7 +23,7 @@ namespace infer_dist {
 class Scheduler {
  public:
   explicit Scheduler(const EngineLimits& limits, ConstraintCompiler* compiler = nullptr,
- Speculation* speculation = nullptr);
+                     Speculation* speculation = nullptr);
 
   QueueRoom room() const { return waiting_.room(); }
   // As in Generator.

@@ -107,7 +107,8 @@ ServedCounts serve(Executor& executor, Mesh& mesh, const std::function<void(Gene
     work_for({&leaders, 0}, engine, [&] { return leaders.take(0); });
   }
   engine.shut_down();
-  return {executor.steps(), executor.replayed_steps(), engine.scheduler().preemptions(), speculation != nullptr ? speculation->counts() : DraftCounts()};
+  return {executor.steps(), executor.replayed_steps(), engine.scheduler().preemptions(),
+          speculation != nullptr ? speculation->counts() : DraftCounts()};
 }
 
 }  // namespace infer_dist

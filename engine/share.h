@@ -17,8 +17,9 @@ struct Share {
 
   int32_t rows() const { return scored_rows + (samples ? 1 : 0) + static_cast<int32_t>(drafts.size()); }
 
-  // How many drafts are the very token that the row before them has drawn. A draw depends on the tokens before
-  // it and its position alone, so the rows of those are the next steps' results, and the others are void.
+  // How many drafts are the very token that the row before them has drawn. A draw depends on the tokens
+  // before it and its position alone, so the rows of those are the next steps' results, and the others are
+  // void.
   int32_t accepted_drafts(std::span<const RowResult> results) const;
 };
 

@@ -12,7 +12,8 @@ constexpr double fading_of_one = 1.0 / 16;
 
 }  // namespace
 
-void Speculation::propose(std::span<Sequence* const> sequences, const std::function<int64_t(const Sequence&)>& expected_growth) {
+void Speculation::propose(std::span<Sequence* const> sequences,
+                          const std::function<int64_t(const Sequence&)>& expected_growth) {
   if (sequences.empty()) return;
   acceptance_.fade(fading_of_all);
   int64_t load = 0;
@@ -20,7 +21,8 @@ void Speculation::propose(std::span<Sequence* const> sequences, const std::funct
   if (settings_.back_off && load > most_tokens_with_drafts) return;
 
   const DraftPolicy policy(settings_.costs, load);
-  const int64_t most = std::min(int64_t{settings_.most_drafts}, limits_.max_logit_rows / std::ssize(sequences) - 1);
+  const int64_t most =
+      std::min(int64_t{settings_.most_drafts}, limits_.max_logit_rows / std::ssize(sequences) - 1);
   // The other stages of a pipeline have about as many tokens.
   int64_t memory = drafter_.remembered_tokens() / limits_.stages;
   std::vector<DraftProspect> prospects;
@@ -34,8 +36,7 @@ void Speculation::propose(std::span<Sequence* const> sequences, const std::funct
     prospect.count = static_cast<int32_t>(std::max<int64_t>(std::min(most, to_come - 1), 0));
     if (!settings_.back_off || prospect.count == 0) continue;
     const int32_t unread = sequence->length() - std::max(sequence->drafted_from, sequence->reused);
-    prospect.count =
-        policy.best_count(prospect, unread / static_cast<double>(expected_growth(*sequence)));
+    prospect.count = policy.best_count(prospect, unread / static_cast<double>(expected_growth(*sequence)));
   }
 
   // All sequences bear the cost of a step with drafts, and the drafter may have none for most of them.
@@ -63,7 +64,8 @@ void Speculation::fetch(std::span<Sequence* const> sequences, std::span<DraftPro
     if (prospects[index].count == 0) continue;
     const auto end =
         std::ranges::find_if(*draft, [&](int32_t token) { return token >= limits_.vocabulary_size; });
-    if (end - draft->begin() > sequence.awaited) sequence.drafts.assign(draft->begin() + sequence.awaited, end);
+    if (end - draft->begin() > sequence.awaited)
+      sequence.drafts.assign(draft->begin() + sequence.awaited, end);
     prospects[index].count = static_cast<int32_t>(sequence.drafts.size());
     sequence.drafted_from = sequence.length();
     ++draft;

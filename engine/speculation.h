@@ -26,8 +26,10 @@ class Speculation {
   Speculation(Drafter& drafter, const SpeculationSettings& settings, const EngineLimits& limits)
       : drafter_(drafter), settings_(settings), limits_(limits) {}
 
-  // Sets the `drafts` of some of the sequences that go on in the next step. `expected_growth` tells how many more tokens one is likely to generate.
-  void propose(std::span<Sequence* const> sequences, const std::function<int64_t(const Sequence&)>& expected_growth);
+  // Sets the `drafts` of some of the sequences that go on in the next step. `expected_growth` tells how many
+  // more tokens one is likely to generate.
+  void propose(std::span<Sequence* const> sequences,
+               const std::function<int64_t(const Sequence&)>& expected_growth);
   void record(Sequence& sequence, int32_t drafted, int32_t accepted);
 
   const DraftCounts& counts() const { return counts_; }

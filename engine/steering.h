@@ -43,7 +43,7 @@ class SequenceSteering {
   std::vector<LogitEdit> edits_;
   bool counts_output_;
   int32_t short_of_minimum_;
-  std::vector<TokenBias> unbanned_;  // the stop tokens' biases, while they are banned
+  std::vector<TokenBias> unbanned_;              // the stop tokens' biases, while they are banned
   std::shared_ptr<TokenConstraint> constraint_;  // shared only within `fork`
   bool stuck_ = false;
 };

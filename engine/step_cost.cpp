@@ -1,6 +1,7 @@
 #include "engine/step_cost.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "core/backend.h"
 #include "engine/buckets.h"
@@ -32,12 +33,24 @@ int64_t query_key_pairs(const Step& step, int32_t window) {
   return pairs;
 }
 
+// The host does not see the routes, so this is the share of a weight that they reach if they are even.
+double share_of_experts(const Dim& routes, int32_t experts, const Bucket& counts) {
+  const auto rows = static_cast<double>(row_count({routes.extent}, counts));
+  return 1 - std::pow(1 - static_cast<double>(routes.factor) / experts, rows);
+}
+
 // What the sizes of a node's operands do not tell.
 Cost inner_cost(const Graph& graph, const Node& node, const Step& step) {
   const auto type = [&](size_t input) { return graph.value(node.inputs[input]).type; };
   const Bucket counts = BucketSet::exact(step);
   if (std::holds_alternative<op::Linear>(node.op))
     return {.flops = 2 * row_count(type(0).rows, counts) * type(1).rows.factor * type(1).columns};
+  if (const auto* linear = std::get_if<op::ExpertLinear>(&node.op)) {
+    const int64_t elements = (std::ssize(node.inputs) - 3) * type(3).rows.factor * type(3).columns;
+    const auto bytes = static_cast<double>(elements * size_of(type(3).dtype));
+    return {std::llround(bytes * share_of_experts(type(1).rows, linear->experts, counts)),
+            2 * row_count(type(1).rows, counts) * elements / linear->experts};
+  }
   if (std::holds_alternative<op::AppendKv>(node.op)) return {2 * row_bytes(type(0)) * counts.tokens};
   if (std::holds_alternative<op::RotaryAppend>(node.op)) return {2 * row_bytes(type(3)) * counts.tokens};
   if (const auto* attention = std::get_if<op::Attention>(&node.op)) {
@@ -68,7 +81,8 @@ Cost cost_of(const Graph& graph, std::span<const NodeId> nodes, const Step& step
     cost += inner_cost(graph, node, step);
     const bool picks_rows =
         std::holds_alternative<op::Embedding>(node.op) || std::holds_alternative<op::SelectRows>(node.op);
-    for (const ValueId input : node.inputs) {
+    const bool picks_experts = std::holds_alternative<op::ExpertLinear>(node.op);
+    for (const ValueId input : std::span(node.inputs).first(picks_experts ? 3 : node.inputs.size())) {
       if (is_state(input) || made_here(input)) continue;
       const MatrixType& type = graph.value(input).type;
       const Dim rows = picks_rows ? graph.value(node.outputs[0]).type.rows : type.rows;
@@ -91,8 +105,14 @@ ReadFloor::ReadFloor(const Graph& graph) {
       embedding_row_ += row_bytes(graph.value(node.inputs[1]).type);
       continue;
     }
+    int64_t bytes = 0;
     for (const ValueId input : node.inputs) {
-      if (graph.value(input).storage == Storage::weight) weights_ += graph.value(input).weight.bytes();
+      if (graph.value(input).storage == Storage::weight) bytes += graph.value(input).weight.bytes();
+    }
+    if (const auto* linear = std::get_if<op::ExpertLinear>(&node.op)) {
+      mixtures_.push_back({graph.value(node.inputs[1]).type.rows, linear->experts, bytes});
+    } else {
+      weights_ += bytes;
     }
     if (const auto* attention = std::get_if<op::Attention>(&node.op)) {
       auto window = std::ranges::find(windows_, attention->shape.window, &Window::keys);
@@ -104,6 +124,10 @@ ReadFloor::ReadFloor(const Graph& graph) {
 
 int64_t ReadFloor::bytes(const Step& step) const {
   int64_t total = weights_ + embedding_row_ * std::ssize(step.token_ids);
+  for (const Mixture& mixture : mixtures_) {
+    total += std::llround(static_cast<double>(mixture.bytes) *
+                          share_of_experts(mixture.routes, mixture.experts, BucketSet::exact(step)));
+  }
   for (const Window& window : windows_) total += window.bytes_of_token * keys_read(step, window.keys);
   return total;
 }

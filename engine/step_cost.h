@@ -20,7 +20,8 @@ struct Cost {
 Cost cost_of(const Graph& graph, std::span<const NodeId> nodes, const Step& step);
 
 // The bytes that no implementation of a step could leave unread: its weights, of an embedding only the rows
-// that are looked up, and the keys and values that it attends to.
+// that are looked up, and the keys and values that it attends to. Of experts it counts those that even routes
+// would reach.
 class ReadFloor {
  public:
   explicit ReadFloor(const Graph& graph);
@@ -33,8 +34,15 @@ class ReadFloor {
     int64_t bytes_of_token = 0;
   };
 
+  struct Mixture {
+    Dim routes;
+    int32_t experts = 0;
+    int64_t bytes = 0;
+  };
+
   int64_t weights_ = 0;
   int64_t embedding_row_ = 0;
+  std::vector<Mixture> mixtures_;
   std::vector<Window> windows_;
 };
 

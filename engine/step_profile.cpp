@@ -37,6 +37,10 @@ ProfileLine describe_kernel(const Graph& graph, std::span<const NodeId> nodes, c
       const MatrixType& weight = graph.value(node.inputs[1]).type;
       line.name += fmt::format(" {}x{}", weight.rows.factor, weight.columns);
     }
+    if (const auto* linear = std::get_if<op::ExpertLinear>(&node.op)) {
+      line.name += fmt::format(" {}x{}", (std::ssize(node.inputs) - 3) * linear->outputs,
+                               graph.value(node.inputs[0]).type.columns);
+    }
     const auto* attention = std::get_if<op::Attention>(&node.op);
     if (attention != nullptr && attention->shape.window > 0)
       line.name += fmt::format(" window {}", attention->shape.window);

@@ -72,7 +72,7 @@ std::string decode_fields(const BenchTimes& times, std::span<const int64_t> step
       R"("decode_steps_per_second": {})",
       number(static_cast<double>(times.decode_tokens) / times.decode, 1),
       number(bytes / static_cast<double>(times.decode_steps), 0), number(bytes / times.decode / 1e9, 2),
- number(static_cast<double>(steps.size()) / times.decode, 1));
+      number(static_cast<double>(steps.size()) / times.decode, 1));
 }
 
 }  // namespace
@@ -117,7 +117,8 @@ int run_bench(const World& world, const Options& options) {
           "\n",
           options.num_prompts, options.input_len, options.output_len, times.total, times.first_token,
           static_cast<double>(times.tokens) / times.total, decode_fields(times, step_bytes), counts.steps,
-          counts.replayed_steps, counts.preemptions, options.shared_prefix_len, times.cached_tokens, counts.drafts.verifications, counts.drafts.drafted, counts.drafts.accepted));
+          counts.replayed_steps, counts.preemptions, options.shared_prefix_len, times.cached_tokens,
+          counts.drafts.verifications, counts.drafts.drafted, counts.drafts.accepted));
     });
     rank.executor().watch({});
     for (const TypicalStep& typical : typical_steps.choose()) {

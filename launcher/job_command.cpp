@@ -71,7 +71,8 @@ void warn_if_launcher_mixes_streams() {
 
 void print_engine_counts(const ServedCounts& counts, const Options& options) {
   if (counts.preemptions > 0)
-    say(fmt::format("the KV cache ran out, and sequences were preempted {}", count_of(counts.preemptions, "time")));
+    say(fmt::format("the KV cache ran out, and sequences were preempted {}",
+                    count_of(counts.preemptions, "time")));
   if (!options.speculation) return;
   const DraftCounts& drafts = counts.drafts;
   say(fmt::format("accepted {} of {} in {}", drafts.accepted, count_of(drafts.drafted, "draft"),

@@ -67,9 +67,8 @@ void require_same_model(Communicator& world, const std::filesystem::path& path,
 
 ModelFiles open_named(Communicator& world, const std::string& name, const Options& options) {
   std::filesystem::path path;
-  run_on_first(world, [&] {
-    path = resolve_model(name, {.weights = !options.random_weights, .progress = stderr});
-  });
+  run_on_first(world,
+               [&] { path = resolve_model(name, {.weights = !options.random_weights, .progress = stderr}); });
   ModelFiles model;
   run_together(world, [&] {
     if (world.rank() != 0)
@@ -90,8 +89,8 @@ void require_same_tokens(const ModelFiles& model, const ModelFiles& draft) {
   for (int32_t token = 0; token < std::min(tokenizer.size(), other.size()); ++token) {
     if (tokenizer.is_special(token) || other.is_special(token)) continue;
     if (tokenizer.token_bytes(token) == other.token_bytes(token)) continue;
-    throw InputError("the draft model needs the model's tokenizer, but token {} is {} in {} and {} in {}", token,
-                     quote(repair_utf8(tokenizer.token_bytes(token))), quote(model.name),
+    throw InputError("the draft model needs the model's tokenizer, but token {} is {} in {} and {} in {}",
+                     token, quote(repair_utf8(tokenizer.token_bytes(token))), quote(model.name),
                      quote(repair_utf8(other.token_bytes(token))), quote(draft.name));
   }
 }

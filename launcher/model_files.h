@@ -16,7 +16,7 @@ struct ModelFiles {
   std::unique_ptr<Checkpoint> checkpoint;
   DecoderSpec spec;
   std::unique_ptr<Checkpoint> random_weights;  // for --load-format dummy
-  std::unique_ptr<ModelFiles> draft;  // the model of --speculative-config
+  std::unique_ptr<ModelFiles> draft;           // the model of --speculative-config
 
   const Checkpoint& weights() const { return random_weights ? *random_weights : *checkpoint; }
   std::optional<DraftModel> draft_model() const {

@@ -285,11 +285,13 @@ ServedCounts Rank::serve(const std::function<void(Generator&)>& drive, Constrain
       refusal = std::current_exception();
     }
   };
-  ServedCounts counts = infer_dist::serve(*executor_, *mesh_, drive_or_refuse, compiler, drafts_ ? &drafts_->start(compiler) : nullptr);
+  ServedCounts counts = infer_dist::serve(*executor_, *mesh_, drive_or_refuse, compiler,
+                                          drafts_ ? &drafts_->start(compiler) : nullptr);
   run_on_first(world_, [&] {
     if (refusal) std::rethrow_exception(refusal);
   });
-  for (int64_t* count : {&counts.steps, &counts.replayed_steps, &counts.preemptions, &counts.drafts.verifications, &counts.drafts.drafted, &counts.drafts.accepted}) {
+  for (int64_t* count : {&counts.steps, &counts.replayed_steps, &counts.preemptions,
+                         &counts.drafts.verifications, &counts.drafts.drafted, &counts.drafts.accepted}) {
     const std::vector<int64_t> all = gather_counts(world_, *count);
     *count = std::reduce(all.begin(), all.end());
   }

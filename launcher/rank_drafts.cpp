@@ -1,6 +1,7 @@
 #include "launcher/rank_drafts.h"
 
 #include "core/format.h"
+#include "engine/step_cost.h"
 #include "launcher/log.h"
 #include "weights/loader.h"
 
@@ -11,6 +12,11 @@ namespace {
 constexpr DraftCosts gpu_draft_costs{.token = 1.0 / 200, .waiting = 0.1};
 constexpr DraftCosts cpu_draft_costs{.token = 0.2};
 
+double bytes_for_tokens(const RankPlan& plan, size_t tokens) {
+  const Step step{.token_ids = std::vector<int32_t>(tokens), .rows = std::vector<StepRow>(tokens)};
+  return static_cast<double>(ReadFloor(plan.graph()).bytes(step));
+}
+
 }  // namespace
 
 RankDrafts::RankDrafts(const SpeculativeConfig& config, const RankPlan& verifier,
@@ -19,18 +25,19 @@ RankDrafts::RankDrafts(const SpeculativeConfig& config, const RankPlan& verifier
       settings_{config.most_drafts, config.back_off, on_gpu ? gpu_draft_costs : cpu_draft_costs},
       lookup_(config.shortest_match, config.longest_match),
       plan_(std::move(draft_plan)) {
-  if (!plan_) return;
-  settings_.costs.draft_step =
-      static_cast<double>(plan_->weight_bytes()) / static_cast<double>(verifier.weight_bytes());
+  const double plain = bytes_for_tokens(verifier, 1);
+  settings_.costs.token += bytes_for_tokens(verifier, 2) / plain - 1;  // it may reach further experts
+  if (plan_) settings_.costs.draft_step = bytes_for_tokens(*plan_, 1) / plain;
 }
 
 std::string RankDrafts::describe(const ModelFiles& model) const {
   const std::string drafts = fmt::format("up to {} a step", count_of(settings_.most_drafts, "draft"));
   if (!plan_) return drafts + ", by prompt lookup";
-  return fmt::format("{}, from {} on each replica's first rank: weights {}, activations {}, KV cache {} of {} tokens",
-                     drafts, quote(model.draft->name), format_bytes(plan_->weight_bytes()),
-                     format_bytes(plan_->activation_bytes()), format_bytes(plan_->cache_bytes()),
-                     plan_->limits().cache_tokens());
+  return fmt::format(
+      "{}, from {} on each replica's first rank: weights {}, activations {}, KV cache {} of {} tokens",
+      drafts, quote(model.draft->name), format_bytes(plan_->weight_bytes()),
+      format_bytes(plan_->activation_bytes()), format_bytes(plan_->cache_bytes()),
+      plan_->limits().cache_tokens());
 }
 
 void RankDrafts::load(const Checkpoint& weights, Backend& backend, Execution execution, int threads) {
@@ -45,7 +52,8 @@ void RankDrafts::load(const Checkpoint& weights, Backend& backend, Execution exe
 Speculation& RankDrafts::start(ConstraintCompiler* compiler) {
   const EngineLimits& limits = verifier_.limits();
   if (!executor_) return speculation_.emplace(lookup_, settings_, limits);
-  return speculation_.emplace(model_.emplace(*executor_, limits.vocabulary_size, compiler), settings_, limits);
+  return speculation_.emplace(model_.emplace(*executor_, limits.vocabulary_size, compiler), settings_,
+                              limits);
 }
 
 }  // namespace infer_dist

@@ -15,7 +15,8 @@ namespace {
 bool uses_draft_model(const nlohmann::json& object) {
   const Field method = Field::of(object, "method");
   if (!method) return static_cast<bool>(Field::of(object, "model"));
-  if (method.string() != "ngram" && method.string() != "draft_model") method.refuse(R"("ngram" or "draft_model")");
+  if (method.string() != "ngram" && method.string() != "draft_model")
+    method.refuse(R"("ngram" or "draft_model")");
   return method.string() == "draft_model";
 }
 
@@ -44,8 +45,8 @@ SpeculativeConfig read_speculative_keys(const nlohmann::json& object) {
   }
   for (const auto& [key, value] : object.items()) {
     if (value.is_null() || std::ranges::count(known, key) > 0) continue;
-    throw InputError("the method {} has no key {}; it has {}", with_model ? "draft_model" : "ngram", quote(key),
-                     fmt::join(known, ", "));
+    throw InputError("the method {} has no key {}; it has {}", with_model ? "draft_model" : "ngram",
+                     quote(key), fmt::join(known, ", "));
   }
   return config;
 }

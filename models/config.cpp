@@ -31,6 +31,7 @@ bool is_whole(const Json& value, int32_t least, int32_t most) {
   return number >= least && number <= most && number == std::floor(number);
 }
 
+bool is_index(const Json& value) { return is_whole(value, 0, INT32_MAX); }
 bool is_positive(const Json& value) { return value.is_number() && value.get<double>() > 0; }
 bool is_text(const Json& value) { return value.is_string(); }
 
@@ -76,8 +77,7 @@ int32_t Config::count(const std::string& key, std::optional<int32_t> fallback, i
 }
 
 int32_t Config::index(const std::string& key, int32_t fallback) const {
-  return read<int32_t>(key, fallback, "a whole number from 0 up",
-                       [](const Json& value) { return is_whole(value, 0, INT32_MAX); });
+  return read<int32_t>(key, fallback, "a whole number from 0 up", is_index);
 }
 
 double Config::positive(const std::string& key, std::optional<double> fallback) const {
@@ -97,6 +97,11 @@ std::optional<Config> Config::object(const std::string& key) const {
   if (!object_->at(key).is_object()) refuse(key, "but must be an object");
   if (object_->at(key).empty()) return std::nullopt;
   return Config({object_, &object_->at(key)}, path_ + key + ".");
+}
+
+std::vector<int32_t> Config::indices(const std::string& key) const {
+  return read<std::vector<int32_t>>(key, std::vector<int32_t>(), "a list of whole numbers from 0 up",
+                                    [](const Json& value) { return is_list(value.size(), is_index)(value); });
 }
 
 std::vector<float> Config::positives(const std::string& key, size_t length) const {

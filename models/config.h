@@ -36,6 +36,8 @@ class Config {
   std::string text(const std::string& key, const std::optional<std::string>& fallback = {}) const;
   // An empty one counts as absent.
   std::optional<Config> object(const std::string& key) const;
+  // A list of whole numbers from 0 up; empty if it is absent.
+  std::vector<int32_t> indices(const std::string& key) const;
   // Lists of exactly `length` entries.
   std::vector<float> positives(const std::string& key, size_t length) const;
   std::vector<std::string> texts(const std::string& key, size_t length) const;

@@ -7,7 +7,9 @@
 
 #include "core/communicator.h"
 #include "core/graph/add_sampling.h"
+#include "core/passes/shard.h"
 #include "models/cache_layout.h"
+#include "models/experts.h"
 
 namespace infer_dist {
 namespace {
@@ -135,14 +137,43 @@ class DecoderBuilder {
     x = graph_.apply(name + ".attention.add", op::Add{}, {x, norm(layer.attention_output_norm, output)});
 
     const ValueId normed = norm(layer.mlp_norm, x);
-    const ValueId first = linear(layer.gate.value_or(layer.up), normed, spec_.mlp_width, Axis{});
+    const ValueId down = layer.has_experts ? mixture(name, index, normed) : mlp(name, layer, normed);
+    return graph_.apply(name + ".mlp.add", op::Add{}, {x, norm(layer.mlp_output_norm, down)});
+  }
+
+  ValueId mlp(const std::string& name, const LayerSpec& layer, ValueId x) {
+    const ValueId first = linear(layer.gate.value_or(layer.up), x, spec_.mlp_width, Axis{});
     ValueId inner = graph_.apply(name + ".activation", spec_.activation, {first});
     if (layer.gate) {
       inner = graph_.apply(name + ".gating", op::Multiply{},
-                           {inner, linear(layer.up, normed, spec_.mlp_width, Axis{})});
+                           {inner, linear(layer.up, x, spec_.mlp_width, Axis{})});
     }
-    const ValueId down = linear(layer.down, inner, spec_.hidden_size, {});
-    return graph_.apply(name + ".mlp.add", op::Add{}, {x, norm(layer.mlp_output_norm, down)});
+    return linear(layer.down, inner, spec_.hidden_size, {});
+  }
+
+  ValueId mixture(const std::string& name, size_t index, ValueId x) {
+    const MixtureSpec& sizes = spec_.mixture;
+    const MixtureTensors tensors = find_mixture(spec_, index, prefix_, stored_);
+    const ValueId router = whole_matrix(prefix_ + tensors.router, sizes.experts, {}, feature_alignment);
+    const ValueId logits = graph_.apply(tensors.router, op::Linear{.float32_output = true}, {x, router});
+    const std::vector<ValueId> chosen = graph_.add_node(
+        name + ".route", op::Route{sizes.experts, sizes.chosen, sizes.among_chosen}, {logits});
+    const Range all{0, sizes.experts};
+    const std::vector<ValueId> groups = graph_.add_node(name + ".groups", op::GroupRoutes{all}, {chosen[0]});
+
+    const auto stack = [&](const char* kind, const std::vector<WeightPiece>& pieces) {
+      const WeightPiece& first = pieces.front();
+      return graph_.add_weight(
+          name + ".experts." + kind,
+          {matrix_dtype(first.tensor), sizes.experts * first.rows.size(), first.columns.size(), pieces});
+    };
+    const ValueId inner =
+        graph_.apply(name + ".experts.inner", op::ExpertLinear{sizes.experts, sizes.width, spec_.activation},
+                     {x, groups[0], groups[1], stack("gate", tensors.gate), stack("up", tensors.up)});
+    const ValueId parts =
+        graph_.apply(name + ".experts.parts", op::ExpertLinear{sizes.experts, spec_.hidden_size},
+                     {inner, groups[0], groups[1], stack("down", tensors.down)});
+    return graph_.apply(name + ".experts", op::SumExperts{all}, {parts, chosen[0], chosen[1]});
   }
 
   ValueId attention(const std::string& name, const LayerSpec& layer, CacheGroup& group, ValueId x) {
@@ -231,10 +262,13 @@ class DecoderBuilder {
     return graph_.apply(projection.name, op::Linear{}, std::move(inputs));
   }
 
-  ValueId whole_matrix(const std::string& name, int64_t rows, std::optional<Axis> axis) {
+  // Rows of zeros make the count a multiple of `alignment`.
+  ValueId whole_matrix(const std::string& name, int64_t rows, std::optional<Axis> axis,
+                       int64_t alignment = 1) {
     const int64_t width = spec_.hidden_size;
     const WeightPiece piece{name + ".weight", {rows, width}, {0, rows}, {0, width}};
-    return graph_.add_weight(name, {matrix_dtype(piece.tensor), rows, width, {piece}}, axis);
+    return graph_.add_weight(name, {matrix_dtype(piece.tensor), round_up(rows, alignment), width, {piece}},
+                             axis);
   }
 
   ValueId vector(const std::string& name, int64_t length) {

@@ -34,6 +34,19 @@ struct Naming {
   std::string head = "lm_head";
 };
 
+// What the layers with experts have in common. Each expert is a gated MLP without biases.
+struct MixtureSpec {
+  int32_t experts = 0;
+  int32_t chosen = 0;  // by each token
+  int32_t width = 0;
+  bool among_chosen = false;  // as in op::Route
+  // A layer's module, and those of each of its experts.
+  std::string module = "mlp";
+  std::string gate = "gate_proj";
+  std::string up = "up_proj";
+  std::string down = "down_proj";
+};
+
 // A norm with an empty name is absent.
 struct LayerSpec {
   std::string attention_norm;
@@ -49,6 +62,7 @@ struct LayerSpec {
   RotarySpec rotary;
 
   std::string mlp_norm;
+  bool has_experts = false;  // in place of the next three
   std::optional<Projection> gate;
   Projection up;
   Projection down;
@@ -71,6 +85,7 @@ struct DecoderSpec {
   op::Norm norm;                 // a centred one has biases
   float norm_weight_offset = 0;  // added to the weights of RMS norms
   op::Activation activation;
+  MixtureSpec mixture;
   float embedding_scale = 1;
   float attention_soft_cap = 0;  // 0: none
   float logit_soft_cap = 0;

@@ -22,9 +22,11 @@ constexpr auto families = std::to_array<Family>({
     {"llama", describe_llama},
     {"ministral", describe_mistral},
     {"mistral", describe_mistral},
+    {"mixtral", describe_mixtral},
     {"phi3", describe_phi3},
     {"qwen2", describe_qwen2},
     {"qwen3", describe_qwen3},
+    {"qwen3_moe", describe_qwen3_moe},
 });
 
 }  // namespace

@@ -14,8 +14,10 @@ DecoderSpec describe_gemma3_text(const Config& config);
 DecoderSpec describe_gpt2(const Config& config);
 DecoderSpec describe_llama(const Config& config);
 DecoderSpec describe_mistral(const Config& config);
+DecoderSpec describe_mixtral(const Config& config);
 DecoderSpec describe_phi3(const Config& config);
 DecoderSpec describe_qwen2(const Config& config);
 DecoderSpec describe_qwen3(const Config& config);
+DecoderSpec describe_qwen3_moe(const Config& config);
 
 }  // namespace infer_dist

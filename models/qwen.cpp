@@ -1,3 +1,6 @@
+#include <algorithm>
+
+#include "models/experts.h"
 #include "models/families.h"
 #include "models/parts.h"
 #include "models/rotary.h"
@@ -30,6 +33,28 @@ DecoderSpec describe_qwen3(const Config& config) {
   DecoderSpec spec = describe_any_qwen(config, 128);
   read_attention_biases(config, spec);
   add_head_norms(spec);
+  return spec;
+}
+
+DecoderSpec describe_qwen3_moe(const Config& config) {
+  DecoderSpec spec = read_llama_layout(config, {.vocabulary = 151936,
+                                                .hidden_size = 2048,
+                                                .mlp_width = 6144,
+                                                .layers = 24,
+                                                .kv_heads = 4,
+                                                .max_positions = 32768});
+  spec.mixture = read_mixture(
+      config, {128, 8, config.count("moe_intermediate_size", 768), config.flag("norm_topk_prob", false)});
+  const int32_t window = config.flag("use_sliding_window", false) ? read_window(config, 4096) : 0;
+  const int32_t step = config.count("decoder_sparse_step", 1);
+  const std::vector<int32_t> dense = config.indices("mlp_only_layers");
+  for (int32_t index = 0; index < std::ssize(spec.layers); ++index) {
+    spec.layers[index].window = window;
+    spec.layers[index].has_experts = (index + 1) % step == 0 && std::ranges::count(dense, index) == 0;
+  }
+  read_attention_biases(config, spec);
+  add_head_norms(spec);
+  add_rotary(config, spec);
   return spec;
 }
 

@@ -12,6 +12,7 @@ class Fixture:
     config: Json
     dtype: str = "bfloat16"
     file_size: str = "1MB"
+    published_names: bool = True  # of the tensors, rather than those that transformers holds them under
 
 
 TOKENS = {"bos_token_id": 1, "eos_token_id": 2}
@@ -31,6 +32,7 @@ SMALL = {
 }
 THREE_HEADS = {"num_attention_heads": 3, "num_key_value_heads": 1}
 YARN = {"rope_type": "yarn", "rope_theta": 500.0, "factor": 4.0, "original_max_position_embeddings": 64}
+QWEN3_MOE = {**SMALL, "num_experts": 11, "num_experts_per_tok": 3, "moe_intermediate_size": 12}
 GEMMA3 = {
     **SMALL,
     "num_hidden_layers": 3,
@@ -107,6 +109,18 @@ FIXTURES = {
     "qwen3": Fixture(
         "qwen3",
         {**SMALL, "rope_parameters": {**YARN, "attention_factor": 0.9, "beta_fast": 4.0, "truncate": False}},
+    ),
+    # Five experts, so that one of six ranks has none.
+    "mixtral": Fixture(
+        "mixtral", {**SMALL, "intermediate_size": 28, "num_local_experts": 5, "sliding_window": 24}
+    ),
+    "qwen3_moe": Fixture(
+        "qwen3_moe", {**QWEN3_MOE, "num_hidden_layers": 3, "mlp_only_layers": [1], "norm_topk_prob": True}
+    ),
+    "qwen3_moe_stacked": Fixture(
+        "qwen3_moe",
+        {**QWEN3_MOE, "decoder_sparse_step": 2, "use_sliding_window": True, "sliding_window": 20},
+        published_names=False,
     ),
     "gemma2": Fixture(
         "gemma2",

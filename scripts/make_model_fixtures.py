@@ -107,7 +107,9 @@ def write_small_model(name: str) -> None:
     folder = MODELS / name
     if folder.exists():
         shutil.rmtree(folder)
-    model.to(getattr(torch, fixture.dtype)).save_pretrained(folder, max_shard_size=fixture.file_size)
+    model.to(getattr(torch, fixture.dtype)).save_pretrained(
+        folder, max_shard_size=fixture.file_size, save_original_format=fixture.published_names
+    )
     cases = write_expected(folder)
     if fixture.model_type == "llama":
         check_rotary_matters(folder, cases, config.rope_parameters)

@@ -23,7 +23,7 @@ def fill_sharp(name: str, weight: torch.Tensor, generator: torch.Generator | Non
             weight.mul_(QUERY_KEY_GAIN)
     else:
         # GPT-2 stores its linear layers as [inputs, outputs].
-        inputs = weight.shape[0 if module.startswith("c_") else 1]
+        inputs = weight.shape[0 if module.startswith("c_") else -1]
         gain = 1.0
         if module in ("q_proj", "k_proj", "c_attn", "qkv_proj", "query_key_value"):
             gain = QUERY_KEY_GAIN

@@ -44,7 +44,12 @@ class ReferenceModel:
         """`model` is a folder or a hub name; `config` overrides entries of its config.json."""
         transformers.logging.disable_progress_bar()
         self._model = transformers.AutoModelForCausalLM.from_pretrained(
-            model, dtype=getattr(torch, dtype), attn_implementation=attention, **config
+            model,
+            dtype=getattr(torch, dtype),
+            attn_implementation=attention,
+            experts_implementation="eager",
+            use_kernels=False,
+            **config,
         ).to(device)
         self._device = device
         text_config = self._model.config.get_text_config()

@@ -1,5 +1,7 @@
 #include "core/graph/ops.h"
 
+#include <algorithm>
+
 #include "core/candidates.h"
 #include "core/error.h"
 
@@ -143,6 +145,43 @@ Results infer(const op::Attention& attention, Types in) {
   expect(in[4] == per_sequence, "it needs the KV lengths");
   if (in.size() == 6) expect_vector(in[5], DType::float32, shape.query_heads);
   return {{{in[0].dtype, in[0].rows, in[0].columns + int64_t{attention.spare_heads} * shape.head_size}}};
+}
+
+Results infer(const op::Route& route, Types in) {
+  expect_count(in, 1);
+  expect(in[0].dtype == DType::float32 && in[0].columns >= route.experts &&
+             (in[0].rows == per_token.rows || in[0].rows == Dim{Extent::logit_rows}),
+         "it needs float32 logits over the experts");
+  expect(route.chosen > 0 && route.chosen <= std::min(route.experts, op::Route::most_chosen) &&
+             route.experts <= op::Route::most_experts,
+         "it has too many experts or choices");
+  return {{{DType::int32, in[0].rows, route.chosen}}, {{DType::float32, in[0].rows, route.chosen}}};
+}
+
+Dim routes_of(const MatrixType& choices) { return {choices.rows.extent, choices.columns}; }
+
+Results infer(const op::GroupRoutes& group, Types in) {
+  expect_count(in, 1);
+  expect(in[0].dtype == DType::int32 && in[0].rows.factor == 1, "it needs the choices");
+  return {{{DType::int32, routes_of(in[0]), 1}}, {{DType::int32, {}, group.held.size()}}};
+}
+
+Results infer(const op::ExpertLinear& linear, Types in) {
+  expect_count(in, 4, 5);
+  expect(in[1].dtype == DType::int32 && (in[0].rows == in[1].rows || in[0].rows == Dim{in[1].rows.extent}),
+         "it needs the routes of x");
+  for (const MatrixType& weight : in.subspan(3)) {
+    expect(weight.rows == Dim{Extent::one, in[2].columns * linear.outputs} && weight.columns == in[0].columns,
+           "a weight does not suit x and the experts");
+  }
+  return {{{in[0].dtype, in[1].rows, linear.outputs}}};
+}
+
+Results infer(const op::SumExperts&, Types in) {
+  expect_count(in, 3);
+  expect(in[0].rows == routes_of(in[1]) && in[2] == MatrixType{DType::float32, in[1].rows, in[1].columns},
+         "it needs a row and a weight for each choice");
+  return {{{in[0].dtype, in[1].rows, in[0].columns}}};
 }
 
 Results infer(const op::SelectRows&, Types in) {

@@ -134,6 +134,45 @@ struct Attention {
   int32_t spare_heads = 0;
 };
 
+// A mixture of experts takes these four ops. A route is one of a row's choices, and has the number
+// row * chosen + place. `held` are the experts whose weights are here.
+// logits [rows, at least the experts] in float32 -> choices [rows, chosen], their weights in float32
+// The likeliest come first, and ties go to the lower id. Padding rows choose `no_expert`, and have no
+// weights.
+struct Route {
+  static constexpr auto name = "route";
+  static constexpr int32_t most_experts = 1024;
+  static constexpr int32_t most_chosen = 32;
+  static constexpr int32_t no_expert = -1;
+  int32_t experts = 0;
+  int32_t chosen = 0;
+  bool among_chosen = false;  // the softmax is over those, rather than over all
+};
+
+// choices -> routes [rows * chosen, 1], ends [1, held experts]
+// The routes to each held expert in turn, in no order among themselves, and where each expert's end.
+struct GroupRoutes {
+  static constexpr auto name = "group_routes";
+  Range held;
+};
+
+// x [rows or routes, in], routes, ends, weight [held experts * outputs, in], optional `up` like it
+// -> [routes, outputs]: each route's product with its expert's weight, or with `up`, activation(that) * up's
+// The rows of other routes are left unwritten. On the CPU the weights may be narrower than x.
+struct ExpertLinear {
+  static constexpr auto name = "expert_linear";
+  int32_t experts = 0;  // of the whole layer
+  int64_t outputs = 0;
+  Activation activation;
+};
+
+// y [routes, width], choices, weights -> [rows, width]: the weighted sum over held experts, in the choices'
+// order
+struct SumExperts {
+  static constexpr auto name = "sum_experts";
+  Range held;
+};
+
 // x [T, width] -> [R, width]: the rows that need logits. Padding is zero.
 struct SelectRows {
   static constexpr auto name = "select_rows";
@@ -255,7 +294,8 @@ using Op = std::variant<op::BeginStep, op::MapPages, op::Embedding, op::Norm, op
                         op::Sample, op::ProposeTokens, op::ChooseTokens, op::ChooseInNucleus, op::Columns,
                         op::AllReduce, op::AllGather, op::Send, op::Receive, op::JoinShards, op::AddNorm,
                         op::GatedActivation, op::RotaryAppend, op::GroupedNorm, op::Scale, op::SoftCap,
-                        op::RotaryTable, op::RotateByTable, op::Steer, op::Rescore>;
+                        op::RotaryTable, op::RotateByTable, op::Steer, op::Rescore, op::Route,
+                        op::GroupRoutes, op::ExpertLinear, op::SumExperts>;
 
 struct OpResult {
   MatrixType type;

@@ -193,6 +193,44 @@ class Partitioner {
     placed_[node.outputs[0]].local = whole;
   }
 
+  // Experts are dealt whole. Where layers gather, every rank has some outputs of all of them instead.
+  Range held_experts(int64_t count) const {
+    return gathers_ ? Range{0, count} : even_part(count, parallel_.size, parallel_.rank);
+  }
+
+  void place(const Node& node, const op::GroupRoutes& group) {
+    emit(node, op::GroupRoutes{held_experts(group.held.size())}, {replicated(node.inputs[0])});
+  }
+
+  // Without gathering, only a rank's own routes have rows, and only its next op for experts reads them.
+  void place(const Node& node, op::ExpertLinear linear) {
+    const int64_t columns = whole_.value(node.inputs[0]).type.columns;
+    const bool padded =
+        std::holds_alternative<op::ExpertLinear>(whole_.node(whole_.value(node.inputs[0]).producer).op);
+    const Shard width{0, {0, columns}, padded ? round_up(columns, feature_alignment) : columns};
+    const Shard outputs = gathers_
+                              ? shard_of(Axis{}, linear.outputs, parallel_)
+                              : Shard{0, {0, linear.outputs}, round_up(linear.outputs, feature_alignment)};
+    std::vector<ValueId> inputs = {trimmed(node.inputs[0], width.width), replicated(node.inputs[1]),
+                                   replicated(node.inputs[2])};
+    for (const ValueId id : std::span(node.inputs).subspan(3)) {
+      const Value& weight = whole_.value(id);
+      const WeightSpec rows =
+          take_expert_rows(weight.weight, linear.outputs, held_experts(linear.experts), outputs);
+      inputs.push_back(graph_.add_weight(weight.name, take_columns(rows, width)));
+    }
+    linear.outputs = outputs.width;
+    emit(node, linear, std::move(inputs), gathers_ ? Placed::Kind::sharded : Placed::Kind::replicated);
+  }
+
+  void place(const Node& node, const op::SumExperts& sum) {
+    emit(node, op::SumExperts{held_experts(sum.held.size())},
+         {placed_[node.inputs[0]].local, replicated(node.inputs[1]), replicated(node.inputs[2])},
+         gathers_ ? Placed::Kind::sharded : Placed::Kind::partial);
+    const ValueId whole = trimmed(node.outputs[0], whole_.value(node.outputs[0]).type.columns);
+    placed_[node.outputs[0]].local = whole;
+  }
+
   // Where layers gather, so does sampling, since a softmax over shards would be a sum across ranks.
   void place(const Node& node, const op::Steer& steer) {
     const Placed logits = placed_[node.inputs[0]];

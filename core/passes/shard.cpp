@@ -70,6 +70,20 @@ WeightSpec take_rows(const WeightSpec& whole, const Shard& shard) {
           cut_pieces(whole, shard.range, &WeightPiece::to_row, stored)};
 }
 
+WeightSpec take_expert_rows(const WeightSpec& whole, int64_t outputs, Range held, const Shard& shard) {
+  WeightSpec part{whole.dtype, held.size() * shard.width, whole.columns};
+  for (WeightPiece piece : whole.pieces) {
+    const int64_t expert = piece.to_row / outputs;
+    if (!held.contains(expert)) continue;
+    piece.to_row %= outputs;
+    for (WeightPiece& cut : take_rows({whole.dtype, outputs, whole.columns, {piece}}, shard).pieces) {
+      cut.to_row += (expert - held.begin) * shard.width;
+      part.pieces.push_back(std::move(cut));
+    }
+  }
+  return part;
+}
+
 WeightSpec take_columns(const WeightSpec& whole, const Shard& shard) {
   const auto stored = [](WeightPiece& piece) -> Range& {
     return piece.transposed ? piece.rows : piece.columns;

@@ -32,5 +32,7 @@ AttentionShape shard_of(const AttentionShape& whole, const TensorParallel& paral
 
 WeightSpec take_rows(const WeightSpec& whole, const Shard& shard);
 WeightSpec take_columns(const WeightSpec& whole, const Shard& shard);
+// Of a weight whose experts have `outputs` rows each, the shard of each held one. No piece spans two experts.
+WeightSpec take_expert_rows(const WeightSpec& whole, int64_t outputs, Range held, const Shard& shard);
 
 }  // namespace infer_dist

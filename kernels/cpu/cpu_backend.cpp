@@ -11,6 +11,7 @@
 #include "kernels/attention/cpu/backend.h"
 #include "kernels/attention/decoder_op.h"
 #include "kernels/elementwise/elementwise_cpu.h"
+#include "kernels/experts/experts_cpu.h"
 #include "kernels/linear/linear_cpu.h"
 #include "kernels/norm/norm_cpu.h"
 #include "kernels/rotary/rotary_cpu.h"
@@ -52,6 +53,7 @@ void require_float32(const Op& op, std::span<const MatrixType> inputs) {
   };
   const auto* embedding = std::get_if<op::Embedding>(&op);
   if (embedding != nullptr) require(embedding->dtype);
+  if (std::holds_alternative<op::ExpertLinear>(op)) inputs = inputs.first(1);
   const bool has_weight_matrix = embedding != nullptr || std::holds_alternative<op::Linear>(op);
   for (size_t index = 0; index < inputs.size(); ++index) {
     if (index != 1 || !has_weight_matrix) require(inputs[index].dtype);
@@ -80,6 +82,7 @@ class CpuBackend final : public Backend {
   int64_t workspace_bytes(const Op& op, std::span<const MatrixType> inputs) const override {
     require_float32(op, inputs);
     if (std::holds_alternative<op::Linear>(op)) return cpu_linear_workspace(context_);
+    if (std::holds_alternative<op::ExpertLinear>(op)) return cpu_expert_workspace(inputs[0], context_);
     if (const auto* attention = std::get_if<op::Attention>(&op)) {
       const AttentionSpec spec = attention_spec(attention->shape, inputs[0].dtype);
       return attention_workspace(spec, *attention_kernels(spec));

@@ -30,6 +30,11 @@ Kernel bind_cuda(const op::RotaryAppend&, const Binding&, const CudaContext&);
 Kernel bind_cuda(const op::RotaryTable&, const Binding&, const CudaContext&);
 Kernel bind_cuda(const op::RotateByTable&, const Binding&, const CudaContext&);
 
+Kernel bind_cuda(const op::Route&, const Binding&, const CudaContext&);
+Kernel bind_cuda(const op::GroupRoutes&, const Binding&, const CudaContext&);
+Kernel bind_cuda(const op::ExpertLinear&, const Binding&, const CudaContext&);
+Kernel bind_cuda(const op::SumExperts&, const Binding&, const CudaContext&);
+
 Kernel bind_cuda(const op::Steer&, const Binding&, const CudaContext&);
 Kernel bind_cuda(const op::Rescore&, const Binding&, const CudaContext&);
 Kernel bind_cuda(const op::Sample&, const Binding&, const CudaContext&);

@@ -14,6 +14,8 @@ void require_cuda_support(const Op& op, std::span<const MatrixType> inputs) {
                        largest_head_size, shape.head_size);
     }
   }
+  if (std::holds_alternative<op::ExpertLinear>(op) && inputs[3].dtype != inputs[0].dtype)
+    throw Error("the CUDA backend needs experts' weights in the type of x");
   const bool norm = std::holds_alternative<op::Norm>(op) || std::holds_alternative<op::AddNorm>(op);
   if (norm && (inputs[0].columns % 8 != 0 || inputs[0].columns > widest_cuda_norm)) {
     throw InputError("the CUDA backend needs a hidden size that is a multiple of 8 up to {}, not {}",

@@ -32,6 +32,16 @@ __device__ T reduce_lanes(T value, Combine combine) {
   return value;
 }
 
+// Of the lanes up to this one, itself included.
+__device__ inline int32_t sum_up_to_lane(int32_t value) {
+#pragma unroll
+  for (unsigned distance = 1; distance < warp_size; distance *= 2) {
+    const int32_t before = __shfl_up_sync(all_lanes, value, distance);
+    if (threadIdx.x % warp_size >= distance) value += before;
+  }
+  return value;
+}
+
 // Zero must be neutral for `combine`.
 template <typename T, typename Combine>
 __device__ T reduce_block(T value, Combine combine) {

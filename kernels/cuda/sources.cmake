@@ -15,6 +15,8 @@ target_sources(infer_dist_kernels PRIVATE
   cuda/survey.cpp
   cuda/tensor_map.cpp
   elementwise/elementwise_cuda.cu
+  experts/linear_cuda.cu
+  experts/routes_cuda.cu
   linear/cublas_product_cuda.cpp
   linear/fused/layer.cpp
   linear/linear_cuda.cpp

@@ -58,7 +58,8 @@ struct Verdict {
 
   INFER_DIST_SHARED void give(TokenLogprob chosen) const {
     result.chosen = chosen;
-    if (request.scored_token < 0 && request.slot != no_slot) slots[request.slot].token = chosen.token < 0 ? 0 : chosen.token;
+    if (request.scored_token < 0 && request.slot != no_slot)
+      slots[request.slot].token = chosen.token < 0 ? 0 : chosen.token;
   }
 };
 

@@ -1,10 +1,10 @@
-"""The scripts that measure a text job, the start and a long job, on the CPU."""
+"""The scripts that measure a text job, the start, a long job and drafts, on the CPU."""
 
 import json
 import sys
 from pathlib import Path
 
-from harness import MODELS, PROGRAM, ROOT, convert, finish, start
+from harness import MODELS, PROGRAM, ROOT, TINY, convert, finish, start
 
 
 def script(path, *arguments):
@@ -39,3 +39,10 @@ def test_a_job_ten_times_as_long_keeps_little_of_each_request():
     assert figures["requests_per_second"]
     # The queues and the prefix cache take a few MiB more, and a result has about 450 bytes.
     assert figures["peak_host_mib"] - figures["peak_host_mib_of_the_short_job"] < 16
+
+
+def test_drafts_are_timed_on_the_same_texts():
+    job = ["--program", PROGRAM, "--model", TINY, "--device", "cpu", "--max-tokens", 8, "--reproducible"]
+    table = script("bench/speculation.py", *job, "--chat-template", "{{ messages[0].content }}")
+    rows = [line.strip("| ").split(" | ") for line in table.splitlines()[2:]]
+    assert [(row[1], row[-1]) for row in rows] == [("None", "4 of 4"), ("Prompt lookup", "4 of 4")] * 2

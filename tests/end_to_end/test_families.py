@@ -14,6 +14,9 @@ FAMILIES = [
     "mistral",
     "qwen2",
     "qwen3",
+    "mixtral",
+    "qwen3_moe",
+    "qwen3_moe_stacked",
     "gemma2",
     "gemma3",
     "gemma3_multimodal",
@@ -117,6 +120,14 @@ def test_a_step_reads_each_weight_once_and_a_window_of_the_cache():
     assert report["decode_step_bytes"] == 2 * matrices + 4 * (norms + cache)
 
 
+def test_one_token_reads_only_its_own_experts():
+    sizes = ["--input-len", 30, "--output-len", 4]
+    report = json.loads(run("bench", "--model", MODELS / "mixtral", "--device", "cpu", *sizes).stdout)
+    # 2 layers, with 2 experts of 28 and a router of 5, which are padded like the 131 tokens.
+    matrices = 48 * (2 * (2 * 16 * 8 + 2 * 3 * 32 + 8) + 136 + 1)
+    assert report["decode_step_bytes"] == 2 * matrices + 4 * (5 * 48 + 2 * 24 * 2 * 2 * 16)
+
+
 def test_one_rank_of_gemma2_still_caps_its_logits():
     sizes = ["--input-len", 4, "--output-len", 2, "--num-prompts", 1, "--one-rank-of", 3]
     run("bench", "--model", MODELS / "gemma2", "--device", "cpu", *sizes, "--dump-graph", "graph.txt")
@@ -130,6 +141,8 @@ def test_one_rank_of_gemma2_still_caps_its_logits():
         ({"model_type": "mistral"}, 7241732096),
         ({"model_type": "qwen2"}, 12049846272),
         ({"model_type": "qwen3"}, 12049461248),
+        ({"model_type": "mixtral"}, 46702792704),
+        ({"model_type": "qwen3_moe"}, 15350731776),
         ({"model_type": "gemma2"}, 2614341888),
         ({"model_type": "gemma3"}, 2628658432),
         ({"model_type": "phi3"}, 3821079552),

@@ -36,7 +36,8 @@ TEST(PromptLookup, EqualsTryingEveryRun) {
     Tokens expected;
     for (int32_t length = shortest; length <= longest; ++length) {
       for (int64_t end = length; end < std::ssize(tokens); ++end) {
-        if (std::equal(tokens.end() - length, tokens.end(), tokens.begin() + end - length)) expected = {tokens[end]};
+        if (std::equal(tokens.end() - length, tokens.end(), tokens.begin() + end - length))
+          expected = {tokens[end]};
       }
     }
     ASSERT_EQ(look_up(tokens, shortest, longest, 1), expected) << round;

@@ -72,7 +72,8 @@ Drafter& RigRank::start_drafter(const RigSettings& settings) {
     draft_plan_ = std::make_unique<RankPlan>(plan_draft({model->spec, model->weights.get()}, plan_, 1 << 30));
     draft_executor_ = std::make_unique<Executor>(*draft_plan_, *backend_, settings.execution);
     load_and_start(*model, *backend_, *draft_executor_, {});
-    drafter_ = std::make_unique<ModelDrafter>(*draft_executor_, plan_.limits().vocabulary_size, settings.compiler);
+    drafter_ =
+        std::make_unique<ModelDrafter>(*draft_executor_, plan_.limits().vocabulary_size, settings.compiler);
   } else {
     drafter_ = std::make_unique<PromptLookup>(1, 4);
   }
@@ -121,7 +122,8 @@ JobOutcome run_requests(const TestModel& model, const RigSettings& settings,
       speculation.emplace(rank.start_drafter(settings), SpeculationSettings{settings.most_drafts, false},
                           rank.executor().limits());
     }
-    const ServedCounts counts = serve(rank.executor(), mesh, drive, settings.compiler, speculation ? &*speculation : nullptr);
+    const ServedCounts counts =
+        serve(rank.executor(), mesh, drive, settings.compiler, speculation ? &*speculation : nullptr);
     if (world.rank() != 0) return;
     outcome.steps = counts.steps;
     outcome.replayed_steps = counts.replayed_steps;

@@ -81,8 +81,8 @@ TEST_P(Reproducible, HoldsForDrawnSettings) {
 
 TEST_P(Reproducible, HoldsForEveryFamily) {
   uint64_t seed = 100;
-  for (const char* name :
-       {"bloom", "gemma2", "gemma3", "gpt2", "llama", "mistral", "phi3", "phi3_longrope", "qwen2", "qwen3"}) {
+  for (const char* name : {"bloom", "gemma2", "gemma3", "gpt2", "llama", "mistral", "phi3", "phi3_longrope",
+                           "qwen2", "qwen3", "mixtral", "qwen3_moe"}) {
     SCOPED_TRACE(name);
     check_drawn_settings(fixture_model(name), seed += 10, 2);
   }
@@ -143,6 +143,20 @@ TEST(ReproducibleRanks, AnyCountGivesTheBitsOfOneWhichSummingDoesNot) {
   while (++settings.ranks <= 9)
     EXPECT_EQ(differing(run_requests(model, settings, requests), one), std::vector<size_t>())
         << settings.ranks;
+}
+
+TEST(ReproducibleRanks, ExpertsGiveTheBitsOfOneRankToo) {
+  const TestModel model = fixture_model("qwen3_moe");
+  const std::vector<SequenceRequest> requests = varied_requests(model.spec.vocabulary);
+  RigSettings settings;
+  const JobOutcome plain = run_requests(model, settings, requests);
+  settings.plan.reproducible = true;
+  const JobOutcome one = run_requests(model, settings, requests);
+  expect_same_outcome(one, plain);
+  for (const int ranks : {2, 3, 5}) {
+    settings.ranks = ranks;
+    EXPECT_EQ(differing(run_requests(model, settings, requests), one), std::vector<size_t>()) << ranks;
+  }
 }
 
 }  // namespace

@@ -108,7 +108,8 @@ JobTotals run_random_job(uint64_t seed, bool prefix_caching, bool with_drafts = 
     limits.stages = dice.one_in(3) ? limits.steps_in_flight : 1;
     drafter.wrong_one_in = dice.between(1, 6);
     drafter.harmful = true;
-    speculation.emplace(drafter, SpeculationSettings{dice.between(1, 12), dice.one_in(3), {.token = 0.05}}, limits);
+    speculation.emplace(drafter, SpeculationSettings{dice.between(1, 12), dice.one_in(3), {.token = 0.05}},
+                        limits);
   }
   Scheduler scheduler(limits, nullptr, speculation ? &*speculation : nullptr);
   SimulatedDevice device(limits);

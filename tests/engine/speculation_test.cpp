@@ -58,9 +58,10 @@ TEST_P(Speculating, AnEqualModelDrawsTheSameTokensInFewerStepsThatAreReplayed) {
 }
 
 TEST_P(Speculating, ADraftModelMayHaveOtherSizes) {
-  const TestModel other = fixture_model("llama");
+  const TestModel other = fixture_model("mistral");
   ASSERT_NE(other.spec.vocabulary, model.spec.vocabulary);
-  for (const auto& [verifier, draft] : {std::pair<const TestModel*, const TestModel*>(&model, &other), {&other, &model}}) {
+  for (const auto& [verifier, draft] :
+       {std::pair<const TestModel*, const TestModel*>(&model, &other), {&other, &model}}) {
     const std::vector<SequenceRequest> requests = mixed_requests(verifier->spec.vocabulary);
     const JobOutcome outcome = run_requests(*verifier, drafting_with(draft), requests);
     EXPECT_GT(outcome.drafts.drafted, 0);
@@ -83,10 +84,12 @@ struct Outputs {
         const std::vector<double> logits = model.logits(tokens[index]).back();
         std::vector<int32_t> ranked(logits.size());
         std::iota(ranked.begin(), ranked.end(), 0);
-        std::ranges::partial_sort(ranked, ranked.begin() + 2, {}, [&](int32_t token) { return -logits[token]; });
+        std::ranges::partial_sort(ranked, ranked.begin() + 2, {},
+                                  [&](int32_t token) { return -logits[token]; });
         for (const int place : {0, 1}) {
           longer.tokens.emplace_back(tokens[index]).push_back(ranked[place]);
-          const double odds_against = std::exp((logits[ranked[1 - place]] - logits[ranked[place]]) / temperature);
+          const double odds_against =
+              std::exp((logits[ranked[1 - place]] - logits[ranked[place]]) / temperature);
           longer.chances.push_back(chances[index] / (1 + odds_against));
         }
       }
@@ -102,7 +105,8 @@ TEST_P(Speculating, OutputsFollowTheModelsOwnDistribution) {
   const std::vector<int32_t> prompt = {9, 8, 7, 6, 5};
   Outputs exact;
   exact.enumerate(hand_made, prompt);
-  std::vector<SequenceRequest> requests(1200, {prompt, Outputs::length, {.temperature = Outputs::temperature, .top_k = 2}});
+  std::vector<SequenceRequest> requests(
+      1200, {prompt, Outputs::length, {.temperature = Outputs::temperature, .top_k = 2}});
   for (size_t id = 0; id < requests.size(); ++id) requests[id].sampling.seed = id;
   const auto fits = [&](const JobOutcome& outcome) {
     std::vector<double> counts(exact.chances.size() + 1);  // the last for all others

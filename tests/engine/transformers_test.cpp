@@ -105,6 +105,16 @@ TEST_P(EqualsTransformers, Phi3) { check("phi3"); }
 TEST_P(EqualsTransformers, Phi3WithLongRopeOnPartOfEachHead) { check("phi3_longrope"); }
 TEST_P(EqualsTransformers, Bloom) { check("bloom"); }
 
+// In 16 bits, rounding gives a few tokens other experts. The end-to-end tests bound the mean error instead.
+TEST_P(EqualsTransformers, MixturesOfExperts) {
+  if (GetParam().dtype != DType::float32) GTEST_SKIP() << "only in float32";
+  for (const char* name : {"mixtral", "qwen3_moe", "qwen3_moe_stacked"}) {
+    SCOPED_TRACE(name);
+    check(name);
+  }
+  if (GetParam().is_cpu()) check_with("mixtral", {.ranks = 6});
+}
+
 INFER_DIST_TEST_ON(EqualsTransformers, backend_cases());
 
 // A mistake that the tests above could not see would make them worthless for its feature.
@@ -240,6 +250,17 @@ TEST_F(FixtureShows, LongRope) {
   shows("only long factors",
         [](LayerSpec& layer) { layer.rotary.frequencies = layer.rotary.long_frequencies; });
   shows("factors by the prompt of 33 alone", [](DecoderSpec& spec) { spec.short_context = 33 + 12; });
+}
+
+TEST_F(FixtureShows, Experts) {
+  for (const char* name : {"qwen3_moe", "qwen3_moe_stacked", "mixtral"}) {
+    use(name);
+    shows("an expert less", [](DecoderSpec& spec) { --spec.mixture.chosen; });
+    shows("the other softmax",
+          [](DecoderSpec& spec) { spec.mixture.among_chosen = !spec.mixture.among_chosen; });
+  }
+  shows("swapped gate", [](DecoderSpec& spec) { std::swap(spec.mixture.gate, spec.mixture.up); });
+  shows_the_window();
 }
 
 TEST_F(FixtureShows, Bloom) {

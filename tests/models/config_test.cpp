@@ -196,6 +196,22 @@ TEST(ReadConfig, WindowsGoToTheLayersThatTransformersGivesThem) {
     EXPECT_EQ(windows_of(family, listed), "-ww---w") << family;
 }
 
+TEST(ReadConfig, ExpertsAreCountedUnderEitherName) {
+  for (const char* family : {"mixtral", "qwen3_moe"}) {
+    EXPECT_EQ(read_family(family, R"("num_experts": 9)").mixture.experts, 9);
+    EXPECT_EQ(read_family(family, R"("num_local_experts": 10)").mixture.experts, 10);
+    EXPECT_THAT([&] { read_family(family, R"("num_experts": 1)"); },
+                throws_naming<InputError>("num_experts_per_tok"));
+    EXPECT_THAT([&] { read_family(family, R"("num_experts": 1025)"); }, throws_naming<InputError>("1024"));
+  }
+  EXPECT_THAT([] { read_family("qwen3_moe", R"("mlp_only_layers": [-1])"); },
+              throws_naming<InputError>("mlp_only_layers"));
+  const DecoderSpec mixtral = read_family("mixtral");
+  EXPECT_FLOAT_EQ(mixtral.layers[0].rotary.frequencies[32], 1e-3);
+  EXPECT_FLOAT_EQ(mixtral.norm.epsilon, 1e-5);
+  EXPECT_EQ(mixtral.layers[0].window, 0);
+}
+
 TEST(ReadConfig, BloomTakesTheNamesOfItsPublishedConfigs) {
   EXPECT_THAT(
       sizes_of(read_family(

@@ -1,0 +1,159 @@
+// The grouped product. Grids are tiles of outputs by as many tiles of routes as there can be, and each block
+// finds its own from the groups' ends. Past a group's or a matrix's end, a tile repeats the last route or
+// output.
+
+#include "kernels/cuda/binders.h"
+#include "kernels/cuda/reduce.cuh"
+#include "kernels/elementwise/activate.cuh"
+#include "kernels/linear/ordered_tile.cuh"
+
+namespace infer_dist {
+namespace {
+
+template <typename T>
+struct GroupedProduct {
+  Rows<T> x;
+  Rows<T> weight;
+  Rows<T> up;  // may be absent
+  Rows<T> y;
+  const int32_t* routes;
+  const int32_t* ends;
+  int32_t experts;
+  int32_t outputs;
+  int32_t width;
+  int32_t routes_of_row;  // of x
+  op::Activation::Function function;
+
+  __device__ const T* weight_row(const Rows<T>& matrix, int32_t expert, int32_t output) const {
+    return matrix[int64_t{expert} * outputs + min(output, outputs - 1)];
+  }
+};
+
+struct RouteTile {
+  int32_t expert = 0;
+  const int32_t* routes = nullptr;
+  int32_t count = 0;  // none: the block has no work
+
+  __device__ int32_t operator[](int row) const { return routes[min(row, count - 1)]; }
+};
+
+// Each warp works it out for itself.
+template <int TileRows, typename T>
+__device__ RouteTile find_route_tile(const GroupedProduct<T>& product) {
+  const auto lane = static_cast<int32_t>(threadIdx.x % warp_size);
+  auto wanted = static_cast<int32_t>(blockIdx.y);  // counted from the first of these experts
+  for (int32_t first = 0; first < product.experts; first += warp_size) {
+    const int32_t expert = first + lane;
+    const bool exists = expert < product.experts;
+    const int32_t begin = exists && expert > 0 ? product.ends[expert - 1] : 0;
+    const int32_t end = exists ? product.ends[expert] : 0;
+    const int32_t tiles = (end - begin + TileRows - 1) / TileRows;
+    const int32_t tiles_so_far = sum_up_to_lane(tiles);
+    if (const unsigned past = __ballot_sync(all_lanes, wanted < tiles_so_far); past != 0) {
+      const int owner = __ffs(static_cast<int>(past)) - 1;
+      const int32_t start = __shfl_sync(all_lanes, begin + (wanted - tiles_so_far + tiles) * TileRows, owner);
+      return {first + owner, product.routes + start,
+              min(__shfl_sync(all_lanes, end, owner) - start, TileRows)};
+    }
+    wanted -= __shfl_sync(all_lanes, tiles_so_far, warp_size - 1);
+  }
+  return {};
+}
+
+__global__ void __launch_bounds__(ordered_tile* ordered_tile)
+    grouped_float32_kernel(GroupedProduct<float> product) {
+  await_earlier_kernels();
+  const RouteTile tile = find_route_tile<ordered_tile>(product);
+  if (tile.count == 0) return;
+  const int32_t route = tile[ordered_down()];
+  const auto first_output = static_cast<int32_t>(blockIdx.x * ordered_tile);
+  const auto sum_with = [&](const Rows<float>& matrix) {
+    return ordered_float32_sum(product.x[route / product.routes_of_row],
+                               product.weight_row(matrix, tile.expert, first_output + ordered_down()),
+                               product.width);
+  };
+  float sum = sum_with(product.weight);
+  if (product.up.data != nullptr) sum = activate(product.function, sum) * sum_with(product.up);
+  const int32_t output = first_output + ordered_across();
+  if (ordered_down() < tile.count && output < product.outputs) product.y[route][output] = sum;
+}
+
+// With a gate, a tile's outputs are by turns eight of the gate and the same eight of `up`.
+template <typename T, typename Shape>
+__global__ void __launch_bounds__(ordered_threads) grouped_mma_kernel(GroupedProduct<T> product) {
+  await_earlier_kernels();
+  const RouteTile tile = find_route_tile<Shape::rows>(product);
+  if (tile.count == 0) return;
+  const bool gated = product.up.data != nullptr;
+  const auto output_of = [&](int line) {
+    const int32_t index = static_cast<int32_t>(blockIdx.x) * Shape::outputs + line;
+    return gated ? index / 16 * 8 + index % 8 : index;
+  };
+  const auto store = [&](int32_t output, int row, float value) {
+    if (row < tile.count && output < product.outputs) product.y[tile[row]][output] = static_cast<T>(value);
+  };
+  multiply_ordered_tile<T, Shape>(
+      [&](int line) {
+        const Rows<T> matrix = gated && line % 16 >= 8 ? product.up : product.weight;
+        return reinterpret_cast<const uint16_t*>(product.weight_row(matrix, tile.expert, output_of(line)));
+      },
+      [&](int row) {
+        return reinterpret_cast<const uint16_t*>(product.x[tile[row] / product.routes_of_row]);
+      },
+      product.width,
+      [&](int line, int row, float sum, float other) {
+        store(output_of(line), row, gated ? activate(product.function, sum) * other : sum);
+        if (!gated) store(output_of(line + 8), row, other);
+      });
+}
+
+// An expert leaves at most one tile partly empty.
+template <typename T>
+dim3 grouped_grid(const GroupedProduct<T>& product, int64_t lines, int64_t routes, int tile_lines,
+                  int tile_rows) {
+  return dim3(ceil_div(lines, tile_lines), std::min(routes, routes / tile_rows + product.experts));
+}
+
+template <typename Shape, typename T>
+void launch_grouped_mma(const GroupedProduct<T>& product, int64_t routes, const CudaContext& context) {
+  const int64_t lines = product.up.data != nullptr ? 2 * round_up(product.outputs, 8) : product.outputs;
+  launch_kernel(context, grouped_mma_kernel<T, Shape>,
+                {grouped_grid(product, lines, routes, Shape::outputs, Shape::rows), ordered_threads},
+                product);
+}
+
+}  // namespace
+
+Kernel bind_cuda(const op::ExpertLinear& linear, const Binding& binding, const CudaContext& context) {
+  const std::vector<Operand>& inputs = binding.inputs;
+  const Operand routes = inputs[1];
+  if (inputs[2].columns == 0) return [](const Launch&) {};
+  return with_element_type(inputs[0].dtype, [&]<typename T>(T) -> Kernel {
+    const GroupedProduct<T> product{Rows<T>(inputs[0]),
+                                    Rows<T>(inputs[3]),
+                                    inputs.size() > 4 ? Rows<T>(inputs[4]) : Rows<T>(),
+                                    Rows<T>(binding.outputs[0]),
+                                    routes.as<int32_t>(),
+                                    inputs[2].as<int32_t>(),
+                                    static_cast<int32_t>(inputs[2].columns),
+                                    static_cast<int32_t>(linear.outputs),
+                                    static_cast<int32_t>(inputs[0].columns),
+                                    static_cast<int32_t>(routes.rows.factor / inputs[0].rows.factor),
+                                    linear.activation.function};
+    return [=](const Launch& launch) {
+      const int64_t count = launch.rows(routes);
+      if constexpr (std::is_same_v<T, float>) {
+        launch_kernel(context, grouped_float32_kernel,
+                      {grouped_grid(product, product.outputs, count, ordered_tile, ordered_tile),
+                       ordered_tile * ordered_tile},
+                      product);
+      } else if (count <= int64_t{linear.experts} * FewOrderedRows::rows) {
+        launch_grouped_mma<FewOrderedRows>(product, count, context);
+      } else {
+        launch_grouped_mma<ManyOrderedRows>(product, count, context);
+      }
+    };
+  });
+}
+
+}  // namespace infer_dist
