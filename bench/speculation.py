@@ -9,7 +9,6 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "scripts"))
 import program
-from job_throughput import reported_rate
 from sample_prompts import PASSAGE
 
 FIRST, SECOND, THIRD, _ = PASSAGE.split("\n")
@@ -39,9 +38,12 @@ WORKS = {
 def measure(command: list[object]) -> tuple[float, str]:
     """Output tokens a second, and the drafts that were accepted."""
     log = program.run(command)
-    rate = reported_rate(log)
-    if not rate:
+    closing = re.search(r"generated (\d+) tokens in ([\d.]+) s: (\d+) tokens/s", log)
+    if not closing:
         raise SystemExit(f"{log}the job gave no rate")
+    tokens, seconds, rate = map(float, closing.groups())
+    if 10 * seconds > rate:  # it has more digits
+        rate = tokens / seconds
     drafts = re.search(r"^accepted (\d+) of (\d+) draft", log, re.M)
     return rate, f"{drafts[1]} of {drafts[2]}" if drafts else ""
 
@@ -51,7 +53,7 @@ def main() -> None:
     parser.add_argument("--model", required=True)
     parser.add_argument("--draft-model")
     parser.add_argument("--ranks", type=int, default=1)
-    parser.add_argument("--max-tokens", type=int, default=128)
+    parser.add_argument("--max-tokens", type=int, default=96)
     parser.add_argument("--temperature", type=float, default=0)
     parser.add_argument("--max-num-seqs", type=int, default=1)
     arguments, flags = parser.parse_known_args()
@@ -76,8 +78,8 @@ def main() -> None:
                 if not config:
                     plain_rate, plain_choices = rate, choices
                 equal = sum(own == plain for own, plain in zip(choices, plain_choices, strict=True))
-                cells = [work, name, accepted, rate, f"{rate / plain_rate:.2f}", f"{equal} of {len(chats)}"]
-                print("| " + " | ".join(map(str, cells)) + " |", flush=True)
+                cells = [work, name, accepted, f"{rate:.2f}", f"{rate / plain_rate:.2f}", f"{equal} of {len(chats)}"]
+                print("| " + " | ".join(cells) + " |", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 #include "engine/draft_policy.h"
 
 #include <algorithm>
+#include <cmath>
 
 namespace infer_dist {
 namespace {
@@ -32,12 +33,16 @@ double Acceptance::chance(double prior) const {
   return (accepted_ + prior_weight * prior) / (accepted_ + rejected_ + prior_weight);
 }
 
+// Arithmetic hides behind the reading of the weights, until it takes about as long.
+double DraftPolicy::pass_cost(double tokens) const { return std::hypot(1, costs_.token * tokens); }
+
 // `sequences` have `drafts` between them.
 double DraftPolicy::step_cost(double sequences, double drafts, int32_t longest) const {
-  const double verifying = 1 + costs_.token * (load_ + drafts);
+  const double verifying = pass_cost(load_ + drafts) + costs_.experts * (load_ + drafts - 1);
   if (longest == 0) return verifying;
-  const double draft_steps = longest + costs_.token * (drafts + reread_tokens * sequences);
-  return verifying + costs_.waiting + costs_.draft_step * draft_steps;
+  const double drafting =
+      pass_cost((1 + reread_tokens) * sequences) + (longest - 1) * pass_cost(drafts / longest);
+  return verifying + costs_.waiting + costs_.draft_step * drafting;
 }
 
 int32_t DraftPolicy::best_count(const DraftProspect& most, double backlog) const {

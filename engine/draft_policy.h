@@ -22,7 +22,8 @@ class Acceptance {
 
 // In units of a step that only reads the weights.
 struct DraftCosts {
-  double token = 0;       // each token of a step
+  double token = 0;       // the arithmetic for one token
+  double experts = 0;     // reading those that a further token reaches
   double waiting = 0;     // a step with drafts, since the next cannot be planned while it runs
   double draft_step = 0;  // a step of the draft model, over the same of the model
 };
@@ -45,6 +46,7 @@ class DraftPolicy {
   bool pays(std::span<const DraftProspect> prospects) const;
 
  private:
+  double pass_cost(double tokens) const;
   double step_cost(double sequences, double drafts, int32_t longest) const;
 
   DraftCosts costs_;

@@ -26,7 +26,7 @@ RankDrafts::RankDrafts(const SpeculativeConfig& config, const RankPlan& verifier
       lookup_(config.shortest_match, config.longest_match),
       plan_(std::move(draft_plan)) {
   const double plain = bytes_for_tokens(verifier, 1);
-  settings_.costs.token += bytes_for_tokens(verifier, 2) / plain - 1;  // it may reach further experts
+  settings_.costs.experts = bytes_for_tokens(verifier, 2) / plain - 1;
   if (plan_) settings_.costs.draft_step = bytes_for_tokens(*plan_, 1) / plain;
 }
 

@@ -52,9 +52,10 @@ TEST(DraftPolicy, TakesFewerDraftsAsTheyCostMoreOrFailMore) {
     return DraftPolicy(costs, load).best_count({chance, 8}, backlog);
   };
   EXPECT_EQ(best(lookup_costs, 1, 0.8), 8);
-  EXPECT_EQ(best(lookup_costs, 64, 0.8), 4);
-  EXPECT_EQ(best(lookup_costs, 64, 0.3), 0);
+  EXPECT_EQ(best(lookup_costs, 64, 0.8), 3);
+  EXPECT_EQ(best(lookup_costs, 64, 0.15), 0);
   EXPECT_EQ(best(lookup_costs, 1, 0.05), 0);
+  EXPECT_EQ(best({.token = 1.0 / 200, .experts = 0.5, .waiting = 0.1}, 1, 0.5), 0);
   EXPECT_EQ(best(model_costs, 1, 0.8), 5);
   EXPECT_EQ(best(model_costs, 1, 0.2), 0);
   EXPECT_EQ(best(model_costs, 1, 0.8, 1000), 0);
