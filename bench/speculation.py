@@ -78,7 +78,14 @@ def main() -> None:
                 if not config:
                     plain_rate, plain_choices = rate, choices
                 equal = sum(own == plain for own, plain in zip(choices, plain_choices, strict=True))
-                cells = [work, name, accepted, f"{rate:.2f}", f"{rate / plain_rate:.2f}", f"{equal} of {len(chats)}"]
+                cells = [
+                    work,
+                    name,
+                    accepted,
+                    f"{rate:.2f}",
+                    f"{rate / plain_rate:.2f}",
+                    f"{equal} of {len(chats)}",
+                ]
                 print("| " + " | ".join(cells) + " |", flush=True)
 
 

@@ -20,6 +20,8 @@ struct Activity {
   std::atomic<uint64_t> changes = 0;
   // While the engine runs, nothing takes long between two marked calls, so a busy thread is no sign of life.
   std::atomic<bool> stepping = false;
+  // A server has nothing to do. With replicas, the dealer's thread sets it.
+  std::atomic<bool> awaits_clients = false;
 };
 
 // Marks a call, for as long as it lives. Every MPI and NCCL call needs one, or a rank that waits in it would

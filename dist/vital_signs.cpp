@@ -59,7 +59,7 @@ Pulse VitalSigns::take(Seconds elapsed) {
   if (task == Task::kernel) progress = progress || computed;
   if (task == Task::own) {
     progress = progress || (computed && !stepping) || last_.bytes - before.bytes >= telling_bytes ||
-               (held_up_ && held_up_());
+               activity_.awaits_clients || (held_up_ && held_up_());
   }
   pulse_ = {task, stepping ? 1 : 0, progress ? Seconds() : pulse_.still + elapsed,
             progress || ran ? Seconds() : pulse_.asleep + elapsed};

@@ -21,6 +21,12 @@ bool Dealer::wants_more() const {
   return std::ranges::any_of(replicas_, [](const Replica& replica) { return replica.room.any(); });
 }
 
+int64_t Dealer::held_pages() const {
+  int64_t pages = 0;
+  for (const Replica& replica : replicas_) pages += replica.held_pages;
+  return pages;
+}
+
 void Dealer::add(SequenceId id, SequenceRequest request) {
   if (!tickets_.emplace(id, next_ticket_).second) throw Error("sequence {} was added twice", id);
   Replica& replica = *std::ranges::min_element(
@@ -60,6 +66,7 @@ void Dealer::take_report(Replica& replica, Report report, std::vector<SequenceUp
   replica.room = report.room;
   for (const QueueRoom& taken : replica.on_way) replica.room -= taken;
   replica.uncached_share = report.uncached_share;
+  replica.held_pages = report.held_pages;
   replica.stopped = report.stopped;
   for (SequenceUpdate& update : report.updates) {
     const SequenceId ticket = update.id;

@@ -29,6 +29,7 @@ class Dealer final : public Generator {
   void cancel(SequenceId id) override;
   bool idle() const override { return tickets_.empty(); }
   // Unless idle, waits for the next report of any replica.
+  int64_t held_pages() const override;
   std::vector<SequenceUpdate> step() override;
 
   // Stops the replicas, and waits for their last reports. Unfinished sequences are dropped.
@@ -41,6 +42,7 @@ class Dealer final : public Generator {
     std::deque<QueueRoom> on_way;  // what each order takes that it has not reported on
     double uncached_share = 1;
     int64_t unfinished = 0;
+    int64_t held_pages = 0;
     bool stopped = false;
     Order next;
     QueueRoom next_takes;

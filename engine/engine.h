@@ -18,6 +18,7 @@ class Engine final : public Generator {
   void add(SequenceId id, SequenceRequest request) override { scheduler_.add(id, std::move(request)); }
   void cancel(SequenceId id) override { scheduler_.cancel(id); }
   bool idle() const override { return scheduler_.idle(); }
+  int64_t held_pages() const override { return executor_.limits().pages - scheduler_.free_pages(); }
   std::vector<SequenceUpdate> step() override;
 
   // Waits for the steps in flight, and lets the other ranks return. Unfinished sequences are dropped.

@@ -80,6 +80,8 @@ class Generator {
 
   // True when no sequence is unfinished.
   virtual bool idle() const = 0;
+  // By sequences, which may have ended if steps are in flight. `step` retires those even when it is idle.
+  virtual int64_t held_pages() const { return 0; }
   // Starts the steps that there is room for, waits for the oldest, and returns its updates, if any.
   virtual std::vector<SequenceUpdate> step() = 0;
 };

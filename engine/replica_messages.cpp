@@ -34,7 +34,7 @@ void carry_report(auto& wire, auto& report) {
     carry_each(wire, prompt_scores, carry_token);
     carry_each(wire, tokens, carry_token);
   });
-  wire(report.orders_taken, report.room, report.uncached_share, report.stopped);
+  wire(report.orders_taken, report.room, report.uncached_share, report.held_pages, report.stopped);
 }
 
 }  // namespace

@@ -27,6 +27,7 @@ struct Report {
   QueueRoom room;
   // How much of the latest order's tokens the queue counted, the rest being in the prefix cache.
   double uncached_share = 1;
+  int64_t held_pages = 0;
   bool stopped = false;  // no report follows
 };
 

@@ -26,7 +26,8 @@ void obey(Engine& engine, Order order, Report& report) {
 // A replica's first rank: takes the orders that have come, runs a step, and reports, until it is stopped.
 void work_for(Correspondent dealer, Engine& engine, const std::function<std::string()>& await_order) {
   for (Report report; !report.stopped; report.orders_taken = 0) {
-    if (engine.idle()) obey(engine, deserialize_order(await_order()), report);
+    if (engine.idle() && engine.scheduler().steps_in_flight() == 0)
+      obey(engine, deserialize_order(await_order()), report);
     while (!report.stopped) {
       const std::optional<std::string> bytes = dealer.group->poll(dealer.rank);
       if (!bytes) break;
@@ -34,6 +35,7 @@ void work_for(Correspondent dealer, Engine& engine, const std::function<std::str
     }
     report.updates = report.stopped ? std::vector<SequenceUpdate>() : engine.step();
     report.room = engine.scheduler().room();
+    report.held_pages = engine.held_pages();
     dealer.group->post(serialize(report), dealer.rank);
     // Or the dealer, once it has begun to read a long report, would have to wait for the next step's end.
     dealer.group->flush();

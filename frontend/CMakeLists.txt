@@ -1,8 +1,11 @@
+pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.71)
+
 infer_dist_library(frontend
   batch_job.cpp
   chat_context.cpp
   chat_prompt.cpp
   chat_reply.cpp
+  choice_tokens.cpp
   completion.cpp
   completion_body.cpp
   completion_pool.cpp
@@ -38,8 +41,17 @@ infer_dist_library(frontend
   result_writer.cpp
   running_requests.cpp
   sample_file.cpp
+  server/api.cpp
+  server/api_error.cpp
+  server/call.cpp
+  server/call_reader.cpp
+  server/completion_stream.cpp
+  server/http.cpp
+  server/listen.cpp
+  server/metrics.cpp
+  server/service.cpp
   tool_calls.cpp
   tool_choice.cpp)
 target_link_libraries(infer_dist_frontend
   PUBLIC infer_dist_core infer_dist_text nlohmann_json::nlohmann_json
-  PRIVATE PkgConfig::XXHASH ZLIB::ZLIB)
+  PRIVATE PkgConfig::MICROHTTPD PkgConfig::XXHASH ZLIB::ZLIB)

@@ -60,14 +60,23 @@ void CompletionPool::route(SequenceUpdate update) {
   generated_tokens_ += completion.completion_tokens() - tokens_before;
 
   if (completion.error()) {
-    for (size_t choice = 0; choice < choices.size(); ++choice) {
-      if (choices[choice].finish_reason.empty()) generator_.cancel(sequence_id(key, choice));
-    }
-    std::erase(starting_, key);
+    drop_choices(key, completion);
   } else if (!last_update && !choices[index].finish_reason.empty()) {
     generator_.cancel(id);
   }
   if (completion.finished()) retire(key);
+}
+
+void CompletionPool::cancel(uint64_t key) {
+  if (const auto entry = running_.extract(key)) drop_choices(key, entry.mapped());
+}
+
+void CompletionPool::drop_choices(uint64_t key, const Completion& completion) {
+  const std::vector<Choice>& choices = completion.choices();
+  for (size_t choice = 0; choice < choices.size(); ++choice) {
+    if (choices[choice].finish_reason.empty()) generator_.cancel(sequence_id(key, choice));
+  }
+  std::erase(starting_, key);
 }
 
 void CompletionPool::retire(uint64_t key) {

@@ -25,6 +25,8 @@ class CompletionPool {
   // `key` is below 2^48, and differs from those of the requests that `step` has not yet returned.
   // `completion` has neither begun nor failed.
   void add(uint64_t key, Completion completion);
+  // `step` will not return a request that is still running.
+  void cancel(uint64_t key);
 
   // True when `step` has returned every request.
   bool idle() const { return running_.empty() && finished_.empty(); }
@@ -40,6 +42,7 @@ class CompletionPool {
  private:
   void start_choices();
   void route(SequenceUpdate update);
+  void drop_choices(uint64_t key, const Completion& completion);
   void retire(uint64_t key);
 
   Generator& generator_;

@@ -4,7 +4,6 @@
 
 #include "core/error.h"
 #include "frontend/json_text.h"
-#include "text/incremental_decoder.h"
 
 namespace infer_dist {
 namespace {
@@ -50,32 +49,31 @@ std::optional<ReasoningBlock> reasoning_after(std::string_view prompt, size_t co
   return block;
 }
 
-ReasonedText split_reasoning(const ReasoningBlock& block, IncrementalDecoder decoder,
-                             std::span<const int32_t> tokens, std::string_view text) {
+void ReasoningSplitter::take(int32_t token) {
+  const std::string piece = decoder_.push(token);
+  decoded_ += piece.size();
+  if (inside_ && token == block_.close_token) {
+    // A special token may have no text.
+    end_ = decoded_ - (piece.ends_with(block_.close_text) ? block_.close_text.size() : 0);
+    closed_ = true;
+    return;
+  }
+  if (blank_ && token == block_.open_token) {
+    inside_ = true;
+    begin_ = decoded_;
+  }
+  blank_ = blank_ && trim_json_space(piece).empty();
+}
+
+ReasonedText ReasoningSplitter::split(std::span<const int32_t> tokens, std::string_view text) {
+  for (; taken_ < tokens.size() && !closed_ && (inside_ || blank_); ++taken_) take(tokens[taken_]);
+  if (!inside_) return {.answer = text};
   const auto slice = [&](size_t begin, size_t end) {
     return text.substr(std::min(begin, text.size()), end - begin);
   };
-  bool inside = block.begins_inside;
-  bool blank = true;  // so far
-  size_t begin = 0;
-  size_t decoded = 0;
-  for (const int32_t token : tokens) {
-    const std::string piece = decoder.push(token);
-    decoded += piece.size();
-    if (inside && token == block.close_token) {
-      // A special token may have no text.
-      const size_t end = decoded - (piece.ends_with(block.close_text) ? block.close_text.size() : 0);
-      return {between_newlines(slice(begin, end)), after_newlines(slice(decoded, SIZE_MAX))};
-    }
-    if (blank && token == block.open_token) {
-      inside = true;
-      begin = decoded;
-    }
-    blank = blank && trim_json_space(piece).empty();
-    if (!inside && !blank) break;
-  }
-  if (!inside) return {.answer = text};
-  return {.reasoning = between_newlines(slice(begin, SIZE_MAX))};
+  ReasonedText parts{between_newlines(slice(begin_, end_))};
+  if (closed_) parts.answer = after_newlines(slice(decoded_, SIZE_MAX));
+  return parts;
 }
 
 }  // namespace infer_dist

@@ -5,11 +5,11 @@
 #include <optional>
 #include <span>
 #include <string_view>
+#include <utility>
+
+#include "text/incremental_decoder.h"
 
 namespace infer_dist {
-
-class IncrementalDecoder;
-class Tokenizer;
 
 // The thinking that may come before a chat's answer. Constraints hold for the answer only.
 struct ReasoningBlock {
@@ -36,8 +36,30 @@ struct ReasonedText {
   std::optional<std::string_view> answer;     // absent if the block did not close
 };
 
-// `decoder` gives `text` from `tokens`, or more if a stop string has cut the text.
-ReasonedText split_reasoning(const ReasoningBlock& block, IncrementalDecoder decoder,
-                             std::span<const int32_t> tokens, std::string_view text);
+// Follows one choice as it grows.
+class ReasoningSplitter {
+ public:
+  ReasoningSplitter(const ReasoningBlock& block, IncrementalDecoder decoder)
+      : block_(block), decoder_(std::move(decoder)), inside_(block.begins_inside) {}
+
+  // The decoder gives `text` from `tokens`, or more if a stop string holds back or has cut the text.
+  ReasonedText split(std::span<const int32_t> tokens, std::string_view text);
+  // Until then, the next token may open the block. Afterwards both parts only grow.
+  bool is_settled() const { return !blank_ || closed_; }
+
+ private:
+  void take(int32_t token);
+
+  ReasoningBlock block_;
+  IncrementalDecoder decoder_;
+  bool inside_;
+  bool blank_ = true;  // so far
+  bool closed_ = false;
+  size_t taken_ = 0;
+  // In the text.
+  size_t begin_ = 0;
+  size_t end_ = SIZE_MAX;
+  size_t decoded_ = 0;
+};
 
 }  // namespace infer_dist

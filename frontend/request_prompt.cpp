@@ -16,8 +16,7 @@ void read_plain_prompt(const nlohmann::json& body, const ModelContext& context, 
   Field field = Field::of(body, "prompt");
   if (!field) throw RequestError(error_codes::invalid_request, "the request has no prompt or messages");
   // OpenAI's clients may send a list of prompts.
-  if (const nlohmann::json& list = field.value();
-      list.is_array() && !list.empty() && (list.front().is_string() || list.front().is_array())) {
+  if (const nlohmann::json& list = field.value(); is_list_of_prompts(list)) {
     if (list.size() > 1) {
       throw RequestError(error_codes::unsupported_request,
                          "a list of prompts is not supported: give each its own request");
@@ -90,6 +89,10 @@ std::vector<int32_t> encode_prompt(const std::string& text, bool add_special_tok
                        limits.vocabulary_size);
   }
   return ids;
+}
+
+bool is_list_of_prompts(const nlohmann::json& prompt) {
+  return prompt.is_array() && !prompt.empty() && (prompt.front().is_string() || prompt.front().is_array());
 }
 
 bool is_chat(const RequestBody& body) {

@@ -11,6 +11,9 @@ std::vector<int32_t> read_token_ids(const nlohmann::json& list, std::string_view
 std::vector<int32_t> encode_prompt(const std::string& text, bool add_special_tokens,
                                    const Tokenizer* tokenizer, GeneratorLimits limits);
 
+// Rather than one prompt of token ids.
+bool is_list_of_prompts(const nlohmann::json& prompt);
+
 // By the url, else by whether it has messages.
 bool is_chat(const RequestBody& body);
 

@@ -21,4 +21,8 @@ struct CallingText {
 // of the answer stays text. The calls point into it.
 CallingText find_tool_calls(std::string_view answer, std::span<const std::string> tool_names);
 
+// How much of an unfinished answer will begin `CallingText::text`, however it goes on. The first `known`
+// bytes do.
+size_t settled_text(std::string_view answer, size_t known);
+
 }  // namespace infer_dist

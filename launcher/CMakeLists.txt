@@ -19,6 +19,7 @@ infer_dist_library(launcher
   profile_table.cpp
   rank.cpp
   rank_drafts.cpp
+  serve_command.cpp
   speculative_config.cpp
   stop_signals.cpp
   time_limit.cpp

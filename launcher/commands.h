@@ -18,6 +18,7 @@ constexpr int stopped = 75;
 int run_job(const World& world, const Options& options);
 int run_convert(const World& world, const Options& options);
 int run_plan(const World& world, const Options& options);
+int run_serve(const World& world, const Options& options);
 int run_bench(const World& world, const Options& options);
 
 // Runs `task`. A failure that the other ranks do not share ends the whole job here, with its cause, before

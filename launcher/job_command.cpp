@@ -52,13 +52,6 @@ struct Frontend : ModelText {
                                           model.checkpoint->document("generation_config.json").value_or(""));
     }
   }
-
-  void print_defaults() const {
-    say("defaults: " + context.defaults.description);
-    for (const std::string& warning : context.defaults.warnings) say("warning: " + warning);
-    if (!tokenizer) return say("there is no tokenizer, so prompts and results are token ids");
-    for (const std::string& warning : tokenizer->warnings()) say("warning: " + warning);
-  }
 };
 
 // When a rank writes to stderr, Open MPI 5's launcher can move an unfinished line of stdout there. A rank
@@ -67,16 +60,6 @@ void warn_if_launcher_mixes_streams() {
   if (std::getenv("PRTE_LAUNCHED") == nullptr) return;
   say("warning: this mpirun can lose parts of standard output unless it is given --output :raw; "
       "results in a file (-o) are safe");
-}
-
-void print_engine_counts(const ServedCounts& counts, const Options& options) {
-  if (counts.preemptions > 0)
-    say(fmt::format("the KV cache ran out, and sequences were preempted {}",
-                    count_of(counts.preemptions, "time")));
-  if (!options.speculation) return;
-  const DraftCounts& drafts = counts.drafts;
-  say(fmt::format("accepted {} of {} in {}", drafts.accepted, count_of(drafts.drafted, "draft"),
-                  count_of(drafts.verifications, "verification")));
 }
 
 int32_t exit_code_of(const BatchJob& job) {

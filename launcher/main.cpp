@@ -77,6 +77,7 @@ int run_command(const World& world, const Options& options) {
     case Command::convert: return run_convert(world, options);
     case Command::plan: return run_plan(world, options);
     case Command::bench: return run_bench(world, options);
+    case Command::serve: return run_serve(world, options);
     case Command::show_text: break;
   }
   run_on_first(world.ranks(), [&] { print_result(options.text); });

@@ -2,6 +2,7 @@
 
 #include "core/error.h"
 #include "frontend/batch_job.h"
+#include "launcher/log.h"
 #include "text/chat_template.h"
 
 namespace infer_dist {
@@ -44,6 +45,13 @@ ModelText::ModelText(const Options& options, const ModelFiles& model)
                          chat_document("tokenizer_config.json"), chat_document("special_tokens_map.json")},
                         context.tokenizer);
   context.chat.now = creation_time(options.reproducible);
+}
+
+void ModelText::print_defaults() const {
+  say("defaults: " + context.defaults.description);
+  for (const std::string& warning : context.defaults.warnings) say("warning: " + warning);
+  if (!tokenizer) return say("there is no tokenizer, so prompts and results are token ids");
+  for (const std::string& warning : tokenizer->warnings()) say("warning: " + warning);
 }
 
 }  // namespace infer_dist

@@ -20,6 +20,8 @@ struct ModelText {
   ModelText(const Options& options, const ModelFiles& model);
   ModelText(const ModelText&) = delete;
   ModelText& operator=(const ModelText&) = delete;
+
+  void print_defaults() const;
 };
 
 }  // namespace infer_dist

@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 #include <algorithm>
 #include <charconv>
+#include <cstdlib>
 #include <filesystem>
 
 #include "core/error.h"
@@ -115,6 +116,17 @@ void add_chat_template(CLI::App& app, Options& options) {
                  "A Jinja file, or its text, to use instead of the model's template");
 }
 
+void add_request_flags(CLI::App& app, Options& options) {
+  add_chat_template(app, options);
+  add_choice(
+      app, "--reasoning-parser", {reasoning_parser_names.begin(), reasoning_parser_names.end()},
+      [&](const std::string& name) { options.chat_flags.reasoning_parser = name; },
+      "Return a chat's thinking apart from its answer");
+  add_optional(app, "--max-tokens", options.defaults.max_tokens,
+               "For requests that give none (default: the room left)");
+  add_sampling_flags(app, options.defaults);
+}
+
 void add_job_flags(CLI::App& app, Options& options) {
   app.add_option("-i,--input,--input-file", options.input,
                  "Requests, one JSON object a line; - is standard input");
@@ -122,27 +134,36 @@ void add_job_flags(CLI::App& app, Options& options) {
                  "Where the results go (default: standard output)");
   add_optional(app, "--prompt", options.prompt, "Complete this text, to standard output");
   app.add_flag("--chat", options.chat, "Send --prompt as a user's message, through the chat template");
-  add_chat_template(app, options);
-  add_choice(
-      app, "--reasoning-parser", {reasoning_parser_names.begin(), reasoning_parser_names.end()},
-      [&](const std::string& name) { options.chat_flags.reasoning_parser = name; },
-      "Return a chat's thinking apart from its answer");
   app.add_flag("--overwrite", options.overwrite, "Start afresh, replacing an earlier output");
   app.add_flag("--retry-failed", options.retry_failed,
                "Run the requests with error results again; their lines may have been mended");
   app.add_option_function<std::string>(
       "--time-limit", [&](const std::string& text) { options.time_limit = parse_time_limit(text); },
       "Stop with exit code 75 this long after the start; minutes, or [D-]H:M:S as for sbatch");
-  add_optional(app, "--max-tokens", options.defaults.max_tokens,
-               "For requests that give none (default: the room left)");
-  add_sampling_flags(app, options.defaults);
+  add_request_flags(app, options);
   add_engine_flags(app, options);
   app.set_version_flag("--version", "infer_dist " + program_version());
   app.footer(
       "Other commands, each with its own --help:\n"
       "  infer_dist convert          Write a model as an HDF5 checkpoint\n"
       "  infer_dist plan             Check an input and choose a layout, without a GPU\n"
+      "  infer_dist serve            Answer OpenAI's HTTP API\n"
       "  infer_dist bench            Measure the engine's speed");
+}
+
+void add_serve_flags(CLI::App& app, Options& options) {
+  app.add_option("--host", options.host, "The address to listen on")->capture_default_str();
+  app.add_option("--port", options.port, "0 takes any that is free")
+      ->check(CLI::Range(0, 65535).description(""))
+      ->capture_default_str();
+  app.add_option("--api-key", options.api_key,
+                 "Clients must send it. Other users can read a command line, so prefer INFER_DIST_API_KEY");
+  app.add_option("--served-model-name", options.served_model_name, "What responses call the model");
+  app.add_option("--max-concurrent-requests", options.max_concurrent_requests, "Further ones get status 429")
+      ->check(CLI::Range(1, 1 << 15).description(""))
+      ->capture_default_str();
+  add_request_flags(app, options);
+  add_engine_flags(app, options);
 }
 
 void add_convert_flags(CLI::App& app, Options& options) {
@@ -267,6 +288,19 @@ void check_together(const Options& options) {
 
 }  // namespace
 
+std::string api_key_of(const Options& options) {
+  constexpr auto variable = "INFER_DIST_API_KEY";
+  const char* set = std::getenv(variable);
+  if (options.api_key.empty() && set == nullptr) return "";
+  std::string key = options.api_key.empty() ? set : options.api_key;
+  // An empty one is likely to come from a variable that is not set.
+  if (key.empty() || !std::ranges::all_of(key, [](char letter) { return letter > ' ' && letter <= '~'; })) {
+    throw InputError("{} must be one or more printable ASCII characters, without spaces",
+                     options.api_key.empty() ? variable : "--api-key");
+  }
+  return key;
+}
+
 std::string program_version() { return INFER_DIST_VERSION; }
 
 Options parse_options(std::span<const std::string> arguments) {
@@ -275,6 +309,7 @@ Options parse_options(std::span<const std::string> arguments) {
   options.command = first == "convert" ? Command::convert
                     : first == "plan"  ? Command::plan
                     : first == "bench" ? Command::bench
+                    : first == "serve" ? Command::serve
                                        : Command::job;
   if (options.command != Command::job) arguments = arguments.subspan(1);
 
@@ -295,6 +330,10 @@ Options parse_options(std::span<const std::string> arguments) {
     app.name("infer_dist bench")
         ->description("Runs random prompts through the engine, and prints its speed as JSON.");
     add_bench_flags(app, options);
+  } else if (options.command == Command::serve) {
+    app.name("infer_dist serve")
+        ->description("Answers OpenAI's HTTP API, until it gets SIGTERM, SIGINT or SIGUSR1.");
+    add_serve_flags(app, options);
   } else {
     add_job_flags(app, options);
   }

@@ -14,7 +14,7 @@
 
 namespace infer_dist {
 
-enum class Command { job, convert, plan, bench, show_text };
+enum class Command { job, convert, plan, bench, serve, show_text };
 enum class DeviceChoice { automatic, cuda, cpu };
 
 // The command line. docs/usage.md describes each flag.
@@ -55,6 +55,12 @@ struct Options {
   std::string dump_graph;
   int32_t distributed_timeout_seconds = 300;
 
+  std::string host = "127.0.0.1";
+  int32_t port = 8000;
+  std::string api_key;
+  std::string served_model_name;
+  int32_t max_concurrent_requests = 4096;
+
   int32_t shards = 0;
 
   int32_t gpus = 0;
@@ -75,6 +81,9 @@ Options parse_options(std::span<const std::string> arguments);
 inline LayoutFlags layout_flags(const Options& options) {
   return {options.tensor_parallel_size, options.pipeline_parallel_size, options.data_parallel_size};
 }
+
+// From the flag, else from the environment. Empty if neither has one.
+std::string api_key_of(const Options& options);
 
 std::string program_version();
 

@@ -88,6 +88,16 @@ std::string describe_precision(const PlanSettings& settings) {
   return fmt::format("{} with {} weights", name_of(settings.activations), name_of(matrices));
 }
 
+void print_engine_counts(const ServedCounts& counts, const Options& options) {
+  if (counts.preemptions > 0)
+    say(fmt::format("the KV cache ran out, and sequences were preempted {}",
+                    count_of(counts.preemptions, "time")));
+  if (!options.speculation) return;
+  const DraftCounts& drafts = counts.drafts;
+  say(fmt::format("accepted {} of {} in {}", drafts.accepted, count_of(drafts.drafted, "draft"),
+                  count_of(drafts.verifications, "verification")));
+}
+
 Rank::Rank(HostGroup& world, const Options& options, const Placement& placement, const ModelFiles& model)
     : world_(world),
       options_(options),

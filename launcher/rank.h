@@ -21,6 +21,9 @@ int64_t gpu_budget(const Options& options, int64_t free_bytes, int64_t total_byt
 // "bfloat16", or "float32 with bfloat16 weights".
 std::string describe_precision(const PlanSettings& settings);
 
+// The preemptions and drafts, at the end.
+void print_engine_counts(const ServedCounts& counts, const Options& options);
+
 // One rank's device, its share of the model and its program. All ranks call each method together.
 class Rank {
  public:

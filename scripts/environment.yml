@@ -18,6 +18,7 @@ dependencies:
   - pcre2
   - libutf8proc
   - libcurl
+  - libmicrohttpd
   - xxhash
   - zlib
   # For the CUDA backend; leave these out for a CPU-only build. CUDA 12 runs on drivers from 525 on.
@@ -33,6 +34,8 @@ dependencies:
   - gmock
   - python>=3.11
   - jsonschema
+  - openai
+  - prometheus_client
   - pytest
   - jinja2
   - numpy

@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "private_slurm", "reproducing", "watched_job")
+pytest.register_assert_rewrite("harness", "private_slurm", "reproducing", "serving", "watched_job")
 
 
 @pytest.fixture(autouse=True)

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -66,6 +67,11 @@ def run(*arguments, ranks=None, status=0, stdin=None, **settings):
     """The program, without mpirun unless `ranks` is given."""
     with start([*(mpirun(ranks) if ranks else []), PROGRAM, *arguments], **settings) as process:
         return finish(process, status, stdin)
+
+
+def script(path, *arguments):
+    with start([sys.executable, ROOT / path, *arguments]) as process:
+        return finish(process).stdout
 
 
 def only_error(stderr):

@@ -1,15 +1,9 @@
 """The scripts that measure a text job, the start, a long job and drafts, on the CPU."""
 
 import json
-import sys
 from pathlib import Path
 
-from harness import MODELS, PROGRAM, ROOT, TINY, convert, finish, start
-
-
-def script(path, *arguments):
-    with start([sys.executable, ROOT / path, *arguments]) as process:
-        return finish(process).stdout
+from harness import MODELS, PROGRAM, TINY, convert, script
 
 
 def test_a_text_job_on_a_random_tokenizer_has_the_lengths_that_were_asked_for():

@@ -96,7 +96,9 @@ def test_symmetric_memory_is_declined_with_a_note_on_the_cpu():
     assert result.stdout == run(*PROMPT, ranks=2).stdout
 
 
-@pytest.mark.parametrize("command", [[], ["convert"], ["bench"]], ids=["job", "convert", "bench"])
+@pytest.mark.parametrize(
+    "command", [[], ["convert"], ["bench"], ["serve"]], ids=["job", "convert", "bench", "serve"]
+)
 def test_every_flag_in_the_help_is_in_the_manual(command):
     result = run(*command, "--help")
     assert result.stderr == ""

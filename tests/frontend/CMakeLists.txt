@@ -16,4 +16,5 @@ infer_dist_tests(frontend
     request_test.cpp
     retry_test.cpp
     sample_file_test.cpp
+    server_test.cpp
   LIBRARIES infer_dist_frontend ZLIB::ZLIB)

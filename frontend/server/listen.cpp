@@ -1,0 +1,74 @@
+#include "frontend/server/listen.h"
+
+#include <netdb.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cerrno>
+#include <memory>
+#include <system_error>
+
+#include "core/error.h"
+#include "core/format.h"
+
+namespace infer_dist {
+namespace {
+
+// False, with errno set, if a step fails.
+bool try_listening(const addrinfo& address, Listener& listener) {
+  const int descriptor = listener.descriptor = socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+  const int on = 1;
+  sockaddr_storage bound{};
+  socklen_t size = sizeof bound;
+  auto* const name = reinterpret_cast<sockaddr*>(&bound);
+  std::array<char, NI_MAXHOST> host{};
+  std::array<char, NI_MAXSERV> port{};
+  if (descriptor < 0 || setsockopt(descriptor, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on) != 0 ||
+      bind(descriptor, address.ai_addr, address.ai_addrlen) != 0 || listen(descriptor, SOMAXCONN) != 0 ||
+      getsockname(descriptor, name, &size) != 0 ||
+      getnameinfo(name, size, host.data(), host.size(), port.data(), port.size(),
+                  NI_NUMERICHOST | NI_NUMERICSERV) != 0) {
+    return false;
+  }
+  const std::string number = host.data();
+  listener.url =
+      fmt::format("http://{}:{}", address.ai_family == AF_INET6 ? "[" + number + "]" : number, port.data());
+  listener.is_local = number.starts_with("127.") || number == "::1";
+  return true;
+}
+
+}  // namespace
+
+Listener listen_on(const std::string& host, int32_t port) {
+  addrinfo wanted{};
+  wanted.ai_socktype = SOCK_STREAM;
+  wanted.ai_flags = AI_NUMERICSERV;
+  addrinfo* found = nullptr;
+  if (const int status = getaddrinfo(host.c_str(), std::to_string(port).c_str(), &wanted, &found);
+      status != 0)
+    throw InputError("cannot find the address of --host {}: {}", quote(host), gai_strerror(status));
+  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owned(found, freeaddrinfo);
+  int cause = 0;
+  for (const addrinfo* address = found; address != nullptr && cause != EADDRINUSE;
+       address = address->ai_next) {
+    Listener listener;
+    if (try_listening(*address, listener)) return listener;
+    cause = errno;
+    if (listener.descriptor >= 0) close(listener.descriptor);
+  }
+  throw InputError("cannot listen on port {} of {}: {}", port, quote(host),
+                   std::generic_category().message(cause));
+}
+
+// If that fails, further connections wait until others have closed.
+void allow_descriptors(int64_t more) {
+  rlimit limit{};
+  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur == limit.rlim_max) return;
+  limit.rlim_cur = std::min<rlim_t>(limit.rlim_cur + more, limit.rlim_max);
+  static_cast<void>(setrlimit(RLIMIT_NOFILE, &limit));
+}
+
+}  // namespace infer_dist

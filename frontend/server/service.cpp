@@ -1,0 +1,105 @@
+#include "frontend/server/service.h"
+
+namespace infer_dist {
+namespace {
+
+ApiError engine_failure() { return {500, error_codes::engine_crashed, "the engine has failed"}; }
+
+}  // namespace
+
+void CompletionService::open(GeneratorLimits limits) {
+  const std::scoped_lock lock(mutex_);
+  limits_ = limits;
+  if (state_ == State::starting) state_ = State::serving;
+}
+
+void CompletionService::stop() {
+  const std::scoped_lock lock(mutex_);
+  state_ = State::stopping;
+}
+
+std::shared_ptr<void> CompletionService::open_request() {
+  const std::scoped_lock lock(mutex_);
+  if (state_ != State::serving || open_ >= most_requests_) return nullptr;
+  ++open_;
+  return {this, [](CompletionService* service) { --service->open_; }};
+}
+
+void CompletionService::submit(std::shared_ptr<Call> call) {
+  const std::scoped_lock lock(mutex_);
+  if (failed_) call->fail(engine_failure());
+  inbox_.push_back(std::move(call));
+  submitted_.notify_one();
+}
+
+// False when there will be no more.
+bool CompletionService::take_calls(bool is_idle, const std::function<void(bool)>& waiting) {
+  constexpr std::chrono::milliseconds idle_wait{50};
+  std::unique_lock lock(mutex_);
+  if (is_idle) {
+    if (state_ == State::stopping && open_ == 0) return false;
+    waiting(true);
+    submitted_.wait_for(lock, idle_wait, [this] { return !inbox_.empty(); });
+    waiting(false);
+  }
+  for (const std::shared_ptr<Call>& call : std::exchange(inbox_, {})) {
+    for (size_t index = 0; index < call->prompts(); ++index) waiting_.push_back({call, index});
+  }
+  return true;
+}
+
+void CompletionService::step(CompletionPool& pool) {
+  std::erase_if(running_, [&](const auto& entry) {
+    const bool over = entry.second.call->over();
+    if (over) pool.cancel(entry.first);
+    return over;
+  });
+  for (; !waiting_.empty() && (pool.wants_more() || pool.idle()); waiting_.pop_front()) {
+    const Prompt& prompt = waiting_.front();
+    if (prompt.call->over()) continue;
+    Completion completion = prompt.call->take(prompt.index);
+    prompt_tokens_ += std::ssize(completion.request().prompt);
+    running_.emplace(next_key_, prompt);
+    pool.add(next_key_++, std::move(completion));
+  }
+
+  const auto note_tokens = [&](Call& call, const Completion& completion) {
+    if (completion.completion_tokens() > 0 && call.note_first_token()) metrics_.time_first_token(call.age());
+  };
+  for (auto& [key, completion] : pool.step()) {
+    const Prompt prompt = running_.extract(key).mapped();
+    note_tokens(*prompt.call, completion);
+    prompt.call->give_back(prompt.index, std::move(completion));
+    if (prompt.call->is_complete()) metrics_.time_request(prompt.call->age());
+  }
+  for (const auto& [key, prompt] : running_) {
+    const Completion& completion = *pool.find(key);
+    note_tokens(*prompt.call, completion);
+    prompt.call->show(prompt.index, completion);
+  }
+}
+
+void CompletionService::fail_all() {
+  const std::scoped_lock lock(mutex_);
+  failed_ = true;
+  state_ = State::stopping;
+  for (const std::shared_ptr<Call>& call : inbox_) call->fail(engine_failure());
+  for (const Prompt& prompt : waiting_) prompt.call->fail(engine_failure());
+  for (const auto& [key, prompt] : running_) prompt.call->fail(engine_failure());
+}
+
+void CompletionService::run(Generator& generator, const std::function<void(bool)>& waiting) try {
+  CompletionPool pool(generator);
+  while (take_calls(pool.idle() && waiting_.empty(), waiting)) {
+    step(pool);
+    // Steps that were in flight when the last sequences ended still hold their pages.
+    if (pool.idle() && generator.held_pages() > 0) generator.step();
+    metrics_.set_engine({std::ssize(running_), std::ssize(waiting_), generator.held_pages(), prompt_tokens_,
+                         pool.cached_tokens(), pool.generated_tokens()});
+  }
+} catch (const std::exception&) {
+  fail_all();
+  throw;
+}
+
+}  // namespace infer_dist

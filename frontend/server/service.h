@@ -1,0 +1,68 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <map>
+
+#include "frontend/completion_pool.h"
+#include "frontend/server/call.h"
+#include "frontend/server/metrics.h"
+
+namespace infer_dist {
+
+// Runs calls on a generator, first come first served, and bounds the requests that are open.
+class CompletionService {
+ public:
+  enum class State { starting, serving, stopping };
+
+  explicit CompletionService(int64_t most_requests) : most_requests_(most_requests) {}
+
+  // From now on it takes requests, which `run` must follow.
+  void open(GeneratorLimits limits);
+  // On the engine's thread. Returns when it has been told to stop and no request is open. `waiting` is told
+  // when it begins and ends to wait for clients.
+  void run(Generator& generator, const std::function<void(bool)>& waiting);
+  // The rest is for any thread.
+  void stop();
+
+  State state() const { return state_; }
+  // Unless it is starting.
+  GeneratorLimits limits() const { return limits_; }
+  int64_t open_requests() const { return open_; }
+  int64_t most_requests() const { return most_requests_; }
+  ServerMetrics& metrics() { return metrics_; }
+
+  // A request is open while it holds this. Null unless it is serving and has room.
+  std::shared_ptr<void> open_request();
+  // For an open request.
+  void submit(std::shared_ptr<Call> call);
+
+ private:
+  struct Prompt {
+    std::shared_ptr<Call> call;
+    size_t index = 0;
+  };
+
+  bool take_calls(bool is_idle, const std::function<void(bool)>& waiting);
+  void step(CompletionPool& pool);
+  void fail_all();
+
+  int64_t most_requests_;
+  GeneratorLimits limits_;
+  ServerMetrics metrics_;
+
+  std::mutex mutex_;
+  std::condition_variable submitted_;
+  std::atomic<State> state_ = State::starting;
+  std::atomic<int64_t> open_ = 0;
+  std::vector<std::shared_ptr<Call>> inbox_;
+  bool failed_ = false;
+
+  // The engine's thread's.
+  std::deque<Prompt> waiting_;
+  std::map<uint64_t, Prompt> running_;  // by their keys in the pool
+  uint64_t next_key_ = 0;
+  int64_t prompt_tokens_ = 0;
+};
+
+}  // namespace infer_dist
