@@ -156,8 +156,8 @@ void add_serve_flags(CLI::App& app, Options& options) {
   app.add_option("--port", options.port, "0 takes any that is free")
       ->check(CLI::Range(0, 65535).description(""))
       ->capture_default_str();
-  app.add_option("--api-key", options.api_key,
-                 "Clients must send it. Other users can read a command line, so prefer INFER_DIST_API_KEY");
+  add_optional(app, "--api-key", options.api_key,
+               "Clients must send it. Other users can read a command line, so prefer INFER_DIST_API_KEY");
   app.add_option("--served-model-name", options.served_model_name, "What responses call the model");
   app.add_option("--max-concurrent-requests", options.max_concurrent_requests, "Further ones get status 429")
       ->check(CLI::Range(1, 1 << 15).description(""))
@@ -291,12 +291,12 @@ void check_together(const Options& options) {
 std::string api_key_of(const Options& options) {
   constexpr auto variable = "INFER_DIST_API_KEY";
   const char* set = std::getenv(variable);
-  if (options.api_key.empty() && set == nullptr) return "";
-  std::string key = options.api_key.empty() ? set : options.api_key;
+  if (!options.api_key && set == nullptr) return "";
+  std::string key = options.api_key ? *options.api_key : set;
   // An empty one is likely to come from a variable that is not set.
   if (key.empty() || !std::ranges::all_of(key, [](char letter) { return letter > ' ' && letter <= '~'; })) {
     throw InputError("{} must be one or more printable ASCII characters, without spaces",
-                     options.api_key.empty() ? variable : "--api-key");
+                     options.api_key ? "--api-key" : variable);
   }
   return key;
 }

@@ -196,9 +196,10 @@ def test_what_keeps_it_from_starting_is_named_and_the_key_is_not():
         log = run("serve", *MODEL, "--port", taken.getsockname()[1], ranks=2, status=2).stderr
     assert "already in use" in only_error(log)
     assert "loaded the weights" not in log
-    log = run("serve", *MODEL, "--port", 0, "--api-key", f"{KEY} x", status=2).stderr
-    assert "--api-key" in only_error(log)
-    assert KEY not in log
+    for key in f"{KEY} x", "":
+        log = run("serve", *MODEL, "--port", 0, "--api-key", key, status=2).stderr
+        assert "--api-key" in only_error(log)
+        assert KEY not in log
     log = run("serve", *MODEL, "--port", 0, env={"INFER_DIST_API_KEY": ""}, status=2).stderr
     assert "INFER_DIST_API_KEY" in only_error(log)
 
