@@ -39,8 +39,9 @@ std::vector<Completion> read_completions(const RequestBody& body, std::string_vi
   require_at_most(count * std::ssize(others), 4 * max_line_bytes, "bytes of repeated settings");
   int64_t repeated = 0;
   for (nlohmann::json& each : prompts) {
-    single["prompt"] = nlohmann::json::array({std::move(each)});
     try {
+      if (!each.is_string() && !each.is_array()) Field(&each, "it").refuse("a string or a list of token ids");
+      single["prompt"] = nlohmann::json::array({std::move(each)});
       CompletionRequest request = parse_completion_request(
           {single, others, body.url}, fmt::format("{}.{}", seed_name, completions.size()), context, limits);
       if (request.samples > 1 && (request.echo || request.return_token_ids))

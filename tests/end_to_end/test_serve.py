@@ -20,6 +20,9 @@ MESSAGES = [{"role": "user", "content": "Who came?"}]
 # It would run for minutes.
 ENDLESS = {"prompt": "It was", "n": 16000, "max_tokens": 500, "ignore_eos": True}
 
+# OpenAI's client calls /v1/completions deprecated.
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
+
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
