@@ -43,7 +43,11 @@ find_package(fmt 8 REQUIRED)
 # Defines the static library infer_dist_<folder>.
 function(infer_dist_library folder)
   add_library(infer_dist_${folder} STATIC ${ARGN})
-  target_include_directories(infer_dist_${folder} PUBLIC ${PROJECT_SOURCE_DIR})
+  target_include_directories(infer_dist_${folder} PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
+  # The same objects serve the program, the shared library and the Python module. Without the option,
+  # position-independent code inlines no function that another file can call.
+  set_target_properties(infer_dist_${folder} PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  target_compile_options(infer_dist_${folder} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
 endfunction()
 
 # Most of a small file's time goes on the headers that its neighbours include too.

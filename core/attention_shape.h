@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "core/range.h"
+#include "infer_dist/attention_spec.h"
 
 namespace infer_dist {
 
@@ -24,13 +25,6 @@ struct AttentionShape {
                      {0, query_heads});
   }
   constexpr bool operator==(const AttentionShape&) const = default;
-};
-
-enum class AttentionBackend {
-  automatic,
-  native,    // our kernels, the best that the device runs
-  mma_sync,  // our kernels for sm_80, on any GPU
-  cudnn,
 };
 
 // How a plan keeps a query row's bits independent of its batch, and of how its sequence is cut into steps.

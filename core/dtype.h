@@ -5,9 +5,9 @@
 #include <optional>
 #include <string_view>
 
-namespace infer_dist {
+#include "infer_dist/tensor.h"
 
-enum class DType { float32, float16, bfloat16, int32, uint8, float8_e4m3, float8_e5m2, int64 };
+namespace infer_dist {
 
 constexpr int64_t size_of(DType dtype) {
   switch (dtype) {

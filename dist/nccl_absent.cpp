@@ -11,4 +11,6 @@ std::unique_ptr<NcclGroup> make_nccl_group(Communicator&, void*) {
 
 void let_nccl_share_gpus(int, bool) { throw InputError("this build has no NCCL"); }
 
+std::string nccl_version() { return "none"; }
+
 }  // namespace infer_dist

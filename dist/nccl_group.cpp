@@ -155,4 +155,10 @@ void let_nccl_share_gpus(int rank, bool single_host) {
   if (single_host) set_variable("NCCL_SOCKET_IFNAME", "lo", false);
 }
 
+std::string nccl_version() {
+  int code = 0;
+  check_nccl(ncclGetVersion(&code), "ncclGetVersion");
+  return fmt::format("{}.{}.{}", code / 10000, code / 100 % 100, code % 100);
+}
+
 }  // namespace infer_dist

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 
 #include "dist/window.h"
 
@@ -22,5 +23,8 @@ std::unique_ptr<NcclGroup> make_nccl_group(Communicator& host_group, void* strea
 // NCCL refuses two ranks on one GPU, unless each seems to be a host of its own; they then talk over
 // sockets. Call it before NCCL starts: it sets variables of the environment.
 void let_nccl_share_gpus(int rank, bool single_host);
+
+// Of the library that is loaded, or "none".
+std::string nccl_version();
 
 }  // namespace infer_dist

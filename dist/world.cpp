@@ -29,6 +29,9 @@ World::World() : uses_mpi_(started_by_launcher()), watchdog_(std::make_unique<Wa
     ranks_ = std::move(make_thread_group(1)[0]);
     return;
   }
+  int started = 0;
+  if (MPI_Initialized(&started) != MPI_SUCCESS || started != 0)
+    throw InputError("this process has started MPI before, which can be done only once");
   int provided = 0;
   if (MPI_Init_thread(nullptr, nullptr, MPI_THREAD_MULTIPLE, &provided) != MPI_SUCCESS)
     throw Error("MPI failed to start");
@@ -47,6 +50,14 @@ std::string host_name() {
   std::array<char, HOST_NAME_MAX + 1> name{};
   if (gethostname(name.data(), HOST_NAME_MAX) != 0) throw Error("cannot read this host's name");
   return name.data();
+}
+
+std::string mpi_version() {
+  std::array<char, MPI_MAX_LIBRARY_VERSION_STRING> text{};
+  int length = 0;
+  if (MPI_Get_library_version(text.data(), &length) != MPI_SUCCESS) throw Error("MPI gives no version");
+  const std::string_view all = text.data();
+  return std::string(all.substr(0, all.find_first_of(",\n")));
 }
 
 }  // namespace infer_dist

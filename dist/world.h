@@ -31,4 +31,7 @@ class World {
 
 std::string host_name();
 
+// The name and version of the library that is loaded.
+std::string mpi_version();
+
 }  // namespace infer_dist

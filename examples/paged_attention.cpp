@@ -1,8 +1,6 @@
-#include "kernels/attention/attention.h"
+#include <infer_dist/attention.h>
 
-#include <fmt/core.h>
-
-#include <cstdio>
+#include <iostream>
 #include <vector>
 
 using namespace infer_dist;
@@ -33,8 +31,8 @@ int main() try {
   attention.run({.q = view(q, 1, 4, 4), .cache = cache, .out = view(out, 1, 4, 4), .scale = 0.125F});
 
   // All scores are zero, so each token gets the mean of the values up to its own: 1 1.5 3 5
-  fmt::print("{:g} {:g} {:g} {:g}\n", out[0], out[256], out[512], out[768]);
+  std::cout << out[0] << ' ' << out[256] << ' ' << out[512] << ' ' << out[768] << '\n';
 } catch (const std::exception& error) {
-  std::fputs(error.what(), stderr);
+  std::cerr << "error: " << error.what() << '\n';
   return 1;
 }

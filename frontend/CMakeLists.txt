@@ -27,6 +27,7 @@ infer_dist_library(frontend
   json_text.cpp
   lease.cpp
   line_reader.cpp
+  list_runner.cpp
   ordered_stream.cpp
   prompt_job.cpp
   reasoning.cpp

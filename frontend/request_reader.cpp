@@ -13,7 +13,6 @@ constexpr int64_t max_bytes_ahead = 16 << 20;
 // Tokenising this much takes about as long as a step.
 constexpr size_t slow_line_bytes = 128 << 10;
 constexpr std::chrono::milliseconds silent_input_wait{100};
-constexpr size_t max_field_warnings = 100;
 
 }  // namespace
 
@@ -59,7 +58,7 @@ ReadRequest RequestReader::prepare(const InputLine& text) {
   const RequestLabel& label = line.label();
   const bool repeated = line.claims_id() && !ids_.insert(label.custom_id);
   if (sink_.has_result(label.line)) return {};
-  ReadRequest request{.label = label, .warnings = warn_of_unknown_fields(line)};
+  ReadRequest request{.label = label, .warnings = field_warnings_.about(line)};
   try {
     if (repeated) {
       throw RequestError(error_codes::duplicate_custom_id, "an earlier line has the id {}",
@@ -70,19 +69,6 @@ ReadRequest RequestReader::prepare(const InputLine& text) {
     request.completion.emplace(error);
   }
   return request;
-}
-
-std::vector<std::string> RequestReader::warn_of_unknown_fields(const RequestLine& line) {
-  std::vector<std::string> warnings;
-  for (const std::string& name : line.unknown_fields()) {
-    if (unknown_fields_.size() == max_field_warnings) break;
-    if (!unknown_fields_.insert(quote(name)).second) continue;
-    warnings.push_back(
-        fmt::format("ignoring the field {}, first seen on line {}", quote(name), line.label().line));
-    if (unknown_fields_.size() == max_field_warnings)
-      warnings.emplace_back("further ignored fields are not named");
-  }
-  return warnings;
 }
 
 }  // namespace infer_dist

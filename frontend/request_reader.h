@@ -2,7 +2,6 @@
 
 #include <future>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -43,7 +42,6 @@ class RequestReader {
   // Null at the end, and once the queue is closed.
   const InputLine* await_line();
   ReadRequest prepare(const InputLine& text);
-  std::vector<std::string> warn_of_unknown_fields(const RequestLine& line);
 
   // The thread's own.
   LineReader& input_;
@@ -51,7 +49,7 @@ class RequestReader {
   GeneratorLimits limits_;
   const ResultSink& sink_;
   IdSet ids_;
-  std::set<std::string> unknown_fields_;  // quoted
+  FieldWarnings field_warnings_;
 
   BoundedQueue<std::optional<ReadRequest>> queue_;  // an empty item says that the next may be long in coming
   bool delayed_ = false;                            // such was the last one taken

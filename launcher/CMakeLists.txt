@@ -19,11 +19,13 @@ infer_dist_library(launcher
   profile_table.cpp
   rank.cpp
   rank_drafts.cpp
+  ranks.cpp
   serve_command.cpp
   speculative_config.cpp
   stop_signals.cpp
   time_limit.cpp
-  user_streams.cpp)
+  user_streams.cpp
+  version.cpp)
 target_compile_definitions(infer_dist_launcher PRIVATE INFER_DIST_VERSION="${PROJECT_VERSION}")
 target_link_libraries(infer_dist_launcher
   PUBLIC infer_dist_engine infer_dist_frontend infer_dist_weights

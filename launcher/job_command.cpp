@@ -12,6 +12,7 @@
 #include "launcher/rank.h"
 #include "launcher/replica_compiler.h"
 #include "launcher/stop_signals.h"
+#include "launcher/version.h"
 
 namespace infer_dist {
 namespace {

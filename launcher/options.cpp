@@ -10,6 +10,7 @@
 #include "core/format.h"
 #include "kernels/attention/backend_names.h"
 #include "launcher/time_limit.h"
+#include "launcher/version.h"
 
 namespace infer_dist {
 namespace {
@@ -33,7 +34,9 @@ void add_choice(CLI::App& app, const std::string& name, const std::vector<std::s
   app.add_option_function<std::string>(name, take, help)->check(CLI::IsMember(choices));
 }
 
+// The first flags of every command.
 void add_model(CLI::App& app, Options& options) {
+  app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   app.add_option("--model", options.model, "An HDF5 checkpoint, a Hugging Face folder or a hub name");
   add_choice(
       app, "--load-format", {"auto", "dummy"},
@@ -142,7 +145,7 @@ void add_job_flags(CLI::App& app, Options& options) {
       "Stop with exit code 75 this long after the start; minutes, or [D-]H:M:S as for sbatch");
   add_request_flags(app, options);
   add_engine_flags(app, options);
-  app.set_version_flag("--version", "infer_dist " + program_version());
+  app.set_version_flag("--version", describe_versions);
   app.footer(
       "Other commands, each with its own --help:\n"
       "  infer_dist convert          Write a model as an HDF5 checkpoint\n"
@@ -286,6 +289,26 @@ void check_together(const Options& options) {
     throw InputError("--prompt writes to standard output, and takes no -o");
 }
 
+// `app` writes to `options`.
+Options read_flags(CLI::App& app, std::span<const std::string> arguments, Options& options) {
+  try {
+    const std::vector<std::string> words = respell(app, arguments);
+    app.parse(std::vector(words));
+    // Newer versions of CLI11 take "[[aabb]]" for an escaped "[ab]".
+    const auto prompt =
+        std::ranges::find_if(words, [](const auto& word) { return word.starts_with("--prompt="); });
+    if (prompt != words.end()) options.prompt = prompt->substr(prompt->find('=') + 1);
+  } catch (const CLI::CallForHelp&) {
+    return {.command = Command::show_text, .text = app.help()};
+  } catch (const CLI::CallForVersion& version) {
+    return {.command = Command::show_text, .text = std::string(version.what()) + "\n"};
+  } catch (const CLI::ParseError& error) {
+    throw InputError("{}; see --help", error.what());
+  }
+  check_together(options);
+  return options;
+}
+
 }  // namespace
 
 std::string api_key_of(const Options& options) {
@@ -301,8 +324,6 @@ std::string api_key_of(const Options& options) {
   return key;
 }
 
-std::string program_version() { return INFER_DIST_VERSION; }
-
 Options parse_options(std::span<const std::string> arguments) {
   Options options;
   const std::string first = arguments.empty() ? "" : arguments[0];
@@ -315,7 +336,6 @@ Options parse_options(std::span<const std::string> arguments) {
 
   CLI::App app("Completes prompts with a language model. Under mpirun, the ranks share the work.",
                "infer_dist");
-  app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
   app.get_formatter()->column_width(36);
   add_model(app, options);
   if (options.command == Command::convert) {
@@ -337,23 +357,17 @@ Options parse_options(std::span<const std::string> arguments) {
   } else {
     add_job_flags(app, options);
   }
+  return read_flags(app, arguments, options);
+}
 
-  try {
-    const std::vector<std::string> words = respell(app, arguments);
-    app.parse(std::vector(words));
-    // Newer versions of CLI11 take "[[aabb]]" for an escaped "[ab]".
-    const auto prompt =
-        std::ranges::find_if(words, [](const auto& word) { return word.starts_with("--prompt="); });
-    if (prompt != words.end()) options.prompt = prompt->substr(prompt->find('=') + 1);
-  } catch (const CLI::CallForHelp&) {
-    return {.command = Command::show_text, .text = app.help()};
-  } catch (const CLI::CallForVersion& version) {
-    return {.command = Command::show_text, .text = std::string(version.what()) + "\n"};
-  } catch (const CLI::ParseError& error) {
-    throw InputError("{}; see --help", error.what());
-  }
-  check_together(options);
-  return options;
+Options parse_session_options(std::span<const std::string> arguments) {
+  Options options{.command = Command::serve};
+  CLI::App app;
+  app.set_help_flag();
+  add_model(app, options);
+  add_request_flags(app, options);
+  add_engine_flags(app, options);
+  return read_flags(app, arguments, options);
 }
 
 }  // namespace infer_dist

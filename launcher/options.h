@@ -78,13 +78,14 @@ struct Options {
 // `arguments` are those after the program's name. A wrong one is an InputError.
 Options parse_options(std::span<const std::string> arguments);
 
+// The flags of the installed library: those of `serve`, less the ones about HTTP.
+Options parse_session_options(std::span<const std::string> arguments);
+
 inline LayoutFlags layout_flags(const Options& options) {
   return {options.tensor_parallel_size, options.pipeline_parallel_size, options.data_parallel_size};
 }
 
 // From the flag, else from the environment. Empty if neither has one.
 std::string api_key_of(const Options& options);
-
-std::string program_version();
 
 }  // namespace infer_dist

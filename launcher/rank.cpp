@@ -17,6 +17,7 @@
 #include "kernels/cpu/cpu_backend.h"
 #include "launcher/host_resources.h"
 #include "launcher/log.h"
+#include "launcher/version.h"
 #include "weights/loader.h"
 
 namespace infer_dist {

@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "core/error.h"
-#include "kernels/attention/batch.h"
+#include "infer_dist/attention.h"
 
 namespace infer_dist {
 namespace {

@@ -1,6 +1,7 @@
 #include "python/batch.h"
 
 #include "core/error.h"
+#include "kernels/attention/spec.h"
 
 namespace infer_dist {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/attention/batch.h"
+#include "infer_dist/attention.h"
 #include "python/arguments.h"
 
 namespace infer_dist {

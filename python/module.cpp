@@ -10,7 +10,7 @@
 #include <mutex>
 
 #include "core/error.h"
-#include "kernels/attention/attention.h"
+#include "infer_dist/attention.h"
 #include "kernels/attention/backend_names.h"
 #include "python/batch.h"
 

@@ -285,4 +285,11 @@ std::string escape_hdf5_name(std::string_view name) {
   return escaped;
 }
 
+std::string hdf5_version() {
+  const auto lock = enter_hdf5();
+  unsigned major = 0, minor = 0, release = 0;
+  if (H5get_libversion(&major, &minor, &release) < 0) throw Error("HDF5 gives no version");
+  return fmt::format("{}.{}.{}", major, minor, release);
+}
+
 }  // namespace infer_dist

@@ -107,4 +107,7 @@ class Hdf5File : public Hdf5Object {
 // Any text as one component of a path inside an HDF5 file.
 std::string escape_hdf5_name(std::string_view name);
 
+// Of the library that is loaded.
+std::string hdf5_version();
+
 }  // namespace infer_dist

@@ -1,4 +1,4 @@
-#include "kernels/attention/attention.h"
+#include "infer_dist/attention.h"
 
 #include <algorithm>
 #include <optional>

@@ -1,4 +1,4 @@
-#include "kernels/attention/batch.h"
+#include "infer_dist/attention.h"
 
 #include "core/error.h"
 

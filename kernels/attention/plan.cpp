@@ -74,7 +74,7 @@ void AttentionPlanner::make_tiles(std::span<const AttentionSequence> sequences) 
   for (int32_t index = 0; index < std::ssize(sequences); ++index) {
     const AttentionSequence& sequence = sequences[index];
     for (int32_t kv_head = 0; kv_head < spec_.kv_heads; ++kv_head) {
-      const Range heads = spec_.query_heads_of(kv_head);
+      const Range heads = query_heads_of(spec_, kv_head);
       const auto rows = static_cast<int32_t>(sequence.queries * heads.size());
       const bool wide =
           tiling_.order != AttentionOrder::whole && sequence.queries > 1 && rows > tiling_.narrow_rows;

@@ -32,4 +32,6 @@ std::unique_ptr<AttentionSite> make_cuda_site(int) {
   throw InputError("device is a GPU, but this build has no CUDA support");
 }
 
+std::string cuda_version() { return "none"; }
+
 }  // namespace infer_dist

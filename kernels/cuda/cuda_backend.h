@@ -47,4 +47,7 @@ std::unique_ptr<CudaBackend> make_cuda_backend(
     int ordinal, const KernelOptions& options = {},
     const std::optional<std::filesystem::path>& tuning_folder = {});
 
+// Of the runtime and of cuBLASLt, or "none". It needs no driver.
+std::string cuda_version();
+
 }  // namespace infer_dist

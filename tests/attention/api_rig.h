@@ -3,7 +3,7 @@
 #include <cmath>
 #include <vector>
 
-#include "kernels/attention/attention.h"
+#include "infer_dist/attention.h"
 #include "tests/support/backends.h"
 #include "tests/support/errors.h"
 

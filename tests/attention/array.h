@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
+#include "core/dtype.h"
 #include "core/memory.h"
-#include "core/tensor_view.h"
 
 namespace infer_dist {
 

@@ -5,7 +5,7 @@
 
 #include "core/error.h"
 #include "engine/buckets.h"
-#include "kernels/attention/batch.h"
+#include "infer_dist/attention.h"
 #include "kernels/attention/cudnn/arrangement.h"
 #include "kernels/attention/cudnn/coverage.h"
 #include "kernels/attention/decoder_op.h"

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/backend.h"
-#include "kernels/attention/attention.h"
+#include "infer_dist/attention.h"
 
 namespace infer_dist {
 

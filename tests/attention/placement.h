@@ -3,7 +3,7 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/attention/batch.h"
+#include "infer_dist/attention.h"
 #include "tests/attention/case.h"
 
 namespace infer_dist {

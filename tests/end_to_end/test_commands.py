@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -109,4 +110,9 @@ def test_every_flag_in_the_help_is_in_the_manual(command):
 
 @pytest.mark.parametrize("ranks", [None, 2])
 def test_the_version_is_printed_once(ranks):
-    assert re.fullmatch(r"infer_dist \d+\.\d+\.\d+\n", run("--version", ranks=ranks).stdout)
+    number = r"\d+\.\d+\.\d+"
+    lines = rf"infer_dist {number}\nCUDA: (none|\d+\.\d+, cuBLASLt {number})\nNCCL: (none|{number})\n"
+    found = re.fullmatch(
+        rf"{lines}MPI: Open MPI v({number})\nHDF5: {number}\n", run("--version", ranks=ranks).stdout
+    )
+    assert found[3] in subprocess.check_output(["mpirun", "--version"], text=True)

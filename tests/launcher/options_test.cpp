@@ -4,6 +4,7 @@
 #include <sstream>
 
 #include "launcher/rank.h"
+#include "launcher/version.h"
 #include "tests/support/errors.h"
 
 namespace infer_dist {
@@ -103,7 +104,7 @@ TEST(ParseOptions, HelpAndVersionNeedNoModel) {
   EXPECT_EQ(parse_line("-h").command, Command::show_text);
   EXPECT_THAT(parse_line("--help").text, testing::HasSubstr("--max-model-len"));
   EXPECT_THAT(parse_line("convert --help").text, testing::HasSubstr("--shards"));
-  EXPECT_EQ(parse_line("--version").text, "infer_dist " + program_version() + "\n");
+  EXPECT_THAT(parse_line("--version").text, testing::StartsWith("infer_dist " + program_version() + "\n"));
 }
 
 TEST(ParseOptions, AWrongFlagOrValueIsNamed) {

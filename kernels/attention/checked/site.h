@@ -4,7 +4,7 @@
 #include <memory>
 
 #include "core/memory.h"
-#include "kernels/attention/attention.h"
+#include "infer_dist/attention.h"
 #include "kernels/attention/kernels.h"
 
 namespace infer_dist {

@@ -4,6 +4,7 @@
 #include <tuple>
 
 #include "core/error.h"
+#include "kernels/attention/spec.h"
 
 namespace infer_dist {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "kernels/attention/batch.h"
+#include "infer_dist/attention.h"
 #include "kernels/attention/checked/needs.h"
 #include "kernels/attention/tensors.h"
 

@@ -131,7 +131,7 @@ std::vector<HeadRun> head_runs(const AttentionSpec& spec, const FusedShape& shap
   std::vector<HeadRun> runs;
   int64_t group = 0;
   for (int32_t kv_head = 0; kv_head < spec.kv_heads; ++kv_head) {
-    const Range heads = spec.query_heads_of(kv_head);
+    const Range heads = query_heads_of(spec, kv_head);
     if (heads.empty()) continue;
     if (heads.size() != group) runs.push_back({static_cast<int32_t>(heads.begin), kv_head, shape});
     group = heads.size();

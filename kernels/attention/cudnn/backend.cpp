@@ -115,7 +115,7 @@ class CudnnAttention final : public AttentionKernels {
     const FusedShape& shape = heads.shape;
     const CudnnLists& lists = batch.lists;
     const int32_t head = heads.first_query_head;
-    float scale = tensors.score_scale();
+    float scale = score_scale(tensors);
     float soft_cap = tensors.soft_cap;
     std::array<void*, fused::argument_count> arguments{};
     arguments[fused::q] = at_head<uint16_t>(batch.decoding ? lists.q : tensors.q.data, head, shape.q);

@@ -53,7 +53,7 @@ void require_cudnn_covers(const AttentionSpec& spec, const AttentionTensors& ten
   cudnn_lacks(cache.v_scale.tensor.present() || cache.v_scale.value != 1, "v_scale");
   cudnn_lacks(tensors.out_scale.tensor.present() || tensors.out_scale.value != 1, "out_scale");
   // Its kernels may find a row's largest score before they scale it.
-  cudnn_lacks(tensors.score_scale() <= 0, "kernel for a scale of 0 or less");
+  cudnn_lacks(score_scale(tensors) <= 0, "kernel for a scale of 0 or less");
   require_cudnn_strides("q", tensors.q, true);
   require_cudnn_strides("out", tensors.out, true);
   require_cudnn_strides("k", cache.k, spec.page_size == 0);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/tensor_view.h"
+#include "core/dtype.h"
 #include "kernels/cuda/tensor_map.h"
 
 namespace infer_dist {

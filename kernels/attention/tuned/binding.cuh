@@ -23,7 +23,7 @@ inline bool is_tuned_case(const AttentionTensors& tensors) {
                                return each->dtype == tensors.q.dtype && has_aligned_heads(*each);
                              }) &&
          tensors.dropout.probability == 0 && cache.v_scale.value * tensors.out_scale.value == 1 &&
-         tensors.score_scale() > 0 && std::isnormal(tensors.score_scale()) &&
+         score_scale(tensors) > 0 && std::isnormal(score_scale(tensors)) &&
          std::abs(cache.page_table.strides[1]) <= INT32_MAX;
 }
 
@@ -39,7 +39,7 @@ inline TunedArguments tuned_arguments(const AttentionSpec& spec, const Attention
   const TensorView& table = cache.page_table;
   const TensorView& slopes = tensors.alibi_slopes;
   const bool paged = spec.page_size > 0;
-  const float scale = tensors.score_scale();
+  const float scale = score_scale(tensors);
   const bool changes = tensors.soft_cap > 0 || slopes.present();
   const AttentionWork work = launch.layout.view(launch.plan);
   const int64_t partial_rows = launch.layout.partial_rows();

@@ -1,13 +1,15 @@
 #pragma once
 
 #include <memory>
+#include <span>
 #include <string>
+#include <vector>
 
-#include "kernels/attention/batch.h"
-#include "kernels/attention/tensors.h"
+#include "infer_dist/attention_spec.h"
+#include "infer_dist/attention_tensors.h"
 
-// The attention library's public interface; docs/attention.md is its reference. What is wrong with an
-// argument is an InputError that names it, thrown before anything is launched or changed. A stream is a
+// The attention library; docs/attention.md is its reference. What is wrong with an argument is a
+// std::runtime_error that names it, thrown before anything is launched or changed. A stream is a
 // cudaStream_t, and is ignored on the CPU.
 
 namespace infer_dist {
@@ -20,6 +22,26 @@ struct AttentionDevice {
   static constexpr AttentionDevice cpu(int32_t threads = 0) { return {.threads = threads}; }
   static constexpr AttentionDevice gpu(int32_t ordinal = 0) { return {.is_gpu = true, .ordinal = ordinal}; }
 };
+
+// A step, all on the host. A paged cache has its page indices here, in one of two forms, where they are
+// checked; or on the device, in KvCache::page_table, where they are not. A sequence's cache_index picks its
+// row in both forms. Entries past its last key are not read, and those that have left its window may be
+// negative.
+struct AttentionBatch {
+  std::span<const AttentionSequence> sequences;
+  TensorView page_table;  // int32 [rows, pages of a row]
+  // CSR: row r is page_indices[page_offsets[r] : page_offsets[r + 1]].
+  std::span<const int32_t> page_offsets;
+  std::span<const int32_t> page_indices;
+};
+
+// Sequence i has entry i of the queries, and entry or page row i of the cache.
+std::vector<AttentionSequence> equal_sequences(int32_t count, int32_t queries, int32_t keys);
+
+// The queries lie end to end in entry 0. Sequence i has entry or page row i of the cache; with `packed_keys`,
+// the keys too lie end to end in entry 0.
+std::vector<AttentionSequence> packed_sequences(std::span<const int32_t> queries,
+                                                std::span<const int32_t> keys, bool packed_keys = false);
 
 // Attention for all layers that share a spec: `plan` once a step, then `append` and `run` once a layer.
 // An object holds one plan and one workspace, so its calls and replays must not overlap, on the host or on

@@ -1,0 +1,60 @@
+#include "frontend/list_runner.h"
+
+#include <unordered_map>
+
+#include "frontend/log_line.h"
+#include "frontend/request_limits.h"
+#include "frontend/result_line.h"
+
+namespace infer_dist {
+namespace {
+
+std::string_view trim_json(std::string_view text) {
+  constexpr std::string_view blanks = " \t\r\n";
+  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
+  return text.substr(0, text.find_last_not_of(blanks) + 1);
+}
+
+}  // namespace
+
+ListRunner::ListRunner(ModelContext context, Generator& generator, std::FILE* log)
+    : context_(std::move(context)), limits_(generator.limits()), log_(log), pool_(generator) {}
+
+Completion ListRunner::prepare(const RequestLine& line) {
+  for (const std::string& warning : field_warnings_.about(line)) log_line(log_, "warning: " + warning);
+  try {
+    return {line.request(context_, limits_), context_.tokenizer};
+  } catch (const RequestError& error) {
+    return Completion(error);
+  }
+}
+
+std::vector<std::string> ListRunner::run(std::span<const std::string> requests, int64_t now) {
+  context_.chat.now = now;
+  const ResultStamp stamp{context_.model_name, now};
+  std::vector<std::string> results(requests.size());
+  const auto answer = [&](const RequestLabel& label, const Completion& completion) {
+    std::string& result = results[label.position];
+    result = completion_result(label, stamp, completion).text;
+    result.pop_back();
+  };
+
+  std::unordered_map<uint64_t, RequestLabel> running;
+  for (int64_t next = 0; next < std::ssize(requests) || !pool_.idle();) {
+    for (; next < std::ssize(requests) && (pool_.idle() || pool_.wants_more()); ++next) {
+      const std::string_view text = trim_json(requests[next]);
+      const RequestLine line({next + 1, text, std::ssize(text) > max_line_bytes, next});
+      Completion completion = prepare(line);
+      if (completion.error()) {
+        answer(line.label(), completion);
+        continue;
+      }
+      running.emplace(next_key_, line.label());
+      pool_.add(next_key_++, std::move(completion));
+    }
+    for (const auto& [key, completion] : pool_.step()) answer(running.extract(key).mapped(), completion);
+  }
+  return results;
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <initializer_list>
+
+#ifdef __CUDACC__
+#define INFER_DIST_ON_BOTH __host__ __device__
+#else
+#define INFER_DIST_ON_BOTH
+#endif
+
+namespace infer_dist {
+
+enum class DType { float32, float16, bfloat16, int32, uint8, float8_e4m3, float8_e5m2, int64 };
+
+// Elements that something else owns, along four axes. An array with fewer leaves the last ones at length 1.
+struct TensorView {
+  void* data = nullptr;  // null: the tensor is absent
+  DType dtype = DType::float32;
+  int64_t shape[4] = {1, 1, 1, 1};
+  int64_t strides[4] = {0, 0, 0, 0};  // in elements; 0 repeats a value along its axis
+
+  INFER_DIST_ON_BOTH bool present() const { return data != nullptr; }
+  INFER_DIST_ON_BOTH int64_t offset(int64_t i, int64_t j = 0, int64_t k = 0, int64_t l = 0) const {
+    return i * strides[0] + j * strides[1] + k * strides[2] + l * strides[3];
+  }
+};
+
+// Of up to four axes, of which the last is the fastest.
+TensorView dense_view(void* data, DType dtype, std::initializer_list<int64_t> shape);
+
+// The same elements with two axes exchanged: axes 1 and 2 of a dense HND cache, for instance.
+TensorView swap_axes(TensorView view, int first, int second);
+
+}  // namespace infer_dist
+
+#undef INFER_DIST_ON_BOTH

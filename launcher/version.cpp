@@ -1,0 +1,19 @@
+#include "launcher/version.h"
+
+#include <fmt/core.h>
+
+#include "dist/nccl_group.h"
+#include "dist/world.h"
+#include "kernels/cuda/cuda_backend.h"
+#include "weights/hdf5_file.h"
+
+namespace infer_dist {
+
+std::string program_version() { return INFER_DIST_VERSION; }
+
+std::string describe_versions() {
+  return fmt::format("infer_dist {}\nCUDA: {}\nNCCL: {}\nMPI: {}\nHDF5: {}", program_version(),
+                     cuda_version(), nccl_version(), mpi_version(), hdf5_version());
+}
+
+}  // namespace infer_dist
