@@ -14,9 +14,9 @@ constexpr long connect_timeout_seconds = 8;
 
 // What libcurl's callbacks work on. No exception may pass through libcurl.
 struct Transfer {
-  const HttpRequest& request;
+  const ClientRequest& request;
   CURL* curl;
-  HttpResponse response;
+  ClientResponse response;
   int64_t ignored_bytes = 0;  // of the body of an error or a redirect
   std::exception_ptr exception;
 };
@@ -76,7 +76,7 @@ size_t curl_callback(char* data, size_t /*one*/, size_t bytes, void* context) {
   }
 }
 
-void set_deadlines(CURL* curl, const HttpRequest& request) {
+void set_deadlines(CURL* curl, const ClientRequest& request) {
   const auto timeout = static_cast<long>(request.timeout_seconds);
   set_curl_option(curl, CURLOPT_NOSIGNAL, 1L);
   set_curl_option(curl, CURLOPT_CONNECTTIMEOUT, connect_timeout_seconds);
@@ -94,7 +94,7 @@ void set_deadlines(CURL* curl, const HttpRequest& request) {
 
 }  // namespace
 
-std::string HttpResponse::header(const std::string& name) const {
+std::string ClientResponse::header(const std::string& name) const {
   const auto found = headers.find(name);
   return found == headers.end() ? std::string() : found->second;
 }
@@ -106,7 +106,7 @@ HttpClient::HttpClient(Authorities authorities)
   if (!curl_) throw Error("cannot start libcurl");
 }
 
-HttpResponse HttpClient::send(const HttpRequest& request) {
+ClientResponse HttpClient::send(const ClientRequest& request) {
   const std::string origin = origin_of(request.url);
   CURL* curl = curl_.get();
   Transfer transfer{.request = request, .curl = curl};

@@ -17,7 +17,7 @@ class NetworkError : public InputError {
   using InputError::InputError;
 };
 
-struct HttpResponse {
+struct ClientResponse {
   int64_t status = 0;
   std::map<std::string, std::string> headers;  // by lower-case name
   std::string redirect;                        // an absolute URL, or empty
@@ -26,14 +26,14 @@ struct HttpResponse {
   std::string header(const std::string& name) const;
 };
 
-struct HttpRequest {
+struct ClientRequest {
   std::string url;
   std::string bearer_token;
   int64_t first_byte = 0;
   // For a HEAD request the limit on all of it, and for a GET request that on a stall.
   int64_t timeout_seconds = 0;
   // Gets the body of a successful answer bit by bit. Without it the request is a HEAD request.
-  std::function<void(const HttpResponse&, std::string_view)> receive;
+  std::function<void(const ClientResponse&, std::string_view)> receive;
 };
 
 // Sends single requests over HTTP or HTTPS, and keeps connections between them. It follows no redirects, so
@@ -47,7 +47,7 @@ class HttpClient {
 
   explicit HttpClient(Authorities authorities);
 
-  HttpResponse send(const HttpRequest& request);
+  ClientResponse send(const ClientRequest& request);
 
  private:
   Authorities authorities_;

@@ -33,7 +33,8 @@ std::string HubClient::url_of(const std::string& revision, const std::string& na
   return fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, model_, revision, escape_for_url(name));
 }
 
-HttpResponse HubClient::send(HttpRequest request, const std::function<bool(const HttpResponse&)>& is_enough) {
+ClientResponse HubClient::send(ClientRequest request,
+                               const std::function<bool(const ClientResponse&)>& is_enough) {
   constexpr int max_redirects = 10;
   const std::string hub = origin_of(settings_.endpoint);
   for (int redirects = 0; redirects <= max_redirects; ++redirects) {
@@ -42,14 +43,14 @@ HttpResponse HubClient::send(HttpRequest request, const std::function<bool(const
       throw InputError("{} redirects to {}, which is not encrypted", hub, origin);
     }
     request.bearer_token = origin == hub ? settings_.token : "";
-    HttpResponse response = http_.send(request);
+    ClientResponse response = http_.send(request);
     if ((is_enough && is_enough(response)) || response.redirect.empty()) return response;
     request.url = response.redirect;
   }
   throw InputError("{} redirects more than {} times", hub, max_redirects);
 }
 
-void HubClient::refuse(const HttpResponse& response, const std::string& name) const {
+void HubClient::refuse(const ClientResponse& response, const std::string& name) const {
   const std::string answer =
       fmt::format("{} answers {} for {}", origin_of(settings_.endpoint), response.status, quote(name));
   if (response.status == 429 || response.status >= 500) throw NetworkError("{}; try again later", answer);
@@ -64,13 +65,13 @@ HubFile HubClient::look_up(const std::string& revision, const std::string& name)
   // The hub describes a large file in its redirect to the storage, whose own etag is another.
   HubFile file{.name = name};
   std::string size;
-  const auto take_description = [&](const HttpResponse& response) {
+  const auto take_description = [&](const ClientResponse& response) {
     if (file.commit.empty()) file.commit = response.header("x-repo-commit");
     if (file.etag.empty()) file.etag = response.header("x-linked-etag");
     if (size.empty()) size = response.header("x-linked-size");
     return !file.commit.empty() && !file.etag.empty() && !size.empty();
   };
-  const HttpResponse response = send(
+  const ClientResponse response = send(
       {.url = url_of(revision, name), .timeout_seconds = settings_.answer_timeout_seconds}, take_description);
   if (response.status == 404) {
     file.absence_is_certain = response.header("x-error-code") == "EntryNotFound";
@@ -91,7 +92,7 @@ HubFile HubClient::look_up(const std::string& revision, const std::string& name)
 void HubClient::transfer(const HubFile& file, const File& target, int64_t& done,
                          const std::function<void(int64_t bytes)>& report) {
   bool started = false;
-  const auto receive = [&](const HttpResponse& response, std::string_view data) {
+  const auto receive = [&](const ClientResponse& response, std::string_view data) {
     if (!started && response.status != 206) {
       done = 0;  // this server ignores ranges
       target.truncate(0);
@@ -108,11 +109,11 @@ void HubClient::transfer(const HubFile& file, const File& target, int64_t& done,
     done += std::ssize(data);
     report(done);
   };
-  const HttpResponse response = send({.url = url_of(file.commit, file.name),
-                                      .first_byte = done,
-                                      .timeout_seconds = settings_.stall_timeout_seconds,
-                                      .receive = receive},
-                                     nullptr);
+  const ClientResponse response = send({.url = url_of(file.commit, file.name),
+                                        .first_byte = done,
+                                        .timeout_seconds = settings_.stall_timeout_seconds,
+                                        .receive = receive},
+                                       nullptr);
   if (response.status / 100 != 2) refuse(response, file.name);
   if (done < file.size) throw NetworkError("the hub ends the file early");
 }

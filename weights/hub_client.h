@@ -34,11 +34,11 @@ class HubClient {
  private:
   std::string url_of(const std::string& revision, const std::string& name) const;
   // Follows redirects until `is_enough`, if given, accepts one. The token goes to the hub's own origin only.
-  HttpResponse send(HttpRequest request, const std::function<bool(const HttpResponse&)>& is_enough);
+  ClientResponse send(ClientRequest request, const std::function<bool(const ClientResponse&)>& is_enough);
   // From byte `done` on, which it keeps up to date even when it throws.
   void transfer(const HubFile& file, const File& target, int64_t& done,
                 const std::function<void(int64_t bytes)>& report);
-  [[noreturn]] void refuse(const HttpResponse& response, const std::string& name) const;
+  [[noreturn]] void refuse(const ClientResponse& response, const std::string& name) const;
 
   HubSettings settings_;
   std::string model_;

@@ -18,7 +18,7 @@ std::vector<int32_t> shuffled(int64_t count, uint64_t seed) {
 
 }  // namespace
 
-Placement::Placement(const AttentionCase& problem)
+PlacedTensors::PlacedTensors(const AttentionCase& problem)
     : page_size_(problem.spec.page_size), form_(problem.page_form) {
   const AttentionMask& mask = problem.spec.mask;
   for (const SequenceCase& sequence : problem.sequences) {
@@ -38,7 +38,7 @@ Placement::Placement(const AttentionCase& problem)
   }
 }
 
-void Placement::place_queries(const AttentionCase& problem) {
+void PlacedTensors::place_queries(const AttentionCase& problem) {
   int32_t next = 0;
   for (int32_t index = 0; index < std::ssize(sequences); ++index) {
     AttentionSequence& sequence = sequences[index];
@@ -54,7 +54,7 @@ void Placement::place_queries(const AttentionCase& problem) {
   }
 }
 
-void Placement::place_entries(const AttentionCase& problem, const std::vector<int32_t>& rows) {
+void PlacedTensors::place_entries(const AttentionCase& problem, const std::vector<int32_t>& rows) {
   int32_t next = 0;
   for (size_t index = 0; index < sequences.size(); ++index) {
     AttentionSequence& sequence = sequences[index];
@@ -67,7 +67,7 @@ void Placement::place_entries(const AttentionCase& problem, const std::vector<in
   }
 }
 
-void Placement::place_pages(const AttentionCase& problem, const std::vector<int32_t>& rows) {
+void PlacedTensors::place_pages(const AttentionCase& problem, const std::vector<int32_t>& rows) {
   const auto pages_of = [&](size_t index, Range keys) {
     const int64_t first = sequences[index].first_key;
     return keys.empty() ? Range{}
@@ -108,13 +108,13 @@ void Placement::place_pages(const AttentionCase& problem, const std::vector<int3
   }
 }
 
-std::pair<int64_t, int64_t> Placement::slot(size_t sequence, int64_t key) const {
+std::pair<int64_t, int64_t> PlacedTensors::slot(size_t sequence, int64_t key) const {
   const int64_t index = sequences[sequence].first_key + key;
   if (page_size_ == 0) return {sequences[sequence].cache_index, index};
   return {pages[first_pages_[sequence] + index / page_size_], index % page_size_};
 }
 
-AttentionBatch Placement::batch(size_t count) const {
+AttentionBatch PlacedTensors::batch(size_t count) const {
   AttentionBatch batch{.sequences = std::span(sequences).first(count)};
   if (page_size_ > 0 && form_ == PageForm::host_table) {
     batch.page_table = dense_view(const_cast<int32_t*>(pages.data()), DType::int32,

@@ -10,9 +10,9 @@ namespace infer_dist {
 
 // Where a case's queries and keys lie. Pages and entries are shuffled, and every page index that a kernel has
 // no reason to read is out of range, as far as the host's checks allow.
-class Placement {
+class PlacedTensors {
  public:
-  explicit Placement(const AttentionCase& problem);
+  explicit PlacedTensors(const AttentionCase& problem);
 
   std::vector<AttentionSequence> sequences;
   int64_t query_entries = 1;

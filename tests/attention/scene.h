@@ -38,7 +38,7 @@ class Scene {
   void blank_results();
 
   AttentionCase problem;
-  Placement placement;
+  PlacedTensors placement;
   std::vector<SequenceNumbers> numbers;
   float scale;
   SceneScale q_scale, k_scale, v_scale, out_scale;

@@ -11,7 +11,7 @@
 namespace infer_dist {
 
 // The indices that one thread takes: `first`, and every `step`th after it. By default all.
-struct Share {
+struct ThreadShare {
   int32_t first = 0;
   int32_t step = 1;
 };

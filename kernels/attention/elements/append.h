@@ -33,7 +33,7 @@ struct HeadMove {
     store_element(to.tensor, to.at(head, column), scale ? value / scale_of(*scale, sequence, head) : value);
   }
 
-  INFER_DIST_SHARED void copy(Share own_heads, Share columns, int32_t begin, int32_t end) const {
+  INFER_DIST_SHARED void copy(ThreadShare own_heads, ThreadShare columns, int32_t begin, int32_t end) const {
     for (int32_t head = own_heads.first; head < heads; head += own_heads.step) {
       for (int32_t column = begin + columns.first; column < end; column += columns.step) {
         store(head, column, load(head, column));
@@ -42,7 +42,7 @@ struct HeadMove {
   }
 
   // One thread reads and writes both elements of a pair, so a head may be turned in place.
-  INFER_DIST_SHARED void turn(Share own_heads, int32_t first, int32_t second, float cosine,
+  INFER_DIST_SHARED void turn(ThreadShare own_heads, int32_t first, int32_t second, float cosine,
                               float sine) const {
     for (int32_t head = own_heads.first; head < heads; head += own_heads.step) {
       const float x = load(head, first);
@@ -56,8 +56,8 @@ struct HeadMove {
 // Leaves out a token that a length on the device puts outside the planned keys or the rotary tables.
 INFER_DIST_SHARED void append_token(const AttentionSpec& spec, const Paging& paging,
                                     const AppendTensors& tensors, int32_t sequence,
-                                    const AttentionSequence& place, int32_t query, Share heads,
-                                    Share columns) {
+                                    const AttentionSequence& place, int32_t query, ThreadShare heads,
+                                    ThreadShare columns) {
   const KvCache& cache = tensors.cache;
   const bool tables = tensors.cosines.present();
   const int64_t position = int64_t{stated_length(cache, sequence, place)} - place.queries + query;

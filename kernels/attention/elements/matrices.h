@@ -32,7 +32,7 @@ class MatrixRow {
 
   // The threads that share the row all call this. `team.largest` and `team.sum` join a value of each.
   template <typename Team>
-  INFER_DIST_SHARED void write(Share keys, const Team& team) const {
+  INFER_DIST_SHARED void write(ThreadShare keys, const Team& team) const {
     fill(tensors_.random_values, keys, RowRandom(tensors_.dropout, row_));
     fill(tensors_.scores, keys, [&](int32_t key) { return score(key); });
 
@@ -60,7 +60,7 @@ class MatrixRow {
 
  private:
   template <typename Value>
-  INFER_DIST_SHARED void fill(const TensorView& matrix, Share keys, const Value& value) const {
+  INFER_DIST_SHARED void fill(const TensorView& matrix, ThreadShare keys, const Value& value) const {
     if (!matrix.present()) return;
     for (int32_t key = keys.first; key < matrix.shape[3]; key += keys.step) {
       element<float>(matrix, row_.offset_in(matrix, key)) = value(key);

@@ -7,7 +7,8 @@
 namespace infer_dist {
 
 // The public merge for one head of one token, on either device.
-INFER_DIST_SHARED void merge_row(const MergeTensors& tensors, int64_t token, int64_t head, Share columns) {
+INFER_DIST_SHARED void merge_row(const MergeTensors& tensors, int64_t token, int64_t head,
+                                 ThreadShare columns) {
   const TensorView& parts = tensors.parts;
   const auto lse_of = [&](int64_t part) {
     return element<float>(tensors.part_lse, tensors.part_lse.offset(part, token, head));

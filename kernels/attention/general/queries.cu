@@ -37,7 +37,7 @@ __device__ void for_own_queries(const AttentionWork& work, const Body& body) {
 }
 
 // A warp has a head, and a grid's second axis spreads the heads over several blocks.
-__device__ Share own_heads() {
+__device__ ThreadShare own_heads() {
   return {static_cast<int32_t>(blockIdx.y) * warps + own_warp(), static_cast<int32_t>(gridDim.y) * warps};
 }
 
