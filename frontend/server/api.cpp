@@ -1,8 +1,7 @@
 #include "frontend/server/api.h"
 
-#include <strings.h>
-
 #include <algorithm>
+#include <cctype>
 #include <nlohmann/json.hpp>
 #include <random>
 
@@ -37,10 +36,9 @@ std::string_view method_of(std::string_view path) {
 
 // The time that it takes depends on the length of what was given, and not on how much of that is right.
 bool has_key(std::string_view authorization, std::string_view key) {
-  constexpr std::string_view scheme = "Bearer ";
-  if (authorization.size() < scheme.size() ||
-      strncasecmp(authorization.data(), scheme.data(), scheme.size()) != 0)
-    return false;
+  constexpr std::string_view scheme = "bearer ";
+  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
+  if (!std::ranges::equal(authorization.substr(0, scheme.size()), scheme, {}, lower)) return false;
   const std::string_view given = authorization.substr(scheme.size());
   volatile size_t differences = given.size() ^ key.size();
   for (size_t at = 0; at < given.size(); ++at)

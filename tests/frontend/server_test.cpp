@@ -79,7 +79,7 @@ class Serving : public ChatFixture {
     for (const auto& [key, member] : value.items()) {
       if (value.is_array()) {
         kept.push_back(comparable(member));
-      } else if (!member.is_null() && member != "" && key != "id" && key != "index") {
+      } else if (!member.is_null() && member.dump() != R"("")" && key != "id" && key != "index") {
         kept[key] = comparable(member);
       }
     }
