@@ -48,4 +48,7 @@ void rename_durably(const std::filesystem::path& from, const std::filesystem::pa
 // Readers see the old contents or the new, never a part.
 void write_file_atomically(const std::filesystem::path& path, std::string_view contents);
 
+// Raises the process's limit on open files, as far as it may. A failure shows only when one cannot be opened.
+void allow_descriptors(int64_t more);
+
 }  // namespace infer_dist

@@ -5,7 +5,6 @@
 #include <net/if.h>
 #include <netinet/tcp.h>
 #include <poll.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -16,6 +15,7 @@
 #include <random>
 #include <system_error>
 
+#include "core/file.h"
 #include "dist/agreement.h"
 #include "dist/world.h"
 
@@ -73,10 +73,7 @@ std::vector<in_addr_t> outward_addresses() {
 
 Descriptor listen_for_ranks(int ranks, bool one_network, Invitation& invitation) {
   // The usual soft limit on open files would not do for a thousand ranks. If this fails, `accept` says so.
-  if (rlimit files{}; getrlimit(RLIMIT_NOFILE, &files) == 0 && files.rlim_cur < files.rlim_max) {
-    files.rlim_cur = std::min(files.rlim_max, files.rlim_cur + ranks);
-    setrlimit(RLIMIT_NOFILE, &files);
-  }
+  allow_descriptors(ranks);
   Descriptor listener = make_socket();
   sockaddr_in place{.sin_family = AF_INET, .sin_addr = {htonl(one_network ? INADDR_LOOPBACK : INADDR_ANY)}};
   socklen_t length = sizeof place;

@@ -28,8 +28,8 @@ class Dealer final : public Generator {
   void add(SequenceId id, SequenceRequest request) override;
   void cancel(SequenceId id) override;
   bool idle() const override { return tickets_.empty(); }
-  // Unless idle, waits for the next report of any replica.
   int64_t held_pages() const override;
+  // Unless idle, waits for the next report of any replica.
   std::vector<SequenceUpdate> step() override;
 
   // Stops the replicas, and waits for their last reports. Unfinished sequences are dropped.

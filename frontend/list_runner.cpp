@@ -2,20 +2,12 @@
 
 #include <unordered_map>
 
+#include "frontend/json_text.h"
 #include "frontend/log_line.h"
 #include "frontend/request_limits.h"
 #include "frontend/result_line.h"
 
 namespace infer_dist {
-namespace {
-
-std::string_view trim_json(std::string_view text) {
-  constexpr std::string_view blanks = " \t\r\n";
-  text.remove_prefix(std::min(text.find_first_not_of(blanks), text.size()));
-  return text.substr(0, text.find_last_not_of(blanks) + 1);
-}
-
-}  // namespace
 
 ListRunner::ListRunner(ModelContext context, Generator& generator, std::FILE* log)
     : context_(std::move(context)), limits_(generator.limits()), log_(log), pool_(generator) {}
@@ -42,7 +34,7 @@ std::vector<std::string> ListRunner::run(std::span<const std::string> requests, 
   std::unordered_map<uint64_t, RequestLabel> running;
   for (int64_t next = 0; next < std::ssize(requests) || !pool_.idle();) {
     for (; next < std::ssize(requests) && (pool_.idle() || pool_.wants_more()); ++next) {
-      const std::string_view text = trim_json(requests[next]);
+      const std::string_view text = trim_json_space(requests[next]);
       const RequestLine line({next + 1, text, std::ssize(text) > max_line_bytes, next});
       Completion completion = prepare(line);
       if (completion.error()) {

@@ -41,7 +41,7 @@ ResultLine completion_result(const RequestLabel& label, const ResultStamp& stamp
   result.text += fmt::format(R"({{"status_code":200,"request_id":"req_{}","body":)", hash);
   const std::string id = (completion.request().chat ? "chatcmpl-" : "cmpl-") + hash;
   for (const std::string_view reason :
-       append_completion_body(result.text, {id, stamp.created, std::string(stamp.model)}, {&completion, 1})) {
+       append_completion_body(result.text, {id, stamp.created, stamp.model}, {&completion, 1})) {
     ++result.counts.finish_reasons[std::string(reason)];
   }
   result.text += "},\"error\":null}\n";

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "core/error.h"
+#include "core/file.h"
 #include "frontend/server/listen.h"
 
 namespace infer_dist {
@@ -120,7 +121,7 @@ HttpServer::HttpServer(HttpSettings settings, HttpHandler& handler)
   const Listener listener = listen_on(settings_.host, settings_.port);
   url_ = listener.url;
   is_local_ = listener.is_local;
-  allow_descriptors(settings_.connections);
+  allow_descriptors(settings_.connections);  // if that fails, connections wait until others have closed
   daemon_ = MHD_start_daemon(
       MHD_USE_THREAD_PER_CONNECTION | MHD_USE_INTERNAL_POLLING_THREAD | MHD_USE_POLL | MHD_USE_ITC, 0,
       nullptr, nullptr, HttpExchange::advance, this, MHD_OPTION_LISTEN_SOCKET, listener.descriptor,

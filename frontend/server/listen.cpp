@@ -1,11 +1,9 @@
 #include "frontend/server/listen.h"
 
 #include <netdb.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <memory>
@@ -61,14 +59,6 @@ Listener listen_on(const std::string& host, int32_t port) {
   }
   throw InputError("cannot listen on port {} of {}: {}", port, quote(host),
                    std::generic_category().message(cause));
-}
-
-// If that fails, further connections wait until others have closed.
-void allow_descriptors(int64_t more) {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0 || limit.rlim_cur == limit.rlim_max) return;
-  limit.rlim_cur = std::min<rlim_t>(limit.rlim_cur + more, limit.rlim_max);
-  static_cast<void>(setrlimit(RLIMIT_NOFILE, &limit));
 }
 
 }  // namespace infer_dist

@@ -14,7 +14,4 @@ struct Listener {
 // On the first of the host's addresses that can be had. If none can, the InputError says why.
 Listener listen_on(const std::string& host, int32_t port);
 
-// Raises the process's limit on open files, as far as it may.
-void allow_descriptors(int64_t more);
-
 }  // namespace infer_dist
