@@ -14,6 +14,7 @@ infer_dist_library(engine
   page_pool.cpp
   prefix_cache.cpp
   prompt_lookup.cpp
+  prompt_pace.cpp
   rank_plan.cpp
   replica_link.cpp
   replica_messages.cpp

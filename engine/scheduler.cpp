@@ -14,6 +14,7 @@ Scheduler::Scheduler(const EngineLimits& limits, ConstraintCompiler* compiler, S
       slots_(limits.max_sequences),
       cache_(limits),
       forecast_(limits),
+      pace_(limits),
       waiting_(limits) {}
 
 void Scheduler::add(SequenceId id, SequenceRequest request) {
@@ -44,6 +45,8 @@ std::optional<Step> Scheduler::schedule() {
     return std::nullopt;
   if (!make_room()) return std::nullopt;
   cache_.begin_step();
+  // Drafts shorten a sequence's life by an unknown factor.
+  pace_.begin_step(waiting_.size() > 0 && speculation_ == nullptr);
   edits_left_ = limits_.max_logit_edits();
   Step step;
   std::vector<Share> shares;
@@ -89,7 +92,7 @@ void Scheduler::continue_running(Step& step, std::vector<Share>& shares) {
   const std::vector<Sequence*> ready = ready_sequences();
   if (speculation_ != nullptr) add_drafts(ready);
   for (Sequence* sequence : ready) {
-    if (has_room(step) && reserve_edits(*sequence)) extend(*sequence, step, shares);
+    if (has_room(step, *sequence) && reserve_edits(*sequence)) extend(*sequence, step, shares);
     sequence->drafts.clear();
   }
 }
@@ -140,9 +143,18 @@ int64_t Scheduler::expected_growth(const Sequence& sequence) const {
 
 CacheOutlook Scheduler::outlook(const Sequence& sequence) const {
   const int64_t outstanding = sequence.length() - sequence.next_position(limits_.page_size);
+  const auto delay = static_cast<int64_t>(
+      pace_.holds() ? sequence.token_steps * static_cast<double>(std::max<int64_t>(outstanding - 1, 0)) : 0);
   return {
-      sequence.length(), expected_growth(sequence), &sequence.chain.groups[0].pages, 0,
+      sequence.length(), expected_growth(sequence) + delay, &sequence.chain.groups[0].pages, 0,
       std::min(outstanding, int64_t{limits_.steps_in_flight} * limits_.max_tokens) + limits_.steps_in_flight};
+}
+
+void Scheduler::set_pace(Sequence& sequence) const {
+  const int64_t tokens = sequence.target() - sequence.next_position(limits_.page_size) - 1;
+  sequence.token_steps =
+      pace_.steps_for(sequence.length(), sequence.chain.published, expected_growth(sequence)) /
+      static_cast<double>(std::max<int64_t>(tokens, 1));
 }
 
 void Scheduler::reset_forecast() {
@@ -158,18 +170,19 @@ void Scheduler::reset_forecast() {
 void Scheduler::admit(Step& step, std::vector<Share>& shares) {
   int64_t passed = 0;
   int64_t reused_pages = 0;
-  for (bool first = true; passed < std::min(waiting_.size(), slots_.available()) && has_room(step);
+  for (bool first = true; passed < std::min(waiting_.size(), slots_.available()) && has_room(step) &&
+                          pace_.allows(std::ssize(step.token_ids));
        first = false) {
     Sequence& next = waiting_[passed];
     const bool ready = cache_.find(next.reusable_tokens(), next.chain);
     waiting_.reweigh(next);
     reused_pages += next.chain.published;
-    if (missing_pages(next) + cache_.idle_pages(next.chain) > free_pages() ||
-        reused_pages > limits_.max_reused_pages())
-      return;
+    if (reused_pages > limits_.max_reused_pages()) return;
+    if (missing_pages(next) + cache_.idle_pages(next.chain) > free_pages()) return pace_.start();
+    set_pace(next);
     if (first) reset_forecast();
     forecast_.add(outlook(next));
-    if (!running_.empty() && forecast_.peak_pages() > limits_.pages) return;
+    if (!running_.empty() && forecast_.peak_pages() > limits_.pages) return pace_.start();
     if (!ready) {
       ++passed;
       continue;
@@ -186,6 +199,11 @@ void Scheduler::admit(Step& step, std::vector<Share>& shares) {
 
 bool Scheduler::has_room(const Step& step) const {
   return std::ssize(step.token_ids) < limits_.max_tokens && std::ssize(step.rows) < limits_.max_logit_rows;
+}
+
+// Decodes do not wait for the pace.
+bool Scheduler::has_room(const Step& step, const Sequence& sequence) const {
+  return has_room(step) && (sequence.outstanding() == 1 || pace_.allows(std::ssize(step.token_ids)));
 }
 
 // False if the step may have no room for the edits of the sequence's logits. Drafts without room are dropped.
@@ -214,7 +232,8 @@ void Scheduler::extend(Sequence& sequence, Step& step, std::vector<Share>& share
   const auto first_token = static_cast<int32_t>(step.token_ids.size());
   const int32_t start = sequence.cached;
   Share share{&sequence};
-  for (; sequence.cached < sequence.target() && has_room(step); ++sequence.cached) {
+  for (; sequence.cached < sequence.target() && has_room(step, sequence); ++sequence.cached) {
+    if (sequence.outstanding() > 1) pace_.spend(sequence.token_steps, std::ssize(step.token_ids));
     const int32_t position = sequence.cached;
     StepRow row{.token_index = static_cast<int32_t>(step.token_ids.size()),
                 .slot = sequence.slot,

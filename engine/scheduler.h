@@ -10,6 +10,7 @@
 #include "engine/limits.h"
 #include "engine/page_forecast.h"
 #include "engine/prefix_cache.h"
+#include "engine/prompt_pace.h"
 #include "engine/share.h"
 #include "engine/speculation.h"
 #include "engine/step.h"
@@ -53,10 +54,12 @@ class Scheduler {
   void add_drafts(std::span<Sequence* const> sequences);
   void continue_running(Step& step, std::vector<Share>& shares);
   void admit(Step& step, std::vector<Share>& shares);
+  void set_pace(Sequence& sequence) const;
   void reset_forecast();
   int64_t expected_growth(const Sequence& sequence) const;
   CacheOutlook outlook(const Sequence& sequence) const;
   bool has_room(const Step& step) const;
+  bool has_room(const Step& step, const Sequence& sequence) const;
   bool reserve_edits(Sequence& sequence);
   void extend(Sequence& sequence, Step& step, std::vector<Share>& shares);
   std::optional<SequenceUpdate> take_non_finite(const Share& share);
@@ -70,6 +73,7 @@ class Scheduler {
   IndexPool slots_;
   PrefixCache cache_;
   PageForecast forecast_;
+  PromptPace pace_;
   double typical_output_ = 128;  // a moving mean over sequences that have finished
   bool any_cancelled_ = false;
   int64_t preemptions_ = 0;

@@ -48,6 +48,7 @@ struct Sequence {
   int32_t mapped_pages = 0;  // of those, how many the device's tables have
   int32_t reused = 0;        // tokens that it took from the prefix cache
   int32_t steps_in_flight = 0;
+  double token_steps = 0;        // what each token before its last spends of the PromptPace
   bool slot_is_current = false;  // it has the length and the last token; not at first, and not after drafts
   bool spoiled = false;  // it will start again, without prefix cache and drafts, once its steps have retired
 

@@ -238,6 +238,37 @@ TEST(Scheduler, NeverPreemptsSequencesOfKnownLength) {
   EXPECT_EQ(scheduler.preemptions(), 0);
 }
 
+// The sizes of the steps of a job of equal requests, of which 40 fit at their full length.
+std::vector<int64_t> steps_of_equal_requests(int32_t requests) {
+  constexpr EngineLimits limits{.vocabulary_size = 500,
+                                .context_length = 256,
+                                .max_tokens = 2048,
+                                .max_sequences = 128,
+                                .max_logit_rows = 128,
+                                .page_size = 4,
+                                .pages = 40 * 65,
+                                .prefix_caching = false};
+  Scheduler scheduler(limits);
+  for (int32_t id = 0; id < requests; ++id) scheduler.add(id, {std::vector<int32_t>(56, id), 200});
+  std::vector<int64_t> sizes;
+  while (const std::optional<Step> step = scheduler.schedule()) {
+    sizes.push_back(std::ssize(step->token_ids));
+    scheduler.retire(std::vector<RowResult>(step->rows.size()));
+  }
+  EXPECT_TRUE(scheduler.idle());
+  EXPECT_EQ(scheduler.preemptions(), 0);
+  return sizes;
+}
+
+TEST(Scheduler, StaggersEqualRequestsThatExceedTheCache) {
+  const std::vector<int64_t> sizes = steps_of_equal_requests(480);
+  constexpr size_t steps_in_waves = 480 / 40 * 200;
+  EXPECT_LT(sizes.size(), steps_in_waves * 4 / 5);
+  EXPECT_GT(std::ranges::count(sizes, 256), 80);
+}
+
+TEST(Scheduler, StartsAtOnceWhatFitsTheCache) { EXPECT_EQ(steps_of_equal_requests(40).size(), 201); }
+
 TEST(Scheduler, WantsMoreUntilTheNextStepsAreFull) {
   Scheduler scheduler(small_limits);
   scheduler.add(0, {std::vector<int32_t>(15), 1});
