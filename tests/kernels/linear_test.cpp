@@ -86,6 +86,24 @@ TEST_P(LinearKernel, FixedOrderGivesTheSameBitsInAnyBatchAndSlice) {
   }
 }
 
+// On an H100, these outputs take halved tiles for up to 32 rows.
+TEST_P(LinearKernel, FixedOrderGivesTheSameBitsWhereTilesWouldFillHalfTheGpu) {
+  rig({.fixed_order = true});
+  const Matrix x = noise(40, width(300));
+  const Matrix weight = noise(width(3001), x.columns, 0.1F);
+  const Matrix bias = noise(1, weight.rows);
+  for (const bool float32_output : {false, true}) {
+    const auto product = [&](int32_t rows) {
+      const std::vector inputs{rig().view(x.rows_in({0, rows})), rig().constant(weight),
+                               rig().constant(bias, float32_output ? DType::float32 : dtype())};
+      return rig().read(rig().run(op::Linear{.float32_output = float32_output}, inputs, rows)[0], rows);
+    };
+    const Matrix whole = product(40);
+    for (const int32_t rows : {1, 5, 13, 32})
+      EXPECT_EQ(differences(product(rows), whole.rows_in({0, rows})), "") << rows << " rows";
+  }
+}
+
 std::vector<BackendCase> linear_cases() {
   std::vector<BackendCase> cases = backend_cases();
   cases.push_back(portable_case());

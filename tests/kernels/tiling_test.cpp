@@ -38,6 +38,20 @@ TEST(LinearTiling, WithoutSplitsFillsTheGpuWithLowerTiles) {
   EXPECT_FALSE(unsplit_narrow_tiling({256, 4096, 4096}, 132));
 }
 
+TEST(LinearTiling, HalvesTilesOnlyWhereThatFillsTheGpu) {
+  const auto is_halved = [](ProductSize size) { return unsplit_narrow_tiling(size, 132).value().halved; };
+  EXPECT_TRUE(is_halved({1, 4096, 14336}));
+  EXPECT_TRUE(is_halved({64, 2048, 8192}));
+  EXPECT_FALSE(is_halved({1, 2048, 8192}));
+  EXPECT_FALSE(is_halved({1, 6144, 4096}));
+  Dice random(2);
+  for (int trial = 0; trial < 5000; ++trial) {
+    const std::optional<LinearTiling> tiling =
+        unsplit_narrow_tiling({random.between(1, 400), 8 * random.between(1, 1200), 4096}, 132);
+    EXPECT_TRUE(!tiling || !tiling->halved || (tiling->rows <= 32 && tiling->groups == 1));
+  }
+}
+
 TEST(LinearTiling, LeavesLargeProductsToTheWideTilings) {
   EXPECT_FALSE(narrow_tiling({256, 4096, 4096}, 132));
   EXPECT_TRUE(narrow_tiling({256, 1280, 8192}, 132));

@@ -49,6 +49,7 @@ struct LinearOutput {
   LinearMatrix k_cache;
   LinearMatrix v_cache;
 
+  bool needs_pairs() const { return kind == Kind::gated || kind == Kind::rotary_append; }
   int32_t pairs() const { return static_cast<int32_t>(ceil_div(outputs, 2 * span) * span); }
   // The second is `span` further. Either may lie past the end.
   INFER_DIST_SHARED int32_t first_of(int32_t pair) const { return pair / span * span + pair; }

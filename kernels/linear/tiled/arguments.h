@@ -19,8 +19,13 @@ struct TiledLayout {
   static constexpr int stage_barrier_bytes = 32;
 
   // A small tile's stage has more slabs, since each stage costs a wait.
-  static constexpr INFER_DIST_SHARED int stage_slabs(int groups, int rows, bool lone) {
-    return lone ? 4 : groups == 1 || rows <= 96 ? 2 : 1;
+  static constexpr INFER_DIST_SHARED int stage_slabs(const LinearTiling& tiling, bool lone) {
+    return lone || tiling.halved ? 4 : tiling.groups == 1 || tiling.rows <= 96 ? 2 : 1;
+  }
+  // The tensor cores take 64 rows of a halved tile too. They read on into the next slab, and those sums are
+  // dropped.
+  static constexpr INFER_DIST_SHARED int weight_slab_bytes(const LinearTiling& tiling) {
+    return tiling.halved ? group_slab_bytes / 2 : tiling.groups * group_slab_bytes;
   }
 
   int32_t stages = 0;

@@ -26,17 +26,19 @@ struct TileSteps {
   }
 };
 
-template <int Groups, int Rows, bool Lone>
+template <int Groups, int Rows, bool Lone, bool Halved>
 struct TiledBlock {
+  static constexpr LinearTiling shape{.groups = Groups, .rows = Rows, .halved = Halved};
   static constexpr int groups = Groups;
   static constexpr int rows = Rows;
-  static constexpr int slabs = TiledLayout::stage_slabs(Groups, Rows, Lone);
+  static constexpr int slabs = TiledLayout::stage_slabs(shape, Lone);
   static constexpr int stage_columns = slabs * TiledLayout::slab_columns;
   static constexpr int octets = Rows / 8;
   using Sums = float[octets][4];
   static constexpr bool lone = Lone;
   static constexpr int multiplying_threads = Groups * warpgroup_size;
-  static constexpr int weight_slab_bytes = Groups * TiledLayout::group_slab_bytes;
+  static constexpr int weight_slab_bytes = TiledLayout::weight_slab_bytes(shape);
+  static constexpr bool halved = Halved;
   static constexpr int x_slab_bytes = Rows * TiledLayout::slab_row_bytes;
 
   const TiledArguments& arguments;

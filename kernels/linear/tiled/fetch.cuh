@@ -54,7 +54,7 @@ __device__ void fetch_weights(const Block& block) {
   block.for_each_tile([&](int32_t first_pair, TileRows) {
     const int32_t first = output.first_of(first_pair);
     // See map_weight.
-    const bool is_one_run = output.span == TiledLayout::group_pairs;
+    const bool is_one_run = Block::halved || output.span == TiledLayout::group_pairs;
     const int32_t row = is_one_run ? first : 0;
     const int32_t run = is_one_run ? 0 : first / TiledLayout::group_pairs;
 #pragma unroll 1

@@ -152,18 +152,20 @@ __global__ void __launch_bounds__(Block::multiplying_threads + warpgroup_size, 1
   multiply_tiles<T>(block, warp / (warpgroup_size / warp_size), tiled_shared);
 }
 
-template <typename T, int Groups, int... Rows>
+template <typename T, int Groups, bool Halved, int... Rows>
 TiledKernel tiled_kernel_among(int32_t rows) {
   TiledKernel found = nullptr;
-  ((found = rows == Rows ? tiled_linear_kernel<T, TiledBlock<Groups, Rows, false>> : found), ...);
+  ((found = rows == Rows ? tiled_linear_kernel<T, TiledBlock<Groups, Rows, false, Halved>> : found), ...);
   return found;
 }
 
 template <typename T>
 TiledKernel find_tiled_kernel(const LinearTiling& tiling, bool lone) {
-  if (lone) return tiled_linear_kernel<T, TiledBlock<1, 8, true>>;
-  return tiling.groups == 1 ? tiled_kernel_among<T, 1, 8, 16, 32, 64, 128>(tiling.rows)
-                            : tiled_kernel_among<T, 2, 96, 128, 160, 192, 224, 256>(tiling.rows);
+  if (lone && tiling.halved) return tiled_linear_kernel<T, TiledBlock<1, 8, true, true>>;
+  if (lone) return tiled_linear_kernel<T, TiledBlock<1, 8, true, false>>;
+  if (tiling.halved) return tiled_kernel_among<T, 1, true, 8, 16, 32>(tiling.rows);
+  return tiling.groups == 1 ? tiled_kernel_among<T, 1, false, 8, 16, 32, 64, 128>(tiling.rows)
+                            : tiled_kernel_among<T, 2, false, 96, 128, 160, 192, 224, 256>(tiling.rows);
 }
 
 }  // namespace infer_dist

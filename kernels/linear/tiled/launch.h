@@ -15,9 +15,8 @@ class TiledLinears {
   static bool takes(const LinearOutput& output);
 
   // Once before a tiling's first launch with the layer's type and rows.
-  void prepare(const FusedLinear& layer, const LinearTiling& tiling) const;
-  void launch(const FusedLinear& layer, const LinearTiling& tiling,
-              std::span<const Operand> later_weights) const;
+  void prepare(const FusedLinear& layer, LinearTiling tiling) const;
+  void launch(FusedLinear layer, LinearTiling tiling, std::span<const Operand> later_weights) const;
 
  private:
   Lookahead plan_lookahead(std::span<const Operand> later_weights, int32_t blocks) const;

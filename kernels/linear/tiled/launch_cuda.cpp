@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "kernels/cuda/launch.h"
 
@@ -24,8 +25,9 @@ TiledKernel kernel_for(const FusedLinear& layer, const LinearTiling& tiling) {
 // while others stand empty end late.
 TiledLayout lay_out(const FusedLinear& layer, const LinearTiling& tiling, int32_t shared_bytes) {
   using Layout = TiledLayout;
-  const int32_t slabs = Layout::stage_slabs(tiling.groups, tiling.rows, is_lone(layer));
-  const int32_t weight_stage = slabs * tiling.groups * Layout::group_slab_bytes;
+  const int32_t slabs = Layout::stage_slabs(tiling, is_lone(layer));
+  const int32_t weight_stage = slabs * Layout::weight_slab_bytes(tiling);
+  const int32_t overrun = tiling.halved ? Layout::weight_slab_bytes(tiling) : 0;
   const int32_t x_stage = is_lone(layer) ? 0 : slabs * tiling.rows * Layout::slab_row_bytes;
   // The last stage may reach past a lone row, and the tensor cores read on for most of a slab.
   const auto lone_row = static_cast<int32_t>(
@@ -34,9 +36,9 @@ TiledLayout lay_out(const FusedLinear& layer, const LinearTiling& tiling, int32_
   const int32_t staging =
       tiling.groups * std::min(tiling.rows, Layout::most_staged_rows) * Layout::slab_row_bytes;
 
-  Layout layout{.stages = (shared_bytes - lone_row - staging - Layout::single_barrier_bytes) /
+  Layout layout{.stages = (shared_bytes - overrun - lone_row - staging - Layout::single_barrier_bytes) /
                           (weight_stage + x_stage + Layout::stage_barrier_bytes)};
-  layout.x = layout.stages * weight_stage;
+  layout.x = layout.stages * weight_stage + overrun;
   layout.staging = layout.x + layout.stages * x_stage + lone_row;
   layout.barriers = layout.staging + staging;
   layout.bytes = layout.barriers + Layout::single_barrier_bytes + layout.stages * Layout::stage_barrier_bytes;
@@ -45,7 +47,8 @@ TiledLayout lay_out(const FusedLinear& layer, const LinearTiling& tiling, int32_
 
 // A box is a slab of a tile. Unless its rows are one run, its axes are the column, the row in a run of 32,
 // the half of the pair, and the run.
-CUtensorMap map_weight(const TensorMapper& mapper, const FusedLinear& layer, cuuint32_t groups) {
+CUtensorMap map_weight(const TensorMapper& mapper, const FusedLinear& layer, const LinearTiling& tiling) {
+  const cuuint32_t groups = tiling.groups;
   constexpr cuuint32_t run = TiledLayout::group_pairs;
   const cuuint64_t width = layer.width;
   const cuuint64_t outputs = layer.output.outputs;
@@ -54,9 +57,9 @@ CUtensorMap map_weight(const TensorMapper& mapper, const FusedLinear& layer, cuu
   const std::array strides{row_bytes, span * row_bytes, run * row_bytes};
   using Shape = std::array<cuuint64_t, 4>;
   using Box = std::array<cuuint32_t, 4>;
-  if (span == run) {
+  if (span == run || tiling.halved) {
     return mapper.map(layer.weight.data, Shape{width, outputs, 1, 1}, strides,
-                      Box{TensorMapper::box_columns, 2 * run * groups, 1, 1});
+                      Box{TensorMapper::box_columns, tiling.halved ? run : 2 * run * groups, 1, 1});
   }
   return mapper.map(layer.weight.data, Shape{width, run, 2, (outputs - span) / run}, strides,
                     Box{TensorMapper::box_columns, run, 2, groups});
@@ -77,10 +80,11 @@ bool TiledLinears::takes(const LinearOutput& output) {
   return output.span == run || output.span % (output.outputs == 2 * output.span ? run : 2 * run) == 0;
 }
 
-void TiledLinears::prepare(const FusedLinear& layer, const LinearTiling& tiling) const {
+void TiledLinears::prepare(const FusedLinear& layer, LinearTiling tiling) const {
   check_cuda(cudaFuncSetAttribute(reinterpret_cast<const void*>(kernel_for(layer, tiling)),
                                   cudaFuncAttributeMaxDynamicSharedMemorySize, context_.shared_bytes),
              "reserving shared memory for a linear layer");
+  if (std::exchange(tiling.halved, false)) prepare(layer, tiling);
 }
 
 // A weight that fits the stages gains nothing, since its own blocks fetch it while they wait. Of a larger
@@ -106,11 +110,15 @@ Lookahead TiledLinears::plan_lookahead(std::span<const Operand> later_weights, i
           .width = static_cast<int32_t>(weight->columns)};
 }
 
-void TiledLinears::launch(const FusedLinear& layer, const LinearTiling& tiling,
+void TiledLinears::launch(FusedLinear layer, LinearTiling tiling,
                           std::span<const Operand> later_weights) const {
-  const int32_t slabs = TiledLayout::stage_slabs(tiling.groups, tiling.rows, is_lone(layer));
+  if (layer.output.needs_pairs()) tiling.halved = false;
+  // The second of each pair then lies past the end.
+  if (tiling.halved)
+    layer.output.span = static_cast<int32_t>(round_up(layer.output.outputs, TiledLayout::group_pairs));
+  const int32_t slabs = TiledLayout::stage_slabs(tiling, is_lone(layer));
   TiledArguments arguments{
-      .weight = map_weight(mapper_, layer, tiling.groups),
+      .weight = map_weight(mapper_, layer, tiling),
       .x = map_rows(mapper_, layer.x, layer.rows, layer.width, tiling.rows / tiling.sharers),
       .layer = layer,
       .tiling = tiling,
@@ -132,7 +140,7 @@ void TiledLinears::launch(const FusedLinear& layer, const LinearTiling& tiling,
   if (arguments.row_tiles == 1) {
     const int32_t own_bytes = bytes_on_their_way * std::max(context_.multiprocessors / blocks, 1);
     arguments.window =
-        std::min(arguments.window, own_bytes / (slabs * tiling.groups * TiledLayout::group_slab_bytes));
+        std::min(arguments.window, own_bytes / (slabs * TiledLayout::weight_slab_bytes(tiling)));
     arguments.lookahead = plan_lookahead(later_weights, blocks);
   }
   constexpr int warpgroup_threads = 128;

@@ -57,6 +57,10 @@ std::optional<LinearTiling> unsplit_narrow_tiling(ProductSize size, int32_t mult
   if (!tiling) return std::nullopt;
   tiling->splits = 1;
   while (tiling->rows > least_rows && 2 * tiles_of(size, *tiling) <= multiprocessors) tiling->rows /= 2;
+  // With fewer tiles still, a block's time is that of its chain of products, which is as long for half a
+  // tile.
+  const int64_t tiles = tiles_of(size, *tiling);
+  tiling->halved = 2 * tiles <= multiprocessors && 3 * tiles > multiprocessors;
   return tiling;
 }
 

@@ -25,13 +25,16 @@ struct LinearTiling {
   // settings, only `splits` changes the order of the sums.
   int32_t sharers = 1;
   int32_t splits = 1;
+  // Tiles of 32 outputs, for one warpgroup and up to 32 rows. It is ignored where outputs are needed in
+  // pairs.
+  bool halved = false;
 };
 
 // For a product that is bound by reading the weight, or too small to fill the GPU unless its width is split.
 // Empty for any other. It follows a rule, since a timing could change the splits, and with them the results.
 std::optional<LinearTiling> narrow_tiling(ProductSize size, int32_t multiprocessors);
 
-// For the same products without a split. It fills the GPU with lower tiles instead.
+// For the same products without a split. It fills the GPU with smaller tiles instead.
 std::optional<LinearTiling> unsplit_narrow_tiling(ProductSize size, int32_t multiprocessors);
 
 // Those for the other products. None splits the width.
