@@ -12,6 +12,7 @@ infer_dist_library(core
   passes/isolate.cpp
   passes/partition.cpp
   passes/plan_memory.cpp
+  passes/quantize.cpp
   passes/shard.cpp
   passes/sort.cpp
   program.cpp

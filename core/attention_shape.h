@@ -19,6 +19,11 @@ struct AttentionShape {
   int32_t group_offset = 0;
   int32_t page_size = 0;  // tokens; a power of two
   int32_t window = 0;     // a query sees this many keys, its own included; 0 is all before it
+  bool float8_cache = false;
+
+  constexpr DType cache_dtype(DType activations) const {
+    return float8_cache ? DType::float8_e4m3 : activations;
+  }
 
   constexpr Range query_heads_of(int32_t kv_head) const {
     return intersect({kv_head * group - group_offset, (kv_head + 1) * group - group_offset},

@@ -67,4 +67,14 @@ void convert_elements(const void* source, DType from, void* destination, DType t
   });
 }
 
+uint32_t largest_magnitude_bits(const float* values, int64_t count) {
+  uint32_t largest = 0;
+  for (int64_t i = 0; i < count; ++i) largest = std::max(largest, magnitude_bits(values[i]));
+  return largest;
+}
+
+void quantize_elements(const float* values, float scale, uint8_t* destination, int64_t count) {
+  for (int64_t i = 0; i < count; ++i) destination[i] = narrow_float8_e4m3(values[i] / scale);
+}
+
 }  // namespace infer_dist

@@ -39,4 +39,9 @@ std::optional<DType> parse_dtype(std::string_view name);
 // not overlap.
 void convert_elements(const void* source, DType from, void* destination, DType to, int64_t count);
 
+// See float8_scale.
+uint32_t largest_magnitude_bits(const float* values, int64_t count);
+// Each value over `scale`, in e4m3.
+void quantize_elements(const float* values, float scale, uint8_t* destination, int64_t count);
+
 }  // namespace infer_dist

@@ -82,4 +82,15 @@ INFER_DIST_SHARED uint8_t narrow_float8(float value, float largest) {
 INFER_DIST_SHARED uint8_t narrow_float8_e4m3(float value) { return narrow_float8<3, 7>(value, 448); }
 INFER_DIST_SHARED uint8_t narrow_float8_e5m2(float value) { return narrow_float8<2, 15>(value, 57344); }
 
+// These order as the magnitudes do, with NaN above all.
+INFER_DIST_SHARED uint32_t magnitude_bits(float value) { return bits_of_float(value) & 0x7fffffff; }
+
+// What values up to this magnitude are divided by to fill e4m3's range. It is not finite unless they all are,
+// so a product shows that whatever its kernel makes of the elements.
+INFER_DIST_SHARED float float8_scale(uint32_t largest_bits) {
+  constexpr float least = 0x1p-60F;  // the product of two stays a normal number
+  const float scale = float_of_bits(largest_bits) / 448;
+  return scale < least ? least : scale;
+}
+
 }  // namespace infer_dist

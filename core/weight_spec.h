@@ -9,6 +9,9 @@
 
 namespace infer_dist {
 
+// The rows and columns that share a scale, in the FP8 checkpoints that have more than one for an output.
+constexpr int32_t published_scale_block = 128;
+
 // A block of a stored tensor and its place in a weight.
 struct WeightPiece {
   std::string tensor;
@@ -29,6 +32,9 @@ struct WeightSpec {
   int64_t rows = 0;
   int64_t columns = 0;
   std::vector<WeightPiece> pieces;
+  // If set, the pieces are those of an e4m3 weight, and this one holds a scale for each so many of its
+  // columns.
+  int64_t scaled_block = 0;
 
   int64_t bytes() const { return rows * columns * size_of(dtype); }
   bool operator==(const WeightSpec&) const = default;

@@ -9,6 +9,7 @@
 #include "core/nvtx_range.h"
 #include "core/passes/isolate.h"
 #include "core/passes/partition.h"
+#include "core/passes/quantize.h"
 #include "core/passes/sort.h"
 
 namespace infer_dist {
@@ -55,12 +56,13 @@ RankPlan::RankPlan(const DecoderSpec& spec, const WeightSource* stored, const Pl
       workspace_bytes_(std::move(workspace_bytes)),
       limits_(limits_from(spec, settings, stage.count)) {
   const NvtxRange range("plan");
-  const DecoderSettings decoder{settings.activations, settings.activations,   settings.matrices,
+  const DecoderSettings decoder{settings.activations, settings.float8_cache,  settings.matrices,
                                 limits_.page_size,    limits_.context_length, layers_of(spec, stage),
                                 stage.index};
   graph_ = partition(build_decoder(spec, decoder, stored), parallel,
                      settings.reproducible ? Joining::gathers : Joining::sums);
   fuse(graph_, settings.fusions);
+  quantize_products(graph_, spec.quantization.value_or(QuantizationSpec{}).block);
   if (settings.isolated) limits_.vocabulary_size = isolate_first_rank(graph_, spec.vocabulary);
   order_ = sort_nodes(graph_);
   memory_ = plan_with(1);

@@ -13,7 +13,8 @@
 namespace infer_dist {
 
 struct PlanSettings {
-  DType activations = DType::float32;     // and the cache
+  DType activations = DType::float32;  // and the cache, unless that is in e4m3
+  bool float8_cache = false;
   std::optional<DType> matrices;          // unset: as stored
   std::optional<int32_t> context_length;  // unset: the model's, or as much of it as the cache holds
   int32_t max_tokens = 512;

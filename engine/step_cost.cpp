@@ -11,6 +11,14 @@ namespace {
 
 int64_t row_bytes(const MatrixType& type) { return type.columns * size_of(type.dtype); }
 
+int64_t weight_bytes(const Graph& graph, const Node& node) {
+  int64_t bytes = 0;
+  for (const ValueId input : node.inputs) {
+    if (graph.value(input).storage == Storage::weight) bytes += graph.value(input).weight.bytes();
+  }
+  return bytes;
+}
+
 // Of a token's key and value in the cache that an attention node reads.
 int64_t cached_token_bytes(const Graph& graph, const Node& attention) {
   return 2 * row_bytes(graph.value(attention.inputs[1]).type) /
@@ -43,15 +51,16 @@ double share_of_experts(const Dim& routes, int32_t experts, const Bucket& counts
 Cost inner_cost(const Graph& graph, const Node& node, const Step& step) {
   const auto type = [&](size_t input) { return graph.value(node.inputs[input]).type; };
   const Bucket counts = BucketSet::exact(step);
-  if (std::holds_alternative<op::Linear>(node.op))
+  if (is_dense_product(node.op))
     return {.flops = 2 * row_count(type(0).rows, counts) * type(1).rows.factor * type(1).columns};
-  if (const auto* linear = std::get_if<op::ExpertLinear>(&node.op)) {
-    const int64_t elements = (std::ssize(node.inputs) - 3) * type(3).rows.factor * type(3).columns;
-    const auto bytes = static_cast<double>(elements * size_of(type(3).dtype));
+  if (const auto* linear = expert_product(node.op)) {
+    const int64_t elements = expert_matrices(node) * type(2).columns * linear->outputs * type(0).columns;
+    const auto bytes = static_cast<double>(weight_bytes(graph, node));
     return {std::llround(bytes * share_of_experts(type(1).rows, linear->experts, counts)),
             2 * row_count(type(1).rows, counts) * elements / linear->experts};
   }
-  if (std::holds_alternative<op::AppendKv>(node.op)) return {2 * row_bytes(type(0)) * counts.tokens};
+  if (std::holds_alternative<op::AppendKv>(node.op))
+    return {2 * type(0).columns * size_of(type(3).dtype) * counts.tokens};
   if (std::holds_alternative<op::RotaryAppend>(node.op)) return {2 * row_bytes(type(3)) * counts.tokens};
   if (const auto* attention = std::get_if<op::Attention>(&node.op)) {
     const int32_t window = attention->shape.window;
@@ -62,6 +71,11 @@ Cost inner_cost(const Graph& graph, const Node& node, const Step& step) {
 }
 
 }  // namespace
+
+int64_t expert_matrices(const Node& node) {
+  const int64_t inputs = std::ssize(node.inputs);
+  return std::holds_alternative<op::ExpertLinear>(node.op) ? inputs - 3 : (inputs - 4) / 2;
+}
 
 Cost& Cost::operator+=(const Cost& other) {
   bytes += other.bytes;
@@ -81,9 +95,10 @@ Cost cost_of(const Graph& graph, std::span<const NodeId> nodes, const Step& step
     cost += inner_cost(graph, node, step);
     const bool picks_rows =
         std::holds_alternative<op::Embedding>(node.op) || std::holds_alternative<op::SelectRows>(node.op);
-    const bool picks_experts = std::holds_alternative<op::ExpertLinear>(node.op);
-    for (const ValueId input : std::span(node.inputs).first(picks_experts ? 3 : node.inputs.size())) {
-      if (is_state(input) || made_here(input)) continue;
+    for (const ValueId input : node.inputs) {
+      const bool is_of_experts =
+          expert_product(node.op) != nullptr && graph.value(input).storage == Storage::weight;
+      if (is_of_experts || is_state(input) || made_here(input)) continue;
       const MatrixType& type = graph.value(input).type;
       const Dim rows = picks_rows ? graph.value(node.outputs[0]).type.rows : type.rows;
       cost.bytes += row_count(rows, counts) * row_bytes(type);
@@ -105,11 +120,8 @@ ReadFloor::ReadFloor(const Graph& graph) {
       embedding_row_ += row_bytes(graph.value(node.inputs[1]).type);
       continue;
     }
-    int64_t bytes = 0;
-    for (const ValueId input : node.inputs) {
-      if (graph.value(input).storage == Storage::weight) bytes += graph.value(input).weight.bytes();
-    }
-    if (const auto* linear = std::get_if<op::ExpertLinear>(&node.op)) {
+    const int64_t bytes = weight_bytes(graph, node);
+    if (const auto* linear = expert_product(node.op)) {
       mixtures_.push_back({graph.value(node.inputs[1]).type.rows, linear->experts, bytes});
     } else {
       weights_ += bytes;

@@ -19,6 +19,9 @@ struct Cost {
 // they attend to or append, and the activations that enter and leave. Those between them are free.
 Cost cost_of(const Graph& graph, std::span<const NodeId> nodes, const Step& step);
 
+// Of a product with experts: 2 if it has a gate, else 1.
+int64_t expert_matrices(const Node& node);
+
 // The bytes that no implementation of a step could leave unread: its weights, of an embedding only the rows
 // that are looked up, and the keys and values that it attends to. Of experts it counts those that even routes
 // would reach.

@@ -33,12 +33,12 @@ ProfileLine describe_kernel(const Graph& graph, std::span<const NodeId> nodes, c
   for (const NodeId id : nodes) {
     const Node& node = graph.node(id);
     line.name += fmt::format("{}{}", line.name.empty() ? "" : " + ", name_of(node.op));
-    if (std::holds_alternative<op::Linear>(node.op)) {
+    if (is_dense_product(node.op)) {
       const MatrixType& weight = graph.value(node.inputs[1]).type;
       line.name += fmt::format(" {}x{}", weight.rows.factor, weight.columns);
     }
-    if (const auto* linear = std::get_if<op::ExpertLinear>(&node.op)) {
-      line.name += fmt::format(" {}x{}", (std::ssize(node.inputs) - 3) * linear->outputs,
+    if (const auto* linear = expert_product(node.op)) {
+      line.name += fmt::format(" {}x{}", expert_matrices(node) * linear->outputs,
                                graph.value(node.inputs[0]).type.columns);
     }
     const auto* attention = std::get_if<op::Attention>(&node.op);

@@ -41,7 +41,7 @@ struct Frontend : ModelText {
                          placement.reproducible_on};
     identity.settings.insert(context.chat.settings.begin(), context.chat.settings.end());
     identity.settings["dtype"] =
-        describe_precision(plan_settings(options, model.spec, placement.gpu.has_value()));
+        describe_precision(plan_settings(options, model.spec, placement.gpu.has_value()), model.spec);
     identity.settings["load_format"] = options.random_weights ? "dummy" : "auto";
     identity.settings["max_model_len"] =
         options.max_model_len ? std::to_string(*options.max_model_len) : "auto";

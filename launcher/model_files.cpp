@@ -4,6 +4,7 @@
 
 #include "core/format.h"
 #include "core/nvtx_range.h"
+#include "core/passes/quantize.h"
 #include "dist/agreement.h"
 #include "dist/world.h"
 #include "models/decoder.h"
@@ -11,6 +12,7 @@
 #include "text/utf8.h"
 #include "weights/hub.h"
 #include "weights/loader.h"
+#include "weights/quantized.h"
 #include "weights/random_weights.h"
 
 namespace infer_dist {
@@ -38,10 +40,17 @@ ModelFiles read_model(const std::string& name, const std::filesystem::path& path
     throw InputError("{}: {}", path.string(), error.what());
   }
 
-  const Graph graph = build_decoder(model.spec, {.context_length = 1}, model.checkpoint.get());
+  std::optional<QuantizationSpec>& quantization = model.spec.quantization;
+  const bool quantize = quantization ? options.random_weights : options.quantize;
+  Graph graph = build_decoder(model.spec, {.context_length = 1}, model.checkpoint.get());
   if (options.random_weights)
     model.random_weights = make_random_weights(*model.checkpoint, tensors_of(graph));
+  quantize_products(graph, quantization.value_or(QuantizationSpec{}).block);
   check_weights(model.weights(), weights_of(graph));
+  if (quantize) {
+    model.quantized = quantize_checkpoint(model.weights(), layer_matrices_of(graph));
+    quantization = QuantizationSpec{};
+  }
   return model;
 }
 
@@ -101,7 +110,9 @@ ModelFiles open_model(Communicator& world, const Options& options) {
   const NvtxRange range("open model");
   ModelFiles model = open_named(world, options.model, options);
   if (!options.speculation || options.speculation->model.empty()) return model;
-  model.draft = std::make_unique<ModelFiles>(open_named(world, options.speculation->model, options));
+  Options unquantized = options;
+  unquantized.quantize = false;
+  model.draft = std::make_unique<ModelFiles>(open_named(world, options.speculation->model, unquantized));
   if (!options.random_weights) run_on_first(world, [&] { require_same_tokens(model, *model.draft); });
   return model;
 }

@@ -16,9 +16,12 @@ struct ModelFiles {
   std::unique_ptr<Checkpoint> checkpoint;
   DecoderSpec spec;
   std::unique_ptr<Checkpoint> random_weights;  // for --load-format dummy
+  std::unique_ptr<Checkpoint> quantized;       // one of those two, for --quantization
   std::unique_ptr<ModelFiles> draft;           // the model of --speculative-config
 
-  const Checkpoint& weights() const { return random_weights ? *random_weights : *checkpoint; }
+  const Checkpoint& weights() const {
+    return quantized ? *quantized : random_weights ? *random_weights : *checkpoint;
+  }
   std::optional<DraftModel> draft_model() const {
     return draft ? std::optional(DraftModel{draft->spec, &draft->weights()}) : std::nullopt;
   }

@@ -42,6 +42,9 @@ void add_model(CLI::App& app, Options& options) {
       app, "--load-format", {"auto", "dummy"},
       [&](const std::string& name) { options.random_weights = name == "dummy"; },
       "dummy makes random weights from config.json alone");
+  add_choice(
+      app, "--quantization", {"fp8"}, [&](const std::string&) { options.quantize = true; },
+      "Round the layers' weights to 8 bits, with a scale for each output");
 }
 
 void add_memory_flags(CLI::App& app, Options& options) {
@@ -49,6 +52,10 @@ void add_memory_flags(CLI::App& app, Options& options) {
       app, "--dtype", {"auto", "bfloat16", "float16", "float32"},
       [&](const std::string& name) { options.dtype = parse_dtype(name); },
       "float32 is slow, and precise for checking");
+  add_choice(
+      app, "--kv-cache-dtype", {"auto", "fp8", "fp8_e4m3"},
+      [&](const std::string& name) { options.float8_cache = name != "auto"; },
+      "fp8 holds twice the tokens of a 16-bit type, less exactly");
   add_size(app, "--max-model-len", options.max_model_len, largest_size,
            "Tokens of prompt and output together (default: the model's, as far as memory allows)");
   add_size(app, "--max-num-seqs", options.max_num_seqs, largest_step,
@@ -274,6 +281,8 @@ void check_together(const Options& options) {
     throw InputError("--gpu-memory is {}, but must be above 0 and at most 4096 GiB", options.gpu_memory);
   if (options.reproducible && options.attention_backend == AttentionBackend::cudnn)
     throw InputError("--reproducible cannot use --attention-backend cudnn, whose sums depend on the batch");
+  if (options.float8_cache && options.attention_backend == AttentionBackend::cudnn)
+    throw InputError("--kv-cache-dtype fp8 cannot use --attention-backend cudnn");
   if (options.reproducible && options.one_rank_of)
     throw InputError("--one-rank-of leaves out the collectives, which --reproducible needs");
   if (options.command != Command::job) return;

@@ -24,6 +24,7 @@ struct Options {
 
   std::string model;
   bool random_weights = false;
+  bool quantize = false;  // to FP8, unless the model is
 
   std::string input;
   std::string output;
@@ -37,6 +38,7 @@ struct Options {
 
   DeviceChoice device = DeviceChoice::automatic;
   std::optional<DType> dtype;
+  bool float8_cache = false;
   std::optional<int32_t> tensor_parallel_size;
   std::optional<int32_t> pipeline_parallel_size;
   std::optional<int32_t> data_parallel_size;

@@ -38,6 +38,8 @@ std::string planned_command(const Options& options, const Layout& layout) {
   std::string command = fmt::format("mpirun -np {} infer_dist --model={} {}", layout.ranks(),
                                     shell_word(options.model), flags_of(layout));
   if (options.random_weights) command += " --load-format dummy";
+  if (options.quantize) command += " --quantization fp8";
+  if (options.float8_cache) command += " --kv-cache-dtype fp8";
   if (options.reproducible) command += " --reproducible";
   if (options.speculation) command += " --speculative-config=" + shell_word(options.speculation->text);
   if (options.dtype) command += fmt::format(" --dtype {}", name_of(*options.dtype));

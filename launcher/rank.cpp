@@ -57,7 +57,8 @@ std::vector<int64_t> gather_counts(Communicator& group, int64_t count) {
 }  // namespace
 
 PlanSettings plan_settings(const Options& options, const DecoderSpec& spec, bool on_gpu) {
-  PlanSettings settings{.matrices = options.dtype,
+  PlanSettings settings{.float8_cache = options.float8_cache,
+                        .matrices = options.dtype,
                         .context_length = options.max_model_len,
                         .max_sequences = options.max_num_seqs.value_or(on_gpu ? 1024 : 64),
                         .pages = options.num_gpu_blocks_override,
@@ -83,10 +84,13 @@ int64_t gpu_budget(const Options& options, int64_t free_bytes, int64_t total_byt
   return (free_bytes - std::max(spared, gpu_reserve * ranks_on_gpu)) / ranks_on_gpu;
 }
 
-std::string describe_precision(const PlanSettings& settings) {
+std::string describe_precision(const PlanSettings& settings, const DecoderSpec& spec) {
+  std::string text(name_of(settings.activations));
   const DType matrices = settings.matrices.value_or(settings.activations);
-  if (matrices == settings.activations) return std::string(name_of(matrices));
-  return fmt::format("{} with {} weights", name_of(settings.activations), name_of(matrices));
+  if (matrices != settings.activations) text += fmt::format(" with {} weights", name_of(matrices));
+  if (spec.quantization) text += ", fp8 layers";
+  if (settings.float8_cache) text += ", fp8 KV cache";
+  return text;
 }
 
 void print_engine_counts(const ServedCounts& counts, const Options& options) {
@@ -219,7 +223,7 @@ void Rank::print_summary() const {
   const EngineLimits& limits = plan_->limits();
   say(fmt::format("infer_dist {}: {} ({}, {}{}) in {} on {}", program_version(), quote(model_.name),
                   spec.family, count_of(std::ssize(spec.layers), "layer"),
-                  options_.random_weights ? ", random weights" : "", describe_precision(settings_),
+                  options_.random_weights ? ", random weights" : "", describe_precision(settings_, spec),
                   count_of(world_.size(), "rank")));
   if (world_.size() > 1) say("layout: " + flags_of(layout_));
   for (const std::string& note : placement_.notes) say(note);
@@ -227,6 +231,8 @@ void Rank::print_summary() const {
     say(fmt::format("running the share of one rank of {}, without collectives", *options_.one_rank_of));
   if (options_.attention_backend != AttentionBackend::automatic)
     say(fmt::format("attention backend: {}", name_of(options_.attention_backend)));
+  if (placement_.gpu && (spec.quantization || settings_.float8_cache))
+    say("warning: the GPU's FP8 kernels are not tuned, and may be much slower than those for 16 bits");
   for (const std::string& line : ranks) say("  " + line);
   say(fmt::format("KV cache of {} tokens; context {}; up to {} sequences and {} tokens a step",
                   limits.cache_tokens(), limits.context_length, limits.max_sequences, limits.max_tokens));

@@ -48,6 +48,12 @@ Config::Config(std::string_view json) : object_(parse_config(json)) {}
 Config::Config(std::shared_ptr<const Json> object, std::string path)
     : object_(std::move(object)), path_(std::move(path)) {}
 
+std::vector<std::string> Config::keys() const {
+  std::vector<std::string> keys;
+  for (const auto& entry : object_->items()) keys.push_back(entry.key());
+  return keys;
+}
+
 bool Config::has(const std::string& key) const {
   return object_->contains(key) && !object_->at(key).is_null();
 }

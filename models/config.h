@@ -17,6 +17,7 @@ class Config {
 
   explicit Config(std::string_view json);
 
+  std::vector<std::string> keys() const;
   bool has(const std::string& key) const;
   // For the few keys whose null does not mean their default.
   bool is_null(const std::string& key) const;

@@ -117,8 +117,8 @@ class DecoderBuilder {
   std::array<ValueId, 2> next_caches(CacheGroup& group, const AttentionShape& shape) {
     if (group.layers == caches_.size()) {
       const std::string name = "cache." + std::to_string(caches_.size());
-      caches_.push_back({graph_.add_state(name + ".k", cache_type(settings_.cache, shape)),
-                         graph_.add_state(name + ".v", cache_type(settings_.cache, shape))});
+      caches_.push_back({graph_.add_state(name + ".k", cache_type(settings_.activations, shape)),
+                         graph_.add_state(name + ".v", cache_type(settings_.activations, shape))});
     }
     return caches_[group.layers++];
   }
@@ -195,7 +195,8 @@ class DecoderBuilder {
                                .head_size = spec_.head_size,
                                .group = spec_.query_heads / spec_.kv_heads,
                                .page_size = settings_.page_size,
-                               .window = layer.window};
+                               .window = layer.window,
+                               .float8_cache = settings_.float8_cache};
     const auto [keys, values] = next_caches(group, shape);
     const std::vector<ValueId> caches =
         graph_.add_node(name + ".append", op::AppendKv{spec_.head_size, settings_.page_size},
@@ -266,9 +267,10 @@ class DecoderBuilder {
   ValueId whole_matrix(const std::string& name, int64_t rows, std::optional<Axis> axis,
                        int64_t alignment = 1) {
     const int64_t width = spec_.hidden_size;
+    const bool is_product = name != prefix_ + spec_.embedding && name != prefix_ + spec_.position_embedding;
     const WeightPiece piece{name + ".weight", {rows, width}, {0, rows}, {0, width}};
-    return graph_.add_weight(name, {matrix_dtype(piece.tensor), round_up(rows, alignment), width, {piece}},
-                             axis);
+    return graph_.add_weight(
+        name, {matrix_dtype(piece.tensor, is_product), round_up(rows, alignment), width, {piece}}, axis);
   }
 
   ValueId vector(const std::string& name, int64_t length) {
@@ -276,9 +278,10 @@ class DecoderBuilder {
     return graph_.add_weight(piece.tensor, {settings_.activations, 1, length, {piece}});
   }
 
-  DType matrix_dtype(const std::string& tensor) const {
-    if (settings_.matrices) return *settings_.matrices;
+  DType matrix_dtype(const std::string& tensor, bool is_product = true) const {
     const TensorInfo* info = stored_ != nullptr ? stored_->find(tensor) : nullptr;
+    if (is_product && info != nullptr && info->dtype == DType::float8_e4m3) return info->dtype;
+    if (settings_.matrices) return *settings_.matrices;
     const DType dtype = info != nullptr ? info->dtype : spec_.dtype.value_or(DType::float32);
     return is_float(dtype) ? dtype : DType::float32;  // the loader refuses such a tensor by name
   }
@@ -323,6 +326,20 @@ std::vector<TensorInfo> tensors_of(const Graph& graph) {
   tensors.reserve(by_name.size());
   for (auto& [name, tensor] : by_name) tensors.push_back(std::move(tensor));
   return tensors;
+}
+
+std::vector<WeightPiece> layer_matrices_of(const Graph& graph) {
+  std::vector<WeightPiece> pieces;
+  for (const NodeId id : graph.live_nodes()) {
+    const Node& node = graph.node(id);
+    const auto* linear = std::get_if<op::Linear>(&node.op);
+    std::span<const ValueId> matrices;
+    if (linear != nullptr && !linear->float32_output) matrices = std::span(node.inputs).subspan(1, 1);
+    if (std::holds_alternative<op::ExpertLinear>(node.op)) matrices = std::span(node.inputs).subspan(3);
+    for (const ValueId matrix : matrices)
+      std::ranges::copy(graph.value(matrix).weight.pieces, std::back_inserter(pieces));
+  }
+  return pieces;
 }
 
 }  // namespace infer_dist

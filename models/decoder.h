@@ -8,8 +8,8 @@ namespace infer_dist {
 
 struct DecoderSettings {
   DType activations = DType::float32;  // and of the weights that are vectors
-  DType cache = DType::float32;
-  std::optional<DType> matrices;  // unset: each as it is stored
+  bool float8_cache = false;
+  std::optional<DType> matrices;  // unset: each as it is stored, as those in e4m3 always are
   int32_t page_size = 16;
   int32_t context_length = 0;
   // Of a pipeline stage: its layers, and its rank in the pipeline's group.
@@ -27,5 +27,8 @@ std::vector<WeightSpec> weights_of(const Graph& graph);
 
 // The tensors that those are made of, each in the type of its weight.
 std::vector<TensorInfo> tensors_of(const Graph& graph);
+
+// The pieces of the matrices that quantising changes: all but the embeddings, the head and the routers.
+std::vector<WeightPiece> layer_matrices_of(const Graph& graph);
 
 }  // namespace infer_dist

@@ -47,6 +47,11 @@ struct MixtureSpec {
   std::string down = "down_proj";
 };
 
+// Of a model whose checkpoint has matrices in e4m3.
+struct QuantizationSpec {
+  int32_t block = 0;  // of the inputs that share a scale; 0: all
+};
+
 // A norm with an empty name is absent.
 struct LayerSpec {
   std::string attention_norm;
@@ -81,6 +86,7 @@ struct DecoderSpec {
   int32_t max_positions = 0;
   int32_t short_context = 0;   // a sequence that may get longer has other keys from its start on; 0: none has
   std::optional<DType> dtype;  // as published
+  std::optional<QuantizationSpec> quantization;
 
   op::Norm norm;                 // a centred one has biases
   float norm_weight_offset = 0;  // added to the weights of RMS norms

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "models/parts.h"
+#include "models/quantization.h"
 
 namespace infer_dist {
 namespace {
@@ -45,6 +46,7 @@ DecoderSpec read_decoder_spec(std::string_view config_json) {
   DecoderSpec spec = family->describe(config);
   spec.family = model_type;
   spec.dtype = parse_dtype(config.text("dtype", config.text("torch_dtype", "")));
+  spec.quantization = read_quantization(config);
   for (LayerSpec& layer : spec.layers) {
     if (layer.window >= spec.max_positions) layer.window = 0;  // no key ever leaves it
   }

@@ -93,8 +93,6 @@ op::Activation read_activation(const Config& config, const std::string& key, con
 }
 
 void refuse_foreign_settings(const Config& config) {
-  if (config.has("quantization_config"))
-    config.refuse("quantization_config", "but quantized models are not supported");
   if (config.object("per_layer_config")) config.refuse("per_layer_config", "which is not supported");
   constexpr auto only_causal = "but only causal attention is supported";
   if (!config.flag("is_causal", true)) config.refuse("is_causal", only_causal);

@@ -22,9 +22,11 @@ infer_dist_library(weights
   open.cpp
   output_folder.cpp
   parallel.cpp
+  quantized.cpp
   random_weights.cpp
   safetensors.cpp
   safetensors_checkpoint.cpp
+  scales.cpp
   shard_file.cpp
   shard_reader.cpp
   tiles.cpp)

@@ -33,6 +33,16 @@ void require_block_inside(const TensorInfo& tensor, Range rows, Range columns) {
               columns.begin, columns.end, quote(tensor.name), describe_shape(tensor.shape));
 }
 
+std::vector<float> read_floats(const WeightSource& source, const TensorInfo& tensor, Range rows,
+                               Range columns) {
+  std::vector<float> values(rows.size() * columns.size());
+  ScratchBytes scratch;
+  std::byte* stored = scratch.at_least(std::ssize(values) * size_of(tensor.dtype));
+  source.read(tensor, rows, columns, stored);
+  convert_elements(stored, tensor.dtype, values.data(), DType::float32, std::ssize(values));
+  return values;
+}
+
 void copy_rows(const std::byte* source, int64_t source_stride, std::byte* destination,
                int64_t destination_stride, int64_t rows, int64_t row_bytes) {
   for (int64_t row = 0; row < rows; ++row) {

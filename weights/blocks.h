@@ -5,6 +5,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "core/range.h"
 #include "core/weight_source.h"
@@ -19,6 +20,10 @@ bool is_plausible_shape(std::span<const int64_t> shape);
 
 // A block outside its tensor is the program's mistake, so this throws an Error.
 void require_block_inside(const TensorInfo& tensor, Range rows, Range columns);
+
+// A block of a tensor of any float type, widened.
+std::vector<float> read_floats(const WeightSource& source, const TensorInfo& tensor, Range rows,
+                               Range columns);
 
 // Copies `rows` runs of `row_bytes`. Strides are in bytes.
 void copy_rows(const std::byte* source, int64_t source_stride, std::byte* destination,

@@ -39,7 +39,8 @@ IndexedTensor parse_indexed_tensor(const nlohmann::json& value, int shards) {
   if (type.empty()) throw InputError("it has no type");
   // Other types exist for attention's arguments, and are no part of this version of the format.
   const std::optional<DType> dtype = parse_dtype(type);
-  if (dtype && (is_float(*dtype) || dtype == DType::int32 || dtype == DType::uint8)) {
+  if (dtype &&
+      (is_float(*dtype) || dtype == DType::int32 || dtype == DType::uint8 || dtype == DType::float8_e4m3)) {
     tensor.info.dtype = *dtype;
   } else {
     tensor.unsupported_type = type;

@@ -10,6 +10,7 @@
 #include "core/nvtx_range.h"
 #include "weights/blocks.h"
 #include "weights/parallel.h"
+#include "weights/scales.h"
 #include "weights/tiles.h"
 
 namespace infer_dist {
@@ -31,16 +32,20 @@ void check_spec(const WeightSource& source, const WeightSpec& spec) {
       throw InputError("{}: tensor {} has shape {}, and the config calls for {}", source.description(),
                        quote(piece.tensor), describe_shape(tensor->shape), describe_shape(piece.shape));
     }
-    if (!is_float(tensor->dtype)) {
-      throw InputError("{}: tensor {} is of type {}, and weights must be float32, float16 or bfloat16",
-                       source.description(), quote(piece.tensor), name_of(tensor->dtype));
+    const bool is_quantized = spec.dtype == DType::float8_e4m3 || spec.scaled_block > 0;
+    if (is_quantized ? tensor->dtype != DType::float8_e4m3 : !is_float(tensor->dtype)) {
+      throw InputError(
+          "{}: tensor {} is of type {}, and {}", source.description(), quote(piece.tensor),
+          name_of(tensor->dtype),
+          is_quantized ? "the other experts are in FP8" : "this weight must be float32, float16 or bfloat16");
     }
     require_block_inside(*tensor, piece.rows, piece.columns);
     if (piece.to_row < 0 || piece.to_column < 0 || placed_rows(piece).end > spec.rows ||
-        placed_columns(piece).end > spec.columns) {
+        placed_columns(piece).end > spec.columns * std::max<int64_t>(spec.scaled_block, 1)) {
       throw Error("a piece of tensor {} does not fit its weight of {} by {}", quote(piece.tensor), spec.rows,
                   spec.columns);
     }
+    if (spec.scaled_block > 0) StoredScales(source, *tensor).check(piece, spec.scaled_block);
   }
 }
 
@@ -85,7 +90,8 @@ class BandFiller {
     for (const WeightPiece& piece : spec.pieces) {
       covered += intersect(placed_rows(piece), rows).size() * placed_columns(piece).size();
     }
-    if (covered != rows.size() * spec.columns) std::memset(band, 0, rows.size() * stride);
+    if (spec.scaled_block > 0 || covered != rows.size() * spec.columns)
+      std::memset(band, 0, rows.size() * stride);
 
     for (const WeightPiece& piece : spec.pieces) {
       const Range shared = intersect(placed_rows(piece), rows);
@@ -93,8 +99,13 @@ class BandFiller {
       WeightPiece part = piece;
       Range& cut = part.transposed ? part.columns : part.rows;
       cut = {cut.begin + shared.begin - piece.to_row, cut.begin + shared.end - piece.to_row};
-      place(part, spec.dtype,
-            band + (shared.begin - rows.begin) * stride + piece.to_column * size_of(spec.dtype), stride);
+      std::byte* first_row = band + (shared.begin - rows.begin) * stride;
+      if (spec.scaled_block > 0) {
+        StoredScales(source_, *source_.find(piece.tensor))
+            .place(part, spec, reinterpret_cast<float*>(first_row));
+      } else {
+        place(part, spec.dtype, first_row + piece.to_column * size_of(spec.dtype), stride);
+      }
     }
   }
 
@@ -110,7 +121,9 @@ class BandFiller {
     std::byte* dense = dense_.at_least(rows * columns * element);
     read_converted(piece, dtype, dense);
     if (piece.transposed) {
-      (element == 2 ? transpose_into<2> : transpose_into<4>)(dense, rows, columns, corner, stride);
+      (element == 1   ? transpose_into<1>
+       : element == 2 ? transpose_into<2>
+                      : transpose_into<4>)(dense, rows, columns, corner, stride);
     } else {
       copy_rows(dense, columns * element, corner, stride, rows, columns * element);
     }

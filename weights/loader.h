@@ -11,7 +11,8 @@
 
 namespace infer_dist {
 
-// Throws an InputError when a tensor is missing, has another shape or is not of a float type. Reads no data.
+// Throws an InputError when a tensor is missing, has another shape or type, or lacks its scales. Reads no
+// data.
 void check_weights(const WeightSource& source, std::span<const WeightSpec> specs);
 
 // Fills every byte of every target, on threads of its own. They ask `memory` only to write, so the device

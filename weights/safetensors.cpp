@@ -23,6 +23,7 @@ std::optional<DType> safetensors_dtype(std::string_view type) {
   if (type == "F32") return DType::float32;
   if (type == "F16") return DType::float16;
   if (type == "BF16") return DType::bfloat16;
+  if (type == "F8_E4M3") return DType::float8_e4m3;
   if (type == "I32") return DType::int32;
   if (type == "U8") return DType::uint8;
   return std::nullopt;

@@ -14,6 +14,7 @@ Hdf5Type stored_type_of(DType dtype) {
     case DType::float16: return Hdf5Type::float16;
     case DType::bfloat16: return Hdf5Type::uint16;
     case DType::int32: return Hdf5Type::int32;
+    case DType::float8_e4m3:
     case DType::uint8: return Hdf5Type::uint8;
     default: throw Error("a checkpoint cannot hold {}", name_of(dtype));
   }

@@ -18,6 +18,9 @@ std::string settings(const op::AddNorm& fused) { return settings(fused.norm); }
 std::string settings(const op::GroupedNorm& norm) {
   return fmt::format(" epsilon={} weight_offset={}", norm.epsilon, norm.weight_offset);
 }
+std::string settings(const op::Quantize& layout) {
+  return fmt::format(" first_column={} block={}", layout.first_column, layout.block);
+}
 std::string settings(const op::Scale& scale) { return fmt::format(" factor={}", scale.factor); }
 std::string settings(const op::SoftCap& soft) { return fmt::format(" cap={}", soft.cap); }
 std::string settings(const op::RotaryTable& table) { return fmt::format(" magnitude={}", table.magnitude); }
@@ -52,7 +55,7 @@ std::string settings(const auto&) { return ""; }
 std::string describe_source(const Value& value) {
   if (value.storage == Storage::constant) return "constant";
   if (value.storage == Storage::state) return "state";
-  std::string text = "weight";
+  std::string text = value.weight.scaled_block > 0 ? "scales of" : "weight";
   for (const WeightPiece& piece : value.weight.pieces) {
     text += fmt::format(" {}[{}:{}, {}:{}]{}", piece.tensor, piece.rows.begin, piece.rows.end,
                         piece.columns.begin, piece.columns.end, piece.transposed ? "^T" : "");

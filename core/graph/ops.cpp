@@ -91,6 +91,32 @@ Results infer(const op::Linear& linear, Types in) {
   return {{{dtype, in[0].rows, in[1].rows.factor}}};
 }
 
+Results infer(const op::Quantize& layout, Types in) {
+  expect_count(in, 1);
+  expect(is_float(in[0].dtype) && layout.first_column >= 0 &&
+             layout.first_column + in[0].columns <= layout.width &&
+             layout.width % op::Quantize::row_alignment == 0 && layout.block > 0 &&
+             layout.width % layout.block == 0 &&
+             (layout.block == layout.width || layout.block == published_scale_block),
+         "it needs floats that fit whole blocks");
+  return {{{DType::float8_e4m3, in[0].rows, layout.width}}, {{DType::float32, in[0].rows, layout.blocks()}}};
+}
+
+// The matrix that these stand for.
+MatrixType dequantized(const MatrixType& elements, const MatrixType& scales, int64_t blocks, DType dtype) {
+  expect(elements.dtype == DType::float8_e4m3 && scales == MatrixType{DType::float32, elements.rows, blocks},
+         "it needs e4m3 with a scale for each block of a row");
+  return {dtype, elements.rows, elements.columns};
+}
+
+Results infer(const op::ScaledLinear& linear, Types in) {
+  expect_count(in, 4, 5);
+  std::vector plain{dequantized(in[0], in[2], in[2].columns, linear.dtype),
+                    dequantized(in[1], in[3], in[2].columns, linear.dtype)};
+  if (in.size() == 5) plain.push_back(in[4]);
+  return infer(op::Linear{}, plain);
+}
+
 Results infer(const op::Add&, Types in) { return same_pair(in); }
 Results infer(const op::Multiply&, Types in) { return same_pair(in); }
 Results infer(const op::GatedActivation&, Types in) { return same_pair(in); }
@@ -140,7 +166,7 @@ Results infer(const op::Attention& attention, Types in) {
   expect(in[0].columns == int64_t{shape.query_heads} * shape.head_size, "q has another number of heads");
   expect(shape.group > 0 && ceil_div(shape.query_heads + shape.group_offset, shape.group) == shape.kv_heads,
          "the query heads do not map onto the KV heads");
-  expect(in[1] == cache_type(in[1].dtype, shape) && in[1] == in[2], "the caches do not suit the heads");
+  expect(in[1] == cache_type(in[0].dtype, shape) && in[1] == in[2], "the caches do not suit the heads");
   expect_page_table(in[3]);
   expect(in[4] == per_sequence, "it needs the KV lengths");
   if (in.size() == 6) expect_vector(in[5], DType::float32, shape.query_heads);
@@ -175,6 +201,14 @@ Results infer(const op::ExpertLinear& linear, Types in) {
            "a weight does not suit x and the experts");
   }
   return {{{in[0].dtype, in[1].rows, linear.outputs}}};
+}
+
+Results infer(const op::ScaledExpertLinear& scaled, Types in) {
+  expect(in.size() == 6 || in.size() == 8, "it takes 6 or 8 inputs");
+  std::vector plain{dequantized(in[0], in[3], in[3].columns, scaled.dtype), in[1], in[2]};
+  for (size_t index = 4; index < in.size(); index += 2)
+    plain.push_back(dequantized(in[index], in[index + 1], in[3].columns, scaled.dtype));
+  return infer(scaled.linear, plain);
 }
 
 Results infer(const op::SumExperts&, Types in) {
@@ -295,6 +329,7 @@ Results infer(const op::AddNorm& fused, Types in) {
 
 Results infer(const op::RotaryAppend& fused, Types in) {
   expect_count(in, 8);
+  expect(in[6].dtype == in[0].dtype, "it needs caches in the type of q");
   const Results caches = infer(fused.append, in.subspan(3));
   return {
       infer(op::Rotary{fused.append.head_size}, in.first(3))[0], {caches[0].type, 6}, {caches[1].type, 7}};
@@ -315,10 +350,20 @@ bool is_collective(const Op& op) {
          std::holds_alternative<op::Send>(op) || std::holds_alternative<op::Receive>(op);
 }
 
+bool is_dense_product(const Op& op) {
+  return std::holds_alternative<op::Linear>(op) || std::holds_alternative<op::ScaledLinear>(op);
+}
+
+const op::ExpertLinear* expert_product(const Op& op) {
+  const auto* scaled = std::get_if<op::ScaledExpertLinear>(&op);
+  return scaled != nullptr ? &scaled->linear : std::get_if<op::ExpertLinear>(&op);
+}
+
 MatrixType slots_type() { return {DType::uint8, {Extent::slots}, sizeof(Slot)}; }
 
 MatrixType cache_type(DType dtype, const AttentionShape& shape) {
-  return {dtype, {Extent::pages}, int64_t{shape.kv_heads} * shape.page_size * shape.head_size};
+  return {
+      shape.cache_dtype(dtype), {Extent::pages}, int64_t{shape.kv_heads} * shape.page_size * shape.head_size};
 }
 
 }  // namespace infer_dist

@@ -61,6 +61,26 @@ struct Linear {
   bool float32_output = false;
 };
 
+// This op and the scaled products are brought in by core/passes/quantize.h.
+// x -> [rows, width] in e4m3, scales [rows, blocks] in float32
+// x lies from `first_column` on, between zeros. Each block of a row is divided by its float8_scale.
+struct Quantize {
+  static constexpr auto name = "quantize";
+  static constexpr int64_t row_alignment = 16;
+  int64_t first_column = 0;
+  int64_t width = 0;
+  int64_t block = 0;  // the width, or published_scale_block
+
+  constexpr int64_t blocks() const { return width / block; }
+};
+
+// x and weight in e4m3, x's scales, the weight's [out, blocks], optional bias -> [rows, out]
+// Each block's products are summed, and then scaled.
+struct ScaledLinear {
+  static constexpr auto name = "scaled_linear";
+  DType dtype = DType::float32;  // of the output and the bias
+};
+
 // a, b -> a + b
 struct Add {
   static constexpr auto name = "add";
@@ -114,7 +134,7 @@ struct RotateByTable {
 };
 
 // k, v [T, kv_heads * head_size], cache rows, K cache, V cache -> K cache', V cache'
-// A cache is [pages, kv_heads * page_size * head_size].
+// A cache is [pages, kv_heads * page_size * head_size], in their type or in e4m3, which saturates.
 struct AppendKv {
   static constexpr auto name = "append_kv";
   int32_t head_size = 0;
@@ -164,6 +184,13 @@ struct ExpertLinear {
   int32_t experts = 0;  // of the whole layer
   int64_t outputs = 0;
   Activation activation;
+};
+
+// x in e4m3, routes, ends, x's scales, weight, its scales, optional `up` and its scales -> as ExpertLinear
+struct ScaledExpertLinear {
+  static constexpr auto name = "scaled_expert_linear";
+  ExpertLinear linear;
+  DType dtype = DType::float32;  // of the output
 };
 
 // y [routes, width], choices, weights -> [rows, width]: the weighted sum over held experts, in the choices'
@@ -289,13 +316,14 @@ struct RotaryAppend {
 
 }  // namespace op
 
-using Op = std::variant<op::BeginStep, op::MapPages, op::Embedding, op::Norm, op::Linear, op::Add,
-                        op::Multiply, op::Activation, op::Rotary, op::AppendKv, op::Attention, op::SelectRows,
-                        op::Sample, op::ProposeTokens, op::ChooseTokens, op::ChooseInNucleus, op::Columns,
-                        op::AllReduce, op::AllGather, op::Send, op::Receive, op::JoinShards, op::AddNorm,
-                        op::GatedActivation, op::RotaryAppend, op::GroupedNorm, op::Scale, op::SoftCap,
-                        op::RotaryTable, op::RotateByTable, op::Steer, op::Rescore, op::Route,
-                        op::GroupRoutes, op::ExpertLinear, op::SumExperts>;
+using Op =
+    std::variant<op::BeginStep, op::MapPages, op::Embedding, op::Norm, op::Linear, op::Add, op::Multiply,
+                 op::Activation, op::Rotary, op::AppendKv, op::Attention, op::SelectRows, op::Sample,
+                 op::ProposeTokens, op::ChooseTokens, op::ChooseInNucleus, op::Columns, op::AllReduce,
+                 op::AllGather, op::Send, op::Receive, op::JoinShards, op::AddNorm, op::GatedActivation,
+                 op::RotaryAppend, op::GroupedNorm, op::Scale, op::SoftCap, op::RotaryTable,
+                 op::RotateByTable, op::Steer, op::Rescore, op::Route, op::GroupRoutes, op::ExpertLinear,
+                 op::SumExperts, op::Quantize, op::ScaledLinear, op::ScaledExpertLinear>;
 
 struct OpResult {
   MatrixType type;
@@ -309,6 +337,10 @@ std::vector<OpResult> infer_results(const Op& op, std::span<const MatrixType> in
 const char* name_of(const Op& op);
 // Whether a communicator runs it, and not the backend.
 bool is_collective(const Op& op);
+// Scaled or not. Their second input is the weight.
+bool is_dense_product(const Op& op);
+// Likewise; null for any other op.
+const op::ExpertLinear* expert_product(const Op& op);
 
 // The types of the state that a graph keeps.
 MatrixType slots_type();

@@ -30,7 +30,7 @@ AttentionSpec attention_spec(const AttentionShape& shape, DType dtype) {
           .group = shape.group,
           .group_offset = shape.group_offset,
           .query_dtype = dtype,
-          .kv_dtype = dtype,
+          .kv_dtype = shape.cache_dtype(dtype),
           .page_size = shape.page_size,
           .mask = {.left = shape.window > 0 ? shape.window - 1 : AttentionMask::unbounded, .right = 0}};
 }

@@ -12,6 +12,7 @@
 #include "kernels/attention/decoder_op.h"
 #include "kernels/elementwise/elementwise_cpu.h"
 #include "kernels/experts/experts_cpu.h"
+#include "kernels/float8/float8_cpu.h"
 #include "kernels/linear/linear_cpu.h"
 #include "kernels/norm/norm_cpu.h"
 #include "kernels/rotary/rotary_cpu.h"
@@ -83,6 +84,8 @@ class CpuBackend final : public Backend {
     require_float32(op, inputs);
     if (std::holds_alternative<op::Linear>(op)) return cpu_linear_workspace(context_);
     if (std::holds_alternative<op::ExpertLinear>(op)) return cpu_expert_workspace(inputs[0], context_);
+    if (is_dense_product(op) || expert_product(op) != nullptr)
+      return cpu_scaled_workspace(inputs[0], context_);
     if (const auto* attention = std::get_if<op::Attention>(&op)) {
       const AttentionSpec spec = attention_spec(attention->shape, inputs[0].dtype);
       return attention_workspace(spec, *attention_kernels(spec));

@@ -7,6 +7,7 @@
 //   Floats, Words   vectors of `lanes` floats and of as many uint32_t
 //   tile_rows       how many rows of four accumulators fit in the registers
 //   splat(value), multiply_add(a, b, c), widen(Bfloat16*), widen(Float16*)
+//   load_bytes(from)   `lanes` of them, as Words
 //   sums(a, b, c, d)   the sum of each one's lanes, all four taken in the same order
 //
 // A Set is local to the file that is compiled for it, and so is every template made from it. The loops must
@@ -16,6 +17,7 @@ namespace infer_dist {
 
 enum class Bfloat16 : uint16_t {};
 enum class Float16 : uint16_t {};
+enum class Float8 : uint8_t {};  // e4m3
 
 using FourFloats = float __attribute__((vector_size(16)));
 
@@ -38,6 +40,15 @@ struct Simd : Set {
   }
   static Floats load(const Bfloat16* from) { return Set::widen(from); }
   static Floats load(const Float16* from) { return Set::widen(from); }
+  static Floats load(const Float8* from) {
+    const Words bits = Set::load_bytes(from);
+    const Words magnitude = bits & 0x7f;
+    // A subnormal one is read with the least exponent, and loses the leading one that this gives it.
+    const Words raised = (magnitude << 20) + (120 << 23);
+    const auto low = __builtin_bit_cast(Words, __builtin_bit_cast(Floats, raised + (1 << 23)) - 0x1p-6F);
+    const Words wide = magnitude < 8 ? low : magnitude == 0x7f ? raised | 0x7fc00000 : raised;
+    return __builtin_bit_cast(Floats, wide | (bits & 0x80) << 24);
+  }
   static void store(float* to, Floats vector) { __builtin_memcpy(to, &vector, sizeof vector); }
 
   // Reads `count` elements at most; the other lanes get `filler`.

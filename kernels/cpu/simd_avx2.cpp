@@ -17,6 +17,9 @@ struct Avx2 {
   static __m128i load_halves(const void* from) {
     return _mm_loadu_si128(static_cast<const __m128i_u*>(from));
   }
+  static Words load_bytes(const void* from) {
+    return __builtin_bit_cast(Words, _mm256_cvtepu8_epi32(_mm_loadu_si64(from)));
+  }
   static Floats widen(const Bfloat16* from) {
     return _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(load_halves(from)), 16));
   }

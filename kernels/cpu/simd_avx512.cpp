@@ -17,6 +17,10 @@ struct Avx512 {
   static __m256i load_halves(const void* from) {
     return _mm256_loadu_si256(static_cast<const __m256i_u*>(from));
   }
+  static Words load_bytes(const void* from) {
+    return __builtin_bit_cast(Words,
+                              _mm512_cvtepu8_epi32(_mm_loadu_si128(static_cast<const __m128i_u*>(from))));
+  }
   static Floats widen(const Bfloat16* from) {
     return _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(load_halves(from)), 16));
   }

@@ -20,6 +20,10 @@ struct Baseline {
     __builtin_memcpy(&halves, from, sizeof halves);
     return __builtin_convertvector(halves, Words);
   }
+  static Words load_bytes(const void* from) {
+    const auto* bytes = static_cast<const uint8_t*>(from);
+    return Words{bytes[0], bytes[1], bytes[2], bytes[3]};
+  }
   static Floats widen(const Bfloat16* from) { return __builtin_bit_cast(Floats, load_halves(from) << 16); }
   static Floats widen(const Float16* from) {
     const Words bits = load_halves(from);

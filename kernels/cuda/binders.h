@@ -35,6 +35,10 @@ Kernel bind_cuda(const op::GroupRoutes&, const Binding&, const CudaContext&);
 Kernel bind_cuda(const op::ExpertLinear&, const Binding&, const CudaContext&);
 Kernel bind_cuda(const op::SumExperts&, const Binding&, const CudaContext&);
 
+Kernel bind_cuda(const op::Quantize&, const Binding&, const CudaContext&);
+Kernel bind_cuda(const op::ScaledLinear&, const Binding&, const CudaContext&);
+Kernel bind_cuda(const op::ScaledExpertLinear&, const Binding&, const CudaContext&);
+
 Kernel bind_cuda(const op::Steer&, const Binding&, const CudaContext&);
 Kernel bind_cuda(const op::Rescore&, const Binding&, const CudaContext&);
 Kernel bind_cuda(const op::Sample&, const Binding&, const CudaContext&);

@@ -17,6 +17,8 @@ target_sources(infer_dist_kernels PRIVATE
   elementwise/elementwise_cuda.cu
   experts/linear_cuda.cu
   experts/routes_cuda.cu
+  float8/linear_cuda.cu
+  float8/quantize_cuda.cu
   linear/cublas_product_cuda.cpp
   linear/fused/layer.cpp
   linear/linear_cuda.cpp

@@ -118,6 +118,7 @@ void simd_linear(const LinearBlock& block) {
   switch (block.weight_dtype) {
     case DType::bfloat16: return run(static_cast<const Bfloat16*>(block.weight));
     case DType::float16: return run(static_cast<const Float16*>(block.weight));
+    case DType::float8_e4m3: return run(static_cast<const Float8*>(block.weight));
     default: return run(static_cast<const float*>(block.weight));
   }
 }

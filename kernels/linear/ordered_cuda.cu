@@ -35,7 +35,8 @@ __global__ void __launch_bounds__(ordered_threads) ordered_mma_kernel(FusedLinea
   const int32_t first_output = static_cast<int32_t>(blockIdx.x) * Shape::outputs;
   const int32_t first_row = static_cast<int32_t>(blockIdx.y) * Shape::rows;
   await_earlier_kernels();
-  multiply_ordered_tile<T, Shape>(
+  multiply_ordered_tile<Shape>(
+      PlainSums<T>(),
       [&](int output) {
         return layer.weight.row<uint16_t>(min(first_output + output, layer.output.outputs - 1));
       },

@@ -62,6 +62,17 @@ struct OrderedShape {
 using FewOrderedRows = OrderedShape<1, 1, 128>;
 using ManyOrderedRows = OrderedShape<2, 8, 32>;
 
+// A tile's arithmetic, for 16-bit elements. kernels/float8/scaled_tile.cuh has the other.
+template <typename T>
+struct PlainSums {
+  static __device__ void multiply(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
+    multiply_add<T>(sums, a, b0, b1);
+  }
+  // The sums have come to this column, a multiple of 32.
+  static __device__ void reach(const auto&, int32_t) {}
+  static __device__ const auto& totals(const auto& sums) { return sums; }
+};
+
 // Columns past the width become zeros.
 template <typename Shape>
 __device__ void fetch_ordered_stage(const uint16_t* const (&lines)[Shape::thread_words], int32_t first_column,
@@ -76,8 +87,9 @@ __device__ void fetch_ordered_stage(const uint16_t* const (&lines)[Shape::thread
   commit_copies();
 }
 
-template <typename T, typename Shape>
-__device__ void multiply_ordered_stage(const typename Shape::Stage& stage, typename Shape::Sums& sums) {
+template <typename Shape, typename Arithmetic>
+__device__ void multiply_ordered_stage(Arithmetic& arithmetic, const typename Shape::Stage& stage,
+                                       int32_t first_column, typename Shape::Sums& sums) {
   const auto lane = static_cast<int>(threadIdx.x % warp_size);
 #pragma unroll
   for (int column = 0; column < Shape::columns; column += 32) {
@@ -98,19 +110,20 @@ __device__ void multiply_ordered_stage(const typename Shape::Stage& stage, typen
               &stage[Shape::outputs + Shape::warp_row() + row_tile * 8 + lane % 8][column + lane / 8 * 8]));
 #pragma unroll
       for (int tile = 0; tile < Shape::output_tiles; ++tile) {
-        multiply_add<T>(sums[tile][row_tile], weights[tile][0], x[0], x[1]);
-        multiply_add<T>(sums[tile][row_tile], weights[tile][1], x[2], x[3]);
+        Arithmetic::multiply(sums[tile][row_tile], weights[tile][0], x[0], x[1]);
+        Arithmetic::multiply(sums[tile][row_tile], weights[tile][1], x[2], x[3]);
       }
     }
+    arithmetic.reach(sums, first_column + column + 32);
   }
 }
 
 // `weight_row(i)` and `x_row(i)` give the tile's rows, all of which must exist. `take(output, row, sum,
 // other)` gets the sums of the tile's outputs `output` and `output` + 8, for each `output` whose bit 3 is
 // clear.
-template <typename T, typename Shape, typename WeightRow, typename XRow, typename Take>
-__device__ void multiply_ordered_tile(const WeightRow& weight_row, const XRow& x_row, int32_t width,
-                                      const Take& take) {
+template <typename Shape, typename Arithmetic, typename WeightRow, typename XRow, typename Take>
+__device__ void multiply_ordered_tile(Arithmetic arithmetic, const WeightRow& weight_row, const XRow& x_row,
+                                      int32_t width, const Take& take) {
   __shared__ __align__(16) typename Shape::Stage stages[Shape::stages];
   const uint16_t* lines[Shape::thread_words];
 #pragma unroll
@@ -128,17 +141,18 @@ __device__ void multiply_ordered_tile(const WeightRow& weight_row, const XRow& x
     __syncthreads();  // this stage has arrived, and the one before has been read
     fetch_ordered_stage<Shape>(lines, (step + ahead) * Shape::columns, width,
                                stages[(step + ahead) % Shape::stages]);
-    multiply_ordered_stage<T, Shape>(stages[step % Shape::stages], sums);
+    multiply_ordered_stage<Shape>(arithmetic, stages[step % Shape::stages], step * Shape::columns, sums);
   }
   await_copies<0>();
 
+  const typename Shape::Sums& totals = arithmetic.totals(sums);
   const auto lane = static_cast<int>(threadIdx.x % warp_size);
 #pragma unroll
   for (int i = 0; i < Shape::output_tiles * Shape::row_tiles * 2; ++i) {
     const int tile = i / 2 / Shape::row_tiles;
     const int row_tile = i / 2 % Shape::row_tiles;
     take(Shape::warp_output() + tile * 16 + lane / 4, Shape::warp_row() + row_tile * 8 + lane % 4 * 2 + i % 2,
-         sums[tile][row_tile][i % 2], sums[tile][row_tile][2 + i % 2]);
+         totals[tile][row_tile][i % 2], totals[tile][row_tile][2 + i % 2]);
   }
 }
 

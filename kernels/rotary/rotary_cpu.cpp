@@ -26,6 +26,14 @@ MovingHeads heads_to_cache(const op::AppendKv& op, const Operand& x, const Opera
           x.columns / op.head_size, int64_t{op.page_size} * op.head_size};
 }
 
+void append_float8(const op::AppendKv& op, const Operand& x, const Operand& cache, int64_t token,
+                   int64_t cache_row) {
+  if (cache_row < 0) return;
+  uint8_t* slot = row_of<uint8_t>(cache, cache_row / op.page_size) + cache_row % op.page_size * op.head_size;
+  for (int64_t column = 0; column < x.columns; column += op.head_size)
+    quantize_elements(row_of(x, token) + column, 1, slot + column * op.page_size, op.head_size);
+}
+
 void copy_heads(const MovingHeads& heads, int64_t head_size) {
   for (int64_t head = 0; head < heads.count; ++head) {
     std::copy_n(heads.from + head * head_size, head_size, heads.to + head * heads.to_stride);
@@ -76,6 +84,11 @@ Kernel bind_cpu(const op::AppendKv& op, const Binding& binding, const CpuContext
   return [=, k = binding.inputs[0], v = binding.inputs[1], cache_rows = binding.inputs[2].as<int32_t>(),
           k_cache = binding.inputs[3], v_cache = binding.inputs[4]](const Launch& launch) {
     cpu.for_rows(launch.rows(k), k.columns, [&](int64_t token) {
+      if (k_cache.dtype == DType::float8_e4m3) {
+        append_float8(op, k, k_cache, token, cache_rows[token]);
+        append_float8(op, v, v_cache, token, cache_rows[token]);
+        return;
+      }
       copy_heads(heads_to_cache(op, k, k_cache, token, cache_rows[token]), op.head_size);
       copy_heads(heads_to_cache(op, v, v_cache, token, cache_rows[token]), op.head_size);
     });

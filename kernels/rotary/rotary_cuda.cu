@@ -4,6 +4,7 @@
 #include "kernels/cuda/binders.h"
 #include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/launch.cuh"
+#include "kernels/float8/append_cuda.h"
 #include "kernels/rotary/turn.cuh"
 
 namespace infer_dist {
@@ -114,6 +115,7 @@ Kernel bind_cuda(const op::Rotary& rotary, const Binding& binding, const CudaCon
 }
 
 Kernel bind_cuda(const op::AppendKv& append, const Binding& binding, const CudaContext& context) {
+  if (binding.inputs[3].dtype == DType::float8_e4m3) return bind_float8_append(append, binding, context);
   return bind_rotary_append(append, {}, binding.inputs, binding, context);
 }
 

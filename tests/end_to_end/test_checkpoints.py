@@ -15,7 +15,9 @@ import safetensors.numpy
 from harness import MODELS, ROOT, TINY, complete, convert, only_error
 
 TYPE_NAMES = {"F32": "float32", "F16": "float16", "BF16": "bfloat16", "I32": "int32", "U8": "uint8"}
+TYPE_NAMES["F8_E4M3"] = "float8_e4m3fn"
 STORED_TYPES = {"float32": "<f4", "float16": "<f2", "bfloat16": "<u2", "int32": "<i4", "uint8": "u1"}
+STORED_TYPES["float8_e4m3fn"] = "u1"
 
 
 def refusal(source, output, *flags):

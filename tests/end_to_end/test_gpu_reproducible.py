@@ -87,6 +87,12 @@ def test_gpu_a_stop_within_samples(job):
     job.check_stopped_within_samples(ranks_of_rerun=None)
 
 
+def test_gpu_in_fp8():
+    narrow = mixed_job(Path.cwd(), "--reproducible", "--quantization", "fp8", "--kv-cache-dtype", "fp8")
+    narrow.check("--max-num-seqs", 5, "--max-num-batched-tokens", 300)
+    narrow.check("--overwrite", "-tp", 2, ranks=2)
+
+
 def test_gpu_without_the_flag_batch_and_layout_show():
     plain = mixed_job(Path.cwd())
     for ranks, flags in (None, ["--max-num-seqs", 1]), (2, []):

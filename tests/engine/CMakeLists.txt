@@ -6,6 +6,7 @@ infer_dist_tests(engine
     engine_rig.cpp
     engine_test.cpp
     executor_test.cpp
+    float8_test.cpp
     hand_made_model.cpp
     layout_test.cpp
     mesh_test.cpp

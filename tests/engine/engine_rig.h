@@ -17,6 +17,9 @@ struct TestModel {
 // A folder of tests/fixtures/models.
 TestModel fixture_model(const std::string& name);
 
+// As --quantization fp8 makes it.
+TestModel quantized(TestModel model);
+
 // The fastest CPU case, and CUDA in each of these types.
 std::vector<BackendCase> engine_cases(std::initializer_list<DType> cuda_dtypes = {DType::float32});
 

@@ -74,9 +74,9 @@ CachePair Rig::caches(const AttentionShape& shape, int32_t pages, bool beyond_32
   const MatrixType type = cache_type(dtype_, shape);
   const auto first_page = static_cast<int32_t>(beyond_32_bits ? ceil_div(int64_t{1} << 31, type.columns) : 0);
   // The two share the pages that are never touched, which halves the memory.
-  const int64_t bytes = (first_page + 2 * pages) * type.columns * size_of(dtype_);
+  const int64_t bytes = (first_page + 2 * pages) * type.columns * size_of(type.dtype);
   const Operand k{buffers_.emplace_back(backend_->allocate(bytes)).get(),
-                  dtype_,
+                  type.dtype,
                   type.rows,
                   type.columns,
                   type.columns,

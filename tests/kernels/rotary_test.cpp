@@ -34,8 +34,9 @@ class RotaryKernel : public KernelTest {
       cache_rows[i] = caches.first_page * shape.page_size + places[i];
 
     const Matrix q = noise(tokens, shape.query_heads * shape.head_size);
-    const Matrix k = noise(tokens, shape.kv_heads * shape.head_size);
-    const Matrix v = noise(tokens, k.columns);
+    Matrix k =
+        noise(tokens, shape.kv_heads * shape.head_size, shape.float8_cache ? 200 : 1);  // some saturate
+    Matrix v = noise(tokens, k.columns);
     const std::vector<int32_t> at = positions();
     const Matrix turns = frequencies(shape.head_size);
     const op::AppendKv append{shape.head_size, shape.page_size};
@@ -48,6 +49,7 @@ class RotaryKernel : public KernelTest {
     const Operand first = rig().run(fused ? Op(op::RotaryAppend{append}) : Op(append), inputs, tokens)[0];
 
     const Range real{0, tokens - padding};
+    for (Matrix* stored : {&k, &v}) stored->round_to(caches.k.dtype);
     const Matrix keys = take_tokens(shape, caches.used(caches.k), places);
     EXPECT_EQ(differences(take_tokens(shape, caches.used(caches.v), places), v.rows_in(real)), "");
     if (fused) {
@@ -153,6 +155,14 @@ TEST_P(RotaryKernel, AppendsTrueTokensAndNoPadding) {
     check_append({.query_heads = 2, .kv_heads = 2, .head_size = width(6), .page_size = 32}, fused, false);
     check_append({.query_heads = 2, .kv_heads = 2, .head_size = 200, .page_size = 16}, fused, false);
   }
+}
+
+TEST_P(RotaryKernel, RoundsIntoAFloat8Cache) {
+  check_append(
+      {.query_heads = 3, .kv_heads = 3, .head_size = width(22), .page_size = 16, .float8_cache = true}, false,
+      false);
+  check_append({.query_heads = 9, .kv_heads = 9, .head_size = 256, .page_size = 16, .float8_cache = true},
+               false, true);
 }
 
 TEST_P(RotaryKernel, AppendsToTheHighestPagesOfAHugeCache) {

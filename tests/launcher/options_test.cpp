@@ -150,7 +150,7 @@ TEST(PlanSettingsTest, PrefixCachingIsOnUnlessTurnedOff) {
 
 TEST(PlanSettingsTest, PrecisionFollowsDeviceModelAndFlag) {
   const auto precision = [](const char* flags, DType published, bool on_gpu) {
-    return describe_precision(plan_settings(parse_job(flags), {.dtype = published}, on_gpu));
+    return describe_precision(plan_settings(parse_job(flags), {.dtype = published}, on_gpu), {});
   };
   EXPECT_EQ(precision("", DType::float32, true), "bfloat16");
   EXPECT_EQ(precision("", DType::float16, true), "float16");

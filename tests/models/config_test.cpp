@@ -224,9 +224,41 @@ TEST(ReadConfig, TakesTheTypeUnderEitherName) {
   EXPECT_EQ(read_family("llama", R"("torch_dtype": "float16", "dtype": "bfloat16")").dtype, DType::bfloat16);
 }
 
-void expect_refused(const char* family, const char* fields, const char* reason) {
+void expect_refused(const char* family, const std::string& fields, const char* reason) {
   EXPECT_THAT([&] { read_family(family, fields); }, throws_naming<InputError>("config.json", reason))
       << fields;
+}
+
+TEST(ReadConfig, TakesFloat8AndRefusesOtherQuantizationByName) {
+  const auto compressed = [](const std::string& weights, const std::string& more = "",
+                             const std::string& activations = R"({"type": "float"})") {
+    return fmt::format(
+        R"("quantization_config": {{"quant_method": "compressed-tensors", "format": "float-quantized", )"
+        R"("config_groups": {{"g": {{"weights": {{"type": "float", "strategy": "tensor"{}}}, "input_activations": {}}}}}{}}})",
+        weights, activations, more);
+  };
+  const auto block_of = [](const std::string& fields) {
+    return read_family("llama", fields).quantization.value().block;
+  };
+  EXPECT_EQ(block_of(compressed("")), 0);
+  EXPECT_EQ(block_of(compressed(R"(, "strategy": "block", "block_structure": [128, 128])")), 128);
+  EXPECT_EQ(block_of(R"("quantization_config": {"quant_method": "fp8", "activation_scheme": "static"})"), 0);
+
+  expect_refused("llama", R"("quantization_config": {"quant_method": "gptq"})", R"(quant_method is "gptq")");
+  expect_refused("llama", R"("quantization_config": {"quant_method": "fp8", "fmt": "e5m2"})",
+                 R"(fmt is "e5m2")");
+  expect_refused("llama", R"("quantization_config": {"quant_method": "fp8", "weight_block_size": [1, 32]})",
+                 "weight_block_size");
+  expect_refused("llama", compressed(R"(, "type": "int")"), R"(g.weights.type is "int")");
+  expect_refused("llama", compressed(R"(, "num_bits": 4)"), "num_bits is 4");
+  expect_refused("llama", compressed(R"(, "symmetric": false)"), "symmetric is false");
+  expect_refused("llama", compressed(R"(, "strategy": "group")"), R"(strategy is "group")");
+  expect_refused("llama", compressed("", "", "null"), "input_activations is missing");
+  expect_refused("llama", compressed("", R"(, "format": "pack-quantized")"), R"(format is "pack-quantized")");
+  expect_refused("llama", compressed("", R"(, "sparsity_config": {"format": "sparse-24-bitmask"})"),
+                 "sparse-24");
+  expect_refused("llama", compressed("", R"(, "transform_config": {"config_groups": 1})"),
+                 "transform_config");
 }
 
 TEST(ReadConfig, RefusesWhatIsNotSupportedByName) {

@@ -70,8 +70,7 @@ TEST(BuildDecoder, FindsGemma3sTextModelUnderEitherNaming) {
 TEST(BuildDecoder, RoundsGemmasEmbeddingScaleToTheActivationsType) {
   const DecoderSpec spec = read_decoder_spec(R"({"model_type": "gemma2", "hidden_size": 3584})");
   for (const auto& [dtype, expected] : {std::pair(DType::float32, 59.866518F), {DType::bfloat16, 59.75F}}) {
-    const Graph graph =
-        build_decoder(spec, {.activations = dtype, .cache = dtype, .context_length = 1}, nullptr);
+    const Graph graph = build_decoder(spec, {.activations = dtype, .context_length = 1}, nullptr);
     std::vector<float> factors;
     for (const NodeId id : graph.live_nodes()) {
       if (const auto* scale = std::get_if<op::Scale>(&graph.node(id).op)) factors.push_back(scale->factor);

@@ -132,8 +132,8 @@ TEST_F(Damage, AnIndexThatMakesNoSenseIsRefused) {
     EXPECT_THAT([&] { parse_index(edited(edit[0], edit[1])); }, throws_naming<InputError>(edit[2]));
   }
   // A later release may add types and fields.
-  const CheckpointIndex later = parse_index(edited("\"bfloat16\"", R"("float8_e4m3fn","new":1)"));
-  EXPECT_EQ(later.tensors.at(0).unsupported_type, "float8_e4m3fn");
+  const CheckpointIndex later = parse_index(edited("\"bfloat16\"", R"("float8_e5m2","new":1)"));
+  EXPECT_EQ(later.tensors.at(0).unsupported_type, "float8_e5m2");
   EXPECT_EQ(later.tensors.at(1).first_checksum, 2);
 }
 

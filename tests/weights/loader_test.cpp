@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cmath>
 #include <cstring>
+#include <numeric>
 #include <random>
 #include <thread>
 
@@ -181,6 +182,29 @@ TEST_F(Loader, GoesOnBesideItsCallerWhoMayAbandonIt) {
     while (reads == 0) std::this_thread::yield();
   }
   EXPECT_LT(reads, std::ssize(targets));
+}
+
+TEST_F(Loader, GivesEachBlockOfAShardItsStoredScale) {
+  const TensorInfo tensor{"w", DType::float8_e4m3, {2, 130, 300}};
+  // Rows 127 to 130 end one block, fill the next and begin the second matrix. The columns begin inside a
+  // block.
+  const WeightSpec spec{
+      DType::float32, 5, 3, {{"w", tensor.shape, {127, 131}, {200, 300}, false, 1, 72}}, 128};
+  const auto scales_from = [&](const std::vector<int64_t>& shape) {
+    TestCheckpoint source({tensor, {"w_scale", DType::float16, shape}});
+    std::vector<float> values(source.find("w_scale")->bytes() / 2);
+    std::iota(values.begin(), values.end(), 1.F);
+    source.set_floats("w_scale", values);
+    values.resize(15);
+    load(source, {spec}, 1)[0].copy(reinterpret_cast<char*>(values.data()), spec.bytes());
+    return values;
+  };
+  EXPECT_EQ(scales_from({2, 2, 3}), (std::vector<float>{0, 0, 0, 2, 3, 0, 5, 6, 0, 5, 6, 0, 8, 9, 0}));
+  EXPECT_EQ(scales_from({2, 130, 1}),
+            (std::vector<float>{0, 0, 0, 128, 128, 0, 129, 129, 0, 130, 130, 0, 131, 131, 0}));
+  EXPECT_EQ(scales_from({}), (std::vector<float>{0, 0, 0, 1, 1, 0, 1, 1, 0, 1, 1, 0, 1, 1, 0}));
+  for (const std::vector<int64_t>& shape : {std::vector<int64_t>{2, 2, 4}, {3, 2, 3}, {260, 1}, {2, 0, 3}})
+    EXPECT_THAT([&] { scales_from(shape); }, throws_naming<InputError>("w_scale", "gives no scales"));
 }
 
 }  // namespace

@@ -1,0 +1,81 @@
+#pragma once
+
+#include "kernels/cuda/elements.cuh"
+#include "kernels/linear/ordered_tile.cuh"
+
+// The ordered tile for e4m3, on any GPU. Elements are widened to float16 in registers, so every product is
+// exact and the sums have float32's precision.
+
+namespace infer_dist {
+
+// To the tile, this is one 16-bit element.
+struct Float8Pair {
+  uint16_t bits;
+};
+
+inline Rows<Float8Pair> pairs_of(Operand elements) {
+  elements.stride /= 2;
+  return Rows<Float8Pair>(elements);
+}
+
+// The tile's arithmetic. `weight_scales(i)` and `x_scales(i)` give those of its rows.
+template <typename Shape, typename WeightScales, typename XScales>
+class ScaledSums {
+ public:
+  __device__ ScaledSums(int32_t blocks, const WeightScales& weight_scales, const XScales& x_scales)
+      : blocks_(blocks), weight_scales_(weight_scales), x_scales_(x_scales) {}
+
+  // The order along K is free, as long as both matrices have the same: first even bytes, then odd ones.
+  static __device__ void multiply(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
+#pragma unroll
+    for (int shift = 8; shift >= 0; shift -= 8) {
+      const uint32_t wide[4] = {widen(a[0] << shift), widen(a[1] << shift), widen(a[2] << shift),
+                                widen(a[3] << shift)};
+      multiply_add<Float16>(sums, wide, widen(b0 << shift), widen(b1 << shift));
+    }
+  }
+
+  __device__ void reach(typename Shape::Sums& sums, int32_t pairs) {
+    constexpr int block_pairs = published_scale_block / 2;
+    if (blocks_ > 1 && pairs % block_pairs == 0 && pairs <= blocks_ * block_pairs)
+      fold(sums, pairs / block_pairs - 1);
+  }
+
+  __device__ const typename Shape::Sums& totals(typename Shape::Sums& sums) {
+    if (blocks_ == 1) fold(sums, 0);
+    return totals_;
+  }
+
+ private:
+  // Bytes 1 and 3 as float16, where the same bits mean a 256th as much.
+  static __device__ uint32_t widen(uint32_t bytes) {
+    return (bytes & 0x80008000) | (bytes >> 1 & 0x3f803f80);
+  }
+
+  __device__ void fold(typename Shape::Sums& sums, int32_t block) {
+    const auto lane = static_cast<int>(threadIdx.x % warp_size);
+#pragma unroll
+    for (int i = 0; i < Shape::output_tiles * Shape::row_tiles * 4; ++i) {
+      const int tile = i / 4 / Shape::row_tiles;
+      const int row_tile = i / 4 % Shape::row_tiles;
+      const int row = Shape::warp_row() + row_tile * 8 + lane % 4 * 2 + i % 2;
+      const int output = Shape::warp_output() + tile * 16 + lane / 4 + i % 4 / 2 * 8;
+      const float scale = __fmul_rn(x_scales_(row)[block], weight_scales_(output)[block]);
+      float& total = totals_[tile][row_tile][i % 4];
+      total = __fmaf_rn(sums[tile][row_tile][i % 4] * 0x1p16F, scale, total);
+      sums[tile][row_tile][i % 4] = 0;
+    }
+  }
+
+  int32_t blocks_;
+  WeightScales weight_scales_;
+  XScales x_scales_;
+  typename Shape::Sums totals_ = {};
+};
+
+template <typename Shape, typename WeightScales, typename XScales>
+__device__ auto scaled_sums(int32_t blocks, const WeightScales& weight_scales, const XScales& x_scales) {
+  return ScaledSums<Shape, WeightScales, XScales>(blocks, weight_scales, x_scales);
+}
+
+}  // namespace infer_dist
