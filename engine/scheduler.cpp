@@ -143,6 +143,7 @@ int64_t Scheduler::expected_growth(const Sequence& sequence) const {
 
 CacheOutlook Scheduler::outlook(const Sequence& sequence) const {
   const int64_t outstanding = sequence.length() - sequence.next_position(limits_.page_size);
+  // The others go on growing while its prompt waits for the pace.
   const auto delay = static_cast<int64_t>(
       pace_.holds() ? sequence.token_steps * static_cast<double>(std::max<int64_t>(outstanding - 1, 0)) : 0);
   return {

@@ -93,10 +93,10 @@ class ProductQuantizer {
 
 void quantize_products(Graph& graph, int32_t block) {
   ProductQuantizer quantizer(graph, block);
-  for (const NodeId id : graph.live_nodes()) {
-    const Node node = graph.node(id);  // a copy, since adding nodes moves them
+  const auto rewrite = [&](const Node& node) {
     std::visit([&](const auto& kind) { quantizer.rewrite(node, kind); }, node.op);
-  }
+  };
+  for (const NodeId id : graph.live_nodes()) rewrite(Node(graph.node(id)));  // adding nodes moves them
 }
 
 }  // namespace infer_dist

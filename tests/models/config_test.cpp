@@ -302,7 +302,7 @@ TEST(ReadConfig, RefusesWhatWouldChangeAFamilysLogitsByName) {
   expect_refused("phi3", R"("rope_scaling": {"type": "longrope", "short_factor": [1]})",
                  "a list of 48 numbers");
   for (const char* share : {"1.5", "0.001", "0.1"})
-    expect_refused("phi3", (std::string(R"("partial_rotary_factor": )") + share).c_str(), "an even part");
+    expect_refused("phi3", std::string(R"("partial_rotary_factor": )") + share, "an even part");
   expect_refused("bloom", R"("apply_residual_connection_post_layernorm": true)", "post_layernorm is true");
   expect_refused("bloom", R"("slow_but_exact": true, "pretraining_tp": 2)", "slow_but_exact is true");
   expect_refused("bloom", R"("n_head": 7)", "n_head is 7");
