@@ -18,7 +18,7 @@ class PromptPace {
   double steps_for(int32_t length, int32_t shared_pages, int64_t growth) const;
 
   // The pace holds from when a sequence finds too few pages until none waits. Where slots are the limit,
-  // steps are large anyway, and were slower for being mixed.
+  // steps are large anyway, and mixing them costs 2%.
   void start() { holds_ = true; }
   void begin_step(bool any_waiting);
   bool holds() const { return holds_; }
