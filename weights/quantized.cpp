@@ -7,6 +7,7 @@
 #include "weights/blocks.h"
 #include "weights/identity.h"
 #include "weights/scales.h"
+#include "weights/tiles.h"
 
 namespace infer_dist {
 namespace {
@@ -55,12 +56,13 @@ class QuantizedCheckpoint final : public Checkpoint {
     const Range outputs = transposed ? columns : rows;
     const Range wanted = transposed ? rows : columns;
     const int64_t inputs = transposed ? origin->rows() : origin->columns();
-    // A scale needs all of its output's inputs, so a few outputs are read at a time.
+    // A scale needs all of its output's inputs, so a few outputs are read at a time. They are whole tiles,
+    // since an HDF5 source reads and verifies those however little of one is wanted.
     constexpr int64_t run_elements = 1 << 18;
-    const int64_t run = std::max<int64_t>(run_elements / inputs, 1);
+    const int64_t run = round_up(ceil_div(run_elements, inputs), standard_tile_rows);
     std::vector<float> line(transposed ? inputs : 0);
     std::vector<uint8_t> narrow(wanted.size());
-    for (int64_t first = outputs.begin; first < outputs.end; first += run) {
+    for (int64_t first = outputs.begin / run * run; first < outputs.end; first += run) {
       const Range some = intersect({first, first + run}, outputs);
       const std::vector<float> values = transposed ? read_floats(source_, *origin, {0, inputs}, some)
                                                    : read_floats(source_, *origin, some, {0, inputs});
@@ -69,7 +71,7 @@ class QuantizedCheckpoint final : public Checkpoint {
           line[input] = values[input * some.size() + index];
         const float* own = transposed ? line.data() : values.data() + index * inputs;
         const float scale = float8_scale(largest_magnitude_bits(own, inputs));
-        const int64_t output = first + index - outputs.begin;
+        const int64_t output = some.begin + index - outputs.begin;
         if (tensor.dtype == DType::float32) {
           std::memcpy(destination + output * sizeof scale, &scale, sizeof scale);
           continue;
