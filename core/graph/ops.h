@@ -339,7 +339,7 @@ const char* name_of(const Op& op);
 bool is_collective(const Op& op);
 // Scaled or not. Their second input is the weight.
 bool is_dense_product(const Op& op);
-// Likewise; null for any other op.
+// Scaled or not; null for any other op.
 const op::ExpertLinear* expert_product(const Op& op);
 
 // The types of the state that a graph keeps.
