@@ -126,6 +126,39 @@ def other_rows(suite: Suite, results: Results) -> list[Row]:
     ]
 
 
+def read_limit(results: Results, name: str) -> Figure | None:
+    """The tokens a second of one sequence, if its steps only read their bytes."""
+    if not {name, "torch_read"} <= results.keys():
+        return None
+    seconds = results["torch_read"]["seconds"]
+    return figure(results, "torch_read", "read_bytes", 1 / seconds / results[name]["decode_step_bytes"])
+
+
+def float8_and_mixture_rows(suite: Suite, results: Results) -> list[Row]:
+    def one_sequence(name: str, model: str) -> Row:
+        ours = figure(results, name, "output_tokens_per_second")
+        return Row(
+            f"{model}, one sequence", "tokens/s", ours, "read bandwidth's limit", read_limit(results, name)
+        )
+
+    def batch(job: Job) -> Row:
+        ours = job_rate(results, f"fp8_batch_{name_of(job)}")
+        published = Figure(job.published_rate, frozenset()) if ours and job.published_rate else None
+        return Row(
+            f"8B with its cache in FP8, {job.describe()}",
+            "tokens/s",
+            ours,
+            "TensorRT-LLM, published",
+            published,
+        )
+
+    return [
+        one_sequence("fp8_one_8b", "8B in FP8"),
+        *map(batch, suite.batches),
+        one_sequence("one_mixture", "Qwen3-30B-A3B"),
+    ]
+
+
 def reproducible_rows(suite: Suite, results: Results) -> list[Row]:
     works = [(f"one_{model}", f"{model.upper()}, one sequence", "") for model in ("8b", "1b")]
     works += [(f"batch_{name_of(job)}", f"8B, {job.describe()}", "job_") for job in suite.batches]
@@ -149,7 +182,8 @@ def markdown(header: list[str], lines: list[list[str]]) -> str:
 
 def speed_table(suite: Suite, results: Results) -> str:
     lines = []
-    for row in baseline_rows(suite, results) + other_rows(suite, results) + reproducible_rows(suite, results):
+    kinds = baseline_rows, float8_and_mixture_rows, other_rows, reproducible_rows
+    for row in (row for rows_of in kinds for row in rows_of(suite, results)):
         if row.ours is None and row.reference is None:
             continue
         ours = f"{row.ours.value:,.{row.decimals}f} {row.unit}" if row.ours else ""

@@ -15,6 +15,7 @@ from speed_suite import CONSTRAINED, Job, Json, Suite, name_of
 
 BENCH = Path(__file__).resolve().parent
 UNITS = {"KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30}
+FLOAT8_WEIGHTS = ("--quantization", "fp8")
 
 
 class RunError(Exception):
@@ -57,6 +58,8 @@ class EngineRuns:
         for model in ("8b", "1b"):
             runs[f"one_{model}"] = bind(self._bench, model)
             runs[f"reproducible_one_{model}"] = bind(self._bench, model, "--reproducible")
+        runs["one_mixture"] = bind(self._bench, "mixture")
+        runs["fp8_one_8b"] = bind(self._bench, "8b", *FLOAT8_WEIGHTS)
         drafts = {"model": str(self._scratch / "draft"), "num_speculative_tokens": 4, "back_off": False}
         runs["verify"] = bind(self._bench, "8b", "--speculative-config", json.dumps(drafts))
         for ranks in reversed(suite.layouts):
@@ -68,6 +71,9 @@ class EngineRuns:
         for job in suite.batches:
             runs[f"batch_{name_of(job)}"] = bind(self._job, job)
             runs[f"reproducible_batch_{name_of(job)}"] = bind(self._job, job, "--reproducible")
+            runs[f"fp8_batch_{name_of(job)}"] = bind(
+                self._job, job, *FLOAT8_WEIGHTS, "--kv-cache-dtype", "fp8"
+            )
         text = ["--model", self._checkpoint, "--text", self._tokenizer, *suite.batches[0].flags()]
         runs["text"] = bind(self._script, "job_throughput.py", *text)
         for name, fields in ("constrained", CONSTRAINED), ("penalty", {"repetition_penalty": 1.05}):

@@ -34,6 +34,8 @@ class Job:
     shared_prefix_len: int = 0
     # How many sequences the baseline decodes at once: about as many of the mean length as 80 GB hold.
     baseline_sequences: int = 1
+    # Output tokens a second that NVIDIA gives for TensorRT-LLM on one H100, in FP8.
+    published_rate: int | None = None
 
     def flags(self) -> list[object]:
         lengths = ["--input-len", self.input_len, "--output-len", self.output_len]
@@ -45,7 +47,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Suite:
-    configs: dict[str, Json]  # of "1b", "8b", "70b" and "draft"
+    configs: dict[str, Json]  # of "1b", "8b", "70b", "mixture" and "draft"
     one_sequence: Job
     batches: tuple[Job, ...]  # the text job has the sizes of the first
     shared_prefix: Job
@@ -82,15 +84,16 @@ H100_SUITE = Suite(
         "1b": CONFIGS["llama-3.2-1b"],
         "8b": CONFIGS["llama-3.1-8b"],
         "70b": CONFIGS["llama-3.1-70b"],
+        "mixture": CONFIGS["qwen3-30b-a3b"],
         # As small as it can be, since its time counts towards that of verifying.
         "draft": llama3_config(hidden=128, mlp=128, layers=1, heads=8, rotary_factor=8.0, tied=True)
         | {"head_dim": 64},
     },
     one_sequence=Job(1, 1024, 256),
     batches=(
-        Job(8000, 128, 128, baseline_sequences=2048),
-        Job(1500, 1000, 1000, baseline_sequences=256),
-        Job(1000, 2048, 128, baseline_sequences=192),
+        Job(8000, 128, 128, baseline_sequences=2048, published_rate=28312),
+        Job(1500, 1000, 1000, baseline_sequences=256, published_rate=15220),
+        Job(1000, 2048, 128, baseline_sequences=192, published_rate=3450),
     ),
     shared_prefix=Job(300, 2048, 16, shared_prefix_len=1843),
     prefill_tokens=8192,

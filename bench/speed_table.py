@@ -109,7 +109,7 @@ def main(suite: Suite = H100_SUITE, words: Sequence[str] | None = None) -> None:
         default=[""],
         metavar="PREFIX",
         help="measure those whose names begin so, such as torch, one, verify, share, start, prefix, "
-        "batch, reproducible or text (default: all; with no prefix, none)",
+        "batch, fp8, reproducible or text (default: all; with no prefix, none)",
     )
     add("--merge", nargs="+", default=[], type=Path, metavar="JSON", help="first take these runs' results")
     add("--chart", type=Path, metavar="SVG", help="draw the rows that have a baseline")

@@ -47,7 +47,13 @@ struct AttentionTiling {
   int32_t wide_rows = 128;   // most query rows of a tile for prefill
   int32_t wide_workers = 1;  // 0: the narrow workers take the wide tiles too, in the same launch
   AttentionOrder order = AttentionOrder::free;
-  int32_t splits = 0;  // parts to cut each narrow tile into; 0 leaves it to the planner
+  int32_t splits = 0;              // parts to cut each narrow tile into; 0 leaves it to the planner
+  bool merges_wide_tiles = false;  // the wide workers' own kernel does
+
+  // How many workers may take parts of wide tiles.
+  constexpr int32_t wide_sharers() const {
+    return wide_workers == 0 ? narrow_workers : merges_wide_tiles ? wide_workers : 0;
+  }
 };
 
 }  // namespace infer_dist

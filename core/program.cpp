@@ -123,7 +123,7 @@ std::vector<Operand> Program::weights_after(int64_t position) const {
   std::vector<Operand> weights;
   while (++position < std::ssize(order_) && weights.size() < most) {
     const Node& node = graph_.node(order_[position]);
-    if (std::holds_alternative<op::Linear>(node.op)) weights.push_back(operand(node.inputs[1]));
+    if (is_dense_product(node.op)) weights.push_back(operand(node.inputs[1]));
   }
   return weights;
 }
@@ -142,7 +142,7 @@ void Program::bind(std::span<const Bucket> buckets, const Groups& groups) {
           Binding{.op = node.op, .workspace = address(plan_.workspaces[id]), .buckets = buckets});
       for (const ValueId input : node.inputs) binding.inputs.push_back(operand(input));
       for (const ValueId output : node.outputs) binding.outputs.push_back(operand(output));
-      if (std::holds_alternative<op::Linear>(node.op)) binding.later_weights = weights_after(position);
+      if (is_dense_product(node.op)) binding.later_weights = weights_after(position);
       Kernel kernel =
           is_collective(node.op) ? bind_collective(node, binding, groups) : backend_.bind(binding);
       kernels.push_back(make_visible(std::move(kernel), {position, position + 1}, name_of(node.op)));

@@ -61,7 +61,8 @@ Cost inner_cost(const Graph& graph, const Node& node, const Step& step) {
   }
   if (std::holds_alternative<op::AppendKv>(node.op))
     return {2 * type(0).columns * size_of(type(3).dtype) * counts.tokens};
-  if (std::holds_alternative<op::RotaryAppend>(node.op)) return {2 * row_bytes(type(3)) * counts.tokens};
+  if (std::holds_alternative<op::RotaryAppend>(node.op))
+    return {2 * type(3).columns * size_of(type(6).dtype) * counts.tokens};
   if (const auto* attention = std::get_if<op::Attention>(&node.op)) {
     const int32_t window = attention->shape.window;
     return {keys_read(step, window) * cached_token_bytes(graph, node),

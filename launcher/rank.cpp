@@ -231,8 +231,6 @@ void Rank::print_summary() const {
     say(fmt::format("running the share of one rank of {}, without collectives", *options_.one_rank_of));
   if (options_.attention_backend != AttentionBackend::automatic)
     say(fmt::format("attention backend: {}", name_of(options_.attention_backend)));
-  if (placement_.gpu && (spec.quantization || settings_.float8_cache))
-    say("warning: the GPU's FP8 kernels are not tuned, and may be much slower than those for 16 bits");
   for (const std::string& line : ranks) say("  " + line);
   say(fmt::format("KV cache of {} tokens; context {}; up to {} sequences and {} tokens a step",
                   limits.cache_tokens(), limits.context_length, limits.max_sequences, limits.max_tokens));

@@ -47,11 +47,13 @@ struct Norm {
 };
 
 // x [rows, groups * width], weight [1, width] -> x, with the RMS norm taken of each group of columns
-// The norm's factor is `weight_offset` + weight, summed in float32. No fusion or chain takes it.
+// The norm's factor is `weight_offset` + weight, summed in float32.
 struct GroupedNorm {
   static constexpr auto name = "grouped_norm";
   float epsilon = 0;
   float weight_offset = 0;
+
+  bool operator==(const GroupedNorm&) const = default;
 };
 
 // x [rows, in], weight [out, in], optional bias [1, out] -> [rows, out]

@@ -79,7 +79,6 @@ void fuse_rotary_append(Graph& graph) {
     const auto append = made_by<op::AppendKv>(graph, attention.inputs[1]);
     const auto k = append ? made_by<op::Rotary>(graph, append->inputs[0]) : std::nullopt;
     if (!q || !k || q->inputs[1] != k->inputs[1] || q->inputs[2] != k->inputs[2]) return;
-    if (std::get<op::Attention>(attention.op).shape.float8_cache) return;
     std::vector<ValueId> inputs = q->inputs;
     inputs.push_back(k->inputs[0]);
     inputs.insert(inputs.end(), append->inputs.begin() + 1, append->inputs.end());

@@ -15,7 +15,7 @@ namespace {
 
 // The tensor-core kernels. A spec takes the first row that is large enough, padded with zeros.
 struct AttentionInstance {
-  DType dtype;
+  DType dtype;  // of the cache
   int32_t head_size;
   int32_t value_size;
   HopperKernel (*hopper)();
@@ -31,12 +31,18 @@ constexpr AttentionInstance attention_instances[] = {
     {DType::float16, 128, 128, hopper_attention<Float16, 128, 128>, mma_attention<Float16, 128>},
     {DType::float16, 192, 128, hopper_attention<Float16, 192, 128>, mma_attention<Float16, 256>},
     {DType::float16, 256, 256, hopper_attention<Float16, 256, 256>, mma_attention<Float16, 256>},
+    {DType::float8_e4m3, 64, 64, hopper_attention<Float8Cache, 64, 64>, mma_attention<Float8Cache, 64>},
+    {DType::float8_e4m3, 128, 128, hopper_attention<Float8Cache, 128, 128>, mma_attention<Float8Cache, 128>},
+    {DType::float8_e4m3, 256, 256, hopper_attention<Float8Cache, 256, 256>, mma_attention<Float8Cache, 256>},
 };
 
 const AttentionInstance* instance_for(const AttentionSpec& spec) {
+  const bool widens =
+      spec.kv_dtype == DType::float8_e4m3 && spec.head_size % 16 == 0 && spec.value_size % 16 == 0;
+  if (size_of(spec.query_dtype) != 2 || (spec.kv_dtype != spec.query_dtype && !widens)) return nullptr;
   for (const AttentionInstance& instance : attention_instances) {
-    if (instance.dtype == spec.query_dtype && instance.dtype == spec.kv_dtype &&
-        spec.head_size <= instance.head_size && spec.value_size <= instance.value_size) {
+    if (instance.dtype == spec.kv_dtype && spec.head_size <= instance.head_size &&
+        spec.value_size <= instance.value_size) {
       return &instance;
     }
   }
@@ -84,6 +90,15 @@ class GeneralAttention : public AttentionKernels {
     return context;
   }
 
+  int32_t resident_blocks(const MmaKernel& kernel) const {
+    allow_shared_memory(kernel.function, kernel.shared_bytes);
+    int blocks = 0;
+    check_cuda(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel.function, kernel.threads,
+                                                             kernel.shared_bytes),
+               "sizing the attention grid");
+    return std::clamp(blocks, 1, 4) * context_.multiprocessors;
+  }
+
   // NOLINTBEGIN(readability-identifier-naming)
   AttentionSpec spec_;
   CudaContext context_;
@@ -122,15 +137,6 @@ class MmaAttention final : public GeneralAttention {
   }
 
  private:
-  int32_t resident_blocks(const MmaKernel& kernel) const {
-    allow_shared_memory(kernel.function, kernel.shared_bytes);
-    int blocks = 0;
-    check_cuda(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel.function, kernel.threads,
-                                                             kernel.shared_bytes),
-               "sizing the attention grid");
-    return std::clamp(blocks, 1, 4) * context_.multiprocessors;
-  }
-
   MmaKernels kernels_;
 };
 
@@ -149,6 +155,12 @@ class HopperAttention final : public GeneralAttention {
                .wide_workers = 0,
                .order = options.fixed_order ? AttentionOrder::segments : AttentionOrder::free,
                .splits = options.splits};
+    if (instance.dtype != DType::float8_e4m3 || options.fixed_order) return;
+    decoder_ = instance.mma().narrow;
+    tiling_.narrow_rows = MmaKernels::narrow_rows;
+    tiling_.narrow_workers = resident_blocks(*decoder_);
+    tiling_.wide_workers = context.multiprocessors;
+    tiling_.merges_wide_tiles = true;
   }
 
   int64_t workspace_bytes(const AttentionLayout& layout) const override {
@@ -159,10 +171,16 @@ class HopperAttention final : public GeneralAttention {
 
   void run(const AttentionTensors& tensors, const AttentionLaunch& launch) override {
     if (!is_tuned_case(tensors)) return GeneralAttention::run(tensors, launch);
-    const TunedArguments arguments = tuned_arguments(spec_, tiling_, tensors, launch);
+    TunedArguments arguments = tuned_arguments(spec_, tiling_, tensors, launch);
+    if (decoder_) {
+      launch_kernel(context_of(launch), decoder_->function,
+                    {dim3(tiling_.narrow_workers), decoder_->threads, decoder_->shared_bytes}, arguments);
+      if (launch.layout.capacity().decode_only) return;
+      arguments.offsets += tiling_.narrow_workers;
+    }
     const int shared_bytes = arguments.long_decodes ? kernel_.long_decode_bytes : kernel_.shared_bytes;
     launch_kernel(context_of(launch), kernel_.function,
-                  {dim3(tiling_.narrow_workers), HopperKernel::threads, shared_bytes}, arguments,
+                  {dim3(context_.multiprocessors), HopperKernel::threads, shared_bytes}, arguments,
                   maps_of(tensors.cache));
   }
 
@@ -179,6 +197,8 @@ class HopperAttention final : public GeneralAttention {
   }
 
   HopperKernel kernel_;
+  // For the narrow tiles of a cache in e4m3, which it widens in registers.
+  std::optional<MmaKernel> decoder_;
   int32_t padded_size_;
   CacheMapper mapper_;
 };

@@ -20,13 +20,11 @@ AttentionLayout::AttentionLayout(const AttentionSpec& spec, const AttentionTilin
   tiles_ =
       narrow_tiles + (capacity.decode_only ? 0 : rows / (all_narrow ? tiling.narrow_rows : tiling.wide_rows));
 
-  // A cut between any two workers. One launch also cuts wide tiles, and segments are finer than shares.
-  const bool one_launch = tiling.wide_workers == 0;
-  cuts_ = int64_t{tiling.narrow_workers} * (tiling.order == AttentionOrder::segments ? 8
-                                            : one_launch                             ? 2
-                                                                                     : 1);
-  partial_rows_ =
-      2 * int64_t{tiling.narrow_workers} * (tiling.narrow_rows + (one_launch ? tiling.wide_rows : 0));
+  // A cut between any two workers. Segments are finer than shares.
+  const int64_t workers = tiling.narrow_workers;
+  const int64_t wide_workers = tiling.wide_sharers();
+  cuts_ = tiling.order == AttentionOrder::segments ? 8 * workers : workers + wide_workers;
+  partial_rows_ = 2 * (workers * tiling.narrow_rows + wide_workers * tiling.wide_rows);
   if (tiling.splits > 0) {
     cuts_ = narrow_tiles * (tiling.splits - 1);
     partial_rows_ = std::min(rows, narrow_tiles * tiling.narrow_rows) * tiling.splits;

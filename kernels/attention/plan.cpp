@@ -57,7 +57,7 @@ int64_t AttentionPlanner::plan(std::span<const AttentionSequence> sequences,
   loads_.assign(tiling_.narrow_workers + tiling_.wide_workers, 0);
   make_tiles(sequences);
   order_wide_tiles();
-  if (tiling_.wide_workers == 0) split_long_wide_tiles();
+  if (tiling_.wide_sharers() > 0) split_long_wide_tiles();
   deal_in_order(wide_, {tiling_.wide_workers == 0 ? 0 : tiling_.narrow_workers, std::ssize(loads_)});
   deal_narrow();
 
@@ -135,10 +135,11 @@ void AttentionPlanner::split_evenly(const Tile& tile, int64_t count, Tiles& part
 void AttentionPlanner::split_long_wide_tiles() {
   if (tiling_.order != AttentionOrder::free || tiling_.splits > 0) return;
   double total = 0;
-  for (const Tiles* tiles : {&narrow_, &wide_}) {
-    for (const Tile& tile : *tiles) total += tile.cost();
+  if (tiling_.wide_workers == 0) {
+    for (const Tile& tile : narrow_) total += tile.cost();
   }
-  const double share = total / tiling_.narrow_workers;
+  for (const Tile& tile : wide_) total += tile.cost();
+  const double share = total / tiling_.wide_sharers();
   parts_.clear();
   for (const Tile& tile : wide_) {
     // Rounding down keeps the parts fewer than the workers.

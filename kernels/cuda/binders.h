@@ -46,4 +46,9 @@ Kernel bind_cuda(const op::ProposeTokens&, const Binding&, const CudaContext&);
 Kernel bind_cuda(const op::ChooseTokens&, const Binding&, const CudaContext&);
 Kernel bind_cuda(const op::ChooseInNucleus&, const Binding&, const CudaContext&);
 
+// The chains without a linear layer, as in Backend::bind_chain.
+Kernel bind_normed_rotary(std::span<const Binding> chain, const CudaContext& context);
+Kernel bind_routing(std::span<const Binding> chain, const std::vector<Kernel>& parts,
+                    const CudaContext& context);
+
 }  // namespace infer_dist

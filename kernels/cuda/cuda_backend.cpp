@@ -83,13 +83,13 @@ class CudaStreamBackend final : public CudaBackend {
       return attention_workspace(attention_spec(attention->shape, dtype),
                                  *attention_kernels(attention->shape, dtype));
     }
-    return std::holds_alternative<op::Linear>(op) ? cuda_linear_workspace : 0;
+    return is_dense_product(op) ? cuda_linear_workspace : 0;
   }
 
   Kernel bind(const Binding& binding) override {
     return std::visit(
         [&]<typename Kind>(const Kind& kind) -> Kernel {
-          if constexpr (std::is_same_v<Kind, op::Linear>) {
+          if constexpr (std::is_same_v<Kind, op::Linear> || std::is_same_v<Kind, op::ScaledLinear>) {
             return linears_.bind(binding);
           } else if constexpr (std::is_same_v<Kind, op::Attention>) {
             return bind_attention(binding, attention_kernels(kind.shape, binding.inputs[0].dtype),
@@ -104,6 +104,8 @@ class CudaStreamBackend final : public CudaBackend {
   }
 
   Kernel bind_chain(std::span<const Binding> chain, const std::vector<Kernel>& parts) override {
+    if (std::holds_alternative<op::Route>(chain[0].op)) return bind_routing(chain, parts, context_);
+    if (std::holds_alternative<op::GroupedNorm>(chain[0].op)) return bind_normed_rotary(chain, context_);
     return linears_.bind_chain(chain, parts);
   }
 

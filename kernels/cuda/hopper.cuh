@@ -52,6 +52,11 @@ struct SharedBarrier {
     asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(address) : "memory");
   }
 
+  // The thread's arrival, once those copies are done.
+  __device__ void arrive_after_copies() const {
+    asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address) : "memory");
+  }
+
   __device__ bool has_ended(uint32_t parity) const {
     uint32_t ended = 0;
     asm volatile(
@@ -83,11 +88,11 @@ class SharedRing {
 
   __device__ SharedRing(uint32_t barriers, int stages) : barriers_(barriers), stages_(stages) {}
 
-  __device__ void start(int consumers) const {
+  __device__ void start(int consumers, int producers = 1) const {
     SharedRing ring = *this;
 #pragma unroll 1
     do {
-      ring.full().start(1);
+      ring.full().start(producers);
       ring.empty().start(consumers);
       ring.advance();
     } while (ring.stage_ != 0);
@@ -203,6 +208,22 @@ __device__ inline uint4 load_shared_word(uint32_t address) {
 __device__ inline float4 load_shared_floats(uint32_t address) {
   const uint4 word = load_shared_word(address);
   return {__uint_as_float(word.x), __uint_as_float(word.y), __uint_as_float(word.z), __uint_as_float(word.w)};
+}
+
+__device__ inline float2 load_shared_pair(uint32_t address) {
+  float2 pair;
+  asm volatile("ld.shared.v2.f32 {%0, %1}, [%2];" : "=f"(pair.x), "=f"(pair.y) : "r"(address) : "memory");
+  return pair;
+}
+
+__device__ inline void store_shared(uint32_t address, float value) {
+  asm volatile("st.shared.f32 [%0], %1;" ::"r"(address), "f"(value) : "memory");
+}
+
+__device__ inline void store_shared(uint32_t address, const uint4& word) {
+  asm volatile("st.shared.v4.u32 [%0], {%1, %2, %3, %4};" ::"r"(address), "r"(word.x), "r"(word.y),
+               "r"(word.z), "r"(word.w)
+               : "memory");
 }
 
 // To a block of the cluster, whose barrier counts the bytes.

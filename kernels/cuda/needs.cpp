@@ -35,7 +35,7 @@ void require_cuda_support(const Op& op, std::span<const MatrixType> inputs) {
 int64_t typical_cuda_workspace(const Op& op, std::span<const MatrixType> inputs) {
   require_cuda_support(op, inputs);
   const auto* attention = std::get_if<op::Attention>(&op);
-  if (attention == nullptr) return std::holds_alternative<op::Linear>(op) ? cuda_linear_workspace : 0;
+  if (attention == nullptr) return is_dense_product(op) ? cuda_linear_workspace : 0;
   const AttentionTiling tiling{.narrow_rows = 64, .narrow_workers = 132, .wide_rows = 128, .wide_workers = 0};
   const AttentionLayout layout(attention_spec(attention->shape, inputs[0].dtype), tiling, {});
   // A row of partial results is a head of sums, and their base and mass.

@@ -16,12 +16,14 @@ target_sources(infer_dist_kernels PRIVATE
   cuda/tensor_map.cpp
   elementwise/elementwise_cuda.cu
   experts/linear_cuda.cu
+  experts/tiled/launch_cuda.cpp
   experts/routes_cuda.cu
   float8/linear_cuda.cu
   float8/quantize_cuda.cu
   linear/cublas_product_cuda.cpp
   linear/fused/layer.cpp
   linear/linear_cuda.cpp
+  linear/link_cuda.cpp
   linear/ordered_cuda.cu
   linear/planner_cuda.cpp
   linear/streaming/launch.cu
@@ -37,8 +39,10 @@ target_sources(infer_dist_kernels PRIVATE
   step/step_cuda.cu)
 target_link_libraries(infer_dist_kernels PRIVATE CUDA::cudart_static CUDA::cublasLt)
 include(attention/cudnn/sources.cmake)
-foreach(instance bfloat16_64 bfloat16_128 bfloat16_256 float16_64 float16_128 float16_256)
-  target_sources(infer_dist_kernels PRIVATE attention/instances/mma_${instance}.cu)
+foreach(type bfloat16 float16 float8)
+  foreach(size 64 128 256)
+    target_sources(infer_dist_kernels PRIVATE attention/instances/mma_${type}_${size}.cu)
+  endforeach()
 endforeach()
 
 # The sources above are compiled for every GPU, and those below for Hopper alone.
@@ -46,7 +50,13 @@ get_target_property(portable_sources infer_dist_kernels SOURCES)
 list(FILTER portable_sources INCLUDE REGEX "\\.cu$")
 set_property(SOURCE ${portable_sources} APPEND PROPERTY COMPILE_OPTIONS ${INFER_DIST_BEFORE_HOPPER_OPTIONS})
 
-target_sources(infer_dist_kernels PRIVATE linear/tiled/bfloat16.cu linear/tiled/float16.cu)
+foreach(type bfloat16 float16)
+  target_sources(infer_dist_kernels PRIVATE
+    experts/tiled/${type}.cu linear/tiled/${type}.cu linear/tiled/scaled_${type}.cu)
+endforeach()
+foreach(size 64 128 256)
+  target_sources(infer_dist_kernels PRIVATE attention/instances/hopper_float8_${size}.cu)
+endforeach()
 foreach(size 64 128 192 256)
   target_sources(infer_dist_kernels PRIVATE
     attention/instances/hopper_bfloat16_${size}.cu attention/instances/hopper_float16_${size}.cu)

@@ -3,11 +3,14 @@
 #include "kernels/cuda/ptx.cuh"
 
 // The matrix products of a warpgroup: four warps, which hold 16 rows each of a result of 64, laid out as
-// multiply_add's in tiles of 8 columns. They run in the background, and take 16 steps along the inner axis.
+// multiply_add's in tiles of 8 columns. They run in the background, and take 32 bytes along the inner axis.
 
 namespace infer_dist {
 
 constexpr int warpgroup_size = 128;
+
+// The type of operands in e4m3. Their sums keep only 14 bits.
+struct Float8 {};
 
 // A matrix in shared memory, in slabs of 64 columns whose rows of 128 bytes are swizzled, aligned to 1,024.
 struct SharedMatrix {
@@ -22,11 +25,11 @@ struct SharedMatrix {
   }
 };
 
-// One dense row in shared memory, as a matrix of 8. The others start 16 bytes on each, and so are of no use.
-__device__ inline uint64_t lone_row_descriptor(uint32_t address) {
-  constexpr uint64_t next_eight_columns = 16 >> 4;
+// One row in shared memory, with `pitch` bytes from each 16 to the next, as a matrix of 8. The others start
+// 16 bytes on each, and so are of no use.
+__device__ inline uint64_t lone_row_descriptor(uint32_t address, uint64_t pitch) {
   constexpr uint32_t within_block = 0x3ffff;
-  return (address & within_block) >> 4 | next_eight_columns << 16;
+  return (address & within_block) >> 4 | pitch >> 4 << 16;
 }
 
 // Before the first product, and whenever registers that a product uses have been written.
@@ -85,23 +88,27 @@ __device__ void pin(uint32_t (&tiles)[Tiles][4]) {
 #define INFER_DIST_NAMES_256 \
   INFER_DIST_NAMES_224       \
   ", %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
-#define INFER_DIST_TYPED_PRODUCT(columns, types, adds, rest, ...)                                       \
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, " adds ", 0; wgmma.mma_async.sync.aligned.m64n" #columns \
-               "k16.f32." types " {" INFER_DIST_NAMES_##columns "}, " rest "; }"                        \
-               : INFER_DIST_RESULT_##columns                                                            \
+#define INFER_DIST_TYPED_PRODUCT(columns, types, adds, rest, ...)                                      \
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, " adds                                                  \
+               ", 0; wgmma.mma_async.sync.aligned.m64n" #columns types " {" INFER_DIST_NAMES_##columns \
+               "}, " rest "; }"                                                                        \
+               : INFER_DIST_RESULT_##columns                                                           \
                : __VA_ARGS__)
-#define INFER_DIST_PRODUCT(columns, ...)                         \
-  if constexpr (std::is_same_v<T, Bfloat16>) {                   \
-    INFER_DIST_TYPED_PRODUCT(columns, "bf16.bf16", __VA_ARGS__); \
-  } else {                                                       \
-    INFER_DIST_TYPED_PRODUCT(columns, "f16.f16", __VA_ARGS__);   \
+#define INFER_DIST_PRODUCT(columns, ...)                                 \
+  if constexpr (std::is_same_v<T, Bfloat16>) {                           \
+    INFER_DIST_TYPED_PRODUCT(columns, "k16.f32.bf16.bf16", __VA_ARGS__); \
+  } else {                                                               \
+    INFER_DIST_TYPED_PRODUCT(columns, "k16.f32.f16.f16", __VA_ARGS__);   \
   }
-#define INFER_DIST_SHARED_PRODUCT(columns, operands, adds)                                   \
-  if constexpr (Columns == (columns)) {                                                      \
-    INFER_DIST_PRODUCT(columns, adds, operands ", p, 1, 1, 0, 0", "l"(a), "l"(b), "r"(flag)) \
+#define INFER_DIST_SHARED_PRODUCT(columns, operands, adds)                                             \
+  if constexpr (Columns == (columns) && std::is_same_v<T, Float8>) {                                   \
+    INFER_DIST_TYPED_PRODUCT(columns, "k32.f32.e4m3.e4m3", adds, operands ", p, 1, 1", "l"(a), "l"(b), \
+                             "r"(flag));                                                               \
+  } else if constexpr (Columns == (columns)) {                                                         \
+    INFER_DIST_PRODUCT(columns, adds, operands ", p, 1, 1, 0, 0", "l"(a), "l"(b), "r"(flag))           \
   }
 
-// c[64, Columns] = a[64, 16] b[Columns, 16]^T, plus c if `adds`.
+// c[64, Columns] = a[64, 16] b[Columns, 16]^T, plus c if `adds`. In Float8 the inner axis has 32.
 template <typename T, int Columns>
 __device__ void multiply_transposed(float (*c)[4], uint64_t a, uint64_t b, bool adds) {
   static_assert(Columns == 8 || Columns == 16 || (Columns % 32 == 0 && Columns <= 256));

@@ -1,10 +1,11 @@
-// The grouped product. Grids are tiles of outputs by as many tiles of routes as there can be, and each block
-// finds its own from the groups' ends. Past a group's or a matrix's end, a tile repeats the last route or
-// output.
+// The grouped product on any GPU. Grids are tiles of outputs by as many tiles of routes as there can be, and
+// each block finds its own from the groups' ends. Past a group's or a matrix's end, a tile repeats the last
+// route or output.
 
 #include "kernels/cuda/binders.h"
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/elementwise/activate.cuh"
+#include "kernels/experts/tiled/launch.h"
 #include "kernels/float8/scaled_tile.cuh"
 
 namespace infer_dist {
@@ -147,6 +148,7 @@ Kernel bind_grouped(GroupedProduct<T, Stored> product, const op::ExpertLinear& l
   const Operand routes = binding.inputs[1];
   const Operand ends = binding.inputs[2];
   if (ends.columns == 0) return [](const Launch&) {};
+  if (Kernel tiled = bind_tiled_experts(binding, context)) return tiled;
   product.y = Rows<T>(binding.outputs[0]);
   product.routes = routes.as<int32_t>();
   product.ends = ends.as<int32_t>();

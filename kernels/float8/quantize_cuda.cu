@@ -1,37 +1,24 @@
-// Rounding to e4m3: of a product's x, with scales, and of keys and values, without.
+// Rounds a product's x to e4m3, with scales.
 
-#include <cuda_fp8.h>
+#include "kernels/float8/quantize_cuda.h"
 
-#include "core/float_formats.h"
 #include "kernels/cuda/binders.h"
-#include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/reduce.cuh"
-#include "kernels/float8/append_cuda.h"
+#include "kernels/elementwise/activate.cuh"
+#include "kernels/float8/elements.cuh"
 
 namespace infer_dist {
 namespace {
 
 constexpr int float8_vector = 8;
-using Float8Vector = Floats<float8_vector>;
-
-__device__ void store_float8(uint8_t* destination, const Float8Vector& values, float scale) {
-  Packed<__nv_fp8x2_storage_t, float8_vector / 2> pairs;
-#pragma unroll
-  for (int i = 0; i < float8_vector; i += 2)
-    pairs.values[i / 2] =
-        __nv_cvt_float2_to_fp8x2({values[i] / scale, values[i + 1] / scale}, __NV_SATFINITE, __NV_E4M3);
-  *reinterpret_cast<decltype(pairs)*>(destination) = pairs;
-}
-
-__device__ uint32_t largest_bits_of(const Float8Vector& values) {
-  uint32_t largest = 0;
-#pragma unroll
-  for (int i = 0; i < float8_vector; ++i) largest = max(largest, magnitude_bits(values[i]));
-  return largest;
-}
+constexpr int quantizing_threads = 512;
+// Of a thread, in registers. The rest of a longer row is read twice.
+constexpr int held_vectors = 4;
 
 template <typename T>
 struct QuantizeArguments {
+  using Vector = Packed<T, float8_vector>;
+
   Rows<T> x;
   Rows<uint8_t> elements;
   Rows<float> scales;
@@ -39,110 +26,115 @@ struct QuantizeArguments {
   int32_t first_column;
   int32_t width;
 
+  // Of a kernel that activates x first.
+  op::Activation::Function function{};
+  Rows<T> factors{};  // may be absent
+
   // For a column of the output.
-  __device__ Float8Vector load(int32_t column) const {
+  __device__ Vector load(const Rows<T>& matrix, int32_t column) const {
     const int32_t own = column - first_column;
-    return own >= 0 && own < columns ? load_floats<float8_vector>(x[blockIdx.x] + own) : Float8Vector{};
+    return own >= 0 && own < columns ? *reinterpret_cast<const Vector*>(matrix[blockIdx.x] + own) : Vector{};
+  }
+
+  template <bool Activates>
+  __device__ Vector values_at(int32_t column) const {
+    Vector values = load(x, column);
+    if constexpr (Activates) {
+      const bool is_gated = factors.data != nullptr;
+      const Vector others = is_gated ? load(factors, column) : Vector{};
+#pragma unroll
+      for (int i = 0; i < float8_vector; ++i) {
+        values.values[i] = static_cast<T>(activate(function, static_cast<float>(values.values[i])) *
+                                          (is_gated ? static_cast<float>(others.values[i]) : 1));
+      }
+    }
+    return values;
   }
 };
 
 // Each of these two has a block for each row.
-template <typename T>
-__global__ void quantize_rows_kernel(QuantizeArguments<T> arguments) {
+template <typename T, bool Activates>
+__global__ void __launch_bounds__(quantizing_threads) quantize_rows_kernel(QuantizeArguments<T> arguments) {
   await_earlier_kernels();
   const auto first = static_cast<int32_t>(threadIdx.x * float8_vector);
   const auto stride = static_cast<int32_t>(blockDim.x * float8_vector);
+  const auto values_at = [&](int32_t column) { return arguments.template values_at<Activates>(column); };
+  Packed<T, float8_vector> held[held_vectors];
+#pragma unroll
+  for (int i = 0; i < held_vectors; ++i) held[i] = values_at(first + i * stride);
   uint32_t largest = 0;
-  for (int32_t column = first; column < arguments.width; column += stride)
-    largest = max(largest, largest_bits_of(arguments.load(column)));
-  const float scale = float8_scale(reduce_block(largest, Largest()));
-  if (threadIdx.x == 0) *arguments.scales[blockIdx.x] = scale;
-  for (int32_t column = first; column < arguments.width; column += stride)
-    store_float8(arguments.elements[blockIdx.x] + column, arguments.load(column), scale);
+#pragma unroll
+  for (const auto& values : held) largest = max(largest, largest_bits_of(values));
+  for (int32_t column = first + held_vectors * stride; column < arguments.width; column += stride)
+    largest = max(largest, largest_bits_of(values_at(column)));
+
+  const Float8Divisor divisor(reduce_block(largest, Largest()));
+  if (threadIdx.x == 0) *arguments.scales[blockIdx.x] = divisor.scale();
+  uint8_t* elements = arguments.elements[blockIdx.x];
+#pragma unroll
+  for (int i = 0; i < held_vectors; ++i) {
+    if (first + i * stride < arguments.width) divisor.store(elements + first + i * stride, held[i]);
+  }
+  for (int32_t column = first + held_vectors * stride; column < arguments.width; column += stride)
+    divisor.store(elements + column, values_at(column));
 }
 
 template <typename T>
-__global__ void quantize_blocks_kernel(QuantizeArguments<T> arguments) {
+__global__ void __launch_bounds__(quantizing_threads) quantize_blocks_kernel(QuantizeArguments<T> arguments) {
   constexpr int lanes = published_scale_block / float8_vector;
   await_earlier_kernels();
   // All lanes take part in every turn, for the sake of the reduction.
   for (int32_t first = 0; first < arguments.width;
        first += static_cast<int32_t>(blockDim.x * float8_vector)) {
     const int32_t column = first + static_cast<int32_t>(threadIdx.x * float8_vector);
-    const Float8Vector values = arguments.load(column);
-    const float scale = float8_scale(reduce_lanes<lanes>(largest_bits_of(values), Largest()));
+    const auto values = arguments.load(arguments.x, column);
+    const Float8Divisor divisor(reduce_lanes<lanes>(largest_bits_of(values), Largest()));
     if (column >= arguments.width) continue;
-    if (threadIdx.x % lanes == 0) arguments.scales[blockIdx.x][column / published_scale_block] = scale;
-    store_float8(arguments.elements[blockIdx.x] + column, values, scale);
+    if (threadIdx.x % lanes == 0)
+      arguments.scales[blockIdx.x][column / published_scale_block] = divisor.scale();
+    divisor.store(arguments.elements[blockIdx.x] + column, values);
   }
 }
 
-template <typename T>
-struct Float8Append {
-  op::AppendKv sizes;
-  int32_t columns;
-  const int32_t* cache_rows;
-  Rows<T> k;
-  Rows<T> v;
-  Rows<uint8_t> k_cache;
-  Rows<uint8_t> v_cache;
-};
-
-// A block for each token.
-template <typename T>
-__global__ void append_float8_kernel(Float8Append<T> append) {
-  await_earlier_kernels();
-  const int32_t cache_row = append.cache_rows[blockIdx.x];
-  if (cache_row < 0) return;
-  const int32_t head_size = append.sizes.head_size;
-  const int32_t page_size = append.sizes.page_size;
-  for (auto column = static_cast<int32_t>(threadIdx.x * float8_vector); column < append.columns;
-       column += static_cast<int32_t>(blockDim.x * float8_vector)) {
-    const int32_t place =
-        (column / head_size * page_size + cache_row % page_size) * head_size + column % head_size;
-    store_float8(append.k_cache[cache_row / page_size] + place,
-                 load_floats<float8_vector>(append.k[blockIdx.x] + column), 1);
-    store_float8(append.v_cache[cache_row / page_size] + place,
-                 load_floats<float8_vector>(append.v[blockIdx.x] + column), 1);
-  }
+// `activation` may be null.
+Kernel bind_quantize(const Binding& quantize, const Binding* activation, const CudaContext& context) {
+  const auto layout = std::get<op::Quantize>(quantize.op);
+  const Operand x = (activation != nullptr ? *activation : quantize).inputs[0];
+  return with_element_type(x.dtype, [&]<typename T>(T) -> Kernel {
+    QuantizeArguments<T> arguments{Rows<T>(x),
+                                   Rows<uint8_t>(quantize.outputs[0]),
+                                   Rows<float>(quantize.outputs[1]),
+                                   static_cast<int32_t>(x.columns),
+                                   static_cast<int32_t>(layout.first_column),
+                                   static_cast<int32_t>(layout.width)};
+    auto kernel = layout.blocks() == 1 ? quantize_rows_kernel<T, false> : quantize_blocks_kernel<T>;
+    if (activation != nullptr) {
+      const auto* gated = std::get_if<op::GatedActivation>(&activation->op);
+      arguments.function =
+          (gated != nullptr ? gated->activation : std::get<op::Activation>(activation->op)).function;
+      if (gated != nullptr) arguments.factors = Rows<T>(activation->inputs[1]);
+      kernel = quantize_rows_kernel<T, true>;
+    }
+    return [=](const Launch& launch) {
+      const int64_t rows = launch.rows(x);
+      // Few rows want the shortest chain of work; many want many blocks in flight.
+      const int64_t vectors_each = rows <= context.multiprocessors ? 1 : held_vectors;
+      const int threads =
+          threads_for(ceil_div(layout.width, float8_vector * vectors_each), quantizing_threads);
+      launch_kernel(context, kernel, {dim3(rows), threads}, arguments);
+    };
+  });
 }
 
 }  // namespace
 
-Kernel bind_cuda(const op::Quantize& layout, const Binding& binding, const CudaContext& context) {
-  const Operand x = binding.inputs[0];
-  return with_element_type(x.dtype, [&]<typename T>(T) -> Kernel {
-    const QuantizeArguments<T> arguments{Rows<T>(x),
-                                         Rows<uint8_t>(binding.outputs[0]),
-                                         Rows<float>(binding.outputs[1]),
-                                         static_cast<int32_t>(x.columns),
-                                         static_cast<int32_t>(layout.first_column),
-                                         static_cast<int32_t>(layout.width)};
-    return [=](const Launch& launch) {
-      const int64_t rows = launch.rows(x);
-      const int threads =
-          threads_for(layout.width / float8_vector, rows <= context.multiprocessors ? 1024 : 256);
-      launch_kernel(context, layout.blocks() == 1 ? quantize_rows_kernel<T> : quantize_blocks_kernel<T>,
-                    {dim3(rows), threads}, arguments);
-    };
-  });
+Kernel bind_cuda(const op::Quantize&, const Binding& binding, const CudaContext& context) {
+  return bind_quantize(binding, nullptr, context);
 }
 
-Kernel bind_float8_append(const op::AppendKv& sizes, const Binding& binding, const CudaContext& context) {
-  const std::vector<Operand>& in = binding.inputs;
-  return with_element_type(in[0].dtype, [&]<typename T>(T) -> Kernel {
-    const Float8Append<T> append{sizes,
-                                 static_cast<int32_t>(in[0].columns),
-                                 in[2].as<int32_t>(),
-                                 Rows<T>(in[0]),
-                                 Rows<T>(in[1]),
-                                 Rows<uint8_t>(in[3]),
-                                 Rows<uint8_t>(in[4])};
-    return [=](const Launch& launch) {
-      launch_kernel(context, append_float8_kernel<T>,
-                    {dim3(launch.bucket.tokens), threads_for(append.columns / float8_vector, 256)}, append);
-    };
-  });
+Kernel bind_quantizing_activation(const Binding& activation, const Binding& quantize,
+                                  const CudaContext& context) {
+  return is_plain_quantize(quantize) ? bind_quantize(quantize, &activation, context) : Kernel();
 }
 
 }  // namespace infer_dist

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/cuda/elements.cuh"
+#include "kernels/float8/elements.cuh"
 #include "kernels/linear/ordered_tile.cuh"
 
 // The ordered tile for e4m3, on any GPU. Elements are widened to float16 in registers, so every product is
@@ -29,9 +29,8 @@ class ScaledSums {
   static __device__ void multiply(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
 #pragma unroll
     for (int shift = 8; shift >= 0; shift -= 8) {
-      const uint32_t wide[4] = {widen(a[0] << shift), widen(a[1] << shift), widen(a[2] << shift),
-                                widen(a[3] << shift)};
-      multiply_add<Float16>(sums, wide, widen(b0 << shift), widen(b1 << shift));
+      const auto widen = [&](uint32_t bytes) { return odd_bytes_as_float16(bytes << shift); };
+      multiply_add<Float16>(sums, {widen(a[0]), widen(a[1]), widen(a[2]), widen(a[3])}, widen(b0), widen(b1));
     }
   }
 
@@ -47,11 +46,6 @@ class ScaledSums {
   }
 
  private:
-  // Bytes 1 and 3 as float16, where the same bits mean a 256th as much.
-  static __device__ uint32_t widen(uint32_t bytes) {
-    return (bytes & 0x80008000) | (bytes >> 1 & 0x3f803f80);
-  }
-
   __device__ void fold(typename Shape::Sums& sums, int32_t block) {
     const auto lane = static_cast<int>(threadIdx.x % warp_size);
 #pragma unroll

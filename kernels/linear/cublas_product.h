@@ -22,7 +22,8 @@ class Cublas {
   cublasLtHandle_t handle_ = nullptr;
 };
 
-// cuBLASLt's algorithms for plain layers of one shape and row count, in the order of its heuristic.
+// cuBLASLt's algorithms for plain layers of one shape and row count, in the order of its heuristic. A scaled
+// layer may have none.
 class CublasProduct {
  public:
   // `may_split`: the sums may be split along the width.

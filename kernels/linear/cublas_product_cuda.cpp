@@ -14,6 +14,7 @@ void check_cublas(cublasStatus_t status, const char* action) {
 }
 
 cudaDataType_t cuda_type(DType dtype) {
+  if (dtype == DType::float8_e4m3) return CUDA_R_8F_E4M3;
   return dtype == DType::bfloat16 ? CUDA_R_16BF : dtype == DType::float16 ? CUDA_R_16F : CUDA_R_32F;
 }
 
@@ -25,7 +26,12 @@ cublasLtMatrixLayoutOpaque_t transposed_layout(DType dtype, int64_t rows, int64_
   return layout;
 }
 
-cublasLtMatmulDescOpaque_t describe_product(const void* bias) {
+cublasLtMatrixLayoutOpaque_t operand_layout(const FusedLinear& layer, int64_t rows, int64_t stride) {
+  return layer.is_scaled() ? transposed_layout(DType::float8_e4m3, rows, 2 * int64_t{layer.width}, 2 * stride)
+                           : transposed_layout(layer.dtype, rows, layer.width, stride);
+}
+
+cublasLtMatmulDescOpaque_t describe_product(const FusedLinear& layer) {
   cublasLtMatmulDescOpaque_t product{};
   check_cublas(cublasLtMatmulDescInit(&product, CUBLAS_COMPUTE_32F, CUDA_R_32F), "describing a product");
   const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
@@ -34,10 +40,21 @@ cublasLtMatmulDescOpaque_t describe_product(const void* bias) {
         "describing a product");
   };
   set(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
-  if (bias != nullptr) {
+  if (const void* bias = layer.output.bias) {
     set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
     set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
   }
+#if CUDART_VERSION >= 12090
+  if (layer.is_scaled()) {
+    set(CUBLASLT_MATMUL_DESC_FAST_ACCUM, int8_t{1});
+    set(CUBLASLT_MATMUL_DESC_A_SCALE_MODE, int32_t{CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F});
+    set(CUBLASLT_MATMUL_DESC_B_SCALE_MODE, int32_t{CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F});
+    set(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, layer.scales.weight);
+    set(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, layer.scales.x);
+    if (layer.output.bias != nullptr)
+      set(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, int32_t{cuda_type(layer.dtype)});
+  }
+#endif
   return product;
 }
 
@@ -65,27 +82,30 @@ Cublas::~Cublas() { cublasLtDestroy(handle_); }
 CublasProduct::CublasProduct(const Cublas& library, const FusedLinear& layer, bool may_split,
                              size_t most_algorithms)
     : handle_(library.handle()),
-      weight_(transposed_layout(layer.dtype, layer.output.outputs, layer.width, layer.weight.stride)),
-      x_(transposed_layout(layer.dtype, layer.rows, layer.width, layer.x.stride)),
+      weight_(operand_layout(layer, layer.output.outputs, layer.weight.stride)),
+      x_(operand_layout(layer, layer.rows, layer.x.stride)),
       y_(transposed_layout(layer.output.kind == LinearOutput::Kind::float32 ? DType::float32 : layer.dtype,
                            layer.rows, layer.output.outputs, layer.output.y.stride)) {
-  cublasLtMatmulDescOpaque_t product = describe_product(layer.output.bias);
+  if (layer.is_scaled() && CUDART_VERSION < 12090) return;  // which brought scales for rows
+  cublasLtMatmulDescOpaque_t product = describe_product(layer);
   cublasLtMatmulPreferenceOpaque_t preference = describe_preference(may_split);
   std::vector<cublasLtMatmulHeuristicResult_t> results(most_algorithms);
   int found = 0;
-  check_cublas(cublasLtMatmulAlgoGetHeuristic(handle_, &product, &weight_, &x_, &y_, &y_, &preference,
-                                              static_cast<int>(results.size()), results.data(), &found),
-               "choosing an algorithm");
+  const cublasStatus_t status =
+      cublasLtMatmulAlgoGetHeuristic(handle_, &product, &weight_, &x_, &y_, &y_, &preference,
+                                     static_cast<int>(results.size()), results.data(), &found);
+  if (layer.is_scaled() && status == CUBLAS_STATUS_NOT_SUPPORTED) return;
+  check_cublas(status, "choosing an algorithm");
   for (const auto& result : std::span(results).first(found)) {
     if (result.state == CUBLAS_STATUS_SUCCESS) algorithms_.push_back(result.algo);
   }
-  if (algorithms_.empty())
+  if (algorithms_.empty() && !layer.is_scaled())
     throw Error("cuBLASLt has no algorithm for {} x {} x {}", layer.rows, layer.output.outputs, layer.width);
 }
 
 void CublasProduct::launch(const FusedLinear& layer, int32_t algorithm, void* workspace,
                            cudaStream_t stream) {
-  cublasLtMatmulDescOpaque_t product = describe_product(layer.output.bias);
+  cublasLtMatmulDescOpaque_t product = describe_product(layer);
   const float one = 1;
   const float zero = 0;
   void* y = layer.output.y.data;

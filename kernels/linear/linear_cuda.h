@@ -4,7 +4,8 @@
 
 namespace infer_dist {
 
-// Linear layers, through our kernels or cuBLASLt's. Their kernels must not outlive this object.
+// Linear layers, scaled or not, through our kernels or cuBLASLt's. Their kernels must not outlive this
+// object.
 class CudaLinears {
  public:
   // For `tuning_folder`, see make_cuda_backend.
@@ -15,8 +16,8 @@ class CudaLinears {
   Kernel bind_chain(std::span<const Binding> chain, const std::vector<Kernel>& parts);
 
  private:
-  void launch_ours(FusedLinear layer, int64_t rows, const ProductPlan& plan,
-                   std::span<const Operand> later_weights) const;
+  // The others are scaled products that only kernels/float8 can do.
+  bool is_planned(const Binding& product) const;
 
   CudaContext context_;
   std::unique_ptr<TiledLinears> tiled_;  // on Hopper

@@ -28,8 +28,8 @@ std::string describe_tuning() {
 }
 
 std::string name_shape(const FusedLinear& layer) {
-  return fmt::format("{}:{}x{}{}{}", name_of(layer.dtype), layer.output.outputs, layer.width,
-                     layer.output.bias != nullptr ? "+bias" : "",
+  return fmt::format("{}:{}x{}{}{}{}", name_of(layer.dtype), layer.output.outputs, layer.width,
+                     layer.is_scaled() ? "*e4m3" : "", layer.output.bias != nullptr ? "+bias" : "",
                      layer.output.kind == LinearOutput::Kind::float32 ? ">float32" : "");
 }
 
@@ -72,7 +72,9 @@ ProductPlan ProductPlanner::plan_freely(const FusedLinear& layer, std::unique_pt
     return plan;
   }
   if (tiled_ != nullptr) plan.tiling = narrow_tiling(size_of_product(layer), context_.multiprocessors);
-  if (plan.tiling || layer.rows <= most_streaming_rows) return plan;
+  if (plan.tiling) return plan;
+  if (layer.is_scaled()) return plan_in_order(layer, bench);  // cuBLASLt may have nothing for it
+  if (layer.rows <= most_streaming_rows) return plan;
 
   // What is too small for unsplit sums has a narrow tiling, where there are tilings.
   plan.library.emplace(library_, layer, tiled_ == nullptr, algorithms_to_try(layer.rows));
@@ -98,6 +100,7 @@ ProductPlan ProductPlanner::plan_in_order(const FusedLinear& layer, std::unique_
   if (!cache_ || !bench) return plan;
 
   CublasProduct& library = plan.library.emplace(library_, layer, false, algorithms_to_try(layer.rows));
+  if (library.algorithms() == 0) return {.tiling = plan.tiling};
   const std::string name = fmt::format("{}@{}:ordered", name_shape(layer), layer.rows);
   if (!cache_->find(name)) cache_->add(name, measure(layer, library, *bench));
   const TunedProduct tuned = cache_->find(name).value_or(TunedProduct{});
@@ -125,7 +128,7 @@ ProductBench::Way ProductPlanner::our_way(const FusedLinear& layer,
 
 TunedProduct ProductPlanner::measure(const FusedLinear& layer, CublasProduct& library,
                                      ProductBench& bench) const {
-  const bool in_order = context_.options.fixed_order;
+  const bool in_order = context_.options.fixed_order || layer.is_scaled();
   std::vector<int32_t> tilings;
   if (tiled_ != nullptr)
     tilings = promising_tilings(size_of_product(layer), context_.multiprocessors, tilings_to_try(layer.rows));

@@ -26,7 +26,8 @@ struct ProductPlan {
 using ProductPlans = std::map<int64_t, ProductPlan>;  // by rows
 
 // Chooses kernels by rule where they differ in the order of their sums, and otherwise by timing them. In a
-// fixed order ours set the bits, and cuBLASLt runs only where it has just been seen to give the same.
+// fixed order and in FP8 ours set the bits, and cuBLASLt runs only where it has just been seen to give the
+// same.
 class ProductPlanner {
  public:
   // `tiled` is null where that kernel does not run. For `tuning_folder`, see make_cuda_backend.

@@ -2,6 +2,8 @@
 #include "kernels/cuda/needs.h"
 #include "kernels/cuda/ptx.cuh"
 #include "kernels/cuda/reduce.cuh"
+#include "kernels/float8/elements.cuh"
+#include "kernels/float8/quantize_cuda.h"
 #include "kernels/linear/fused/norm.cuh"
 
 namespace infer_dist {
@@ -20,10 +22,13 @@ struct NormArguments {
   Rows<T> out;
   int32_t width;
   op::Norm norm;
+  // In the place of `out`, for a kernel that quantises.
+  Rows<uint8_t> elements{};
+  float* scales = nullptr;
 };
 
 // A block for each row, which it keeps in registers: `Vectors` vectors in each thread.
-template <typename T, int Vectors>
+template <typename T, int Vectors, bool Quantizes>
 __global__ void __launch_bounds__(norm_threads) norm_kernel(NormArguments<T> arguments) {
   const int32_t width = arguments.width;
   const auto for_each_vector = [&](const auto& visit) {
@@ -57,12 +62,21 @@ __global__ void __launch_bounds__(norm_threads) norm_kernel(NormArguments<T> arg
   const float scale =
       rsqrtf(reduce_block(squares, Sum()) / static_cast<float>(width) + arguments.norm.epsilon);
 
+  Packed<T, norm_vector> normed[Vectors];
+  uint32_t largest = 0;
   for_each_vector([&](int vector, int32_t column) {
     const auto weight = load_floats<norm_vector>(arguments.weight + column);
     auto out =
         arguments.bias != nullptr ? load_floats<norm_vector>(arguments.bias + column) : Floats<norm_vector>{};
     for (int i = 0; i < norm_vector; ++i) out[i] += (x[vector][i] - mean) * scale * weight[i];
-    store_floats(arguments.out[blockIdx.x] + column, out);
+    store_floats(Quantizes ? normed[vector].values : arguments.out[blockIdx.x] + column, out);
+    if (Quantizes) largest = max(largest, largest_bits_of(normed[vector]));
+  });
+  if (!Quantizes) return;
+  const Float8Divisor divisor(reduce_block(largest, Largest()));
+  if (threadIdx.x == 0) arguments.scales[blockIdx.x] = divisor.scale();
+  for_each_vector([&](int vector, int32_t column) {
+    divisor.store(arguments.elements[blockIdx.x] + column, normed[vector]);
   });
 }
 
@@ -78,20 +92,34 @@ __global__ void __launch_bounds__(lone_norm_threads) ordered_norm_kernel(NormArg
   norm.apply(arguments.x[blockIdx.x], arguments.out[blockIdx.x], warp_squares, true);
 }
 
-Kernel bind_norm(const op::Norm& norm, bool fused, const Binding& binding, const CudaContext& context) {
+template <typename T, bool Quantizes>
+auto norm_kernel_for(int64_t width) {
+  constexpr int one_pass = norm_threads * norm_vector;
+  return width <= one_pass ? norm_kernel<T, 1, Quantizes>
+                           : norm_kernel<T, widest_cuda_norm / one_pass, Quantizes>;
+}
+
+// `quantize` may be null.
+Kernel bind_norm(const Binding& binding, const Binding* quantize, const CudaContext& context) {
+  const bool fused = std::holds_alternative<op::AddNorm>(binding.op);
+  const op::Norm norm = fused ? std::get<op::AddNorm>(binding.op).norm : std::get<op::Norm>(binding.op);
   const Operand x = binding.inputs[0];
   const auto vectors = std::span(binding.inputs).subspan(fused ? 2 : 1);
   return with_element_type(x.dtype, [&]<typename T>(T) -> Kernel {
-    const NormArguments<T> arguments{Rows<T>(x),
-                                     fused ? Rows<T>(binding.inputs[1]) : Rows<T>(),
-                                     vectors[0].as<T>(),
-                                     vectors.size() > 1 ? vectors[1].as<T>() : nullptr,
-                                     fused ? Rows<T>(binding.outputs[0]) : Rows<T>(),
-                                     Rows<T>(binding.outputs.back()),
-                                     static_cast<int32_t>(x.columns),
-                                     norm};
-    constexpr int one_pass = norm_threads * norm_vector;
-    auto kernel = x.columns <= one_pass ? norm_kernel<T, 1> : norm_kernel<T, widest_cuda_norm / one_pass>;
+    NormArguments<T> arguments{Rows<T>(x),
+                               fused ? Rows<T>(binding.inputs[1]) : Rows<T>(),
+                               vectors[0].as<T>(),
+                               vectors.size() > 1 ? vectors[1].as<T>() : nullptr,
+                               fused ? Rows<T>(binding.outputs[0]) : Rows<T>(),
+                               Rows<T>(binding.outputs.back()),
+                               static_cast<int32_t>(x.columns),
+                               norm};
+    auto kernel = norm_kernel_for<T, false>(x.columns);
+    if (quantize != nullptr) {
+      arguments.elements = Rows<uint8_t>(quantize->outputs[0]);
+      arguments.scales = quantize->outputs[1].as<float>();
+      kernel = norm_kernel_for<T, true>(x.columns);
+    }
     int threads = threads_for(x.columns / norm_vector, norm_threads);
     if constexpr (!std::is_same_v<T, float>) {
       if (context.options.fixed_order && !norm.centred && arguments.bias == nullptr) {
@@ -107,12 +135,17 @@ Kernel bind_norm(const op::Norm& norm, bool fused, const Binding& binding, const
 
 }  // namespace
 
-Kernel bind_cuda(const op::Norm& norm, const Binding& binding, const CudaContext& context) {
-  return bind_norm(norm, false, binding, context);
+Kernel bind_cuda(const op::Norm&, const Binding& binding, const CudaContext& context) {
+  return bind_norm(binding, nullptr, context);
 }
 
-Kernel bind_cuda(const op::AddNorm& fused, const Binding& binding, const CudaContext& context) {
-  return bind_norm(fused.norm, true, binding, context);
+Kernel bind_cuda(const op::AddNorm&, const Binding& binding, const CudaContext& context) {
+  return bind_norm(binding, nullptr, context);
+}
+
+Kernel bind_quantizing_norm(const Binding& norm, const Binding& quantize, const CudaContext& context) {
+  if (context.options.fixed_order || !is_plain_quantize(quantize)) return {};
+  return bind_norm(norm, &quantize, context);
 }
 
 }  // namespace infer_dist

@@ -1,10 +1,13 @@
 // One kernel serves rotary, append_kv and their fusion: each leaves out the operands that it lacks.
 
+#include <bit>
+
 #include "kernels/attention/spec.h"
 #include "kernels/cuda/binders.h"
 #include "kernels/cuda/elements.cuh"
-#include "kernels/cuda/launch.cuh"
-#include "kernels/float8/append_cuda.h"
+#include "kernels/cuda/ptx.cuh"
+#include "kernels/cuda/reduce.cuh"
+#include "kernels/float8/elements.cuh"
 #include "kernels/rotary/turn.cuh"
 
 namespace infer_dist {
@@ -27,16 +30,52 @@ struct RotaryArguments {
   Rows<T> k;
   Rows<T> v;
   const int32_t* cache_rows = nullptr;
-  Rows<T> k_cache;
-  Rows<T> v_cache;
+  void* k_cache = nullptr;
+  void* v_cache = nullptr;
+  int64_t page_stride = 0;
+  bool float8_cache = false;
+
+  // Of the norms that Q's and K's heads may get first.
+  const T* q_gains = nullptr;
+  const T* k_gains = nullptr;
+  op::GroupedNorm norm;
 };
+
+// The lanes that hold a head are a power of two, and all of them call this.
+template <typename T>
+__device__ void normalise_head(const RotaryArguments<T>& arguments, const T* gains,
+                               Floats<rotary_vector>& low, Floats<rotary_vector>& high) {
+  const int32_t half = arguments.head_size / 2;
+  const int32_t lanes = half / rotary_vector;
+  const auto low_gains = load_floats<rotary_vector>(gains);
+  const auto high_gains = load_floats<rotary_vector>(gains + half);
+  float squares = 0;
+#pragma unroll
+  for (int i = 0; i < rotary_vector; ++i) squares += low[i] * low[i] + high[i] * high[i];
+  const unsigned own_lanes = all_lanes >> (warp_size - lanes) << (threadIdx.x % warp_size & -lanes);
+  for (int distance = lanes / 2; distance > 0; distance /= 2)
+    squares += __shfl_xor_sync(own_lanes, squares, distance);
+  const float scale = rsqrtf(squares / static_cast<float>(arguments.head_size) + arguments.norm.epsilon);
+#pragma unroll
+  for (int i = 0; i < rotary_vector; ++i) {
+    low[i] = rounded<T>(low[i] * (scale * (arguments.norm.weight_offset + low_gains[i])));
+    high[i] = rounded<T>(high[i] * (scale * (arguments.norm.weight_offset + high_gains[i])));
+  }
+}
 
 // A block for each token. A thread takes a vector from each half of a head; the heads are Q's, K's, then V's.
 template <typename T>
 __global__ void rotary_append_kernel(RotaryArguments<T> arguments) {
   __shared__ float2 turns[largest_head_size / 2];  // cosine, sine
-  await_earlier_kernels();
   const int32_t half = arguments.head_size / 2;
+  if (static_cast<int32_t>(threadIdx.x) < half && arguments.frequencies != nullptr) {
+    prefetch_near(arguments.frequencies + threadIdx.x);
+    if (arguments.q_gains != nullptr) {
+      prefetch_near(arguments.q_gains + 2 * threadIdx.x);
+      prefetch_near(arguments.k_gains + 2 * threadIdx.x);
+    }
+  }
+  await_earlier_kernels();
   const int32_t cache_row = arguments.kv_heads > 0 ? arguments.cache_rows[blockIdx.x] : -1;
   const bool rotates = arguments.frequencies != nullptr;
   if (rotates) {
@@ -53,33 +92,39 @@ __global__ void rotary_append_kernel(RotaryArguments<T> arguments) {
     const int32_t head = work / vectors;
     const int32_t column = work % vectors * rotary_vector;
     const T* source = nullptr;
-    T* destination = nullptr;
+    void* destination = arguments.rotated_q[blockIdx.x];
+    int64_t offset = head * arguments.head_size;
+    const bool is_float8 = arguments.float8_cache && head >= arguments.query_heads;
     if (head < arguments.query_heads) {
-      source = arguments.q[blockIdx.x] + head * arguments.head_size;
-      destination = arguments.rotated_q[blockIdx.x] + head * arguments.head_size;
+      source = arguments.q[blockIdx.x] + offset;
     } else {
       const bool key = head < rotated_heads;
       const int32_t kv_head = head - (key ? arguments.query_heads : rotated_heads);
       const int32_t page = cache_row / arguments.page_size;
       source = (key ? arguments.k[blockIdx.x] : arguments.v[blockIdx.x]) + kv_head * arguments.head_size;
-      destination = (key ? arguments.k_cache[page] : arguments.v_cache[page]) +
-                    (kv_head * arguments.page_size + cache_row % arguments.page_size) * arguments.head_size;
+      destination = key ? arguments.k_cache : arguments.v_cache;
+      offset = page * arguments.page_stride +
+               (kv_head * arguments.page_size + cache_row % arguments.page_size) * arguments.head_size;
     }
     auto low = load_floats<rotary_vector>(source + column);
     auto high = load_floats<rotary_vector>(source + half + column);
+    if (arguments.q_gains != nullptr && head < rotated_heads)
+      normalise_head(arguments,
+                     (head < arguments.query_heads ? arguments.q_gains : arguments.k_gains) + column, low,
+                     high);
     if (rotates && head < rotated_heads) {
 #pragma unroll
       for (int i = 0; i < rotary_vector; ++i) rotate_pair(low[i], high[i], turns[column + i]);
     }
-    store_floats(destination + column, low);
-    store_floats(destination + half + column, high);
+    store_cached<T>(destination, offset + column, is_float8, low);
+    store_cached<T>(destination, offset + half + column, is_float8, high);
   }
 }
 
-// `rotary` holds Rotary's inputs and `append` AppendKv's; either may be empty.
+// `rotary` holds Rotary's inputs and `append` AppendKv's; either may be empty. So may `norms`, of Q and of K.
 Kernel bind_rotary_append(const op::AppendKv& sizes, std::span<const Operand> rotary,
-                          std::span<const Operand> append, const Binding& binding,
-                          const CudaContext& context) {
+                          std::span<const Operand> append, const Binding& binding, const CudaContext& context,
+                          std::span<const Binding> norms = {}) {
   return with_element_type(binding.inputs[0].dtype, [&]<typename T>(T) -> Kernel {
     RotaryArguments<T> arguments;
     arguments.head_size = sizes.head_size;
@@ -96,8 +141,17 @@ Kernel bind_rotary_append(const op::AppendKv& sizes, std::span<const Operand> ro
       arguments.k = Rows<T>(append[0]);
       arguments.v = Rows<T>(append[1]);
       arguments.cache_rows = append[2].as<int32_t>();
-      arguments.k_cache = Rows<T>(append[3]);
-      arguments.v_cache = Rows<T>(append[4]);
+      arguments.k_cache = append[3].data;
+      arguments.v_cache = append[4].data;
+      arguments.page_stride = append[3].stride;
+      arguments.float8_cache = append[3].dtype == DType::float8_e4m3;
+    }
+    if (!norms.empty()) {
+      arguments.q = Rows<T>(norms[0].inputs[0]);
+      arguments.k = Rows<T>(norms[1].inputs[0]);
+      arguments.q_gains = norms[0].inputs[1].as<T>();
+      arguments.k_gains = norms[1].inputs[1].as<T>();
+      arguments.norm = std::get<op::GroupedNorm>(norms[0].op);
     }
     const int work = (arguments.query_heads + 2 * arguments.kv_heads) * sizes.head_size / (2 * rotary_vector);
     return [=](const Launch& launch) {
@@ -115,13 +169,24 @@ Kernel bind_cuda(const op::Rotary& rotary, const Binding& binding, const CudaCon
 }
 
 Kernel bind_cuda(const op::AppendKv& append, const Binding& binding, const CudaContext& context) {
-  if (binding.inputs[3].dtype == DType::float8_e4m3) return bind_float8_append(append, binding, context);
   return bind_rotary_append(append, {}, binding.inputs, binding, context);
 }
 
 Kernel bind_cuda(const op::RotaryAppend& fused, const Binding& binding, const CudaContext& context) {
   const std::span inputs(binding.inputs);
   return bind_rotary_append(fused.append, inputs.first(3), inputs.subspan(3), binding, context);
+}
+
+// It sums in another order than the norms' own kernel.
+Kernel bind_normed_rotary(std::span<const Binding> chain, const CudaContext& context) {
+  const op::AppendKv sizes = std::get<op::RotaryAppend>(chain[2].op).append;
+  const bool suits = std::has_single_bit<uint32_t>(sizes.head_size) &&
+                     chain[0].inputs[1].columns == sizes.head_size &&
+                     chain[1].inputs[1].columns == sizes.head_size &&
+                     std::get<op::GroupedNorm>(chain[0].op) == std::get<op::GroupedNorm>(chain[1].op);
+  if (!suits || context.options.fixed_order) return {};
+  const std::span inputs(chain[2].inputs);
+  return bind_rotary_append(sizes, inputs.first(3), inputs.subspan(3), chain[2], context, chain.first(2));
 }
 
 }  // namespace infer_dist

@@ -41,6 +41,34 @@ TEST(Chains, TakeTheNormsAndReadersOfALlama) {
   }
 }
 
+TEST(Chains, GoOnThroughAnActivationThatIsQuantized) {
+  Graph graph;
+  const auto product = [&](ValueId x) {
+    const std::vector<ValueId> rounded = graph.add_node("quantize", op::Quantize{0, 16, 16}, {x});
+    return graph.apply("product", op::ScaledLinear{},
+                       {rounded[0], graph.add_weight("w", {DType::float8_e4m3, 16, 16}), rounded[1],
+                        add_matrix(graph, "scales", 16, 1)});
+  };
+  const ValueId x = graph.add_state("x", {DType::float32, {Extent::tokens}, 16});
+  const ValueId normed = graph.apply("norm", op::Norm{}, {x, add_matrix(graph, "gain", 1, 16)});
+  graph.set_result(product(product(graph.apply("activation", op::Activation{}, {product(normed)}))));
+  EXPECT_THAT(chains_of(graph),
+              testing::ElementsAre("norm quantize scaled_linear activation quantize scaled_linear",
+                                   "quantize scaled_linear"));
+}
+
+TEST(Chains, TakeARoutersNormThoughTheExpertsReadIt) {
+  Graph graph;
+  const ValueId x = graph.add_state("x", {DType::float32, {Extent::tokens}, 8});
+  const ValueId normed = graph.apply("norm", op::Norm{}, {x, add_matrix(graph, "gain", 1, 8)});
+  const ValueId logits = graph.apply("router", op::Linear{true}, {normed, add_matrix(graph, "router", 2, 8)});
+  const std::vector<ValueId> chosen = graph.add_node("route", op::Route{2, 1}, {logits});
+  const std::vector<ValueId> groups = graph.add_node("groups", op::GroupRoutes{{0, 2}}, {chosen[0]});
+  graph.set_result(graph.apply("experts", op::ExpertLinear{2, 8},
+                               {normed, groups[0], groups[1], add_matrix(graph, "w", 16, 8)}));
+  EXPECT_THAT(chains_of(graph), testing::ElementsAre("norm linear", "route group_routes"));
+}
+
 TEST(Chains, LeaveOutWhatAnotherNodeReadsToo) {
   for (const bool shares_norm : {false, true}) {
     Graph graph;

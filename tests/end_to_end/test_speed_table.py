@@ -66,6 +66,22 @@ def test_our_rows_are_measured_and_add_up_over_runs(table):
     assert all(cells[0] for cells in rows.values())
 
 
+def test_fp8_and_experts_stand_beside_the_limit_and_the_published_rate(table):
+    Path("results.json").write_text(
+        json.dumps({"torch_read": {"read_bytes": 1e9, "seconds": 0.5, "device": "CPU"}})
+    )
+    experts = {"num_experts": 4, "num_experts_per_tok": 2, "hidden_size": 64, "num_hidden_layers": 1}
+    configs = SUITE.configs | {"mixture": H100_SUITE.configs["mixture"] | SMALL | experts}
+    suite = dataclasses.replace(SUITE, configs=configs, batches=(Job(6, 12, 5, published_rate=50),))
+    rows = table("--rows", "fp8", "one_mixture", "one_8b", suite=suite)
+    results = saved()
+    assert results["fp8_one_8b"]["weight_bytes"] < results["one_8b"]["weight_bytes"]
+    limit = 2e9 / results["one_mixture"]["decode_step_bytes"]
+    assert rows["Qwen3-30B-A3B, one sequence"][1] == f"{limit:,.0f} (read bandwidth's limit)"
+    rate = results["fp8_batch_12_5"]["job_output_tokens_per_second"]
+    assert rows["8B with its cache in FP8, 6 × 12 in / 5 out"][2] == f"{rate / 50:.2f}"
+
+
 def test_the_baseline_is_measured(table, monkeypatch):
     pytest.importorskip("torch")
     monkeypatch.setenv("TORCHDYNAMO_DISABLE", "1")  # compiling would take minutes

@@ -11,4 +11,10 @@ infer_dist_tests(kernels
 if(INFER_DIST_HAS_CUDA)
   target_sources(kernels_tests PRIVATE product_bench_cuda_test.cpp)
   target_link_libraries(kernels_tests PRIVATE CUDA::cudart_static)
+
+  # For bench/experts.py.
+  add_executable(experts_benchmark experts_benchmark.cpp)
+  set_target_properties(experts_benchmark PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+  target_link_libraries(experts_benchmark PRIVATE kernel_rigs)
+  add_dependencies(tests experts_benchmark)
 endif()

@@ -42,16 +42,18 @@ AttentionRig::AttentionRig(Rig& rig, Random& random, AttentionSetup setup)
     query_pool_.round_to(rig.dtype());
   }
 
+  const DType cached = shape.cache_dtype(rig.dtype());
   int32_t page_count = 2;
   for (const int32_t length : setup_.lengths) page_count += ceil_div(length, shape.page_size);
   std::vector<int32_t> free_pages = random.permutation(page_count);
   const std::vector<int32_t> slots = random.permutation(static_cast<int32_t>(setup_.lengths.size()) + 1);
   for (const int32_t length : setup_.lengths) {
     const auto pages = free_pages.end() - ceil_div(length, shape.page_size);
-    histories_.push_back({random.matrix(length, shape.kv_heads * shape.head_size, rig.dtype()),
-                          random.matrix(length, shape.kv_heads * shape.head_size, rig.dtype()),
-                          {pages, free_pages.end()},
-                          slots[histories_.size()]});
+    histories_.push_back(
+        {random.matrix(length, shape.kv_heads * shape.head_size, cached),
+         random.matrix(length, shape.kv_heads * shape.head_size, cached, 1, setup_.value_mean),
+         {pages, free_pages.end()},
+         slots[histories_.size()]});
     free_pages.erase(pages, free_pages.end());
     if (setup_.score_offset != 0)
       set_first_elements(histories_.back().k, shape.head_size, shared_key_element);

@@ -18,6 +18,7 @@ struct AttentionSetup {
   std::vector<Bucket> buckets;
   float score_deviation = 3;  // sharp enough for one lost key to show
   float score_offset = 0;
+  float value_mean = 0;
   bool beyond_32_bits = false;
   float soft_cap = 0;
   Matrix slopes;  // ALiBi's, if it has a row

@@ -9,17 +9,19 @@ using Pieces = std::vector<Piece>;
 // The head sizes that have tensor-core kernels.
 constexpr std::array common_head_sizes{64, 128};
 
-AttentionShape heads(int32_t query_heads, int32_t group, int32_t head_size, int32_t group_offset = 0) {
-  return {.query_heads = query_heads,
-          .kv_heads = static_cast<int32_t>(ceil_div(query_heads + group_offset, group)),
-          .head_size = head_size,
-          .group = group,
-          .group_offset = group_offset,
-          .page_size = 16};
-}
-
 class AttentionKernel : public KernelTest {
  protected:
+  static AttentionShape heads(int32_t query_heads, int32_t group, int32_t head_size,
+                              int32_t group_offset = 0) {
+    return {.query_heads = query_heads,
+            .kv_heads = static_cast<int32_t>(ceil_div(query_heads + group_offset, group)),
+            .head_size = head_size,
+            .group = group,
+            .group_offset = group_offset,
+            .page_size = 16,
+            .float8_cache = GetParam().float8_cache};
+  }
+
   // Checks one step, with some padding, in which each piece is a sequence of its own. Gives the most splits.
   int32_t check(AttentionSetup setup, Pieces pieces) {
     for (Piece& piece : pieces) {
@@ -134,6 +136,12 @@ TEST_P(AttentionKernel, SplitsALongSequenceManyWays) {
   }
 }
 
+// The values' mean is far from zero, so sums that dropped their low bits would drift.
+TEST_P(AttentionKernel, KeepsItsPrecisionOverALongContext) {
+  check({.shape = heads(4, 4, 128), .score_deviation = 0.1F, .value_mean = 3},
+        {{.start = 40000}, {.start = 20000, .tokens = 5}});
+}
+
 TEST_P(AttentionKernel, FollowsTrueLengthsWhenThePlanOverestimates) {
   for (const int32_t head_size : {64, 128, 24}) {
     for (const int32_t window : {0, 150}) {
@@ -237,7 +245,18 @@ TEST_P(AttentionKernel, MatchesTheReferenceOnRandomSteps) {
   }
 }
 
-INFER_DIST_TEST_ON(AttentionKernel, backend_cases());
+std::vector<BackendCase> attention_cases() {
+  std::vector<BackendCase> cases = backend_cases();
+  cases.push_back({.name = "Cuda_bfloat16_float8", .dtype = DType::bfloat16, .float8_cache = true});
+  cases.push_back({.name = "Cuda_float16_float8", .dtype = DType::float16, .float8_cache = true});
+  cases.push_back({.name = "Cuda_mma_sync_float8",
+                   .dtype = DType::bfloat16,
+                   .float8_cache = true,
+                   .attention = AttentionBackend::mma_sync});
+  return cases;
+}
+
+INFER_DIST_TEST_ON(AttentionKernel, attention_cases());
 
 }  // namespace
 }  // namespace infer_dist

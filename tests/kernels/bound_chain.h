@@ -22,10 +22,13 @@ struct ChainCase {
   int32_t width = 72;
   int32_t head_size = 24;  // the layer has the outputs of eight heads
   bool biased = false;
+  bool scaled = false;    // the products and the cache are in FP8
+  bool followed = false;  // by a second layer, after a scaled one's activation
 
   std::string describe() const {
-    return fmt::format("before {}, after {}, {} rows of {}, heads of {}, bias {}", static_cast<int>(before),
-                       static_cast<int>(after), rows, width, head_size, biased);
+    return fmt::format("before {}, after {}, {} rows of {}, heads of {}, bias {}, scaled {}, followed {}",
+                       static_cast<int>(before), static_cast<int>(after), rows, width, head_size, biased,
+                       scaled, followed);
   }
 };
 
@@ -45,13 +48,10 @@ inline bool have_same_bits(const std::vector<Matrix>& some, const std::vector<Ma
 class BoundChain {
  public:
   BoundChain(Rig& rig, const ChainCase& setup) : rig_(rig), setup_(setup) {
-    const int32_t outputs = 8 * setup.head_size;
-    const bool float32 = setup.after == After::float32;
-    std::vector inputs{bind_before(),
-                       rig.constant(noise(outputs, setup.width, 1 / std::sqrt(1.F * setup.width)))};
-    if (setup.biased)
-      inputs.push_back(rig.constant(noise(1, outputs), float32 ? DType::float32 : rig.dtype()));
-    bind_after(add(op::Linear{float32}, inputs)[0]);
+    const Operand x = bind_before();
+    if (setup.after == After::float32 && setup.before != Before::nothing)
+      results_.emplace_back(x, setup.rows);
+    bind_after(bind_product(x, 8 * setup.head_size));
   }
 
   // Gives what later nodes may read.
@@ -82,6 +82,26 @@ class BoundChain {
     return bound.outputs;
   }
 
+  Operand bind_product(const Operand& x, int32_t outputs) {
+    const bool float32 = setup_.after == After::float32;
+    const float deviation = 1 / std::sqrt(1.F * x.columns);
+    std::vector<Operand> inputs;
+    if (setup_.scaled) {
+      const int64_t width = round_up(x.columns, op::Quantize::row_alignment);
+      const std::vector<Operand> rounded = add(op::Quantize{0, width, width}, {x});
+      inputs = {rounded[0],
+                rig_.constant(random_.matrix(outputs, width, DType::float8_e4m3, 64), DType::float8_e4m3),
+                rounded[1],
+                rig_.constant(random_.matrix(outputs, 1, DType::float32, deviation / 256, deviation / 64),
+                              DType::float32)};
+    } else {
+      inputs = {x, rig_.constant(noise(outputs, x.columns, deviation))};
+    }
+    if (setup_.biased)
+      inputs.push_back(rig_.constant(noise(1, outputs), float32 ? DType::float32 : rig_.dtype()));
+    return add(setup_.scaled ? Op(op::ScaledLinear{rig_.dtype()}) : Op(op::Linear{float32}), inputs)[0];
+  }
+
   Operand bind_before() {
     Matrix x = noise(setup_.rows, setup_.width, 1, 0.5F);
     if (setup_.before == Before::nothing) return rig_.view(x);
@@ -110,13 +130,17 @@ class BoundChain {
       case After::rotary_append: result = bind_rotary_append(product); break;
       default: break;
     }
-    results_.emplace_back(result, setup_.rows);
+    results_.emplace_back(setup_.followed ? bind_product(result, 72) : result, setup_.rows);
   }
 
   Operand bind_rotary_append(const Operand& product) {
     const int32_t size = setup_.head_size;
-    const AttentionShape shape{
-        .query_heads = 4, .kv_heads = 2, .head_size = size, .group = 2, .page_size = 16};
+    const AttentionShape shape{.query_heads = 4,
+                               .kv_heads = 2,
+                               .head_size = size,
+                               .group = 2,
+                               .page_size = 16,
+                               .float8_cache = setup_.scaled};
     const int32_t pages = setup_.rows / shape.page_size + 2;
     const CachePair caches = rig_.caches(shape, pages, false);
     std::vector<int32_t> cache_rows = random_.permutation(pages * shape.page_size);

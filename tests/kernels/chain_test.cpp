@@ -16,7 +16,11 @@ class ChainKernel : public KernelTest {
     BoundChain chain(rig(), setup);
     const std::vector<Matrix> as_one = chain.run(true);
     ASSERT_TRUE(chain.has_own_kernel());
-    // The norms sum in different orders, so now and then a value in between rounds the other way.
+    compare(as_one, apart);
+  }
+
+  // The norms sum in different orders, so now and then a value in between rounds the other way.
+  static void compare(const std::vector<Matrix>& as_one, const std::vector<Matrix>& apart) {
     const float epsilon = dtype() == DType::bfloat16 ? 0x1p-7F : 0x1p-10F;
     for (size_t result = 0; result < apart.size(); ++result) {
       for (size_t index = 0; index < apart[result].values.size(); ++index) {
@@ -70,6 +74,85 @@ TEST_P(ChainKernel, HasTheBitsOfItsPartsInAFixedOrder) {
             << setup.describe();
       }
     }
+  }
+}
+
+// Only a norm may sum in another order, and by that seldom send a value to the next e4m3 number.
+TEST_P(ChainKernel, HasTheBitsOfItsPartsInFloat8) {
+  for (const bool fixed_order : {false, true}) {
+    Rig own(GetParam().make({.fixed_order = fixed_order}), dtype());
+    int turn = 0;
+    for (const Before before : {Before::nothing, Before::add_norm, Before::layer_norm}) {
+      for (const After after :
+           {After::nothing, After::activation, After::gate, After::swapped_gate, After::rotary_append}) {
+        for (const auto& [rows, width] :
+             {std::pair(1, 72), {1, 80}, {1, 4112}, {1, 14336}, {3, 2192}, {140, 272}}) {
+          if (before == Before::add_norm && rows == 1 && !fixed_order) continue;
+          const bool followed = after != After::nothing && after != After::rotary_append;
+          const ChainCase setup{before,        after, rows,    width, ++turn % 5 == 0 ? 24 : 64,
+                                turn % 4 == 0, true,  followed};
+          EXPECT_TRUE(have_same_bits(BoundChain(own, setup).run(true), BoundChain(own, setup).run(false)))
+              << setup.describe() << ", fixed order " << fixed_order;
+        }
+      }
+    }
+  }
+}
+
+TEST_P(ChainKernel, NormsHeadsAsItRotatesAndAppendsThem) {
+  constexpr int32_t rows = 3;
+  for (const int32_t size : {8, 64, 128, 256}) {
+    const AttentionShape shape{.query_heads = 5, .kv_heads = 3, .head_size = size, .page_size = 16};
+    const CachePair caches = rig().caches(shape, 1, false);
+    const Operand x = rig().view(noise(rows, 11 * size, 5));
+    const auto norm = [&](int32_t first, int32_t heads) {
+      return rig().bind(op::GroupedNorm{0.5F, 1},
+                        {columns_of(x, first * size, heads * size), rig().constant(noise(1, size, 0.3F))},
+                        {bucket_of(rows)});
+    };
+    const BoundOp q = norm(0, 5);
+    const BoundOp k = norm(5, 3);
+    const BoundOp rotary = rig().bind(
+        op::RotaryAppend{{size, 16}},
+        {q.outputs[0], rig().integers({7, 900, 31}, per_token),
+         rig().constant(noise(1, size / 2), DType::float32), k.outputs[0], columns_of(x, 8 * size, 3 * size),
+         rig().integers({4, -1, 11}, per_token), caches.k, caches.v},
+        {bucket_of(rows)});
+    const Launch launch = rig().stage({}, bucket_of(rows));
+    const auto results_of = [&](const std::vector<Kernel>& kernels) {
+      for (const Kernel& kernel : kernels) kernel(launch);
+      rig().finish();
+      return std::vector{rig().read(rotary.outputs[0], rows), rig().read(caches.k, 1),
+                         rig().read(caches.v, 1)};
+    };
+    const std::vector parts{q.kernel, k.kernel, rotary.kernel};
+    const auto as_one =
+        results_of({rig().backend().bind_chain(std::vector{q.binding, k.binding, rotary.binding}, parts)});
+    compare(as_one, results_of(parts));
+  }
+}
+
+TEST_P(ChainKernel, RoutesAndGroupsAsItsPartsDo) {
+  for (const auto& [rows, experts] : {std::pair(1, 128), {5, 8}, {32, 200}, {33, 16}}) {
+    Operand logits = rig().constant(random().matrix(rows, experts, DType::float32), DType::float32);
+    logits.rows = per_token;
+    const BoundOp route = rig().bind(op::Route{experts, 4}, {logits}, {bucket_of(rows)});
+    const BoundOp group = rig().bind(op::GroupRoutes{{1, experts}}, {route.outputs[0]}, {bucket_of(rows)});
+    const Launch launch = rig().stage({.token_ids = std::vector<int32_t>(rows)}, bucket_of(rows));
+    const auto results_of = [&](const std::vector<Kernel>& kernels) {
+      for (const Kernel& kernel : kernels) kernel(launch);
+      rig().finish();
+      const auto ends = rig().read<int32_t>(group.outputs[1], experts - 1);
+      auto routes = rig().read<int32_t>(group.outputs[0], ends.back());
+      for (size_t i = 0; i < ends.size(); ++i)
+        std::sort(routes.begin() + (i == 0 ? 0 : ends[i - 1]), routes.begin() + ends[i]);
+      return std::vector{rig().read<int32_t>(route.outputs[0], rows * 4),
+                         rig().read<int32_t>(route.outputs[1], rows * 4), ends, routes};
+    };
+    const std::vector parts{route.kernel, group.kernel};
+    const auto as_one =
+        results_of({rig().backend().bind_chain(std::vector{route.binding, group.binding}, parts)});
+    EXPECT_EQ(as_one, results_of(parts)) << rows;
   }
 }
 

@@ -101,8 +101,11 @@ class ExpertKernels : public KernelTest {
 
   static Estimates gate(Estimates gates, const Estimates& ups) {
     for (size_t i = 0; i < ups.entries.size(); ++i) {
-      const auto [value, slack] = gates.entries[i];
-      const Estimate up = ups.entries[i];
+      // Both may be rounded first.
+      const double value = gates.entries[i].value;
+      const double slack = gates.entries[i].slack + roundoff(dtype()) * std::abs(value);
+      Estimate up = ups.entries[i];
+      up.slack += roundoff(dtype()) * std::abs(up.value);
       const double silu = value / (1 + std::exp(-value));
       gates.entries[i] = {silu * up.value,
                           (2 * slack + 1e-5) * std::abs(up.value) + 2 * up.slack * std::abs(silu) + 1e-7};
@@ -154,6 +157,13 @@ TEST_P(ExpertKernels, ProductsMatchTheReferenceAndIgnoreTheirBatch) {
   }
 }
 
+// From 30 to 600 routes for an expert, and more tiles than a GPU has multiprocessors.
+TEST_P(ExpertKernels, ProductsTakeGroupsOfEveryHeight) {
+  for (const bool gated : {false, true})
+    check_product({2200, 2, 40, {0, 40}, width(gated ? 260 : 520), 72, gated});
+  check_product({400, 2, 3, {0, 3}, 72, 1096, true});
+}
+
 TEST_P(ExpertKernels, SumsTakeOnlyHeldExperts) {
   constexpr int32_t rows = 6;
   constexpr int32_t chosen = 3;
@@ -176,7 +186,7 @@ TEST_P(ExpertKernels, SumsTakeOnlyHeldExperts) {
   }
 }
 
-INFER_DIST_TEST_ON(ExpertKernels, backend_cases());
+INFER_DIST_TEST_ON(ExpertKernels, backend_and_portable_cases());
 
 }  // namespace
 }  // namespace infer_dist

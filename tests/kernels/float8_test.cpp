@@ -47,6 +47,20 @@ class Float8Kernels : public KernelTest {
     return rig().read(rig().run(op::ScaledLinear{dtype()}, inputs, rows)[0], rows);
   }
 
+  // Hopper's tensor cores drop what lies 14 bits below the largest term.
+  static Estimates expected_product(const ScaledMatrix& x, const ScaledMatrix& weight, const Matrix& bias) {
+    std::array operands{x.values(), weight.values()};
+    Estimates sums = reference_linear(operands[0], operands[1], bias);
+    if (dtype() == DType::float32 || GetParam().portable_linears) return sums;
+    for (Matrix& operand : operands) {
+      for (float& value : operand.values) value = std::abs(value);
+    }
+    const Estimates sizes = reference_linear(operands[0], operands[1], {});
+    for (size_t i = 0; i < sums.entries.size(); ++i)
+      sums.entries[i].slack += 0x1p-10 * sizes.entries[i].value;
+    return sums;
+  }
+
   ScaledMatrix quantize(const op::Quantize& layout, const Matrix& x) {
     const std::vector<Operand> outputs = rig().run(layout, {rig().view(x)}, static_cast<int32_t>(x.rows));
     return {rig().read(outputs[0], x.rows), rig().read(outputs[1], x.rows)};
@@ -56,6 +70,7 @@ class Float8Kernels : public KernelTest {
 TEST_P(Float8Kernels, QuantizingFillsTheRangeOfEachBlockBetweenZeros) {
   for (const auto& [layout, columns] : {std::pair(op::Quantize{0, 16, 16}, 3),
                                         {{0, 9008, 9008}, 8999},
+                                        {{0, 20000, 20000}, 20000},
                                         {{120, 256, 128}, 11},
                                         {{64, 8448, 128}, 8300}}) {
     const Matrix x = noise(5, width(columns), 7);
@@ -89,15 +104,39 @@ TEST_P(Float8Kernels, ZerosStayZerosAndWhatIsNotFiniteSpoilsOnlyItsRow) {
   }
 }
 
+// Sums of small integers are exact, even in 14 bits.
+TEST_P(Float8Kernels, ProductsOfEverySizeAreExactOnIntegers) {
+  const auto integers = [&](int64_t rows, int64_t columns, int64_t blocks) {
+    ScaledMatrix matrix{Matrix(rows, columns), Matrix(rows, blocks)};
+    for (float& value : matrix.elements.values) value = static_cast<float>(random().between(-2, 2));
+    for (float& scale : matrix.scales.values) scale = static_cast<float>(1 << random().between(0, 3)) / 64;
+    return matrix;
+  };
+  for (const auto& [rows, outputs, columns] : {std::tuple(1, 200, 4224),
+                                               {9, 72, 4224},
+                                               {31, 72, 2048},
+                                               {60, 136, 3200},
+                                               {125, 72, 2176},
+                                               {530, 1032, 256}}) {
+    for (const int64_t blocks : {1, columns / 128}) {
+      const ScaledMatrix x = integers(rows, columns, blocks);
+      const ScaledMatrix weight = integers(outputs, columns, blocks);
+      Estimates expected = reference_linear(x.values(), weight.values(), {});
+      for (Estimate& sum : expected.entries) sum.slack = 0;
+      EXPECT_EQ(differences(multiply(x, weight), expected, dtype()), "")
+          << rows << " rows, " << blocks << " blocks";
+    }
+  }
+}
+
 TEST_P(Float8Kernels, ProductsMatchTheReferenceAndIgnoreTheirBatchAndSlice) {
+  rig({.fixed_order = true});
   for (const auto& [columns, blocks] : {std::pair(16, 1), {1040, 1}, {128, 1}, {384, 3}}) {
     SCOPED_TRACE(columns);
     const ScaledMatrix x = draw(131, columns, blocks);
     const ScaledMatrix weight = draw(width(101), columns, blocks);
     const Matrix bias = noise(1, weight.elements.rows);
-    EXPECT_EQ(
-        differences(multiply(x, weight, bias), reference_linear(x.values(), weight.values(), bias), dtype()),
-        "");
+    EXPECT_EQ(differences(multiply(x, weight, bias), expected_product(x, weight, bias), dtype()), "");
     const Matrix whole = multiply(x, weight);
     const Range outputs{width(37), width(70)};
     for (const Range rows : {Range{77, 78}, {3, 30}, {20, 90}})
@@ -110,7 +149,7 @@ TEST_P(Float8Kernels, EachExpertGivesWhatItsOwnLayerWould) {
   constexpr int32_t experts = 3;
   constexpr int32_t chosen = 2;
   const int32_t outputs = width(100);
-  for (const auto& [rows, blocks] : {std::pair(2, 1), {170, 2}}) {
+  for (const auto& [rows, blocks] : {std::pair(2, 1), {500, 1}, {2, 2}, {170, 2}}) {
     std::vector<int32_t> choices(int64_t{rows} * chosen);
     for (int32_t& choice : choices) choice = random().between(0, experts - 1);
     const auto groups =
@@ -145,7 +184,7 @@ TEST_P(Float8Kernels, EachExpertGivesWhatItsOwnLayerWould) {
   }
 }
 
-INFER_DIST_TEST_ON(Float8Kernels, backend_cases());
+INFER_DIST_TEST_ON(Float8Kernels, backend_and_portable_cases());
 
 }  // namespace
 }  // namespace infer_dist

@@ -93,7 +93,8 @@ PlannedStep random_step(uint64_t seed) {
                  .narrow_rows = 8 * random.between(1, 4),
                  .narrow_workers = 1 + up_to(8),
                  .wide_rows = 32 * random.between(1, 4),
-                 .wide_workers = one_in(2) ? 0 : random.between(1, 9)};
+                 .wide_workers = one_in(2) ? 0 : random.between(1, 9),
+                 .merges_wide_tiles = one_in(2)};
   if (one_in(3)) {
     step.tiling.order = step.tiling.wide_workers == 0 ? AttentionOrder::segments : AttentionOrder::whole;
   } else if (one_in(4)) {
@@ -168,7 +169,7 @@ TEST(AttentionPlan, GivesEachPartItsOwnPlaceWithinTheCapacities) {
     for (const AttentionItem& item : step.items(tiling.narrow_workers, tiling.wide_workers)) {
       ASSERT_FALSE(all_narrow);
       ASSERT_LE(item.rows, tiling.wide_rows);
-      ASSERT_EQ(item.parts, 1);
+      ASSERT_TRUE(item.parts == 1 || tiling.merges_wide_tiles);
     }
 
     std::map<std::array<int32_t, 3>, std::vector<AttentionItem>> tiles;

@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 
 #include "tests/kernels/kernel_test.h"
@@ -49,12 +50,19 @@ class RotaryKernel : public KernelTest {
     const Operand first = rig().run(fused ? Op(op::RotaryAppend{append}) : Op(append), inputs, tokens)[0];
 
     const Range real{0, tokens - padding};
-    for (Matrix* stored : {&k, &v}) stored->round_to(caches.k.dtype);
+    if (!fused) k.round_to(caches.k.dtype);
+    v.round_to(caches.k.dtype);
     const Matrix keys = take_tokens(shape, caches.used(caches.k), places);
     EXPECT_EQ(differences(take_tokens(shape, caches.used(caches.v), places), v.rows_in(real)), "");
     if (fused) {
       EXPECT_EQ(errors(first, reference_rotary(q.rows_in(real), at, turns)), "");
-      EXPECT_EQ(differences(keys, reference_rotary(k.rows_in(real), at, turns), dtype()), "");
+      Estimates expected = reference_rotary(k.rows_in(real), at, turns);
+      for (Estimate& key :
+           std::span(expected.entries).first(shape.float8_cache ? expected.entries.size() : 0)) {
+        key.value = std::clamp(key.value, -448., 448.);
+        key.slack += std::abs(key.value) / 16 + 0x1p-10;
+      }
+      EXPECT_EQ(differences(keys, expected, dtype()), "");
     } else {
       EXPECT_EQ(differences(keys, k.rows_in(real)), "");
     }
@@ -163,6 +171,8 @@ TEST_P(RotaryKernel, RoundsIntoAFloat8Cache) {
       false);
   check_append({.query_heads = 9, .kv_heads = 9, .head_size = 256, .page_size = 16, .float8_cache = true},
                false, true);
+  check_append({.query_heads = 4, .kv_heads = 2, .head_size = 192, .page_size = 16, .float8_cache = true},
+               true, true);
 }
 
 TEST_P(RotaryKernel, AppendsToTheHighestPagesOfAHugeCache) {

@@ -65,6 +65,12 @@ TEST_P(TunedLinear, ActivatesTilesOfFewStagesInSeveralBands) {
   check_every_tiling({Before::nothing, After::activation, 2310, 72, 250, true});
 }
 
+TEST_P(TunedLinear, ScalesProductsOfFloat8) {
+  if (GetParam().portable_linears) GTEST_SKIP() << "they have one kernel";
+  check_every_tiling({Before::nothing, After::rotary_append, 601, 528, 128, true, true});
+  check_every_tiling({Before::nothing, After::gate, 1030, 1040, 456, false, true, true});
+}
+
 TEST_P(TunedLinear, IsUnharmedByAStaleCache) {
   const ChainCase setup{Before::nothing, After::nothing, 600, 512, 128};
   const std::vector<Matrix> expected = run(setup, true);

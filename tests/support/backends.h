@@ -18,11 +18,15 @@ struct BackendCase {
   DType dtype = DType::float32;
   const InstructionSet* instructions = nullptr;  // of a CPU case
   bool portable_linears = false;
+  // Only for attention.
+  bool float8_cache = false;
+  AttentionBackend attention = AttentionBackend::automatic;
 
   bool is_cpu() const { return instructions != nullptr; }
 
   std::unique_ptr<Backend> make(KernelOptions options = {}, int cpu_threads = 3) const {
     options.portable_linears = portable_linears;
+    if (attention != AttentionBackend::automatic) options.attention_backend = attention;
     if (is_cpu()) return make_cpu_backend(cpu_threads, options, *instructions);
     return make_cuda_backend(0, options);
   }
@@ -49,6 +53,12 @@ inline std::vector<BackendCase> backend_cases(std::initializer_list<DType> cuda_
 }
 
 inline BackendCase portable_case() { return {"Cuda_portable", DType::bfloat16, nullptr, true}; }
+
+inline std::vector<BackendCase> backend_and_portable_cases() {
+  std::vector<BackendCase> cases = backend_cases();
+  cases.push_back(portable_case());
+  return cases;
+}
 
 // Those with linear kernels of our own.
 inline std::vector<BackendCase> chaining_cases() {

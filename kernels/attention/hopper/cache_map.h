@@ -5,8 +5,8 @@
 
 namespace infer_dist {
 
-// Describes K or V to the copy engine, with the axes (column, slot, KV head, page). Columns past the head's
-// size and pages that do not exist give zeros.
+// Describes K or V to the copy engine, with the axes (16-bit column, slot, KV head, page). Columns past the
+// head's size and pages that do not exist give zeros.
 class CacheMapper {
  public:
   // Whether the engine can follow these strides.

@@ -6,11 +6,9 @@
 namespace infer_dist {
 namespace {
 
-constexpr int64_t element_bytes = 2;
-
 // The stride of an axis of length 1 may be anything, and the engine wants one that it could follow.
 cuuint64_t stride_bytes(const TensorView& cache, int axis) {
-  return cache.shape[axis] == 1 ? 16 : cache.strides[axis] * element_bytes;
+  return cache.shape[axis] == 1 ? 16 : cache.strides[axis] * size_of(cache.dtype);
 }
 
 }  // namespace
@@ -26,7 +24,7 @@ CUtensorMap CacheMapper::map(const TensorView& cache, int32_t box_keys) const {
   const auto length = [&](int axis) {
     return static_cast<cuuint64_t>(std::min<int64_t>(cache.shape[axis], INT32_MAX));
   };
-  const cuuint64_t shape[] = {length(3), length(1), length(2), length(0)};
+  const cuuint64_t shape[] = {length(3) * size_of(cache.dtype) / 2, length(1), length(2), length(0)};
   const cuuint64_t strides[] = {stride_bytes(cache, 1), stride_bytes(cache, 2), stride_bytes(cache, 0)};
   const cuuint32_t box[] = {TensorMapper::box_columns, static_cast<cuuint32_t>(box_keys), 1, 1};
   return mapper_.map(cache.data, shape, strides, box);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/attention/hopper/shape.cuh"
+#include "kernels/attention/hopper/widen.cuh"
 
 // The fetching warps of the Hopper kernel: one for keys, one for values, and one for each group's queries.
 // Each walks the block's items by itself, as far ahead as its ring allows.
@@ -23,7 +23,8 @@ __device__ void walk_items(const TunedArguments& arguments, int32_t first, int32
 // Has the second-level cache fetch the first keys and values of a decode tile, while the kernel before this
 // one ends and leaves the memory idle. That kernel may yet change them, or the table, which only spoils the
 // hint.
-__device__ inline void warm_cache(const TunedArguments& arguments, const AttentionItem& item) {
+template <typename T>
+__device__ void warm_cache(const TunedArguments& arguments, const AttentionItem& item) {
   if (item.rows > group_rows) return;
   const KeyRange keys = keys_of(arguments.mask, item, item.place.keys);
   const bool is_values = threadIdx.x >= warpgroup_size;
@@ -31,7 +32,8 @@ __device__ inline void warm_cache(const TunedArguments& arguments, const Attenti
   const int32_t page = arguments.pages.page_of<true>(item, key, key < keys.end);
   const auto* row = static_cast<const uint16_t*>(
       cached_row(is_values ? arguments.v : arguments.k, arguments.pages, item, page, key));
-  const int32_t size = row == nullptr ? 0 : is_values ? arguments.value_size : arguments.head_size;
+  const int32_t size =
+      row == nullptr ? 0 : cached_columns<T>(is_values ? arguments.value_size : arguments.head_size);
   constexpr int line_columns = 64;
 #pragma unroll 1
   for (int32_t column = 0; column < size; column += line_columns) prefetch(row + column);
@@ -63,6 +65,11 @@ __device__ void fetch_queries(const TunedArguments& arguments, int32_t first, in
         const int row = own_row + first_row + lane;
         queries.fetch(first_row, warp_size, row < item.rows ? arguments.q.row<uint16_t>(item, row) : nullptr,
                       arguments.head_size);
+      }
+      if constexpr (Shape::widens) {
+        commit_copies();
+        await_copies<0>();
+        if (arguments.is_bfloat16) convert_queries(queries, min(item.rows - own_row, group_rows));
       }
     }
     if (lane == 0) {
@@ -145,9 +152,10 @@ __device__ void gather_rows(const PageMap& pages, const CacheSource& source, con
   finish_copies(ring.full());
 }
 
-template <typename Block, int BlockKeys>
-__device__ void fetch_cache(const TunedArguments& arguments, int32_t first, int32_t end,
-                            const CacheSource& source, uint32_t stages, SharedRing ring) {
+template <typename Block, int BlockKeys, typename AfterBlock>
+__device__ void fetch_blocks(const TunedArguments& arguments, int32_t first, int32_t end,
+                             const CacheSource& source, uint32_t stages, SharedRing ring,
+                             const AfterBlock& after_block) {
   if (source.box_keys > 0 && elect_lane()) prefetch_map(source.map);
   const PageMap& pages = arguments.pages;
   walk_items(arguments, first, end, [&](const AttentionItem& item, int32_t, int32_t kv_length) {
@@ -164,8 +172,26 @@ __device__ void fetch_cache(const TunedArguments& arguments, int32_t first, int3
         gather_rows<Block, BlockKeys>(pages, source, item, keys, key, block, ring);
       }
       ring.advance();
+      after_block();
     }
   });
+}
+
+// Into the groups' ring of `Block`s.
+template <typename Shape, typename Block>
+__device__ void fetch_cache(const TunedArguments& arguments, int32_t first, int32_t end,
+                            const CacheSource& source, uint32_t stages, SharedRing ring,
+                            typename Shape::Storage& storage) {
+  if constexpr (Shape::widens) {
+    const uint32_t landing = storage.landing(source.is_values);
+    const SharedRing landed = storage.landing_ring(source.is_values);
+    BlockWidener<Shape> widener(landing, landed, stages, ring);
+    fetch_blocks<typename Shape::Landed, Shape::block_keys>(arguments, first, end, source, landing, landed,
+                                                            [&] { widener.follow(); });
+    widener.finish();
+  } else {
+    fetch_blocks<Block, Shape::block_keys>(arguments, first, end, source, stages, ring, [] {});
+  }
 }
 
 }  // namespace infer_dist

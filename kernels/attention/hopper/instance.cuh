@@ -23,6 +23,7 @@ __global__ void __launch_bounds__(HopperKernel::threads, 1)
     keys.start(attending_groups * group_warps);
     values.start(attending_groups * group_warps);
     for (int group = 0; group < attending_groups; ++group) storage.query_ring(group).start(warpgroup_size);
+    for (int ring = 0; ring < 2 && Shape::widens; ++ring) storage.landing_ring(ring == 1).start(1);
     publish_shared();
   }
   __syncthreads();
@@ -35,20 +36,22 @@ __global__ void __launch_bounds__(HopperKernel::threads, 1)
   const int warp = __shfl_sync(all_lanes, static_cast<int>(threadIdx.x / warp_size), 0);
   if (warp < attending_groups * group_warps) {
     grow_registers<224>();
-    warm_cache(arguments, arguments.items[first]);
+    warm_cache<T>(arguments, arguments.items[first]);
     await_earlier_kernels();
     AttendingGroup<T, Shape>(arguments, storage, warp / group_warps).run(first, end);
   } else {
     shrink_registers<56>();
     const int role = warp % group_warps;
     if (role == 2) {
-      fetch_cache<typename Shape::Keys, Shape::block_keys>(
-          arguments, first, end, {arguments.k, maps.k, maps.box_keys, arguments.head_size, false},
-          shared_address(storage.keys), keys);
+      fetch_cache<Shape, typename Shape::Keys>(
+          arguments, first, end,
+          {arguments.k, maps.k, maps.box_keys, cached_columns<T>(arguments.head_size), false},
+          shared_address(storage.keys), keys, storage);
     } else if (role == 3) {
-      fetch_cache<typename Shape::Values, Shape::block_keys>(
-          arguments, first, end, {arguments.v, maps.v, maps.box_keys, arguments.value_size, true},
-          shared_address(storage.values), values);
+      fetch_cache<Shape, typename Shape::Values>(
+          arguments, first, end,
+          {arguments.v, maps.v, maps.box_keys, cached_columns<T>(arguments.value_size), true},
+          shared_address(storage.values), values, storage);
     } else {
       fetch_queries<Shape>(arguments, first, end, 1 - role, storage);
     }
@@ -57,9 +60,8 @@ __global__ void __launch_bounds__(HopperKernel::threads, 1)
 
 template <typename T, int HeadSize, int ValueSize>
 HopperKernel hopper_attention() {
-  using Shape = HopperShape<HeadSize, ValueSize>;
-  return {hopper_attention_kernel<T, Shape>, sizeof(typename Shape::Storage), Shape::long_decode_bytes,
-          Shape::block_keys};
+  using Shape = HopperShape<T, HeadSize, ValueSize>;
+  return {hopper_attention_kernel<T, Shape>, Shape::bytes, Shape::long_decode_bytes, Shape::block_keys};
 }
 
 }  // namespace infer_dist

@@ -12,12 +12,12 @@ struct WarpResults {
 
   float sums[tiles][4];
   SoftmaxMass totals[2];
-  T* destination;  // of the warp's row lane % 16; null past the tile's end
+  uint16_t* destination;  // of the warp's row lane % 16; null past the tile's end
 
   __device__ void find_destination(const TunedArguments& arguments, const AttentionItem& item,
                                    int first_row) {
     const int row = first_row + static_cast<int>(threadIdx.x % 16);
-    T* place = arguments.out.row<T>(item, row);
+    auto* place = arguments.out.row<uint16_t>(item, row);
     destination = row < item.rows ? place : nullptr;
   }
 
@@ -82,7 +82,8 @@ struct WarpResults {
 #pragma unroll
       for (int i = 0; i < 4; ++i) {
         const float* pair = &sums[tile + i / 2][i % 2 * 2];
-        matrices[i] = pack_pair<T>(normalised(pair[0], inverse[i % 2]), normalised(pair[1], inverse[i % 2]));
+        matrices[i] = arguments.pack_output<T>(normalised(pair[0], inverse[i % 2]),
+                                               normalised(pair[1], inverse[i % 2]));
       }
       store_matrices(staging.word(first_staged + lane % 16, tile + lane / 16), matrices);
     }

@@ -26,20 +26,23 @@ struct HopperTask {
   KeyRange blocks;    // from the start of the first block to the last key
 };
 
-template <int HeadSize, int ValueSize>
+template <typename T, int HeadSize, int ValueSize>
 struct HopperShape {
+  static constexpr bool widens = widens_cache<T>;
   static constexpr int head_size = HeadSize;
   static constexpr int value_size = ValueSize;
   // The scores, the weights and the sums of a block have to fit the registers together.
   static constexpr int block_keys = ValueSize > 128 ? 64 : 128;
-  static constexpr int query_stages = HeadSize > 128 ? 1 : 2;
+  static constexpr int query_stages = HeadSize > (widens ? 64 : 128) ? 1 : 2;
   static constexpr int key_stages = HeadSize == 64 ? 3 : 2;
-  static constexpr int value_stages = HeadSize == 192 ? 2 : 3;
+  static constexpr int value_stages = widens || HeadSize == 192 ? key_stages : 3;
+  static constexpr int landing_stages = HeadSize > 128 ? 1 : 2;  // each for K and V, if they are widened
 
   // A group's queries, whose place its output takes on the way out.
   using Queries = SharedRows<group_rows, HeadSize>;
   using Keys = SharedRows<block_keys, HeadSize>;
   using Values = SharedRows<block_keys, ValueSize>;
+  using Landed = CachedRows<T, block_keys, HeadSize>;
   static_assert(ValueSize <= HeadSize);
 
   // A launch of long decodes leaves out the end: the second group's queries, and the values' stages beyond
@@ -48,6 +51,7 @@ struct HopperShape {
     std::byte query_barriers[attending_groups][query_stages * SharedRing::stage_barrier_bytes];
     std::byte key_barriers[key_stages * SharedRing::stage_barrier_bytes];
     std::byte value_barriers[value_stages * SharedRing::stage_barrier_bytes];
+    std::byte landing_barriers[2][landing_stages * SharedRing::stage_barrier_bytes];
     HopperTask tasks[attending_groups][query_stages];
     alignas(1024) std::byte first_queries[query_stages][Queries::bytes];
     std::byte keys[key_stages][Keys::bytes];
@@ -61,12 +65,21 @@ struct HopperShape {
     __device__ SharedRing value_ring(bool long_decodes) {
       return {shared_address(value_barriers), long_decodes ? key_stages : value_stages};
     }
+    // These stages follow the storage.
+    __device__ SharedRing landing_ring(bool of_values) {
+      return {shared_address(landing_barriers[of_values]), landing_stages};
+    }
+    __device__ uint32_t landing(bool of_values) {
+      return shared_address(this + 1) + (of_values ? landing_stages * Landed::bytes : 0);
+    }
     __device__ Queries queries(int group, uint32_t stage) {
       return {shared_address(group == 0 ? first_queries : second_queries) + stage * Queries::bytes};
     }
   };
-  static constexpr int long_decode_bytes = offsetof(Storage, values) + key_stages * Values::bytes;
-  static_assert(sizeof(Storage) <= 227 * 1024);
+  static constexpr int bytes = sizeof(Storage) + (widens ? 2 * landing_stages * Landed::bytes : 0);
+  static constexpr int long_decode_bytes =
+      widens ? bytes : offsetof(Storage, values) + key_stages * Values::bytes;
+  static_assert(bytes <= 227 * 1024);
 };
 
 }  // namespace infer_dist

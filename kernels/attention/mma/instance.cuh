@@ -7,8 +7,8 @@ namespace infer_dist {
 
 template <typename T, int HeadSize>
 MmaKernels mma_attention() {
-  using Narrow = NarrowShape<HeadSize>;
-  using Wide = WideShape<HeadSize>;
+  using Narrow = NarrowShape<T, HeadSize>;
+  using Wide = WideShape<T, HeadSize>;
   return {{narrow_attention_kernel<T, HeadSize>, Narrow::Block::threads, Narrow::shared_bytes},
           {wide_attention_kernel<T, HeadSize>, Wide::threads, Wide::shared_bytes}};
 }

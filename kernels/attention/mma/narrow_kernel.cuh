@@ -8,12 +8,12 @@
 
 namespace infer_dist {
 
-template <int HeadSize>
+template <typename T, int HeadSize>
 struct NarrowShape {
-  using Chunk = SharedRows<chunk_keys, HeadSize>;
+  using Chunk = CachedRows<T, chunk_keys, HeadSize>;
   static constexpr int warps = chunks_in_block;
   using Block = Team<warps * warp_size, 0>;
-  static constexpr int stages = HeadSize > 128 ? 2 : 3;
+  static constexpr int stages = HeadSize > 128 && !widens_cache<T> ? 2 : 3;
   static constexpr int stage_bytes = 2 * Chunk::bytes;
   static constexpr int ring_bytes = stages * stage_bytes;
   static constexpr int shared_bytes = warps * ring_bytes;
@@ -33,7 +33,7 @@ struct NarrowShape {
 template <typename T, int HeadSize>
 __device__ void join_warps(const TunedArguments& arguments, const AttentionItem& item,
                            WarpTile<T, HeadSize>& tile, std::byte* shared) {
-  using Shape = NarrowShape<HeadSize>;
+  using Shape = NarrowShape<T, HeadSize>;
   auto& mine = Shape::result_of(shared, threadIdx.x / warp_size);
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
@@ -42,8 +42,7 @@ __device__ void join_warps(const TunedArguments& arguments, const AttentionItem&
     if (row >= item.rows) continue;
 #pragma unroll
     for (int word = 0; word < HeadSize / 8; ++word) {
-      store_floats<2>(&mine.sums[row][word * 8 + WarpSoftmax::first_column()],
-                      {{tile.sums[word][2 * half], tile.sums[word][2 * half + 1]}});
+      store_floats<2>(&mine.sums[row][tile.column(word)], tile.pair_of_sums(word, half));
     }
     if (WarpSoftmax::first_column() == 0) mine.masses[row] = mass;
   }
@@ -78,7 +77,7 @@ __device__ void join_warps(const TunedArguments& arguments, const AttentionItem&
 template <typename T, int HeadSize>
 __device__ void attend_narrow(const TunedArguments& arguments, const AttentionItem& item, std::byte* shared,
                               const ItemClock& clock) {
-  using Shape = NarrowShape<HeadSize>;
+  using Shape = NarrowShape<T, HeadSize>;
   using Chunk = typename Shape::Chunk;
   const int warp = threadIdx.x / warp_size;
   const uint32_t ring = shared_address(shared) + warp * Shape::ring_bytes;
@@ -94,8 +93,8 @@ __device__ void attend_narrow(const TunedArguments& arguments, const AttentionIt
       const void* v = cursor.row(arguments.v, arguments.pages, item);
       cursor.advance(arguments.pages, item);
       const uint32_t place = ring + stage * Shape::stage_bytes;
-      Chunk{place}.fetch(0, chunk_keys, k, arguments.head_size);
-      Chunk{place + Chunk::bytes}.fetch(0, chunk_keys, v, arguments.value_size);
+      Chunk{place}.fetch(0, chunk_keys, k, cached_columns<T>(arguments.head_size));
+      Chunk{place + Chunk::bytes}.fetch(0, chunk_keys, v, cached_columns<T>(arguments.value_size));
     }
     commit_copies();
   };
@@ -109,7 +108,7 @@ __device__ void attend_narrow(const TunedArguments& arguments, const AttentionIt
     await_copies<Shape::stages - 1>();
     __syncwarp();
     const uint32_t place = ring + stage * Shape::stage_bytes;
-    tile.attend(Chunk{place}, Chunk{place + Chunk::bytes}, key, arguments);
+    tile.template attend<chunk_keys>(Chunk{place}, Chunk{place + Chunk::bytes}, key, arguments);
     __syncwarp();
     fetch(stage, key + Shape::stages * MmaKernels::block_keys);
     stage = stage + 1 == Shape::stages ? 0 : stage + 1;
@@ -119,7 +118,7 @@ __device__ void attend_narrow(const TunedArguments& arguments, const AttentionIt
 }
 
 template <typename T, int HeadSize>
-__global__ void __launch_bounds__(NarrowShape<HeadSize>::Block::threads)
+__global__ void __launch_bounds__(NarrowShape<T, HeadSize>::Block::threads)
     narrow_attention_kernel(TunedArguments arguments) {
   extern __shared__ __align__(1024) std::byte shared[];
   const int32_t first = arguments.offsets[blockIdx.x];

@@ -2,6 +2,7 @@
 
 #include "kernels/attention/tuned/shared_rows.cuh"
 #include "kernels/attention/tuned/warp_softmax.cuh"
+#include "kernels/float8/elements.cuh"
 
 // What one warp does in both mma.sync kernels: fetch keys, and attend to them from 16 query rows.
 
@@ -46,28 +47,42 @@ struct WarpTile {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const int row = min(first_row + WarpSoftmax::row_of(half), item.rows - 1);
-      const auto* pairs =
-          reinterpret_cast<const uint32_t*>(arguments.q.row<T>(item, row) + WarpSoftmax::first_column());
+      const auto* elements = arguments.q.row<uint16_t>(item, row);
 #pragma unroll
       for (int word = 0; word < HeadSize / 8; ++word) {
-        q[word / 2][word % 2 * 2 + half] = word * 8 < arguments.head_size ? pairs[word * 4] : 0;
+        const uint32_t pair =
+            word * 8 < arguments.head_size ? *reinterpret_cast<const uint32_t*>(elements + column(word)) : 0;
+        q[word / 2][word % 2 * 2 + half] =
+            widens_cache<T> && arguments.is_bfloat16 ? as_float16_pair(pair) : pair;
       }
     }
   }
 
+  // Of the pair that a lane has for each 8 columns of a head. In e4m3 it loads four neighbours at once, so
+  // the queries and the sums are permuted likewise.
+  static __device__ int column(int word) {
+    return widens_cache<T> ? word / 2 * 16 + 2 * WarpSoftmax::first_column() + word % 2 * 2
+                           : word * 8 + WarpSoftmax::first_column();
+  }
+
+  __device__ Floats<2> pair_of_sums(int word, int half) const {
+    if (!widens_cache<T>) return {{sums[word][2 * half], sums[word][2 * half + 1]}};
+    return {{sums[word & ~1][2 * half + word % 2], sums[word | 1][2 * half + word % 2]}};
+  }
+
   template <int Keys>
-  __device__ void attend(SharedRows<Keys, HeadSize> keys, SharedRows<Keys, HeadSize> values,
+  __device__ void attend(CachedRows<T, Keys, HeadSize> keys, CachedRows<T, Keys, HeadSize> values,
                          int32_t first_key, const TunedArguments& arguments) {
     const int lane = threadIdx.x % warp_size;
     float scores[Keys / 8][4] = {};
 #pragma unroll
-    for (int step = 0; step < HeadSize / 16; ++step) {
+    for (int step = 0; step < steps; ++step) {
 #pragma unroll
       for (int tile = 0; tile < Keys / 8; tile += 2) {
         uint32_t k[4];
         load_matrices(k, keys.word(tile * 8 + lane / 16 * 8 + lane % 8, step * 2 + lane / 8 % 2));
-        multiply_add<T>(scores[tile], q[step], k[0], k[1]);
-        multiply_add<T>(scores[tile + 1], q[step], k[2], k[3]);
+        add_scores(scores[tile], step, k[0], k[1]);
+        add_scores(scores[tile + 1], step, k[2], k[3]);
       }
     }
     softmax.weigh(scores, first_key, arguments);
@@ -77,12 +92,39 @@ struct WarpTile {
       uint32_t weights[4];
       pack_weights<T>(weights, scores[tile], scores[tile + 1]);
 #pragma unroll
-      for (int word = 0; word < HeadSize / 8; word += 2) {
+      for (int word = 0; word < 2 * steps; word += 2) {
         uint32_t v[4];
         load_matrices_transposed(v, values.word(tile * 8 + lane % 16, word + lane / 16));
-        multiply_add<T>(sums[word], weights, v[0], v[1]);
-        multiply_add<T>(sums[word + 1], weights, v[2], v[3]);
+        add_values(word, weights, v[0], v[1]);
+        add_values(word + 1, weights, v[2], v[3]);
       }
+    }
+  }
+
+ private:
+  static constexpr int steps = HeadSize / (widens_cache<T> ? 32 : 16);  // of 32 bytes
+
+  __device__ void add_scores(float (&scores)[4], int step, uint32_t first, uint32_t second) const {
+    if constexpr (widens_cache<T>) {
+      const uint2 low = widen_float8(first);
+      const uint2 high = widen_float8(second);
+      multiply_add<Float16>(scores, q[2 * step], low.x, low.y);
+      multiply_add<Float16>(scores, q[2 * step + 1], high.x, high.y);
+    } else {
+      multiply_add<T>(scores, q[step], first, second);
+    }
+  }
+
+  // In e4m3 each operand has two columns of two keys, and the even and the odd columns get a tile of sums
+  // each.
+  __device__ void add_values(int word, const uint32_t (&weights)[4], uint32_t first, uint32_t second) {
+    if constexpr (widens_cache<T>) {
+      const uint2 early = widen_float8(__byte_perm(first, 0, 0x3120));
+      const uint2 late = widen_float8(__byte_perm(second, 0, 0x3120));
+      multiply_add<Float16>(sums[2 * word], weights, early.x, late.x);
+      multiply_add<Float16>(sums[2 * word + 1], weights, early.y, late.y);
+    } else {
+      multiply_add<T>(sums[word], weights, first, second);
     }
   }
 };

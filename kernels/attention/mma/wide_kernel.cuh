@@ -8,9 +8,9 @@
 
 namespace infer_dist {
 
-template <int HeadSize>
+template <typename T, int HeadSize>
 struct WideShape {
-  using Block = SharedRows<MmaKernels::block_keys, HeadSize>;
+  using Block = CachedRows<T, MmaKernels::block_keys, HeadSize>;
   static constexpr int threads = MmaKernels::wide_rows / 16 * warp_size;
   static constexpr int stages = HeadSize > 128 ? 2 : 3;
   // A block of keys, then one of values: a chunk for each warp to fetch.
@@ -28,12 +28,13 @@ __device__ void store_warp_rows(const TunedArguments& arguments, const Attention
     const SoftmaxMass total = tile.softmax.take(half);
     if (row >= item.rows) continue;
     const float inverse = total.inverse();
-    auto* pairs = reinterpret_cast<uint32_t*>(arguments.out.row<T>(item, row) + WarpSoftmax::first_column());
+    auto* elements = arguments.out.row<uint16_t>(item, row);
 #pragma unroll
     for (int word = 0; word < HeadSize / 8; ++word) {
       if (word * 8 >= arguments.value_size) break;
-      pairs[word * 4] =
-          pack_pair<T>(tile.sums[word][2 * half] * inverse, tile.sums[word][2 * half + 1] * inverse);
+      const Floats<2> pair = tile.pair_of_sums(word, half);
+      *reinterpret_cast<uint32_t*>(elements + tile.column(word)) =
+          arguments.pack_output<T>(pair[0] * inverse, pair[1] * inverse);
     }
     if (WarpSoftmax::first_column() == 0) arguments.store_lse(item, row, total);
   }
@@ -42,7 +43,7 @@ __device__ void store_warp_rows(const TunedArguments& arguments, const Attention
 template <typename T, int HeadSize>
 __device__ void attend_wide(const TunedArguments& arguments, const AttentionItem& item, uint32_t ring,
                             const ItemClock& clock) {
-  using Shape = WideShape<HeadSize>;
+  using Shape = WideShape<T, HeadSize>;
   using Block = typename Shape::Block;
   const int warp = threadIdx.x / warp_size;
   const int32_t kv_length = arguments.kv_length(item);
@@ -57,7 +58,8 @@ __device__ void attend_wide(const TunedArguments& arguments, const AttentionItem
       const void* row = cursor.row(fetches_keys ? arguments.k : arguments.v, arguments.pages, item);
       cursor.advance(arguments.pages, item);
       Block{ring + stage * Shape::stage_bytes + (fetches_keys ? 0 : Block::bytes)}.fetch(
-          chunk_row, chunk_keys, row, fetches_keys ? arguments.head_size : arguments.value_size);
+          chunk_row, chunk_keys, row,
+          cached_columns<T>(fetches_keys ? arguments.head_size : arguments.value_size));
     }
     commit_copies();
   };
@@ -75,7 +77,8 @@ __device__ void attend_wide(const TunedArguments& arguments, const AttentionItem
     __syncthreads();  // this block has arrived, and all have left the one before
     fetch(stage == 0 ? Shape::stages - 1 : stage - 1, key + (Shape::stages - 1) * MmaKernels::block_keys);
     const uint32_t place = ring + stage * Shape::stage_bytes;
-    if (key < seen_end) tile.attend(Block{place}, Block{place + Block::bytes}, key, arguments);
+    if (key < seen_end)
+      tile.template attend<MmaKernels::block_keys>(Block{place}, Block{place + Block::bytes}, key, arguments);
     stage = stage + 1 == Shape::stages ? 0 : stage + 1;
   }
   clock.note(&ItemTimes::attended);
@@ -84,7 +87,7 @@ __device__ void attend_wide(const TunedArguments& arguments, const AttentionItem
 }
 
 template <typename T, int HeadSize>
-__global__ void __launch_bounds__(WideShape<HeadSize>::threads)
+__global__ void __launch_bounds__(WideShape<T, HeadSize>::threads)
     wide_attention_kernel(const __grid_constant__ TunedArguments arguments) {
   extern __shared__ __align__(1024) std::byte shared[];
   await_earlier_kernels();

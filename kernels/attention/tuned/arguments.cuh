@@ -4,11 +4,32 @@
 
 #include "kernels/attention/partials.cuh"
 
-// What the tensor-core kernels take. They serve 16-bit tensors whose heads are dense and 16-byte aligned.
+// What the tensor-core kernels take. They serve 16-bit queries, with a cache of their type or in e4m3, whose
+// heads are dense and 16-byte aligned.
 
 namespace infer_dist {
 
-// The heads of q, out, lse or a cache. Strides count elements.
+// In the place of the element type, for a cache in e4m3. It is widened to float16, and so is a query in
+// bfloat16, which saturates.
+struct Float8Cache {};
+template <typename T>
+constexpr bool widens_cache = std::is_same_v<T, Float8Cache>;
+
+// The 16-bit columns that a cached head takes up.
+template <typename T>
+__device__ int32_t cached_columns(int32_t size) {
+  return widens_cache<T> ? size / 2 : size;
+}
+
+__device__ inline uint32_t as_float16_pair(uint32_t bfloat16_pair) {
+  uint32_t pair = 0;
+  asm("cvt.rn.satfinite.f16x2.f32 %0, %1, %2;"
+      : "=r"(pair)
+      : "f"(__uint_as_float(bfloat16_pair & 0xffff0000)), "f"(__uint_as_float(bfloat16_pair << 16)));
+  return pair;
+}
+
+// The heads of q, out, lse or a cache. Strides count elements, or pairs of them in e4m3.
 struct HeadArray {
   void* data;
   int64_t outer_stride;  // of entries or pages
@@ -80,6 +101,7 @@ struct TunedArguments {
   float exponent_scale;  // from a score to its power of 2; positive
   bool segments;         // AttentionOrder::segments
   bool long_decodes;     // no tile is wide, and the sequences are few enough to be long
+  bool is_bfloat16;      // of q and out
   PageMap pages;
   HeadArray q;
   HeadArray k;
@@ -102,12 +124,17 @@ struct TunedArguments {
   }
 
   template <typename T>
+  __device__ uint32_t pack_output(float low, float high) const {
+    return widens_cache<T> && is_bfloat16 ? pack_pair<Bfloat16>(low, high) : pack_pair<T>(low, high);
+  }
+
+  template <typename T>
   __device__ void store_output(const AttentionItem& item, int32_t row, int32_t column, const Floats<4>& sum,
                                const SoftmaxMass& total) const {
     const float inverse = total.inverse();
-    *reinterpret_cast<uint2*>(out.row<T>(item, row) + column) = {
-        pack_pair<T>(normalised(sum[0], inverse), normalised(sum[1], inverse)),
-        pack_pair<T>(normalised(sum[2], inverse), normalised(sum[3], inverse))};
+    *reinterpret_cast<uint2*>(out.row<uint16_t>(item, row) + column) = {
+        pack_output<T>(normalised(sum[0], inverse), normalised(sum[1], inverse)),
+        pack_output<T>(normalised(sum[2], inverse), normalised(sum[3], inverse))};
     if (column == 0) store_lse(item, row, total);
   }
 

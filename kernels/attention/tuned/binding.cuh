@@ -17,11 +17,11 @@ inline bool is_tuned_case(const AttentionTensors& tensors) {
                      &tensors.probabilities, &tensors.random_values, &tensors.q_scale.tensor,
                      &cache.k_scale.tensor,  &cache.v_scale.tensor,  &tensors.out_scale.tensor};
   const auto heads = {&tensors.q, &cache.k, &cache.v, &tensors.out};
-  return std::ranges::none_of(rare, &TensorView::present) &&
-         std::ranges::all_of(heads,
-                             [&](const TensorView* each) {
-                               return each->dtype == tensors.q.dtype && has_aligned_heads(*each);
-                             }) &&
+  // A larger scale would show what tiny queries lose as float16.
+  const bool keeps_queries = cache.k.dtype == tensors.q.dtype || score_scale(tensors) <= 1;
+  return std::ranges::none_of(rare, &TensorView::present) && tensors.out.dtype == tensors.q.dtype &&
+         keeps_queries &&
+         std::ranges::all_of(heads, [](const TensorView* each) { return has_aligned_heads(*each); }) &&
          tensors.dropout.probability == 0 && cache.v_scale.value * tensors.out_scale.value == 1 &&
          score_scale(tensors) > 0 && std::isnormal(score_scale(tensors)) &&
          std::abs(cache.page_table.strides[1]) <= INT32_MAX;
@@ -30,7 +30,8 @@ inline bool is_tuned_case(const AttentionTensors& tensors) {
 inline TunedArguments tuned_arguments(const AttentionSpec& spec, const AttentionTiling& tiling,
                                       const AttentionTensors& tensors, const AttentionLaunch& launch) {
   const auto heads = [](const TensorView& view) {
-    return HeadArray{view.data, view.strides[0], view.strides[1], view.strides[2]};
+    const int64_t packed = view.dtype == DType::float8_e4m3 ? 2 : 1;
+    return HeadArray{view.data, view.strides[0] / packed, view.strides[1] / packed, view.strides[2] / packed};
   };
   const auto count = [](int64_t length) {
     return static_cast<int32_t>(std::min<int64_t>(length, INT32_MAX));
@@ -53,6 +54,7 @@ inline TunedArguments tuned_arguments(const AttentionSpec& spec, const Attention
           .exponent_scale = changes ? log2_e : scale * log2_e,
           .segments = tiling.order == AttentionOrder::segments,
           .long_decodes = launch.layout.capacity().decode_only && launch.layout.capacity().sequences < 512,
+          .is_bfloat16 = spec.query_dtype == DType::bfloat16,
           .pages = {.table = paged ? static_cast<const int32_t*>(table.data) : nullptr,
                     .row_stride = table.strides[0],
                     .column_stride = static_cast<int32_t>(table.strides[1]),

@@ -40,6 +40,10 @@ struct SharedRows {
   }
 };
 
+// Keys or values as the cache has them. A slab may be half empty.
+template <typename T, int Rows, int HeadSize>
+using CachedRows = SharedRows<Rows, widens_cache<T> && HeadSize >= 128 ? HeadSize / 2 : HeadSize>;
+
 // Where a key or value is. Null if its page does not exist.
 __device__ inline const void* cached_row(const HeadArray& cache, const PageMap& pages,
                                          const AttentionItem& item, int32_t page, int32_t key) {

@@ -20,15 +20,20 @@ bool are_side_by_side(const Operand& whole, std::initializer_list<Operand> parts
 FusedLinear plain_linear(const Binding& linear) {
   const Operand& x = linear.inputs[0];
   const Operand& y = linear.outputs[0];
+  const bool scaled = std::holds_alternative<op::ScaledLinear>(linear.op);
+  const size_t bias = scaled ? 4 : 2;
+  const int64_t packed = scaled ? 2 : 1;
   return {
-      .dtype = x.dtype,
-      .width = static_cast<int32_t>(x.columns),
-      .weight = matrix_of(linear.inputs[1]),
-      .x = matrix_of(x),
+      .dtype = scaled ? y.dtype : x.dtype,
+      .width = static_cast<int32_t>(x.columns / packed),
+      .weight = {linear.inputs[1].data, linear.inputs[1].stride / packed},
+      .x = {x.data, x.stride / packed},
       .output = {.kind = y.dtype == DType::float32 ? LinearOutput::Kind::float32 : LinearOutput::Kind::plain,
                  .outputs = static_cast<int32_t>(y.columns),
-                 .bias = linear.inputs.size() > 2 ? linear.inputs[2].data : nullptr,
-                 .y = matrix_of(y)}};
+                 .bias = linear.inputs.size() > bias ? linear.inputs[bias].data : nullptr,
+                 .y = matrix_of(y)},
+      .scales =
+          scaled ? LinearScales{linear.inputs[3].as<float>(), linear.inputs[2].as<float>()} : LinearScales{}};
 }
 
 std::optional<FusedLinear> with_reader(FusedLinear layer, const Operand& product, const Binding& reader) {
@@ -58,8 +63,15 @@ std::optional<FusedLinear> with_reader(FusedLinear layer, const Operand& product
     output.cache_rows = in[5].as<int32_t>();
     output.k_cache = matrix_of(in[6]);
     output.v_cache = matrix_of(in[7]);
+    output.float8_cache = in[6].dtype == DType::float8_e4m3;
   }
   output.y = matrix_of(reader.outputs[0]);
+  return layer;
+}
+
+FusedLinear with_quantize(FusedLinear layer, const Binding& quantize) {
+  layer.x = matrix_of(quantize.inputs[0]);
+  layer.scales.x = nullptr;
   return layer;
 }
 
@@ -71,6 +83,7 @@ std::optional<FusedLinear> with_norm(FusedLinear layer, const Binding& binding) 
   layer.x = matrix_of(binding.inputs[0]);
   layer.norm.weight = vectors[0].data;
   layer.norm.epsilon = norm.epsilon;
+  if (layer.output.kind == LinearOutput::Kind::float32) layer.norm.normed = binding.outputs.back().data;
   if (added != nullptr) {
     layer.norm.addend = binding.inputs[1].data;
     layer.norm.sum = binding.outputs[0].data;

@@ -25,6 +25,7 @@ struct LinearNorm {
   void* sum = nullptr;
   const void* weight = nullptr;
   float epsilon = 0;
+  void* normed = nullptr;  // optional, for other readers
 };
 
 // What becomes of the sums. They are computed in pairs that lie `span` apart, so that one thread has both a
@@ -48,6 +49,7 @@ struct LinearOutput {
   const int32_t* cache_rows = nullptr;
   LinearMatrix k_cache;
   LinearMatrix v_cache;
+  bool float8_cache = false;
 
   bool needs_pairs() const { return kind == Kind::gated || kind == Kind::rotary_append; }
   int32_t pairs() const { return static_cast<int32_t>(ceil_div(outputs, 2 * span) * span); }
@@ -55,23 +57,35 @@ struct LinearOutput {
   INFER_DIST_SHARED int32_t first_of(int32_t pair) const { return pair / span * span + pair; }
 };
 
+// With scales, x and the weight are in e4m3, and the width and their strides count pairs of elements.
+struct LinearScales {
+  const float* weight = nullptr;  // one for each output
+  const float* x = nullptr;  // one for each row. Without them, x is a single row that is yet to be rounded.
+};
+
 struct FusedLinear {
-  DType dtype = DType::bfloat16;
+  DType dtype = DType::bfloat16;  // of all that is not in e4m3 or float32
   int32_t rows = 0;
   int32_t width = 0;
   LinearMatrix weight;
   LinearMatrix x;  // the norm's input, if there is one
   LinearNorm norm;
   LinearOutput output;
+  LinearScales scales;
+
+  bool is_scaled() const { return scales.weight != nullptr; }
 };
 
-// The layer alone, without its rows.
+// A Linear, or a ScaledLinear of one block, alone and without its rows.
 FusedLinear plain_linear(const Binding& linear);
 
 // With the work of `reader`, which alone reads `product`. Empty if the kernels cannot do that.
 std::optional<FusedLinear> with_reader(FusedLinear layer, const Operand& product, const Binding& reader);
 
-// Likewise for the norm that makes x.
+// With the work of the Quantize that makes x, for a single row.
+FusedLinear with_quantize(FusedLinear layer, const Binding& quantize);
+
+// As with_reader, for the norm that makes x.
 std::optional<FusedLinear> with_norm(FusedLinear layer, const Binding& binding);
 
 }  // namespace infer_dist

@@ -34,7 +34,7 @@ class RowNorm {
   }
 
   // `warp_squares` is shared memory. The threads have to meet before they read each other's part of `normed`.
-  __device__ void apply(const T* x, T* normed, float* warp_squares, bool stores_sum) const {
+  __device__ void apply(const T* x, T* normed, float* warp_squares, bool stores_results) const {
     const int32_t width = width_;
     float squares = 0;
     for (int32_t column = first(); column < width; column += InFlight * step) {
@@ -55,7 +55,7 @@ class RowNorm {
         }
         if (column + i * step >= width) break;
         store_floats(normed + column + i * step, values);
-        if (stores_sum && norm_.sum != nullptr)
+        if (stores_results && norm_.sum != nullptr)
           store_floats(static_cast<T*>(norm_.sum) + column + i * step, values);
       }
     }
@@ -73,6 +73,8 @@ class RowNorm {
 #pragma unroll
       for (int j = 0; j < word_elements; ++j) values[j] = values[j] * scale * gains[j];
       store_floats(normed + column, values);
+      if (stores_results && norm_.normed != nullptr)
+        store_floats(static_cast<T*>(norm_.normed) + column, values);
     };
 #pragma unroll
     for (int i = 0; i < InFlight; ++i) {

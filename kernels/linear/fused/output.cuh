@@ -2,6 +2,7 @@
 
 #include "kernels/cuda/elements.cuh"
 #include "kernels/elementwise/activate.cuh"
+#include "kernels/float8/elements.cuh"
 #include "kernels/linear/fused/layer.h"
 #include "kernels/rotary/turn.cuh"
 
@@ -60,8 +61,8 @@ class OutputPairs {
           rotate_pair(low[i], high[i], rotary_turn(place.position, frequencies_[i]));
       }
       if (head_ >= output_.query_heads) {
-        if (place.cache_row < 0) return;  // padding
-        destination = cached(place.cache_row);
+        if (place.cache_row >= 0) append(place.cache_row, low, high);  // or else it is padding
+        return;
       }
     }
     store_floats(destination, low);
@@ -83,14 +84,17 @@ class OutputPairs {
     }
   }
 
-  __device__ T* cached(int32_t cache_row) const {
+  __device__ void append(int32_t cache_row, const Floats<Count>& low, const Floats<Count>& high) const {
     const int32_t head_size = 2 * output_.span;
     const bool is_key = head_ < output_.query_heads + output_.kv_heads;
     const int32_t kv_head = head_ - output_.query_heads - (is_key ? 0 : output_.kv_heads);
     const int32_t page = cache_row / output_.page_size;
     const int32_t slot = cache_row - page * output_.page_size;
-    return (is_key ? output_.k_cache : output_.v_cache).template row<T>(page) +
-           (kv_head * output_.page_size + slot - head_) * head_size + first_;
+    const LinearMatrix& cache = is_key ? output_.k_cache : output_.v_cache;
+    const int64_t offset =
+        page * cache.stride + (kv_head * output_.page_size + slot - head_) * head_size + first_;
+    store_cached<T>(cache.data, offset, output_.float8_cache, low);
+    store_cached<T>(cache.data, offset + output_.span, output_.float8_cache, high);
   }
 
   const LinearOutput& output_;

@@ -28,9 +28,15 @@ struct TiledLayout {
     return tiling.halved ? group_slab_bytes / 2 : tiling.groups * group_slab_bytes;
   }
 
+  // With as many stages as fit. That also keeps a second block off the multiprocessor: blocks that share one
+  // while others stand empty end late.
+  static TiledLayout of(const FusedLinear& layer, const LinearTiling& tiling, bool lone,
+                        int32_t shared_bytes);
+
   int32_t stages = 0;
-  int32_t x = 0;        // its stages, or its lone row
-  int32_t staging = 0;  // of the results
+  int32_t x = 0;         // its stages, or its lone row
+  int32_t x_scales = 0;  // of a tile, for each warpgroup
+  int32_t staging = 0;   // of the results
   int32_t barriers = 0;
   int32_t bytes = 0;
 };
@@ -66,9 +72,8 @@ struct TiledArguments {
 
 using TiledKernel = void (*)(TiledArguments);
 
-// Null if there is no such instance. A lone row of x lies whole in shared memory, and may be normalised
-// there.
-TiledKernel tiled_bfloat16_kernel(const LinearTiling& tiling, bool lone);
-TiledKernel tiled_float16_kernel(const LinearTiling& tiling, bool lone);
+// Null if there is no such instance. For `lone`, see lone_row.cuh.
+template <DType Type, bool Scaled>
+TiledKernel find_tiled_kernel(const LinearTiling& tiling, bool lone);
 
 }  // namespace infer_dist

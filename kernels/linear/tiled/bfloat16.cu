@@ -2,8 +2,6 @@
 
 namespace infer_dist {
 
-TiledKernel tiled_bfloat16_kernel(const LinearTiling& tiling, bool lone) {
-  return find_tiled_kernel<Bfloat16>(tiling, lone);
-}
+template TiledKernel find_tiled_kernel<DType::bfloat16, false>(const LinearTiling&, bool);
 
 }  // namespace infer_dist

@@ -12,6 +12,7 @@ namespace infer_dist {
 struct TileRows {
   int32_t first;
   int32_t count;
+  int32_t expert = 0;  // in a grouped product
 };
 
 // The stages of a tile's width that one block sums. It begins `turn` stages in, and wraps round.
@@ -26,7 +27,7 @@ struct TileSteps {
   }
 };
 
-template <int Groups, int Rows, bool Lone, bool Halved>
+template <int Groups, int Rows, bool Lone, bool Halved, bool Scaled>
 struct TiledBlock {
   static constexpr LinearTiling shape{.groups = Groups, .rows = Rows, .halved = Halved};
   static constexpr int groups = Groups;
@@ -39,6 +40,8 @@ struct TiledBlock {
   static constexpr int multiplying_threads = Groups * warpgroup_size;
   static constexpr int weight_slab_bytes = TiledLayout::weight_slab_bytes(shape);
   static constexpr bool halved = Halved;
+  static constexpr bool scaled = Scaled;
+  static constexpr int packed = Scaled ? 2 : 1;  // elements in a column
   static constexpr int x_slab_bytes = Rows * TiledLayout::slab_row_bytes;
 
   const TiledArguments& arguments;
@@ -46,6 +49,19 @@ struct TiledBlock {
   uint32_t rank;  // in the cluster
 
   __device__ const LinearTiling& tiling() const { return arguments.tiling; }
+
+  // The grouped product has its own form of these, and of for_each_tile.
+  static constexpr bool gathers = false;
+  // Calls body<a count of rows that covers the tile's>().
+  template <typename Body>
+  static __device__ void with_height(TileRows, const Body& body) {
+    body.template operator()<Rows>();
+  }
+  __device__ int32_t output_row(int32_t row) const { return row; }
+  __device__ float x_scale(int32_t row) const { return arguments.layer.scales.x[row]; }
+  __device__ float weight_scale(TileRows, int32_t output) const {
+    return arguments.layer.scales.weight[output];
+  }
 
   __device__ SharedBarrier stages_idle() const { return {base + arguments.layout.barriers}; }
   __device__ SharedBarrier sums_arrived() const { return {stages_idle().address + 8}; }

@@ -2,8 +2,6 @@
 
 namespace infer_dist {
 
-TiledKernel tiled_float16_kernel(const LinearTiling& tiling, bool lone) {
-  return find_tiled_kernel<Float16>(tiling, lone);
-}
+template TiledKernel find_tiled_kernel<DType::float16, false>(const LinearTiling&, bool);
 
 }  // namespace infer_dist

@@ -13,9 +13,11 @@ class TiledLinears {
 
   // Whether it can pair the outputs like this.
   static bool takes(const LinearOutput& output);
+  // Whether a single row of x fits a block's shared memory, as it must for a fused norm or Quantize.
+  static bool holds_lone_row(const FusedLinear& layer);
 
   // Once before a tiling's first launch with the layer's type and rows.
-  void prepare(const FusedLinear& layer, LinearTiling tiling) const;
+  void prepare(FusedLinear layer, LinearTiling tiling) const;
   void launch(FusedLinear layer, LinearTiling tiling, std::span<const Operand> later_weights) const;
 
  private:

@@ -14,35 +14,18 @@ constexpr int32_t widest_lone_row = 32768;
 // that a step waits for.
 constexpr int32_t bytes_on_their_way = 64 << 10;
 
-bool is_lone(const FusedLinear& layer) { return layer.rows == 1 && layer.width <= widest_lone_row; }
-
-TiledKernel kernel_for(const FusedLinear& layer, const LinearTiling& tiling) {
-  return (layer.dtype == DType::bfloat16 ? tiled_bfloat16_kernel : tiled_float16_kernel)(tiling,
-                                                                                         is_lone(layer));
+bool is_lone(const FusedLinear& layer) {
+  if (layer.is_scaled()) return layer.scales.x == nullptr;
+  return layer.rows == 1 && TiledLinears::holds_lone_row(layer);
 }
 
-// With as many stages as fit. That also keeps a second block off the multiprocessor: blocks that share one
-// while others stand empty end late.
-TiledLayout lay_out(const FusedLinear& layer, const LinearTiling& tiling, int32_t shared_bytes) {
-  using Layout = TiledLayout;
-  const int32_t slabs = Layout::stage_slabs(tiling, is_lone(layer));
-  const int32_t weight_stage = slabs * Layout::weight_slab_bytes(tiling);
-  const int32_t overrun = tiling.halved ? Layout::weight_slab_bytes(tiling) : 0;
-  const int32_t x_stage = is_lone(layer) ? 0 : slabs * tiling.rows * Layout::slab_row_bytes;
-  // The last stage may reach past a lone row, and the tensor cores read on for most of a slab.
-  const auto lone_row = static_cast<int32_t>(
-      is_lone(layer) ? (ceil_div(layer.width, Layout::slab_columns) + slabs + 1) * Layout::slab_row_bytes
-                     : 0);
-  const int32_t staging =
-      tiling.groups * std::min(tiling.rows, Layout::most_staged_rows) * Layout::slab_row_bytes;
-
-  Layout layout{.stages = (shared_bytes - overrun - lone_row - staging - Layout::single_barrier_bytes) /
-                          (weight_stage + x_stage + Layout::stage_barrier_bytes)};
-  layout.x = layout.stages * weight_stage + overrun;
-  layout.staging = layout.x + layout.stages * x_stage + lone_row;
-  layout.barriers = layout.staging + staging;
-  layout.bytes = layout.barriers + Layout::single_barrier_bytes + layout.stages * Layout::stage_barrier_bytes;
-  return layout;
+TiledKernel kernel_for(const FusedLinear& layer, const LinearTiling& tiling) {
+  using enum DType;
+  const auto find =
+      layer.dtype == bfloat16
+          ? (layer.is_scaled() ? find_tiled_kernel<bfloat16, true> : find_tiled_kernel<bfloat16, false>)
+          : (layer.is_scaled() ? find_tiled_kernel<float16, true> : find_tiled_kernel<float16, false>);
+  return find(tiling, is_lone(layer));
 }
 
 // A box is a slab of a tile. Unless its rows are one run, its axes are the column, the row in a run of 32,
@@ -74,17 +57,49 @@ CUtensorMap map_rows(const TensorMapper& mapper, const LinearMatrix& matrix, cuu
 
 }  // namespace
 
+TiledLayout TiledLayout::of(const FusedLinear& layer, const LinearTiling& tiling, bool lone,
+                            int32_t shared_bytes) {
+  const int32_t slabs = stage_slabs(tiling, lone);
+  const int32_t weight_stage = slabs * weight_slab_bytes(tiling);
+  const int32_t overrun = tiling.halved ? weight_slab_bytes(tiling) : 0;
+  const int32_t x_stage = lone ? 0 : slabs * tiling.rows * slab_row_bytes;
+  // The last stage may reach past a lone row, and the tensor cores read on for most of a slab.
+  const auto lone_row = static_cast<int32_t>(lone ? (ceil_div(layer.width, slab_columns) + slabs + 1) *
+                                                        slab_row_bytes * (layer.is_scaled() ? 2 : 1)
+                                                  : 0);
+  const int32_t x_scales = layer.is_scaled()
+                               ? static_cast<int32_t>(round_up(
+                                     tiling.groups * tiling.rows * int64_t{sizeof(float)}, slab_row_bytes))
+                               : 0;
+  const int32_t staging = tiling.groups * std::min(tiling.rows, most_staged_rows) * slab_row_bytes;
+
+  TiledLayout layout{.stages =
+                         (shared_bytes - overrun - lone_row - x_scales - staging - single_barrier_bytes) /
+                         (weight_stage + x_stage + stage_barrier_bytes)};
+  layout.x = layout.stages * weight_stage + overrun;
+  layout.x_scales = layout.x + layout.stages * x_stage + lone_row;
+  layout.staging = layout.x_scales + x_scales;
+  layout.barriers = layout.staging + staging;
+  layout.bytes = layout.barriers + single_barrier_bytes + layout.stages * stage_barrier_bytes;
+  return layout;
+}
+
 // The runs of a tile's two groups have to follow each other in the weight, or lie past its end.
 bool TiledLinears::takes(const LinearOutput& output) {
   constexpr int32_t run = TiledLayout::group_pairs;
   return output.span == run || output.span % (output.outputs == 2 * output.span ? run : 2 * run) == 0;
 }
 
-void TiledLinears::prepare(const FusedLinear& layer, LinearTiling tiling) const {
+bool TiledLinears::holds_lone_row(const FusedLinear& layer) {
+  return layer.width * (layer.is_scaled() ? 2 : 1) <= widest_lone_row;
+}
+
+void TiledLinears::prepare(FusedLinear layer, LinearTiling tiling) const {
   check_cuda(cudaFuncSetAttribute(reinterpret_cast<const void*>(kernel_for(layer, tiling)),
                                   cudaFuncAttributeMaxDynamicSharedMemorySize, context_.shared_bytes),
              "reserving shared memory for a linear layer");
-  if (std::exchange(tiling.halved, false)) prepare(layer, tiling);
+  if (tiling.halved) prepare(layer, {tiling.groups, tiling.rows});
+  if (layer.rows == 1 && std::exchange(layer.scales.x, nullptr) != nullptr) prepare(layer, tiling);
 }
 
 // A weight that fits the stages gains nothing, since its own blocks fetch it while they wait. Of a larger
@@ -99,15 +114,16 @@ Lookahead TiledLinears::plan_lookahead(std::span<const Operand> later_weights, i
   });
   if (weight == later_weights.end()) return {};
   const auto skipped = static_cast<int32_t>(weight - later_weights.begin());
-  return {.weight = map_rows(mapper_, {weight->data, weight->stride}, weight->rows.factor, weight->columns,
-                             Lookahead::box_rows),
+  const auto in_columns = [&](int64_t elements) { return elements * size_of(weight->dtype) / 2; };
+  return {.weight = map_rows(mapper_, {weight->data, in_columns(weight->stride)}, weight->rows.factor,
+                             in_columns(weight->columns), Lookahead::box_rows),
           .boxes = skipped == 0 ? 32 : 6,  // together, about what the cache keeps
           .pause = blocks * box_bytes / bytes_a_cycle,
           .row_boxes = static_cast<int32_t>(ceil_div(weight->rows.factor, Lookahead::box_rows)),
           // Layers that look ahead to the same weight take different boxes.
           .first_column = skipped * Lookahead::box_columns,
           .pitch = 4 * Lookahead::box_columns,
-          .width = static_cast<int32_t>(weight->columns)};
+          .width = static_cast<int32_t>(in_columns(weight->columns))};
 }
 
 void TiledLinears::launch(FusedLinear layer, LinearTiling tiling,
@@ -122,7 +138,7 @@ void TiledLinears::launch(FusedLinear layer, LinearTiling tiling,
       .x = map_rows(mapper_, layer.x, layer.rows, layer.width, tiling.rows / tiling.sharers),
       .layer = layer,
       .tiling = tiling,
-      .layout = lay_out(layer, tiling, context_.shared_bytes),
+      .layout = TiledLayout::of(layer, tiling, is_lone(layer), context_.shared_bytes),
       .weight_units = static_cast<int32_t>(
           ceil_div(layer.output.pairs(), TiledLayout::group_pairs * tiling.groups * tiling.sharers)),
       .row_tiles = static_cast<int32_t>(ceil_div(layer.rows, tiling.rows)),

@@ -18,30 +18,50 @@ class TileResults {
   __device__ TileResults(const Block& block, int group)
       : block_(block), output_(block.arguments.layer.output), group_(group) {}
 
-  // Asks for what the end of this tile will need.
-  __device__ void expect(int32_t tile_pair, TileRows rows) {
+  // These two ask for what the end of this tile will need. The first needs nothing of the kernels before.
+  __device__ void expect_outputs(int32_t tile_pair, TileRows rows) {
     const int32_t column = column_of(tile_pair);
     biases_[0] = bias_of<T>(output_, column);
     biases_[1] = bias_of<T>(output_, column + 8);
+#pragma unroll
+    for (int half = 0; half < 2 && Block::scaled; ++half)
+      weight_scales_[half] = block_.weight_scale(rows, min(column + half * 8, output_.outputs - 1));
+    if (output_.kind == LinearOutput::Kind::rotary_append)
+      prefetch_near(output_.frequencies + (first_pair_of(tile_pair) + lane()) % output_.span);
+  }
+
+  __device__ void expect_rows(TileRows rows) {
+    scaled_row_ = rows.first;
+#pragma unroll
+    for (int i = 0; i < own_scales && Block::scaled && !Block::lone; ++i)
+      x_scales_[i] = block_.x_scale(rows.first + min(i * warpgroup_size + thread(), rows.count - 1));
     if (output_.kind != LinearOutput::Kind::rotary_append) return;
-    prefetch_near(output_.frequencies + (first_pair_of(tile_pair) + lane()) % output_.span);
     const int32_t row = rows.first + min(static_cast<int32_t>(threadIdx.x), rows.count - 1);
     prefetch_near(output_.positions + row);
     prefetch_near(output_.cache_rows + row);
   }
 
+  __device__ void set_lone_scale(float scale) { x_scales_[0] = scale; }
+
   // The tile before must have left.
   __device__ void take(const typename Block::Sums& sums, int32_t tile_pair, TileRows rows) {
-    if (output_.kind == LinearOutput::Kind::float32) return store_float32(sums, column_of(tile_pair), rows);
+    if (!Block::scaled && !Block::gathers && output_.kind == LinearOutput::Kind::float32)
+      return store_float32(sums, column_of(tile_pair), rows);
     first_pair_ = first_pair_of(tile_pair);
     rows_ = rows;
     next_row_ = 0;
     uint32_t first[staged_octets][2];
+    const uint32_t scales = share_x_scales() + (rows.first - scaled_row_ + lane() % 4 * 2) * sizeof(float);
 #pragma unroll
-    for (int i = 0; i < 2 * Block::octets; ++i) {
-      const int octet = i / 2;
-      (octet < staged_octets ? first[octet] : held_[octet - staged_octets])[i % 2] =
-          pack_pair<T>(sums[octet][i % 2 * 2] + biases_[i % 2], sums[octet][i % 2 * 2 + 1] + biases_[i % 2]);
+    for (int octet = 0; octet < Block::octets; ++octet) {
+      float2 x_scales{x_scales_[0], x_scales_[0]};
+      if (Block::scaled && !Block::lone) x_scales = load_shared_pair(scales + octet * 8 * sizeof(float));
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        (octet < staged_octets ? first[octet] : held_[octet - staged_octets])[half] =
+            pack_pair<T>(finish(sums[octet][2 * half], half, x_scales.x),
+                         finish(sums[octet][2 * half + 1], half, x_scales.y));
+      }
     }
     stage<staged_octets>(first);
   }
@@ -55,7 +75,7 @@ class TileResults {
       const int32_t row = next_row_ + warp() * 8 + lane() / 4;
       if (row >= rows_.count) continue;
       pairs.store(
-          rows_.first + row, place_of(output_, rows_.first + row),
+          block_.output_row(rows_.first + row), place_of(output_, rows_.first + row),
           widen_word<T>(load_shared_word(staged_word(row % TiledLayout::most_staged_rows, lane() % 4))),
           widen_word<T>(load_shared_word(staged_word(row % TiledLayout::most_staged_rows, lane() % 4 + 4))));
     }
@@ -68,6 +88,9 @@ class TileResults {
   static constexpr int held_octets = Block::octets - staged_octets;  // wait in registers for their turn
   static constexpr int group_barrier = 2;
 
+  static constexpr int own_scales = (Block::rows + warpgroup_size - 1) / warpgroup_size;
+
+  static __device__ int thread() { return static_cast<int>(threadIdx.x % warpgroup_size); }
   static __device__ int lane() { return static_cast<int>(threadIdx.x % warp_size); }
   static __device__ int warp() { return static_cast<int>(threadIdx.x % warpgroup_size / warp_size); }
 
@@ -79,6 +102,26 @@ class TileResults {
   __device__ int32_t column_of(int32_t tile_pair) const {
     return output_.first_of(first_pair_of(tile_pair)) + warp() / 2 * output_.span + warp() % 2 * 16 +
            lane() / 4;
+  }
+
+  __device__ float finish(float sum, int half, float x_scale) const {
+    if (!Block::scaled) return sum + biases_[half];
+    return __fmaf_rn(__fmul_rn(sum, weight_scales_[half]), x_scale, biases_[half]);
+  }
+
+  // Returns where they lie. Those of the tile before were read before its results were staged.
+  __device__ uint32_t share_x_scales() const {
+    const uint32_t scales =
+        block_.base + block_.arguments.layout.x_scales + group_ * Block::rows * sizeof(float);
+    if constexpr (Block::scaled && !Block::lone) {
+#pragma unroll
+      for (int i = 0; i < own_scales; ++i) {
+        const int row = i * warpgroup_size + thread();
+        if (row < Block::rows) store_shared(scales + row * sizeof(float), x_scales_[i]);
+      }
+      meet_at(group_barrier + group_, warpgroup_size);
+    }
+    return scales;
   }
 
   // Neither a word of eight rows nor four words of two rows share a bank.
@@ -116,6 +159,9 @@ class TileResults {
   const LinearOutput& output_;
   int group_;
   float biases_[2];
+  float weight_scales_[2];
+  float x_scales_[own_scales] = {};  // of every 128th row from `scaled_row_` + thread() on
+  int32_t scaled_row_ = 0;
 
   // Of the tile that is leaving.
   int32_t first_pair_ = 0;

@@ -14,12 +14,21 @@ constexpr int bench_threads = 256;
 // The weight's copies take turns, so that it comes from memory, as a layer's does.
 constexpr int64_t bytes_beyond_cache = int64_t{128} << 20;
 
-// Numbers from 1/8 to 2 in bfloat16 and from 1 to 2 in float16, of either sign. Zeros would take less power,
-// and so less time.
-__global__ void fill_randomly_kernel(uint64_t* words, int64_t count) {
+// The bits of a word that are random, and those that are set. Zeros would take less power, and so less time.
+struct RandomBits {
+  uint64_t drawn;
+  uint64_t set;
+};
+// Of either sign: from 1/8 to 2 in bfloat16, from 1 to 2 in float16, and from 2 to 30 in e4m3.
+constexpr RandomBits random_halves{0x81ff81ff81ff81ff, 0x3e003e003e003e00};
+constexpr RandomBits random_float8s{0x9f9f9f9f9f9f9f9f, 0x4040404040404040};
+// From 2^-7 to 2^-6.
+constexpr RandomBits random_scales{0x007fffff007fffff, 0x3c0000003c000000};
+
+__global__ void fill_randomly_kernel(uint64_t* words, int64_t count, RandomBits bits) {
   await_earlier_kernels();
   for (int64_t i = blockIdx.x * bench_threads + threadIdx.x; i < count; i += gridDim.x * bench_threads)
-    words[i] = (mix_bits(i + 1) & 0x81ff81ff81ff81ff) | 0x3e003e003e003e00;
+    words[i] = (mix_bits(i + 1) & bits.drawn) | bits.set;
 }
 
 // Gives row r a first element of 2^(r % 9), and `last_sign` times that as its last.
@@ -60,7 +69,11 @@ std::unique_ptr<ProductBench> ProductBench::make(const FusedLinear& largest, int
   bench->weight_bytes_ = aligned(largest.output.outputs * largest.weight.stride * size_of(largest.dtype));
   bench->copies_ = ceil_div(bytes_beyond_cache, bench->weight_bytes_);
   const int64_t x = bench->copies_ * bench->weight_bytes_;
-  const int64_t y = x + aligned(largest.rows * largest.x.stride * size_of(largest.dtype));
+  const int64_t bias = x + aligned(largest.rows * largest.x.stride * size_of(largest.dtype));
+  const int64_t vector_bytes =
+      aligned(std::max(largest.rows, largest.output.outputs) * int64_t{sizeof(float)});
+  const int64_t scales = bias + vector_bytes;
+  const int64_t y = scales + 2 * vector_bytes;
   const int64_t workspace = y + aligned(result_bytes(largest));
   const int64_t checksum = workspace + workspace_bytes;
 
@@ -73,14 +86,25 @@ std::unique_ptr<ProductBench> ProductBench::make(const FusedLinear& largest, int
   std::byte* memory = bench->memory_;
   bench->layer_.x.data = memory + x;
   bench->layer_.output.y.data = memory + y;
-  if (largest.output.bias != nullptr) bench->layer_.output.bias = memory;
+  if (largest.output.bias != nullptr) bench->layer_.output.bias = memory + bias;
+  if (largest.is_scaled()) {
+    bench->layer_.scales = {reinterpret_cast<float*>(memory + scales),
+                            reinterpret_cast<float*>(memory + scales + vector_bytes)};
+  }
   bench->workspace_ = memory + workspace;
   bench->checksum_ = reinterpret_cast<unsigned long long*>(memory + checksum);
   check_cuda(cudaEventCreate(&bench->begun_), "creating an event");
   check_cuda(cudaEventCreate(&bench->ended_), "creating an event");
-  launch_kernel(context, fill_randomly_kernel, whole_gpu(context), reinterpret_cast<uint64_t*>(memory),
-                y / int64_t{sizeof(uint64_t)});
-  if (context.options.fixed_order) bench->magnify_rounding();
+  const auto fill = [&](Range bytes, RandomBits bits) {
+    launch_kernel(context, fill_randomly_kernel, whole_gpu(context),
+                  reinterpret_cast<uint64_t*>(memory + bytes.begin), bytes.size() / int64_t{sizeof(uint64_t)},
+                  bits);
+  };
+  fill({0, bias}, largest.is_scaled() ? random_float8s : random_halves);
+  fill({bias, scales}, random_halves);
+  fill({scales, y}, random_scales);
+  // Sums of e4m3 are coarse as it is.
+  if (context.options.fixed_order && !largest.is_scaled()) bench->magnify_rounding();
   return bench;
 }
 

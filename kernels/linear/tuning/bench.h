@@ -9,7 +9,7 @@
 
 namespace infer_dist {
 
-// Times ways to compute a plain 16-bit layer, on random numbers in memory of its own.
+// Times ways to compute a plain layer, in 16 bits or e4m3, on random numbers in memory of its own.
 class ProductBench {
  public:
   using Way = std::function<void(const FusedLinear& layer, void* workspace)>;

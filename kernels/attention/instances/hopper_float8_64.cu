@@ -1,0 +1,7 @@
+#include "kernels/attention/hopper/instance.cuh"
+
+namespace infer_dist {
+
+template HopperKernel hopper_attention<Float8Cache, 64, 64>();
+
+}  // namespace infer_dist

@@ -1,0 +1,7 @@
+#include "kernels/experts/tiled/kernel.cuh"
+
+namespace infer_dist {
+
+template GroupedKernel find_grouped_kernel<DType::float16>(int32_t, bool);
+
+}  // namespace infer_dist

@@ -1,0 +1,10 @@
+#pragma once
+
+#include "kernels/cuda/context.h"
+
+namespace infer_dist {
+
+// For an ExpertLinear or a ScaledExpertLinear. Empty off Hopper, for float32, and for scales of blocks.
+Kernel bind_tiled_experts(const Binding& binding, const CudaContext& context);
+
+}  // namespace infer_dist
