@@ -49,7 +49,7 @@ ModelFiles read_model(const std::string& name, const std::filesystem::path& path
   check_weights(model.weights(), weights_of(graph));
   if (quantize) {
     model.quantized = quantize_checkpoint(model.weights(), layer_matrices_of(graph));
-    quantization = QuantizationSpec{};
+    if (!quantization) quantization.emplace();
   }
   return model;
 }

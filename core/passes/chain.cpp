@@ -51,7 +51,13 @@ class ChainFinder {
   int64_t end_of_routing(int64_t first) const {
     const bool matches = is<op::Route>(first) && is<op::GroupRoutes>(first + 1) &&
                          node(first + 1).inputs[0] == node(first).outputs[0];
-    return matches ? first + 2 : first;
+    if (!matches) return first;
+    const int64_t gated = first + 2;
+    const bool is_whole = is<op::ExpertLinear>(gated) && node(gated).inputs.size() == 5 &&
+                          is<op::ExpertLinear>(gated + 1) && is<op::SumExperts>(gated + 2) &&
+                          feeds(gated, gated + 1) && feeds(gated + 1, gated + 2) &&
+                          is_read_within(first, gated + 3) && is_read_within(first + 1, gated + 3);
+    return is_whole ? gated + 3 : gated;
   }
 
   const Node& node(int64_t index) const { return graph_.node(order_[positions_[index]]); }
@@ -75,6 +81,13 @@ class ChainFinder {
       return false;
     return std::ranges::all_of(
         made, [&](ValueId value) { return read_only_by(value, order_[positions_[reader]]); });
+  }
+
+  bool is_read_within(int64_t index, int64_t end) const {
+    const auto later = order_.subspan(positions_[index], positions_[end - 1] + 1 - positions_[index]);
+    return std::ranges::all_of(node(index).outputs, [&](ValueId value) {
+      return std::ranges::all_of(users_[value], [&](NodeId id) { return std::ranges::count(later, id) > 0; });
+    });
   }
 
   // Views of it too.

@@ -15,7 +15,8 @@ namespace infer_dist {
 //   they exist. The norm before a layer with float32 results may have other readers. If only a Quantize reads
 //   the layer's activation, the chain goes on with that one's layer.
 // - The norms of Q's and K's heads, and the RotaryAppend that alone reads them.
-// - A Route and its GroupRoutes.
+// - A Route and its GroupRoutes, with the rest of their mixture if that is a gated product, another and the
+// sum.
 //
 // Gives each chain's positions in `order`, in order. Views, which need no kernel, may lie within.
 std::vector<Range> find_chains(const Graph& graph, std::span<const NodeId> order);

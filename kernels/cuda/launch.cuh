@@ -13,13 +13,17 @@ __device__ inline void admit_next_kernel() {
 #endif
 }
 
+__device__ inline void wait_without_admitting() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
 // Every thread calls this before it touches anything but weights and the uploaded step, and in every kernel
 // some do. Pointers must not be __restrict__, or loads could move above it.
 __device__ inline void await_earlier_kernels() {
   admit_next_kernel();
-#if __CUDA_ARCH__ >= 900
-  asm volatile("griddepcontrol.wait;" ::: "memory");
-#endif
+  wait_without_admitting();
 }
 
 // Whole warps, one thread for each piece of work, up to `most`.

@@ -111,6 +111,10 @@ __device__ inline int32_t load_fresh(const int32_t* source) {
   return value;
 }
 
+__device__ inline float load_fresh(const float* source) {
+  return __int_as_float(load_fresh(reinterpret_cast<const int32_t*>(source)));
+}
+
 __device__ inline float2 load_fresh(const float2* source) {
   float2 value;
   asm volatile("ld.global.cg.v2.f32 {%0, %1}, [%2];" : "=f"(value.x), "=f"(value.y) : "l"(source) : "memory");

@@ -16,6 +16,7 @@ target_sources(infer_dist_kernels PRIVATE
   cuda/tensor_map.cpp
   elementwise/elementwise_cuda.cu
   experts/linear_cuda.cu
+  experts/lone_row_cuda.cu
   experts/tiled/launch_cuda.cpp
   experts/routes_cuda.cu
   float8/linear_cuda.cu

@@ -120,7 +120,8 @@ __global__ void __launch_bounds__(ordered_threads) grouped_mma_kernel(GroupedPro
       },
       product.width,
       [&](int line, int row, float sum, float other) {
-        store(output_of(line), row, gated ? activate(product.function, sum) * other : sum);
+        store(output_of(line), row,
+              gated ? activate(product.function, rounded<T>(sum)) * rounded<T>(other) : sum);
         if (!gated) store(output_of(line + 8), row, other);
       });
 }

@@ -1,6 +1,6 @@
 #include "kernels/cuda/binders.h"
-#include "kernels/cuda/ptx.cuh"
-#include "kernels/cuda/reduce.cuh"
+#include "kernels/experts/choose.cuh"
+#include "kernels/experts/lone_row_cuda.h"
 
 namespace infer_dist {
 namespace {
@@ -9,7 +9,6 @@ constexpr int route_warps = 4;
 constexpr int grouping_threads = op::Route::most_experts;
 constexpr int summing_threads = 256;
 constexpr int summing_vector = 8;
-static_assert(op::Route::most_chosen <= warp_size && op::Route::most_experts <= warp_size * 32);
 
 struct Routing {
   op::Route route;
@@ -29,61 +28,16 @@ struct Grouping {
   int32_t* ends;
 };
 
-// Larger for a larger logit, and never zero.
-__device__ uint32_t rank_of_logit(float logit) {
-  const uint32_t bits = __float_as_uint(logit + 0.F);  // minus zero ties with zero
-  return max(bits >> 31 != 0 ? ~bits : bits | 1U << 31, 1U);
-}
-
-// By a warp. A lane looks after every 32nd expert, `Each` of them, and lane i keeps choice i.
-template <int Each>
-__device__ void route_row(const Routing& routing, int32_t row) {
-  const op::Route& route = routing.route;
-  const auto lane = static_cast<int32_t>(threadIdx.x % warp_size);
-  if (row >= routing.rows) return;
-  const float* own = routing.logits[row];
-  uint32_t ranks[Each];
-#pragma unroll
-  for (int i = 0; i < Each; ++i)
-    ranks[i] = i * warp_size + lane < route.experts ? rank_of_logit(own[i * warp_size + lane]) : 0;
-  if (row >= true_count(routing.extent, *routing.counts)) {
-    if (lane < route.chosen) routing.choices[row][lane] = op::Route::no_expert;
-    return;
-  }
-
-  int32_t choice = 0;
-  for (int32_t place = 0; place < route.chosen; ++place) {
-    uint32_t best = 0;
-    int32_t expert = 0;
-#pragma unroll
-    for (int i = 0; i < Each; ++i) {
-      if (ranks[i] > best) expert = i * warp_size + lane;
-      best = max(best, ranks[i]);
-    }
-    const int32_t winner =
-        __reduce_min_sync(all_lanes, best == __reduce_max_sync(all_lanes, best) ? expert : INT32_MAX);
-#pragma unroll
-    for (int i = 0; i < Each; ++i) ranks[i] = i * warp_size + lane == winner ? 0 : ranks[i];
-    if (place == lane) choice = winner;
-  }
-
-  const float logit = own[choice];
-  const float largest = __shfl_sync(all_lanes, logit, 0);
-  const float mass = lane < route.chosen ? expf(logit - largest) : 0;
-  float total = route.among_chosen ? mass : 0;
-  for (int32_t expert = lane; !route.among_chosen && expert < route.experts; expert += warp_size)
-    total += expf(own[expert] - largest);
-  total = reduce_lanes(total, Sum());
-  if (lane >= route.chosen) return;
-  routing.choices[row][lane] = choice;
-  routing.weights[row][lane] = mass / total;
-}
-
 // A warp for each row.
 __device__ void route_rows(const Routing& routing) {
   const auto row = static_cast<int32_t>((blockIdx.x * blockDim.x + threadIdx.x) / warp_size);
-  routing.route.experts <= 4 * warp_size ? route_row<4>(routing, row)
-                                         : route_row<op::Route::most_experts / warp_size>(routing, row);
+  const auto lane = static_cast<int32_t>(threadIdx.x % warp_size);
+  if (row >= routing.rows) return;
+  const bool is_padding = row >= true_count(routing.extent, *routing.counts);
+  const ExpertChoice choice = choose_experts(routing.route, routing.logits[row], routing.route.chosen);
+  if (lane >= routing.route.chosen) return;
+  routing.choices[row][lane] = is_padding ? op::Route::no_expert : choice.expert;
+  if (!is_padding) routing.weights[row][lane] = choice.weight;
 }
 
 // By one block, with a thread for each held expert. The order within a group differs from run to run, which
@@ -212,16 +166,18 @@ Kernel bind_cuda(const op::GroupRoutes&, const Binding& binding, const CudaConte
 
 Kernel bind_routing(std::span<const Binding> chain, const std::vector<Kernel>& parts,
                     const CudaContext& context) {
+  const Kernel lone = chain.size() > 2 ? bind_lone_mixture(chain, context) : Kernel();
   return [=, route = chain[0], group = chain[1]](const Launch& launch) {
     const Routing routing = routing_of(route, launch);
-    if (routing.rows * warp_size > grouping_threads) {
-      for (const Kernel& part : parts) part(launch);
-      return;
+    if (routing.rows == 1 && lone) return lone(launch);
+    const bool fits_a_block = routing.rows * warp_size <= grouping_threads;
+    if (fits_a_block) {
+      const Grouping grouping = grouping_of(group, launch);
+      const int threads =
+          threads_for(std::max<int64_t>(routing.rows * warp_size, grouping.held.size()), grouping_threads);
+      launch_kernel(context, route_and_group_kernel, {dim3(1), threads}, routing, grouping);
     }
-    const Grouping grouping = grouping_of(group, launch);
-    const int threads =
-        threads_for(std::max<int64_t>(routing.rows * warp_size, grouping.held.size()), grouping_threads);
-    launch_kernel(context, route_and_group_kernel, {dim3(1), threads}, routing, grouping);
+    for (const Kernel& part : std::span(parts).subspan(fits_a_block ? 2 : 0)) part(launch);
   };
 }
 

@@ -15,7 +15,7 @@ CudaLinears::CudaLinears(const CudaContext& context,
 
 bool CudaLinears::is_planned(const Binding& product) const {
   const auto* scaled = std::get_if<op::ScaledLinear>(&product.op);
-  return scaled == nullptr || (tiled_ && scaled->dtype != DType::float32 && product.inputs[2].columns == 1);
+  return scaled == nullptr || (tiled_ && scaled->dtype != DType::float32);
 }
 
 Kernel CudaLinears::bind(const Binding& binding) {

@@ -29,7 +29,8 @@ std::string describe_tuning() {
 
 std::string name_shape(const FusedLinear& layer) {
   return fmt::format("{}:{}x{}{}{}{}", name_of(layer.dtype), layer.output.outputs, layer.width,
-                     layer.is_scaled() ? "*e4m3" : "", layer.output.bias != nullptr ? "+bias" : "",
+                     layer.is_scaled() ? fmt::format("*e4m3/{}", layer.scales.blocks) : "",
+                     layer.output.bias != nullptr ? "+bias" : "",
                      layer.output.kind == LinearOutput::Kind::float32 ? ">float32" : "");
 }
 
@@ -57,8 +58,13 @@ ProductPlans& ProductPlanner::plan(const Binding& linear) {
   std::unique_ptr<ProductBench> bench;
   for (const int64_t rows : unplanned) {
     layer.rows = static_cast<int32_t>(rows);
-    const ProductPlan& plan = plans[rows] =
-        context_.options.fixed_order ? plan_in_order(layer, bench) : plan_freely(layer, bench);
+    ProductPlan& plan = plans[rows];
+    const bool in_order = context_.options.fixed_order;
+    if (layer.scaling() == Scaling::blocks) {
+      plan.tiling = blockwise_tiling(size_of_product(layer), context_.multiprocessors, !in_order);
+    } else {
+      plan = in_order ? plan_in_order(layer, bench) : plan_freely(layer, bench);
+    }
     if (plan.tiling) tiled_->prepare(layer, *plan.tiling);
   }
   if (cache_) cache_->save();

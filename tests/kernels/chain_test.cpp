@@ -20,8 +20,8 @@ class ChainKernel : public KernelTest {
   }
 
   // The norms sum in different orders, so now and then a value in between rounds the other way.
-  static void compare(const std::vector<Matrix>& as_one, const std::vector<Matrix>& apart) {
-    const float epsilon = dtype() == DType::bfloat16 ? 0x1p-7F : 0x1p-10F;
+  static void compare(const std::vector<Matrix>& as_one, const std::vector<Matrix>& apart,
+                      float epsilon = dtype() == DType::bfloat16 ? 0x1p-7F : 0x1p-10F) {
     for (size_t result = 0; result < apart.size(); ++result) {
       for (size_t index = 0; index < apart[result].values.size(); ++index) {
         const float expected = apart[result].values[index];
@@ -77,7 +77,7 @@ TEST_P(ChainKernel, HasTheBitsOfItsPartsInAFixedOrder) {
   }
 }
 
-// Only a norm may sum in another order, and by that seldom send a value to the next e4m3 number.
+// Unless the order is fixed, a single row sums in another one.
 TEST_P(ChainKernel, HasTheBitsOfItsPartsInFloat8) {
   for (const bool fixed_order : {false, true}) {
     Rig own(GetParam().make({.fixed_order = fixed_order}), dtype());
@@ -87,7 +87,7 @@ TEST_P(ChainKernel, HasTheBitsOfItsPartsInFloat8) {
            {After::nothing, After::activation, After::gate, After::swapped_gate, After::rotary_append}) {
         for (const auto& [rows, width] :
              {std::pair(1, 72), {1, 80}, {1, 4112}, {1, 14336}, {3, 2192}, {140, 272}}) {
-          if (before == Before::add_norm && rows == 1 && !fixed_order) continue;
+          if (rows == 1 && !fixed_order) continue;
           const bool followed = after != After::nothing && after != After::rotary_append;
           const ChainCase setup{before,        after, rows,    width, ++turn % 5 == 0 ? 24 : 64,
                                 turn % 4 == 0, true,  followed};
@@ -95,6 +95,17 @@ TEST_P(ChainKernel, HasTheBitsOfItsPartsInFloat8) {
               << setup.describe() << ", fixed order " << fixed_order;
         }
       }
+    }
+  }
+}
+
+TEST_P(ChainKernel, RoundsASingleRowToFloat8ItselfWhereTheWidthIsSplit) {
+  for (const Before before : {Before::nothing, Before::add_norm}) {
+    for (const int32_t width : {80, 2064, 4112, 14336}) {
+      const ChainCase setup{before, After::nothing, 1, width, 64, true, true};
+      SCOPED_TRACE(setup.describe());
+      // Sums keep 14 bits, and lose a little in each of hundreds of steps.
+      compare(BoundChain(rig(), setup).run(true), BoundChain(rig(), setup).run(false), 0x1p-7F);
     }
   }
 }
@@ -153,6 +164,43 @@ TEST_P(ChainKernel, RoutesAndGroupsAsItsPartsDo) {
     const auto as_one =
         results_of({rig().backend().bind_chain(std::vector{route.binding, group.binding}, parts)});
     EXPECT_EQ(as_one, results_of(parts)) << rows;
+  }
+}
+
+TEST_P(ChainKernel, MixesExpertsForASingleRowAsItsPartsDo) {
+  for (const auto& [route, held, hidden, width] : {std::tuple(op::Route{128, 8, true}, Range{0, 128}, 72, 40),
+                                                   {{5, 2, false}, {0, 5}, 2312, 1096},
+                                                   {{200, 6, false}, {50, 130}, 264, 8}}) {
+    SCOPED_TRACE(route.experts);
+    std::vector<Binding> bindings;
+    std::vector<Kernel> parts;
+    const auto add = [&](const Op& op, const std::vector<Operand>& inputs) {
+      const BoundOp bound = rig().bind(op, inputs, {bucket_of(1)});
+      bindings.push_back(bound.binding);
+      parts.push_back(bound.kernel);
+      return bound.outputs;
+    };
+    const auto weight = [&](int32_t outputs, int32_t inputs) {
+      return rig().constant(noise(held.size() * outputs, inputs, 1 / std::sqrt(1.F * inputs)));
+    };
+    Operand logits = rig().constant(random().matrix(1, route.experts, DType::float32), DType::float32);
+    logits.rows = per_token;
+    const auto chosen = add(route, {logits});
+    const auto groups = add(op::GroupRoutes{held}, {chosen[0]});
+    const auto inner =
+        add(op::ExpertLinear{route.experts, width}, {rig().view(noise(1, hidden, 2)), groups[0], groups[1],
+                                                     weight(width, hidden), weight(width, hidden)});
+    const auto outer =
+        add(op::ExpertLinear{route.experts, hidden}, {inner[0], groups[0], groups[1], weight(hidden, width)});
+    const Operand sum = add(op::SumExperts{held}, {outer[0], chosen[0], chosen[1]})[0];
+    const Launch launch = rig().stage({.token_ids = {0}}, bucket_of(1));
+    const auto result_of = [&](const std::vector<Kernel>& kernels) {
+      for (const Kernel& kernel : kernels) kernel(launch);
+      rig().finish();
+      return std::vector{rig().read(sum, 1)};
+    };
+    const auto as_one = result_of({rig().backend().bind_chain(bindings, parts)});
+    compare(as_one, result_of(parts));
   }
 }
 

@@ -117,7 +117,8 @@ TEST_P(Float8Kernels, ProductsOfEverySizeAreExactOnIntegers) {
                                                {31, 72, 2048},
                                                {60, 136, 3200},
                                                {125, 72, 2176},
-                                               {530, 1032, 256}}) {
+                                               {530, 1032, 256},
+                                               {300, 3000, 384}}) {
     for (const int64_t blocks : {1, columns / 128}) {
       const ScaledMatrix x = integers(rows, columns, blocks);
       const ScaledMatrix weight = integers(outputs, columns, blocks);
@@ -149,7 +150,7 @@ TEST_P(Float8Kernels, EachExpertGivesWhatItsOwnLayerWould) {
   constexpr int32_t experts = 3;
   constexpr int32_t chosen = 2;
   const int32_t outputs = width(100);
-  for (const auto& [rows, blocks] : {std::pair(2, 1), {500, 1}, {2, 2}, {170, 2}}) {
+  for (const auto& [rows, blocks] : {std::pair(2, 1), {500, 1}, {2, 2}, {500, 2}}) {
     std::vector<int32_t> choices(int64_t{rows} * chosen);
     for (int32_t& choice : choices) choice = random().between(0, experts - 1);
     const auto groups =

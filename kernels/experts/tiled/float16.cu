@@ -2,6 +2,6 @@
 
 namespace infer_dist {
 
-template GroupedKernel find_grouped_kernel<DType::float16>(int32_t, bool);
+template GroupedKernel find_grouped_kernel<DType::float16>(bool, Scaling);
 
 }  // namespace infer_dist

@@ -4,7 +4,7 @@
 
 namespace infer_dist {
 
-// For an ExpertLinear or a ScaledExpertLinear. Empty off Hopper, for float32, and for scales of blocks.
+// For an ExpertLinear or a ScaledExpertLinear. Empty off Hopper, and for float32.
 Kernel bind_tiled_experts(const Binding& binding, const CudaContext& context);
 
 }  // namespace infer_dist

@@ -4,6 +4,7 @@
 #include <array>
 
 #include "kernels/cuda/launch.h"
+#include "kernels/cuda/release.h"
 #include "kernels/cuda/tensor_map.h"
 #include "kernels/experts/tiled/arguments.h"
 
@@ -11,6 +12,7 @@ namespace infer_dist {
 namespace {
 
 constexpr int32_t tile_groups = 2;
+constexpr int32_t told_bytes = GroupedArguments::told_tiles * 16;
 
 // In units of 16 bits.
 int64_t in_columns(int64_t elements, const Operand& operand) { return elements * size_of(operand.dtype) / 2; }
@@ -39,6 +41,7 @@ GroupedArguments describe_experts(const Binding& binding) {
   GroupedArguments arguments{};
   arguments.experts = static_cast<int32_t>(in[2].columns);
   arguments.expert_outputs = outputs;
+  arguments.knob = atoi(getenv("KE"));
   arguments.routes = in[1].as<int32_t>();
   arguments.ends = in[2].as<int32_t>();
   arguments.routes_of_row = static_cast<int32_t>(in[1].rows.factor / in[0].rows.factor);
@@ -55,7 +58,7 @@ GroupedArguments describe_experts(const Binding& binding) {
     layer.output.span = outputs;
   }
   if (scaled) {
-    layer.scales = {in[weight + 1].as<float>(), in[3].as<float>()};
+    layer.scales = {in[weight + 1].as<float>(), in[3].as<float>(), static_cast<int32_t>(in[3].columns)};
     arguments.up_scales = in[up + 1].as<float>();
   }
   arguments.weight_units =
@@ -63,16 +66,26 @@ GroupedArguments describe_experts(const Binding& binding) {
   return arguments;
 }
 
-Kernel bind_height(GroupedArguments arguments, int32_t rows, const Operand& routes,
-                   const CudaContext& context) {
+std::shared_ptr<TileDealing> make_dealing(const CudaContext& context) {
+  void* memory = nullptr;
+  check_cuda(cudaMalloc(&memory, sizeof(TileDealing)), "allocating a counter for experts");
+  std::shared_ptr<TileDealing> dealing(static_cast<TileDealing*>(memory),
+                                       [](TileDealing* data) { release_cuda(cudaFree(data)); });
+  check_cuda(cudaMemsetAsync(memory, 0, sizeof(TileDealing), context.stream),
+             "clearing a counter for experts");
+  return dealing;
+}
+
+Kernel bind_height(GroupedArguments arguments, bool few, const Operand& routes, const CudaContext& context) {
   const FusedLinear& layer = arguments.layer;
-  arguments.tiling = {tile_groups, rows};
-  arguments.layout = TiledLayout::of(layer, arguments.tiling, false, context.shared_bytes);
+  arguments.tiling = {tile_groups,
+                      few ? GroupedArguments::few_rows : GroupedArguments::many_rows(layer.scaling())};
+  arguments.layout = TiledLayout::of(layer, arguments.tiling, false, context.shared_bytes - told_bytes);
   arguments.steps = static_cast<int32_t>(
       ceil_div(layer.width, TiledLayout::stage_slabs(arguments.tiling, false) * TiledLayout::slab_columns));
   const GroupedKernel kernel =
       (layer.dtype == DType::bfloat16 ? find_grouped_kernel<DType::bfloat16>
-                                      : find_grouped_kernel<DType::float16>)(rows, layer.is_scaled());
+                                      : find_grouped_kernel<DType::float16>)(few, layer.scaling());
   check_cuda(cudaFuncSetAttribute(reinterpret_cast<const void*>(kernel),
                                   cudaFuncAttributeMaxDynamicSharedMemorySize, context.shared_bytes),
              "reserving shared memory for experts");
@@ -80,24 +93,23 @@ Kernel bind_height(GroupedArguments arguments, int32_t rows, const Operand& rout
     constexpr int threads = (tile_groups + 1) * 128;
     const int64_t blocks =
         std::min<int64_t>(launch.rows(routes) * arguments.weight_units, context.multiprocessors);
-    launch_kernel(context, kernel, {dim3(blocks), threads, arguments.layout.bytes}, arguments);
+    launch_kernel(context, kernel, {dim3(blocks), threads, arguments.layout.bytes + told_bytes}, arguments);
   };
 }
 
 }  // namespace
 
 Kernel bind_tiled_experts(const Binding& binding, const CudaContext& context) {
-  const bool has_blocks =
-      std::holds_alternative<op::ScaledExpertLinear>(binding.op) && binding.inputs[3].columns > 1;
-  if (!context.is_hopper || context.options.portable_linears || binding.outputs[0].dtype == DType::float32 ||
-      has_blocks)
+  if (!context.is_hopper || context.options.portable_linears || binding.outputs[0].dtype == DType::float32)
     return {};
-  const GroupedArguments arguments = describe_experts(binding);
+  const std::shared_ptr<TileDealing> dealing = make_dealing(context);
+  GroupedArguments arguments = describe_experts(binding);
+  arguments.dealing = dealing.get();
   const Operand routes = binding.inputs[1];
   // Up to there, most experts' routes fit one low tile.
   const int64_t few_routes = int64_t{expert_product(binding.op)->experts} * GroupedArguments::few_rows / 2;
-  return [routes, few_routes, low = bind_height(arguments, GroupedArguments::few_rows, routes, context),
-          tall = bind_height(arguments, GroupedArguments::many_rows, routes, context)](const Launch& launch) {
+  return [dealing, routes, few_routes, low = bind_height(arguments, true, routes, context),
+          tall = bind_height(arguments, false, routes, context)](const Launch& launch) {
     (launch.rows(routes) <= few_routes ? low : tall)(launch);
   };
 }

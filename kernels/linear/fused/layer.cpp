@@ -32,8 +32,9 @@ FusedLinear plain_linear(const Binding& linear) {
                  .outputs = static_cast<int32_t>(y.columns),
                  .bias = linear.inputs.size() > bias ? linear.inputs[bias].data : nullptr,
                  .y = matrix_of(y)},
-      .scales =
-          scaled ? LinearScales{linear.inputs[3].as<float>(), linear.inputs[2].as<float>()} : LinearScales{}};
+      .scales = scaled ? LinearScales{linear.inputs[3].as<float>(), linear.inputs[2].as<float>(),
+                                      static_cast<int32_t>(linear.inputs[2].columns)}
+                       : LinearScales{}};
 }
 
 std::optional<FusedLinear> with_reader(FusedLinear layer, const Operand& product, const Binding& reader) {

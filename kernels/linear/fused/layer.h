@@ -61,7 +61,10 @@ struct LinearOutput {
 struct LinearScales {
   const float* weight = nullptr;  // one for each output
   const float* x = nullptr;  // one for each row. Without them, x is a single row that is yet to be rounded.
+  int32_t blocks = 1;        // if there are more, each output and row has a scale for each
 };
+
+enum class Scaling { none, rows, blocks };
 
 struct FusedLinear {
   DType dtype = DType::bfloat16;  // of all that is not in e4m3 or float32
@@ -74,9 +77,12 @@ struct FusedLinear {
   LinearScales scales;
 
   bool is_scaled() const { return scales.weight != nullptr; }
+  Scaling scaling() const {
+    return !is_scaled() ? Scaling::none : scales.blocks > 1 ? Scaling::blocks : Scaling::rows;
+  }
 };
 
-// A Linear, or a ScaledLinear of one block, alone and without its rows.
+// A Linear or a ScaledLinear, alone and without its rows.
 FusedLinear plain_linear(const Binding& linear);
 
 // With the work of `reader`, which alone reads `product`. Empty if the kernels cannot do that.

@@ -73,7 +73,7 @@ struct TiledArguments {
 using TiledKernel = void (*)(TiledArguments);
 
 // Null if there is no such instance. For `lone`, see lone_row.cuh.
-template <DType Type, bool Scaled>
+template <DType Type, Scaling Scales>
 TiledKernel find_tiled_kernel(const LinearTiling& tiling, bool lone);
 
 }  // namespace infer_dist

@@ -2,6 +2,6 @@
 
 namespace infer_dist {
 
-template TiledKernel find_tiled_kernel<DType::bfloat16, false>(const LinearTiling&, bool);
+template TiledKernel find_tiled_kernel<DType::bfloat16, Scaling::none>(const LinearTiling&, bool);
 
 }  // namespace infer_dist

@@ -27,7 +27,7 @@ struct TileSteps {
   }
 };
 
-template <int Groups, int Rows, bool Lone, bool Halved, bool Scaled>
+template <int Groups, int Rows, bool Lone, bool Halved, Scaling Scales>
 struct TiledBlock {
   static constexpr LinearTiling shape{.groups = Groups, .rows = Rows, .halved = Halved};
   static constexpr int groups = Groups;
@@ -40,8 +40,10 @@ struct TiledBlock {
   static constexpr int multiplying_threads = Groups * warpgroup_size;
   static constexpr int weight_slab_bytes = TiledLayout::weight_slab_bytes(shape);
   static constexpr bool halved = Halved;
-  static constexpr bool scaled = Scaled;
-  static constexpr int packed = Scaled ? 2 : 1;  // elements in a column
+  static constexpr Scaling scaling = Scales;
+  static constexpr bool scaled = Scales == Scaling::rows;         // at the end of a tile
+  static constexpr int group_barrier = 2;                         // and the next, for the second warpgroup
+  static constexpr int packed = Scales == Scaling::none ? 1 : 2;  // elements in a column
   static constexpr int x_slab_bytes = Rows * TiledLayout::slab_row_bytes;
 
   const TiledArguments& arguments;
@@ -58,9 +60,15 @@ struct TiledBlock {
     body.template operator()<Rows>();
   }
   __device__ int32_t output_row(int32_t row) const { return row; }
-  __device__ float x_scale(int32_t row) const { return arguments.layer.scales.x[row]; }
-  __device__ float weight_scale(TileRows, int32_t output) const {
-    return arguments.layer.scales.weight[output];
+  __device__ const float* x_scales(int32_t row) const {
+    return arguments.layer.scales.x + row * scale_blocks();
+  }
+  __device__ const float* weight_scales(TileRows, int32_t output) const {
+    return arguments.layer.scales.weight + output * scale_blocks();
+  }
+
+  __device__ int32_t scale_blocks() const {
+    return scaling == Scaling::blocks ? arguments.layer.scales.blocks : 1;
   }
 
   __device__ SharedBarrier stages_idle() const { return {base + arguments.layout.barriers}; }

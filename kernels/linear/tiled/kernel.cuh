@@ -33,7 +33,8 @@ __global__ void __launch_bounds__(Block::multiplying_threads + warpgroup_size, 1
   if (is_cluster) arrive_in_cluster();
 
   // Wide tiles need the registers that the fetching warps can spare.
-  constexpr bool moves_registers = Block::groups > 1 && Block::rows > 128;
+  constexpr bool moves_registers =
+      Block::groups > 1 && (Block::rows > 128 || Block::scaling == Scaling::blocks);
   if (warp >= multiplying_warps) {
     if (moves_registers) shrink_registers<40>();
     // Unless they share x, these warps touch no other block, and can begin at once.
@@ -54,23 +55,28 @@ __global__ void __launch_bounds__(Block::multiplying_threads + warpgroup_size, 1
   }
 }
 
-template <typename T, bool Scaled, int Groups, bool Halved, int... Rows>
+template <typename T, Scaling Scales, int Groups, bool Halved, int... Rows>
 TiledKernel tiled_kernel_among(int32_t rows) {
   TiledKernel found = nullptr;
-  ((found = rows == Rows ? tiled_linear_kernel<T, TiledBlock<Groups, Rows, false, Halved, Scaled>> : found),
+  ((found = rows == Rows ? tiled_linear_kernel<T, TiledBlock<Groups, Rows, false, Halved, Scales>> : found),
    ...);
   return found;
 }
 
-template <DType Type, bool Scaled>
+template <DType Type, Scaling Scales>
 TiledKernel find_tiled_kernel(const LinearTiling& tiling, bool lone) {
   using T = std::conditional_t<Type == DType::bfloat16, Bfloat16, Float16>;
-  if (lone && tiling.halved) return tiled_linear_kernel<T, TiledBlock<1, 8, true, true, Scaled>>;
-  if (lone) return tiled_linear_kernel<T, TiledBlock<1, 8, true, false, Scaled>>;
-  if (tiling.halved) return tiled_kernel_among<T, Scaled, 1, true, 8, 16, 32>(tiling.rows);
-  return tiling.groups == 1
-             ? tiled_kernel_among<T, Scaled, 1, false, 8, 16, 32, 64, 128>(tiling.rows)
-             : tiled_kernel_among<T, Scaled, 2, false, 96, 128, 160, 192, 224, 256>(tiling.rows);
+  if constexpr (Scales == Scaling::blocks) {
+    return tiling.groups == 1 ? tiled_kernel_among<T, Scales, 1, false, 8, 32, 64>(tiling.rows)
+                              : tiled_kernel_among<T, Scales, 2, false, 128>(tiling.rows);
+  } else {
+    if (lone && tiling.halved) return tiled_linear_kernel<T, TiledBlock<1, 8, true, true, Scales>>;
+    if (lone) return tiled_linear_kernel<T, TiledBlock<1, 8, true, false, Scales>>;
+    if (tiling.halved) return tiled_kernel_among<T, Scales, 1, true, 8, 16, 32>(tiling.rows);
+    return tiling.groups == 1
+               ? tiled_kernel_among<T, Scales, 1, false, 8, 16, 32, 64, 128>(tiling.rows)
+               : tiled_kernel_among<T, Scales, 2, false, 96, 128, 160, 192, 224, 256>(tiling.rows);
+  }
 }
 
 }  // namespace infer_dist

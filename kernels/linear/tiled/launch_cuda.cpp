@@ -19,13 +19,18 @@ bool is_lone(const FusedLinear& layer) {
   return layer.rows == 1 && TiledLinears::holds_lone_row(layer);
 }
 
-TiledKernel kernel_for(const FusedLinear& layer, const LinearTiling& tiling) {
-  using enum DType;
-  const auto find =
-      layer.dtype == bfloat16
-          ? (layer.is_scaled() ? find_tiled_kernel<bfloat16, true> : find_tiled_kernel<bfloat16, false>)
-          : (layer.is_scaled() ? find_tiled_kernel<float16, true> : find_tiled_kernel<float16, false>);
+template <DType Type>
+TiledKernel kernel_of_type(const FusedLinear& layer, const LinearTiling& tiling) {
+  using enum Scaling;
+  const auto find = layer.scaling() == none   ? find_tiled_kernel<Type, none>
+                    : layer.scaling() == rows ? find_tiled_kernel<Type, rows>
+                                              : find_tiled_kernel<Type, blocks>;
   return find(tiling, is_lone(layer));
+}
+
+TiledKernel kernel_for(const FusedLinear& layer, const LinearTiling& tiling) {
+  return (layer.dtype == DType::bfloat16 ? kernel_of_type<DType::bfloat16>
+                                         : kernel_of_type<DType::float16>)(layer, tiling);
 }
 
 // A box is a slab of a tile. Unless its rows are one run, its axes are the column, the row in a run of 32,
@@ -67,10 +72,9 @@ TiledLayout TiledLayout::of(const FusedLinear& layer, const LinearTiling& tiling
   const auto lone_row = static_cast<int32_t>(lone ? (ceil_div(layer.width, slab_columns) + slabs + 1) *
                                                         slab_row_bytes * (layer.is_scaled() ? 2 : 1)
                                                   : 0);
-  const int32_t x_scales = layer.is_scaled()
-                               ? static_cast<int32_t>(round_up(
-                                     tiling.groups * tiling.rows * int64_t{sizeof(float)}, slab_row_bytes))
-                               : 0;
+  const int64_t row_scales = layer.scaling() == Scaling::blocks ? 2 : layer.is_scaled() ? 1 : 0;
+  const auto x_scales = static_cast<int32_t>(
+      round_up(row_scales * tiling.groups * tiling.rows * int64_t{sizeof(float)}, slab_row_bytes));
   const int32_t staging = tiling.groups * std::min(tiling.rows, most_staged_rows) * slab_row_bytes;
 
   TiledLayout layout{.stages =
@@ -99,7 +103,9 @@ void TiledLinears::prepare(FusedLinear layer, LinearTiling tiling) const {
                                   cudaFuncAttributeMaxDynamicSharedMemorySize, context_.shared_bytes),
              "reserving shared memory for a linear layer");
   if (tiling.halved) prepare(layer, {tiling.groups, tiling.rows});
-  if (layer.rows == 1 && std::exchange(layer.scales.x, nullptr) != nullptr) prepare(layer, tiling);
+  if (layer.rows == 1 && layer.scaling() == Scaling::rows &&
+      std::exchange(layer.scales.x, nullptr) != nullptr)
+    prepare(layer, tiling);
 }
 
 // A weight that fits the stages gains nothing, since its own blocks fetch it while they wait. Of a larger

@@ -3,36 +3,11 @@
 #include "kernels/linear/tiled/join.cuh"
 #include "kernels/linear/tiled/lone_row.cuh"
 #include "kernels/linear/tiled/results.cuh"
+#include "kernels/linear/tiled/stage_sums.cuh"
 
-// The warpgroups that multiply a block's stages. The weight is the tensor cores' first operand, so a tile can
-// have as few as 8 rows of x.
+// The warpgroups that multiply a block's stages.
 
 namespace infer_dist {
-
-// Starts the products of a stage with the tile's first `Rows` rows. `column` is the stage's first.
-template <typename T, int Rows, typename Block>
-__device__ void start_stage(const Block& block, typename Block::Sums& sums, int group, uint32_t stage,
-                            int32_t column, bool adds) {
-  using Element = std::conditional_t<Block::scaled, Float8, T>;
-  const SharedMatrix a(block.weight_stage(stage) + group * TiledLayout::group_slab_bytes, 0);
-  const SharedMatrix b(block.x_stage(stage), 0);
-  const uint32_t row = block.x_stage(0) + column * Block::packed * sizeof(T);
-  begin_products();
-#pragma unroll
-  for (int slab = 0; slab < Block::slabs; ++slab) {
-#pragma unroll
-    for (int bytes = 0; bytes < TiledLayout::slab_row_bytes; bytes += 32) {
-      multiply_transposed<Element, Rows>(
-          sums, a.descriptor(slab * Block::weight_slab_bytes + bytes),
-          Block::lone
-              ? lone_row_descriptor(row + (slab * TiledLayout::slab_row_bytes + bytes) * Block::packed,
-                                    16 * Block::packed)
-              : b.descriptor(slab * Block::x_slab_bytes + bytes),
-          bytes > 0 || slab > 0 || adds);
-    }
-  }
-  commit_products();
-}
 
 template <typename T, typename Block>
 __device__ void multiply_tiles(const Block& block, int group, std::byte* shared) {
@@ -52,6 +27,8 @@ __device__ void multiply_tiles(const Block& block, int group, std::byte* shared)
 
   using Results = TileResults<T, Block>;
   Results results(block, group);
+  std::conditional_t<Block::scaling == Scaling::blocks, BlockwiseSums<T, Block>, RunningSums<T, Block>>
+      summing(block, group);
   const auto steps = block.steps();
   const int32_t rounds_each = steps.count >= Results::most_rounds ? 1 : Results::most_rounds;
 
@@ -66,14 +43,14 @@ __device__ void multiply_tiles(const Block& block, int group, std::byte* shared)
     is_first = false;
     results.expect_rows(rows);
     typename Block::Sums sums;
+    summing.begin(sums, rows, results.column_of(first_pair), steps.column(0));
     SharedBarrier last_stage{};
 #pragma unroll 1
     for (int32_t step = 0; step < steps.count; ++step) {
       weights.await_full();
-      if (!Block::lone) x.await_full();
-      if (Block::gathers) publish_shared();
+      if (!Block::lone && !Block::gathers) x.await_full();
       Block::with_height(rows, [&]<int Rows>() {
-        start_stage<T, Rows>(block, sums, group, weights.stage(), steps.column(step), step > 0);
+        summing.template add<Rows>(sums, weights.stage(), steps.column(step), step == 0);
       });
       await_products<1>();
       if (step > 0) release(last_stage);

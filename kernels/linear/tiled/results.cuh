@@ -25,7 +25,7 @@ class TileResults {
     biases_[1] = bias_of<T>(output_, column + 8);
 #pragma unroll
     for (int half = 0; half < 2 && Block::scaled; ++half)
-      weight_scales_[half] = block_.weight_scale(rows, min(column + half * 8, output_.outputs - 1));
+      weight_scales_[half] = *block_.weight_scales(rows, min(column + half * 8, output_.outputs - 1));
     if (output_.kind == LinearOutput::Kind::rotary_append)
       prefetch_near(output_.frequencies + (first_pair_of(tile_pair) + lane()) % output_.span);
   }
@@ -34,36 +34,33 @@ class TileResults {
     scaled_row_ = rows.first;
 #pragma unroll
     for (int i = 0; i < own_scales && Block::scaled && !Block::lone; ++i)
-      x_scales_[i] = block_.x_scale(rows.first + min(i * warpgroup_size + thread(), rows.count - 1));
+      x_scales_[i] = *block_.x_scales(rows.first + min(i * warpgroup_size + thread(), rows.count - 1));
     if (output_.kind != LinearOutput::Kind::rotary_append) return;
     const int32_t row = rows.first + min(static_cast<int32_t>(threadIdx.x), rows.count - 1);
     prefetch_near(output_.positions + row);
     prefetch_near(output_.cache_rows + row);
   }
 
+  // Of the thread's first output.
+  __device__ int32_t column_of(int32_t tile_pair) const {
+    return output_.first_of(first_pair_of(tile_pair)) + warp() / 2 * output_.span + warp() % 2 * 16 +
+           lane() / 4;
+  }
+
   __device__ void set_lone_scale(float scale) { x_scales_[0] = scale; }
 
   // The tile before must have left.
   __device__ void take(const typename Block::Sums& sums, int32_t tile_pair, TileRows rows) {
-    if (!Block::scaled && !Block::gathers && output_.kind == LinearOutput::Kind::float32)
+    if (Block::scaling == Scaling::none && !Block::gathers && output_.kind == LinearOutput::Kind::float32)
       return store_float32(sums, column_of(tile_pair), rows);
     first_pair_ = first_pair_of(tile_pair);
     rows_ = rows;
     next_row_ = 0;
     uint32_t first[staged_octets][2];
     const uint32_t scales = share_x_scales() + (rows.first - scaled_row_ + lane() % 4 * 2) * sizeof(float);
-#pragma unroll
-    for (int octet = 0; octet < Block::octets; ++octet) {
-      float2 x_scales{x_scales_[0], x_scales_[0]};
-      if (Block::scaled && !Block::lone) x_scales = load_shared_pair(scales + octet * 8 * sizeof(float));
-#pragma unroll
-      for (int half = 0; half < 2; ++half) {
-        (octet < staged_octets ? first[octet] : held_[octet - staged_octets])[half] =
-            pack_pair<T>(finish(sums[octet][2 * half], half, x_scales.x),
-                         finish(sums[octet][2 * half + 1], half, x_scales.y));
-      }
-    }
+    pack<0, staged_octets>(first, sums, scales);
     stage<staged_octets>(first);
+    if constexpr (held_octets > 0) pack<staged_octets, held_octets>(held_, sums, scales);
   }
 
   __device__ void store(int32_t rounds) {
@@ -86,7 +83,6 @@ class TileResults {
       Block::rows < TiledLayout::most_staged_rows ? Block::rows : TiledLayout::most_staged_rows;
   static constexpr int staged_octets = staged_rows / 8;
   static constexpr int held_octets = Block::octets - staged_octets;  // wait in registers for their turn
-  static constexpr int group_barrier = 2;
 
   static constexpr int own_scales = (Block::rows + warpgroup_size - 1) / warpgroup_size;
 
@@ -98,15 +94,24 @@ class TileResults {
     return tile_pair + group_ * TiledLayout::group_pairs;
   }
 
-  // Of the thread's first output.
-  __device__ int32_t column_of(int32_t tile_pair) const {
-    return output_.first_of(first_pair_of(tile_pair)) + warp() / 2 * output_.span + warp() % 2 * 16 +
-           lane() / 4;
-  }
-
   __device__ float finish(float sum, int half, float x_scale) const {
     if (!Block::scaled) return sum + biases_[half];
     return __fmaf_rn(__fmul_rn(sum, weight_scales_[half]), x_scale, biases_[half]);
+  }
+
+  // `scales` is where the thread's first is in shared memory.
+  template <int First, int Octets>
+  __device__ void pack(uint32_t (*packed)[2], const typename Block::Sums& sums, uint32_t scales) const {
+#pragma unroll
+    for (int octet = First; octet < First + Octets; ++octet) {
+      float2 x_scales{x_scales_[0], x_scales_[0]};
+      if (Block::scaled && !Block::lone) x_scales = load_shared_pair(scales + octet * 8 * sizeof(float));
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        packed[octet - First][half] = pack_pair<T>(finish(sums[octet][2 * half], half, x_scales.x),
+                                                   finish(sums[octet][2 * half + 1], half, x_scales.y));
+      }
+    }
   }
 
   // Returns where they lie. Those of the tile before were read before its results were staged.
@@ -119,7 +124,7 @@ class TileResults {
         const int row = i * warpgroup_size + thread();
         if (row < Block::rows) store_shared(scales + row * sizeof(float), x_scales_[i]);
       }
-      meet_at(group_barrier + group_, warpgroup_size);
+      meet_at(Block::group_barrier + group_, warpgroup_size);
     }
     return scales;
   }
@@ -134,12 +139,12 @@ class TileResults {
   template <int Octets>
   __device__ void stage(const uint32_t (*packed)[2]) const {
     const uint32_t own = staged_word(lane() % 8, warp() * 2 + lane() / 8 % 2);
-    meet_at(group_barrier + group_, warpgroup_size);  // what was staged before has been read
+    meet_at(Block::group_barrier + group_, warpgroup_size);  // what was staged before has been read
 #pragma unroll
     for (int octet = 0; octet < Octets; ++octet)
       store_matrices_transposed(own + octet * 8 * TiledLayout::slab_row_bytes, packed[octet][0],
                                 packed[octet][1]);
-    meet_at(group_barrier + group_, warpgroup_size);
+    meet_at(Block::group_barrier + group_, warpgroup_size);
   }
 
   // Eight lanes fill a sector, so these go out as they lie.

@@ -2,6 +2,7 @@
 
 namespace infer_dist {
 
-template TiledKernel find_tiled_kernel<DType::bfloat16, true>(const LinearTiling&, bool);
+template TiledKernel find_tiled_kernel<DType::bfloat16, Scaling::rows>(const LinearTiling&, bool);
+template TiledKernel find_tiled_kernel<DType::bfloat16, Scaling::blocks>(const LinearTiling&, bool);
 
 }  // namespace infer_dist

@@ -35,6 +35,17 @@ int64_t tiles_of(ProductSize size, const LinearTiling& tiling) {
          ceil_div(size.rows, tiling.rows);
 }
 
+int32_t splits_for(ProductSize size, const LinearTiling& tiling, int32_t multiprocessors) {
+  int32_t most = 1;
+  for (int32_t splits = 2; splits <= most_width_splits && size.width >= splits * least_split_width;
+       ++splits) {
+    // A cluster lies within one group of multiprocessors, and those larger than pairs leave some over.
+    if (tiles_of(size, tiling) * splits <= (splits == 2 ? multiprocessors : multiprocessors * 5 / 6))
+      most = splits;
+  }
+  return most;
+}
+
 }  // namespace
 
 std::optional<LinearTiling> narrow_tiling(ProductSize size, int32_t multiprocessors) {
@@ -42,11 +53,7 @@ std::optional<LinearTiling> narrow_tiling(ProductSize size, int32_t multiprocess
       .rows = std::clamp(static_cast<int32_t>(std::bit_ceil<uint32_t>(size.rows)), 8, most_narrow_rows)};
   const int64_t tiles = tiles_of(size, tiling);
   if (size.rows > most_narrow_rows && 2 * tiles > multiprocessors) return std::nullopt;
-  for (int32_t splits = 2; splits <= most_width_splits && size.width >= splits * least_split_width;
-       ++splits) {
-    // A cluster lies within one group of multiprocessors, and those larger than pairs leave some over.
-    if (tiles * splits <= (splits == 2 ? multiprocessors : multiprocessors * 5 / 6)) tiling.splits = splits;
-  }
+  tiling.splits = splits_for(size, tiling, multiprocessors);
   return tiling;
 }
 
@@ -65,6 +72,15 @@ std::optional<LinearTiling> unsplit_narrow_tiling(ProductSize size, int32_t mult
 }
 
 std::span<const LinearTiling> wide_tilings() { return wide_tiling_table; }
+
+LinearTiling blockwise_tiling(ProductSize size, int32_t multiprocessors, bool may_split) {
+  constexpr int32_t most_rows = 64;
+  const LinearTiling wide{2, 128, size.rows > 512 ? 2 : 1};
+  if (size.rows > most_rows && 2 * tiles_of(size, wide) > multiprocessors) return wide;
+  LinearTiling tiling{.rows = size.rows <= 8 ? 8 : size.rows <= 32 ? 32 : most_rows};
+  if (may_split) tiling.splits = splits_for(size, tiling, multiprocessors);
+  return tiling;
+}
 
 std::vector<int32_t> promising_tilings(ProductSize size, int32_t multiprocessors, size_t count) {
   // Sharing x saves a third of the traffic, which counts once the product is bound by arithmetic.

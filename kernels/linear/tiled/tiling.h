@@ -40,6 +40,9 @@ std::optional<LinearTiling> unsplit_narrow_tiling(ProductSize size, int32_t mult
 // Those for the other products. None splits the width.
 std::span<const LinearTiling> wide_tilings();
 
+// For a product with scales of blocks, whose tiles need registers for two sets of sums.
+LinearTiling blockwise_tiling(ProductSize size, int32_t multiprocessors, bool may_split);
+
 // The indices of those that waste the least of the GPU on this product, the best first.
 std::vector<int32_t> promising_tilings(ProductSize size, int32_t multiprocessors, size_t count);
 
