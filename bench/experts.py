@@ -61,9 +61,8 @@ def main() -> None:
     parser.add_argument("--warm-seconds", type=float, default=2)
     arguments = parser.parse_args()
 
-    print(
-        "| Tokens | Most routes to an expert | infer_dist, µs | PyTorch, µs | Speed-up |\n|---|---|---|---|---|"
-    )
+    print("| Tokens | Most routes to an expert | infer_dist, µs | PyTorch, µs | Speed-up |")
+    print("|---" * 5 + "|")
     for tokens in arguments.tokens:
         for skew in (0, 0.5):
             choices = draw_choices(tokens, skew)

@@ -7,13 +7,15 @@ The key is INFER_DIST_API_KEY. The exit code is 1 if a stream fails or a page st
 import argparse
 import asyncio
 import contextlib
+import itertools
 import json
 import os
 import random
 import re
+import resource
 import time
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -53,9 +55,11 @@ async def run_stream(arguments: argparse.Namespace, chance: random.Random, count
     counts["completed"] += 1
 
 
-async def run_client(arguments: argparse.Namespace, seed: int, end: float, counts: Counter[str]) -> None:
+async def run_client(
+    arguments: argparse.Namespace, seed: int, turns: Iterator[int], counts: Counter[str]
+) -> None:
     chance = random.Random(seed)
-    while time.monotonic() < end:
+    for _ in turns:
         try:
             await run_stream(arguments, chance, counts)
         except (OSError, EOFError, ValueError) as error:
@@ -75,13 +79,18 @@ async def measure(arguments: argparse.Namespace) -> dict[str, object]:
     counts: Counter[str] = Counter()
     tokens_before = await metric(arguments.url, "generated_tokens_total")
     begun = time.monotonic()
-    end = begun + arguments.seconds
-    clients = asyncio.gather(*(run_client(arguments, seed, end, counts) for seed in range(arguments.streams)))
-    memory = []
-    for _ in range(8):
-        await asyncio.sleep(arguments.seconds / 8)
-        if arguments.pid:
-            memory.append(resident_mib(arguments.pid))
+    turns: Iterator[int] = itertools.takewhile(
+        lambda _: time.monotonic() < begun + arguments.seconds, itertools.count()
+    )
+    if arguments.requests is not None:
+        turns = iter(range(arguments.requests))
+    clients = asyncio.gather(
+        *(run_client(arguments, seed, turns, counts) for seed in range(arguments.streams))
+    )
+    memory: list[float] = []
+    while arguments.pid and len(memory) < 8 and not clients.done():
+        await asyncio.wait([clients], timeout=arguments.seconds / 8)
+        memory.append(resident_mib(arguments.pid))
     await clients
     seconds = time.monotonic() - begun
     while (
@@ -104,10 +113,13 @@ def main() -> None:
     parser.add_argument("--pid", type=int, help="of the first rank, to follow its memory")
     parser.add_argument("--streams", type=int, default=512, help="at once")
     parser.add_argument("--seconds", type=float, default=120, help="in which streams begin")
+    parser.add_argument("--requests", type=int, help="so many in all, however long they take")
     parser.add_argument("--cut-share", type=float, default=0.1, help="of streams that are closed midway")
     parser.add_argument("--input-len", type=int, default=128)
     parser.add_argument("--output-len", type=int, default=128)
     parser.add_argument("--vocabulary", type=int, default=2048, help="prompts use token ids below this")
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     figures = asyncio.run(measure(parser.parse_args()))
     print(json.dumps(figures))
     if figures["pages_held_afterwards"]:

@@ -88,6 +88,13 @@ def other_rows(suite: Suite, results: Results) -> list[Row]:
             for name, work in (("constrained", "JSON Schema"), ("penalty", "repetition penalty"))
         ),
         Row(
+            f"8B, {text.describe()}: `serve`, streamed",
+            "tokens/s",
+            figure(results, "serve", "output_tokens_per_second"),
+            "the job",
+            job_rate(results, f"batch_{name_of(text)}") if "serve" in results else None,
+        ),
+        Row(
             f"8B, {prefix.describe()}, {prefix.shared_prefix_len:,} tokens shared",
             "tokens/s",
             job_rate(results, "prefix_on"),

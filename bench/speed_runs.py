@@ -5,6 +5,7 @@ import functools
 import json
 import os
 import re
+import secrets
 import shlex
 import subprocess
 import sys
@@ -22,9 +23,11 @@ class RunError(Exception):
     pass
 
 
-def run(*command: object) -> subprocess.CompletedProcess[str]:
+def run(*command: object, env: dict[str, str] | None = None) -> subprocess.CompletedProcess[str]:
     words = [str(word) for word in command]
-    done = subprocess.run(words, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace")
+    done = subprocess.run(
+        words, env=env, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
+    )
     if done.returncode != 0:
         raise RunError(f"{done.stderr}{shlex.join(words)} exited with {done.returncode}")
     return done
@@ -52,7 +55,7 @@ class EngineRuns:
             (scratch / model / "config.json").write_text(json.dumps(config))
 
     def measurements(self) -> dict[str, Callable[[], Json]]:
-        """The short ones first. "start" and those of text need the checkpoint."""
+        """The short ones first. "start", "serve" and those of text need the checkpoint."""
         suite, bind = self._suite, functools.partial
         runs: dict[str, Callable[[], Json]] = {}
         for model in ("8b", "1b"):
@@ -80,6 +83,7 @@ class EngineRuns:
             runs[f"text_{name}"] = bind(
                 self._script, "job_throughput.py", *text, "--fields", json.dumps(fields)
             )
+        runs["serve"] = bind(self._serve, suite.batches[0])
         return runs
 
     def write_checkpoint(self) -> None:
@@ -103,6 +107,38 @@ class EngineRuns:
     def _job(self, job: Job, *flags: object) -> Json:
         vocabulary = ["--vocabulary", self._suite.configs["8b"]["vocab_size"]]
         return self._script("job_throughput.py", *self._dummy("8b"), *vocabulary, *job.flags(), *flags)
+
+    def _serve(self, job: Job) -> Json:
+        """The job's requests as streams, of which twice as many are open as a step has room for."""
+        environment = os.environ | {"INFER_DIST_API_KEY": secrets.token_hex()}
+        command = [self._program, "serve", "--model", self._checkpoint, "--port", 0, *self._flags]
+        with subprocess.Popen(
+            list(map(str, command)), env=environment, stderr=subprocess.PIPE, text=True
+        ) as server:
+            try:
+                log = ""
+                for line in server.stderr or ():
+                    log += line
+                    if ready := re.fullmatch(r"serving .* on (http://\S+)\n", line):
+                        break
+                else:
+                    raise RunError(f"{log}the server did not start")
+                sizes = [
+                    "--input-len",
+                    job.input_len,
+                    "--output-len",
+                    job.output_len,
+                    "--vocabulary",
+                    self._suite.tokenizer_size,
+                ]
+                load = ["--requests", job.requests, "--streams", min(job.requests, 2048), "--cut-share", 0]
+                done = run(
+                    sys.executable, BENCH / "serve_load.py", "--url", ready[1], *sizes, *load, env=environment
+                )
+            finally:
+                server.kill()
+        figures: Json = json.loads(done.stdout)
+        return figures
 
     def _script(self, name: str, *flags: object) -> Json:
         done = run(sys.executable, BENCH / name, "--program", self._program, *flags, *self._flags)

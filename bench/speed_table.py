@@ -72,7 +72,7 @@ def measure(
     with contextlib.ExitStack() as stack:
         # All that is not timed happens at once, and is over before anything is timed.
         with ThreadPoolExecutor() as pool:
-            needed = any(name.startswith(("start", "text")) for name in names)
+            needed = any(name.startswith(("start", "serve", "text")) for name in names)
             writing = pool.submit(engine.write_checkpoint) if needed else None
             settings = {"device": arguments.device, "warm_seconds": arguments.warm_seconds}
             baselines = {
@@ -109,7 +109,7 @@ def main(suite: Suite = H100_SUITE, words: Sequence[str] | None = None) -> None:
         default=[""],
         metavar="PREFIX",
         help="measure those whose names begin so, such as torch, one, verify, share, start, prefix, "
-        "batch, fp8, reproducible or text (default: all; with no prefix, none)",
+        "batch, fp8, reproducible, text or serve (default: all; with no prefix, none)",
     )
     add("--merge", nargs="+", default=[], type=Path, metavar="JSON", help="first take these runs' results")
     add("--chart", type=Path, metavar="SVG", help="draw the rows that have a baseline")

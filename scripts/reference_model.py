@@ -56,6 +56,18 @@ class ReferenceModel:
         self.vocabulary: int = text_config.vocab_size
         self._has_longrope = getattr(text_config, "rope_parameters", {}).get("rope_type") == "longrope"
 
+    def round_layers_to_fp8(self) -> None:
+        """Weights with a scale for each output, and their inputs with one for each token."""
+
+        def rounded(rows: torch.Tensor) -> torch.Tensor:
+            scales = rows.float().abs().amax(-1, keepdim=True).clamp(min=1e-15) / 448
+            return ((rows / scales).to(torch.float8_e4m3fn).float() * scales).to(rows.dtype)
+
+        for layer in self._model.base_model.modules():
+            if isinstance(layer, torch.nn.Linear):
+                layer.weight.data = rounded(layer.weight.data)
+                layer.register_forward_pre_hook(lambda _, inputs: rounded(inputs[0]))
+
     def score(self, tokens: list[int]) -> Scores:
         ids = torch.tensor(tokens, device=self._device)
         with torch.inference_mode():

@@ -180,7 +180,7 @@ class HopperAttention final : public GeneralAttention {
     }
     const int shared_bytes = arguments.long_decodes ? kernel_.long_decode_bytes : kernel_.shared_bytes;
     launch_kernel(context_of(launch), kernel_.function,
-                  {dim3(context_.multiprocessors), HopperKernel::threads, shared_bytes}, arguments,
+                  {dim3(context_.multiprocessors), kernel_.threads, shared_bytes}, arguments,
                   maps_of(tensors.cache));
   }
 

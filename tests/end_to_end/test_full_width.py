@@ -44,13 +44,13 @@ def complete(prompts, fields, *flags):
     ]
 
 
-def sequences_alone(draw):
+def sequences_alone(draw, flags):
     """One runs at a time, so a prefill step has its prompt's length, and a decode step one row."""
     fields = [
         {"max_tokens": 6, "echo": True, "logprob_start_len": max(length - SCORED_TOKENS, 1)}
         for length in PREFILL_LENGTHS
     ]
-    results = complete(list(map(draw, PREFILL_LENGTHS)), fields, "--max-num-seqs", 1)
+    results = complete(list(map(draw, PREFILL_LENGTHS)), fields, "--max-num-seqs", 1, *flags)
     for length, (tokens, scores) in zip(PREFILL_LENGTHS, results, strict=True):
         yield (
             tokens,
@@ -59,20 +59,22 @@ def sequences_alone(draw):
         )
 
 
-def sequences_together(draw):
+def sequences_together(draw, flags):
     """All prompts fit the first step, and the sequences leave so that the later steps have DECODE_ROWS."""
     decodes = [sum(rank < rows for rows in DECODE_ROWS) for rank in range(DECODE_ROWS[0])]
     random.Random(1).shuffle(decodes)
     prompts = [draw(100 if count > 10 else 4) for count in decodes]
     steps = [("prefill", sum(map(len, prompts)))] + [("decode", rows) for rows in DECODE_ROWS]
     for count, (tokens, scores) in zip(
-        decodes, complete(prompts, [{"max_tokens": count + 1} for count in decodes]), strict=True
+        decodes, complete(prompts, [{"max_tokens": count + 1} for count in decodes], *flags), strict=True
     ):
         if count >= 6:  # transformers would take too long for all
             yield tokens, scores, steps[: count + 1]
 
 
-def test_gpu_at_full_width_for_every_count_of_rows(one_gpu):
+@pytest.mark.parametrize("fp8", [False, True])
+def test_gpu_at_full_width_for_every_count_of_rows(one_gpu, fp8):
+    """The peer is transformers in bf16, or in float32 with rounded operands, whose sums lose nothing."""
     torch = pytest.importorskip("torch")
     if not importlib.util.find_spec("transformers"):
         pytest.skip("transformers is not installed")
@@ -84,12 +86,18 @@ def test_gpu_at_full_width_for_every_count_of_rows(one_gpu):
     def draw(length):
         return generator.choices(range(CONFIG["vocab_size"]), k=length)
 
+    flags = ["--quantization", "fp8"] if fp8 else []
     with ThreadPoolExecutor() as pool:
-        jobs = pool.submit(lambda: [*sequences_alone(draw), *sequences_together(draw)])
+        jobs = pool.submit(lambda: [*sequences_alone(draw, flags), *sequences_together(draw, flags)])
         from reference_model import ReferenceModel  # meanwhile, since it is slow
 
         device = "cuda" if torch.cuda.is_available() else "cpu"
-        precise, peer = (ReferenceModel("model", dtype, device, "sdpa") for dtype in ("float32", "bfloat16"))
+        precise, peer = (
+            ReferenceModel("model", dtype, device, "sdpa")
+            for dtype in ("float32", "float32" if fp8 else "bfloat16")
+        )
+        if fp8:
+            peer.round_layers_to_fp8()
 
     errors = collections.defaultdict(list)
     for tokens, ours, steps in jobs.result():
@@ -103,4 +111,4 @@ def test_gpu_at_full_width_for_every_count_of_rows(one_gpu):
         count = len(errors[kind, rows])
         print(f"{kind:7} up to {rows:4} rows, {count:4} tokens: ours {ours:.4f}, transformers {theirs:.4f}")
     assert len(means) == 2 * (len(ROW_RANGES) - 1)
-    assert [group for group, (ours, theirs) in means.items() if not ours < 2 * theirs] == []
+    assert [group for group, (ours, theirs) in means.items() if not ours < (1.4 if fp8 else 2) * theirs] == []

@@ -21,12 +21,12 @@ CONTEXT = 5120  # past two changes of the size of attention's segments
 pytestmark = pytest.mark.usefixtures("one_gpu")
 
 
-def mixed_job(folder, *flags):
+def mixed_job(folder, *flags, config=CONFIG):
     (folder / "model").mkdir()
-    (folder / "model/config.json").write_text(json.dumps(CONFIG))
+    (folder / "model/config.json").write_text(json.dumps(config))
     model = ["--model", folder / "model", "--load-format", "dummy", "--device", "cuda", "--share-gpu"]
     sizes = ["--max-model-len", CONTEXT, "--num-gpu-blocks-override", 4096, "--max-num-seqs", 64]
-    return MixedJob(folder, [*model, *sizes, *flags], mixed_requests(CONFIG["vocab_size"], CONTEXT))
+    return MixedJob(folder, [*model, *sizes, *flags], mixed_requests(config["vocab_size"], CONTEXT))
 
 
 @pytest.fixture(scope="module")
@@ -91,6 +91,20 @@ def test_gpu_in_fp8():
     narrow = mixed_job(Path.cwd(), "--reproducible", "--quantization", "fp8", "--kv-cache-dtype", "fp8")
     narrow.check("--max-num-seqs", 5, "--max-num-batched-tokens", 300)
     narrow.check("--overwrite", "-tp", 2, ranks=2)
+
+
+@pytest.mark.parametrize("scales", [None, {}, {"weight_block_size": [128, 128]}])
+def test_gpu_experts_with_drafts_in_16_bits_and_each_kind_of_fp8(scales):
+    config = CONFIGS["qwen3-30b-a3b"] | {"num_hidden_layers": 2, "num_experts": 24, "vocab_size": 32000}
+    config |= {"bos_token_id": 1, "eos_token_id": 2}
+    flags = ["--reproducible"]
+    if scales is not None:
+        config["quantization_config"] = {"quant_method": "fp8", "activation_scheme": "dynamic", **scales}
+        flags += ["--kv-cache-dtype", "fp8"]
+    experts = mixed_job(Path.cwd(), *flags, config=config)
+    drafts = forced_drafts(model=str(Path("model").resolve()))
+    assert accepted_drafts(experts.check("--max-num-seqs", 5, "--max-num-batched-tokens", 300, *drafts)) > 100
+    experts.check("--overwrite", "-tp", 3, ranks=3)
 
 
 def test_gpu_without_the_flag_batch_and_layout_show():

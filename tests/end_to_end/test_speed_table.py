@@ -47,7 +47,9 @@ def saved():
 def test_our_rows_are_measured_and_add_up_over_runs(table):
     assert list(table("--rows", "one_8b")) == ["Work", "8B, one sequence", "8B, KV cache"]
     first = saved()["one_8b"]
-    rows = table("--rows", "one_1b", "verify", "share", "start", "prefix", "batch", "text", "reproducible")
+    rows = table(
+        "--rows", "one_1b", "verify", "share", "start", "prefix", "batch", "text", "reproducible", "serve"
+    )
     results = saved()
     assert results["one_8b"] == first
     assert (
@@ -60,9 +62,10 @@ def test_our_rows_are_measured_and_add_up_over_runs(table):
     assert rows["8B, 4 × 40 in / 2 out, 32 tokens shared"][2] == f"{on / off:.2f}"
     fixed, free = (results[name]["output_tokens_per_second"] for name in ("reproducible_one_8b", "one_8b"))
     assert rows["8B, one sequence: `--reproducible`"][2] == f"{fixed / free:.2f}"
+    assert results["serve"]["completed"] == 6
     assert results["verify"]["drafts"] > 0
     # Both tables, with their headers.
-    assert len(rows) == 1 + 15 + 1 + 2
+    assert len(rows) == 1 + 16 + 1 + 2
     assert all(cells[0] for cells in rows.values())
 
 

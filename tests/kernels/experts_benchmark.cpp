@@ -28,7 +28,7 @@ Operand draw_experts(Rig& rig, Random& random, int32_t experts, int64_t outputs,
 }
 
 double median_seconds(Rig& rig, const std::function<void()>& work, double warm_seconds) {
-  constexpr int repeats = 20;
+  constexpr int repeats = 40;
   const std::function<void()> replay = rig.backend().capture([&] {
     for (int i = 0; i < repeats; ++i) work();
   });

@@ -152,10 +152,9 @@ __device__ void gather_rows(const PageMap& pages, const CacheSource& source, con
   finish_copies(ring.full());
 }
 
-template <typename Block, int BlockKeys, typename AfterBlock>
-__device__ void fetch_blocks(const TunedArguments& arguments, int32_t first, int32_t end,
-                             const CacheSource& source, uint32_t stages, SharedRing ring,
-                             const AfterBlock& after_block) {
+template <typename Block, int BlockKeys>
+__device__ void fetch_cache(const TunedArguments& arguments, int32_t first, int32_t end,
+                            const CacheSource& source, uint32_t stages, SharedRing ring) {
   if (source.box_keys > 0 && elect_lane()) prefetch_map(source.map);
   const PageMap& pages = arguments.pages;
   walk_items(arguments, first, end, [&](const AttentionItem& item, int32_t, int32_t kv_length) {
@@ -172,26 +171,34 @@ __device__ void fetch_blocks(const TunedArguments& arguments, int32_t first, int
         gather_rows<Block, BlockKeys>(pages, source, item, keys, key, block, ring);
       }
       ring.advance();
-      after_block();
     }
   });
 }
 
-// Into the groups' ring of `Block`s.
-template <typename Shape, typename Block>
-__device__ void fetch_cache(const TunedArguments& arguments, int32_t first, int32_t end,
-                            const CacheSource& source, uint32_t stages, SharedRing ring,
+// By the widening warps of K or of V.
+template <typename Shape>
+__device__ void widen_cache(const TunedArguments& arguments, int32_t first, int32_t end, bool of_values,
                             typename Shape::Storage& storage) {
-  if constexpr (Shape::widens) {
-    const uint32_t landing = storage.landing(source.is_values);
-    const SharedRing landed = storage.landing_ring(source.is_values);
-    BlockWidener<Shape> widener(landing, landed, stages, ring);
-    fetch_blocks<typename Shape::Landed, Shape::block_keys>(arguments, first, end, source, landing, landed,
-                                                            [&] { widener.follow(); });
-    widener.finish();
-  } else {
-    fetch_blocks<Block, Shape::block_keys>(arguments, first, end, source, stages, ring, [] {});
-  }
+  SharedRing landed = storage.landing_ring(of_values);
+  SharedRing wide = of_values ? storage.value_ring(false) : storage.key_ring();
+  const uint32_t stages = shared_address(of_values ? storage.values : storage.keys);
+  walk_items(arguments, first, end, [&](const AttentionItem& item, int32_t, int32_t kv_length) {
+    const KeyRange blocks = from_block_start(keys_of(arguments.mask, item, kv_length), Shape::block_keys);
+    for (int32_t left = blocks.end - blocks.begin; left > 0; left -= Shape::block_keys) {
+      landed.await_full();
+      wide.await_empty();
+      widen_block<Shape>({storage.landing(of_values) + landed.stage() * Shape::Landed::bytes},
+                         {stages + wide.stage() * Shape::Keys::bytes});
+      publish_shared();
+      __syncwarp();
+      if (elect_lane()) {
+        wide.full().arrive();
+        landed.empty().arrive();
+      }
+      landed.advance();
+      wide.advance();
+    }
+  });
 }
 
 }  // namespace infer_dist

@@ -10,7 +10,7 @@
 namespace infer_dist {
 
 template <typename T, typename Shape>
-__global__ void __launch_bounds__(HopperKernel::threads, 1)
+__global__ void __launch_bounds__(Shape::threads, 1)
     hopper_attention_kernel(const __grid_constant__ TunedArguments arguments,
                             const __grid_constant__ CacheMaps maps) {
   extern __shared__ __align__(1024) std::byte shared[];
@@ -20,10 +20,11 @@ __global__ void __launch_bounds__(HopperKernel::threads, 1)
   const SharedRing keys = storage.key_ring();
   const SharedRing values = storage.value_ring(arguments.long_decodes);
   if (threadIdx.x == 0) {
-    keys.start(attending_groups * group_warps);
-    values.start(attending_groups * group_warps);
+    keys.start(attending_groups * group_warps, Shape::widens ? widening_warps : 1);
+    values.start(attending_groups * group_warps, Shape::widens ? widening_warps : 1);
     for (int group = 0; group < attending_groups; ++group) storage.query_ring(group).start(warpgroup_size);
-    for (int ring = 0; ring < 2 && Shape::widens; ++ring) storage.landing_ring(ring == 1).start(1);
+    for (int ring = 0; ring < 2 && Shape::widens; ++ring)
+      storage.landing_ring(ring == 1).start(widening_warps);
     publish_shared();
   }
   __syncthreads();
@@ -35,33 +36,41 @@ __global__ void __launch_bounds__(HopperKernel::threads, 1)
 
   const int warp = __shfl_sync(all_lanes, static_cast<int>(threadIdx.x / warp_size), 0);
   if (warp < attending_groups * group_warps) {
-    grow_registers<224>();
+    grow_registers<Shape::widens ? 208 : 224>();
     warm_cache<T>(arguments, arguments.items[first]);
     await_earlier_kernels();
     AttendingGroup<T, Shape>(arguments, storage, warp / group_warps).run(first, end);
-  } else {
+  } else if (!Shape::widens || warp < (attending_groups + 1) * group_warps) {
     shrink_registers<56>();
     const int role = warp % group_warps;
+    using Keys = std::conditional_t<Shape::widens, typename Shape::Landed, typename Shape::Keys>;
+    using Values = std::conditional_t<Shape::widens, typename Shape::Landed, typename Shape::Values>;
     if (role == 2) {
-      fetch_cache<Shape, typename Shape::Keys>(
+      fetch_cache<Keys, Shape::block_keys>(
           arguments, first, end,
           {arguments.k, maps.k, maps.box_keys, cached_columns<T>(arguments.head_size), false},
-          shared_address(storage.keys), keys, storage);
+          Shape::widens ? storage.landing(false) : shared_address(storage.keys),
+          Shape::widens ? storage.landing_ring(false) : keys);
     } else if (role == 3) {
-      fetch_cache<Shape, typename Shape::Values>(
+      fetch_cache<Values, Shape::block_keys>(
           arguments, first, end,
           {arguments.v, maps.v, maps.box_keys, cached_columns<T>(arguments.value_size), true},
-          shared_address(storage.values), values, storage);
+          Shape::widens ? storage.landing(true) : shared_address(storage.values),
+          Shape::widens ? storage.landing_ring(true) : values);
     } else {
       fetch_queries<Shape>(arguments, first, end, 1 - role, storage);
     }
+  } else if constexpr (Shape::widens) {
+    shrink_registers<40>();
+    widen_cache<Shape>(arguments, first, end, warp % group_warps >= widening_warps, storage);
   }
 }
 
 template <typename T, int HeadSize, int ValueSize>
 HopperKernel hopper_attention() {
   using Shape = HopperShape<T, HeadSize, ValueSize>;
-  return {hopper_attention_kernel<T, Shape>, Shape::bytes, Shape::long_decode_bytes, Shape::block_keys};
+  return {hopper_attention_kernel<T, Shape>, Shape::threads, Shape::bytes, Shape::long_decode_bytes,
+          Shape::block_keys};
 }
 
 }  // namespace infer_dist

@@ -8,10 +8,12 @@
 
 namespace infer_dist {
 
-// Two warpgroups attend, from 64 query rows each. A third fetches for them.
+// Two warpgroups attend, from 64 query rows each. A third fetches for them. With a cache in e4m3 a fourth
+// widens it, half of it K and half V.
 constexpr int attending_groups = 2;
 constexpr int group_rows = HopperKernel::narrow_rows;
 constexpr int group_warps = warpgroup_size / warp_size;
+constexpr int widening_warps = group_warps / 2;
 
 // Named barriers. The last two have a number for each attending group.
 using AttendingTeam = Team<attending_groups * warpgroup_size, 1>;
@@ -29,14 +31,15 @@ struct HopperTask {
 template <typename T, int HeadSize, int ValueSize>
 struct HopperShape {
   static constexpr bool widens = widens_cache<T>;
+  static constexpr int threads = (attending_groups + (widens ? 2 : 1)) * warpgroup_size;
   static constexpr int head_size = HeadSize;
   static constexpr int value_size = ValueSize;
   // The scores, the weights and the sums of a block have to fit the registers together.
   static constexpr int block_keys = ValueSize > 128 ? 64 : 128;
-  static constexpr int query_stages = HeadSize > (widens ? 64 : 128) ? 1 : 2;
+  static constexpr int query_stages = HeadSize > 128 ? 1 : 2;
   static constexpr int key_stages = HeadSize == 64 ? 3 : 2;
   static constexpr int value_stages = widens || HeadSize == 192 ? key_stages : 3;
-  static constexpr int landing_stages = HeadSize > 128 ? 1 : 2;  // each for K and V, if they are widened
+  static constexpr int landing_stages = HeadSize > 64 ? 1 : 2;  // each for K and V, if they are widened
 
   // A group's queries, whose place its output takes on the way out.
   using Queries = SharedRows<group_rows, HeadSize>;

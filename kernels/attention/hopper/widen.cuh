@@ -3,7 +3,7 @@
 #include "kernels/attention/hopper/shape.cuh"
 #include "kernels/float8/elements.cuh"
 
-// With a cache in e4m3, the fetching warps turn what they have fetched into float16.
+// With a cache in e4m3, what has been fetched is turned into float16.
 
 namespace infer_dist {
 
@@ -29,67 +29,31 @@ __device__ void convert_queries(Queries queries, int rows) {
   }
 }
 
-// Moves blocks of K or V from the ring where they land to the one that the groups read. It stays as far
-// behind the copies as the first has room for.
+// Moves a block of K or V from the ring where it lands to the one that the groups read. A lane takes a row,
+// so that neither its reads nor its writes share a bank.
 template <typename Shape>
-class BlockWidener {
- public:
-  using Landed = typename Shape::Landed;
-  using Wide = typename Shape::Keys;
+__device__ void widen_block(typename Shape::Landed from, typename Shape::Keys to) {
   static_assert(Shape::head_size == Shape::value_size);
-
-  __device__ BlockWidener(uint32_t landed_stages, SharedRing landed, uint32_t wide_stages, SharedRing wide)
-      : landed_stages_(landed_stages), wide_stages_(wide_stages), landed_(landed), wide_(wide) {}
-
-  // After each block's copies have been started.
-  __device__ void follow() {
-    if (++pending_ == Shape::landing_stages) widen_next();
-  }
-
-  __device__ void finish() {
-    static_assert(Shape::landing_stages <= 2);
-    if (pending_ > 0) widen_next();
-  }
-
- private:
-  // A lane takes a row, so that neither its reads nor its writes share a bank.
-  __device__ void widen_next() {
-    constexpr int in_flight = 4;
-    const Landed from{landed_stages_ + landed_.stage() * Landed::bytes};
-    const Wide to{wide_stages_ + wide_.stage() * Wide::bytes};
-    landed_.await_full();
-    wide_.await_empty();
+  constexpr int in_flight = 4;
+  constexpr int threads = widening_warps * warp_size;
 #pragma unroll 1
-    for (int row = threadIdx.x % warp_size; row < Shape::block_keys; row += warp_size) {
+  for (int row = threadIdx.x % threads; row < Shape::block_keys; row += threads) {
+#pragma unroll 1
+    for (int first = 0; first < Shape::head_size / 16; first += in_flight) {
+      // Within a slab, the swizzle lets an exclusive or go from one word to another.
+      const uint32_t source = from.word(row, first);
+      const uint32_t destination = to.word(row, 2 * first);
+      uint4 words[in_flight];
 #pragma unroll
-      for (int first = 0; first < Shape::head_size / 16; first += in_flight) {
-        uint4 words[in_flight];
+      for (int i = 0; i < in_flight; ++i) words[i] = load_shared_word(source ^ i * 16);
 #pragma unroll
-        for (int i = 0; i < in_flight; ++i) words[i] = load_shared_word(from.word(row, first + i));
-#pragma unroll
-        for (int i = 0; i < 2 * in_flight; ++i) {
-          const uint2 low = widen_float8(i % 2 == 0 ? words[i / 2].x : words[i / 2].z);
-          const uint2 high = widen_float8(i % 2 == 0 ? words[i / 2].y : words[i / 2].w);
-          store_shared(to.word(row, 2 * first + i), {low.x, low.y, high.x, high.y});
-        }
+      for (int i = 0; i < 2 * in_flight; ++i) {
+        const uint2 low = widen_float8(i % 2 == 0 ? words[i / 2].x : words[i / 2].z);
+        const uint2 high = widen_float8(i % 2 == 0 ? words[i / 2].y : words[i / 2].w);
+        store_shared(destination ^ i * 16, {low.x, low.y, high.x, high.y});
       }
     }
-    publish_shared();
-    __syncwarp();
-    if (elect_lane()) {
-      wide_.full().arrive();
-      landed_.empty().arrive();
-    }
-    landed_.advance();
-    wide_.advance();
-    --pending_;
   }
-
-  uint32_t landed_stages_;
-  uint32_t wide_stages_;
-  SharedRing landed_;
-  SharedRing wide_;
-  int pending_ = 0;
-};
+}
 
 }  // namespace infer_dist

@@ -170,11 +170,11 @@ struct MmaKernels {
 };
 
 struct HopperKernel {
-  static constexpr int threads = 384;
   static constexpr int narrow_rows = 64;
   static constexpr int wide_rows = 128;
 
   void (*function)(TunedArguments, CacheMaps);
+  int threads;
   int shared_bytes;
   int long_decode_bytes;  // enough for such a launch
   int block_keys;

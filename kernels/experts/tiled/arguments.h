@@ -25,7 +25,6 @@ struct GroupedArguments : TiledArguments {
   int32_t expert_outputs = 0;  // of each matrix
   int32_t routes_of_row = 0;   // of x
   TileDealing* dealing = nullptr;
-  int32_t knob = 0;
 };
 
 using GroupedKernel = void (*)(GroupedArguments);

@@ -19,7 +19,7 @@ struct GroupedBlock : TiledBlock<2, Rows, false, false, Scales> {
   template <int Height = Rows, typename Body>
   static __device__ void with_height(TileRows rows, const Body& body) {
     constexpr int lower = Height > 128 ? Height - 32 : Height / 2;
-    if constexpr (Height > Rows / 4) {
+    if constexpr (Height > Rows / 4 && Scales != Scaling::blocks) {
       if (rows.count <= lower) return with_height<lower>(rows, body);
     }
     body.template operator()<Height>();

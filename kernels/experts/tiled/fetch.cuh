@@ -36,6 +36,7 @@ __device__ void fetch_expert_weights(const Block& block) {
   const bool draws = threadIdx.x % warp_size == 0;
   const int32_t drawing_step = max(arguments.steps - 2, 0);
   SharedRing ring = block.weight_ring();
+  const uint64_t policy = cache_policy(Block::rows == GroupedArguments::few_rows);
   SharedRing told = block.tile_ring();
   await_earlier_kernels();
   RouteTiles<Block::rows> tiles(arguments);
@@ -45,7 +46,6 @@ __device__ void fetch_expert_weights(const Block& block) {
     const int32_t first_pair = unit % arguments.weight_units * Block::groups * TiledLayout::group_pairs;
     block.tell(told, first_pair, rows);
     if (rows.count == 0) break;
-    const uint64_t policy = cache_policy(arguments.knob & 1 || (arguments.knob & 2 && tiles.is_alone()));
     uint32_t drawn = 0;
 #pragma unroll 1
     for (int32_t step = 0; step < arguments.steps; ++step) {

@@ -41,7 +41,6 @@ GroupedArguments describe_experts(const Binding& binding) {
   GroupedArguments arguments{};
   arguments.experts = static_cast<int32_t>(in[2].columns);
   arguments.expert_outputs = outputs;
-  arguments.knob = atoi(getenv("KE"));
   arguments.routes = in[1].as<int32_t>();
   arguments.ends = in[2].as<int32_t>();
   arguments.routes_of_row = static_cast<int32_t>(in[1].rows.factor / in[0].rows.factor);

@@ -28,13 +28,9 @@ class RouteTiles {
     const int32_t height = (count_ + 32 * tiles() - 1) / max(32 * tiles(), 1) * 32;
     const int32_t skipped = (index - tiles_so_far_ + tiles()) * height;
     const int owner = __ffs(static_cast<int>(past)) - 1;
-    is_alone_ = __shfl_sync(all_lanes, tiles(), owner) == 1;
     return {__shfl_sync(all_lanes, begin_ + skipped, owner),
             __shfl_sync(all_lanes, min(count_ - skipped, height), owner), first_expert_ + owner};
   }
-
-  // Whether the last that was found is its expert's only one.
-  __device__ bool is_alone() const { return is_alone_; }
 
  private:
   static __device__ int32_t lane() { return static_cast<int32_t>(threadIdx.x % warp_size); }
@@ -45,7 +41,6 @@ class RouteTiles {
   int32_t begin_ = 0;
   int32_t count_ = 0;
   int32_t tiles_so_far_ = 0;  // with this lane's
-  bool is_alone_ = false;
 };
 
 }  // namespace infer_dist
