@@ -8,7 +8,7 @@ import pytest
 
 from harness import ROOT, TINY, choices_of, complete, only_error, read_expected, run, to_lines
 
-CASES = read_expected(ROOT / "tests/fixtures/steering.json")
+CASES = read_expected(ROOT / "tests/fixtures/steering.json")  # by scripts/make_steering_fixture.py
 REQUESTS = [case["request"] | {"return_token_ids": True} for case in CASES]
 
 
