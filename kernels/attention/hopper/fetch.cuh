@@ -152,7 +152,8 @@ __device__ void gather_rows(const PageMap& pages, const CacheSource& source, con
   finish_copies(ring.full());
 }
 
-template <typename Block, int BlockKeys>
+// `Lands`: other threads read the blocks, so each lane tells them of its own copies too.
+template <typename Block, int BlockKeys, bool Lands>
 __device__ void fetch_cache(const TunedArguments& arguments, int32_t first, int32_t end,
                             const CacheSource& source, uint32_t stages, SharedRing ring) {
   if (source.box_keys > 0 && elect_lane()) prefetch_map(source.map);
@@ -170,6 +171,7 @@ __device__ void fetch_cache(const TunedArguments& arguments, int32_t first, int3
       } else {
         gather_rows<Block, BlockKeys>(pages, source, item, keys, key, block, ring);
       }
+      if (Lands) ring.full().arrive_after_copies();
       ring.advance();
     }
   });
@@ -190,11 +192,9 @@ __device__ void widen_cache(const TunedArguments& arguments, int32_t first, int3
       widen_block<Shape>({storage.landing(of_values) + landed.stage() * Shape::Landed::bytes},
                          {stages + wide.stage() * Shape::Keys::bytes});
       publish_shared();
+      landed.empty().arrive();
       __syncwarp();
-      if (elect_lane()) {
-        wide.full().arrive();
-        landed.empty().arrive();
-      }
+      if (elect_lane()) wide.full().arrive();
       landed.advance();
       wide.advance();
     }

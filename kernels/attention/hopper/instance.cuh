@@ -24,7 +24,7 @@ __global__ void __launch_bounds__(Shape::threads, 1)
     values.start(attending_groups * group_warps, Shape::widens ? widening_warps : 1);
     for (int group = 0; group < attending_groups; ++group) storage.query_ring(group).start(warpgroup_size);
     for (int ring = 0; ring < 2 && Shape::widens; ++ring)
-      storage.landing_ring(ring == 1).start(widening_warps);
+      storage.landing_ring(ring == 1).start(widening_warps * warp_size, 1 + warp_size);
     publish_shared();
   }
   __syncthreads();
@@ -46,13 +46,13 @@ __global__ void __launch_bounds__(Shape::threads, 1)
     using Keys = std::conditional_t<Shape::widens, typename Shape::Landed, typename Shape::Keys>;
     using Values = std::conditional_t<Shape::widens, typename Shape::Landed, typename Shape::Values>;
     if (role == 2) {
-      fetch_cache<Keys, Shape::block_keys>(
+      fetch_cache<Keys, Shape::block_keys, Shape::widens>(
           arguments, first, end,
           {arguments.k, maps.k, maps.box_keys, cached_columns<T>(arguments.head_size), false},
           Shape::widens ? storage.landing(false) : shared_address(storage.keys),
           Shape::widens ? storage.landing_ring(false) : keys);
     } else if (role == 3) {
-      fetch_cache<Values, Shape::block_keys>(
+      fetch_cache<Values, Shape::block_keys, Shape::widens>(
           arguments, first, end,
           {arguments.v, maps.v, maps.box_keys, cached_columns<T>(arguments.value_size), true},
           Shape::widens ? storage.landing(true) : shared_address(storage.values),

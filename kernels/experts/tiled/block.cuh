@@ -74,7 +74,7 @@ struct GroupedBlock : TiledBlock<2, Rows, false, false, Scales> {
       };
       const int32_t first_pair = uniform(told.x);
       const TileRows rows{uniform(told.y), uniform(told.z), uniform(told.w)};
-      if (elect_lane()) ring.empty().arrive();
+      ring.empty().arrive();
       if (rows.count == 0) return;
       body(first_pair, rows);
     }

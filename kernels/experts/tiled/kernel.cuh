@@ -19,7 +19,7 @@ __global__ void __launch_bounds__(Block::multiplying_threads + warpgroup_size, 1
     prefetch_map(arguments.up);
     block.weight_ring().start(multiplying_warps, 2);
     block.x_ring().start(1, gathering_threads);
-    block.tile_ring().start(multiplying_warps + 3);
+    block.tile_ring().start((multiplying_warps + 3) * warp_size);
     publish_shared();
   }
   __syncthreads();
