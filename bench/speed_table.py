@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Measures the speed table of docs/performance.md beside a PyTorch baseline, and prints it as Markdown.
 
-All of it takes about 20 minutes on an idle H100, and 16 GB in the temporary folder. Each result is written
+All of it takes about 25 minutes on an idle H100, and 16 GB in the temporary folder. Each result is written
 to --results as it arrives. Those that are there already stay, unless they are measured again.
 """
 

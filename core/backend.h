@@ -86,8 +86,8 @@ class Backend : public Memory {
   virtual int64_t workspace_bytes(const Op& op, std::span<const MatrixType> inputs) const = 0;
   // For every op but `columns` and the collectives.
   virtual Kernel bind(const Binding& binding) = 0;
-  // One kernel for the nodes of a chain (core/passes/chain.h), which `parts` run one by one. Empty if the
-  // backend has nothing better than those.
+  // Runs the nodes of a chain (core/passes/chain.h) in fewer launches than `parts`, which run them one by
+  // one. Empty if the backend has nothing better than those.
   virtual Kernel bind_chain(std::span<const Binding> /*chain*/, const std::vector<Kernel>& /*parts*/) {
     return {};
   }

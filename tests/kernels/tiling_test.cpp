@@ -52,6 +52,20 @@ TEST(LinearTiling, HalvesTilesOnlyWhereThatFillsTheGpu) {
   }
 }
 
+TEST(LinearTiling, WithScalesOfBlocksTakesOnlyKernelsThatExist) {
+  Dice random(3);
+  for (int trial = 0; trial < 5000; ++trial) {
+    const ProductSize size{random.between(1, 1 << random.between(1, 12)), 8 * random.between(1, 2000),
+                           64 * random.between(2, 100)};
+    const bool may_split = trial % 2 == 0;
+    const LinearTiling tiling = blockwise_tiling(size, 132, may_split);
+    EXPECT_TRUE(tiling.groups == 2 ? tiling.rows == 128
+                                   : tiling.rows == 8 || tiling.rows == 32 || tiling.rows == 64);
+    EXPECT_FALSE(tiling.halved);
+    EXPECT_TRUE(tiling.splits == 1 || (may_split && tiling.sharers == 1));
+  }
+}
+
 TEST(LinearTiling, LeavesLargeProductsToTheWideTilings) {
   EXPECT_FALSE(narrow_tiling({256, 4096, 4096}, 132));
   EXPECT_TRUE(narrow_tiling({256, 1280, 8192}, 132));
