@@ -159,6 +159,7 @@ TEST_P(ExpertKernels, ProductsMatchTheReferenceAndIgnoreTheirBatch) {
 
 // From 30 to 600 routes for an expert, and more tiles than a GPU has multiprocessors.
 TEST_P(ExpertKernels, ProductsTakeGroupsOfEveryHeight) {
+  if (GetParam().is_cpu()) GTEST_SKIP() << "only a GPU's tiles have a height";
   for (const bool gated : {false, true})
     check_product({2200, 2, 40, {0, 40}, width(gated ? 260 : 520), 72, gated});
   check_product({400, 2, 3, {0, 3}, 72, 1096, true});

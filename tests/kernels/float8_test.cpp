@@ -119,6 +119,7 @@ TEST_P(Float8Kernels, ProductsOfEverySizeAreExactOnIntegers) {
                                                {125, 72, 2176},
                                                {530, 1032, 256},
                                                {300, 3000, 384}}) {
+    if (GetParam().is_cpu() && rows > 60) continue;  // these are for the GPU's tilings
     for (const int64_t blocks : {1, columns / 128}) {
       const ScaledMatrix x = integers(rows, columns, blocks);
       const ScaledMatrix weight = integers(outputs, columns, blocks);
