@@ -329,6 +329,8 @@ Results infer(const op::AddNorm& fused, Types in) {
 
 Results infer(const op::RotaryAppend& fused, Types in) {
   expect_count(in, 8);
+  expect(in[6].dtype == in[0].dtype || in[6].dtype == DType::float8_e4m3,
+         "it needs caches in the type of q or in e4m3");
   const Results caches = infer(fused.append, in.subspan(3));
   return {
       infer(op::Rotary{fused.append.head_size}, in.first(3))[0], {caches[0].type, 6}, {caches[1].type, 7}};
