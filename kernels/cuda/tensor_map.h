@@ -4,6 +4,8 @@
 
 #include <span>
 
+#include "core/dtype.h"
+
 namespace infer_dist {
 
 // Describes tensors of 16-bit elements to the copy engine, which puts boxes of them into shared memory in
@@ -12,6 +14,9 @@ namespace infer_dist {
 class TensorMapper {
  public:
   static constexpr cuuint32_t box_columns = 64;
+
+  // The 16-bit columns that so many elements take up.
+  static int64_t columns_of(int64_t elements, DType dtype) { return elements * size_of(dtype) / 2; }
 
   TensorMapper();
 

@@ -14,16 +14,14 @@ namespace {
 constexpr int32_t tile_groups = 2;
 constexpr int32_t told_bytes = GroupedArguments::told_tiles * 16;
 
-// In units of 16 bits.
-int64_t in_columns(int64_t elements, const Operand& operand) { return elements * size_of(operand.dtype) / 2; }
-
 // Its axes are the column, the output and the expert, so that a tile has zeros past its expert's outputs.
 CUtensorMap map_experts(const Operand& weight, cuuint64_t outputs, cuuint64_t experts) {
   const cuuint64_t row_bytes = weight.stride * size_of(weight.dtype);
   return TensorMapper().map(
       weight.data,
-      std::array<cuuint64_t, 4>{static_cast<cuuint64_t>(in_columns(weight.columns, weight)), outputs, experts,
-                                1},
+      std::array<cuuint64_t, 4>{
+          static_cast<cuuint64_t>(TensorMapper::columns_of(weight.columns, weight.dtype)), outputs, experts,
+          1},
       std::array{row_bytes, outputs * row_bytes, row_bytes},
       std::array<cuuint32_t, 4>{TensorMapper::box_columns, TiledLayout::group_pairs, 1, 1});
 }
@@ -48,8 +46,8 @@ GroupedArguments describe_experts(const Binding& binding) {
   arguments.up = map_experts(in[up], outputs, arguments.experts);
   FusedLinear& layer = arguments.layer;
   layer = {.dtype = y.dtype,
-           .width = static_cast<int32_t>(in_columns(in[0].columns, in[0])),
-           .x = {in[0].data, in_columns(in[0].stride, in[0])},
+           .width = static_cast<int32_t>(TensorMapper::columns_of(in[0].columns, in[0].dtype)),
+           .x = {in[0].data, TensorMapper::columns_of(in[0].stride, in[0].dtype)},
            .output = {.outputs = outputs, .y = {y.data, y.stride}, .function = linear.activation.function}};
   if (up != weight) {
     layer.output.kind = LinearOutput::Kind::gated;

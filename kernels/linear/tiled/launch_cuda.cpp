@@ -120,16 +120,16 @@ Lookahead TiledLinears::plan_lookahead(std::span<const Operand> later_weights, i
   });
   if (weight == later_weights.end()) return {};
   const auto skipped = static_cast<int32_t>(weight - later_weights.begin());
-  const auto in_columns = [&](int64_t elements) { return elements * size_of(weight->dtype) / 2; };
-  return {.weight = map_rows(mapper_, {weight->data, in_columns(weight->stride)}, weight->rows.factor,
-                             in_columns(weight->columns), Lookahead::box_rows),
+  return {.weight = map_rows(mapper_, {weight->data, TensorMapper::columns_of(weight->stride, weight->dtype)},
+                             weight->rows.factor, TensorMapper::columns_of(weight->columns, weight->dtype),
+                             Lookahead::box_rows),
           .boxes = skipped == 0 ? 32 : 6,  // together, about what the cache keeps
           .pause = blocks * box_bytes / bytes_a_cycle,
           .row_boxes = static_cast<int32_t>(ceil_div(weight->rows.factor, Lookahead::box_rows)),
           // Layers that look ahead to the same weight take different boxes.
           .first_column = skipped * Lookahead::box_columns,
           .pitch = 4 * Lookahead::box_columns,
-          .width = static_cast<int32_t>(in_columns(weight->columns))};
+          .width = static_cast<int32_t>(TensorMapper::columns_of(weight->columns, weight->dtype))};
 }
 
 void TiledLinears::launch(FusedLinear layer, LinearTiling tiling,

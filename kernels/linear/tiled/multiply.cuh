@@ -34,8 +34,8 @@ __device__ void multiply_tiles(const Block& block, int group, std::byte* shared)
 
   bool is_first = true;
   block.for_each_tile([&](int32_t first_pair, TileRows rows) {
-    // Only now, since finding the first tile takes several divisions.
     results.expect_outputs(first_pair, rows);
+    // Only now, since finding the first tile takes several divisions.
     if (is_first) {
       if constexpr (Block::lone) results.set_lone_scale(stage_lone_row<T>(block, steps, shared));
       if (!Block::lone) await_earlier_kernels();
