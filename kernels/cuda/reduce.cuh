@@ -8,6 +8,12 @@ namespace infer_dist {
 
 constexpr unsigned all_lanes = 0xffffffff;
 
+// Tells the compiler that a value is the same in all lanes.
+template <typename Integer>
+__device__ int32_t uniform(Integer value) {
+  return static_cast<int32_t>(__shfl_sync(all_lanes, value, 0));
+}
+
 struct Sum {
   template <typename T>
   __device__ T operator()(T a, T b) const {

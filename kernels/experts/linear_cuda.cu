@@ -3,8 +3,8 @@
 // route or output.
 
 #include "kernels/cuda/binders.h"
-#include "kernels/cuda/reduce.cuh"
 #include "kernels/elementwise/activate.cuh"
+#include "kernels/experts/route_tiles.cuh"
 #include "kernels/experts/tiled/launch.h"
 #include "kernels/float8/scaled_tile.cuh"
 
@@ -46,26 +46,10 @@ struct RouteTile {
 };
 
 // Each warp works it out for itself.
-template <int TileRows, typename Product>
+template <int Height, typename Product>
 __device__ RouteTile find_route_tile(const Product& product) {
-  const auto lane = static_cast<int32_t>(threadIdx.x % warp_size);
-  auto wanted = static_cast<int32_t>(blockIdx.y);  // counted from the first of these experts
-  for (int32_t first = 0; first < product.experts; first += warp_size) {
-    const int32_t expert = first + lane;
-    const bool exists = expert < product.experts;
-    const int32_t begin = exists && expert > 0 ? product.ends[expert - 1] : 0;
-    const int32_t end = exists ? product.ends[expert] : 0;
-    const int32_t tiles = (end - begin + TileRows - 1) / TileRows;
-    const int32_t tiles_so_far = sum_up_to_lane(tiles);
-    if (const unsigned past = __ballot_sync(all_lanes, wanted < tiles_so_far); past != 0) {
-      const int owner = __ffs(static_cast<int>(past)) - 1;
-      const int32_t start = __shfl_sync(all_lanes, begin + (wanted - tiles_so_far + tiles) * TileRows, owner);
-      return {first + owner, product.routes + start,
-              min(__shfl_sync(all_lanes, end, owner) - start, TileRows)};
-    }
-    wanted -= __shfl_sync(all_lanes, tiles_so_far, warp_size - 1);
-  }
-  return {};
+  const TileRows rows = RouteTiles<Height, Height, Product>(product).find(static_cast<int32_t>(blockIdx.y));
+  return {rows.expert, product.routes + rows.first, rows.count};
 }
 
 __global__ void __launch_bounds__(ordered_tile* ordered_tile)

@@ -26,7 +26,8 @@ Kernel CudaLinears::bind(const Binding& binding) {
   const Kernel by_library = [x, plans, layer = plain_linear(binding), workspace = binding.workspace,
                              stream = context_.stream](const Launch& launch) {
     ProductPlan& plan = plans->at(launch.rows(x));
-    if (plan.library) plan.library->launch(layer, plan.algorithm, workspace, stream);
+    if (!plan.library) throw Error("a product was left to cuBLASLt, which has no plan for it");
+    plan.library->launch(layer, plan.algorithm, workspace, stream);
   };
   return [link = LinearLink({.product = {&binding, by_library}}, plans, tiled_.get(), context_)](
              const Launch& launch) { link.run(launch, false); };

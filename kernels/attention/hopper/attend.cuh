@@ -44,9 +44,6 @@ class AttendingGroup {
   using Weights = uint32_t[block_keys / 16][4];
   using Results = WarpResults<T, Shape>;
 
-  // Tells the compiler that a value is the same in all lanes.
-  static __device__ int32_t uniform(int32_t value) { return __shfl_sync(all_lanes, value, 0); }
-
   // Of this warp, in the tile.
   static __device__ int first_row(const HopperTask& task) {
     return task.first_row + static_cast<int>(threadIdx.x / warp_size % group_warps * 16);

@@ -68,10 +68,6 @@ struct GroupedBlock : TiledBlock<2, Rows, false, false, Scales> {
     for (SharedRing ring = tile_ring();; ring.advance()) {
       ring.await_full();
       const uint4 told = load_shared_word(told_tile(ring.stage()));
-      // This also shows the compiler that they are the same in all lanes.
-      const auto uniform = [](uint32_t value) {
-        return static_cast<int32_t>(__shfl_sync(all_lanes, value, 0));
-      };
       const int32_t first_pair = uniform(told.x);
       const TileRows rows{uniform(told.y), uniform(told.z), uniform(told.w)};
       ring.empty().arrive();

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "kernels/experts/tiled/route_tiles.cuh"
+#include "kernels/experts/route_tiles.cuh"
+#include "kernels/experts/tiled/block.cuh"
 #include "kernels/linear/fused/norm.cuh"
 
 // The warps that fill a grouped block's stages. The copy engine brings the weights, but cannot gather x.
@@ -39,7 +40,7 @@ __device__ void fetch_expert_weights(const Block& block) {
   const uint64_t policy = cache_policy(Block::rows == GroupedArguments::few_rows);
   SharedRing told = block.tile_ring();
   await_earlier_kernels();
-  RouteTiles<Block::rows> tiles(arguments);
+  RouteTiles<Block::rows, 32, GroupedArguments> tiles(arguments);
 #pragma unroll 1
   for (auto unit = static_cast<int32_t>(blockIdx.x);;) {
     const TileRows rows = tiles.find(unit / arguments.weight_units);

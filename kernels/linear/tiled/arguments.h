@@ -7,6 +7,12 @@
 
 namespace infer_dist {
 
+struct TileRows {
+  int32_t first;
+  int32_t count;
+  int32_t expert = 0;  // in a grouped product
+};
+
 // A block's shared memory, in bytes. The stages of the weight come first.
 struct TiledLayout {
   static constexpr int slab_columns = 64;

@@ -9,12 +9,6 @@
 
 namespace infer_dist {
 
-struct TileRows {
-  int32_t first;
-  int32_t count;
-  int32_t expert = 0;  // in a grouped product
-};
-
 // The stages of a tile's width that one block sums. It begins `turn` stages in, and wraps round.
 template <int Columns>
 struct TileSteps {

@@ -1,14 +1,18 @@
 #pragma once
 
-#include "kernels/experts/tiled/block.cuh"
+#include "kernels/cuda/ptx.cuh"
+#include "kernels/cuda/reduce.cuh"
+#include "kernels/linear/tiled/arguments.h"
 
 namespace infer_dist {
 
 // Walks the experts' tiles of rows in order. A warp looks at 32 experts at a time, one in each lane.
-template <int Rows>
+// A tile has up to `Rows` rows, and all but an expert's last have a multiple of `Step`. `Arguments` has the
+// number of `experts` and their groups' `ends`.
+template <int Rows, int Step, typename Arguments>
 class RouteTiles {
  public:
-  __device__ explicit RouteTiles(const GroupedArguments& arguments) : arguments_(arguments) {
+  __device__ explicit RouteTiles(const Arguments& arguments) : arguments_(arguments) {
     prefetch_near(arguments.ends + min(lane() * 8, arguments.experts - 1));
   }
 
@@ -25,7 +29,7 @@ class RouteTiles {
       tiles_so_far_ = __shfl_sync(all_lanes, tiles_so_far_, warp_size - 1) + sum_up_to_lane(tiles());
     }
     // An expert's tiles have like heights, since a low one takes as long to fetch its weights.
-    const int32_t height = (count_ + 32 * tiles() - 1) / max(32 * tiles(), 1) * 32;
+    const int32_t height = (count_ + Step * tiles() - 1) / max(Step * tiles(), 1) * Step;
     const int32_t skipped = (index - tiles_so_far_ + tiles()) * height;
     const int owner = __ffs(static_cast<int>(past)) - 1;
     return {__shfl_sync(all_lanes, begin_ + skipped, owner),
@@ -36,7 +40,7 @@ class RouteTiles {
   static __device__ int32_t lane() { return static_cast<int32_t>(threadIdx.x % warp_size); }
   __device__ int32_t tiles() const { return (count_ + Rows - 1) / Rows; }
 
-  const GroupedArguments& arguments_;
+  const Arguments& arguments_;
   int32_t first_expert_ = -warp_size;
   int32_t begin_ = 0;
   int32_t count_ = 0;
