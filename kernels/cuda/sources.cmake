@@ -14,6 +14,7 @@ target_sources(infer_dist_kernels PRIVATE
   cuda/cuda_backend.cpp
   cuda/survey.cpp
   cuda/tensor_map.cpp
+  cuda/version.cpp
   elementwise/elementwise_cuda.cu
   experts/linear_cuda.cu
   experts/lone_row_cuda.cu

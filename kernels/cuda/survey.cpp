@@ -1,5 +1,3 @@
-#include <cublasLt.h>
-
 #include "core/error.h"
 #include "kernels/cuda/context.h"
 #include "kernels/cuda/cuda_backend.h"
@@ -45,11 +43,5 @@ DeviceSurvey survey_cuda_devices() {
 }
 
 void start_cuda_device(int ordinal) { check_cuda(cudaSetDevice(ordinal), "opening the GPU"); }
-
-std::string cuda_version() {
-  const size_t blas = cublasLtGetVersion();
-  return fmt::format("{}.{}, cuBLASLt {}.{}.{}", CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10,
-                     blas / 10000, blas / 100 % 100, blas % 100);
-}
 
 }  // namespace infer_dist

@@ -2,11 +2,21 @@
 
 from __future__ import annotations
 
+import subprocess
+import sys
+
 import pytest
 
 from places import attend, attend_causally
 
 torch = pytest.importorskip("torch")
+
+
+def test_the_module_loads_no_cublas_that_could_displace_pytorchs(gpu_place):
+    code = "import infer_dist_attention; print(open('/proc/self/maps').read())"
+    mapped = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert "_native" in mapped
+    assert "libcublas" not in mapped
 
 
 @pytest.mark.parametrize("how", ["current", "object", "handle"])

@@ -1,0 +1,17 @@
+// Apart from the survey, so that what links only attention does not need cuBLASLt.
+
+#include <cublasLt.h>
+#include <cuda_runtime.h>
+#include <fmt/format.h>
+
+#include "kernels/cuda/cuda_backend.h"
+
+namespace infer_dist {
+
+std::string cuda_version() {
+  const size_t blas = cublasLtGetVersion();
+  return fmt::format("{}.{}, cuBLASLt {}.{}.{}", CUDART_VERSION / 1000, CUDART_VERSION % 1000 / 10,
+                     blas / 10000, blas / 100 % 100, blas % 100);
+}
+
+}  // namespace infer_dist
