@@ -23,13 +23,16 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LES
   # GCC 12 reports overlapping copies inside std::string's operator+ that cannot happen.
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict>)
 endif()
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+  # Clang mangles one of the templates of fmt 9 differently from the GCC that built the library. It also
+  # reports a deprecated function that libstdc++ 12 calls in its own stable_sort.
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-DFMT_HEADER_ONLY;-Wno-deprecated-declarations>")
+endif()
 if(INFER_DIST_WERROR)
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Werror>)
 endif()
 if(INFER_DIST_FUZZ)
-  # Clang mangles one of the templates of fmt 9 differently from the GCC that built the library.
-  add_compile_options(
-    "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=fuzzer-no-link;-O1;-gline-tables-only;-DFMT_HEADER_ONLY>")
+  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=fuzzer-no-link;-O1;-gline-tables-only>")
 endif()
 if(INFER_DIST_SANITIZE OR INFER_DIST_FUZZ)
   add_compile_options(

@@ -46,6 +46,8 @@ __device__ inline void load_matrices_transposed(uint32_t (&out)[4], uint32_t row
                : "memory");
 }
 
+// NOLINTBEGIN(bugprone-branch-clone): it takes any two asm statements for equal
+
 // c[16, 8] += a[16, 16] b[16, 8]. With g = lane / 4 and t = lane % 4, a lane holds columns 2t and 2t + 1:
 // of c in rows g and g + 8; of a in those rows, and again 8 columns on.
 template <typename T>
@@ -73,6 +75,8 @@ __device__ uint32_t pack_pair(float low, float high) {
   }
   return pair;
 }
+
+// NOLINTEND(bugprone-branch-clone)
 
 __device__ inline float fast_exp2(float power) {
   float result = 0;

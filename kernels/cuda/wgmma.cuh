@@ -108,6 +108,8 @@ __device__ void pin(uint32_t (&tiles)[Tiles][4]) {
     INFER_DIST_PRODUCT(columns, adds, operands ", p, 1, 1, 0, 0", "l"(a), "l"(b), "r"(flag))           \
   }
 
+// NOLINTBEGIN(bugprone-branch-clone): it takes any two asm statements for equal
+
 // c[64, Columns] = a[64, 16] b[Columns, 16]^T, plus c if `adds`. In Float8 the inner axis has 32.
 template <typename T, int Columns>
 __device__ void multiply_transposed(float (*c)[4], uint64_t a, uint64_t b, bool adds) {
@@ -137,5 +139,7 @@ __device__ void multiply_registers(float (*c)[4], const uint32_t (&a)[4], uint64
                        "r"(a[3]), "l"(b))
   }
 }
+
+// NOLINTEND(bugprone-branch-clone)
 
 }  // namespace infer_dist

@@ -36,7 +36,8 @@ std::vector<float> random_values(const Bench& bench, uint64_t seed, uint64_t off
   bench.wait();
   scene.random_values.download();
   const auto* values = &scene.random_values.at<float>(0);
-  return {values, values + scene.random_values.bytes().size() / sizeof(float)};
+  const size_t count = scene.random_values.bytes().size() / sizeof(float);
+  return {values, values + count};
 }
 
 // In standard deviations of that of independent uniform values.

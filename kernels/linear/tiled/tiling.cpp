@@ -90,9 +90,9 @@ std::vector<int32_t> promising_tilings(ProductSize size, int32_t multiprocessors
     if (wide_tiling_table.at(index).sharers == sharers) indices.push_back(index);
   }
   std::ranges::stable_sort(indices, {}, [&](int32_t index) {
-    constexpr int32_t tile_cost = 64;  // in rows of a warpgroup; a small tile moves more for each product
+    constexpr int32_t overhead = 64;  // in rows of a warpgroup; a small tile moves more for each product
     const LinearTiling& tiling = wide_tiling_table.at(index);
-    return ceil_div(tiles_of(size, tiling), multiprocessors) * (tiling.groups * tiling.rows + tile_cost);
+    return ceil_div(tiles_of(size, tiling), multiprocessors) * (tiling.groups * tiling.rows + overhead);
   });
   indices.resize(std::min(count, indices.size()));
   return indices;
