@@ -28,7 +28,7 @@ find_package(ZLIB REQUIRED)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 foreach(folder dist weights models text engine frontend launcher)
   add_subdirectory(${folder})
-  infer_dist_compile_in_batches(infer_dist_${folder})
+  infer_dist_compile_in_batches(infer_dist_${folder} 6)
 endforeach()
 
 include(cmake/install.cmake)

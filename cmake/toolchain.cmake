@@ -54,8 +54,8 @@ function(infer_dist_library folder)
 endfunction()
 
 # Most of a small file's time goes on the headers that its neighbours include too.
-function(infer_dist_compile_in_batches target)
+function(infer_dist_compile_in_batches target size)
   if(NOT CMAKE_UNITY_BUILD)
-    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 6)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE ${size})
   endif()
 endfunction()

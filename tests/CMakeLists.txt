@@ -8,7 +8,7 @@ function(infer_dist_tests name)
   set_target_properties(${name}_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   # Optimising the tests' own code costs more time than it saves.
   target_compile_options(${name}_tests PRIVATE -O0)
-  infer_dist_compile_in_batches(${name}_tests)
+  infer_dist_compile_in_batches(${name}_tests 32)
   target_link_libraries(${name}_tests PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
   gtest_discover_tests(${name}_tests
     WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
