@@ -1,58 +1,9 @@
 pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.71)
 
-infer_dist_library(frontend
-  batch_job.cpp
-  chat_context.cpp
-  chat_prompt.cpp
-  chat_reply.cpp
-  choice_tokens.cpp
-  completion.cpp
-  completion_body.cpp
-  completion_pool.cpp
-  crash_log.cpp
-  defaults.cpp
-  fields.cpp
-  form_gzip.cpp
-  form_json_array.cpp
-  form_wide_text.cpp
-  hash.cpp
-  id_set.cpp
-  input_decoder.cpp
-  input_survey.cpp
-  job_counts.cpp
-  job_files.cpp
-  job_record.cpp
-  job_runner.cpp
-  journal.cpp
-  json_text.cpp
-  lease.cpp
-  line_reader.cpp
-  list_runner.cpp
-  ordered_stream.cpp
-  prompt_job.cpp
-  reasoning.cpp
-  replace_file.cpp
-  request.cpp
-  request_constraint.cpp
-  request_fields.cpp
-  request_line.cpp
-  request_prompt.cpp
-  request_reader.cpp
-  result_line.cpp
-  result_writer.cpp
-  running_requests.cpp
-  sample_file.cpp
-  server/api.cpp
-  server/api_error.cpp
-  server/call.cpp
-  server/call_reader.cpp
-  server/completion_stream.cpp
-  server/http.cpp
-  server/listen.cpp
-  server/metrics.cpp
-  server/service.cpp
-  tool_calls.cpp
-  tool_choice.cpp)
+infer_dist_library(frontend)
+foreach(folder chat io job protocol server)
+  add_subdirectory(${folder})
+endforeach()
 target_link_libraries(infer_dist_frontend
   PUBLIC infer_dist_core infer_dist_text nlohmann_json::nlohmann_json
   PRIVATE PkgConfig::MICROHTTPD PkgConfig::XXHASH ZLIB::ZLIB)

@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "frontend/hash.h"
+#include "frontend/protocol/hash.h"
 
 namespace infer_dist {
 

@@ -2,8 +2,8 @@
 
 #include "core/format.h"
 #include "dist/agreement.h"
-#include "frontend/batch_job.h"
-#include "frontend/prompt_job.h"
+#include "frontend/job/batch_job.h"
+#include "frontend/job/prompt_job.h"
 #include "launcher/commands.h"
 #include "launcher/crash_signals.h"
 #include "launcher/job_stopper.h"

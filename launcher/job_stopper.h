@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "dist/world.h"
-#include "frontend/batch_job.h"
+#include "frontend/job/batch_job.h"
 
 namespace infer_dist {
 

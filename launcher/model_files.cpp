@@ -8,7 +8,7 @@
 #include "dist/agreement.h"
 #include "dist/world.h"
 #include "models/decoder.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 #include "text/utf8.h"
 #include "weights/hub.h"
 #include "weights/loader.h"

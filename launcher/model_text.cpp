@@ -1,9 +1,9 @@
 #include "launcher/model_text.h"
 
 #include "core/error.h"
-#include "frontend/batch_job.h"
+#include "frontend/job/batch_job.h"
 #include "launcher/log.h"
-#include "text/chat_template.h"
+#include "text/chat/chat_template.h"
 
 namespace infer_dist {
 namespace {

@@ -2,10 +2,10 @@
 
 #include <optional>
 
-#include "frontend/context.h"
+#include "frontend/protocol/context.h"
 #include "launcher/model_files.h"
 #include "text/grammar/grammar_checker.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace infer_dist {
 

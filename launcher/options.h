@@ -8,8 +8,8 @@
 #include "core/attention_shape.h"
 #include "core/dtype.h"
 #include "engine/layout.h"
-#include "frontend/chat_context.h"
-#include "frontend/defaults.h"
+#include "frontend/chat/chat_context.h"
+#include "frontend/protocol/defaults.h"
 #include "launcher/speculative_config.h"
 
 namespace infer_dist {

@@ -4,7 +4,7 @@
 #include "core/format.h"
 #include "dist/agreement.h"
 #include "engine/layout_memory.h"
-#include "frontend/input_survey.h"
+#include "frontend/job/input_survey.h"
 #include "kernels/cuda/needs.h"
 #include "launcher/commands.h"
 #include "launcher/log.h"

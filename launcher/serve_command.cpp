@@ -2,7 +2,7 @@
 
 #include "core/format.h"
 #include "dist/agreement.h"
-#include "frontend/request_limits.h"
+#include "frontend/protocol/request_limits.h"
 #include "frontend/server/api.h"
 #include "launcher/commands.h"
 #include "launcher/log.h"

@@ -1,8 +1,8 @@
 #include "infer_dist/session.h"
 
 #include "dist/watchdog.h"
-#include "frontend/batch_job.h"
-#include "frontend/list_runner.h"
+#include "frontend/job/batch_job.h"
+#include "frontend/job/list_runner.h"
 #include "launcher/commands.h"
 #include "launcher/model_text.h"
 #include "launcher/rank.h"

@@ -7,7 +7,7 @@
 
 #include "core/error.h"
 #include "core/format.h"
-#include "frontend/fields.h"
+#include "frontend/protocol/fields.h"
 
 namespace infer_dist {
 namespace {

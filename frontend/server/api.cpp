@@ -6,13 +6,13 @@
 #include <random>
 
 #include "core/format.h"
-#include "frontend/batch_job.h"
-#include "frontend/fields.h"
-#include "frontend/hash.h"
-#include "frontend/json_text.h"
-#include "frontend/log_line.h"
-#include "frontend/request_fields.h"
-#include "frontend/request_limits.h"
+#include "frontend/job/batch_job.h"
+#include "frontend/protocol/fields.h"
+#include "frontend/protocol/hash.h"
+#include "frontend/protocol/json_text.h"
+#include "frontend/protocol/log_line.h"
+#include "frontend/protocol/request_fields.h"
+#include "frontend/protocol/request_limits.h"
 #include "frontend/server/call_reader.h"
 
 namespace infer_dist {

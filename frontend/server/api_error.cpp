@@ -1,6 +1,6 @@
 #include "frontend/server/api_error.h"
 
-#include "frontend/json_text.h"
+#include "frontend/protocol/json_text.h"
 
 namespace infer_dist {
 

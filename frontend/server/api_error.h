@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "frontend/request_error.h"
+#include "frontend/protocol/request_error.h"
 
 namespace infer_dist {
 

@@ -2,12 +2,12 @@
 
 #include <nlohmann/json.hpp>
 
-#include "frontend/chat_prompt.h"
-#include "frontend/choice_tokens.h"
-#include "frontend/fields.h"
-#include "frontend/json_text.h"
-#include "frontend/request_limits.h"
-#include "frontend/request_prompt.h"
+#include "frontend/chat/chat_prompt.h"
+#include "frontend/protocol/choice_tokens.h"
+#include "frontend/protocol/fields.h"
+#include "frontend/protocol/json_text.h"
+#include "frontend/protocol/request_limits.h"
+#include "frontend/protocol/request_prompt.h"
 
 namespace infer_dist {
 namespace {

@@ -1,7 +1,7 @@
 #include "frontend/server/completion_stream.h"
 
-#include "frontend/choice_tokens.h"
-#include "frontend/json_text.h"
+#include "frontend/protocol/choice_tokens.h"
+#include "frontend/protocol/json_text.h"
 
 namespace infer_dist {
 

@@ -4,7 +4,7 @@
 #include <functional>
 #include <map>
 
-#include "frontend/completion_pool.h"
+#include "frontend/protocol/completion_pool.h"
 #include "frontend/server/call.h"
 #include "frontend/server/metrics.h"
 

@@ -3,12 +3,12 @@
 #include <memory>
 #include <nlohmann/json.hpp>
 
-#include "frontend/result_line.h"
-#include "tests/frontend/saved_forms.h"
+#include "frontend/job/result_line.h"
+#include "tests/frontend/io/saved_forms.h"
 #include "tests/fuzz/fuzz_target.h"
 #include "tests/fuzz/memory_file.h"
 #include "tests/text/fixtures.h"
-#include "text/chat_template.h"
+#include "text/chat/chat_template.h"
 
 namespace infer_dist {
 namespace {

@@ -4,8 +4,8 @@
 #include <string>
 
 #include "tests/fuzz/fuzz_target.h"
-#include "text/incremental_decoder.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/incremental_decoder.h"
+#include "text/tokenizer/tokenizer.h"
 #include "text/utf8.h"
 
 namespace infer_dist {

@@ -3,7 +3,7 @@
 #include <string>
 
 #include "core/file.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace infer_dist {
 

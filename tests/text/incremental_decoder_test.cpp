@@ -1,4 +1,4 @@
-#include "text/incremental_decoder.h"
+#include "text/tokenizer/incremental_decoder.h"
 
 #include <gmock/gmock.h>
 

@@ -9,8 +9,8 @@
 
 #include "core/error.h"
 #include "core/file.h"
-#include "text/incremental_decoder.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/incremental_decoder.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace infer_dist {
 namespace {

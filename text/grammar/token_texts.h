@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "text/grammar/grammar.h"
-#include "text/tokenizer.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace infer_dist {
 

@@ -1,0 +1,54 @@
+#include "frontend/chat/chat_context.h"
+
+#include <filesystem>
+
+#include "core/file.h"
+#include "frontend/protocol/hash.h"
+#include "frontend/protocol/request_error.h"
+#include "text/chat/chat_template.h"
+#include "text/utf8.h"
+
+namespace infer_dist {
+namespace {
+
+std::string given_template(const std::string& flag) {
+  std::error_code too_long;
+  if (flag.find('{') != std::string::npos && !std::filesystem::exists(flag, too_long)) return flag;
+  std::string text = read_file(flag);
+  // An editor's byte order mark would begin every prompt.
+  if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
+  if (text.empty()) throw InputError("{} is empty", flag);
+  return text;
+}
+
+}  // namespace
+
+const ChatTemplate& ChatContext::require_template() const {
+  if (!chat_template) throw RequestError(error_codes::unsupported_request, "{}", refusal);
+  return *chat_template;
+}
+
+ChatContext make_chat_context(const ChatFlags& flags, ChatDocuments documents, const Tokenizer* tokenizer) {
+  // The model's identity covers its own template. Without the flags there are no settings, as in the records
+  // of jobs that began before there were chats.
+  ChatContext context;
+  if (!flags.reasoning_parser.empty()) {
+    context.reasoning = find_reasoning_block(flags.reasoning_parser, tokenizer);
+    context.settings["reasoning_parser"] = flags.reasoning_parser;
+  }
+  try {
+    if (tokenizer == nullptr) throw InputError("chats need a tokenizer, and the model has none");
+    if (!flags.chat_template.empty()) {
+      documents.template_jinja = given_template(flags.chat_template);
+      context.settings["chat_template"] = hash_text(stable_hash(documents.template_jinja, 0));
+    }
+    context.chat_template = std::make_shared<const ChatTemplate>(documents);
+  } catch (const InputError& error) {
+    if (!flags.chat_template.empty()) throw InputError("--chat-template: {}", error.what());
+    context.refusal = fmt::format("{}; send prompts{}", error.what(),
+                                  tokenizer == nullptr ? "" : ", or give --chat-template");
+  }
+  return context;
+}
+
+}  // namespace infer_dist

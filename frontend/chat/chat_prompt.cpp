@@ -1,0 +1,150 @@
+#include "frontend/chat/chat_prompt.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+
+#include "frontend/chat/tool_choice.h"
+#include "frontend/protocol/fields.h"
+#include "frontend/protocol/request_error.h"
+#include "frontend/protocol/request_prompt.h"
+#include "text/chat/chat_template.h"
+#include "text/jinja/characters.h"
+#include "text/jinja/error.h"
+#include "text/jinja/json.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace infer_dist {
+namespace {
+
+void check_template_variables(const nlohmann::json& body) {
+  const Field variables = Field::of(body, "chat_template_kwargs");
+  if (!variables) return;
+  if (!variables.value().is_object()) variables.refuse("an object");
+  for (const char* name : {"messages", "tools", "add_generation_prompt", "continue_final_message"}) {
+    if (!variables.value().contains(name)) continue;
+    throw RequestError(error_codes::invalid_request, "{} belongs beside chat_template_kwargs, not in it",
+                       name);
+  }
+}
+
+Chat read_chat(jinja::Arena& arena, const RequestBody& body, bool with_tools) {
+  check_template_variables(body.fields);
+  // Read again, since templates show the order of keys.
+  const jinja::Value fields = jinja::read_json(arena, body.text).value();
+  Chat chat{read_messages(arena, jinja::member_of(arena, fields, "messages"))};
+  if (with_tools) chat.tools = jinja::member_of(arena, fields, "tools");
+  if (const jinja::Value variables = jinja::member_of(arena, fields, "chat_template_kwargs");
+      variables.is_true()) {
+    chat.variables = variables.items();
+  }
+  chat.continue_final_message = Field::of(body.fields, "continue_final_message").boolean_or(false);
+  chat.add_generation_prompt =
+      Field::of(body.fields, "add_generation_prompt").boolean_or(!chat.continue_final_message);
+  if (chat.add_generation_prompt && chat.continue_final_message) {
+    throw RequestError(error_codes::invalid_request,
+                       "add_generation_prompt and continue_final_message exclude each other");
+  }
+  return chat;
+}
+
+struct RenderedChat {
+  std::string text;
+  std::vector<int32_t> tokens;
+};
+
+// Keeps an end of the last user message that fits, and that one more character would not. Each try renders
+// and tokenises the whole chat, since templates trim and tokens merge.
+template <typename Render>
+RenderedChat truncate_chat(const Chat& chat, int64_t keep, const Render& render) {
+  const auto user =
+      std::ranges::find(chat.messages.rbegin(), chat.messages.rend(), "user", &ChatMessage::role);
+  if (user == chat.messages.rend()) {
+    throw RequestError(error_codes::context_length_exceeded,
+                       "the chat has more than {} tokens, and no user message to truncate", keep);
+  }
+  const auto render_with = [&](size_t bytes) {
+    Chat cut = chat;
+    cut.messages.rbegin()[user - chat.messages.rbegin()].keep_last(bytes);
+    return render(cut);
+  };
+  RenderedChat best = render_with(0);
+  if (std::ssize(best.tokens) > keep) {
+    throw RequestError(error_codes::context_length_exceeded,
+                       "the chat has {} tokens without its last user message, and cannot be truncated to {}",
+                       best.tokens.size(), keep);
+  }
+  for (size_t fits = 0, too_many = user->text_bytes(); fits + 1 < too_many;) {
+    // From below, so that the tries of a very long message are short.
+    const size_t bytes = std::min(fits + (too_many - fits) / 2, 2 * fits + 4 * static_cast<size_t>(keep));
+    RenderedChat tried = render_with(bytes);
+    const bool fitted = std::ssize(tried.tokens) <= keep;
+    (fitted ? fits : too_many) = bytes;
+    if (fitted) best = std::move(tried);
+  }
+  return best;
+}
+
+bool has_special_content(const Chat& chat, const Tokenizer& tokenizer) {
+  for (const ChatMessage& message : chat.messages) {
+    for (const std::string_view text : message.texts) {
+      if (std::ranges::any_of(tokenizer.encode(text, false),
+                              [&](int32_t token) { return tokenizer.is_special(token); }))
+        return true;
+    }
+  }
+  return false;
+}
+
+std::string_view error_code_of(jinja::TemplateError::Cause cause) {
+  if (cause == jinja::TemplateError::Cause::failed) return error_codes::invalid_request;
+  return cause == jinja::TemplateError::Cause::limit ? error_codes::request_too_large
+                                                     : error_codes::unsupported_request;
+}
+
+}  // namespace
+
+void read_chat_prompt(const RequestBody& body, const ModelContext& context, GeneratorLimits limits,
+                      int64_t keep, CompletionRequest& request) try {
+  const ChatTemplate& chat_template = context.chat.require_template();
+  ChatSettings& settings = request.chat.emplace();
+  settings.tool_names = read_tool_names(body.fields);
+  settings.parallel_tool_calls = Field::of(body.fields, "parallel_tool_calls").boolean_or(true);
+  jinja::Arena arena;
+  const Chat chat = read_chat(arena, body, !settings.tool_names.empty());
+
+  // Templates write their special tokens themselves.
+  const bool add_special_tokens = Field::of(body.fields, "add_special_tokens").boolean_or(false);
+  const auto render = [&](const Chat& shown) {
+    RenderedChat rendered{chat_template.render(shown, context.chat.now)};
+    std::vector<int32_t>& tokens = rendered.tokens =
+        encode_prompt(rendered.text, add_special_tokens, context.tokenizer, limits);
+    if (add_special_tokens && tokens.size() > 1 && tokens[0] == tokens[1] &&
+        std::ranges::count(context.tokenizer->encode("", true), tokens[0]) > 0) {
+      tokens.erase(tokens.begin());
+    }
+    return rendered;
+  };
+  RenderedChat prompt = render(chat);
+  const int64_t whole_length = std::ssize(prompt.tokens);
+  if (whole_length > keep) prompt = truncate_chat(chat, keep, render);
+  request.prompt = std::move(prompt.tokens);
+  request.truncated_prompt_tokens = whole_length - std::ssize(request.prompt);
+
+  const ChatMessage& last = chat.messages.back();
+  const std::string_view last_text = jinja::member_of(arena, last.value(arena, false), "content").text();
+  settings.continues_message = !chat.add_generation_prompt;
+  if (request.echo && last.role == "assistant") settings.echoed_content = last_text;
+  if (context.chat.reasoning) {
+    // Templates may trim it.
+    const size_t continued = !chat.continue_final_message       ? 0
+                             : prompt.text.ends_with(last_text) ? last_text.size()
+                                                                : jinja::strip(last_text).size();
+    request.reasoning = reasoning_after(prompt.text, continued, *context.chat.reasoning);
+  }
+  settings.has_special_content =
+      context.chat.finds_special_content && has_special_content(chat, *context.tokenizer);
+} catch (const jinja::TemplateError& error) {
+  throw RequestError(error_code_of(error.cause()), "{}", error.what());
+}
+
+}  // namespace infer_dist

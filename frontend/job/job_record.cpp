@@ -1,0 +1,104 @@
+#include "frontend/job/job_record.h"
+
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "core/error.h"
+#include "core/format.h"
+#include "frontend/protocol/fields.h"
+#include "frontend/protocol/request_error.h"
+
+namespace infer_dist {
+namespace {
+
+constexpr std::array<std::string_view, 3> state_names = {"unfinished", "stopped", "complete"};
+
+std::string describe_setting(const JobIdentity& identity, const std::string& name) {
+  const auto found = identity.settings.find(name);
+  return found == identity.settings.end() ? "unset" : quote(found->second);
+}
+
+JobCounts read_record_counts(const nlohmann::json& object) {
+  JobCounts counts;
+  object.at("requests").get_to(counts.requests);
+  object.at("prompt_tokens").get_to(counts.prompt_tokens);
+  object.at("completion_tokens").get_to(counts.completion_tokens);
+  object.at("finish_reasons").get_to(counts.finish_reasons);
+  object.at("errors").get_to(counts.errors);
+  return counts;
+}
+
+}  // namespace
+
+std::string record_text(const JobRecord& record) {
+  nlohmann::json object;
+  object["format_version"] = JobRecord::format_version;
+  object["state"] = state_names.at(static_cast<size_t>(record.state));
+  object["retrying"] = record.retrying;
+  object["created"] = record.stamp.created;
+  object["model"] = record.stamp.model;
+  object["program_version"] = record.identity.program_version;
+  object["device"] = record.identity.device;
+  const std::string& arithmetic = record.identity.reproducible_on;
+  object["reproducible_on"] = arithmetic.empty() ? nlohmann::json() : nlohmann::json(arithmetic);
+  // Whether a request crashes the engine can depend on what ran beside it.
+  object["reproducible"] =
+      !arithmetic.empty() && !record.counts.errors.contains(std::string(error_codes::engine_crashed));
+  object["model_hash"] = record.identity.model_hash;
+  object["input_hash"] = record.input_hash.empty() ? nlohmann::json() : nlohmann::json(record.input_hash);
+  object["settings"] = record.identity.settings;
+  nlohmann::json& counts = object["counts"];
+  counts["requests"] = record.counts.requests;
+  counts["failed"] = record.counts.failed();
+  counts["prompt_tokens"] = record.counts.prompt_tokens;
+  counts["completion_tokens"] = record.counts.completion_tokens;
+  counts["finish_reasons"] = record.counts.finish_reasons;
+  counts["errors"] = record.counts.errors;
+  return object.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + '\n';
+}
+
+JobRecord parse_record(std::string_view text) try {
+  const nlohmann::json object = parse_json_object(text);
+  const int64_t version = Field(&object.at("format_version"), "format_version").integer(1);
+  if (version > JobRecord::format_version) {
+    throw InputError("it has format version {}, and this program reads up to version {}", version,
+                     JobRecord::format_version);
+  }
+  JobRecord record;
+  const Field state(&object.at("state"), "state");
+  const auto* name = std::ranges::find(state_names, state.string());
+  if (name == state_names.end()) state.refuse("unfinished, stopped or complete");
+  record.state = static_cast<JobRecord::State>(name - state_names.begin());
+  record.retrying = object.value("retrying", false);
+  object.at("created").get_to(record.stamp.created);
+  object.at("model").get_to(record.stamp.model);
+  object.at("program_version").get_to(record.identity.program_version);
+  object.at("device").get_to(record.identity.device);
+  object.at("model_hash").get_to(record.identity.model_hash);
+  object.at("settings").get_to(record.identity.settings);
+  if (const Field on = Field::of(object, "reproducible_on")) record.identity.reproducible_on = on.string();
+  if (const Field hash = Field::of(object, "input_hash")) record.input_hash = hash.string();
+  record.counts = read_record_counts(object.at("counts"));
+  return record;
+} catch (const nlohmann::json::exception& error) {
+  throw InputError("{}", error.what());
+}
+
+std::string identity_change(const JobIdentity& before, const JobIdentity& now) {
+  if (before.model_hash != now.model_hash) return "another model";
+  for (const JobIdentity* identity : {&before, &now}) {
+    for (const auto& [name, value] : identity->settings) {
+      const auto old_value = before.settings.find(name);
+      if (old_value == before.settings.end() && now.newer_settings.contains(name)) continue;
+      const auto new_value = now.settings.find(name);
+      if (old_value != before.settings.end() && new_value != now.settings.end() && *old_value == *new_value)
+        continue;
+      return fmt::format("other settings ({} was {} and is now {})", quote(name),
+                         describe_setting(before, name), describe_setting(now, name));
+    }
+  }
+  return {};
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,155 @@
+#include "frontend/job/job_runner.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "frontend/protocol/log_line.h"
+
+namespace infer_dist {
+namespace {
+
+// Bad and already answered lines never fill the generator, so a long run of them would hold up its steps.
+constexpr int max_lines_between_steps = 4096;
+constexpr std::chrono::milliseconds idle_input_wait{200};
+
+// Only long lists of log-probabilities keep more than one busy. The steps and the reader have a CPU each.
+int writing_threads(int cpus) { return std::clamp(cpus - 2, 1, 4); }
+
+}  // namespace
+
+JobRunner::JobRunner(const ModelContext& context, Generator& generator, LineReader& input, ResultSink& sink,
+                     SampleFile* samples, CrashLog* crashes, ResultStamp stamp, std::FILE* log, int cpus)
+    : generator_(generator),
+      input_(input),
+      sink_(sink),
+      samples_(samples),
+      crashes_(crashes),
+      quarantine_(crashes != nullptr ? crashes->quarantine() : Quarantine()),
+      log_(log),
+      progress_("generating", log),
+      answered_(sink.counts().requests),
+      failed_(sink.counts().failed()),
+      pool_(generator),
+      reader_(input, context, generator.limits(), sink),
+      writer_(sink, std::move(stamp), writing_threads(cpus)) {}
+
+bool JobRunner::run(int64_t total_requests, const std::atomic<bool>& stop) {
+  if (answered_ > 0) say(fmt::format("resuming: {} of {} requests are done", answered_, total_requests));
+  const std::string of_total = total_requests > 0 ? fmt::format(" of {}", total_requests) : "";
+  while (!reader_.at_end() || !pool_.idle()) {
+    if (stop) {
+      if (samples_ != nullptr) save_samples();
+      writer_.finish();
+      if (samples_ != nullptr) samples_->wait();
+      sink_.stop();
+      say(fmt::format("stopped after {}{} requests", answered_, of_total));
+      return false;
+    }
+    feed();
+    step();
+    if (samples_ != nullptr && samples_->due()) save_samples();
+    writer_.check();
+    progress_.update(answered_, total_requests,
+                     fmt::format("{}{} requests, {} failed, {:.0f} tokens/s", answered_, of_total, failed_,
+                                 tokens_per_second()));
+  }
+  writer_.finish();
+  reader_.finish();
+  const std::string rate = fmt::format("generated {} tokens in {:.1f} s: {:.0f} tokens/s",
+                                       pool_.generated_tokens(), seconds(), tokens_per_second());
+  sink_.finish(input_.digest());
+  if (input_.digest().requests == 0) say(fmt::format("warning: {} has no requests", input_.name()));
+  say(describe(sink_.counts()));
+  say(rate);
+  if (restored_tokens_ > 0)
+    say(fmt::format("took {} generated tokens from an earlier run", restored_tokens_));
+  if (pool_.cached_tokens() > 0)
+    say(fmt::format("took {} prompt tokens from the prefix cache", pool_.cached_tokens()));
+  return true;
+}
+
+void JobRunner::feed() {
+  for (int lines = 0; lines < max_lines_between_steps; ++lines) {
+    if (!pool_.idle() && !(pool_.wants_more() && running_.held_bytes() <= sink_.max_held_bytes())) return;
+    // Only a job with nothing to run waits for a silent pipe.
+    if (!next_) next_ = reader_.next(pool_.idle() ? idle_input_wait : LineReader::no_wait);
+    if (!next_ || quarantine_holds_back(next_->label.line)) return;
+    if (next_->completion) admit(std::move(*next_));
+    next_.reset();
+  }
+}
+
+bool JobRunner::quarantine_holds_back(int64_t line) const {
+  if (running_.size() == 0 || running_.first().line > quarantine_.last_line) return false;
+  return line > quarantine_.last_line || running_.size() >= quarantine_.group;
+}
+
+void JobRunner::admit(ReadRequest request) {
+  for (const std::string& warning : request.warnings) say("warning: " + warning);
+  const int64_t line = request.label.line;
+  if (crashes_ != nullptr && crashes_->condemns(request.label)) {
+    say(fmt::format("warning: giving up line {}, which crashes the engine", line));
+    request.completion.emplace(RequestError(error_codes::engine_crashed,
+                                            "the engine crashed twice at the same token while it ran alone"));
+  }
+  Completion& completion = *request.completion;
+  if (samples_ != nullptr && !completion.error())
+    restored_tokens_ += samples_->restore(request.label, completion);
+  running_.add(std::move(request.label));
+  if (completion.error()) return answer(line, std::move(completion));
+  if (line <= quarantine_.last_line && !std::exchange(engine_proven_, true)) prove_engine();
+  pool_.add(line, std::move(completion));
+}
+
+// An engine that fails on anything must not have its requests condemned one by one.
+void JobRunner::prove_engine() {
+  say(fmt::format("after repeated crashes, the requests up to line {} run {} at a time",
+                  quarantine_.last_line, quarantine_.group));
+  generator_.add(0, {.prompt = {0}, .max_tokens = std::min(2, generator_.limits().context_length - 1)});
+  while (!generator_.idle()) generator_.step();
+}
+
+void JobRunner::step() {
+  if (crashes_ != nullptr && running_.size() > 0) {
+    const RequestLabel& first = running_.first();
+    CrashScene scene{first.line, running_.last().line, running_.size()};
+    const Completion* alone =
+        quarantine_.group == 1 && first.line <= quarantine_.last_line ? pool_.find(first.line) : nullptr;
+    if (alone != nullptr) {
+      scene.alone = first.hash;
+      scene.tokens = alone->completion_tokens();
+    }
+    crashes_->track(scene);
+  }
+  std::vector<CompletionPool::Finished> finished;
+  try {
+    finished = pool_.step();
+  } catch (const std::exception&) {
+    if (crashes_ != nullptr) crashes_->note_crash();
+    throw;
+  }
+  for (auto& [line, completion] : finished) answer(static_cast<int64_t>(line), std::move(completion));
+  if (crashes_ != nullptr && running_.size() == 0) crashes_->track({});
+}
+
+void JobRunner::save_samples() {
+  std::vector<SampleFile::Unfinished> requests;
+  running_.for_each([&](const RequestLabel& label) {
+    if (const Completion* completion = pool_.find(label.line)) requests.push_back({&label, completion});
+  });
+  samples_->save(requests);
+}
+
+void JobRunner::answer(int64_t line, Completion completion) {
+  ++answered_;
+  failed_ += completion.error() ? 1 : 0;
+  RequestLabel label = running_.finish(line, completion);
+  writer_.put(std::move(label), std::move(completion));
+}
+
+void JobRunner::say(std::string_view message) {
+  progress_.clear();
+  log_line(log_, message);
+}
+
+}  // namespace infer_dist

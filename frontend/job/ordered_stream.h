@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <cstdio>
+#include <map>
+#include <string>
+#include <string_view>
+
+#include "frontend/job/result_sink.h"
+
+namespace infer_dist {
+
+// Writes each result to a stream as soon as all before it are written.
+class OrderedStream : public ResultSink {
+ public:
+  explicit OrderedStream(std::FILE* stream, int64_t max_held_bytes = 64 << 20)
+      : stream_(stream), max_held_bytes_(max_held_bytes) {}
+
+  int64_t max_held_bytes() const override { return max_held_bytes_; }
+  void put(ResultLine result) override;
+  const JobCounts& counts() const override { return counts_; }
+
+ private:
+  std::FILE* stream_;
+  int64_t max_held_bytes_;
+  std::map<int64_t, std::string> held_;  // by position
+  int64_t next_position_ = 0;
+  JobCounts counts_;
+};
+
+// Writes and flushes, or throws Error.
+void write_stream(std::FILE* stream, std::string_view text);
+
+}  // namespace infer_dist

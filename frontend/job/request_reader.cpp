@@ -1,0 +1,74 @@
+#include "frontend/job/request_reader.h"
+
+#include <utility>
+
+#include "core/format.h"
+
+namespace infer_dist {
+namespace {
+
+// Seconds of a GPU's work, in which even the longest line is tokenised.
+constexpr int64_t max_requests_ahead = 4096;
+constexpr int64_t max_bytes_ahead = 16 << 20;
+// Tokenising this much takes about as long as a step.
+constexpr size_t slow_line_bytes = 128 << 10;
+constexpr std::chrono::milliseconds silent_input_wait{100};
+
+}  // namespace
+
+RequestReader::RequestReader(LineReader& input, const ModelContext& context, GeneratorLimits limits,
+                             const ResultSink& sink)
+    : input_(input),
+      context_(context),
+      limits_(limits),
+      sink_(sink),
+      queue_(max_requests_ahead, max_bytes_ahead),
+      worker_(std::async(std::launch::async, [this] { queue_.close_after([this] { read_all(); }); })) {}
+
+std::optional<ReadRequest> RequestReader::next(std::chrono::milliseconds patience) {
+  while (auto item = queue_.pop(delayed_ ? std::optional(patience) : std::nullopt)) {
+    delayed_ = !item->has_value();
+    if (!delayed_) return std::move(*item);
+  }
+  at_end_ = queue_.drained();
+  return std::nullopt;
+}
+
+void RequestReader::read_all() {
+  for (; const InputLine* line = await_line(); input_.pop()) {
+    if (!input_.can_rewind() && line->text.size() > slow_line_bytes) queue_.push(std::nullopt, 0);
+    ReadRequest request = prepare(*line);
+    const int64_t bytes =
+        request.completion ? request_bytes(request.label, request.completion->request()) : 0;
+    if (!queue_.push(std::move(request), bytes)) return;
+  }
+}
+
+const InputLine* RequestReader::await_line() {
+  for (bool announced = false; !queue_.closed(); input_.wait(silent_input_wait)) {
+    const InputLine* line = input_.peek(LineReader::no_wait);
+    if (line != nullptr || input_.at_end()) return line;
+    if (!std::exchange(announced, true)) queue_.push(std::nullopt, 0);
+  }
+  return nullptr;
+}
+
+ReadRequest RequestReader::prepare(const InputLine& text) {
+  const RequestLine line(text);
+  const RequestLabel& label = line.label();
+  const bool repeated = line.claims_id() && !ids_.insert(label.custom_id);
+  if (sink_.has_result(label.line)) return {};
+  ReadRequest request{.label = label, .warnings = field_warnings_.about(line)};
+  try {
+    if (repeated) {
+      throw RequestError(error_codes::duplicate_custom_id, "an earlier line has the id {}",
+                         quote(label.custom_id));
+    }
+    request.completion.emplace(line.request(context_, limits_), context_.tokenizer);
+  } catch (const RequestError& error) {
+    request.completion.emplace(error);
+  }
+  return request;
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,61 @@
+#include "frontend/job/result_writer.h"
+
+#include <utility>
+
+namespace infer_dist {
+namespace {
+
+// Room for a whole batch that finishes in one step, with log-probabilities. Unformatted, those take about a
+// third of the bytes that they count for.
+constexpr int64_t max_results_behind = 4096;
+constexpr int64_t max_bytes_behind = 256 << 20;
+constexpr std::chrono::milliseconds idle_sink_wait{200};
+
+}  // namespace
+
+ResultWriter::ResultWriter(ResultSink& sink, ResultStamp stamp, int threads)
+    : sink_(sink), stamp_(std::move(stamp)), queue_(max_results_behind, max_bytes_behind) {
+  workers_.reserve(threads);
+  try {
+    while (std::ssize(workers_) < threads) {
+      workers_.push_back(
+          std::async(std::launch::async, [this] { queue_.close_after([this] { write_all(); }); }));
+    }
+  } catch (...) {
+    queue_.close();
+    throw;
+  }
+}
+
+void ResultWriter::put(RequestLabel label, Completion completion) {
+  const int64_t bytes = request_bytes(label, completion.request()) + likely_result_bytes(label, completion);
+  if (!queue_.push({std::move(label), std::move(completion)}, bytes)) finish();
+}
+
+void ResultWriter::check() {
+  if (queue_.closed()) finish();
+}
+
+void ResultWriter::finish() {
+  queue_.close();
+  for (std::future<void>& worker : std::exchange(workers_, {})) worker.get();
+}
+
+void ResultWriter::write_all() {
+  while (!queue_.drained()) {
+    std::optional<ResultLine> result;
+    if (const std::optional<Answer> answer = queue_.pop(idle_sink_wait))
+      result = completion_result(answer->label, stamp_, answer->completion);
+    const std::lock_guard lock(sink_mutex_);
+    if (sink_failed_) return;
+    try {
+      if (result) sink_.put(std::move(*result));
+      sink_.maintain();
+    } catch (...) {
+      sink_failed_ = true;
+      throw;
+    }
+  }
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "frontend/chat/chat_context.h"
+#include "frontend/protocol/defaults.h"
+
+namespace infer_dist {
+
+class GrammarChecker;
+class Tokenizer;
+
+// What requests need to know of the model, besides its Generator.
+struct ModelContext {
+  std::string model_name;  // as results show it; not a path
+  // Not owned. When null, prompts are token ids, texts are empty and token ids are always returned.
+  const Tokenizer* tokenizer = nullptr;
+  GrammarChecker* grammars = nullptr;  // not owned; null without a tokenizer
+  RequestDefaults defaults;
+  std::vector<int32_t> end_of_sequence_ids;
+  ChatContext chat;
+};
+
+}  // namespace infer_dist

@@ -1,0 +1,181 @@
+#include "frontend/protocol/defaults.h"
+
+#include <algorithm>
+#include <nlohmann/json.hpp>
+#include <set>
+
+#include "core/error.h"
+#include "frontend/protocol/fields.h"
+#include "frontend/protocol/request_error.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace infer_dist {
+namespace {
+
+constexpr std::string_view generation_file = "generation_config.json";
+
+constexpr UnsupportedField unsupported_generation_settings[] = {
+    {"no_repeat_ngram_size", "[0]"},
+    {"min_length", "[0]"},
+    {"min_new_tokens", "[0]"},
+    {"num_beams", "[1]"},
+    {"num_return_sequences", "[1]"},
+    {"penalty_alpha", "[0]"},
+    {"typical_p", "[1]"},
+    {"epsilon_cutoff", "[0]"},
+    {"eta_cutoff", "[0]"},
+    {"guidance_scale", "[1]"},
+    {"bad_words_ids", "[[]]"},
+    {"suppress_tokens", "[[]]"},
+    {"begin_suppress_tokens", "[[]]"},
+    {"sequence_bias", "[[], {}]"},
+    {"stop_strings", "[[]]"},
+    {"forced_bos_token_id"},
+    {"forced_eos_token_id"},
+    {"watermarking_config"},
+    {"exponential_decay_length_penalty"},
+};
+
+// Calls `read` with the file's object, which is empty for an absent file, and names the file in errors.
+template <typename Read>
+void read_model_file(std::string_view name, std::string_view text, const Read& read) {
+  try {
+    read(parse_json_object(text.empty() ? "{}" : text));
+  } catch (const RequestError& error) {
+    throw InputError("{}: {}", name, error.what());
+  }
+}
+
+template <typename Number>
+nlohmann::json flag_value(const std::optional<Number>& flag) {
+  return flag ? nlohmann::json(*flag) : nlohmann::json();
+}
+
+nlohmann::json flags_by_name(const DefaultFlags& flags) {
+  return {{"max_tokens", flag_value(flags.max_tokens)},
+          {"temperature", flag_value(flags.temperature)},
+          {"top_p", flag_value(flags.top_p)},
+          {"top_k", flag_value(flags.top_k)},
+          {"min_p", flag_value(flags.min_p)},
+          {"repetition_penalty", flag_value(flags.repetition_penalty)},
+          {"presence_penalty", flag_value(flags.presence_penalty)},
+          {"frequency_penalty", flag_value(flags.frequency_penalty)}};
+}
+
+int32_t read_token_budget(const Field& field) {
+  return static_cast<int32_t>(std::min<int64_t>(field.integer(0), INT32_MAX));
+}
+
+void collect_end_ids(const nlohmann::json& config, std::set<int32_t>& ids) {
+  const Field field = Field::of(config, "eos_token_id");
+  if (!field) return;
+  // Iterating over a number visits the number itself.
+  for (const nlohmann::json& item : field.value()) {
+    // Some configs say "none" by -1.
+    const int64_t id = Field(&item, "eos_token_id").integer(-1, INT32_MAX);
+    if (id >= 0) ids.insert(static_cast<int32_t>(id));
+  }
+}
+
+}  // namespace
+
+std::map<std::string, std::string> RequestDefaults::settings() const {
+  std::map<std::string, std::string> values;
+  values["max_tokens"] = max_tokens ? std::to_string(*max_tokens) : "unlimited";
+  values["seed"] = std::to_string(static_cast<int64_t>(sampling.seed));
+  for (const SamplingField& field : sampling_fields()) values[std::string(field.name)] = field.show(sampling);
+  return values;
+}
+
+std::set<std::string> unflagged_penalties(const DefaultFlags& flags) {
+  const nlohmann::json given = flags_by_name(flags);
+  std::set<std::string> names;
+  for (const SamplingField& setting : sampling_fields()) {
+    if (setting.is_penalty && !Field::of(given, setting.name)) names.emplace(setting.name);
+  }
+  return names;
+}
+
+DefaultFlags without_penalties(DefaultFlags flags) {
+  flags.repetition_penalty = 1;
+  flags.presence_penalty = flags.frequency_penalty = 0;
+  return flags;
+}
+
+RequestDefaults resolve_defaults(const DefaultFlags& flags, std::string_view generation_config) {
+  RequestDefaults defaults;
+  std::map<std::string_view, std::string> origins;
+
+  const nlohmann::json given = flags_by_name(flags);
+  if (const Field flag = Field::of(given, "max_tokens")) {
+    defaults.max_tokens = read_token_budget(Field(&flag.value(), "--max-tokens"));
+    origins["max_tokens"] = "--max-tokens";
+  }
+  for (const SamplingField& setting : sampling_fields()) {
+    if (const Field flag = Field::of(given, setting.name)) {
+      setting.read(Field(&flag.value(), setting.flag), defaults.sampling);
+      origins[setting.name] = setting.flag;
+    }
+  }
+  if (flags.seed) {
+    defaults.sampling.seed = static_cast<uint64_t>(*flags.seed);
+    origins["seed"] = "--seed";
+  }
+
+  // What a flag overrides is not read, so a flag also gets past a wrong value in the file.
+  read_model_file(generation_file, generation_config, [&](const nlohmann::json& file) {
+    if (const Field field = Field::of(file, "max_new_tokens"); field && !flags.max_tokens) {
+      defaults.max_tokens = read_token_budget(field);
+      origins["max_tokens"] = generation_file;
+    }
+    if (!flags.temperature && !Field::of(file, "do_sample").boolean_or(true)) {
+      defaults.sampling.temperature = 0;
+      origins["temperature"] = fmt::format("do_sample in {}", generation_file);
+    }
+    for (const SamplingField& setting : sampling_fields()) {
+      if (const Field field = Field::of(file, setting.name); field && !origins.contains(setting.name)) {
+        setting.read(field, defaults.sampling);
+        origins[setting.name] = generation_file;
+      }
+    }
+    for (const UnsupportedField& setting : unsupported_generation_settings) {
+      if (!setting.is_used_in(file)) continue;
+      defaults.warnings.push_back(
+          fmt::format("{} sets {}, which is not supported and is ignored", generation_file, setting.name));
+    }
+  });
+
+  const auto values = defaults.settings();
+  const auto describe = [&](std::string_view name) {
+    defaults.description +=
+        fmt::format("{}{} {} ({})", defaults.description.empty() ? "" : ", ", name,
+                    values.at(std::string(name)), origins.contains(name) ? origins[name] : "built in");
+  };
+  describe("max_tokens");
+  for (const SamplingField& setting : sampling_fields()) {
+    if (!setting.is_penalty || setting.show(defaults.sampling) != setting.show({})) describe(setting.name);
+  }
+  describe("seed");
+  return defaults;
+}
+
+std::vector<int32_t> end_of_sequence_ids(std::string_view config, std::string_view generation_config,
+                                         std::string_view tokenizer_config, const Tokenizer* tokenizer) {
+  std::set<int32_t> ids;
+  const auto collect = [&](const nlohmann::json& file) {
+    collect_end_ids(file, ids);
+    if (const Field nested = Field::of(file, "text_config")) collect_end_ids(nested.value(), ids);
+  };
+  read_model_file("config.json", config, collect);
+  read_model_file(generation_file, generation_config, collect);
+  read_model_file("tokenizer_config.json", tokenizer_config, [&](const nlohmann::json& file) {
+    collect(file);
+    const Field token = Field::of(file, "eos_token");
+    if (!token || tokenizer == nullptr) return;
+    const Field content = Field::of(token.value(), "content");
+    if (const auto id = tokenizer->find_token((content ? content : token).string())) ids.insert(*id);
+  });
+  return {ids.begin(), ids.end()};
+}
+
+}  // namespace infer_dist

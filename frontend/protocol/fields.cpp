@@ -1,0 +1,170 @@
+#include "frontend/protocol/fields.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+#include <nlohmann/json.hpp>
+
+#include "core/format.h"
+#include "frontend/protocol/json_text.h"
+#include "frontend/protocol/request_error.h"
+#include "frontend/protocol/request_limits.h"
+#include "text/utf8.h"
+
+namespace infer_dist {
+namespace {
+
+// Short, whatever the value's size.
+std::string describe_value(const nlohmann::json& value) {
+  if (value.is_string()) return "the text " + quote(value.get_ref<const std::string&>());
+  if (value.is_array()) return fmt::format("a list of {}", value.size());
+  if (value.is_object()) return "an object";
+  return value.is_number_float() ? fmt::format("{}", value.get<double>()) : value.dump();
+}
+
+// The parser's message, less its prefix and its quotation of the input, which has no bound.
+std::string_view syntax_reason(std::string_view message) {
+  if (const size_t dash = message.find(" - "); dash != std::string_view::npos)
+    message.remove_prefix(dash + 3);
+  return message.substr(0, message.find("; last read"));
+}
+
+void read_temperature(const Field& field, SamplingParams& sampling) {
+  const double temperature = field.number(0, 1e6);
+  // Dividing logits by less could overflow, and would pick the largest anyway.
+  sampling.temperature = temperature < 1e-5 ? 0 : static_cast<float>(temperature);
+}
+
+void read_top_p(const Field& field, SamplingParams& sampling) {
+  const double top_p = field.value().is_number() ? field.value().get<double>() : 0;
+  if (std::isnan(top_p) || top_p <= 0 || top_p > 1) field.refuse("a number above 0 and at most 1");
+  sampling.top_p = std::max(static_cast<float>(top_p), std::numeric_limits<float>::min());
+}
+
+void read_top_k(const Field& field, SamplingParams& sampling) {
+  sampling.top_k = static_cast<int32_t>(std::clamp<int64_t>(field.integer(-1), 0, INT32_MAX));
+}
+
+void read_min_p(const Field& field, SamplingParams& sampling) {
+  sampling.min_p = static_cast<float>(field.number(0, 1));
+}
+
+void read_repetition_penalty(const Field& field, SamplingParams& sampling) {
+  sampling.repetition_penalty = static_cast<float>(field.number(0.001, 1000));
+}
+
+template <auto member>
+void read_penalty(const Field& field, SamplingParams& sampling) {
+  sampling.*member = static_cast<float>(field.number(-2, 2));
+}
+
+template <auto member>
+std::string show_sampling(const SamplingParams& sampling) {
+  return fmt::format("{}", sampling.*member);
+}
+
+constexpr std::array<SamplingField, 7> sampling_field_table = {{
+    {"temperature", "--temperature", read_temperature, show_sampling<&SamplingParams::temperature>},
+    {"top_p", "--top-p", read_top_p, show_sampling<&SamplingParams::top_p>},
+    {"top_k", "--top-k", read_top_k, show_sampling<&SamplingParams::top_k>},
+    {"min_p", "--min-p", read_min_p, show_sampling<&SamplingParams::min_p>},
+    {"repetition_penalty", "--repetition-penalty", read_repetition_penalty,
+     show_sampling<&SamplingParams::repetition_penalty>, true},
+    {"presence_penalty", "--presence-penalty", read_penalty<&SamplingParams::presence_penalty>,
+     show_sampling<&SamplingParams::presence_penalty>, true},
+    {"frequency_penalty", "--frequency-penalty", read_penalty<&SamplingParams::frequency_penalty>,
+     show_sampling<&SamplingParams::frequency_penalty>, true},
+}};
+
+}  // namespace
+
+nlohmann::json parse_json_object(std::string_view text) {
+  if (const size_t valid = valid_utf8_length(text); valid < text.size()) {
+    throw RequestError(error_codes::invalid_json, "invalid UTF-8 at byte {}", valid + 1);
+  }
+  // The parser would take it for the end, and ignore the rest.
+  if (const size_t zero = text.find('\0'); zero != std::string_view::npos) {
+    throw RequestError(error_codes::invalid_json, "invalid JSON at byte {}: a NUL byte", zero + 1);
+  }
+  if (json_nesting(text) > max_request_nesting) {
+    throw RequestError(error_codes::request_too_large, "lists and objects nest more than {} deep",
+                       max_request_nesting);
+  }
+  nlohmann::json value;
+  try {
+    value = nlohmann::json::parse(text);
+  } catch (const nlohmann::json::parse_error& error) {
+    throw RequestError(error_codes::invalid_json, "invalid JSON at byte {}: {}", error.byte,
+                       syntax_reason(error.what()));
+  } catch (const nlohmann::json::out_of_range&) {
+    throw RequestError(error_codes::invalid_json, "invalid JSON: a number is too large");
+  }
+  if (!value.is_object()) {
+    throw RequestError(error_codes::invalid_request, "expected a JSON object, not {}", describe_value(value));
+  }
+  return value;
+}
+
+std::string unescape_json_string(std::string_view quoted) {
+  if (!quoted.starts_with('"')) return {};
+  const auto value = nlohmann::json::parse(quoted, nullptr, false);
+  return value.is_string() ? value.get<std::string>() : std::string();
+}
+
+Field::Field(const nlohmann::json* value, std::string_view name) : value_(value), name_(name) {}
+
+Field Field::of(const nlohmann::json& object, std::string_view key) {
+  const auto found = object.find(std::string(key));
+  return {found == object.end() || found->is_null() ? nullptr : &*found, key};
+}
+
+bool Field::boolean_or(bool fallback) const {
+  if (value_ == nullptr) return fallback;
+  if (!value_->is_boolean()) refuse("true or false");
+  return value_->get<bool>();
+}
+
+int64_t Field::integer(int64_t lowest, int64_t highest) const {
+  bool whole = value_->is_number_integer();
+  if (value_->is_number_unsigned()) whole = value_->get<uint64_t>() <= INT64_MAX;
+  if (value_->is_number_float()) {
+    const auto real = value_->get<double>();
+    whole = std::abs(real) <= 0x1p53 && real == std::floor(real);
+  }
+  if (whole) {
+    const auto result = value_->get<int64_t>();
+    if (result >= lowest && result <= highest) return result;
+  }
+  if (highest < INT64_MAX) refuse(fmt::format("an integer from {} to {}", lowest, highest));
+  refuse(lowest == INT64_MIN ? "a 64-bit integer" : fmt::format("a 64-bit integer of at least {}", lowest));
+}
+
+double Field::number(double lowest, double highest) const {
+  if (value_->is_number()) {
+    const auto result = value_->get<double>();
+    if (result >= lowest && result <= highest) return result;
+  }
+  refuse(fmt::format("a number from {} to {}", lowest, highest));
+}
+
+const std::string& Field::string() const {
+  if (!value_->is_string()) refuse("a string");
+  return value_->get_ref<const std::string&>();
+}
+
+void Field::refuse(std::string_view expected) const {
+  throw RequestError(error_codes::invalid_request, "{} must be {}, not {}", name_, expected,
+                     describe_value(*value_));
+}
+
+std::span<const SamplingField> sampling_fields() { return sampling_field_table; }
+
+bool UnsupportedField::is_used_in(const nlohmann::json& object) const {
+  const Field field = Field::of(object, name);
+  if (!field) return false;
+  const auto neutral = nlohmann::json::parse(neutral_values);
+  return std::find(neutral.begin(), neutral.end(), field.value()) == neutral.end();
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,69 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <nlohmann/json_fwd.hpp>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "engine/generator.h"
+#include "frontend/protocol/context.h"
+
+namespace infer_dist {
+
+// What only a chat has.
+struct ChatSettings {
+  std::vector<std::string> tool_names;  // of those whose calls are looked for
+  bool parallel_tool_calls = true;
+  bool continues_message = false;  // the output does not begin a new one
+  std::string echoed_content;
+  bool has_special_content = false;  // see ChatContext::finds_special_content
+};
+
+// A completion or chat request that has been checked and tokenised, with its defaults filled in.
+struct CompletionRequest {
+  std::vector<int32_t> prompt;
+  std::string prompt_text;  // kept for `echo`, when `prompt` is the whole of a text
+  int64_t truncated_prompt_tokens = 0;
+  int32_t max_tokens = 0;   // already cut to the context
+  SamplingParams sampling;  // its seed is the request's, from which the samples' seeds derive
+  std::vector<TokenBias> logit_bias;
+  int32_t min_tokens = 0;  // before which nothing stops a choice but `max_tokens`
+  int32_t samples = 1;
+  std::vector<std::string> stop;
+  std::vector<int32_t> stop_token_ids;  // sorted; with the end-of-sequence ids, unless those are ignored
+  bool echo = false;
+  std::optional<int32_t> logprobs;
+  std::optional<int32_t> score_from;  // the first prompt token that is scored, if any is
+  bool return_token_ids = false;
+  bool skip_special_tokens = true;
+  std::optional<ChatSettings> chat;
+  // Absent without a reasoning parser, and when the prompt has closed the block. Set with the prompt.
+  std::optional<ReasoningBlock> reasoning;
+  std::shared_ptr<const std::string> grammar;  // null unless the output is constrained
+
+  // The tokens whose text the output goes on from. A new message is a text of its own, whose first word has
+  // no space before it.
+  std::span<const int32_t> before_output() const {
+    return {prompt.data(), !chat || chat->continues_message ? prompt.size() : 0};
+  }
+};
+
+constexpr std::string_view completions_url = "/v1/completions";
+constexpr std::string_view chat_url = "/v1/chat/completions";
+
+struct RequestBody {
+  const nlohmann::json& fields;
+  std::string_view text;  // the same object as it was written, which has the order of its keys
+  std::string_view url;   // empty for a bare body
+};
+
+// Reads the body of a request to either, or throws RequestError. `custom_id` seeds a request that
+// has no seed.
+CompletionRequest parse_completion_request(const RequestBody& given, std::string_view custom_id,
+                                           const ModelContext& context, GeneratorLimits limits);
+
+}  // namespace infer_dist

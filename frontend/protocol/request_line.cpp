@@ -1,0 +1,146 @@
+#include "frontend/protocol/request_line.h"
+
+#include <algorithm>
+#include <array>
+#include <nlohmann/json.hpp>
+
+#include "core/format.h"
+#include "frontend/protocol/fields.h"
+#include "frontend/protocol/hash.h"
+#include "frontend/protocol/json_text.h"
+#include "frontend/protocol/request_fields.h"
+#include "frontend/protocol/request_limits.h"
+
+namespace infer_dist {
+namespace {
+
+constexpr std::array<std::string_view, 2> id_fields = {"custom_id", "id"};
+constexpr std::array<std::string_view, 4> envelope_fields = {"method", "url", "body", "metadata"};
+
+// Empty for null too.
+std::string_view member_text(std::string_view object, std::string_view key) {
+  const std::string_view text = json_member(object, key, unescape_json_string);
+  return text == "null" ? std::string_view() : text;
+}
+
+// The line's own id, if it has a usable one. This works on the text, so that a line that does not parse
+// still gets its id, and a number keeps all of its digits.
+std::string given_id(std::string_view line) {
+  for (const std::string_view name : id_fields) {
+    const std::string_view text = member_text(line, name);
+    if (text.empty()) continue;
+    const bool number = text.find_first_not_of("0123456789+-.eE") == std::string_view::npos;
+    std::string id = number ? std::string(text) : unescape_json_string(text);
+    return std::ssize(id) <= max_custom_id_bytes ? id : std::string();
+  }
+  return {};
+}
+
+}  // namespace
+
+int64_t request_bytes(const RequestLabel& label, const CompletionRequest& request) {
+  size_t bytes = label.custom_id.size() + label.metadata.size() + request.prompt_text.size() +
+                 (request.prompt.size() + request.stop_token_ids.size()) * sizeof(int32_t);
+  for (const std::string& stop : request.stop) bytes += sizeof(std::string) + stop.size();
+  if (request.grammar) bytes += request.grammar->size();
+  if (request.chat) {
+    bytes += request.chat->echoed_content.size();
+    for (const std::string& name : request.chat->tool_names) bytes += sizeof(std::string) + name.size();
+  }
+  return static_cast<int64_t>(bytes);
+}
+
+RequestLine::RequestLine(const InputLine& line) {
+  label_.line = line.number;
+  label_.position = line.position;
+  label_.custom_id = given_id(line.text);
+  try {
+    if (line.too_long) {
+      throw RequestError(error_codes::request_too_large, "the line is longer than {}",
+                         format_bytes(max_line_bytes));
+    }
+    read(line.text);
+  } catch (const RequestError& error) {
+    error_ = error;
+  }
+  if (label_.custom_id.empty()) label_.custom_id = std::to_string(line.number);
+  label_.hash = stable_hash(line.text, stable_hash(label_.custom_id, 0));
+}
+
+RequestLine::~RequestLine() = default;
+
+void RequestLine::read(std::string_view text) {
+  object_ = std::make_unique<const nlohmann::json>(parse_json_object(text));
+  claims_id_ = !label_.custom_id.empty();
+
+  // A row of a data set may have a column called "body" beside its prompt.
+  const Field body = Field::of(*object_, "body");
+  const bool batch_form = body && !Field::of(*object_, "prompt") && !Field::of(*object_, "messages");
+  if (Field::of(*object_, "metadata")) {
+    label_.metadata = compact_json(member_text(text, "metadata"));
+  } else if (batch_form && Field::of(body.value(), "metadata")) {
+    label_.metadata = compact_json(member_text(member_text(text, "body"), "metadata"));
+  }
+
+  for (const std::string_view name : id_fields) {
+    if (const Field id = Field::of(*object_, name); id && !claims_id_) {
+      id.refuse(fmt::format("a number or a string of 1 to {} bytes", max_custom_id_bytes));
+    }
+  }
+  if (batch_form) {
+    read_endpoint();
+    if (!body.value().is_object()) body.refuse("an object");
+  }
+  body_ = batch_form ? &body.value() : object_.get();
+  body_text_ = batch_form ? member_text(text, "body") : text;
+}
+
+void RequestLine::read_endpoint() {
+  if (const Field method = Field::of(*object_, "method"); method && method.string() != "POST") {
+    method.refuse("POST");
+  }
+  const Field url = Field::of(*object_, "url");
+  if (url) url_ = url.string();
+  if (url && url_ != completions_url && url_ != chat_url) {
+    throw RequestError(error_codes::unsupported_request, "url {} is not supported, only {} and {}",
+                       quote(url_), completions_url, chat_url);
+  }
+}
+
+CompletionRequest RequestLine::request(const ModelContext& context, GeneratorLimits limits) const {
+  if (error_) throw RequestError(*error_);
+  return parse_completion_request({*body_, body_text_, url_}, label_.custom_id, context, limits);
+}
+
+std::vector<std::string> RequestLine::unknown_fields() const {
+  std::vector<std::string> names;
+  if (body_ == nullptr) return names;
+  const bool bare = body_ == object_.get();
+  for (auto member = object_->begin(); member != object_->end(); ++member) {
+    const std::string_view name = member.key();
+    if (std::ranges::count(id_fields, name) > 0) continue;
+    if (bare ? !is_request_field(name) : std::ranges::count(envelope_fields, name) == 0) {
+      names.emplace_back(name);
+    }
+  }
+  if (bare) return names;
+  for (auto member = body_->begin(); member != body_->end(); ++member) {
+    if (!is_request_field(member.key())) names.push_back("body." + member.key());
+  }
+  return names;
+}
+
+std::vector<std::string> FieldWarnings::about(const RequestLine& line) {
+  constexpr size_t most = 100;
+  std::vector<std::string> warnings;
+  for (const std::string& name : line.unknown_fields()) {
+    if (named_.size() == most) break;
+    if (!named_.insert(quote(name)).second) continue;
+    warnings.push_back(
+        fmt::format("ignoring the field {}, first seen on line {}", quote(name), line.label().line));
+    if (named_.size() == most) warnings.emplace_back("further ignored fields are not named");
+  }
+  return warnings;
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,45 @@
+#pragma once
+
+#include "tests/frontend/job/job_fixture.h"
+#include "text/chat/chat_template.h"
+
+namespace infer_dist {
+
+class ChatFixture : public JobFixture {
+ protected:
+  ChatFixture() {
+    generator.sizes.context_length = 400;
+    context.defaults = resolve_defaults({.max_tokens = 200}, "");
+    set_up({});
+  }
+
+  // By default with tests/fixtures/templates/chat.jinja.
+  void set_up(const ChatFlags& flags, bool special_markers = false) {
+    tokenizer = byte_tokenizer({"<think>", "</think>"}, special_markers);
+    context.chat = make_chat_context(flags,
+                                     {.template_jinja = read_file("tests/fixtures/templates/chat.jinja"),
+                                      .tokenizer_config = R"({"bos_token": "<s>"})"},
+                                     &tokenizer);
+    says("");
+  }
+
+  // The model's whole output.
+  void says(std::string_view text) {
+    generator.script = tokenizer.encode(text, false);
+    generator.script.push_back(token_eos);
+  }
+
+  // A request with one user's message, and these further fields.
+  static std::string chat_with(std::string_view fields, std::string_view content = "Hi") {
+    return fmt::format(R"({{"messages": [{{"role": "user", "content": {}}}]{}{}}})", Json(content).dump(),
+                       fields.empty() ? "" : ", ", fields);
+  }
+
+  std::string prompt_for(std::string_view request) {
+    body_for(request);
+    return tokenizer.decode(generator.added.back().prompt, false);
+  }
+  Json message_for(std::string_view request) { return choice_for(request).at("message"); }
+};
+
+}  // namespace infer_dist

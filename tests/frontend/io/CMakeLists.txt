@@ -1,0 +1,3 @@
+target_sources(frontend_tests PRIVATE
+  bounded_queue_test.cpp
+  input_forms_test.cpp)

@@ -1,0 +1,256 @@
+#include <sys/resource.h>
+
+#include <csignal>
+#include <random>
+#include <thread>
+
+#include "tests/frontend/job/job_output.h"
+#include "tests/frontend/pipe.h"
+
+namespace infer_dist {
+namespace {
+
+TEST_F(JobOutput, AppearsWholeBesideItsRecord) {
+  const auto before = files();
+  BatchJob job(options);
+  EXPECT_EQ(job.finished(), std::nullopt);
+  EXPECT_EQ(files(), before);
+  generator.before_step = [&] {
+    EXPECT_FALSE(std::filesystem::exists(options.output));
+    EXPECT_EQ(record()["state"], "unfinished");
+    if (generator.steps != 3) return;
+    // Another thread writes the first result.
+    const auto written = [&] { return read_file(journal_path).find('\n') != std::string::npos; };
+    for (int waits = 0; waits < 60000 && !written(); ++waits)
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    EXPECT_TRUE(written());
+  };
+  job.run(context, generator);
+
+  using testing::Key;
+  EXPECT_THAT(files(),
+              ElementsAre(Key("requests.jsonl"), Key("results.jsonl"), Key("results.jsonl.meta.json")));
+  Json expected =
+      Json::parse(R"({"format_version": 2, "state": "complete", "created": 1700000000, "model": "tiny",
+    "retrying": false, "reproducible": false, "reproducible_on": null,
+    "program_version": "0.1.0", "device": "cpu", "model_hash": "model-hash", "settings": {"dtype": "float32"},
+    "counts": {"requests": 24, "failed": 2, "prompt_tokens": 44, "completion_tokens": 89,
+               "finish_reasons": {"length": 22}, "errors": {"duplicate_custom_id": 1, "invalid_json": 1}}})");
+  expected["input_hash"] = record().at("input_hash").get<std::string>();
+  EXPECT_EQ(record(), expected);
+}
+
+TEST_F(JobOutput, UnusablePathsAreRefusedEvenWithOverwrite) {
+  options.overwrite = true;
+  std::filesystem::create_hard_link(options.input, folder / "link");
+  std::filesystem::create_hard_link(options.input, folder / "other.partial");
+  const auto with = [&](const std::filesystem::path& input, const std::filesystem::path& output) {
+    JobOptions changed = options;
+    changed.input = input;
+    changed.output = output;
+    return changed;
+  };
+  expect_refusal(with(folder / "missing", options.output), "missing: No such file");
+  expect_refusal(with(folder.path(), options.output), "Is a directory");
+  for (const char* name : {"requests.jsonl", "link", "other"}) {
+    expect_refusal(with(options.input, folder / name), "is also the output");
+  }
+  expect_refusal(with(options.input, folder / "missing/results.jsonl"), "cannot write the output");
+  expect_refusal(with(options.input, folder.path()), "not a regular file");
+  std::filesystem::create_symlink("loop", folder / "loop");
+  EXPECT_THAT([&] { BatchJob job(with(options.input, folder / "loop")); },
+              throws_naming<InputError>("symbolic links"));
+}
+
+TEST_F(JobOutput, ForeignFilesAreKeptUnlessOverwritten) {
+  for (const std::filesystem::path& path : {options.output, journal_path, record_path}) {
+    write_text(path, "precious\n");
+    expect_refusal(options, "--overwrite");
+    std::filesystem::remove(path);
+  }
+  for (const std::filesystem::path& path : {options.output, journal_path, record_path})
+    write_text(path, "old\n");
+  options.overwrite = true;
+  BatchJob job(options);
+  EXPECT_EQ(read_file(options.output), "old\n");
+  job.run(context, generator);
+  EXPECT_EQ(read_file(options.output), uninterrupted_output());
+}
+
+TEST_F(JobOutput, ALinkedOutputIsWrittenWhereItPoints) {
+  std::filesystem::create_symlink("target.jsonl", options.output);
+  run_job();
+  EXPECT_TRUE(std::filesystem::is_symlink(options.output));
+  EXPECT_EQ(parse_lines(read_file(folder / "target.jsonl")).size(), 24);
+}
+
+TEST_F(JobOutput, ACompleteJobDoesNothingUntilItsOutputIsGone) {
+  const JobCounts counts = run_job();
+  const auto before = files();
+  generator = {};
+  EXPECT_EQ(BatchJob(options).finished(), counts);
+  EXPECT_EQ(run_job(), counts);
+  EXPECT_TRUE(generator.added.empty());
+  EXPECT_EQ(files(), before);
+
+  std::filesystem::remove(options.output);
+  EXPECT_EQ(run_job(), counts);
+  EXPECT_EQ(files(), before);
+}
+
+TEST_F(JobOutput, RandomFailuresAndTornLinesLoseAndDoubleNothing) {
+  const std::string expected = uninterrupted_output();
+  std::mt19937 random(5);
+  for (int round = 0; round < 5; ++round) {
+    std::filesystem::remove(options.output);
+    int runs = 1;
+    for (; !run_until(2 + static_cast<int>(random() % 9)); ++runs) {
+      const uintmax_t size = std::filesystem::file_size(journal_path);
+      std::filesystem::resize_file(journal_path,
+                                   size - std::min<uintmax_t>(size, random() % 3 * (random() % 100)));
+    }
+    EXPECT_GT(runs, 2);
+    EXPECT_EQ(read_file(options.output), expected);
+    EXPECT_EQ(record()["counts"]["completion_tokens"], 89);
+  }
+}
+
+TEST_F(JobOutput, AResumeRunsOnlyTheRestAndKeepsTheFirstStamp) {
+  const std::string expected = uninterrupted_output();
+  ASSERT_FALSE(run_until(12));
+  std::string journal = read_file(journal_path);
+  const size_t done = std::ranges::count(outcomes(parse_lines(journal)), "ok");
+  // The first result is damaged as by a crash of the machine, so it is made again.
+  write_text(journal_path, journal.replace(10, 20, 20, '\0'));
+
+  setenv("SOURCE_DATE_EPOCH", "1800000000", 1);
+  context.model_name = "the same model in another folder";
+  options.identity.device = "cuda";
+  run_job();
+  EXPECT_EQ(generator.added.size(), 22 - done + 1);
+  EXPECT_EQ(read_file(options.output), expected);
+  EXPECT_THAT(log.text(), HasSubstr("resuming: "));
+}
+
+TEST_F(JobOutput, AKillDuringTheLastActsIsHarmless) {
+  ASSERT_FALSE(run_until(12));
+  const std::string unfinished = read_file(record_path);
+  run_job();
+  const auto complete = files();
+  for (const bool record_written : {false, true}) {
+    write_text(journal_path, complete.at("results.jsonl"));
+    if (!record_written) write_text(record_path, unfinished);
+    EXPECT_TRUE(run_until(1));
+    EXPECT_EQ(files(), complete);
+  }
+}
+
+TEST_F(JobOutput, AFullDiskLeavesAJournalThatResumes) {
+  const std::string expected = uninterrupted_output();
+  rlimit usual{};
+  ASSERT_EQ(getrlimit(RLIMIT_FSIZE, &usual), 0);
+  const rlimit small{.rlim_cur = 3000, .rlim_max = usual.rlim_max};
+  const auto handler = std::signal(SIGXFSZ, SIG_IGN);
+  ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &small), 0);
+  std::string message;
+  try {
+    run_job();
+  } catch (const Error& error) {
+    message = error.what();
+  }
+  ASSERT_EQ(setrlimit(RLIMIT_FSIZE, &usual), 0);
+  std::signal(SIGXFSZ, handler);
+  EXPECT_THAT(message, HasSubstr("cannot write " + journal_path.string()));
+  EXPECT_TRUE(run_until(-1));
+  EXPECT_EQ(read_file(options.output), expected);
+}
+
+TEST_F(JobOutput, AnotherModelInputOrSettingIsRefused) {
+  for (const int step : {12, -1}) {
+    run_until(step);
+    JobOptions other = options;
+    other.identity.model_hash = "other";
+    expect_refusal(other, "another model");
+    other = options;
+    other.identity.settings["dtype"] = "float16";
+    expect_refusal(other, R"("dtype" was "float32" and is now "float16")");
+    other = options;
+    other.identity.settings["seed"] = "1";
+    expect_refusal(other, R"("seed" was unset)");
+    for (const std::string& input : {requests + "{}\n", "\n" + requests}) {
+      write_text(options.input, input);
+      expect_refusal(options, "another input");
+    }
+    write_text(options.input, requests);
+  }
+}
+
+TEST_F(JobOutput, AnOutputThatTheJobDidNotWriteIsKept) {
+  ASSERT_FALSE(run_until(12));
+  write_text(options.output, "precious\n");
+  expect_refusal(options, "never written");
+}
+
+TEST_F(JobOutput, APipeResumesWhenItsAnsweredLinesAreTheSame) {
+  const std::string expected = uninterrupted_output();
+  const Pipe first(requests);
+  options.input = first.path();
+  ASSERT_FALSE(run_until(12));
+  EXPECT_EQ(record()["input_hash"], nullptr);
+
+  std::string changed = requests;
+  changed[changed.find("\"x\"") + 1] = 'y';
+  for (const std::string& input : {changed, requests.substr(0, 100)}) {
+    const Pipe other(input);
+    options.input = other.path();
+    expect_refusal(options, "another input");
+  }
+  const Pipe again(requests);
+  options.input = again.path();
+  run_job();
+  EXPECT_EQ(read_file(options.output), expected);
+  options.input = folder / "requests.jsonl";
+  EXPECT_TRUE(BatchJob(options).finished());
+}
+
+TEST_F(JobOutput, ASecondJobIsRefused) {
+  BatchJob first(options);
+  expect_refusal(options, "another job");
+  generator.before_step = [&] {
+    if (generator.steps != 5) return;
+    JobOptions forced = options;
+    forced.overwrite = true;
+    // The files cannot be compared, since the first job's writer is at work.
+    EXPECT_THAT([&] { BatchJob opened(forced); }, throws_naming<InputError>("another job"));
+  };
+  EXPECT_EQ(first.run(context, generator).requests, 24);
+}
+
+TEST_F(JobOutput, TheDateIsTheClocksUnlessTheEnvironmentGivesOne) {
+  setenv("SOURCE_DATE_EPOCH", "yesterday", 1);
+  expect_refusal(options, "SOURCE_DATE_EPOCH");
+  unsetenv("SOURCE_DATE_EPOCH");
+  const int64_t before = std::time(nullptr);
+  run_job();
+  EXPECT_GE(record()["created"].get<int64_t>(), before);
+}
+
+// The fixture is never written again: it stands for the jobs that users have lying half done.
+TEST_F(JobOutput, AJobOfFormatVersionOneResumes) {
+  std::filesystem::remove(options.input);
+  std::filesystem::copy("tests/fixtures/job_v1", folder.path());
+  run_job();
+  const std::vector<Json> results = parse_lines(read_file(options.output));
+  EXPECT_EQ(generator.added.size(), 2);
+  EXPECT_THAT(outcomes(results), ElementsAre("ok", "ok", "invalid_json", "ok", "duplicate_custom_id"));
+  EXPECT_EQ(results[1]["response"]["body"]["choices"][0]["text"], "old");
+  EXPECT_EQ(results[0]["response"]["body"]["created"], 1600000000);
+
+  Json future = record();
+  future["format_version"] = 3;
+  write_text(record_path, future.dump());
+  expect_refusal(options, "format version 3");
+}
+
+}  // namespace
+}  // namespace infer_dist

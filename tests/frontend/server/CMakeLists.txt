@@ -1,0 +1,2 @@
+target_sources(frontend_tests PRIVATE
+  server_test.cpp)

@@ -1,0 +1,232 @@
+#include <arpa/inet.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include <array>
+#include <thread>
+
+#include "frontend/server/api.h"
+#include "tests/frontend/chat/chat_fixture.h"
+#include "tests/support/random.h"
+
+namespace infer_dist {
+namespace {
+
+// The routes, without sockets.
+class Serving : public ChatFixture {
+ protected:
+  void TearDown() override { stop(); }
+
+  void start() {
+    service_.emplace(4);
+    api_.emplace(ApiSettings{.log = nullptr}, context, *service_);
+    service_->open(generator.limits());
+    engine_ = std::jthread([this] {
+      try {
+        service_->run(generator, [](bool) {});
+      } catch (const Error&) {
+        engine_failed = true;
+      }
+    });
+  }
+
+  void stop() {
+    if (service_) service_->stop();
+    engine_ = {};
+  }
+
+  // With a stream's parts joined in the body.
+  HttpResponse post(const Json& body) {
+    HttpRequest request{.method = "POST",
+                        .path = std::string(body.contains("messages") ? chat_url : completions_url),
+                        .body = body.dump(),
+                        .client_gone = [] { return false; }};
+    if (std::optional<HttpResponse> refusal = api_->screen(request)) return *refusal;
+    HttpResponse response = api_->respond(request);
+    for (std::string part; response.stream && !(part = response.stream()).empty();) response.body += part;
+    return response;
+  }
+
+  std::vector<Json> events_for(Json body) {
+    body["stream"] = true;
+    std::istringstream lines(post(body).body);
+    std::vector<Json> events;
+    std::string line;
+    while (std::getline(lines, line) && line != "data: [DONE]") {
+      if (!line.empty()) events.push_back(Json::parse(line.substr(std::size("data:"))));
+    }
+    EXPECT_EQ(line, "data: [DONE]");
+    return events;
+  }
+
+  // As a client does: texts and lists grow, and other values are replaced.
+  static void add_up(Json& sum, const Json& part) {
+    if (part.is_object()) {
+      for (const auto& [key, value] : part.items()) add_up(sum[key == "delta" ? "message" : key], value);
+    } else if (sum.is_string() && part.is_string()) {
+      sum = sum.get<std::string>() + part.get<std::string>();
+    } else if (sum.is_array()) {
+      sum.insert(sum.end(), part.begin(), part.end());
+    } else if (!part.is_null()) {
+      sum = part;
+    }
+  }
+
+  // A stream cannot tell an empty text from none, and its calls have ids and indices of their own.
+  static Json comparable(const Json& value) {
+    if (!value.is_structured()) return value;
+    Json kept = value.is_array() ? Json::array() : Json::object();
+    for (const auto& [key, member] : value.items()) {
+      if (value.is_array()) {
+        kept.push_back(comparable(member));
+      } else if (!member.is_null() && member.dump() != R"("")" && key != "id" && key != "index") {
+        kept[key] = comparable(member);
+      }
+    }
+    return kept;
+  }
+
+  void check_stream_adds_up(Json body) {
+    SCOPED_TRACE(body.dump());
+    const Json whole = Json::parse(post(body).body);
+    body["stream_options"]["include_usage"] = true;
+    const std::vector<Json> events = events_for(body);
+    Json choices = Json::array();
+    for (const Json& event : events) {
+      for (const Json& part : event.at("choices")) add_up(choices[part.at("index").get<size_t>()], part);
+    }
+    EXPECT_EQ(comparable(choices), comparable(whole.at("choices")));
+    EXPECT_EQ(events.back().at("usage"), whole.at("usage"));
+  }
+
+  bool engine_failed = false;
+
+ private:
+  std::optional<CompletionService> service_;
+  std::optional<Api> api_;
+  std::jthread engine_;
+};
+
+TEST_F(Serving, StreamedChatsAddUpToTheirBodies) {
+  constexpr std::array pieces = {"<think>",
+                                 "</think>",
+                                 "\n",
+                                 " ",
+                                 "a",
+                                 "é",
+                                 "<",
+                                 "<tool_call>",
+                                 "</tool_call>",
+                                 "<|python_tag|>",
+                                 R"({"name": "f", "arguments": {}})",
+                                 R"(<tool_call>{"name": "f", "arguments": {"a": 1}}</tool_call>)"};
+  Dice dice(1);
+  std::vector<std::vector<int32_t>> outputs;
+  generator.draw = [&](const SequenceRequest& request, size_t position) {
+    return outputs.at(request.logit_bias.at(0).token).at(position - request.prompt.size());
+  };
+  for (const bool special_markers : {false, true}) {
+    set_up({.reasoning_parser = special_markers ? "deepseek_r1" : "qwen3"}, special_markers);
+    outputs.assign(60, {});
+    for (std::vector<int32_t>& output : outputs) {
+      std::string text = dice.one_in(2) ? "<think>" : "";
+      for (int left = dice.between(0, 5); left > 0; --left)
+        text += pieces.at(dice.between(0, pieces.size() - 1));
+      output = tokenizer.encode(dice.one_in(2) ? text : "a</think>" + text, false);
+      output.push_back(token_eos);
+    }
+    generator.tokens_per_step = special_markers ? 3 : 1;
+    start();
+    for (size_t index = 0; index < outputs.size(); ++index) {
+      Json body = Json::parse(chat_with(R"("tools": [{"name": "f"}], "return_token_ids": true)"));
+      body["logit_bias"][std::to_string(index)] = 0;
+      if (dice.one_in(4)) body.erase("tools");
+      if (dice.one_in(4)) body["stop"] = {"a\n", " é"};
+      if (dice.one_in(4)) body["max_tokens"] = dice.between(0, 20);
+      check_stream_adds_up(body);
+    }
+    stop();
+  }
+}
+
+TEST_F(Serving, StreamedCompletionsAddUpToTheirBodies) {
+  generator.script = byte_tokens("né\xff");
+  start();
+  for (const char* fields :
+       {R"({"prompt": "é", "echo": true, "logprobs": 2, "n": 3, "max_tokens": 7})",
+        R"({"prompt": ["a", "bc", "d"], "n": 2, "max_tokens": 9, "return_token_ids": true})",
+        R"({"prompt": [[1, 2], [3]], "echo": true, "logprobs": 0, "max_tokens": 0})",
+        R"({"messages": [{"role": "assistant", "content": "So"}], "echo": true, "n": 2,
+                                 "continue_final_message": true, "logprobs": true, "max_tokens": 5})"}) {
+    Json body = Json::parse(fields);
+    body["seed"] = 4;
+    check_stream_adds_up(body);
+  }
+}
+
+TEST_F(Serving, TextIsStreamedUntilACallMayBegin) {
+  says(R"(Hm <b> <tool_call>{"name": "f", "arguments": {}}</tool_call>)");
+  start();
+  std::string early;
+  const std::vector<Json> events = events_for(Json::parse(chat_with(R"("tools": [{"name": "f"}])")));
+  for (const Json& event : std::span(events).first(events.size() - 1))
+    early += event["choices"][0]["delta"]["content"];
+  EXPECT_EQ(early, "Hm <b>");
+  EXPECT_EQ(events.back()["choices"][0]["delta"]["tool_calls"][0]["index"], 0);
+}
+
+TEST_F(Serving, AFailedPromptEndsItsRequestAndItsOtherPrompts) {
+  generator.draw = [](const SequenceRequest& request, size_t position) {
+    return request.prompt[0] == 1 && position == 3 ? ScriptedGenerator::overflow : 'a';
+  };
+  start();
+  const Json body = Json::parse(R"({"prompt": [[1], [2]], "max_tokens": 100})");
+  EXPECT_EQ(post(body).status, 500);
+  EXPECT_EQ(events_for(body).back()["error"]["code"], "non_finite_logits");
+  stop();
+  EXPECT_EQ(generator.cancelled, 2);
+}
+
+TEST_F(Serving, AFailedEngineLeavesNobodyWaiting) {
+  generator.before_step = [] { throw Error("broken"); };
+  start();
+  EXPECT_THAT(post({{"prompt", "a"}}).body, HasSubstr("engine_crashed"));
+  EXPECT_EQ(post({{"prompt", "a"}}).status, 503);
+  stop();
+  EXPECT_TRUE(engine_failed);
+}
+
+class SlowHandler final : public HttpHandler {
+ public:
+  std::optional<HttpResponse> screen(HttpRequest&) override { return std::nullopt; }
+  HttpResponse respond(HttpRequest&) override {
+    pause();
+    return {.stream = [done = false]() mutable {
+      if (std::exchange(done, true)) return std::string();
+      pause();
+      return std::string("late");
+    }};
+  }
+
+ private:
+  static void pause() { std::this_thread::sleep_for(std::chrono::milliseconds(1200)); }
+};
+
+// The reading ends only because the idle connection is closed.
+TEST(HttpServer, AClientThatWaitsForUsIsNotIdle) {
+  SlowHandler handler;
+  const HttpServer server({.host = "127.0.0.1", .connections = 4, .idle_seconds = 1}, handler);
+  const auto port = static_cast<uint16_t>(std::stoi(server.url().substr(server.url().rfind(':') + 1)));
+  const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
+  const int client = socket(AF_INET, SOCK_STREAM, 0);
+  ASSERT_EQ(connect(client, reinterpret_cast<const sockaddr*>(&address), sizeof address), 0);
+  const std::string_view request = "GET / HTTP/1.1\r\nHost: a\r\n\r\n";
+  ASSERT_EQ(write(client, request.data(), request.size()), std::ssize(request));
+  std::string response;
+  for (char byte = 0; read(client, &byte, 1) == 1;) response += byte;
+  close(client);
+  EXPECT_THAT(response, testing::EndsWith("late\r\n0\r\n\r\n"));
+}
+
+}  // namespace
+}  // namespace infer_dist

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "text/tokenizer/tokenizer_file.h"
+
+namespace infer_dist {
+
+// The "post_processor" of a tokenizer.json: the special tokens that go around a single text.
+struct PostProcessor {
+  explicit PostProcessor(const TokenizerSetting& setting);
+
+  std::vector<int32_t> before;
+  std::vector<int32_t> after;
+
+ private:
+  void read_template(const TokenizerSetting& setting);
+};
+
+}  // namespace infer_dist

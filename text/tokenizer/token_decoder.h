@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "text/tokenizer/tokenizer_file.h"
+
+namespace infer_dist {
+
+// The "decoder" of a tokenizer.json. Its stages must come in an order that can be streamed: those that
+// rewrite single tokens, then those that join them, then one that strips the text's beginning.
+class TokenDecoder {
+ public:
+  explicit TokenDecoder(const TokenizerSetting& setting);
+
+  std::string decode(std::span<const std::string_view> spellings) const;
+
+  // The steps of `decode`, for streams.
+  std::string bytes_of(std::string_view spelling, bool is_first) const {
+    return piece_of(spelling, is_first).bytes;
+  }
+  std::string repair(std::string_view bytes) const;
+  // `allowance` starts at max_stripped(), and is used up by the first text that stays.
+  void strip(std::string& text, int32_t& allowance) const;
+  int32_t max_stripped() const { return max_stripped_; }
+
+ private:
+  enum class Bytes { none, byte_level, fallback };
+  struct Piece {
+    std::string bytes;
+    bool is_fallback_byte = false;
+  };
+  using Rewrite = std::function<std::string(std::string_view spelling, bool is_first, size_t max_bytes)>;
+
+  static Rewrite read_rewrite(const TokenizerSetting& setting);
+  Piece piece_of(std::string_view spelling, bool is_first) const;
+
+  std::vector<Rewrite> rewrites_;
+  Bytes bytes_ = Bytes::none;
+  std::string stripped_;
+  int32_t max_stripped_ = 0;
+};
+
+}  // namespace infer_dist

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "text/tokenizer/added_tokens.h"
+#include "text/tokenizer/bpe_model.h"
+#include "text/tokenizer/normalizer.h"
+#include "text/tokenizer/post_processor.h"
+#include "text/tokenizer/pre_tokenizer.h"
+#include "text/tokenizer/token_decoder.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace infer_dist {
+
+struct Tokenizer::Parts {
+  Parts(TokenizerFile& file, const TokenizerConfig& config);
+
+  // What the decoder is given for a token. Nothing for one that is skipped, or that the tokenizer lacks.
+  std::optional<std::string_view> spelling(int32_t token, bool skip_special_tokens) const;
+
+  Normalizer normalizer;
+  PreTokenizer pre_tokenizer;
+  BpeModel model;
+  AddedTokens added;
+  PostProcessor post_processor;
+  TokenDecoder decoder;
+  std::vector<std::string> warnings;
+};
+
+}  // namespace infer_dist
