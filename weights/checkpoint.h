@@ -34,6 +34,8 @@ class Checkpoint : public WeightSource {
   // 32 hexadecimal digits that depend on the documents and tensors, but not on path or shard count. An HDF5
   // checkpoint has it stored. A Hugging Face folder reads some of its weights for it, at every call.
   virtual std::string identity() const = 0;
+  // The identity as a job record of version 2 holds it. Resuming such a job compares this one.
+  virtual std::string identity_in_record_v2() const { return identity(); }
 
  protected:
   Checkpoint(std::filesystem::path path, Documents documents);
