@@ -33,11 +33,8 @@ struct Frontend : ModelText {
     if (options.chat) context.chat.require_template();
     if (options.prompt) return;
 
-    JobIdentity identity{program_version(),
-                         placement.gpu ? placement.gpu->name : "CPU",
-                         model.checkpoint->identity(),
-                         context.defaults.settings(),
-                         unflagged_penalties(options.defaults),
+    JobIdentity identity{program_version(), placement.gpu ? placement.gpu->name : "CPU",
+                         model.checkpoint->identity(), context.defaults.settings(),
                          placement.reproducible_on};
     identity.settings.insert(context.chat.settings.begin(), context.chat.settings.end());
     identity.settings["dtype"] =
@@ -47,11 +44,6 @@ struct Frontend : ModelText {
         options.max_model_len ? std::to_string(*options.max_model_len) : "auto";
     batch.emplace(JobOptions{options.input, options.output, options.overwrite, options.retry_failed,
                              std::move(identity), job_owner()});
-    // Its earlier results were made without the model's penalties, so the rest are too.
-    if (batch->predates("repetition_penalty")) {
-      context.defaults = resolve_defaults(without_penalties(options.defaults),
-                                          model.checkpoint->document("generation_config.json").value_or(""));
-    }
   }
 };
 

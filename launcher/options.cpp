@@ -166,8 +166,8 @@ void add_serve_flags(CLI::App& app, Options& options) {
   app.add_option("--port", options.port, "0 takes any that is free")
       ->check(CLI::Range(0, 65535).description(""))
       ->capture_default_str();
-  add_optional(app, "--api-key", options.api_key,
-               "Clients must send it. Other users can read a command line, so prefer INFER_DIST_API_KEY");
+  add_optional(app, "--api-key", options.api_key, "Clients must send it (default: INFER_DIST_API_KEY)");
+  app.add_flag("--no-auth", options.no_auth, "Answer anyone who can reach the port, without a key");
   app.add_option("--served-model-name", options.served_model_name, "What responses call the model");
   app.add_option("--max-concurrent-requests", options.max_concurrent_requests, "Further ones get status 429")
       ->check(CLI::Range(1, 1 << 15).description(""))
@@ -285,6 +285,7 @@ void check_together(const Options& options) {
     throw InputError("--kv-cache-dtype fp8 cannot use --attention-backend cudnn");
   if (options.reproducible && options.one_rank_of)
     throw InputError("--one-rank-of leaves out the collectives, which --reproducible needs");
+  if (options.no_auth && options.api_key) throw InputError("give either --api-key or --no-auth");
   if (options.command != Command::job) return;
   if (is_same_path(options.dump_graph, options.input) || is_same_path(options.dump_graph, options.output))
     throw InputError("--dump-graph would overwrite the job's own file {}", options.dump_graph);

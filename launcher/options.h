@@ -60,6 +60,7 @@ struct Options {
   std::string host = "127.0.0.1";
   int32_t port = 8000;
   std::optional<std::string> api_key;
+  bool no_auth = false;
   std::string served_model_name;
   int32_t max_concurrent_requests = 4096;
 

@@ -62,10 +62,6 @@ const std::optional<JobCounts>& BatchJob::finished() const { return state_->fini
 
 bool BatchJob::writes_files() const { return state_->files.has_value(); }
 
-bool BatchJob::predates(const std::string& setting) const {
-  return state_->files && !state_->files->identity().settings.contains(setting);
-}
-
 JobCounts BatchJob::run(const ModelContext& context, Generator& generator, int cpus) {
   auto& [job, created, input, files, finished, scan] = *state_;
   if (finished) return *finished;

@@ -28,8 +28,6 @@ class BatchJob {
   const std::optional<JobCounts>& finished() const;
   // False when the results go to the stream.
   bool writes_files() const;
-  // Whether it goes on without one of JobIdentity::newer_settings.
-  bool predates(const std::string& setting) const;
 
   // Returns once the output is whole and on disk, or the job has stopped. The counts include the results of
   // earlier runs. `cpus` is how many the process has.

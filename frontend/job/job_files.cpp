@@ -107,7 +107,6 @@ std::optional<JobRecord> JobFiles::earlier_job() {
 void JobFiles::take_over(const JobRecord& earlier, LineReader& input, bool retry_failed) {
   const std::string change = identity_change(earlier.identity, record_.identity);
   if (!change.empty()) refuse("belongs to a job with " + change);
-  record_.identity.settings = earlier.identity.settings;
   const bool goes_on = !earlier.complete() || (retry_failed && earlier.counts.failed() > 0);
   check_reproducible(earlier.identity.reproducible_on, goes_on);
 

@@ -28,7 +28,6 @@ class JobFiles : public ResultSink {
   JobFiles(const JobOptions& options, LineReader& input);
 
   bool complete() const { return record_.complete(); }
-  const JobIdentity& identity() const { return record_.identity; }
   // Hashes and counts the lines of a new job's file, and leaves it at its first. This takes long for a large
   // one, and nothing in the constructor's decision depends on it. It must precede `start`.
   void scan(LineReader& input);

@@ -5,7 +5,6 @@
 #include <cstdio>
 #include <filesystem>
 #include <map>
-#include <set>
 #include <string>
 
 namespace infer_dist {
@@ -17,8 +16,6 @@ struct JobIdentity {
   // A job resumes only while these two, and its input, stay the same.
   std::string model_hash;
   std::map<std::string, std::string> settings;  // those that change answers, the request defaults included
-  // Those of them that a job from before they existed goes on without. They are not stored.
-  std::set<std::string> newer_settings;
   // The build and the kind of device of a reproducible job, on which alone it resumes as one. Else empty.
   std::string reproducible_on;
 };

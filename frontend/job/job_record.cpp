@@ -90,7 +90,6 @@ std::string identity_change(const JobIdentity& before, const JobIdentity& now) {
   for (const JobIdentity* identity : {&before, &now}) {
     for (const auto& [name, value] : identity->settings) {
       const auto old_value = before.settings.find(name);
-      if (old_value == before.settings.end() && now.newer_settings.contains(name)) continue;
       const auto new_value = now.settings.find(name);
       if (old_value != before.settings.end() && new_value != now.settings.end() && *old_value == *new_value)
         continue;

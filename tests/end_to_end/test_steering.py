@@ -31,11 +31,11 @@ def test_tokens_are_transformers_and_logprobs_the_models_own(ranks, flags):
     check_steered_as_transformers(*flags, ranks=ranks)
 
 
-def test_the_models_penalty_applies_but_not_to_a_job_from_before_penalties():
+def test_the_models_penalty_applies_and_is_a_setting_of_the_job():
     model = shutil.copytree(TINY, "model")
     Path("model/generation_config.json").write_text(json.dumps({"repetition_penalty": 1.6}))
     Path("requests.jsonl").write_text(to_lines(REQUESTS[:1] * 2))
-    output, record_file = Path("results.jsonl"), Path("results.jsonl.meta.json")
+    output = Path("results.jsonl")
     job = ["--model", model, "--device", "cpu", "-i", "requests.jsonl", "-o", output]
 
     def tokens():
@@ -45,13 +45,3 @@ def test_the_models_penalty_applies_but_not_to_a_job_from_before_penalties():
     assert tokens() == [CASES[1]["token_ids"]] * 2
     run(*job, "--overwrite", "--repetition-penalty", 1)
     assert "repetition_penalty" in only_error(run(*job, status=2).stderr)
-
-    record = json.loads(record_file.read_text())
-    settings = {key: value for key, value in record["settings"].items() if "penalty" not in key}
-    record_file.write_text(json.dumps(record | {"state": "unfinished", "settings": settings}))
-    Path("results.jsonl.partial").write_text(output.read_text().splitlines(keepends=True)[0])
-    output.unlink()
-    assert "presence_penalty" in only_error(run(*job, "--presence-penalty", 1, status=2).stderr)
-    run(*job)
-    assert tokens() == [CASES[0]["token_ids"]] * 2
-    assert "repetition_penalty" not in json.loads(record_file.read_text())["settings"]

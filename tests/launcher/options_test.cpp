@@ -100,6 +100,13 @@ TEST(ParseOptions, ReadsTheOtherCommands) {
               testing::ElementsAre(5, 6, 7));
 }
 
+TEST(ParseOptions, AServerIsOpenOnlyWhenAskedAndWithoutAKey) {
+  EXPECT_FALSE(parse_line("serve --model m").no_auth);
+  EXPECT_TRUE(parse_line("serve --model m --no-auth").no_auth);
+  EXPECT_THAT([] { parse_line("serve --model m --no-auth --api-key k"); },
+              throws_naming<InputError>("--api-key", "--no-auth"));
+}
+
 TEST(ParseOptions, HelpAndVersionNeedNoModel) {
   EXPECT_EQ(parse_line("-h").command, Command::show_text);
   EXPECT_THAT(parse_line("--help").text, testing::HasSubstr("--max-model-len"));

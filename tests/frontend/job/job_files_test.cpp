@@ -235,22 +235,5 @@ TEST_F(JobOutput, TheDateIsTheClocksUnlessTheEnvironmentGivesOne) {
   EXPECT_GE(record()["created"].get<int64_t>(), before);
 }
 
-// The fixture is never written again: it stands for the jobs that users have lying half done.
-TEST_F(JobOutput, AJobOfFormatVersionOneResumes) {
-  std::filesystem::remove(options.input);
-  std::filesystem::copy("tests/fixtures/job_v1", folder.path());
-  run_job();
-  const std::vector<Json> results = parse_lines(read_file(options.output));
-  EXPECT_EQ(generator.added.size(), 2);
-  EXPECT_THAT(outcomes(results), ElementsAre("ok", "ok", "invalid_json", "ok", "duplicate_custom_id"));
-  EXPECT_EQ(results[1]["response"]["body"]["choices"][0]["text"], "old");
-  EXPECT_EQ(results[0]["response"]["body"]["created"], 1600000000);
-
-  Json future = record();
-  future["format_version"] = 3;
-  write_text(record_path, future.dump());
-  expect_refusal(options, "format version 3");
-}
-
 }  // namespace
 }  // namespace infer_dist
