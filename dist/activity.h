@@ -73,7 +73,7 @@ class Watched {
   Activity* activity_;
 };
 
-// That of the rank that `group` belongs to. Null in a job of one rank, and for threads.
+// That of the rank that `group` belongs to. Null for a group of threads that nobody watches.
 inline Activity* activity_of(const Communicator& group) {
   const auto* watched = dynamic_cast<const Watched*>(&group);
   return watched != nullptr ? watched->activity() : nullptr;

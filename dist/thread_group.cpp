@@ -84,10 +84,10 @@ class Meeting {
   Mailboxes messages_;
 };
 
-class ThreadCommunicator final : public HostGroup {
+class ThreadCommunicator final : public HostGroup, public Watched {
  public:
-  ThreadCommunicator(std::shared_ptr<Meeting> meeting, int rank)
-      : meeting_(std::move(meeting)), rank_(rank) {}
+  ThreadCommunicator(std::shared_ptr<Meeting> meeting, int rank, Activity* activity = nullptr)
+      : Watched(activity), meeting_(std::move(meeting)), rank_(rank) {}
   ThreadCommunicator(const ThreadCommunicator&) = delete;
   ThreadCommunicator& operator=(const ThreadCommunicator&) = delete;
   ~ThreadCommunicator() override { meeting_->leave(rank_); }
@@ -184,6 +184,10 @@ std::vector<std::unique_ptr<HostGroup>> make_thread_group(int size) {
   for (int rank = 0; rank < size; ++rank)
     ranks.push_back(std::make_unique<ThreadCommunicator>(meeting, rank));
   return ranks;
+}
+
+std::unique_ptr<HostGroup> make_single_rank_world(Activity* activity) {
+  return std::make_unique<ThreadCommunicator>(std::make_shared<Meeting>(1), 0, activity);
 }
 
 }  // namespace infer_dist

@@ -14,6 +14,7 @@ struct RankHealth {
   std::string host;
   Pulse pulse;
   Seconds silent{};  // since its last message
+  int64_t stop_request_count = 0;
   bool dead = false;
   bool leaving = false;  // it has announced its end
   bool done = false;     // and has ended

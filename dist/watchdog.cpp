@@ -44,17 +44,17 @@ void say_last_words(const std::string& message) {
 struct Watchdog::Message {
   Pulse pulse;
   StopRequest stop;
+  int64_t stop_request_count = 0;
   int32_t leaving = 0;
   int32_t failed = 0;  // the job ends, and the cause has been said
 };
 
 void Watchdog::start(Communicator& world, Seconds deadline, std::function<bool()> held_up) {
-  if (world.size() == 1) return;
   rank_ = world.rank();
   deadline_ = deadline;
   const std::vector<std::string> hosts = gather_texts(world, host_name());
   try {
-    lines_ = connect_lifelines(world);
+    if (world.size() > 1) lines_ = connect_lifelines(world);
   } catch (const SharedFailure& failure) {
     if (rank_ == 0) {
       fmt::print(stderr, "warning: each rank watches only itself, and signals reach only rank 0: {}\n",
@@ -68,6 +68,7 @@ void Watchdog::start(Communicator& world, Seconds deadline, std::function<bool()
   }
   speaks_ = rank_ == 0 || lines_.empty() ||
             std::find(hosts.begin() + 1, hosts.end(), hosts[rank_]) == hosts.begin() + rank_;
+  sees_whole_job_ = rank_ == 0 && std::ssize(health_) == world.size();
   wake_ = Descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   if (wake_.get() < 0) throw Error("cannot make the watchdog's eventfd");
   thread_ = std::thread([this, signs = VitalSigns(activity_, std::move(held_up))] {
@@ -110,7 +111,7 @@ void Watchdog::watch(VitalSigns signs) {
     }
     if (closing_ && (rank_ != 0 || std::ranges::all_of(lines_, &Lifeline::closed))) return;
     if (rank_ != 0 && health_.back().done && !health_[0].leaving) std::_Exit(EX_TEMPFAIL);
-    if (const auto fault = find_fault(health_, limit, rank_ == 0 && !lines_.empty())) {
+    if (const auto fault = find_fault(health_, limit, sees_whole_job_)) {
       if (!speaks_) std::this_thread::sleep_for(moment + tick);
       const std::string flag = fmt::format(" (--distributed-timeout-seconds is {:g})", deadline_.count());
       const bool death = std::ranges::any_of(health_, &RankHealth::dead);
@@ -131,6 +132,8 @@ void Watchdog::listen(Seconds elapsed) {
       if (rank_ != 0) continue;
       other.pulse = message.pulse;
       if (message.stop.reason != 0) note_stop({other.rank, message.stop.reason});
+      stop_request_count_ +=
+          message.stop_request_count - std::exchange(other.stop_request_count, message.stop_request_count);
     }
     other.done = lines_[line].closed() && other.leaving;
     other.dead = lines_[line].closed() && !other.leaving;
@@ -139,7 +142,7 @@ void Watchdog::listen(Seconds elapsed) {
 
 void Watchdog::send_to_all(bool failed) {
   if (lines_.empty()) return;
-  const Message message{health_[0].pulse, stop_request().value_or(StopRequest()), health_[0].leaving ? 1 : 0,
+  const Message message{health_[0].pulse, stop_request().value_or(StopRequest()), stop_request_count_, health_[0].leaving ? 1 : 0,
                         failed ? 1 : 0};
   for (Lifeline& line : lines_) {
     if (!line.closed()) line.send(message);
@@ -165,7 +168,10 @@ void Watchdog::announce_leaving() {
   send_to_all(false);
 }
 
-void Watchdog::request_stop(int32_t reason) { note_stop({rank_, reason}); }
+void Watchdog::request_stop(int32_t reason) {
+  note_stop({rank_, reason});
+  ++stop_request_count_;
+}
 
 void Watchdog::note_stop(StopRequest request) {
   uint64_t none = 0;

@@ -26,7 +26,7 @@ class Watchdog {
   // On the first rank, waits for the others to end.
   ~Watchdog();
 
-  // All ranks call this together, on their main threads. A job of one rank is not watched.
+  // All ranks call this together, on their main threads. A single rank watches itself.
   // For `held_up`, see VitalSigns.
   void start(Communicator& world, Seconds deadline, std::function<bool()> held_up);
 
@@ -37,6 +37,8 @@ class Watchdog {
   void request_stop(int32_t reason);
   // This rank's own request; on the first rank, that of any rank. As cheap as reading a variable.
   std::optional<StopRequest> stop_request() const;
+  // Calls of `request_stop` so far: this rank's own, and on the first rank those of all ranks.
+  int64_t stop_request_count() const { return stop_request_count_; }
 
   // Says `message` as an error, and ends every rank. If this rank's failure only follows from the death of
   // another, that is said instead.
@@ -58,6 +60,7 @@ class Watchdog {
 
   Activity activity_;
   std::atomic<uint64_t> stop_ = 0;  // a StopRequest's bits
+  std::atomic<int64_t> stop_request_count_ = 0;
   std::atomic<int32_t> rank_ = 0;
 
   std::mutex mutex_;
@@ -65,6 +68,7 @@ class Watchdog {
   std::vector<RankHealth> health_;  // this rank's, then that of the rank at the end of each line
   Seconds deadline_{};
   bool speaks_ = true;  // of the ranks that lose the first, one on each host says so
+  bool sees_whole_job_ = false;
   std::atomic<bool> closing_ = false;
   Descriptor wake_;
   std::thread thread_;

@@ -26,7 +26,7 @@ bool started_by_launcher() {
 
 World::World() : uses_mpi_(started_by_launcher()), watchdog_(std::make_unique<Watchdog>()) {
   if (!uses_mpi_) {
-    ranks_ = std::move(make_thread_group(1)[0]);
+    ranks_ = make_single_rank_world(&watchdog_->activity());
     return;
   }
   int started = 0;

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "dist/self_test.h"
+#include "dist/thread_group.h"
 #include "tests/support/errors.h"
 #include "tests/support/mock_communicator.h"
 #include "tests/support/thread_ranks.h"
@@ -124,6 +125,8 @@ TEST(Watchdog, CarriesAStopRequestToTheFirstRank) {
       const StopRequest request = watchdog.stop_request().value_or(StopRequest());
       EXPECT_EQ(request.rank, 2);
       EXPECT_EQ(request.reason, 15);
+      while (watchdog.stop_request_count() < 2) std::this_thread::sleep_for(Seconds(0.01));
+      EXPECT_EQ(watchdog.stop_request_count(), 2);
     }
     watchdog.announce_leaving();
     group.broadcast(&meeting, 1, DType::int32, 0);
@@ -137,6 +140,18 @@ TEST(CountdownDeathTest, EndsTheProcessUnlessItIsDestroyed) {
     std::this_thread::sleep_for(Seconds(200));
   };
   EXPECT_EXIT(outstay(), testing::ExitedWithCode(1), "error: too late");
+}
+
+TEST(WatchdogDeathTest, ASingleRankEndsWhenItsKernelOrGpuHangs) {
+  const auto hang_in = [](Task task) {
+    Watchdog watchdog;
+    const std::unique_ptr<HostGroup> world = make_single_rank_world(&watchdog.activity());
+    watchdog.start(*world, Seconds(0.4), {});
+    const Doing hanging(activity_of(*world), task);
+    std::this_thread::sleep_for(Seconds(200));
+  };
+  EXPECT_EXIT(hang_in(Task::kernel), testing::ExitedWithCode(1), "error: rank 0 on .* stalled");
+  EXPECT_EXIT(hang_in(Task::device), testing::ExitedWithCode(1), "error: rank 0 on .* waited for the GPU");
 }
 
 TEST(SelfTest, FindsAWrongLastElementAndLeavesNobodyWaiting) {

@@ -1,6 +1,7 @@
 import os
 import shutil
 import subprocess
+from pathlib import Path
 
 import pytest
 
@@ -11,6 +12,15 @@ pytest.register_assert_rewrite("harness", "private_slurm", "reproducing", "servi
 def in_scratch_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("INFER_DIST_CACHE", str(tmp_path / "tuning"))
+
+
+@pytest.fixture(scope="session")
+def faults(tmp_path_factory):
+    """faults.c, as a library to preload."""
+    library = tmp_path_factory.mktemp("faults") / "faults.so"
+    source = Path(__file__).with_name("faults.c")
+    subprocess.run(["cc", "-shared", "-fPIC", "-fexceptions", source, "-o", library, "-ldl"], check=True)
+    return str(library)
 
 
 @pytest.fixture(scope="session")

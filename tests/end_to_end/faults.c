@@ -3,11 +3,15 @@
 //   spin       After SIGUSR2 and a broadcast, the main thread loops for good in its next allocation.
 //   memory     That allocation asks for more than any machine has.
 //   slow-disk  Every read at an offset takes 80 ms.
+//   hung-read  Reads at an offset never return.
+//   hung-write Writes to a file whose name has .partial never return.
+//   no-locks   flock always succeeds, as it does between the hosts of a Lustre mounted with localflock.
 //   wrong-sum  All-reduces give a wrong first element.
 
 #define _GNU_SOURCE
 #include <dlfcn.h>
 #include <signal.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -51,5 +55,23 @@ void* _Znwm(size_t bytes) {
 ssize_t pread(int descriptor, void* buffer, size_t count, off_t offset) {
   ssize_t (*next)(int, void*, size_t, off_t) = dlsym(RTLD_NEXT, "pread");
   if (is("slow-disk")) usleep(80000);
+  while (is("hung-read")) pause();
   return next(descriptor, buffer, count, offset);
+}
+
+static int is_journal(int descriptor) {
+  char link[32], path[4096] = "";
+  snprintf(link, sizeof link, "/proc/self/fd/%d", descriptor);
+  return readlink(link, path, sizeof path - 1) > 0 && strstr(path, ".partial") != NULL;
+}
+
+ssize_t pwrite(int descriptor, const void* buffer, size_t count, off_t offset) {
+  ssize_t (*next)(int, const void*, size_t, off_t) = dlsym(RTLD_NEXT, "pwrite");
+  while (is("hung-write") && is_journal(descriptor)) pause();
+  return next(descriptor, buffer, count, offset);
+}
+
+int flock(int descriptor, int operation) {
+  int (*next)(int, int) = dlsym(RTLD_NEXT, "flock");
+  return is("no-locks") ? 0 : next(descriptor, operation);
 }

@@ -5,13 +5,12 @@ import os
 import re
 import signal
 import socket
-import subprocess
 import time
 from pathlib import Path
 
 import pytest
 
-from harness import PROGRAM, TINY, finish, from_lines, mpirun, only_error, run, start
+from harness import PATIENCE, PROGRAM, TINY, finish, from_lines, mpirun, only_error, run, start
 from watched_job import long_requests, text_of, wait_until, watched_job
 
 HOST = socket.gethostname()
@@ -20,13 +19,9 @@ BEYOND_THE_DEADLINE = 1.25 * DEADLINE
 
 
 @pytest.fixture(scope="session")
-def fault_on(tmp_path_factory):
+def fault_on(faults):
     """The variables that give a rank one of the faults in faults.c."""
-    library = tmp_path_factory.mktemp("faults") / "faults.so"
-    source = Path(__file__).with_name("faults.c")
-
-    subprocess.run(["cc", "-shared", "-fPIC", "-fexceptions", source, "-o", library, "-ldl"], check=True)
-    return lambda rank, fault: {"FAULTS": str(library), "FAULTY_RANK": str(rank), "FAULT": fault}
+    return lambda rank, fault: {"FAULTS": faults, "FAULTY_RANK": str(rank), "FAULT": fault}
 
 
 @pytest.mark.parametrize("victim", [0, 2])
@@ -74,6 +69,31 @@ def test_a_stall_is_named_among_stages_and_replicas(fault_on, victim):
         job.send(victim, signal.SIGUSR2)
         (error,) = job.errors_once_ended()
     assert error.startswith(f"rank {victim} on {HOST} stalled")
+
+
+@pytest.mark.parametrize(("fault", "ranks"), [("hung-write", None), ("hung-write", 1), ("hung-read", None)])
+def test_a_single_rank_whose_disk_hangs_is_ended_and_can_go_on(faults, fault, ranks):
+    Path("requests.jsonl").write_text(long_requests(3))
+    job = ["--model", TINY, "--device", "cpu", "-i", "requests.jsonl", "-o", "results.jsonl"]
+    faulty = ["env", f"LD_PRELOAD={faults}", f"FAULT={fault}", PROGRAM, "--distributed-timeout-seconds", 1]
+    with start([*(mpirun(ranks) if ranks else []), *faulty, *job]) as process:
+        assert only_error(finish(process, 1).stderr).startswith(f"error: rank 0 on {HOST} stalled")
+    run(*job)
+    assert len(from_lines(text_of("results.jsonl"))) == 3
+
+
+def test_a_single_rank_may_wait_for_its_input_and_for_a_pager():
+    flags = ["--model", TINY, "--device", "cpu", "-i", "-", "--distributed-timeout-seconds", 1]
+    request = {"prompt": [1], "max_tokens": 1, "metadata": "x" * 200_000}  # whose result overfills a pipe
+    with start([PROGRAM, *flags]) as process:
+        assert any("loaded the weights" in line for line in process.stderr)
+        time.sleep(1.25)
+        print(json.dumps(request), file=process.stdin)
+        process.stdin.close()
+        first = process.stdout.read(1)
+        time.sleep(1.25)
+        assert from_lines(first + process.stdout.read())[0]["metadata"] == request["metadata"]
+        assert process.wait(PATIENCE) == 0, process.stderr.read()
 
 
 def test_a_rank_without_memory_is_named(fault_on):
