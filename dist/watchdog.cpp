@@ -142,8 +142,8 @@ void Watchdog::listen(Seconds elapsed) {
 
 void Watchdog::send_to_all(bool failed) {
   if (lines_.empty()) return;
-  const Message message{health_[0].pulse, stop_request().value_or(StopRequest()), stop_request_count_, health_[0].leaving ? 1 : 0,
-                        failed ? 1 : 0};
+  const Message message{health_[0].pulse, stop_request().value_or(StopRequest()), stop_request_count_,
+                        health_[0].leaving ? 1 : 0, failed ? 1 : 0};
   for (Lifeline& line : lines_) {
     if (!line.closed()) line.send(message);
   }

@@ -1,6 +1,8 @@
 # 1.10.7 is the first release that lets a program turn file locking off.
 find_package(HDF5 1.10.7 REQUIRED COMPONENTS C)
-find_package(CURL 7.62 REQUIRED)
+# 7.66 is the first release that parses Retry-After.
+find_package(CURL 7.66 REQUIRED)
+find_package(OpenSSL 1.1 REQUIRED COMPONENTS Crypto)
 
 infer_dist_library(weights
   blocks.cpp
@@ -13,6 +15,8 @@ infer_dist_library(weights
   hub.cpp
   hub_cache.cpp
   hub_client.cpp
+  hub_hash.cpp
+  hub_partials.cpp
   hub_settings.cpp
   identity.cpp
   index.cpp
@@ -32,4 +36,4 @@ infer_dist_library(weights
   tiles.cpp)
 target_link_libraries(infer_dist_weights
   PUBLIC infer_dist_core
-  PRIVATE hdf5::hdf5 CURL::libcurl PkgConfig::XXHASH nlohmann_json::nlohmann_json)
+  PRIVATE hdf5::hdf5 CURL::libcurl OpenSSL::Crypto PkgConfig::XXHASH nlohmann_json::nlohmann_json)

@@ -92,6 +92,15 @@ void set_deadlines(CURL* curl, const ClientRequest& request) {
   }
 }
 
+[[noreturn]] void fail_transfer(CURLcode code, const std::string& origin, const char* reason) {
+  if (code == CURLE_PEER_FAILED_VERIFICATION || code == CURLE_SSL_CACERT_BADFILE)
+    throw InputError("cannot trust {}: {}", origin, reason);
+  NetworkError error("cannot reach {}: {}", origin, reason);
+  error.unreachable = code == CURLE_COULDNT_RESOLVE_HOST || code == CURLE_COULDNT_RESOLVE_PROXY ||
+                      code == CURLE_COULDNT_CONNECT || code == CURLE_OPERATION_TIMEDOUT;
+  throw NetworkError(error);
+}
+
 }  // namespace
 
 std::string ClientResponse::header(const std::string& name) const {
@@ -135,11 +144,13 @@ ClientResponse HttpClient::send(const ClientRequest& request) {
 
   const CURLcode code = curl_easy_perform(curl);
   if (transfer.exception) std::rethrow_exception(transfer.exception);
-  if (code != CURLE_OK) {
-    throw NetworkError("cannot reach {}: {}", origin,
-                       reason[0] != 0 ? reason.data() : curl_easy_strerror(code));
-  }
+  if (code != CURLE_OK)
+    fail_transfer(code, origin, reason[0] != 0 ? reason.data() : curl_easy_strerror(code));
   transfer.response.status = get_curl_info<long>(curl, CURLINFO_RESPONSE_CODE);
+  // libcurl gives 0 for a header that is absent or malformed too, and less for a date in the past.
+  const auto retry_after = get_curl_info<curl_off_t>(curl, CURLINFO_RETRY_AFTER);
+  if (retry_after > 0 || transfer.response.header("retry-after") == "0")
+    transfer.response.retry_after = std::chrono::seconds(retry_after);
   // Some versions of libcurl report the Location header of an error too.
   const char* url = get_curl_info<char*>(curl, CURLINFO_REDIRECT_URL);
   if (url != nullptr && transfer.response.status / 100 == 3) transfer.response.redirect = url;

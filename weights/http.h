@@ -1,9 +1,11 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -11,16 +13,21 @@
 
 namespace infer_dist {
 
-// No answer came, or only a part of one.
-class NetworkError : public InputError {
+// A failure that a later attempt may not meet: no answer came, only a part of one, or the server is busy.
+// It is no InputError, so that a script that requeues the job tries again.
+class NetworkError : public Error {
  public:
-  using InputError::InputError;
+  using Error::Error;
+
+  bool unreachable = false;  // there was no connection, or nothing came in time
+  std::optional<std::chrono::seconds> retry_after;
 };
 
 struct ClientResponse {
   int64_t status = 0;
   std::map<std::string, std::string> headers;  // by lower-case name
   std::string redirect;                        // an absolute URL, or empty
+  std::optional<std::chrono::seconds> retry_after;
 
   // Empty when there is none.
   std::string header(const std::string& name) const;

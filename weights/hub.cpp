@@ -15,6 +15,8 @@
 namespace infer_dist {
 namespace {
 
+constexpr const char* hub_adapter_config = "adapter_config.json";
+
 // NAME or OWNER/NAME, by the hub's rules, and not looking like a file of a model.
 bool is_hub_name(std::string_view name) {
   const auto is_part = [](std::string_view part) {
@@ -40,6 +42,8 @@ bool is_hub_name(std::string_view name) {
 // Returns the first that is not.
 std::optional<std::string> first_missing_file(const std::filesystem::path& snapshot, bool weights,
                                               const std::function<bool(const std::string&)>& obtain) {
+  // Opening the snapshot refuses an adapter, as it does in any folder, so nothing more need be fetched.
+  if (obtain(hub_adapter_config)) return std::nullopt;
   if (!obtain("config.json")) return "config.json";
   std::string single(safetensors_file_name);
   if (!weights || obtain(single)) return std::nullopt;
@@ -60,17 +64,40 @@ std::filesystem::path find_cached_snapshot(const HubCache& cache, bool weights) 
   return cache.snapshot(*commit);
 }
 
+// Stricter than `find_cached_snapshot`: a copy that another library made may lack documents that we read.
+bool has_whole_snapshot(const HubCache& cache, bool weights) {
+  const std::optional<std::string> commit = cache.main_commit();
+  if (!commit) return false;
+  const auto has = [&](const std::string& name) { return cache.has_file(*commit, name); };
+  const auto is_settled = [&](std::string_view name) {
+    return has(std::string(name)) || cache.is_known_absent(*commit, std::string(name));
+  };
+  return std::ranges::all_of(document_names, is_settled) &&
+         !first_missing_file(cache.snapshot(*commit), weights, has);
+}
+
 // Brings the newest snapshot of a model into the cache.
 class SnapshotDownload {
  public:
   SnapshotDownload(const std::string& model, const HubCache& cache, const HubOptions& options)
-      : cache_(cache), options_(options), client_(read_hub_settings(), model) {}
+      : cache_(cache), options_(options), client_(read_hub_settings(), model, options.progress) {}
+
+  // Empty until the hub has named it.
+  const std::string& commit() const { return commit_; }
 
   std::filesystem::path run() {
-    const HubFile config = client_.look_up("main", "config.json");
+    // A busy hub is not worth waiting for when the cache can serve.
+    HubFile config = has_whole_snapshot(cache_, options_.weights)
+                         ? client_.look_up_once("main", "config.json")
+                         : client_.look_up("main", "config.json");
+    if (!config.exists) config = client_.look_up("main", hub_adapter_config);
     if (!config.exists) throw InputError("the hub has no such model, or none with a config.json");
     // All else is asked for by commit, so that an upload in the meantime cannot mix two versions.
     commit_ = config.commit;
+    // Documents come first, so that a snapshot which has all its weights lacks none of them.
+    for (const std::string_view name : document_names) obtain(std::string(name));
+    // It is not read, but lets the error name the cause when a request needs a tokenizer.
+    if (!obtain("tokenizer.json")) obtain("tokenizer.model");
     const std::optional<std::string> missing = first_missing_file(
         cache_.snapshot(commit_), options_.weights, [&](const std::string& name) { return obtain(name); });
     if (missing == safetensors_file_name) {
@@ -78,7 +105,7 @@ class SnapshotDownload {
                        *missing);
     }
     if (missing) throw InputError("the hub lacks its file {}", quote(*missing));
-    for (const std::string_view name : document_names) obtain(std::string(name));
+    if (options_.weights) cache_.remove_abandoned_downloads();
     // Last, so that the name leads only to a snapshot whose download ended.
     cache_.set_main_commit(commit_);
     return cache_.snapshot(commit_);
@@ -97,8 +124,10 @@ class SnapshotDownload {
     const auto report = [&](int64_t done) {
       progress.update(done, file.size, fmt::format("{} of {}", format_bytes(done), format_bytes(file.size)));
     };
-    cache_.ensure_blob(
-        file.etag, file.size, [&](const File& target) { client_.download(file, target, report); }, report);
+    const auto complete = [&](const File& target) { client_.download(file, target, report); };
+    if (!cache_.ensure_blob(file.etag, file.size, complete, report))
+      throw NetworkError("{} arrived twice with other contents than its hash {} says", quote(name),
+                         file.etag);
     cache_.link_file(commit_, name, file.etag);
     return true;
   }
@@ -113,25 +142,34 @@ std::filesystem::path resolve_hub_name(const std::string& model, const HubOption
   const HubCache cache(hub_cache_folder(), model);
   if (!options.download) return find_cached_snapshot(cache, options.weights);
 
-  std::string failure;  // stays empty when the user chose not to ask the hub
-  if (!hub_is_offline()) {
-    try {
-      return SnapshotDownload(model, cache, options).run();
-    } catch (const InputError& error) {
-      failure = error.what();
-    } catch (const std::filesystem::filesystem_error& error) {
-      failure = fmt::format("cannot write {}: {}", error.path1().string(), error.code().message());
-    }
+  const bool offline = hub_is_offline();
+  std::string failure = "HF_HUB_OFFLINE is set";
+  bool may_pass = false;
+  std::optional<SnapshotDownload> download;
+  try {
+    if (!offline) return download.emplace(model, cache, options).run();
+  } catch (const NetworkError& error) {
+    failure = error.what();
+    may_pass = true;
+  } catch (const InputError& error) {
+    failure = error.what();
+  } catch (const std::filesystem::filesystem_error& error) {
+    failure = fmt::format("cannot write {}: {}", error.path1().string(), error.code().message());
   }
   std::filesystem::path snapshot;
   try {
     snapshot = find_cached_snapshot(cache, options.weights);
+    // The download failed on a file of this very snapshot, such as its chat template.
+    if (download && download->commit() == snapshot.filename()) {
+      throw InputError("its copy in {} may lack files, and serves as it is only with HF_HUB_OFFLINE=1",
+                       cache.folder().string());
+    }
   } catch (const InputError& error) {
-    throw InputError("{}; {}", failure.empty() ? "HF_HUB_OFFLINE is set" : failure, error.what());
+    if (may_pass) throw NetworkError("{}; {}", failure, error.what());
+    throw InputError("{}; {}", failure, error.what());
   }
-  if (!failure.empty() && options.progress != nullptr) {
+  if (!offline && options.progress != nullptr)
     fmt::print(options.progress, "Using the cached copy of {}: {}\n", model, failure);
-  }
   return snapshot;
 }
 
@@ -144,11 +182,14 @@ std::filesystem::path resolve_model(const std::string& name_or_path, const HubOp
     throw InputError("cannot open model {}: {}", quote(name_or_path),
                      error ? error.message() : "there is no such file or folder");
   }
+  const std::string problem =
+      fmt::format("model {} is no file or folder here, and cannot be had from the hub", quote(name_or_path));
   try {
     return resolve_hub_name(name_or_path, options);
+  } catch (const NetworkError& failure) {
+    throw NetworkError("{}: {}", problem, failure.what());
   } catch (const InputError& failure) {
-    throw InputError("model {} is no file or folder here, and cannot be had from the hub: {}",
-                     quote(name_or_path), failure.what());
+    throw InputError("{}: {}", problem, failure.what());
   }
 }
 

@@ -14,7 +14,7 @@ struct HubOptions {
 
 // An existing path is returned as it is. A hub name, such as "openai-community/gpt2", gives the folder of
 // its snapshot in huggingface_hub's cache. When the hub fails, a complete snapshot in the cache serves.
-// Failures are InputErrors, except for a disk that fills up.
+// Failures are InputErrors, except those that may pass: of the network, of the hub, or a disk that fills up.
 std::filesystem::path resolve_model(const std::string& name_or_path, const HubOptions& options);
 
 }  // namespace infer_dist

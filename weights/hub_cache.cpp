@@ -11,6 +11,8 @@
 #include "core/error.h"
 #include "weights/documents.h"
 #include "weights/file_lock.h"
+#include "weights/hub_hash.h"
+#include "weights/hub_partials.h"
 #include "weights/hub_settings.h"
 
 namespace infer_dist {
@@ -40,23 +42,21 @@ void create_by_renaming(const std::filesystem::path& path,
   }
 }
 
-// False when the file system has no locks, or when the holder has long been adding nothing to `partial`.
-bool wait_for_download_lock(const File& lock, const std::filesystem::path& partial,
+// The lock only saves downloading a blob twice. So this also returns without it, when the file system has no
+// locks or the download of the holder has long made no progress.
+void wait_for_download_lock(const File& lock, const std::filesystem::path& blob,
                             const std::function<void(int64_t bytes)>& report) {
-  constexpr auto pause = std::chrono::milliseconds(100);
+  constexpr auto pause = std::chrono::milliseconds(250);
   constexpr auto patience = std::chrono::seconds(60);
   int64_t seen = -1;
-  for (auto idle = 0 * pause; idle < patience; idle += pause) {
-    const LockResult result = try_lock_file(lock);
-    if (result != LockResult::busy) return result == LockResult::held;
-    if (const int64_t size = size_if_present(partial); size > seen) {
+  for (auto idle = 0 * pause; idle < patience && try_lock_file(lock) == LockResult::busy; idle += pause) {
+    if (const int64_t size = longest_partial_size(blob); size != seen) {
       seen = size;
       idle = 0 * pause;
       report(size);
     }
     std::this_thread::sleep_for(pause);
   }
-  return false;
 }
 
 }  // namespace
@@ -109,30 +109,40 @@ void HubCache::note_absent(const std::string& commit, const std::string& name) c
   if (!error && access(notes.c_str(), W_OK) == 0) File(notes / name, File::Mode::update).sync();
 }
 
-void HubCache::ensure_blob(const std::string& etag, int64_t size,
+bool HubCache::ensure_blob(const std::string& etag, int64_t size,
                            const std::function<void(const File&)>& complete,
                            const std::function<void(int64_t bytes)>& report) const {
   const std::filesystem::path blob = folder_ / "blobs" / etag;
-  if (size_if_present(blob) == size) return;
+  const auto has_arrived = [&] { return size_if_present(blob) == size; };
+  if (has_arrived()) return true;
   std::filesystem::create_directories(blob.parent_path());
   std::filesystem::create_directories(locks_);
-  const std::filesystem::path partial = blob.string() + ".incomplete";
   const File lock(locks_ / (etag + ".lock"), File::Mode::update);
-  const bool locked = wait_for_download_lock(lock, partial, report);
-  if (size_if_present(blob) == size) return;
+  wait_for_download_lock(lock, blob, report);
 
-  const auto write = [&](const std::filesystem::path& path) {
-    const File file(path, File::Mode::update);
-    complete(file);
-    file.sync();
-  };
-  if (locked) {
-    write(partial);
-    rename_durably(partial, blob);
-  } else {
-    create_by_renaming(blob, write);
+  // The second round is for damage, which may lie in the bytes that an earlier download left.
+  for (const bool resumes : {true, false}) {
+    if (has_arrived()) break;
+    const std::filesystem::path own = new_partial_path(blob);
+    if (resumes) inherit_partial(blob, own);
+    try {
+      const File file(own, File::Mode::update);
+      complete(file);
+      file.sync();
+      if (!has_arrived() && matches_etag(file, etag)) rename_durably(own, blob);
+    } catch (const Error&) {
+      // A process that finished first has removed our file.
+      if (!has_arrived()) throw;
+    }
+    std::error_code ignored;
+    std::filesystem::remove(own, ignored);
   }
+  if (!has_arrived()) return false;
+  remove_partials(blob);
+  return true;
 }
+
+void HubCache::remove_abandoned_downloads() const { remove_abandoned_partials(folder_ / "blobs"); }
 
 void HubCache::link_file(const std::string& commit, const std::string& name, const std::string& etag) const {
   std::filesystem::create_directories(snapshot(commit));

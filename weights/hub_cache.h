@@ -15,7 +15,7 @@ namespace infer_dist {
 bool is_hub_hash(std::string_view text);
 
 // One model in huggingface_hub's cache, which several processes may fill at once:
-//   models--OWNER--NAME/blobs/ETAG              contents; ETAG.incomplete while they arrive
+//   models--OWNER--NAME/blobs/ETAG              contents; see hub_partials.h for those that are arriving
 //   models--OWNER--NAME/snapshots/COMMIT/FILE   a link to a blob
 //   models--OWNER--NAME/.no_exist/COMMIT/FILE   notes that the commit has no such file
 //   models--OWNER--NAME/refs/main               holds a commit
@@ -35,10 +35,13 @@ class HubCache {
   void note_absent(const std::string& commit, const std::string& name) const;
 
   // Unless the blob is there, has `complete` finish a file that holds nothing or its first bytes. While
-  // another process is at it, this waits and tells `report` how far that has come.
-  void ensure_blob(const std::string& etag, int64_t size, const std::function<void(const File&)>& complete,
-                   const std::function<void(int64_t bytes)>& report) const;
+  // another process holds the blob's lock, this waits and tells `report` how far that has come. False if the
+  // contents do not match the etag, even when they are fetched afresh.
+  [[nodiscard]] bool ensure_blob(const std::string& etag, int64_t size,
+                                 const std::function<void(const File&)>& complete,
+                                 const std::function<void(int64_t bytes)>& report) const;
   void link_file(const std::string& commit, const std::string& name, const std::string& etag) const;
+  void remove_abandoned_downloads() const;
 
  private:
   std::filesystem::path folder_;

@@ -1,7 +1,9 @@
 #include "weights/hub_client.h"
 
+#include <algorithm>
 #include <charconv>
 #include <chrono>
+#include <random>
 #include <thread>
 
 #include "core/format.h"
@@ -17,17 +19,26 @@ std::string bare_etag(std::string etag) {
   return etag;
 }
 
-// Negative when `text` is not a size.
-int64_t parse_file_size(const std::string& text) {
+// Negative when `text` is not a count.
+int64_t parse_header_count(const std::string& text) {
   int64_t size = -1;
   const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), size);
   return error == std::errc() && end == text.data() + text.size() ? size : -1;
 }
 
+// The hub may give the wait only in its RateLimit header, as in "resolvers";r=0;t=55.
+std::optional<std::chrono::seconds> requested_wait(const ClientResponse& response) {
+  if (response.retry_after || response.status != 429) return response.retry_after;
+  const std::string limit = response.header("ratelimit");
+  const size_t found = limit.rfind("t=");
+  const int64_t seconds = found == std::string::npos ? -1 : parse_header_count(limit.substr(found + 2));
+  return seconds > 0 ? std::optional(std::chrono::seconds(seconds)) : std::nullopt;
+}
+
 }  // namespace
 
-HubClient::HubClient(HubSettings settings, std::string model)
-    : settings_(std::move(settings)), model_(std::move(model)), http_(settings_.authorities) {}
+HubClient::HubClient(HubSettings settings, std::string model, std::FILE* log)
+    : settings_(std::move(settings)), model_(std::move(model)), log_(log), http_(settings_.authorities) {}
 
 std::string HubClient::url_of(const std::string& revision, const std::string& name) const {
   return fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, model_, revision, escape_for_url(name));
@@ -44,6 +55,7 @@ ClientResponse HubClient::send(ClientRequest request,
     }
     request.bearer_token = origin == hub ? settings_.token : "";
     ClientResponse response = http_.send(request);
+    has_answered_ = true;
     if ((is_enough && is_enough(response)) || response.redirect.empty()) return response;
     request.url = response.redirect;
   }
@@ -53,7 +65,13 @@ ClientResponse HubClient::send(ClientRequest request,
 void HubClient::refuse(const ClientResponse& response, const std::string& name) const {
   const std::string answer =
       fmt::format("{} answers {} for {}", origin_of(settings_.endpoint), response.status, quote(name));
-  if (response.status == 429 || response.status >= 500) throw NetworkError("{}; try again later", answer);
+  if (response.status == 408 || response.status == 429 || response.status >= 500) {
+    const std::optional<std::chrono::seconds> wait = requested_wait(response);
+    NetworkError error("{}; try again {}", answer,
+                       wait && wait->count() > 0 ? fmt::format("in {} s", wait->count()) : "later");
+    error.retry_after = wait;
+    throw NetworkError(error);
+  }
   if (response.status == 401 || response.status == 403) {
     throw InputError("{}: there is no such model, or it is gated or private and {}", answer,
                      settings_.token.empty() ? "needs HF_TOKEN" : "the token gives no access to it");
@@ -61,7 +79,36 @@ void HubClient::refuse(const ClientResponse& response, const std::string& name) 
   throw InputError("{}", answer);
 }
 
+bool HubClient::await_retry(const NetworkError& error, int failures) const {
+  using Duration = std::chrono::duration<double>;
+  constexpr int max_retries = 5;
+  constexpr std::chrono::seconds longest_wait{600};
+  // A node without a network should learn that at once.
+  if (error.unreachable && !has_answered_) return false;
+  if (failures > max_retries || (error.retry_after && *error.retry_after > longest_wait)) return false;
+
+  Duration wait = error.retry_after ? *error.retry_after : Duration(0.25 * (1 << failures));
+  // Jitter keeps the tasks of an array from all coming back at the same moment.
+  std::random_device random;
+  wait *= std::uniform_real_distribution(1.0, 1.25)(random);
+  if (log_ != nullptr) fmt::print(log_, "Retrying in {:.1f} s: {}\n", wait.count(), error.what());
+  // The watchdog takes a thread that sleeps for long in one piece for stalled.
+  const auto end = std::chrono::steady_clock::now() + wait;
+  while (std::chrono::steady_clock::now() < end) std::this_thread::sleep_for(std::chrono::milliseconds(50));
+  return true;
+}
+
 HubFile HubClient::look_up(const std::string& revision, const std::string& name) {
+  for (int failures = 1;; ++failures) {
+    try {
+      return look_up_once(revision, name);
+    } catch (const NetworkError& error) {
+      if (!await_retry(error, failures)) throw;
+    }
+  }
+}
+
+HubFile HubClient::look_up_once(const std::string& revision, const std::string& name) {
   // The hub describes a large file in its redirect to the storage, whose own etag is another.
   HubFile file{.name = name};
   std::string size;
@@ -81,7 +128,7 @@ HubFile HubClient::look_up(const std::string& revision, const std::string& name)
 
   file.exists = true;
   file.etag = bare_etag(file.etag.empty() ? response.header("etag") : file.etag);
-  file.size = parse_file_size(size.empty() ? response.header("content-length") : size);
+  file.size = parse_header_count(size.empty() ? response.header("content-length") : size);
   if (!is_hub_hash(file.commit) || !is_hub_hash(file.etag) || file.size < 0) {
     throw InputError("{} does not answer as a hub does: {} comes without a valid commit, etag or size",
                      origin_of(settings_.endpoint), quote(name));
@@ -95,7 +142,6 @@ void HubClient::transfer(const HubFile& file, const File& target, int64_t& done,
   const auto receive = [&](const ClientResponse& response, std::string_view data) {
     if (!started && response.status != 206) {
       done = 0;  // this server ignores ranges
-      target.truncate(0);
     } else if (!started && !response.header("content-range").starts_with(fmt::format("bytes {}-", done))) {
       throw InputError("the hub sends another range of {} than was asked for", quote(file.name));
     }
@@ -123,18 +169,16 @@ void HubClient::download(const HubFile& file, const File& target,
   if (target.size() > file.size) target.truncate(0);
   int64_t done = target.size();
   int64_t furthest = done;
-  constexpr int max_fruitless_attempts = 3;
-  for (int fruitless = 0; done < file.size;) {
+  for (int failures = 0; done < file.size;) {
     try {
       transfer(file, target, done, report);
     } catch (const NetworkError& error) {
-      fruitless = done > furthest ? 0 : fruitless + 1;
+      failures = done > furthest ? 0 : failures + 1;
       furthest = std::max(furthest, done);
-      if (fruitless == max_fruitless_attempts) {
+      if (!await_retry(error, failures)) {
         throw NetworkError("{} stopped at {} of {} bytes, where the next run goes on: {}", quote(file.name),
-                           done, file.size, error.what());
+                           furthest, file.size, error.what());
       }
-      std::this_thread::sleep_for(std::chrono::milliseconds(500) * fruitless);
     }
   }
 }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <cstdio>
 #include <functional>
 #include <string>
 
@@ -20,15 +21,18 @@ struct HubFile {
   int64_t size = 0;
 };
 
-// Asks a hub about the files of one model, and downloads them.
+// Asks a hub about the files of one model, and downloads them. It retries what may pass (status 429 or 5xx,
+// a broken connection), and throws a NetworkError when that does not help.
 class HubClient {
  public:
-  HubClient(HubSettings settings, std::string model);
+  // `log` is told of each wait before a retry, and may be null.
+  HubClient(HubSettings settings, std::string model, std::FILE* log);
 
   HubFile look_up(const std::string& revision, const std::string& name);
+  HubFile look_up_once(const std::string& revision, const std::string& name);
 
-  // Completes `target`, which holds nothing or the file's first bytes. A transfer that breaks is taken up
-  // again.
+  // Completes `target`, which holds nothing or the file's first bytes. A retry goes on where the transfer
+  // broke.
   void download(const HubFile& file, const File& target, const std::function<void(int64_t bytes)>& report);
 
  private:
@@ -39,10 +43,14 @@ class HubClient {
   void transfer(const HubFile& file, const File& target, int64_t& done,
                 const std::function<void(int64_t bytes)>& report);
   [[noreturn]] void refuse(const ClientResponse& response, const std::string& name) const;
+  // Waits, after `failures` attempts in a row that made no progress. False if there is to be no retry.
+  bool await_retry(const NetworkError& error, int failures) const;
 
   HubSettings settings_;
   std::string model_;
+  std::FILE* log_;
   HttpClient http_;
+  bool has_answered_ = false;
 };
 
 }  // namespace infer_dist

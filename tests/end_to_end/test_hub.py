@@ -7,13 +7,16 @@ import os
 import shutil
 import socket
 import threading
+import time
+from email.utils import formatdate
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
 
-from harness import MODELS, PROGRAM, finish, run_job, start
+from harness import MODELS, PROGRAM, finish, only_error, run_job, start
+from watched_job import wait_until
 
 FIXTURE = MODELS / "llama_linear"
 INDEX = "model.safetensors.index.json"
@@ -23,8 +26,15 @@ COMMIT = "c" * 40
 TOKEN = "hf_not_a_real_token"
 
 
-def etag(data):
-    return hashlib.sha256(data).hexdigest()
+def etag(name, data):
+    """The SHA-256 of a file in LFS, and the git blob id of any other."""
+    if name.endswith(".safetensors"):
+        return hashlib.sha256(data).hexdigest()
+    return hashlib.sha1(b"blob %d\0" % len(data) + data).hexdigest()
+
+
+SHARD_ETAG = etag(SHARD, NEEDED[SHARD])
+BUSY = (503, {"Retry-After": 0})
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -41,7 +51,10 @@ class Handler(BaseHTTPRequestHandler):
         name = unquote(self.path.rsplit("/", 1)[1])
         hub.requests.append((self.server, self.command, name, self.headers))
         if hub.status:
-            self.answer(hub.status, {"Location": self.path})
+            self.answer(hub.status, {"Location": self.path, "Retry-After": 0})
+        elif hub.troubles.get((self.command, name)):
+            if trouble := hub.troubles[self.command, name].pop(0):
+                self.answer(*trouble)
         elif self.path.startswith("/content/"):
             self.send_content(hub, name)
         elif not self.path.startswith(("/owner/model/resolve/main/", f"/owner/model/resolve/{hub.commit}/")):
@@ -50,7 +63,7 @@ class Handler(BaseHTTPRequestHandler):
             self.answer(404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": hub.commit})
         else:
             data = hub.files[name]
-            headers = {"X-Repo-Commit": hub.commit, "X-Linked-Etag": f'"{hub.etag or etag(data)}"'}
+            headers = {"X-Repo-Commit": hub.commit, "X-Linked-Etag": f'"{hub.etag or etag(name, data)}"'}
             if name.endswith(".safetensors"):
                 location = f"{hub.storage.url}/content/{name}"
                 self.answer(302, headers | {"X-Linked-Size": len(data), "Location": location})
@@ -59,6 +72,9 @@ class Handler(BaseHTTPRequestHandler):
 
     def send_content(self, hub, name):
         data = hub.files[name] + (hub.surplus if name == SHARD else b"")
+        if self.command == "GET" and name in hub.damaged:
+            hub.damaged.remove(name)
+            data = data[:-1] + bytes([data[-1] ^ 1])
         first = int(self.headers.get("Range", "bytes=0-")[6:-1]) if hub.ranges else 0
         headers = {"Content-Length": len(data) - first, "ETag": '"of-the-storage"'}
         if first:
@@ -93,6 +109,9 @@ class Hub:
         # Faults in sending SHARD. `cuts` are the bytes at which successive transfers end.
         self.cuts, self.surplus, self.ranges = [], b"", True
         self.stall, self.stalled, self.release = threading.Event(), threading.Event(), threading.Event()
+        # By method and file: the status and headers of the next answers. None drops the connection.
+        self.troubles = {}
+        self.damaged = []  # files whose next transfer has a wrong bit
         self.requests = []
         self.front, self.storage = Server(self), Server(self)
         self.folder = folder
@@ -117,6 +136,18 @@ class Hub:
 
     def snapshot(self):
         return {path.name: path.read_bytes() for path in (self.cache / "snapshots" / self.commit).iterdir()}
+
+    def partials(self):
+        return list(self.cache.glob("blobs/*.incomplete"))
+
+    def start_stalling(self, cut, **variables):
+        """A run that has `cut` bytes of SHARD, and waits for more."""
+        self.cuts = [cut]
+        self.stall.set()
+        process = self.start(**variables)
+        wait_until(lambda: cut in [path.stat().st_size for path in self.cache.glob(f"blobs/{SHARD_ETAG}.*")])
+        wait_until(lambda: not self.stall.is_set())
+        return process
 
     def downloads(self, wanted):
         """The Range header of each transfer of a weights file."""
@@ -151,7 +182,7 @@ def test_only_the_needed_files_arrive_in_the_usual_layout(hub):
     assert hub.snapshot() == NEEDED
     assert (hub.cache / "refs/main").read_text() == COMMIT
     for name, data in NEEDED.items():
-        assert (hub.cache / "snapshots" / COMMIT / name).readlink() == Path("../../blobs", etag(data))
+        assert (hub.cache / "snapshots" / COMMIT / name).readlink() == Path("../../blobs", etag(name, data))
     assert len(list((hub.cache / "blobs").iterdir())) == len(NEEDED)
 
 
@@ -184,8 +215,10 @@ def test_a_broken_transfer_is_taken_up_again(ranges, hub):
 
 
 def test_a_failed_download_is_no_snapshot_and_the_next_run_resumes(hub):
-    hub.cuts = [1000] * 4
-    assert SHARD in hub.convert(2)
+    process = hub.start_stalling(1000)
+    hub.troubles["GET", SHARD] = [BUSY] * 6
+    hub.release.set()
+    assert f'"{SHARD}" stopped at 1000 of' in only_error(finish(process, 1).stderr)
     assert "not in the cache" in hub.convert(2, HF_HUB_OFFLINE="1")
     hub.requests.clear()
     hub.convert()
@@ -205,6 +238,109 @@ def test_more_bytes_than_announced_are_refused(hub):
     hub.surplus = b"more"
     assert "more than" in hub.convert(2)
     assert SHARD not in hub.snapshot()
+
+
+@pytest.mark.parametrize("method", ["HEAD", "GET"])
+def test_a_busy_hub_is_asked_again(method, hub):
+    hub.troubles[method, SHARD] = [None, (429, {"Retry-After": 0}), (500, {"Retry-After": 0}), BUSY]
+    assert hub.convert().count("Retrying in") == 4
+    assert hub.snapshot() == NEEDED
+
+
+@pytest.mark.parametrize("form", ["seconds", "date", "RateLimit"])
+def test_the_wait_that_the_hub_asks_for_is_kept_and_is_no_stall(form, hub):
+    allowed = time.time() + 2
+    header = {
+        "seconds": {"Retry-After": 2},
+        "date": {"Retry-After": formatdate(allowed + 1, usegmt=True)},
+        "RateLimit": {"RateLimit": '"resolvers";r=0;t=2'},
+    }[form]
+    hub.troubles["HEAD", "config.json"] = [(429, header)]
+    requests = [{"prompt": [1], "max_tokens": 1}]
+    run_job("owner/model", requests, "--distributed-timeout-seconds", 1, env=hub.environment())
+    assert (hub.cache / "blobs" / etag("config.json", NEEDED["config.json"])).stat().st_mtime > allowed
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_a_hub_that_stays_busy_gives_code_1_or_way_to_the_cache(status, hub):
+    hub.status = status
+    assert f"answers {status}" in only_error(hub.convert(1, HF_TOKEN=TOKEN))
+    assert len(hub.requests) == 6
+    hub.status = None
+    hub.convert()
+    hub.status = status
+    hub.requests.clear()
+    assert "cached copy" in hub.convert()
+    assert len(hub.requests) == 1
+
+
+def test_a_wait_of_hours_is_left_to_the_next_run(hub):
+    hub.troubles["HEAD", "config.json"] = [(429, {"Retry-After": 7200})]
+    assert "try again in 7200 s" in only_error(hub.convert(1))
+
+
+def test_a_cached_copy_that_lacks_a_document_of_the_hub_does_not_serve(hub):
+    hub.convert()
+    (hub.cache / "snapshots" / COMMIT / "generation_config.json").unlink()
+    hub.troubles["HEAD", "generation_config.json"] = [BUSY] * 6
+    assert "may lack files" in only_error(hub.convert(1))
+
+
+@pytest.mark.parametrize("name", [SHARD, "config.json"])
+def test_damaged_contents_never_reach_the_cache(name, hub):
+    hub.damaged = [name] * 3
+    assert f'"{name}" arrived twice with other contents' in only_error(hub.convert(1))
+    assert not list(hub.cache.glob(f"blobs/{etag(name, NEEDED[name])}*"))
+    hub.convert()
+    assert hub.snapshot() == NEEDED
+
+
+def test_runs_that_all_get_the_lock_have_a_file_each(hub, faults):
+    no_locks = {"LD_PRELOAD": faults, "FAULT": "no-locks"}
+    slow = [hub.start_stalling(cut, **no_locks) for cut in (1000, 2000)]
+    assert sorted(path.stat().st_size for path in hub.partials()) == [1000, 2000]
+    hub.convert(**no_locks)
+    assert hub.snapshot() == NEEDED
+    hub.release.set()
+    for process in slow:
+        finish(process)
+    assert hub.snapshot() == NEEDED
+    assert hub.partials() == []
+
+
+def test_killed_downloads_resume_and_do_not_pile_up(hub):
+    for cut in 1000, 2000, 3000:
+        process = hub.start_stalling(cut)
+        process.kill()
+        finish(process, -9)
+    assert len(hub.partials()) == 1
+    hub.convert()
+    assert hub.downloads(SHARD) == [None, "bytes=1000-", "bytes=2000-", "bytes=3000-"]
+    assert (hub.snapshot(), hub.partials()) == (NEEDED, [])
+
+
+@pytest.mark.parametrize(
+    ("ending", "age", "sound"),
+    [
+        ("0a.7@elsewhere.incomplete", 0, True),
+        ("0a.7@elsewhere.incomplete", 0, False),
+        ("incomplete", 3600, True),
+    ],
+)
+def test_what_another_host_or_library_left_is_resumed_if_it_is_sound(ending, age, sound, hub):
+    blobs = hub.cache / "blobs"
+    blobs.mkdir(parents=True)
+    left, of_an_old_commit, in_use = (
+        blobs / f"{SHARD_ETAG}.{ending}",
+        blobs / "a.incomplete",
+        blobs / "b.incomplete",
+    )
+    for path, seconds in (left, age), (of_an_old_commit, 3600), (in_use, 0):
+        path.write_bytes(NEEDED[SHARD][:1000] if sound else bytes(1000))
+        os.utime(path, (time.time() - seconds,) * 2)
+    hub.convert()
+    assert hub.downloads(SHARD) == ["bytes=1000-"] + [None] * (not sound)
+    assert (hub.snapshot(), hub.partials()) == (NEEDED, [in_use])
 
 
 def test_concurrent_runs_download_once(hub):
@@ -240,9 +376,11 @@ def test_a_killed_download_frees_its_lock(hub):
 
 def test_an_unreachable_hub_says_so_or_gives_way_to_the_cache(hub, idle_socket):
     idle, url = idle_socket
-    assert f"cannot reach {url}" in hub.convert(2, HF_ENDPOINT=url)
+    message = hub.convert(1, HF_ENDPOINT=url)
+    assert f"cannot reach {url}" in message
+    assert "Retrying" not in message
     idle.listen()
-    assert "timed out" in hub.convert(2, HF_ENDPOINT=url, HF_HUB_ETAG_TIMEOUT="1")
+    assert "timed out" in hub.convert(1, HF_ENDPOINT=url, HF_HUB_ETAG_TIMEOUT="1")
     hub.convert()
     assert "cached copy" in hub.convert(HF_ENDPOINT=url, HF_HUB_ETAG_TIMEOUT="1")
 
@@ -257,7 +395,7 @@ def test_a_cache_of_plain_files_serves_offline(hub):
 
 @pytest.mark.parametrize(
     ("status", "token", "words"),
-    [(401, "", "HF_TOKEN"), (403, TOKEN, "no access"), (503, TOKEN, "again later"), (302, "", "redirects")],
+    [(401, "", "HF_TOKEN"), (403, TOKEN, "no access"), (302, "", "redirects")],
 )
 def test_refusals_are_explained(status, token, words, hub):
     hub.status = status
