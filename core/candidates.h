@@ -46,6 +46,7 @@ struct Tally {
 enum class Exchange { proposals, tallies, logits };
 
 INFER_DIST_SHARED Exchange settling_exchange(const StepRow& row) {
+  if (row.ranked != 0) return Exchange::logits;
   if (row.scored_token >= 0 || row.sampling.temperature == 0) return Exchange::proposals;
   if (row.sampling.top_k > most_listed_tokens) return Exchange::logits;
   return row.sampling.top_p < 1 ? Exchange::tallies : Exchange::proposals;

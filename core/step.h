@@ -34,7 +34,7 @@ struct StepSequence {
   int32_t first_page = 0;
   int32_t page_count = 0;
   int32_t first_new_page = 0;
-  int32_t long_context = 0;  // set if its prompt and `max_tokens` together exceed DecoderSpec::short_context
+  int32_t long_context = 0;  // set once it is longer than DecoderSpec::short_context
 };
 
 // A token whose logits are needed.
@@ -43,6 +43,7 @@ struct StepRow {
   int32_t slot = 0;           // receives a sampled token; or `no_slot`
   int32_t scored_token = -1;  // when not negative, this token is scored, and the slot is left alone
   int32_t top_logprobs = -1;  // negative: no log-probabilities at all
+  int32_t ranked = 0;         // set if the scored token's rank is wanted too
   SamplingParams sampling;
 };
 
@@ -62,7 +63,8 @@ struct StepCounts {
 struct RowResult {
   static constexpr int32_t non_finite = -1;
 
-  TokenLogprob chosen;                 // its token is `non_finite` when any logit is NaN or infinite
+  TokenLogprob chosen;  // its token is `non_finite` when any logit is NaN or infinite
+  int32_t rank;         // only for a `ranked` row: how many tokens are at least as likely as the chosen one
   TokenLogprob top[max_top_logprobs];  // as many as were asked for and exist; ties go to the lower id
 };
 

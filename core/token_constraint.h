@@ -13,6 +13,12 @@ namespace infer_dist {
 // Token t is allowed if bit t % 32 of word t / 32 is set. It has a bit for each of the model's tokens.
 using TokenMask = std::vector<uint32_t>;
 
+inline bool allows_token(const TokenMask& mask, int32_t token) {
+  return (mask[token / 32] >> (token % 32) & 1) != 0;
+}
+inline void allow_token(TokenMask& mask, int32_t token) { mask[token / 32] |= 1U << (token % 32); }
+inline void forbid_token(TokenMask& mask, int32_t token) { mask[token / 32] &= ~(1U << (token % 32)); }
+
 // Where one sequence stands in its grammar.
 class TokenConstraint {
  public:

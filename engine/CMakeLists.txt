@@ -28,6 +28,7 @@ infer_dist_library(engine
   step_cost.cpp
   step_packer.cpp
   step_profile.cpp
+  token_filter.cpp
   typical_steps.cpp
   waiting_queue.cpp)
 target_link_libraries(infer_dist_engine

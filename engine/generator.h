@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/sampling.h"
+#include "core/token_constraint.h"
 
 namespace infer_dist {
 
@@ -16,6 +17,8 @@ struct TokenBias {
   int32_t token = 0;
   float bias = 0;
 };
+
+using TokenSequences = std::vector<std::vector<int32_t>>;
 
 // One sample to generate. A request with `n` samples is `n` of these.
 struct SequenceRequest {
@@ -34,19 +37,25 @@ struct SequenceRequest {
   // When set, the prompt's tokens from this index on are an earlier run's output. They count as such for
   // penalties, `min_tokens` and the grammar, but not for `max_tokens`.
   std::optional<int32_t> output_from;
+
+  std::shared_ptr<const TokenMask> allowed_tokens;  // null allows all
+  // Runs of two or more tokens that the output must not contain: the token that would complete one is masked.
+  std::shared_ptr<const TokenSequences> banned_sequences;
+  bool rank_scores = false;  // scored prompt tokens come with their rank
 };
 
 enum class FinishReason {
   length,
   stop_token,
   non_finite_logits,  // an error: the sequence has no usable result
-  no_token_allowed,   // likewise: the vocabulary cannot go on with its grammar
+  no_token_allowed,   // likewise: its grammar, allowed tokens and bans together leave no token
 };
 
 struct ScoredToken {
   int32_t token = 0;
   float logprob = 0;              // 0 unless asked for
   std::vector<TokenLogprob> top;  // most likely first; at most the vocabulary
+  int32_t rank = 0;               // 1 for the likeliest token; 0 unless asked for
 };
 
 // What one step added to a sequence. Over a sequence's life every scored prompt token and every generated

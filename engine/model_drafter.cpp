@@ -25,6 +25,11 @@ std::vector<std::vector<int32_t>> ModelDrafter::draft(std::span<const DraftWish>
     request.top_logprobs.reset();
     request.score_from.reset();
     if (limits_.vocabulary_size > verified_vocabulary_) request.grammar.reset();
+    if (request.allowed_tokens && std::ssize(*request.allowed_tokens) != limits_.mask_words()) {
+      TokenMask resized = *request.allowed_tokens;
+      resized.resize(limits_.mask_words());
+      request.allowed_tokens = std::make_shared<const TokenMask>(std::move(resized));
+    }
     // This model's context may be shorter, and its vocabulary less padded.
     if (fault_of(request, limits_) == nullptr) engine_.add(index, std::move(request));
   }

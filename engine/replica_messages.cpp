@@ -19,15 +19,15 @@ void carry_order(auto& wire, auto& order) {
   carry_each(wire, order.additions, [&](auto& addition) {
     // A field that is added to the request breaks this binding, and so cannot be forgotten.
     auto& [prompt, max_tokens, sampling, stop_token_ids, top_logprobs, score_from, logit_bias, min_tokens,
-           grammar, output_from] = addition.request;
+           grammar, output_from, allowed_tokens, banned_sequences, rank_scores] = addition.request;
     wire(addition.id, prompt, max_tokens, sampling, stop_token_ids, top_logprobs, score_from, logit_bias,
-         min_tokens, grammar, output_from);
+         min_tokens, grammar, output_from, allowed_tokens, banned_sequences, rank_scores);
   });
   wire(order.cancellations, order.stop);
 }
 
 void carry_report(auto& wire, auto& report) {
-  const auto carry_token = [&](auto& scored) { wire(scored.token, scored.logprob, scored.top); };
+  const auto carry_token = [&](auto& scored) { wire(scored.token, scored.logprob, scored.top, scored.rank); };
   carry_each(wire, report.updates, [&](auto& update) {
     auto& [id, prompt_scores, tokens, finish, cached_tokens] = update;
     wire(id, finish, cached_tokens);

@@ -18,6 +18,7 @@ Scheduler::Scheduler(const EngineLimits& limits, ConstraintCompiler* compiler, S
       waiting_(limits) {}
 
 void Scheduler::add(SequenceId id, SequenceRequest request) {
+  request.allowed_tokens = masks_.intern(std::move(request.allowed_tokens));
   auto sequence = std::make_unique<Sequence>(id, std::move(request), limits_, compiler_);
   if (!unfinished_.emplace(id, sequence.get()).second) throw Error("sequence {} was added twice", id);
   cache_.find(sequence->reusable_tokens(), sequence->chain);
@@ -66,7 +67,7 @@ std::vector<Sequence*> Scheduler::ready_sequences() const {
   int64_t decodes_left = ceil_div(std::ssize(running_), limits_.stages);
   for (const auto& sequence : running_) {
     const int32_t outstanding = sequence->outstanding();
-    if (!sequence->active() || outstanding <= 0) continue;
+    if (!sequence->active() || outstanding <= 0 || sequence->outgrew_short_context()) continue;
     if (limits_.stages > 1 && (sequence->awaited > 0 || (outstanding == 1 && decodes_left-- <= 0))) continue;
     ready.push_back(sequence.get());
   }
@@ -79,6 +80,10 @@ void Scheduler::add_drafts(std::span<Sequence* const> sequences) {
   for (const auto& sequence : running_) spare -= missing_pages(*sequence);
   speculation_->propose(sequences, [this](const Sequence& sequence) { return expected_growth(sequence); });
   for (Sequence* sequence : sequences) {
+    // A draft's logits must come from the same LongRoPE factors as those of a token in its place would.
+    const int32_t short_room = sequence->short_context - sequence->length();
+    if (!sequence->chain.long_context && std::ssize(sequence->drafts) > short_room)
+      sequence->drafts.resize(short_room);
     if (sequence->drafts.empty()) continue;
     std::vector<int32_t> drafts = std::exchange(sequence->drafts, {});
     spare += missing_pages(*sequence);
@@ -247,6 +252,7 @@ void Scheduler::extend(Sequence& sequence, Step& step, std::vector<Share>& share
       step.rows.push_back(row);
     } else if (position + 1 == sequence.next_score && sequence.next_score < sequence.prompt_length) {
       row.scored_token = sequence.tokens[sequence.next_score++];
+      row.ranked = sequence.request.rank_scores ? 1 : 0;
       ++share.scored_rows;
       step.rows.push_back(row);
     }
@@ -303,7 +309,7 @@ std::vector<SequenceUpdate> Scheduler::retire(std::span<const RowResult> results
 
   int64_t restarted = 0;
   for (auto& sequence : running_) {
-    if (sequence->active() || sequence->steps_in_flight > 0) continue;
+    if (sequence->steps_in_flight > 0 || (sequence->active() && !sequence->outgrew_short_context())) continue;
     release(*sequence);
     if (!sequence->finished) waiting_.insert(restarted++, std::move(sequence));
     sequence = nullptr;
@@ -334,10 +340,12 @@ std::optional<SequenceUpdate> Scheduler::take_results(Share& share, std::span<co
   const int32_t accepted = share.accepted_drafts(results);
   for (const RowResult& result : results.first(results.size() - share.drafts.size() + accepted)) {
     if (result.chosen.token == RowResult::non_finite) return take_non_finite(share);
-    (std::ssize(update.prompt_scores) < share.scored_rows ? update.prompt_scores : update.tokens)
+    const bool in_prompt = std::ssize(update.prompt_scores) < share.scored_rows;
+    (in_prompt ? update.prompt_scores : update.tokens)
         .push_back({result.chosen.token,
                     request.top_logprobs ? result.chosen.logprob : 0,
-                    {result.top, result.top + top}});
+                    {result.top, result.top + top},
+                    in_prompt && request.rank_scores ? result.rank : 0});
   }
 
   if (!std::exchange(sequence.reported, true)) update.cached_tokens = sequence.reused;

@@ -74,6 +74,7 @@ class Scheduler {
   PrefixCache cache_;
   PageForecast forecast_;
   PromptPace pace_;
+  MaskInterner masks_;
   double typical_output_ = 128;  // a moving mean over sequences that have finished
   bool any_cancelled_ = false;
   int64_t preemptions_ = 0;

@@ -9,6 +9,9 @@ const char* fault_of(const SequenceRequest& request, const EngineLimits& limits)
   const int64_t length = std::ssize(request.prompt);
   const SamplingParams& sampling = request.sampling;
   const auto is_foreign = [&](int32_t token) { return token < 0 || token >= limits.vocabulary_size; };
+  const auto is_wrong_ban = [&](const std::vector<int32_t>& ban) {
+    return ban.size() < 2 || std::ranges::any_of(ban, is_foreign);
+  };
   const char* fault = nullptr;
   if (length == 0 || request.max_tokens < 0 || length + request.max_tokens > limits.context_length) {
     fault = "does not fit the context";
@@ -30,24 +33,33 @@ const char* fault_of(const SequenceRequest& request, const EngineLimits& limits)
     fault = "has its output outside its tokens";
   } else if (request.grammar && request.stop_token_ids.empty()) {
     fault = "has a grammar, but no stop token";
+  } else if (request.allowed_tokens && std::ssize(*request.allowed_tokens) != limits.mask_words()) {
+    fault = "has a mask of another size than the vocabulary";
+  } else if (request.banned_sequences && std::ranges::any_of(*request.banned_sequences, is_wrong_ban)) {
+    fault = "has a banned sequence that is too short, or outside the vocabulary";
   }
   return fault;
 }
 
 Sequence::Sequence(SequenceId sequence_id, SequenceRequest wanted, const EngineLimits& limits,
                    ConstraintCompiler* compiler)
-    : id(sequence_id), request(std::move(wanted)), shares_pages(limits.prefix_caching) {
+    : id(sequence_id),
+      request(std::move(wanted)),
+      shares_pages(limits.prefix_caching),
+      short_context(limits.short_context > 0 ? limits.short_context : INT32_MAX) {
   if (const char* fault = fault_of(request, limits)) throw Error("a sequence {}", fault);
-  if (SequenceSteering::is_needed(request)) steering = std::make_unique<SequenceSteering>(request, compiler);
+  if (SequenceSteering::is_needed(request))
+    steering = std::make_unique<SequenceSteering>(request, limits, compiler);
   tokens = std::move(request.prompt);
   prompt_length = length();
-  chain.long_context = limits.short_context > 0 && prompt_length + request.max_tokens > limits.short_context;
+  chain.long_context = length() > short_context;
   next_score = request.score_from.value_or(prompt_length);
 }
 
 void Sequence::rewind() {
   next_score -= awaited_scores;
   awaited = awaited_scores = cached = mapped_pages = reused = 0;
+  chain.long_context = length() > short_context;
   slot = -1;
   slot_is_current = spoiled = false;
 }

@@ -34,6 +34,8 @@ struct Sequence {
   bool reported = false;       // it has had an update
   bool finished = false;
 
+  int32_t short_context;  // the most tokens for which LongRoPE uses its short factors
+
   bool takes_drafts = true;
   Acceptance acceptance;
   int32_t drafted_from = 0;     // its length when the drafter last read it
@@ -63,6 +65,10 @@ struct Sequence {
 
   // How many tokens the cache must hold for the next result. The very last token needs no pass of its own.
   int32_t target() const { return generated() < request.max_tokens ? length() : length() - 1; }
+
+  // LongRoPE's long factors change every key, so a sequence that has grown past the short ones has to be
+  // computed again from its start.
+  bool outgrew_short_context() const { return !chain.long_context && length() > short_context; }
 
   int32_t outstanding() const { return target() - cached; }
 

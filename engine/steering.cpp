@@ -17,12 +17,16 @@ bool has_penalty(const SamplingParams& sampling) {
 }  // namespace
 
 bool SequenceSteering::is_needed(const SequenceRequest& request) {
-  return request.max_tokens > 0 && (has_penalty(request.sampling) || !request.logit_bias.empty() ||
-                                    request.min_tokens > 0 || request.grammar);
+  return request.max_tokens > 0 &&
+         (has_penalty(request.sampling) || !request.logit_bias.empty() || request.min_tokens > 0 ||
+          request.grammar || request.allowed_tokens || request.banned_sequences);
 }
 
-SequenceSteering::SequenceSteering(const SequenceRequest& request, ConstraintCompiler* compiler)
-    : counts_output_(has_penalty(request.sampling)), short_of_minimum_(request.min_tokens) {
+SequenceSteering::SequenceSteering(const SequenceRequest& request, const EngineLimits& limits,
+                                   ConstraintCompiler* compiler)
+    : counts_output_(has_penalty(request.sampling)),
+      short_of_minimum_(request.min_tokens),
+      filter_(request, limits.mask_words()) {
   const std::span<const int32_t> tokens = request.prompt;
   const size_t prompt_length = request.output_from.value_or(tokens.size());
   if (request.sampling.repetition_penalty != 1) {
@@ -66,7 +70,7 @@ bool SequenceSteering::take(int32_t token) {
     std::erase_if(edits_, [](const LogitEdit& edit) { return edit == LogitEdit{edit.token}; });
   }
   short_of_minimum_ = std::max(short_of_minimum_ - 1, 0);
-  stuck_ = stuck_ || (constraint_ && !constraint_->advance(token));
+  stuck_ = stuck_ || !filter_.take(token) || (constraint_ && !constraint_->advance(token));
   return !stuck_;
 }
 

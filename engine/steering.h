@@ -9,6 +9,7 @@
 #include "engine/generator.h"
 #include "engine/limits.h"
 #include "engine/step.h"
+#include "engine/token_filter.h"
 
 namespace infer_dist {
 
@@ -18,22 +19,24 @@ class SequenceSteering {
   static bool is_needed(const SequenceRequest& request);
 
   // The compiler is needed only for a request with a grammar.
-  SequenceSteering(const SequenceRequest& request, ConstraintCompiler* compiler);
+  SequenceSteering(const SequenceRequest& request, const EngineLimits& limits, ConstraintCompiler* compiler);
   SequenceSteering(SequenceSteering&&) = default;
 
   // Another that stands where this one does, for tokens that may turn out to be wrong.
   SequenceSteering fork() const;
 
-  // False if the grammar does not allow the token, which is drawn only when it allows none.
+  // False if `mask` did not allow the token, which is drawn only when it allows none.
   bool take(int32_t token);
 
   // In the order of their tokens. Each token that is taken adds at most one.
   const std::vector<LogitEdit>& edits() const { return edits_; }
   std::shared_ptr<const TokenMask> mask() {
-    return constraint_ && !stuck_ ? constraint_->allowed() : nullptr;
+    return stuck_ ? nullptr : filter_.narrow(constraint_ ? constraint_->allowed() : nullptr);
   }
   // Whether those can change before the sequence ends.
-  bool follows_tokens() const { return counts_output_ || constraint_ || short_of_minimum_ > 0; }
+  bool follows_tokens() const {
+    return counts_output_ || constraint_ || short_of_minimum_ > 0 || filter_.follows_tokens();
+  }
 
  private:
   SequenceSteering(const SequenceSteering&) = default;
@@ -45,6 +48,7 @@ class SequenceSteering {
   int32_t short_of_minimum_;
   std::vector<TokenBias> unbanned_;              // the stop tokens' biases, while they are banned
   std::shared_ptr<TokenConstraint> constraint_;  // shared only within `fork`
+  TokenFilter filter_;
   bool stuck_ = false;
 };
 

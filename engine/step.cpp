@@ -51,7 +51,7 @@ std::string serialize(std::span<const RowResult> results, int32_t top_logprobs) 
   WireWriter write;
   write(results.size(), top_logprobs);
   for (const RowResult& result : results) {
-    write(result.chosen);
+    write(result.chosen, result.rank);
     for (const TokenLogprob& other : std::span(result.top).first(top_logprobs)) write(other);
   }
   return std::move(write).bytes();
@@ -64,7 +64,7 @@ std::vector<RowResult> deserialize_results(std::string_view bytes) {
   read(rows, top_logprobs);
   std::vector<RowResult> results(rows);
   for (RowResult& result : results) {
-    read(result.chosen);
+    read(result.chosen, result.rank);
     for (TokenLogprob& other : std::span(result.top).first(top_logprobs)) read(other);
   }
   return results;

@@ -32,10 +32,21 @@ class WireWriter {
     if (!list.empty()) bytes_.append(reinterpret_cast<const char*>(list.data()), list.size() * sizeof(T));
   }
 
-  // An empty text arrives as none.
-  void put(const std::shared_ptr<const std::string>& text) {
-    put(text ? text->size() : 0);
-    if (text) bytes_ += *text;
+  template <typename T>
+  void put(const std::vector<std::vector<T>>& lists) {
+    put(lists.size());
+    for (const std::vector<T>& list : lists) put(list);
+  }
+
+  void put(const std::string& text) {
+    put(text.size());
+    bytes_ += text;
+  }
+
+  template <typename T>
+  void put(const std::shared_ptr<const T>& pointer) {
+    put(pointer != nullptr);
+    if (pointer) put(*pointer);
   }
 
   std::string bytes_;
@@ -64,12 +75,28 @@ class WireReader {
     take_bytes(list.data(), count * sizeof(T));
   }
 
-  void take(std::shared_ptr<const std::string>& text) {
+  template <typename T>
+  void take(std::vector<std::vector<T>>& lists) {
     size_t count = 0;
     take(count);
-    std::string taken(count, '\0');
-    take_bytes(taken.data(), count);
-    text = count > 0 ? std::make_shared<const std::string>(std::move(taken)) : nullptr;
+    lists.resize(count);
+    for (std::vector<T>& list : lists) take(list);
+  }
+
+  void take(std::string& text) {
+    size_t count = 0;
+    take(count);
+    text.resize(count);
+    take_bytes(text.data(), count);
+  }
+
+  template <typename T>
+  void take(std::shared_ptr<const T>& pointer) {
+    bool present = false;
+    take(present);
+    T value;
+    if (present) take(value);
+    pointer = present ? std::make_shared<const T>(std::move(value)) : nullptr;
   }
 
   std::string_view bytes_;

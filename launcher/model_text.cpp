@@ -49,7 +49,6 @@ ModelText::ModelText(const Options& options, const ModelFiles& model)
 
 void ModelText::print_defaults() const {
   say("defaults: " + context.defaults.description);
-  for (const std::string& warning : context.defaults.warnings) say("warning: " + warning);
   if (!tokenizer) return say("there is no tokenizer, so prompts and results are token ids");
   for (const std::string& warning : tokenizer->warnings()) say("warning: " + warning);
 }

@@ -121,13 +121,16 @@ void add_sampling_flags(CLI::App& app, DefaultFlags& defaults) {
   add_optional(app, "--seed", defaults.seed, "From which requests without a seed derive theirs (default: 0)");
 }
 
-void add_chat_template(CLI::App& app, Options& options) {
+// Flags that replace what the model's own files say.
+void add_model_overrides(CLI::App& app, Options& options) {
+  app.add_option("--override-generation-config", options.defaults.generation_config,
+                 "A JSON object whose members replace those of generation_config.json; null removes one");
   app.add_option("--chat-template", options.chat_flags.chat_template,
                  "A Jinja file, or its text, to use instead of the model's template");
 }
 
 void add_request_flags(CLI::App& app, Options& options) {
-  add_chat_template(app, options);
+  add_model_overrides(app, options);
   add_choice(
       app, "--reasoning-parser", {reasoning_parser_names.begin(), reasoning_parser_names.end()},
       [&](const std::string& name) { options.chat_flags.reasoning_parser = name; },
@@ -192,7 +195,7 @@ void add_plan_flags(CLI::App& app, Options& options) {
       ->capture_default_str();
   app.add_option("-i,--input,--input-file", options.input, "Requests to check and count");
   add_optional(app, "--max-tokens", options.defaults.max_tokens, "As in a job");
-  add_chat_template(app, options);
+  add_model_overrides(app, options);
   add_memory_flags(app, options);
 }
 

@@ -84,7 +84,7 @@ struct DecoderSpec {
   int32_t kv_heads = 0;
   int32_t head_size = 0;
   int32_t max_positions = 0;
-  int32_t short_context = 0;   // a sequence that may get longer has other keys from its start on; 0: none has
+  int32_t short_context = 0;   // LongRoPE: longer sequences use `long_frequencies` throughout; 0 without it
   std::optional<DType> dtype;  // as published
   std::optional<QuantizationSpec> quantization;
 

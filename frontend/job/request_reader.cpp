@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "core/format.h"
+#include "frontend/protocol/request_bytes.h"
 
 namespace infer_dist {
 namespace {

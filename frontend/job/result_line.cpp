@@ -56,6 +56,7 @@ int64_t likely_result_bytes(const RequestLabel& label, const Completion& complet
   constexpr int64_t choice_envelope = 60;
   constexpr int64_t token_id = 6;
   constexpr int64_t token_text = 5;
+  constexpr int64_t ranked_logprob = 64;
 
   const CompletionRequest& request = completion.request();
   const int64_t named_logprob = request.chat ? 64 : 22;
@@ -67,6 +68,7 @@ int64_t likely_result_bytes(const RequestLabel& label, const Completion& complet
     const int64_t scored = std::ssize(completion.prompt_scores()) + tokens;
     bytes += choice_envelope + echoed * token_text + std::ssize(choice.text);
     if (request.return_token_ids) bytes += (prompt_tokens + tokens) * token_id;
+    if (request.prompt_logprobs) bytes += prompt_tokens * (*request.prompt_logprobs + 1) * ranked_logprob;
     if (request.logprobs) bytes += (echoed + tokens + scored * (*request.logprobs + 1)) * named_logprob;
   }
   return bytes;

@@ -66,6 +66,9 @@ std::string entry_head(const RequestLabel& label, const Completion& completion) 
   return bytes;
 }
 
+// The format has no place for the ranks of `prompt_logprobs`, so such a request starts again.
+bool can_be_saved(const Completion& completion) { return !completion.request().prompt_logprobs; }
+
 std::string encode_entry(const RequestLabel& label, const Completion& completion) {
   const bool scored = completion.request().logprobs.has_value();
   std::string bytes = entry_head(label, completion);
@@ -128,7 +131,7 @@ int64_t SampleFile::restore(const RequestLabel& label, Completion& completion) {
   // The lines before have their results.
   loaded_.erase(loaded_.begin(), loaded_.lower_bound(label.line));
   const auto entry = loaded_.extract(label.line);
-  if (!entry) return 0;
+  if (!entry || !can_be_saved(completion)) return 0;
   const std::string head = entry_head(label, completion);
   std::string_view bytes = entry.mapped();
   if (!bytes.starts_with(head)) return 0;
@@ -156,6 +159,7 @@ void SampleFile::save(std::span<const Unfinished> requests) {
   wait();
   std::vector<std::string> entries;
   for (const auto& [label, completion] : requests) {
+    if (!can_be_saved(*completion)) continue;
     if (completion->completion_tokens() >= fewest_saved_tokens || !completion->waiting_choices().empty())
       entries.push_back(encode_entry(*label, *completion));
   }

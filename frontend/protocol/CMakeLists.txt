@@ -4,11 +4,17 @@ target_sources(infer_dist_frontend PRIVATE
   completion_body.cpp
   completion_pool.cpp
   defaults.cpp
+  extra_body.cpp
   fields.cpp
+  generation_config.cpp
   hash.cpp
   json_text.cpp
+  misspelling.cpp
   request.cpp
+  request_bytes.cpp
   request_constraint.cpp
+  request_field_table.cpp
   request_fields.cpp
   request_line.cpp
-  request_prompt.cpp)
+  request_prompt.cpp
+  request_token_filter.cpp)

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 #include "frontend/protocol/json_text.h"
 #include "text/tokenizer/tokenizer.h"
@@ -49,21 +50,57 @@ void append_logprob(std::string& json, float logprob) {
   append_json_float(json, std::isfinite(logprob) ? logprob : -9999.0F);
 }
 
-// The most likely tokens, and then the chosen one if it is not among them. `names` is scratch space.
-void append_alternatives(std::string& json, const Tokenizer* tokenizer, const ScoredToken& score,
+// A sequence is given as many alternatives as the larger of `logprobs` and `prompt_logprobs` asks for.
+std::span<const TokenLogprob> first_alternatives(const ScoredToken& score, size_t count) {
+  return std::span(score.top).first(std::min(count, score.top.size()));
+}
+
+// The most likely tokens, and then the chosen one if it is not among them. Two tokens can have the same text,
+// such as "A" and the byte 0x41: the chosen or else the likelier one keeps it, and the other is named by its
+// id. `names` is scratch space.
+void append_alternatives(std::string& json, const Completion& completion, const ScoredToken& score,
                          std::vector<std::string>& names) {
-  names.clear();
-  const auto append_entry = [&](int32_t token, float logprob) {
-    std::string name = token_name(tokenizer, token);
-    if (std::ranges::find(names, name) != names.end()) return;
-    json += names.empty() ? '{' : ',';
+  names.assign(1, token_name(completion.tokenizer(), score.token));
+  char separator = '{';
+  const auto append_entry = [&](std::string_view name, float logprob) {
+    json += std::exchange(separator, ',');
     append_json_string(json, name);
     json += ':';
     append_logprob(json, logprob);
-    names.push_back(std::move(name));
   };
-  for (const TokenLogprob& entry : score.top) append_entry(entry.token, entry.logprob);
-  append_entry(score.token, score.logprob);
+  const auto alternatives = first_alternatives(score, *completion.request().logprobs);
+  for (const auto& [token, logprob] : alternatives) {
+    if (token == score.token) {
+      append_entry(names.front(), logprob);
+      continue;
+    }
+    std::string name = token_name(completion.tokenizer(), token);
+    if (std::ranges::count(names, name) > 0) name = token_name(nullptr, token);
+    append_entry(names.emplace_back(std::move(name)), logprob);
+  }
+  if (std::ranges::count(alternatives, score.token, &TokenLogprob::token) == 0)
+    append_entry(names.front(), score.logprob);
+  json += '}';
+}
+
+// An entry of vLLM's `prompt_logprobs`: the prompt's token first, and then the likeliest others.
+void append_ranked_tokens(std::string& json, const Completion& completion, const ScoredToken& score) {
+  char separator = '{';
+  const auto append_entry = [&](int32_t token, float logprob, int64_t rank) {
+    json += fmt::format(R"({}"{}":{{"logprob":)", std::exchange(separator, ','), token);
+    append_logprob(json, logprob);
+    json += fmt::format(R"(,"rank":{},"decoded_token":)", rank);
+    append_json_string(json, token_name(completion.tokenizer(), token));
+    json += '}';
+  };
+  const auto alternatives = first_alternatives(score, *completion.request().prompt_logprobs);
+  // Among the alternatives, its place breaks ties as it does for the others.
+  const auto own = std::ranges::find(alternatives, score.token, &TokenLogprob::token);
+  append_entry(score.token, score.logprob,
+               own == alternatives.end() ? score.rank : own - alternatives.begin() + 1);
+  for (auto other = alternatives.begin(); other != alternatives.end(); ++other) {
+    if (other != own) append_entry(other->token, other->logprob, other - alternatives.begin() + 1);
+  }
   json += '}';
 }
 
@@ -104,8 +141,7 @@ void append_logprobs(std::string& json, const Completion& completion, const List
   append_scores([&](const ScoredToken& score) { append_logprob(json, score.logprob); });
   json += R"(,"top_logprobs":)";
   std::vector<std::string> names;
-  append_scores(
-      [&](const ScoredToken& score) { append_alternatives(json, completion.tokenizer(), score, names); });
+  append_scores([&](const ScoredToken& score) { append_alternatives(json, completion, score, names); });
   json += R"(,"text_offset":)";
   // The tokens of a stop string lie past the end of the text.
   const int64_t length = choice.finish_reason.empty() ? INT64_MAX : count_characters(choice.text);
@@ -138,8 +174,10 @@ void append_chat_logprobs(std::string& json, const Completion& completion, const
     begin_chat_token(json, tokenizer, listed.token(at),
                      score != nullptr ? std::optional(score->logprob) : std::nullopt);
     json += R"(,"top_logprobs":)";
-    append_json_list(json, score != nullptr ? score->top.size() : 0, [&](size_t rank) {
-      begin_chat_token(json, tokenizer, score->top[rank].token, score->top[rank].logprob);
+    const auto top = score != nullptr ? first_alternatives(*score, *completion.request().logprobs)
+                                      : std::span<const TokenLogprob>();
+    append_json_list(json, top.size(), [&](size_t rank) {
+      begin_chat_token(json, tokenizer, top[rank].token, top[rank].logprob);
       json += '}';
     });
     json += '}';
@@ -168,6 +206,18 @@ void append_token_ids(std::string& json, std::span<const int32_t> tokens) {
   append_json_list(json, tokens.size(), [&](size_t at) { append_json_integer(json, tokens[at]); });
 }
 
+void append_prompt_logprobs(std::string& json, const Completion& completion) {
+  const CompletionRequest& request = completion.request();
+  if (!request.prompt_logprobs) return;
+  const std::vector<ScoredToken>& scores = completion.prompt_scores();
+  const size_t unscored = request.prompt.size() - scores.size();
+  json += R"(,"prompt_logprobs":)";
+  append_json_list(json, request.prompt.size(), [&](size_t at) {
+    if (at >= unscored) return append_ranked_tokens(json, completion, scores[at - unscored]);
+    json += "null";
+  });
+}
+
 void append_choice_rest(std::string& json, const Completion& completion, const ShownTokens& shown,
                         std::string_view finish_reason, bool with_prompt_ids) {
   const CompletionRequest& request = completion.request();
@@ -188,6 +238,7 @@ void append_choice_rest(std::string& json, const Completion& completion, const S
     json += R"(,"prompt_token_ids":)";
     append_token_ids(json, request.prompt);
   }
+  if (with_prompt_ids && !request.chat) append_prompt_logprobs(json, completion);
   json += '}';
 }
 

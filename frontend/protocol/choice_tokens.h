@@ -32,6 +32,10 @@ struct ShownTokens {
 void append_choice_rest(std::string& json, const Completion& completion, const ShownTokens& shown,
                         std::string_view finish_reason, bool with_prompt_ids);
 
+// Writes that member, if the request asks for it. As in vLLM, it is in each choice of a completion, and
+// beside the choices of a chat.
+void append_prompt_logprobs(std::string& json, const Completion& completion);
+
 void append_token_ids(std::string& json, std::span<const int32_t> tokens);
 
 }  // namespace infer_dist

@@ -56,16 +56,20 @@ std::optional<SequenceRequest> Completion::start_choice() {
     finish_choice(index, stopped);
     return std::nullopt;
   }
-  SequenceRequest sequence{.prompt = request_.prompt,
-                           .max_tokens = max_tokens,
-                           .sampling = request_.sampling,
-                           .stop_token_ids = request_.stop_token_ids,
-                           .top_logprobs = request_.logprobs,
-                           .score_from = score_from,
-                           .logit_bias = request_.logit_bias,
-                           .min_tokens = request_.min_tokens,
-                           .grammar = request_.grammar,
-                           .output_from = static_cast<int32_t>(request_.prompt.size())};
+  SequenceRequest sequence{
+      .prompt = request_.prompt,
+      .max_tokens = max_tokens,
+      .sampling = request_.sampling,
+      .stop_token_ids = request_.stop_token_ids,
+      .top_logprobs = score_from ? std::max(request_.logprobs, request_.prompt_logprobs) : request_.logprobs,
+      .score_from = score_from,
+      .logit_bias = request_.logit_bias,
+      .min_tokens = request_.min_tokens,
+      .grammar = request_.grammar,
+      .output_from = static_cast<int32_t>(request_.prompt.size()),
+      .allowed_tokens = request_.allowed_tokens,
+      .banned_sequences = request_.banned_sequences,
+      .rank_scores = request_.prompt_logprobs.has_value()};
   // A draw depends on its position, and not on where the prompt ends.
   sequence.prompt.insert(sequence.prompt.end(), resumed.begin(), resumed.end());
   sequence.sampling.seed = stable_hash(std::to_string(index), request_.sampling.seed);
@@ -81,7 +85,8 @@ void Completion::apply(int32_t index, SequenceUpdate update) {
   }
   if (update.finish == FinishReason::no_token_allowed) {
     error_ = RequestError(error_codes::no_token_allowed,
-                          "the model has no token with which the constraint lets the output go on");
+                          "no token of the model can continue the output under the request's constraint, "
+                          "allowed_token_ids and bad_words");
     return;
   }
   for (ScoredToken& score : update.prompt_scores) prompt_scores_.push_back(std::move(score));

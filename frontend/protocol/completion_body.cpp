@@ -55,6 +55,7 @@ std::vector<std::string_view> append_completion_body(std::string& json, const Bo
     }
   }
   json += ']';
+  if (chat) append_prompt_logprobs(json, completions.front());
   end_body(json, completions);
   return finish_reasons;
 }

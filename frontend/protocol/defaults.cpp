@@ -6,6 +6,7 @@
 
 #include "core/error.h"
 #include "frontend/protocol/fields.h"
+#include "frontend/protocol/generation_config.h"
 #include "frontend/protocol/request_error.h"
 #include "text/tokenizer/tokenizer.h"
 
@@ -14,27 +15,7 @@ namespace {
 
 constexpr std::string_view generation_file = "generation_config.json";
 
-constexpr UnsupportedField unsupported_generation_settings[] = {
-    {"no_repeat_ngram_size", "[0]"},
-    {"min_length", "[0]"},
-    {"min_new_tokens", "[0]"},
-    {"num_beams", "[1]"},
-    {"num_return_sequences", "[1]"},
-    {"penalty_alpha", "[0]"},
-    {"typical_p", "[1]"},
-    {"epsilon_cutoff", "[0]"},
-    {"eta_cutoff", "[0]"},
-    {"guidance_scale", "[1]"},
-    {"bad_words_ids", "[[]]"},
-    {"suppress_tokens", "[[]]"},
-    {"begin_suppress_tokens", "[[]]"},
-    {"sequence_bias", "[[], {}]"},
-    {"stop_strings", "[[]]"},
-    {"forced_bos_token_id"},
-    {"forced_eos_token_id"},
-    {"watermarking_config"},
-    {"exponential_decay_length_penalty"},
-};
+constexpr std::string_view override_flag = "--override-generation-config";
 
 // Calls `read` with the file's object, which is empty for an absent file, and names the file in errors.
 template <typename Read>
@@ -84,6 +65,10 @@ std::map<std::string, std::string> RequestDefaults::settings() const {
   values["max_tokens"] = max_tokens ? std::to_string(*max_tokens) : "unlimited";
   values["seed"] = std::to_string(static_cast<int64_t>(sampling.seed));
   for (const SamplingField& field : sampling_fields()) values[std::string(field.name)] = field.show(sampling);
+  if (!stop_strings.empty()) values["stop_strings"] = nlohmann::json(stop_strings).dump();
+  if (!suppress_tokens.empty()) values["suppress_tokens"] = nlohmann::json(suppress_tokens).dump();
+  if (min_new_tokens > 0) values["min_new_tokens"] = std::to_string(min_new_tokens);
+  if (min_length > 0) values["min_length"] = std::to_string(min_length);
   return values;
 }
 
@@ -122,27 +107,32 @@ RequestDefaults resolve_defaults(const DefaultFlags& flags, std::string_view gen
     origins["seed"] = "--seed";
   }
 
+  nlohmann::json overrides;
+  read_model_file(override_flag, flags.generation_config,
+                  [&](nlohmann::json object) { check_overrides(overrides = std::move(object)); });
+  const auto origin_of = [&](std::string_view name) {
+    return overrides.contains(name) ? override_flag : generation_file;
+  };
   // What a flag overrides is not read, so a flag also gets past a wrong value in the file.
-  read_model_file(generation_file, generation_config, [&](const nlohmann::json& file) {
+  read_model_file(generation_file, generation_config, [&](nlohmann::json file) {
+    file.update(overrides);
     if (const Field field = Field::of(file, "max_new_tokens"); field && !flags.max_tokens) {
       defaults.max_tokens = read_token_budget(field);
-      origins["max_tokens"] = generation_file;
+      origins["max_tokens"] = origin_of("max_new_tokens");
     }
-    if (!flags.temperature && !Field::of(file, "do_sample").boolean_or(true)) {
+    const bool temperature_is_given =
+        flags.temperature || (overrides.contains("temperature") && !overrides.contains("do_sample"));
+    if (!temperature_is_given && !Field::of(file, "do_sample").boolean_or(true)) {
       defaults.sampling.temperature = 0;
-      origins["temperature"] = fmt::format("do_sample in {}", generation_file);
+      origins["temperature"] = fmt::format("do_sample in {}", origin_of("do_sample"));
     }
     for (const SamplingField& setting : sampling_fields()) {
       if (const Field field = Field::of(file, setting.name); field && !origins.contains(setting.name)) {
         setting.read(field, defaults.sampling);
-        origins[setting.name] = generation_file;
+        origins[setting.name] = origin_of(setting.name);
       }
     }
-    for (const UnsupportedField& setting : unsupported_generation_settings) {
-      if (!setting.is_used_in(file)) continue;
-      defaults.warnings.push_back(
-          fmt::format("{} sets {}, which is not supported and is ignored", generation_file, setting.name));
-    }
+    read_generation_rules(file, defaults);
   });
 
   const auto values = defaults.settings();
@@ -154,6 +144,10 @@ RequestDefaults resolve_defaults(const DefaultFlags& flags, std::string_view gen
   describe("max_tokens");
   for (const SamplingField& setting : sampling_fields()) {
     if (!setting.is_penalty || setting.show(defaults.sampling) != setting.show({})) describe(setting.name);
+  }
+  for (const char* name : {"stop_strings", "suppress_tokens", "min_new_tokens", "min_length"}) {
+    origins[name] = origin_of(name);
+    if (values.contains(name)) describe(name);
   }
   describe("seed");
   return defaults;

@@ -25,6 +25,7 @@ struct DefaultFlags {
   std::optional<double> presence_penalty;
   std::optional<double> frequency_penalty;
   std::optional<int64_t> seed;
+  std::string generation_config;  // a JSON object whose members replace those of the model's file, or empty
 };
 
 // What a request gets for the settings that it leaves out.
@@ -32,8 +33,13 @@ struct RequestDefaults {
   std::optional<int32_t> max_tokens;  // unset: the room left in the context
   SamplingParams sampling;            // its seed is --seed, from which the requests' seeds derive
 
-  std::string description;            // one line: "temperature 0.6 (generation_config.json), ..."
-  std::vector<std::string> warnings;  // about settings of the model that are not applied
+  // These come only from generation_config.json, and have its names.
+  std::vector<std::string> stop_strings;
+  std::vector<int32_t> suppress_tokens;
+  int32_t min_new_tokens = 0;
+  int32_t min_length = 0;  // of prompt and output together; used only without `min_new_tokens`
+
+  std::string description;  // one line: "temperature 0.6 (generation_config.json), ..."
 
   // The values by name, for JobIdentity::settings.
   std::map<std::string, std::string> settings() const;

@@ -153,18 +153,25 @@ const std::string& Field::string() const {
   return value_->get_ref<const std::string&>();
 }
 
+std::vector<std::string> Field::stop_strings() const {
+  if (value_->is_object() || std::ssize(*value_) > max_stop_strings)
+    refuse(fmt::format("a string or a list of at most {} strings", max_stop_strings));
+  std::vector<std::string> strings;
+  // Iterating over a string visits the string itself.
+  for (const nlohmann::json& item : *value_) {
+    const Field stop(&item, name_);
+    if (stop.string().empty() || std::ssize(stop.string()) > max_stop_string_bytes)
+      stop.refuse(fmt::format("1 to {} bytes long", max_stop_string_bytes));
+    strings.push_back(stop.string());
+  }
+  return strings;
+}
+
 void Field::refuse(std::string_view expected) const {
   throw RequestError(error_codes::invalid_request, "{} must be {}, not {}", name_, expected,
                      describe_value(*value_));
 }
 
 std::span<const SamplingField> sampling_fields() { return sampling_field_table; }
-
-bool UnsupportedField::is_used_in(const nlohmann::json& object) const {
-  const Field field = Field::of(object, name);
-  if (!field) return false;
-  const auto neutral = nlohmann::json::parse(neutral_values);
-  return std::find(neutral.begin(), neutral.end(), field.value()) == neutral.end();
-}
 
 }  // namespace infer_dist

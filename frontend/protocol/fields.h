@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "core/sampling.h"
 
@@ -33,6 +34,8 @@ class Field {
   int64_t integer(int64_t lowest, int64_t highest = INT64_MAX) const;
   double number(double lowest, double highest) const;
   const std::string& string() const;
+  // One string or a list of them, within the limits for stop strings.
+  std::vector<std::string> stop_strings() const;
   // Throws "NAME must be EXPECTED, not VALUE".
   [[noreturn]] void refuse(std::string_view expected) const;
 
@@ -50,13 +53,5 @@ struct SamplingField {
   bool is_penalty = false;
 };
 std::span<const SamplingField> sampling_fields();
-
-// A setting that would change the answer and is not implemented.
-struct UnsupportedField {
-  std::string_view name;
-  std::string_view neutral_values = "[]";  // a JSON list of those that change nothing
-
-  bool is_used_in(const nlohmann::json& object) const;
-};
 
 }  // namespace infer_dist

@@ -5,6 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/format.h"
+#include "frontend/protocol/extra_body.h"
 #include "frontend/protocol/fields.h"
 #include "frontend/protocol/hash.h"
 #include "frontend/protocol/request_constraint.h"
@@ -12,6 +13,7 @@
 #include "frontend/protocol/request_fields.h"
 #include "frontend/protocol/request_limits.h"
 #include "frontend/protocol/request_prompt.h"
+#include "frontend/protocol/request_token_filter.h"
 
 namespace infer_dist {
 namespace {
@@ -61,18 +63,12 @@ void read_logit_bias(const nlohmann::json& body, GeneratorLimits limits, Complet
 
 void read_stop_strings(const nlohmann::json& body, const ModelContext& context, CompletionRequest& request) {
   const Field field = Field::of(body, "stop");
-  if (!field) return;
-  if (field.value().is_object() || std::ssize(field.value()) > max_stop_strings) {
-    field.refuse(fmt::format("a string or a list of at most {} strings", max_stop_strings));
+  request.stop_is_default = !field;
+  if (!field) {
+    if (context.tokenizer != nullptr) request.stop = context.defaults.stop_strings;
+    return;
   }
-  // Iterating over a string visits the string itself.
-  for (const nlohmann::json& item : field.value()) {
-    const Field stop(&item, "stop");
-    if (stop.string().empty() || std::ssize(stop.string()) > max_stop_string_bytes) {
-      stop.refuse(fmt::format("1 to {} bytes long", max_stop_string_bytes));
-    }
-    request.stop.push_back(stop.string());
-  }
+  request.stop = field.stop_strings();
   if (!request.stop.empty() && context.tokenizer == nullptr) {
     throw RequestError(error_codes::unsupported_request,
                        "the model has no tokenizer, so stop is not supported; see stop_token_ids");
@@ -107,42 +103,64 @@ void read_logprobs(const nlohmann::json& body, CompletionRequest& request) {
   } else if (logprobs && logprobs.value() != false) {
     request.logprobs = static_cast<int32_t>(logprobs.integer(0, max_top_logprobs));
   }
+  if (const Field field = Field::of(body, "prompt_logprobs")) {
+    request.prompt_logprobs = static_cast<int32_t>(field.integer(0, max_top_logprobs));
+    // A chat has them beside its choices, for which a stream has no place.
+    if (request.chat && Field::of(body, "stream").boolean_or(false))
+      throw RequestError(error_codes::unsupported_request,
+                         "prompt_logprobs is not supported in a chat's stream");
+  }
   const Field field = Field::of(body, "logprob_start_len");
   const int64_t start = field ? field.integer(-1) : 0;
   const int64_t first = std::max<int64_t>(start, 1);
-  if (request.echo && request.logprobs && start >= 0 && first < std::ssize(request.prompt)) {
+  const bool scores_prompt = request.prompt_logprobs || (request.echo && request.logprobs);
+  if (scores_prompt && start >= 0 && first < std::ssize(request.prompt))
     request.score_from = static_cast<int32_t>(first);
+}
+
+void read_min_tokens(const nlohmann::json& body, const RequestDefaults& defaults, GeneratorLimits limits,
+                     CompletionRequest& request) {
+  const Field field = Field::of(body, "min_tokens");
+  const int64_t wanted = field                         ? field.integer(0)
+                         : defaults.min_new_tokens > 0 ? defaults.min_new_tokens
+                                                       : defaults.min_length - std::ssize(request.prompt);
+  request.min_tokens = static_cast<int32_t>(std::clamp<int64_t>(wanted, 0, limits.context_length));
+}
+
+CompletionRequest parse_merged_request(const RequestBody& given, std::string_view custom_id,
+                                       const ModelContext& context, GeneratorLimits limits) {
+  const nlohmann::json& body = given.fields;
+  check_request_fields(body, is_chat(given));
+  CompletionRequest request;
+  request.echo = Field::of(body, "echo").boolean_or(false);
+  request.skip_special_tokens = Field::of(body, "skip_special_tokens").boolean_or(true);
+  request.return_token_ids =
+      Field::of(body, "return_token_ids").boolean_or(false) || context.tokenizer == nullptr;
+  request.include_stop_str_in_output = Field::of(body, "include_stop_str_in_output").boolean_or(false);
+  read_sampling(body, custom_id, context, limits, request);
+  read_logit_bias(body, limits, request);
+  read_token_filter(body, context, limits, request);
+  read_stop_strings(body, context, request);
+  read_stop_tokens(body, context, limits, request);
+  read_prompt(given, context, limits, request);
+  read_min_tokens(body, context.defaults, limits, request);
+  read_logprobs(body, request);
+  read_constraint(given, context, request);
+
+  if (request.repeated_prompt_tokens() > max_repeated_prompt_tokens) {
+    throw RequestError(error_codes::request_too_large,
+                       "{} choices that each repeat a prompt of {} tokens exceed the limit of {} tokens",
+                       request.samples, request.prompt.size(), max_repeated_prompt_tokens);
   }
+  return request;
 }
 
 }  // namespace
 
 CompletionRequest parse_completion_request(const RequestBody& given, std::string_view custom_id,
                                            const ModelContext& context, GeneratorLimits limits) {
-  const nlohmann::json& body = given.fields;
-  refuse_unsupported(body, is_chat(given));
-  CompletionRequest request;
-  request.echo = Field::of(body, "echo").boolean_or(false);
-  request.skip_special_tokens = Field::of(body, "skip_special_tokens").boolean_or(true);
-  request.return_token_ids =
-      Field::of(body, "return_token_ids").boolean_or(false) || context.tokenizer == nullptr;
-  read_sampling(body, custom_id, context, limits, request);
-  read_logit_bias(body, limits, request);
-  if (const Field field = Field::of(body, "min_tokens"))
-    request.min_tokens = static_cast<int32_t>(std::min<int64_t>(field.integer(0), limits.context_length));
-  read_stop_strings(body, context, request);
-  read_stop_tokens(body, context, limits, request);
-  read_prompt(given, context, limits, request);
-  read_logprobs(body, request);
-  read_constraint(given, context, request);
-
-  if ((request.echo || request.return_token_ids) && request.samples > 1 &&
-      request.samples * std::ssize(request.prompt) > max_repeated_prompt_tokens) {
-    throw RequestError(error_codes::request_too_large,
-                       "{} choices that each repeat a prompt of {} tokens exceed the limit of {} tokens",
-                       request.samples, request.prompt.size(), max_repeated_prompt_tokens);
-  }
-  return request;
+  if (!Field::of(given.fields, "extra_body")) return parse_merged_request(given, custom_id, context, limits);
+  return parse_merged_request(MergedBody(given).body(), custom_id, context, limits);
 }
 
 }  // namespace infer_dist

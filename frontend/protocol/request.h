@@ -31,12 +31,19 @@ struct CompletionRequest {
   int32_t max_tokens = 0;   // already cut to the context
   SamplingParams sampling;  // its seed is the request's, from which the samples' seeds derive
   std::vector<TokenBias> logit_bias;
+  // As in SequenceRequest. All samples share them.
+  std::shared_ptr<const TokenMask> allowed_tokens;
+  std::shared_ptr<const TokenSequences> banned_sequences;
   int32_t min_tokens = 0;  // before which nothing stops a choice but `max_tokens`
   int32_t samples = 1;
   std::vector<std::string> stop;
+  bool stop_is_default = false;  // `stop` comes from generation_config.json, and a constraint overrides it
+  bool include_stop_str_in_output = false;
   std::vector<int32_t> stop_token_ids;  // sorted; with the end-of-sequence ids, unless those are ignored
   bool echo = false;
+  // How many alternatives to list beside each token's log-probability; unset for no list at all.
   std::optional<int32_t> logprobs;
+  std::optional<int32_t> prompt_logprobs;
   std::optional<int32_t> score_from;  // the first prompt token that is scored, if any is
   bool return_token_ids = false;
   bool skip_special_tokens = true;
@@ -44,6 +51,12 @@ struct CompletionRequest {
   // Absent without a reasoning parser, and when the prompt has closed the block. Set with the prompt.
   std::optional<ReasoningBlock> reasoning;
   std::shared_ptr<const std::string> grammar;  // null unless the output is constrained
+
+  // How many prompt tokens a result of several choices shows, since each choice has its own copy.
+  int64_t repeated_prompt_tokens() const {
+    const bool shown = echo || return_token_ids || (prompt_logprobs && !chat);
+    return shown && samples > 1 ? samples * std::ssize(prompt) : 0;
+  }
 
   // The tokens whose text the output goes on from. A new message is a text of its own, whose first word has
   // no space before it.

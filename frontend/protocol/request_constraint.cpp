@@ -119,6 +119,7 @@ void read_constraint(const RequestBody& given, const ModelContext& context, Comp
     throw RequestError(error_codes::unsupported_request, "the model has no tokenizer, so {} is not supported",
                        field.name);
   }
+  if (request.stop_is_default) request.stop.clear();
   if (!request.stop.empty()) {
     throw RequestError(error_codes::unsupported_request,
                        "stop is not supported together with {}, whose text it could cut short", field.name);

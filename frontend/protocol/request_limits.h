@@ -12,6 +12,8 @@ constexpr int64_t max_samples = 16384;
 constexpr int64_t max_stop_strings = 256;
 constexpr int64_t max_stop_string_bytes = 1024;
 constexpr int64_t max_stop_token_ids = 1024;
+constexpr int64_t max_bad_words = 1024;
+constexpr int64_t max_bad_word_bytes = 256;
 // `n` times the prompt's length, where every choice repeats the prompt.
 constexpr int64_t max_repeated_prompt_tokens = 1 << 22;
 

@@ -38,18 +38,6 @@ std::string given_id(std::string_view line) {
 
 }  // namespace
 
-int64_t request_bytes(const RequestLabel& label, const CompletionRequest& request) {
-  size_t bytes = label.custom_id.size() + label.metadata.size() + request.prompt_text.size() +
-                 (request.prompt.size() + request.stop_token_ids.size()) * sizeof(int32_t);
-  for (const std::string& stop : request.stop) bytes += sizeof(std::string) + stop.size();
-  if (request.grammar) bytes += request.grammar->size();
-  if (request.chat) {
-    bytes += request.chat->echoed_content.size();
-    for (const std::string& name : request.chat->tool_names) bytes += sizeof(std::string) + name.size();
-  }
-  return static_cast<int64_t>(bytes);
-}
-
 RequestLine::RequestLine(const InputLine& line) {
   label_.line = line.number;
   label_.position = line.position;
@@ -90,6 +78,7 @@ void RequestLine::read(std::string_view text) {
   if (batch_form) {
     read_endpoint();
     if (!body.value().is_object()) body.refuse("an object");
+    check_beside_body(*object_, body.value());
   }
   body_ = batch_form ? &body.value() : object_.get();
   body_text_ = batch_form ? member_text(text, "body") : text;
@@ -115,18 +104,23 @@ CompletionRequest RequestLine::request(const ModelContext& context, GeneratorLim
 std::vector<std::string> RequestLine::unknown_fields() const {
   std::vector<std::string> names;
   if (body_ == nullptr) return names;
+  const auto add_unknown = [&](const nlohmann::json& object, const std::string& path) {
+    for (const auto& [name, value] : object.items()) {
+      const bool is_id = &object == object_.get() && std::ranges::count(id_fields, name) > 0;
+      if (!is_id && !is_request_field(name, value)) names.push_back(path + name);
+    }
+  };
   const bool bare = body_ == object_.get();
-  for (auto member = object_->begin(); member != object_->end(); ++member) {
-    const std::string_view name = member.key();
-    if (std::ranges::count(id_fields, name) > 0) continue;
-    if (bare ? !is_request_field(name) : std::ranges::count(envelope_fields, name) == 0) {
-      names.emplace_back(name);
+  if (!bare) {
+    for (const auto& [name, value] : object_->items()) {
+      if (std::ranges::count(id_fields, name) + std::ranges::count(envelope_fields, name) == 0)
+        names.push_back(name);
     }
   }
-  if (bare) return names;
-  for (auto member = body_->begin(); member != body_->end(); ++member) {
-    if (!is_request_field(member.key())) names.push_back("body." + member.key());
-  }
+  const std::string path = bare ? "" : "body.";
+  add_unknown(*body_, path);
+  if (const Field extra = Field::of(*body_, "extra_body"); extra && extra.value().is_object())
+    add_unknown(extra.value(), path + "extra_body.");
   return names;
 }
 

@@ -23,9 +23,6 @@ struct RequestLabel {
   uint64_t hash = 0;     // of the line and its custom_id; the result's ids show it
 };
 
-// About the memory that the two take, beyond their fixed size.
-int64_t request_bytes(const RequestLabel& label, const CompletionRequest& request);
-
 // One line of a job's input, in OpenAI's batch form or as a bare body. Any bytes have a label.
 class RequestLine {
  public:

@@ -11,6 +11,26 @@
 namespace infer_dist {
 namespace {
 
+// Cuts the prompt down to `keep` tokens. Those that the tokenizer has put around the text stay, since a model
+// answers differently without its BOS.
+void truncate_prompt(int64_t keep, bool from_right, const Tokenizer* with_special_tokens,
+                     CompletionRequest& request) {
+  const int64_t before = with_special_tokens != nullptr ? std::ssize(with_special_tokens->added_before()) : 0;
+  const int64_t after = with_special_tokens != nullptr ? std::ssize(with_special_tokens->added_after()) : 0;
+  if (keep <= before + after) {
+    throw RequestError(
+        error_codes::invalid_request,
+        "truncating the prompt to {} tokens leaves none of its text, since the tokenizer adds {}", keep,
+        before + after);
+  }
+  std::vector<int32_t>& prompt = request.prompt;
+  const int64_t dropped = request.truncated_prompt_tokens = std::ssize(prompt) - keep;
+  const auto first = prompt.begin() + (from_right ? keep - after : before);
+  prompt.erase(first, first + dropped);
+  prompt.shrink_to_fit();
+  request.prompt_text.clear();
+}
+
 void read_plain_prompt(const nlohmann::json& body, const ModelContext& context, GeneratorLimits limits,
                        int64_t keep, CompletionRequest& request) {
   Field field = Field::of(body, "prompt");
@@ -33,11 +53,10 @@ void read_plain_prompt(const nlohmann::json& body, const ModelContext& context, 
     request.prompt = encode_prompt(field.string(), add_special_tokens, context.tokenizer, limits);
     if (request.echo) request.prompt_text = field.string();
   }
-  if (std::ssize(request.prompt) > keep) {
-    request.truncated_prompt_tokens = std::ssize(request.prompt) - keep;
-    request.prompt = std::vector<int32_t>(request.prompt.end() - keep, request.prompt.end());
-    request.prompt_text.clear();
-  }
+  const bool from_right = truncates_from_right(body);
+  const bool has_special_tokens = add_special_tokens && field.value().is_string();
+  if (std::ssize(request.prompt) > keep)
+    truncate_prompt(keep, from_right, has_special_tokens ? context.tokenizer : nullptr, request);
 }
 
 // -1 for all the room.
@@ -89,6 +108,12 @@ std::vector<int32_t> encode_prompt(const std::string& text, bool add_special_tok
                        limits.vocabulary_size);
   }
   return ids;
+}
+
+bool truncates_from_right(const nlohmann::json& body) {
+  const Field side = Field::of(body, "truncation_side");
+  if (side && side.string() != "left" && side.string() != "right") side.refuse("left or right");
+  return side && side.string() == "right";
 }
 
 bool is_list_of_prompts(const nlohmann::json& prompt) {

@@ -11,6 +11,9 @@ std::vector<int32_t> read_token_ids(const nlohmann::json& list, std::string_view
 std::vector<int32_t> encode_prompt(const std::string& text, bool add_special_tokens,
                                    const Tokenizer* tokenizer, GeneratorLimits limits);
 
+// By `truncation_side`: whether truncation drops the end of a text instead of its beginning.
+bool truncates_from_right(const nlohmann::json& body);
+
 // Rather than one prompt of token ids.
 bool is_list_of_prompts(const nlohmann::json& prompt);
 

@@ -44,8 +44,7 @@ std::vector<Completion> read_completions(const RequestBody& body, std::string_vi
       single["prompt"] = nlohmann::json::array({std::move(each)});
       CompletionRequest request = parse_completion_request(
           {single, others, body.url}, fmt::format("{}.{}", seed_name, completions.size()), context, limits);
-      if (request.samples > 1 && (request.echo || request.return_token_ids))
-        repeated += request.samples * std::ssize(request.prompt);
+      repeated += request.repeated_prompt_tokens();
       require_at_most(count * request.samples, max_samples, "choices");
       require_at_most(repeated, max_repeated_prompt_tokens, "repeated prompt tokens");
       completions.emplace_back(std::move(request), context.tokenizer);

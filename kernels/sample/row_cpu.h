@@ -68,6 +68,10 @@ class CpuLogitRow {
     return bound;
   }
 
+  int32_t count_from(float least) const {
+    return static_cast<int32_t>(std::ranges::count_if(logits_, [&](float value) { return value >= least; }));
+  }
+
   void drop_below(float least) {
     if (least == -INFINITY) return;
     size_t count = 0;

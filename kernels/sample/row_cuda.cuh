@@ -147,6 +147,12 @@ class CudaLogitRow {
     return from_ordered_bits(prefix);
   }
 
+  __device__ int32_t count_from(float least) {
+    int32_t count = 0;
+    for_each(least, [&](int32_t, float logit) { count += logit >= least ? 1 : 0; });
+    return reduce(count, Sum());
+  }
+
   __device__ void drop_below(float least) { least_ = least; }
 
   __device__ float mass(float largest, float temperature) {

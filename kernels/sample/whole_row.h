@@ -11,6 +11,7 @@
 //   likeliest()                  to be called first; see Proposal::likeliest
 //   list(count, visit)           calls visit(place, TokenLogit) for the likeliest tokens, in order
 //   kth_largest(k)
+//   count_from(logit)            how many logits are at least that large
 //   drop_below(logit)            for the two calls that follow; none of those above may come after it
 //   mass(largest, temperature)   the sum of exp((logit - largest) / temperature)
 //   winner(draw)                 the highest noisy score among the tokens that min-p keeps
@@ -96,6 +97,10 @@ INFER_DIST_SHARED void sample_whole_row(Row& row, int32_t position, const Verdic
              });
   }
   if (request.scored_token >= 0) chosen = {request.scored_token, row.logit(request.scored_token)};
+  if (request.ranked != 0) {
+    const int32_t rank = row.count_from(chosen.logit);
+    if (row.leads()) verdict.result.rank = rank;
+  }
   if (draws(request))
     chosen = draw_token(row, request.sampling, make_draw(request.sampling, position, normalise.largest));
   if (row.leads()) verdict.give(normalise(chosen));

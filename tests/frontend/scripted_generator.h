@@ -17,6 +17,8 @@ class ScriptedGenerator : public Generator {
  public:
   // In a script: the logits are not finite at this position.
   static constexpr int32_t overflow = -1;
+  // Of every prompt token, if ranks are asked for.
+  static constexpr int32_t unlikely_rank = 99;
 
   GeneratorLimits sizes{.vocabulary_size = 264, .context_length = 64};
   size_t capacity = 4;
@@ -88,6 +90,7 @@ class ScriptedGenerator : public Generator {
     if (sequence.generated == 0 && request.score_from) {
       for (size_t at = *request.score_from; at < request.prompt.size(); ++at) {
         update.prompt_scores.push_back(scored(request, request.prompt[at], at));
+        update.prompt_scores.back().rank = request.rank_scores ? unlikely_rank : 0;
       }
     }
     for (int count = 0; count < tokens_per_step && sequence.generated < request.max_tokens; ++count) {

@@ -10,9 +10,6 @@
 
 namespace infer_dist {
 
-inline void allow_token(TokenMask& mask, int32_t token) { mask[token / 32] |= 1U << token % 32; }
-inline void forbid_token(TokenMask& mask, int32_t token) { mask[token / 32] &= ~(1U << token % 32); }
-
 // Tokens by their bytes, so that a beginning which a state rejects rules out all that share it.
 class TokenTrie {
  public:

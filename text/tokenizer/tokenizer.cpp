@@ -73,6 +73,9 @@ std::vector<int32_t> Tokenizer::encode(std::string_view text, bool add_special_t
   return tokens;
 }
 
+std::span<const int32_t> Tokenizer::added_before() const { return parts_->post_processor.before; }
+std::span<const int32_t> Tokenizer::added_after() const { return parts_->post_processor.after; }
+
 std::string Tokenizer::decode(std::span<const int32_t> tokens, bool skip_special_tokens) const {
   std::vector<std::string_view> spellings;
   spellings.reserve(tokens.size());

@@ -23,6 +23,9 @@ class Tokenizer {
 
   // Text that is not valid UTF-8 is an InputError. Nothing is ever truncated or padded.
   std::vector<int32_t> encode(std::string_view text, bool add_special_tokens) const;
+  // The tokens that `add_special_tokens` puts before and after a text, such as BOS.
+  std::span<const int32_t> added_before() const;
+  std::span<const int32_t> added_after() const;
   // Always valid UTF-8. Ids that the tokenizer lacks are skipped.
   std::string decode(std::span<const int32_t> tokens, bool skip_special_tokens) const;
 

@@ -41,12 +41,32 @@ TEST(Defaults, AModelThatDoesNotSampleIsGreedy) {
   EXPECT_EQ(resolve_defaults({.temperature = 2}, file).sampling.temperature, 2);
 }
 
-TEST(Defaults, SettingsThatAreNotAppliedAreNamed) {
-  EXPECT_THAT(
-      resolve_defaults(
-          {}, R"({"no_repeat_ngram_size": 2, "num_beams": 1, "typical_p": 1.0, "suppress_tokens": [3]})")
-          .warnings,
-      ElementsAre(HasSubstr("no_repeat_ngram_size"), HasSubstr("suppress_tokens")));
+TEST(Defaults, SettingsThatNothingFollowsAreRefusedWithTheRemedy) {
+  EXPECT_THAT([] { resolve_defaults({}, R"({"no_repeat_ngram_size": 2})"); },
+              throws_naming<InputError>("generation_config.json",
+                                        R"(--override-generation-config '{"no_repeat_ngram_size": null}')"));
+  EXPECT_THAT([] { resolve_defaults({}, R"({"bad_words_ids": [[1, 2]]})"); },
+              throws_naming<InputError>("several tokens"));
+  constexpr std::string_view idle =
+      R"({"num_beams": 1, "typical_p": 1.0, "length_penalty": 2, "max_length": 20, "use_cache": true,
+      "suppress_tokens": [], "forced_eos_token_id": null, "transformers_version": "4.40"})";
+  EXPECT_EQ(resolve_defaults({}, idle).settings(), resolve_defaults({}, "").settings());
+}
+
+TEST(Defaults, OverridesReplaceOrRemoveSettingsOfTheFile) {
+  constexpr std::string_view file =
+      R"({"num_beams": 4, "do_sample": false, "top_k": 5, "stop_strings": "x"})";
+  const auto with = [&](const std::string& overrides) {
+    return resolve_defaults({.generation_config = overrides}, file);
+  };
+  const RequestDefaults defaults = with(R"({"num_beams": 1, "temperature": 0.5, "stop_strings": null})");
+  EXPECT_THAT(defaults.description, HasSubstr("temperature 0.5 (--override-generation-config), top_p 1 "
+                                              "(built in), top_k 5 (generation_config.json)"));
+  EXPECT_THAT(defaults.stop_strings, testing::IsEmpty());
+  EXPECT_THAT([&] { with(R"({"temprature": 1})"); },
+              throws_naming<InputError>("--override-generation-config", "temprature"));
+  EXPECT_THAT([&] { with(R"({"eos_token_id": null})"); }, throws_naming<InputError>("ignore_eos"));
+  EXPECT_THAT([&] { with("[]"); }, throws_naming<InputError>("--override-generation-config", "object"));
 }
 
 TEST(Defaults, AWrongValueNamesItsFlagOrFile) {

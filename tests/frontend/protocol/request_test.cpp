@@ -110,6 +110,16 @@ TEST_F(Requests, ABadLineGivesOneErrorAndTheRestRun) {
       {with(R"("stop": {"a": "b"})"), "invalid_request", "stop"},
       {with(R"("stop_token_ids": [264])"), "invalid_request", "stop_token_ids"},
       {with(R"("truncate_prompt_tokens": 0)"), "invalid_request", "truncate_prompt_tokens"},
+      {with(R"("truncate_prompt_tokens": 1)"), "invalid_request", "leaves none of its text"},
+      {with(R"("truncation_side": "middle")"), "invalid_request", "left or right"},
+      {with(R"("allowed_token_ids": [])"), "invalid_request", "one or more"},
+      {with(R"("allowed_token_ids": [264])"), "invalid_request", "0 to 263"},
+      {with(R"("allowed_token_ids": [120], "bad_words": ["x"])"), "invalid_request", "are banned"},
+      {with(R"("bad_words": "x")"), "invalid_request", "a list"},
+      {with(R"("bad_words": [""])"), "invalid_request", "1 to 256 bytes"},
+      {with(R"("prompt_logprobs": 21)"), "invalid_request", "0 to 20"},
+      {with(R"("extra_body": [])"), "invalid_request", "an object"},
+      {with(R"("extra_body": {"metadata": 1})"), "invalid_request", "beside extra_body"},
       {with(R"("presence_penalty": 2.5)"), "invalid_request", "presence_penalty"},
       {with(R"("repetition_penalty": 0)"), "invalid_request", "repetition_penalty"},
       {with(R"("min_tokens": -1)"), "invalid_request", "min_tokens"},
@@ -176,11 +186,22 @@ TEST_F(Requests, MaxTokensDefaultsToTheRoomLeft) {
   EXPECT_EQ(sequence_for(with_ids(10, R"(, "max_tokens": 99999999999)")).max_tokens, 54);
 }
 
+TEST_F(Requests, TruncationKeepsWhatTheTokenizerAdds) {
+  const auto kept = [&](std::string_view fields) {
+    return sequence_for(fmt::format(R"({{"truncate_prompt_tokens": 3, {}}})", fields)).prompt;
+  };
+  EXPECT_THAT(kept(R"("prompt": "wxyz")"), ElementsAre(token_bos, 'y', 'z'));
+  EXPECT_THAT(kept(R"("prompt": "wxyz", "truncation_side": "right")"), ElementsAre(token_bos, 'w', 'x'));
+  EXPECT_THAT(kept(R"("prompt": "wxyz", "add_special_tokens": false)"), ElementsAre('x', 'y', 'z'));
+  EXPECT_THAT(kept(R"("prompt": [1, 2, 3, 4], "truncation_side": "left")"), ElementsAre(2, 3, 4));
+  EXPECT_THAT(kept(R"("prompt": [1, 2, 3, 4], "truncation_side": "right")"), ElementsAre(1, 2, 3));
+}
+
 TEST_F(Requests, TruncationKeepsTheEndAndSaysSo) {
   const Json body =
-      body_for(R"({"prompt": "wxyz", "truncate_prompt_tokens": 2, "echo": true, "max_tokens": 0})");
+      body_for(R"({"prompt": "wxyz", "truncate_prompt_tokens": 3, "echo": true, "max_tokens": 0})");
   EXPECT_EQ(body["choices"][0]["text"], "yz");
-  EXPECT_EQ(body.at("truncated_prompt_tokens"), 3);
+  EXPECT_EQ(body.at("truncated_prompt_tokens"), 2);
   EXPECT_EQ(sequence_for(with_ids(100, R"(, "truncate_prompt_tokens": -1)")).prompt.size(), 60);
   EXPECT_FALSE(body_for(with_ids(2, R"(, "truncate_prompt_tokens": 2)")).contains("truncated_prompt_tokens"));
 }
@@ -226,18 +247,6 @@ TEST_F(Requests, MetadataComesBackAsItWasSpelled) {
 {"metadata": "kept on errors", "prompt": ""})");
   EXPECT_THAT(text, HasSubstr(R"("metadata":{"z":1.10,"a":[12345678901234567890123,"b c"]},)"));
   EXPECT_EQ(parse_lines(text).at(1).at("metadata"), "kept on errors");
-}
-
-TEST_F(Requests, AnUnknownFieldIsNamedOnce) {
-  EXPECT_THAT(outcomes(run_lines(R"({"prompt": "x", "max_token": 1, "body": "a column"}
-{"prompt": "x", "max_token": 1}
-{"body": {"prompt": "x", "a\nb": 1}, "temperature": 0})")),
-              ElementsAre("ok", "ok", "ok"));
-  EXPECT_THAT(log.text(), testing::StartsWith(R"(warning: ignoring the field "body", first seen on line 1
-warning: ignoring the field "max_token", first seen on line 1
-warning: ignoring the field "temperature", first seen on line 3
-warning: ignoring the field "body.a\x0ab", first seen on line 3
-3 requests)"));
 }
 
 // The numbers are from Python's xxhash: xxh64(b"0", seed=xxh64(b"a", seed=5).intdigest()), and so on.

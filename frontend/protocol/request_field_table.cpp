@@ -1,0 +1,204 @@
+#include "frontend/protocol/request_field_table.h"
+
+namespace infer_dist {
+namespace field_table {
+namespace {
+
+using enum FieldSupport;
+using namespace json_kind;
+
+// Another API's name for something that we have.
+constexpr RequestField renamed(std::string_view name, std::string_view remedy, uint8_t kinds = any,
+                               std::string_view neutral_values = "[]") {
+  return {name, refused, kinds, neutral_values, remedy};
+}
+
+constexpr RequestField lacking(std::string_view name, std::string_view neutral_values = "[]",
+                               uint8_t kinds = any) {
+  return {name, refused, kinds, neutral_values};
+}
+
+constexpr std::string_view move_members_up = "put its members beside the prompt or messages";
+
+constexpr RequestField rows[] = {
+    // The input.
+    {"prompt", followed, text | list},
+    {"messages", followed, list},
+    {"add_special_tokens", followed, boolean},
+    {"truncate_prompt_tokens", followed, integer},
+    {"truncation_side", followed, text},
+    {"extra_body", followed, object},
+    {"add_generation_prompt", followed, boolean},
+    {"continue_final_message", chat_only, boolean, "[false]"},
+    {"chat_template_kwargs", chat_only, object, "[{}]"},
+    {"documents", chat_only, list, "[[]]"},
+    {"tools", chat_only, list, "[[]]"},
+    {"tool_choice", chat_only, text | object, R"(["none", "auto"])"},
+    {"parallel_tool_calls", followed, boolean},
+
+    // Sampling.
+    {"temperature", followed, number},
+    {"top_p", followed, number},
+    {"top_k", followed, integer},
+    {"min_p", followed, number},
+    {"repetition_penalty", followed, number},
+    {"presence_penalty", followed, number},
+    {"frequency_penalty", followed, number},
+    {"logit_bias", followed, object},
+    {"allowed_token_ids", followed, list},
+    {"bad_words", followed, list},
+    {"response_format", followed, object},
+    {"structured_outputs", followed, object},
+    {"guided_json", followed, text | object},
+    {"guided_choice", followed, list},
+    {"seed", followed, integer},
+    {"n", followed, integer},
+    {"best_of", followed, integer},
+
+    // The end of the output.
+    {"max_tokens", followed, integer},
+    {"max_completion_tokens", followed, integer},
+    {"min_tokens", followed, integer},
+    {"stop", followed, text | list},
+    {"stop_token_ids", followed, list},
+    {"ignore_eos", followed, boolean},
+
+    // What the result shows.
+    {"echo", followed, boolean},
+    {"logprobs", followed, boolean | integer},
+    {"top_logprobs", chat_only, integer, "[0]"},
+    {"prompt_logprobs", followed, integer},
+    {"logprob_start_len", followed, integer},
+    {"return_token_ids", followed, boolean},
+    {"skip_special_tokens", followed, boolean},
+    {"include_stop_str_in_output", followed, boolean},
+
+    {"model", no_effect},
+    {"metadata", no_effect},
+    {"stream", no_effect},
+    {"stream_options", no_effect},
+    {"guided_decoding_backend", no_effect},
+
+    // OpenAI.
+    lacking("suffix", R"([""])"),
+    renamed("functions", "use tools", any, "[[]]"),
+    renamed("function_call", "use tool_choice", any, R"(["none", "auto"])"),
+    lacking("modalities", R"([["text"]])"),
+    lacking("audio"),
+    lacking("reasoning_effort"),
+    lacking("verbosity"),
+    lacking("web_search_options"),
+    lacking("reasoning", "[{}]", object),
+    lacking("previous_response_id"),
+    lacking("max_tool_calls"),
+    renamed("max_output_tokens", "use max_tokens"),
+
+    // vLLM.
+    renamed("sampling_params", move_members_up, any, "[{}]"),
+    renamed("guided_decoding", "use structured_outputs"),
+    renamed("chat_template", "use --chat-template"),
+    renamed("prompt_token_ids", "give the ids as the prompt"),
+    renamed("guided_whitespace_pattern", "use disable_any_whitespace in structured_outputs"),
+    lacking("guided_regex"),
+    lacking("guided_grammar"),
+    lacking("structural_tag"),
+    lacking("use_beam_search", "[false]"),
+    lacking("beam_width", "[1]"),
+    lacking("length_penalty", "[1]"),
+    lacking("early_stopping", "[false]"),
+    lacking("prompt_embeds"),
+    lacking("multi_modal_data", "[{}]"),
+    lacking("logits_processors", "[[]]"),
+    lacking("logprob_token_ids", "[[]]"),
+    lacking("lora_request"),
+    lacking("thinking_token_budget"),
+    lacking("include_reasoning", "[true]"),
+    lacking("repetition_detection"),
+    lacking("detokenize", "[true]"),
+    lacking("return_tokens_as_token_ids", "[false]"),
+    lacking("return_prompt_text", "[false]"),
+    lacking("cache_salt"),
+    lacking("vllm_xargs", "[{}]"),
+    lacking("extra_args", "[{}]"),
+
+    // SGLang.
+    renamed("max_new_tokens", "use max_tokens"),
+    renamed("min_new_tokens", "use min_tokens", any, "[0]"),
+    renamed("sampling_seed", "use seed"),
+    renamed("no_stop_trim", "use include_stop_str_in_output", any, "[false]"),
+    renamed("return_logprob", "use logprobs", any, "[false]"),
+    renamed("top_logprobs_num", "use logprobs", any, "[0]"),
+    renamed("json_schema", "use response_format", text | object),
+    renamed("separate_reasoning", "use --reasoning-parser"),
+    renamed("enable_thinking", "put it into chat_template_kwargs"),
+    lacking("regex", "[]", text),
+    lacking("ebnf"),
+    lacking("stop_regex", "[[]]"),
+    lacking("token_ids_logprob", "[[]]"),
+    lacking("lora_path"),
+    lacking("input_embeds"),
+    lacking("image_data"),
+    lacking("audio_data"),
+    lacking("video_data"),
+    lacking("custom_logit_processor"),
+    lacking("return_hidden_states", "[false]"),
+
+    // transformers, and its server TGI.
+    renamed("generation_config", move_members_up, any, "[{}]"),
+    renamed("generation_kwargs", move_members_up, any, "[{}]"),
+    renamed("gen_kwargs", move_members_up, any, "[{}]"),
+    renamed("do_sample", "use temperature, where 0 is greedy"),
+    renamed("max_length", "use max_tokens, which does not count the prompt", integer),
+    renamed("min_length", "use min_tokens, which does not count the prompt", integer, "[0]"),
+    renamed("num_return_sequences", "use n", any, "[1]"),
+    renamed("stop_strings", "use stop", any, "[[]]"),
+    renamed("eos_token_id", "use stop_token_ids"),
+    renamed("bad_words_ids", "use bad_words", any, "[[]]"),
+    renamed("suppress_tokens", "use bad_words or logit_bias", any, "[[]]"),
+    renamed("sequence_bias", "use logit_bias", any, "[[], {}]"),
+    renamed("return_full_text", "use echo", any, "[false]"),
+    renamed("truncate", "use truncate_prompt_tokens", integer),
+    renamed("output_scores", "use logprobs", any, "[false]"),
+    renamed("output_logits", "use logprobs", any, "[false]"),
+    lacking("begin_suppress_tokens", "[[]]"),
+    lacking("num_beams", "[1]"),
+    lacking("num_beam_groups", "[1]"),
+    lacking("diversity_penalty", "[0]"),
+    lacking("no_repeat_ngram_size", "[0]"),
+    lacking("encoder_no_repeat_ngram_size", "[0]"),
+    lacking("encoder_repetition_penalty", "[1]"),
+    lacking("penalty_alpha", "[0]"),
+    lacking("typical_p", "[1]"),
+    lacking("top_h"),
+    lacking("epsilon_cutoff", "[0]"),
+    lacking("eta_cutoff", "[0]"),
+    lacking("guidance_scale", "[1]"),
+    lacking("dola_layers"),
+    lacking("force_words_ids", "[[]]"),
+    lacking("forced_bos_token_id"),
+    lacking("forced_eos_token_id"),
+    lacking("exponential_decay_length_penalty"),
+    lacking("token_healing", "[false]"),
+    lacking("watermarking_config"),
+
+    // Anthropic.
+    renamed("system", "make it the first of the messages, with the role system", text | list, R"(["", []])"),
+    renamed("stop_sequences", "use stop", any, "[[]]"),
+    renamed("max_tokens_to_sample", "use max_tokens"),
+    renamed("thinking", "use chat_template_kwargs", object),
+    renamed("output_format", "use response_format", object),
+    renamed("output_config", "use response_format", object, "[{}]"),
+    lacking("mcp_servers", "[[]]"),
+
+    // llama.cpp and Ollama.
+    renamed("n_predict", "use max_tokens"),
+    renamed("num_predict", "use max_tokens"),
+    renamed("repeat_penalty", "use repetition_penalty", any, "[1]"),
+};
+
+}  // namespace
+}  // namespace field_table
+
+std::span<const RequestField> request_field_table() { return field_table::rows; }
+
+}  // namespace infer_dist

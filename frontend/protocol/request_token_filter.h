@@ -1,0 +1,12 @@
+#pragma once
+
+#include "frontend/protocol/request.h"
+
+namespace infer_dist {
+
+// Fills in `allowed_tokens` and `banned_sequences`, from `allowed_token_ids`, `bad_words` and the tokens that
+// the model's generation_config.json suppresses.
+void read_token_filter(const nlohmann::json& body, const ModelContext& context, GeneratorLimits limits,
+                       CompletionRequest& request);
+
+}  // namespace infer_dist
