@@ -1,6 +1,7 @@
 find_package(CLI11 2.1 REQUIRED)
 
 infer_dist_library(launcher
+  api_key_guard.cpp
   arithmetic.cpp
   bench_command.cpp
   build_id.cpp
@@ -21,6 +22,7 @@ infer_dist_library(launcher
   rank_drafts.cpp
   ranks.cpp
   serve_command.cpp
+  server_stopper.cpp
   speculative_config.cpp
   stop_signals.cpp
   time_limit.cpp

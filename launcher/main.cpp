@@ -1,5 +1,6 @@
 #include <csignal>
 
+#include "launcher/api_key_guard.h"
 #include "launcher/commands.h"
 #include "launcher/log.h"
 #include "launcher/ranks.h"
@@ -45,7 +46,9 @@ int run_world(const std::vector<std::string>& arguments) {
 
 int main(int argc, char** argv) {
   try {
-    return infer_dist::run_world({argv + 1, argv + argc});
+    const std::vector<std::string> arguments(argv + 1, argv + argc);
+    infer_dist::hide_api_key({argv, argv + argc});
+    return infer_dist::run_world(arguments);
   } catch (const std::exception& error) {
     static_cast<void>(std::fprintf(stderr, "error: %s\n", error.what()));
     return infer_dist::exit_code::failed;

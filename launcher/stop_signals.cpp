@@ -40,7 +40,7 @@ void release_stop_signals() {
 }
 
 std::optional<StopRequest> poll_stop(Watchdog& watchdog, std::optional<std::chrono::seconds> time_limit) {
-  if (const int number = noted_stop_signal; number != 0) watchdog.request_stop(number);
+  if (const int number = noted_stop_signal.exchange(0); number != 0) watchdog.request_stop(number);
   // In seconds, since a limit of centuries would overflow the clock's own unit.
   const auto age = std::chrono::floor<std::chrono::seconds>(std::chrono::steady_clock::now() - process_start);
   if (time_limit && age >= *time_limit) watchdog.request_stop(stop_reason::time_limit);

@@ -21,7 +21,8 @@ constexpr int32_t time_limit = -1;
 constexpr int32_t crash = -2;
 }  // namespace stop_reason
 
-// Passes this rank's signal, or the end of its time, to the watchdog, and returns the first request there.
+// Passes each signal to this rank on to the watchdog, as it does the end of the time limit. Returns the first
+// request that the watchdog knows of.
 std::optional<StopRequest> poll_stop(Watchdog& watchdog, std::optional<std::chrono::seconds> time_limit);
 // "SIGTERM to rank 3" or "the time limit"
 std::string describe(const StopRequest& request);

@@ -1,7 +1,6 @@
 #include "frontend/server/api.h"
 
 #include <algorithm>
-#include <cctype>
 #include <nlohmann/json.hpp>
 #include <random>
 
@@ -34,18 +33,6 @@ std::string_view method_of(std::string_view path) {
   return posted ? "POST" : "";
 }
 
-// The time that it takes depends on the length of what was given, and not on how much of that is right.
-bool has_key(std::string_view authorization, std::string_view key) {
-  constexpr std::string_view scheme = "bearer ";
-  const auto lower = [](unsigned char letter) { return std::tolower(letter); };
-  if (!std::ranges::equal(authorization.substr(0, scheme.size()), scheme, {}, lower)) return false;
-  const std::string_view given = authorization.substr(scheme.size());
-  volatile size_t differences = given.size() ^ key.size();
-  for (size_t at = 0; at < given.size(); ++at)
-    differences = differences | static_cast<unsigned char>(given[at] ^ key[at % key.size()]);
-  return differences == 0;
-}
-
 HttpResponse error_response(const ApiError& error) {
   HttpResponse response{error.status, error.json()};
   if (error.status == 401) response.headers.emplace_back("WWW-Authenticate", "Bearer");
@@ -55,9 +42,15 @@ HttpResponse error_response(const ApiError& error) {
 
 ApiError client_gone() { return {499, "client_gone", "the client has closed the connection"}; }
 
+ApiError no_memory_left() {
+  return {429, "queue_full", "the requests that are open take all the memory that is kept for them"};
+}
+
 // Waits for events or the end. Nothing comes of a call whose client has gone.
-Call::News await_news(Call& call, const HttpRequest& request) {
+Call::News await_news(Call& call, const HttpRequest& request, const CompletionService& service) {
   while (true) {
+    if (service.is_cut_off())
+      call.fail({503, "stopping", "the server stopped before the request was finished"});
     Call::News news = call.wait(std::chrono::milliseconds(250));
     if (news.over || !news.events.empty()) return news;
     if (request.client_gone()) return {};
@@ -73,15 +66,21 @@ Api::Api(ApiSettings settings, const ModelContext& context, CompletionService& s
       id_salt_(std::random_device()()) {}
 
 std::optional<ApiError> Api::refusal(HttpRequest& request) {
-  if (!settings_.key.empty() && request.path != health_path && !has_key(request.authorization, settings_.key))
-    return ApiError{401, "invalid_api_key", "the API key is missing or wrong"};
+  const std::optional<ApiError> denial = check_access(settings_.access, request);
+  request.authorized = !denial;
+  // Health probes have no key.
+  if (denial && (request.path != health_path || settings_.access.key.empty())) return denial;
   const std::string_view method = method_of(request.path);
   if (method.empty()) return ApiError{404, "unknown_route", "there is no route " + quote(request.path)};
   if (request.method != method)
     return ApiError{405, "wrong_method", fmt::format("this route takes {}", method)};
 
   const std::shared_ptr<void> place = method == "POST" ? service_.open_request() : nullptr;
-  if (place) request.held.push_back(place);
+  if (place) {
+    request.body_reservation = service_.reserve(request.most_body_bytes);
+    if (!request.body_reservation) return no_memory_left();
+    request.held.push_back(place);
+  }
   if (place || request.path == metrics_path) return std::nullopt;
   const CompletionService::State state = service_.state();
   if (state == CompletionService::State::starting)
@@ -149,6 +148,7 @@ HttpResponse Api::post(HttpRequest& request) {
   std::shared_ptr<Call> call;
   BodyHeader header;
   {
+    const std::shared_ptr<void> turn = service_.take_reading_turn();
     // The text and its tree are not kept while the call runs.
     const std::string text = std::move(request.body);
     const nlohmann::json fields = parse_json_object(text);
@@ -167,20 +167,22 @@ HttpResponse Api::post(HttpRequest& request) {
               context.chat.now, context.model_name};
     call = read_call(body, header, number, context, service_.limits());
   }
+  request.body_reservation.reset();
+  std::shared_ptr<void> reservation = service_.reserve(call->bytes());
+  if (!reservation) return error_response(no_memory_left());
+  call->hold(std::move(reservation));
   return run(request, call, header);
 }
 
 HttpResponse Api::run(HttpRequest& request, const std::shared_ptr<Call>& call, const BodyHeader& header) {
-  request.held.emplace_back(call.get(), [this, call](Call*) {
-    if (call->fail(client_gone())) service_.metrics().count_abandoned();
-  });
+  request.held.emplace_back(call.get(), [this, call](Call*) { service_.abandon(*call, client_gone()); });
   service_.submit(call);
   if (call->streams()) {
     return {.content_type = "text/event-stream",
             .headers = {{"Cache-Control", "no-cache"}},
-            .stream = [call, &request] { return await_news(*call, request).events; }};
+            .stream = [this, call, &request] { return await_news(*call, request, service_).events; }};
   }
-  if (!await_news(*call, request).over) return error_response(client_gone());
+  if (!await_news(*call, request, service_).over) return error_response(client_gone());
   if (call->error()) return error_response(*call->error());
   HttpResponse response;
   append_completion_body(response.body, header, call->completions());

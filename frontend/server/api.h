@@ -3,13 +3,13 @@
 #include <cstdio>
 #include <set>
 
-#include "frontend/server/http.h"
+#include "frontend/server/access.h"
 #include "frontend/server/service.h"
 
 namespace infer_dist {
 
 struct ApiSettings {
-  std::string key;                       // empty: none is asked for
+  AccessRules access;
   std::vector<std::string> other_names;  // that a request may call the model, beside the context's
   bool reproducible = false;
   std::FILE* log = stderr;  // may be null

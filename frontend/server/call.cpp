@@ -2,8 +2,11 @@
 
 namespace infer_dist {
 
-Call::Call(std::vector<Completion> completions, std::optional<CompletionStream> stream)
-    : completions_(std::move(completions)), stream_(std::move(stream)), unfinished_(completions_.size()) {}
+Call::Call(std::vector<Completion> completions, std::optional<CompletionStream> stream, int64_t bytes)
+    : completions_(std::move(completions)),
+      stream_(std::move(stream)),
+      unfinished_(completions_.size()),
+      bytes_(bytes) {}
 
 bool Call::publish(std::string_view events, bool ends, std::optional<ApiError> error) {
   {

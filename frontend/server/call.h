@@ -17,12 +17,16 @@ class Call {
   using Clock = std::chrono::steady_clock;
 
   // The completions have neither begun nor failed.
-  Call(std::vector<Completion> completions, std::optional<CompletionStream> stream);
+  Call(std::vector<Completion> completions, std::optional<CompletionStream> stream, int64_t bytes);
 
   size_t prompts() const { return completions_.size(); }
   bool streams() const { return stream_.has_value(); }
   // It has its outcome, or nobody waits for that. What is left of it need not run.
   bool over() const { return over_; }
+  // About the memory that its requests take, before anything is generated.
+  int64_t bytes() const { return bytes_; }
+  // Keeps the service's reservation of those bytes for as long as the call exists.
+  void hold(std::shared_ptr<void> reservation) { reservation_ = std::move(reservation); }
   // On any thread. Only the first end counts. Returns whether that was this one.
   bool fail(ApiError error);
 
@@ -52,6 +56,8 @@ class Call {
   std::vector<Completion> completions_;
   std::optional<CompletionStream> stream_;
   size_t unfinished_;
+  int64_t bytes_;
+  std::shared_ptr<void> reservation_;
   bool has_token_ = false;
 
   std::mutex mutex_;

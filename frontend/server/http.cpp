@@ -3,26 +3,59 @@
 #include <microhttpd.h>
 #include <poll.h>
 #include <strings.h>
+#include <sys/resource.h>
+#include <unistd.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <utility>
 
 #include "core/error.h"
 #include "core/file.h"
 #include "frontend/server/listen.h"
+#include "frontend/server/socket_owner.h"
 
 namespace infer_dist {
+namespace {
+
+int socket_of(MHD_Connection* connection) {
+  const MHD_ConnectionInfo* info = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD);
+  return info != nullptr ? info->connect_fd : -1;
+}
+
+ConnectionTable::Clock::time_point seconds_from_now(int32_t seconds) {
+  return ConnectionTable::Clock::now() + std::chrono::seconds(seconds);
+}
+
+// Each connection takes a descriptor and a thread. The table has to fill up before the process runs out of
+// either, or idle connections would never be displaced.
+int64_t connection_capacity(int32_t wanted) {
+  constexpr rlim_t for_other_uses = 512;
+  allow_descriptors(wanted + int64_t{for_other_uses});
+  rlim_t capacity = wanted;
+  for (const auto resource : {RLIMIT_NOFILE, RLIMIT_NPROC}) {
+    rlimit limit{};
+    if (getrlimit(resource, &limit) != 0) throw Error("cannot read the limits on files and threads");
+    capacity = std::min(capacity, limit.rlim_cur - std::min(for_other_uses, limit.rlim_cur / 2));
+  }
+  return static_cast<int64_t>(capacity);
+}
+
+}  // namespace
 
 // A request and its response. The library calls `advance` for the headers, for each part of the body, and at
 // the body's end. No exception may pass through it, so one that gets here costs the connection.
 struct HttpExchange {
   // Most clients read no response until they have sent all, so a body that is refused is read this far.
   static constexpr int64_t most_dropped_bytes = int64_t{256} << 20;
+  static constexpr int64_t slowest_body_bytes_per_second = 16 << 10;
 
   HttpServer& server;
   MHD_Connection* connection;
+  int socket;
   HttpRequest request;
   std::optional<HttpResponse> response;
+  ConnectionTable::Clock::time_point body_deadline;  // before the time that its bytes have earned
   int64_t received = 0;
   size_t sent = 0;  // of the stream's part in `response->body`
 
@@ -30,7 +63,8 @@ struct HttpExchange {
                             const char* /*version*/, const char* data, size_t* size, void** state) try {
     auto* exchange = static_cast<HttpExchange*>(*state);
     if (exchange == nullptr) {
-      *state = exchange = new HttpExchange{*static_cast<HttpServer*>(server), connection, {method, path}};
+      *state = exchange = new HttpExchange{
+          *static_cast<HttpServer*>(server), connection, socket_of(connection), {method, path}};
       return exchange->begin();
     }
     return *size == 0 ? exchange->answer() : exchange->receive({data, std::exchange(*size, 0)});
@@ -54,7 +88,18 @@ struct HttpExchange {
 
   static void end(void* /*unused*/, MHD_Connection* /*connection*/, void** state,
                   MHD_RequestTerminationCode /*cause*/) {
-    delete static_cast<HttpExchange*>(std::exchange(*state, nullptr));
+    const std::unique_ptr<HttpExchange> exchange(static_cast<HttpExchange*>(std::exchange(*state, nullptr)));
+    if (exchange) exchange->set_deadline(seconds_from_now(exchange->server.settings_.idle_seconds));
+  }
+
+  // The library closes a socket only after it has reported the connection's end.
+  static void track_connection(void* state, MHD_Connection* connection, void** /*unused*/,
+                               MHD_ConnectionNotificationCode event) try {
+    auto& server = *static_cast<HttpServer*>(state);
+    if (event == MHD_CONNECTION_NOTIFY_CLOSED) return server.connections_.remove(socket_of(connection));
+    server.connections_.add(socket_of(connection), seconds_from_now(server.settings_.request_seconds));
+  } catch (const std::exception&) {
+    shutdown(socket_of(connection), SHUT_RDWR);
   }
 
  private:
@@ -63,17 +108,29 @@ struct HttpExchange {
     return value != nullptr ? value : "";
   }
 
+  void set_deadline(ConnectionTable::Clock::time_point deadline) const {
+    server.connections_.set_deadline(socket, deadline);
+  }
+
   MHD_Result begin() {
-    const MHD_ConnectionInfo* info = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD);
-    if (info == nullptr) return MHD_NO;
-    request.client_gone = [descriptor = info->connect_fd] {
-      pollfd socket{descriptor, POLLRDHUP, 0};
-      return poll(&socket, 1, 0) > 0;
+    const HttpSettings& settings = server.settings_;
+    body_deadline = seconds_from_now(settings.request_seconds);
+    set_deadline(body_deadline);
+    request.client_gone = [descriptor = socket] {
+      pollfd hangup{descriptor, POLLRDHUP, 0};
+      return poll(&hangup, 1, 0) > 0;
     };
+    request.host = header(MHD_HTTP_HEADER_HOST);
+    request.origin = header("Origin");
+    request.from_own_user = settings.own_user_only && peer_user(socket) == geteuid();
     request.authorization = header(MHD_HTTP_HEADER_AUTHORIZATION);
     const int64_t announced = std::strtoll(header(MHD_HTTP_HEADER_CONTENT_LENGTH), nullptr, 10);
-    request.body_too_large = announced > server.settings_.body_bytes;
+    request.body_too_large = announced > settings.body_bytes;
+    const bool chunked = *header(MHD_HTTP_HEADER_TRANSFER_ENCODING) != '\0';
+    if (!request.body_too_large)
+      request.most_body_bytes = chunked ? settings.body_bytes : std::max<int64_t>(announced, 0);
     response = server.handler_.screen(request);
+    if (request.authorized) server.connections_.trust(socket);
     const bool waits = strcasecmp(header(MHD_HTTP_HEADER_EXPECT), "100-continue") == 0;
     return (response || request.body_too_large) && (waits || announced > most_dropped_bytes) ? answer()
                                                                                              : MHD_YES;
@@ -82,7 +139,10 @@ struct HttpExchange {
   MHD_Result receive(std::string_view part) {
     received += std::ssize(part);
     if (received > server.settings_.body_bytes) request.body_too_large = true;
-    if (!response && !request.body_too_large) request.body += part;
+    if (!response && !request.body_too_large) {
+      request.body += part;
+      set_deadline(body_deadline + std::chrono::seconds(received / slowest_body_bytes_per_second));
+    }
     return received > most_dropped_bytes ? MHD_NO : MHD_YES;
   }
 
@@ -99,8 +159,10 @@ struct HttpExchange {
 
   MHD_Result answer() {
     constexpr size_t stream_block = 16 << 10;
+    set_deadline(ConnectionTable::no_deadline);
     if (!response) untimed([&] { response = server.handler_.respond(request); });
-    request.body = {};
+    std::string().swap(request.body);
+    request.body_reservation.reset();
     const std::unique_ptr<MHD_Response, void (*)(MHD_Response*)> own(
         response->stream
             ? MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, stream_block, read_stream, this, nullptr)
@@ -117,17 +179,24 @@ struct HttpExchange {
 };
 
 HttpServer::HttpServer(HttpSettings settings, HttpHandler& handler)
-    : settings_(std::move(settings)), handler_(handler) {
-  const Listener listener = listen_on(settings_.host, settings_.port);
+    : settings_(std::move(settings)),
+      handler_(handler),
+      connections_(connection_capacity(settings_.connections)) {
+  const Listener listener = listen_on(settings_.host, settings_.port, settings_.own_user_only);
   url_ = listener.url;
-  is_local_ = listener.is_local;
-  allow_descriptors(settings_.connections);  // if that fails, connections wait until others have closed
+  if (settings_.own_user_only && !kernel_names_socket_owners(listener.descriptor)) {
+    close(listener.descriptor);
+    throw InputError(
+        "this kernel does not say which user a connection is from, so set a key in INFER_DIST_API_KEY");
+  }
+  // The table is what limits connections. The library also counts those that are dropped and not yet closed.
+  const unsigned library_limit = 2 * settings_.connections + 64;
   daemon_ = MHD_start_daemon(
       MHD_USE_THREAD_PER_CONNECTION | MHD_USE_INTERNAL_POLLING_THREAD | MHD_USE_POLL | MHD_USE_ITC, 0,
       nullptr, nullptr, HttpExchange::advance, this, MHD_OPTION_LISTEN_SOCKET, listener.descriptor,
-      MHD_OPTION_CONNECTION_LIMIT, static_cast<unsigned>(settings_.connections),
-      MHD_OPTION_CONNECTION_TIMEOUT, static_cast<unsigned>(settings_.idle_seconds),
-      MHD_OPTION_NOTIFY_COMPLETED, HttpExchange::end, nullptr, MHD_OPTION_END);
+      MHD_OPTION_CONNECTION_LIMIT, library_limit, MHD_OPTION_CONNECTION_TIMEOUT,
+      static_cast<unsigned>(settings_.idle_seconds), MHD_OPTION_NOTIFY_COMPLETED, HttpExchange::end, nullptr,
+      MHD_OPTION_NOTIFY_CONNECTION, HttpExchange::track_connection, this, MHD_OPTION_END);
   if (daemon_ == nullptr) throw Error("cannot start the HTTP server on {}", url_);
 }
 

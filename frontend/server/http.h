@@ -8,6 +8,8 @@
 #include <string_view>
 #include <vector>
 
+#include "frontend/server/connection_table.h"
+
 // HTTP/1.1, by libmicrohttpd. Each connection has a thread, on which the handler may wait.
 
 struct MHD_Daemon;
@@ -17,11 +19,20 @@ namespace infer_dist {
 struct HttpRequest {
   std::string method;
   std::string path;  // decoded, and without the query
+  // These headers are empty when they are absent.
   std::string authorization;
+  std::string host;
+  std::string origin;
+  bool from_own_user = false;   // found out only under `HttpSettings::own_user_only`
+  int64_t most_body_bytes = 0;  // that will be kept, as far as the headers tell
   std::string body;
   bool body_too_large = false;
   std::function<bool()> client_gone;
-  // The handler's. They are released once the response is sent, or the connection lost.
+
+  // The rest is for the handler to set. An authorized request keeps its connection from being displaced.
+  bool authorized = false;
+  // These are released, at the latest, once the response is sent or the connection lost.
+  std::shared_ptr<void> body_reservation;
   std::vector<std::shared_ptr<void>> held;
 };
 
@@ -48,7 +59,11 @@ struct HttpSettings {
   int32_t port = 0;  // 0: any that is free
   int32_t connections = 0;
   int64_t body_bytes = 0;
-  int32_t idle_seconds = 120;  // for a client to send or take its next bytes
+  bool own_user_only = false;
+  // For the headers of a new connection. Then again for a body, which also gets a second for each 16 KiB.
+  int32_t request_seconds = 20;
+  // For the headers of a further request, and for a client to take the next bytes of a response.
+  int32_t idle_seconds = 120;
 };
 
 class HttpServer {
@@ -61,7 +76,6 @@ class HttpServer {
 
   // "http://127.0.0.1:8000"
   const std::string& url() const { return url_; }
-  bool is_local() const { return is_local_; }
 
  private:
   friend struct HttpExchange;
@@ -69,7 +83,7 @@ class HttpServer {
   HttpSettings settings_;
   HttpHandler& handler_;
   std::string url_;
-  bool is_local_ = false;
+  ConnectionTable connections_;
   MHD_Daemon* daemon_ = nullptr;
 };
 

@@ -1,6 +1,7 @@
 #include "frontend/server/listen.h"
 
 #include <netdb.h>
+#include <netinet/in.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -14,6 +15,13 @@
 
 namespace infer_dist {
 namespace {
+
+bool is_loopback(const addrinfo& address) {
+  if (address.ai_family == AF_INET6)
+    return IN6_IS_ADDR_LOOPBACK(&reinterpret_cast<const sockaddr_in6*>(address.ai_addr)->sin6_addr);
+  const in_addr_t number = ntohl(reinterpret_cast<const sockaddr_in*>(address.ai_addr)->sin_addr.s_addr);
+  return number >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+}
 
 // False, with errno set, if a step fails.
 bool try_listening(const addrinfo& address, Listener& listener) {
@@ -34,13 +42,12 @@ bool try_listening(const addrinfo& address, Listener& listener) {
   const std::string number = host.data();
   listener.url =
       fmt::format("http://{}:{}", address.ai_family == AF_INET6 ? "[" + number + "]" : number, port.data());
-  listener.is_local = number.starts_with("127.") || number == "::1";
   return true;
 }
 
 }  // namespace
 
-Listener listen_on(const std::string& host, int32_t port) {
+Listener listen_on(const std::string& host, int32_t port, bool loopback_only) {
   addrinfo wanted{};
   wanted.ai_socktype = SOCK_STREAM;
   wanted.ai_flags = AI_NUMERICSERV;
@@ -52,6 +59,12 @@ Listener listen_on(const std::string& host, int32_t port) {
   int cause = 0;
   for (const addrinfo* address = found; address != nullptr && cause != EADDRINUSE;
        address = address->ai_next) {
+    if (loopback_only && !is_loopback(*address)) {
+      throw InputError(
+          "other hosts can reach --host {}, so it needs a key in INFER_DIST_API_KEY, or --no-auth "
+          "to let anyone in",
+          quote(host));
+    }
     Listener listener;
     if (try_listening(*address, listener)) return listener;
     cause = errno;

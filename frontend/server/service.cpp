@@ -25,6 +25,34 @@ std::shared_ptr<void> CompletionService::open_request() {
   return {this, [](CompletionService* service) { --service->open_; }};
 }
 
+std::shared_ptr<void> CompletionService::reserve(int64_t bytes) {
+  const std::scoped_lock lock(mutex_);
+  // A request that is alone always fits, or it could never run.
+  if (reserved_bytes_ > 0 && reserved_bytes_ + bytes > most_bytes_) return nullptr;
+  reserved_bytes_ += bytes;
+  return {this, [bytes](CompletionService* service) { service->reserved_bytes_ -= bytes; }};
+}
+
+std::shared_ptr<void> CompletionService::take_reading_turn() {
+  constexpr int most_readers = 8;
+  {
+    std::unique_lock lock(mutex_);
+    reading_turn_freed_.wait(lock, [this] { return readers_ < most_readers; });
+    ++readers_;
+  }
+  return {this, [](CompletionService* service) {
+            const std::scoped_lock lock(service->mutex_);
+            --service->readers_;
+            service->reading_turn_freed_.notify_one();
+          }};
+}
+
+void CompletionService::abandon(Call& call, ApiError error) {
+  if (!call.fail(std::move(error))) return;
+  metrics_.count_abandoned();
+  has_abandoned_calls_ = true;
+}
+
 void CompletionService::submit(std::shared_ptr<Call> call) {
   const std::scoped_lock lock(mutex_);
   if (failed_) call->fail(engine_failure());
@@ -37,7 +65,7 @@ bool CompletionService::take_calls(bool is_idle, const std::function<void(bool)>
   constexpr std::chrono::milliseconds idle_wait{50};
   std::unique_lock lock(mutex_);
   if (is_idle) {
-    if (state_ == State::stopping && open_ == 0) return false;
+    if (state_ == State::stopping && open_ == 0 && inbox_.empty()) return false;
     waiting(true);
     submitted_.wait_for(lock, idle_wait, [this] { return !inbox_.empty(); });
     waiting(false);
@@ -49,6 +77,9 @@ bool CompletionService::take_calls(bool is_idle, const std::function<void(bool)>
 }
 
 void CompletionService::step(CompletionPool& pool) {
+  // Calls that nobody waits for give their memory back now, not when their turn comes.
+  if (has_abandoned_calls_.exchange(false))
+    std::erase_if(waiting_, [](const Prompt& prompt) { return prompt.call->over(); });
   std::erase_if(running_, [&](const auto& entry) {
     const bool over = entry.second.call->over();
     if (over) pool.cancel(entry.first);

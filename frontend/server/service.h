@@ -10,12 +10,14 @@
 
 namespace infer_dist {
 
-// Runs calls on a generator, first come first served, and bounds the requests that are open.
+// Runs calls on a generator, first come first served, and bounds the requests that are open and the
+// memory that they take.
 class CompletionService {
  public:
   enum class State { starting, serving, stopping };
 
-  explicit CompletionService(int64_t most_requests) : most_requests_(most_requests) {}
+  explicit CompletionService(int64_t most_requests, int64_t most_bytes = int64_t{1} << 30)
+      : most_requests_(most_requests), most_bytes_(most_bytes) {}
 
   // From now on it takes requests, which `run` must follow.
   void open(GeneratorLimits limits);
@@ -24,6 +26,9 @@ class CompletionService {
   void run(Generator& generator, const std::function<void(bool)>& waiting);
   // The rest is for any thread.
   void stop();
+  // After `stop`: the requests that still wait for the engine are to fail.
+  void cut_off() { is_cut_off_ = true; }
+  bool is_cut_off() const { return is_cut_off_; }
 
   State state() const { return state_; }
   // Unless it is starting.
@@ -34,8 +39,14 @@ class CompletionService {
 
   // A request is open while it holds this. Null unless it is serving and has room.
   std::shared_ptr<void> open_request();
+  // The bytes count as taken while this is held. Null if they do not fit beside those that are taken.
+  std::shared_ptr<void> reserve(int64_t bytes);
+  // Reading a body takes many times its size for a moment, so only a few threads may hold this. Others wait.
+  std::shared_ptr<void> take_reading_turn();
   // For an open request.
   void submit(std::shared_ptr<Call> call);
+  // Fails a call whose client has gone, unless it is over.
+  void abandon(Call& call, ApiError error);
 
  private:
   struct Prompt {
@@ -48,6 +59,7 @@ class CompletionService {
   void fail_all();
 
   int64_t most_requests_;
+  int64_t most_bytes_;
   GeneratorLimits limits_;
   ServerMetrics metrics_;
 
@@ -55,6 +67,11 @@ class CompletionService {
   std::condition_variable submitted_;
   std::atomic<State> state_ = State::starting;
   std::atomic<int64_t> open_ = 0;
+  std::atomic<int64_t> reserved_bytes_ = 0;
+  std::atomic<bool> is_cut_off_ = false;
+  std::atomic<bool> has_abandoned_calls_ = false;
+  std::condition_variable reading_turn_freed_;
+  int readers_ = 0;
   std::vector<std::shared_ptr<Call>> inbox_;
   bool failed_ = false;
 

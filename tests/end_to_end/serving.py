@@ -12,11 +12,18 @@ from harness import PATIENCE
 from jobs import started_job, wait_until
 
 
+def code_of(answer):
+    status, text = answer
+    error = json.loads(text)["error"]
+    assert set(error) == {"message", "type", "param", "code"}
+    return status, error["code"]
+
+
 class Server:
     def __init__(self, process, ids, log, key):
         self.process, self.ids, self.log, self.key = process, ids, log, key
         self.wait_until(lambda: "\nserving " in log.read_text())
-        self.port = int(re.search(r"^serving .* on http://127.0.0.1:(\d+)$", log.read_text(), re.M)[1])
+        self.port = int(re.search(r"^serving .* on http://.*:(\d+)$", log.read_text(), re.M)[1])
 
     def wait_until(self, condition):
         def holds():
@@ -61,12 +68,19 @@ class Server:
 
 
 @contextlib.contextmanager
-def started_server(*flags, ranks=None, key=None, folder=Path()):
+def started_server(*flags, ranks=None, key=None, folder=Path(), **settings):
     log = folder / "server.log"
     with (
         log.open("w") as errors,
         started_job(
-            "serve", "--port", 0, *flags, ranks=ranks, env={"INFER_DIST_API_KEY": key}, stderr=errors
+            "serve",
+            "--port",
+            0,
+            *flags,
+            ranks=ranks,
+            env={"INFER_DIST_API_KEY": key},
+            stderr=errors,
+            **settings,
         ) as job,
     ):
         yield Server(*job, log, key)

@@ -11,12 +11,13 @@ import pytest
 from tokenizers import Tokenizer
 
 from harness import PATIENCE, ROOT, TINY, complete, finish, only_error, read_expected, run, script
-from serving import started_server
+from serving import code_of, started_server
 
 MODEL = ["--model", TINY, "--device", "cpu"]
 TEMPLATE = ["--chat-template", ROOT / "tests/fixtures/templates/chat.jinja"]
 KEY = "sk-9f2c41d7"
 MESSAGES = [{"role": "user", "content": "Who came?"}]
+UNSUPPORTED = (400, "unsupported_request")
 # It would run for minutes.
 ENDLESS = {"prompt": "It was", "n": 16000, "max_tokens": 500, "ignore_eos": True}
 
@@ -41,13 +42,6 @@ def client(server):
         http_client=openai.DefaultHttpxClient(trust_env=False),  # no proxy
     ) as opened:
         yield opened
-
-
-def code_of(answer):
-    status, text = answer
-    error = json.loads(text)["error"]
-    assert set(error) == {"message", "type", "param", "code"}
-    return status, error["code"]
 
 
 def test_the_client_gets_what_a_job_gives(client):
@@ -128,6 +122,14 @@ def test_tokens_are_those_of_the_library(server):
         ("/v1/chat/completions", {"prompt": ["a", "b"]}, (400, "invalid_request")),
         ("/detokenize", {"tokens": [99999]}, (400, "invalid_request")),
         ("/tokenize", {}, (400, "invalid_request")),
+        ("/tokenize", {"prompt": "a", "add_special_token": False}, UNSUPPORTED),
+        ("/tokenize", {"prompt": "a", "return_token_strs": True}, UNSUPPORTED),
+        ("/tokenize", {"prompt": "a", "messages": MESSAGES}, UNSUPPORTED),
+        ("/tokenize", {"messages": MESSAGES, "add_generation_promt": False}, (400, "invalid_request")),
+        ("/v1/completions", {"prompt": ["a", "b"], "max_token": 1}, (400, "invalid_request")),
+        ("/detokenize", {"tokens": [1], "skip_special_tokens": True}, UNSUPPORTED),
+        ("/v1/completions", {"prompt": "a", "stream_options": {"include_usag": True}}, UNSUPPORTED),
+        ("/v1/completions", {"prompt": "a", "stream_options": {"continuous_usage_stats": True}}, UNSUPPORTED),
         ("/v1/embeddings%ff%0a", {}, (404, "unknown_route")),
         ("/v1/models/other", None, (404, "model_not_found")),
         ("/v1/completions", None, (405, "wrong_method")),
@@ -178,10 +180,37 @@ def test_a_signal_lets_open_requests_finish(ranks):
         server.wait_for(requests_open=1)
         os.kill(server.ids[-1], signal.SIGTERM)
         server.wait_until(lambda: server.ask("/health")[0] == 503)
+        for rank in server.ids:  # as when a launcher delivers the same signal again
+            os.kill(rank, signal.SIGTERM)
+        time.sleep(0.6)
         assert code_of(server.ask("/v1/completions", body)) == (503, "stopping")
         connection.send(body[-1:])
         assert json.load(connection.getresponse())["usage"]["completion_tokens"] == 30
         finish(server.process)
+
+
+@pytest.mark.parametrize("ranks", [None, 2])
+def test_a_second_signal_ends_it_and_tells_the_clients(ranks):
+    with (
+        started_server(*MODEL, ranks=ranks) as server,
+        server.begun(ENDLESS) as waiting,
+        server.connect() as slow,
+    ):
+        slow.request("POST", "/v1/completions", b"{", {"Content-Length": "100"})
+        server.wait_for(requests_open=2, prompts_running=1)
+        while "cutting off 2 open requests, because of a second signal" not in server.log.read_text():
+            assert server.process.poll() is None, server.log.read_text()
+            os.kill(server.ids[-1], signal.SIGINT)
+            time.sleep(0.2)
+        response = waiting.getresponse()
+        assert code_of((response.status, response.read())) == (503, "stopping")
+        finish(server.process, 75)
+
+
+def test_the_watchdog_lets_a_single_rank_idle():
+    with started_server(*MODEL, "--distributed-timeout-seconds", 1) as server:
+        time.sleep(1.25)
+        assert server.ask("/v1/completions", {"prompt": "a", "max_tokens": 2})[0] == 200
 
 
 @pytest.mark.parametrize("layout", [["-tp", 2], ["-dp", 2]])

@@ -1,11 +1,8 @@
-#include <arpa/inet.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
 #include <array>
 #include <thread>
 
 #include "frontend/server/api.h"
+#include "frontend/server/call_reader.h"
 #include "tests/frontend/chat/chat_fixture.h"
 #include "tests/support/random.h"
 
@@ -17,8 +14,8 @@ class Serving : public ChatFixture {
  protected:
   void TearDown() override { stop(); }
 
-  void start() {
-    service_.emplace(4);
+  void start(int64_t most_bytes = 1 << 30) {
+    service_.emplace(4, most_bytes);
     api_.emplace(ApiSettings{.log = nullptr}, context, *service_);
     service_->open(generator.limits());
     engine_ = std::jthread([this] {
@@ -35,14 +32,23 @@ class Serving : public ChatFixture {
     engine_ = {};
   }
 
+  static HttpRequest request_for(const Json& body) {
+    return {.method = "POST",
+            .path = std::string(body.contains("messages") ? chat_url : completions_url),
+            .from_own_user = true,
+            .body = body.dump(),
+            .client_gone = [] { return false; }};
+  }
+
+  HttpResponse answer(HttpRequest& request) {
+    const std::optional<HttpResponse> refusal = api_->screen(request);
+    return refusal ? *refusal : api_->respond(request);
+  }
+
   // With a stream's parts joined in the body.
   HttpResponse post(const Json& body) {
-    HttpRequest request{.method = "POST",
-                        .path = std::string(body.contains("messages") ? chat_url : completions_url),
-                        .body = body.dump(),
-                        .client_gone = [] { return false; }};
-    if (std::optional<HttpResponse> refusal = api_->screen(request)) return *refusal;
-    HttpResponse response = api_->respond(request);
+    HttpRequest request = request_for(body);
+    HttpResponse response = answer(request);
     for (std::string part; response.stream && !(part = response.stream()).empty();) response.body += part;
     return response;
   }
@@ -100,10 +106,10 @@ class Serving : public ChatFixture {
   }
 
   bool engine_failed = false;
-
- private:
   std::optional<CompletionService> service_;
   std::optional<Api> api_;
+
+ private:
   std::jthread engine_;
 };
 
@@ -196,36 +202,29 @@ TEST_F(Serving, AFailedEngineLeavesNobodyWaiting) {
   EXPECT_TRUE(engine_failed);
 }
 
-class SlowHandler final : public HttpHandler {
- public:
-  std::optional<HttpResponse> screen(HttpRequest&) override { return std::nullopt; }
-  HttpResponse respond(HttpRequest&) override {
-    pause();
-    return {.stream = [done = false]() mutable {
-      if (std::exchange(done, true)) return std::string();
-      pause();
-      return std::string("late");
-    }};
+TEST_F(Serving, AdmitsOnlyWhatFitsItsMemory) {
+  std::atomic<bool> held_up = true;
+  generator.before_step = [&] { held_up.wait(true); };
+  const Json body = {{"prompt", "a"}, {"stream", true}, {"max_tokens", 1}, {"stop", std::string(1000, 'x')}};
+  const std::string text = body.dump();
+  const int64_t bytes =
+      read_call({body, text, completions_url}, {}, "1", context, generator.limits())->bytes();
+  ASSERT_GT(bytes, 1000);
+  start(2 * bytes + bytes / 2);
+  {
+    std::array requests = {request_for(body), request_for(body), request_for(body), request_for(body)};
+    requests[3].most_body_bytes = bytes;
+    EXPECT_EQ(answer(requests[0]).status, 200);
+    EXPECT_EQ(answer(requests[1]).status, 200);
+    EXPECT_THAT(answer(requests[2]).body, HasSubstr("queue_full"));
+    EXPECT_EQ(api_->screen(requests[3]).value_or(HttpResponse()).status, 429) << "before its body is read";
   }
-
- private:
-  static void pause() { std::this_thread::sleep_for(std::chrono::milliseconds(1200)); }
-};
-
-// The reading ends only because the idle connection is closed.
-TEST(HttpServer, AClientThatWaitsForUsIsNotIdle) {
-  SlowHandler handler;
-  const HttpServer server({.host = "127.0.0.1", .connections = 4, .idle_seconds = 1}, handler);
-  const auto port = static_cast<uint16_t>(std::stoi(server.url().substr(server.url().rfind(':') + 1)));
-  const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}};
-  const int client = socket(AF_INET, SOCK_STREAM, 0);
-  ASSERT_EQ(connect(client, reinterpret_cast<const sockaddr*>(&address), sizeof address), 0);
-  const std::string_view request = "GET / HTTP/1.1\r\nHost: a\r\n\r\n";
-  ASSERT_EQ(write(client, request.data(), request.size()), std::ssize(request));
-  std::string response;
-  for (char byte = 0; read(client, &byte, 1) == 1;) response += byte;
-  close(client);
-  EXPECT_THAT(response, testing::EndsWith("late\r\n0\r\n\r\n"));
+  held_up = false;
+  held_up.notify_all();
+  stop();
+  const std::shared_ptr<void> nearly_all = service_->reserve(2 * bytes);
+  EXPECT_NE(service_->reserve(1), nullptr) << "requests whose clients left give their memory back";
+  EXPECT_EQ(service_->reserve(bytes), nullptr);
 }
 
 }  // namespace

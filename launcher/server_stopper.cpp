@@ -1,0 +1,66 @@
+#include "launcher/server_stopper.h"
+
+#include <cstdlib>
+
+#include "core/format.h"
+#include "launcher/commands.h"
+#include "launcher/log.h"
+#include "launcher/stop_signals.h"
+
+namespace infer_dist {
+namespace {
+
+constexpr std::chrono::milliseconds server_poll_interval{20};
+// mpirun and srun hand one signal to every rank, and sometimes twice. All that come within this time are one.
+constexpr Seconds signal_echo_time{2};
+// For clients to be told that their requests are cut off.
+constexpr Seconds farewell_time{1};
+
+// Why the drain must be cut short, or nothing if it has ended by itself.
+std::optional<std::string> watch_drain(Watchdog& watchdog, std::chrono::seconds drain_time,
+                                       const std::stop_token& drained) {
+  AwakeClock clock(server_poll_interval * 10);
+  int64_t first_signals = watchdog.stop_request_count();
+  for (Seconds waited{}; !drained.stop_requested(); waited += clock.advance()) {
+    poll_stop(watchdog, {});
+    if (waited < signal_echo_time) first_signals = watchdog.stop_request_count();
+    if (watchdog.stop_request_count() > first_signals) return "of a second signal";
+    if (waited >= drain_time) return fmt::format("{} s have passed", drain_time.count());
+    std::this_thread::sleep_for(server_poll_interval);
+  }
+  return std::nullopt;
+}
+
+// The process exits from this thread, since the engine's may be in a long step.
+[[noreturn]] void cut_off_and_exit(Watchdog& watchdog, CompletionService& service) {
+  service.cut_off();
+  for (Seconds waited{}; service.open_requests() > 0 && waited < farewell_time;
+       waited += server_poll_interval)
+    std::this_thread::sleep_for(server_poll_interval);
+  watchdog.announce_leaving();
+  std::_Exit(exit_code::stopped);
+}
+
+}  // namespace
+
+std::jthread start_server_stopper(Watchdog& watchdog, CompletionService* service,
+                                  std::chrono::seconds drain_time) {
+  return std::jthread([&watchdog, service, drain_time](const std::stop_token& dismissed) {
+    std::optional<StopRequest> request;
+    while (!(request = poll_stop(watchdog, {})) || service == nullptr) {
+      if (dismissed.stop_requested()) return;
+      std::this_thread::sleep_for(server_poll_interval);
+    }
+    service->stop();
+    say(fmt::format("stopping because of {}, after {}; they have {} s, or until a second signal",
+                    describe(*request), count_of(service->open_requests(), "open request"),
+                    drain_time.count()));
+    if (const std::optional<std::string> cause = watch_drain(watchdog, drain_time, dismissed)) {
+      say(fmt::format("cutting off {}, because {}", count_of(service->open_requests(), "open request"),
+                      *cause));
+      cut_off_and_exit(watchdog, *service);
+    }
+  });
+}
+
+}  // namespace infer_dist
