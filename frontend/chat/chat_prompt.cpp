@@ -11,7 +11,6 @@
 #include "text/jinja/characters.h"
 #include "text/jinja/error.h"
 #include "text/jinja/json.h"
-#include "text/tokenizer/tokenizer.h"
 
 namespace infer_dist {
 namespace {
@@ -20,11 +19,31 @@ void check_template_variables(const nlohmann::json& body) {
   const Field variables = Field::of(body, "chat_template_kwargs");
   if (!variables) return;
   if (!variables.value().is_object()) variables.refuse("an object");
-  for (const char* name : {"messages", "tools", "add_generation_prompt", "continue_final_message"}) {
+  for (const char* name :
+       {"messages", "tools", "add_generation_prompt", "continue_final_message", "chat_template"}) {
     if (!variables.value().contains(name)) continue;
     throw RequestError(error_codes::invalid_request, "{} belongs beside chat_template_kwargs, not in it",
                        name);
   }
+}
+
+// transformers takes them as a keyword argument, and vLLM also as a field.
+jinja::Value read_documents(jinja::Arena& arena, jinja::Value fields) {
+  const jinja::Value field = jinja::member_of(arena, fields, "documents");
+  const jinja::Value keyword =
+      jinja::member_of(arena, jinja::member_of(arena, fields, "chat_template_kwargs"), "documents");
+  if (!field.is(jinja::Kind::none) && !keyword.is(jinja::Kind::none)) {
+    throw RequestError(error_codes::invalid_request,
+                       "give documents beside chat_template_kwargs or in it, not both");
+  }
+  const jinja::Value documents = field.is(jinja::Kind::none) ? keyword : field;
+  const auto is_object = [](jinja::Value document) { return document.is(jinja::Kind::dict); };
+  if (documents.is(jinja::Kind::none) ||
+      (documents.is(jinja::Kind::list) && std::ranges::all_of(documents.items(), is_object))) {
+    return documents;
+  }
+  throw RequestError(error_codes::invalid_request, "documents must be a list of objects, such as {}",
+                     R"({"title": "...", "text": "..."})");
 }
 
 Chat read_chat(jinja::Arena& arena, const RequestBody& body, bool with_tools) {
@@ -33,6 +52,7 @@ Chat read_chat(jinja::Arena& arena, const RequestBody& body, bool with_tools) {
   const jinja::Value fields = jinja::read_json(arena, body.text).value();
   Chat chat{read_messages(arena, jinja::member_of(arena, fields, "messages"))};
   if (with_tools) chat.tools = jinja::member_of(arena, fields, "tools");
+  chat.documents = read_documents(arena, fields);
   if (const jinja::Value variables = jinja::member_of(arena, fields, "chat_template_kwargs");
       variables.is_true()) {
     chat.variables = variables.items();
@@ -50,12 +70,31 @@ Chat read_chat(jinja::Arena& arena, const RequestBody& body, bool with_tools) {
 struct RenderedChat {
   std::string text;
   std::vector<int32_t> tokens;
+  bool quotes_a_token = false;
 };
 
-// Keeps an end of the last user message that fits, and that one more character would not. Each try renders
-// and tokenises the whole chat, since templates trim and tokens merge.
+RenderedChat render_and_encode(const Chat& chat, const ModelContext& context, GeneratorLimits limits,
+                               bool add_special_tokens) {
+  ChatPrompt prompt = context.chat.require_template().prompt(chat, context.chat.now);
+  ChatTokens tokens;
+  try {
+    tokens = encode_chat(prompt, *context.tokenizer, add_special_tokens);
+  } catch (const Error& error) {
+    throw RequestError(error_codes::invalid_request, "cannot tokenise the prompt: {}", error.what());
+  }
+  for (const int32_t id : tokens.ids) {
+    if (id < limits.vocabulary_size) continue;
+    throw RequestError(error_codes::invalid_request,
+                       "the prompt has token {}, which is outside the model's vocabulary of {}", id,
+                       limits.vocabulary_size);
+  }
+  return {std::move(prompt.text), std::move(tokens.ids), tokens.quotes_a_token};
+}
+
+// Keeps as much of the last user message as fits, so that one more character would not. Each try renders and
+// tokenises the whole chat, since templates trim and tokens merge.
 template <typename Render>
-RenderedChat truncate_chat(const Chat& chat, int64_t keep, const Render& render) {
+RenderedChat truncate_chat(const Chat& chat, int64_t keep, bool drop_end, const Render& render) {
   const auto user =
       std::ranges::find(chat.messages.rbegin(), chat.messages.rend(), "user", &ChatMessage::role);
   if (user == chat.messages.rend()) {
@@ -64,7 +103,12 @@ RenderedChat truncate_chat(const Chat& chat, int64_t keep, const Render& render)
   }
   const auto render_with = [&](size_t bytes) {
     Chat cut = chat;
-    cut.messages.rbegin()[user - chat.messages.rbegin()].keep_last(bytes);
+    ChatMessage& message = cut.messages.rbegin()[user - chat.messages.rbegin()];
+    if (drop_end) {
+      message.keep_first(bytes);
+    } else {
+      message.keep_last(bytes);
+    }
     return render(cut);
   };
   RenderedChat best = render_with(0);
@@ -84,17 +128,6 @@ RenderedChat truncate_chat(const Chat& chat, int64_t keep, const Render& render)
   return best;
 }
 
-bool has_special_content(const Chat& chat, const Tokenizer& tokenizer) {
-  for (const ChatMessage& message : chat.messages) {
-    for (const std::string_view text : message.texts) {
-      if (std::ranges::any_of(tokenizer.encode(text, false),
-                              [&](int32_t token) { return tokenizer.is_special(token); }))
-        return true;
-    }
-  }
-  return false;
-}
-
 std::string_view error_code_of(jinja::TemplateError::Cause cause) {
   if (cause == jinja::TemplateError::Cause::failed) return error_codes::invalid_request;
   return cause == jinja::TemplateError::Cause::limit ? error_codes::request_too_large
@@ -105,7 +138,7 @@ std::string_view error_code_of(jinja::TemplateError::Cause cause) {
 
 void read_chat_prompt(const RequestBody& body, const ModelContext& context, GeneratorLimits limits,
                       int64_t keep, CompletionRequest& request) try {
-  const ChatTemplate& chat_template = context.chat.require_template();
+  context.chat.require_template();
   ChatSettings& settings = request.chat.emplace();
   settings.tool_names = read_tool_names(body.fields);
   settings.parallel_tool_calls = Field::of(body.fields, "parallel_tool_calls").boolean_or(true);
@@ -114,24 +147,18 @@ void read_chat_prompt(const RequestBody& body, const ModelContext& context, Gene
 
   // Templates write their special tokens themselves.
   const bool add_special_tokens = Field::of(body.fields, "add_special_tokens").boolean_or(false);
+  const bool drop_end = truncates_from_right(body.fields);
   const auto render = [&](const Chat& shown) {
-    RenderedChat rendered{chat_template.render(shown, context.chat.now)};
-    std::vector<int32_t>& tokens = rendered.tokens =
-        encode_prompt(rendered.text, add_special_tokens, context.tokenizer, limits);
-    if (add_special_tokens && tokens.size() > 1 && tokens[0] == tokens[1] &&
-        std::ranges::count(context.tokenizer->encode("", true), tokens[0]) > 0) {
-      tokens.erase(tokens.begin());
-    }
-    return rendered;
+    return render_and_encode(shown, context, limits, add_special_tokens);
   };
   RenderedChat prompt = render(chat);
   const int64_t whole_length = std::ssize(prompt.tokens);
-  if (whole_length > keep) prompt = truncate_chat(chat, keep, render);
+  if (whole_length > keep) prompt = truncate_chat(chat, keep, drop_end, render);
   request.prompt = std::move(prompt.tokens);
   request.truncated_prompt_tokens = whole_length - std::ssize(request.prompt);
 
   const ChatMessage& last = chat.messages.back();
-  const std::string_view last_text = jinja::member_of(arena, last.value(arena, false), "content").text();
+  const std::string_view last_text = last.joined_text(arena);
   settings.continues_message = !chat.add_generation_prompt;
   if (request.echo && last.role == "assistant") settings.echoed_content = last_text;
   if (context.chat.reasoning) {
@@ -141,8 +168,7 @@ void read_chat_prompt(const RequestBody& body, const ModelContext& context, Gene
                                                                 : jinja::strip(last_text).size();
     request.reasoning = reasoning_after(prompt.text, continued, *context.chat.reasoning);
   }
-  settings.has_special_content =
-      context.chat.finds_special_content && has_special_content(chat, *context.tokenizer);
+  settings.has_special_content = prompt.quotes_a_token;
 } catch (const jinja::TemplateError& error) {
   throw RequestError(error_code_of(error.cause()), "{}", error.what());
 }

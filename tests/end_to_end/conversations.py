@@ -21,15 +21,19 @@ MARKERS = [
 ]
 
 
-def published_templates():
-    if not SAMPLE_TEMPLATES.is_dir():
-        pytest.skip(f"{SAMPLE_TEMPLATES} is absent")
-    return sorted(SAMPLE_TEMPLATES.glob("*.jinja"))
+def published_templates(folder=""):
+    paths = sorted((SAMPLE_TEMPLATES / folder).glob("*.jinja"))
+    if not paths:
+        pytest.skip(f"{SAMPLE_TEMPLATES / folder} has no templates")
+    return paths
 
 
 class Conversations(random.Random):
+    unwanted = ()  # strings that no text has
+
     def text(self):
-        return "".join(self.choices(FRAGMENTS + 2 * MARKERS, k=self.randrange(8)))
+        text = "".join(self.choices(FRAGMENTS + 2 * MARKERS, k=self.randrange(8)))
+        return self.text() if any(each in text for each in self.unwanted) else text
 
     def data(self, depth=2):
         if depth and self.random() < 0.4:

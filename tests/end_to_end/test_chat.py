@@ -96,6 +96,25 @@ def test_plan_counts_chats_and_special_tokens_inside_content():
     assert f"--chat-template={TEMPLATE} " in printed.replace("'", "")
 
 
+def test_special_tokens_in_content_are_tokenised_as_text():
+    content = "a<|endoftext|>b"
+    flags = ["--chat-template", "{{ bos_token }}{{ messages[0].content }}{{ bos_token }}"]
+    (choice,) = complete(TINY, [CHAT | {"messages": [{"role": "user", "content": content}]}], *flags)
+    tokenizer = Tokenizer.from_file(str(TINY / "tokenizer.json"))
+    tokenizer.encode_special_tokens = True
+    marker = tokenizer.token_to_id("<|endoftext|>")
+    assert choice["prompt_token_ids"] == [
+        marker,
+        *tokenizer.encode(content, add_special_tokens=False).ids,
+        marker,
+    ]
+
+
+def special_tokens(tokenizer):
+    """Of a tokenizer of transformers, which unlike us finds these in content too."""
+    return [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
+
+
 @pytest.fixture
 def smollm2():
     expected = read_expected(MODELS / "smollm2_expected.json")
@@ -114,11 +133,15 @@ def test_a_published_model_answers_and_stops(smollm2):
 
 
 def test_a_published_model_gives_the_prompts_and_answers_of_transformers(smollm2):
+    pytest.importorskip("torch")
     transformers = pytest.importorskip("transformers")
     tokenizer = transformers.AutoTokenizer.from_pretrained(smollm2)
     model = transformers.AutoModelForCausalLM.from_pretrained(smollm2, dtype="float32")
     make = Conversations(1)
-    chats = [make.messages() for _ in range(6)]
+    make.unwanted = special_tokens(tokenizer)
+    # The template has no place for calls.
+    chats = [make.messages() for _ in range(12)]
+    chats = [messages for messages in chats if not any("tool_calls" in each for each in messages)][:6]
     requests = [CHAT | {"messages": messages, "temperature": 0} for messages in chats]
     for messages, choice in zip(chats, complete(smollm2, requests), strict=True):
         inputs = tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_tensors="pt")
@@ -136,6 +159,7 @@ def test_published_templates_give_the_prompts_of_transformers():
     tokenizer = transformers.AutoTokenizer.from_pretrained(model)
     for path in published_templates():
         make, source = Conversations(path.name), path.read_text(encoding="utf-8")
+        make.unwanted = special_tokens(tokenizer)
         requests, expected = [], []
         for _ in range(200):
             request = {"messages": make.messages(), "continue_final_message": make.random() < 0.3}
@@ -153,9 +177,9 @@ def test_published_templates_give_the_prompts_of_transformers():
             except Exception:  # whatever the template raises
                 expected.append(None)
         results = from_lines(run_job(model, requests, "--chat-template", path).stdout)
-        ours = [
-            each["response"] and each["response"]["body"]["choices"][0]["prompt_token_ids"]
-            for each in results
-        ]
-        assert ours == expected, path.name
-        assert expected.count(None) < 150
+        for result, tokens in zip(results, expected, strict=True):
+            if result["response"]:
+                assert result["response"]["body"]["choices"][0]["prompt_token_ids"] == tokens, path.name
+            else:
+                assert tokens is None or "the chat template leaves out" in result["error"]["message"]
+        assert sum(bool(result["response"]) for result in results) > 50, path.name

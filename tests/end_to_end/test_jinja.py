@@ -187,7 +187,7 @@ def test_characters():
             "\n\n{% if n %}": "line 3 of the template: expected endif, not the end",
             "{{ missing.role }}": '"missing" is undefined',
             "{{ 'a' + numbers }}": "+ does not take str and list",
-            "{{ numbers.append(1) }}": '"append" is undefined',
+            "{{ numbers.append(1) }}": 'it calls "append", and transformers lets no template change',
             "{{ text.__class__.__mro__ }}": '"__class__" is undefined',
             "{% endfor %}": 'unexpected "endfor"',
             "{{ range(100001) }}": "more than 100000 items",

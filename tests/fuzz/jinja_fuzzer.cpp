@@ -23,7 +23,18 @@ FuzzTarget jinja_fuzz_target() {
                        "JSON that we wrote reads back");
     }
     const jinja::Template compiled(input);
-    const std::string output = compiled.render(arena, jinja::read_json(arena, variables)->items(), 0);
+    const std::span<const jinja::Value> entries = jinja::read_json(arena, variables)->items();
+    for (const jinja::Value entry : entries) {
+      if (entry.is(jinja::Kind::string)) arena.mark(entry.text(), 0);
+    }
+    const auto [output, spans] = compiled.render(arena, entries, 0);
+    size_t done = 0;
+    for (const jinja::Span span : spans) {
+      require_property(done <= span.begin && span.begin < span.end && span.end <= output.size() &&
+                           is_valid_utf8(output.substr(span.begin, span.end - span.begin)),
+                       "spans are in order, and hold whole characters");
+      done = span.end;
+    }
     require_property(is_valid_utf8(output) && std::ssize(output) <= most_bytes,
                      "the output is bounded UTF-8");
   };

@@ -1,6 +1,8 @@
 infer_dist_tests(text
   SOURCES
+    chat_audit_test.cpp
     chat_template_test.cpp
+    chat_tokens_test.cpp
     grammar_masks_test.cpp
     grammar_schema_test.cpp
     incremental_decoder_test.cpp
@@ -11,7 +13,7 @@ infer_dist_tests(text
   LIBRARIES infer_dist_text nlohmann_json::nlohmann_json)
 
 # For the tests in tests/end_to_end, and for the figures of docs/constraints.md.
-foreach(program grammar_benchmark grammar_driver jinja_driver tokenizer_driver)
+foreach(program chat_driver grammar_benchmark grammar_driver jinja_driver tokenizer_driver)
   add_executable(${program} ${program}.cpp)
   set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   if(program MATCHES _driver)

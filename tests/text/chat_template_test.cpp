@@ -61,7 +61,7 @@ TEST(ChatTemplate, MessagesLoseNullsAndGainTheNamesOfReasoning) {
   EXPECT_EQ(
       render_chat({"{{ messages[0] }}"},
                   R"([{"role": "assistant", "name": null, "reasoning": "r", "tool_calls": []}])"),
-      "{'thinking': 'r', 'role': 'assistant', 'reasoning': 'r', 'reasoning_content': 'r', 'content': ''}");
+      "{'role': 'assistant', 'reasoning': 'r', 'reasoning_content': 'r', 'thinking': 'r', 'content': ''}");
 }
 
 TEST(ChatTemplate, WrongDocumentsAreNamed) {

@@ -19,7 +19,8 @@ std::string answer(std::string_view line) {
   std::string text;
   try {
     const std::span<const Value> question = read_json(arena, line).value().items();
-    text = Template(question[0].as_string()).render(arena, question[1].items(), question[2].as_integer());
+    text =
+        Template(question[0].as_string()).render(arena, question[1].items(), question[2].as_integer()).bytes;
   } catch (const TemplateError& error) {
     outcome = causes.at(static_cast<size_t>(error.cause()));
     text = error.what();

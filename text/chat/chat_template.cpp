@@ -1,5 +1,8 @@
 #include "text/chat/chat_template.h"
 
+#include <algorithm>
+
+#include "text/chat/chat_audit.h"
 #include "text/jinja/access.h"
 #include "text/jinja/characters.h"
 #include "text/jinja/error.h"
@@ -30,13 +33,16 @@ void collect_special_tokens(jinja::Arena& arena, jinja::Value document,
   }
 }
 
-void cut_at_end_mark(std::string& prompt, std::string_view final_text) {
-  const size_t end = prompt.rfind(jinja::strip(end_mark));
-  if (end == std::string::npos || jinja::find_text(prompt, jinja::strip(final_text)) == std::string::npos) {
+void cut_at_end_mark(jinja::Text& prompt, std::string_view final_text) {
+  std::string& text = prompt.bytes;
+  const size_t end = text.rfind(jinja::strip(end_mark));
+  if (end == std::string::npos || jinja::find_text(text, jinja::strip(final_text)) == std::string::npos) {
     jinja::fail("continue_final_message is set, but the template leaves out some of the final message");
   }
-  const std::string_view kept = std::string_view(prompt).substr(0, end);
-  prompt.resize(prompt.compare(end, end_mark.size(), end_mark) == 0 ? end : jinja::strip_right(kept).size());
+  const std::string_view kept = std::string_view(text).substr(0, end);
+  text.resize(text.compare(end, end_mark.size(), end_mark) == 0 ? end : jinja::strip_right(kept).size());
+  std::erase_if(prompt.spans, [&](jinja::Span span) { return span.begin >= text.size(); });
+  if (!prompt.spans.empty()) prompt.spans.back().end = std::min(prompt.spans.back().end, text.size());
 }
 
 }  // namespace
@@ -79,61 +85,73 @@ ChatTemplate::ChatTemplate(const ChatDocuments& documents) {
 
 void ChatTemplate::add_variant(std::string_view name, std::string_view source) {
   if (name != "default" && name != "tool_use") return;
-  Variant& variant =
-      (name == "default" ? default_ : tool_use_).emplace(Variant{jinja::Template(source), true});
-  // A template that expects a string fails on a list, or skips it, or prints it as Python would.
-  const jinja::Value user = jinja::Value::string("user");
-  const ChatMessage probe{user.text(), {end_mark}, true, {jinja::Value::string("role"), user}};
-  const jinja::Value no_tools(jinja::Kind::list, std::span<const jinja::Value>());
-  try {
-    const std::string prompt =
-        render_variant(variant, {{probe}, name == "default" ? jinja::Value() : no_tools}, 0);
-    const size_t at = prompt.find(jinja::strip(end_mark));
-    const std::string_view before = std::string_view(prompt).substr(0, at);
-    variant.takes_parts =
-        at != std::string::npos && !before.ends_with("'text': '") && !before.ends_with(R"("text": ")");
-  } catch (const jinja::TemplateError&) {
-    variant.takes_parts = false;
+  Variant& variant = (name == "default" ? default_ : tool_use_).emplace(Variant{jinja::Template(source)});
+  variant.style = find_template_style(variant.source, [&](const Chat& sample, const TemplateStyle& style) {
+    // The samples are tiny, so that a template which never ends need not hold up the start.
+    jinja::Arena arena({.steps = 1'000'000, .bytes = 16 << 20});
+    return render_whole(arena, variant.source, style, sample, 0).bytes;
+  });
+  for (const char* token : {"bos_token", "eos_token", "pad_token"}) {
+    if (special_tokens_.contains(token)) variant.style.markup.elsewhere += special_tokens_.at(token);
   }
+}
+
+const ChatTemplate::Variant& ChatTemplate::variant_for(const Chat& chat) const {
+  const Variant& variant = chat.tools.is_true() && tool_use_ ? *tool_use_ : *default_;
+  for (const auto& [name, value] : {std::pair("tools", chat.tools), {"documents", chat.documents}}) {
+    if (!value.is_true() || variant.source.reads(name)) continue;
+    throw jinja::TemplateError(jinja::TemplateError::Cause::unsupported,
+                               "{} is not supported by this chat template, which would leave them out", name);
+  }
+  return variant;
+}
+
+ChatPrompt ChatTemplate::prompt(const Chat& chat, int64_t now) const {
+  const Variant& variant = variant_for(chat);
+  jinja::Arena arena;
+  ChatAudit audit(arena, chat, variant.style);
+  jinja::Text text = render_variant(arena, variant, chat, now);
+  audit.see(text);
+  if (const std::optional<Chat> padded = audit.padded_chat()) {
+    audit.see(render_variant(arena, variant, *padded, now));
+  }
+  audit.check(variant.source);
+  std::vector<ChatPrompt::Quote> quotes = audit.quotes_in(text);
+  return {std::move(text.bytes), std::move(quotes), &variant.style.markup};
 }
 
 std::string ChatTemplate::render(const Chat& chat, int64_t now) const {
-  const bool has_tools = chat.tools.is_true();
-  const Variant& variant = has_tools && tool_use_ ? *tool_use_ : *default_;
-  if (has_tools && !variant.source.reads("tools")) {
-    throw jinja::TemplateError(jinja::TemplateError::Cause::unsupported,
-                               "tools is not supported by this chat template, which would leave them out");
-  }
-  if (!chat.continue_final_message) return render_variant(variant, chat, now);
-
-  const std::string_view final_text = chat.messages.back().texts.back();
-  const std::string marked_text = std::string(final_text).append(end_mark);
-  Chat marked = chat;
-  marked.messages.back().texts.back() = marked_text;
-  std::string prompt = render_variant(variant, marked, now);
-  cut_at_end_mark(prompt, final_text);
-  return prompt;
+  jinja::Arena arena;
+  return render_variant(arena, variant_for(chat), chat, now).bytes;
 }
 
-std::string ChatTemplate::render_variant(const Variant& variant, const Chat& chat, int64_t now) const {
-  jinja::Arena arena;
-  std::vector<jinja::Value> messages;
-  messages.reserve(chat.messages.size());
-  for (const ChatMessage& message : chat.messages)
-    messages.push_back(message.value(arena, variant.takes_parts));
+jinja::Text ChatTemplate::render_variant(jinja::Arena& arena, const Variant& variant, const Chat& chat,
+                                         int64_t now) const {
+  if (!chat.continue_final_message) return render_whole(arena, variant.source, variant.style, chat, now);
+  const std::string_view final_text = chat.messages.back().texts.back();
+  Chat marked = chat;
+  marked.messages.back().texts.back() = arena.concatenate(final_text, end_mark).text();
+  jinja::Text text = render_whole(arena, variant.source, variant.style, marked, now);
+  cut_at_end_mark(text, final_text);
+  return text;
+}
 
+jinja::Text ChatTemplate::render_whole(jinja::Arena& arena, const jinja::Template& source,
+                                       const TemplateStyle& style, const Chat& chat, int64_t now) const {
   // Of equal names, the first counts.
   std::vector<jinja::Value> variables;
   const auto define = [&](std::string_view name, jinja::Value value) {
     variables.insert(variables.end(), {jinja::Value::string(name), value});
   };
-  define("messages", {jinja::Kind::list, messages});
-  define("tools", chat.tools);
+  define("messages", messages_value(arena, chat, style));
+  const bool needs_list =
+      chat.documents.is_true() ? style.needs_tools_list_beside_documents : style.needs_tools_list;
+  define("tools", needs_list && !chat.tools.is_true() ? arena.keep(jinja::Kind::list, {}) : chat.tools);
+  define("documents", chat.documents);
   define("add_generation_prompt", jinja::Value::boolean(chat.add_generation_prompt));
   variables.insert(variables.end(), chat.variables.begin(), chat.variables.end());
-  define("documents", {});
   for (const auto& [name, token] : special_tokens_) define(name, jinja::Value::string(token));
-  return variant.source.render(arena, variables, now);
+  return source.render(arena, variables, now);
 }
 
 }  // namespace infer_dist

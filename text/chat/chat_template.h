@@ -5,6 +5,8 @@
 #include <string>
 
 #include "text/chat/chat_messages.h"
+#include "text/chat/chat_tokens.h"
+#include "text/chat/template_style.h"
 #include "text/jinja/template.h"
 
 namespace infer_dist {
@@ -17,32 +19,32 @@ struct ChatDocuments {
   std::string special_tokens_map;
 };
 
-// The arguments of transformers' apply_chat_template.
-struct Chat {
-  std::vector<ChatMessage> messages;
-  jinja::Value tools;                       // a list, or None
-  std::span<const jinja::Value> variables;  // names and values in turn
-  bool add_generation_prompt = true;
-  bool continue_final_message = false;
-};
-
 // Turns chats into prompts, as transformers does. Several threads may use one object at once.
 class ChatTemplate {
  public:
   // Throws InputError when the documents have no template, or a wrong one.
   explicit ChatTemplate(const ChatDocuments& documents);
 
-  // `now` is in seconds since 1970. Throws jinja::TemplateError.
+  // For a request. `now` is in seconds since 1970. Throws jinja::TemplateError, also if the template leaves
+  // out any of the chat's messages, calls, tools or documents.
+  ChatPrompt prompt(const Chat& chat, int64_t now) const;
+
+  // The same text without that check, for finding out what the template writes.
   std::string render(const Chat& chat, int64_t now) const;
 
  private:
   struct Variant {
     jinja::Template source;
-    bool takes_parts = false;  // it knows what to do with content that is a list
+    TemplateStyle style;
   };
 
   void add_variant(std::string_view name, std::string_view source);
-  std::string render_variant(const Variant& variant, const Chat& chat, int64_t now) const;
+  const Variant& variant_for(const Chat& chat) const;
+  jinja::Text render_variant(jinja::Arena& arena, const Variant& variant, const Chat& chat,
+                             int64_t now) const;
+  // Ignores continue_final_message.
+  jinja::Text render_whole(jinja::Arena& arena, const jinja::Template& source, const TemplateStyle& style,
+                           const Chat& chat, int64_t now) const;
 
   std::optional<Variant> default_;
   std::optional<Variant> tool_use_;

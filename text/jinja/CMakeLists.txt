@@ -12,6 +12,7 @@ target_sources(infer_dist_text PRIVATE
   lexer.cpp
   local_names.cpp
   operators.cpp
+  origins.cpp
   printing.cpp
   sequence_filters.cpp
   statement_parser.cpp

@@ -241,8 +241,8 @@ Value slice_of(Arena& arena, Value owner, Value start, Value stop, Value step) {
   for (int64_t index = 0; index < stride.count; ++index)
     items[index] = all[stride.first + index * stride.step];
   if (!owner.is(Kind::string)) return arena.keep(owner.kind(), std::move(items));
-  std::string text;
-  for (const Value character : items) text += character.text();
+  Text text;
+  for (const Value character : items) arena.append(text, character.text());
   return arena.keep(std::move(text));
 }
 

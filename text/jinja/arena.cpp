@@ -1,5 +1,7 @@
 #include "text/jinja/arena.h"
 
+#include <algorithm>
+
 #include "core/format.h"
 #include "text/jinja/error.h"
 
@@ -29,9 +31,37 @@ Arena::Level::Level(Arena& arena) : arena_(arena) {
   ++arena.depth_;
 }
 
-void Arena::append(std::string& text, std::string_view piece) {
-  allocate(piece.size());
-  text += piece;
+void Arena::mark(std::string_view text, size_t origin) {
+  allocate(3 * sizeof(Span));  // about a node of the map
+  origins_.mark(text, origin);
+}
+
+void Arena::append(Text& text, std::string_view piece) {
+  const std::vector<Span> spans = origins_.spans_of(piece);
+  allocate(piece.size() + spans.size() * sizeof(Span));
+  const size_t start = text.bytes.size();
+  for (const Span span : spans) text.add_span({start + span.begin, start + span.end, span.origin});
+  text.bytes += piece;
+}
+
+void Arena::append(Text& text, std::string_view piece,
+                   const std::function<std::string(std::string_view)>& convert) {
+  const std::string converted = convert(piece);
+  const std::vector<Span> spans = origins_.spans_of(piece);
+  allocate(converted.size() + spans.size() * sizeof(Span));
+  // Maps rising offsets of `piece` to those of `converted`, by converting the stretches between them.
+  size_t read = 0;
+  size_t written = 0;
+  const auto advance_to = [&](size_t offset) {
+    written += offset == piece.size() ? converted.size() : convert(piece.substr(read, offset - read)).size();
+    written = std::min(written, converted.size());
+    // A letter's case can depend on its neighbours, so a stretch may end inside a character.
+    while ((converted[written] & 0xc0) == 0x80) ++written;
+    read = offset;
+    return text.bytes.size() + written;
+  };
+  for (const Span span : spans) text.add_span({advance_to(span.begin), advance_to(span.end), span.origin});
+  text.bytes += converted;
 }
 
 void Arena::push(std::vector<Value>& items, Value item) {
@@ -44,9 +74,23 @@ Value Arena::keep(std::string text) {
   return Value::string(texts_.emplace_front(std::move(text)));
 }
 
+Value Arena::keep(Text text) {
+  const Value kept = keep(std::move(text.bytes));
+  for (const Span span : text.spans) mark(kept.text().substr(span.begin, span.end - span.begin), span.origin);
+  return kept;
+}
+
 Value Arena::keep(Kind kind, std::vector<Value> items) {
   allocate((items.size() + 1) * sizeof(Value));
   return {kind, lists_.emplace_front(std::move(items))};
+}
+
+void Arena::grow(std::string& kept, std::string_view piece) {
+  const size_t start = kept.size();
+  kept += piece;
+  for (const Span span : origins_.spans_of(piece)) {
+    mark(std::string_view(kept).substr(start + span.begin, span.end - span.begin), span.origin);
+  }
 }
 
 Value Arena::concatenate(std::string_view left, std::string_view right) {
@@ -58,10 +102,10 @@ Value Arena::concatenate(std::string_view left, std::string_view right) {
     allocate(sizeof(std::string) + 2 * length);
     text = &texts_.emplace_front();
     text->reserve(2 * length);
-    *text += left;
+    grow(*text, left);
   }
   // Within its capacity a string stays in place, so the values that show its beginning stay valid.
-  *text += right;
+  grow(*text, right);
   growing_.emplace(text->data() + text->size(), text);
   return Value::string(std::string_view(*text).substr(text->size() - length));
 }

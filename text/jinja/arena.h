@@ -1,11 +1,13 @@
 #pragma once
 
 #include <forward_list>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "text/jinja/origins.h"
 #include "text/jinja/value.h"
 
 namespace infer_dist::jinja {
@@ -41,11 +43,18 @@ class Arena {
     Arena& arena_;
   };
 
+  // Gives a string an origin, which every text that is built from it in this arena keeps.
+  void mark(std::string_view text, size_t origin);
+
   // For building a value whose size is not known: they pay before it grows.
-  void append(std::string& text, std::string_view piece);
+  void append(Text& text, std::string_view piece);
+  // Appends convert(piece), for a conversion that goes character by character, such as escaping.
+  void append(Text& text, std::string_view piece,
+              const std::function<std::string(std::string_view)>& convert);
   void push(std::vector<Value>& items, Value item);
 
   Value keep(std::string text);
+  Value keep(Text text);
   Value keep(Kind kind, std::vector<Value> items);
   // Adding to a text again and again takes linear time and memory.
   Value concatenate(std::string_view left, std::string_view right);
@@ -58,6 +67,8 @@ class Arena {
 
  private:
   void allocate(size_t bytes);
+  // Appends within the capacity of `kept`, which therefore stays in place.
+  void grow(std::string& kept, std::string_view piece);
 
   Limits limits_;
   int64_t steps_ = 0;
@@ -67,6 +78,7 @@ class Arena {
   std::forward_list<std::vector<Value>> lists_;
   std::forward_list<std::unique_ptr<Object>> objects_;
   std::map<const char*, std::string*> growing_;  // the texts with room to spare, by where they end
+  Origins origins_;
 };
 
 }  // namespace infer_dist::jinja

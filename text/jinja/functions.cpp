@@ -54,10 +54,10 @@ Value format_time(Call& call, std::time_t now) {
   constexpr std::string_view directives = "aAbBcCdDeFgGhHIjklmMnpPrRStTuUVwWxXyY%";
   std::tm parts{};
   if (gmtime_r(&now, &parts) == nullptr) fail("the job's date is out of range");
-  std::string text;
+  Text text;
   for (std::string_view format = call.need(0, "format").as_string(); !format.empty();) {
     const size_t length = format[0] != '%' ? format.find('%') : format.starts_with("%-") ? 3 : 2;
-    const std::string piece(format.substr(0, length));
+    const std::string_view piece = format.substr(0, length);
     format.remove_prefix(piece.size());
     if (piece[0] != '%') {
       call.arena.append(text, piece);
@@ -67,7 +67,8 @@ Value format_time(Call& call, std::time_t now) {
       refuse("the time format {}", quote(piece));
     }
     std::array<char, 64> field{};
-    call.arena.append(text, {field.data(), std::strftime(field.data(), field.size(), piece.c_str(), &parts)});
+    const size_t written = std::strftime(field.data(), field.size(), std::string(piece).c_str(), &parts);
+    call.arena.append(text, {field.data(), written});
   }
   return call.arena.keep(std::move(text));
 }

@@ -21,5 +21,7 @@ struct JsonStyle {
   bool sort_keys = false;
 };
 std::string write_json(Arena& arena, Value value, const JsonStyle& style = {});
+// The same as a string value, which keeps the origins of the strings in `value`.
+Value to_json(Arena& arena, Value value, const JsonStyle& style = {});
 
 }  // namespace infer_dist::jinja

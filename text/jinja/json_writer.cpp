@@ -11,10 +11,10 @@
 namespace infer_dist::jinja {
 namespace {
 
-std::string json_literal(std::string_view text, bool ensure_ascii) {
+std::string escape_for_json(std::string_view text, bool ensure_ascii) {
   constexpr std::string_view escaped = "\"\\\b\f\n\r\t";
   constexpr std::string_view letters = "\"\\bfnrt";
-  std::string literal = "\"";
+  std::string literal;
   while (!text.empty()) {
     const std::string_view character = take_character(text);
     const auto code = static_cast<uint32_t>(first_code_point(character));
@@ -28,13 +28,13 @@ std::string json_literal(std::string_view text, bool ensure_ascii) {
       literal += fmt::format("\\u{:04x}\\u{:04x}", 0xd7c0 + (code >> 10), 0xdc00 + (code & 0x3ff));
     }
   }
-  return literal + '"';
+  return literal;
 }
 
 struct JsonWriter {
   Arena& arena;
   const JsonStyle& style;
-  std::string json;
+  Text json;
 
   std::string_view scalar(Value value) {
     if (value.is(Kind::none)) return "null";
@@ -51,9 +51,16 @@ struct JsonWriter {
     for (; depth > 0; --depth) arena.append(json, *style.indent);
   }
 
+  void write_string(std::string_view text) {
+    arena.append(json, "\"");
+    arena.append(json, text,
+                 [&](std::string_view part) { return escape_for_json(part, style.ensure_ascii); });
+    arena.append(json, "\"");
+  }
+
   void write(Value value, int depth) {
     const Arena::Level level(arena);
-    if (value.is(Kind::string)) return arena.append(json, json_literal(value.text(), style.ensure_ascii));
+    if (value.is(Kind::string)) return write_string(value.text());
     if (!value.is(Kind::list, Kind::tuple, Kind::dict)) return arena.append(json, scalar(value));
     const bool is_dict = value.is(Kind::dict);
     std::vector<Value> items = is_dict ? pairs_of(value) : items_of(arena, value);
@@ -81,7 +88,13 @@ struct JsonWriter {
 std::string write_json(Arena& arena, Value value, const JsonStyle& style) {
   JsonWriter writer{arena, style};
   writer.write(value, 0);
-  return std::move(writer.json);
+  return std::move(writer.json.bytes);
+}
+
+Value to_json(Arena& arena, Value value, const JsonStyle& style) {
+  JsonWriter writer{arena, style};
+  writer.write(value, 0);
+  return arena.keep(std::move(writer.json));
 }
 
 }  // namespace infer_dist::jinja

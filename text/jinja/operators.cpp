@@ -56,7 +56,7 @@ bool contains(Arena& arena, Value container, Value item) {
 
 Value repeat(Arena& arena, Value sequence, int64_t times) {
   if (!sequence.is_true()) return sequence;
-  std::string text;
+  Text text;
   std::vector<Value> items;
   for (; times > 0; --times) {
     if (sequence.is(Kind::string)) {
@@ -74,7 +74,7 @@ std::string_view as_markup(Arena& arena, Value value) {
   if (value.is(Kind::markup)) return value.text();
   constexpr std::string_view letters = "&<>'\"";
   constexpr std::string_view entities[] = {"&amp;", "&lt;", "&gt;", "&#39;", "&#34;"};
-  std::string text;
+  Text text;
   for (const char& letter : value.as_string()) {
     const size_t found = letters.find(letter);
     arena.append(text, found == std::string_view::npos ? std::string_view(&letter, 1) : entities[found]);

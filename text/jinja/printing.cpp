@@ -17,10 +17,9 @@ std::string real_text(double number) {
   return text.find_first_of(".en") == std::string::npos ? text + ".0" : text;
 }
 
-std::string string_literal(std::string_view text) {
-  const auto has = [&](char letter) { return text.find(letter) != std::string_view::npos; };
-  const char mark = has('\'') && !has('"') ? '"' : '\'';
-  std::string literal(1, mark);
+// For a Python literal between two of `mark`.
+std::string escape_for_python(std::string_view text, char mark) {
+  std::string literal;
   while (!text.empty()) {
     const std::string_view character = take_character(text);
     const auto code = static_cast<uint32_t>(first_code_point(character));
@@ -35,11 +34,19 @@ std::string string_literal(std::string_view text) {
       literal += code < 0x10000 ? fmt::format("\\u{:04x}", code) : fmt::format("\\U{:08x}", code);
     }
   }
-  return literal + mark;
+  return literal;
+}
+
+void append_string_literal(Arena& arena, Text& text, std::string_view string) {
+  const auto has = [&](char letter) { return string.find(letter) != std::string_view::npos; };
+  const std::string_view mark = has('\'') && !has('"') ? "\"" : "'";
+  arena.append(text, mark);
+  arena.append(text, string, [&](std::string_view part) { return escape_for_python(part, mark[0]); });
+  arena.append(text, mark);
 }
 
 // Python's repr().
-void append_literal(Arena& arena, std::string& text, Value value) {
+void append_literal(Arena& arena, Text& text, Value value) {
   const Arena::Level level(arena);
   switch (value.kind()) {
     case Kind::none:
@@ -48,7 +55,7 @@ void append_literal(Arena& arena, std::string& text, Value value) {
     case Kind::integer: return arena.append(text, std::to_string(value.as_integer()));
     case Kind::huge_integer: return arena.append(text, value.text());
     case Kind::real: return arena.append(text, real_text(value.as_real()));
-    case Kind::string: return arena.append(text, string_literal(value.text()));
+    case Kind::string: return append_string_literal(arena, text, value.text());
     case Kind::list:
     case Kind::tuple:
     case Kind::dict: break;
@@ -66,7 +73,7 @@ void append_literal(Arena& arena, std::string& text, Value value) {
 }
 
 // Moves what comes before the first of `marks` from `format` to `text`. False if that was all.
-bool copy_until(Arena& arena, std::string& text, std::string_view& format, std::string_view marks) {
+bool copy_until(Arena& arena, Text& text, std::string_view& format, std::string_view marks) {
   const std::string_view plain = format.substr(0, format.find_first_of(marks));
   arena.append(text, plain);
   format.remove_prefix(plain.size());
@@ -78,14 +85,14 @@ bool copy_until(Arena& arena, std::string& text, std::string_view& format, std::
 std::string_view to_text(Arena& arena, Value value) {
   if (value.is(Kind::string, Kind::markup)) return value.text();
   if (value.is(Kind::undefined)) return {};
-  std::string text;
+  Text text;
   append_literal(arena, text, value);
   return arena.keep(std::move(text)).text();
 }
 
 Value format_percents(Arena& arena, std::string_view format, Value arguments) {
   std::span<const Value> rest = arguments.is(Kind::tuple) ? arguments.items() : std::span(&arguments, 1);
-  std::string text;
+  Text text;
   for (; copy_until(arena, text, format, "%"); format.remove_prefix(2)) {
     if (format.starts_with("%%")) {
       arena.append(text, "%");
@@ -112,7 +119,7 @@ Value format_percents(Arena& arena, std::string_view format, Value arguments) {
 
 Value format_braces(Arena& arena, std::string_view format, std::span<const Value> positional,
                     std::span<const Value> keywords) {
-  std::string text;
+  Text text;
   for (size_t next = 0; copy_until(arena, text, format, "{}");) {
     if (format.starts_with("{{") || format.starts_with("}}")) {
       arena.append(text, format.substr(0, 1));

@@ -16,7 +16,10 @@ constexpr size_t nowhere = std::string_view::npos;
 template <Casing casing>
 Value recase(Call& call) {
   call.arena.step(call.subject.text().size());
-  return call.arena.keep(change_case(call.subject.text(), casing));
+  Text text;
+  call.arena.append(text, call.subject.text(),
+                    [](std::string_view part) { return change_case(part, casing); });
+  return call.arena.keep(std::move(text));
 }
 
 template <bool (*holds)(char32_t)>
@@ -107,8 +110,13 @@ std::vector<Value> split_text(Call& call, Value separator, int64_t cuts, bool fr
   std::vector<Value> pieces = separator.is(Kind::none)
                                   ? cut_at_spaces(call.arena, text, cuts)
                                   : cut_at(call.arena, text, facing(separator.as_string()), cuts);
-  for (Value& piece : pieces) piece = Value::string(facing(piece.text()));
-  if (from_right) std::ranges::reverse(pieces);
+  if (!from_right) return pieces;
+  // The pieces must point into the subject, to keep its origins.
+  for (Value& piece : pieces) {
+    const size_t end = text.size() - (piece.text().data() - text.data());
+    piece = Value::string(call.subject.text().substr(end - piece.text().size(), piece.text().size()));
+  }
+  std::ranges::reverse(pieces);
   return pieces;
 }
 
@@ -146,7 +154,7 @@ Value count_method(Call& call) {
 }
 
 Value joined(Arena& arena, const std::vector<Value>& pieces, std::string_view separator) {
-  std::string text;
+  Text text;
   for (const Value& piece : pieces) {
     if (&piece != pieces.data()) arena.append(text, separator);
     arena.append(text, piece.as_string());

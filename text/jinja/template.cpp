@@ -13,6 +13,10 @@ namespace infer_dist::jinja {
 namespace {
 
 constexpr size_t longest_template = 1 << 20;
+// Jinja's immutable sandbox hides these. Templates that were written for other engines call them.
+constexpr std::string_view mutating_methods[] = {"append",     "clear",   "extend", "insert",
+                                                 "pop",        "popitem", "remove", "reverse",
+                                                 "setdefault", "sort",    "update"};
 
 struct Scope : Namespace {
   const Scope* outer = nullptr;
@@ -85,7 +89,7 @@ struct Renderer {
   }
 
   Value capture(const Node& statements, Scope& scope) {
-    std::string output;
+    Text output;
     execute(statements, scope, output);
     return arena.keep(std::move(output));
   }
@@ -111,6 +115,9 @@ struct Renderer {
     if (callee.is(Kind::function)) {
       call.name = callee.text();
       return apply_function(std::move(call), now);
+    }
+    if (callee.is(Kind::undefined) && std::ranges::count(mutating_methods, callee.text()) > 0) {
+      fail("it calls {}, and transformers lets no template change a list or a dict", quote(callee.text()));
     }
     if (!callee.is(Kind::method)) callee.reject("something to call");
     call.subject = callee.items()[0];
@@ -180,7 +187,7 @@ struct Renderer {
     return combine(node, std::move(operands));
   }
 
-  Flow run_loop(const Node& node, Scope& scope, std::string& output) {
+  Flow run_loop(const Node& node, Scope& scope, Text& output) {
     const Node& target = node.children[0];
     auto& loop = arena.make<Loop>();
     loop.draw = [&, items = Iterator(arena, evaluate(node.children[1], scope)),
@@ -206,7 +213,7 @@ struct Renderer {
     return reached_end ? Flow::go_on : execute(node.children[4], scope, output);
   }
 
-  Flow execute(const Node& node, Scope& scope, std::string& output) {
+  Flow execute(const Node& node, Scope& scope, Text& output) {
     const Arena::Level level(arena);
     const std::vector<Node>& children = node.children;
     line = node.line;
@@ -242,9 +249,9 @@ struct Renderer {
   }
 };
 
-bool has_name(const Node& node, std::string_view name) {
-  return (node.form == Form::name && node.text == name) ||
-         std::ranges::any_of(node.children, [&](const Node& child) { return has_name(child, name); });
+bool has_node(const Node& node, Form form, std::string_view text) {
+  return (node.form == form && node.text == text) ||
+         std::ranges::any_of(node.children, [&](const Node& child) { return has_node(child, form, text); });
 }
 
 }  // namespace
@@ -258,9 +265,9 @@ Template::Template(std::string_view source) {
   mark_local_names(root_);
 }
 
-std::string Template::render(Arena& arena, std::span<const Value> variables, int64_t now) const {
+Text Template::render(Arena& arena, std::span<const Value> variables, int64_t now) const {
   Renderer renderer{arena, variables, now};
-  std::string output;
+  Text output;
   try {
     renderer.execute(root_, renderer.open_scope(nullptr), output);
   } catch (const TemplateError& error) {
@@ -269,6 +276,10 @@ std::string Template::render(Arena& arena, std::span<const Value> variables, int
   return output;
 }
 
-bool Template::reads(std::string_view variable) const { return has_name(root_, variable); }
+bool Template::reads(std::string_view variable) const { return has_node(root_, Form::name, variable); }
+
+bool Template::mentions(std::string_view word) const {
+  return has_node(root_, Form::string, word) || has_node(root_, Form::attribute, word);
+}
 
 }  // namespace infer_dist::jinja

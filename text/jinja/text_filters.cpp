@@ -31,14 +31,12 @@ Value replace_filter(Call& call) {
 }
 
 // Unlike the method, it begins words only after spaces, hyphens and opening brackets.
-Value title_filter(Call& call) {
-  const auto separates = [](std::string_view text) {
-    return is_space(first_code_point(text)) ||
-           std::string_view("-({[<").find(text[0]) != std::string_view::npos;
+std::string title_case(std::string_view text) {
+  const auto separates = [](std::string_view rest) {
+    return is_space(first_code_point(rest)) ||
+           std::string_view("-({[<").find(rest[0]) != std::string_view::npos;
   };
   std::string title;
-  std::string_view text = to_text(call.arena, call.subject);
-  call.arena.step(text.size());
   while (!text.empty()) {
     const bool begins_word = !separates(text);
     title += change_case(take_character(text), begins_word ? Casing::upper : Casing::lower);
@@ -46,6 +44,14 @@ Value title_filter(Call& call) {
     while (begins_word && !text.empty() && !separates(text)) take_character(text);
     title += change_case(rest.substr(0, rest.size() - text.size()), Casing::lower);
   }
+  return title;
+}
+
+Value title_filter(Call& call) {
+  const std::string_view text = to_text(call.arena, call.subject);
+  call.arena.step(text.size());
+  Text title;
+  call.arena.append(title, text, title_case);
   return call.arena.keep(std::move(title));
 }
 
@@ -62,7 +68,7 @@ Value indent_filter(Call& call) {
   const bool blank = call.get(2, "blank").is_true();
   call.subject = call.arena.concatenate(call.subject.as_string(), "\n");
   const std::span<const Value> lines = string_method(call, "splitlines").items();
-  std::string text;
+  Text text;
   for (const Value& line : lines) {
     const bool is_first = &line == lines.data();
     if (!is_first) call.arena.append(text, "\n");
@@ -90,7 +96,7 @@ Value json_filter(Call& call) {
     style.item_separator = separators[0].as_string();
     style.key_separator = separators[1].as_string();
   }
-  return call.arena.keep(write_json(call.arena, call.subject, style));
+  return to_json(call.arena, call.subject, style);
 }
 
 Value default_filter(Call& call) {

@@ -67,7 +67,8 @@ bool AddedTokenFinder::touches_word(std::string_view before, std::string_view af
   return !word_character_.find_all(neighbours).empty();
 }
 
-std::vector<AddedTokenFinder::Piece> AddedTokenFinder::split(std::string_view text) const {
+std::vector<AddedTokenFinder::Piece> AddedTokenFinder::split(
+    std::string_view text, const std::function<bool(const AddedToken&, size_t)>& stays_text) const {
   std::vector<Piece> pieces;
   size_t done = 0;
   // As in the library, the search goes on inside the white space that a token took along.
@@ -84,6 +85,7 @@ std::vector<AddedTokenFinder::Piece> AddedTokenFinder::split(std::string_view te
     size_t end = position;
     if (token->left_as_text) continue;
     if (token->single_word && touches_word(text.substr(0, begin), text.substr(end))) continue;
+    if (stays_text && stays_text(*token, begin)) continue;
     if (token->strip_left) begin = skip_white_space_backwards(text, begin, done);
     if (token->strip_right) end = white_space_end = skip_white_space(text, std::max(end, white_space_end));
 
@@ -118,6 +120,7 @@ AddedTokens::AddedTokens(const TokenizerSetting& setting, const TokenizerConfig&
     const bool special = named || flag("special", false);
     const bool normalized = flag("normalized", !special);
     by_id[known->second] = {.id = known->second,
+                            .content = content,
                             .spelling = normalized ? normalizer.normalize(content) : content,
                             .special = special,
                             .normalized = normalized,

@@ -2,6 +2,7 @@
 
 #include <bitset>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -19,6 +20,7 @@ namespace infer_dist {
 
 struct AddedToken {
   int32_t id = 0;
+  std::string content;   // as the file has it
   std::string spelling;  // after the normalizer, if `normalized`
   bool special = false;
   bool normalized = false;   // looked for after the normalizer has run, not before
@@ -37,7 +39,9 @@ class AddedTokenFinder {
   };
 
   void add(const AddedToken& token);
-  std::vector<Piece> split(std::string_view text) const;
+  // `stays_text`, if given, is asked about each token that is found, with the offset of its spelling.
+  std::vector<Piece> split(std::string_view text,
+                           const std::function<bool(const AddedToken&, size_t)>& stays_text = {}) const;
 
  private:
   const AddedToken* longest_at_start(std::string_view text) const;

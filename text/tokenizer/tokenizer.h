@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <span>
@@ -9,6 +10,17 @@
 #include <vector>
 
 namespace infer_dist {
+
+// Parts of a text in which added tokens may be left as ordinary text, such as the users' words in a prompt.
+struct QuotedRanges {
+  struct Range {
+    size_t begin;
+    size_t end;
+  };
+  std::vector<Range> ranges;  // of bytes; in order, and without overlaps
+  // Decides for each added token that overlaps a range, which is given by its index.
+  std::function<bool(size_t range, std::string_view token, bool special)> stays_text;
+};
 
 // A Hugging Face `tokenizer.json` with a BPE model. It gives the answers of the `tokenizers` library.
 // Several threads may use one object at once.
@@ -22,7 +34,8 @@ class Tokenizer {
   ~Tokenizer();
 
   // Text that is not valid UTF-8 is an InputError. Nothing is ever truncated or padded.
-  std::vector<int32_t> encode(std::string_view text, bool add_special_tokens) const;
+  std::vector<int32_t> encode(std::string_view text, bool add_special_tokens,
+                              const QuotedRanges& quoted = {}) const;
   // The tokens that `add_special_tokens` puts before and after a text, such as BOS.
   std::span<const int32_t> added_before() const;
   std::span<const int32_t> added_after() const;

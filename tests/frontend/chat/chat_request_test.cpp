@@ -37,6 +37,43 @@ TEST_F(ChatRequests, ContentIsOnlyData) {
   EXPECT_THAT(prompt_for(chat_with("", content)), HasSubstr("user: " + content + "."));
 }
 
+TEST_F(ChatRequests, ADeveloperIsTheSystemAndAnUnknownRoleFails) {
+  set_up({.chat_template = "{% for m in messages if m.role in ['system', 'user'] %}{{ m.role }}: {{ "
+                           "m.content }}{% endfor %}"});
+  EXPECT_EQ(prompt_for(R"({"messages": [{"role": "developer", "content": "Be brief"}]})"),
+            "system: Be brief");
+  const Json error =
+      run_lines(R"({"messages": [{"role": "user", "content": "a"}, {"role": "human", "content": "b"}]})")
+          .at(0)
+          .at("error");
+  EXPECT_EQ(error["code"], "unsupported_request");
+  EXPECT_EQ(error["message"],
+            R"(line 1: the chat template leaves out messages[1]: it does not know the role "human")");
+}
+
+TEST_F(ChatRequests, DocumentsReachTheTemplateFromEitherPlace) {
+  set_up({.chat_template = "{{ documents }}{{ messages[0].content }}"});
+  const std::string documents = R"("documents": [{"text": "a"}])";
+  EXPECT_EQ(prompt_for(chat_with(documents)), "[{'text': 'a'}]Hi");
+  EXPECT_EQ(prompt_for(chat_with(R"("chat_template_kwargs": {"unread": 1, )" + documents + "}")),
+            "[{'text': 'a'}]Hi");
+}
+
+TEST_F(ChatRequests, TruncationFromTheRightKeepsTheBeginningOfTheLastUserMessage) {
+  set_up({.chat_template = "[{{ messages[0].content }}]"});
+  const auto cut = [&](std::string_view side, int keep) {
+    return prompt_for(
+        fmt::format(R"({{"messages": [{{"role": "user", "content": [{{"text": "xé"}}, {{"text": "yz"}}]}}], )"
+                    R"("truncation_side": "{}", "truncate_prompt_tokens": {}}})",
+                    side, keep));
+  };
+  EXPECT_EQ(cut("right", 8), "[xé\nyz]");
+  EXPECT_EQ(cut("right", 7), "[xé\ny]");
+  EXPECT_EQ(cut("right", 5), "[xé]");
+  EXPECT_EQ(cut("right", 4), "[x]");
+  EXPECT_EQ(cut("left", 4), "[yz]");
+}
+
 TEST_F(ChatRequests, ToolsAndCallsReachTheTemplateInTheirOrder) {
   const std::string request =
       R"({"tools": [{"name": "f", "a": 1.0}], "chat_template_kwargs": {"opening": [true]},
@@ -132,7 +169,8 @@ TEST_F(ChatRequests, FaultsNameTheirCause) {
            {only(R"({"role": "user"})"), "messages[0].content"},
            {only(R"({"role": "user", "content": ["a"]})"), "must have a text"},
            {only(R"({"role": "assistant", "tool_calls": 1})"), "tool_calls must be a list"},
-           {only(R"({"role": "assistant", "tool_calls": [{"function": {"arguments": "{"}}]})"), "not JSON"},
+           {only(R"({"role": "assistant", "tool_calls": [{"function": {"name": "f", "arguments": "{"}}]})"),
+            "not JSON"},
            {only(R"({"role": "bot", "content": ""})"), R"(line 8 of the template: it raises "no role bot")"},
            {chat_with(R"("prompt": "x")"), "either a prompt"},
            {R"({"url": "/v1/completions", "body": )" + chat_with("") + "}", "either a prompt"},
@@ -145,6 +183,9 @@ TEST_F(ChatRequests, FaultsNameTheirCause) {
            {chat_with(R"("chat_template_kwargs": [1])"), "must be an object"},
            {chat_with(R"("chat_template_kwargs": {"messages": []})"), "messages belongs beside"},
            {chat_with(R"("continue_final_message": true, "add_generation_prompt": true)"), "exclude"},
+           {chat_with(R"("documents": ["a"])"), "documents must be a list of objects"},
+           {chat_with(R"("documents": [], "chat_template_kwargs": {"documents": []})"), "not both"},
+           {chat_with(R"("truncation_side": "middle")"), "truncation_side must be"},
            {chat_with(R"("logprobs": 2)"), "true or false"},
            {chat_with(R"("top_logprobs": 2)"), "unless logprobs is true"},
            {chat_with(R"("logprobs": true, "top_logprobs": 21)"), "0 to 20"}}) {
@@ -152,6 +193,8 @@ TEST_F(ChatRequests, FaultsNameTheirCause) {
   }
   expect_error(only(R"({"role": "user", "content": [{"type": "image_url"}]})"), "unsupported_request",
                "image_url");
+  expect_error(chat_with(R"("documents": [{"text": "a"}])"), "unsupported_request",
+               "documents is not supported");
   expect_error(chat_with(R"("chat_template": "x")"), "unsupported_request", "--chat-template");
   expect_error(chat_with("", std::string(400, 'c')), "context_length_exceeded", "430 tokens");
   expect_error(chat_with(R"("truncate_prompt_tokens": 9)"), "context_length_exceeded", "30 tokens without");

@@ -1,0 +1,58 @@
+// Lets tests in Python turn chats into prompts without a model: it answers each line of JSON on stdin with
+// one on stdout.
+//
+//   [the text of tokenizer_config.json, request]  ->  ["text", prompt], or [cause, message] after an error
+
+#include <array>
+#include <iostream>
+
+#include "text/chat/chat_template.h"
+#include "text/jinja/error.h"
+#include "text/jinja/json.h"
+
+namespace infer_dist {
+namespace {
+
+Chat read_request(jinja::Arena& arena, jinja::Value request) {
+  const auto field = [&](std::string_view name) { return jinja::member_of(arena, request, name); };
+  const bool continues = field("continue_final_message").is_true();
+  return {.messages = read_messages(arena, field("messages")),
+          .tools = field("tools"),
+          .variables = field("chat_template_kwargs").items(),
+          .add_generation_prompt = !continues,
+          .continue_final_message = continues,
+          .documents = field("documents")};
+}
+
+std::string answer(std::string_view line, std::map<std::string, ChatTemplate>& templates) {
+  constexpr std::array causes = {"failed", "unsupported", "limit"};
+  jinja::Arena arena;
+  std::string_view outcome = "text";
+  std::string text;
+  try {
+    const std::span<const jinja::Value> question = jinja::read_json(arena, line).value().items();
+    const std::string config(question[0].as_string());
+    const ChatTemplate& chat_template =
+        templates.try_emplace(config, ChatDocuments{.tokenizer_config = config}).first->second;
+    text = chat_template.prompt(read_request(arena, question[1]), 0).text;
+  } catch (const jinja::TemplateError& error) {
+    outcome = causes.at(static_cast<size_t>(error.cause()));
+    text = error.what();
+  }
+  return jinja::write_json(
+      arena, arena.keep(jinja::Kind::list, {jinja::Value::string(outcome), jinja::Value::string(text)}));
+}
+
+}  // namespace
+}  // namespace infer_dist
+
+int main() try {
+  std::ios::sync_with_stdio(false);
+  std::map<std::string, infer_dist::ChatTemplate> templates;
+  for (std::string line; std::getline(std::cin, line);)
+    std::cout << infer_dist::answer(line, templates) << '\n';
+  return std::cout.flush() ? 0 : 1;
+} catch (const std::exception& error) {
+  std::cerr << error.what() << '\n';
+  return 1;
+}

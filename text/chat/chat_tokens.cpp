@@ -1,0 +1,30 @@
+#include "text/chat/chat_tokens.h"
+
+#include <algorithm>
+
+#include "text/chat/template_style.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace infer_dist {
+
+ChatTokens encode_chat(const ChatPrompt& prompt, const Tokenizer& tokenizer, bool add_special_tokens) {
+  ChatTokens tokens;
+  QuotedRanges quoted;
+  quoted.ranges.reserve(prompt.quotes.size());
+  for (const ChatPrompt::Quote& each : prompt.quotes) quoted.ranges.push_back({each.begin, each.end});
+  quoted.stays_text = [&](size_t range, std::string_view token, bool special) {
+    const bool stays =
+        (special && !prompt.quotes[range].is_reply) || prompt.markup->has_token(token, special);
+    tokens.quotes_a_token = tokens.quotes_a_token || stays;
+    return stays;
+  };
+  std::vector<int32_t>& ids = tokens.ids = tokenizer.encode(prompt.text, add_special_tokens, quoted);
+  // Most templates write BOS themselves.
+  if (add_special_tokens && ids.size() > 1 && ids[0] == ids[1] &&
+      std::ranges::count(tokenizer.added_before(), ids[0]) > 0) {
+    ids.erase(ids.begin());
+  }
+  return tokens;
+}
+
+}  // namespace infer_dist
