@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -9,36 +11,70 @@
 
 namespace infer_dist {
 
+// Stop strings with their Knuth-Morris-Pratt tables. It never changes, so all samples of a request share one.
+class StopTable {
+ public:
+  // Empty strings never match.
+  explicit StopTable(std::span<const std::string> stops);
+
+  // About the memory that a table of these strings takes, and that each of its matchers adds.
+  static int64_t table_bytes(std::span<const std::string> stops);
+  static int64_t matcher_bytes(std::span<const std::string> stops) { return std::ssize(stops) * 4; }
+
+  bool contains(std::string_view text) const;
+
+ private:
+  friend class StopMatcher;
+
+  struct Stop {
+    explicit Stop(std::string stop);
+    // The length of the longest prefix of `text` that ends in `byte`, after one of `length` bytes.
+    uint32_t extend(uint32_t length, char byte) const;
+
+    std::string text;
+    std::vector<uint32_t> border;  // [n]: the longest proper prefix of text[0, n) that is also its suffix
+  };
+
+  std::vector<Stop> stops_;
+};
+
 // Looks for stop strings in a text that arrives in pieces, in linear time. If the stop strings and the
 // pieces are valid UTF-8, so is everything that it returns.
 class StopMatcher {
  public:
-  // Empty strings never match.
-  explicit StopMatcher(std::span<const std::string> stops);
+  // With `keeps_stop`, the text ends after the stop string instead of before it.
+  StopMatcher(std::shared_ptr<const StopTable> table, bool keeps_stop);
 
-  // Returns the text that is now known to come before any stop string. When `text` completes some, the
-  // text ends where the earliest of them begins, and later calls return nothing.
+  // Returns the text that is now known to be part of the result. When `text` completes some stop strings, the
+  // one that begins first ends the result, and later calls return nothing.
   std::string push(std::string_view text);
+  // The same for a special token that is left out of the text. Only the stop strings that contain its
+  // `spelling` see it, so that "<|end|>" stops at that token and "end" does not.
+  std::string push_hidden(std::string_view spelling);
   // Returns what was held back as the possible beginning of a stop string.
   std::string finish();
 
+  const StopTable& table() const { return *table_; }
   bool stopped() const { return match_.has_value(); }
-  // Which of `stops` ended the text.
+  // Which of the stop strings ended the text.
   std::optional<size_t> match() const { return match_; }
 
  private:
-  // One string's Knuth-Morris-Pratt automaton.
-  struct Stop {
-    explicit Stop(std::string stop);
-    // The length of the longest beginning of `text` that ends in `byte`, after one of `length` bytes.
-    size_t extend(size_t length, char byte) const;
-
-    std::string text;
-    std::vector<size_t> border;  // [n]: the longest proper prefix of text[0, n) that is also its suffix
-    size_t matched = 0;
+  struct Hidden {
+    size_t offset;
+    std::string spelling;
   };
 
-  std::vector<Stop> stops_;
+  std::string scan(std::string_view piece, bool is_hidden);
+  // Where the present match of a stop string begins, if it ends at `end`.
+  size_t match_begin(size_t index, size_t end) const;
+
+  // Offsets count from the beginning of the whole text, without its hidden tokens.
+  std::shared_ptr<const StopTable> table_;
+  bool keeps_stop_;
+  std::vector<uint32_t> matched_;  // by stop string: the length of its prefix that the text ends in
+  std::vector<Hidden> hidden_;     // those that some stop string contains
+  size_t released_ = 0;            // the offset of `held_`
   std::string held_;
   std::optional<size_t> match_;
 };

@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include "core/file.h"
+#include "frontend/chat/form_probe.h"
 #include "frontend/protocol/hash.h"
 #include "frontend/protocol/request_error.h"
 #include "text/chat/chat_template.h"
@@ -29,8 +30,7 @@ const ChatTemplate& ChatContext::require_template() const {
 }
 
 ChatContext make_chat_context(const ChatFlags& flags, ChatDocuments documents, const Tokenizer* tokenizer) {
-  // The model's identity covers its own template. Without the flags there are no settings, as in the records
-  // of jobs that began before there were chats.
+  // The model's identity covers its own template, so only the flags are settings.
   ChatContext context;
   if (!flags.reasoning_parser.empty()) {
     context.reasoning = find_reasoning_block(flags.reasoning_parser, tokenizer);
@@ -47,6 +47,12 @@ ChatContext make_chat_context(const ChatFlags& flags, ChatDocuments documents, c
     if (!flags.chat_template.empty()) throw InputError("--chat-template: {}", error.what());
     context.refusal = fmt::format("{}; send prompts{}", error.what(),
                                   tokenizer == nullptr ? "" : ", or give --chat-template");
+    return context;
+  }
+  try {
+    context.call_form = &find_call_form(*context.chat_template);
+  } catch (const InputError& error) {
+    context.call_form_refusal = error.what();
   }
   return context;
 }

@@ -11,6 +11,7 @@
 namespace infer_dist {
 
 class ChatTemplate;
+struct CallForm;
 struct ChatDocuments;
 
 // Each is empty unless it was given.
@@ -23,6 +24,8 @@ struct ChatFlags {
 struct ChatContext {
   std::shared_ptr<const ChatTemplate> chat_template;
   std::string refusal = "the model has no chat template";  // why that is null
+  const CallForm* call_form = nullptr;                     // how the model writes tool calls
+  std::string call_form_refusal;                           // why that is null
   std::optional<ReasoningBlock> reasoning;
   int64_t now = 0;                              // for templates, in seconds since 1970
   bool finds_special_content = false;           // which costs a second pass of the tokenizer

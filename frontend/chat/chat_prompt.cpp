@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "frontend/chat/tool_choice.h"
+#include "frontend/chat/tool_use.h"
 #include "frontend/protocol/fields.h"
 #include "frontend/protocol/request_error.h"
 #include "frontend/protocol/request_prompt.h"
@@ -140,10 +140,9 @@ void read_chat_prompt(const RequestBody& body, const ModelContext& context, Gene
                       int64_t keep, CompletionRequest& request) try {
   context.chat.require_template();
   ChatSettings& settings = request.chat.emplace();
-  settings.tool_names = read_tool_names(body.fields);
-  settings.parallel_tool_calls = Field::of(body.fields, "parallel_tool_calls").boolean_or(true);
+  settings.tool_use = read_tool_use(body, context);
   jinja::Arena arena;
-  const Chat chat = read_chat(arena, body, !settings.tool_names.empty());
+  const Chat chat = read_chat(arena, body, settings.tool_use.has_value());
 
   // Templates write their special tokens themselves.
   const bool add_special_tokens = Field::of(body.fields, "add_special_tokens").boolean_or(false);

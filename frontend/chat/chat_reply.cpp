@@ -12,14 +12,15 @@ void append_text_or_null(std::string& json, std::optional<std::string_view> text
   json += "null";
 }
 
-// Those of a delta say where they belong.
-void append_tool_calls(std::string& json, const std::vector<ToolCall>& calls, uint64_t seed, bool indexed) {
+// In a delta, each call is `indexed`.
+void append_tool_calls(std::string& json, const std::vector<ToolCall>& calls,
+                       const CompletionRequest& request, uint64_t seed, bool indexed) {
   if (calls.empty()) return;
   json += R"(,"tool_calls":)";
   append_json_list(json, calls.size(), [&](size_t at) {
     json += indexed ? fmt::format(R"({{"index":{},)", at) : "{";
-    json += fmt::format(R"("id":"call_{}","type":"function","function":{{"name":)",
-                        hash_text(stable_hash(std::to_string(at), seed)));
+    json += fmt::format(R"("id":"{}","type":"function","function":{{"name":)",
+                        request.tool_use()->form->call_id(stable_hash(std::to_string(at), seed)));
     append_json_string(json, calls[at].name);
     json += R"(,"arguments":)";
     append_json_string(json, calls[at].arguments);
@@ -27,18 +28,10 @@ void append_tool_calls(std::string& json, const std::vector<ToolCall>& calls, ui
   });
 }
 
-ReasonedText split_choice(const Completion& completion, const Choice& choice,
-                          std::optional<ReasoningSplitter>& splitter) {
-  const std::optional<ReasoningBlock>& block = completion.request().reasoning;
-  if (!block) return {.answer = choice.text};
-  if (!splitter) splitter.emplace(*block, completion.new_decoder());
-  return splitter->split(choice.tokens, choice.text);
-}
-
-CallingText find_calls(const ChatSettings& chat, const ReasonedText& text) {
-  CallingText found = find_tool_calls(text.answer.value_or(""), chat.tool_names);
-  if (!chat.parallel_tool_calls && found.calls.size() > 1) found.calls.resize(1);
-  return found;
+CallingText find_calls(const CompletionRequest& request, const ReasonedText& text) {
+  const std::string_view answer = text.answer.value_or("");
+  const ToolUse* tools = request.tool_use();
+  return tools != nullptr ? find_tool_calls(answer, *tools) : CallingText{std::string(answer)};
 }
 
 std::string_view reason_with(const std::vector<ToolCall>& calls, const Choice& choice) {
@@ -51,9 +44,8 @@ std::string_view append_chat_reply(std::string& json, const Completion& completi
                                    uint64_t seed) {
   const ChatSettings& chat = *completion.request().chat;
   const Choice& choice = completion.choices()[index];
-  std::optional<ReasoningSplitter> splitter;
-  const ReasonedText text = split_choice(completion, choice, splitter);
-  auto [content, calls] = find_calls(chat, text);
+  const ReasonedText text = choice.parts();
+  auto [content, calls] = find_calls(completion.request(), text);
   content.insert(0, chat.echoed_content);
 
   json += R"({"role":"assistant","content":)";
@@ -61,7 +53,7 @@ std::string_view append_chat_reply(std::string& json, const Completion& completi
   append_text_or_null(json, has_content ? std::optional<std::string_view>(content) : std::nullopt);
   json += R"(,"reasoning":)";
   append_text_or_null(json, text.reasoning);
-  append_tool_calls(json, calls, seed, false);
+  append_tool_calls(json, calls, completion.request(), seed, false);
   json += '}';
   return reason_with(calls, choice);
 }
@@ -71,16 +63,15 @@ std::string_view ReplyDeltas::append(std::string& json, const Completion& comple
   const ChatSettings& chat = *completion.request().chat;
   const Choice& choice = completion.choices()[index];
   const bool finished = !choice.finish_reason.empty();
-  ReasonedText text = split_choice(completion, choice, splitter_);
-  if (!finished && splitter_ && !splitter_->is_settled()) text = {};
+  const ReasonedText text = choice.parts();
 
   CallingText found;
   std::string_view content = text.answer.value_or("");
   if (finished) {
-    found = find_calls(chat, text);
+    found = find_calls(completion.request(), text);
     content = found.text;
-  } else if (!chat.tool_names.empty()) {
-    content = content.substr(0, settled_text(content, content_));
+  } else if (const ToolUse* tools = completion.request().tool_use()) {
+    content = content.substr(0, settled_text(content, content_, *tools));
   }
   const std::string_view reasoning = text.reasoning.value_or("");
 
@@ -90,7 +81,7 @@ std::string_view ReplyDeltas::append(std::string& json, const Completion& comple
     json += R"(,"reasoning":)";
     append_json_string(json, reasoning.substr(reasoning_));
   }
-  append_tool_calls(json, found.calls, seed, true);
+  append_tool_calls(json, found.calls, completion.request(), seed, true);
   json += '}';
   begun_ = true;
   reasoning_ = reasoning.size();

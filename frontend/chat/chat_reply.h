@@ -20,7 +20,6 @@ class ReplyDeltas {
   std::string_view append(std::string& json, const Completion& completion, size_t index, uint64_t seed);
 
  private:
-  std::optional<ReasoningSplitter> splitter_;
   bool begun_ = false;
   // The bytes that have been written.
   size_t reasoning_ = 0;

@@ -1,14 +1,16 @@
 #include "frontend/chat/reasoning.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "core/error.h"
 #include "frontend/protocol/json_text.h"
+#include "text/tokenizer/tokenizer.h"
 
 namespace infer_dist {
 namespace {
 
-// Those around the markers belong to them: templates put them back.
+// The newlines around the markers belong to them: templates put them back.
 std::string_view after_newlines(std::string_view text) {
   return text.substr(std::min(text.find_first_not_of('\n'), text.size()));
 }
@@ -17,20 +19,25 @@ std::string_view between_newlines(std::string_view text) {
   return after_newlines(text.substr(0, text.find_last_not_of('\n') + 1));
 }
 
+// Without an end that may be the beginning of the marker.
+std::string_view before_partial_marker(std::string_view text, std::string_view marker) {
+  size_t length = std::min(text.size(), marker.size());
+  while (!text.ends_with(marker.substr(0, length))) --length;
+  return text.substr(0, text.size() - length);
+}
+
+// Matches no marker's token, nor the -1 of a marker without one.
+constexpr int32_t not_a_token = -2;
+
 }  // namespace
 
 ReasoningBlock find_reasoning_block(std::string_view parser, const Tokenizer* tokenizer) {
-  const auto token_of = [&](std::string_view marker) {
-    const std::optional<int32_t> token = tokenizer == nullptr ? std::nullopt : tokenizer->find_token(marker);
-    if (!token)
-      throw InputError("--reasoning-parser {} needs the token {}, which the model lacks", parser, marker);
-    return *token;
-  };
+  if (tokenizer == nullptr) throw InputError("--reasoning-parser needs a tokenizer, and the model has none");
   // R1 always thinks, and may leave out the first marker.
   ReasoningBlock block{
       .open_text = "<think>", .close_text = "</think>", .begins_inside = parser == "deepseek_r1"};
-  block.open_token = token_of(block.open_text);
-  block.close_token = token_of(block.close_text);
+  block.open_token = tokenizer->find_token(block.open_text).value_or(-1);
+  block.close_token = tokenizer->find_token(block.close_text).value_or(-1);
   return block;
 }
 
@@ -49,31 +56,73 @@ std::optional<ReasoningBlock> reasoning_after(std::string_view prompt, size_t co
   return block;
 }
 
-void ReasoningSplitter::take(int32_t token) {
-  const std::string piece = decoder_.push(token);
-  decoded_ += piece.size();
-  if (inside_ && token == block_.close_token) {
-    // A special token may have no text.
-    end_ = decoded_ - (piece.ends_with(block_.close_text) ? block_.close_text.size() : 0);
-    closed_ = true;
-    return;
+std::string ReasoningSplitter::push(int32_t token, std::string piece, std::string& text) {
+  if (part_ == Part::opening) piece = take_opening(token, piece, text);
+  if (part_ == Part::reasoning) piece = take_reasoning(token, piece, text);
+  if (part_ == Part::newlines) {
+    const size_t newlines = piece.size() - after_newlines(piece).size();
+    text.append(newlines, '\n');
+    piece.erase(0, newlines);
+    answer_begin_ = text.size();
+    if (!piece.empty()) part_ = Part::answer;
   }
-  if (blank_ && token == block_.open_token) {
-    inside_ = true;
-    begin_ = decoded_;
-  }
-  blank_ = blank_ && trim_json_space(piece).empty();
+  return piece;
 }
 
-ReasonedText ReasoningSplitter::split(std::span<const int32_t> tokens, std::string_view text) {
-  for (; taken_ < tokens.size() && !closed_ && (inside_ || blank_); ++taken_) take(tokens[taken_]);
-  if (!inside_) return {.answer = text};
-  const auto slice = [&](size_t begin, size_t end) {
-    return text.substr(std::min(begin, text.size()), end - begin);
-  };
-  ReasonedText parts{between_newlines(slice(begin_, end_))};
-  if (closed_) parts.answer = after_newlines(slice(decoded_, SIZE_MAX));
-  return parts;
+std::string ReasoningSplitter::finish(std::string piece, std::string& text) {
+  finished_ = true;
+  return push(not_a_token, std::move(piece), text);
+}
+
+std::string ReasoningSplitter::take_opening(int32_t token, const std::string& piece, std::string& text) {
+  held_ += piece;
+  blank_ = std::min(held_.find_first_not_of(json_space, blank_), held_.size());
+  const std::string_view begun = std::string_view(held_).substr(blank_);
+  const bool is_spelled = block_.open_token < 0;
+  const bool opens = is_spelled ? begun.starts_with(block_.open_text) : token == block_.open_token;
+  const bool may_open = is_spelled ? block_.open_text.starts_with(begun) : begun.empty();
+  const bool closes = block_.begins_inside && token == block_.close_token;
+  if (!opens && may_open && !closes && !finished_) return {};
+
+  if (opens) {
+    const size_t length = is_spelled ? blank_ + block_.open_text.size() : held_.size();
+    text.append(held_, 0, length);
+    held_.erase(0, length);
+  }
+  part_ = opens || block_.begins_inside ? Part::reasoning : Part::answer;
+  if (part_ == Part::reasoning) reasoning_begin_ = text.size();
+  return std::exchange(held_, {});
+}
+
+std::string ReasoningSplitter::take_reasoning(int32_t token, const std::string& piece, std::string& text) {
+  const std::string_view marker = block_.close_text;
+  const size_t searched = text.size() - std::min(text.size() - *reasoning_begin_, marker.size() - 1);
+  text += piece;
+  std::string rest;
+  if (block_.close_token >= 0) {
+    if (token != block_.close_token) return {};
+    // A special token may have no text.
+    reasoning_end_ = text.size() - (piece.ends_with(marker) ? marker.size() : 0);
+  } else {
+    reasoning_end_ = text.find(marker, searched);
+    if (reasoning_end_ == std::string::npos) return {};
+    rest = text.substr(reasoning_end_ + marker.size());
+    text.resize(reasoning_end_ + marker.size());
+  }
+  part_ = Part::newlines;
+  return rest;
+}
+
+ReasonedText ReasoningSplitter::split(std::string_view text) const {
+  if (!reasoning_begin_) return {.answer = text};
+  if (part_ != Part::reasoning) {
+    return {between_newlines(text.substr(*reasoning_begin_, reasoning_end_ - *reasoning_begin_)),
+            text.substr(answer_begin_)};
+  }
+  const std::string_view reasoning = text.substr(*reasoning_begin_);
+  const bool may_end_in_marker = block_.close_token < 0 && !finished_;
+  return {
+      between_newlines(may_end_in_marker ? before_partial_marker(reasoning, block_.close_text) : reasoning)};
 }
 
 }  // namespace infer_dist

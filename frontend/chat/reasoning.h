@@ -3,28 +3,28 @@
 #include <array>
 #include <cstdint>
 #include <optional>
-#include <span>
+#include <string>
 #include <string_view>
-#include <utility>
-
-#include "text/tokenizer/incremental_decoder.h"
 
 namespace infer_dist {
 
-// The thinking that may come before a chat's answer. Constraints hold for the answer only.
+class Tokenizer;
+
+// The thinking that may come before a chat's answer. Constraints and stop strings hold for the answer only.
 struct ReasoningBlock {
-  // Each marker is one token. The texts are static.
+  // The texts are static. A marker that the tokenizer has a token for counts only as that token, and one
+  // without (-1) counts wherever the output spells it.
   std::string_view open_text;
   std::string_view close_text;
-  int32_t open_token = 0;
-  int32_t close_token = 0;
+  int32_t open_token = -1;
+  int32_t close_token = -1;
   // True: the output begins inside the block. False: it may open one, with nothing but white space before.
   bool begins_inside = false;
 };
 
 constexpr std::array<std::string_view, 2> reasoning_parser_names = {"deepseek_r1", "qwen3"};
 
-// The block of a reply whose prompt has no marker. Throws InputError if the tokenizer lacks the markers.
+// The block of a reply whose prompt has no marker. Throws InputError without a tokenizer.
 ReasoningBlock find_reasoning_block(std::string_view parser, const Tokenizer* tokenizer);
 
 // Nothing when the reply is past its thinking. The prompt's last `continued_bytes` are the reply's beginning.
@@ -36,30 +36,40 @@ struct ReasonedText {
   std::optional<std::string_view> answer;     // absent if the block did not close
 };
 
-// Follows one choice as it grows.
+// Tells the reasoning of one output from its answer, token by token. The caller keeps the output's text: the
+// splitter appends all that comes before the answer, and the caller appends the answer.
 class ReasoningSplitter {
  public:
-  ReasoningSplitter(const ReasoningBlock& block, IncrementalDecoder decoder)
-      : block_(block), decoder_(std::move(decoder)), inside_(block.begins_inside) {}
+  explicit ReasoningSplitter(const ReasoningBlock& block) : block_(block) {}
 
-  // The decoder gives `text` from `tokens`, or more if a stop string holds back or has cut the text.
-  ReasonedText split(std::span<const int32_t> tokens, std::string_view text);
-  // Until then, the next token may open the block. Afterwards both parts only grow.
-  bool is_settled() const { return !blank_ || closed_; }
+  // Takes a token and its decoded `piece`, and returns the text that is now known to be part of the answer.
+  std::string push(int32_t token, std::string piece, std::string& text);
+  // The same for the output's last piece, which belongs to no token.
+  std::string finish(std::string piece, std::string& text);
+
+  bool is_inside() const {
+    return part_ == Part::reasoning || (part_ == Part::opening && block_.begins_inside);
+  }
+  // Both parts only grow from one call to the next.
+  ReasonedText split(std::string_view text) const;
 
  private:
-  void take(int32_t token);
+  // The output goes through these in order. It may skip from `opening` to `answer`.
+  enum class Part { opening, reasoning, newlines, answer };
+
+  // These return the text that belongs to a later part.
+  std::string take_opening(int32_t token, const std::string& piece, std::string& text);
+  std::string take_reasoning(int32_t token, const std::string& piece, std::string& text);
 
   ReasoningBlock block_;
-  IncrementalDecoder decoder_;
-  bool inside_;
-  bool blank_ = true;  // so far
-  bool closed_ = false;
-  size_t taken_ = 0;
-  // In the text.
-  size_t begin_ = 0;
-  size_t end_ = SIZE_MAX;
-  size_t decoded_ = 0;
+  Part part_ = Part::opening;
+  bool finished_ = false;
+  std::string held_;  // in the opening: white space, and then perhaps the beginning of the marker
+  size_t blank_ = 0;  // the length of that white space
+  // Offsets in the text.
+  std::optional<size_t> reasoning_begin_;
+  size_t reasoning_end_ = 0;
+  size_t answer_begin_ = 0;
 };
 
 }  // namespace infer_dist

@@ -1,28 +1,29 @@
 #pragma once
 
-#include <span>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
 
-namespace infer_dist {
+#include "frontend/chat/tool_use.h"
 
-struct ToolCall {
-  std::string name;
-  std::string_view arguments;  // a JSON object, as the model spelled it
-};
+// Reading tool calls out of an answer. `use` has a form.
+
+namespace infer_dist {
 
 struct CallingText {
   std::string text;  // what is not a call
   std::vector<ToolCall> calls;
 };
 
-// Finds calls of the named tools in Qwen's or Llama 3's form. Unless every call is whole and well formed, all
-// of the answer stays text. The calls point into it.
-CallingText find_tool_calls(std::string_view answer, std::span<const std::string> tool_names);
+// Unless every call is whole and well formed, all of the answer stays text.
+CallingText find_tool_calls(std::string_view answer, const ToolUse& use);
+
+// The length of the answer up to the end of its first call, if that lies beyond the first `checked` bytes.
+std::optional<size_t> end_of_first_call(std::string_view answer, size_t checked, const ToolUse& use);
 
 // How much of an unfinished answer will begin `CallingText::text`, however it goes on. The first `known`
 // bytes do.
-size_t settled_text(std::string_view answer, size_t known);
+size_t settled_text(std::string_view answer, size_t known, const ToolUse& use);
 
 }  // namespace infer_dist

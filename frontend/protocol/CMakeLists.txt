@@ -1,4 +1,5 @@
 target_sources(infer_dist_frontend PRIVATE
+  choice_decoder.cpp
   choice_tokens.cpp
   completion.cpp
   completion_body.cpp

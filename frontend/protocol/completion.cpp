@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "frontend/protocol/hash.h"
-#include "text/utf8.h"
 
 namespace infer_dist {
 namespace {
@@ -37,12 +36,18 @@ bool Completion::add_resumed_tokens(int32_t index) {
   return std::ranges::any_of(tokens, [&](ScoredToken& token) { return add_token(index, std::move(token)); });
 }
 
+std::unique_ptr<ChoiceDecoder> Completion::new_decoder() {
+  if (!stop_table_) stop_table_ = std::make_shared<const StopTable>(request_.stop);
+  StopMatcher stops(all_started() ? std::exchange(stop_table_, nullptr) : stop_table_,
+                    request_.include_stop_str_in_output);
+  return std::make_unique<ChoiceDecoder>(*tokenizer_, *after_prompt_, std::move(stops));
+}
+
 std::optional<SequenceRequest> Completion::start_choice() {
   const auto index = static_cast<int32_t>(choices_.size());
   choices_.emplace_back();
-  decodings_.emplace_back();
-  if (after_prompt_)
-    decodings_.back() = std::make_unique<Decoding>(Decoding{*after_prompt_, StopMatcher(request_.stop)});
+  if (request_.reasoning) choices_.back().splitter.emplace(*request_.reasoning);
+  decoders_.push_back(tokenizer_ != nullptr ? new_decoder() : nullptr);
 
   const bool stopped = add_resumed_tokens(index);
   const std::vector<int32_t>& resumed = choices_.back().tokens;
@@ -100,29 +105,25 @@ void Completion::apply(int32_t index, SequenceUpdate update) {
 
 bool Completion::add_token(int32_t index, ScoredToken token) {
   Choice& choice = choices_[index];
-  Decoding* decoding = decodings_[index].get();
+  ChoiceDecoder* decoder = decoders_[index].get();
   const int32_t id = token.token;
   choice.tokens.push_back(id);
   ++completion_tokens_;
   if (request_.logprobs) {
     choice.scores.push_back(std::move(token));
-    choice.text_offsets.push_back(decoding == nullptr ? 0 : decoding->characters);
+    choice.text_offsets.push_back(decoder == nullptr ? 0 : decoder->characters());
   }
-  if (std::ranges::binary_search(request_.stop_token_ids, id)) return true;
-  if (decoding == nullptr) return false;
-
-  const std::string piece = decoding->decoder.push(id);
-  decoding->characters += count_characters(piece);
-  choice.text += std::ssize(choice.tokens) <= request_.min_tokens ? piece : decoding->stops.push(piece);
-  return decoding->stops.stopped();
+  const bool is_stop_token = std::ranges::binary_search(request_.stop_token_ids, id);
+  if (decoder == nullptr) return is_stop_token;
+  if (!is_stop_token || request_.include_stop_str_in_output) decoder->push(request_, choice);
+  return is_stop_token || decoder->stopped();
 }
 
 void Completion::finish_choice(int32_t index, bool stopped) {
   Choice& choice = choices_[index];
-  if (const std::unique_ptr<Decoding> decoding = std::move(decodings_[index])) {
-    choice.text += decoding->stops.push(decoding->decoder.finish());
-    choice.text += decoding->stops.finish();
-    stopped = stopped || decoding->stops.stopped();
+  if (const std::unique_ptr<ChoiceDecoder> decoder = std::move(decoders_[index])) {
+    decoder->finish(request_, choice);
+    stopped = stopped || decoder->stopped();
   }
   choice.finish_reason = stopped ? "stop" : "length";
   ++finished_choices_;

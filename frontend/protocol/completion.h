@@ -3,27 +3,14 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
-#include <string>
-#include <string_view>
 #include <vector>
 
 #include "engine/generator.h"
+#include "frontend/protocol/choice_decoder.h"
 #include "frontend/protocol/request.h"
 #include "frontend/protocol/request_error.h"
-#include "text/stop_matcher.h"
-#include "text/tokenizer/incremental_decoder.h"
 
 namespace infer_dist {
-
-// One sample's output so far. Everything in it only grows, so it can be streamed.
-struct Choice {
-  std::string text;  // without the prompt, and without what may be the beginning of a stop string
-  std::vector<int32_t> tokens;
-  // One for each token, when log-probabilities were asked for. Offsets count characters of `text`.
-  std::vector<ScoredToken> scores;
-  std::vector<int64_t> text_offsets;
-  std::string_view finish_reason;  // "stop" or "length"; empty until then
-};
 
 // Gathers the updates of a request's sequences into its choices.
 class Completion {
@@ -50,8 +37,6 @@ class Completion {
 
   const CompletionRequest& request() const { return request_; }
   const Tokenizer* tokenizer() const { return tokenizer_; }
-  // As a choice begins with it. Needs a tokenizer.
-  IncrementalDecoder new_decoder() const { return *after_prompt_; }
   const std::vector<Choice>& choices() const { return choices_; }
   // Of the prompt's tokens from `request().score_from` on. All choices share them.
   const std::vector<ScoredToken>& prompt_scores() const { return prompt_scores_; }
@@ -59,12 +44,7 @@ class Completion {
   int64_t completion_tokens() const { return completion_tokens_; }
 
  private:
-  struct Decoding {
-    IncrementalDecoder decoder;
-    StopMatcher stops;
-    int64_t characters = 0;  // decoded so far, those that `stops` holds back included
-  };
-
+  std::unique_ptr<ChoiceDecoder> new_decoder();
   // True when the token ends the choice.
   bool add_token(int32_t index, ScoredToken token);
   // The same, for the tokens that `resume` has for the choice.
@@ -75,7 +55,10 @@ class Completion {
   const Tokenizer* tokenizer_ = nullptr;
   std::optional<IncrementalDecoder> after_prompt_;  // each choice begins with a copy
   std::vector<Choice> choices_;
-  std::vector<std::unique_ptr<Decoding>> decodings_;  // by choice; null once finished or without a tokenizer
+  std::vector<std::unique_ptr<ChoiceDecoder>>
+      decoders_;  // by choice; null once finished or without a tokenizer
+  // Built for the first choice, so that a request in a queue has none. The decoders keep it after the last.
+  std::shared_ptr<const StopTable> stop_table_;
   std::vector<ScoredToken> prompt_scores_;
   std::vector<std::vector<ScoredToken>> waiting_choices_;
   std::optional<RequestError> error_;

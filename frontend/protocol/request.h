@@ -10,15 +10,15 @@
 #include <vector>
 
 #include "engine/generator.h"
+#include "frontend/chat/tool_use.h"
 #include "frontend/protocol/context.h"
 
 namespace infer_dist {
 
 // What only a chat has.
 struct ChatSettings {
-  std::vector<std::string> tool_names;  // of those whose calls are looked for
-  bool parallel_tool_calls = true;
-  bool continues_message = false;  // the output does not begin a new one
+  std::optional<ToolUse> tool_use;  // absent unless the prompt offers tools
+  bool continues_message = false;   // the output does not begin a new one
   std::string echoed_content;
   bool has_special_content = false;  // see ChatContext::finds_special_content
 };
@@ -51,6 +51,12 @@ struct CompletionRequest {
   // Absent without a reasoning parser, and when the prompt has closed the block. Set with the prompt.
   std::optional<ReasoningBlock> reasoning;
   std::shared_ptr<const std::string> grammar;  // null unless the output is constrained
+  int64_t compiled_grammar_bytes = 0;
+
+  // Null unless the output is searched for tool calls.
+  const ToolUse* tool_use() const {
+    return chat && chat->tool_use && chat->tool_use->form != nullptr ? &*chat->tool_use : nullptr;
+  }
 
   // How many prompt tokens a result of several choices shows, since each choice has its own copy.
   int64_t repeated_prompt_tokens() const {

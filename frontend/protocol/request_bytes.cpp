@@ -13,9 +13,10 @@ int64_t request_bytes(const RequestLabel& label, const CompletionRequest& reques
       bytes += sizeof(std::vector<int32_t>) + tokens.size() * sizeof(int32_t);
   }
   if (request.grammar) bytes += request.grammar->size();
-  if (request.chat) {
-    bytes += request.chat->echoed_content.size();
-    for (const std::string& name : request.chat->tool_names) bytes += sizeof(std::string) + name.size();
+  if (request.chat) bytes += request.chat->echoed_content.size();
+  if (request.chat && request.chat->tool_use) {
+    for (const Tool& tool : request.chat->tool_use->tools)
+      bytes += sizeof(Tool) + tool.name.size() + tool.parameters.size();
   }
   return static_cast<int64_t>(bytes);
 }

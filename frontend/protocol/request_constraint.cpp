@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 
 #include "core/format.h"
-#include "frontend/chat/tool_choice.h"
+#include "frontend/chat/tool_use.h"
 #include "frontend/protocol/fields.h"
 #include "frontend/protocol/json_text.h"
 #include "frontend/protocol/request_error.h"
@@ -63,37 +63,76 @@ void read_response_format(const RequestBody& given, std::vector<ConstraintField>
   }
 }
 
+// `keys` lead from the body to the schema, which may also be a string that holds one.
+ConstraintField schema_field(std::string_view name, const Field& schema, const RequestBody& given,
+                             std::initializer_list<std::string_view> keys) {
+  return {name, GrammarSource::Kind::json_schema,
+          schema.value().is_string() ? schema.string() : text_at(given.text, keys)};
+}
+
+// vLLM's earlier names for the members of `structured_outputs`.
+void read_guided_fields(const RequestBody& given, std::vector<ConstraintField>& found) {
+  if (Field::of(given.fields, "guided_choice")) {
+    found.push_back({"guided_choice", GrammarSource::Kind::choice, text_at(given.text, {"guided_choice"})});
+  }
+  if (const Field schema = Field::of(given.fields, "guided_json")) {
+    found.push_back(schema_field("guided_json", schema, given, {"guided_json"}));
+  }
+}
+
 void read_structured_outputs(const RequestBody& given, std::vector<ConstraintField>& found) {
   const Field outputs = Field::of(given.fields, "structured_outputs");
   if (!outputs) return;
-  refuse_other_members(outputs, "structured_outputs", {"choice", "json", "json_object"});
+  refuse_other_members(outputs, "structured_outputs",
+                       {"choice", "json", "json_object", "disable_any_whitespace"});
   if (Field::of(outputs.value(), "choice")) {
     found.push_back({"structured_outputs.choice", GrammarSource::Kind::choice,
                      text_at(given.text, {"structured_outputs", "choice"})});
   }
   if (const Field schema = Field::of(outputs.value(), "json")) {
-    found.push_back(
-        {"structured_outputs.json", GrammarSource::Kind::json_schema,
-         schema.value().is_string() ? schema.string() : text_at(given.text, {"structured_outputs", "json"})});
+    found.push_back(schema_field("structured_outputs.json", schema, given, {"structured_outputs", "json"}));
   }
   if (Field::of(outputs.value(), "json_object").boolean_or(false)) {
     found.push_back({"structured_outputs.json_object", GrammarSource::Kind::json_schema, any_object_schema});
   }
 }
 
-GrammarSource::Settings grammar_settings(GrammarSource::Kind kind, const Tokenizer& tokenizer,
-                                         const CompletionRequest& request) {
+JsonSpacing read_spacing(const RequestBody& given) {
+  const Field outputs = Field::of(given.fields, "structured_outputs");
+  const bool compact = outputs && Field::of(outputs.value(), "disable_any_whitespace").boolean_or(false);
+  return compact ? JsonSpacing::compact : JsonSpacing::free;
+}
+
+// The field that constrains the answer, or `tool_choice` if there is to be no answer but calls.
+std::optional<ConstraintField> find_constraint(const RequestBody& given, const CompletionRequest& request) {
+  std::vector<ConstraintField> found;
+  read_response_format(given, found);
+  read_structured_outputs(given, found);
+  read_guided_fields(given, found);
+  if (found.size() > 1) {
+    throw RequestError(error_codes::invalid_request, "give {} or {}, not both", found[0].name, found[1].name);
+  }
+  if (const ToolUse* tools = request.tool_use(); tools != nullptr && tools->required) {
+    return ConstraintField{"tool_choice", GrammarSource::Kind::calls_only};
+  }
+  return found.empty() ? std::nullopt : std::optional(found.front());
+}
+
+GrammarSource grammar_source(const ConstraintField& field, const Tokenizer& tokenizer,
+                             const CompletionRequest& request) {
   const auto is_skipped = [&](int32_t token) {
     return tokenizer.is_special(token) ? request.skip_special_tokens : tokenizer.token_bytes(token).empty();
   };
-  GrammarSource::Settings settings{kind, std::ranges::all_of(request.before_output(), is_skipped)};
+  GrammarSource source{{field.kind, std::ranges::all_of(request.before_output(), is_skipped)}, field.json};
   if (const std::optional<ReasoningBlock>& block = request.reasoning) {
-    settings.reasoning =
+    source.settings.reasoning =
         block->begins_inside ? GrammarSource::Reasoning::open : GrammarSource::Reasoning::may_open;
-    settings.open_token = block->open_token;
-    settings.close_token = block->close_token;
+    source.settings.open_token = block->open_token;
+    source.settings.close_token = block->close_token;
+    source.open_text = block->open_text;
+    source.close_text = block->close_text;
   }
-  return settings;
+  return source;
 }
 
 std::string_view error_code_of(const GrammarError& error) {
@@ -105,16 +144,15 @@ std::string_view error_code_of(const GrammarError& error) {
 }  // namespace
 
 void read_constraint(const RequestBody& given, const ModelContext& context, CompletionRequest& request) {
-  std::vector<ConstraintField> found;
-  read_response_format(given, found);
-  read_structured_outputs(given, found);
-  const std::string call = request.chat ? forced_call_schema(given, request.chat->tool_names) : "";
-  if (!call.empty()) found.push_back({"tool_choice", GrammarSource::Kind::json_schema, call});
-  if (found.empty()) return;
-  const ConstraintField& field = found.front();
-  if (found.size() > 1) {
-    throw RequestError(error_codes::invalid_request, "give {} or {}, not both", field.name, found[1].name);
+  // A request that only scores its prompt has no calls to misread.
+  if (request.chat && request.chat->tool_use && request.tool_use() == nullptr && request.max_tokens > 0) {
+    throw RequestError(error_codes::unsupported_request, "tools is not supported: {}",
+                       context.chat.call_form_refusal);
   }
+  const JsonSpacing spacing = read_spacing(given);
+  const std::optional<ConstraintField> found = find_constraint(given, request);
+  if (!found) return;
+  const ConstraintField& field = *found;
   if (context.grammars == nullptr) {
     throw RequestError(error_codes::unsupported_request, "the model has no tokenizer, so {} is not supported",
                        field.name);
@@ -124,9 +162,17 @@ void read_constraint(const RequestBody& given, const ModelContext& context, Comp
     throw RequestError(error_codes::unsupported_request,
                        "stop is not supported together with {}, whose text it could cut short", field.name);
   }
+  GrammarSource source = grammar_source(field, *context.tokenizer, request);
+  source.settings.spacing = spacing;
+  std::string calls;
+  if (request.tool_use() != nullptr) {
+    source.calls = calls = call_structure(*request.tool_use(), *context.tokenizer);
+    request.chat->tool_use->calls_come_first = true;
+  }
   try {
-    request.grammar = context.grammars->check(
-        {grammar_settings(field.kind, *context.tokenizer, request), field.json}, request.stop_token_ids);
+    CheckedGrammar checked = context.grammars->check(source, request.stop_token_ids);
+    request.grammar = std::move(checked.packed);
+    request.compiled_grammar_bytes = checked.compiled_bytes;
   } catch (const GrammarError& error) {
     throw RequestError(error_code_of(error), "{}: {}", field.name, error.what());
   }

@@ -60,7 +60,6 @@ def test_the_flag_overrides_the_model_and_prompt_prints_what_a_job_gives():
         (["--chat"], "the model has no chat template; send prompts, or give --chat-template"),
         (["--chat-template", "absent.jinja"], "--chat-template: cannot open absent.jinja"),
         (["--chat-template", "{% if %}"], "--chat-template: line 1 of the template"),
-        (["--reasoning-parser", "qwen3"], "needs the token <think>"),
     ],
 )
 def test_what_cannot_work_is_refused_before_the_weights_load(flags, cause):

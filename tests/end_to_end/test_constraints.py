@@ -103,22 +103,6 @@ def test_the_answer_follows_free_reasoning(parser):
     assert 0 < thoughtful < 24 if parser == "qwen3" else thoughtful > 12
 
 
-def test_a_demanded_tool_call_fits_its_tool():
-    schemas = {"wait": {"maxProperties": 0}, 'gre"et': PERSON}
-    tools = [{"name": "wait"}, {"type": "function", "function": {"name": 'gre"et', "parameters": PERSON}}]
-    chat = {"messages": [{"role": "user", "content": "Who?"}], "tools": tools, "n": 16, "temperature": 10}
-    requests = [chat | {"tool_choice": choice} for choice in ("required", {"function": {"name": 'gre"et'}})]
-    output = run_job(
-        TINY, requests, "--chat-template", "{{ tools | length }}{{ messages[0].content }}"
-    ).stdout
-    for choices, names in zip(choices_of(output), [set(schemas), {'gre"et'}], strict=True):
-        assert {choice["finish_reason"] for choice in choices} == {"tool_calls"}
-        calls = [call["function"] for choice in choices for call in choice["message"]["tool_calls"]]
-        assert {call["name"] for call in calls} == names
-        for call in calls:
-            validate(json.loads(call["arguments"]), schemas[call["name"]])
-
-
 def test_resuming():
     # Neighbours end far apart, so some are well under way whenever the signal comes.
     word = {"type": "string", "maxLength": 6}

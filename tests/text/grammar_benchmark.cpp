@@ -77,7 +77,7 @@ void run_benchmark_job(GrammarRig& rig, std::string_view name,
   for (Sequence& sequence : sequences) {
     const BenchmarkRequest request = make();
     const std::clock_t start = std::clock();
-    sequence.grammar = rig.checker.check({{.kind = request.kind}, request.json}, {&rig.stop, 1});
+    sequence.grammar = rig.checker.check({{.kind = request.kind}, request.json}, {&rig.stop, 1}).packed;
     check_time += microseconds_since(start);
     sequence.tokens = rig.tokenizer.encode(request.output, false);
     sequence.tokens.push_back(rig.stop);

@@ -29,6 +29,13 @@ GrammarSource after_reasoning(const GrammarRig& rig, GrammarSource source, Reaso
   return source;
 }
 
+GrammarSource after_spelled_reasoning(GrammarSource source, Reasoning reasoning) {
+  source.settings.reasoning = reasoning;
+  source.open_text = "<t>";
+  source.close_text = "</t>";
+  return source;
+}
+
 TEST(GrammarMasks, EqualTryingEachToken) {
   Dice dice(1);
   for (const char* family : {"llama3", "llama2", "unusual"}) {
@@ -37,6 +44,7 @@ TEST(GrammarMasks, EqualTryingEachToken) {
     sources.push_back(after_reasoning(rig, sources[0], Reasoning::may_open));
     sources.push_back(after_reasoning(rig, sources[0], Reasoning::open));
     if (family != std::string_view("unusual")) {
+      sources.push_back(after_spelled_reasoning(sources[0], Reasoning::may_open));
       for (const std::string_view schema : sample_schemas) sources.push_back({{.starts_text = 1}, schema});
     }
     for (const GrammarSource& source : sources) {
@@ -125,6 +133,40 @@ TEST(GrammarMasks, BeginAfterReasoning) {
   EXPECT_FALSE(accepts(Reasoning::may_open, "<think>yes"));
   EXPECT_FALSE(accepts(Reasoning::may_open, "<think></think><think></think>yes"));
   EXPECT_FALSE(accepts(Reasoning::none, "<think></think>yes"));
+}
+
+TEST(GrammarMasks, BeginAfterReasoningWhoseMarkersAreNoTokens) {
+  std::string file = read_tokenizer_fixture("llama3.json");
+  const std::string_view list = R"("added_tokens":[)";
+  file.insert(file.find(list) + list.size(),
+              R"({"id":0,"content":">\n\n","special":false,"normalized":false},)"
+              R"({"id":0,"content":">no","special":false,"normalized":false},)");
+  GrammarRig rig(file, "<|eot_id|>");
+  const auto accepts = [&](Reasoning reasoning, std::string_view text) {
+    return rig.accepts(after_spelled_reasoning(choices(R"(["yes", "<b>"])"), reasoning),
+                       rig.tokenizer.encode(text, false));
+  };
+  EXPECT_TRUE(accepts(Reasoning::open, "é >no </t <</t>\n\nyes"));
+  EXPECT_FALSE(accepts(Reasoning::open, "yes"));
+  EXPECT_FALSE(accepts(Reasoning::open, "</t>no</t>yes"));
+  EXPECT_TRUE(accepts(Reasoning::may_open, "<t>no</t>yes"));
+  EXPECT_TRUE(accepts(Reasoning::may_open, "<b>"));
+  EXPECT_FALSE(accepts(Reasoning::may_open, "<t>yes"));
+  EXPECT_FALSE(accepts(Reasoning::may_open, "no</t>yes"));
+}
+
+TEST(GrammarMasks, CompactJsonHasNoWhiteSpace) {
+  GrammarRig rig = json_rig("llama3");
+  const GrammarSource source{{.spacing = JsonSpacing::compact},
+                             R"({"properties": {"a": {}, "b": {"const": [1, {"c": 2}]}}})"};
+  const std::string compact = R"({"a":[1,{"x":2}],"b":[1,{"c":2}]})";
+  EXPECT_TRUE(rig.accepts(source, rig.tokenizer.encode(compact, false)));
+  for (size_t at = 0; at <= compact.size(); ++at) {
+    const bool in_free_key = at == compact.find('x') || at == compact.find('x') + 1;
+    EXPECT_EQ(rig.accepts(source, rig.tokenizer.encode(std::string(compact).insert(at, " "), false)),
+              in_free_key)
+        << at;
+  }
 }
 
 TEST(GrammarMasks, AreSharedWhenEqual) {

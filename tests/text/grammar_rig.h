@@ -33,7 +33,7 @@ struct GrammarRig {
   }
 
   std::unique_ptr<TokenConstraint> start(const GrammarSource& source) {
-    return compiler.start(*checker.check(source, {&stop, 1}), {&stop, 1});
+    return compiler.start(*checker.check(source, {&stop, 1}).packed, {&stop, 1});
   }
 
   // Null after a token that is refused.

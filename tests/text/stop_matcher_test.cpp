@@ -10,8 +10,12 @@ namespace {
 
 using Stops = std::vector<std::string>;
 
+StopMatcher matcher_of(const Stops& stops, bool keeps_stop = false) {
+  return {std::make_shared<const StopTable>(stops), keeps_stop};
+}
+
 TEST(StopMatcher, CutsAtAStringThatSpansPiecesAndEndsInsideOne) {
-  StopMatcher matcher(Stops{"never", "\nUser:"});
+  StopMatcher matcher = matcher_of({"never", "\nUser:"});
   EXPECT_EQ(matcher.push("Yes.\n"), "Yes.");
   EXPECT_EQ(matcher.push("Us"), "");
   EXPECT_FALSE(matcher.stopped());
@@ -22,18 +26,28 @@ TEST(StopMatcher, CutsAtAStringThatSpansPiecesAndEndsInsideOne) {
 }
 
 TEST(StopMatcher, TakesTheEarliestMatchInTheTextAndNotTheFirstInTheList) {
-  StopMatcher matcher(Stops{"cd", "bcde"});
+  StopMatcher matcher = matcher_of({"cd", "bcde"});
   EXPECT_EQ(matcher.push("abcdef"), "a");
   EXPECT_EQ(matcher.match(), 1);
 }
 
 TEST(StopMatcher, GivesBackAFalseStartInWholeCharacters) {
-  StopMatcher matcher(Stops{"", "éé!"});
+  StopMatcher matcher = matcher_of({"", "éé!"});
   EXPECT_EQ(matcher.push("éé"), "");
   EXPECT_EQ(matcher.push("é"), "é");
   EXPECT_EQ(matcher.push("èé"), "ééè");
   EXPECT_EQ(matcher.finish(), "é");
   EXPECT_FALSE(matcher.stopped());
+}
+
+TEST(StopMatcher, HiddenTokensCountOnlyForTheStringsThatSpellThem) {
+  StopMatcher matcher = matcher_of({"\n<a><a>user", "a", "xy"});
+  EXPECT_EQ(matcher.push("Hi\n"), "Hi");
+  EXPECT_EQ(matcher.push_hidden("<a>"), "");
+  EXPECT_EQ(matcher.push("!\n"), "\n!");
+  for (const char* token : {"<a>", "<b>", "<a>"}) EXPECT_EQ(matcher.push_hidden(token), "");
+  EXPECT_EQ(matcher.push("users"), "");
+  EXPECT_EQ(matcher.match(), 0);
 }
 
 TEST(StopMatcher, EqualsASearchOfTheWholeTextAfterEachPiece) {
@@ -45,7 +59,8 @@ TEST(StopMatcher, EqualsASearchOfTheWholeTextAfterEachPiece) {
   };
   for (int trial = 0; trial < 2000; ++trial) {
     const Stops stops = {letters(2 + random() % 6), letters(4 + random() % 4)};
-    StopMatcher matcher(stops);
+    const bool keeps_stop = trial % 2 == 0;
+    StopMatcher matcher = matcher_of(stops, keeps_stop);
     std::string text;
     std::string released;
     size_t cut = std::string::npos;
@@ -56,6 +71,7 @@ TEST(StopMatcher, EqualsASearchOfTheWholeTextAfterEachPiece) {
       cut = std::min(text.find(stops[0]), text.find(stops[1]));
       ASSERT_EQ(matcher.stopped(), cut != std::string::npos);
     }
+    if (keeps_stop && matcher.stopped()) cut += stops[*matcher.match()].size();
     ASSERT_EQ(released + matcher.finish(), text.substr(0, cut));
   }
 }

@@ -94,6 +94,16 @@ bool Automaton::is_complete(State state) const {
   return state != dead && states_[state].front().position == Grammar::end;
 }
 
+Automaton::State Automaton::step_marker(State state, int32_t token) {
+  const std::vector<int32_t>& markers = grammar_.marker_tokens;
+  const auto found = std::ranges::find(markers, token);
+  return found == markers.end() ? dead : step(state, first_marker_byte + (found - markers.begin()));
+}
+
+bool Automaton::takes_any_token(State state) const {
+  return states_[state].size() == 1 && states_[state].front().position == grammar_.any_token;
+}
+
 Automaton::Split Automaton::split(State state) {
   Split parts;
   Items rest;
@@ -134,9 +144,8 @@ void Automaton::keep_only(std::list<State>& states) {
 }
 
 int64_t Automaton::bytes() const {
-  const size_t tables = grammar_.edges.size() * sizeof(Grammar::Edge) +
-                        grammar_.first_edge.size() * 2 * sizeof(int32_t) + rows_.size() * sizeof(*rows_[0]);
-  return static_cast<int64_t>(tables) + callers_.bytes() + states_.bytes();
+  return grammar_.bytes() + static_cast<int64_t>(rows_.size() * sizeof(*rows_[0])) + callers_.bytes() +
+         states_.bytes();
 }
 
 }  // namespace infer_dist

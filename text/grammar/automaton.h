@@ -37,6 +37,9 @@ class Automaton {
   }
   State walk(State state, std::string_view bytes);
   bool is_complete(State state) const;
+  // The state after one of the grammar's marker tokens. Dead for any other token.
+  State step_marker(State state, int32_t token);
+  bool takes_any_token(State state) const;
   Split split(State state);
 
   // Forgets all other states, and renumbers these.

@@ -32,6 +32,13 @@ Grammar::Position GrammarBuilder::text(Position from, std::string_view text) {
   return from;
 }
 
+Grammar::Position GrammarBuilder::token(Position from, int32_t token) {
+  const auto index = std::ranges::find(marker_tokens_, token) - marker_tokens_.begin();
+  if (first_marker_byte + index > UINT8_MAX) throw Error("a grammar has too many marker tokens");
+  if (index == std::ssize(marker_tokens_)) marker_tokens_.push_back(token);
+  return text(from, std::string(1, static_cast<char>(first_marker_byte + index)));
+}
+
 void GrammarBuilder::choice(Position from, std::vector<std::string> texts, Position to) {
   // Texts share their beginnings, so that a state has one position for all of them.
   std::ranges::sort(texts);
@@ -73,7 +80,7 @@ std::vector<bool> GrammarBuilder::find_live_edges(const Alphabet& alphabet) cons
       ++awaited[index];
     };
     const Grammar::Edge& edge = edges_[index].second;
-    bool writable = edge.kind != Grammar::Edge::Kind::bytes;
+    bool writable = edge.kind != Grammar::Edge::Kind::bytes || edge.low >= first_marker_byte;
     for (int byte = edge.low; !writable && byte <= edge.high; ++byte) writable = alphabet[byte];
     if (writable) wait_for(edge.target);
     if (edge.kind == Grammar::Edge::Kind::call) wait_for(edge.argument);
@@ -94,7 +101,9 @@ std::vector<bool> GrammarBuilder::find_live_edges(const Alphabet& alphabet) cons
 
 Grammar GrammarBuilder::finish(const Alphabet& alphabet) const {
   const std::vector<bool> live = find_live_edges(alphabet);
-  Grammar grammar{.first_edge = std::vector<int32_t>(text_limit_.size() + 1), .text_limit = text_limit_};
+  Grammar grammar{.first_edge = std::vector<int32_t>(text_limit_.size() + 1),
+                  .text_limit = text_limit_,
+                  .marker_tokens = marker_tokens_};
   // A counting sort, which fills each position's edges from their end.
   std::vector<int32_t>& first = grammar.first_edge;
   for (size_t index = 0; index < edges_.size(); ++index) first[edges_[index].first] += live[index] ? 1 : 0;

@@ -15,6 +15,9 @@ namespace infer_dist {
 // The bytes that a model can write one at a time.
 using Alphabet = std::bitset<256>;
 
+// UTF-8 never has this byte or a higher one, so in a grammar they stand for tokens: see `marker_tokens`.
+constexpr int first_marker_byte = 0xF8;
+
 // Both ends are included.
 struct CountRange {
   static constexpr int32_t unlimited = INT32_MAX;
@@ -54,6 +57,11 @@ struct Grammar {
     return {edges.data() + first_edge[position], edges.data() + first_edge[position + 1]};
   }
   bool is_dead(Position position) const { return position != end && edges_from(position).empty(); }
+  // About the memory that it holds.
+  int64_t bytes() const {
+    return static_cast<int64_t>(edges.size() * sizeof(Edge) +
+                                (first_edge.size() + text_limit.size()) * sizeof(int32_t));
+  }
 
   std::vector<Edge> edges;
   std::vector<int32_t> first_edge;  // by position, and one more
@@ -61,7 +69,10 @@ struct Grammar {
   // have. The counter includes that character.
   std::vector<int32_t> text_limit;
   Position start = end;
-  Position after_reasoning = end;
+  // Where reasoning goes on with any token until its closing marker; -1 if there is no such place.
+  Position any_token = -1;
+  // Tokens that the grammar asks for as such, even special ones. Entry i is byte `first_marker_byte + i`.
+  std::vector<int32_t> marker_tokens;
 };
 
 class GrammarBuilder {
@@ -75,12 +86,14 @@ class GrammarBuilder {
   void any_of(Position from, std::string_view bytes, Position to);
   // Returns the position after the text.
   Position text(Position from, std::string_view text);
+  // Returns the position after a marker token.
+  Position token(Position from, int32_t token);
   // One of the texts.
   void choice(Position from, std::vector<std::string> texts, Position to);
   void skip(Position from, Position to) { add_edge(from, {.target = to}); }
   void call(Position from, Position rule, Position to);
   // Leads from `loop` to `body` and to `exit`, so that `body` is entered as often as `times` says. The
-  // caller leads back from there, by bytes that can be written. A path through a rule may have one loop.
+  // caller leads back from there, by bytes that can be written. A rule's loops share one counter.
   void repeat(Position loop, CountRange times, Position body, Position exit);
 
   // Leaves out the edges that lead to a dead end, or need a byte outside the alphabet.
@@ -94,6 +107,7 @@ class GrammarBuilder {
   GrammarBudget budget_;
   std::vector<std::pair<Position, Grammar::Edge>> edges_;
   std::vector<int32_t> text_limit_ = {0};
+  std::vector<int32_t> marker_tokens_;
 };
 
 }  // namespace infer_dist

@@ -27,7 +27,6 @@ struct CachedGrammar {
   // These are null until they are needed.
   std::vector<SharedMask> masks;  // by state
   SharedMask first_mask;
-  SharedMask reasoning_mask;
 
   int64_t counted_bytes = 0;
 };

@@ -2,26 +2,31 @@
 
 #include <algorithm>
 
+#include "core/format.h"
+
 namespace infer_dist {
 
-std::shared_ptr<const std::string> GrammarChecker::check(const GrammarSource& source,
-                                                         std::span<const int32_t> stop_tokens) {
+CheckedGrammar GrammarChecker::check(const GrammarSource& source, std::span<const int32_t> stop_tokens) {
   constexpr size_t most_recent = 32;
   const std::scoped_lock lock(mutex_);
   if (!texts_) texts_.emplace(tokenizer_, vocabulary_size_);
-  check_tokens(source.settings, stop_tokens);
-  auto packed = std::make_shared<const std::string>(source.pack());
-  if (const auto found = recent_.find(*packed); found != recent_.end()) return found->second;
-  source.compile(texts_->alphabet());
-  if (recent_.size() == most_recent) recent_.clear();
-  return recent_[*packed] = packed;
+  const auto packed = std::make_shared<const std::string>(source.pack());
+  auto found = recent_.find(*packed);
+  if (found == recent_.end()) {
+    const Grammar grammar = source.compile(texts_->alphabet());
+    if (recent_.size() == most_recent) recent_.clear();
+    found = recent_.emplace(*packed, CheckedGrammar{packed, grammar.bytes(), grammar.marker_tokens}).first;
+  }
+  check_tokens(found->second.marker_tokens, stop_tokens);
+  return found->second;
 }
 
-void GrammarChecker::check_tokens(const GrammarSource::Settings& settings,
+void GrammarChecker::check_tokens(std::span<const int32_t> markers,
                                   std::span<const int32_t> stop_tokens) const {
-  if (std::max(settings.open_token, settings.close_token) >= vocabulary_size_) {
-    throw GrammarError(GrammarError::Kind::unsupported,
-                       "the markers of reasoning are outside the model's vocabulary");
+  for (const int32_t token : markers) {
+    if (token < vocabulary_size_) continue;
+    throw GrammarError(GrammarError::Kind::unsupported, "the marker {} is outside the model's vocabulary",
+                       quote(tokenizer_.token_bytes(token)));
   }
   if (stop_tokens.empty()) {
     throw GrammarError(GrammarError::Kind::unsupported,
@@ -29,7 +34,7 @@ void GrammarChecker::check_tokens(const GrammarSource::Settings& settings,
   }
   // A stop token is allowed only at the end. Any longer text can be written in other tokens.
   for (const int32_t token : stop_tokens) {
-    if ((*texts_)[token].size() != 1 && token != settings.close_token) continue;
+    if ((*texts_)[token].size() != 1 && std::ranges::count(markers, token) == 0) continue;
     throw GrammarError(GrammarError::Kind::unsupported,
                        "it may need token {} before its end, so that cannot be a stop token", token);
   }

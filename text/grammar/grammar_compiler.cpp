@@ -12,11 +12,10 @@ class GrammarConstraint : public TokenConstraint {
   GrammarConstraint(GrammarCache& cache, CachedGrammar& grammar)
       : cache_(cache),
         grammar_(grammar),
-        settings_(grammar.settings),
         automaton_(grammar.automaton),
         state_(
             grammar.cursors.insert(grammar.cursors.end(), automaton_.state_at(automaton_.grammar().start))),
-        phase_(settings_.reasoning == GrammarSource::Reasoning::open ? Phase::reasoning : Phase::first) {
+        starts_text_(grammar.settings.starts_text != 0) {
     cache.account(grammar);
   }
   GrammarConstraint(const GrammarConstraint&) = delete;
@@ -33,20 +32,8 @@ class GrammarConstraint : public TokenConstraint {
   bool advance(int32_t token) override {
     if (token < 0 || token >= cache_.texts().size()) return false;
     if (std::ranges::binary_search(grammar_.stop_tokens, token)) return may_stop();
-    if (phase_ == Phase::reasoning) {
-      if (token != settings_.close_token) return true;
-      *state_ = automaton_.state_at(automaton_.grammar().after_reasoning);
-    } else if (may_open() && token == settings_.open_token) {
-      phase_ = Phase::reasoning;
-      return true;
-    } else if (is_first_of_text()) {
-      const std::optional<std::string> text = cache_.texts().as_first(token);
-      *state_ = text ? automaton_.walk(*state_, *text) : Automaton::dead;
-    } else {
-      const std::string& text = cache_.texts()[token];
-      *state_ = text.empty() ? Automaton::dead : automaton_.walk(*state_, text);
-    }
-    phase_ = Phase::answer;
+    *state_ = state_after(token);
+    starts_text_ = false;
     cache_.account(grammar_);
     return *state_ != Automaton::dead;
   }
@@ -54,42 +41,48 @@ class GrammarConstraint : public TokenConstraint {
   std::unique_ptr<TokenConstraint> fork() const override {
     auto other = std::make_unique<GrammarConstraint>(cache_, grammar_);
     *other->state_ = *state_;
-    other->phase_ = phase_;
+    other->starts_text_ = starts_text_;
     return other;
   }
 
  private:
-  enum class Phase { first, reasoning, answer };
+  bool may_stop() const { return automaton_.is_complete(*state_); }
 
-  bool may_stop() const { return phase_ != Phase::reasoning && automaton_.is_complete(*state_); }
-  bool may_open() const {
-    return phase_ == Phase::first && settings_.reasoning == GrammarSource::Reasoning::may_open;
+  Automaton::State state_after(int32_t token) {
+    if (const Automaton::State next = automaton_.step_marker(*state_, token); next != Automaton::dead)
+      return next;
+    if (automaton_.takes_any_token(*state_)) return *state_;
+    if (starts_text_) {
+      const std::optional<std::string> text = cache_.texts().as_first(token);
+      return text ? automaton_.walk(*state_, *text) : Automaton::dead;
+    }
+    const std::string& text = cache_.texts()[token];
+    return text.empty() ? Automaton::dead : automaton_.walk(*state_, text);
   }
-  bool is_first_of_text() const { return phase_ == Phase::first && settings_.starts_text != 0; }
 
   SharedMask& stored_mask() {
-    if (phase_ == Phase::first) return grammar_.first_mask;
-    if (phase_ == Phase::reasoning) return grammar_.reasoning_mask;
+    if (starts_text_) return grammar_.first_mask;
     if (*state_ >= std::ssize(grammar_.masks)) grammar_.masks.resize(*state_ + 1);
     return grammar_.masks[*state_];
   }
 
   TokenMask make_mask() {
     MaskMaker& maker = cache_.mask_maker();
-    TokenMask mask = phase_ == Phase::reasoning ? maker.every_token()
-                     : is_first_of_text()       ? maker.as_first(automaton_, *state_)
-                                                : maker.after(automaton_, *state_);
-    if (may_open()) allow_token(mask, settings_.open_token);
+    TokenMask mask = automaton_.takes_any_token(*state_) ? maker.every_token()
+                     : starts_text_                      ? maker.as_first(automaton_, *state_)
+                                                         : maker.after(automaton_, *state_);
+    for (const int32_t token : automaton_.grammar().marker_tokens) {
+      if (automaton_.step_marker(*state_, token) != Automaton::dead) allow_token(mask, token);
+    }
     for (const int32_t token : grammar_.stop_tokens) (may_stop() ? allow_token : forbid_token)(mask, token);
     return mask;
   }
 
   GrammarCache& cache_;
   CachedGrammar& grammar_;
-  const GrammarSource::Settings& settings_;
   Automaton& automaton_;
   std::list<Automaton::State>::iterator state_;
-  Phase phase_;
+  bool starts_text_;  // the decoder may strip the next token's first space
 };
 
 }  // namespace

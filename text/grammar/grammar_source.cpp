@@ -1,10 +1,12 @@
 #include "text/grammar/grammar_source.h"
 
+#include <array>
 #include <cstring>
 #include <type_traits>
 
 #include "core/format.h"
-#include "text/grammar/json_grammar.h"
+#include "text/grammar/json_strings.h"
+#include "text/grammar/structure.h"
 
 namespace infer_dist {
 namespace {
@@ -34,44 +36,91 @@ Grammar::Position add_lead_in(GrammarBuilder& builder, std::string_view bytes, G
   return next;
 }
 
+// Free text and then the closing marker, after which `answer` follows. Returns its first position.
+Grammar::Position add_reasoning(GrammarBuilder& builder, const GrammarSource& source,
+                                Grammar::Position answer) {
+  const Grammar::Position inside = builder.add();
+  if (source.settings.close_token >= 0) {
+    builder.skip(builder.token(inside, source.settings.close_token), answer);
+  } else {
+    const Grammar::Position before_marker = builder.add();
+    builder.call(inside, add_text_rule(builder, std::array{source.close_text}, {}), before_marker);
+    builder.skip(builder.text(before_marker, source.close_text), answer);
+  }
+  return inside;
+}
+
+void require_live(const GrammarBuilder& builder, const Grammar& grammar, Grammar::Position rule) {
+  if (!grammar.is_dead(rule)) return;
+  if (builder.finish(Alphabet().set()).is_dead(rule)) {
+    throw GrammarError(GrammarError::Kind::invalid, "no value satisfies it");
+  }
+  throw GrammarError(GrammarError::Kind::unsupported, "it needs a byte that the tokenizer has no token for");
+}
+
 }  // namespace
 
 std::string GrammarSource::pack() const {
   static_assert(std::has_unique_object_representations_v<Settings>);
-  return std::string(reinterpret_cast<const char*>(&settings), sizeof(settings)).append(json);
+  std::string packed(reinterpret_cast<const char*>(&settings), sizeof(settings));
+  for (const std::string_view text : {json, calls, open_text, close_text}) {
+    const size_t size = text.size();
+    packed.append(reinterpret_cast<const char*>(&size), sizeof(size)).append(text);
+  }
+  return packed;
 }
 
 GrammarSource GrammarSource::unpack(std::string_view packed) {
-  GrammarSource source{.json = packed.substr(sizeof(Settings))};
+  GrammarSource source;
   std::memcpy(&source.settings, packed.data(), sizeof(Settings));
+  packed.remove_prefix(sizeof(Settings));
+  for (std::string_view* text : {&source.json, &source.calls, &source.open_text, &source.close_text}) {
+    size_t size = 0;
+    std::memcpy(&size, packed.data(), sizeof(size));
+    *text = packed.substr(sizeof(size), size);
+    packed.remove_prefix(sizeof(size) + size);
+  }
   return source;
 }
 
 Grammar GrammarSource::compile(const Alphabet& alphabet) const {
-  if (std::ssize(json) > max_grammar_bytes) {
+  if (std::ssize(json) + std::ssize(calls) > max_grammar_bytes) {
     throw GrammarError(GrammarError::Kind::too_large, "it is longer than {}",
                        format_bytes(max_grammar_bytes));
   }
   const bool is_choice = settings.kind == Kind::choice;
-  if (!is_choice && !alphabet[',']) {
+  if ((!is_choice || !calls.empty()) && !alphabet[',']) {
     throw GrammarError(GrammarError::Kind::unsupported, "the tokenizer has no token for a comma");
   }
-  const JsonNode document = JsonNode::parse(json);
   GrammarBuilder builder;
-  const Grammar::Position rule =
-      is_choice ? add_choice_rule(builder, document) : add_schema_rule(builder, document);
-  const Grammar::Position lead_in = add_lead_in(builder, is_choice ? "\n" : " \n", rule);
+  std::vector<Grammar::Position> rules;  // the alternatives, none of which may be impossible
+  if (is_choice) {
+    rules.push_back(add_choice_rule(builder, JsonNode::parse(json)));
+  } else if (settings.kind == Kind::json_schema) {
+    rules.push_back(add_schema_rule(builder, JsonNode::parse(json), settings.spacing));
+  }
+  if (!calls.empty()) rules.push_back(add_structure_rule(builder, JsonNode::parse(calls), settings.spacing));
+  const Grammar::Position answer = builder.add();
+  for (const Grammar::Position rule : rules) builder.skip(answer, rule);
+
+  // Newlines after the reasoning belong to its marker, so even an exact text may follow them.
+  const bool is_exact = is_choice || settings.spacing == JsonSpacing::compact;
+  const Grammar::Position lead_in = add_lead_in(builder, is_exact ? "\n" : " \n", answer);
+  const Grammar::Position start = builder.add();
+  if (settings.reasoning != Reasoning::open) builder.skip(start, is_exact ? answer : lead_in);
+  Grammar::Position inside = -1;
+  if (settings.reasoning != Reasoning::none) {
+    inside = rules.emplace_back(add_reasoning(builder, *this, lead_in));
+    builder.skip(settings.reasoning == Reasoning::open ? start
+                 : settings.open_token >= 0            ? builder.token(start, settings.open_token)
+                                                       : builder.text(start, open_text),
+                 inside);
+  }
 
   Grammar grammar = builder.finish(alphabet);
-  if (grammar.is_dead(rule)) {
-    if (builder.finish(Alphabet().set()).is_dead(rule)) {
-      throw GrammarError(GrammarError::Kind::invalid, "no value satisfies it");
-    }
-    throw GrammarError(GrammarError::Kind::unsupported,
-                       "it needs a byte that the tokenizer has no token for");
-  }
-  grammar.start = is_choice ? rule : lead_in;
-  grammar.after_reasoning = lead_in;
+  for (const Grammar::Position rule : rules) require_live(builder, grammar, rule);
+  grammar.start = start;
+  if (settings.close_token >= 0) grammar.any_token = inside;
   return grammar;
 }
 

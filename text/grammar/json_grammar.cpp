@@ -1,178 +1,118 @@
 #include "text/grammar/json_grammar.h"
 
-#include <map>
+#include <array>
 
-#include "text/grammar/json_numbers.h"
+#include "text/grammar/json_rules.h"
 #include "text/grammar/json_strings.h"
-#include "text/grammar/schema.h"
 
 namespace infer_dist {
 namespace {
 
-constexpr int32_t most_indentation = 32;
+const JsonNode& any_object() {
+  static const JsonNode schema = JsonNode::parse(R"({"type":"object"})");
+  return schema;
+}
 
-// Makes a rule for each list of schemas that some value must satisfy.
-class JsonRules {
+// Chat templates print a scalar argument with Python's str(), so models learn these spellings too.
+constexpr std::pair<std::string_view, std::string_view> python_constants[] = {
+    {"true", "True"}, {"false", "False"}, {"null", "None"}};
+
+class TaggedMembers {
  public:
   using Position = Grammar::Position;
 
-  JsonRules(GrammarBuilder& builder, const JsonNode& document)
-      : builder_(builder), reader_(document, builder.budget()), space_rule_(builder.add()) {
-    builder.any_of(space_rule_, " ", Grammar::end);
-    const Position loop = builder.text(space_rule_, "\n"), body = builder.add();
-    builder.repeat(loop, {0, most_indentation}, body, Grammar::end);
-    builder.any_of(body, " \t", loop);
-  }
+  TaggedMembers(GrammarBuilder& builder, JsonRules& rules, const MemberTags& tags)
+      : builder_(builder), rules_(rules), tags_(tags) {}
 
-  // The rule is empty until `fill_rules`, so neither cycles nor long chains of references cause recursion.
-  Position value_rule(const SchemaList& schemas) {
-    const auto [known, is_new] = value_rules_.try_emplace(schemas);
-    if (is_new) {
-      known->second = builder_.add();
-      unfilled_.push_back(&*known);
+  void add_shape(Position rule, const Shape& shape) {
+    if (shape.values) {
+      throw GrammarError(GrammarError::Kind::unsupported,
+                         "enum or const for the whole object is not supported in this form of tool calls");
     }
-    return known->second;
-  }
-
-  void fill_rules() {
-    for (size_t index = 0; index < unfilled_.size(); ++index) {  // the list grows meanwhile
-      const auto& [schemas, rule] = *unfilled_[index];
-      std::vector<std::string> constants;
-      for (const Shape& shape : reader_.shapes(schemas)) add_shape(rule, shape, constants);
-      builder_.choice(rule, std::move(constants), Grammar::end);
+    Position next = rule;
+    for (const Shape::Property& property : shape.properties) {
+      const Position after =
+          add_value(builder_.text(builder_.text(next, tags_.before_name), property.name), property.schemas);
+      if (!property.required) builder_.skip(next, after);
+      next = after;
     }
+    builder_.skip(next, Grammar::end);
+    // Beside listed properties, a free name could repeat one of them with a value that its schema forbids.
+    if (shape.lists_properties || !shape.properties.empty()) return;
+    const Position loop = builder_.add(), named = builder_.add();
+    builder_.skip(rule, loop);
+    builder_.call(
+        builder_.text(loop, tags_.before_name),
+        add_text_rule(builder_, std::array<std::string_view, 2>{tags_.after_name, "\n"}, {.least = 1}),
+        named);
+    const Position after = add_value(named, shape.other_properties);
+    builder_.skip(after, loop);
+    builder_.skip(after, Grammar::end);
   }
 
  private:
-  void add_shape(Position rule, const Shape& shape, std::vector<std::string>& constants) {
+  // From the end of a member's name to the end of its last line.
+  Position add_value(Position from, const SchemaList& schemas) {
+    const Position rule = builder_.add(), after = builder_.add();
+    std::vector<std::string> json_constants, constants;
+    for (Shape& shape : rules_.shapes(schemas)) {
+      add_strings(rule, shape, constants);
+      shape.types &= ~json_types::string;
+      rules_.add_shape(rule, shape, json_constants);
+    }
+    for (const auto& [json, python] : python_constants) {
+      if (std::ranges::count(json_constants, json) > 0) constants.emplace_back(python);
+    }
+    constants.insert(constants.end(), json_constants.begin(), json_constants.end());
+    builder_.choice(rule, std::move(constants), Grammar::end);
+    builder_.call(builder_.text(from, fmt::format("{}\n", tags_.after_name)), rule, after);
+    return builder_.text(after, fmt::format("\n{}\n", tags_.after_value));
+  }
+
+  void add_strings(Position rule, const Shape& shape, std::vector<std::string>& constants) {
     if (shape.values) {
       for (const JsonNode* value : *shape.values) {
-        std::string spelling = value->spelling();
-        builder_.budget().spend(spelling.size());
-        if (shape.admits(*value)) constants.push_back(std::move(spelling));
+        builder_.budget().spend(value->text.size());
+        if (value->kind == JsonNode::Kind::string && shape.admits(*value)) constants.push_back(value->text);
       }
-      return;
+    } else if ((shape.types & json_types::string) != 0) {
+      const auto [known, is_new] = text_rules_.try_emplace({shape.length.least, shape.length.most});
+      if (is_new) {
+        known->second =
+            add_text_rule(builder_, std::array{tags_.before_name, tags_.after_value}, shape.length);
+      }
+      builder_.call(rule, known->second, Grammar::end);
     }
-    const auto has = [&](uint32_t type) { return (shape.types & type) != 0; };
-    if (has(json_types::null)) constants.emplace_back("null");
-    if (has(json_types::boolean)) constants.insert(constants.end(), {"true", "false"});
-    if (has(json_types::number)) builder_.call(rule, number_rule(shape), Grammar::end);
-    if (has(json_types::string)) builder_.call(rule, string_rule(shape.length), Grammar::end);
-    if (has(json_types::array) && !shape.item_count.empty()) add_array(rule, shape);
-    if (has(json_types::object)) add_object(rule, shape);
-  }
-
-  Position number_rule(const Shape& shape) {
-    const bool integer = (shape.types & json_types::fraction) == 0;
-    const auto [known, is_new] = number_rules_.try_emplace({integer, shape.lowest, shape.highest});
-    if (is_new) known->second = add_number_rule(builder_, integer, shape.lowest, shape.highest);
-    return known->second;
-  }
-
-  Position string_rule(CountRange length) {
-    const auto [known, is_new] = string_rules_.try_emplace({length.least, length.most});
-    if (is_new) known->second = add_string_rule(builder_, length);
-    return known->second;
-  }
-
-  // Returns the position after optional white space.
-  Position gap(Position from) {
-    const Position to = builder_.add();
-    builder_.skip(from, to);
-    builder_.call(from, space_rule_, to);
-    return to;
-  }
-
-  Position value(Position from, const SchemaList& schemas) {
-    const Position to = builder_.add();
-    builder_.call(from, value_rule(schemas), to);
-    return to;
-  }
-
-  Position after_comma(Position from) { return gap(builder_.text(from, ",")); }
-
-  // Returns the position before the bracket and its white space.
-  Position closing(std::string_view bracket) {
-    const Position from = builder_.add();
-    builder_.any_of(gap(from), bracket, Grammar::end);
-    return from;
-  }
-
-  void add_array(Position rule, const Shape& shape) {
-    const auto [least, most] = shape.item_count;
-    const Position opened = gap(builder_.text(rule, "[")), close = closing("]");
-    if (least == 0) builder_.any_of(opened, "]", Grammar::end);
-    Position next = builder_.add();
-    builder_.skip(opened, next);
-    int32_t count = 0;
-    for (; count < std::ssize(shape.first_items); ++count) {
-      // Even one that never comes has its keywords checked.
-      const Position after = value(count < most ? next : builder_.add(), shape.first_items[count]);
-      if (count + 1 >= least) builder_.skip(after, close);
-      next = after_comma(after);
-    }
-    const Position loop = value(count < most ? next : builder_.add(), shape.later_items),
-                   body = builder_.add();
-    ++count;
-    const CountRange more{std::max(least - count, 0), most == CountRange::unlimited ? most : most - count};
-    builder_.repeat(loop, more, body, close);
-    builder_.skip(after_comma(body), next);
-  }
-
-  void add_object(Position rule, const Shape& shape) {
-    const Position close = closing("}");
-    // From the last property to the first. `next_key` is before the keys that may come after the present one.
-    Position next_key = builder_.add();
-    bool may_close = true;
-    const auto add_member = [&](Position after_key, const SchemaList& schemas) {
-      const Position colon = builder_.text(after_key, ":"), spaced = builder_.add();
-      builder_.any_of(colon, " ", spaced);
-      builder_.skip(colon, spaced);
-      const Position after = value(spaced, schemas);
-      if (may_close) builder_.skip(after, close);
-      builder_.skip(after_comma(after), next_key);
-    };
-    if (!shape.lists_properties || !shape.other_properties.empty()) {
-      add_member(other_key(next_key, shape), shape.other_properties);
-    }
-    for (auto property = shape.properties.rbegin(); property != shape.properties.rend(); ++property) {
-      const Position key = builder_.add();
-      add_member(builder_.text(key, spell_json_string(property->name)), property->schemas);
-      if (!property->required) builder_.skip(key, next_key);
-      may_close = may_close && !property->required;
-      next_key = key;
-    }
-    const Position opened = gap(builder_.text(rule, "{"));
-    builder_.skip(opened, next_key);
-    if (may_close) builder_.any_of(opened, "}", Grammar::end);
-  }
-
-  Position other_key(Position from, const Shape& shape) {
-    const Position to = builder_.add();
-    // Most schemas forbid them, and their rule is large.
-    const auto forbids = [](const JsonNode* schema) { return schema->text == "false"; };
-    if (std::ranges::any_of(shape.other_properties, forbids)) return to;
-    std::vector<std::string_view> names;
-    names.reserve(shape.properties.size());
-    for (const Shape::Property& property : shape.properties) names.push_back(property.name);
-    builder_.call(from, add_other_key_rule(builder_, names), to);
-    return to;
   }
 
   GrammarBuilder& builder_;
-  SchemaReader reader_;
-  Position space_rule_;
-  std::map<SchemaList, Position> value_rules_;
-  std::vector<const std::pair<const SchemaList, Position>*> unfilled_;
-  std::map<std::tuple<bool, std::optional<NumberBound>, std::optional<NumberBound>>, Position> number_rules_;
-  std::map<std::pair<int32_t, int32_t>, Position> string_rules_;
+  JsonRules& rules_;
+  MemberTags tags_;
+  std::map<std::pair<int32_t, int32_t>, Position> text_rules_;  // by the least and most characters
 };
 
 }  // namespace
 
-Grammar::Position add_schema_rule(GrammarBuilder& builder, const JsonNode& schema) {
-  JsonRules rules(builder, schema);
+Grammar::Position add_schema_rule(GrammarBuilder& builder, const JsonNode& schema, JsonSpacing spacing) {
+  JsonRules rules(builder, schema, spacing);
   const Grammar::Position rule = rules.value_rule({&schema});
+  rules.fill_rules();
+  return rule;
+}
+
+Grammar::Position add_object_rule(GrammarBuilder& builder, const JsonNode& schema, JsonSpacing spacing) {
+  JsonRules rules(builder, schema, spacing);
+  const Grammar::Position rule = rules.value_rule({&schema, &any_object()});
+  rules.fill_rules();
+  return rule;
+}
+
+Grammar::Position add_tagged_members_rule(GrammarBuilder& builder, const JsonNode& schema,
+                                          JsonSpacing spacing, const MemberTags& tags) {
+  JsonRules rules(builder, schema, spacing);
+  TaggedMembers members(builder, rules, tags);
+  const Grammar::Position rule = builder.add();
+  for (const Shape& shape : rules.shapes({&schema, &any_object()})) members.add_shape(rule, shape);
   rules.fill_rules();
   return rule;
 }

@@ -136,14 +136,15 @@ std::string JsonNode::pointer_to(const JsonNode& node) const {
   return "#" + pointer;
 }
 
-std::string JsonNode::spelling() const {
+std::string JsonNode::spelling(JsonSpacing spacing) const {
   if (kind == Kind::string) return spell_json_string(text);
   if (kind != Kind::array && kind != Kind::object) return text;
   std::string json = kind == Kind::array ? "[" : "{";
+  const bool compact = spacing == JsonSpacing::compact;
   for (const JsonNode& child : children) {
-    if (json.size() > 1) json += ", ";
-    if (kind == Kind::object) json += spell_json_string(child.key) + ": ";
-    json += child.spelling();
+    if (json.size() > 1) json += compact ? "," : ", ";
+    if (kind == Kind::object) json += spell_json_string(child.key) + (compact ? ":" : ": ");
+    json += child.spelling(spacing);
   }
   return json + (kind == Kind::array ? ']' : '}');
 }

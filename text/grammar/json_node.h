@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <map>
 #include <string>
@@ -7,6 +8,9 @@
 #include <vector>
 
 namespace infer_dist {
+
+// Whether JSON may have white space between its tokens.
+enum class JsonSpacing : int32_t { free, compact };
 
 // A JSON value that keeps the order of its keys and the spelling of its numbers. nlohmann::ordered_json
 // would take quadratic time to read a large object.
@@ -28,7 +32,7 @@ struct JsonNode {
   // The way to a node inside this one, for messages.
   std::string pointer_to(const JsonNode& node) const;
   // On one line, and with only the escapes that JSON needs.
-  std::string spelling() const;
+  std::string spelling(JsonSpacing spacing = JsonSpacing::free) const;
 };
 
 std::string spell_json_string(std::string_view text);

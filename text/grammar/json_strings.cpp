@@ -1,6 +1,7 @@
 #include "text/grammar/json_strings.h"
 
 #include <array>
+#include <map>
 
 #include "text/grammar/json_node.h"
 
@@ -118,6 +119,44 @@ Grammar::Position add_other_key_rule(GrammarBuilder& builder, const std::vector<
         branches.push_back({next, step.to, branch.depth + 1, {first, last}});
         low = taken + 1;
       }
+    }
+  }
+  return rule;
+}
+
+Grammar::Position add_text_rule(GrammarBuilder& builder, std::span<const std::string_view> avoided,
+                                CountRange length) {
+  const Grammar::Position rule = builder.add();
+  if (length.empty()) return rule;
+  // A position for each prefix of an avoided text that the text so far may end in. They share the counter.
+  std::map<std::string, Grammar::Position> after_prefix = {{"", rule}};
+  for (const std::string_view text : avoided) {
+    for (size_t size = 1; size < text.size(); ++size)
+      after_prefix.emplace(text.substr(0, size), builder.add());
+  }
+  constexpr Grammar::Position forbidden = -1;
+  const auto next_position = [&](const std::string& prefix, int byte) {
+    const std::string alone(1, static_cast<char>(byte));
+    for (const std::string& ending : {prefix + alone, alone}) {
+      if (std::ranges::count(avoided, ending) > 0) return forbidden;
+      if (const auto found = after_prefix.find(ending); found != after_prefix.end()) return found->second;
+    }
+    return rule;
+  };
+
+  const CharacterPositions multibyte = add_character(builder, 0, rule);
+  for (const auto& [prefix, loop] : after_prefix) {
+    const Grammar::Position character = builder.add();
+    builder.repeat(loop, length, character, Grammar::end);
+    for (const CharacterStep& step : character_steps) {
+      if (step.from == fresh && step.low >= 0x80)
+        builder.bytes(character, step.low, step.high, multibyte[step.to]);
+    }
+    // One edge for each run of ASCII characters that lead to the same position.
+    for (int low = 0, high = 0; low < 0x80; low = ++high) {
+      const Grammar::Position next = next_position(prefix, low);
+      while (high < 0x7F && next_position(prefix, high + 1) == next) ++high;
+      if (next != forbidden) builder.bytes(character, low, high, next);
     }
   }
   return rule;

@@ -13,6 +13,7 @@ TokenTexts::TokenTexts(const Tokenizer& tokenizer, int32_t vocabulary_size)
     if (!tokenizer.is_special(token)) texts_[token] = tokenizer.token_bytes(token);
     if (texts_[token].size() == 1) alphabet_.set(static_cast<uint8_t>(texts_[token][0]));
   }
+  for (int byte = first_marker_byte; byte <= UINT8_MAX; ++byte) alphabet_.reset(byte);
   // A character may be begun only if every way to end it can be written.
   for (int byte = 0x80; byte < 0xC0; ++byte) {
     if (!alphabet_[byte]) alphabet_ &= Alphabet().set() >> 128;

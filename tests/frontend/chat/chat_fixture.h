@@ -1,5 +1,6 @@
 #pragma once
 
+#include "frontend/chat/call_form.h"
 #include "tests/frontend/job/job_fixture.h"
 #include "text/chat/chat_template.h"
 
@@ -20,6 +21,7 @@ class ChatFixture : public JobFixture {
                                      {.template_jinja = read_file("tests/fixtures/templates/chat.jinja"),
                                       .tokenizer_config = R"({"bos_token": "<s>"})"},
                                      &tokenizer);
+    context.chat.call_form = &hermes_form();  // the template has a notation of its own
     says("");
   }
 

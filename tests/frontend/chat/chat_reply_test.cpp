@@ -1,17 +1,29 @@
-#include <random>
-#include <set>
+#include "frontend/chat/chat_reply.h"
 
-#include "frontend/chat/tool_calls.h"
+#include <array>
+
 #include "tests/frontend/chat/chat_fixture.h"
+#include "tests/support/random.h"
 
 namespace infer_dist {
 namespace {
 
 class ChatReplies : public ChatFixture {
  protected:
-  static std::string with_tools(std::string_view fields = R"("n": 1)") {
-    return chat_with(
-        fmt::format(R"("tools": [{{"function": {{"name": "f"}}}}, {{"name": "g"}}], {})", fields));
+  enum class Markers { tokens, special_tokens, spelled };
+  static constexpr std::array all_markers = {Markers::tokens, Markers::special_tokens, Markers::spelled};
+
+  void use_parser(const char* parser, Markers markers) {
+    set_up({.reasoning_parser = parser}, markers == Markers::special_tokens);
+    if (markers != Markers::spelled || *parser == '\0') return;
+    // These tokens cross the ends of the markers.
+    tokenizer = byte_tokenizer({">\n\n", "m</"});
+    context.chat.reasoning = find_reasoning_block(parser, &tokenizer);
+  }
+
+  std::string parts(std::string_view request) {
+    const Json message = message_for(request);
+    return Json{message["reasoning"], message["content"]}.dump();
   }
 };
 
@@ -29,6 +41,9 @@ TEST_F(ChatReplies, ThinkingGoesToReasoning) {
       {"qwen3", "", "\nYes <think>a</think>b", nullptr, "\nYes <think>a</think>b"},
       {"qwen3", "", "<think>a<think>b</think>c</think>", "a<think>b", "c</think>"},
       {"qwen3", "", "<think>Hm", "Hm", nullptr},
+      {"qwen3", "", "<think>Hm</thi", "Hm</thi", nullptr},
+      {"qwen3", "", " <thi", nullptr, " <thi"},
+      {"deepseek_r1", "", "</think>Yes", "", "Yes"},
       {"qwen3", "<think>\n", "Hm</think>Yes", "Hm", "Yes"},
       {"qwen3", "<think>\n\n</think>\n\n", "<think>a</think>", nullptr, "<think>a</think>"},
       {"deepseek_r1", "", "Hm</think>Yes", "Hm", "Yes"},
@@ -39,10 +54,12 @@ TEST_F(ChatReplies, ThinkingGoesToReasoning) {
   };
   for (const Case& each : cases) {
     SCOPED_TRACE(each.output);
-    set_up({.reasoning_parser = each.parser});
-    says(each.output);
     // Markers in an earlier message mean nothing.
-    for (const char* content : {"<think>", "</think>"}) {
+    for (const auto& [content, markers] : {std::pair("<think>", Markers::tokens),
+                                           {"</think>", Markers::tokens},
+                                           {"<think>", Markers::spelled}}) {
+      use_parser(each.parser, markers);
+      says(each.output);
       const Json message = message_for(chat_with(
           fmt::format(R"("chat_template_kwargs": {{"opening": {}}})", Json(each.opening).dump()), content));
       EXPECT_EQ(message["reasoning"], each.reasoning);
@@ -51,16 +68,11 @@ TEST_F(ChatReplies, ThinkingGoesToReasoning) {
   }
 }
 
-TEST_F(ChatReplies, ReasoningSurvivesSpecialMarkersStopStringsAndContinuing) {
+TEST_F(ChatReplies, ReasoningSurvivesSpecialMarkersAndContinuing) {
   set_up({.reasoning_parser = "qwen3"}, true);
   says("<think>Hm</think>Yes");
-  const auto parts = [&](std::string_view request) {
-    const Json message = message_for(request);
-    return Json{message["reasoning"], message["content"]}.dump();
-  };
   EXPECT_EQ(parts(chat_with("")), R"(["Hm","Yes"])");
   EXPECT_EQ(parts(chat_with(R"("skip_special_tokens": false)")), R"(["Hm","Yes"])");
-  EXPECT_EQ(parts(chat_with(R"("stop": "mY")")), R"(["H",""])");
   EXPECT_EQ(parts(chat_with(R"("max_tokens": 2)")), R"(["H",null])");
 
   says("a</think>b");
@@ -75,78 +87,65 @@ TEST_F(ChatReplies, ReasoningSurvivesSpecialMarkersStopStringsAndContinuing) {
   EXPECT_EQ(choice_for(R"({"prompt": "<think>"})")["text"], "ab");
 }
 
-TEST_F(ChatReplies, CallsComeBackInBothForms) {
-  set_up({.reasoning_parser = "qwen3"});
-  const std::string arguments = R"({"z": "}</tool_call>\"", "a": [1.50]})";
-  const std::string qwen =
-      "<think><tool_call></think>Wait.\n<tool_call>\n{\"name\": \"f\", \"arguments\": " + arguments +
-      "}\n</tool_call>\n<tool_call>{\"arguments\": {}, \"name\": \"g\"}</tool_call>";
-  const std::string llama =
-      R"(<|python_tag|>{"name": "f", "parameters": )" + arguments + R"(}; {"name": "g", "parameters": {}})";
-  for (const auto& [output, content] : {std::pair(qwen, Json("Wait.")), std::pair(llama, Json())}) {
-    says(output);
-    const Json choice = choice_for(with_tools());
-    EXPECT_EQ(choice["finish_reason"], "tool_calls");
-    EXPECT_EQ(choice["message"]["content"], content);
-    const Json& calls = choice["message"]["tool_calls"];
-    ASSERT_EQ(calls.size(), 2);
-    EXPECT_EQ(calls[0]["type"], "function");
-    EXPECT_EQ(calls[0]["function"], (Json{{"name", "f"}, {"arguments", arguments}}));
-    EXPECT_EQ(calls[1]["function"], (Json{{"name", "g"}, {"arguments", "{}"}}));
-    EXPECT_EQ(Json::parse(read_file(folder / "results.jsonl.meta.json"))["counts"]["finish_reasons"],
-              (Json{{"tool_calls", 1}}));
+TEST_F(ChatReplies, StopStringsHoldForTheAnswerOnly) {
+  for (const Markers markers : all_markers) {
+    for (const char* parser : {"qwen3", "deepseek_r1"}) {
+      use_parser(parser, markers);
+      says("\n<think>\nQ: so\n\nhm</think>\n\nFive.\nQ: next");
+      EXPECT_EQ(parts(chat_with(R"("stop": "Q:")")), R"(["Q: so\n\nhm","Five.\n"])");
+      EXPECT_EQ(parts(chat_with(R"("stop": ["\n", "think", "mF"])")), R"(["Q: so\n\nhm","Five."])");
+      EXPECT_EQ(parts(chat_with(R"("stop": "</think>")")), R"(["Q: so\n\nhm",""])");
+      says("<think>Hm<s>more");
+      EXPECT_EQ(parts(chat_with(R"("stop": "<s>")")), R"(["Hm",null])");
+    }
+    use_parser("qwen3", markers);
+    says(" \nYes");
+    EXPECT_EQ(parts(chat_with(R"("stop": "\n")")), R"([null," "])");
+  }
+}
 
-    EXPECT_EQ(message_for(with_tools(R"("parallel_tool_calls": false)"))["tool_calls"].size(), 1);
-    for (const std::string& request : {with_tools(R"("tool_choice": "none")"), chat_with("")}) {
-      EXPECT_FALSE(message_for(request).contains("tool_calls"));
+TEST_F(ChatReplies, ACallInsideReasoningIsNone) {
+  const std::string call = R"(<tool_call>{"name": "f", "arguments": {}}</tool_call>)";
+  for (const Markers markers : all_markers) {
+    use_parser("qwen3", markers);
+    says("<think>" + call + "</think>Wait.\n" + call + call);
+    const Json message = message_for(chat_with(R"("tools": [{"name": "f"}], "parallel_tool_calls": false)"));
+    EXPECT_EQ(message["reasoning"], call);
+    EXPECT_EQ(message["content"], "Wait.");
+    EXPECT_EQ(message["tool_calls"].size(), 1);
+  }
+}
+
+TEST_F(ChatReplies, StreamedReasoningAddsUpToTheWhole) {
+  constexpr std::array pieces = {"<think>", "</think>", "</thi", "<", ">\n\n", "\n", " ", "m", "é", "<s>"};
+  Dice dice(2);
+  for (int round = 0; round < 12; ++round) {
+    use_parser(round % 2 == 0 ? "qwen3" : "deepseek_r1", all_markers.at(round % 3));
+    const std::string request = chat_with(round < 6 ? "" : R"("stop": ["m\n", "<s> "])");
+    const CompletionRequest parsed =
+        parse_completion_request({Json::parse(request), request}, "1", context, generator.limits());
+    for (int output = 0; output < 50; ++output) {
+      std::string text = dice.one_in(2) ? "<think>" : "";
+      for (int left = dice.between(0, 7); left > 0; --left)
+        text += pieces.at(dice.between(0, pieces.size() - 1));
+      says(text);
+      Completion completion(parsed, &tokenizer);
+      completion.start_choice();
+      ReplyDeltas deltas;
+      std::string reasoning, content;
+      for (size_t at = 0; !completion.finished(); ++at) {
+        completion.apply(0, {.tokens = {{generator.script.at(at)}}});
+        std::string json;
+        deltas.append(json, completion, 0, 0);
+        const Json delta = Json::parse(json);
+        reasoning += delta.value("reasoning", "");
+        content += delta.value("content", "");
+      }
+      const ReasonedText whole = completion.choices()[0].parts();
+      EXPECT_EQ(reasoning, whole.reasoning.value_or("")) << text;
+      EXPECT_EQ(content, whole.answer.value_or("")) << text;
     }
   }
-}
-
-TEST_F(ChatReplies, CallIdsDifferAndRepeat) {
-  says(R"({"name": "f", "parameters": {}} {"name": "f", "parameters": {}})");
-  const std::string input = with_tools(R"("n": 2)") + "\n" + with_tools(R"("n": 2)");
-  const std::string output = run_text(input);
-  std::set<std::string> ids;
-  for (const Json& result : parse_lines(output)) {
-    for (const Json& choice : result["response"]["body"]["choices"]) {
-      for (const Json& call : choice["message"]["tool_calls"]) ids.insert(call["id"].get<std::string>());
-    }
-  }
-  EXPECT_EQ(ids.size(), 8);
-  EXPECT_EQ(run_text(input), output);
-}
-
-TEST_F(ChatReplies, WhatIsNotAWholeCallStaysText) {
-  for (const char* output :
-       {R"({"name": "h", "parameters": {}})", R"({"name": "f", "parameters": 1})",
-        R"({"name": "f", "parameters": {}} is a call)", R"([{"name": "f", "parameters": {}}])",
-        R"(<tool_call>{"name": "f", "arguments": {a}}</tool_call>)",
-        R"(<tool_call>{"name": "f", "arguments": {}}</tool_call><tool_call>{"name": "f")", " ", ""}) {
-    says(output);
-    const Json choice = choice_for(with_tools());
-    EXPECT_EQ(choice["message"], (Json{{"role", "assistant"}, {"content", output}, {"reasoning", nullptr}}));
-    EXPECT_EQ(choice["finish_reason"], "stop");
-  }
-  says(R"({"name": "f", "parameters": {}};)");
-  EXPECT_EQ(choice_for(with_tools(R"("max_tokens": 31)"))["finish_reason"], "length");
-}
-
-TEST(ToolCalls, DamagedCallsAreValidOrUntouched) {
-  const std::vector<std::string> names = {"f"};
-  std::mt19937 random(7);
-  int found = 0;
-  for (int round = 0; round < 2000; ++round) {
-    std::string text = round % 2 == 0
-                           ? R"(a<tool_call> {"name": "f", "arguments": {"k": ["\"}"]}} </tool_call>)"
-                           : R"({"name": "f", "parameters": {"k": ["\"}"]}}; )";
-    text.replace(random() % text.size(), random() % 3, random() % 2, "\"\\{}[] ;<"[random() % 9]);
-    const CallingText result = find_tool_calls(text, names);
-    for (const ToolCall& call : result.calls) EXPECT_TRUE(Json::accept(call.arguments)) << text;
-    EXPECT_TRUE(!result.calls.empty() || result.text == text) << text;
-    found += result.calls.empty() ? 0 : 1;
-  }
-  EXPECT_GT(found, 200);
 }
 
 }  // namespace

@@ -36,6 +36,23 @@ TEST_F(ConstrainedRequests, TheSchemaKeepsItsOrder) {
       schema);
 }
 
+TEST_F(ConstrainedRequests, GuidedFieldsAndSpacingAreFollowed) {
+  const auto grammar_for = [&](std::string_view fields) {
+    return source_for(fmt::format(R"({{"prompt": "c", {}}})", fields)).pack();
+  };
+  const std::string schema = grammar_for(R"("structured_outputs": {"json": {"type": "null"}})");
+  EXPECT_EQ(grammar_for(R"("guided_json": {"type": "null"})"), schema);
+  EXPECT_EQ(grammar_for(R"("guided_json": "{\"type\": \"null\"}", "guided_choice": null)"), schema);
+  EXPECT_EQ(grammar_for(R"("guided_choice": ["a"])"),
+            grammar_for(R"("structured_outputs": {"choice": ["a"]})"));
+  expect_error(R"("guided_choice": ["a"], "guided_json": {})", "invalid_request", "not both");
+  EXPECT_EQ(
+      source_for(
+          R"({"prompt": "c", "guided_json": {}, "structured_outputs": {"disable_any_whitespace": true}})")
+          .settings.spacing,
+      JsonSpacing::compact);
+}
+
 TEST_F(ConstrainedRequests, SequencesShareTheirGrammar) {
   run_text(
       R"({"prompt": "c", "n": 2, "response_format": {"type": "json_object"}})"
@@ -73,7 +90,7 @@ TEST_F(ConstrainedRequests, WaitForTheReasoningThatThePromptLeaves) {
   };
   EXPECT_THAT(source_for(request("")).settings,
               testing::FieldsAre(testing::_, 1, may_open, tokenizer.find_token("<think>"),
-                                 tokenizer.find_token("</think>")));
+                                 tokenizer.find_token("</think>"), JsonSpacing::free));
   EXPECT_EQ(source_for(request("<think>")).settings.reasoning, open);
   EXPECT_EQ(source_for(request("<think></think>")).settings.reasoning, none);
 

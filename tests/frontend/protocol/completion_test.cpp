@@ -53,6 +53,34 @@ TEST_F(Completions, AStopStringCancelsAndDropsLaterTokens) {
   EXPECT_EQ(choice_for(R"({"prompt": "x", "max_tokens": 2, "stop": "-a"})")["text"], "x-");
 }
 
+TEST_F(Completions, StopStringsSeeTheSpecialTokensThatTheySpell) {
+  generator.script = {'h', token_bos, 'i', '!'};
+  const auto text_for = [&](std::string_view stop, bool skip) {
+    return choice_for(
+        fmt::format(R"({{"prompt": "x", "stop": {}, "skip_special_tokens": {}}})", stop, skip))["text"];
+  };
+  for (const bool skip : {true, false}) {
+    EXPECT_EQ(text_for(R"("<s>")", skip), "h");
+    EXPECT_EQ(text_for(R"("h<s>i")", skip), "");
+  }
+  EXPECT_EQ(text_for(R"(["s", "<s>x"])", true), "hi!");
+  EXPECT_EQ(text_for(R"(["hi", "<s>x"])", true), "");
+}
+
+TEST_F(Completions, WhatStopsAChoiceMayBeIncluded) {
+  generator.script = {'h', token_ab, '!', token_eos};
+  const auto text_for = [&](std::string_view fields) {
+    const Json choice =
+        choice_for(fmt::format(R"({{"prompt": "x", "include_stop_str_in_output": true, {}}})", fields));
+    EXPECT_EQ(choice["finish_reason"], "stop");
+    return choice["text"];
+  };
+  EXPECT_EQ(text_for(R"("stop": "ha")"), "ha");
+  EXPECT_EQ(text_for(R"("stop_token_ids": [256])"), "hab");
+  EXPECT_EQ(text_for(R"("skip_special_tokens": true)"), "hab!");
+  EXPECT_EQ(text_for(R"("skip_special_tokens": false)"), "hab!</s>");
+}
+
 TEST_F(Completions, StopStringsCountOnlyAfterMinTokens) {
   generator.script = {'a', '.', 'b', '.', 'c'};
   for (const auto& [least, text] : {std::pair(1, "a"), {2, "a.b"}, {3, "a.b"}, {9, "a.b.c"}}) {

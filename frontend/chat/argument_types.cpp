@@ -1,0 +1,111 @@
+#include "frontend/chat/argument_types.h"
+
+#include <algorithm>
+#include <map>
+#include <nlohmann/json.hpp>
+
+#include "frontend/protocol/json_text.h"
+#include "text/grammar/grammar_error.h"
+
+namespace infer_dist {
+namespace {
+
+using ValueKind = JsonNode::Kind;
+
+bool names_kind(const JsonNode& type, ValueKind kind) {
+  if (type.kind == ValueKind::array) {
+    return std::ranges::any_of(type.children, [&](const JsonNode& each) { return names_kind(each, kind); });
+  }
+  static const std::map<std::string_view, ValueKind> kinds = {
+      {"null", ValueKind::null},     {"boolean", ValueKind::boolean}, {"integer", ValueKind::number},
+      {"number", ValueKind::number}, {"string", ValueKind::string},   {"array", ValueKind::array},
+      {"object", ValueKind::object}};
+  // Hand-written tools have types such as "str" and "int", which the keyword does not define.
+  const auto found = kinds.find(type.text);
+  return found != kinds.end() ? found->second == kind : !type.text.starts_with("str");
+}
+
+// Finds out whether a schema lets one argument have one kind of value.
+class KindCheck {
+ public:
+  KindCheck(const JsonNode& document, std::string_view name, ValueKind kind)
+      : document_(document), name_(name), kind_(kind) {}
+
+  // `schema` describes the argument itself, or else the object of all arguments.
+  bool allows(const JsonNode& schema, bool of_argument) {
+    if (depth_ == max_grammar_nesting) return true;
+    // The entry ends cycles of references, and keeps shared definitions from being read again and again.
+    const auto [known, is_new] = known_.try_emplace({&schema, of_argument}, true);
+    if (!is_new) return known->second;
+    ++depth_;
+    known->second = std::ranges::all_of(schema.children, [&](const JsonNode& keyword) {
+      return keyword_allows(schema, keyword, of_argument);
+    });
+    --depth_;
+    return known->second;
+  }
+
+ private:
+  bool keyword_allows(const JsonNode& schema, const JsonNode& keyword, bool of_argument) {
+    const auto part_allows = [&](const JsonNode& part) { return allows(part, of_argument); };
+    if (keyword.key == "allOf") return std::ranges::all_of(keyword.children, part_allows);
+    if (keyword.key == "anyOf" || keyword.key == "oneOf")
+      return std::ranges::any_of(keyword.children, part_allows);
+    if (keyword.key == "$ref") {
+      const JsonNode* target = keyword.text.starts_with('#') ? document_.follow(keyword.text) : nullptr;
+      return target == nullptr || part_allows(*target);
+    }
+    if (of_argument) {
+      if (keyword.key == "type") return names_kind(keyword, kind_);
+      if (keyword.key == "const") return keyword.kind == kind_;
+      return keyword.key != "enum" || std::ranges::count(keyword.children, kind_, &JsonNode::kind) > 0;
+    }
+    const JsonNode* listed = listed_schema(schema);
+    if (keyword.key == "properties") return listed == nullptr || allows(*listed, true);
+    return keyword.key != "additionalProperties" || listed != nullptr || allows(keyword, true);
+  }
+
+  const JsonNode* listed_schema(const JsonNode& schema) const {
+    const JsonNode* properties = schema.follow("#/properties");
+    if (properties == nullptr) return nullptr;
+    const auto found = properties->child_by_key.find(name_);
+    return found == properties->child_by_key.end() ? nullptr : &properties->children[found->second];
+  }
+
+  const JsonNode& document_;
+  std::string_view name_;
+  ValueKind kind_;
+  std::map<std::pair<const JsonNode*, bool>, bool> known_;
+  int64_t depth_ = 0;
+};
+
+// Of valid JSON.
+ValueKind kind_of_json(std::string_view json) {
+  switch (json.front()) {
+    case 'n': return ValueKind::null;
+    case 't':
+    case 'f': return ValueKind::boolean;
+    case '"': return ValueKind::string;
+    case '[': return ValueKind::array;
+    case '{': return ValueKind::object;
+    default: return ValueKind::number;
+  }
+}
+
+}  // namespace
+
+std::string typed_argument(const JsonNode& schema, std::string_view name, std::string_view text) {
+  std::string_view json = trim_json_space(text);
+  if (json == "True") json = "true";
+  if (json == "False") json = "false";
+  if (json == "None") json = "null";
+  // The parser would skip a byte order mark, and stop at a NUL.
+  const bool is_json =
+      json.find('\0') == json.npos && !json.starts_with('\xEF') && nlohmann::json::accept(json);
+  const ValueKind kind = is_json ? kind_of_json(json) : ValueKind::string;
+  if (kind != ValueKind::string && KindCheck(schema, name, kind).allows(schema, false))
+    return std::string(json);
+  return spell_json_string(text);
+}
+
+}  // namespace infer_dist

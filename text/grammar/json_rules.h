@@ -1,0 +1,52 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "text/grammar/schema.h"
+
+namespace infer_dist {
+
+// Makes a rule for each list of schemas that some JSON value must satisfy. The builder and the document that
+// holds the schemas must outlive it.
+class JsonRules {
+ public:
+  using Position = Grammar::Position;
+
+  JsonRules(GrammarBuilder& builder, const JsonNode& document, JsonSpacing spacing);
+
+  std::vector<Shape> shapes(const SchemaList& schemas) { return reader_.shapes(schemas); }
+  // The rule is empty until `fill_rules`, so neither cycles nor long chains of references cause recursion.
+  Position value_rule(const SchemaList& schemas);
+  // Adds the values of one shape to `rule`. Those with a fixed spelling go to `constants` instead, so that
+  // the caller can merge the constants of several shapes into one choice.
+  void add_shape(Position rule, const Shape& shape, std::vector<std::string>& constants);
+  void fill_rules();
+
+ private:
+  Position number_rule(const Shape& shape);
+  Position string_rule(CountRange length);
+  // These return the position after optional white space, after a value, and after a comma and its space.
+  Position gap(Position from);
+  Position value(Position from, const SchemaList& schemas);
+  Position after_comma(Position from) { return gap(builder_.text(from, ",")); }
+  // Returns the position before the bracket and its white space.
+  Position closing(std::string_view bracket);
+  void add_array(Position rule, const Shape& shape);
+  void add_object(Position rule, const Shape& shape);
+  Position other_key(Position from, const Shape& shape);
+
+  GrammarBuilder& builder_;
+  SchemaReader reader_;
+  JsonSpacing spacing_;
+  Position space_rule_;
+  std::map<SchemaList, Position> value_rules_;
+  std::vector<const std::pair<const SchemaList, Position>*> unfilled_;
+  std::map<std::tuple<bool, std::optional<NumberBound>, std::optional<NumberBound>>, Position> number_rules_;
+  std::map<std::pair<int32_t, int32_t>, Position> string_rules_;
+};
+
+}  // namespace infer_dist
