@@ -43,7 +43,16 @@ struct WindowLibrary {
   ncclResult_t (*release)(void* memory) = nullptr;
 };
 
+int nccl_version_code() {
+  int code = 0;
+  check_nccl(ncclGetVersion(&code), "ncclGetVersion");
+  return code;
+}
+
 WindowLibrary find_window_library() {
+  if (!symmetric_kernels_wait(nccl_version_code()))
+    throw Error("the symmetric kernels of NCCL {} can read stale data; use a version after 2.30.4",
+                nccl_version());
   const auto find = []<typename Function>(Function*& function, const char* name) {
     function = reinterpret_cast<Function*>(dlsym(RTLD_DEFAULT, name));
     if (function == nullptr) throw Error("this NCCL has no {}; windows need version 2.27", name);
@@ -156,8 +165,7 @@ void let_nccl_share_gpus(int rank, bool single_host) {
 }
 
 std::string nccl_version() {
-  int code = 0;
-  check_nccl(ncclGetVersion(&code), "ncclGetVersion");
+  const int code = nccl_version_code();
   return fmt::format("{}.{}.{}", code / 10000, code / 100 % 100, code % 100);
 }
 

@@ -23,6 +23,13 @@ struct WindowCalls {
   std::function<std::shared_ptr<void>(std::byte* memory, int64_t bytes)> enrol;
 };
 
+// False for the versions of NCCL, as ncclGetVersion gives them, whose symmetric kernels are dependent
+// launches that do not wait for the kernel before them. Ours let the next kernel start early, so such a sum
+// could read stale inputs.
+constexpr bool symmetric_kernels_wait(int nccl_version) {
+  return nccl_version < 22803 || nccl_version > 23004;
+}
+
 // All ranks of `host_group` call this together, with the same size.
 Window make_window(Communicator& host_group, int64_t bytes, const WindowCalls& calls);
 

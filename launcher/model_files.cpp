@@ -7,6 +7,7 @@
 #include "core/passes/quantize.h"
 #include "dist/agreement.h"
 #include "dist/world.h"
+#include "launcher/log.h"
 #include "models/decoder.h"
 #include "text/tokenizer/tokenizer.h"
 #include "text/utf8.h"
@@ -14,6 +15,7 @@
 #include "weights/loader.h"
 #include "weights/quantized.h"
 #include "weights/random_weights.h"
+#include "weights/unused_tensors.h"
 
 namespace infer_dist {
 namespace {
@@ -35,7 +37,7 @@ ModelFiles read_model(const std::string& name, const std::filesystem::path& path
   const std::optional<std::string> config = model.checkpoint->document("config.json");
   if (!config) throw InputError("{} has no config.json", path.string());
   try {
-    model.spec = read_decoder_spec(*config);
+    model.spec = read_decoder_spec(*config, model.checkpoint->document("hf_quant_config.json").value_or(""));
   } catch (const InputError& error) {
     throw InputError("{}: {}", path.string(), error.what());
   }
@@ -45,6 +47,8 @@ ModelFiles read_model(const std::string& name, const std::filesystem::path& path
   Graph graph = build_decoder(model.spec, {.context_length = 1}, model.checkpoint.get());
   if (options.random_weights)
     model.random_weights = make_random_weights(*model.checkpoint, tensors_of(graph));
+  if (std::optional<std::string> warning = describe_unused_tensors(*model.checkpoint, tensors_of(graph)))
+    model.spec.warnings.push_back(std::move(*warning));
   quantize_products(graph, quantization.value_or(QuantizationSpec{}).block);
   check_weights(model.weights(), weights_of(graph));
   if (quantize) {
@@ -54,23 +58,27 @@ ModelFiles read_model(const std::string& name, const std::filesystem::path& path
   return model;
 }
 
-// One name can lead to other files on another node. An identity may take reading, so only the first rank at
-// each place finds it.
+// One name can lead to other files on another node. Ranks that see the very same files, as on a shared file
+// system, read nothing. Otherwise the first rank to see each copy finds its identity.
 void require_same_model(Communicator& world, const std::filesystem::path& path,
                         const Checkpoint& checkpoint) {
-  std::error_code ignored;
-  const std::string place = host_name() + ':' + std::filesystem::canonical(path, ignored).string();
-  const std::vector<std::string> places = gather_texts(world, place);
-  if (std::ranges::count(places, place) == world.size()) return;
-  const bool first_here = std::ranges::find(places, place) - places.begin() == world.rank();
+  if (world.size() == 1) return;
+  std::string fingerprint;
+  run_together(world, [&] { fingerprint = checkpoint.fingerprint(); });
+  const std::vector<std::string> copies = gather_texts(world, fingerprint);
+  if (std::ranges::count(copies, fingerprint) == world.size()) return;
+  const bool first_here = std::ranges::find(copies, fingerprint) - copies.begin() == world.rank();
   std::string identity;
   run_together(world, [&] {
     if (first_here) identity = checkpoint.identity();
   });
+  std::error_code ignored;
+  const std::string place = host_name() + ':' + std::filesystem::canonical(path, ignored).string();
+  const std::string first_place = broadcast_text(world, place, 0);
   const std::string expected = broadcast_text(world, identity, 0);
   run_together(world, [&] {
     if (first_here && identity != expected)
-      throw InputError("the model at {} is not the one that rank 0 has at {}", place, places.front());
+      throw InputError("the model at {} is not the one that rank 0 has at {}", place, first_place);
   });
 }
 
@@ -85,6 +93,10 @@ ModelFiles open_named(Communicator& world, const std::string& name, const Option
     model = read_model(name, path, options);
   });
   require_same_model(world, path, *model.checkpoint);
+  if (world.rank() == 0) {
+    for (const std::string& warning : model.spec.warnings)
+      say(fmt::format("warning: {}: {}", quote(model.name), warning));
+  }
   return model;
 }
 

@@ -4,6 +4,7 @@
 #include "frontend/job/batch_job.h"
 #include "launcher/log.h"
 #include "text/chat/chat_template.h"
+#include "text/tokenizer/legacy_files.h"
 
 namespace infer_dist {
 namespace {
@@ -14,13 +15,22 @@ std::string document_or_nothing(const Options& options, const ModelFiles& model,
   return text.value_or("");
 }
 
+std::string tokenizer_config_of(const Options& options, const ModelFiles& model) {
+  const auto optional_document = [&](std::string_view name) {
+    return model.checkpoint->document(name).value_or("");
+  };
+  return merge_legacy_token_files(
+      {optional_document("tokenizer.json"), document_or_nothing(options, model, "tokenizer_config.json"),
+       optional_document("special_tokens_map.json"), optional_document("added_tokens.json")});
+}
+
 }  // namespace
 
 std::optional<Tokenizer> read_tokenizer(const Options& options, const ModelFiles& model) {
   const std::string json =
       options.random_weights ? "" : document_or_nothing(options, model, "tokenizer.json");
   if (json.empty()) return std::nullopt;
-  return Tokenizer(json, document_or_nothing(options, model, "tokenizer_config.json"));
+  return Tokenizer(json, tokenizer_config_of(options, model));
 }
 
 ModelText::ModelText(const Options& options, const ModelFiles& model)
@@ -34,7 +44,7 @@ ModelText::ModelText(const Options& options, const ModelFiles& model)
   context.defaults = resolve_defaults(options.defaults, document("generation_config.json"));
   context.end_of_sequence_ids =
       end_of_sequence_ids(document("config.json"), document("generation_config.json"),
-                          document("tokenizer_config.json"), context.tokenizer);
+                          tokenizer_config_of(options, model), context.tokenizer);
   // An empty one of these must not keep completions from running.
   const auto chat_document = [&](std::string_view name) {
     return model.checkpoint->document(name).value_or("");
@@ -49,7 +59,9 @@ ModelText::ModelText(const Options& options, const ModelFiles& model)
 
 void ModelText::print_defaults() const {
   say("defaults: " + context.defaults.description);
-  if (!tokenizer) return say("there is no tokenizer, so prompts and results are token ids");
+  if (!tokenizer)
+    return say(fmt::format("there is no tokenizer, so prompts and results are token ids. {}",
+                           tokenizer_file_advice));
   for (const std::string& warning : tokenizer->warnings()) say("warning: " + warning);
 }
 

@@ -11,18 +11,18 @@ namespace {
 
 using Json = nlohmann::json;
 
-std::shared_ptr<const Json> parse_config(std::string_view text) {
-  const auto limit_depth = [](int depth, Json::parse_event_t, Json&) {
-    if (depth > 64) throw InputError("config.json is nested too deeply");
+std::shared_ptr<const Json> parse_config(std::string_view text, std::string_view file) {
+  const auto limit_depth = [&](int depth, Json::parse_event_t, Json&) {
+    if (depth > 64) throw InputError("{} is nested too deeply", file);
     return true;
   };
   try {
     auto object = std::make_shared<const Json>(Json::parse(text, limit_depth));
-    if (!object->is_object()) throw InputError("config.json is not a JSON object");
+    if (!object->is_object()) throw InputError("{} is not a JSON object", file);
     return object;
   } catch (const Json::exception& error) {
     const std::string_view reason = error.what();  // "[json.exception.KIND] reason"
-    throw InputError("config.json is not valid JSON: {}", quote(reason.substr(reason.find(' ') + 1)));
+    throw InputError("{} is not valid JSON: {}", file, quote(reason.substr(reason.find(' ') + 1)));
   }
 }
 
@@ -43,10 +43,11 @@ auto is_list(size_t length, bool (*accepts)(const Json&)) {
 
 }  // namespace
 
-Config::Config(std::string_view json) : object_(parse_config(json)) {}
+Config::Config(std::string_view json, std::string_view file)
+    : object_(parse_config(json, file)), file_(file) {}
 
-Config::Config(std::shared_ptr<const Json> object, std::string path)
-    : object_(std::move(object)), path_(std::move(path)) {}
+Config::Config(std::shared_ptr<const Json> object, std::string_view file, std::string path)
+    : object_(std::move(object)), file_(file), path_(std::move(path)) {}
 
 std::vector<std::string> Config::keys() const {
   std::vector<std::string> keys;
@@ -66,7 +67,7 @@ void Config::refuse(const std::string& key, std::string_view reason) const {
     const Json& found = object_->at(key);
     value = found.is_string() ? quote(found.get<std::string>()) : found.is_primitive() ? found.dump() : "set";
   }
-  throw InputError("config.json: {}{} is {}, {}", path_, key, value, reason);
+  throw InputError("{}: {} is {}, {}", file_, full_name(key), value, reason);
 }
 
 template <typename T, typename Accepts>
@@ -102,12 +103,18 @@ std::optional<Config> Config::object(const std::string& key) const {
   if (!has(key)) return std::nullopt;
   if (!object_->at(key).is_object()) refuse(key, "but must be an object");
   if (object_->at(key).empty()) return std::nullopt;
-  return Config({object_, &object_->at(key)}, path_ + key + ".");
+  return Config({object_, &object_->at(key)}, file_, full_name(key) + ".");
 }
 
 std::vector<int32_t> Config::indices(const std::string& key) const {
   return read<std::vector<int32_t>>(key, std::vector<int32_t>(), "a list of whole numbers from 0 up",
                                     [](const Json& value) { return is_list(value.size(), is_index)(value); });
+}
+
+std::vector<std::string> Config::texts(const std::string& key) const {
+  return read<std::vector<std::string>>(
+      key, std::vector<std::string>(), "a list of strings",
+      [](const Json& value) { return is_list(value.size(), is_text)(value); });
 }
 
 std::vector<float> Config::positives(const std::string& key, size_t length) const {

@@ -15,7 +15,7 @@ class Config {
  public:
   static constexpr int32_t largest_count = 1 << 24;
 
-  explicit Config(std::string_view json);
+  explicit Config(std::string_view json, std::string_view file = "config.json");
 
   std::vector<std::string> keys() const;
   bool has(const std::string& key) const;
@@ -39,21 +39,26 @@ class Config {
   std::optional<Config> object(const std::string& key) const;
   // A list of whole numbers from 0 up; empty if it is absent.
   std::vector<int32_t> indices(const std::string& key) const;
+  // A list of texts; empty if it is absent.
+  std::vector<std::string> texts(const std::string& key) const;
   // Lists of exactly `length` entries.
   std::vector<float> positives(const std::string& key, size_t length) const;
   std::vector<std::string> texts(const std::string& key, size_t length) const;
 
+  // With the keys of the objects around it, as in "rope_scaling.factor".
+  std::string full_name(const std::string& key) const { return path_ + key; }
   // "config.json: `key` is VALUE, " and then `reason`.
   [[noreturn]] void refuse(const std::string& key, std::string_view reason) const;
 
  private:
-  Config(std::shared_ptr<const nlohmann::json> object, std::string path);
+  Config(std::shared_ptr<const nlohmann::json> object, std::string_view file, std::string path);
 
   template <typename T, typename Accepts>
   T read(const std::string& key, const std::optional<T>& fallback, std::string_view expected,
          Accepts accepts) const;
 
   std::shared_ptr<const nlohmann::json> object_;
+  std::string file_;
   std::string path_;  // of a nested object, with a dot at its end
 };
 

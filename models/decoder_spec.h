@@ -105,9 +105,13 @@ struct DecoderSpec {
   std::vector<LayerSpec> layers;
   std::string final_norm;
   bool tied_head = false;  // the embedding is also the head, unless the checkpoint has one
+
+  // About parts of the model's files that have no effect here, just as they have none in transformers.
+  std::vector<std::string> warnings;
 };
 
-// From the text of config.json. An unknown family, or a setting that it cannot follow, is an InputError.
-DecoderSpec read_decoder_spec(std::string_view config_json);
+// From the texts of config.json and, if the model has one, of NVIDIA's hf_quant_config.json. An unknown
+// family, or a setting that it cannot follow, is an InputError.
+DecoderSpec read_decoder_spec(std::string_view config_json, std::string_view modelopt_json = {});
 
 }  // namespace infer_dist

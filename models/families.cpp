@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "models/architectures.h"
 #include "models/parts.h"
 #include "models/quantization.h"
 
@@ -32,7 +33,7 @@ constexpr auto families = std::to_array<Family>({
 
 }  // namespace
 
-DecoderSpec read_decoder_spec(std::string_view config_json) {
+DecoderSpec read_decoder_spec(std::string_view config_json, std::string_view modelopt_json) {
   const Config config(config_json);
   const std::string model_type = config.text("model_type");
   const auto* family = std::ranges::find(families, model_type, &Family::model_type);
@@ -41,12 +42,15 @@ DecoderSpec read_decoder_spec(std::string_view config_json) {
     for (const Family& other : families) known.append(known.empty() ? "" : ", ").append(other.model_type);
     config.refuse("model_type", "which is not supported; these are: " + known);
   }
+  require_generating_architecture(config);
   refuse_foreign_settings(config);
 
   DecoderSpec spec = family->describe(config);
   spec.family = model_type;
   spec.dtype = parse_dtype(config.text("dtype", config.text("torch_dtype", "")));
   spec.quantization = read_quantization(config);
+  if (!spec.quantization && !modelopt_json.empty())
+    spec.quantization = read_modelopt_quantization(Config(modelopt_json, "hf_quant_config.json"));
   for (LayerSpec& layer : spec.layers) {
     if (layer.window >= spec.max_positions) layer.window = 0;  // no key ever leaves it
   }

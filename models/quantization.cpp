@@ -63,4 +63,13 @@ std::optional<QuantizationSpec> read_quantization(const Config& config) {
   return QuantizationSpec{read_scale_block(*given, "weight_block_size")};
 }
 
+std::optional<QuantizationSpec> read_modelopt_quantization(const Config& file) {
+  const Config settings = file.object("quantization").value_or(file);
+  if (settings.is_null("quant_algo")) return std::nullopt;  // only its KV cache was calibrated
+  const std::string algorithm = settings.text("quant_algo");
+  if (algorithm != "FP8" && algorithm != "FP8_PER_CHANNEL_PER_TOKEN")
+    settings.refuse("quant_algo", "which is not supported; these are: FP8, FP8_PER_CHANNEL_PER_TOKEN");
+  return QuantizationSpec{};
+}
+
 }  // namespace infer_dist

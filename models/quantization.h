@@ -9,4 +9,7 @@ namespace infer_dist {
 // name.
 std::optional<QuantizationSpec> read_quantization(const Config& config);
 
+// From the hf_quant_config.json that NVIDIA's ModelOpt writes instead of a `quantization_config`.
+std::optional<QuantizationSpec> read_modelopt_quantization(const Config& file);
+
 }  // namespace infer_dist

@@ -4,6 +4,9 @@
 #include <cmath>
 #include <numbers>
 
+#include "core/error.h"
+#include "core/format.h"
+
 // Computed in float32 as transformers does: at long positions, its rounding is part of the model.
 
 namespace infer_dist {
@@ -94,6 +97,36 @@ RotaryScaling scaling_of(const Config& parameters, const RotaryTypes& types) {
   parameters.refuse(key, "which is not supported; these are: " + known);
 }
 
+bool reads_key(RotaryScaling scaling, std::string_view key) {
+  const auto is_one_of = [&](std::initializer_list<std::string_view> keys) {
+    return std::ranges::count(keys, key) > 0;
+  };
+  if (is_one_of(
+          {"rope_type", "type", "rope_theta", "partial_rotary_factor", "original_max_position_embeddings"}))
+    return true;
+  switch (scaling) {
+    case RotaryScaling::none: return false;
+    case RotaryScaling::linear: return key == "factor";
+    case RotaryScaling::llama3: return is_one_of({"factor", "low_freq_factor", "high_freq_factor"});
+    case RotaryScaling::yarn:
+      return is_one_of(
+          {"factor", "attention_factor", "beta_fast", "beta_slow", "mscale", "mscale_all_dim", "truncate"});
+    case RotaryScaling::longrope:
+      return is_one_of({"factor", "attention_factor", "short_factor", "long_factor"});
+  }
+  return false;
+}
+
+// Other engines follow some keys that transformers does not, such as attn_factor, so the user hears of them.
+void name_unread_keys(const Config& parameters, RotaryScaling scaling, DecoderSpec& spec) {
+  for (const std::string& key : parameters.keys()) {
+    if (!parameters.has(key) || reads_key(scaling, key)) continue;
+    spec.warnings.push_back(fmt::format(
+        "{} in config.json is not a setting of its rotary type, and has no effect, as in transformers",
+        quote(parameters.full_name(key))));
+  }
+}
+
 }  // namespace
 
 RotarySpec read_rotary(const Config& config, const RotarySource& source, DecoderSpec& spec) {
@@ -112,7 +145,9 @@ RotarySpec read_rotary(const Config& config, const RotarySource& source, Decoder
   const int32_t length = config.count(
       length_key, source.original_length.value_or(scaling.count(length_key, spec.max_positions)));
   const auto factor = [&] { return scaling.positive("factor", 1.0 * spec.max_positions / length); };
-  switch (scaling_of(scaling, source.types)) {
+  const RotaryScaling type = scaling_of(scaling, source.types);
+  name_unread_keys(scaling, type, spec);
+  switch (type) {
     case RotaryScaling::none: break;
     case RotaryScaling::linear:
       for (float& frequency : rotary.frequencies) frequency /= static_cast<float>(scaling.positive("factor"));

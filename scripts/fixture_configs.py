@@ -161,7 +161,7 @@ FIXTURES = {
             **THREE_HEADS,
             "hidden_size": 96,
             "head_dim": 32,
-            "original_max_position_embeddings": 40,
+            "original_max_position_embeddings": 50,
             "rope_parameters": {
                 "rope_type": "longrope",
                 "partial_rotary_factor": 0.75,

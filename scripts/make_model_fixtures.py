@@ -3,7 +3,8 @@
 
 An expected.json holds {"cases": [{"prompt", "prompt_logprobs", "greedy", "greedy_logprobs"}]}, computed in
 float32. "prompt_logprobs" starts at the second token, and "greedy" goes on past the end of a sequence.
-"mean_errors" says how far transformers' own log-probabilities are from those in each 16-bit type.
+"mean_errors" says how far transformers' own log-probabilities are from those in each 16-bit type. With
+LongRoPE, "crossing" is one more case, whose continuation passes the original length.
 """
 
 import argparse
@@ -36,8 +37,7 @@ PUBLISHED = {
 
 
 def make_case(model: ReferenceModel, prompt: list[int], greedy: Continuation) -> Json:
-    # With the continuation, since LongRoPE goes by the whole length.
-    scores = model.score(prompt + greedy.tokens).given[: len(prompt) - 1]
+    scores = model.score(prompt).given if len(prompt) > 1 else []
     return {
         "prompt": prompt,
         "prompt_logprobs": [round(logprob, 6) for logprob in scores],
@@ -61,22 +61,26 @@ def mean_error(folder: Path, cases: list[Json], dtype: str) -> float:
     return round(float((torch.tensor(rounded) - torch.tensor(exact)).abs().mean()), 6)
 
 
+def find_case(model: ReferenceModel, prompts: PromptSource, length: int) -> Json:
+    for _ in range(100):
+        prompt = prompts.draw(length)
+        greedy = model.greedy(prompt, 12)
+        # A model that repeats one token would do so with a broken cache too.
+        if greedy.margin > 20 * TOLERANCE and len(set(greedy.tokens)) > 4:
+            return make_case(model, prompt, greedy)
+    raise SystemExit(f"no prompt of {length} tokens has a clear and varied continuation")
+
+
 def write_expected(folder: Path) -> list[Json]:
     model = ReferenceModel(folder)
     prompts = PromptSource(folder, model.vocabulary)
-    cases = []
-    for length in PROMPT_LENGTHS:
-        for _ in range(100):
-            prompt = prompts.draw(length)
-            greedy = model.greedy(prompt, 12)
-            # A model that repeats one token would do so with a broken cache too.
-            if greedy.margin > 20 * TOLERANCE and len(set(greedy.tokens)) > 4:
-                cases.append(make_case(model, prompt, greedy))
-                break
-        else:
-            raise SystemExit(f"{folder}: no prompt of {length} tokens has a clear and varied continuation")
-    errors = {dtype: mean_error(folder, cases, dtype) for dtype in ("bfloat16", "float16")}
-    write_cases(folder / "expected.json", cases, mean_errors=errors)
+    cases = [find_case(model, prompts, length) for length in PROMPT_LENGTHS]
+    header: Json = {
+        "mean_errors": {dtype: mean_error(folder, cases, dtype) for dtype in ("bfloat16", "float16")}
+    }
+    if model.short_context:
+        header["crossing"] = find_case(model, prompts, model.short_context - 5)
+    write_cases(folder / "expected.json", cases, **header)
     return cases
 
 

@@ -67,11 +67,23 @@ CASES: dict[str, tuple[str, dict[str, Any]]] = {
     ),
 }
 
+# What transformers wrote beside the config before version 4.34.
+LEGACY_FILES = {
+    "special_tokens_map.json": {
+        "bos_token": "<s>",
+        "pad_token": entry("[PAD]", lstrip=True),
+        "eos_token": "<|im_end|>",
+    },
+    "added_tokens.json": {"<new>": 404, "<s>": 405, "<|im_end|>": 402},
+}
+LEGACY_CASES = {"legacy files": PLAIN, "legacy files beside a newer config": added({404: entry("<tenth>")})}
 
-def record(name: str, family: str, config: dict[str, Any]) -> dict[str, Any]:
+
+def record(name: str, family: str, config: dict[str, Any], files: dict[str, Any]) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         shutil.copy(FOLDER / f"{family}.json", Path(folder, "tokenizer.json"))
-        Path(folder, "tokenizer_config.json").write_text(json.dumps(config))
+        for file, contents in (files | {"tokenizer_config.json": config}).items():
+            Path(folder, file).write_text(json.dumps(contents))
         tokenizer = AutoTokenizer.from_pretrained(folder)
     answers = []
     for text in TEXTS:
@@ -79,11 +91,13 @@ def record(name: str, family: str, config: dict[str, Any]) -> dict[str, Any]:
         answers.append(
             {"text": text, "ids": ids, "plain_decoded": tokenizer.decode(ids, skip_special_tokens=True)}
         )
-    return {"name": name, "family": family, "config": config, "answers": answers}
+    return {"name": name, "family": family, "config": config, **files, "answers": answers}
 
 
 def main() -> None:
-    lines = [json.dumps(record(name, *case), separators=(",", ":")) + "\n" for name, case in CASES.items()]
+    records = [record(name, *case, {}) for name, case in CASES.items()]
+    records += [record(name, "qwen", config, LEGACY_FILES) for name, config in LEGACY_CASES.items()]
+    lines = [json.dumps(each, separators=(",", ":")) + "\n" for each in records]
     (FOLDER / "configs.expected.jsonl").write_text("".join(lines))
 
 

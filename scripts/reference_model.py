@@ -54,7 +54,11 @@ class ReferenceModel:
         self._device = device
         text_config = self._model.config.get_text_config()
         self.vocabulary: int = text_config.vocab_size
-        self._has_longrope = getattr(text_config, "rope_parameters", {}).get("rope_type") == "longrope"
+        rotary = getattr(text_config, "rope_parameters", {})
+        # The most tokens for which LongRoPE uses its short factors; 0 without it.
+        self.short_context: int = (
+            rotary["original_max_position_embeddings"] if rotary.get("rope_type") == "longrope" else 0
+        )
 
     def round_layers_to_fp8(self) -> None:
         """Weights with a scale for each output, and their inputs with one for each token."""
@@ -84,19 +88,19 @@ class ReferenceModel:
                 ids, cache = output.logits[:, -1:].argmax(-1), output.past_key_values
             yield output.logits[0, -1]
 
-    def _steps_at_full_length(self, prompt: list[int], count: int) -> Iterator[torch.Tensor]:
-        """Each is a pass over the final length, by which LongRoPE then picks its factors from the start."""
-        ids = torch.tensor([prompt + [0] * count], device=self._device)
-        for position in range(len(prompt), len(prompt) + count):
+    def _uncached_greedy_steps(self, prompt: list[int]) -> Iterator[torch.Tensor]:
+        """The same without a KV cache, whose keys go stale when LongRoPE changes to its long factors."""
+        ids = torch.tensor([prompt], device=self._device)
+        while True:
             with torch.inference_mode():
-                logits = self._model(input_ids=ids, use_cache=False).logits[0, position - 1]
-            ids[0, position] = int(logits.argmax())
+                logits = self._model(input_ids=ids, use_cache=False).logits[0, -1]
+                ids = torch.cat([ids, logits.argmax().view(1, 1)], 1)
             yield logits
 
     def greedy(self, prompt: list[int], count: int) -> Continuation:
         """Exactly `count` tokens: the end of a sequence does not stop it."""
         result = Continuation()
-        steps = self._steps_at_full_length(prompt, count) if self._has_longrope else self.greedy_steps(prompt)
+        steps = self._uncached_greedy_steps(prompt) if self.short_context else self.greedy_steps(prompt)
         for logits in itertools.islice(steps, count):
             first, second = logits.float().log_softmax(-1).topk(2).values.tolist()
             result.tokens.append(int(logits.argmax()))

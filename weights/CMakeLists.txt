@@ -33,7 +33,8 @@ infer_dist_library(weights
   scales.cpp
   shard_file.cpp
   shard_reader.cpp
-  tiles.cpp)
+  tiles.cpp
+  unused_tensors.cpp)
 target_link_libraries(infer_dist_weights
   PUBLIC infer_dist_core
   PRIVATE hdf5::hdf5 CURL::libcurl OpenSSL::Crypto PkgConfig::XXHASH nlohmann_json::nlohmann_json)

@@ -31,11 +31,14 @@ class Checkpoint : public WeightSource {
   const TensorInfo* find(std::string_view name) const final;
   void read(const TensorInfo& tensor, Range rows, Range columns, void* destination) const final;
 
-  // 32 hexadecimal digits that depend on the documents and tensors, but not on path or shard count. An HDF5
-  // checkpoint has it stored. A Hugging Face folder reads some of its weights for it, at every call.
+  // 32 hexadecimal digits that depend on every byte of the documents and tensors, but not on path or shard
+  // count. An HDF5 checkpoint has it stored. A Hugging Face folder is read whole for it, at every call.
   virtual std::string identity() const = 0;
   // The identity as a job record of version 2 holds it. Resuming such a job compares this one.
   virtual std::string identity_in_record_v2() const { return identity(); }
+  // Costs no reading. Equal fingerprints mean equal identities, but copies of a model may have different
+  // ones.
+  virtual std::string fingerprint() const { return identity(); }
 
  protected:
   Checkpoint(std::filesystem::path path, Documents documents);

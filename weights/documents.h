@@ -10,10 +10,10 @@
 namespace infer_dist {
 
 // The files of a Hugging Face model, besides its weights, that are downloaded and converted.
-constexpr std::array<std::string_view, 7> document_names = {
-    "config.json",           "generation_config.json",  "tokenizer.json",
-    "tokenizer_config.json", "special_tokens_map.json", "chat_template.jinja",
-    "chat_template.json"};
+constexpr auto document_names = std::to_array<std::string_view>(
+    {"config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json",
+     "special_tokens_map.json", "chat_template.jinja", "chat_template.json", "added_tokens.json",
+     "hf_quant_config.json"});
 
 constexpr int64_t max_document_bytes = int64_t{256} << 20;
 

@@ -3,20 +3,23 @@
 #include <fmt/core.h>
 #include <xxhash.h>
 
+#include <thread>
+
 #include "weights/blocks.h"
+#include "weights/parallel.h"
 #include "weights/tiles.h"
 
 namespace infer_dist {
 namespace {
 
 // Jobs record identities and compare them when they resume, so what is hashed here must not change.
-std::string hash_model(std::string_view method, const Checkpoint& checkpoint,
-                       std::span<const uint64_t> checksums) {
+std::string hash_model(std::string_view method, const Documents& documents,
+                       std::span<const TensorInfo> tensors, std::span<const uint64_t> checksums) {
   std::string text = fmt::format("{}\n", method);
-  for (const auto& [name, contents] : checkpoint.documents()) {
+  for (const auto& [name, contents] : documents) {
     text += fmt::format("document {}:{} {}\n", name.size(), name, checksum_text(contents));
   }
-  for (const TensorInfo& tensor : checkpoint.tensors()) {
+  for (const TensorInfo& tensor : tensors) {
     text += fmt::format("tensor {}:{} {} {}\n", tensor.name.size(), tensor.name, name_of(tensor.dtype),
                         describe_shape(tensor.shape));
   }
@@ -26,17 +29,27 @@ std::string hash_model(std::string_view method, const Checkpoint& checkpoint,
 }
 
 std::vector<uint64_t> checksum_tiles(const WeightSource& source, std::span<const TensorInfo> tensors) {
-  std::vector<uint64_t> checksums;
-  StripReader reader;
+  struct Band {
+    const TensorInfo* tensor;
+    Range rows;
+    int64_t first_tile;  // the tensor's
+  };
+  std::vector<Band> bands;
+  int64_t tiles = 0;
   for (const TensorInfo& tensor : tensors) {
-    const size_t first = checksums.size();
-    checksums.resize(first + standard_tiles(tensor).tiles());
     const int64_t step = StripReader::band_rows(tensor);
-    for (int64_t row = 0; row < tensor.rows(); row += step) {
-      reader.read(source, tensor, {row, std::min(row + step, tensor.rows())},
-                  std::span(checksums).subspan(first), nullptr);
-    }
+    for (int64_t row = 0; row < tensor.rows(); row += step)
+      bands.push_back({&tensor, {row, std::min(row + step, tensor.rows())}, tiles});
+    tiles += standard_tiles(tensor).tiles();
   }
+  // This runs while the model loads, so it leaves half of the cores to that.
+  std::vector<StripReader> readers(std::clamp(std::thread::hardware_concurrency() / 2, 1U, 8U));
+  std::vector<uint64_t> checksums(tiles);
+  run_tasks_in_parallel(std::ssize(bands), static_cast<int>(readers.size()), [&](int64_t task, int worker) {
+    const Band& band = bands[task];
+    readers[worker].read(source, *band.tensor, band.rows, std::span(checksums).subspan(band.first_tile),
+                         nullptr);
+  });
   return checksums;
 }
 
@@ -62,17 +75,27 @@ std::vector<uint64_t> checksum_samples(const WeightSource& source, std::span<con
 }  // namespace
 
 std::string identity_from_checksums(const Checkpoint& checkpoint, std::span<const uint64_t> checksums) {
-  return hash_model("tiles", checkpoint, checksums);
+  return hash_model("tiles", checkpoint.documents(), checkpoint.tensors(), checksums);
 }
 
 std::string identity_by_reading(const Checkpoint& checkpoint) {
+  return identity_from_checksums(checkpoint, checksum_tiles(checkpoint, checkpoint.tensors()));
+}
+
+std::string folder_identity_in_record_v2(const Checkpoint& checkpoint) {
+  constexpr std::string_view hashed_documents[] = {
+      "chat_template.jinja",     "chat_template.json", "config.json",          "generation_config.json",
+      "special_tokens_map.json", "tokenizer.json",     "tokenizer_config.json"};
+  constexpr int64_t most_bytes_read_whole = int64_t{512} << 20;
+  Documents documents = checkpoint.documents();
+  std::erase_if(documents,
+                [&](const auto& entry) { return std::ranges::count(hashed_documents, entry.first) == 0; });
   const std::vector<TensorInfo> tensors = checkpoint.tensors();
   int64_t bytes = 0;
   for (const TensorInfo& tensor : tensors) bytes += tensor.bytes();
-  if (bytes > max_bytes_read_whole_for_identity) {
-    return hash_model("samples", checkpoint, checksum_samples(checkpoint, tensors));
-  }
-  return identity_from_checksums(checkpoint, checksum_tiles(checkpoint, tensors));
+  if (bytes > most_bytes_read_whole)
+    return hash_model("samples", documents, tensors, checksum_samples(checkpoint, tensors));
+  return hash_model("tiles", documents, tensors, checksum_tiles(checkpoint, tensors));
 }
 
 }  // namespace infer_dist

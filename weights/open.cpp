@@ -35,6 +35,17 @@ bool names_a_folder(const std::filesystem::path& path) {
   return folder;
 }
 
+// transformers applies an adapter that lies in a model's folder, so the base model alone would answer
+// wrongly.
+void refuse_adapter(const std::filesystem::path& folder) {
+  if (!is_present(folder / "adapter_config.json")) return;
+  throw InputError(
+      "{} holds a PEFT adapter (adapter_config.json), and adapters are not supported. Merge it into its base "
+      "model "
+      "with peft's merge_and_unload(), and save that to a new folder",
+      folder.string());
+}
+
 // Empty unless `file` holds weights in a format that we do not read.
 std::string_view foreign_format_advice(const std::filesystem::path& file) {
   const std::filesystem::path extension = file.extension();
@@ -75,6 +86,7 @@ std::unique_ptr<Checkpoint> open_checkpoint(const std::filesystem::path& path) {
     throw InputError("cannot load {}: {}", path.string(),
                      advice.empty() ? "name the model's folder, not a file in it" : advice);
   }
+  refuse_adapter(path);
   if (is_present(path / model_file_name)) return open_hdf5_checkpoint(path / model_file_name);
   if (is_present(path / safetensors_file_name) || is_present(path / safetensors_index_name)) {
     return open_safetensors_checkpoint(path);
@@ -84,6 +96,7 @@ std::unique_ptr<Checkpoint> open_checkpoint(const std::filesystem::path& path) {
 
 std::unique_ptr<Checkpoint> open_documents_only(const std::filesystem::path& path) {
   const bool folder = names_a_folder(path);
+  if (folder) refuse_adapter(path);
   const std::filesystem::path model_file = folder ? path / model_file_name : path;
   if (model_file.filename() == model_file_name && is_present(model_file)) {
     return std::make_unique<DocumentsOnly>(path, read_model_file(model_file).documents);

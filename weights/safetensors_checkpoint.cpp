@@ -1,6 +1,9 @@
 #include "weights/safetensors_checkpoint.h"
 
+#include <sys/stat.h>
+
 #include <algorithm>
+#include <set>
 
 #include "core/error.h"
 #include "core/file.h"
@@ -8,6 +11,7 @@
 #include "weights/blocks.h"
 #include "weights/identity.h"
 #include "weights/safetensors.h"
+#include "weights/tiles.h"
 
 namespace infer_dist {
 namespace {
@@ -28,6 +32,23 @@ class SafetensorsCheckpoint final : public Checkpoint {
   }
 
   std::string identity() const override { return identity_by_reading(*this); }
+  std::string identity_in_record_v2() const override { return folder_identity_in_record_v2(*this); }
+
+  // Clients of one network file system see the same inode numbers and times, though not the same device.
+  std::string fingerprint() const override {
+    std::set<std::string> files;
+    for (const auto& [tensor, place] : places_) files.insert(place.file);
+    std::string text = identity_from_checksums(*this, {});
+    for (const std::string& file : files) {
+      struct stat status{};
+      if (stat((path() / file).c_str(), &status) != 0)
+        throw InputError("cannot open {}: {}", (path() / file).string(),
+                         std::generic_category().message(errno));
+      text += fmt::format(" {} {} {}.{}", status.st_ino, status.st_size, status.st_ctim.tv_sec,
+                          status.st_ctim.tv_nsec);
+    }
+    return checksum_text(text);
+  }
 
  private:
   struct Place {

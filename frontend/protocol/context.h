@@ -12,6 +12,11 @@ namespace infer_dist {
 class GrammarChecker;
 class Tokenizer;
 
+// For messages about a model without a tokenizer.
+constexpr std::string_view tokenizer_file_advice =
+    "Only tokenizer.json is read; to make it from a tokenizer.model or vocab.json, call transformers' "
+    "AutoTokenizer.from_pretrained(FOLDER).save_pretrained(FOLDER)";
+
 // What requests need to know of the model, besides its Generator.
 struct ModelContext {
   std::string model_name;  // as results show it; not a path

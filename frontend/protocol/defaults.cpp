@@ -72,21 +72,6 @@ std::map<std::string, std::string> RequestDefaults::settings() const {
   return values;
 }
 
-std::set<std::string> unflagged_penalties(const DefaultFlags& flags) {
-  const nlohmann::json given = flags_by_name(flags);
-  std::set<std::string> names;
-  for (const SamplingField& setting : sampling_fields()) {
-    if (setting.is_penalty && !Field::of(given, setting.name)) names.emplace(setting.name);
-  }
-  return names;
-}
-
-DefaultFlags without_penalties(DefaultFlags flags) {
-  flags.repetition_penalty = 1;
-  flags.presence_penalty = flags.frequency_penalty = 0;
-  return flags;
-}
-
 RequestDefaults resolve_defaults(const DefaultFlags& flags, std::string_view generation_config) {
   RequestDefaults defaults;
   std::map<std::string_view, std::string> origins;

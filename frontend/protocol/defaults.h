@@ -3,7 +3,6 @@
 #include <cstdint>
 #include <map>
 #include <optional>
-#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -44,11 +43,6 @@ struct RequestDefaults {
   // The values by name, for JobIdentity::settings.
   std::map<std::string, std::string> settings() const;
 };
-
-// For JobIdentity::newer_settings: the penalties that no flag gives.
-std::set<std::string> unflagged_penalties(const DefaultFlags& flags);
-// Flags that turn all penalties off, whatever the model's file says.
-DefaultFlags without_penalties(DefaultFlags flags);
 
 // Each value comes from its flag, else from the text of generation_config.json (empty when the model has
 // none), else it is built in. A wrong value is an InputError that names the flag or the file.

@@ -93,7 +93,8 @@ std::vector<int32_t> encode_prompt(const std::string& text, bool add_special_tok
                                    const Tokenizer* tokenizer, GeneratorLimits limits) {
   if (tokenizer == nullptr) {
     throw RequestError(error_codes::unsupported_request,
-                       "the model has no tokenizer, so the prompt must be a list of token ids");
+                       "the model has no tokenizer, so the prompt must be a list of token ids. {}",
+                       tokenizer_file_advice);
   }
   std::vector<int32_t> ids;
   try {

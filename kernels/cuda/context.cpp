@@ -1,6 +1,7 @@
 #include "kernels/cuda/context.h"
 
 #include "core/error.h"
+#include "kernels/cuda/dependent_launch.h"
 
 namespace infer_dist {
 
@@ -24,9 +25,12 @@ CudaContext current_cuda_context() {
         "{} has compute capability {}.{}; the CUDA backend needs 8.0 or later (or use --device cpu)",
         properties.name, properties.major, properties.minor);
   }
+  int driver_version = 0;
+  check_cuda(cudaDriverGetVersion(&driver_version), "reading the driver's version");
   return {.multiprocessors = attribute(cudaDevAttrMultiProcessorCount),
           .shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
-          .is_hopper = major == 9};
+          .is_hopper = major == 9,
+          .dependent_launch = uses_dependent_launch(major, driver_version)};
 }
 
 }  // namespace infer_dist

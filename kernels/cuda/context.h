@@ -10,10 +10,9 @@ namespace infer_dist {
 struct CudaContext {
   cudaStream_t stream = nullptr;
   int multiprocessors = 0;
-  int shared_bytes = 0;  // the most that a block can have
-  // It runs the sm_90a code, in which a kernel may be set up while the one before it still runs. Later chips
-  // run the compute_80 code, whose kernels do not wait for their predecessor by themselves.
-  bool is_hopper = false;
+  int shared_bytes = 0;           // the most that a block can have
+  bool is_hopper = false;         // it runs the sm_90a code
+  bool dependent_launch = false;  // see uses_dependent_launch
   KernelOptions options;
 };
 

@@ -17,19 +17,24 @@ template <typename... Parameters, typename... Arguments>
 void launch_kernel(const CudaContext& context, void (*kernel)(Parameters...), const LaunchShape& shape,
                    const Arguments&... arguments) {
   cudaLaunchAttribute attributes[2] = {};
-  auto& [overlap, cluster] = attributes;
-  overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
-  overlap.val.programmaticStreamSerializationAllowed = 1;
-  cluster.id = cudaLaunchAttributeClusterDimension;
-  cluster.val.clusterDim = {shape.cluster.x, shape.cluster.y, shape.cluster.z};
-  const bool clustered = shape.cluster.x * shape.cluster.y * shape.cluster.z > 1;
+  unsigned attribute_count = 0;
+  if (context.dependent_launch) {
+    cudaLaunchAttribute& overlap = attributes[attribute_count++];
+    overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
+    overlap.val.programmaticStreamSerializationAllowed = 1;
+  }
+  if (shape.cluster.x * shape.cluster.y * shape.cluster.z > 1) {
+    cudaLaunchAttribute& cluster = attributes[attribute_count++];
+    cluster.id = cudaLaunchAttributeClusterDimension;
+    cluster.val.clusterDim = {shape.cluster.x, shape.cluster.y, shape.cluster.z};
+  }
   cudaLaunchConfig_t config{};
   config.gridDim = shape.blocks;
   config.blockDim = dim3(shape.threads);
   config.dynamicSmemBytes = shape.shared_bytes;
   config.stream = context.stream;
   config.attrs = attributes;
-  config.numAttrs = clustered ? 2 : context.is_hopper ? 1 : 0;
+  config.numAttrs = attribute_count;
   check_cuda(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
 }
 

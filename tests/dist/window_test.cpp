@@ -11,6 +11,12 @@ namespace {
 using testing::ElementsAre;
 using testing::HasSubstr;
 
+TEST(Window, IsNotUsedWithTheVersionsOfNcclThatSumStaleData) {
+  for (const int version : {22803, 22809, 22907, 23004})
+    EXPECT_FALSE(symmetric_kernels_wait(version)) << version;
+  for (const int version : {22707, 23005, 23100}) EXPECT_TRUE(symmetric_kernels_wait(version)) << version;
+}
+
 // A library that notes what is done to it, and refuses the step that it is told to.
 struct NotingLibrary {
   std::string refused;

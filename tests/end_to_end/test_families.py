@@ -7,7 +7,18 @@ from pathlib import Path
 
 import pytest
 
-from harness import MODELS, check_equals_transformers, complete, convert, read_expected, read_profiles, run
+from harness import (
+    MODELS,
+    check_equals_transformers,
+    complete,
+    convert,
+    from_lines,
+    only_error,
+    read_expected,
+    read_profiles,
+    run,
+    run_job,
+)
 from test_plan import chosen, plan, sizes_in
 
 FAMILIES = [
@@ -71,16 +82,56 @@ def test_a_stored_head_counts_even_if_the_config_ties_it():
     check_equals_transformers(model, cases_of("qwen3"))
 
 
-def test_longrope_goes_by_the_prompt_and_max_tokens_in_any_company():
-    """The original length is 40, and the prompt fills two pages that the prefix cache could share."""
-    (case,) = [case for case in cases_of("phi3_longrope") if len(case["prompt"]) == 33]
+def test_max_tokens_changes_no_token_of_longrope():
+    """The continuation passes the original length, and the prefix cache could share two pages."""
+    case = read_expected(MODELS / "phi3_longrope/expected.json")["crossing"]
     request = {"prompt": case["prompt"], "temperature": 0, "ignore_eos": True, "logprobs": 0}
-    requests = [request | {"max_tokens": count} for count in (1, 7, 8, 12, 7)]
-    choices = complete(MODELS / "phi3_longrope", requests)
-    short, full, over, long, again = (choice["logprobs"]["token_logprobs"][0] for choice in choices)
-    assert [over, long] == pytest.approx([case["greedy_logprobs"][0]] * 2, abs=1e-3)
-    assert [full, again] == pytest.approx([short] * 2, abs=1e-3)
-    assert abs(short - long) > 0.01
+    requests = [request | {"max_tokens": count} for count in (1, 6, 7, None, 5)]
+    for choice in complete(MODELS / "phi3_longrope", requests):
+        scores = choice["logprobs"]["token_logprobs"][:12]
+        assert scores == pytest.approx(case["greedy_logprobs"][: len(scores)], abs=1e-3)
+
+
+def test_tensors_that_the_config_has_no_place_for_are_named():
+    entries, data = read_safetensors(MODELS / "qwen2")
+    model = write_variant("qwen2", entries, data, model_type="mistral", architectures=["MistralForCausalLM"])
+    notes = run_job(model, [{"prompt": [1], "max_tokens": 1}]).stderr
+    assert re.search(
+        r"not used: .*layers.0.self_attn.k_proj.bias.*q_proj.bias.*v_proj.bias.* and \d+ more", notes
+    )
+
+
+@pytest.mark.parametrize("family", ["gemma3_multimodal", "gpt2", "float8_tensor", "float8_block"])
+def test_tensors_that_need_no_loading_are_not_named(family):
+    assert "warning" not in run_job(MODELS / family, [{"prompt": [1], "max_tokens": 1}]).stderr
+
+
+@pytest.mark.parametrize("beside_base", [True, False])
+def test_an_adapter_is_refused_with_the_remedy(beside_base):
+    shutil.copytree(MODELS / "qwen3", "model") if beside_base else Path("model").mkdir()
+    Path("model/adapter_config.json").write_text('{"peft_type": "LORA"}')
+    for command in [["--prompt", "a"], ["convert", "-o", "converted"]]:
+        message = only_error(run(*command, "--model", "model", status=2).stderr)
+        assert "adapter_config.json" in message
+        assert "merge_and_unload" in message
+
+
+def test_a_model_with_only_a_sentencepiece_file_gets_the_remedy():
+    shutil.copytree(MODELS / "qwen3", "model")
+    Path("model/tokenizer.model").write_bytes(b"\n")
+    (result,) = from_lines(run_job("model", [{"prompt": "text"}], status=3).stdout)
+    assert re.search("tokenizer.model.*save_pretrained", result["error"]["message"])
+
+
+def test_plan_sizes_a_model_by_its_hf_quant_config():
+    Path("model").mkdir()
+    Path("model/config.json").write_text('{"model_type": "llama"}')
+    command = ["plan", "--model", "model", "--load-format", "dummy", "--gpus", 1, "--gpu-memory", 80]
+    flagged = run(*command, "--quantization", "fp8").stdout
+    Path("model/hf_quant_config.json").write_text('{"quantization": {"quant_algo": "FP8"}}')
+    assert re.findall(r"[\d.]+ GiB", run(*command).stdout) == re.findall(r"[\d.]+ GiB", flagged) != []
+    Path("model/hf_quant_config.json").write_text('{"quantization": {"quant_algo": "NVFP4"}}')
+    assert "NVFP4" in only_error(run(*command, status=2).stderr)
 
 
 @each_family

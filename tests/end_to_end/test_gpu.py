@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -132,7 +133,10 @@ def test_gpu_ranks_draw_as_one_does_in_a_window_or_without(cases):
     one, notes = draw()
     assert "does not use NCCL" in notes
     # Whether NCCL registers a window for ranks on one GPU depends on its version.
-    assert draw(ranks=2)[0] == one
+    two, notes = draw(ranks=2)
+    assert two == one
+    nccl = tuple(map(int, re.search(r"NCCL: (\d+)\.(\d+)\.(\d+)", run("--version").stdout).groups()))
+    assert ("can read stale data" in notes) == ((2, 28, 3) <= nccl <= (2, 30, 4))
     refused, notes = draw(ranks=2, env={"NCCL_WIN_ENABLE": "0", "NCCL_LOCAL_REGISTER": "0"})
     assert refused == one
     assert notes.count("going on without --nccl-symmetric-memory") == 1

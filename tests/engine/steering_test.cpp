@@ -71,7 +71,21 @@ std::vector<SequenceRequest> steered_requests(float temperature) {
   for (const int index : {4, 7}) requests[index].top_logprobs.reset();
   requests[2].sampling.top_p = requests[7].sampling.top_p = 0.8F;
   requests[8].sampling.top_k = 100;
+  TokenMask few(ceil_div(vocabulary, 32));
+  for (const int32_t token : {2, 3, 40}) allow_token(few, token);
+  requests[1].allowed_tokens = std::make_shared<const TokenMask>(few);
+  requests[1].banned_sequences = std::make_shared<const TokenSequences>(
+      TokenSequences{{2, 2}, {3, 3}, {40, 40}, {2, 3, 2}, {3, 40, 3}, {40, 2, 40}});
+  TokenMask odd(ceil_div(vocabulary, 32), 0xaaaaaaaa);
+  requests[7].allowed_tokens = std::make_shared<const TokenMask>(odd);
   return requests;
+}
+
+bool completes_a_ban(const TokenSequences& bans, std::span<const int32_t> output, int32_t token) {
+  std::vector<int32_t> longer(output.begin(), output.end());
+  longer.push_back(token);
+  return std::ranges::any_of(bans,
+                             [&](const auto& ban) { return !std::ranges::search(longer, ban).empty(); });
 }
 
 // Those that a request's own settings leave, worked out from all of its tokens.
@@ -87,6 +101,9 @@ int32_t likeliest_steered(std::vector<double> logits, const SequenceRequest& req
         request.sampling.frequency_penalty * times + request.sampling.presence_penalty * std::min(times, 1.0);
     if (token == chain_stop && std::ssize(output) < request.min_tokens) logit = -1e9;
     if (request.grammar && !chain_allows(*request.grammar, output, token)) logit = -INFINITY;
+    if (request.allowed_tokens && !allows_token(*request.allowed_tokens, token)) logit = -INFINITY;
+    if (request.banned_sequences && completes_a_ban(*request.banned_sequences, output, token))
+      logit = -INFINITY;
   }
   return static_cast<int32_t>(std::ranges::max_element(logits) - logits.begin());
 }
@@ -203,6 +220,40 @@ TEST_P(SteeringTest, AGrammarWithoutAWayOnEndsOnlyItsSequence) {
   EXPECT_EQ(outcome.sequences[8].finish, FinishReason::stop_token);
 }
 
+TEST_P(SteeringTest, BansThatLeaveNoTokenEndTheSequence) {
+  TokenMask one(ceil_div(vocabulary, 32));
+  allow_token(one, 9);
+  const JobOutcome outcome =
+      run_requests(model, rig(),
+                   {{.prompt = {9, 9},
+                     .max_tokens = 5,
+                     .allowed_tokens = std::make_shared<const TokenMask>(one),
+                     .banned_sequences = std::make_shared<const TokenSequences>(TokenSequences{{9, 9, 9}})}});
+  EXPECT_EQ(outcome.sequences[0].finish, FinishReason::no_token_allowed);
+  EXPECT_EQ(outcome.sequences[0].tokens.size(), 2);
+}
+
+TEST_P(SteeringTest, ScoredTokensAreRankedOnAnyLayout) {
+  const SequenceRequest request{
+      .prompt = random_prompt(40, vocabulary, 3), .top_logprobs = 0, .score_from = 1, .rank_scores = true};
+  const auto logits = hand_made.logits(request.prompt);
+  std::vector<RigSettings> layouts = {rig()};
+  if (GetParam().is_cpu()) layouts.push_back({.backend = GetParam(), .ranks = 2, .stages = 2, .replicas = 2});
+  for (const RigSettings& settings : layouts) {
+    for (const SequenceUpdate& sequence : run_requests(model, settings, std::vector(3, request)).sequences) {
+      ASSERT_EQ(sequence.prompt_scores.size(), 39);
+      for (size_t position = 0; position < 39; ++position) {
+        const double own = logits[position][request.prompt[position + 1]];
+        const auto count_from = [&](double least) {
+          return std::ranges::count_if(logits[position], [&](double logit) { return logit >= least; });
+        };
+        EXPECT_GE(sequence.prompt_scores[position].rank, count_from(own + 1e-3) + 1);
+        EXPECT_LE(sequence.prompt_scores[position].rank, count_from(own - 1e-3));
+      }
+    }
+  }
+}
+
 INFER_DIST_TEST_ON(SteeringTest, engine_cases());
 
 EngineLimits steering_limits() {
@@ -245,6 +296,16 @@ TEST(Steering, OnlyWhatFollowsTheTokensHoldsSamplingBack) {
   }
 }
 
+TEST(Steering, EqualMasksAreUploadedOnce) {
+  Scheduler scheduler(steering_limits());
+  const int32_t words = steering_limits().mask_words();
+  for (SequenceId id = 0; id < 4; ++id)
+    scheduler.add(id, {.prompt = {1},
+                       .max_tokens = 1,
+                       .allowed_tokens = std::make_shared<const TokenMask>(words, 1 + id % 2)});
+  EXPECT_EQ(scheduler.schedule().value().steering.value().masks.size(), 2 * words);
+}
+
 TEST(Steering, RequestsThatWouldHarmTheDeviceAreRefused) {
   const auto grammar = std::make_shared<const std::string>("1");
   const std::vector<std::pair<SequenceRequest, std::string>> refused = {
@@ -252,6 +313,9 @@ TEST(Steering, RequestsThatWouldHarmTheDeviceAreRefused) {
       {{.stop_token_ids = {5000}, .min_tokens = 1}, "vocabulary"},
       {{.sampling = {.repetition_penalty = 0}}, "sampling"},
       {{.output_from = 2}, "outside its tokens"},
+      {{.allowed_tokens = std::make_shared<const TokenMask>(1)}, "another size"},
+      {{.banned_sequences = std::make_shared<const TokenSequences>(1, std::vector{1, 5000})},
+       "banned sequence"},
       {{.grammar = grammar}, "no stop token"},
       {{.stop_token_ids = {1}, .grammar = grammar}, "no compiler"}};
   Scheduler scheduler(steering_limits());

@@ -103,6 +103,27 @@ TEST_P(EqualsTransformers, Gemma3) { check("gemma3"); }
 TEST_P(EqualsTransformers, Gemma3OutOfAMultimodalCheckpoint) { check("gemma3_multimodal"); }
 TEST_P(EqualsTransformers, Phi3) { check("phi3"); }
 TEST_P(EqualsTransformers, Phi3WithLongRopeOnPartOfEachHead) { check("phi3_longrope"); }
+
+TEST_P(EqualsTransformers, LongRopeChangesItsFactorsWhenASequencePassesTheOriginalLength) {
+  const TestModel model = fixture_model("phi3_longrope");
+  const nlohmann::json expected =
+      nlohmann::json::parse(read_file("tests/fixtures/models/phi3_longrope/expected.json")).at("crossing");
+  const std::vector<SequenceRequest> requests(
+      3, {.prompt = expected.at("prompt").get<std::vector<int32_t>>(),
+          .max_tokens = static_cast<int32_t>(expected.at("greedy").size()),
+          .sampling = {.temperature = 0},
+          .top_logprobs = 1});
+  std::vector<RigSettings> variants(3, {.backend = GetParam(), .execution = Execution::replay});
+  variants[1].plan.steps_in_flight = 2;
+  variants[2].most_drafts = 3;
+  variants[2].draft_model = &model;
+  if (GetParam().is_cpu()) variants.push_back({.backend = GetParam(), .ranks = 2, .stages = 2});
+  for (const RigSettings& settings : variants) {
+    for (const SequenceUpdate& sequence : run_requests(model, settings, requests).sequences)
+      check_continuation(sequence.tokens, expected,
+                         logprob_tolerance(GetParam().dtype, model.spec.layers.size()));
+  }
+}
 TEST_P(EqualsTransformers, Bloom) { check("bloom"); }
 
 // In 16 bits, rounding gives a few tokens other experts. The end-to-end tests bound the mean error instead.
@@ -249,7 +270,6 @@ TEST_F(FixtureShows, LongRope) {
   shows("only short factors", [](LayerSpec& layer) { layer.rotary.long_frequencies.clear(); });
   shows("only long factors",
         [](LayerSpec& layer) { layer.rotary.frequencies = layer.rotary.long_frequencies; });
-  shows("factors by the prompt of 33 alone", [](DecoderSpec& spec) { spec.short_context = 33 + 12; });
 }
 
 TEST_F(FixtureShows, Experts) {

@@ -6,11 +6,20 @@
 #include <cstring>
 
 #include "kernels/cpu/thread_pool.h"
+#include "kernels/cuda/dependent_launch.h"
 #include "tests/kernels/kernel_test.h"
 #include "tests/support/errors.h"
 
 namespace infer_dist {
 namespace {
+
+TEST(DependentLaunch, NeedsHopperAndADriverThatCanCaptureIt) {
+  EXPECT_TRUE(uses_dependent_launch(9, 12030));
+  EXPECT_TRUE(uses_dependent_launch(9, 13000));
+  EXPECT_FALSE(uses_dependent_launch(9, 12020));
+  EXPECT_FALSE(uses_dependent_launch(8, 13000));
+  EXPECT_FALSE(uses_dependent_launch(10, 13000));
+}
 
 using BackendStream = KernelTest;
 

@@ -229,6 +229,39 @@ void expect_refused(const char* family, const std::string& fields, const char* r
       << fields;
 }
 
+TEST(ReadConfig, RefusesArchitecturesThatDoNotGenerate) {
+  for (const char* name : {"Qwen3ForSequenceClassification", "Qwen3ForRewardModel", "Qwen3ForCausalLMEagle3"})
+    expect_refused("qwen3", fmt::format(R"("architectures": ["{}"])", name), name);
+  expect_refused("llama", R"("architectures": ["OwnForCausalLM"], "auto_map": {"a": "b"})", "OwnForCausalLM");
+  const std::pair<const char*, const char*> accepted[] = {
+      {"llama", R"(["LLaMAForCausalLM"], "auto_map": {"a": "b"})"},
+      {"mistral", R"(["LlamaForCausalLM"])"},
+      {"gemma3_text", R"(["Gemma3ForCausalLM"], "auto_map": {"a": "b"})"},
+      {"gemma3", R"(["Gemma3ForConditionalGeneration"])"},
+      {"gpt2", R"(["GPT2LMHeadModel"])"},
+      {"bloom", R"(["BloomModel"])"},
+      {"qwen3_moe", "null"}};
+  for (const auto& [family, value] : accepted)
+    EXPECT_EQ(read_family(family, fmt::format(R"("architectures": {})", value)).family, family);
+}
+
+TEST(ReadConfig, NamesRotaryKeysThatHaveNoEffect) {
+  constexpr std::string_view yarn = R"("rope_scaling": {"rope_type": "yarn", "factor": 4, "beta_fast": 16)";
+  EXPECT_THAT(read_family("qwen3", fmt::format("{}}}", yarn)).warnings, testing::IsEmpty());
+  EXPECT_THAT(read_family("qwen3", fmt::format(R"({}, "attn_factor": 0.9}})", yarn)).warnings,
+              testing::ElementsAre(testing::HasSubstr("rope_scaling.attn_factor")));
+}
+
+TEST(ReadConfig, ReadsOrRefusesModelOptsFile) {
+  const auto with = [](std::string_view algorithm) {
+    return read_decoder_spec(R"({"model_type": "llama"})",
+                             fmt::format(R"({{"quantization": {{"quant_algo": {}}}}})", algorithm));
+  };
+  EXPECT_TRUE(with(R"("FP8")").quantization);
+  EXPECT_FALSE(with("null").quantization);
+  EXPECT_THAT([&] { with(R"("NVFP4")"); }, throws_naming<InputError>("hf_quant_config.json", "NVFP4"));
+}
+
 TEST(ReadConfig, TakesFloat8AndRefusesOtherQuantizationByName) {
   const auto compressed = [](const std::string& weights, const std::string& more = "",
                              const std::string& activations = R"({"type": "float"})") {

@@ -3,6 +3,7 @@
 
 #include "tests/support/errors.h"
 #include "tests/text/fixtures.h"
+#include "text/tokenizer/legacy_files.h"
 
 namespace infer_dist {
 namespace {
@@ -18,7 +19,11 @@ TEST(TokenizerConfig, GivesTheRecordedAnswersOfTransformers) {
   for (std::string line; std::getline(lines, line); ++count) {
     const nlohmann::json sample = nlohmann::json::parse(line);
     SCOPED_TRACE(sample.at("name").get<std::string>());
-    const Tokenizer tokenizer = configured(sample.at("family"), sample.at("config").dump());
+    const auto file = [&](const char* name) { return sample.contains(name) ? sample.at(name).dump() : ""; };
+    const std::string json = read_tokenizer_fixture(sample.at("family").get<std::string>() + ".json");
+    const Tokenizer tokenizer(
+        json, merge_legacy_token_files(
+                  {json, file("config"), file("special_tokens_map.json"), file("added_tokens.json")}));
     for (const nlohmann::json& answer : sample.at("answers")) {
       const auto ids = answer.at("ids").get<std::vector<int32_t>>();
       EXPECT_EQ(tokenizer.encode(answer.at("text").get<std::string>(), true), ids);

@@ -139,22 +139,42 @@ TEST(Formats, ARankReadsLittleMoreThanItsSliceInLongReads) {
   expect_cost({0, 2048}, even_part(4096, 3, 1), 1.52);
 }
 
-TEST(Formats, ALargeFolderIsOnlySampledForItsIdentity) {
-  const ScratchFolder scratch;
+// Its 640 MiB are a hole, which takes no room. Returns the offset of the tensor's middle.
+int64_t write_large_folder(const ScratchFolder& folder) {
+  constexpr int64_t bytes = int64_t{640} << 20;
   const std::string header = safetensors_bytes(
-      R"({"w": {"dtype": "F16", "shape": [131072, 4096], "data_offsets": [0, 1073741824]}})", "");
-  const int64_t size = std::ssize(header) + (1 << 30);
-  put_file(scratch / "config.json", "{}");
-  put_file(scratch / "model.safetensors", header);
-  File(scratch / "model.safetensors", File::Mode::update).truncate(size);  // a hole, which takes no room
+      fmt::format(R"({{"w": {{"dtype": "F16", "shape": [81920, 4096], "data_offsets": [0, {}]}}}})", bytes),
+      "");
+  put_file(folder / "config.json", "{}");
+  put_file(folder / "model.safetensors", header);
+  File(folder / "model.safetensors", File::Mode::update).truncate(std::ssize(header) + bytes);
+  return std::ssize(header) + bytes / 2;
+}
 
-  std::set<std::string> identities;
-  EXPECT_LT(cost_of([&] { identities.insert(open_checkpoint(scratch.path())->identity()); }).bytes, 1 << 20);
-  for (const int64_t offset : {size - (1 << 30), size - (1 << 29), size - 1}) {
-    flip_byte(scratch / "model.safetensors", offset);
-    identities.insert(open_checkpoint(scratch.path())->identity());
-  }
-  EXPECT_EQ(identities.size(), 4);
+TEST(Formats, EveryByteOfALargeFolderCountsForItsIdentity) {
+  const ScratchFolder scratch;
+  const int64_t middle = write_large_folder(scratch);
+  const std::string identity = open_checkpoint(scratch.path())->identity();
+  flip_byte(scratch / "model.safetensors", middle + 12345678);
+  EXPECT_NE(open_checkpoint(scratch.path())->identity(), identity);
+}
+
+TEST(Formats, ALargeFolderKeepsTheIdentityThatRecordsOfVersionTwoHold) {
+  const ScratchFolder scratch;
+  flip_byte(scratch / "model.safetensors", write_large_folder(scratch));
+  put_file(scratch / "added_tokens.json", "{}");  // which they did not cover
+  EXPECT_EQ(open_checkpoint(scratch.path())->identity_in_record_v2(), "a7c824e6b8bb39c2dbc91fe103132499");
+}
+
+TEST(Formats, AFingerprintTellsCopiesApartWithoutReadingThem) {
+  const ScratchFolder scratch;
+  const ScratchFolder copy;
+  write_large_folder(scratch);
+  write_large_folder(copy);
+  std::string fingerprint;
+  EXPECT_LT(cost_of([&] { fingerprint = open_checkpoint(scratch.path())->fingerprint(); }).bytes, 1 << 20);
+  EXPECT_EQ(open_checkpoint(scratch.path())->fingerprint(), fingerprint);
+  EXPECT_NE(open_checkpoint(copy.path())->fingerprint(), fingerprint);
 }
 
 TEST(Formats, HundredsOfShardsNeedFewDescriptors) {

@@ -4,6 +4,7 @@ target_sources(infer_dist_text PRIVATE
   bpe_vocabulary.cpp
   byte_level.cpp
   incremental_decoder.cpp
+  legacy_files.cpp
   normalizer.cpp
   pattern.cpp
   post_processor.cpp

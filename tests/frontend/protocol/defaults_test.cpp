@@ -32,7 +32,6 @@ TEST(Defaults, PenaltiesAreNamedWhereTheyApply) {
   EXPECT_THAT(resolve_defaults({.frequency_penalty = -1}, file).description,
               HasSubstr("min_p 0 (built in), repetition_penalty 1.05 (generation_config.json), "
                         "frequency_penalty -1 (--frequency-penalty), seed"));
-  EXPECT_EQ(resolve_defaults(without_penalties({}), file).settings(), resolve_defaults({}, "").settings());
 }
 
 TEST(Defaults, AModelThatDoesNotSampleIsGreedy) {
