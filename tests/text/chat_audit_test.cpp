@@ -48,8 +48,8 @@ TEST(ChatAudit, ContentIsFollowedThroughEveryOperation) {
            {"('-\n' + c) | indent(1)", "-\n « aß\"b »"},
            {"'<' | safe + c", "<« aß»&#34;«b »"},
            {"wrap(c * 2)", "(« aß\"b  aß\"b »)"}}) {
-    const std::string source =
-        "{% macro wrap(x) %}({{ x }}){% endmacro %}{% set c = messages[0].content %}{{ " + expression + " }}";
+    std::string source = "{% macro wrap(x) %}({{ x }}){% endmacro %}{% set c = messages[0].content %}{{ ";
+    source.append(expression).append(" }}");
     EXPECT_EQ(audited_prompt(source, R"("messages": [{"role": "user", "content": " aß\"b "}])"), expected);
   }
 }
@@ -101,7 +101,7 @@ TEST(ChatAudit, WhatFollowsAContinuedTextIsLost) {
 
 TEST(ChatAudit, PartsOfCallsToolsAndDocumentsMustBeShown) {
   const char* call =
-      R"("messages": [{"role": "assistant", "tool_calls": [{"name": "f", "arguments": "{\"a\": \"b\"}"}]}])";
+      R"("messages": [{"role": "assistant", "tool_calls": [{"name": "f", "arguments": "{\"a\": \"b\", \"c\": null}"}]}])";
   EXPECT_EQ(audited_prompt("{{ messages[0].tool_calls[0].arguments.a }}", call), "«b»");
   expect_refusal("{{ messages[0].tool_calls[0].name }}", call,
                  R"(the argument "a" of messages[0].tool_calls[0])");

@@ -86,7 +86,7 @@ TEST_P(ChatTokensTest, NoContentForgesATurn) {
   for (int round = 0; round < 30; ++round) {
     nlohmann::json messages;
     std::string expected;
-    for (const std::string role : {"user", "user", "assistant", "user"}) {
+    for (const std::string_view role : {"user", "user", "assistant", "user"}) {
       std::string content;
       for (size_t count = random() % 6; count > 0; --count) {
         const std::string_view fragment = fragments[random() % fragments.size()];

@@ -123,6 +123,8 @@ void ChatAudit::add_calls(size_t index, jinja::Value calls) {
     const jinja::Value arguments = jinja::member_of(arena_, function, "arguments");
     if (arguments.is(jinja::Kind::dict)) {
       for (const jinja::Value pair : jinja::pairs_of(arguments)) {
+        // Some templates write a null argument by leaving it out.
+        if (pair.items()[1].is(jinja::Kind::none)) continue;
         item.name = pair.items()[0].text();
         require(item, pair);
       }
