@@ -59,3 +59,9 @@ function(infer_dist_compile_in_batches target size)
     set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE ${size})
   endif()
 endfunction()
+
+# Sets `variable` to the .cpp files in the current folder and below it. The build notices new ones by itself.
+function(infer_dist_find_sources variable)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.cpp)
+  set(${variable} ${sources} PARENT_SCOPE)
+endfunction()

@@ -3,7 +3,7 @@
 #include <atomic>
 #include <cstdint>
 
-#include "core/communicator.h"
+#include "core/program/communicator.h"
 
 namespace infer_dist {
 

@@ -5,8 +5,8 @@
 #include <string_view>
 #include <vector>
 
-#include "core/communicator.h"
-#include "core/error.h"
+#include "core/base/error.h"
+#include "core/program/communicator.h"
 
 // Small exchanges over a group that works on host memory.
 

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-#include "core/communicator.h"
+#include "core/program/communicator.h"
 
 namespace infer_dist {
 

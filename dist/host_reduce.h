@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "core/communicator.h"
+#include "core/program/communicator.h"
 
 namespace infer_dist {
 

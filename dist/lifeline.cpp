@@ -15,7 +15,7 @@
 #include <random>
 #include <system_error>
 
-#include "core/file.h"
+#include "core/base/file.h"
 #include "dist/agreement.h"
 #include "dist/world.h"
 

@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/communicator.h"
+#include "core/program/communicator.h"
 
 namespace infer_dist {
 

@@ -1,6 +1,6 @@
 #include "dist/mailboxes.h"
 
-#include "core/error.h"
+#include "core/base/error.h"
 
 namespace infer_dist {
 

@@ -6,7 +6,7 @@
 #include <climits>
 #include <list>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "dist/host_reduce.h"
 
 namespace infer_dist {

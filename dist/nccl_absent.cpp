@@ -1,6 +1,6 @@
 // Takes the place of NCCL in a build without the CUDA toolkit.
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "dist/nccl_group.h"
 
 namespace infer_dist {

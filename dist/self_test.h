@@ -2,8 +2,8 @@
 
 #include <string_view>
 
-#include "core/backend.h"
-#include "core/communicator.h"
+#include "core/program/backend.h"
+#include "core/program/communicator.h"
 
 namespace infer_dist {
 

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <optional>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "dist/host_reduce.h"
 #include "dist/mailboxes.h"
 

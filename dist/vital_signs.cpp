@@ -6,7 +6,7 @@
 #include <fstream>
 #include <utility>
 
-#include "core/error.h"
+#include "core/base/error.h"
 
 namespace infer_dist {
 namespace {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/backend.h"
+#include "core/program/backend.h"
 #include "dist/activity.h"
 
 namespace infer_dist {

@@ -4,8 +4,8 @@
 #include <memory>
 #include <string>
 
-#include "core/communicator.h"
-#include "core/memory.h"
+#include "core/program/communicator.h"
+#include "core/program/memory.h"
 
 namespace infer_dist {
 

@@ -8,7 +8,7 @@
 #include <climits>
 #include <cstdlib>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "dist/mpi_group.h"
 #include "dist/thread_group.h"
 #include "dist/watchdog.h"

@@ -1,36 +1,5 @@
-infer_dist_library(engine
-  buckets.cpp
-  dealer.cpp
-  draft_plan.cpp
-  draft_policy.cpp
-  engine.cpp
-  executor.cpp
-  layout.cpp
-  layout_memory.cpp
-  limits.cpp
-  mesh.cpp
-  model_drafter.cpp
-  page_forecast.cpp
-  page_pool.cpp
-  prefix_cache.cpp
-  prompt_lookup.cpp
-  prompt_pace.cpp
-  rank_plan.cpp
-  replica_link.cpp
-  replica_messages.cpp
-  scheduler.cpp
-  sequence.cpp
-  serve.cpp
-  share.cpp
-  speculation.cpp
-  steering.cpp
-  step.cpp
-  step_cost.cpp
-  step_packer.cpp
-  step_profile.cpp
-  token_filter.cpp
-  typical_steps.cpp
-  waiting_queue.cpp)
+infer_dist_find_sources(sources)
+infer_dist_library(engine ${sources})
 target_link_libraries(infer_dist_engine
   PUBLIC infer_dist_core infer_dist_kernels infer_dist_dist infer_dist_models
   PRIVATE PkgConfig::XXHASH)

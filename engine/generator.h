@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "core/sampling.h"
-#include "core/token_constraint.h"
+#include "core/ops/sampling.h"
+#include "core/program/token_constraint.h"
 
 namespace infer_dist {
 

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "core/communicator.h"
+#include "core/program/communicator.h"
 #include "kernels/cuda/cuda_backend.h"
 
 namespace infer_dist {

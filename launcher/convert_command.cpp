@@ -1,12 +1,12 @@
 #include <algorithm>
 #include <thread>
 
-#include "core/format.h"
+#include "core/base/format.h"
 #include "dist/agreement.h"
 #include "launcher/commands.h"
 #include "launcher/log.h"
 #include "launcher/model_files.h"
-#include "weights/convert.h"
+#include "weights/formats/convert.h"
 
 namespace infer_dist {
 

@@ -11,7 +11,7 @@
 #include <fstream>
 #include <sstream>
 
-#include "core/range.h"
+#include "core/base/range.h"
 #include "dist/agreement.h"
 #include "dist/world.h"
 

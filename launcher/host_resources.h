@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/communicator.h"
+#include "core/program/communicator.h"
 #include "launcher/placement.h"
 
 namespace infer_dist {

@@ -1,6 +1,6 @@
 #include <cstdlib>
 
-#include "core/format.h"
+#include "core/base/format.h"
 #include "dist/agreement.h"
 #include "frontend/job/batch_job.h"
 #include "frontend/job/prompt_job.h"

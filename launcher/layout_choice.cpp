@@ -4,7 +4,7 @@
 #include <map>
 #include <numeric>
 
-#include "core/error.h"
+#include "core/base/error.h"
 
 namespace infer_dist {
 namespace {

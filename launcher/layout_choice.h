@@ -2,7 +2,7 @@
 
 #include <limits>
 
-#include "engine/layout_memory.h"
+#include "engine/plan/layout_memory.h"
 #include "launcher/model_files.h"
 
 namespace infer_dist {

@@ -6,7 +6,7 @@
 #include <cstdio>
 #include <string>
 
-#include "core/error.h"
+#include "core/base/error.h"
 
 namespace infer_dist {
 

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/format.h"
-#include "core/nvtx_range.h"
+#include "core/base/format.h"
+#include "core/base/nvtx_range.h"
 #include "core/passes/quantize.h"
 #include "dist/agreement.h"
 #include "dist/world.h"
@@ -11,11 +11,11 @@
 #include "models/decoder.h"
 #include "text/tokenizer/tokenizer.h"
 #include "text/utf8.h"
-#include "weights/hub.h"
-#include "weights/loader.h"
-#include "weights/quantized.h"
-#include "weights/random_weights.h"
-#include "weights/unused_tensors.h"
+#include "weights/hub/hub.h"
+#include "weights/loader/loader.h"
+#include "weights/loader/random_weights.h"
+#include "weights/loader/unused_tensors.h"
+#include "weights/quant/quantized.h"
 
 namespace infer_dist {
 namespace {

@@ -2,11 +2,11 @@
 
 #include <memory>
 
-#include "core/communicator.h"
-#include "engine/draft_plan.h"
+#include "core/program/communicator.h"
+#include "engine/plan/draft_plan.h"
 #include "launcher/options.h"
 #include "models/decoder_spec.h"
-#include "weights/checkpoint.h"
+#include "weights/formats/checkpoint.h"
 
 namespace infer_dist {
 

@@ -1,6 +1,6 @@
 #include "launcher/model_text.h"
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "frontend/job/batch_job.h"
 #include "launcher/log.h"
 #include "text/chat/chat_template.h"

@@ -6,8 +6,8 @@
 #include <cstdlib>
 #include <filesystem>
 
-#include "core/error.h"
-#include "core/format.h"
+#include "core/base/error.h"
+#include "core/base/format.h"
 #include "kernels/attention/backend_names.h"
 #include "launcher/time_limit.h"
 #include "launcher/version.h"

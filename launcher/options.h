@@ -5,9 +5,9 @@
 #include <span>
 #include <string>
 
-#include "core/attention_shape.h"
-#include "core/dtype.h"
-#include "engine/layout.h"
+#include "core/base/dtype.h"
+#include "core/ops/attention_shape.h"
+#include "engine/plan/layout.h"
 #include "frontend/chat/chat_context.h"
 #include "frontend/protocol/defaults.h"
 #include "launcher/speculative_config.h"

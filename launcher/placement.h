@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/communicator.h"
+#include "core/program/communicator.h"
 #include "kernels/cuda/cuda_backend.h"
 #include "launcher/options.h"
 

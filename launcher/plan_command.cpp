@@ -1,9 +1,9 @@
 #include <algorithm>
 #include <cctype>
 
-#include "core/format.h"
+#include "core/base/format.h"
 #include "dist/agreement.h"
-#include "engine/layout_memory.h"
+#include "engine/plan/layout_memory.h"
 #include "frontend/job/input_survey.h"
 #include "kernels/cuda/needs.h"
 #include "launcher/commands.h"

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "engine/step_profile.h"
-#include "engine/typical_steps.h"
+#include "engine/profile/step_profile.h"
+#include "engine/profile/typical_steps.h"
 
 namespace infer_dist {
 

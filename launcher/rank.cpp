@@ -8,8 +8,8 @@
 #include <numeric>
 #include <system_error>
 
-#include "core/format.h"
-#include "core/graph/dump.h"
+#include "core/base/format.h"
+#include "core/ir/dump.h"
 #include "dist/agreement.h"
 #include "dist/self_test.h"
 #include "dist/watched_backend.h"
@@ -18,7 +18,7 @@
 #include "launcher/host_resources.h"
 #include "launcher/log.h"
 #include "launcher/version.h"
-#include "weights/loader.h"
+#include "weights/loader/loader.h"
 
 namespace infer_dist {
 namespace {

@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "dist/nccl_group.h"
-#include "engine/serve.h"
-#include "engine/step_profile.h"
+#include "engine/profile/step_profile.h"
+#include "engine/route/serve.h"
 #include "launcher/layout_choice.h"
 #include "launcher/placement.h"
 #include "launcher/rank_drafts.h"
@@ -34,8 +34,8 @@ class Rank {
   // Loads the weights, and meanwhile binds the kernels and captures the graphs.
   void load();
 
-  // As in engine/serve.h, with the sums over replicas. An InputError from `drive` is thrown on all ranks as a
-  // SharedFailure.
+  // As in engine/route/serve.h, with the sums over replicas. An InputError from `drive` is thrown on all
+  // ranks as a SharedFailure.
   ServedCounts serve(const std::function<void(Generator&)>& drive, ConstraintCompiler* compiler = nullptr);
 
   // After `serve`; see `profile_step`.

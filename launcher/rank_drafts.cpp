@@ -1,9 +1,9 @@
 #include "launcher/rank_drafts.h"
 
-#include "core/format.h"
-#include "engine/step_cost.h"
+#include "core/base/format.h"
+#include "engine/profile/step_cost.h"
 #include "launcher/log.h"
-#include "weights/loader.h"
+#include "weights/loader/loader.h"
 
 namespace infer_dist {
 namespace {

@@ -1,8 +1,8 @@
 #pragma once
 
-#include "engine/model_drafter.h"
-#include "engine/prompt_lookup.h"
-#include "engine/speculation.h"
+#include "engine/speculate/model_drafter.h"
+#include "engine/speculate/prompt_lookup.h"
+#include "engine/speculate/speculation.h"
 #include "launcher/model_files.h"
 
 namespace infer_dist {

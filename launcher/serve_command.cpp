@@ -1,4 +1,4 @@
-#include "core/format.h"
+#include "core/base/format.h"
 #include "dist/agreement.h"
 #include "frontend/protocol/request_limits.h"
 #include "frontend/server/api.h"

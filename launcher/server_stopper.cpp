@@ -2,7 +2,7 @@
 
 #include <cstdlib>
 
-#include "core/format.h"
+#include "core/base/format.h"
 #include "launcher/commands.h"
 #include "launcher/log.h"
 #include "launcher/stop_signals.h"

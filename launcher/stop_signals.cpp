@@ -5,7 +5,7 @@
 #include <csignal>
 #include <utility>
 
-#include "core/error.h"
+#include "core/base/error.h"
 
 namespace infer_dist {
 namespace {

@@ -6,8 +6,8 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/error.h"
-#include "core/format.h"
+#include "core/base/error.h"
+#include "core/base/format.h"
 
 namespace infer_dist {
 

@@ -5,11 +5,11 @@
 #include <map>
 #include <set>
 
-#include "core/communicator.h"
-#include "core/graph/add_sampling.h"
+#include "core/ir/add_sampling.h"
 #include "core/passes/shard.h"
+#include "core/program/communicator.h"
+#include "models/blocks/experts.h"
 #include "models/cache_layout.h"
-#include "models/experts.h"
 
 namespace infer_dist {
 namespace {

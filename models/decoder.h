@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/graph/graph.h"
-#include "core/weight_source.h"
+#include "core/ir/graph.h"
+#include "core/ir/weight_source.h"
 #include "models/decoder_spec.h"
 
 namespace infer_dist {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "core/graph/ops.h"
+#include "core/ops/ops.h"
 
 namespace infer_dist {
 

@@ -1,6 +1,6 @@
 #include "python/batch.h"
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "kernels/attention/spec.h"
 
 namespace infer_dist {

@@ -9,7 +9,7 @@
 #include <functional>
 #include <mutex>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "infer_dist/attention.h"
 #include "kernels/attention/backend_names.h"
 #include "python/batch.h"

@@ -3,7 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "core/graph/graph.h"
+#include "core/ir/graph.h"
 
 namespace infer_dist {
 

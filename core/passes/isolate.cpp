@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/graph/add_sampling.h"
+#include "core/ir/add_sampling.h"
 
 namespace infer_dist {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/graph/graph.h"
+#include "core/ir/graph.h"
 #include "core/passes/shard.h"
 
 namespace infer_dist {

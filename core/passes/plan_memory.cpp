@@ -2,8 +2,8 @@
 
 #include <algorithm>
 
-#include "core/backend.h"
 #include "core/passes/chain.h"
+#include "core/program/backend.h"
 
 namespace infer_dist {
 namespace {

@@ -5,8 +5,8 @@
 #include <span>
 #include <vector>
 
-#include "core/graph/graph.h"
-#include "core/step.h"
+#include "core/ir/graph.h"
+#include "core/program/step.h"
 
 namespace infer_dist {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/graph/graph.h"
+#include "core/ir/graph.h"
 
 namespace infer_dist {
 

@@ -1,6 +1,6 @@
 #include "core/passes/shard.h"
 
-#include "core/error.h"
+#include "core/base/error.h"
 
 namespace infer_dist {
 namespace {

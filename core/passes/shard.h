@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "core/attention_shape.h"
-#include "core/graph/value.h"
+#include "core/ir/value.h"
+#include "core/ops/attention_shape.h"
 
 namespace infer_dist {
 

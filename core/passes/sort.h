@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "core/graph/graph.h"
+#include "core/ir/graph.h"
 
 namespace infer_dist {
 

@@ -2,7 +2,7 @@
 
 #include <filesystem>
 
-#include "core/file.h"
+#include "core/base/file.h"
 #include "frontend/chat/form_probe.h"
 #include "frontend/protocol/hash.h"
 #include "frontend/protocol/request_error.h"

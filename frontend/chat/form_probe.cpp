@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "core/format.h"
+#include "core/base/format.h"
 #include "frontend/chat/tool_calls.h"
 #include "frontend/protocol/json_text.h"
 #include "text/chat/chat_template.h"

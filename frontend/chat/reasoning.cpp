@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "frontend/protocol/json_text.h"
 #include "text/tokenizer/tokenizer.h"
 

@@ -4,7 +4,7 @@
 #include <array>
 #include <new>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "frontend/io/form_decoder.h"
 
 namespace infer_dist {

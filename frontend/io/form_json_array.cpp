@@ -2,7 +2,7 @@
 #include <cstdint>
 #include <utility>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "frontend/io/form_decoder.h"
 #include "frontend/protocol/json_text.h"
 

@@ -3,7 +3,7 @@
 #include <cerrno>
 #include <cstdint>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "frontend/io/form_decoder.h"
 
 namespace infer_dist {

@@ -9,7 +9,7 @@
 #include <system_error>
 #include <utility>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "frontend/protocol/hash.h"
 #include "frontend/protocol/json_text.h"
 #include "frontend/protocol/request_limits.h"

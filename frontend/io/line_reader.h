@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/file.h"
+#include "core/base/file.h"
 #include "frontend/io/input_decoder.h"
 
 namespace infer_dist {

@@ -4,7 +4,7 @@
 
 #include <system_error>
 
-#include "core/error.h"
+#include "core/base/error.h"
 
 namespace infer_dist {
 

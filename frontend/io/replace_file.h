@@ -3,7 +3,7 @@
 #include <filesystem>
 #include <functional>
 
-#include "core/file.h"
+#include "core/base/file.h"
 
 namespace infer_dist {
 

@@ -6,8 +6,8 @@
 #include <future>
 #include <utility>
 
-#include "core/error.h"
-#include "core/format.h"
+#include "core/base/error.h"
+#include "core/base/format.h"
 #include "frontend/job/job_files.h"
 #include "frontend/job/job_runner.h"
 #include "frontend/job/ordered_stream.h"

@@ -2,8 +2,8 @@
 
 #include <system_error>
 
-#include "core/error.h"
-#include "core/format.h"
+#include "core/base/error.h"
+#include "core/base/format.h"
 #include "frontend/io/replace_file.h"
 #include "frontend/protocol/hash.h"
 #include "frontend/protocol/log_line.h"

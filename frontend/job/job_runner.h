@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <string>
 
-#include "core/progress.h"
+#include "core/base/progress.h"
 #include "frontend/job/crash_log.h"
 #include "frontend/job/request_reader.h"
 #include "frontend/job/result_writer.h"

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/error.h"
-#include "core/format.h"
+#include "core/base/error.h"
+#include "core/base/format.h"
 #include "frontend/io/replace_file.h"
 #include "frontend/job/id_set.h"
 #include "frontend/protocol/hash.h"

@@ -5,7 +5,7 @@
 #include <filesystem>
 #include <vector>
 
-#include "core/file.h"
+#include "core/base/file.h"
 #include "frontend/job/result_line.h"
 
 namespace infer_dist {

@@ -11,7 +11,7 @@
 #include <thread>
 #include <utility>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "frontend/io/replace_file.h"
 #include "frontend/protocol/hash.h"
 #include "frontend/protocol/log_line.h"

@@ -8,7 +8,7 @@
 #include <optional>
 #include <string>
 
-#include "core/file.h"
+#include "core/base/file.h"
 #include "frontend/job/job_options.h"
 
 namespace infer_dist {

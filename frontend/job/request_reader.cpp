@@ -2,7 +2,7 @@
 
 #include <utility>
 
-#include "core/format.h"
+#include "core/base/format.h"
 #include "frontend/protocol/request_bytes.h"
 
 namespace infer_dist {

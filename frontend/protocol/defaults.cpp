@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <set>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "frontend/protocol/fields.h"
 #include "frontend/protocol/generation_config.h"
 #include "frontend/protocol/request_error.h"

@@ -6,7 +6,7 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
-#include "core/format.h"
+#include "core/base/format.h"
 #include "frontend/protocol/json_text.h"
 #include "frontend/protocol/request_error.h"
 #include "frontend/protocol/request_limits.h"

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/sampling.h"
+#include "core/ops/sampling.h"
 
 namespace infer_dist {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "core/format.h"
+#include "core/base/format.h"
 #include "frontend/protocol/fields.h"
 #include "frontend/protocol/request_error.h"
 #include "frontend/protocol/request_fields.h"

@@ -4,7 +4,7 @@
 #include <charconv>
 #include <nlohmann/json.hpp>
 
-#include "core/format.h"
+#include "core/base/format.h"
 #include "frontend/protocol/extra_body.h"
 #include "frontend/protocol/fields.h"
 #include "frontend/protocol/hash.h"

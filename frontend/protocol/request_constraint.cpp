@@ -4,7 +4,7 @@
 #include <initializer_list>
 #include <nlohmann/json.hpp>
 
-#include "core/format.h"
+#include "core/base/format.h"
 #include "frontend/chat/tool_use.h"
 #include "frontend/protocol/fields.h"
 #include "frontend/protocol/json_text.h"

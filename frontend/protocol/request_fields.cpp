@@ -5,7 +5,7 @@
 #include <nlohmann/json.hpp>
 #include <unordered_map>
 
-#include "core/format.h"
+#include "core/base/format.h"
 #include "frontend/protocol/fields.h"
 #include "frontend/protocol/misspelling.h"
 #include "frontend/protocol/request_error.h"

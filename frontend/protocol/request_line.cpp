@@ -4,7 +4,7 @@
 #include <array>
 #include <nlohmann/json.hpp>
 
-#include "core/format.h"
+#include "core/base/format.h"
 #include "frontend/protocol/fields.h"
 #include "frontend/protocol/hash.h"
 #include "frontend/protocol/json_text.h"

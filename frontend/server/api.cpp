@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 #include <random>
 
-#include "core/format.h"
+#include "core/base/format.h"
 #include "frontend/job/batch_job.h"
 #include "frontend/protocol/fields.h"
 #include "frontend/protocol/hash.h"

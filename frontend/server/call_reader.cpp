@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "core/format.h"
+#include "core/base/format.h"
 #include "frontend/chat/chat_prompt.h"
 #include "frontend/protocol/choice_tokens.h"
 #include "frontend/protocol/fields.h"

@@ -10,8 +10,8 @@
 #include <cstdlib>
 #include <utility>
 
-#include "core/error.h"
-#include "core/file.h"
+#include "core/base/error.h"
+#include "core/base/file.h"
 #include "frontend/server/listen.h"
 #include "frontend/server/socket_owner.h"
 

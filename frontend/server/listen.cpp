@@ -10,8 +10,8 @@
 #include <memory>
 #include <system_error>
 
-#include "core/error.h"
-#include "core/format.h"
+#include "core/base/error.h"
+#include "core/base/format.h"
 
 namespace infer_dist {
 namespace {

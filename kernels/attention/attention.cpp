@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <optional>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "kernels/attention/checked/calls.h"
 #include "kernels/attention/checked/settings.h"
 #include "kernels/attention/checked/step.h"

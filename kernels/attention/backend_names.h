@@ -4,7 +4,7 @@
 #include <optional>
 #include <string_view>
 
-#include "core/attention_shape.h"
+#include "core/ops/attention_shape.h"
 
 namespace infer_dist {
 

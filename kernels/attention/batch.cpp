@@ -1,6 +1,6 @@
 #include "infer_dist/attention.h"
 
-#include "core/error.h"
+#include "core/base/error.h"
 
 namespace infer_dist {
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "core/backend.h"
+#include "core/program/backend.h"
 #include "kernels/attention/kernels.h"
 
 // The decoder's attention op, in the terms of the attention library.

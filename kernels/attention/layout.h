@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "core/attention_shape.h"
+#include "core/ops/attention_shape.h"
 #include "kernels/attention/work.h"
 
 namespace infer_dist {

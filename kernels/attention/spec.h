@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/attention_shape.h"
-#include "core/dtype.h"
+#include "core/base/dtype.h"
+#include "core/ops/attention_shape.h"
 #include "infer_dist/attention_spec.h"
 
 // The kernels' limits on a spec, and what they derive from it.

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/dtype.h"
-#include "core/host_device.h"
+#include "core/base/dtype.h"
+#include "core/base/host_device.h"
 #include "infer_dist/attention_tensors.h"
 
 // What several kernels ask of a layer's tensors.

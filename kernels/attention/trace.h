@@ -4,7 +4,7 @@
 #include <string>
 
 #include "attention_trace_option.h"
-#include "core/attention_shape.h"
+#include "core/ops/attention_shape.h"
 #include "kernels/attention/work.h"
 
 namespace infer_dist {

@@ -2,7 +2,7 @@
 
 #include <cstdint>
 
-#include "core/host_device.h"
+#include "core/base/host_device.h"
 #include "kernels/attention/spec.h"
 
 // An attention plan as the kernels read it.

@@ -7,7 +7,7 @@
 #include <new>
 #include <system_error>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "kernels/attention/cpu/backend.h"
 #include "kernels/attention/decoder_op.h"
 #include "kernels/elementwise/elementwise_cpu.h"

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "core/backend.h"
+#include "core/program/backend.h"
 
 namespace infer_dist {
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/backend.h"
+#include "core/program/backend.h"
 #include "kernels/cpu/instruction_set.h"
 #include "kernels/cpu/thread_pool.h"
 

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <span>
 
-#include "core/dtype.h"
-#include "core/graph/ops.h"
+#include "core/base/dtype.h"
+#include "core/ops/ops.h"
 
 // The inner loops of the CPU kernels. They are compiled once for each instruction set, and the backend
 // picks a set when it starts. Strides count elements.

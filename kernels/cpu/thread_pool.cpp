@@ -3,7 +3,7 @@
 #include <chrono>
 #include <system_error>
 
-#include "core/error.h"
+#include "core/base/error.h"
 
 namespace infer_dist {
 namespace {

@@ -1,6 +1,6 @@
 // Takes the place of the CUDA backend in a build without the toolkit.
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "kernels/attention/attention_cuda.h"
 #include "kernels/attention/checked/site.h"
 #include "kernels/attention/merge.h"

@@ -1,6 +1,6 @@
 #include "kernels/cuda/context.h"
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "kernels/cuda/dependent_launch.h"
 
 namespace infer_dist {

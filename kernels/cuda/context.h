@@ -2,7 +2,7 @@
 
 #include <cuda_runtime_api.h>
 
-#include "core/backend.h"
+#include "core/program/backend.h"
 
 namespace infer_dist {
 

@@ -1,7 +1,7 @@
 #include "kernels/cuda/cuda_backend.h"
 
-#include "core/error.h"
-#include "core/format.h"
+#include "core/base/error.h"
+#include "core/base/format.h"
 #include "kernels/attention/attention_cuda.h"
 #include "kernels/attention/decoder_op.h"
 #include "kernels/cuda/binders.h"

@@ -3,7 +3,7 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
-#include "core/backend.h"
+#include "core/program/backend.h"
 
 namespace infer_dist {
 

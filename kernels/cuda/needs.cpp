@@ -1,6 +1,6 @@
 #include "kernels/cuda/needs.h"
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "kernels/attention/decoder_op.h"
 #include "kernels/attention/layout.h"
 

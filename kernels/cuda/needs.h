@@ -2,7 +2,7 @@
 
 #include <span>
 
-#include "core/graph/ops.h"
+#include "core/ops/ops.h"
 
 // What the CUDA backend asks of an op, in plain C++, so that a job can be planned without a GPU.
 

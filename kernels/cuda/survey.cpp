@@ -1,4 +1,4 @@
-#include "core/error.h"
+#include "core/base/error.h"
 #include "kernels/cuda/context.h"
 #include "kernels/cuda/cuda_backend.h"
 

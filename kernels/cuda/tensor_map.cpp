@@ -1,6 +1,6 @@
 #include "kernels/cuda/tensor_map.h"
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "kernels/cuda/context.h"
 
 namespace infer_dist {

@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "core/dtype.h"
+#include "core/base/dtype.h"
 
 namespace infer_dist {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/graph/ops.h"
+#include "core/ops/ops.h"
 
 namespace infer_dist {
 

@@ -2,7 +2,7 @@
 
 #include <cuda_fp8.h>
 
-#include "core/float_formats.h"
+#include "core/base/float_formats.h"
 #include "kernels/cuda/elements.cuh"
 
 // From and to e4m3, in registers.

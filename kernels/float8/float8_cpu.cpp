@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "core/float_formats.h"
+#include "core/base/float_formats.h"
 #include "kernels/experts/experts_cpu.h"
 
 namespace infer_dist {

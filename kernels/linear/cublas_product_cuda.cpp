@@ -1,6 +1,6 @@
 #include "kernels/linear/cublas_product.h"
 
-#include "core/error.h"
+#include "core/base/error.h"
 
 // cuBLASLt is column-major, so y[rows, out] = x[rows, in] weight[out, in]^T is computed as
 // y^T[out, rows] = (weight^T)^T x^T: the weight is its A, transposed, and x its B.

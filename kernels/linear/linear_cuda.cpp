@@ -1,6 +1,6 @@
 #include "kernels/linear/linear_cuda.h"
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "kernels/cuda/binders.h"
 #include "kernels/linear/link_cuda.h"
 

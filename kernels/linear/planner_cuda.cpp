@@ -4,7 +4,7 @@
 #include <cmath>
 #include <set>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "kernels/linear/ordered_cuda.h"
 #include "kernels/linear/streaming/launch.h"
 

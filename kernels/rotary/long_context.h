@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/host_device.h"
-#include "core/step.h"
+#include "core/base/host_device.h"
+#include "core/program/step.h"
 
 namespace infer_dist {
 

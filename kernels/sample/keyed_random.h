@@ -3,7 +3,7 @@
 #include <cmath>
 #include <cstdint>
 
-#include "core/host_device.h"
+#include "core/base/host_device.h"
 
 // Sampling takes the largest of logit / temperature + noise over the tokens that the filters keep. The
 // noise is a function of seed, position and token id, so a draw depends on no batch, shard or thread.

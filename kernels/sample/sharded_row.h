@@ -1,11 +1,11 @@
 #pragma once
 
-#include "core/backend.h"
+#include "core/program/backend.h"
 #include "kernels/sample/standing.h"
 #include "kernels/sample/whole_row.h"
 
-// Sampling a row of which each rank holds a shard, by the exchanges of core/candidates.h. All ranks choose
-// from the same numbers in the same order, and so agree.
+// Sampling a row of which each rank holds a shard, by the exchanges of core/ops/candidates.h. All ranks
+// choose from the same numbers in the same order, and so agree.
 
 namespace infer_dist {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/candidates.h"
+#include "core/ops/candidates.h"
 #include "kernels/sample/keyed_random.h"
 
 // The rules of sampling, for both backends. They work on a `Row` (row_cpu.h, row_cuda.cuh), which holds the

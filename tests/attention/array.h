@@ -4,8 +4,8 @@
 #include <span>
 #include <vector>
 
-#include "core/dtype.h"
-#include "core/memory.h"
+#include "core/base/dtype.h"
+#include "core/program/memory.h"
 
 namespace infer_dist {
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <functional>
 
-#include "core/error.h"
-#include "engine/buckets.h"
+#include "core/base/error.h"
+#include "engine/plan/buckets.h"
 #include "infer_dist/attention.h"
 #include "kernels/attention/cudnn/arrangement.h"
 #include "kernels/attention/cudnn/coverage.h"

@@ -1,6 +1,6 @@
 // The cuDNN backend against the naive attention. Each new kernel costs cuDNN about a second of compiling.
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "tests/attention/harness.h"
 #include "tests/support/backends.h"
 #include "tests/support/errors.h"

@@ -6,7 +6,7 @@
 #include <cmath>
 #include <mutex>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "tests/attention/naive.h"
 #include "tests/support/random.h"
 

@@ -3,7 +3,7 @@
 #include <functional>
 #include <vector>
 
-#include "core/dtype.h"
+#include "core/base/dtype.h"
 
 // For making and checking many numbers quickly.
 

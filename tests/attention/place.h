@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/backend.h"
+#include "core/program/backend.h"
 #include "infer_dist/attention.h"
 
 namespace infer_dist {

@@ -6,7 +6,7 @@
 #include <set>
 #include <sstream>
 
-#include "core/file.h"
+#include "core/base/file.h"
 #include "tests/support/scratch_folder.h"
 
 namespace infer_dist {

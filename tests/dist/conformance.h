@@ -5,8 +5,8 @@
 #include <functional>
 #include <string>
 
-#include "core/backend.h"
-#include "core/communicator.h"
+#include "core/program/backend.h"
+#include "core/program/communicator.h"
 
 namespace infer_dist {
 

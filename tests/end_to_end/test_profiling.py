@@ -75,7 +75,7 @@ def test_the_profiles_floors():
 
 
 def test_nvtx_ranges_are_balanced_and_nested():
-    if "core/nvtx_range.cpp" not in (BUILD / "compile_commands.json").read_text():
+    if "core/base/nvtx_range.cpp" not in (BUILD / "compile_commands.json").read_text():
         pytest.skip("this build has no NVTX ranges")
     headers = re.search(r"NVTX_INCLUDE_DIR:PATH=(.*)", (BUILD / "CMakeCache.txt").read_text())[1]
     source = Path(__file__).with_name("nvtx_recorder.c")

@@ -3,15 +3,15 @@
 #include <algorithm>
 #include <bit>
 
-#include "engine/draft_plan.h"
-#include "engine/model_drafter.h"
-#include "engine/prompt_lookup.h"
-#include "engine/serve.h"
+#include "engine/plan/draft_plan.h"
+#include "engine/route/serve.h"
+#include "engine/speculate/model_drafter.h"
+#include "engine/speculate/prompt_lookup.h"
 #include "tests/support/random.h"
 #include "tests/support/thread_ranks.h"
-#include "weights/checkpoint.h"
-#include "weights/loader.h"
-#include "weights/quantized.h"
+#include "weights/formats/checkpoint.h"
+#include "weights/loader/loader.h"
+#include "weights/quant/quantized.h"
 
 namespace infer_dist {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/engine.h"
+#include "engine/execute/engine.h"
 #include "tests/support/backends.h"
 
 namespace infer_dist {

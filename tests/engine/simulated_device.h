@@ -8,9 +8,9 @@
 #include <span>
 #include <utility>
 
-#include "core/error.h"
-#include "engine/limits.h"
-#include "engine/step.h"
+#include "core/base/error.h"
+#include "engine/execute/step.h"
+#include "engine/plan/limits.h"
 
 namespace infer_dist {
 

@@ -6,8 +6,8 @@
 #include <filesystem>
 #include <string_view>
 
-#include "core/error.h"
-#include "core/file.h"
+#include "core/base/error.h"
+#include "core/base/file.h"
 
 namespace infer_dist {
 

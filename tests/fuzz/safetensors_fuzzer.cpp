@@ -4,7 +4,7 @@
 
 #include "tests/fuzz/fuzz_target.h"
 #include "tests/fuzz/memory_file.h"
-#include "weights/safetensors.h"
+#include "weights/formats/safetensors.h"
 
 namespace infer_dist {
 namespace {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "core/dtype.h"
-#include "core/range.h"
+#include "core/base/dtype.h"
+#include "core/base/range.h"
 
 namespace infer_dist {
 

@@ -1,7 +1,7 @@
 #pragma once
 
-#include "core/graph/ops.h"
-#include "core/step.h"
+#include "core/ops/ops.h"
+#include "core/program/step.h"
 #include "tests/kernels/matrix.h"
 
 // The ops, written naively in float64. Kernels are taken to compute in float32; `dtype` is what they may

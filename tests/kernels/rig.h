@@ -4,7 +4,7 @@
 #include <deque>
 #include <limits>
 
-#include "core/backend.h"
+#include "core/program/backend.h"
 #include "tests/kernels/matrix.h"
 
 namespace infer_dist {

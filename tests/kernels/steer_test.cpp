@@ -2,7 +2,7 @@
 #include <cstring>
 
 #include "core/passes/shard.h"
-#include "core/token_constraint.h"
+#include "core/program/token_constraint.h"
 #include "kernels/sample/steering_rules.h"
 #include "tests/kernels/kernel_test.h"
 

@@ -2,7 +2,7 @@
 
 #include <gtest/gtest.h>
 
-#include "core/range.h"
+#include "core/base/range.h"
 #include "tests/support/random.h"
 
 namespace infer_dist {

@@ -1,6 +1,6 @@
 #include <sstream>
 
-#include "core/file.h"
+#include "core/base/file.h"
 #include "kernels/linear/tiled/tiling.h"
 #include "tests/kernels/bound_chain.h"
 #include "tests/support/backends.h"

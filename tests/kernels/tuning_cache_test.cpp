@@ -1,6 +1,6 @@
 #include <gtest/gtest.h>
 
-#include "core/file.h"
+#include "core/base/file.h"
 #include "kernels/linear/tuning/cache.h"
 #include "tests/support/scratch_folder.h"
 

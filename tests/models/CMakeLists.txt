@@ -1,1 +1,3 @@
-infer_dist_tests(models SOURCES cache_layout_test.cpp config_test.cpp decoder_test.cpp LIBRARIES infer_dist_models)
+infer_dist_find_sources(sources)
+infer_dist_tests(models SOURCES ${sources}
+  LIBRARIES infer_dist_models)

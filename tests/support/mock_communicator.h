@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-#include "core/communicator.h"
+#include "core/program/communicator.h"
 
 namespace infer_dist {
 

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "core/file.h"
+#include "core/base/file.h"
 #include "text/tokenizer/tokenizer.h"
 
 namespace infer_dist {

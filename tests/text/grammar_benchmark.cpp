@@ -5,7 +5,7 @@
 #include <functional>
 #include <iostream>
 
-#include "core/file.h"
+#include "core/base/file.h"
 #include "tests/text/grammar_rig.h"
 
 namespace infer_dist {

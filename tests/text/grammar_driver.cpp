@@ -7,7 +7,7 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-#include "core/file.h"
+#include "core/base/file.h"
 #include "tests/text/grammar_rig.h"
 
 namespace infer_dist {

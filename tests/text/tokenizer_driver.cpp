@@ -7,8 +7,8 @@
 #include <iostream>
 #include <nlohmann/json.hpp>
 
-#include "core/error.h"
-#include "core/file.h"
+#include "core/base/error.h"
+#include "core/base/file.h"
 #include "text/tokenizer/incremental_decoder.h"
 #include "text/tokenizer/tokenizer.h"
 

@@ -8,10 +8,10 @@
 #include <string>
 #include <vector>
 
-#include "core/file.h"
-#include "weights/blocks.h"
-#include "weights/checkpoint.h"
-#include "weights/identity.h"
+#include "core/base/file.h"
+#include "weights/formats/checkpoint.h"
+#include "weights/formats/identity.h"
+#include "weights/loader/blocks.h"
 
 namespace infer_dist {
 

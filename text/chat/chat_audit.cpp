@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include "core/format.h"
+#include "core/base/format.h"
 #include "text/jinja/access.h"
 #include "text/jinja/characters.h"
 #include "text/jinja/error.h"

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/format.h"
+#include "core/base/format.h"
 #include "text/chat/template_style.h"
 #include "text/jinja/access.h"
 #include "text/jinja/error.h"

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <memory>
 
-#include "core/token_constraint.h"
+#include "core/program/token_constraint.h"
 
 namespace infer_dist {
 

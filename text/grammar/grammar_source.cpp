@@ -4,7 +4,7 @@
 #include <cstring>
 #include <type_traits>
 
-#include "core/format.h"
+#include "core/base/format.h"
 #include "text/grammar/json_strings.h"
 #include "text/grammar/structure.h"
 

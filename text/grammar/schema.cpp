@@ -4,7 +4,7 @@
 #include <cmath>
 #include <utility>
 
-#include "core/format.h"
+#include "core/base/format.h"
 
 namespace infer_dist {
 namespace {

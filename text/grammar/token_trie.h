@@ -5,7 +5,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/token_constraint.h"
+#include "core/program/token_constraint.h"
 #include "text/grammar/automaton.h"
 
 namespace infer_dist {

@@ -3,10 +3,10 @@ target_sources(infer_dist_text PRIVATE
   arena.cpp
   call.cpp
   characters.cpp
-  container_methods.cpp
+  builtins/container_methods.cpp
   error.cpp
   expression_parser.cpp
-  functions.cpp
+  builtins/functions.cpp
   json_reader.cpp
   json_writer.cpp
   lexer.cpp
@@ -14,10 +14,10 @@ target_sources(infer_dist_text PRIVATE
   operators.cpp
   origins.cpp
   printing.cpp
-  sequence_filters.cpp
+  builtins/sequence_filters.cpp
   statement_parser.cpp
-  string_methods.cpp
+  builtins/string_methods.cpp
   template.cpp
-  tests.cpp
-  text_filters.cpp
+  builtins/tests.cpp
+  builtins/text_filters.cpp
   value.cpp)

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "core/format.h"
+#include "core/base/format.h"
 #include "text/jinja/characters.h"
 #include "text/jinja/error.h"
 

@@ -2,7 +2,7 @@
 
 #include <cmath>
 
-#include "core/format.h"
+#include "core/base/format.h"
 #include "text/jinja/access.h"
 #include "text/jinja/characters.h"
 #include "text/jinja/error.h"

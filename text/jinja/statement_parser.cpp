@@ -1,7 +1,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/format.h"
+#include "core/base/format.h"
 #include "text/jinja/error.h"
 #include "text/jinja/expression_parser.h"
 

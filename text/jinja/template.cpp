@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "core/format.h"
+#include "core/base/format.h"
 #include "text/jinja/access.h"
 #include "text/jinja/call.h"
 #include "text/jinja/error.h"

@@ -1,6 +1,6 @@
 #include "text/jinja/value.h"
 
-#include "core/format.h"
+#include "core/base/format.h"
 #include "text/jinja/error.h"
 
 namespace infer_dist::jinja {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "text/tokenizer/tokenizer_config.h"
 
 namespace infer_dist {

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <array>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "text/tokenizer/pattern.h"
 #include "text/tokenizer/unicode_versions.h"
 #include "text/utf8.h"

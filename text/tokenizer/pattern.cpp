@@ -8,8 +8,8 @@
 #include <cstdint>
 #include <new>
 
-#include "core/error.h"
-#include "core/format.h"
+#include "core/base/error.h"
+#include "core/base/format.h"
 #include "text/tokenizer/regex_syntax.h"
 #include "text/tokenizer/unicode_versions.h"
 #include "text/utf8.h"

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "text/tokenizer/tokenizer_parts.h"
 #include "text/utf8.h"
 

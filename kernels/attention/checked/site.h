@@ -3,7 +3,7 @@
 #include <functional>
 #include <memory>
 
-#include "core/memory.h"
+#include "core/program/memory.h"
 #include "infer_dist/attention.h"
 #include "kernels/attention/kernels.h"
 

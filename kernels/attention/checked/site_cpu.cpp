@@ -3,7 +3,7 @@
 #include <cstring>
 #include <new>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "kernels/attention/backend_names.h"
 #include "kernels/attention/checked/settings.h"
 #include "kernels/attention/checked/site.h"

@@ -2,8 +2,8 @@
 #include <cstring>
 #include <vector>
 
-#include "core/error.h"
-#include "core/format.h"
+#include "core/base/error.h"
+#include "core/base/format.h"
 #include "kernels/attention/attention_cuda.h"
 #include "kernels/attention/checked/site.h"
 #include "kernels/attention/merge.h"

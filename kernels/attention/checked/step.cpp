@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "kernels/attention/spec.h"
 
 namespace infer_dist {

@@ -1,6 +1,6 @@
 // Takes the place of the cuDNN backend in a build without cuDNN's headers.
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "kernels/attention/cudnn/backend.h"
 
 namespace infer_dist {

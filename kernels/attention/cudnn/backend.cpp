@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "kernels/attention/cudnn/arrangement.h"
 #include "kernels/attention/cudnn/coverage.h"
 #include "kernels/attention/cudnn/fused.h"

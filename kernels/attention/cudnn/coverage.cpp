@@ -1,6 +1,6 @@
 #include "kernels/attention/cudnn/coverage.h"
 
-#include "core/error.h"
+#include "core/base/error.h"
 
 namespace infer_dist {
 namespace {

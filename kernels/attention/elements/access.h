@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "core/float_formats.h"
+#include "core/base/float_formats.h"
 #include "kernels/attention/spec.h"
 #include "kernels/attention/tensors.h"
 

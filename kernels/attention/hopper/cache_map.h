@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/dtype.h"
+#include "core/base/dtype.h"
 #include "kernels/cuda/tensor_map.h"
 
 namespace infer_dist {

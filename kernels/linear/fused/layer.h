@@ -2,8 +2,8 @@
 
 #include <optional>
 
-#include "core/backend.h"
-#include "core/host_device.h"
+#include "core/base/host_device.h"
+#include "core/program/backend.h"
 
 // A linear layer as the GPU kernels take it. Our own also do some work of the nodes before and after it.
 

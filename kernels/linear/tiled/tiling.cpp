@@ -4,7 +4,7 @@
 #include <array>
 #include <bit>
 
-#include "core/range.h"
+#include "core/base/range.h"
 
 namespace infer_dist {
 namespace {

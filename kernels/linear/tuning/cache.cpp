@@ -5,8 +5,8 @@
 #include <sstream>
 #include <utility>
 
-#include "core/error.h"
-#include "core/file.h"
+#include "core/base/error.h"
+#include "core/base/file.h"
 
 namespace infer_dist {
 

@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "frontend/io/input_decoder.h"
 
 namespace infer_dist {

@@ -10,7 +10,7 @@
 #include <string>
 #include <vector>
 
-#include "core/file.h"
+#include "core/base/file.h"
 #include "frontend/job/batch_job.h"
 #include "tests/frontend/scripted_generator.h"
 #include "tests/support/errors.h"

@@ -9,7 +9,7 @@
 #include <deque>
 #include <thread>
 
-#include "core/error.h"
+#include "core/base/error.h"
 #include "frontend/server/socket_owner.h"
 
 namespace infer_dist {

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/base/host_device.h"
+
+namespace infer_dist {
+
+// The indices from `begin` up to, but without, `end`.
+struct Range {
+  int64_t begin = 0;
+  int64_t end = 0;
+
+  constexpr INFER_DIST_SHARED int64_t size() const { return end - begin; }
+  constexpr bool empty() const { return end <= begin; }
+  constexpr INFER_DIST_SHARED bool contains(int64_t index) const { return index >= begin && index < end; }
+  constexpr bool operator==(const Range&) const = default;
+};
+
+// Empty, with a size of zero, when the two do not meet.
+constexpr Range intersect(Range a, Range b) {
+  const int64_t begin = a.begin > b.begin ? a.begin : b.begin;
+  const int64_t end = a.end < b.end ? a.end : b.end;
+  return {begin, end > begin ? end : begin};
+}
+
+// Part `index` of `total` things dealt in order into `parts` runs whose sizes differ by one at most.
+constexpr INFER_DIST_SHARED Range even_part(int64_t total, int64_t parts, int64_t index) {
+  return {total * index / parts, total * (index + 1) / parts};
+}
+
+constexpr INFER_DIST_SHARED int64_t ceil_div(int64_t value, int64_t divisor) {
+  return (value + divisor - 1) / divisor;
+}
+constexpr int64_t round_up(int64_t value, int64_t multiple) { return ceil_div(value, multiple) * multiple; }
+
+}  // namespace infer_dist

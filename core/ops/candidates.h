@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/base/host_device.h"
+#include "core/program/step.h"
+
+// What ranks that each hold a shard of the logits tell one another of a row, in order to sample it.
+//
+// Every filter keeps the logits above some bound. So whatever the bounds, a draw is won by a *contender*:
+// a token whose noisy score beats that of every likelier token. Those are the records of a random
+// sequence, of which V tokens have at most ln(V) + 1 on average.
+
+namespace infer_dist {
+
+// The chance that a million tokens have more is below 1e-20.
+constexpr int most_contenders = 64;
+constexpr int most_listed_tokens = 64;
+static_assert(max_top_logprobs <= most_listed_tokens);
+
+struct TokenLogit {
+  int32_t token;  // negative where there is none
+  float logit;
+};
+
+// One shard's part in the first exchange. Its lists hold anything past their counts.
+struct Proposal {
+  TokenLogit likeliest;  // its logit is NaN when any is not finite
+  float mass;            // the sum of exp(logit - the likeliest's), if log-probabilities are wanted
+  float scored_logit;    // of the scored token, if the shard has it, and else zero
+  int32_t listed_count;
+  int32_t contender_count;
+  TokenLogit listed[most_listed_tokens];   // the likeliest tokens, for top-k and top_logprobs
+  TokenLogit contenders[most_contenders];  // of the shard alone, in rising order of logits
+};
+
+// One shard's part in the second. Masses are sums of exp((logit - the row's largest) / temperature).
+struct Tally {
+  float mass;  // of the tokens that top-k keeps
+  int32_t contender_count;
+  TokenLogprob contenders[most_contenders];  // of the whole row, in rising order of logits
+  float mass_above[most_contenders];         // of the tokens that are likelier than each of them
+};
+
+// Each step has the first exchange, and a later one only if one of its rows is settled by it.
+enum class Exchange { proposals, tallies, logits };
+
+INFER_DIST_SHARED Exchange settling_exchange(const StepRow& row) {
+  if (row.ranked != 0) return Exchange::logits;
+  if (row.scored_token >= 0 || row.sampling.temperature == 0) return Exchange::proposals;
+  if (row.sampling.top_k > most_listed_tokens) return Exchange::logits;
+  return row.sampling.top_p < 1 ? Exchange::tallies : Exchange::proposals;
+}
+
+}  // namespace infer_dist

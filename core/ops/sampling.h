@@ -1,0 +1,28 @@
+#pragma once
+
+#include <cstdint>
+
+namespace infer_dist {
+
+constexpr int max_top_logprobs = 20;
+
+// Penalties come first (core/ops/steering.h). Filters apply in transformers' order: temperature, top-k,
+// top-p, min-p. Tokens that tie with the last one kept are kept too.
+struct SamplingParams {
+  float temperature = 1;         // 0 is greedy: the lowest id among the largest logits
+  float top_p = 1;               // in (0, 1]
+  float min_p = 0;               // in [0, 1]
+  int32_t top_k = 0;             // 0 keeps all
+  uint64_t seed = 0;             // with a token's position and id, all that a draw depends on
+  float repetition_penalty = 1;  // above 0; for tokens of the prompt and the output
+  float presence_penalty = 0;    // for those of the output
+  float frequency_penalty = 0;   // likewise, for each time
+};
+
+// The model's own log-probability, before temperature and filters.
+struct TokenLogprob {
+  int32_t token = 0;
+  float logprob = 0;
+};
+
+}  // namespace infer_dist

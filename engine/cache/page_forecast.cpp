@@ -1,0 +1,62 @@
+#include "engine/cache/page_forecast.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "engine/cache/page_pool.h"
+
+namespace infer_dist {
+
+void PageForecast::reset(std::vector<CacheOutlook> sequences) {
+  sequences_ = std::move(sequences);
+  std::ranges::sort(sequences_, std::greater<>(), &CacheOutlook::growth);
+  ++resets_;
+  for (CacheOutlook& sequence : sequences_) {
+    // From the end, so that each page is visited once, however many share it.
+    int64_t counted = sequence.shared_pages;
+    for (; counted > 0; --counted) {
+      const int32_t page = (*sequence.pages)[counted - 1];
+      if (page == no_page) {
+        counted = 0;
+        break;
+      }
+      if (page >= std::ssize(counted_in_)) counted_in_.resize(page + 1);
+      if (std::exchange(counted_in_[page], resets_) == resets_) break;
+    }
+    sequence.length -= counted * limits_.page_size;
+  }
+}
+
+void PageForecast::add(CacheOutlook sequence) {
+  // Each of its pages has so far counted for the first sequence that has it.
+  const size_t pages = sequence.pages->size();
+  size_t seen = 0;
+  for (auto other = sequences_.begin(); other != sequences_.end() && seen < pages; ++other) {
+    const size_t common = std::min(pages, other->pages->size());
+    CacheOutlook& first_to_leave = sequence.growth <= other->growth ? sequence : *other;
+    for (; seen < common && (*other->pages)[seen] == (*sequence.pages)[seen]; ++seen)
+      first_to_leave.length -= limits_.page_size;
+  }
+  sequences_.insert(
+      std::ranges::upper_bound(sequences_, sequence.growth, std::greater<>(), &CacheOutlook::growth),
+      sequence);
+}
+
+int64_t PageForecast::peak_pages() const {
+  // Use rises between departures, so it peaks just before one.
+  int64_t peak = 0;
+  int64_t lengths = 0;
+  int64_t count = 0;
+  for (const CacheOutlook& leaving : sequences_) {
+    for (const int32_t window : limits_.windows()) {
+      const int64_t full = window + leaving.in_steps + int64_t{2} * limits_.page_size;
+      const bool fills = window > 0 && leaving.length + leaving.growth + limits_.page_size > full;
+      lengths += fills ? full : leaving.length;
+      count += fills ? 0 : 1;
+    }
+    peak = std::max(peak, lengths + count * (leaving.growth + limits_.page_size - 1));
+  }
+  return peak / limits_.page_size;
+}
+
+}  // namespace infer_dist

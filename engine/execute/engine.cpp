@@ -1,0 +1,42 @@
+#include "engine/execute/engine.h"
+
+#include "core/base/nvtx_range.h"
+
+namespace infer_dist {
+
+Engine::Engine(Executor& executor, HostGroup& replica, ConstraintCompiler* compiler, Speculation* speculation)
+    : executor_(executor), ranks_(executor, replica), scheduler_(executor.limits(), compiler, speculation) {}
+
+GeneratorLimits Engine::limits() const {
+  return {executor_.limits().vocabulary_size, executor_.limits().context_length};
+}
+
+std::vector<SequenceUpdate> Engine::step() {
+  while (!executor_.awaits_steering() && executor_.steps_in_flight() < executor_.limits().steps_in_flight) {
+    const std::optional<Step> next = [&] {
+      const NvtxRange range("schedule");
+      return scheduler_.schedule();
+    }();
+    if (!next) break;
+    ranks_.submit(*next);
+  }
+  if (executor_.steps_in_flight() > 0) return retire_oldest();
+  if (!idle()) throw Error("the scheduler has unfinished sequences, but no step to run");
+  return {};
+}
+
+std::vector<SequenceUpdate> Engine::retire_oldest() {
+  const std::span<const RowResult> results = ranks_.collect();
+  const NvtxRange range("retire");
+  std::vector<SequenceUpdate> updates = scheduler_.retire(results);
+  if (!executor_.awaits_steering()) return updates;
+  if (const std::optional<Steering> steering = scheduler_.steering()) ranks_.steer(*steering);
+  return updates;
+}
+
+void Engine::shut_down() {
+  while (executor_.steps_in_flight() > 0) retire_oldest();
+  ranks_.close();
+}
+
+}  // namespace infer_dist

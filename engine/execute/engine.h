@@ -1,0 +1,37 @@
+#pragma once
+
+#include "engine/execute/replica_link.h"
+#include "engine/generator.h"
+#include "engine/schedule/scheduler.h"
+
+namespace infer_dist {
+
+// The first rank of a replica: it schedules each step, tells the other ranks, and runs its own part.
+class Engine final : public Generator {
+ public:
+  // The other ranks of `replica` call `follow_engine`. Without a compiler, no sequence may have a grammar.
+  Engine(Executor& executor, HostGroup& replica, ConstraintCompiler* compiler = nullptr,
+         Speculation* speculation = nullptr);
+
+  GeneratorLimits limits() const override;
+  bool wants_more() const override { return scheduler_.wants_more(); }
+  void add(SequenceId id, SequenceRequest request) override { scheduler_.add(id, std::move(request)); }
+  void cancel(SequenceId id) override { scheduler_.cancel(id); }
+  bool idle() const override { return scheduler_.idle(); }
+  int64_t held_pages() const override { return executor_.limits().pages - scheduler_.free_pages(); }
+  std::vector<SequenceUpdate> step() override;
+
+  // Waits for the steps in flight, and lets the other ranks return. Unfinished sequences are dropped.
+  void shut_down();
+
+  const Scheduler& scheduler() const { return scheduler_; }
+
+ private:
+  std::vector<SequenceUpdate> retire_oldest();
+
+  Executor& executor_;
+  ReplicaLink ranks_;
+  Scheduler scheduler_;
+};
+
+}  // namespace infer_dist

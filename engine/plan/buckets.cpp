@@ -1,0 +1,64 @@
+#include "engine/plan/buckets.h"
+
+#include <algorithm>
+#include <bit>
+
+namespace infer_dist {
+namespace {
+
+// Beyond this a matrix product of a model worth timing takes longer than its launch.
+constexpr int32_t longest_replayed_mix = 512;
+// A prompt chunk beside a few decodes should not pay for logits of every token.
+constexpr int32_t few_logit_rows = 8;
+
+// Rungs lie close enough that padding wastes an eighth at most, where the count matters at all.
+std::vector<int32_t> make_ladder(const EngineLimits& limits) {
+  std::vector<int32_t> ladder = {limits.max_sequences, limits.max_logit_rows, limits.max_tokens};
+  for (uint32_t size = 1; size < static_cast<uint32_t>(limits.max_tokens);) {
+    ladder.push_back(static_cast<int32_t>(size));
+    size += size < 8 ? size : std::clamp(std::bit_floor(size) / 8, 8U, 256U);
+  }
+  std::ranges::sort(ladder);
+  ladder.erase(std::unique(ladder.begin(), ladder.end()), ladder.end());
+  return ladder;
+}
+
+bool holds(const Bucket& bucket, const Bucket& step) {
+  return bucket.decode_only == step.decode_only && bucket.tokens >= step.tokens &&
+         bucket.logit_rows >= step.logit_rows;
+}
+
+}  // namespace
+
+BucketSet::BucketSet(const EngineLimits& limits) : ladder_(make_ladder(limits)) {
+  for (const int32_t tokens : ladder_) {
+    all_.push_back({tokens, std::min(tokens, limits.max_sequences), std::min(tokens, limits.max_logit_rows)});
+    if (tokens <= limits.max_sequences) replayed_.push_back({tokens, tokens, tokens, true});
+  }
+  for (const Bucket& bucket : all_) {
+    const bool coarse_rung = bucket.tokens == 16 || bucket.tokens % (bucket.tokens <= 128 ? 32 : 64) == 0;
+    if (bucket.tokens > longest_replayed_mix || !(coarse_rung || bucket == largest())) continue;
+    if (bucket.logit_rows > few_logit_rows)
+      replayed_.push_back({bucket.tokens, bucket.sequences, few_logit_rows});
+    replayed_.push_back(bucket);
+  }
+}
+
+Bucket BucketSet::exact(const Step& step) {
+  return {static_cast<int32_t>(step.token_ids.size()), static_cast<int32_t>(step.sequences.size()),
+          std::max(static_cast<int32_t>(step.rows.size()), 1),
+          step.token_ids.size() == step.sequences.size()};
+}
+
+BucketSet::Choice BucketSet::padded(const Step& step) const {
+  const Bucket needed = exact(step);
+  const auto replay =
+      std::ranges::find_if(replayed_, [&](const Bucket& bucket) { return holds(bucket, needed); });
+  if (replay != replayed_.end()) return {*replay, static_cast<int>(replay - replayed_.begin())};
+
+  Bucket bucket = all_.at(std::ranges::lower_bound(ladder_, needed.tokens) - ladder_.begin());
+  bucket.logit_rows = *std::ranges::lower_bound(ladder_, needed.logit_rows);
+  return {bucket};
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,74 @@
+#pragma once
+
+#include <deque>
+#include <unordered_map>
+
+#include "dist/activity.h"
+#include "dist/host_group.h"
+#include "engine/route/replica_messages.h"
+
+namespace infer_dist {
+
+// The way to the other end of a conversation.
+struct Correspondent {
+  HostGroup* group = nullptr;
+  int rank = 0;
+};
+
+// Deals sequences to replicas as their queues have room, and passes their updates on as they come. It never
+// waits for one replica in particular.
+class Dealer final : public Generator {
+ public:
+  // `room` is that of an empty queue. While the dealer waits for the replicas, it says so in `activity`.
+  Dealer(const std::vector<Correspondent>& replicas, GeneratorLimits limits, QueueRoom room,
+         Activity* activity);
+
+  GeneratorLimits limits() const override { return limits_; }
+  bool wants_more() const override;
+  void add(SequenceId id, SequenceRequest request) override;
+  void cancel(SequenceId id) override;
+  bool idle() const override { return tickets_.empty(); }
+  int64_t held_pages() const override;
+  // Unless idle, waits for the next report of any replica.
+  std::vector<SequenceUpdate> step() override;
+
+  // Stops the replicas, and waits for their last reports. Unfinished sequences are dropped.
+  void shut_down();
+
+ private:
+  struct Replica {
+    Correspondent leader;
+    QueueRoom room;                // as last reported, less what was dealt since
+    std::deque<QueueRoom> on_way;  // what each order takes that it has not reported on
+    double uncached_share = 1;
+    int64_t unfinished = 0;
+    int64_t held_pages = 0;
+    bool stopped = false;
+    Order next;
+    QueueRoom next_takes;
+  };
+  struct Dealt {
+    SequenceId id = 0;
+    Replica* replica = nullptr;
+  };
+
+  void send_orders();
+  bool read_reports(std::vector<SequenceUpdate>& updates);
+  void take_report(Replica& replica, Report report, std::vector<SequenceUpdate>& updates);
+  void forget(SequenceId ticket);
+  void wait_until(const std::function<bool()>& done) const;
+
+  std::vector<Replica> replicas_;
+  GeneratorLimits limits_;
+  Activity* activity_;
+  // Replicas know a sequence by a ticket that is never reused, since a cancelled one's updates may still be
+  // on their way when its id is.
+  SequenceId next_ticket_ = 0;
+  std::unordered_map<SequenceId, SequenceId> tickets_;  // by id
+  std::unordered_map<SequenceId, Dealt> dealt_;         // by ticket
+};
+
+// Between two looks for messages. A rank that spun instead would take a CPU from its own replica.
+void pause_between_polls();
+
+}  // namespace infer_dist

@@ -1,0 +1,39 @@
+#include "engine/schedule/share.h"
+
+namespace infer_dist {
+
+int32_t Share::accepted_drafts(std::span<const RowResult> results) const {
+  int32_t accepted = 0;
+  while (accepted < std::ssize(drafts) && results[scored_rows + accepted].chosen.token == drafts[accepted])
+    ++accepted;
+  return accepted;
+}
+
+std::optional<Steering> steering_of(std::span<const Share> shares, const EngineLimits& limits) {
+  const auto is_steered = [](const Share& share) {
+    return share.samples && share.sequence->steering && share.sequence->active();
+  };
+  int64_t rows = 0;
+  for (const Share& share : shares) {
+    if (is_steered(share) && share.sequence->awaited > 1 && share.sequence->steering->follows_tokens())
+      return std::nullopt;
+    rows += share.rows();
+  }
+  SteeringBuilder builder(rows, limits);
+  int64_t end = 0;
+  for (const Share& share : shares) {
+    int64_t row = end + share.scored_rows;
+    end += share.rows();
+    if (!is_steered(share)) continue;
+    builder.add(row, *share.sequence->steering);
+    if (share.drafts.empty()) continue;
+    SequenceSteering ahead = share.sequence->steering->fork();
+    for (const int32_t draft : share.drafts) {
+      if (!ahead.take(draft)) break;
+      builder.add(++row, ahead);
+    }
+  }
+  return std::move(builder).finish();
+}
+
+}  // namespace infer_dist

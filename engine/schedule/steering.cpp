@@ -1,0 +1,92 @@
+#include "engine/schedule/steering.h"
+
+#include <algorithm>
+#include <cmath>
+#include <span>
+
+#include "core/base/error.h"
+
+namespace infer_dist {
+namespace {
+
+bool has_penalty(const SamplingParams& sampling) {
+  return sampling.repetition_penalty != 1 || sampling.presence_penalty != 0 ||
+         sampling.frequency_penalty != 0;
+}
+
+}  // namespace
+
+bool SequenceSteering::is_needed(const SequenceRequest& request) {
+  return request.max_tokens > 0 &&
+         (has_penalty(request.sampling) || !request.logit_bias.empty() || request.min_tokens > 0 ||
+          request.grammar || request.allowed_tokens || request.banned_sequences);
+}
+
+SequenceSteering::SequenceSteering(const SequenceRequest& request, const EngineLimits& limits,
+                                   ConstraintCompiler* compiler)
+    : counts_output_(has_penalty(request.sampling)),
+      short_of_minimum_(request.min_tokens),
+      filter_(request, limits.mask_words()) {
+  const std::span<const int32_t> tokens = request.prompt;
+  const size_t prompt_length = request.output_from.value_or(tokens.size());
+  if (request.sampling.repetition_penalty != 1) {
+    std::vector<int32_t> prompt(tokens.begin(), tokens.begin() + static_cast<int64_t>(prompt_length));
+    std::ranges::sort(prompt);
+    for (const int32_t token : prompt) edit_of(token).count = 0;
+  }
+  for (const TokenBias& entry : request.logit_bias) edit_of(entry.token).bias = entry.bias;
+
+  std::vector<int32_t> stop_tokens = request.stop_token_ids;
+  std::ranges::sort(stop_tokens);
+  if (short_of_minimum_ > 0) {
+    for (const int32_t token : stop_tokens) unbanned_.push_back({token, edit_of(token).bias});
+    for (const int32_t token : stop_tokens) edit_of(token).bias = -INFINITY;
+  }
+  if (request.grammar) {
+    if (compiler == nullptr) throw Error("a sequence has a grammar, but the engine has no compiler for it");
+    constraint_ = compiler->start(*request.grammar, stop_tokens);
+  }
+  for (const int32_t token : tokens.subspan(prompt_length)) take(token);
+}
+
+SequenceSteering SequenceSteering::fork() const {
+  SequenceSteering other(*this);
+  if (constraint_) other.constraint_ = constraint_->fork();
+  return other;
+}
+
+LogitEdit& SequenceSteering::edit_of(int32_t token) {
+  const auto place = std::ranges::lower_bound(edits_, token, {}, &LogitEdit::token);
+  return place != edits_.end() && place->token == token ? *place : *edits_.insert(place, {token});
+}
+
+bool SequenceSteering::take(int32_t token) {
+  if (counts_output_) {
+    int32_t& count = edit_of(token).count;
+    count = std::max(count, 0) + 1;
+  }
+  if (short_of_minimum_ == 1) {
+    for (const TokenBias& entry : unbanned_) edit_of(entry.token).bias = entry.bias;
+    std::erase_if(edits_, [](const LogitEdit& edit) { return edit == LogitEdit{edit.token}; });
+  }
+  short_of_minimum_ = std::max(short_of_minimum_ - 1, 0);
+  stuck_ = stuck_ || !filter_.take(token) || (constraint_ && !constraint_->advance(token));
+  return !stuck_;
+}
+
+void SteeringBuilder::add(int64_t row, SequenceSteering& sequence) {
+  const std::vector<LogitEdit>& edits = sequence.edits();
+  const std::shared_ptr<const TokenMask> mask = sequence.mask();
+  if (edits.empty() && !mask) return;
+  steering_.rows.resize(rows_);
+  SteeredRow& steered = steering_.rows[row];
+  steered = {static_cast<int32_t>(steering_.edits.size()), static_cast<int32_t>(edits.size())};
+  steering_.edits.insert(steering_.edits.end(), edits.begin(), edits.end());
+  if (!mask) return;
+  if (std::ssize(*mask) < mask_words_) throw Error("a grammar's mask is shorter than the vocabulary");
+  const auto [entry, added] = first_words_.try_emplace(mask, static_cast<int32_t>(steering_.masks.size()));
+  if (added) steering_.masks.insert(steering_.masks.end(), mask->begin(), mask->begin() + mask_words_);
+  steered.mask = entry->second;
+}
+
+}  // namespace infer_dist

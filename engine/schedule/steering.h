@@ -1,0 +1,70 @@
+#pragma once
+
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "core/ops/steering.h"
+#include "core/program/token_constraint.h"
+#include "engine/execute/step.h"
+#include "engine/generator.h"
+#include "engine/plan/limits.h"
+#include "engine/schedule/token_filter.h"
+
+namespace infer_dist {
+
+// What a sequence's settings and its tokens so far do to its next logits.
+class SequenceSteering {
+ public:
+  static bool is_needed(const SequenceRequest& request);
+
+  // The compiler is needed only for a request with a grammar.
+  SequenceSteering(const SequenceRequest& request, const EngineLimits& limits, ConstraintCompiler* compiler);
+  SequenceSteering(SequenceSteering&&) = default;
+
+  // Another that stands where this one does, for tokens that may turn out to be wrong.
+  SequenceSteering fork() const;
+
+  // False if `mask` did not allow the token, which is drawn only when it allows none.
+  bool take(int32_t token);
+
+  // In the order of their tokens. Each token that is taken adds at most one.
+  const std::vector<LogitEdit>& edits() const { return edits_; }
+  std::shared_ptr<const TokenMask> mask() {
+    return stuck_ ? nullptr : filter_.narrow(constraint_ ? constraint_->allowed() : nullptr);
+  }
+  // Whether those can change before the sequence ends.
+  bool follows_tokens() const {
+    return counts_output_ || constraint_ || short_of_minimum_ > 0 || filter_.follows_tokens();
+  }
+
+ private:
+  SequenceSteering(const SequenceSteering&) = default;
+
+  LogitEdit& edit_of(int32_t token);
+
+  std::vector<LogitEdit> edits_;
+  bool counts_output_;
+  int32_t short_of_minimum_;
+  std::vector<TokenBias> unbanned_;              // the stop tokens' biases, while they are banned
+  std::shared_ptr<TokenConstraint> constraint_;  // shared only within `fork`
+  TokenFilter filter_;
+  bool stuck_ = false;
+};
+
+// Joins the steering of a step's rows. Rows that have the same mask share its words.
+class SteeringBuilder {
+ public:
+  SteeringBuilder(int64_t rows, const EngineLimits& limits) : rows_(rows), mask_words_(limits.mask_words()) {}
+
+  void add(int64_t row, SequenceSteering& sequence);
+  Steering finish() && { return std::move(steering_); }
+
+ private:
+  int64_t rows_;
+  int64_t mask_words_;
+  Steering steering_;
+  std::unordered_map<std::shared_ptr<const TokenMask>, int32_t> first_words_;
+};
+
+}  // namespace infer_dist

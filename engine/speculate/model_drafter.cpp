@@ -1,0 +1,45 @@
+#include "engine/speculate/model_drafter.h"
+
+#include "core/base/nvtx_range.h"
+#include "dist/thread_group.h"
+
+namespace infer_dist {
+
+ModelDrafter::ModelDrafter(Executor& executor, int32_t vocabulary_size, ConstraintCompiler* compiler)
+    : limits_(executor.limits()),
+      verified_vocabulary_(vocabulary_size),
+      alone_(std::move(make_thread_group(1).front())),
+      engine_(executor, *alone_, compiler) {}
+
+// A part is left for the drafts themselves, and for pages that are not full.
+int64_t ModelDrafter::remembered_tokens() const { return limits_.cache_tokens() * 3 / 4; }
+
+std::vector<std::vector<int32_t>> ModelDrafter::draft(std::span<const DraftWish> wishes) {
+  const NvtxRange range("draft");
+  for (size_t index = 0; index < wishes.size(); ++index) {
+    const DraftWish& wish = wishes[index];
+    SequenceRequest request = wish.request;
+    request.prompt.assign(wish.tokens.begin(), wish.tokens.end());
+    request.max_tokens = wish.count;
+    request.output_from = wish.output_from;
+    request.top_logprobs.reset();
+    request.score_from.reset();
+    if (limits_.vocabulary_size > verified_vocabulary_) request.grammar.reset();
+    if (request.allowed_tokens && std::ssize(*request.allowed_tokens) != limits_.mask_words()) {
+      TokenMask resized = *request.allowed_tokens;
+      resized.resize(limits_.mask_words());
+      request.allowed_tokens = std::make_shared<const TokenMask>(std::move(resized));
+    }
+    // This model's context may be shorter, and its vocabulary less padded.
+    if (fault_of(request, limits_) == nullptr) engine_.add(index, std::move(request));
+  }
+  std::vector<std::vector<int32_t>> drafts(wishes.size());
+  while (!engine_.idle() || engine_.scheduler().steps_in_flight() > 0) {
+    for (const SequenceUpdate& update : engine_.step()) {
+      for (const ScoredToken& drawn : update.tokens) drafts[update.id].push_back(drawn.token);
+    }
+  }
+  return drafts;
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,36 @@
+#include "engine/speculate/prompt_lookup.h"
+
+#include <algorithm>
+
+namespace infer_dist {
+
+// The tokens after the run; none if there is no run. A scan takes a token far less time than attention does.
+std::span<const int32_t> PromptLookup::sequel(std::span<const int32_t> tokens) const {
+  const auto last = tokens.rbegin();
+  std::span<const int32_t> found;
+  int64_t length = shortest_ - 1;
+  for (auto end = last; length < longest_;) {
+    end = std::find(end + 1, tokens.rend(), *last);
+    if (end == tokens.rend()) break;
+    const int64_t most = std::min<int64_t>(longest_, tokens.rend() - end);
+    const int64_t equal = std::mismatch(end, end + most, last).first - end;
+    if (equal <= length) continue;
+    length = equal;
+    found = tokens.last(end - last);
+  }
+  return found;
+}
+
+std::vector<std::vector<int32_t>> PromptLookup::draft(std::span<const DraftWish> wishes) {
+  std::vector<std::vector<int32_t>> drafts;
+  drafts.reserve(wishes.size());
+  for (const DraftWish& wish : wishes) {
+    const std::span<const int32_t> after = sequel(wish.tokens);
+    std::vector<int32_t>& draft = drafts.emplace_back(after.empty() ? 0 : wish.count);
+    // A sequel that is too short ends with the run again, and so repeats.
+    for (size_t i = 0; i < draft.size(); ++i) draft[i] = after[i % after.size()];
+  }
+  return drafts;
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "engine/speculate/drafter.h"
+#include "tests/engine/simulated_device.h"
+#include "tests/support/random.h"
+
+namespace infer_dist {
+
+// Knows the model of SimulatedDevice. A harmful draft is the poison, or lies outside the vocabulary.
+class SimulatedDrafter final : public Drafter {
+ public:
+  SimulatedDrafter(int32_t vocabulary, uint64_t seed) : vocabulary_(vocabulary), dice_(seed) {}
+
+  std::vector<std::vector<int32_t>> draft(std::span<const DraftWish> asked) override {
+    std::vector<std::vector<int32_t>> drafts;
+    for (const DraftWish& wish : asked) {
+      ++wishes;
+      std::vector<int32_t>& draft = drafts.emplace_back();
+      uint32_t history = std::accumulate(wish.tokens.begin(), wish.tokens.end(), 1U, simulated_history);
+      while (std::ssize(draft) < wish.count) {
+        draft.push_back(guess(simulated_choice(history, vocabulary_).token));
+        history = simulated_history(history, draft.back());
+      }
+    }
+    return drafts;
+  }
+
+  int64_t remembered_tokens() const override { return memory; }
+
+  int32_t wrong_one_in = 0;  // 0: never
+  bool harmful = false;
+  int64_t memory = Drafter::remembered_tokens();
+  int64_t wishes = 0;
+
+ private:
+  int32_t guess(int32_t right) {
+    if (wrong_one_in == 0 || !dice_.one_in(wrong_one_in)) return right;
+    if (harmful && dice_.one_in(10)) return simulated_poison(vocabulary_) + dice_.between(0, 1);
+    return (right + 1) % simulated_poison(vocabulary_);
+  }
+
+  int32_t vocabulary_;
+  Dice dice_;
+};
+
+}  // namespace infer_dist

@@ -1,0 +1,14 @@
+#pragma once
+
+#include <filesystem>
+#include <memory>
+
+#include "weights/formats/checkpoint.h"
+
+namespace infer_dist {
+
+// Reads and verifies `model_file`, and sees that the shards beside it exist. Shards are opened and verified
+// as they are read.
+std::unique_ptr<Checkpoint> open_hdf5_checkpoint(const std::filesystem::path& model_file);
+
+}  // namespace infer_dist

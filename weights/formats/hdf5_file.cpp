@@ -1,0 +1,295 @@
+#include "weights/formats/hdf5_file.h"
+
+#include <hdf5.h>
+
+#include <algorithm>
+#include <mutex>
+#include <type_traits>
+#include <utility>
+
+#include "core/base/error.h"
+#include "core/base/format.h"
+#include "weights/formats/documents.h"
+#include "weights/loader/blocks.h"
+
+namespace infer_dist {
+
+static_assert(std::is_same_v<hid_t, int64_t>);
+
+namespace {
+
+// HDF5's state belongs to the process, and many builds of it have no lock of their own.
+std::unique_lock<std::recursive_mutex> enter_hdf5() {
+  static std::recursive_mutex mutex;
+  std::unique_lock lock(mutex);
+  // After a damaged file or a full disk, HDF5's clean-up at exit complains or crashes; we close all we open.
+  [[maybe_unused]] static const herr_t clean_up_is_off = H5dont_atexit();
+  // A setting of each thread. If it fails, errors are merely printed twice.
+  static_cast<void>(H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr));
+  return lock;
+}
+
+// The innermost cause on HDF5's error stack.
+std::string hdf5_reason() {
+  std::string reason;
+  const auto keep_first = [](unsigned depth, const H5E_error2_t* error, void* text) -> herr_t {
+    if (depth == 0 && error->desc != nullptr) *static_cast<std::string*>(text) = error->desc;
+    return 0;
+  };
+  if (H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_first, &reason) < 0 || reason.empty()) return "HDF5 failed";
+  // A failed system call is described over two lines, with its buffer's address and the time of day.
+  constexpr std::string_view marker = "error message = '";
+  if (const size_t start = reason.find(marker); start != std::string::npos) {
+    reason.erase(0, start + marker.size());
+    return reason.substr(0, reason.find('\''));
+  }
+  return fmt::format("it is damaged or incomplete; HDF5 reports {}", quote(reason));
+}
+
+}  // namespace
+
+Hdf5Handle::Hdf5Handle(Hdf5Handle&& other) noexcept : id_(other.release()) {}
+
+Hdf5Handle& Hdf5Handle::operator=(Hdf5Handle&& other) noexcept {
+  std::swap(id_, other.id_);
+  return *this;
+}
+
+Hdf5Handle::~Hdf5Handle() {
+  if (id_ < 0) return;
+  const auto lock = enter_hdf5();
+  static_cast<void>(H5Idec_ref(id_));
+}
+
+int64_t Hdf5Handle::release() { return std::exchange(id_, -1); }
+
+Hdf5Object::Hdf5Object(std::string description, bool writing)
+    : description_(std::move(description)), writing_(writing) {}
+
+int64_t Hdf5Object::check(int64_t result) const {
+  if (result < 0) fail(hdf5_reason());
+  return result;
+}
+
+void Hdf5Object::fail(std::string_view reason) const {
+  if (writing_) throw Error("cannot write {}: {}", description_, reason);
+  throw InputError("{}: {}", description_, reason);
+}
+
+Hdf5Handle Hdf5Object::make_type(Hdf5Type type) const {
+  switch (type) {
+    case Hdf5Type::uint8: return own(H5Tcopy(H5T_STD_U8LE));
+    case Hdf5Type::uint16: return own(H5Tcopy(H5T_STD_U16LE));
+    case Hdf5Type::uint64: return own(H5Tcopy(H5T_STD_U64LE));
+    case Hdf5Type::int32: return own(H5Tcopy(H5T_STD_I32LE));
+    case Hdf5Type::float32: return own(H5Tcopy(H5T_IEEE_F32LE));
+    case Hdf5Type::float16: break;
+  }
+  // HDF5 1.10 has no name for IEEE half precision, but can describe it, and h5py knows the description.
+  Hdf5Handle half = own(H5Tcopy(H5T_IEEE_F32LE));
+  check(H5Tset_fields(half.id(), /*sign*/ 15, /*exponent*/ 10, 5, /*mantissa*/ 0, 10));
+  check(H5Tset_size(half.id(), 2));
+  check(H5Tset_ebias(half.id(), 15));
+  return half;
+}
+
+Hdf5Handle Hdf5Object::make_space(std::span<const int64_t> shape) const {
+  if (shape.empty()) return own(H5Screate(H5S_SCALAR));
+  const std::vector<hsize_t> sizes(shape.begin(), shape.end());
+  return own(H5Screate_simple(static_cast<int>(sizes.size()), sizes.data(), nullptr));
+}
+
+void Hdf5Object::write_attribute(const char* name, int64_t type, const Hdf5Handle& space, const void* data) {
+  const Hdf5Handle attribute =
+      own(H5Acreate2(handle_.id(), name, type, space.id(), H5P_DEFAULT, H5P_DEFAULT));
+  if (data != nullptr) check(H5Awrite(attribute.id(), type, data));
+}
+
+void Hdf5Object::set_attribute(const char* name, std::string_view value) {
+  const auto lock = enter_hdf5();
+  const Hdf5Handle type = own(H5Tcopy(H5T_C_S1));
+  check(H5Tset_size(type.id(), value.size() + 1));
+  write_attribute(name, type.id(), make_space({}), std::string(value).c_str());
+}
+
+void Hdf5Object::set_attribute(const char* name, int64_t value) {
+  const auto lock = enter_hdf5();
+  write_attribute(name, H5T_STD_I64LE, make_space({}), &value);
+}
+
+void Hdf5Object::set_attribute(const char* name, std::span<const int64_t> values) {
+  const auto lock = enter_hdf5();
+  const int64_t count = std::ssize(values);
+  write_attribute(name, H5T_STD_I64LE, make_space({&count, 1}), count == 0 ? nullptr : values.data());
+}
+
+bool Hdf5Object::has_attribute(const char* name) const {
+  const auto lock = enter_hdf5();
+  return check(H5Aexists(handle_.id(), name)) > 0;
+}
+
+Hdf5Handle Hdf5Object::open_single_attribute(const char* name) const {
+  Hdf5Handle attribute = own(H5Aopen(handle_.id(), name, H5P_DEFAULT));
+  const Hdf5Handle space = own(H5Aget_space(attribute.id()));
+  if (check(H5Sget_simple_extent_npoints(space.id())) != 1) fail(fmt::format("{} is not one value", name));
+  return attribute;
+}
+
+std::string Hdf5Object::text_attribute(const char* name) const {
+  const auto lock = enter_hdf5();
+  const Hdf5Handle attribute = open_single_attribute(name);
+  const Hdf5Handle type = own(H5Aget_type(attribute.id()));
+  constexpr size_t max_length = 1024;
+  const size_t length = H5Tget_size(type.id());
+  if (H5Tget_class(type.id()) != H5T_STRING || H5Tis_variable_str(type.id()) != 0 || length > max_length) {
+    fail(fmt::format("{} is not a short string of fixed length", name));
+  }
+  std::string text(length, '\0');
+  check(H5Aread(attribute.id(), type.id(), text.data()));
+  return text.substr(0, text.find('\0'));
+}
+
+int64_t Hdf5Object::integer_attribute(const char* name) const {
+  const auto lock = enter_hdf5();
+  int64_t value = 0;
+  check(H5Aread(open_single_attribute(name).id(), H5T_STD_I64LE, &value));
+  return value;
+}
+
+Hdf5Dataset::Hdf5Dataset(const Hdf5Object& file, const std::string& name, Hdf5Type type)
+    : Hdf5Object(fmt::format("{}, dataset {}", file.description_, quote(name)), file.writing_),
+      type_(make_type(type)) {}
+
+std::vector<int64_t> Hdf5Dataset::shape() const {
+  const auto lock = enter_hdf5();
+  const Hdf5Handle space = own(H5Dget_space(handle_.id()));
+  std::vector<hsize_t> sizes(check(H5Sget_simple_extent_ndims(space.id())));
+  check(H5Sget_simple_extent_dims(space.id(), sizes.data(), nullptr));
+  return {sizes.begin(), sizes.end()};
+}
+
+void Hdf5Dataset::require_shape(const std::vector<int64_t>& expected) const {
+  const std::vector<int64_t> actual = shape();
+  if (actual == expected) return;
+  fail(fmt::format("it has shape {}, and the index calls for {}", describe_shape(actual),
+                   describe_shape(expected)));
+}
+
+std::optional<int64_t> Hdf5Dataset::offset() const {
+  const auto lock = enter_hdf5();
+  const Hdf5Handle stored_type = own(H5Dget_type(handle_.id()));
+  if (check(H5Tequal(stored_type.id(), type_.id())) == 0) return std::nullopt;
+  constexpr haddr_t max_address = haddr_t{1} << 62;  // below HADDR_UNDEF, which other layouts give
+  const haddr_t address = H5Dget_offset(handle_.id());
+  if (address > max_address) return std::nullopt;
+  return static_cast<int64_t>(address);
+}
+
+void Hdf5Dataset::read(Range rows, void* destination) const {
+  if (rows.empty()) return;
+  const auto lock = enter_hdf5();
+  std::vector<int64_t> block = shape();
+  block.at(0) = rows.size();
+  const std::vector<hsize_t> count(block.begin(), block.end());
+  std::vector<hsize_t> start(block.size());
+  start.at(0) = rows.begin;
+  const Hdf5Handle stored = own(H5Dget_space(handle_.id()));
+  check(H5Sselect_hyperslab(stored.id(), H5S_SELECT_SET, start.data(), nullptr, count.data(), nullptr));
+  check(H5Dread(handle_.id(), type_.id(), make_space(block).id(), stored.id(), H5P_DEFAULT, destination));
+}
+
+void Hdf5Dataset::write(const void* source) {
+  const auto lock = enter_hdf5();
+  check(H5Dwrite(handle_.id(), type_.id(), H5S_ALL, H5S_ALL, H5P_DEFAULT, source));
+}
+
+Hdf5Handle Hdf5File::access_properties() const {
+  Hdf5Handle properties = own(H5Pcreate(H5P_FILE_ACCESS));
+  // Locks fail on many cluster file systems, and a finished checkpoint is never written again.
+  check(H5Pset_file_locking(properties.id(), /*use_file_locking=*/false, /*ignore_when_disabled=*/true));
+  return properties;
+}
+
+Hdf5File Hdf5File::open(const std::filesystem::path& path) {
+  require_regular_file(path);
+  const auto lock = enter_hdf5();
+  Hdf5File file(path.string(), /*writing=*/false);
+  file.handle_ = file.own(H5Fopen(path.c_str(), H5F_ACC_RDONLY, file.access_properties().id()));
+  return file;
+}
+
+Hdf5File Hdf5File::create(const std::filesystem::path& path, int64_t metadata_bytes) {
+  const auto lock = enter_hdf5();
+  Hdf5File file(path.string(), /*writing=*/true);
+  const Hdf5Handle access = file.access_properties();
+  // From HDF5 1.8's structures on, all metadata carry checksums.
+  file.check(H5Pset_libver_bounds(access.id(), H5F_LIBVER_V18, H5F_LIBVER_V18));
+  // Otherwise small writes wait until their dataset closes, where a failure cannot be reported.
+  file.check(H5Pset_sieve_buf_size(access.id(), 0));
+  file.check(H5Pset_meta_block_size(access.id(), metadata_bytes));
+  file.check(H5Pset_alignment(access.id(), /*threshold=*/256 << 10, /*alignment=*/4096));
+  const Hdf5Handle creation = file.own(H5Pcreate(H5P_FILE_CREATE));
+  file.check(H5Pset_obj_track_times(creation.id(), false));
+  file.handle_ = file.own(H5Fcreate(path.c_str(), H5F_ACC_EXCL, creation.id(), access.id()));
+  return file;
+}
+
+Hdf5Dataset Hdf5File::open_dataset(const std::string& name, Hdf5Type type) const {
+  const auto lock = enter_hdf5();
+  Hdf5Dataset dataset(*this, name, type);
+  const Hdf5Handle access = own(H5Pcreate(H5P_DATASET_ACCESS));
+  // Room for one of h5repack's chunks, which would otherwise be unpacked again for every read.
+  check(
+      H5Pset_chunk_cache(access.id(), H5D_CHUNK_CACHE_NSLOTS_DEFAULT, 32 << 20, H5D_CHUNK_CACHE_W0_DEFAULT));
+  dataset.handle_ = dataset.own(H5Dopen2(handle_.id(), name.c_str(), access.id()));
+  return dataset;
+}
+
+Hdf5Dataset Hdf5File::create_dataset(const std::string& name, Hdf5Type type, std::span<const int64_t> shape) {
+  const auto lock = enter_hdf5();
+  Hdf5Dataset dataset(*this, name, type);
+  // The groups that HDF5 would make on the way hold the time of day, and equal files would then differ.
+  const Hdf5Handle timeless = own(H5Pcreate(H5P_GROUP_CREATE));
+  check(H5Pset_obj_track_times(timeless.id(), false));
+  for (size_t slash = name.find('/', 1); slash != std::string::npos; slash = name.find('/', slash + 1)) {
+    const std::string group = name.substr(0, slash);
+    const htri_t exists = H5Lexists(handle_.id(), group.c_str(), H5P_DEFAULT);
+    check(exists);
+    if (exists == 0) own(H5Gcreate2(handle_.id(), group.c_str(), H5P_DEFAULT, timeless.id(), H5P_DEFAULT));
+  }
+  const Hdf5Handle creation = own(H5Pcreate(H5P_DATASET_CREATE));
+  check(H5Pset_alloc_time(creation.id(), H5D_ALLOC_TIME_EARLY));
+  check(H5Pset_fill_time(creation.id(), H5D_FILL_TIME_NEVER));
+  check(H5Pset_obj_track_times(creation.id(), false));
+  dataset.handle_ = dataset.own(H5Dcreate2(handle_.id(), name.c_str(), dataset.type_.id(),
+                                           make_space(shape).id(), H5P_DEFAULT, creation.id(), H5P_DEFAULT));
+  return dataset;
+}
+
+void Hdf5File::close() {
+  const auto lock = enter_hdf5();
+  check(H5Fclose(handle_.release()));
+}
+
+std::string escape_hdf5_name(std::string_view name) {
+  if (name.empty()) return "%";
+  if (name == ".") return "%2E";
+  std::string escaped;
+  for (const unsigned char character : name) {
+    if (character == '/' || character == '%' || character == '\0') {
+      escaped += fmt::format("%{:02X}", character);
+    } else {
+      escaped += static_cast<char>(character);
+    }
+  }
+  return escaped;
+}
+
+std::string hdf5_version() {
+  const auto lock = enter_hdf5();
+  unsigned major = 0, minor = 0, release = 0;
+  if (H5get_libversion(&major, &minor, &release) < 0) throw Error("HDF5 gives no version");
+  return fmt::format("{}.{}.{}", major, minor, release);
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,196 @@
+#include "weights/hub/hub.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "core/base/error.h"
+#include "core/base/format.h"
+#include "core/base/progress.h"
+#include "weights/formats/documents.h"
+#include "weights/formats/safetensors.h"
+#include "weights/hub/hub_cache.h"
+#include "weights/hub/hub_client.h"
+#include "weights/hub/hub_settings.h"
+
+namespace infer_dist {
+namespace {
+
+constexpr const char* hub_adapter_config = "adapter_config.json";
+
+// NAME or OWNER/NAME, by the hub's rules, and not looking like a file of a model.
+bool is_hub_name(std::string_view name) {
+  const auto is_part = [](std::string_view part) {
+    const auto is_word = [](unsigned char character) {
+      return std::isalnum(character) != 0 || character == '_';
+    };
+    const auto is_inner = [&](char character) {
+      return is_word(character) || character == '-' || character == '.';
+    };
+    return !part.empty() && part.size() <= 96 && is_word(part.front()) && is_word(part.back()) &&
+           std::ranges::all_of(part, is_inner) && part.find("--") == std::string_view::npos &&
+           part.find("..") == std::string_view::npos;
+  };
+  for (const std::string_view extension : {".h5", ".json", ".safetensors", ".gguf"}) {
+    if (name.ends_with(extension)) return false;
+  }
+  const size_t slash = name.find('/');
+  return is_part(name.substr(0, slash)) &&
+         (slash == std::string_view::npos || is_part(name.substr(slash + 1)));
+}
+
+// Walks the files that a snapshot cannot do without. `obtain` says whether one is there, and may fetch it.
+// Returns the first that is not.
+std::optional<std::string> first_missing_file(const std::filesystem::path& snapshot, bool weights,
+                                              const std::function<bool(const std::string&)>& obtain) {
+  // Opening the snapshot refuses an adapter, as it does in any folder, so nothing more need be fetched.
+  if (obtain(hub_adapter_config)) return std::nullopt;
+  if (!obtain("config.json")) return "config.json";
+  std::string single(safetensors_file_name);
+  if (!weights || obtain(single)) return std::nullopt;
+  if (!obtain(std::string(safetensors_index_name))) return single;
+  for (const auto& [file, tensors] : read_safetensors_index(snapshot / safetensors_index_name)) {
+    if (!obtain(file)) return file;
+  }
+  return std::nullopt;
+}
+
+std::filesystem::path find_cached_snapshot(const HubCache& cache, bool weights) {
+  const std::optional<std::string> commit = cache.main_commit();
+  if (!commit) throw InputError("it is not in the cache {}", cache.folder().parent_path().string());
+  const std::optional<std::string> missing =
+      first_missing_file(cache.snapshot(*commit), weights,
+                         [&](const std::string& name) { return cache.has_file(*commit, name); });
+  if (missing) throw InputError("its copy in {} lacks {}", cache.folder().string(), quote(*missing));
+  return cache.snapshot(*commit);
+}
+
+// Stricter than `find_cached_snapshot`: a copy that another library made may lack documents that we read.
+bool has_whole_snapshot(const HubCache& cache, bool weights) {
+  const std::optional<std::string> commit = cache.main_commit();
+  if (!commit) return false;
+  const auto has = [&](const std::string& name) { return cache.has_file(*commit, name); };
+  const auto is_settled = [&](std::string_view name) {
+    return has(std::string(name)) || cache.is_known_absent(*commit, std::string(name));
+  };
+  return std::ranges::all_of(document_names, is_settled) &&
+         !first_missing_file(cache.snapshot(*commit), weights, has);
+}
+
+// Brings the newest snapshot of a model into the cache.
+class SnapshotDownload {
+ public:
+  SnapshotDownload(const std::string& model, const HubCache& cache, const HubOptions& options)
+      : cache_(cache), options_(options), client_(read_hub_settings(), model, options.progress) {}
+
+  // Empty until the hub has named it.
+  const std::string& commit() const { return commit_; }
+
+  std::filesystem::path run() {
+    // A busy hub is not worth waiting for when the cache can serve.
+    HubFile config = has_whole_snapshot(cache_, options_.weights)
+                         ? client_.look_up_once("main", "config.json")
+                         : client_.look_up("main", "config.json");
+    if (!config.exists) config = client_.look_up("main", hub_adapter_config);
+    if (!config.exists) throw InputError("the hub has no such model, or none with a config.json");
+    // All else is asked for by commit, so that an upload in the meantime cannot mix two versions.
+    commit_ = config.commit;
+    // Documents come first, so that a snapshot which has all its weights lacks none of them.
+    for (const std::string_view name : document_names) obtain(std::string(name));
+    // It is not read, but lets the error name the cause when a request needs a tokenizer.
+    if (!obtain("tokenizer.json")) obtain("tokenizer.model");
+    const std::optional<std::string> missing = first_missing_file(
+        cache_.snapshot(commit_), options_.weights, [&](const std::string& name) { return obtain(name); });
+    if (missing == safetensors_file_name) {
+      throw InputError("the hub has no {} for it, and pytorch_model.bin and GGUF files are not supported",
+                       *missing);
+    }
+    if (missing) throw InputError("the hub lacks its file {}", quote(*missing));
+    if (options_.weights) cache_.remove_abandoned_downloads();
+    // Last, so that the name leads only to a snapshot whose download ended.
+    cache_.set_main_commit(commit_);
+    return cache_.snapshot(commit_);
+  }
+
+ private:
+  bool obtain(const std::string& name) {
+    if (cache_.has_file(commit_, name)) return true;
+    if (cache_.is_known_absent(commit_, name)) return false;
+    const HubFile file = client_.look_up(commit_, name);
+    if (!file.exists) {
+      if (file.absence_is_certain) cache_.note_absent(commit_, name);
+      return false;
+    }
+    Progress progress(fmt::format("Downloading {}", quote(name)), options_.progress);
+    const auto report = [&](int64_t done) {
+      progress.update(done, file.size, fmt::format("{} of {}", format_bytes(done), format_bytes(file.size)));
+    };
+    const auto complete = [&](const File& target) { client_.download(file, target, report); };
+    if (!cache_.ensure_blob(file.etag, file.size, complete, report))
+      throw NetworkError("{} arrived twice with other contents than its hash {} says", quote(name),
+                         file.etag);
+    cache_.link_file(commit_, name, file.etag);
+    return true;
+  }
+
+  const HubCache& cache_;
+  const HubOptions& options_;
+  HubClient client_;
+  std::string commit_;
+};
+
+std::filesystem::path resolve_hub_name(const std::string& model, const HubOptions& options) {
+  const HubCache cache(hub_cache_folder(), model);
+  if (!options.download) return find_cached_snapshot(cache, options.weights);
+
+  const bool offline = hub_is_offline();
+  std::string failure = "HF_HUB_OFFLINE is set";
+  bool may_pass = false;
+  std::optional<SnapshotDownload> download;
+  try {
+    if (!offline) return download.emplace(model, cache, options).run();
+  } catch (const NetworkError& error) {
+    failure = error.what();
+    may_pass = true;
+  } catch (const InputError& error) {
+    failure = error.what();
+  } catch (const std::filesystem::filesystem_error& error) {
+    failure = fmt::format("cannot write {}: {}", error.path1().string(), error.code().message());
+  }
+  std::filesystem::path snapshot;
+  try {
+    snapshot = find_cached_snapshot(cache, options.weights);
+    // The download failed on a file of this very snapshot, such as its chat template.
+    if (download && download->commit() == snapshot.filename()) {
+      throw InputError("its copy in {} may lack files, and serves as it is only with HF_HUB_OFFLINE=1",
+                       cache.folder().string());
+    }
+  } catch (const InputError& error) {
+    if (may_pass) throw NetworkError("{}; {}", failure, error.what());
+    throw InputError("{}; {}", failure, error.what());
+  }
+  if (!offline && options.progress != nullptr)
+    fmt::print(options.progress, "Using the cached copy of {}: {}\n", model, failure);
+  return snapshot;
+}
+
+}  // namespace
+
+std::filesystem::path resolve_model(const std::string& name_or_path, const HubOptions& options) {
+  std::error_code error;
+  if (std::filesystem::exists(name_or_path, error)) return name_or_path;
+  if (error || is_present(name_or_path) || !is_hub_name(name_or_path)) {
+    throw InputError("cannot open model {}: {}", quote(name_or_path),
+                     error ? error.message() : "there is no such file or folder");
+  }
+  const std::string problem =
+      fmt::format("model {} is no file or folder here, and cannot be had from the hub", quote(name_or_path));
+  try {
+    return resolve_hub_name(name_or_path, options);
+  } catch (const NetworkError& failure) {
+    throw NetworkError("{}: {}", problem, failure.what());
+  } catch (const InputError& failure) {
+    throw InputError("{}: {}", problem, failure.what());
+  }
+}
+
+}  // namespace infer_dist

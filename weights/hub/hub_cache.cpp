@@ -1,0 +1,156 @@
+#include "weights/hub/hub_cache.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cctype>
+#include <chrono>
+#include <random>
+#include <thread>
+
+#include "core/base/error.h"
+#include "weights/formats/documents.h"
+#include "weights/hub/file_lock.h"
+#include "weights/hub/hub_hash.h"
+#include "weights/hub/hub_partials.h"
+#include "weights/hub/hub_settings.h"
+
+namespace infer_dist {
+namespace {
+
+// Negative when there is no such file.
+int64_t size_if_present(const std::filesystem::path& path) {
+  std::error_code error;
+  const uintmax_t size = std::filesystem::file_size(path, error);
+  return error ? -1 : static_cast<int64_t>(size);
+}
+
+// Has `write` make a file under a name of its own, which then becomes `path`. Process ids would not do for
+// that name: they repeat between the hosts that share a cache.
+void create_by_renaming(const std::filesystem::path& path,
+                        const std::function<void(const std::filesystem::path&)>& write) {
+  std::random_device random;
+  const std::filesystem::path own =
+      fmt::format("{}.{:08x}{:08x}.incomplete", path.string(), random(), random());
+  try {
+    write(own);
+    rename_durably(own, path);
+  } catch (...) {
+    std::error_code ignored;
+    std::filesystem::remove(own, ignored);
+    throw;
+  }
+}
+
+// The lock only saves downloading a blob twice. So this also returns without it, when the file system has no
+// locks or the download of the holder has long made no progress.
+void wait_for_download_lock(const File& lock, const std::filesystem::path& blob,
+                            const std::function<void(int64_t bytes)>& report) {
+  constexpr auto pause = std::chrono::milliseconds(250);
+  constexpr auto patience = std::chrono::seconds(60);
+  int64_t seen = -1;
+  for (auto idle = 0 * pause; idle < patience && try_lock_file(lock) == LockResult::busy; idle += pause) {
+    if (const int64_t size = longest_partial_size(blob); size != seen) {
+      seen = size;
+      idle = 0 * pause;
+      report(size);
+    }
+    std::this_thread::sleep_for(pause);
+  }
+}
+
+}  // namespace
+
+bool is_hub_hash(std::string_view text) {
+  const auto allowed = [](unsigned char character) {
+    return std::isalnum(character) != 0 || character == '-' || character == '_';
+  };
+  return !text.empty() && text.size() <= 128 && std::ranges::all_of(text, allowed);
+}
+
+HubCache::HubCache(const std::filesystem::path& root, std::string_view model) {
+  std::string name = fmt::format("models--{}", model);
+  if (const size_t slash = name.find('/'); slash != std::string::npos) name.replace(slash, 1, "--");
+  folder_ = root / name;
+  locks_ = root / ".locks" / name;
+}
+
+std::optional<std::string> HubCache::main_commit() const {
+  const std::filesystem::path path = folder_ / "refs" / "main";
+  if (!is_present(path)) return std::nullopt;
+  std::string commit = trim_white_space(read_document(path));
+  if (!is_hub_hash(commit)) return std::nullopt;
+  return commit;
+}
+
+void HubCache::set_main_commit(const std::string& commit) const {
+  if (main_commit() == commit) return;  // so that a full cache may be read-only
+  std::filesystem::create_directories(folder_ / "refs");
+  create_by_renaming(folder_ / "refs" / "main", [&](const std::filesystem::path& path) {
+    const File file(path, File::Mode::create);
+    file.write_at(0, commit.data(), std::ssize(commit));
+    file.sync();
+  });
+}
+
+bool HubCache::has_file(const std::string& commit, const std::string& name) const {
+  return size_if_present(snapshot(commit) / name) >= 0;
+}
+
+bool HubCache::is_known_absent(const std::string& commit, const std::string& name) const {
+  return is_present(folder_ / ".no_exist" / commit / name);
+}
+
+void HubCache::note_absent(const std::string& commit, const std::string& name) const {
+  // The note only saves a question next time, so a read-only cache does without.
+  const std::filesystem::path notes = folder_ / ".no_exist" / commit;
+  std::error_code error;
+  std::filesystem::create_directories(notes, error);
+  if (!error && access(notes.c_str(), W_OK) == 0) File(notes / name, File::Mode::update).sync();
+}
+
+bool HubCache::ensure_blob(const std::string& etag, int64_t size,
+                           const std::function<void(const File&)>& complete,
+                           const std::function<void(int64_t bytes)>& report) const {
+  const std::filesystem::path blob = folder_ / "blobs" / etag;
+  const auto has_arrived = [&] { return size_if_present(blob) == size; };
+  if (has_arrived()) return true;
+  std::filesystem::create_directories(blob.parent_path());
+  std::filesystem::create_directories(locks_);
+  const File lock(locks_ / (etag + ".lock"), File::Mode::update);
+  wait_for_download_lock(lock, blob, report);
+
+  // The second round is for damage, which may lie in the bytes that an earlier download left.
+  for (const bool resumes : {true, false}) {
+    if (has_arrived()) break;
+    const std::filesystem::path own = new_partial_path(blob);
+    if (resumes) inherit_partial(blob, own);
+    try {
+      const File file(own, File::Mode::update);
+      complete(file);
+      file.sync();
+      if (!has_arrived() && matches_etag(file, etag)) rename_durably(own, blob);
+    } catch (const Error&) {
+      // A process that finished first has removed our file.
+      if (!has_arrived()) throw;
+    }
+    std::error_code ignored;
+    std::filesystem::remove(own, ignored);
+  }
+  if (!has_arrived()) return false;
+  remove_partials(blob);
+  return true;
+}
+
+void HubCache::remove_abandoned_downloads() const { remove_abandoned_partials(folder_ / "blobs"); }
+
+void HubCache::link_file(const std::string& commit, const std::string& name, const std::string& etag) const {
+  std::filesystem::create_directories(snapshot(commit));
+  create_by_renaming(snapshot(commit) / name, [&](const std::filesystem::path& path) {
+    std::error_code no_links;
+    std::filesystem::create_symlink("../../blobs/" + etag, path, no_links);
+    if (no_links) std::filesystem::copy_file(folder_ / "blobs" / etag, path);
+  });
+}
+
+}  // namespace infer_dist

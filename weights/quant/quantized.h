@@ -1,0 +1,15 @@
+#pragma once
+
+#include <span>
+
+#include "core/ir/weight_spec.h"
+#include "weights/formats/checkpoint.h"
+
+namespace infer_dist {
+
+// `source`, with the tensors of these pieces in e4m3 and a scale for each of their outputs. Its config.json
+// says so. Tensors are quantised as they are read, and `source` must outlive the result.
+std::unique_ptr<Checkpoint> quantize_checkpoint(const Checkpoint& source,
+                                                std::span<const WeightPiece> pieces);
+
+}  // namespace infer_dist
