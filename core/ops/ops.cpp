@@ -239,9 +239,9 @@ void expect_logits(Types in, int64_t tokens) {
   expect(in[1] == per_token, "it needs the positions");
 }
 
-Results infer(const op::Steer& steer, Types in) {
+Results infer(const op::ProcessLogits& process_logits, Types in) {
   expect_count(in, 1);
-  expect_logit_rows(in[0], steer.tokens.size());
+  expect_logit_rows(in[0], process_logits.tokens.size());
   return {{in[0], 0}, {in[0]}};
 }
 

@@ -208,9 +208,9 @@ struct SelectRows {
 };
 
 // logits [R, at least the tokens] in float32 -> logits', a copy of the rows that need rescoring as they were
-// Edits and masks them (core/ops/steering.h). The first columns are the logits of `tokens`.
-struct Steer {
-  static constexpr auto name = "steer";
+// Edits and masks them (core/ops/logits_processing.h). The first columns are the logits of `tokens`.
+struct ProcessLogits {
+  static constexpr auto name = "process_logits";
   Range tokens;
 };
 
@@ -324,8 +324,8 @@ using Op =
                  op::ProposeTokens, op::ChooseTokens, op::ChooseInNucleus, op::Columns, op::AllReduce,
                  op::AllGather, op::Send, op::Receive, op::JoinShards, op::AddNorm, op::GatedActivation,
                  op::RotaryAppend, op::GroupedNorm, op::Scale, op::SoftCap, op::RotaryTable,
-                 op::RotateByTable, op::Steer, op::Rescore, op::Route, op::GroupRoutes, op::ExpertLinear,
-                 op::SumExperts, op::Quantize, op::ScaledLinear, op::ScaledExpertLinear>;
+                 op::RotateByTable, op::ProcessLogits, op::Rescore, op::Route, op::GroupRoutes,
+                 op::ExpertLinear, op::SumExperts, op::Quantize, op::ScaledLinear, op::ScaledExpertLinear>;
 
 struct OpResult {
   MatrixType type;

@@ -6,8 +6,8 @@ namespace infer_dist {
 
 constexpr int max_top_logprobs = 20;
 
-// Penalties come first (core/ops/steering.h). Filters apply in transformers' order: temperature, top-k,
-// top-p, min-p. Tokens that tie with the last one kept are kept too.
+// Penalties come first (core/ops/logits_processing.h). Filters apply in transformers' order: temperature,
+// top-k, top-p, min-p. Tokens that tie with the last one kept are kept too.
 struct SamplingParams {
   float temperature = 1;         // 0 is greedy: the lowest id among the largest logits
   float top_p = 1;               // in (0, 1]

@@ -17,7 +17,7 @@ int32_t isolate_first_rank(Graph& graph, int32_t vocabulary) {
       slots = node.inputs[0];
       positions = node.outputs[1];
     }
-    if (std::holds_alternative<op::Steer>(node.op)) logits = node.inputs[0];
+    if (std::holds_alternative<op::ProcessLogits>(node.op)) logits = node.inputs[0];
   }
   const auto own = static_cast<int32_t>(std::min<int64_t>(vocabulary, graph.value(logits).type.columns));
   add_sampling(graph, logits, own, positions, slots);

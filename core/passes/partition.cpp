@@ -232,11 +232,11 @@ class Partitioner {
   }
 
   // Where layers gather, so does sampling, since a softmax over shards would be a sum across ranks.
-  void place(const Node& node, const op::Steer& steer) {
+  void place(const Node& node, const op::ProcessLogits& process_logits) {
     const Placed logits = placed_[node.inputs[0]];
     if (gathers_ || !is_sharded(node.inputs[0])) return place_replicated(node);
-    emit(node, op::Steer{shard_of(logits.axis, steer.tokens.size(), parallel_).range}, {logits.local},
-         Placed::Kind::sharded, logits.axis);
+    emit(node, op::ProcessLogits{shard_of(logits.axis, process_logits.tokens.size(), parallel_).range},
+         {logits.local}, Placed::Kind::sharded, logits.axis);
   }
 
   // The nodes are in the order of the exchanges, so that a step can end after any of them.

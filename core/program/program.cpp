@@ -63,7 +63,7 @@ Kernel bind_collective(const Node& node, const Binding& binding, const Groups& g
 
 // The part of the node that follows `before`.
 ProgramPart part_after(const Op& before, ProgramPart part) {
-  if (std::holds_alternative<op::Steer>(before)) return ProgramPart::proposals;
+  if (std::holds_alternative<op::ProcessLogits>(before)) return ProgramPart::proposals;
   if (std::holds_alternative<op::ChooseTokens>(before)) return ProgramPart::tallies;
   if (std::holds_alternative<op::ChooseInNucleus>(before)) return ProgramPart::logits;
   return std::holds_alternative<op::Sample>(before) ? ProgramPart::rescoring : part;
@@ -154,7 +154,7 @@ void Program::bind(std::span<const Bucket> buckets, const Groups& groups) {
   auto chain = plan_.chains.begin();
   for (int64_t position = 0; position < std::ssize(order_);) {
     const Op& op = graph_.node(order_[position]).op;
-    if (std::holds_alternative<op::Steer>(op)) part = ProgramPart::steering;
+    if (std::holds_alternative<op::ProcessLogits>(op)) part = ProgramPart::logits_processing;
     const bool is_chain = chain != plan_.chains.end() && chain->begin == position;
     const Range positions = is_chain ? *chain++ : Range{position, position + 1};
     bind_nodes(positions, is_chain);
@@ -178,7 +178,7 @@ void Program::report_until(int64_t position) {
   for (; reported_ < position; ++reported_) {
     const NodeId id = order_[reported_];
     const Op& op = graph_.node(id).op;
-    if (!std::holds_alternative<op::Columns>(op) && !std::holds_alternative<op::Steer>(op))
+    if (!std::holds_alternative<op::Columns>(op) && !std::holds_alternative<op::ProcessLogits>(op))
       nodes.push_back(id);
   }
   if (!nodes.empty()) (*observer_)(nodes);

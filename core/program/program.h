@@ -13,7 +13,7 @@ namespace infer_dist {
 
 // A program's kernels, in order. The three in the middle follow the exchanges of core/ops/candidates.h; on
 // one rank the first of them does all the sampling. A stage that does not sample has only the first part.
-enum class ProgramPart { forward, steering, proposals, tallies, logits, rescoring };
+enum class ProgramPart { forward, logits_processing, proposals, tallies, logits, rescoring };
 
 // A sorted graph with its memory, as a flat list of kernels. The graph, backend and communicators must
 // outlive it.

@@ -3,8 +3,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "core/ops/logits_processing.h"
 #include "core/ops/sampling.h"
-#include "core/ops/steering.h"
 
 // What kernels read of a step, and what they give back: plain data that is copied to and from the device.
 
@@ -48,8 +48,8 @@ struct StepRow {
 };
 
 // Log-probabilities are the model's own, so those of such a row are worked out again after its draw.
-INFER_DIST_SHARED bool needs_rescoring(const StepRow& row, const SteeredRow& steered) {
-  return row.top_logprobs >= 0 && steered.changes_logits();
+INFER_DIST_SHARED bool needs_rescoring(const StepRow& row, const ProcessedRow& processed) {
+  return row.top_logprobs >= 0 && processed.changes_logits();
 }
 
 // The true sizes, without padding.
@@ -76,7 +76,7 @@ struct StepView {
   const StepRow* rows = nullptr;
   const int32_t* new_pages = nullptr;           // [entries, cache groups]
   std::byte* const* attention_plans = nullptr;  // a host array: for each window, a device address
-  const SteeringHeader* steering = nullptr;     // only while a step is steered
+  const LogitsProcessingHeader* logits_processing = nullptr;  // only while a step is processed
 };
 
 // The padded sizes for which kernels are launched. Padding rows write no state, and what they read and

@@ -12,7 +12,8 @@ GeneratorLimits Engine::limits() const {
 }
 
 std::vector<SequenceUpdate> Engine::step() {
-  while (!executor_.awaits_steering() && executor_.steps_in_flight() < executor_.limits().steps_in_flight) {
+  while (!executor_.awaits_logits_processing() &&
+         executor_.steps_in_flight() < executor_.limits().steps_in_flight) {
     const std::optional<Step> next = [&] {
       const NvtxRange range("schedule");
       return scheduler_.schedule();
@@ -29,8 +30,9 @@ std::vector<SequenceUpdate> Engine::retire_oldest() {
   const std::span<const RowResult> results = ranks_.collect();
   const NvtxRange range("retire");
   std::vector<SequenceUpdate> updates = scheduler_.retire(results);
-  if (!executor_.awaits_steering()) return updates;
-  if (const std::optional<Steering> steering = scheduler_.steering()) ranks_.steer(*steering);
+  if (!executor_.awaits_logits_processing()) return updates;
+  if (const std::optional<LogitsProcessing> logits_processing = scheduler_.logits_processing())
+    ranks_.process_logits(*logits_processing);
   return updates;
 }
 

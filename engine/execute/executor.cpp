@@ -40,11 +40,12 @@ Executor::Executor(const RankPlan& plan, Backend& backend, Execution execution, 
   const Bucket most_decodes{limits_.max_sequences, limits_.max_sequences, limits_.max_sequences, true};
   const int64_t step_bytes = std::max(packer_.capacity(buckets_.largest()), packer_.capacity(most_decodes));
   device_step_ = backend.allocate(step_bytes);
-  const int64_t steering_bytes = device_results_ != nullptr ? StepPacker::steering_capacity(limits_) : 0;
-  if (steering_bytes > 0) device_steering_ = backend.allocate(steering_bytes);
+  const int64_t logits_processing_bytes =
+      device_results_ != nullptr ? StepPacker::logits_processing_capacity(limits_) : 0;
+  if (logits_processing_bytes > 0) device_logits_processing_ = backend.allocate(logits_processing_bytes);
   for (int32_t i = 0; i < limits_.steps_in_flight; ++i) {
     flights_.push_back({backend.allocate_staging(step_bytes),
-                        backend.allocate_staging(int64_t{sizeof(StepCounts)} + steering_bytes),
+                        backend.allocate_staging(int64_t{sizeof(StepCounts)} + logits_processing_bytes),
                         backend.allocate_staging(limits_.max_logit_rows * int64_t{sizeof(RowResult)}), 0,
                         backend.make_event()});
   }
@@ -64,18 +65,19 @@ void Executor::start(const Groups& groups) {
     Replay& replay = replays_.emplace_back();
     replay.step = backend_.capture([this, bucket] { program_.run(launch_of(bucket)); });
     if (device_results_ != nullptr)
-      replay.steered_sampling = backend_.capture([this, bucket] { run_steered_sampling(bucket); });
+      replay.processed_sampling = backend_.capture([this, bucket] { run_processed_sampling(bucket); });
   }
 }
 
 Launch Executor::launch_of(const Bucket& bucket) {
   Launch launch{bucket, packer_.view(bucket, device_step_.get())};
-  launch.step.steering = reinterpret_cast<const SteeringHeader*>(device_steering_.get());
+  launch.step.logits_processing =
+      reinterpret_cast<const LogitsProcessingHeader*>(device_logits_processing_.get());
   return launch;
 }
 
-void Executor::run_steered_sampling(const Bucket& bucket) {
-  for (const ProgramPart part : {ProgramPart::steering, ProgramPart::proposals})
+void Executor::run_processed_sampling(const Bucket& bucket) {
+  for (const ProgramPart part : {ProgramPart::logits_processing, ProgramPart::proposals})
     program_.run_part(part, launch_of(bucket));
 }
 
@@ -83,7 +85,7 @@ void Executor::run_empty(const Bucket& bucket) {
   Flight& flight = next_flight();
   backend_.upload(device_step_.get(), flight.step.get(), packer_.pack({}, bucket, false, flight.step.get()));
   program_.run(launch_of(bucket));
-  program_.run_part(ProgramPart::steering, launch_of(bucket));
+  program_.run_part(ProgramPart::logits_processing, launch_of(bucket));
   flight.done->record();
   flight.done->wait();
 }
@@ -109,14 +111,15 @@ Executor::Rehearsal Executor::rehearse(const Step& step) {
 }
 
 // Every rank has the same rows, and so makes the same exchanges.
-void Executor::finish_step(std::span<const StepRow> rows, const Bucket& bucket, const Steering& steering) {
+void Executor::finish_step(std::span<const StepRow> rows, const Bucket& bucket,
+                           const LogitsProcessing& logits_processing) {
   for (const auto& [exchange, part] :
        {std::pair(Exchange::tallies, ProgramPart::tallies), {Exchange::logits, ProgramPart::logits}}) {
     if (std::ranges::find(rows, exchange, settling_exchange) != rows.end())
       program_.run_part(part, launch_of(bucket));
   }
-  for (size_t row = 0; row < steering.rows.size(); ++row) {
-    if (!needs_rescoring(rows[row], steering.rows[row])) continue;
+  for (size_t row = 0; row < logits_processing.rows.size(); ++row) {
+    if (!needs_rescoring(rows[row], logits_processing.rows[row])) continue;
     program_.run_part(ProgramPart::rescoring, launch_of(bucket));
     break;
   }
@@ -129,7 +132,7 @@ void Executor::finish_step(std::span<const StepRow> rows, const Bucket& bucket, 
 }
 
 void Executor::submit(const Step& step) {
-  const bool plain = step.steering && step.steering->rows.empty();
+  const bool plain = step.logits_processing && step.logits_processing->rows.empty();
   const BucketSet::Choice choice = upload(step, plain);
   const NvtxRange range("launch");
   if (choice.replay >= 0) {
@@ -141,14 +144,15 @@ void Executor::submit(const Step& step) {
   if (watcher_) watcher_(step);
   if (plain) return finish_step(step.rows, choice.bucket, {});
   held_ = {choice, step.rows};
-  if (step.steering) steer(*step.steering);
+  if (step.logits_processing) process_logits(*step.logits_processing);
 }
 
-void Executor::steer(const Steering& steering) {
-  const NvtxRange range("steer");
-  if (!held_) throw Error("steering was submitted without its forward pass");
-  if (!steering.rows.empty() && steering.rows.size() != held_->rows.size())
-    throw Error("{} rows cannot steer {} logit rows", steering.rows.size(), held_->rows.size());
+void Executor::process_logits(const LogitsProcessing& logits_processing) {
+  const NvtxRange range("process_logits");
+  if (!held_) throw Error("logits_processing was submitted without its forward pass");
+  if (!logits_processing.rows.empty() && logits_processing.rows.size() != held_->rows.size())
+    throw Error("{} rows cannot process_logits {} logit rows", logits_processing.rows.size(),
+                held_->rows.size());
   const Held held = *std::exchange(held_, std::nullopt);
   const Bucket& bucket = held.choice.bucket;
   if (device_results_ == nullptr) return finish_step(held.rows, bucket, {});
@@ -158,20 +162,22 @@ void Executor::steer(const Steering& steering) {
   StepCounts counts;
   std::memcpy(&counts, flight.step.get(), sizeof counts);
   counts.sampled_rows = counts.logit_rows;
-  std::memcpy(flight.steering.get(), &counts, sizeof counts);
-  backend_.upload(device_step_.get(), flight.steering.get(), sizeof counts);
-  if (steering.rows.empty()) {
+  std::memcpy(flight.logits_processing.get(), &counts, sizeof counts);
+  backend_.upload(device_step_.get(), flight.logits_processing.get(), sizeof counts);
+  if (logits_processing.rows.empty()) {
     program_.run_part(ProgramPart::proposals, launch_of(bucket));
   } else {
-    const std::span staged(flight.steering.get() + sizeof counts, StepPacker::steering_capacity(limits_));
-    backend_.upload(device_steering_.get(), staged.data(), StepPacker::pack(steering, staged));
+    const std::span staged(flight.logits_processing.get() + sizeof counts,
+                           StepPacker::logits_processing_capacity(limits_));
+    backend_.upload(device_logits_processing_.get(), staged.data(),
+                    StepPacker::pack(logits_processing, staged));
     if (held.choice.replay >= 0) {
-      replays_[held.choice.replay].steered_sampling();
+      replays_[held.choice.replay].processed_sampling();
     } else {
-      run_steered_sampling(bucket);
+      run_processed_sampling(bucket);
     }
   }
-  finish_step(held.rows, bucket, steering);
+  finish_step(held.rows, bucket, logits_processing);
 }
 
 std::span<const RowResult> Executor::collect() {

@@ -17,8 +17,8 @@ enum class Execution {
 };
 
 // Runs steps on one rank's device. A replayed step is one upload, one launch and one download, and the
-// host waits for none of them before `collect`. A steered one has a second upload and launch. The ranks of a
-// group must be given the same steps. The plan, backend and communicators must outlive it.
+// host waits for none of them before `collect`. A processed one has a second upload and launch. The ranks of
+// a group must be given the same steps. The plan, backend and communicators must outlive it.
 class Executor {
  public:
   // Allocates the rank's memory, but for the collectives' arena if that is given.
@@ -29,10 +29,11 @@ class Executor {
   // Binds the kernels and captures the graphs, on all ranks together.
   void start(const Groups& groups);
 
-  // A step that lacks its steering ends before sampling, and `steer` must be the next submission.
+  // A step that lacks its logits processing ends before sampling, and `process_logits` must be the next
+  // submission.
   void submit(const Step& step);
-  void steer(const Steering& steering);
-  bool awaits_steering() const { return held_.has_value(); }
+  void process_logits(const LogitsProcessing& logits_processing);
+  bool awaits_logits_processing() const { return held_.has_value(); }
 
   // Waits for the oldest step. Its results, one for each row, last until the next submission. Only the
   // last stage of a pipeline has any.
@@ -62,7 +63,7 @@ class Executor {
   struct Flight {
     // Staging memory.
     Buffer step;
-    Buffer steering;  // the step's final counts, and then its steering
+    Buffer logits_processing;  // the step's final counts, and then its logits_processing
     Buffer results;
     int64_t rows = 0;
     std::unique_ptr<Event> done;
@@ -77,15 +78,16 @@ class Executor {
   // Of a bucket. They are destroyed before the arenas.
   struct Replay {
     std::function<void()> step;
-    std::function<void()> steered_sampling;  // empty on a stage that does not sample
+    std::function<void()> processed_sampling;  // empty on a stage that does not sample
   };
 
   Flight& next_flight() { return flights_[submitted_ % std::ssize(flights_)]; }
   BucketSet::Choice upload(const Step& step, bool sample);
   Launch launch_of(const Bucket& bucket);
-  void run_steered_sampling(const Bucket& bucket);
+  void run_processed_sampling(const Bucket& bucket);
   void run_empty(const Bucket& bucket);
-  void finish_step(std::span<const StepRow> rows, const Bucket& bucket, const Steering& steering);
+  void finish_step(std::span<const StepRow> rows, const Bucket& bucket,
+                   const LogitsProcessing& logits_processing);
 
   EngineLimits limits_;
   Backend& backend_;
@@ -95,7 +97,7 @@ class Executor {
   Program program_;
   const void* device_results_;  // null on a stage that does not sample
   Buffer device_step_;
-  Buffer device_steering_;
+  Buffer device_logits_processing_;
   std::vector<Flight> flights_;  // a ring
   int64_t submitted_ = 0;
   int64_t collected_ = 0;

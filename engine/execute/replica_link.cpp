@@ -4,8 +4,8 @@
 
 #include "dist/agreement.h"
 
-// A step travels as its serialised bytes, and steering that it lacks as the next message, which is never so
-// in a pipeline. No bytes at all end the job.
+// A step travels as its serialised bytes, and logits processing that it lacks as the next message, which is
+// never so in a pipeline. No bytes at all end the job.
 
 namespace infer_dist {
 namespace {
@@ -57,9 +57,9 @@ void ReplicaLink::submit(const Step& step) {
   executor_.submit(step);
 }
 
-void ReplicaLink::steer(const Steering& steering) {
-  if (replica_.size() > 1) tell_all(serialize(steering));
-  executor_.steer(steering);
+void ReplicaLink::process_logits(const LogitsProcessing& logits_processing) {
+  if (replica_.size() > 1) tell_all(serialize(logits_processing));
+  executor_.process_logits(logits_processing);
 }
 
 std::span<const RowResult> ReplicaLink::collect() {
@@ -81,7 +81,8 @@ void follow_engine(Executor& executor, HostGroup& replica) {
   for (std::string message; !(message = next_message(executor, replica)).empty();) {
     if (executor.steps_in_flight() == executor.limits().steps_in_flight) executor.collect();
     executor.submit(deserialize_step(message));
-    if (executor.awaits_steering()) executor.steer(deserialize_steering(next_message(executor, replica)));
+    if (executor.awaits_logits_processing())
+      executor.process_logits(deserialize_logits_processing(next_message(executor, replica)));
   }
   while (executor.steps_in_flight() > 0) executor.collect();
 }

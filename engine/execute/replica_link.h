@@ -13,7 +13,7 @@ class ReplicaLink {
 
   // As in Executor.
   void submit(const Step& step);
-  void steer(const Steering& steering);
+  void process_logits(const LogitsProcessing& logits_processing);
   std::span<const RowResult> collect();
 
   // Lets the other ranks return. No step may be in flight.

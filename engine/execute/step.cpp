@@ -7,38 +7,40 @@
 namespace infer_dist {
 namespace {
 
-void carry_steering(auto& wire, auto& steering) { wire(steering.rows, steering.edits, steering.masks); }
+void carry_logits_processing(auto& wire, auto& logits_processing) {
+  wire(logits_processing.rows, logits_processing.edits, logits_processing.masks);
+}
 
 }  // namespace
 
 std::string serialize(const Step& step) {
   WireWriter write;
-  write(step.sequences, step.token_ids, step.rows, step.new_pages, step.steering.has_value());
-  if (step.steering) carry_steering(write, *step.steering);
+  write(step.sequences, step.token_ids, step.rows, step.new_pages, step.logits_processing.has_value());
+  if (step.logits_processing) carry_logits_processing(write, *step.logits_processing);
   return std::move(write).bytes();
 }
 
 Step deserialize_step(std::string_view bytes) {
   Step step;
   WireReader read(bytes);
-  bool has_steering = false;
-  read(step.sequences, step.token_ids, step.rows, step.new_pages, has_steering);
-  step.steering.reset();
-  if (has_steering) carry_steering(read, step.steering.emplace());
+  bool has_logits_processing = false;
+  read(step.sequences, step.token_ids, step.rows, step.new_pages, has_logits_processing);
+  step.logits_processing.reset();
+  if (has_logits_processing) carry_logits_processing(read, step.logits_processing.emplace());
   return step;
 }
 
-std::string serialize(const Steering& steering) {
+std::string serialize(const LogitsProcessing& logits_processing) {
   WireWriter write;
-  carry_steering(write, steering);
+  carry_logits_processing(write, logits_processing);
   return std::move(write).bytes();
 }
 
-Steering deserialize_steering(std::string_view bytes) {
-  Steering steering;
+LogitsProcessing deserialize_logits_processing(std::string_view bytes) {
+  LogitsProcessing logits_processing;
   WireReader read(bytes);
-  carry_steering(read, steering);
-  return steering;
+  carry_logits_processing(read, logits_processing);
+  return logits_processing;
 }
 
 int32_t most_top_logprobs(const Step& step) {

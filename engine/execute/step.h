@@ -10,9 +10,9 @@
 
 namespace infer_dist {
 
-// Of a step's logit rows; see core/ops/steering.h.
-struct Steering {
-  std::vector<SteeredRow> rows;  // empty if none is changed
+// Of a step's logit rows; see core/ops/logits_processing.h.
+struct LogitsProcessing {
+  std::vector<ProcessedRow> rows;  // empty if none is changed
   std::vector<LogitEdit> edits;
   std::vector<uint32_t> masks;
 };
@@ -25,14 +25,14 @@ struct Step {
   std::vector<StepRow> rows;
   std::vector<int32_t> new_pages;  // [entries, cache groups]
   // Unset while it depends on tokens that earlier steps have yet to give. Sampling then waits for it.
-  std::optional<Steering> steering = Steering();
+  std::optional<LogitsProcessing> logits_processing = LogitsProcessing();
 };
 
 // For the other ranks, which run the same build.
 std::string serialize(const Step& step);
 Step deserialize_step(std::string_view bytes);
-std::string serialize(const Steering& steering);
-Steering deserialize_steering(std::string_view bytes);
+std::string serialize(const LogitsProcessing& logits_processing);
+LogitsProcessing deserialize_logits_processing(std::string_view bytes);
 
 int32_t most_top_logprobs(const Step& step);
 

@@ -23,9 +23,9 @@ int64_t put(const List& list, std::byte* bytes, int64_t offset) {
   return offset + std::ssize(source);
 }
 
-int64_t steering_bytes(size_t rows, size_t edits, size_t mask_words) {
-  return static_cast<int64_t>(sizeof(SteeringHeader) + rows * sizeof(SteeredRow) + edits * sizeof(LogitEdit) +
-                              mask_words * sizeof(uint32_t));
+int64_t logits_processing_bytes(size_t rows, size_t edits, size_t mask_words) {
+  return static_cast<int64_t>(sizeof(LogitsProcessingHeader) + rows * sizeof(ProcessedRow) +
+                              edits * sizeof(LogitEdit) + mask_words * sizeof(uint32_t));
 }
 
 }  // namespace
@@ -77,19 +77,20 @@ int64_t StepPacker::pack(const Step& step, const Bucket& bucket, bool sample, st
   return put(step.new_pages, bytes, places.new_pages);
 }
 
-int64_t StepPacker::steering_capacity(const EngineLimits& limits) {
-  return steering_bytes(limits.max_logit_rows, limits.max_logit_edits(),
-                        int64_t{limits.max_logit_rows} * limits.mask_words());
+int64_t StepPacker::logits_processing_capacity(const EngineLimits& limits) {
+  return logits_processing_bytes(limits.max_logit_rows, limits.max_logit_edits(),
+                                 int64_t{limits.max_logit_rows} * limits.mask_words());
 }
 
-int64_t StepPacker::pack(const Steering& steering, std::span<std::byte> bytes) {
-  if (steering_bytes(steering.rows.size(), steering.edits.size(), steering.masks.size()) > std::ssize(bytes))
-    throw Error("a step's {} edits and its masks exceed their room", steering.edits.size());
-  const SteeringHeader header{static_cast<int32_t>(steering.rows.size()),
-                              static_cast<int32_t>(steering.edits.size())};
+int64_t StepPacker::pack(const LogitsProcessing& logits_processing, std::span<std::byte> bytes) {
+  if (logits_processing_bytes(logits_processing.rows.size(), logits_processing.edits.size(),
+                              logits_processing.masks.size()) > std::ssize(bytes))
+    throw Error("a step's {} edits and its masks exceed their room", logits_processing.edits.size());
+  const LogitsProcessingHeader header{static_cast<int32_t>(logits_processing.rows.size()),
+                                      static_cast<int32_t>(logits_processing.edits.size())};
   std::memcpy(bytes.data(), &header, sizeof header);
-  const int64_t edits = put(steering.rows, bytes.data(), sizeof header);
-  return put(steering.masks, bytes.data(), put(steering.edits, bytes.data(), edits));
+  const int64_t edits = put(logits_processing.rows, bytes.data(), sizeof header);
+  return put(logits_processing.masks, bytes.data(), put(logits_processing.edits, bytes.data(), edits));
 }
 
 StepView StepPacker::view(const Bucket& bucket, std::byte* bytes) {

@@ -20,9 +20,9 @@ class StepPacker {
   // Returns the bytes used. With `sample` unset, the sampling kernel will do nothing.
   int64_t pack(const Step& step, const Bucket& bucket, bool sample, std::byte* bytes);
 
-  // Steering is uploaded apart, and later.
-  static int64_t steering_capacity(const EngineLimits& limits);
-  static int64_t pack(const Steering& steering, std::span<std::byte> bytes);
+  // LogitsProcessing is uploaded apart, and later.
+  static int64_t logits_processing_capacity(const EngineLimits& limits);
+  static int64_t pack(const LogitsProcessing& logits_processing, std::span<std::byte> bytes);
 
   // Does not read `bytes`. The view lasts until the next call.
   StepView view(const Bucket& bucket, std::byte* bytes);

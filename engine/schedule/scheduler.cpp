@@ -55,7 +55,7 @@ std::optional<Step> Scheduler::schedule() {
   admit(step, shares);
   if (shares.empty()) return std::nullopt;
   flights_.push_back(std::move(shares));
-  step.steering = steering();
+  step.logits_processing = logits_processing();
   return step;
 }
 
@@ -214,8 +214,8 @@ bool Scheduler::has_room(const Step& step, const Sequence& sequence) const {
 
 // False if the step may have no room for the edits of the sequence's logits. Drafts without room are dropped.
 bool Scheduler::reserve_edits(Sequence& sequence) {
-  if (!sequence.steering) return true;
-  const int64_t edits = std::ssize(sequence.steering->edits()) + sequence.awaited;
+  if (!sequence.logits_processor) return true;
+  const int64_t edits = std::ssize(sequence.logits_processor->edits()) + sequence.awaited;
   for (int64_t row = 0; row <= std::ssize(sequence.drafts); ++row) {
     const int64_t most = std::min<int64_t>(edits + row, limits_.vocabulary_size);
     if (most > edits_left_) {
@@ -355,7 +355,7 @@ std::optional<SequenceUpdate> Scheduler::take_results(Share& share, std::span<co
     const int32_t token = update.tokens[taken].token;
     if (taken > 0) share.end = ++sequence.cached;  // past a draft
     sequence.tokens.push_back(token);
-    if (sequence.steering && !sequence.steering->take(token)) {
+    if (sequence.logits_processor && !sequence.logits_processor->take(token)) {
       update = {.id = sequence.id, .finish = FinishReason::no_token_allowed};
     } else if (std::ranges::count(request.stop_token_ids, token) > 0) {
       update.tokens.resize(taken + 1);

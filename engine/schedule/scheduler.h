@@ -37,7 +37,9 @@ class Scheduler {
   // those have to retire first.
   std::optional<Step> schedule();
   // Of the newest step in flight. Unset while that depends on the results of others.
-  std::optional<Steering> steering() { return steering_of(flights_.back(), limits_); }
+  std::optional<LogitsProcessing> logits_processing() {
+    return logits_processing_of(flights_.back(), limits_);
+  }
   // Takes the results of the oldest step in flight, one for each of its rows.
   std::vector<SequenceUpdate> retire(std::span<const RowResult> results);
 

@@ -48,8 +48,8 @@ Sequence::Sequence(SequenceId sequence_id, SequenceRequest wanted, const EngineL
       shares_pages(limits.prefix_caching),
       short_context(limits.short_context > 0 ? limits.short_context : INT32_MAX) {
   if (const char* fault = fault_of(request, limits)) throw Error("a sequence {}", fault);
-  if (SequenceSteering::is_needed(request))
-    steering = std::make_unique<SequenceSteering>(request, limits, compiler);
+  if (LogitsProcessor::is_needed(request))
+    logits_processor = std::make_unique<LogitsProcessor>(request, limits, compiler);
   tokens = std::move(request.prompt);
   prompt_length = length();
   chain.long_context = length() > short_context;

@@ -7,7 +7,7 @@
 #include "engine/cache/prefix_cache.h"
 #include "engine/generator.h"
 #include "engine/plan/limits.h"
-#include "engine/schedule/steering.h"
+#include "engine/schedule/logits_processor.h"
 #include "engine/speculate/draft_policy.h"
 
 namespace infer_dist {
@@ -24,7 +24,7 @@ struct Sequence {
   SequenceId id;
   SequenceRequest request;  // its prompt has moved to `tokens`
   std::vector<int32_t> tokens;
-  std::unique_ptr<SequenceSteering> steering;  // as of those; null if nothing changes its logits
+  std::unique_ptr<LogitsProcessor> logits_processor;  // as of those; null if nothing changes its logits
   int32_t prompt_length = 0;
   int32_t awaited = 0;         // tokens being sampled, which the host has not seen
   int32_t awaited_scores = 0;  // and those being scored

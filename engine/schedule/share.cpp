@@ -9,25 +9,27 @@ int32_t Share::accepted_drafts(std::span<const RowResult> results) const {
   return accepted;
 }
 
-std::optional<Steering> steering_of(std::span<const Share> shares, const EngineLimits& limits) {
-  const auto is_steered = [](const Share& share) {
-    return share.samples && share.sequence->steering && share.sequence->active();
+std::optional<LogitsProcessing> logits_processing_of(std::span<const Share> shares,
+                                                     const EngineLimits& limits) {
+  const auto is_processed = [](const Share& share) {
+    return share.samples && share.sequence->logits_processor && share.sequence->active();
   };
   int64_t rows = 0;
   for (const Share& share : shares) {
-    if (is_steered(share) && share.sequence->awaited > 1 && share.sequence->steering->follows_tokens())
+    if (is_processed(share) && share.sequence->awaited > 1 &&
+        share.sequence->logits_processor->follows_tokens())
       return std::nullopt;
     rows += share.rows();
   }
-  SteeringBuilder builder(rows, limits);
+  LogitsProcessingBuilder builder(rows, limits);
   int64_t end = 0;
   for (const Share& share : shares) {
     int64_t row = end + share.scored_rows;
     end += share.rows();
-    if (!is_steered(share)) continue;
-    builder.add(row, *share.sequence->steering);
+    if (!is_processed(share)) continue;
+    builder.add(row, *share.sequence->logits_processor);
     if (share.drafts.empty()) continue;
-    SequenceSteering ahead = share.sequence->steering->fork();
+    LogitsProcessor ahead = share.sequence->logits_processor->fork();
     for (const int32_t draft : share.drafts) {
       if (!ahead.take(draft)) break;
       builder.add(++row, ahead);

@@ -24,6 +24,7 @@ struct Share {
 };
 
 // Of a step's shares. Unset while that depends on the results of earlier steps.
-std::optional<Steering> steering_of(std::span<const Share> shares, const EngineLimits& limits);
+std::optional<LogitsProcessing> logits_processing_of(std::span<const Share> shares,
+                                                     const EngineLimits& limits);
 
 }  // namespace infer_dist

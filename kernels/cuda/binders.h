@@ -39,7 +39,7 @@ Kernel bind_cuda(const op::Quantize&, const Binding&, const CudaContext&);
 Kernel bind_cuda(const op::ScaledLinear&, const Binding&, const CudaContext&);
 Kernel bind_cuda(const op::ScaledExpertLinear&, const Binding&, const CudaContext&);
 
-Kernel bind_cuda(const op::Steer&, const Binding&, const CudaContext&);
+Kernel bind_cuda(const op::ProcessLogits&, const Binding&, const CudaContext&);
 Kernel bind_cuda(const op::Rescore&, const Binding&, const CudaContext&);
 Kernel bind_cuda(const op::Sample&, const Binding&, const CudaContext&);
 Kernel bind_cuda(const op::ProposeTokens&, const Binding&, const CudaContext&);

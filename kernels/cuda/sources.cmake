@@ -36,7 +36,7 @@ target_sources(infer_dist_kernels PRIVATE
   rotary/rotary_cuda.cu
   rotary/table_cuda.cu
   sample/sample_cuda.cu
-  sample/steer_cuda.cu
+  sample/process_logits_cuda.cu
   step/gather_cuda.cu
   step/step_cuda.cu)
 target_link_libraries(infer_dist_kernels PRIVATE CUDA::cudart_static CUDA::cublasLt)

@@ -1,8 +1,8 @@
 #include "kernels/sample/sample_cpu.h"
 
+#include "kernels/sample/logits_rules.h"
 #include "kernels/sample/row_cpu.h"
 #include "kernels/sample/sharded_row.h"
-#include "kernels/sample/steering_rules.h"
 
 namespace infer_dist {
 namespace {
@@ -37,21 +37,22 @@ int64_t cpu_sample_workspace(const MatrixType& logits, const CpuContext& cpu) {
   return logits.columns * CpuLogitRow::scratch_bytes_per_token * cpu.pool->threads();
 }
 
-Kernel bind_cpu(const op::Steer& op, const Binding& binding, const CpuContext& cpu) {
+Kernel bind_cpu(const op::ProcessLogits& op, const Binding& binding, const CpuContext& cpu) {
   return [cpu, held = op.tokens, out = binding.outputs](const Launch& launch) {
-    const SteeringHeader& steering = *launch.step.steering;
+    const LogitsProcessingHeader& logits_processing = *launch.step.logits_processing;
     cpu.pool->run(launch.step.counts->sampled_rows, [&](int64_t index, int) {
-      const SteeredRow& steered = steering.rows()[index];
+      const ProcessedRow& processed = logits_processing.rows()[index];
       const StepRow& request = launch.step.rows[index];
       float* row = row_of(out[0], index);
-      if (needs_rescoring(request, steered)) std::copy_n(row, held.size(), row_of(out[1], index));
-      for (const LogitEdit& edit : std::span(steering.edits() + steered.first_edit, steered.edit_count)) {
+      if (needs_rescoring(request, processed)) std::copy_n(row, held.size(), row_of(out[1], index));
+      for (const LogitEdit& edit :
+           std::span(logits_processing.edits() + processed.first_edit, processed.edit_count)) {
         const int64_t column = edit.token - held.begin;
         if (column >= 0 && column < held.size())
           row[column] = edit_logit(row[column], edit, request.sampling);
       }
-      if (steered.mask == SteeredRow::no_mask) return;
-      const uint32_t* mask = steering.masks() + steered.mask;
+      if (processed.mask == ProcessedRow::no_mask) return;
+      const uint32_t* mask = logits_processing.masks() + processed.mask;
       for (int64_t column = 0; column < held.size(); ++column) {
         if (!mask_allows(mask, static_cast<int32_t>(held.begin + column))) row[column] = masked_logit;
       }
@@ -64,7 +65,7 @@ Kernel bind_cpu(const op::Rescore& op, const Binding& binding, const CpuContext&
       {0, op.vocabulary}, binding, cpu,
       [results = binding.outputs[0].as<RowResult>()](const Launch& launch, int64_t index, CpuLogitRow& row) {
         const StepRow& request = launch.step.rows[index];
-        if (needs_rescoring(request, launch.step.steering->rows()[index]))
+        if (needs_rescoring(request, launch.step.logits_processing->rows()[index]))
           rescore_row(row, request, results[index]);
       });
 }

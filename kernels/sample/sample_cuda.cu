@@ -1,7 +1,7 @@
 #include "kernels/cuda/binders.h"
+#include "kernels/sample/logits_rules.h"
 #include "kernels/sample/row_cuda.cuh"
 #include "kernels/sample/sharded_row.h"
-#include "kernels/sample/steering_rules.h"
 
 namespace infer_dist {
 namespace {
@@ -76,7 +76,7 @@ __global__ void __launch_bounds__(sample_threads, 2)
     rescore_kernel(StepView step, Rows<float> logits, int32_t vocabulary, RowResult* results) {
   if (!begin_row(step)) return;
   const StepRow request = step.rows[blockIdx.x];
-  if (!needs_rescoring(request, step.steering->rows()[blockIdx.x])) return;
+  if (!needs_rescoring(request, step.logits_processing->rows()[blockIdx.x])) return;
   CudaLogitRow row(logits[blockIdx.x], 0, vocabulary);
   rescore_row(row, request, results[blockIdx.x]);
 }

@@ -4,7 +4,7 @@ import pytest
 
 from harness import TINY, check_equals_transformers, read_expected
 from test_gpu import check_half_precision
-from test_steering import check_steered_as_transformers
+from test_logits_processing import check_processed_as_transformers
 
 pytestmark = pytest.mark.usefixtures("one_gpu")
 
@@ -19,8 +19,8 @@ def test_gpu_tensor_groups_as_stages_and_as_replicas(flag):
 
 
 @pytest.mark.parametrize("ranks", [None, 2])
-def test_gpu_steering(ranks):
-    check_steered_as_transformers(*FLAGS, device="cuda", ranks=ranks)
+def test_gpu_logits_processing(ranks):
+    check_processed_as_transformers(*FLAGS, device="cuda", ranks=ranks)
 
 
 def test_gpu_stages_in_bfloat16():

@@ -6,7 +6,7 @@ target_link_libraries(kernel_rigs PUBLIC infer_dist_kernels)
 infer_dist_tests(kernels
   SOURCES attention_test.cpp backend_test.cpp chain_test.cpp elementwise_test.cpp experts_test.cpp
     float8_test.cpp linear_test.cpp norm_test.cpp plan_test.cpp
-    rotary_test.cpp sample_test.cpp steer_test.cpp step_test.cpp tiling_test.cpp tuned_linear_test.cpp tuning_cache_test.cpp
+    rotary_test.cpp sample_test.cpp process_logits_test.cpp step_test.cpp tiling_test.cpp tuned_linear_test.cpp tuning_cache_test.cpp
   LIBRARIES kernel_rigs nlohmann_json::nlohmann_json)
 if(INFER_DIST_HAS_CUDA)
   target_sources(kernels_tests PRIVATE product_bench_cuda_test.cpp)

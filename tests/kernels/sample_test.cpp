@@ -1,8 +1,8 @@
 #include <cmath>
 
 #include "core/passes/shard.h"
+#include "kernels/sample/logits_rules.h"
 #include "kernels/sample/sharded_row.h"
-#include "kernels/sample/steering_rules.h"
 #include "tests/kernels/kernel_test.h"
 
 namespace infer_dist {

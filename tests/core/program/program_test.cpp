@@ -89,24 +89,25 @@ TEST(ProgramTest, EachRankIssuesExactlyTheDecodersCollectivesOnTheNamedGroup) {
       program.run({{5, 2, 3}});
       EXPECT_EQ(backend.launched.front(), "begin_step");
       EXPECT_THAT(backend.launched, testing::Not(testing::Contains("columns")));
-      EXPECT_THAT(backend.launched, testing::Not(testing::Contains("steer")));
+      EXPECT_THAT(backend.launched, testing::Not(testing::Contains("process_logits")));
 
       EXPECT_EQ(backend.launched.back(), real.size() > 1 ? "choose_tokens" : "sample");
 
       using Parts = std::vector<std::vector<std::string>>;
       Parts parts;
       using enum ProgramPart;
-      for (const ProgramPart part : {steering, proposals, tallies, ProgramPart::logits, rescoring}) {
+      for (const ProgramPart part : {logits_processing, proposals, tallies, ProgramPart::logits, rescoring}) {
         backend.launched.clear();
         program.run_part(part, {{5, 2, 3}});
         parts.push_back(backend.launched);
       }
-      const Parts sharded{{"steer"},
+      const Parts sharded{{"process_logits"},
                           {"propose_tokens", "choose_tokens"},
                           {"choose_in_nucleus"},
                           {"join_shards", "sample"},
                           {"join_shards", "rescore"}};
-      EXPECT_EQ(parts, (real.size() > 1 ? sharded : Parts{{"steer"}, {"sample"}, {}, {}, {"rescore"}}));
+      EXPECT_EQ(parts,
+                (real.size() > 1 ? sharded : Parts{{"process_logits"}, {"sample"}, {}, {}, {"rescore"}}));
     });
   }
 }

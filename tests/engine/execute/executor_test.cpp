@@ -49,9 +49,9 @@ TEST_P(ExecutorTest, ForwardThenSamplingEqualsSubmit) {
 
     JobOutcome outcome;
     while (std::optional<Step> step = scheduler.schedule()) {
-      if (in_halves) step->steering.reset();
+      if (in_halves) step->logits_processing.reset();
       executor.submit(*step);
-      if (in_halves) executor.steer({});
+      if (in_halves) executor.process_logits({});
       std::ranges::move(scheduler.retire(executor.collect()), std::back_inserter(outcome.sequences));
     }
     EXPECT_TRUE(scheduler.idle());
@@ -76,7 +76,7 @@ TEST(Executor, OnlyTheLastStageSamplesWhenSamplingIsHeldBack) {
     RigRank rank(model, {.execution = Execution::replay}, *alone[0], &pipeline);
     const StepRow row{.top_logprobs = 0, .sampling = request.sampling};
     rank.executor().submit({{{.token_count = 1, .page_count = 1}}, {3}, {row}, {0}, std::nullopt});
-    rank.executor().steer({});
+    rank.executor().process_logits({});
     const std::span<const RowResult> results = rank.executor().collect();
     ASSERT_EQ(results.size(), pipeline.rank() == 2 ? 1 : 0);
     if (results.empty()) return;
@@ -115,15 +115,15 @@ TEST(Executor, RefusesCallsOutOfTurnAndStepsOutOfBounds) {
   too_long.token_ids.resize(executor.limits().max_tokens + 1);
 
   EXPECT_THAT([&] { executor.collect(); }, throws_naming("no step to collect"));
-  EXPECT_THAT([&] { executor.steer({}); }, throws_naming("without its forward pass"));
+  EXPECT_THAT([&] { executor.process_logits({}); }, throws_naming("without its forward pass"));
   EXPECT_THAT([&] { executor.submit({}); }, throws_naming("empty"));
   EXPECT_THAT([&] { executor.submit(too_long); }, throws_naming("exceeds"));
   Step held = step;
-  held.steering.reset();
+  held.logits_processing.reset();
   executor.submit(held);
-  EXPECT_THAT([&] { executor.steer({.rows = {{}, {}}}); }, throws_naming("cannot steer"));
+  EXPECT_THAT([&] { executor.process_logits({.rows = {{}, {}}}); }, throws_naming("cannot process_logits"));
   EXPECT_THAT([&] { executor.submit(step); }, throws_naming("out of turn"));
-  executor.steer({});
+  executor.process_logits({});
   EXPECT_THAT([&] { executor.submit(step); }, throws_naming("out of turn"));
   EXPECT_EQ(executor.collect().size(), 1);
 }

@@ -3,21 +3,21 @@
 
 #include "core/passes/shard.h"
 #include "core/program/token_constraint.h"
-#include "kernels/sample/steering_rules.h"
+#include "kernels/sample/logits_rules.h"
 #include "tests/kernels/kernel_test.h"
 
 namespace infer_dist {
 namespace {
 
-// What steers one row.
+// What processes one row.
 struct Course {
   std::vector<LogitEdit> edits;
   TokenMask mask;
 };
 
 // Minus infinity for a token that cannot be drawn.
-std::vector<double> steered_logits(std::span<const float> own, const Course& course,
-                                   const SamplingParams& sampling) {
+std::vector<double> processed_logits(std::span<const float> own, const Course& course,
+                                     const SamplingParams& sampling) {
   std::vector<double> logits(own.begin(), own.end());
   for (const LogitEdit& edit : course.edits) {
     double& logit = logits[edit.token];
@@ -32,37 +32,37 @@ std::vector<double> steered_logits(std::span<const float> own, const Course& cou
   return logits;
 }
 
-class SteerKernel : public KernelTest {
+class ProcessLogitsKernel : public KernelTest {
  protected:
   // Row i follows course i % courses.size(). The bucket has one row more.
   Launch stage(std::vector<StepRow> rows, const std::vector<Course>& courses) {
     const auto count = static_cast<int32_t>(rows.size());
-    std::vector<SteeredRow> kinds;
+    std::vector<ProcessedRow> kinds;
     std::vector<LogitEdit> edits;
     std::vector<uint32_t> masks;
     for (const Course& course : courses) {
       kinds.push_back({static_cast<int32_t>(edits.size()), static_cast<int32_t>(course.edits.size()),
-                       course.mask.empty() ? SteeredRow::no_mask : static_cast<int32_t>(masks.size())});
+                       course.mask.empty() ? ProcessedRow::no_mask : static_cast<int32_t>(masks.size())});
       std::ranges::copy(course.edits, std::back_inserter(edits));
       std::ranges::copy(course.mask, std::back_inserter(masks));
     }
-    std::vector<SteeredRow> steered(count);
+    std::vector<ProcessedRow> processed(count);
     for (int32_t row = 0; row < count; ++row) {
-      steered[row] = kinds[row % kinds.size()];
+      processed[row] = kinds[row % kinds.size()];
       rows[row].token_index = rows[row].slot = row;
     }
     std::vector<std::byte> bytes;
     const auto append = [&](const auto& list) {
       std::ranges::copy(std::as_bytes(std::span(list)), std::back_inserter(bytes));
     };
-    append(std::array{SteeringHeader{count, static_cast<int32_t>(edits.size())}});
-    append(steered);
+    append(std::array{LogitsProcessingHeader{count, static_cast<int32_t>(edits.size())}});
+    append(processed);
     append(edits);
     append(masks);
     const Operand memory = rig().blank({DType::uint8, {}, std::ssize(bytes)}, 1);
     rig().write(memory, bytes);
     Launch launch = rig().stage({.rows = rows}, {count + 1, count + 1, count + 1});
-    launch.step.steering = memory.as<SteeringHeader>();
+    launch.step.logits_processing = memory.as<LogitsProcessingHeader>();
     return launch;
   }
 
@@ -85,12 +85,13 @@ class SteerKernel : public KernelTest {
     const Launch launch = stage(rows, courses);
     Matrix logits(launch.bucket.logit_rows, shard_of(Axis{}, vocabulary, {}).width, unwritten);
     for (int64_t index = 0; index < std::ssize(rows); ++index) logits.paste(row, index, 0);
-    const std::vector<Operand> steered = run(op::Steer{{0, vocabulary}}, {logits_of(logits)}, launch);
+    const std::vector<Operand> processed =
+        run(op::ProcessLogits{{0, vocabulary}}, {logits_of(logits)}, launch);
     const Operand drawn = run(op::Sample{vocabulary},
-                              {steered[0], rig().integers(std::vector<int32_t>(logits.rows), per_token),
+                              {processed[0], rig().integers(std::vector<int32_t>(logits.rows), per_token),
                                rig().slots(std::vector<Slot>(logits.rows))},
                               launch)[0];
-    return rig().read<RowResult>(run(op::Rescore{vocabulary}, {steered[1], drawn}, launch)[0],
+    return rig().read<RowResult>(run(op::Rescore{vocabulary}, {processed[1], drawn}, launch)[0],
                                  std::ssize(rows));
   }
 
@@ -114,7 +115,7 @@ class SteerKernel : public KernelTest {
       .repetition_penalty = 1.3F, .presence_penalty = 0.5F, .frequency_penalty = -0.2F};
 };
 
-TEST_P(SteerKernel, EditsAndMasksEachShardAndKeepsWhatNeedsRescoring) {
+TEST_P(ProcessLogitsKernel, EditsAndMasksEachShardAndKeepsWhatNeedsRescoring) {
   for (const auto& [vocabulary, ranks] : {std::pair(37, 1), {37, 5}, {20011, 1}, {20011, 2}}) {
     const std::vector<Course> courses = random_courses(vocabulary);
     std::vector<StepRow> rows(8, {.sampling = penalised});
@@ -126,15 +127,15 @@ TEST_P(SteerKernel, EditsAndMasksEachShardAndKeepsWhatNeedsRescoring) {
       Matrix part(whole.rows, shard.width, 7);
       for (int64_t row = 0; row < whole.rows; ++row)
         std::copy_n(whole[row].begin() + shard.range.begin, shard.range.size(), part[row].begin());
-      const std::vector<Operand> outputs = run(op::Steer{shard.range}, {logits_of(part)}, launch);
-      const Matrix steered = rig().read(outputs[0], whole.rows);
+      const std::vector<Operand> outputs = run(op::ProcessLogits{shard.range}, {logits_of(part)}, launch);
+      const Matrix processed = rig().read(outputs[0], whole.rows);
       const Matrix kept = rig().read(outputs[1], whole.rows);
       for (int64_t row = 0; row < whole.rows; ++row) {
-        const std::vector<double> expected = steered_logits(whole[row], courses[row % 4], penalised);
+        const std::vector<double> expected = processed_logits(whole[row], courses[row % 4], penalised);
         for (int64_t column = 0; column < shard.width; ++column) {
           const bool real = column < shard.range.size();
           const double wanted = real ? expected[shard.range.begin + column] : 7;
-          const float logit = steered[row][column];
+          const float logit = processed[row][column];
           ASSERT_TRUE(std::isinf(wanted) ? std::isfinite(logit) && logit <= -edited_logit_bound
                                          : std::abs(logit - wanted) < 1e-5)
               << "row " << row << ", column " << column << " of rank " << rank << ": " << logit;
@@ -146,7 +147,7 @@ TEST_P(SteerKernel, EditsAndMasksEachShardAndKeepsWhatNeedsRescoring) {
   }
 }
 
-TEST_P(SteerKernel, ReportsTheBitsThatScoringTheTokenWould) {
+TEST_P(ProcessLogitsKernel, ReportsTheBitsThatScoringTheTokenWould) {
   for (const int32_t vocabulary : {37, 70001}) {
     const Matrix logits = noise(1, vocabulary, 3);
     std::vector<StepRow> rows(8, {.top_logprobs = 3, .sampling = penalised});
@@ -158,7 +159,7 @@ TEST_P(SteerKernel, ReportsTheBitsThatScoringTheTokenWould) {
   }
 }
 
-TEST_P(SteerKernel, AnOverflowInTheModelStaysAnErrorAndOneInThePenaltiesIsNone) {
+TEST_P(ProcessLogitsKernel, AnOverflowInTheModelStaysAnErrorAndOneInThePenaltiesIsNone) {
   Matrix logits(1, 3);
   const Course course{{{0, 0, 1}, {1, 0, 1}}, {0b110}};
   for (const float wrong : {unwritten, INFINITY, -INFINITY}) {
@@ -169,13 +170,13 @@ TEST_P(SteerKernel, AnOverflowInTheModelStaysAnErrorAndOneInThePenaltiesIsNone) 
   EXPECT_EQ(sample(logits, {{.sampling = {.repetition_penalty = 1e-38F}}}, {course})[0].chosen.token, 1);
 }
 
-TEST_P(SteerKernel, ABannedTokenIsDrawnIfTheMaskLeavesNoOther) {
+TEST_P(ProcessLogitsKernel, ABannedTokenIsDrawnIfTheMaskLeavesNoOther) {
   const Course course{{{2, -INFINITY}}, {0b100}};
   for (const float temperature : {0.F, 1e-5F, 1e6F})
     EXPECT_EQ(sample(noise(1, 9), {{.sampling = {temperature, 0.9F}}}, {course})[0].chosen.token, 2);
 }
 
-TEST_P(SteerKernel, DrawsFollowTheSteeredDistribution) {
+TEST_P(ProcessLogitsKernel, DrawsFollowTheProcessedDistribution) {
   Matrix logits(1, 8);
   logits.values = {0.3F, -1, 1.5F, 0.9F, -0.4F, 2, 0.9F, -1.6F};
   const std::vector<LogitEdit> seen = {{1, 0, 0}, {2, 0, 3}, {4, 0, 1}, {5, 0, 0}, {6, 0, 1}};
@@ -191,7 +192,7 @@ TEST_P(SteerKernel, DrawsFollowTheSteeredDistribution) {
   for (const auto& [sampling, course] : cases) {
     std::vector<StepRow> rows(2000, {.sampling = sampling});
     for (size_t row = 0; row < rows.size(); ++row) rows[row].sampling.seed = row;
-    std::vector<double> weights = steered_logits(logits[0], course, sampling);
+    std::vector<double> weights = processed_logits(logits[0], course, sampling);
     for (double& weight : weights) weight = std::exp(weight / sampling.temperature);
     EXPECT_TRUE(follow_distribution(sample(logits, rows, {course}), weights));
     for (size_t token = 0; token < weights.size(); ++token) weights[token] = std::exp(logits.values[token]);
@@ -199,7 +200,7 @@ TEST_P(SteerKernel, DrawsFollowTheSteeredDistribution) {
   }
 }
 
-INFER_DIST_TEST_ON(SteerKernel, backend_cases({DType::float32}));
+INFER_DIST_TEST_ON(ProcessLogitsKernel, backend_cases({DType::float32}));
 
 }  // namespace
 }  // namespace infer_dist

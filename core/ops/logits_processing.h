@@ -20,7 +20,7 @@ struct LogitEdit {
   bool operator==(const LogitEdit&) const = default;
 };
 
-struct SteeredRow {
+struct ProcessedRow {
   static constexpr int32_t no_mask = -1;
 
   int32_t first_edit = 0;
@@ -31,11 +31,13 @@ struct SteeredRow {
 };
 
 // One run of bytes on the device: this, an entry for each logit row, the edits and the masks' words.
-struct SteeringHeader {
+struct LogitsProcessingHeader {
   int32_t row_count = 0;
   int32_t edit_count = 0;
 
-  INFER_DIST_SHARED const SteeredRow* rows() const { return reinterpret_cast<const SteeredRow*>(this + 1); }
+  INFER_DIST_SHARED const ProcessedRow* rows() const {
+    return reinterpret_cast<const ProcessedRow*>(this + 1);
+  }
   INFER_DIST_SHARED const LogitEdit* edits() const {
     return reinterpret_cast<const LogitEdit*>(rows() + row_count);
   }

@@ -1,6 +1,6 @@
 #!/usr/bin/env python3
-"""Writes tests/fixtures/steering.json: what transformers generates from the example model under the settings
-that change logits. Needs PyTorch and transformers."""
+"""Writes tests/fixtures/logits_processing.json: what transformers generates from the example model under the
+settings that change logits. Needs PyTorch and transformers."""
 
 import json
 from pathlib import Path
@@ -46,7 +46,7 @@ def main() -> None:
     ]
     cases = [{"request": plain | own, "token_ids": generate(model, plain | own)} for own in settings]
     lines = ",\n".join(json.dumps(case) for case in cases)
-    (ROOT / "tests/fixtures/steering.json").write_text(f"[\n{lines}\n]\n")
+    (ROOT / "tests/fixtures/logits_processing.json").write_text(f"[\n{lines}\n]\n")
 
 
 if __name__ == "__main__":

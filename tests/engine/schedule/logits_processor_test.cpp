@@ -1,4 +1,4 @@
-#include "engine/schedule/steering.h"
+#include "engine/schedule/logits_processor.h"
 
 #include <algorithm>
 #include <cmath>
@@ -52,8 +52,9 @@ class ChainCompiler final : public ConstraintCompiler {
   };
 };
 
-// Each kind of steering alone, then together, between plain requests. Some report no log-probabilities.
-std::vector<SequenceRequest> steered_requests(float temperature) {
+// Each kind of logits processing alone, then together, between plain requests. Some report no
+// log-probabilities.
+std::vector<SequenceRequest> processed_requests(float temperature) {
   std::vector<SequenceRequest> requests = mixed_requests(vocabulary);
   for (SequenceRequest& request : requests) {
     request.max_tokens += request.max_tokens > 0 ? 10 : 0;
@@ -89,8 +90,8 @@ bool completes_a_ban(const TokenSequences& bans, std::span<const int32_t> output
 }
 
 // Those that a request's own settings leave, worked out from all of its tokens.
-int32_t likeliest_steered(std::vector<double> logits, const SequenceRequest& request,
-                          std::span<const int32_t> output) {
+int32_t likeliest_processed(std::vector<double> logits, const SequenceRequest& request,
+                            std::span<const int32_t> output) {
   for (const TokenBias& entry : request.logit_bias) logits[entry.token] += entry.bias;
   for (int32_t token = 0; token < vocabulary; ++token) {
     double& logit = logits[token];
@@ -108,7 +109,7 @@ int32_t likeliest_steered(std::vector<double> logits, const SequenceRequest& req
   return static_cast<int32_t>(std::ranges::max_element(logits) - logits.begin());
 }
 
-class SteeringTest : public BackendTest {
+class LogitsProcessingTest : public BackendTest {
  protected:
   RigSettings rig(Execution execution = Execution::replay, int32_t steps_in_flight = 2) {
     RigSettings settings{.backend = GetParam(), .execution = execution, .compiler = &compiler};
@@ -121,8 +122,8 @@ class SteeringTest : public BackendTest {
   TestModel model = hand_made.model();
 };
 
-TEST_P(SteeringTest, GreedyTokensFollowTheSettingsAndLogprobsTheModel) {
-  const std::vector<SequenceRequest> requests = steered_requests(0);
+TEST_P(LogitsProcessingTest, GreedyTokensFollowTheSettingsAndLogprobsTheModel) {
+  const std::vector<SequenceRequest> requests = processed_requests(0);
   const JobOutcome outcome = run_requests(model, rig(), requests);
   for (size_t id = 0; id < 10; ++id) {
     const SequenceRequest& request = requests[id];
@@ -135,21 +136,21 @@ TEST_P(SteeringTest, GreedyTokensFollowTheSettingsAndLogprobsTheModel) {
     for (const ScoredToken& generated : outcome.sequences[id].tokens) {
       SCOPED_TRACE(testing::Message() << "sequence " << id << ", position " << position);
       const auto output = std::span(tokens).first(position).subspan(request.prompt.size());
-      ASSERT_EQ(generated.token, likeliest_steered(logits[position - 1], request, output));
+      ASSERT_EQ(generated.token, likeliest_processed(logits[position - 1], request, output));
       const std::vector<double>& own = logprobs[position++ - 1];
       changed = changed || own[generated.token] < std::ranges::max(own);
       ASSERT_NEAR(generated.logprob, request.top_logprobs ? own[generated.token] : 0, 1e-3);
       ASSERT_TRUE(generated.top.empty() || std::abs(generated.top[0].logprob - std::ranges::max(own)) < 1e-3);
     }
-    EXPECT_EQ(changed, SequenceSteering::is_needed(request)) << "sequence " << id;
+    EXPECT_EQ(changed, LogitsProcessor::is_needed(request)) << "sequence " << id;
   }
   EXPECT_EQ(outcome.sequences[6].tokens.size(), 5);
   EXPECT_EQ(outcome.sequences[8].tokens.size(), 8);
   EXPECT_EQ(outcome.sequences[8].finish, FinishReason::stop_token);
 }
 
-TEST_P(SteeringTest, LateEqualsEarlyOnAnyLayout) {
-  const std::vector<SequenceRequest> requests = steered_requests(1.5F);
+TEST_P(LogitsProcessingTest, LateEqualsEarlyOnAnyLayout) {
+  const std::vector<SequenceRequest> requests = processed_requests(1.5F);
   const JobOutcome early = run_requests(model, rig(Execution::eager, 1), requests);
   for (const int32_t steps : {2, 3})
     expect_same_outcome(run_requests(model, rig(Execution::replay, steps), requests), early);
@@ -165,8 +166,8 @@ TEST_P(SteeringTest, LateEqualsEarlyOnAnyLayout) {
   }
 }
 
-TEST_P(SteeringTest, DraftsAreSteeredAsTheTokensThatTheyStandFor) {
-  const std::vector<SequenceRequest> requests = steered_requests(1.5F);
+TEST_P(LogitsProcessingTest, DraftsAreProcessedAsTheTokensThatTheyStandFor) {
+  const std::vector<SequenceRequest> requests = processed_requests(1.5F);
   const JobOutcome expected = run_requests(model, rig(), requests);
   const TestModel similar = HandMadeModel(4, 2, {0, 5}).model();
   for (const TestModel* draft_model : std::vector<const TestModel*>{nullptr, &similar, &model}) {
@@ -177,13 +178,13 @@ TEST_P(SteeringTest, DraftsAreSteeredAsTheTokensThatTheyStandFor) {
     const JobOutcome outcome = run_requests(model, settings, requests);
     expect_same_outcome(outcome, expected);
     EXPECT_GT(outcome.drafts.accepted, 0);
-    // A model is steered alike when it drafts.
+    // A model is processed alike when it drafts.
     EXPECT_EQ(outcome.drafts.accepted == outcome.drafts.drafted, draft_model == &model);
   }
 }
 
-TEST_P(SteeringTest, AResumedSequenceGoesOnAsItWould) {
-  std::vector<SequenceRequest> requests = steered_requests(1.5F);
+TEST_P(LogitsProcessingTest, AResumedSequenceGoesOnAsItWould) {
+  std::vector<SequenceRequest> requests = processed_requests(1.5F);
   requests.pop_back();
   JobOutcome whole = run_requests(model, rig(), requests);
   for (size_t id = 0; id < requests.size(); ++id) {
@@ -199,7 +200,7 @@ TEST_P(SteeringTest, AResumedSequenceGoesOnAsItWould) {
   expect_same_outcome(run_requests(model, rig(), requests), whole);
 }
 
-TEST_P(SteeringTest, PreemptionChangesNothing) {
+TEST_P(LogitsProcessingTest, PreemptionChangesNothing) {
   std::vector<SequenceRequest> requests(
       3, {.prompt = {5, 6}, .max_tokens = 200, .stop_token_ids = {vocabulary}});
   for (size_t id = 0; id < requests.size(); ++id)
@@ -211,8 +212,8 @@ TEST_P(SteeringTest, PreemptionChangesNothing) {
   expect_same_outcome(outcome, run_requests(model, rig(), requests));
 }
 
-TEST_P(SteeringTest, AGrammarWithoutAWayOnEndsOnlyItsSequence) {
-  std::vector<SequenceRequest> requests = steered_requests(1);
+TEST_P(LogitsProcessingTest, AGrammarWithoutAWayOnEndsOnlyItsSequence) {
+  std::vector<SequenceRequest> requests = processed_requests(1);
   requests[7].grammar = std::make_shared<const std::string>("3!");
   const JobOutcome outcome = run_requests(model, rig(), requests);
   EXPECT_EQ(outcome.sequences[7].finish, FinishReason::no_token_allowed);
@@ -220,7 +221,7 @@ TEST_P(SteeringTest, AGrammarWithoutAWayOnEndsOnlyItsSequence) {
   EXPECT_EQ(outcome.sequences[8].finish, FinishReason::stop_token);
 }
 
-TEST_P(SteeringTest, BansThatLeaveNoTokenEndTheSequence) {
+TEST_P(LogitsProcessingTest, BansThatLeaveNoTokenEndTheSequence) {
   TokenMask one(ceil_div(vocabulary, 32));
   allow_token(one, 9);
   const JobOutcome outcome =
@@ -233,7 +234,7 @@ TEST_P(SteeringTest, BansThatLeaveNoTokenEndTheSequence) {
   EXPECT_EQ(outcome.sequences[0].tokens.size(), 2);
 }
 
-TEST_P(SteeringTest, ScoredTokensAreRankedOnAnyLayout) {
+TEST_P(LogitsProcessingTest, ScoredTokensAreRankedOnAnyLayout) {
   const SequenceRequest request{
       .prompt = random_prompt(40, vocabulary, 3), .top_logprobs = 0, .score_from = 1, .rank_scores = true};
   const auto logits = hand_made.logits(request.prompt);
@@ -254,9 +255,9 @@ TEST_P(SteeringTest, ScoredTokensAreRankedOnAnyLayout) {
   }
 }
 
-INFER_DIST_TEST_ON(SteeringTest, engine_cases());
+INFER_DIST_TEST_ON(LogitsProcessingTest, engine_cases());
 
-EngineLimits steering_limits() {
+EngineLimits logits_processing_limits() {
   return {.vocabulary_size = 5000,
           .context_length = 4096,
           .max_tokens = 8192,
@@ -267,46 +268,46 @@ EngineLimits steering_limits() {
           .steps_in_flight = 2};
 }
 
-TEST(Steering, SequencesWaitWhileAStepHasNoRoomForTheirEdits) {
+TEST(LogitsProcessing, SequencesWaitWhileAStepHasNoRoomForTheirEdits) {
   SequenceRequest request{
       .prompt = std::vector<int32_t>(2000), .max_tokens = 3, .sampling = {.repetition_penalty = 2}};
   std::ranges::generate(request.prompt, [token = 0]() mutable { return token++; });
-  Scheduler scheduler(steering_limits());
+  Scheduler scheduler(logits_processing_limits());
   for (SequenceId id = 0; id < 4; ++id) scheduler.add(id, request);
   int64_t most_edits = 0;
   while (const std::optional<Step> step = scheduler.schedule()) {
-    most_edits = std::max(most_edits, std::ssize(step->steering.value().edits));
+    most_edits = std::max(most_edits, std::ssize(step->logits_processing.value().edits));
     scheduler.retire(std::vector<RowResult>(step->rows.size()));
   }
   EXPECT_TRUE(scheduler.idle());
   EXPECT_EQ(most_edits, 4000);
 }
 
-TEST(Steering, OnlyWhatFollowsTheTokensHoldsSamplingBack) {
+TEST(LogitsProcessing, OnlyWhatFollowsTheTokensHoldsSamplingBack) {
   for (const bool follows : {false, true}) {
-    Scheduler scheduler(steering_limits());
+    Scheduler scheduler(logits_processing_limits());
     scheduler.add(0, {.prompt = {1},
                       .max_tokens = 3,
                       .sampling = {.presence_penalty = follows ? 1.F : 0},
                       .logit_bias = {{2, 1}}});
-    EXPECT_TRUE(scheduler.schedule().value().steering);
-    EXPECT_EQ(scheduler.schedule().value().steering.has_value(), !follows);
+    EXPECT_TRUE(scheduler.schedule().value().logits_processing);
+    EXPECT_EQ(scheduler.schedule().value().logits_processing.has_value(), !follows);
     scheduler.retire(std::vector<RowResult>(1));
-    EXPECT_EQ(scheduler.steering().value().edits.size(), follows ? 2 : 1);
+    EXPECT_EQ(scheduler.logits_processing().value().edits.size(), follows ? 2 : 1);
   }
 }
 
-TEST(Steering, EqualMasksAreUploadedOnce) {
-  Scheduler scheduler(steering_limits());
-  const int32_t words = steering_limits().mask_words();
+TEST(LogitsProcessing, EqualMasksAreUploadedOnce) {
+  Scheduler scheduler(logits_processing_limits());
+  const int32_t words = logits_processing_limits().mask_words();
   for (SequenceId id = 0; id < 4; ++id)
     scheduler.add(id, {.prompt = {1},
                        .max_tokens = 1,
                        .allowed_tokens = std::make_shared<const TokenMask>(words, 1 + id % 2)});
-  EXPECT_EQ(scheduler.schedule().value().steering.value().masks.size(), 2 * words);
+  EXPECT_EQ(scheduler.schedule().value().logits_processing.value().masks.size(), 2 * words);
 }
 
-TEST(Steering, RequestsThatWouldHarmTheDeviceAreRefused) {
+TEST(LogitsProcessing, RequestsThatWouldHarmTheDeviceAreRefused) {
   const auto grammar = std::make_shared<const std::string>("1");
   const std::vector<std::pair<SequenceRequest, std::string>> refused = {
       {{.logit_bias = {{5000, 1}}}, "vocabulary"},
@@ -318,7 +319,7 @@ TEST(Steering, RequestsThatWouldHarmTheDeviceAreRefused) {
        "banned sequence"},
       {{.grammar = grammar}, "no stop token"},
       {{.stop_token_ids = {1}, .grammar = grammar}, "no compiler"}};
-  Scheduler scheduler(steering_limits());
+  Scheduler scheduler(logits_processing_limits());
   for (auto bad : refused) {
     bad.first.prompt = {1};
     bad.first.max_tokens = 1;

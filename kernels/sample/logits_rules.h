@@ -2,8 +2,8 @@
 
 #include "kernels/sample/whole_row.h"
 
-// The rules of `steer` and `rescore`, for both backends. Steered logits stay finite, so that the sampler
-// still tells an overflow in the model.
+// The rules of `process_logits` and `rescore`, for both backends. Processed logits stay finite, so that the
+// sampler still tells an overflow in the model.
 
 namespace infer_dist {
 

@@ -8,11 +8,13 @@ import pytest
 
 from harness import ROOT, TINY, choices_of, complete, only_error, read_expected, run, to_lines
 
-CASES = read_expected(ROOT / "tests/fixtures/steering.json")  # by scripts/make_steering_fixture.py
+CASES = read_expected(
+    ROOT / "tests/fixtures/logits_processing.json"
+)  # by scripts/make_logits_processing_fixture.py
 REQUESTS = [case["request"] | {"return_token_ids": True} for case in CASES]
 
 
-def check_steered_as_transformers(*flags, **settings):
+def check_processed_as_transformers(*flags, **settings):
     assert len({tuple(case["token_ids"]) for case in CASES}) == len(CASES)
     requests = REQUESTS + [request | {"logprobs": 2} for request in REQUESTS]
     choices = complete(TINY, requests, "--dtype", "float32", *flags, **settings)
@@ -28,7 +30,7 @@ def check_steered_as_transformers(*flags, **settings):
 
 @pytest.mark.parametrize(("ranks", "flags"), [(None, []), (4, ["-tp", 2, "-pp", 2])])
 def test_tokens_are_transformers_and_logprobs_the_models_own(ranks, flags):
-    check_steered_as_transformers(*flags, ranks=ranks)
+    check_processed_as_transformers(*flags, ranks=ranks)
 
 
 def test_the_models_penalty_applies_and_is_a_setting_of_the_job():

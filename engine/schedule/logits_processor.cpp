@@ -1,4 +1,4 @@
-#include "engine/schedule/steering.h"
+#include "engine/schedule/logits_processor.h"
 
 #include <algorithm>
 #include <cmath>
@@ -16,14 +16,14 @@ bool has_penalty(const SamplingParams& sampling) {
 
 }  // namespace
 
-bool SequenceSteering::is_needed(const SequenceRequest& request) {
+bool LogitsProcessor::is_needed(const SequenceRequest& request) {
   return request.max_tokens > 0 &&
          (has_penalty(request.sampling) || !request.logit_bias.empty() || request.min_tokens > 0 ||
           request.grammar || request.allowed_tokens || request.banned_sequences);
 }
 
-SequenceSteering::SequenceSteering(const SequenceRequest& request, const EngineLimits& limits,
-                                   ConstraintCompiler* compiler)
+LogitsProcessor::LogitsProcessor(const SequenceRequest& request, const EngineLimits& limits,
+                                 ConstraintCompiler* compiler)
     : counts_output_(has_penalty(request.sampling)),
       short_of_minimum_(request.min_tokens),
       filter_(request, limits.mask_words()) {
@@ -49,18 +49,18 @@ SequenceSteering::SequenceSteering(const SequenceRequest& request, const EngineL
   for (const int32_t token : tokens.subspan(prompt_length)) take(token);
 }
 
-SequenceSteering SequenceSteering::fork() const {
-  SequenceSteering other(*this);
+LogitsProcessor LogitsProcessor::fork() const {
+  LogitsProcessor other(*this);
   if (constraint_) other.constraint_ = constraint_->fork();
   return other;
 }
 
-LogitEdit& SequenceSteering::edit_of(int32_t token) {
+LogitEdit& LogitsProcessor::edit_of(int32_t token) {
   const auto place = std::ranges::lower_bound(edits_, token, {}, &LogitEdit::token);
   return place != edits_.end() && place->token == token ? *place : *edits_.insert(place, {token});
 }
 
-bool SequenceSteering::take(int32_t token) {
+bool LogitsProcessor::take(int32_t token) {
   if (counts_output_) {
     int32_t& count = edit_of(token).count;
     count = std::max(count, 0) + 1;
@@ -74,19 +74,22 @@ bool SequenceSteering::take(int32_t token) {
   return !stuck_;
 }
 
-void SteeringBuilder::add(int64_t row, SequenceSteering& sequence) {
+void LogitsProcessingBuilder::add(int64_t row, LogitsProcessor& sequence) {
   const std::vector<LogitEdit>& edits = sequence.edits();
   const std::shared_ptr<const TokenMask> mask = sequence.mask();
   if (edits.empty() && !mask) return;
-  steering_.rows.resize(rows_);
-  SteeredRow& steered = steering_.rows[row];
-  steered = {static_cast<int32_t>(steering_.edits.size()), static_cast<int32_t>(edits.size())};
-  steering_.edits.insert(steering_.edits.end(), edits.begin(), edits.end());
+  logits_processing_.rows.resize(rows_);
+  ProcessedRow& processed = logits_processing_.rows[row];
+  processed = {static_cast<int32_t>(logits_processing_.edits.size()), static_cast<int32_t>(edits.size())};
+  logits_processing_.edits.insert(logits_processing_.edits.end(), edits.begin(), edits.end());
   if (!mask) return;
   if (std::ssize(*mask) < mask_words_) throw Error("a grammar's mask is shorter than the vocabulary");
-  const auto [entry, added] = first_words_.try_emplace(mask, static_cast<int32_t>(steering_.masks.size()));
-  if (added) steering_.masks.insert(steering_.masks.end(), mask->begin(), mask->begin() + mask_words_);
-  steered.mask = entry->second;
+  const auto [entry, added] =
+      first_words_.try_emplace(mask, static_cast<int32_t>(logits_processing_.masks.size()));
+  if (added)
+    logits_processing_.masks.insert(logits_processing_.masks.end(), mask->begin(),
+                                    mask->begin() + mask_words_);
+  processed.mask = entry->second;
 }
 
 }  // namespace infer_dist

@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "core/ops/steering.h"
+#include "core/ops/logits_processing.h"
 #include "core/program/token_constraint.h"
 #include "engine/execute/step.h"
 #include "engine/generator.h"
@@ -14,16 +14,16 @@
 namespace infer_dist {
 
 // What a sequence's settings and its tokens so far do to its next logits.
-class SequenceSteering {
+class LogitsProcessor {
  public:
   static bool is_needed(const SequenceRequest& request);
 
   // The compiler is needed only for a request with a grammar.
-  SequenceSteering(const SequenceRequest& request, const EngineLimits& limits, ConstraintCompiler* compiler);
-  SequenceSteering(SequenceSteering&&) = default;
+  LogitsProcessor(const SequenceRequest& request, const EngineLimits& limits, ConstraintCompiler* compiler);
+  LogitsProcessor(LogitsProcessor&&) = default;
 
   // Another that stands where this one does, for tokens that may turn out to be wrong.
-  SequenceSteering fork() const;
+  LogitsProcessor fork() const;
 
   // False if `mask` did not allow the token, which is drawn only when it allows none.
   bool take(int32_t token);
@@ -39,7 +39,7 @@ class SequenceSteering {
   }
 
  private:
-  SequenceSteering(const SequenceSteering&) = default;
+  LogitsProcessor(const LogitsProcessor&) = default;
 
   LogitEdit& edit_of(int32_t token);
 
@@ -52,18 +52,19 @@ class SequenceSteering {
   bool stuck_ = false;
 };
 
-// Joins the steering of a step's rows. Rows that have the same mask share its words.
-class SteeringBuilder {
+// Joins the logits processing of a step's rows. Rows that have the same mask share its words.
+class LogitsProcessingBuilder {
  public:
-  SteeringBuilder(int64_t rows, const EngineLimits& limits) : rows_(rows), mask_words_(limits.mask_words()) {}
+  LogitsProcessingBuilder(int64_t rows, const EngineLimits& limits)
+      : rows_(rows), mask_words_(limits.mask_words()) {}
 
-  void add(int64_t row, SequenceSteering& sequence);
-  Steering finish() && { return std::move(steering_); }
+  void add(int64_t row, LogitsProcessor& sequence);
+  LogitsProcessing finish() && { return std::move(logits_processing_); }
 
  private:
   int64_t rows_;
   int64_t mask_words_;
-  Steering steering_;
+  LogitsProcessing logits_processing_;
   std::unordered_map<std::shared_ptr<const TokenMask>, int32_t> first_words_;
 };
 
