@@ -16,6 +16,6 @@ function(infer_dist_tests name)
   add_dependencies(tests ${name}_tests)
 endfunction()
 
-foreach(folder core kernels attention dist weights models text engine frontend launcher fuzz)
+foreach(folder core kernels dist weights models text engine frontend launcher fuzz)
   add_subdirectory(${folder})
 endforeach()

@@ -65,7 +65,7 @@ template <int Threads, int Barrier>
 struct Team {
   static constexpr int threads = Threads;
 
-  static __device__ void meet() { meet_at(Barrier, Threads); }
+  static __device__ void meet() { named_barrier_sync(Barrier, Threads); }
 
   static __device__ bool any(bool mine) {
     uint32_t found = 0;
@@ -109,8 +109,8 @@ __device__ void merge_when_last(const AttentionItem& item, const Partials& parti
 #pragma unroll
       for (int i = 0; i < in_flight; ++i) {
         const int32_t index = item.first_partial + min(first + i, item.parts - 1) * item.rows + row;
-        masses[i] = load_fresh(reinterpret_cast<const float2*>(partials.masses + index));
-        sums[i] = load_fresh(reinterpret_cast<const float4*>(partials.row(index) + column));
+        masses[i] = load_bypassing_l1(reinterpret_cast<const float2*>(partials.masses + index));
+        sums[i] = load_bypassing_l1(reinterpret_cast<const float4*>(partials.row(index) + column));
       }
 #pragma unroll
       for (int i = 0; i < in_flight; ++i) {

@@ -3,7 +3,7 @@
 #include "kernels/attention/cpu/simd_block.h"
 #include "kernels/cpu/instruction_set.h"
 #include "kernels/elementwise/elementwise_simd_cpu.h"
-#include "kernels/linear/linear_simd_cpu.h"
+#include "kernels/gemm/linear_simd_cpu.h"
 #include "kernels/norm/norm_simd_cpu.h"
 #include "kernels/sample/sample_simd_cpu.h"
 

@@ -5,7 +5,7 @@ namespace infer_dist {
 namespace {
 
 __global__ void stamp_kernel(int64_t* nanoseconds) {
-  await_earlier_kernels();
+  pdl_trigger_and_wait();
   int64_t now = 0;
   asm volatile("mov.u64 %0, %%globaltimer;" : "=l"(now));
   *nanoseconds = now;

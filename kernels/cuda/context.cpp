@@ -1,7 +1,7 @@
 #include "kernels/cuda/context.h"
 
 #include "core/base/error.h"
-#include "kernels/cuda/dependent_launch.h"
+#include "kernels/cuda/pdl.h"
 
 namespace infer_dist {
 
@@ -30,7 +30,7 @@ CudaContext current_cuda_context() {
   return {.multiprocessors = attribute(cudaDevAttrMultiProcessorCount),
           .shared_bytes = attribute(cudaDevAttrMaxSharedMemoryPerBlockOptin),
           .is_hopper = major == 9,
-          .dependent_launch = uses_dependent_launch(major, driver_version)};
+          .use_pdl = supports_pdl(major, driver_version)};
 }
 
 }  // namespace infer_dist

@@ -10,9 +10,9 @@ namespace infer_dist {
 struct CudaContext {
   cudaStream_t stream = nullptr;
   int multiprocessors = 0;
-  int shared_bytes = 0;           // the most that a block can have
-  bool is_hopper = false;         // it runs the sm_90a code
-  bool dependent_launch = false;  // see uses_dependent_launch
+  int shared_bytes = 0;    // the most that a block can have
+  bool is_hopper = false;  // it runs the sm_90a code
+  bool use_pdl = false;    // see supports_pdl
   KernelOptions options;
 };
 

@@ -8,7 +8,7 @@
 #include "kernels/cuda/clock.h"
 #include "kernels/cuda/needs.h"
 #include "kernels/cuda/release.h"
-#include "kernels/linear/linear_cuda.h"
+#include "kernels/gemm/linear_cuda.h"
 
 namespace infer_dist {
 

@@ -7,13 +7,13 @@ namespace infer_dist {
 constexpr int warp_size = 32;
 
 // Lets the next kernel be set up, once a thread of each block has called it.
-__device__ inline void admit_next_kernel() {
+__device__ inline void pdl_trigger() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.launch_dependents;");
 #endif
 }
 
-__device__ inline void wait_without_admitting() {
+__device__ inline void pdl_wait() {
 #if __CUDA_ARCH__ >= 900
   asm volatile("griddepcontrol.wait;" ::: "memory");
 #endif
@@ -21,9 +21,9 @@ __device__ inline void wait_without_admitting() {
 
 // Every thread calls this before it touches anything but weights and the uploaded step, and in every kernel
 // some do. Pointers must not be __restrict__, or loads could move above it.
-__device__ inline void await_earlier_kernels() {
-  admit_next_kernel();
-  wait_without_admitting();
+__device__ inline void pdl_trigger_and_wait() {
+  pdl_trigger();
+  pdl_wait();
 }
 
 // Whole warps, one thread for each piece of work, up to `most`.

@@ -18,7 +18,7 @@ void launch_kernel(const CudaContext& context, void (*kernel)(Parameters...), co
                    const Arguments&... arguments) {
   cudaLaunchAttribute attributes[2] = {};
   unsigned attribute_count = 0;
-  if (context.dependent_launch) {
+  if (context.use_pdl) {
     cudaLaunchAttribute& overlap = attributes[attribute_count++];
     overlap.id = cudaLaunchAttributeProgrammaticStreamSerialization;
     overlap.val.programmaticStreamSerializationAllowed = 1;

@@ -12,34 +12,34 @@ __device__ inline uint32_t shared_address(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
-__device__ inline void meet_at(int barrier, int threads) {
+__device__ inline void named_barrier_sync(int barrier, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
 // Copies 16 bytes in the background, or writes zeros without reading `source`.
-__device__ inline void copy_async(uint32_t destination, const void* source, bool read) {
+__device__ inline void cp_async(uint32_t destination, const void* source, bool read) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(destination), "l"(source),
                "r"(read ? 16 : 0)
                : "memory");
 }
 
-__device__ inline void commit_copies() { asm volatile("cp.async.commit_group;" ::: "memory"); }
+__device__ inline void cp_async_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
 // Until at most `Pending` of this thread's committed groups are unfinished.
 template <int Pending>
-__device__ void await_copies() {
+__device__ void cp_async_wait() {
   asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
 }
 
 // Four 8 x 8 matrices of 16-bit elements. Lane l names row l % 8 of matrix l / 8.
-__device__ inline void load_matrices(uint32_t (&out)[4], uint32_t row) {
+__device__ inline void ldmatrix_x4(uint32_t (&out)[4], uint32_t row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(out[0]), "=r"(out[1]), "=r"(out[2]), "=r"(out[3])
                : "r"(row)
                : "memory");
 }
 
-__device__ inline void load_matrices_transposed(uint32_t (&out)[4], uint32_t row) {
+__device__ inline void ldmatrix_x4_trans(uint32_t (&out)[4], uint32_t row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(out[0]), "=r"(out[1]), "=r"(out[2]), "=r"(out[3])
                : "r"(row)
@@ -51,7 +51,7 @@ __device__ inline void load_matrices_transposed(uint32_t (&out)[4], uint32_t row
 // c[16, 8] += a[16, 16] b[16, 8]. With g = lane / 4 and t = lane % 4, a lane holds columns 2t and 2t + 1:
 // of c in rows g and g + 8; of a in those rows, and again 8 columns on.
 template <typename T>
-__device__ void multiply_add(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
+__device__ void mma_m16n8k16(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
   if constexpr (std::is_same_v<T, Bfloat16>) {
     asm("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, "
         "{%0, %1, %2, %3};"
@@ -91,7 +91,7 @@ __device__ inline float fast_inverse(float value) {
 }
 
 // What the second-level cache does with the lines of a load or a copy.
-__device__ inline uint64_t cache_policy(bool read_once) {
+__device__ inline uint64_t l2_cache_policy(bool read_once) {
   uint64_t first = 0;
   uint64_t normal = 0;
   asm("createpolicy.fractional.L2::evict_first.b64 %0, 1.0;" : "=l"(first));
@@ -100,32 +100,32 @@ __device__ inline uint64_t cache_policy(bool read_once) {
 }
 
 // For constant data that is read a single time, and so should not push anything out of the caches.
-__device__ inline uint4 load_once(const uint4* source) {
+__device__ inline uint4 load_streaming(const uint4* source) {
   uint4 word;
   asm volatile("ld.global.nc.L1::no_allocate.L2::cache_hint.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
                : "=r"(word.x), "=r"(word.y), "=r"(word.z), "=r"(word.w)
-               : "l"(source), "l"(cache_policy(true)));
+               : "l"(source), "l"(l2_cache_policy(true)));
   return word;
 }
 
 // These pass the first-level cache by, for what another block or a kernel that still runs may write.
-__device__ inline int32_t load_fresh(const int32_t* source) {
+__device__ inline int32_t load_bypassing_l1(const int32_t* source) {
   int32_t value = 0;
   asm volatile("ld.global.cg.s32 %0, [%1];" : "=r"(value) : "l"(source) : "memory");
   return value;
 }
 
-__device__ inline float load_fresh(const float* source) {
-  return __int_as_float(load_fresh(reinterpret_cast<const int32_t*>(source)));
+__device__ inline float load_bypassing_l1(const float* source) {
+  return __int_as_float(load_bypassing_l1(reinterpret_cast<const int32_t*>(source)));
 }
 
-__device__ inline float2 load_fresh(const float2* source) {
+__device__ inline float2 load_bypassing_l1(const float2* source) {
   float2 value;
   asm volatile("ld.global.cg.v2.f32 {%0, %1}, [%2];" : "=f"(value.x), "=f"(value.y) : "l"(source) : "memory");
   return value;
 }
 
-__device__ inline float4 load_fresh(const float4* source) {
+__device__ inline float4 load_bypassing_l1(const float4* source) {
   float4 value;
   asm volatile("ld.global.cg.v4.f32 {%0, %1, %2, %3}, [%4];"
                : "=f"(value.x), "=f"(value.y), "=f"(value.z), "=f"(value.w)
@@ -141,11 +141,11 @@ __device__ void store_global(Word* destination, const Word& word) {
   *destination = word;
 }
 
-__device__ inline void prefetch(const void* address) {
+__device__ inline void prefetch_l2(const void* address) {
   asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
 }
 
-__device__ inline void prefetch_near(const void* address) {
+__device__ inline void prefetch_l1(const void* address) {
   asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
 }
 

@@ -10,7 +10,7 @@ constexpr unsigned all_lanes = 0xffffffff;
 
 // Tells the compiler that a value is the same in all lanes.
 template <typename Integer>
-__device__ int32_t uniform(Integer value) {
+__device__ int32_t warp_uniform(Integer value) {
   return static_cast<int32_t>(__shfl_sync(all_lanes, value, 0));
 }
 
@@ -21,7 +21,7 @@ struct Sum {
   }
 };
 
-struct Largest {
+struct Maximum {
   template <typename T>
   __device__ T operator()(T a, T b) const {
     return a > b ? a : b;
@@ -30,7 +30,7 @@ struct Largest {
 
 // Over each aligned run of `Lanes` lanes.
 template <int Lanes = warp_size, typename T, typename Combine>
-__device__ T reduce_lanes(T value, Combine combine) {
+__device__ T warp_reduce(T value, Combine combine) {
 #pragma unroll
   for (int distance = Lanes / 2; distance > 0; distance /= 2) {
     value = combine(value, __shfl_xor_sync(all_lanes, value, distance));
@@ -39,7 +39,7 @@ __device__ T reduce_lanes(T value, Combine combine) {
 }
 
 // Of the lanes up to this one, itself included.
-__device__ inline int32_t sum_up_to_lane(int32_t value) {
+__device__ inline int32_t warp_inclusive_sum(int32_t value) {
 #pragma unroll
   for (unsigned distance = 1; distance < warp_size; distance *= 2) {
     const int32_t before = __shfl_up_sync(all_lanes, value, distance);
@@ -50,18 +50,18 @@ __device__ inline int32_t sum_up_to_lane(int32_t value) {
 
 // Zero must be neutral for `combine`.
 template <typename T, typename Combine>
-__device__ T reduce_block(T value, Combine combine) {
-  __shared__ T of_warps[warp_size];
+__device__ T block_reduce(T value, Combine combine) {
+  __shared__ T per_warp[warp_size];
   const unsigned lane = threadIdx.x % warp_size;
-  value = reduce_lanes(value, combine);
+  value = warp_reduce(value, combine);
   __syncthreads();  // an earlier call has been read
-  if (lane == 0) of_warps[threadIdx.x / warp_size] = value;
+  if (lane == 0) per_warp[threadIdx.x / warp_size] = value;
   __syncthreads();
-  return reduce_lanes(lane < blockDim.x / warp_size ? of_warps[lane] : T{}, combine);
+  return warp_reduce(lane < blockDim.x / warp_size ? per_warp[lane] : T{}, combine);
 }
 
 template <typename T>
-__device__ T* pointer_of_lane(T* own, int lane) {
+__device__ T* shuffle_pointer(T* own, int lane) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr): lanes exchange only numbers
   return reinterpret_cast<T*>(__shfl_sync(all_lanes, reinterpret_cast<uintptr_t>(own), lane));
 }

@@ -16,25 +16,25 @@ target_sources(infer_dist_kernels PRIVATE
   cuda/tensor_map.cpp
   cuda/version.cpp
   elementwise/elementwise_cuda.cu
-  experts/linear_cuda.cu
-  experts/lone_row_cuda.cu
-  experts/tiled/launch_cuda.cpp
-  experts/routes_cuda.cu
-  float8/linear_cuda.cu
+  moe/grouped_gemm_cuda.cu
+  moe/gemv_cuda.cu
+  moe/hopper/launch_cuda.cpp
+  moe/routes_cuda.cu
+  float8/gemm_cuda.cu
   float8/quantize_cuda.cu
-  linear/cublas_product_cuda.cpp
-  linear/fused/layer.cpp
-  linear/linear_cuda.cpp
-  linear/link_cuda.cpp
-  linear/ordered_cuda.cu
-  linear/planner_cuda.cpp
-  linear/streaming/launch.cu
-  linear/tiled/launch_cuda.cpp
-  linear/tuning/bench.cu
+  gemm/cublas_gemm_cuda.cpp
+  gemm/fused/gemm.cpp
+  gemm/linear_cuda.cpp
+  gemm/link_cuda.cpp
+  gemm/ordered_cuda.cu
+  gemm/planner_cuda.cpp
+  gemm/skinny/launch.cu
+  gemm/hopper/launch_cuda.cpp
+  gemm/tuning/bench.cu
   norm/grouped_norm_cuda.cu
   norm/norm_cuda.cu
-  rotary/rotary_cuda.cu
-  rotary/table_cuda.cu
+  rope/rope_cuda.cu
+  rope/table_cuda.cu
   sample/sample_cuda.cu
   sample/process_logits_cuda.cu
   step/gather_cuda.cu
@@ -54,7 +54,7 @@ set_property(SOURCE ${portable_sources} APPEND PROPERTY COMPILE_OPTIONS ${INFER_
 
 foreach(type bfloat16 float16)
   target_sources(infer_dist_kernels PRIVATE
-    experts/tiled/${type}.cu linear/tiled/${type}.cu linear/tiled/scaled_${type}.cu)
+    moe/hopper/${type}.cu gemm/hopper/${type}.cu gemm/hopper/scaled_${type}.cu)
 endforeach()
 foreach(size 64 128 256)
   target_sources(infer_dist_kernels PRIVATE attention/instances/hopper_float8_${size}.cu)

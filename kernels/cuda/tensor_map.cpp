@@ -6,7 +6,7 @@
 namespace infer_dist {
 
 // The program does not link the driver, so that it starts where there is none.
-TensorMapper::TensorMapper() {
+TensorMapEncoder::TensorMapEncoder() {
   void* function = nullptr;
   cudaDriverEntryPointQueryResult found{};
 #if CUDART_VERSION >= 12050
@@ -21,9 +21,9 @@ TensorMapper::TensorMapper() {
   encode_ = reinterpret_cast<decltype(encode_)>(function);
 }
 
-CUtensorMap TensorMapper::map(void* data, std::span<const cuuint64_t> shape,
-                              std::span<const cuuint64_t> stride_bytes,
-                              std::span<const cuuint32_t> box) const {
+CUtensorMap TensorMapEncoder::map(void* data, std::span<const cuuint64_t> shape,
+                                  std::span<const cuuint64_t> stride_bytes,
+                                  std::span<const cuuint32_t> box) const {
   const cuuint32_t steps[] = {1, 1, 1, 1, 1};
   CUtensorMap map;
   const CUresult status =

@@ -3,7 +3,7 @@
 #include "kernels/cuda/ptx.cuh"
 
 // The matrix products of a warpgroup: four warps, which hold 16 rows each of a result of 64, laid out as
-// multiply_add's in tiles of 8 columns. They run in the background, and take 32 bytes along the inner axis.
+// mma_m16n8k16's in tiles of 8 columns. They run in the background, and take 32 bytes along the inner axis.
 
 namespace infer_dist {
 
@@ -13,10 +13,10 @@ constexpr int warpgroup_size = 128;
 struct Float8 {};
 
 // A matrix in shared memory, in slabs of 64 columns whose rows of 128 bytes are swizzled, aligned to 1,024.
-struct SharedMatrix {
+struct WgmmaOperand {
   uint32_t low;  // of the descriptor; the other half is always the same
 
-  __device__ SharedMatrix(uint32_t address, int slab_bytes) : low(address >> 4 | slab_bytes >> 4 << 16) {}
+  __device__ WgmmaOperand(uint32_t address, int slab_bytes) : low(address >> 4 | slab_bytes >> 4 << 16) {}
 
   __device__ uint64_t descriptor(int byte_offset) const {
     constexpr uint64_t eight_rows = 1024 >> 4;
@@ -27,30 +27,30 @@ struct SharedMatrix {
 
 // One row in shared memory, with `pitch` bytes from each 16 to the next, as a matrix of 8. The others start
 // 16 bytes on each, and so are of no use.
-__device__ inline uint64_t lone_row_descriptor(uint32_t address, uint64_t pitch) {
+__device__ inline uint64_t gemv_row_descriptor(uint32_t address, uint64_t pitch) {
   constexpr uint32_t within_block = 0x3ffff;
   return (address & within_block) >> 4 | pitch >> 4 << 16;
 }
 
 // Before the first product, and whenever registers that a product uses have been written.
-__device__ inline void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
-__device__ inline void commit_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+__device__ inline void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+__device__ inline void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 
 // Until at most `Pending` committed groups are unfinished.
 template <int Pending>
-__device__ void await_products() {
+__device__ void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
 }
 
 // Keeps the compiler from moving uses of these registers across this point, as across a wait.
 template <int Tiles>
-__device__ void pin(float (&tiles)[Tiles][4]) {
+__device__ void fence_registers(float (&tiles)[Tiles][4]) {
 #pragma unroll
   for (int i = 0; i < Tiles * 4; ++i) asm volatile("" : "+f"(tiles[i / 4][i % 4])::"memory");
 }
 
 template <int Tiles>
-__device__ void pin(uint32_t (&tiles)[Tiles][4]) {
+__device__ void fence_registers(uint32_t (&tiles)[Tiles][4]) {
 #pragma unroll
   for (int i = 0; i < Tiles * 4; ++i) asm volatile("" : "+r"(tiles[i / 4][i % 4])::"memory");
 }
@@ -88,55 +88,55 @@ __device__ void pin(uint32_t (&tiles)[Tiles][4]) {
 #define INFER_DIST_NAMES_256 \
   INFER_DIST_NAMES_224       \
   ", %112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
-#define INFER_DIST_TYPED_PRODUCT(columns, types, adds, rest, ...)                                      \
+#define INFER_DIST_TYPED_WGMMA(columns, types, adds, rest, ...)                                        \
   asm volatile("{ .reg .pred p; setp.ne.b32 p, " adds                                                  \
                ", 0; wgmma.mma_async.sync.aligned.m64n" #columns types " {" INFER_DIST_NAMES_##columns \
                "}, " rest "; }"                                                                        \
                : INFER_DIST_RESULT_##columns                                                           \
                : __VA_ARGS__)
-#define INFER_DIST_PRODUCT(columns, ...)                                 \
-  if constexpr (std::is_same_v<T, Bfloat16>) {                           \
-    INFER_DIST_TYPED_PRODUCT(columns, "k16.f32.bf16.bf16", __VA_ARGS__); \
-  } else {                                                               \
-    INFER_DIST_TYPED_PRODUCT(columns, "k16.f32.f16.f16", __VA_ARGS__);   \
+#define INFER_DIST_WGMMA(columns, ...)                                 \
+  if constexpr (std::is_same_v<T, Bfloat16>) {                         \
+    INFER_DIST_TYPED_WGMMA(columns, "k16.f32.bf16.bf16", __VA_ARGS__); \
+  } else {                                                             \
+    INFER_DIST_TYPED_WGMMA(columns, "k16.f32.f16.f16", __VA_ARGS__);   \
   }
-#define INFER_DIST_SHARED_PRODUCT(columns, operands, adds)                                             \
-  if constexpr (Columns == (columns) && std::is_same_v<T, Float8>) {                                   \
-    INFER_DIST_TYPED_PRODUCT(columns, "k32.f32.e4m3.e4m3", adds, operands ", p, 1, 1", "l"(a), "l"(b), \
-                             "r"(flag));                                                               \
-  } else if constexpr (Columns == (columns)) {                                                         \
-    INFER_DIST_PRODUCT(columns, adds, operands ", p, 1, 1, 0, 0", "l"(a), "l"(b), "r"(flag))           \
+#define INFER_DIST_WGMMA_SS(columns, operands, adds)                                                 \
+  if constexpr (Columns == (columns) && std::is_same_v<T, Float8>) {                                 \
+    INFER_DIST_TYPED_WGMMA(columns, "k32.f32.e4m3.e4m3", adds, operands ", p, 1, 1", "l"(a), "l"(b), \
+                           "r"(flag));                                                               \
+  } else if constexpr (Columns == (columns)) {                                                       \
+    INFER_DIST_WGMMA(columns, adds, operands ", p, 1, 1, 0, 0", "l"(a), "l"(b), "r"(flag))           \
   }
 
 // NOLINTBEGIN(bugprone-branch-clone): it takes any two asm statements for equal
 
 // c[64, Columns] = a[64, 16] b[Columns, 16]^T, plus c if `adds`. In Float8 the inner axis has 32.
 template <typename T, int Columns>
-__device__ void multiply_transposed(float (*c)[4], uint64_t a, uint64_t b, bool adds) {
+__device__ void wgmma_ss(float (*c)[4], uint64_t a, uint64_t b, bool adds) {
   static_assert(Columns == 8 || Columns == 16 || (Columns % 32 == 0 && Columns <= 256));
   const int flag = adds ? 1 : 0;
-  INFER_DIST_SHARED_PRODUCT(8, "%4, %5", "%6")
-  INFER_DIST_SHARED_PRODUCT(16, "%8, %9", "%10")
-  INFER_DIST_SHARED_PRODUCT(32, "%16, %17", "%18")
-  INFER_DIST_SHARED_PRODUCT(64, "%32, %33", "%34")
-  INFER_DIST_SHARED_PRODUCT(96, "%48, %49", "%50")
-  INFER_DIST_SHARED_PRODUCT(128, "%64, %65", "%66")
-  INFER_DIST_SHARED_PRODUCT(160, "%80, %81", "%82")
-  INFER_DIST_SHARED_PRODUCT(192, "%96, %97", "%98")
-  INFER_DIST_SHARED_PRODUCT(224, "%112, %113", "%114")
-  INFER_DIST_SHARED_PRODUCT(256, "%128, %129", "%130")
+  INFER_DIST_WGMMA_SS(8, "%4, %5", "%6")
+  INFER_DIST_WGMMA_SS(16, "%8, %9", "%10")
+  INFER_DIST_WGMMA_SS(32, "%16, %17", "%18")
+  INFER_DIST_WGMMA_SS(64, "%32, %33", "%34")
+  INFER_DIST_WGMMA_SS(96, "%48, %49", "%50")
+  INFER_DIST_WGMMA_SS(128, "%64, %65", "%66")
+  INFER_DIST_WGMMA_SS(160, "%80, %81", "%82")
+  INFER_DIST_WGMMA_SS(192, "%96, %97", "%98")
+  INFER_DIST_WGMMA_SS(224, "%112, %113", "%114")
+  INFER_DIST_WGMMA_SS(256, "%128, %129", "%130")
 }
 
-// c[64, Columns] += a[64, 16] b[16, Columns], with a in registers as for multiply_add.
+// c[64, Columns] += a[64, 16] b[16, Columns], with a in registers as for mma_m16n8k16.
 template <typename T, int Columns>
-__device__ void multiply_registers(float (*c)[4], const uint32_t (&a)[4], uint64_t b) {
+__device__ void wgmma_rs(float (*c)[4], const uint32_t (&a)[4], uint64_t b) {
   static_assert(Columns == 64 || Columns == 128);
   if constexpr (Columns == 64) {
-    INFER_DIST_PRODUCT(64, "1", "{%32, %33, %34, %35}, %36, p, 1, 1, 1", "r"(a[0]), "r"(a[1]), "r"(a[2]),
-                       "r"(a[3]), "l"(b))
+    INFER_DIST_WGMMA(64, "1", "{%32, %33, %34, %35}, %36, p, 1, 1, 1", "r"(a[0]), "r"(a[1]), "r"(a[2]),
+                     "r"(a[3]), "l"(b))
   } else {
-    INFER_DIST_PRODUCT(128, "1", "{%64, %65, %66, %67}, %68, p, 1, 1, 1", "r"(a[0]), "r"(a[1]), "r"(a[2]),
-                       "r"(a[3]), "l"(b))
+    INFER_DIST_WGMMA(128, "1", "{%64, %65, %66, %67}, %68, p, 1, 1, 1", "r"(a[0]), "r"(a[1]), "r"(a[2]),
+                     "r"(a[3]), "l"(b))
   }
 }
 

@@ -37,7 +37,7 @@ struct CapFirst {
 // Blocks are rows by runs of columns. An absent `b` is all ones.
 template <typename T, typename Combine>
 __global__ void elementwise_kernel(Rows<T> a, Rows<T> b, Rows<T> out, int32_t width, Combine combine) {
-  await_earlier_kernels();
+  pdl_trigger_and_wait();
   const auto column = static_cast<int32_t>((blockIdx.y * blockDim.x + threadIdx.x) * elementwise_vector);
   if (column >= width) return;
   auto left = load_floats<elementwise_vector>(a[blockIdx.x] + column);

@@ -3,7 +3,7 @@
 #include <array>
 
 #include "core/base/float_formats.h"
-#include "kernels/experts/experts_cpu.h"
+#include "kernels/moe/moe_cpu.h"
 
 namespace infer_dist {
 namespace {
@@ -132,10 +132,10 @@ Kernel bind_cpu(const op::ScaledExpertLinear& scaled, const Binding& binding, co
   return [cpu, linear = scaled.linear, in = binding.inputs, output = binding.outputs[0],
           workspace = binding.workspace](const Launch&) {
     const ScaledOperand x{in[0], in[3]};
-    const int64_t routes_of_row = in[1].rows.factor / in[0].rows.factor;
+    const int64_t routes_per_row = in[1].rows.factor / in[0].rows.factor;
     for_each_expert_task(cpu, linear, in[1], in[2], [&](const ExpertTask& work, int thread) {
       ScaledTask task(cpu, x, workspace, thread);
-      for (const int32_t route : work.routes) task.add_row(route / routes_of_row);
+      for (const int32_t route : work.routes) task.add_row(route / routes_per_row);
       const Range rows{work.first_weight_row, work.first_weight_row + work.outputs.size()};
       const float* sums = task.multiply({in[4], in[5]}, rows);
       work.store(cpu, linear, sums, in.size() > 6 ? task.multiply({in[6], in[7]}, rows, 1) : nullptr, output);

@@ -55,7 +55,7 @@ struct QuantizeArguments {
 // Each of these two has a block for each row.
 template <typename T, bool Activates>
 __global__ void __launch_bounds__(quantizing_threads) quantize_rows_kernel(QuantizeArguments<T> arguments) {
-  await_earlier_kernels();
+  pdl_trigger_and_wait();
   const auto first = static_cast<int32_t>(threadIdx.x * float8_vector);
   const auto stride = static_cast<int32_t>(blockDim.x * float8_vector);
   const auto values_at = [&](int32_t column) { return arguments.template values_at<Activates>(column); };
@@ -68,7 +68,7 @@ __global__ void __launch_bounds__(quantizing_threads) quantize_rows_kernel(Quant
   for (int32_t column = first + held_vectors * stride; column < arguments.width; column += stride)
     largest = max(largest, largest_bits_of(values_at(column)));
 
-  const Float8Divisor divisor(reduce_block(largest, Largest()));
+  const Float8Divisor divisor(block_reduce(largest, Maximum()));
   if (threadIdx.x == 0) *arguments.scales[blockIdx.x] = divisor.scale();
   uint8_t* elements = arguments.elements[blockIdx.x];
 #pragma unroll
@@ -82,13 +82,13 @@ __global__ void __launch_bounds__(quantizing_threads) quantize_rows_kernel(Quant
 template <typename T>
 __global__ void __launch_bounds__(quantizing_threads) quantize_blocks_kernel(QuantizeArguments<T> arguments) {
   constexpr int lanes = published_scale_block / float8_vector;
-  await_earlier_kernels();
+  pdl_trigger_and_wait();
   // All lanes take part in every turn, for the sake of the reduction.
   for (int32_t first = 0; first < arguments.width;
        first += static_cast<int32_t>(blockDim.x * float8_vector)) {
     const int32_t column = first + static_cast<int32_t>(threadIdx.x * float8_vector);
     const auto values = arguments.load(arguments.x, column);
-    const Float8Divisor divisor(reduce_lanes<lanes>(largest_bits_of(values), Largest()));
+    const Float8Divisor divisor(warp_reduce<lanes>(largest_bits_of(values), Maximum()));
     if (column >= arguments.width) continue;
     if (threadIdx.x % lanes == 0)
       arguments.scales[blockIdx.x][column / published_scale_block] = divisor.scale();

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/float8/elements.cuh"
-#include "kernels/linear/ordered_tile.cuh"
+#include "kernels/gemm/ordered_tile.cuh"
 
 // The ordered tile for e4m3, on any GPU. Elements are widened to float16 in registers, so every product is
 // exact and the sums have float32's precision.
@@ -20,9 +20,9 @@ inline Rows<Float8Pair> pairs_of(Operand elements) {
 
 // The tile's arithmetic. `weight_scales(i)` and `x_scales(i)` give those of its rows.
 template <typename Shape, typename WeightScales, typename XScales>
-class ScaledSums {
+class ScaledAccumulation {
  public:
-  __device__ ScaledSums(int32_t blocks, const WeightScales& weight_scales, const XScales& x_scales)
+  __device__ ScaledAccumulation(int32_t blocks, const WeightScales& weight_scales, const XScales& x_scales)
       : blocks_(blocks), weight_scales_(weight_scales), x_scales_(x_scales) {}
 
   // The order along K is free, as long as both matrices have the same: first even bytes, then odd ones.
@@ -30,23 +30,23 @@ class ScaledSums {
 #pragma unroll
     for (int shift = 8; shift >= 0; shift -= 8) {
       const auto widen = [&](uint32_t bytes) { return odd_bytes_as_float16(bytes << shift); };
-      multiply_add<Float16>(sums, {widen(a[0]), widen(a[1]), widen(a[2]), widen(a[3])}, widen(b0), widen(b1));
+      mma_m16n8k16<Float16>(sums, {widen(a[0]), widen(a[1]), widen(a[2]), widen(a[3])}, widen(b0), widen(b1));
     }
   }
 
-  __device__ void reach(typename Shape::Sums& sums, int32_t pairs) {
+  __device__ void reach(typename Shape::Accumulators& sums, int32_t pairs) {
     constexpr int block_pairs = published_scale_block / 2;
     if (blocks_ > 1 && pairs % block_pairs == 0 && pairs <= blocks_ * block_pairs)
       fold(sums, pairs / block_pairs - 1);
   }
 
-  __device__ const typename Shape::Sums& totals(typename Shape::Sums& sums) {
+  __device__ const typename Shape::Accumulators& totals(typename Shape::Accumulators& sums) {
     if (blocks_ == 1) fold(sums, 0);
     return totals_;
   }
 
  private:
-  __device__ void fold(typename Shape::Sums& sums, int32_t block) {
+  __device__ void fold(typename Shape::Accumulators& sums, int32_t block) {
     const auto lane = static_cast<int>(threadIdx.x % warp_size);
 #pragma unroll
     for (int i = 0; i < Shape::output_tiles * Shape::row_tiles * 4; ++i) {
@@ -64,12 +64,13 @@ class ScaledSums {
   int32_t blocks_;
   WeightScales weight_scales_;
   XScales x_scales_;
-  typename Shape::Sums totals_ = {};
+  typename Shape::Accumulators totals_ = {};
 };
 
 template <typename Shape, typename WeightScales, typename XScales>
-__device__ auto scaled_sums(int32_t blocks, const WeightScales& weight_scales, const XScales& x_scales) {
-  return ScaledSums<Shape, WeightScales, XScales>(blocks, weight_scales, x_scales);
+__device__ auto scaled_accumulation(int32_t blocks, const WeightScales& weight_scales,
+                                    const XScales& x_scales) {
+  return ScaledAccumulation<Shape, WeightScales, XScales>(blocks, weight_scales, x_scales);
 }
 
 }  // namespace infer_dist

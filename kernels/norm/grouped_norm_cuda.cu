@@ -12,7 +12,7 @@ constexpr int grouped_norm_vector = 8;
 template <typename T, bool ByWarps>
 __global__ void grouped_norm_kernel(Rows<T> x, const T* weight, Rows<T> out, int32_t groups, int32_t width,
                                     op::GroupedNorm norm) {
-  await_earlier_kernels();
+  pdl_trigger_and_wait();
   const auto team = static_cast<int32_t>(ByWarps ? warp_size : blockDim.x);
   const auto thread = static_cast<int32_t>(threadIdx.x);
   const int32_t first = thread % team * grouped_norm_vector;
@@ -24,7 +24,7 @@ __global__ void grouped_norm_kernel(Rows<T> x, const T* weight, Rows<T> out, int
       const auto values = load_floats<grouped_norm_vector>(source + column);
       for (const float value : values.values) squares += value * value;
     }
-    squares = ByWarps ? reduce_lanes(squares, Sum()) : reduce_block(squares, Sum());
+    squares = ByWarps ? warp_reduce(squares, Sum()) : block_reduce(squares, Sum());
     const float scale = rsqrtf(squares / static_cast<float>(width) + norm.epsilon);
     for (int32_t column = first; column < width; column += step) {
       auto values = load_floats<grouped_norm_vector>(source + column);

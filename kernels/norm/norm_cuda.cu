@@ -4,7 +4,7 @@
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/float8/elements.cuh"
 #include "kernels/float8/quantize_cuda.h"
-#include "kernels/linear/fused/norm.cuh"
+#include "kernels/gemm/fused/norm_prologue.cuh"
 
 namespace infer_dist {
 namespace {
@@ -38,8 +38,8 @@ __global__ void __launch_bounds__(norm_threads) norm_kernel(NormArguments<T> arg
       if (column < width) visit(vector, column);
     }
   };
-  for_each_vector([&](int, int32_t column) { prefetch(arguments.weight + column); });
-  await_earlier_kernels();
+  for_each_vector([&](int, int32_t column) { prefetch_l2(arguments.weight + column); });
+  pdl_trigger_and_wait();
 
   Floats<norm_vector> x[Vectors];
   float total = 0;
@@ -53,14 +53,14 @@ __global__ void __launch_bounds__(norm_threads) norm_kernel(NormArguments<T> arg
     }
     for (const float value : x[vector].values) total += value;
   });
-  const float mean = arguments.norm.centred ? reduce_block(total, Sum()) / static_cast<float>(width) : 0;
+  const float mean = arguments.norm.centred ? block_reduce(total, Sum()) / static_cast<float>(width) : 0;
 
   float squares = 0;
   for_each_vector([&](int vector, int32_t) {
     for (const float value : x[vector].values) squares += (value - mean) * (value - mean);
   });
   const float scale =
-      rsqrtf(reduce_block(squares, Sum()) / static_cast<float>(width) + arguments.norm.epsilon);
+      rsqrtf(block_reduce(squares, Sum()) / static_cast<float>(width) + arguments.norm.epsilon);
 
   Packed<T, norm_vector> normed[Vectors];
   uint32_t largest = 0;
@@ -73,7 +73,7 @@ __global__ void __launch_bounds__(norm_threads) norm_kernel(NormArguments<T> arg
     if (Quantizes) largest = max(largest, largest_bits_of(normed[vector]));
   });
   if (!Quantizes) return;
-  const Float8Divisor divisor(reduce_block(largest, Largest()));
+  const Float8Divisor divisor(block_reduce(largest, Maximum()));
   if (threadIdx.x == 0) arguments.scales[blockIdx.x] = divisor.scale();
   for_each_vector([&](int vector, int32_t column) {
     divisor.store(arguments.elements[blockIdx.x] + column, normed[vector]);
@@ -82,13 +82,13 @@ __global__ void __launch_bounds__(norm_threads) norm_kernel(NormArguments<T> arg
 
 // A block for each row, with the bits of the RMS norm that a linear layer takes of a lone row.
 template <typename T>
-__global__ void __launch_bounds__(lone_norm_threads) ordered_norm_kernel(NormArguments<T> arguments) {
-  __shared__ float warp_squares[lone_norm_threads / warp_size];
+__global__ void __launch_bounds__(gemv_norm_threads) ordered_norm_kernel(NormArguments<T> arguments) {
+  __shared__ float warp_squares[gemv_norm_threads / warp_size];
   // Absent operands have no stride, and so stay null.
-  const LinearNorm own{arguments.addend[blockIdx.x], arguments.sum[blockIdx.x], arguments.weight,
-                       arguments.norm.epsilon};
-  const LoneRowNorm<T> norm(own, arguments.width);
-  await_earlier_kernels();
+  const NormPrologue own{arguments.addend[blockIdx.x], arguments.sum[blockIdx.x], arguments.weight,
+                         arguments.norm.epsilon};
+  const GemvRowNorm<T> norm(own, arguments.width);
+  pdl_trigger_and_wait();
   norm.apply(arguments.x[blockIdx.x], arguments.out[blockIdx.x], warp_squares, true);
 }
 
@@ -124,7 +124,7 @@ Kernel bind_norm(const Binding& binding, const Binding* quantize, const CudaCont
     if constexpr (!std::is_same_v<T, float>) {
       if (context.options.fixed_order && !norm.centred && arguments.bias == nullptr) {
         kernel = ordered_norm_kernel<T>;
-        threads = lone_norm_threads;
+        threads = gemv_norm_threads;
       }
     }
     return [=](const Launch& launch) {

@@ -12,7 +12,7 @@ constexpr int32_t processed_slice = 8192;
 // A grid is rows by slices of the shard. Each block goes through all of its row's edits.
 __global__ void process_logits_kernel(StepView step, Rows<float> logits, Rows<float> own_logits,
                                       int32_t first_token, int32_t tokens) {
-  await_earlier_kernels();
+  pdl_trigger_and_wait();
   if (static_cast<int32_t>(blockIdx.x) >= step.counts->sampled_rows) return;
   const ProcessedRow processed = step.logits_processing->rows()[blockIdx.x];
   const StepRow request = step.rows[blockIdx.x];

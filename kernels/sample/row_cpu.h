@@ -6,7 +6,7 @@
 #include <span>
 
 #include "kernels/cpu/instruction_set.h"
-#include "kernels/sample/standing.h"
+#include "kernels/sample/argmax_key.h"
 #include "kernels/sample/whole_row.h"
 
 namespace infer_dist {
@@ -25,7 +25,7 @@ class CpuLogitRow {
         packed_tokens_(reinterpret_cast<int32_t*>(packed_logits_ + logits.size())),
         instructions_(instructions) {}
 
-  static bool leads() { return true; }
+  static bool is_leader() { return true; }
   int32_t size() const { return static_cast<int32_t>(logits_.size()); }
   bool holds(int32_t token) const { return token >= first_token_ && token - first_token_ < size(); }
   float logit(int32_t token) const { return logits_[token - first_token_]; }
@@ -107,8 +107,8 @@ class CpuLogitRow {
   }
 
   template <typename Function>
-  static Standing highest(int32_t count, const Function& function) {
-    Standing best = 0;
+  static ArgmaxKey max_key(int32_t count, const Function& function) {
+    ArgmaxKey best = 0;
     for (int32_t index = 0; index < count; ++index) best = std::max(best, function(index));
     return best;
   }

@@ -5,7 +5,7 @@
 #include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/ptx.cuh"
 #include "kernels/cuda/reduce.cuh"
-#include "kernels/sample/standing.h"
+#include "kernels/sample/argmax_key.h"
 #include "kernels/sample/whole_row.h"
 
 // A grid is rows by the blocks of a row. Those are a cluster, and each reads its slice of the row several
@@ -14,10 +14,10 @@
 namespace infer_dist {
 
 constexpr int sample_threads = 512;
-constexpr int most_blocks_of_row = 8;  // the largest cluster that every Hopper GPU takes
+constexpr int max_blocks_per_row = 8;  // the largest cluster that every Hopper GPU takes
 
 // Waits until the row's other blocks have started.
-__device__ inline void meet_row() {
+__device__ inline void wait_for_row_blocks() {
 #if __CUDA_ARCH__ >= 900
   if (gridDim.y > 1) asm volatile("barrier.cluster.arrive.relaxed;\nbarrier.cluster.wait;" ::: "memory");
 #endif
@@ -36,7 +36,7 @@ __device__ inline void synchronize_row() {
 
 // The same shared variable in another block of the row, which must have started and not ended.
 template <typename T>
-__device__ T& in_block_of_row(T& own, [[maybe_unused]] unsigned block) {
+__device__ T& in_row_block(T& own, [[maybe_unused]] unsigned block) {
 #if __CUDA_ARCH__ >= 900
   if (gridDim.y > 1) return *static_cast<T*>(__cluster_map_shared_rank(&own, block));
 #endif
@@ -71,7 +71,7 @@ class CudaLogitRow {
     end_ = min(begin + slice, size);
   }
 
-  __device__ static bool leads() { return threadIdx.x == 0 && blockIdx.y == 0; }
+  __device__ static bool is_leader() { return threadIdx.x == 0 && blockIdx.y == 0; }
   __device__ int32_t size() const { return size_; }
   __device__ bool holds(int32_t token) const { return token >= first_token_ && token - first_token_ < size_; }
   __device__ float logit(int32_t token) const { return logits_[token - first_token_]; }
@@ -83,8 +83,8 @@ class CudaLogitRow {
       finite &= fabsf(logit) < INFINITY || token - first_token_ >= end_;
       if (logit > best.logit) best = {token, logit};
     });
-    unlisted_ = standing(finite ? best.logit : NAN, best.token);
-    const Standing first = reduce(unlisted_, Largest());
+    unlisted_ = argmax_key(finite ? best.logit : NAN, best.token);
+    const ArgmaxKey first = reduce(unlisted_, Maximum());
     return {id_of(first), value_of(first)};
   }
 
@@ -93,21 +93,21 @@ class CudaLogitRow {
   __device__ void list(int32_t count, const Visit& visit) {
     const auto lane = static_cast<int32_t>(threadIdx.x % warp_size);
     for (int32_t place = 0; place < count; ++place) {
-      const Standing best = reduce(unlisted_, Largest());
+      const ArgmaxKey best = reduce(unlisted_, Maximum());
       visit(place, TokenLogit{id_of(best), value_of(best)});
-      const unsigned giver = __ballot_sync(all_lanes, unlisted_ == best);
-      if (place + 1 == count || giver == 0) continue;
-      Standing next = 0;
-      const int32_t share = first_ + (__ffs(giver) - 1 - lane) * vector;
+      const unsigned winning_lanes = __ballot_sync(all_lanes, unlisted_ == best);
+      if (place + 1 == count || winning_lanes == 0) continue;
+      ArgmaxKey next = 0;
+      const int32_t share = first_ + (__ffs(winning_lanes) - 1 - lane) * vector;
       for (int32_t index = share + lane * pitch; index < end_; index += warp_size * pitch) {
         const Floats<vector> values = load(index);
 #pragma unroll
         for (int i = 0; i < vector; ++i) {
-          const Standing entry = standing(values[i], first_token_ + index + i);
+          const ArgmaxKey entry = argmax_key(values[i], first_token_ + index + i);
           if (entry < best && entry > next) next = entry;
         }
       }
-      next = reduce_lanes(next, Largest());
+      next = warp_reduce(next, Maximum());
       if (unlisted_ == best) unlisted_ = next;
     }
   }
@@ -130,7 +130,7 @@ class CudaLogitRow {
       synchronize_row();
       if (bin < bins) {
         int32_t count = 0;
-        for (unsigned block = 0; block < gridDim.y; ++block) count += in_block_of_row(own_counts[bin], block);
+        for (unsigned block = 0; block < gridDim.y; ++block) count += in_row_block(own_counts[bin], block);
         counts[bin] = count;
       }
       synchronize_row();
@@ -178,17 +178,17 @@ class CudaLogitRow {
                best_score = wins ? score : best_score;
                best_token = wins ? token : best_token;
              });
-    const int32_t token = id_of(reduce(standing(best_score, best_token), Largest()));
+    const int32_t token = id_of(reduce(argmax_key(best_score, best_token), Maximum()));
     return {token, logit(token)};
   }
 
   // Each block works it out for itself.
   template <typename Function>
-  __device__ static Standing highest(int32_t count, const Function& function) {
-    Standing best = 0;
+  __device__ static ArgmaxKey max_key(int32_t count, const Function& function) {
+    ArgmaxKey best = 0;
     for (auto index = static_cast<int32_t>(threadIdx.x); index < count; index += sample_threads)
-      best = Largest()(best, function(index));
-    return reduce_block(best, Largest());
+      best = Maximum()(best, function(index));
+    return block_reduce(best, Maximum());
   }
 
  private:
@@ -228,16 +228,16 @@ class CudaLogitRow {
   __device__ T reduce(T value, Combine combine) {
     constexpr int warps = sample_threads / warp_size;
     // Calls take turns at two buffers, so one barrier also keeps a writer from the readers before it.
-    __shared__ T of_warps[2][most_blocks_of_row * warps];
-    T* const buffer = of_warps[turn_ ^= 1];
+    __shared__ T per_warp[2][max_blocks_per_row * warps];
+    T* const buffer = per_warp[buffer_index_ ^= 1];
     const unsigned lane = threadIdx.x % warp_size;
-    value = reduce_lanes(value, combine);
-    if (lane < gridDim.y) in_block_of_row(buffer[blockIdx.y * warps + threadIdx.x / warp_size], lane) = value;
+    value = warp_reduce(value, combine);
+    if (lane < gridDim.y) in_row_block(buffer[blockIdx.y * warps + threadIdx.x / warp_size], lane) = value;
     synchronize_row();
     value = T{};
     for (unsigned warp = lane; warp < gridDim.y * warps; warp += warp_size)
       value = combine(value, buffer[warp]);
-    return reduce_lanes(value, combine);
+    return warp_reduce(value, combine);
   }
 
   const float* logits_;
@@ -246,8 +246,8 @@ class CudaLogitRow {
   int32_t first_;  // of this thread's share
   int32_t end_;    // of this block's slice
   float least_ = -INFINITY;
-  Standing unlisted_ = 0;  // the best of this thread's share that `list` has not given yet
-  int turn_ = 0;
+  ArgmaxKey unlisted_ = 0;  // the best of this thread's share that `list` has not given yet
+  int buffer_index_ = 0;
 };
 
 }  // namespace infer_dist

@@ -95,7 +95,7 @@ Kernel bind_cpu(const op::ChooseTokens& op, const Binding& binding, const CpuCon
       [slots = binding.inputs[2].as<Slot>(), proposals = binding.inputs[3],
        results = binding.outputs[0].as<RowResult>(), tallies = binding.outputs[1].as<Tally>()](
           const Launch& launch, int64_t index, CpuLogitRow& shard, int32_t position) {
-        choose_token(shard, of_ranks<Proposal>(proposals, launch).row(index), position,
+        choose_token(shard, per_rank<Proposal>(proposals, launch).row(index), position,
                      {launch.step.rows[index], slots, results[index]}, tallies[index]);
       });
 }
@@ -104,7 +104,7 @@ Kernel bind_cpu(const op::ChooseInNucleus&, const Binding& binding, const CpuCon
   return [tallies = binding.inputs[0], slots = binding.inputs[1].as<Slot>(),
           results = binding.outputs[0].as<RowResult>()](const Launch& launch) {
     for (int32_t index = 0; index < launch.step.counts->sampled_rows; ++index)
-      choose_in_nucleus(of_ranks<Tally>(tallies, launch).row(index),
+      choose_in_nucleus(per_rank<Tally>(tallies, launch).row(index),
                         {launch.step.rows[index], slots, results[index]});
   };
 }

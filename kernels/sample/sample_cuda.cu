@@ -33,14 +33,14 @@ LaunchShape over_logit_rows(const CudaContext& context, const Launch& launch, in
     return tokens > blocks * (few ? slice_of_few : slice_of_many);
   };
   int blocks = 1;
-  while (context.is_hopper && blocks < most_blocks_of_row && is_worth_halving(blocks)) blocks *= 2;
+  while (context.is_hopper && blocks < max_blocks_per_row && is_worth_halving(blocks)) blocks *= 2;
   return {.blocks = dim3(rows, blocks), .threads = sample_threads, .cluster = dim3(1, blocks)};
 }
 
 // False in the blocks of a row that is not sampled.
 __device__ bool begin_row(const StepView& step) {
-  meet_row();
-  await_earlier_kernels();
+  wait_for_row_blocks();
+  pdl_trigger_and_wait();
   return static_cast<int32_t>(blockIdx.x) < step.counts->sampled_rows;
 }
 
@@ -62,7 +62,7 @@ __global__ void __launch_bounds__(sample_threads, 2)
 }
 
 __global__ void __launch_bounds__(sample_threads, 2)
-    choose_tokens_kernel(StepView step, LogitInputs inputs, OfRanks<Proposal> proposals, Slot* slots,
+    choose_tokens_kernel(StepView step, LogitInputs inputs, PerRank<Proposal> proposals, Slot* slots,
                          RowResult* results, Tally* tallies) {
   if (!begin_row(step)) return;
   const StepRow request = step.rows[blockIdx.x];
@@ -81,9 +81,9 @@ __global__ void __launch_bounds__(sample_threads, 2)
   rescore_row(row, request, results[blockIdx.x]);
 }
 
-__global__ void choose_in_nucleus_kernel(StepView step, OfRanks<Tally> tallies, Slot* slots,
+__global__ void choose_in_nucleus_kernel(StepView step, PerRank<Tally> tallies, Slot* slots,
                                          RowResult* results) {
-  await_earlier_kernels();
+  pdl_trigger_and_wait();
   const auto index = static_cast<int32_t>(blockIdx.x * warp_size + threadIdx.x);
   if (index < step.counts->sampled_rows)
     choose_in_nucleus(tallies.row(index), {step.rows[index], slots, results[index]});
@@ -119,7 +119,7 @@ Kernel bind_cuda(const op::ChooseTokens& choose, const Binding& binding, const C
   return [context, inputs = LogitInputs(binding, choose.tokens), in = binding.inputs,
           out = binding.outputs](const Launch& launch) {
     launch_kernel(context, choose_tokens_kernel, over_logit_rows(context, launch, inputs.tokens), launch.step,
-                  inputs, of_ranks<Proposal>(in[3], launch), in[2].as<Slot>(), out[0].as<RowResult>(),
+                  inputs, per_rank<Proposal>(in[3], launch), in[2].as<Slot>(), out[0].as<RowResult>(),
                   out[1].as<Tally>());
   };
 }
@@ -128,7 +128,7 @@ Kernel bind_cuda(const op::ChooseInNucleus&, const Binding& binding, const CudaC
   return [context, in = binding.inputs, results = binding.outputs[0]](const Launch& launch) {
     launch_kernel(context, choose_in_nucleus_kernel,
                   {dim3(ceil_div(launch.bucket.logit_rows, warp_size)), warp_size}, launch.step,
-                  of_ranks<Tally>(in[0], launch), in[1].as<Slot>(), results.as<RowResult>());
+                  per_rank<Tally>(in[0], launch), in[1].as<Slot>(), results.as<RowResult>());
   };
 }
 

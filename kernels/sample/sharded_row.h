@@ -1,7 +1,7 @@
 #pragma once
 
 #include "core/program/backend.h"
-#include "kernels/sample/standing.h"
+#include "kernels/sample/argmax_key.h"
 #include "kernels/sample/whole_row.h"
 
 // Sampling a row of which each rank holds a shard, by the exchanges of core/ops/candidates.h. All ranks
@@ -11,18 +11,18 @@ namespace infer_dist {
 
 // One row's record from each rank, as an all-gather leaves them.
 template <typename Record>
-struct OfRanks {
+struct PerRank {
   const Record* first;
   int32_t ranks;
   int32_t pitch;  // the bucket's rows
 
   INFER_DIST_SHARED const Record& operator[](int32_t rank) const { return first[int64_t{rank} * pitch]; }
-  INFER_DIST_SHARED OfRanks row(int64_t index) const { return {first + index, ranks, pitch}; }
+  INFER_DIST_SHARED PerRank row(int64_t index) const { return {first + index, ranks, pitch}; }
 };
 
 // Of the launch's first row.
 template <typename Record>
-OfRanks<Record> of_ranks(const Operand& gathered, const Launch& launch) {
+PerRank<Record> per_rank(const Operand& gathered, const Launch& launch) {
   return {gathered.as<Record>(), static_cast<int32_t>(gathered.rows.factor), launch.bucket.logit_rows};
 }
 
@@ -45,7 +45,7 @@ INFER_DIST_SHARED void propose_tokens(Row& shard, const StepRow& request, int32_
                                       Proposal& proposal) {
   if (settling_exchange(request) == Exchange::logits) return;
   const TokenLogit likeliest = shard.likeliest();
-  if (shard.leads()) {
+  if (shard.is_leader()) {
     proposal.likeliest = likeliest;
     proposal.mass = 0;
     proposal.scored_logit = shard.holds(request.scored_token) ? shard.logit(request.scored_token) : 0;
@@ -55,7 +55,7 @@ INFER_DIST_SHARED void propose_tokens(Row& shard, const StepRow& request, int32_
   if (shard.size() == 0 || std::isnan(likeliest.logit)) return;
   if (request.top_logprobs >= 0) {
     const float mass = shard.mass(likeliest.logit, 1);
-    if (shard.leads()) proposal.mass = mass;
+    if (shard.is_leader()) proposal.mass = mass;
   }
 
   // What top-k and min-p drop from the shard on its own, they also drop from the row.
@@ -65,10 +65,10 @@ INFER_DIST_SHARED void propose_tokens(Row& shard, const StepRow& request, int32_
   const int32_t listed = at_most(top_k > reported ? top_k : reported, shard.size());
   float least = -INFINITY;
   shard.list(listed, [&](int32_t place, TokenLogit entry) {
-    if (shard.leads()) proposal.listed[place] = entry;
+    if (shard.is_leader()) proposal.listed[place] = entry;
     if (place + 1 == top_k) least = entry.logit;
   });
-  if (shard.leads()) proposal.listed_count = listed;
+  if (shard.is_leader()) proposal.listed_count = listed;
   if (!draws(request)) return;
 
   const Draw draw = make_draw(sampling, position, likeliest.logit);
@@ -77,7 +77,7 @@ INFER_DIST_SHARED void propose_tokens(Row& shard, const StepRow& request, int32_
     return shard.winner(draw);
   };
   const auto enter = [&](int32_t place, TokenLogit contender) {
-    if (shard.leads()) proposal.contenders[place] = contender;
+    if (shard.is_leader()) proposal.contenders[place] = contender;
   };
   int32_t contenders = 1;
   if (top_k > 0 || sampling.top_p < 1 || sampling.min_p > 0) {
@@ -85,18 +85,18 @@ INFER_DIST_SHARED void propose_tokens(Row& shard, const StepRow& request, int32_
   } else {
     enter(0, shard.winner(draw));
   }
-  if (shard.leads()) proposal.contender_count = contenders;
+  if (shard.is_leader()) proposal.contender_count = contenders;
 }
 
 // The whole row, as far as the proposals show it. `shard` only lends its threads.
 template <typename Row>
 struct ProposedRow {
   Row& shard;
-  OfRanks<Proposal> proposals;
+  PerRank<Proposal> proposals;
 
   INFER_DIST_SHARED TokenLogit likeliest() const {
-    const Standing best = shard.highest(
-        proposals.ranks, [&](int32_t rank) { return standing(proposals[rank].likeliest.logit, rank); });
+    const ArgmaxKey best = shard.max_key(
+        proposals.ranks, [&](int32_t rank) { return argmax_key(proposals[rank].likeliest.logit, rank); });
     return proposals[id_of(best)].likeliest;
   }
 
@@ -116,13 +116,13 @@ struct ProposedRow {
   // It stops early in a vocabulary of fewer than `count` tokens.
   template <typename Visit>
   INFER_DIST_SHARED void list(int32_t count, const Visit& visit) const {
-    Standing last = ~Standing{0};
+    ArgmaxKey last = ~ArgmaxKey{0};
     for (int32_t place = 0; place < count; ++place) {
-      last = shard.highest(proposals.ranks * most_listed_tokens, [&](int32_t index) -> Standing {
+      last = shard.max_key(proposals.ranks * most_listed_tokens, [&](int32_t index) -> ArgmaxKey {
         const Proposal& proposal = proposals[index / most_listed_tokens];
         if (index % most_listed_tokens >= proposal.listed_count) return 0;
         const TokenLogit entry = proposal.listed[index % most_listed_tokens];
-        const Standing own = standing(entry.logit, entry.token);
+        const ArgmaxKey own = argmax_key(entry.logit, entry.token);
         return own < last ? own : 0;
       });
       if (last == 0) return;
@@ -134,12 +134,12 @@ struct ProposedRow {
     const auto entry_at = [&](int32_t index) {
       return proposals[index / most_contenders].contenders[index % most_contenders];
     };
-    const Standing best = shard.highest(proposals.ranks * most_contenders, [&](int32_t index) -> Standing {
+    const ArgmaxKey best = shard.max_key(proposals.ranks * most_contenders, [&](int32_t index) -> ArgmaxKey {
       if (index % most_contenders >= proposals[index / most_contenders].contender_count) return 0;
       const TokenLogit entry = entry_at(index);
       const float scaled = draw.scaled(entry.logit);
       if (entry.logit < least || scaled < draw.least_scaled) return 0;
-      return standing(scaled + gumbel_noise(draw.key, entry.token), index);
+      return argmax_key(scaled + gumbel_noise(draw.key, entry.token), index);
     });
     return best != 0 ? entry_at(id_of(best)) : likeliest();
   }
@@ -147,26 +147,26 @@ struct ProposedRow {
 
 // Settles the row, unless it needs top-p. Then it weighs the row's contenders against the shard.
 template <typename Row>
-INFER_DIST_SHARED void choose_token(Row& shard, OfRanks<Proposal> proposals, int32_t position,
-                                    const Verdict& verdict, Tally& tally) {
-  const StepRow& request = verdict.request;
+INFER_DIST_SHARED void choose_token(Row& shard, PerRank<Proposal> proposals, int32_t position,
+                                    const SampleOutput& output, Tally& tally) {
+  const StepRow& request = output.request;
   const SamplingParams& sampling = request.sampling;
-  if (shard.leads()) tally.contender_count = 0;
+  if (shard.is_leader()) tally.contender_count = 0;
   if (settling_exchange(request) == Exchange::logits) return;
   const ProposedRow<Row> row{shard, proposals};
   TokenLogit chosen = row.likeliest();
   if (std::isnan(chosen.logit)) {
-    if (shard.leads()) verdict.give({RowResult::non_finite, 0});
+    if (shard.is_leader()) output.write({RowResult::non_finite, 0});
     return;
   }
   const float largest = chosen.logit;
-  const Normaliser normalise{largest, request.top_logprobs >= 0 ? logf(row.mass(largest)) : 0};
+  const LogSoftmax log_softmax{largest, request.top_logprobs >= 0 ? logf(row.mass(largest)) : 0};
 
   const int32_t top_k = draws(request) ? sampling.top_k : 0;
   const int32_t reported = at_most(request.top_logprobs, max_top_logprobs);
   float least = -INFINITY;
   row.list(top_k > reported ? top_k : reported, [&](int32_t place, TokenLogit entry) {
-    if (shard.leads() && place < reported) verdict.result.top[place] = normalise(entry);
+    if (shard.is_leader() && place < reported) output.result.top[place] = log_softmax(entry);
     if (place + 1 == top_k) least = entry.logit;
   });
 
@@ -174,7 +174,7 @@ INFER_DIST_SHARED void choose_token(Row& shard, OfRanks<Proposal> proposals, int
   if (settling_exchange(request) == Exchange::proposals) {
     if (request.scored_token >= 0) chosen = {request.scored_token, row.scored_logit()};
     if (draws(request)) chosen = row.winner(draw, least);
-    if (shard.leads()) verdict.give(normalise(chosen));
+    if (shard.is_leader()) output.write(log_softmax(chosen));
     return;
   }
 
@@ -185,17 +185,17 @@ INFER_DIST_SHARED void choose_token(Row& shard, OfRanks<Proposal> proposals, int
       [&](int32_t place, TokenLogit contender) {
         shard.drop_below(just_above(contender.logit));
         const float mass_above = shard.mass(largest, sampling.temperature);
-        if (!shard.leads()) return;
-        tally.contenders[place] = normalise(contender);
+        if (!shard.is_leader()) return;
+        tally.contenders[place] = log_softmax(contender);
         tally.mass_above[place] = mass_above;
       });
-  if (!shard.leads()) return;
+  if (!shard.is_leader()) return;
   tally.mass = mass;
   tally.contender_count = contenders;
 }
 
 // The first contender that lies in the nucleus wins, as in draw_token. One thread does this.
-INFER_DIST_SHARED void choose_in_nucleus(OfRanks<Tally> tallies, const Verdict& verdict) {
+INFER_DIST_SHARED void choose_in_nucleus(PerRank<Tally> tallies, const SampleOutput& output) {
   const int32_t contenders = at_most(tallies[0].contender_count, most_contenders);
   if (contenders <= 0) return;
   float mass = 0;
@@ -204,9 +204,9 @@ INFER_DIST_SHARED void choose_in_nucleus(OfRanks<Tally> tallies, const Verdict& 
   for (; place + 1 < contenders; ++place) {
     float above = 0;
     for (int32_t rank = 0; rank < tallies.ranks; ++rank) above += tallies[rank].mass_above[place];
-    if (above < verdict.request.sampling.top_p * mass) break;
+    if (above < output.request.sampling.top_p * mass) break;
   }
-  verdict.give(tallies[0].contenders[place]);
+  output.write(tallies[0].contenders[place]);
 }
 
 }  // namespace infer_dist

@@ -42,7 +42,7 @@ INFER_DIST_SHARED Draw make_draw(const SamplingParams& sampling, int32_t positio
 }
 
 // Turns logits into the model's own log-probabilities. Those of a row that wants none are never read.
-struct Normaliser {
+struct LogSoftmax {
   float largest;
   float log_mass = 0;
 
@@ -52,12 +52,12 @@ struct Normaliser {
 };
 
 // Where a row's answer goes.
-struct Verdict {
+struct SampleOutput {
   const StepRow& request;
   Slot* slots;
   RowResult& result;
 
-  INFER_DIST_SHARED void give(TokenLogprob chosen) const {
+  INFER_DIST_SHARED void write(TokenLogprob chosen) const {
     result.chosen = chosen;
     if (request.scored_token < 0 && request.slot != no_slot)
       slots[request.slot].token = chosen.token < 0 ? 0 : chosen.token;
@@ -81,29 +81,29 @@ INFER_DIST_SHARED TokenLogit draw_token(Row& row, const SamplingParams& sampling
 
 // `position` is that of the token whose logits these are.
 template <typename Row>
-INFER_DIST_SHARED void sample_whole_row(Row& row, int32_t position, const Verdict& verdict) {
-  const StepRow& request = verdict.request;
+INFER_DIST_SHARED void sample_whole_row(Row& row, int32_t position, const SampleOutput& output) {
+  const StepRow& request = output.request;
   TokenLogit chosen = row.likeliest();
   if (std::isnan(chosen.logit)) {
-    if (row.leads()) verdict.give({RowResult::non_finite, 0});
+    if (row.is_leader()) output.write({RowResult::non_finite, 0});
     return;
   }
-  Normaliser normalise{chosen.logit};
+  LogSoftmax log_softmax{chosen.logit};
   if (request.top_logprobs >= 0) {
-    normalise.log_mass = logf(row.mass(normalise.largest, 1));
+    log_softmax.log_mass = logf(row.mass(log_softmax.largest, 1));
     row.list(at_most(at_most(request.top_logprobs, max_top_logprobs), row.size()),
              [&](int32_t place, TokenLogit entry) {
-               if (row.leads()) verdict.result.top[place] = normalise(entry);
+               if (row.is_leader()) output.result.top[place] = log_softmax(entry);
              });
   }
   if (request.scored_token >= 0) chosen = {request.scored_token, row.logit(request.scored_token)};
   if (request.ranked != 0) {
     const int32_t rank = row.count_from(chosen.logit);
-    if (row.leads()) verdict.result.rank = rank;
+    if (row.is_leader()) output.result.rank = rank;
   }
   if (draws(request))
-    chosen = draw_token(row, request.sampling, make_draw(request.sampling, position, normalise.largest));
-  if (row.leads()) verdict.give(normalise(chosen));
+    chosen = draw_token(row, request.sampling, make_draw(request.sampling, position, log_softmax.largest));
+  if (row.is_leader()) output.write(log_softmax(chosen));
 }
 
 }  // namespace infer_dist

@@ -32,13 +32,13 @@ __device__ void copy_row(uint4* destination, const uint4* source, int32_t words)
 
 __global__ void embedding_kernel(const int32_t* ids, Rows<uint4> table, Range held, Rows<uint4> out,
                                  int32_t words) {
-  await_earlier_kernels();
+  pdl_trigger_and_wait();
   const int32_t id = ids[blockIdx.x];
   copy_row(out[blockIdx.x], id >= held.begin && id < held.end ? table[id - held.begin] : nullptr, words);
 }
 
 __global__ void select_rows_kernel(StepView step, Rows<uint4> x, Rows<uint4> out, int32_t words) {
-  await_earlier_kernels();
+  pdl_trigger_and_wait();
   const bool real = static_cast<int32_t>(blockIdx.x) < step.counts->logit_rows;
   copy_row(out[blockIdx.x], real ? x[step.rows[blockIdx.x].token_index] : nullptr, words);
 }
@@ -46,7 +46,7 @@ __global__ void select_rows_kernel(StepView step, Rows<uint4> x, Rows<uint4> out
 __global__ void join_shards_kernel(op::JoinShards join, Rows<uint4> shards, uint32_t rows, Rows<uint4> out,
                                    int32_t words) {
   const Range place = join.place_of(blockIdx.x / rows, words);
-  await_earlier_kernels();
+  pdl_trigger_and_wait();
   copy_row(out[blockIdx.x % rows] + place.begin, shards[blockIdx.x], static_cast<int32_t>(place.size()));
 }
 

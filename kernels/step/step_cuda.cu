@@ -20,7 +20,7 @@ __device__ void fill_padding(int32_t* per_token, int32_t value, const StepView& 
 // A block for each sequence.
 __global__ void begin_step_kernel(StepView step, int32_t padded_tokens, Slot* slots, int32_t* ids,
                                   int32_t* positions, int32_t* kv_lengths) {
-  await_earlier_kernels();
+  pdl_trigger_and_wait();
   fill_padding(ids, 0, step, padded_tokens);
   fill_padding(positions, 0, step, padded_tokens);
   if (static_cast<int32_t>(blockIdx.x) >= step.counts->sequences) {
@@ -42,7 +42,7 @@ __global__ void begin_step_kernel(StepView step, int32_t padded_tokens, Slot* sl
 // A block for each sequence.
 __global__ void map_pages_kernel(StepView step, int32_t padded_tokens, op::MapPages map,
                                  Rows<int32_t> page_table, const int32_t* kv_lengths, int32_t* cache_rows) {
-  await_earlier_kernels();
+  pdl_trigger_and_wait();
   fill_padding(cache_rows, -1, step, padded_tokens);
   if (static_cast<int32_t>(blockIdx.x) >= step.counts->sequences) return;
   const StepSequence sequence = step.sequences[blockIdx.x];

@@ -1,20 +1,22 @@
 # The references and the rigs move many numbers, so unlike the tests they are optimised.
-add_library(kernel_rigs STATIC attention_rig.cpp matrix.cpp reference.cpp rig.cpp)
+add_library(kernel_rigs STATIC attention/attention_rig.cpp matrix.cpp reference.cpp rig.cpp)
 target_compile_options(kernel_rigs PRIVATE $<IF:$<BOOL:${INFER_DIST_SANITIZE}>,-O1,-O2>)
 target_link_libraries(kernel_rigs PUBLIC infer_dist_kernels)
 
 infer_dist_tests(kernels
-  SOURCES attention_test.cpp backend_test.cpp chain_test.cpp elementwise_test.cpp experts_test.cpp
-    float8_test.cpp linear_test.cpp norm_test.cpp plan_test.cpp
-    rotary_test.cpp sample_test.cpp process_logits_test.cpp step_test.cpp tiling_test.cpp tuned_linear_test.cpp tuning_cache_test.cpp
+  SOURCES attention/decoder_op_test.cpp backend_test.cpp chain_test.cpp elementwise_test.cpp moe/moe_test.cpp
+    float8_test.cpp gemm/linear_test.cpp norm_test.cpp attention/plan_test.cpp
+    rope_test.cpp sample/sample_test.cpp sample/process_logits_test.cpp step_test.cpp gemm/tiling_test.cpp gemm/tuned_linear_test.cpp gemm/tuning_cache_test.cpp
   LIBRARIES kernel_rigs nlohmann_json::nlohmann_json)
 if(INFER_DIST_HAS_CUDA)
-  target_sources(kernels_tests PRIVATE product_bench_cuda_test.cpp)
+  target_sources(kernels_tests PRIVATE gemm/bench_cuda_test.cpp)
   target_link_libraries(kernels_tests PRIVATE CUDA::cudart_static)
 
   # For bench/experts.py.
-  add_executable(experts_benchmark experts_benchmark.cpp)
+  add_executable(experts_benchmark moe/experts_benchmark.cpp)
   set_target_properties(experts_benchmark PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   target_link_libraries(experts_benchmark PRIVATE kernel_rigs)
   add_dependencies(tests experts_benchmark)
 endif()
+
+add_subdirectory(attention)

@@ -6,19 +6,19 @@
 #include <cstring>
 
 #include "kernels/cpu/thread_pool.h"
-#include "kernels/cuda/dependent_launch.h"
+#include "kernels/cuda/pdl.h"
 #include "tests/kernels/kernel_test.h"
 #include "tests/support/errors.h"
 
 namespace infer_dist {
 namespace {
 
-TEST(DependentLaunch, NeedsHopperAndADriverThatCanCaptureIt) {
-  EXPECT_TRUE(uses_dependent_launch(9, 12030));
-  EXPECT_TRUE(uses_dependent_launch(9, 13000));
-  EXPECT_FALSE(uses_dependent_launch(9, 12020));
-  EXPECT_FALSE(uses_dependent_launch(8, 13000));
-  EXPECT_FALSE(uses_dependent_launch(10, 13000));
+TEST(Pdl, NeedsHopperAndADriverThatCanCaptureIt) {
+  EXPECT_TRUE(supports_pdl(9, 12030));
+  EXPECT_TRUE(supports_pdl(9, 13000));
+  EXPECT_FALSE(supports_pdl(9, 12020));
+  EXPECT_FALSE(supports_pdl(8, 13000));
+  EXPECT_FALSE(supports_pdl(10, 13000));
 }
 
 using BackendStream = KernelTest;

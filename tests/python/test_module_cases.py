@@ -1,4 +1,4 @@
-"""Each case reaches the kernels as it is meant. tests/attention checks the kernels on their combinations."""
+"""Each case reaches the kernels as it is meant. tests/kernels/attention checks their combinations."""
 
 from __future__ import annotations
 

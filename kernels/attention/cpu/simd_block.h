@@ -2,7 +2,7 @@
 
 #include "kernels/cpu/instruction_set.h"
 #include "kernels/cpu/simd.h"
-#include "kernels/linear/linear_simd_cpu.h"
+#include "kernels/gemm/linear_simd_cpu.h"
 
 // A key that a row does not see adds an exact zero, so a row's bits do not depend on its neighbours.
 

@@ -90,13 +90,13 @@ class CpuTiles {
     const KeyRange range = keys_of(spec_.mask, item, length);
     for (int32_t first = range.begin / cpu_block_keys * cpu_block_keys;
          std::max(first, range.begin) < range.end; first += cpu_block_keys) {
-      const auto in_block = [&](KeyRange some) {
+      const auto cluster_address = [&](KeyRange some) {
         const int32_t begin = std::clamp(some.begin - first, 0, cpu_block_keys);
         return VisibleKeys{begin, std::clamp(some.end - first, begin, cpu_block_keys)};
       };
-      block.present = in_block(range);
+      block.present = cluster_address(range);
       for (int32_t row = 0; row < rows; ++row) {
-        visible[row] = in_block(visible_keys(spec_.mask, item, length, places[row].position));
+        visible[row] = cluster_address(visible_keys(spec_.mask, item, length, places[row].position));
       }
       find_heads(item, first, block.present, scores + rows * cpu_block_keys, keys, values);
       fold(block, places.data(), first);

@@ -123,7 +123,7 @@ __device__ void list_entry(const CudnnBatch& batch, const AttentionTensors& tens
 // A block for each entry.
 __global__ void prepare_cudnn_kernel(const __grid_constant__ CudnnBatch batch,
                                      const __grid_constant__ AttentionTensors tensors) {
-  await_earlier_kernels();
+  pdl_trigger_and_wait();
   const AttentionSpec& spec = batch.spec;
   const KvCache& cache = tensors.cache;
   const int32_t sequence = batch.first_sequence + static_cast<int32_t>(blockIdx.x);
@@ -160,7 +160,7 @@ __global__ void prepare_cudnn_kernel(const __grid_constant__ CudnnBatch batch,
 
 __global__ void finish_cudnn_kernel(const __grid_constant__ CudnnBatch batch,
                                     const __grid_constant__ AttentionTensors tensors) {
-  await_earlier_kernels();
+  pdl_trigger_and_wait();
   const AttentionSpec& spec = batch.spec;
   const CudnnLists& lists = batch.lists;
   if (lists.query_counts[blockIdx.x] == 0) return;

@@ -42,7 +42,7 @@ __global__ void __launch_bounds__(threads, 2)
   extern __shared__ float4 general_memory[];
   const Staging staging(general_memory, arguments.head_chunks);
   const AttentionWork& work = arguments.work;
-  await_earlier_kernels();
+  pdl_trigger_and_wait();
   for (int32_t index = work.offsets[blockIdx.x]; index < work.offsets[blockIdx.x + 1]; ++index) {
     const AttentionItem& item = work.items[index];
     for (int32_t first_row = 0; first_row < item.rows; first_row += pass_rows) {

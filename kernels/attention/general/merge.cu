@@ -11,7 +11,7 @@ constexpr int merge_warps = 4;
 
 // A warp for each head of each token.
 __global__ void attention_merge_kernel(const __grid_constant__ MergeTensors tensors) {
-  await_earlier_kernels();
+  pdl_trigger_and_wait();
   const int64_t heads = tensors.parts.shape[2];
   for (int64_t row = blockIdx.x * merge_warps + threadIdx.x / warp_size; row < tensors.parts.shape[1] * heads;
        row += gridDim.x * merge_warps) {

@@ -49,14 +49,14 @@ LaunchShape shape_for_queries(const AttentionLayout& layout, int32_t heads) {
 }
 
 struct WholeWarp {
-  __device__ float largest(float value) const { return reduce_lanes(value, Largest()); }
-  __device__ float sum(float value) const { return reduce_lanes(value, Sum()); }
+  __device__ float largest(float value) const { return warp_reduce(value, Maximum()); }
+  __device__ float sum(float value) const { return warp_reduce(value, Sum()); }
 };
 
 __global__ void attention_matrices_kernel(const __grid_constant__ AttentionSpec spec, Paging paging,
                                           const __grid_constant__ AttentionTensors tensors,
                                           AttentionWork work) {
-  await_earlier_kernels();
+  pdl_trigger_and_wait();
   for_own_queries(work, [&](int32_t sequence, int32_t query) {
     for (int32_t head = own_heads().first; head < spec.query_heads; head += own_heads().step) {
       MatrixRow(spec, paging, tensors, sequence, work.sequences[sequence], query, head)
@@ -67,7 +67,7 @@ __global__ void attention_matrices_kernel(const __grid_constant__ AttentionSpec 
 
 __global__ void attention_append_kernel(const __grid_constant__ AttentionSpec spec, Paging paging,
                                         const __grid_constant__ AppendTensors tensors, AttentionWork work) {
-  await_earlier_kernels();
+  pdl_trigger_and_wait();
   for_own_queries(work, [&](int32_t sequence, int32_t query) {
     append_token(spec, paging, tensors, sequence, work.sequences[sequence], query, own_heads(),
                  {own_lane(), warp_size});

@@ -85,8 +85,8 @@ __device__ void stage_chunks(const Arguments& arguments, const Staging& staging,
 
   constexpr int line_chunks = 128 / sizeof(Chunk);
   const int chunk = own_lane() / warp_keys * line_chunks;
-  if (next.exists() && chunk < arguments.head_chunks) prefetch(head(cache.k, next) + chunk);
-  if (next.exists() && chunk < arguments.value_chunks) prefetch(head(cache.v, next) + chunk);
+  if (next.exists() && chunk < arguments.head_chunks) prefetch_l2(head(cache.k, next) + chunk);
+  if (next.exists() && chunk < arguments.value_chunks) prefetch_l2(head(cache.v, next) + chunk);
 }
 
 __device__ inline void stage(const Arguments& arguments, const Staging& staging, int32_t kv_head,

@@ -90,7 +90,7 @@ class WarpRows {
 #pragma unroll
     for (int i = 0; i < Rows; ++i) {
       const SoftmaxMass& mass = segment_[i].mass;
-      const SoftmaxMass::Factors factors = total_[i].mass.add({mass.base, reduce_lanes(mass.mass, Sum())});
+      const SoftmaxMass::Factors factors = total_[i].mass.add({mass.base, warp_reduce(mass.mass, Sum())});
 #pragma unroll
       for (int j = 0; j < 4 * halves; ++j) {
         total_[i].sums[j] = factors.join(total_[i].sums[j], segment_[i].sums[j]);
@@ -146,7 +146,7 @@ class WarpRows {
   // Until a segment ends, its mass is that of the lane's own keys.
   static __device__ float weigh(State& state, float score) {
     const float base =
-        fmaxf(state.mass.base, reduce_lanes(score, [](float a, float b) { return fmaxf(a, b); }));
+        fmaxf(state.mass.base, warp_reduce(score, [](float a, float b) { return fmaxf(a, b); }));
     const float finite = base == -INFINITY ? 0 : base;
     const float kept = fast_exp2(__fsub_rn(state.mass.base, finite));
     const float weight = fast_exp2(__fsub_rn(score, finite));

@@ -14,7 +14,7 @@ class CacheMapper {
   CUtensorMap map(const TensorView& cache, int32_t box_keys) const;
 
  private:
-  TensorMapper mapper_;
+  TensorMapEncoder mapper_;
 };
 
 }  // namespace infer_dist

@@ -26,7 +26,7 @@ CUtensorMap CacheMapper::map(const TensorView& cache, int32_t box_keys) const {
   };
   const cuuint64_t shape[] = {length(3) * size_of(cache.dtype) / 2, length(1), length(2), length(0)};
   const cuuint64_t strides[] = {stride_bytes(cache, 1), stride_bytes(cache, 2), stride_bytes(cache, 0)};
-  const cuuint32_t box[] = {TensorMapper::box_columns, static_cast<cuuint32_t>(box_keys), 1, 1};
+  const cuuint32_t box[] = {TensorMapEncoder::box_columns, static_cast<cuuint32_t>(box_keys), 1, 1};
   return mapper_.map(cache.data, shape, strides, box);
 }
 

@@ -11,9 +11,9 @@ namespace infer_dist {
 template <typename Body>
 __device__ void walk_items(const TunedArguments& arguments, int32_t first, int32_t end, const Body& body) {
   AttentionItem item = arguments.items[first];
-  await_earlier_kernels();
+  pdl_trigger_and_wait();
   for (int32_t index = first;;) {
-    if (index + 1 < end) prefetch_near(arguments.items + index + 1);
+    if (index + 1 < end) prefetch_l1(arguments.items + index + 1);
     body(item, index, arguments.kv_length(item));
     if (++index == end) return;
     item = arguments.items[index];
@@ -36,28 +36,28 @@ __device__ void warm_cache(const TunedArguments& arguments, const AttentionItem&
       row == nullptr ? 0 : cached_columns<T>(is_values ? arguments.value_size : arguments.head_size);
   constexpr int line_columns = 64;
 #pragma unroll 1
-  for (int32_t column = 0; column < size; column += line_columns) prefetch(row + column);
+  for (int32_t column = 0; column < size; column += line_columns) prefetch_l2(row + column);
 }
 
 // Ends a stage that the warp has filled with copies of its own.
-__device__ inline void finish_copies(SharedBarrier full) {
-  commit_copies();
-  await_copies<0>();
-  publish_shared();
+__device__ inline void finish_copies(Mbarrier full) {
+  cp_async_commit();
+  cp_async_wait<0>();
+  fence_async_proxy();
   __syncwarp();
-  if (elect_lane()) full.arrive();
+  if (elect_one()) full.arrive();
 }
 
 template <typename Shape>
 __device__ void fetch_queries(const TunedArguments& arguments, int32_t first, int32_t end, int group,
                               typename Shape::Storage& storage) {
   const int lane = threadIdx.x % warp_size;
-  SharedRing ring = storage.query_ring(group);
+  StageRing ring = storage.query_ring(group);
   walk_items(arguments, first, end, [&](const AttentionItem& item, int32_t index, int32_t kv_length) {
     // The groups take turns at narrow tiles, so that one begins while the other ends.
     const bool alternates = item.rows <= group_rows && !arguments.long_decodes;
     const int32_t own_row = (group + (alternates ? index - first : 0)) % attending_groups * group_rows;
-    ring.await_empty();
+    ring.wait_empty();
     if (own_row < item.rows) {
       const typename Shape::Queries queries = storage.queries(group, ring.stage());
 #pragma unroll 1
@@ -67,8 +67,8 @@ __device__ void fetch_queries(const TunedArguments& arguments, int32_t first, in
                       arguments.head_size);
       }
       if constexpr (Shape::widens) {
-        commit_copies();
-        await_copies<0>();
+        cp_async_commit();
+        cp_async_wait<0>();
         if (arguments.is_bfloat16) convert_queries(queries, min(item.rows - own_row, group_rows));
       }
     }
@@ -97,7 +97,7 @@ struct CacheSource {
 template <typename Block, int BlockKeys>
 __device__ void copy_boxes(const PageMap& pages, const CacheSource& source, const AttentionItem& item,
                            int32_t kv_length, KeyRange keys, int32_t first_key, Block block,
-                           const SharedRing& ring) {
+                           const StageRing& ring) {
   const int lane = threadIdx.x % warp_size;
   const int32_t box_keys = source.box_keys;
   const int32_t my_key = first_key + lane * box_keys;
@@ -105,28 +105,28 @@ __device__ void copy_boxes(const PageMap& pages, const CacheSource& source, cons
       item, my_key, lane * box_keys < BlockKeys && my_key + box_keys > keys.begin && my_key < keys.end);
   const int32_t last_row = (kv_length & -box_keys) - first_key;
   const bool copies_last = source.is_values && last_row < BlockKeys && first_key + last_row < keys.end;
-  const uint64_t policy = cache_policy(item.rows == item.place.queries * item.heads);
-  ring.await_empty();
+  const uint64_t policy = l2_cache_policy(item.rows == item.place.queries * item.heads);
+  ring.wait_empty();
   if (copies_last) {
     const int32_t key = first_key + last_row + lane;
     const int32_t page = __shfl_sync(all_lanes, my_page, last_row / box_keys);
     block.fetch(last_row, box_keys,
                 cached_row(source.heads, pages, item, key < kv_length ? page : PageMap::no_page, key),
                 source.size);
-    ring.full().expect_copies();
+    ring.full().track_cp_async();
     __syncwarp();
   }
   const int32_t rows =
       !source.is_values ? min(BlockKeys, (keys.end - first_key + box_keys - 1) & -box_keys) : BlockKeys;
-  if (elect_lane())
-    ring.full().arrive_expecting((rows - (copies_last ? box_keys : 0)) * (Block::bytes / BlockKeys));
+  if (elect_one())
+    ring.full().arrive_expect_tx((rows - (copies_last ? box_keys : 0)) * (Block::bytes / BlockKeys));
 #pragma unroll 1
   for (int32_t box = 0, row = 0; row < rows; ++box, row += box_keys) {
     const int32_t page = __shfl_sync(all_lanes, my_page, box);
-    if ((!copies_last || row != last_row) && elect_lane()) {
+    if ((!copies_last || row != last_row) && elect_one()) {
 #pragma unroll
       for (int slab = 0; slab < Block::slabs; ++slab) {
-        copy_box(block.base + slab * Block::slab_bytes + row * Block::row_bytes, source.map,
+        tma_load(block.base + slab * Block::slab_bytes + row * Block::row_bytes, source.map,
                  {slab * Block::slab_columns, pages.slot_of(item, first_key + row), item.kv_head, page},
                  ring.full(), policy);
       }
@@ -138,10 +138,10 @@ __device__ void copy_boxes(const PageMap& pages, const CacheSource& source, cons
 // values of which the first are to be zeros.
 template <typename Block, int BlockKeys>
 __device__ void gather_rows(const PageMap& pages, const CacheSource& source, const AttentionItem& item,
-                            KeyRange keys, int32_t first_key, Block block, const SharedRing& ring) {
+                            KeyRange keys, int32_t first_key, Block block, const StageRing& ring) {
   int32_t key = first_key + static_cast<int32_t>(threadIdx.x % warp_size);
   int32_t page = pages.page_of(item, key, contains(keys, key));
-  ring.await_empty();
+  ring.wait_empty();
 #pragma unroll 1
   for (int first_row = 0; first_row < BlockKeys; first_row += warp_size) {
     const void* row = cached_row(source.heads, pages, item, page, key);
@@ -155,8 +155,8 @@ __device__ void gather_rows(const PageMap& pages, const CacheSource& source, con
 // `Lands`: other threads read the blocks, so each lane tells them of its own copies too.
 template <typename Block, int BlockKeys, bool Lands>
 __device__ void fetch_cache(const TunedArguments& arguments, int32_t first, int32_t end,
-                            const CacheSource& source, uint32_t stages, SharedRing ring) {
-  if (source.box_keys > 0 && elect_lane()) prefetch_map(source.map);
+                            const CacheSource& source, uint32_t stages, StageRing ring) {
+  if (source.box_keys > 0 && elect_one()) prefetch_tensor_map(source.map);
   const PageMap& pages = arguments.pages;
   walk_items(arguments, first, end, [&](const AttentionItem& item, int32_t, int32_t kv_length) {
     const KeyRange keys = keys_of(arguments.mask, item, kv_length);
@@ -171,7 +171,7 @@ __device__ void fetch_cache(const TunedArguments& arguments, int32_t first, int3
       } else {
         gather_rows<Block, BlockKeys>(pages, source, item, keys, key, block, ring);
       }
-      if (Lands) ring.full().arrive_after_copies();
+      if (Lands) ring.full().arrive_after_cp_async();
       ring.advance();
     }
   });
@@ -181,20 +181,20 @@ __device__ void fetch_cache(const TunedArguments& arguments, int32_t first, int3
 template <typename Shape>
 __device__ void widen_cache(const TunedArguments& arguments, int32_t first, int32_t end, bool of_values,
                             typename Shape::Storage& storage) {
-  SharedRing landed = storage.landing_ring(of_values);
-  SharedRing wide = of_values ? storage.value_ring(false) : storage.key_ring();
+  StageRing landed = storage.landing_ring(of_values);
+  StageRing wide = of_values ? storage.value_ring(false) : storage.key_ring();
   const uint32_t stages = shared_address(of_values ? storage.values : storage.keys);
   walk_items(arguments, first, end, [&](const AttentionItem& item, int32_t, int32_t kv_length) {
     const KeyRange blocks = from_block_start(keys_of(arguments.mask, item, kv_length), Shape::block_keys);
     for (int32_t left = blocks.end - blocks.begin; left > 0; left -= Shape::block_keys) {
-      landed.await_full();
-      wide.await_empty();
+      landed.wait_full();
+      wide.wait_empty();
       widen_block<Shape>({storage.landing(of_values) + landed.stage() * Shape::Landed::bytes},
                          {stages + wide.stage() * Shape::Keys::bytes});
-      publish_shared();
+      fence_async_proxy();
       landed.empty().arrive();
       __syncwarp();
-      if (elect_lane()) wide.full().arrive();
+      if (elect_one()) wide.full().arrive();
       landed.advance();
       wide.advance();
     }

@@ -17,31 +17,31 @@ __global__ void __launch_bounds__(Shape::threads, 1)
   auto& storage = *reinterpret_cast<typename Shape::Storage*>(shared);
   const int32_t first = arguments.offsets[blockIdx.x];
   const int32_t end = arguments.offsets[blockIdx.x + 1];
-  const SharedRing keys = storage.key_ring();
-  const SharedRing values = storage.value_ring(arguments.long_decodes);
+  const StageRing keys = storage.key_ring();
+  const StageRing values = storage.value_ring(arguments.long_decodes);
   if (threadIdx.x == 0) {
-    keys.start(attending_groups * group_warps, Shape::widens ? widening_warps : 1);
-    values.start(attending_groups * group_warps, Shape::widens ? widening_warps : 1);
-    for (int group = 0; group < attending_groups; ++group) storage.query_ring(group).start(warpgroup_size);
+    keys.init(attending_groups * group_warps, Shape::widens ? widening_warps : 1);
+    values.init(attending_groups * group_warps, Shape::widens ? widening_warps : 1);
+    for (int group = 0; group < attending_groups; ++group) storage.query_ring(group).init(warpgroup_size);
     for (int ring = 0; ring < 2 && Shape::widens; ++ring)
-      storage.landing_ring(ring == 1).start(widening_warps * warp_size, 1 + warp_size);
-    publish_shared();
+      storage.landing_ring(ring == 1).init(widening_warps * warp_size, 1 + warp_size);
+    fence_async_proxy();
   }
   __syncthreads();
   if (first == end) {
     // An idle block makes room for the next kernel. One stays, lest this kernel end before the one before it.
-    if (blockIdx.x == 0) await_earlier_kernels();
+    if (blockIdx.x == 0) pdl_trigger_and_wait();
     return;
   }
 
   const int warp = __shfl_sync(all_lanes, static_cast<int>(threadIdx.x / warp_size), 0);
   if (warp < attending_groups * group_warps) {
-    grow_registers<Shape::widens ? 208 : 224>();
+    setmaxnreg_inc<Shape::widens ? 208 : 224>();
     warm_cache<T>(arguments, arguments.items[first]);
-    await_earlier_kernels();
+    pdl_trigger_and_wait();
     AttendingGroup<T, Shape>(arguments, storage, warp / group_warps).run(first, end);
   } else if (!Shape::widens || warp < (attending_groups + 1) * group_warps) {
-    shrink_registers<56>();
+    setmaxnreg_dec<56>();
     const int role = warp % group_warps;
     using Keys = std::conditional_t<Shape::widens, typename Shape::Landed, typename Shape::Keys>;
     using Values = std::conditional_t<Shape::widens, typename Shape::Landed, typename Shape::Values>;
@@ -61,7 +61,7 @@ __global__ void __launch_bounds__(Shape::threads, 1)
       fetch_queries<Shape>(arguments, first, end, 1 - role, storage);
     }
   } else if constexpr (Shape::widens) {
-    shrink_registers<40>();
+    setmaxnreg_dec<40>();
     widen_cache<Shape>(arguments, first, end, warp % group_warps >= widening_warps, storage);
   }
 }

@@ -46,7 +46,7 @@ struct WarpResults {
     const float4* places = shelf(arguments);
 #pragma unroll
     for (int tile = 0; tile < tiles; ++tile) {
-      const float4 shelved = load_fresh(places + tile * AttendingTeam::threads);
+      const float4 shelved = load_bypassing_l1(places + tile * AttendingTeam::threads);
       const float earlier[4] = {shelved.x, shelved.y, shelved.z, shelved.w};
 #pragma unroll
       for (int i = 0; i < 4; ++i) sums[tile][i] = factors[i / 2].join(earlier[i], sums[tile][i]);
@@ -85,13 +85,13 @@ struct WarpResults {
         matrices[i] = arguments.pack_output<T>(normalised(pair[0], inverse[i % 2]),
                                                normalised(pair[1], inverse[i % 2]));
       }
-      store_matrices(staging.word(first_staged + lane % 16, tile + lane / 16), matrices);
+      stmatrix_x4(staging.word(first_staged + lane % 16, tile + lane / 16), matrices);
     }
     __syncwarp();
 #pragma unroll
     for (int first = 0; first < 16; first += 4) {
       const int row = first + lane / 8;
-      uint4* words = pointer_of_lane(reinterpret_cast<uint4*>(destination), row);
+      uint4* words = shuffle_pointer(reinterpret_cast<uint4*>(destination), row);
 #pragma unroll
       for (int slab = 0; slab < tiles / 8; ++slab) {
         const int index = slab * 8 + lane % 8;

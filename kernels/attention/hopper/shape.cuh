@@ -51,25 +51,25 @@ struct HopperShape {
   // A launch of long decodes leaves out the end: the second group's queries, and the values' stages beyond
   // those of the keys. More copies in flight would only queue.
   struct Storage {
-    std::byte query_barriers[attending_groups][query_stages * SharedRing::stage_barrier_bytes];
-    std::byte key_barriers[key_stages * SharedRing::stage_barrier_bytes];
-    std::byte value_barriers[value_stages * SharedRing::stage_barrier_bytes];
-    std::byte landing_barriers[2][landing_stages * SharedRing::stage_barrier_bytes];
+    std::byte query_barriers[attending_groups][query_stages * StageRing::stage_barrier_bytes];
+    std::byte key_barriers[key_stages * StageRing::stage_barrier_bytes];
+    std::byte value_barriers[value_stages * StageRing::stage_barrier_bytes];
+    std::byte landing_barriers[2][landing_stages * StageRing::stage_barrier_bytes];
     HopperTask tasks[attending_groups][query_stages];
     alignas(1024) std::byte first_queries[query_stages][Queries::bytes];
     std::byte keys[key_stages][Keys::bytes];
     std::byte values[value_stages][Values::bytes];
     std::byte second_queries[query_stages][Queries::bytes];
 
-    __device__ SharedRing query_ring(int group) {
+    __device__ StageRing query_ring(int group) {
       return {shared_address(query_barriers[group]), query_stages};
     }
-    __device__ SharedRing key_ring() { return {shared_address(key_barriers), key_stages}; }
-    __device__ SharedRing value_ring(bool long_decodes) {
+    __device__ StageRing key_ring() { return {shared_address(key_barriers), key_stages}; }
+    __device__ StageRing value_ring(bool long_decodes) {
       return {shared_address(value_barriers), long_decodes ? key_stages : value_stages};
     }
     // These stages follow the storage.
-    __device__ SharedRing landing_ring(bool of_values) {
+    __device__ StageRing landing_ring(bool of_values) {
       return {shared_address(landing_barriers[of_values]), landing_stages};
     }
     __device__ uint32_t landing(bool of_values) {

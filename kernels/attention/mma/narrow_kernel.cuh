@@ -96,7 +96,7 @@ __device__ void attend_narrow(const TunedArguments& arguments, const AttentionIt
       Chunk{place}.fetch(0, chunk_keys, k, cached_columns<T>(arguments.head_size));
       Chunk{place + Chunk::bytes}.fetch(0, chunk_keys, v, cached_columns<T>(arguments.value_size));
     }
-    commit_copies();
+    cp_async_commit();
   };
 #pragma unroll
   for (int stage = 0; stage < Shape::stages; ++stage)
@@ -105,7 +105,7 @@ __device__ void attend_narrow(const TunedArguments& arguments, const AttentionIt
   WarpTile<T, HeadSize> tile(arguments, item, kv_length, 0);
   int stage = 0;
   for (int32_t key = first_key; key < blocks.end; key += MmaKernels::block_keys) {
-    await_copies<Shape::stages - 1>();
+    cp_async_wait<Shape::stages - 1>();
     __syncwarp();
     const uint32_t place = ring + stage * Shape::stage_bytes;
     tile.template attend<chunk_keys>(Chunk{place}, Chunk{place + Chunk::bytes}, key, arguments);
@@ -124,7 +124,7 @@ __global__ void __launch_bounds__(NarrowShape<T, HeadSize>::Block::threads)
   const int32_t first = arguments.offsets[blockIdx.x];
   const int32_t end = arguments.offsets[blockIdx.x + 1];
   AttentionItem item = first < end ? arguments.items[first] : AttentionItem{};
-  await_earlier_kernels();
+  pdl_trigger_and_wait();
   for (int32_t index = first; index < end;) {
     const ItemClock clock(arguments.times, index);
     attend_narrow<T, HeadSize>(arguments, item, shared, clock);

@@ -80,7 +80,7 @@ struct WarpTile {
 #pragma unroll
       for (int tile = 0; tile < Keys / 8; tile += 2) {
         uint32_t k[4];
-        load_matrices(k, keys.word(tile * 8 + lane / 16 * 8 + lane % 8, step * 2 + lane / 8 % 2));
+        ldmatrix_x4(k, keys.word(tile * 8 + lane / 16 * 8 + lane % 8, step * 2 + lane / 8 % 2));
         add_scores(scores[tile], step, k[0], k[1]);
         add_scores(scores[tile + 1], step, k[2], k[3]);
       }
@@ -94,7 +94,7 @@ struct WarpTile {
 #pragma unroll
       for (int word = 0; word < 2 * steps; word += 2) {
         uint32_t v[4];
-        load_matrices_transposed(v, values.word(tile * 8 + lane % 16, word + lane / 16));
+        ldmatrix_x4_trans(v, values.word(tile * 8 + lane % 16, word + lane / 16));
         add_values(word, weights, v[0], v[1]);
         add_values(word + 1, weights, v[2], v[3]);
       }
@@ -108,10 +108,10 @@ struct WarpTile {
     if constexpr (widens_cache<T>) {
       const uint2 low = widen_float8(first);
       const uint2 high = widen_float8(second);
-      multiply_add<Float16>(scores, q[2 * step], low.x, low.y);
-      multiply_add<Float16>(scores, q[2 * step + 1], high.x, high.y);
+      mma_m16n8k16<Float16>(scores, q[2 * step], low.x, low.y);
+      mma_m16n8k16<Float16>(scores, q[2 * step + 1], high.x, high.y);
     } else {
-      multiply_add<T>(scores, q[step], first, second);
+      mma_m16n8k16<T>(scores, q[step], first, second);
     }
   }
 
@@ -121,10 +121,10 @@ struct WarpTile {
     if constexpr (widens_cache<T>) {
       const uint2 early = widen_float8(__byte_perm(first, 0, 0x3120));
       const uint2 late = widen_float8(__byte_perm(second, 0, 0x3120));
-      multiply_add<Float16>(sums[2 * word], weights, early.x, late.x);
-      multiply_add<Float16>(sums[2 * word + 1], weights, early.y, late.y);
+      mma_m16n8k16<Float16>(sums[2 * word], weights, early.x, late.x);
+      mma_m16n8k16<Float16>(sums[2 * word + 1], weights, early.y, late.y);
     } else {
-      multiply_add<T>(sums[word], weights, first, second);
+      mma_m16n8k16<T>(sums[word], weights, first, second);
     }
   }
 };

@@ -61,7 +61,7 @@ __device__ void attend_wide(const TunedArguments& arguments, const AttentionItem
           chunk_row, chunk_keys, row,
           cached_columns<T>(fetches_keys ? arguments.head_size : arguments.value_size));
     }
-    commit_copies();
+    cp_async_commit();
   };
 #pragma unroll
   for (int stage = 0; stage + 1 < Shape::stages; ++stage) {
@@ -73,7 +73,7 @@ __device__ void attend_wide(const TunedArguments& arguments, const AttentionItem
   const int32_t seen_end = first_row < item.rows ? tile.softmax.seen_end() : 0;
   int stage = 0;
   for (int32_t key = blocks.begin; key < blocks.end; key += MmaKernels::block_keys) {
-    await_copies<Shape::stages - 2>();
+    cp_async_wait<Shape::stages - 2>();
     __syncthreads();  // this block has arrived, and all have left the one before
     fetch(stage == 0 ? Shape::stages - 1 : stage - 1, key + (Shape::stages - 1) * MmaKernels::block_keys);
     const uint32_t place = ring + stage * Shape::stage_bytes;
@@ -90,7 +90,7 @@ template <typename T, int HeadSize>
 __global__ void __launch_bounds__(WideShape<T, HeadSize>::threads)
     wide_attention_kernel(const __grid_constant__ TunedArguments arguments) {
   extern __shared__ __align__(1024) std::byte shared[];
-  await_earlier_kernels();
+  pdl_trigger_and_wait();
   for (int32_t index = arguments.offsets[blockIdx.x]; index < arguments.offsets[blockIdx.x + 1]; ++index) {
     const AttentionItem item = arguments.items[index];
     const ItemClock clock(arguments.times, index);

@@ -70,7 +70,7 @@ struct PageMap {
     if (!wanted || column >= columns) return no_page;
     if (table == nullptr) return item.place.cache_index;
     const int32_t* entry = table + item.place.cache_index * row_stride + int64_t{column} * column_stride;
-    return Early ? load_fresh(entry) : *entry;
+    return Early ? load_bypassing_l1(entry) : *entry;
   }
 
   __device__ bool exists(int32_t page) const {

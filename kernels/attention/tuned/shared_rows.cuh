@@ -30,11 +30,11 @@ struct SharedRows {
 #pragma unroll 4
     for (int first = 0; first < count; first += 4) {
       const int row = first + lane / 8;
-      const uint4* words = pointer_of_lane(static_cast<const uint4*>(source), row);
+      const uint4* words = shuffle_pointer(static_cast<const uint4*>(source), row);
 #pragma unroll
       for (int slab = 0; slab < slabs; ++slab) {
         const int index = slab * 8 + lane % 8;
-        copy_async(word(first_row + row, index), words + index, words != nullptr && index * 8 < size);
+        cp_async(word(first_row + row, index), words + index, words != nullptr && index * 8 < size);
       }
     }
   }

@@ -63,7 +63,7 @@ class WarpSoftmax {
 
   // Gives a row's mass, and starts it afresh.
   __device__ SoftmaxMass take(int half) {
-    const SoftmaxMass total{state_[half].base, reduce_lanes<4>(state_[half].mass, Sum())};
+    const SoftmaxMass total{state_[half].base, warp_reduce<4>(state_[half].mass, Sum())};
     state_[half] = {};
     return total;
   }
@@ -108,7 +108,7 @@ class WarpSoftmax {
       float top[2] = {scores[0][2 * half], scores[0][2 * half + 1]};  // two chains hide each other's latency
 #pragma unroll
       for (int i = 2; i < 2 * Tiles; ++i) top[i % 2] = fmaxf(top[i % 2], scores[i / 2][2 * half + i % 2]);
-      const float largest = __fmul_rn(reduce_lanes<4>(fmaxf(top[0], top[1]), Largest()), scale);
+      const float largest = __fmul_rn(warp_reduce<4>(fmaxf(top[0], top[1]), Maximum()), scale);
       SoftmaxMass& state = state_[half];
       const bool moves = largest > state.base + base_slack;
       kept_[half] = moves ? fast_exp2(state.base - largest) : 1;

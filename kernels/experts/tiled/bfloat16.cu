@@ -1,7 +1,0 @@
-#include "kernels/experts/tiled/kernel.cuh"
-
-namespace infer_dist {
-
-template GroupedKernel find_grouped_kernel<DType::bfloat16>(bool, Scaling);
-
-}  // namespace infer_dist

@@ -1,0 +1,76 @@
+// Grids are tiles of outputs by tiles of rows. Past the matrix's end a tile repeats its last output or row.
+
+#include "kernels/cuda/binders.h"
+#include "kernels/float8/scaled_tile.cuh"
+
+namespace infer_dist {
+namespace {
+
+template <typename T>
+struct ScaledGemm {
+  Rows<Float8Pair> x;
+  Rows<Float8Pair> weight;
+  Rows<float> x_scales;
+  Rows<float> weight_scales;
+  const T* bias;  // may be null
+  Rows<T> y;
+  int32_t outputs;
+  int32_t pairs;
+  int32_t blocks;
+};
+
+template <typename T, typename Shape>
+__global__ void __launch_bounds__(ordered_threads) scaled_gemm_kernel(ScaledGemm<T> gemm, int32_t rows) {
+  const int32_t first_output = static_cast<int32_t>(blockIdx.x) * Shape::outputs;
+  const int32_t first_row = static_cast<int32_t>(blockIdx.y) * Shape::rows;
+  const auto output_of = [&](int line) { return min(first_output + line, gemm.outputs - 1); };
+  const auto row_of = [&](int line) { return min(first_row + line, rows - 1); };
+  const auto store = [&](int32_t output, int32_t row, float sum) {
+    if (output >= gemm.outputs || row >= rows) return;
+    gemm.y[row][output] =
+        static_cast<T>(__fadd_rn(sum, gemm.bias != nullptr ? static_cast<float>(gemm.bias[output]) : 0));
+  };
+  pdl_trigger_and_wait();
+  multiply_ordered_tile<Shape>(
+      scaled_accumulation<Shape>(
+          gemm.blocks, [&](int line) { return gemm.weight_scales[output_of(line)]; },
+          [&](int line) { return gemm.x_scales[row_of(line)]; }),
+      [&](int line) { return &gemm.weight[output_of(line)]->bits; },
+      [&](int line) { return &gemm.x[row_of(line)]->bits; }, gemm.pairs,
+      [&](int output, int row, float sum, float other) {
+        store(first_output + output, first_row + row, sum);
+        store(first_output + output + 8, first_row + row, other);
+      });
+}
+
+template <typename Shape, typename T>
+void launch_scaled(const ScaledGemm<T>& gemm, int32_t rows, const CudaContext& context) {
+  launch_kernel(context, scaled_gemm_kernel<T, Shape>,
+                {dim3(ceil_div(gemm.outputs, Shape::outputs), ceil_div(rows, Shape::rows)), ordered_threads},
+                gemm, rows);
+}
+
+}  // namespace
+
+Kernel bind_cuda(const op::ScaledLinear& linear, const Binding& binding, const CudaContext& context) {
+  const std::vector<Operand>& in = binding.inputs;
+  const Operand y = binding.outputs[0];
+  return with_element_type(linear.dtype, [&]<typename T>(T) -> Kernel {
+    const ScaledGemm<T> gemm{pairs_of(in[0]),
+                             pairs_of(in[1]),
+                             Rows<float>(in[2]),
+                             Rows<float>(in[3]),
+                             in.size() > 4 ? in[4].as<T>() : nullptr,
+                             Rows<T>(y),
+                             static_cast<int32_t>(y.columns),
+                             static_cast<int32_t>(in[0].columns / 2),
+                             static_cast<int32_t>(in[2].columns)};
+    return [=](const Launch& launch) {
+      const auto rows = static_cast<int32_t>(launch.rows(y));
+      rows <= 2 * FewOrderedRows::rows ? launch_scaled<FewOrderedRows>(gemm, rows, context)
+                                       : launch_scaled<ManyOrderedRows>(gemm, rows, context);
+    };
+  });
+}
+
+}  // namespace infer_dist

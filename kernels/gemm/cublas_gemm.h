@@ -1,0 +1,43 @@
+#pragma once
+
+#include <cublasLt.h>
+
+#include <vector>
+
+#include "kernels/cuda/needs.h"
+#include "kernels/gemm/fused/gemm.h"
+
+namespace infer_dist {
+
+class Cublas {
+ public:
+  Cublas();
+  Cublas(const Cublas&) = delete;
+  Cublas& operator=(const Cublas&) = delete;
+  ~Cublas();
+
+  cublasLtHandle_t handle() const { return handle_; }
+
+ private:
+  cublasLtHandle_t handle_ = nullptr;
+};
+
+// cuBLASLt's algorithms for plain layers of one shape and row count, in the order of its heuristic. A scaled
+// layer may have none.
+class CublasGemm {
+ public:
+  // `may_split`: the sums may be split along the width.
+  CublasGemm(const Cublas& library, const FusedGemm& gemm, bool may_split, size_t most_algorithms);
+
+  int32_t algorithms() const { return static_cast<int32_t>(algorithms_.size()); }
+  void launch(const FusedGemm& gemm, int32_t algorithm, void* workspace, cudaStream_t stream);
+
+ private:
+  cublasLtHandle_t handle_;
+  cublasLtMatrixLayoutOpaque_t weight_;
+  cublasLtMatrixLayoutOpaque_t x_;
+  cublasLtMatrixLayoutOpaque_t y_;
+  std::vector<cublasLtMatmulAlgo_t> algorithms_;
+};
+
+}  // namespace infer_dist

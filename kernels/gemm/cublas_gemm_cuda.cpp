@@ -1,0 +1,116 @@
+#include "kernels/gemm/cublas_gemm.h"
+
+#include "core/base/error.h"
+
+// cuBLASLt is column-major, so y[rows, out] = x[rows, in] weight[out, in]^T is computed as
+// y^T[out, rows] = (weight^T)^T x^T: the weight is its A, transposed, and x its B.
+
+namespace infer_dist {
+namespace {
+
+void check_cublas(cublasStatus_t status, const char* action) {
+  if (status != CUBLAS_STATUS_SUCCESS)
+    throw Error("cuBLASLt failed {}: {}", action, cublasLtGetStatusString(status));
+}
+
+cudaDataType_t cuda_type(DType dtype) {
+  if (dtype == DType::float8_e4m3) return CUDA_R_8F_E4M3;
+  return dtype == DType::bfloat16 ? CUDA_R_16BF : dtype == DType::float16 ? CUDA_R_16F : CUDA_R_32F;
+}
+
+// The descriptors live in their opaque structs, so they need no destruction.
+cublasLtMatrixLayoutOpaque_t transposed_layout(DType dtype, int64_t rows, int64_t columns, int64_t stride) {
+  cublasLtMatrixLayoutOpaque_t layout{};
+  check_cublas(cublasLtMatrixLayoutInit(&layout, cuda_type(dtype), columns, rows, stride),
+               "describing a matrix");
+  return layout;
+}
+
+cublasLtMatrixLayoutOpaque_t operand_layout(const FusedGemm& gemm, int64_t rows, int64_t stride) {
+  return gemm.is_scaled() ? transposed_layout(DType::float8_e4m3, rows, 2 * int64_t{gemm.width}, 2 * stride)
+                          : transposed_layout(gemm.dtype, rows, gemm.width, stride);
+}
+
+cublasLtMatmulDescOpaque_t describe_matmul(const FusedGemm& gemm) {
+  cublasLtMatmulDescOpaque_t matmul{};
+  check_cublas(cublasLtMatmulDescInit(&matmul, CUBLAS_COMPUTE_32F, CUDA_R_32F), "describing a product");
+  const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
+    check_cublas(
+        cublasLtMatmulDescSetAttribute(&matmul, attribute, static_cast<const void*>(&value), sizeof value),
+        "describing a product");
+  };
+  set(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
+  if (const void* bias = gemm.epilogue.bias) {
+    set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
+    set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, bias);
+  }
+#if CUDART_VERSION >= 12090
+  if (gemm.is_scaled()) {
+    set(CUBLASLT_MATMUL_DESC_FAST_ACCUM, int8_t{1});
+    set(CUBLASLT_MATMUL_DESC_A_SCALE_MODE, int32_t{CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F});
+    set(CUBLASLT_MATMUL_DESC_B_SCALE_MODE, int32_t{CUBLASLT_MATMUL_MATRIX_SCALE_OUTER_VEC_32F});
+    set(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, gemm.scales.weight);
+    set(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, gemm.scales.x);
+    if (gemm.epilogue.bias != nullptr)
+      set(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, int32_t{cuda_type(gemm.dtype)});
+  }
+#endif
+  return matmul;
+}
+
+cublasLtMatmulPreferenceOpaque_t describe_preference(bool may_split) {
+  cublasLtMatmulPreferenceOpaque_t preference{};
+  check_cublas(cublasLtMatmulPreferenceInit(&preference), "describing a preference");
+  const auto set = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
+    check_cublas(cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof value),
+                 "describing a preference");
+  };
+  set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{cuda_linear_workspace});
+  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, uint32_t{16});  // x may be a view
+  // The other ways to split K sum in the output's 16 bits.
+  set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
+      uint32_t{may_split ? CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE : CUBLASLT_REDUCTION_SCHEME_NONE});
+  return preference;
+}
+
+}  // namespace
+
+Cublas::Cublas() { check_cublas(cublasLtCreate(&handle_), "to start"); }
+
+Cublas::~Cublas() { cublasLtDestroy(handle_); }
+
+CublasGemm::CublasGemm(const Cublas& library, const FusedGemm& gemm, bool may_split, size_t most_algorithms)
+    : handle_(library.handle()),
+      weight_(operand_layout(gemm, gemm.epilogue.outputs, gemm.weight.stride)),
+      x_(operand_layout(gemm, gemm.rows, gemm.x.stride)),
+      y_(transposed_layout(gemm.epilogue.kind == Epilogue::Kind::float32 ? DType::float32 : gemm.dtype,
+                           gemm.rows, gemm.epilogue.outputs, gemm.epilogue.y.stride)) {
+  if (gemm.is_scaled() && CUDART_VERSION < 12090) return;  // which brought scales for rows
+  cublasLtMatmulDescOpaque_t matmul = describe_matmul(gemm);
+  cublasLtMatmulPreferenceOpaque_t preference = describe_preference(may_split);
+  std::vector<cublasLtMatmulHeuristicResult_t> results(most_algorithms);
+  int found = 0;
+  const cublasStatus_t status =
+      cublasLtMatmulAlgoGetHeuristic(handle_, &matmul, &weight_, &x_, &y_, &y_, &preference,
+                                     static_cast<int>(results.size()), results.data(), &found);
+  if (gemm.is_scaled() && status == CUBLAS_STATUS_NOT_SUPPORTED) return;
+  check_cublas(status, "choosing an algorithm");
+  for (const auto& result : std::span(results).first(found)) {
+    if (result.state == CUBLAS_STATUS_SUCCESS) algorithms_.push_back(result.algo);
+  }
+  if (algorithms_.empty() && !gemm.is_scaled())
+    throw Error("cuBLASLt has no algorithm for {} x {} x {}", gemm.rows, gemm.epilogue.outputs, gemm.width);
+}
+
+void CublasGemm::launch(const FusedGemm& gemm, int32_t algorithm, void* workspace, cudaStream_t stream) {
+  cublasLtMatmulDescOpaque_t matmul = describe_matmul(gemm);
+  const float one = 1;
+  const float zero = 0;
+  void* y = gemm.epilogue.y.data;
+  check_cublas(
+      cublasLtMatmul(handle_, &matmul, &one, gemm.weight.data, &weight_, gemm.x.data, &x_, &zero, y, &y_, y,
+                     &y_, &algorithms_.at(algorithm), workspace, cuda_linear_workspace, stream),
+      "launching a product");
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,7 @@
+#include "kernels/gemm/hopper/kernel.cuh"
+
+namespace infer_dist {
+
+template HopperGemmKernel find_hopper_gemm_kernel<DType::bfloat16, Scaling::none>(const GemmTiling&, bool);
+
+}  // namespace infer_dist

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "kernels/gemm/hopper/block.cuh"
+
+namespace infer_dist {
+
+// Adds up a tile that the blocks of a cluster have summed in parts. Each takes a share of `rows`, which it
+// returns, and the others send it their sums of those. They land in the stages, which are idle by then, since
+// such a cluster has a single tile.
+template <typename Block>
+__device__ TileRows reduce_split_k(const Block& block, typename Block::Accumulators& sums, TileRows rows) {
+  const int32_t k_splits = block.tiling().k_splits;
+  const auto rank = static_cast<int32_t>(block.rank);
+  const int32_t fragments = (rows.count + 7) / 8;
+  const int32_t share = (fragments + k_splits - 1) / k_splits;
+  const int32_t own_fragments = max(min(share, fragments - rank * share), 0);
+  constexpr int fragment_bytes = Block::consumer_threads * sizeof(float4);
+  const uint32_t inbox = block.base + threadIdx.x * sizeof(float4);  // [part][octet of the share]
+
+  if (threadIdx.x == 0) block.sums_arrived().arrive_expect_tx(k_splits * own_fragments * fragment_bytes);
+  if (static_cast<int32_t>(threadIdx.x % warp_size) < k_splits)
+    block.stages_idle().arrive_remote(threadIdx.x % warp_size);
+  block.stages_idle().wait(0);
+  int32_t owner = 0;
+  int32_t place = 0;
+#pragma unroll
+  for (int fragment = 0; fragment < Block::fragments; ++fragment) {
+    if (fragment < fragments)
+      store_async_remote(owner, inbox + (rank * share + place) * fragment_bytes, sums[fragment],
+                         block.sums_arrived());
+    if (++place == share) {
+      place = 0;
+      ++owner;
+    }
+  }
+  block.sums_arrived().wait(0);
+
+  // The share's first octet takes the place of the tile's.
+#pragma unroll
+  for (int fragment = 0; fragment < (Block::fragments + 1) / 2; ++fragment) {
+    if (fragment >= own_fragments) break;
+    float4 total = load_shared_floats(inbox + fragment * fragment_bytes);
+#pragma unroll 1
+    for (int32_t part = 1; part < k_splits; ++part) {
+      const float4 more = load_shared_floats(inbox + (part * share + fragment) * fragment_bytes);
+      total = {total.x + more.x, total.y + more.y, total.z + more.z, total.w + more.w};
+    }
+    sums[fragment][0] = total.x;
+    sums[fragment][1] = total.y;
+    sums[fragment][2] = total.z;
+    sums[fragment][3] = total.w;
+  }
+  const int32_t skipped = rank * share * 8;
+  return {rows.first + skipped, min(rows.count - skipped, share * 8)};
+}
+
+}  // namespace infer_dist

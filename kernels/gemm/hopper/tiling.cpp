@@ -1,0 +1,101 @@
+#include "kernels/gemm/hopper/tiling.h"
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "core/base/range.h"
+
+namespace infer_dist {
+namespace {
+
+constexpr int32_t max_skinny_tile_rows = 128;
+constexpr int32_t max_k_splits = 4;
+// Shorter parts do not repay their join. No stage is longer, so no part is empty.
+constexpr int32_t min_k_per_split = 512;
+
+// The tuning cache names these by index.
+constexpr std::array<GemmTiling, 14> large_tiling_table = {{{1, 128, 1},
+                                                            {2, 96, 1},
+                                                            {2, 128, 1},
+                                                            {2, 160, 1},
+                                                            {2, 192, 1},
+                                                            {2, 224, 1},
+                                                            {2, 256, 1},
+                                                            {1, 128, 2},
+                                                            {2, 96, 2},
+                                                            {2, 128, 2},
+                                                            {2, 160, 2},
+                                                            {2, 192, 2},
+                                                            {2, 224, 2},
+                                                            {2, 256, 2}}};
+
+int64_t tiles_of(GemmSize size, const GemmTiling& tiling) {
+  return ceil_div(size.outputs, GemmTiling::warpgroup_outputs * tiling.warpgroups) *
+         ceil_div(size.rows, tiling.rows);
+}
+
+int32_t splits_for(GemmSize size, const GemmTiling& tiling, int32_t multiprocessors) {
+  int32_t most = 1;
+  for (int32_t k_splits = 2; k_splits <= max_k_splits && size.width >= k_splits * min_k_per_split;
+       ++k_splits) {
+    // A cluster lies within one group of multiprocessors, and those larger than pairs leave some over.
+    if (tiles_of(size, tiling) * k_splits <= (k_splits == 2 ? multiprocessors : multiprocessors * 5 / 6))
+      most = k_splits;
+  }
+  return most;
+}
+
+}  // namespace
+
+std::optional<GemmTiling> skinny_tiling(GemmSize size, int32_t multiprocessors) {
+  GemmTiling tiling{
+      .rows = std::clamp(static_cast<int32_t>(std::bit_ceil<uint32_t>(size.rows)), 8, max_skinny_tile_rows)};
+  const int64_t tiles = tiles_of(size, tiling);
+  if (size.rows > max_skinny_tile_rows && 2 * tiles > multiprocessors) return std::nullopt;
+  tiling.k_splits = splits_for(size, tiling, multiprocessors);
+  return tiling;
+}
+
+std::optional<GemmTiling> unsplit_skinny_tiling(GemmSize size, int32_t multiprocessors) {
+  // Below this, a block's time is that of fetching its weights, which lower tiles do not shorten.
+  constexpr int32_t least_rows = 32;
+  std::optional<GemmTiling> tiling = skinny_tiling(size, multiprocessors);
+  if (!tiling) return std::nullopt;
+  tiling->k_splits = 1;
+  while (tiling->rows > least_rows && 2 * tiles_of(size, *tiling) <= multiprocessors) tiling->rows /= 2;
+  // With fewer tiles still, a block's time is that of its chain of products, which is as long for half a
+  // tile.
+  const int64_t tiles = tiles_of(size, *tiling);
+  tiling->halved = 2 * tiles <= multiprocessors && 3 * tiles > multiprocessors;
+  return tiling;
+}
+
+std::span<const GemmTiling> large_tilings() { return large_tiling_table; }
+
+GemmTiling blockwise_tiling(GemmSize size, int32_t multiprocessors, bool may_split) {
+  constexpr int32_t most_rows = 64;
+  const GemmTiling wide{2, 128, size.rows > 512 ? 2 : 1};
+  if (size.rows > most_rows && 2 * tiles_of(size, wide) > multiprocessors) return wide;
+  GemmTiling tiling{.rows = size.rows <= 8 ? 8 : size.rows <= 32 ? 32 : most_rows};
+  if (may_split) tiling.k_splits = splits_for(size, tiling, multiprocessors);
+  return tiling;
+}
+
+std::vector<int32_t> promising_tilings(GemmSize size, int32_t multiprocessors, size_t count) {
+  // Sharing x saves a third of the traffic, which counts once the product is bound by arithmetic.
+  const int32_t multicast_blocks = size.rows > 512 ? 2 : 1;
+  std::vector<int32_t> indices;
+  for (int32_t index = 0; index < std::ssize(large_tiling_table); ++index) {
+    if (large_tiling_table.at(index).multicast_blocks == multicast_blocks) indices.push_back(index);
+  }
+  std::ranges::stable_sort(indices, {}, [&](int32_t index) {
+    constexpr int32_t overhead = 64;  // in rows of a warpgroup; a small tile moves more for each product
+    const GemmTiling& tiling = large_tiling_table.at(index);
+    return ceil_div(tiles_of(size, tiling), multiprocessors) * (tiling.warpgroups * tiling.rows + overhead);
+  });
+  indices.resize(std::min(count, indices.size()));
+  return indices;
+}
+
+}  // namespace infer_dist

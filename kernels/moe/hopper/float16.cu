@@ -1,0 +1,7 @@
+#include "kernels/moe/hopper/kernel.cuh"
+
+namespace infer_dist {
+
+template GroupedKernel find_grouped_kernel<DType::float16>(bool, Scaling);
+
+}  // namespace infer_dist

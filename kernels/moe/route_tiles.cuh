@@ -1,0 +1,50 @@
+#pragma once
+
+#include "kernels/cuda/ptx.cuh"
+#include "kernels/cuda/reduce.cuh"
+#include "kernels/gemm/hopper/arguments.h"
+
+namespace infer_dist {
+
+// Walks the experts' tiles of rows in order. A warp looks at 32 experts at a time, one in each lane.
+// A tile has up to `Rows` rows, and all but an expert's last have a multiple of `Step`. `Arguments` has the
+// number of `experts` and their groups' `ends`.
+template <int Rows, int Step, typename Arguments>
+class RouteTiles {
+ public:
+  __device__ explicit RouteTiles(const Arguments& arguments) : arguments_(arguments) {
+    prefetch_l1(arguments.ends + min(lane() * 8, arguments.experts - 1));
+  }
+
+  // `index` must not fall from call to call. Past the last tile there are no rows.
+  __device__ TileRows find(int32_t index) {
+    unsigned past = 0;
+    while ((past = __ballot_sync(all_lanes, index < tiles_so_far_)) == 0) {
+      first_expert_ += warp_size;
+      if (first_expert_ >= arguments_.experts) return {0, 0};
+      const int32_t expert = first_expert_ + lane();
+      const bool exists = expert < arguments_.experts;
+      begin_ = exists && expert > 0 ? arguments_.ends[expert - 1] : 0;
+      count_ = exists ? arguments_.ends[expert] - begin_ : 0;
+      tiles_so_far_ = __shfl_sync(all_lanes, tiles_so_far_, warp_size - 1) + warp_inclusive_sum(tiles());
+    }
+    // An expert's tiles have like heights, since a low one takes as long to fetch its weights.
+    const int32_t height = (count_ + Step * tiles() - 1) / max(Step * tiles(), 1) * Step;
+    const int32_t skipped = (index - tiles_so_far_ + tiles()) * height;
+    const int owner = __ffs(static_cast<int>(past)) - 1;
+    return {__shfl_sync(all_lanes, begin_ + skipped, owner),
+            __shfl_sync(all_lanes, min(count_ - skipped, height), owner), first_expert_ + owner};
+  }
+
+ private:
+  static __device__ int32_t lane() { return static_cast<int32_t>(threadIdx.x % warp_size); }
+  __device__ int32_t tiles() const { return (count_ + Rows - 1) / Rows; }
+
+  const Arguments& arguments_;
+  int32_t first_expert_ = -warp_size;
+  int32_t begin_ = 0;
+  int32_t count_ = 0;
+  int32_t tiles_so_far_ = 0;  // with this lane's
+};
+
+}  // namespace infer_dist

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+
+#include "core/base/host_device.h"
+
+namespace infer_dist {
+
+// Unsigned integers in the order of the floats. A positive NaN lies above infinity.
+INFER_DIST_SHARED uint32_t ordered_bits(float value) {
+  value += 0.0F;  // makes -0 positive
+  uint32_t bits = 0;
+  memcpy(&bits, &value, sizeof bits);
+  return bits ^ (static_cast<uint32_t>(static_cast<int32_t>(bits) >> 31) | 0x80000000);
+}
+
+INFER_DIST_SHARED float from_ordered_bits(uint32_t bits) {
+  bits = (bits & 0x80000000) != 0 ? bits ^ 0x80000000 : ~bits;
+  float value = 0;
+  memcpy(&value, &bits, sizeof value);
+  return value;
+}
+
+// A value and whose it is. The highest has the largest value and, among those, the lowest id. Zero is
+// nobody's.
+using ArgmaxKey = unsigned long long;
+
+INFER_DIST_SHARED ArgmaxKey argmax_key(float value, int32_t id) {
+  return ArgmaxKey{ordered_bits(value)} << 32 | ~static_cast<uint32_t>(id);
+}
+INFER_DIST_SHARED int32_t id_of(ArgmaxKey entry) {
+  return static_cast<int32_t>(~static_cast<uint32_t>(entry));
+}
+INFER_DIST_SHARED float value_of(ArgmaxKey entry) { return from_ordered_bits(entry >> 32); }
+
+}  // namespace infer_dist
