@@ -70,7 +70,7 @@ class PythonAttention {
     const AttentionCapacity capacity{arguments.count("queries", sequences), sequences,
                                      !arguments.has("queries")};
     const int32_t pages = arguments.count("pages", 0);
-    alone([&] { attention_.reserve(capacity, pages); });
+    without_gil([&] { attention_.reserve(capacity, pages); });
   }
 
   // Returns how many rows of the output a run writes.
@@ -79,7 +79,7 @@ class PythonAttention {
     Arguments arguments(values, gpu_);
     OwnedBatch owned(arguments, packed, packed_kv);
     const AttentionBatch batch = owned.view();
-    alone([&] { attention_.plan(batch, stream_at(stream)); });
+    without_gil([&] { attention_.plan(batch, stream_at(stream)); });
     queries_.packed = packed;
     keys_.packed = packed_kv;
     int64_t queries = 0;
@@ -110,7 +110,7 @@ class PythonAttention {
         .scores = arguments.tensor("scores", queries_.output()),
         .probabilities = arguments.tensor("probabilities", queries_.output()),
         .random_values = arguments.tensor("random_values", queries_.output())};
-    alone([&] {
+    without_gil([&] {
       attention_.run(tensors, stream_at(stream));
       last_kernel_ = attention_.kernel_name(tensors);
     });
@@ -127,14 +127,14 @@ class PythonAttention {
                                 .interleaved = interleaved,
                                 .q = arguments.tensor("q", queries_),
                                 .rotated_q = arguments.tensor("rotated_q", queries_.output())};
-    alone([&] { attention_.append(tensors, stream_at(stream)); });
+    without_gil([&] { attention_.append(tensors, stream_at(stream)); });
   }
 
   const char* last_kernel() const { return last_kernel_; }
 
   std::string trace() {
     std::string json;
-    alone([&] { json = attention_.trace(); });
+    without_gil([&] { json = attention_.trace(); });
     return json;
   }
 
@@ -142,7 +142,7 @@ class PythonAttention {
   bool is_paged() const { return attention_.spec().page_size > 0; }
 
   // Other Python threads go on meanwhile, but not in this object.
-  void alone(const std::function<void()>& work) {
+  void without_gil(const std::function<void()>& work) {
     const nb::gil_scoped_release released;
     const std::scoped_lock lock(mutex_);
     work();

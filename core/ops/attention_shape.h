@@ -35,24 +35,24 @@ struct AttentionShape {
 // How a plan keeps a query row's bits independent of its batch, and of how its sequence is cut into steps.
 enum class AttentionOrder {
   free,      // it does not
-  whole,     // narrow tiles only, none of them split
+  whole,     // decode tiles only, none of them split
   segments,  // the kernels sum each fixed segment of the keys apart, so a tile may be split between segments
 };
 
 // What a backend's attention kernels want from the planner. A worker is a thread block or a CPU task.
 struct AttentionTiling {
   int32_t block_keys = 64;   // key ranges begin at its multiples, so a key's place in a loop is fixed
-  int32_t narrow_rows = 16;  // most query rows of a tile for decoding
-  int32_t narrow_workers = 1;
-  int32_t wide_rows = 128;   // most query rows of a tile for prefill
-  int32_t wide_workers = 1;  // 0: the narrow workers take the wide tiles too, in the same launch
+  int32_t decode_rows = 16;  // most query rows of a tile for decoding
+  int32_t decode_workers = 1;
+  int32_t prefill_rows = 128;   // most query rows of a tile for prefill
+  int32_t prefill_workers = 1;  // 0: the decode workers take the prefill tiles too, in the same launch
   AttentionOrder order = AttentionOrder::free;
-  int32_t splits = 0;              // parts to cut each narrow tile into; 0 leaves it to the planner
-  bool merges_wide_tiles = false;  // the wide workers' own kernel does
+  int32_t splits = 0;                 // parts to cut each decode tile into; 0 leaves it to the planner
+  bool merges_prefill_tiles = false;  // the prefill workers' own kernel does
 
-  // How many workers may take parts of wide tiles.
-  constexpr int32_t wide_sharers() const {
-    return wide_workers == 0 ? narrow_workers : merges_wide_tiles ? wide_workers : 0;
+  // How many workers may take parts of prefill tiles.
+  constexpr int32_t split_prefill_workers() const {
+    return prefill_workers == 0 ? decode_workers : merges_prefill_tiles ? prefill_workers : 0;
   }
 };
 

@@ -13,8 +13,8 @@
 namespace infer_dist {
 namespace {
 
-std::unique_ptr<AttentionSite> make_site(const AttentionDevice& device) {
-  return device.is_gpu ? make_cuda_site(device.ordinal) : make_cpu_site(device.threads);
+std::unique_ptr<AttentionPlatform> make_platform(const AttentionDevice& device) {
+  return device.is_gpu ? make_cuda_platform(device.ordinal) : make_cpu_platform(device.threads);
 }
 
 // Device memory that only grows, and keeps nothing when it does.
@@ -22,10 +22,10 @@ struct GrowingBuffer {
   Buffer bytes;
   int64_t size = 0;
 
-  void fit(AttentionSite& site, int64_t needed) {
+  void fit(AttentionPlatform& platform, int64_t needed) {
     if (bytes != nullptr && needed <= size) return;
     const int64_t larger = std::max({needed, size + size / 2, Memory::alignment});
-    bytes = site.allocate(larger);
+    bytes = platform.allocate(larger);
     size = larger;
   }
 };
@@ -65,13 +65,13 @@ struct PlanRoom {
 struct Attention::State {
   AttentionSpec spec;
   bool on_gpu;
-  std::unique_ptr<AttentionSite> site;
+  std::unique_ptr<AttentionPlatform> platform;
   std::unique_ptr<AttentionKernels> kernels;
   std::optional<AttentionPlanner> planner;
 
   PlanRoom reserved;
-  PlanRoom room;                       // of the present plan
-  std::optional<TensorRoom> captured;  // by the tensors of all captured launches
+  PlanRoom room;                         // of the present plan
+  std::optional<TensorLimits> captured;  // by the tensors of all captured launches
   std::optional<CheckedStep> step;
   bool traced = false;  // `times` belongs to the present plan
 
@@ -95,18 +95,18 @@ struct Attention::State {
 
   void make_room(const PlanRoom& wanted) {
     room = wanted;
-    plan.fit(*site, layout().bytes());
-    pages.fit(*site, room.pages.total * int64_t{sizeof(int32_t)});
-    workspace.fit(*site, kernels->workspace_bytes(layout()));
-    if (attention_traces()) times.fit(*site, times_bytes());
+    plan.fit(*platform, layout().bytes());
+    pages.fit(*platform, room.pages.total * int64_t{sizeof(int32_t)});
+    workspace.fit(*platform, kernels->workspace_bytes(layout()));
+    if (attention_traces()) times.fit(*platform, times_bytes());
     host_plan.resize(std::max<size_t>(host_plan.size(), layout().bytes()));
   }
 
   // Checks the tensors against the spec and the plan, and completes them for the kernels.
   template <typename Tensors>
-  TensorRoom prepare(Tensors& tensors) const {
+  TensorLimits prepare(Tensors& tensors) const {
     if (!step) throw InputError("there is no plan: call plan first, and again after reserve");
-    const TensorRoom found = check_call(spec, *site, tensors);
+    const TensorLimits found = check_call(spec, *platform, tensors);
     found.require(step->needs);
     KvCache& cache = tensors.cache;
     if (!on_gpu) check_cache_values(spec, *step, cache, std::is_same_v<Tensors, AppendTensors>);
@@ -125,9 +125,9 @@ struct Attention::State {
   // Calls `send` unless the tensors have no rows.
   template <typename Tensors, typename Send>
   void launch(Tensors tensors, TensorView Tensors::* rows, void* stream, const Send& send) {
-    site->enter([&] {
-      const TensorRoom found = prepare(tensors);
-      const bool capturing = site->is_capturing(stream);
+    platform->enter([&] {
+      const TensorLimits found = prepare(tensors);
+      const bool capturing = platform->is_capturing(stream);
       if ((tensors.*rows).present() && (capturing || step->capacity.queries > 0)) {
         send(tensors, AttentionLaunch{layout(), plan.bytes.get(), workspace.bytes.get(), stream});
       }
@@ -141,8 +141,8 @@ Attention::Attention(const AttentionSpec& spec, const AttentionOptions& options,
     : state_(std::make_unique<State>(State{.spec = checked_spec(spec), .on_gpu = device.is_gpu})) {
   check_options(options);
   State& state = *state_;
-  state.site = make_site(device);
-  state.site->enter([&] { state.kernels = state.site->make_kernels(state.spec, options); });
+  state.platform = make_platform(device);
+  state.platform->enter([&] { state.kernels = state.platform->make_kernels(state.spec, options); });
   state.planner.emplace(state.spec, state.kernels->tiling());
 }
 
@@ -165,15 +165,15 @@ void Attention::reserve(const AttentionCapacity& capacity, int64_t pages) {
 
 void Attention::plan(const AttentionBatch& batch, void* stream) {
   State& state = *state_;
-  AttentionSite& site = *state.site;
-  site.enter([&] {
-    if (site.is_capturing(stream)) {
+  AttentionPlatform& platform = *state.platform;
+  platform.enter([&] {
+    if (platform.is_capturing(stream)) {
       throw InputError("stream is being captured, but plan cannot be: call it before capturing or replaying");
     }
-    site.require_on_host("sequences", batch.sequences.data());
-    site.require_on_host("page_table", batch.page_table.data);
-    site.require_on_host("page_offsets", batch.page_offsets.data());
-    site.require_on_host("page_indices", batch.page_indices.data());
+    platform.require_on_host("sequences", batch.sequences.data());
+    platform.require_on_host("page_table", batch.page_table.data);
+    platform.require_on_host("page_offsets", batch.page_offsets.data());
+    platform.require_on_host("page_indices", batch.page_indices.data());
     CheckedStep step = checked_step(state.spec, batch);
     state.kernels->refuse_unsupported(step.sequences);
     const PlanRoom wanted = state.reserved.with(step.capacity, step.used).with(step.capacity, step.offered);
@@ -191,9 +191,9 @@ void Attention::plan(const AttentionBatch& batch, void* stream) {
       state.make_room(wanted);
     }
     const int64_t bytes = state.planner->plan(step.sequences, state.room.capacity, state.host_plan.data());
-    site.upload(state.plan.bytes.get(), state.host_plan.data(), bytes, stream);
+    platform.upload(state.plan.bytes.get(), state.host_plan.data(), bytes, stream);
     if (const int64_t pages = step.used.total; pages > 0)
-      site.upload(state.pages.bytes.get(), step.pages.data(), pages * int64_t{sizeof(int32_t)}, stream);
+      platform.upload(state.pages.bytes.get(), step.pages.data(), pages * int64_t{sizeof(int32_t)}, stream);
     state.step = std::move(step);
   });
 }
@@ -203,7 +203,7 @@ void Attention::run(const AttentionTensors& tensors, void* stream) {
   state.launch(tensors, &AttentionTensors::q, stream,
                [&](const AttentionTensors& ready, AttentionLaunch launch) {
                  if (attention_traces()) {
-                   state.site->clear(state.times.bytes.get(), state.times_bytes(), stream);
+                   state.platform->clear(state.times.bytes.get(), state.times_bytes(), stream);
                    launch.times = reinterpret_cast<ItemTimes*>(state.times.bytes.get());
                    state.traced = true;
                  }
@@ -222,7 +222,7 @@ void Attention::append(const AppendTensors& tensors, void* stream) {
 const char* Attention::kernel_name(const AttentionTensors& tensors) const {
   AttentionTensors ready = tensors;
   const char* name = nullptr;
-  state_->site->enter([&] {
+  state_->platform->enter([&] {
     state_->prepare(ready);
     name = state_->kernels->kernel_name(ready);
   });
@@ -234,17 +234,17 @@ std::string Attention::trace() {
   if (!attention_traces()) throw InputError("trace needs a build with -DINFER_DIST_ATTENTION_TRACE=ON");
   if (!state.traced || !state.step) throw InputError("there is no trace: the present plan has not been run");
   std::vector<ItemTimes> times(state.layout().item_capacity());
-  state.site->enter(
-      [&] { state.site->download(times.data(), state.times.bytes.get(), state.times_bytes()); });
+  state.platform->enter(
+      [&] { state.platform->download(times.data(), state.times.bytes.get(), state.times_bytes()); });
   return attention_trace(state.layout().view(state.host_plan.data()), state.kernels->tiling(), times);
 }
 
 void merge(const MergeTensors& tensors, const AttentionDevice& device, void* stream) {
-  const std::unique_ptr<AttentionSite> site = make_site(device);
+  const std::unique_ptr<AttentionPlatform> platform = make_platform(device);
   MergeTensors ready = tensors;
-  site->enter([&] {
-    check_call(*site, ready);
-    if (ready.out.present() || ready.lse.present()) site->merge(ready, stream);
+  platform->enter([&] {
+    check_call(*platform, ready);
+    if (ready.out.present() || ready.lse.present()) platform->merge(ready, stream);
   });
 }
 

@@ -6,7 +6,7 @@
 
 #include "kernels/attention/cudnn/backend.h"
 #include "kernels/attention/general/launch.h"
-#include "kernels/attention/hopper/cache_map.h"
+#include "kernels/attention/hopper/kv_tensor_map.h"
 #include "kernels/attention/tuned/binding.cuh"
 #include "kernels/cuda/launch.cuh"
 
@@ -61,9 +61,9 @@ class GeneralAttention : public AttentionKernels {
   GeneralAttention(const AttentionSpec& spec, const AttentionOptions& options, const CudaContext& context)
       : spec_(spec),
         context_(context),
-        tiling_{.narrow_workers = 2 * context.multiprocessors,
-                .wide_rows = 32,
-                .wide_workers = 2 * context.multiprocessors,
+        tiling_{.decode_workers = 2 * context.multiprocessors,
+                .prefill_rows = 32,
+                .prefill_workers = 2 * context.multiprocessors,
                 .order = options.fixed_order ? AttentionOrder::whole : AttentionOrder::free,
                 .splits = options.splits} {}
 
@@ -112,10 +112,10 @@ class MmaAttention final : public GeneralAttention {
                const MmaKernels& kernels)
       : GeneralAttention(spec, options, context), kernels_(kernels) {
     tiling_.block_keys = MmaKernels::block_keys;
-    tiling_.narrow_rows = MmaKernels::narrow_rows;
-    tiling_.narrow_workers = resident_blocks(kernels.narrow);
-    tiling_.wide_rows = MmaKernels::wide_rows;
-    tiling_.wide_workers = resident_blocks(kernels.wide);
+    tiling_.decode_rows = MmaKernels::decode_rows;
+    tiling_.decode_workers = resident_blocks(kernels.decode);
+    tiling_.prefill_rows = MmaKernels::prefill_rows;
+    tiling_.prefill_workers = resident_blocks(kernels.prefill);
   }
 
   void run(const AttentionTensors& tensors, const AttentionLaunch& launch) override {
@@ -127,9 +127,9 @@ class MmaAttention final : public GeneralAttention {
                     arguments);
     };
     if (!launch.layout.capacity().decode_only && tiling_.order != AttentionOrder::whole) {
-      start(kernels_.wide, tiling_.narrow_workers, tiling_.wide_workers);
+      start(kernels_.prefill, tiling_.decode_workers, tiling_.prefill_workers);
     }
-    start(kernels_.narrow, 0, tiling_.narrow_workers);
+    start(kernels_.decode, 0, tiling_.decode_workers);
   }
 
   const char* kernel_name(const AttentionTensors& tensors) const override {
@@ -149,34 +149,36 @@ class HopperAttention final : public GeneralAttention {
         padded_size_(instance.value_size) {
     allow_shared_memory(kernel_.function, kernel_.shared_bytes);
     tiling_ = {.block_keys = kernel_.block_keys,
-               .narrow_rows = HopperKernel::narrow_rows,
-               .narrow_workers = context.multiprocessors,
-               .wide_rows = HopperKernel::wide_rows,
-               .wide_workers = 0,
+               .decode_rows = HopperKernel::decode_rows,
+               .decode_workers = context.multiprocessors,
+               .prefill_rows = HopperKernel::prefill_rows,
+               .prefill_workers = 0,
                .order = options.fixed_order ? AttentionOrder::segments : AttentionOrder::free,
                .splits = options.splits};
     if (instance.dtype != DType::float8_e4m3 || options.fixed_order) return;
-    decoder_ = instance.mma().narrow;
-    tiling_.narrow_rows = MmaKernels::narrow_rows;
-    tiling_.narrow_workers = resident_blocks(*decoder_);
-    tiling_.wide_workers = context.multiprocessors;
-    tiling_.merges_wide_tiles = true;
+    fp8_decode_kernel_ = instance.mma().decode;
+    tiling_.decode_rows = MmaKernels::decode_rows;
+    tiling_.decode_workers = resident_blocks(*fp8_decode_kernel_);
+    tiling_.prefill_workers = context.multiprocessors;
+    tiling_.merges_prefill_tiles = true;
   }
 
   int64_t workspace_bytes(const AttentionLayout& layout) const override {
-    const int64_t shelved_rows =
-        tiling_.order == AttentionOrder::segments ? tiling_.narrow_workers * tiling_.wide_rows : 0;
-    return GeneralAttention::workspace_bytes(layout) + shelved_rows * padded_size_ * size_of(DType::float32);
+    const int64_t spilled_rows =
+        tiling_.order == AttentionOrder::segments ? tiling_.decode_workers * tiling_.prefill_rows : 0;
+    return GeneralAttention::workspace_bytes(layout) + spilled_rows * padded_size_ * size_of(DType::float32);
   }
 
   void run(const AttentionTensors& tensors, const AttentionLaunch& launch) override {
     if (!is_tuned_case(tensors)) return GeneralAttention::run(tensors, launch);
     TunedArguments arguments = tuned_arguments(spec_, tiling_, tensors, launch);
-    if (decoder_) {
-      launch_kernel(context_of(launch), decoder_->function,
-                    {dim3(tiling_.narrow_workers), decoder_->threads, decoder_->shared_bytes}, arguments);
+    if (fp8_decode_kernel_) {
+      launch_kernel(
+          context_of(launch), fp8_decode_kernel_->function,
+          {dim3(tiling_.decode_workers), fp8_decode_kernel_->threads, fp8_decode_kernel_->shared_bytes},
+          arguments);
       if (launch.layout.capacity().decode_only) return;
-      arguments.offsets += tiling_.narrow_workers;
+      arguments.offsets += tiling_.decode_workers;
     }
     const int shared_bytes = arguments.long_decodes ? kernel_.long_decode_bytes : kernel_.shared_bytes;
     launch_kernel(context_of(launch), kernel_.function,
@@ -189,18 +191,20 @@ class HopperAttention final : public GeneralAttention {
   }
 
  private:
-  CacheMaps maps_of(const KvCache& cache) const {
+  KvTensorMaps maps_of(const KvCache& cache) const {
     constexpr int32_t least_box = 8;  // rows of the swizzle's pattern
     const int32_t box_keys = spec_.page_size > 0 ? std::min(spec_.page_size, warp_size) : warp_size;
-    if (box_keys < least_box || !CacheMapper::accepts(cache.k) || !CacheMapper::accepts(cache.v)) return {};
-    return {mapper_.map(cache.k, box_keys), mapper_.map(cache.v, box_keys), box_keys};
+    if (box_keys < least_box || !KvTensorMapEncoder::accepts(cache.k) ||
+        !KvTensorMapEncoder::accepts(cache.v))
+      return {};
+    return {encoder_.map(cache.k, box_keys), encoder_.map(cache.v, box_keys), box_keys};
   }
 
   HopperKernel kernel_;
   // For the narrow tiles of a cache in e4m3, which it widens in registers.
-  std::optional<MmaKernel> decoder_;
+  std::optional<MmaKernel> fp8_decode_kernel_;
   int32_t padded_size_;
-  CacheMapper mapper_;
+  KvTensorMapEncoder encoder_;
 };
 
 }  // namespace
@@ -214,7 +218,7 @@ std::unique_ptr<AttentionKernels> make_cuda_attention(const AttentionSpec& spec,
       return std::make_unique<HopperAttention>(spec, options, context, *instance);
     }
     const MmaKernels kernels = instance->mma();
-    if (std::max(kernels.narrow.shared_bytes, kernels.wide.shared_bytes) <= context.shared_bytes) {
+    if (std::max(kernels.decode.shared_bytes, kernels.prefill.shared_bytes) <= context.shared_bytes) {
       return std::make_unique<MmaAttention>(spec, options, context, kernels);
     }
   }

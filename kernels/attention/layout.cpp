@@ -15,23 +15,23 @@ AttentionLayout::AttentionLayout(const AttentionSpec& spec, const AttentionTilin
   const int64_t rows = int64_t{capacity.queries} * spec.query_heads;
   const int64_t last_tiles = int64_t{capacity.sequences} * spec.kv_heads;
   // A narrow tile is full only where a single query has more heads than fit, or where none is wide.
-  const int64_t narrow_tiles = last_tiles * ceil_div(spec.group, tiling.narrow_rows);
-  const bool all_narrow = tiling.order == AttentionOrder::whole;
-  tiles_ =
-      narrow_tiles + (capacity.decode_only ? 0 : rows / (all_narrow ? tiling.narrow_rows : tiling.wide_rows));
+  const int64_t decode_tiles = last_tiles * ceil_div(spec.group, tiling.decode_rows);
+  const bool all_decode = tiling.order == AttentionOrder::whole;
+  tiles_ = decode_tiles +
+           (capacity.decode_only ? 0 : rows / (all_decode ? tiling.decode_rows : tiling.prefill_rows));
 
   // A cut between any two workers. Segments are finer than shares.
-  const int64_t workers = tiling.narrow_workers;
-  const int64_t wide_workers = tiling.wide_sharers();
-  cuts_ = tiling.order == AttentionOrder::segments ? 8 * workers : workers + wide_workers;
-  partial_rows_ = 2 * (workers * tiling.narrow_rows + wide_workers * tiling.wide_rows);
+  const int64_t workers = tiling.decode_workers;
+  const int64_t prefill_workers = tiling.split_prefill_workers();
+  splits_ = tiling.order == AttentionOrder::segments ? 8 * workers : workers + prefill_workers;
+  partial_rows_ = 2 * (workers * tiling.decode_rows + prefill_workers * tiling.prefill_rows);
   if (tiling.splits > 0) {
-    cuts_ = narrow_tiles * (tiling.splits - 1);
-    partial_rows_ = std::min(rows, narrow_tiles * tiling.narrow_rows) * tiling.splits;
+    splits_ = decode_tiles * (tiling.splits - 1);
+    partial_rows_ = std::min(rows, decode_tiles * tiling.decode_rows) * tiling.splits;
   }
 
-  arrivals_ = (2 + tiling.narrow_workers + tiling.wide_workers) * word_bytes;
-  sequences_ = arrivals_ + cuts_ * word_bytes;
+  arrivals_ = (2 + tiling.decode_workers + tiling.prefill_workers) * word_bytes;
+  sequences_ = arrivals_ + splits_ * word_bytes;
   items_ =
       round_up(sequences_ + capacity.sequences * int64_t{sizeof(AttentionSequence)}, alignof(AttentionItem));
 }

@@ -16,10 +16,10 @@ class AttentionLayout {
 
   const AttentionCapacity& capacity() const { return capacity_; }
   int64_t bytes() const;
-  int64_t item_capacity() const { return tiles_ + cuts_; }
+  int64_t item_capacity() const { return tiles_ + splits_; }
   // The most items that splitting may add, and the most rows of partial results that they may leave. Unless
   // the caller sets the splits, neither depends on the capacity.
-  int64_t cut_capacity() const { return cuts_; }
+  int64_t split_capacity() const { return splits_; }
   int64_t partial_rows() const { return partial_rows_; }
 
   // Does not read `plan`, which may be a device address, aligned to 16 bytes.
@@ -28,7 +28,7 @@ class AttentionLayout {
  private:
   AttentionCapacity capacity_;
   int64_t tiles_;
-  int64_t cuts_;
+  int64_t splits_;
   int64_t partial_rows_;
   int64_t arrivals_;
   int64_t sequences_;

@@ -65,7 +65,7 @@ template <int Threads, int Barrier>
 struct Team {
   static constexpr int threads = Threads;
 
-  static __device__ void meet() { named_barrier_sync(Barrier, Threads); }
+  static __device__ void sync() { named_barrier_sync(Barrier, Threads); }
 
   static __device__ bool any(bool mine) {
     uint32_t found = 0;
@@ -82,7 +82,7 @@ struct Team {
 template <typename Team, typename Finish>
 __device__ void merge_when_last(const AttentionItem& item, const Partials& partials, int32_t* arrivals,
                                 const Finish& finish) {
-  Team::meet();
+  Team::sync();
   bool last = false;
   if (threadIdx.x == 0) {
     // Publishes what the team wrote before the barrier, and sees what the other teams wrote before theirs.

@@ -9,13 +9,13 @@ namespace infer_dist {
 namespace {
 
 // Times, in that of a wide tile's block. A narrow tile's block waits for memory, which all workers share.
-constexpr double narrow_block_cost = 1.6;
+constexpr double decode_block_cost = 1.6;
 constexpr double tile_cost = 0.7;
 // A worker may have this much more than its share, if that saves a merge: it gets the bandwidth of those that
 // finish early.
 constexpr double tolerated_excess = 1.05;
 // Merging wide tiles moves many rows, which only long parts repay.
-constexpr int64_t least_wide_part = 8;
+constexpr int64_t min_prefill_part_blocks = 8;
 // Wide tiles are dealt in sections whose keys and values stay in the second-level cache.
 constexpr int64_t section_bytes = 16 << 20;
 
@@ -28,7 +28,7 @@ T* writable(const T* place) {
 }  // namespace
 
 double AttentionPlanner::Tile::cost() const {
-  return tile_cost + static_cast<double>(blocks.size()) * (wide ? 1 : narrow_block_cost);
+  return tile_cost + static_cast<double>(blocks.size()) * (is_prefill ? 1 : decode_block_cost);
 }
 
 AttentionPlanner::AttentionPlanner(const AttentionSpec& spec, const AttentionTiling& tiling)
@@ -50,16 +50,17 @@ int64_t AttentionPlanner::plan(std::span<const AttentionSequence> sequences,
   }
 
   const AttentionLayout places = layout(capacity);
-  cuts_left_ = places.cut_capacity();
+  splits_left_ = places.split_capacity();
   partial_rows_left_ = places.partial_rows();
   next_partial_ = 0;
   next_counter_ = 0;
-  loads_.assign(tiling_.narrow_workers + tiling_.wide_workers, 0);
+  loads_.assign(tiling_.decode_workers + tiling_.prefill_workers, 0);
   make_tiles(sequences);
-  order_wide_tiles();
-  if (tiling_.wide_sharers() > 0) split_long_wide_tiles();
-  deal_in_order(wide_, {tiling_.wide_workers == 0 ? 0 : tiling_.narrow_workers, std::ssize(loads_)});
-  deal_narrow();
+  order_prefill_tiles();
+  if (tiling_.split_prefill_workers() > 0) split_long_prefill_tiles();
+  assign_in_order(prefill_tiles_,
+                  {tiling_.prefill_workers == 0 ? 0 : tiling_.decode_workers, std::ssize(loads_)});
+  assign_decode_tiles();
 
   const AttentionWork work = places.view(destination);
   *writable(work.sequence_count) = static_cast<int32_t>(sequences.size());
@@ -69,16 +70,16 @@ int64_t AttentionPlanner::plan(std::span<const AttentionSequence> sequences,
 }
 
 void AttentionPlanner::make_tiles(std::span<const AttentionSequence> sequences) {
-  narrow_.clear();
-  wide_.clear();
+  decode_tiles_.clear();
+  prefill_tiles_.clear();
   for (int32_t index = 0; index < std::ssize(sequences); ++index) {
     const AttentionSequence& sequence = sequences[index];
     for (int32_t kv_head = 0; kv_head < spec_.kv_heads; ++kv_head) {
       const Range heads = query_heads_of(spec_, kv_head);
       const auto rows = static_cast<int32_t>(sequence.queries * heads.size());
-      const bool wide =
-          tiling_.order != AttentionOrder::whole && sequence.queries > 1 && rows > tiling_.narrow_rows;
-      const int32_t most = wide ? tiling_.wide_rows : tiling_.narrow_rows;
+      const bool is_prefill =
+          tiling_.order != AttentionOrder::whole && sequence.queries > 1 && rows > tiling_.decode_rows;
+      const int32_t most = is_prefill ? tiling_.prefill_rows : tiling_.decode_rows;
       for (int32_t row = 0; row < rows; row += most) {
         const AttentionItem item{.sequence = index,
                                  .place = sequence,
@@ -93,7 +94,7 @@ void AttentionPlanner::make_tiles(std::span<const AttentionSequence> sequences) 
         const Range blocks = keys.begin < keys.end ? Range{keys.begin / tiling_.block_keys,
                                                            ceil_div(keys.end, tiling_.block_keys)}
                                                    : Range{};
-        (wide ? wide_ : narrow_).push_back({item, blocks, wide});
+        (is_prefill ? prefill_tiles_ : decode_tiles_).push_back({item, blocks, is_prefill});
       }
     }
   }
@@ -102,7 +103,7 @@ void AttentionPlanner::make_tiles(std::span<const AttentionSequence> sequences) 
 void AttentionPlanner::split(const Tile& tile, Tiles& parts) {
   const auto count = static_cast<int32_t>(ends_.size());
   const int32_t partial_rows = count * tile.item.rows;
-  if (count < 2 || count - 1 > cuts_left_ || partial_rows > partial_rows_left_) {
+  if (count < 2 || count - 1 > splits_left_ || partial_rows > partial_rows_left_) {
     parts.push_back(tile);
     return;
   }
@@ -117,7 +118,7 @@ void AttentionPlanner::split(const Tile& tile, Tiles& parts) {
     part.item.first_partial = next_partial_;
     part.item.counter = next_counter_;
   }
-  cuts_left_ -= count - 1;
+  splits_left_ -= count - 1;
   partial_rows_left_ -= partial_rows;
   next_partial_ += partial_rows;
   ++next_counter_;
@@ -132,32 +133,34 @@ void AttentionPlanner::split_evenly(const Tile& tile, int64_t count, Tiles& part
 }
 
 // A few queries onto a long prefix would otherwise leave most workers idle.
-void AttentionPlanner::split_long_wide_tiles() {
+void AttentionPlanner::split_long_prefill_tiles() {
   if (tiling_.order != AttentionOrder::free || tiling_.splits > 0) return;
   double total = 0;
-  if (tiling_.wide_workers == 0) {
-    for (const Tile& tile : narrow_) total += tile.cost();
+  if (tiling_.prefill_workers == 0) {
+    for (const Tile& tile : decode_tiles_) total += tile.cost();
   }
-  for (const Tile& tile : wide_) total += tile.cost();
-  const double share = total / tiling_.wide_sharers();
+  for (const Tile& tile : prefill_tiles_) total += tile.cost();
+  const double share = total / tiling_.split_prefill_workers();
   parts_.clear();
-  for (const Tile& tile : wide_) {
+  for (const Tile& tile : prefill_tiles_) {
     // Rounding down keeps the parts fewer than the workers.
-    split_evenly(tile,
-                 std::min(static_cast<int64_t>(tile.cost() / share), tile.blocks.size() / least_wide_part),
-                 parts_);
+    split_evenly(
+        tile,
+        std::min(static_cast<int64_t>(tile.cost() / share), tile.blocks.size() / min_prefill_part_blocks),
+        parts_);
   }
-  wide_.swap(parts_);
+  prefill_tiles_.swap(parts_);
 }
 
 // Long sequences first, and within a section the long tiles, so that short ones are left to even the loads.
-void AttentionPlanner::order_wide_tiles() {
-  std::ranges::stable_sort(wide_, std::greater<>(), [](const Tile& tile) { return tile.item.place.keys; });
+void AttentionPlanner::order_prefill_tiles() {
+  std::ranges::stable_sort(prefill_tiles_, std::greater<>(),
+                           [](const Tile& tile) { return tile.item.place.keys; });
   const int64_t key_bytes = (spec_.head_size + spec_.value_size) * size_of(spec_.kv_dtype);
   // From the end, so that the last section is a full one.
-  for (auto end = wide_.end(); end != wide_.begin();) {
+  for (auto end = prefill_tiles_.end(); end != prefill_tiles_.begin();) {
     auto begin = end;
-    for (int64_t bytes = 0; begin != wide_.begin() && bytes < section_bytes;) {
+    for (int64_t bytes = 0; begin != prefill_tiles_.begin() && bytes < section_bytes;) {
       --begin;
       if (begin->item.first_row == 0) bytes += begin->item.place.keys * key_bytes;
     }
@@ -173,16 +176,16 @@ AttentionPlanner::LoadQueue AttentionPlanner::queue_of(Range workers) const {
 }
 
 // To the worker with the least to do.
-void AttentionPlanner::deal(Tile& tile, LoadQueue& queue) {
+void AttentionPlanner::assign(Tile& tile, LoadQueue& queue) {
   tile.worker = queue.top().second;
   queue.pop();
   queue.emplace(loads_[tile.worker] += tile.cost(), tile.worker);
 }
 
-void AttentionPlanner::deal_in_order(Tiles& tiles, Range workers) {
+void AttentionPlanner::assign_in_order(Tiles& tiles, Range workers) {
   if (tiles.empty()) return;
   LoadQueue queue = queue_of(workers);
-  for (Tile& tile : tiles) deal(tile, queue);
+  for (Tile& tile : tiles) assign(tile, queue);
 }
 
 void AttentionPlanner::sort_longest_first(std::span<Tile> tiles) {
@@ -190,11 +193,11 @@ void AttentionPlanner::sort_longest_first(std::span<Tile> tiles) {
 }
 
 // The load to which the narrow tiles would raise every worker that has less.
-double AttentionPlanner::level() const {
-  std::vector<double> loads(loads_.begin(), loads_.begin() + tiling_.narrow_workers);
+double AttentionPlanner::balanced_load() const {
+  std::vector<double> loads(loads_.begin(), loads_.begin() + tiling_.decode_workers);
   std::ranges::sort(loads);
   double total = 0;
-  for (const Tile& tile : narrow_) total += tile.cost();
+  for (const Tile& tile : decode_tiles_) total += tile.cost();
   size_t raised = 0;
   do {
     total += loads[raised++];
@@ -203,24 +206,24 @@ double AttentionPlanner::level() const {
 }
 
 // Lays the tiles end to end, and cuts where a worker has its share.
-void AttentionPlanner::deal_equal_shares() {
-  const double full = level();
+void AttentionPlanner::assign_equal_shares() {
+  const double full = balanced_load();
   const auto room = [&](int32_t worker) { return std::max(0.0, full - loads_[worker]); };
   std::vector<int32_t> owners;
   int32_t worker = 0;
   double left = room(0);  // what rounding to blocks leaves over or takes too much goes on to the next worker
   parts_.clear();
-  for (Tile& tile : narrow_) {
+  for (Tile& tile : decode_tiles_) {
     left -= tile_cost;
     ends_.clear();
     owners.clear();
     for (int64_t block = tile.blocks.begin; ends_.empty() || block < tile.blocks.end;) {
-      while (left < narrow_block_cost / 2 && worker + 1 < tiling_.narrow_workers) left += room(++worker);
-      const int64_t fitting = worker + 1 == tiling_.narrow_workers
+      while (left < decode_block_cost / 2 && worker + 1 < tiling_.decode_workers) left += room(++worker);
+      const int64_t fitting = worker + 1 == tiling_.decode_workers
                                   ? tile.blocks.size()
-                                  : std::max<int64_t>(1, std::llround(left / narrow_block_cost));
+                                  : std::max<int64_t>(1, std::llround(left / decode_block_cost));
       const int64_t taken = std::min(fitting, tile.blocks.end - block);
-      left -= static_cast<double>(taken) * narrow_block_cost;
+      left -= static_cast<double>(taken) * decode_block_cost;
       ends_.push_back(block += taken);
       owners.push_back(worker);
     }
@@ -228,21 +231,21 @@ void AttentionPlanner::deal_equal_shares() {
     split(tile, parts_);
     for (size_t index = first; index < parts_.size(); ++index) parts_[index].worker = owners[index - first];
   }
-  narrow_.swap(parts_);
+  decode_tiles_.swap(parts_);
 }
 
 // Deals the narrow tiles that fit a worker's share whole, longest first, and leaves the others.
-void AttentionPlanner::deal_whole_tiles() {
-  const double limit = level() * tolerated_excess;
-  sort_longest_first(narrow_);
-  LoadQueue queue = queue_of({0, tiling_.narrow_workers});
+void AttentionPlanner::assign_unsplit_tiles() {
+  const double limit = balanced_load() * tolerated_excess;
+  sort_longest_first(decode_tiles_);
+  LoadQueue queue = queue_of({0, tiling_.decode_workers});
   parts_.clear();
-  for (Tile& tile : narrow_) {
+  for (Tile& tile : decode_tiles_) {
     const bool fits = queue.top().first + tile.cost() <= limit;
-    if (fits) deal(tile, queue);
-    (fits ? whole_ : parts_).push_back(tile);
+    if (fits) assign(tile, queue);
+    (fits ? unsplit_tiles_ : parts_).push_back(tile);
   }
-  narrow_.swap(parts_);
+  decode_tiles_.swap(parts_);
 }
 
 // At every segment, since a sum over several is the same only if it begins with the first.
@@ -255,38 +258,38 @@ void AttentionPlanner::split_into_segments(const Tile& tile, Tiles& parts) {
   split(tile, parts);
 }
 
-void AttentionPlanner::deal_narrow() {
-  whole_.clear();
-  if (tiling_.splits == 0 && tiling_.order != AttentionOrder::whole) deal_whole_tiles();
+void AttentionPlanner::assign_decode_tiles() {
+  unsplit_tiles_.clear();
+  if (tiling_.splits == 0 && tiling_.order != AttentionOrder::whole) assign_unsplit_tiles();
   if (tiling_.splits == 0 && tiling_.order == AttentionOrder::free) {
-    deal_equal_shares();
+    assign_equal_shares();
   } else {
     parts_.clear();
-    for (const Tile& tile : narrow_) {
+    for (const Tile& tile : decode_tiles_) {
       if (tiling_.order == AttentionOrder::segments) {
         split_into_segments(tile, parts_);
       } else {
         split_evenly(tile, std::min<int64_t>(tiling_.splits, tile.blocks.size()), parts_);
       }
     }
-    narrow_.swap(parts_);
-    sort_longest_first(narrow_);
-    deal_in_order(narrow_, {0, tiling_.narrow_workers});
+    decode_tiles_.swap(parts_);
+    sort_longest_first(decode_tiles_);
+    assign_in_order(decode_tiles_, {0, tiling_.decode_workers});
   }
   // Split tiles come first, so that their merges are not left for the end.
-  narrow_.insert(narrow_.end(), whole_.begin(), whole_.end());
+  decode_tiles_.insert(decode_tiles_.end(), unsplit_tiles_.begin(), unsplit_tiles_.end());
 }
 
 int64_t AttentionPlanner::write_items(const AttentionWork& work) {
   const size_t workers = loads_.size();
-  std::vector<int32_t> narrow_counts(workers);
-  std::vector<int32_t> wide_counts(workers);
-  for (const Tile& tile : narrow_) ++narrow_counts[tile.worker];
-  for (const Tile& tile : wide_) ++wide_counts[tile.worker];
+  std::vector<int32_t> decode_counts(workers);
+  std::vector<int32_t> prefill_counts(workers);
+  for (const Tile& tile : decode_tiles_) ++decode_counts[tile.worker];
+  for (const Tile& tile : prefill_tiles_) ++prefill_counts[tile.worker];
   int32_t* offsets = writable(work.offsets);
   offsets[0] = 0;
   for (size_t worker = 0; worker < workers; ++worker) {
-    offsets[worker + 1] = offsets[worker] + narrow_counts[worker] + wide_counts[worker];
+    offsets[worker + 1] = offsets[worker] + decode_counts[worker] + prefill_counts[worker];
   }
 
   // A worker's wide tiles lie spread among its narrow ones, at other moments than its neighbours'. So some
@@ -295,17 +298,17 @@ int64_t AttentionPlanner::write_items(const AttentionWork& work) {
   AttentionItem* items = writable(work.items);
   std::vector<bool> taken(offsets[workers]);
   std::vector<int32_t> placed(workers);
-  for (const Tile& tile : wide_) {
+  for (const Tile& tile : prefill_tiles_) {
     const int32_t worker = tile.worker;
     const double phase = std::fmod(worker * golden_ratio, 1.0);
-    const auto narrow_before =
-        static_cast<int32_t>((placed[worker] + phase) / wide_counts[worker] * (narrow_counts[worker] + 1));
-    const int32_t index = offsets[worker] + placed[worker]++ + narrow_before;
+    const auto decodes_before =
+        static_cast<int32_t>((placed[worker] + phase) / prefill_counts[worker] * (decode_counts[worker] + 1));
+    const int32_t index = offsets[worker] + placed[worker]++ + decodes_before;
     items[index] = tile.item;
     taken[index] = true;
   }
   std::vector<int32_t> next(offsets, offsets + workers);
-  for (const Tile& tile : narrow_) {
+  for (const Tile& tile : decode_tiles_) {
     while (taken[next[tile.worker]]) ++next[tile.worker];
     items[next[tile.worker]++] = tile.item;
   }

@@ -26,7 +26,7 @@ class AttentionPlanner {
   struct Tile {
     AttentionItem item;
     Range blocks;  // of keys
-    bool wide;
+    bool is_prefill;
     int32_t worker = 0;
 
     // In the time that a wide tile takes for a block.
@@ -42,29 +42,29 @@ class AttentionPlanner {
   void split_evenly(const Tile& tile, int64_t count, Tiles& parts);
   void split_into_segments(const Tile& tile, Tiles& parts);
 
-  void split_long_wide_tiles();
-  void order_wide_tiles();
+  void split_long_prefill_tiles();
+  void order_prefill_tiles();
   static void sort_longest_first(std::span<Tile> tiles);
   LoadQueue queue_of(Range workers) const;
-  void deal(Tile& tile, LoadQueue& queue);
-  void deal_in_order(Tiles& tiles, Range workers);
-  double level() const;
-  void deal_whole_tiles();
-  void deal_equal_shares();
-  void deal_narrow();
+  void assign(Tile& tile, LoadQueue& queue);
+  void assign_in_order(Tiles& tiles, Range workers);
+  double balanced_load() const;
+  void assign_unsplit_tiles();
+  void assign_equal_shares();
+  void assign_decode_tiles();
   int64_t write_items(const AttentionWork& work);
 
   AttentionSpec spec_;
   AttentionTiling tiling_;
   // What the step may still use.
-  int64_t cuts_left_ = 0;
+  int64_t splits_left_ = 0;
   int64_t partial_rows_left_ = 0;
   int32_t next_partial_ = 0;
   int32_t next_counter_ = 0;
   // Kept between steps for their capacity.
-  Tiles narrow_;
-  Tiles wide_;
-  Tiles whole_;
+  Tiles decode_tiles_;
+  Tiles prefill_tiles_;
+  Tiles unsplit_tiles_;
   Tiles parts_;
   std::vector<int64_t> ends_;
   std::vector<double> loads_;  // by worker

@@ -9,7 +9,7 @@ namespace infer_dist {
 
 std::string attention_trace(const AttentionWork& work, const AttentionTiling& tiling,
                             std::span<const ItemTimes> times) {
-  const int32_t workers = tiling.narrow_workers + tiling.wide_workers;
+  const int32_t workers = tiling.decode_workers + tiling.prefill_workers;
   times = times.first(std::min<size_t>(times.size(), work.offsets[workers]));
   int64_t origin = std::numeric_limits<int64_t>::max();
   for (const ItemTimes& each : times) {
@@ -37,7 +37,7 @@ std::string attention_trace(const AttentionWork& work, const AttentionTiling& ti
             static_cast<double>(end - begin) / 1e3, item.sequence, item.kv_head, item.first_row, item.rows,
             item.kv_begin, item.kv_end, item.part, item.parts);
       };
-      const bool decodes = item.place.queries == 1 || item.place.queries * item.heads <= tiling.narrow_rows;
+      const bool decodes = item.place.queries == 1 || item.place.queries * item.heads <= tiling.decode_rows;
       slice(decodes ? "decode" : "prefill", times[index].begin, times[index].attended);
       slice(item.parts > 1 ? "merge" : "store", times[index].attended, times[index].end);
     }

@@ -2,7 +2,7 @@
 
 #include "core/base/error.h"
 #include "kernels/attention/attention_cuda.h"
-#include "kernels/attention/checked/site.h"
+#include "kernels/attention/checked/platform.h"
 #include "kernels/attention/merge.h"
 #include "kernels/cuda/cuda_backend.h"
 
@@ -28,7 +28,7 @@ std::unique_ptr<AttentionKernels> make_cuda_attention(const AttentionSpec&, cons
 
 void merge_on_gpu(const MergeTensors&, void*) { throw InputError("{}", no_cuda_support); }
 
-std::unique_ptr<AttentionSite> make_cuda_site(int) {
+std::unique_ptr<AttentionPlatform> make_cuda_platform(int) {
   throw InputError("device is a GPU, but this build has no CUDA support");
 }
 

@@ -36,7 +36,8 @@ int64_t typical_cuda_workspace(const Op& op, std::span<const MatrixType> inputs)
   require_cuda_support(op, inputs);
   const auto* attention = std::get_if<op::Attention>(&op);
   if (attention == nullptr) return is_dense_product(op) ? cuda_linear_workspace : 0;
-  const AttentionTiling tiling{.narrow_rows = 64, .narrow_workers = 132, .wide_rows = 128, .wide_workers = 0};
+  const AttentionTiling tiling{
+      .decode_rows = 64, .decode_workers = 132, .prefill_rows = 128, .prefill_workers = 0};
   const AttentionLayout layout(attention_spec(attention->shape, inputs[0].dtype), tiling, {});
   // A row of partial results is a head of sums, and their base and mass.
   return layout.partial_rows() * (attention->shape.head_size + 2) * size_of(DType::float32);

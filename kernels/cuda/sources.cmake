@@ -8,7 +8,7 @@ target_sources(infer_dist_kernels PRIVATE
   attention/general/attend.cu
   attention/general/merge.cu
   attention/general/queries.cu
-  attention/hopper/cache_map_cuda.cpp
+  attention/hopper/kv_tensor_map_cuda.cpp
   cuda/clock.cu
   cuda/context.cpp
   cuda/cuda_backend.cpp

@@ -43,9 +43,9 @@ bool has_no_gaps(const TensorView& view) { return nested_elements(view) == reach
 
 bool is_empty(const TensorView& view) { return std::ranges::count(view.shape, 0) > 0; }
 
-TensorArgument::TensorArgument(const char* name, TensorView& view, int axes, const AttentionSite& site,
-                               TensorRoom& room)
-    : name_(name), view_(view), room_(room), empty_(is_empty(view)) {
+TensorArgument::TensorArgument(const char* name, TensorView& view, int axes,
+                               const AttentionPlatform& platform, TensorLimits& limits)
+    : name_(name), view_(view), limits_(limits), empty_(is_empty(view)) {
   if (!given()) return;
   for (int axis = 0; axis < 4; ++axis) {
     const int64_t length = view.shape[axis];
@@ -65,7 +65,7 @@ TensorArgument::TensorArgument(const char* name, TensorView& view, int axes, con
       size == 0 || reinterpret_cast<intptr_t>(view.data) % size != 0) {
     throw InputError("{} is not aligned to its elements of {} bytes", name, size);
   }
-  site.require_on_device(name, view.data);
+  platform.require_on_device(name, view.data);
 }
 
 TensorArgument& TensorArgument::required() {
@@ -103,7 +103,7 @@ TensorArgument& TensorArgument::has(int axis, int64_t length, const char* unit) 
 }
 
 TensorArgument& TensorArgument::holds(int axis, Need need, int64_t each) {
-  if (given()) room_.lower(need, std::min(view_.shape[axis], farthest_offset) * each, name_);
+  if (given()) limits_.lower(need, std::min(view_.shape[axis], farthest_offset) * each, name_);
   return *this;
 }
 

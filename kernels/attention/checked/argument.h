@@ -1,7 +1,7 @@
 #pragma once
 
 #include "kernels/attention/checked/needs.h"
-#include "kernels/attention/checked/site.h"
+#include "kernels/attention/checked/platform.h"
 
 namespace infer_dist {
 
@@ -10,7 +10,8 @@ namespace infer_dist {
 class TensorArgument {
  public:
   // The view has `axes` axes. One without elements counts as given, even if its data is null.
-  TensorArgument(const char* name, TensorView& view, int axes, const AttentionSite& site, TensorRoom& room);
+  TensorArgument(const char* name, TensorView& view, int axes, const AttentionPlatform& platform,
+                 TensorLimits& limits);
 
   bool given() const { return view_.present() || empty_; }
 
@@ -34,7 +35,7 @@ class TensorArgument {
  private:
   const char* name_;
   TensorView& view_;
-  TensorRoom& room_;
+  TensorLimits& limits_;
   bool empty_;
 };
 

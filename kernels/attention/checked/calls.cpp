@@ -12,11 +12,11 @@ namespace {
 // The checks that several calls share, and the room that they have found.
 struct CallChecks {
   const AttentionSpec& spec;
-  const AttentionSite& site;
-  TensorRoom room;
+  const AttentionPlatform& platform;
+  TensorLimits limits;
 
   TensorArgument tensor(const char* name, TensorView& view, int axes = 4) {
-    return {name, view, axes, site, room};
+    return {name, view, axes, platform, limits};
   }
 
   // One that says how many rows the call has.
@@ -68,20 +68,20 @@ struct CallChecks {
     scale("k_scale", cache.k_scale);
     scale("v_scale", cache.v_scale);
     if (tensor("lengths", cache.lengths, 1).of_type(DType::int32).holds(0, Need::sequences).given()) {
-      room.lower(Need::dropped_pages, 0, "lengths");
+      limits.lower(Need::dropped_pages, 0, "lengths");
     }
     TensorView& table = cache.page_table;
     if (!tensor("page_table", table, 2).of_type(DType::int32).holds(0, Need::table_rows).given()) {
-      room.lower(Need::table_rows, 0, "page_table");
+      limits.lower(Need::table_rows, 0, "page_table");
       return;
     }
     if (spec.page_size == 0) {
       throw InputError("page_table is given, but without a page_size the cache is contiguous");
     }
-    room.lower(Need::host_pages, 0, "page_table");
-    room.lower(Need::table_columns, table.shape[1], "page_table");
+    limits.lower(Need::host_pages, 0, "page_table");
+    limits.lower(Need::table_columns, table.shape[1], "page_table");
     if (table.shape[0] > 1 && table.strides[0] == 1 && table.strides[1] == 1) {
-      room.lower(Need::list_length, table.shape[0], "page_table");
+      limits.lower(Need::list_length, table.shape[0], "page_table");
     }
   }
 
@@ -134,8 +134,9 @@ bool same_elements(const TensorView& a, const TensorView& b) {
 
 }  // namespace
 
-TensorRoom check_call(const AttentionSpec& spec, const AttentionSite& site, AttentionTensors& tensors) {
-  CallChecks checks{spec, site};
+TensorLimits check_call(const AttentionSpec& spec, const AttentionPlatform& platform,
+                        AttentionTensors& tensors) {
+  CallChecks checks{spec, platform};
   const TensorView& q = tensors.q;
   KvCache& cache = tensors.cache;
   checks.query_rows("q", tensors.q)
@@ -168,11 +169,12 @@ TensorRoom check_call(const AttentionSpec& spec, const AttentionSite& site, Atte
     for (const auto* other = matrices; other != matrix; ++other)
       result.apart_from(other->first, *other->second);
   }
-  return checks.room;
+  return checks.limits;
 }
 
-TensorRoom check_call(const AttentionSpec& spec, const AttentionSite& site, AppendTensors& tensors) {
-  CallChecks checks{spec, site};
+TensorLimits check_call(const AttentionSpec& spec, const AttentionPlatform& platform,
+                        AppendTensors& tensors) {
+  CallChecks checks{spec, platform};
   const TensorView& k = tensors.k;
   KvCache& cache = tensors.cache;
   const auto heads = [&](TensorArgument rows, int32_t count, const char* unit, int32_t size) {
@@ -186,7 +188,7 @@ TensorRoom check_call(const AttentionSpec& spec, const AttentionSite& site, Appe
       .apart_from("v", tensors.v)
       .apart_from("k_cache", cache.k);
   checks.cache_rest(cache);
-  checks.room.lower(Need::surplus_queries, 0, "k");
+  checks.limits.lower(Need::surplus_queries, 0, "k");
 
   const bool rotates = checks.rotary(tensors);
   TensorArgument q = checks.rows_like(k, "q", tensors.q);
@@ -197,13 +199,13 @@ TensorRoom check_call(const AttentionSpec& spec, const AttentionSite& site, Appe
     if (!same_elements(tensors.q, tensors.rotated_q)) rotated.apart_from("q", tensors.q);
     if (!rotates) throw InputError("q is given, but neither frequencies nor cosines to rotate it by");
   }
-  return checks.room;
+  return checks.limits;
 }
 
-void check_call(const AttentionSite& site, MergeTensors& tensors) {
-  TensorRoom unused;
+void check_call(const AttentionPlatform& platform, MergeTensors& tensors) {
+  TensorLimits unused;
   const auto tensor = [&](const char* name, TensorView& view, int axes) {
-    return TensorArgument(name, view, axes, site, unused);
+    return TensorArgument(name, view, axes, platform, unused);
   };
   tensor("parts", tensors.parts, 4).required().of_float_type();
   const int64_t* shape = tensors.parts.shape;

@@ -39,18 +39,18 @@ void PlanNeeds::raise(Need need, int64_t count) {
   most = std::max(most, count);
 }
 
-void TensorRoom::lower(Need need, int64_t count, const char* tensor) {
+void TensorLimits::lower(Need need, int64_t count, const char* tensor) {
   Limit& limit = limits_[static_cast<size_t>(need)];
   if (count < limit.count) limit = {count, tensor};
 }
 
-void TensorRoom::lower(const TensorRoom& other) {
+void TensorLimits::lower(const TensorLimits& other) {
   for (size_t index = 0; index < limits_.size(); ++index) {
     lower(static_cast<Need>(index), other.limits_[index].count, other.limits_[index].tensor);
   }
 }
 
-void TensorRoom::require(const PlanNeeds& needs, const char* prefix) const {
+void TensorLimits::require(const PlanNeeds& needs, const char* prefix) const {
   for (size_t index = 0; index < limits_.size(); ++index) {
     const auto need = static_cast<Need>(index);
     if (const Limit& limit = limits_[index]; needs[need] > limit.count) {

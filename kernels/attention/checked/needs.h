@@ -36,10 +36,10 @@ class PlanNeeds {
 };
 
 // For each need, the most that some tensors allow, and which of them allows no more.
-class TensorRoom {
+class TensorLimits {
  public:
   void lower(Need need, int64_t count, const char* tensor);
-  void lower(const TensorRoom& other);
+  void lower(const TensorLimits& other);
 
   // Throws an InputError that names the tensor, after `prefix`.
   void require(const PlanNeeds& needs, const char* prefix = "") const;

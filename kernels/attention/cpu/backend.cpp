@@ -8,7 +8,7 @@ namespace infer_dist {
 namespace {
 
 // The team of a thread that has a row to itself.
-struct Alone {
+struct SingleThread {
   static float largest(float value) { return value; }
   static float sum(float value) { return value; }
 };
@@ -29,7 +29,7 @@ class CpuAttention final : public AttentionKernels {
     if (!wants_matrices(tensors)) return;
     for_each_query(launch, [&](int32_t sequence, const AttentionSequence& place, int32_t query) {
       for (int32_t head = 0; head < spec_.query_heads; ++head) {
-        MatrixRow(spec_, paging_, tensors, sequence, place, query, head).write({}, Alone());
+        MatrixRow(spec_, paging_, tensors, sequence, place, query, head).write({}, SingleThread());
       }
     });
   }

@@ -8,8 +8,8 @@
 namespace infer_dist {
 namespace {
 
-constexpr int32_t cpu_narrow_rows = 24;
-constexpr int32_t cpu_wide_rows = 48;
+constexpr int32_t cpu_decode_rows = 24;
+constexpr int32_t cpu_prefill_rows = 48;
 
 // The workspace, in floats: each thread's scratch, then the rows of the partial results.
 struct AttentionSpace {
@@ -21,8 +21,8 @@ struct AttentionSpace {
   explicit AttentionSpace(const AttentionSpec& spec)
       : query_stride(round_up(spec.head_size, widest_vector)),
         value_stride(round_up(spec.value_size, widest_vector)),
-        thread_floats((cpu_wide_rows + cpu_block_keys) * (query_stride + value_stride) +
-                      cpu_wide_rows * cpu_block_keys),
+        thread_floats((cpu_prefill_rows + cpu_block_keys) * (query_stride + value_stride) +
+                      cpu_prefill_rows * cpu_block_keys),
         partial_row_floats(spec.value_size + 2) {}
 };
 
@@ -58,10 +58,10 @@ class CpuTiles {
     float* queries = workspace_ + thread * space_.thread_floats;
     float* weighted = queries + rows * space_.query_stride;
     float* scores = weighted + rows * space_.value_stride;
-    std::array<QueryRow, cpu_wide_rows> places{};
-    std::array<VisibleKeys, cpu_wide_rows> visible{};
-    std::array<float, cpu_wide_rows> largest{};
-    std::array<float, cpu_wide_rows> total{};
+    std::array<QueryRow, cpu_prefill_rows> places{};
+    std::array<VisibleKeys, cpu_prefill_rows> visible{};
+    std::array<float, cpu_prefill_rows> largest{};
+    std::array<float, cpu_prefill_rows> total{};
     BlockHeads keys{};
     BlockHeads values{};
     AttentionBlock block{.queries = queries,
@@ -90,13 +90,13 @@ class CpuTiles {
     const KeyRange range = keys_of(spec_.mask, item, length);
     for (int32_t first = range.begin / cpu_block_keys * cpu_block_keys;
          std::max(first, range.begin) < range.end; first += cpu_block_keys) {
-      const auto cluster_address = [&](KeyRange some) {
+      const auto clip_to_block = [&](KeyRange some) {
         const int32_t begin = std::clamp(some.begin - first, 0, cpu_block_keys);
         return VisibleKeys{begin, std::clamp(some.end - first, begin, cpu_block_keys)};
       };
-      block.present = cluster_address(range);
+      block.present = clip_to_block(range);
       for (int32_t row = 0; row < rows; ++row) {
-        visible[row] = cluster_address(visible_keys(spec_.mask, item, length, places[row].position));
+        visible[row] = clip_to_block(visible_keys(spec_.mask, item, length, places[row].position));
       }
       find_heads(item, first, block.present, scores + rows * cpu_block_keys, keys, values);
       fold(block, places.data(), first);
@@ -222,10 +222,10 @@ class CpuTiles {
 AttentionTiling cpu_attention_tiling(const AttentionOptions& options, const CpuContext& cpu) {
   // More workers than threads, so that the others can take over from a thread that lags.
   return {.block_keys = cpu_block_keys,
-          .narrow_rows = cpu_narrow_rows,
-          .narrow_workers = 2 * cpu.pool->threads(),
-          .wide_rows = cpu_wide_rows,
-          .wide_workers = 4 * cpu.pool->threads(),
+          .decode_rows = cpu_decode_rows,
+          .decode_workers = 2 * cpu.pool->threads(),
+          .prefill_rows = cpu_prefill_rows,
+          .prefill_workers = 4 * cpu.pool->threads(),
           .order = options.fixed_order ? AttentionOrder::whole : AttentionOrder::free,
           .splits = options.fixed_order ? 0 : options.splits};
 }
@@ -242,10 +242,10 @@ void attend_on_cpu(const AttentionSpec& spec, const AttentionTiling& tiling, con
   const CpuTiles tiles(spec, tensors, launch.workspace, cpu);
   const AttentionWork work = launch.layout.view(launch.plan);
   const int64_t workers =
-      tiling.narrow_workers + (launch.layout.capacity().decode_only ? 0 : tiling.wide_workers);
+      tiling.decode_workers + (launch.layout.capacity().decode_only ? 0 : tiling.prefill_workers);
   cpu.pool->run(workers, [&](int64_t task, int thread) {
     // Wide work is the longer, so it starts first.
-    const int32_t* offsets = work.offsets + (task + tiling.narrow_workers) % workers;
+    const int32_t* offsets = work.offsets + (task + tiling.decode_workers) % workers;
     for (int32_t index = offsets[0]; index < offsets[1]; ++index) tiles.attend(work.items[index], thread);
   });
   for (const AttentionItem& item : std::span(work.items, work.offsets[workers])) {

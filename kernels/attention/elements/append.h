@@ -42,8 +42,8 @@ struct HeadMove {
   }
 
   // One thread reads and writes both elements of a pair, so a head may be turned in place.
-  INFER_DIST_SHARED void turn(ThreadShare own_heads, int32_t first, int32_t second, float cosine,
-                              float sine) const {
+  INFER_DIST_SHARED void rotate(ThreadShare own_heads, int32_t first, int32_t second, float cosine,
+                                float sine) const {
     for (int32_t head = own_heads.first; head < heads; head += own_heads.step) {
       const float x = load(head, first);
       const float y = load(head, second);
@@ -94,8 +94,8 @@ INFER_DIST_SHARED void append_token(const AttentionSpec& spec, const Paging& pag
     }
     const int32_t first = tensors.interleaved ? 2 * pair : pair;
     const int32_t second = first + (tensors.interleaved ? 1 : pairs);
-    k.turn(heads, first, second, cosine, sine);
-    q.turn(heads, first, second, cosine, sine);
+    k.rotate(heads, first, second, cosine, sine);
+    q.rotate(heads, first, second, cosine, sine);
   }
   k.copy(heads, columns, 2 * pairs, spec.head_size);
   q.copy(heads, columns, 2 * pairs, spec.head_size);

@@ -92,7 +92,7 @@ void run_general_attention(const AttentionSpec& spec, const AttentionTiling& til
         "granting attention its shared memory");
   }
   launch_kernel(context, general::general_attention_kernel,
-                {dim3(tiling.narrow_workers + tiling.wide_workers), general::threads, shared_bytes},
+                {dim3(tiling.decode_workers + tiling.prefill_workers), general::threads, shared_bytes},
                 arguments);
   general::write_matrices(spec, tensors, launch, context);
 }

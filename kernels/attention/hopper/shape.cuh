@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/attention/tuned/shared_rows.cuh"
+#include "kernels/attention/tuned/swizzled_rows.cuh"
 #include "kernels/cuda/hopper.cuh"
 #include "kernels/cuda/wgmma.cuh"
 
@@ -10,15 +10,15 @@ namespace infer_dist {
 
 // Two warpgroups attend, from 64 query rows each. A third fetches for them. With a cache in e4m3 a fourth
 // widens it, half of it K and half V.
-constexpr int attending_groups = 2;
-constexpr int group_rows = HopperKernel::narrow_rows;
-constexpr int group_warps = warpgroup_size / warp_size;
-constexpr int widening_warps = group_warps / 2;
+constexpr int consumer_warpgroups = 2;
+constexpr int warpgroup_rows = HopperKernel::decode_rows;
+constexpr int warpgroup_warps = warpgroup_size / warp_size;
+constexpr int widening_warps = warpgroup_warps / 2;
 
 // Named barriers. The last two have a number for each attending group.
-using AttendingTeam = Team<attending_groups * warpgroup_size, 1>;
-constexpr int turn_barrier = 2;
-constexpr int group_barrier = 4;
+using ConsumerTeam = Team<consumer_warpgroups * warpgroup_size, 1>;
+constexpr int pingpong_barrier = 2;
+constexpr int warpgroup_barrier = 4;
 
 // What a group needs to know of an item, looked up for it ahead of time.
 struct HopperTask {
@@ -31,7 +31,7 @@ struct HopperTask {
 template <typename T, int HeadSize, int ValueSize>
 struct HopperShape {
   static constexpr bool widens = widens_cache<T>;
-  static constexpr int threads = (attending_groups + (widens ? 2 : 1)) * warpgroup_size;
+  static constexpr int threads = (consumer_warpgroups + (widens ? 2 : 1)) * warpgroup_size;
   static constexpr int head_size = HeadSize;
   static constexpr int value_size = ValueSize;
   // The scores, the weights and the sums of a block have to fit the registers together.
@@ -42,27 +42,27 @@ struct HopperShape {
   static constexpr int landing_stages = HeadSize > 64 ? 1 : 2;  // each for K and V, if they are widened
 
   // A group's queries, whose place its output takes on the way out.
-  using Queries = SharedRows<group_rows, HeadSize>;
-  using Keys = SharedRows<block_keys, HeadSize>;
-  using Values = SharedRows<block_keys, ValueSize>;
+  using Queries = SwizzledRows<warpgroup_rows, HeadSize>;
+  using Keys = SwizzledRows<block_keys, HeadSize>;
+  using Values = SwizzledRows<block_keys, ValueSize>;
   using Landed = CachedRows<T, block_keys, HeadSize>;
   static_assert(ValueSize <= HeadSize);
 
   // A launch of long decodes leaves out the end: the second group's queries, and the values' stages beyond
   // those of the keys. More copies in flight would only queue.
   struct Storage {
-    std::byte query_barriers[attending_groups][query_stages * StageRing::stage_barrier_bytes];
+    std::byte query_barriers[consumer_warpgroups][query_stages * StageRing::stage_barrier_bytes];
     std::byte key_barriers[key_stages * StageRing::stage_barrier_bytes];
     std::byte value_barriers[value_stages * StageRing::stage_barrier_bytes];
     std::byte landing_barriers[2][landing_stages * StageRing::stage_barrier_bytes];
-    HopperTask tasks[attending_groups][query_stages];
+    HopperTask tasks[consumer_warpgroups][query_stages];
     alignas(1024) std::byte first_queries[query_stages][Queries::bytes];
     std::byte keys[key_stages][Keys::bytes];
     std::byte values[value_stages][Values::bytes];
     std::byte second_queries[query_stages][Queries::bytes];
 
-    __device__ StageRing query_ring(int group) {
-      return {shared_address(query_barriers[group]), query_stages};
+    __device__ StageRing query_ring(int warpgroup) {
+      return {shared_address(query_barriers[warpgroup]), query_stages};
     }
     __device__ StageRing key_ring() { return {shared_address(key_barriers), key_stages}; }
     __device__ StageRing value_ring(bool long_decodes) {
@@ -75,8 +75,8 @@ struct HopperShape {
     __device__ uint32_t landing(bool of_values) {
       return shared_address(this + 1) + (of_values ? landing_stages * Landed::bytes : 0);
     }
-    __device__ Queries queries(int group, uint32_t stage) {
-      return {shared_address(group == 0 ? first_queries : second_queries) + stage * Queries::bytes};
+    __device__ Queries queries(int warpgroup, uint32_t stage) {
+      return {shared_address(warpgroup == 0 ? first_queries : second_queries) + stage * Queries::bytes};
     }
   };
   static constexpr int bytes = sizeof(Storage) + (widens ? 2 * landing_stages * Landed::bytes : 0);

@@ -1,4 +1,4 @@
-#include "kernels/attention/hopper/instance.cuh"
+#include "kernels/attention/hopper/kernel.cuh"
 
 namespace infer_dist {
 

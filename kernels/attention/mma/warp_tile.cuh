@@ -1,6 +1,6 @@
 #pragma once
 
-#include "kernels/attention/tuned/shared_rows.cuh"
+#include "kernels/attention/tuned/swizzled_rows.cuh"
 #include "kernels/attention/tuned/warp_softmax.cuh"
 #include "kernels/float8/elements.cuh"
 

@@ -79,7 +79,7 @@ struct PageMap {
 };
 
 // Soft cap and ALiBi. They leave a score in natural units.
-struct ScoreChanges {
+struct ScoreModifiers {
   bool any;
   float scale;
   float cap;
@@ -106,7 +106,7 @@ struct TunedArguments {
   HeadArray q;
   HeadArray k;
   HeadArray v;
-  ScoreChanges changes;
+  ScoreModifiers modifiers;
   HeadArray out;
   HeadArray lse;  // may be absent
   Partials partials;
@@ -148,7 +148,7 @@ struct TunedArguments {
 };
 
 // For the copy engine; see hopper/cache_map.h.
-struct CacheMaps {
+struct KvTensorMaps {
   CUtensorMap k;
   CUtensorMap v;
   int32_t box_keys;  // keys in one copy; 0 where pages are too small for the engine
@@ -162,18 +162,18 @@ struct MmaKernel {
 
 struct MmaKernels {
   static constexpr int block_keys = 64;
-  static constexpr int narrow_rows = 16;
-  static constexpr int wide_rows = 128;
+  static constexpr int decode_rows = 16;
+  static constexpr int prefill_rows = 128;
 
-  MmaKernel narrow;
-  MmaKernel wide;
+  MmaKernel decode;
+  MmaKernel prefill;
 };
 
 struct HopperKernel {
-  static constexpr int narrow_rows = 64;
-  static constexpr int wide_rows = 128;
+  static constexpr int decode_rows = 64;
+  static constexpr int prefill_rows = 128;
 
-  void (*function)(TunedArguments, CacheMaps);
+  void (*function)(TunedArguments, KvTensorMaps);
   int threads;
   int shared_bytes;
   int long_decode_bytes;  // enough for such a launch

@@ -41,7 +41,7 @@ inline TunedArguments tuned_arguments(const AttentionSpec& spec, const Attention
   const TensorView& slopes = tensors.alibi_slopes;
   const bool paged = spec.page_size > 0;
   const float scale = score_scale(tensors);
-  const bool changes = tensors.soft_cap > 0 || slopes.present();
+  const bool modifiers = tensors.soft_cap > 0 || slopes.present();
   const AttentionWork work = launch.layout.view(launch.plan);
   const int64_t partial_rows = launch.layout.partial_rows();
   return {.offsets = work.offsets,
@@ -51,7 +51,7 @@ inline TunedArguments tuned_arguments(const AttentionSpec& spec, const Attention
           .mask = spec.mask,
           .head_size = spec.head_size,
           .value_size = spec.value_size,
-          .exponent_scale = changes ? log2_e : scale * log2_e,
+          .exponent_scale = modifiers ? log2_e : scale * log2_e,
           .segments = tiling.order == AttentionOrder::segments,
           .long_decodes = launch.layout.capacity().decode_only && launch.layout.capacity().sequences < 512,
           .is_bfloat16 = spec.query_dtype == DType::bfloat16,
@@ -64,13 +64,13 @@ inline TunedArguments tuned_arguments(const AttentionSpec& spec, const Attention
           .q = heads(tensors.q),
           .k = heads(cache.k),
           .v = heads(cache.v),
-          .changes = {.any = changes,
-                      .scale = scale,
-                      .cap = tensors.soft_cap,
-                      .cap_power = tensors.soft_cap > 0 ? 2 * log2_e * scale / tensors.soft_cap : 0,
-                      .slopes = static_cast<const float*>(slopes.data),
-                      .sequence_stride = slopes.strides[0],
-                      .head_stride = slopes.strides[1]},
+          .modifiers = {.any = modifiers,
+                        .scale = scale,
+                        .cap = tensors.soft_cap,
+                        .cap_power = tensors.soft_cap > 0 ? 2 * log2_e * scale / tensors.soft_cap : 0,
+                        .slopes = static_cast<const float*>(slopes.data),
+                        .sequence_stride = slopes.strides[0],
+                        .head_stride = slopes.strides[1]},
           .out = heads(tensors.out),
           .lse = heads(tensors.lse),
           .partials = Partials::in(launch.workspace, partial_rows, spec.value_size),

@@ -14,19 +14,19 @@ class WarpSoftmax {
   // Rows past the tile's end repeat its last.
   __device__ WarpSoftmax(const TunedArguments& arguments, const AttentionItem& item, int32_t kv_length,
                          int first_row) {
-    const ScoreChanges& changes = arguments.changes;
+    const ScoreModifiers& modifiers = arguments.modifiers;
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const int row = min(first_row + row_of(half), item.rows - 1);
       position_[half] = query_position(arguments.mask, item, kv_length, row);
       visible_[half] = visible_keys(arguments.mask, item, kv_length, position_[half]);
-      if (changes.slopes != nullptr) {
-        slope_[half] =
-            changes.slopes[item.sequence * changes.sequence_stride + item.head_of(row) * changes.head_stride];
+      if (modifiers.slopes != nullptr) {
+        slope_[half] = modifiers.slopes[item.sequence * modifiers.sequence_stride +
+                                        item.head_of(row) * modifiers.head_stride];
       }
     }
-    open_ = {__shfl_sync(all_lanes, visible_[1].begin, warp_size - 1),
-             changes.any ? 0 : __shfl_sync(all_lanes, visible_[0].end, 0)};
+    unmasked_ = {__shfl_sync(all_lanes, visible_[1].begin, warp_size - 1),
+                 modifiers.any ? 0 : __shfl_sync(all_lanes, visible_[0].end, 0)};
   }
 
   static __device__ int row_of(int half) { return static_cast<int>(threadIdx.x % warp_size / 4) + 8 * half; }
@@ -39,10 +39,10 @@ class WarpSoftmax {
   template <int Tiles>
   __device__ void weigh(float (&scores)[Tiles][4], int32_t first_key, const TunedArguments& arguments) {
     // One branch, which most blocks skip.
-    if (__builtin_expect(first_key < open_.begin || first_key + Tiles * 8 > open_.end, 0)) {
+    if (__builtin_expect(first_key < unmasked_.begin || first_key + Tiles * 8 > unmasked_.end, 0)) {
       const int32_t key = first_key + first_column();
-      if (arguments.changes.any) change(scores, key, arguments.changes);
-      if (first_key < open_.begin) {
+      if (arguments.modifiers.any) modify(scores, key, arguments.modifiers);
+      if (first_key < unmasked_.begin) {
         update(scores, [&](float score, int half, int offset) {
           return offset < visible_[half].begin - key ? -INFINITY : score;
         });
@@ -57,8 +57,8 @@ class WarpSoftmax {
   // Brings the weighted sums of earlier keys to the base of the latest weights.
   template <int Tiles>
   __device__ void rescale(float (&sums)[Tiles][4]) const {
-    if (!__any_sync(all_lanes, kept_[0] != 1 || kept_[1] != 1)) return;
-    update(sums, [&](float sum, int half, int) { return sum * kept_[half]; });
+    if (!__any_sync(all_lanes, rescale_factors_[0] != 1 || rescale_factors_[1] != 1)) return;
+    update(sums, [&](float sum, int half, int) { return sum * rescale_factors_[half]; });
   }
 
   // Gives a row's mass, and starts it afresh.
@@ -84,16 +84,16 @@ class WarpSoftmax {
   }
 
   template <int Tiles>
-  __device__ void change(float (&scores)[Tiles][4], int32_t key, const ScoreChanges& changes) const {
-    if (changes.cap > 0) {
+  __device__ void modify(float (&scores)[Tiles][4], int32_t key, const ScoreModifiers& modifiers) const {
+    if (modifiers.cap > 0) {
       // The hardware's tanh has 11 bits, too few for a cap of 50.
       update(scores, [&](float score, int, int) {
-        return __fmaf_rn(-2 * changes.cap, fast_inverse(fast_exp2(score * changes.cap_power) + 1),
-                         changes.cap);
+        return __fmaf_rn(-2 * modifiers.cap, fast_inverse(fast_exp2(score * modifiers.cap_power) + 1),
+                         modifiers.cap);
       });
     }
-    if (changes.slopes == nullptr) return;
-    const float scale = changes.cap > 0 ? 1 : changes.scale;
+    if (modifiers.slopes == nullptr) return;
+    const float scale = modifiers.cap > 0 ? 1 : modifiers.scale;
     update(scores, [&](float score, int half, int offset) {
       const float distance = static_cast<float>(key - position_[half]) + static_cast<float>(offset);
       return __fmaf_rn(-slope_[half], fabsf(distance), __fmul_rn(score, scale));
@@ -111,8 +111,8 @@ class WarpSoftmax {
       const float largest = __fmul_rn(warp_reduce<4>(fmaxf(top[0], top[1]), Maximum()), scale);
       SoftmaxMass& state = state_[half];
       const bool moves = largest > state.base + base_slack;
-      kept_[half] = moves ? fast_exp2(state.base - largest) : 1;
-      state = {moves ? largest : state.base, __fmul_rn(state.mass, kept_[half])};
+      rescale_factors_[half] = moves ? fast_exp2(state.base - largest) : 1;
+      state = {moves ? largest : state.base, __fmul_rn(state.mass, rescale_factors_[half])};
       base[half] = state.base == -INFINITY ? 0 : state.base;
     }
     update(scores, [&](float score, int half, int) {
@@ -124,10 +124,10 @@ class WarpSoftmax {
 
   int32_t position_[2];
   KeyRange visible_[2];
-  KeyRange open_;  // the keys that all 16 rows see, and whose scores stay as they are
+  KeyRange unmasked_;  // the keys that all 16 rows see, and whose scores stay as they are
   float slope_[2] = {0, 0};
   SoftmaxMass state_[2];  // the mass is of this lane's keys only
-  float kept_[2] = {1, 1};
+  float rescale_factors_[2] = {1, 1};
 };
 
 // The weights of 16 keys, as the first operand of the product with V.

@@ -1,6 +1,7 @@
 # The harness moves many numbers, so unlike the tests it is optimised.
 add_library(attention_harness STATIC
-  array.cpp case.cpp draw.cpp harness.cpp naive.cpp numbers.cpp place.cpp placement.cpp scene.cpp)
+  harness/array.cpp harness/case.cpp harness/draw.cpp harness/harness.cpp harness/naive.cpp
+  harness/numbers.cpp harness/place.cpp harness/placement.cpp harness/scene.cpp)
 target_compile_options(attention_harness PRIVATE $<IF:$<BOOL:${INFER_DIST_SANITIZE}>,-O1,-O2>)
 target_link_libraries(attention_harness PUBLIC infer_dist_kernels GTest::gtest Threads::Threads)
 

@@ -128,7 +128,7 @@ HostStep AttentionRig::plan(const std::vector<Piece>& pieces, const Bucket& buck
   const AttentionWork work = layout.view(step.attention_plan.data());
   most_splits_ = 1;
   for (const AttentionItem& item :
-       std::span(work.items, work.offsets[tiling.narrow_workers + tiling.wide_workers])) {
+       std::span(work.items, work.offsets[tiling.decode_workers + tiling.prefill_workers])) {
     most_splits_ = std::max(most_splits_, item.parts);
   }
   return step;

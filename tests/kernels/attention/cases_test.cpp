@@ -3,7 +3,7 @@
 #include <cstdlib>
 #include <map>
 
-#include "tests/kernels/attention/harness.h"
+#include "tests/kernels/attention/harness/harness.h"
 #include "tests/support/backends.h"
 
 namespace infer_dist {

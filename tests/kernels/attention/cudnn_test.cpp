@@ -1,7 +1,7 @@
 // The cuDNN backend against the naive attention. Each new kernel costs cuDNN about a second of compiling.
 
 #include "core/base/error.h"
-#include "tests/kernels/attention/harness.h"
+#include "tests/kernels/attention/harness/harness.h"
 #include "tests/support/backends.h"
 #include "tests/support/errors.h"
 

@@ -5,7 +5,7 @@
 #include <cmath>
 
 #include "kernels/attention/elements/philox.h"
-#include "tests/kernels/attention/harness.h"
+#include "tests/kernels/attention/harness/harness.h"
 #include "tests/support/backends.h"
 
 namespace infer_dist {

@@ -1,6 +1,6 @@
 #include <cstring>
 
-#include "tests/kernels/attention/harness.h"
+#include "tests/kernels/attention/harness/harness.h"
 #include "tests/support/backends.h"
 
 namespace infer_dist {

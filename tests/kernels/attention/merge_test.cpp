@@ -1,7 +1,7 @@
 #include <cmath>
 
-#include "tests/kernels/attention/harness.h"
-#include "tests/kernels/attention/naive.h"
+#include "tests/kernels/attention/harness/harness.h"
+#include "tests/kernels/attention/harness/naive.h"
 #include "tests/support/backends.h"
 #include "tests/support/random.h"
 

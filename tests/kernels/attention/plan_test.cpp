@@ -17,7 +17,7 @@ namespace {
 constexpr AttentionSpec llama_heads{
     .query_heads = 32, .kv_heads = 8, .head_size = 128, .value_size = 128, .group = 4, .mask = {.right = 0}};
 constexpr AttentionTiling one_launch{
-    .block_keys = 128, .narrow_rows = 64, .narrow_workers = 132, .wide_workers = 0};
+    .block_keys = 128, .decode_rows = 64, .decode_workers = 132, .prefill_workers = 0};
 
 struct PlannedStep {
   AttentionSpec spec;
@@ -55,22 +55,24 @@ struct PlannedStep {
   std::span<const AttentionItem> items(int32_t first_worker, int32_t workers) const {
     return {work.items + work.offsets[first_worker], work.items + work.offsets[first_worker + workers]};
   }
-  std::span<const AttentionItem> all() const { return items(0, tiling.narrow_workers + tiling.wide_workers); }
+  std::span<const AttentionItem> all() const {
+    return items(0, tiling.decode_workers + tiling.prefill_workers);
+  }
   KeyRange keys(const AttentionItem& item) const {
     return keys_of(spec.mask, item, lengths.at(item.sequence));
   }
 
   // The blocks of keys of the busiest worker, over the mean.
   double imbalance() const {
-    std::vector<int64_t> loads(tiling.narrow_workers);
+    std::vector<int64_t> loads(tiling.decode_workers);
     int64_t total = 0;
-    for (int32_t worker = 0; worker < tiling.narrow_workers; ++worker) {
+    for (int32_t worker = 0; worker < tiling.decode_workers; ++worker) {
       for (const AttentionItem& item : items(worker, 1)) {
         loads[worker] += ceil_div(keys(item).end - keys(item).begin, tiling.block_keys);
       }
       total += loads[worker];
     }
-    return static_cast<double>(std::ranges::max(loads) * tiling.narrow_workers) / static_cast<double>(total);
+    return static_cast<double>(std::ranges::max(loads) * tiling.decode_workers) / static_cast<double>(total);
   }
 };
 
@@ -90,13 +92,13 @@ PlannedStep random_step(uint64_t seed) {
   if (!one_in(4)) spec.mask.right = one_in(3) ? up_to(8) : 0;
   spec.mask.top_left = one_in(4);
   step.tiling = {.block_keys = 64 << random.between(0, 1),
-                 .narrow_rows = 8 * random.between(1, 4),
-                 .narrow_workers = 1 + up_to(8),
-                 .wide_rows = 32 * random.between(1, 4),
-                 .wide_workers = one_in(2) ? 0 : random.between(1, 9),
-                 .merges_wide_tiles = one_in(2)};
+                 .decode_rows = 8 * random.between(1, 4),
+                 .decode_workers = 1 + up_to(8),
+                 .prefill_rows = 32 * random.between(1, 4),
+                 .prefill_workers = one_in(2) ? 0 : random.between(1, 9),
+                 .merges_prefill_tiles = one_in(2)};
   if (one_in(3)) {
-    step.tiling.order = step.tiling.wide_workers == 0 ? AttentionOrder::segments : AttentionOrder::whole;
+    step.tiling.order = step.tiling.prefill_workers == 0 ? AttentionOrder::segments : AttentionOrder::whole;
   } else if (one_in(4)) {
     step.tiling.splits = random.between(1, 9);
   }
@@ -162,14 +164,15 @@ TEST(AttentionPlan, GivesEachPartItsOwnPlaceWithinTheCapacities) {
     const PlannedStep step = random_step(seed);
     const AttentionTiling& tiling = step.tiling;
     ASSERT_EQ(*step.work.sequence_count, std::ssize(step.sequences));
-    const bool all_narrow = tiling.order == AttentionOrder::whole || step.capacity.decode_only;
-    for (const AttentionItem& item : step.items(0, tiling.narrow_workers)) {
-      ASSERT_LE(item.rows, tiling.wide_workers == 0 && !all_narrow ? tiling.wide_rows : tiling.narrow_rows);
+    const bool all_decode = tiling.order == AttentionOrder::whole || step.capacity.decode_only;
+    for (const AttentionItem& item : step.items(0, tiling.decode_workers)) {
+      ASSERT_LE(item.rows,
+                tiling.prefill_workers == 0 && !all_decode ? tiling.prefill_rows : tiling.decode_rows);
     }
-    for (const AttentionItem& item : step.items(tiling.narrow_workers, tiling.wide_workers)) {
-      ASSERT_FALSE(all_narrow);
-      ASSERT_LE(item.rows, tiling.wide_rows);
-      ASSERT_TRUE(item.parts == 1 || tiling.merges_wide_tiles);
+    for (const AttentionItem& item : step.items(tiling.decode_workers, tiling.prefill_workers)) {
+      ASSERT_FALSE(all_decode);
+      ASSERT_LE(item.rows, tiling.prefill_rows);
+      ASSERT_TRUE(item.parts == 1 || tiling.merges_prefill_tiles);
     }
 
     std::map<std::array<int32_t, 3>, std::vector<AttentionItem>> tiles;
@@ -197,7 +200,7 @@ TEST(AttentionPlan, GivesEachPartItsOwnPlaceWithinTheCapacities) {
       if (parts.size() == 1) continue;
       ++split_tiles;
       ASSERT_NE(tiling.order, AttentionOrder::whole);
-      ASSERT_LT(parts[0].counter, step.layout().cut_capacity());
+      ASSERT_LT(parts[0].counter, step.layout().split_capacity());
       ASSERT_TRUE(counters.insert(parts[0].counter).second);
       ASSERT_EQ(step.work.arrivals[parts[0].counter], 0);
     }
@@ -245,7 +248,7 @@ TEST(AttentionPlan, SpreadsPrefillOverTheWholeOfAMixedLaunch) {
   step.plan();
   for (const bool at_end : {false, true}) {
     int32_t prefilling = 0;
-    for (int32_t worker = 0; worker < one_launch.narrow_workers; ++worker) {
+    for (int32_t worker = 0; worker < one_launch.decode_workers; ++worker) {
       const auto items = step.items(worker, 1);
       prefilling += (at_end ? items.back() : items.front()).sequence == 0 ? 1 : 0;
     }

@@ -2,7 +2,7 @@
 
 #include "kernels/attention/cpu/backend.h"
 #include "kernels/attention/plan.h"
-#include "tests/kernels/attention/harness.h"
+#include "tests/kernels/attention/harness/harness.h"
 #include "tests/support/backends.h"
 
 namespace infer_dist {

@@ -5,8 +5,8 @@
 
 #include "core/base/error.h"
 #include "kernels/attention/backend_names.h"
+#include "kernels/attention/checked/platform.h"
 #include "kernels/attention/checked/settings.h"
-#include "kernels/attention/checked/site.h"
 #include "kernels/attention/cpu/backend.h"
 #include "kernels/attention/merge.h"
 
@@ -18,9 +18,11 @@ int cores_of_this_thread() {
   return sched_getaffinity(0, sizeof cores, &cores) == 0 ? CPU_COUNT(&cores) : CPU_SETSIZE;
 }
 
-class CpuSite final : public AttentionSite {
+class CpuPlatform final : public AttentionPlatform {
  public:
-  explicit CpuSite(int threads) : threads_(threads) { require_between("threads", threads, 0, CPU_SETSIZE); }
+  explicit CpuPlatform(int threads) : threads_(threads) {
+    require_between("threads", threads, 0, CPU_SETSIZE);
+  }
 
   void enter(const std::function<void()>& work) const override { work(); }
 
@@ -60,6 +62,8 @@ class CpuSite final : public AttentionSite {
 
 }  // namespace
 
-std::unique_ptr<AttentionSite> make_cpu_site(int threads) { return std::make_unique<CpuSite>(threads); }
+std::unique_ptr<AttentionPlatform> make_cpu_platform(int threads) {
+  return std::make_unique<CpuPlatform>(threads);
+}
 
 }  // namespace infer_dist

@@ -1,4 +1,4 @@
-#include "tests/kernels/attention/case.h"
+#include "tests/kernels/attention/harness/case.h"
 
 #include <fmt/format.h>
 

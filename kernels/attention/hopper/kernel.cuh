@@ -1,7 +1,7 @@
 #pragma once
 
-#include "kernels/attention/hopper/attend.cuh"
-#include "kernels/attention/hopper/fetch.cuh"
+#include "kernels/attention/hopper/consumer.cuh"
+#include "kernels/attention/hopper/producer.cuh"
 
 // Attention on Hopper: one persistent launch, a block on each multiprocessor, for prefill, decoding and the
 // merges. Decoding fills few of a product's 64 rows, but is bound by memory all the same, and so gets exactly
@@ -12,7 +12,7 @@ namespace infer_dist {
 template <typename T, typename Shape>
 __global__ void __launch_bounds__(Shape::threads, 1)
     hopper_attention_kernel(const __grid_constant__ TunedArguments arguments,
-                            const __grid_constant__ CacheMaps maps) {
+                            const __grid_constant__ KvTensorMaps maps) {
   extern __shared__ __align__(1024) std::byte shared[];
   auto& storage = *reinterpret_cast<typename Shape::Storage*>(shared);
   const int32_t first = arguments.offsets[blockIdx.x];
@@ -20,9 +20,10 @@ __global__ void __launch_bounds__(Shape::threads, 1)
   const StageRing keys = storage.key_ring();
   const StageRing values = storage.value_ring(arguments.long_decodes);
   if (threadIdx.x == 0) {
-    keys.init(attending_groups * group_warps, Shape::widens ? widening_warps : 1);
-    values.init(attending_groups * group_warps, Shape::widens ? widening_warps : 1);
-    for (int group = 0; group < attending_groups; ++group) storage.query_ring(group).init(warpgroup_size);
+    keys.init(consumer_warpgroups * warpgroup_warps, Shape::widens ? widening_warps : 1);
+    values.init(consumer_warpgroups * warpgroup_warps, Shape::widens ? widening_warps : 1);
+    for (int warpgroup = 0; warpgroup < consumer_warpgroups; ++warpgroup)
+      storage.query_ring(warpgroup).init(warpgroup_size);
     for (int ring = 0; ring < 2 && Shape::widens; ++ring)
       storage.landing_ring(ring == 1).init(widening_warps * warp_size, 1 + warp_size);
     fence_async_proxy();
@@ -35,34 +36,34 @@ __global__ void __launch_bounds__(Shape::threads, 1)
   }
 
   const int warp = __shfl_sync(all_lanes, static_cast<int>(threadIdx.x / warp_size), 0);
-  if (warp < attending_groups * group_warps) {
+  if (warp < consumer_warpgroups * warpgroup_warps) {
     setmaxnreg_inc<Shape::widens ? 208 : 224>();
-    warm_cache<T>(arguments, arguments.items[first]);
+    prefetch_first_block<T>(arguments, arguments.items[first]);
     pdl_trigger_and_wait();
-    AttendingGroup<T, Shape>(arguments, storage, warp / group_warps).run(first, end);
-  } else if (!Shape::widens || warp < (attending_groups + 1) * group_warps) {
+    AttentionConsumer<T, Shape>(arguments, storage, warp / warpgroup_warps).run(first, end);
+  } else if (!Shape::widens || warp < (consumer_warpgroups + 1) * warpgroup_warps) {
     setmaxnreg_dec<56>();
-    const int role = warp % group_warps;
+    const int role = warp % warpgroup_warps;
     using Keys = std::conditional_t<Shape::widens, typename Shape::Landed, typename Shape::Keys>;
     using Values = std::conditional_t<Shape::widens, typename Shape::Landed, typename Shape::Values>;
     if (role == 2) {
-      fetch_cache<Keys, Shape::block_keys, Shape::widens>(
+      produce_kv<Keys, Shape::block_keys, Shape::widens>(
           arguments, first, end,
           {arguments.k, maps.k, maps.box_keys, cached_columns<T>(arguments.head_size), false},
           Shape::widens ? storage.landing(false) : shared_address(storage.keys),
           Shape::widens ? storage.landing_ring(false) : keys);
     } else if (role == 3) {
-      fetch_cache<Values, Shape::block_keys, Shape::widens>(
+      produce_kv<Values, Shape::block_keys, Shape::widens>(
           arguments, first, end,
           {arguments.v, maps.v, maps.box_keys, cached_columns<T>(arguments.value_size), true},
           Shape::widens ? storage.landing(true) : shared_address(storage.values),
           Shape::widens ? storage.landing_ring(true) : values);
     } else {
-      fetch_queries<Shape>(arguments, first, end, 1 - role, storage);
+      produce_queries<Shape>(arguments, first, end, 1 - role, storage);
     }
   } else if constexpr (Shape::widens) {
     setmaxnreg_dec<40>();
-    widen_cache<Shape>(arguments, first, end, warp % group_warps >= widening_warps, storage);
+    widen_kv<Shape>(arguments, first, end, warp % warpgroup_warps >= widening_warps, storage);
   }
 }
 

@@ -1,4 +1,4 @@
-#include "tests/kernels/attention/array.h"
+#include "tests/kernels/attention/harness/array.h"
 
 #include <algorithm>
 #include <cstring>

@@ -9,7 +9,7 @@
 namespace infer_dist {
 
 template <typename T, int HeadSize>
-struct NarrowShape {
+struct DecodeShape {
   using Chunk = CachedRows<T, chunk_keys, HeadSize>;
   static constexpr int warps = chunks_in_block;
   using Block = Team<warps * warp_size, 0>;
@@ -20,8 +20,8 @@ struct NarrowShape {
 
   // What a warp leaves in its ring for the join.
   struct Result {
-    float sums[MmaKernels::narrow_rows][HeadSize + 8];  // padded against bank conflicts
-    SoftmaxMass masses[MmaKernels::narrow_rows];
+    float sums[MmaKernels::decode_rows][HeadSize + 8];  // padded against bank conflicts
+    SoftmaxMass masses[MmaKernels::decode_rows];
   };
   static_assert(sizeof(Result) <= ring_bytes);
 
@@ -31,9 +31,9 @@ struct NarrowShape {
 };
 
 template <typename T, int HeadSize>
-__device__ void join_warps(const TunedArguments& arguments, const AttentionItem& item,
-                           WarpTile<T, HeadSize>& tile, std::byte* shared) {
-  using Shape = NarrowShape<T, HeadSize>;
+__device__ void merge_warp_results(const TunedArguments& arguments, const AttentionItem& item,
+                                   WarpTile<T, HeadSize>& tile, std::byte* shared) {
+  using Shape = DecodeShape<T, HeadSize>;
   auto& mine = Shape::result_of(shared, threadIdx.x / warp_size);
 #pragma unroll
   for (int half = 0; half < 2; ++half) {
@@ -75,9 +75,9 @@ __device__ void join_warps(const TunedArguments& arguments, const AttentionItem&
 }
 
 template <typename T, int HeadSize>
-__device__ void attend_narrow(const TunedArguments& arguments, const AttentionItem& item, std::byte* shared,
+__device__ void attend_decode(const TunedArguments& arguments, const AttentionItem& item, std::byte* shared,
                               const ItemClock& clock) {
-  using Shape = NarrowShape<T, HeadSize>;
+  using Shape = DecodeShape<T, HeadSize>;
   using Chunk = typename Shape::Chunk;
   const int warp = threadIdx.x / warp_size;
   const uint32_t ring = shared_address(shared) + warp * Shape::ring_bytes;
@@ -114,12 +114,12 @@ __device__ void attend_narrow(const TunedArguments& arguments, const AttentionIt
     stage = stage + 1 == Shape::stages ? 0 : stage + 1;
   }
   clock.note(&ItemTimes::attended);
-  join_warps(arguments, item, tile, shared);
+  merge_warp_results(arguments, item, tile, shared);
 }
 
 template <typename T, int HeadSize>
-__global__ void __launch_bounds__(NarrowShape<T, HeadSize>::Block::threads)
-    narrow_attention_kernel(TunedArguments arguments) {
+__global__ void __launch_bounds__(DecodeShape<T, HeadSize>::Block::threads)
+    decode_attention_kernel(TunedArguments arguments) {
   extern __shared__ __align__(1024) std::byte shared[];
   const int32_t first = arguments.offsets[blockIdx.x];
   const int32_t end = arguments.offsets[blockIdx.x + 1];
@@ -127,7 +127,7 @@ __global__ void __launch_bounds__(NarrowShape<T, HeadSize>::Block::threads)
   pdl_trigger_and_wait();
   for (int32_t index = first; index < end;) {
     const ItemClock clock(arguments.times, index);
-    attend_narrow<T, HeadSize>(arguments, item, shared, clock);
+    attend_decode<T, HeadSize>(arguments, item, shared, clock);
     clock.note(&ItemTimes::end);
     if (++index < end) item = arguments.items[index];
   }

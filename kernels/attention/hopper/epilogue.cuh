@@ -7,7 +7,7 @@ namespace infer_dist {
 
 // A warp's weighted sums of V for its 16 rows, and where they go.
 template <typename T, typename Shape>
-struct WarpResults {
+struct WarpOutput {
   static constexpr int tiles = Shape::value_size / 8;
 
   float sums[tiles][4];
@@ -27,27 +27,27 @@ struct WarpResults {
   }
 
   // The sums of finished segments wait in global memory, in places that only this thread touches.
-  static __device__ float4* shelf(const TunedArguments& arguments) {
-    return reinterpret_cast<float4*>(arguments.segment_sums) + blockIdx.x * tiles * AttendingTeam::threads +
+  static __device__ float4* spill_slots(const TunedArguments& arguments) {
+    return reinterpret_cast<float4*>(arguments.segment_sums) + blockIdx.x * tiles * ConsumerTeam::threads +
            threadIdx.x;
   }
 
-  __device__ void shelve(const TunedArguments& arguments) const {
-    float4* places = shelf(arguments);
+  __device__ void spill(const TunedArguments& arguments) const {
+    float4* places = spill_slots(arguments);
 #pragma unroll
     for (int tile = 0; tile < tiles; ++tile) {
-      places[tile * AttendingTeam::threads] = {sums[tile][0], sums[tile][1], sums[tile][2], sums[tile][3]};
+      places[tile * ConsumerTeam::threads] = {sums[tile][0], sums[tile][1], sums[tile][2], sums[tile][3]};
     }
   }
 
   // Joins the shelved sums and those of the next segment, as a merge would.
-  __device__ void join_shelved(const TunedArguments& arguments, const SoftmaxMass (&masses)[2]) {
+  __device__ void merge_spilled(const TunedArguments& arguments, const SoftmaxMass (&masses)[2]) {
     const SoftmaxMass::Factors factors[2] = {totals[0].add(masses[0]), totals[1].add(masses[1])};
-    const float4* places = shelf(arguments);
+    const float4* places = spill_slots(arguments);
 #pragma unroll
     for (int tile = 0; tile < tiles; ++tile) {
-      const float4 shelved = load_bypassing_l1(places + tile * AttendingTeam::threads);
-      const float earlier[4] = {shelved.x, shelved.y, shelved.z, shelved.w};
+      const float4 spilled = load_bypassing_l1(places + tile * ConsumerTeam::threads);
+      const float earlier[4] = {spilled.x, spilled.y, spilled.z, spilled.w};
 #pragma unroll
       for (int i = 0; i < 4; ++i) sums[tile][i] = factors[i / 2].join(earlier[i], sums[tile][i]);
     }
@@ -74,7 +74,7 @@ struct WarpResults {
   __device__ void store_output(const TunedArguments& arguments, const AttentionItem& item, int first_row,
                                typename Shape::Queries staging) const {
     const int lane = threadIdx.x % warp_size;
-    const int first_staged = first_row % group_rows;
+    const int first_staged = first_row % warpgroup_rows;
     const float inverse[2] = {totals[0].inverse(), totals[1].inverse()};
 #pragma unroll
     for (int tile = 0; tile < tiles; tile += 2) {

@@ -1,4 +1,4 @@
-#include "tests/kernels/attention/naive.h"
+#include "tests/kernels/attention/harness/naive.h"
 
 #include <fmt/core.h>
 

@@ -5,7 +5,7 @@
 #include "core/base/error.h"
 #include "core/base/format.h"
 #include "kernels/attention/attention_cuda.h"
-#include "kernels/attention/checked/site.h"
+#include "kernels/attention/checked/platform.h"
 #include "kernels/attention/merge.h"
 #include "kernels/cuda/context.h"
 #include "kernels/cuda/cuda_backend.h"
@@ -32,9 +32,9 @@ struct Staging {
   std::shared_ptr<CUevent_st> uploaded;
 };
 
-class CudaSite final : public AttentionSite {
+class CudaPlatform final : public AttentionPlatform {
  public:
-  explicit CudaSite(int ordinal) : ordinal_(ordinal) {
+  explicit CudaPlatform(int ordinal) : ordinal_(ordinal) {
     int count = 0;
     if (cudaGetDeviceCount(&count) != cudaSuccess) {
       throw InputError("device is a GPU, but {}", survey_cuda_devices().absence);
@@ -153,6 +153,8 @@ class CudaSite final : public AttentionSite {
 
 }  // namespace
 
-std::unique_ptr<AttentionSite> make_cuda_site(int ordinal) { return std::make_unique<CudaSite>(ordinal); }
+std::unique_ptr<AttentionPlatform> make_cuda_platform(int ordinal) {
+  return std::make_unique<CudaPlatform>(ordinal);
+}
 
 }  // namespace infer_dist

@@ -1,4 +1,4 @@
-#include "tests/kernels/attention/place.h"
+#include "tests/kernels/attention/harness/place.h"
 
 #include "kernels/cpu/cpu_backend.h"
 #include "kernels/cuda/cuda_backend.h"

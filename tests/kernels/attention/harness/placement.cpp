@@ -1,4 +1,4 @@
-#include "tests/kernels/attention/placement.h"
+#include "tests/kernels/attention/harness/placement.h"
 
 #include <algorithm>
 #include <numeric>

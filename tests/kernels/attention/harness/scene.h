@@ -1,8 +1,8 @@
 #pragma once
 
 #include "kernels/attention/tensors.h"
-#include "tests/kernels/attention/numbers.h"
-#include "tests/kernels/attention/placement.h"
+#include "tests/kernels/attention/harness/numbers.h"
+#include "tests/kernels/attention/harness/placement.h"
 
 namespace infer_dist {
 

@@ -2,8 +2,8 @@
 
 #include <string>
 
-#include "tests/kernels/attention/place.h"
-#include "tests/kernels/attention/scene.h"
+#include "tests/kernels/attention/harness/place.h"
+#include "tests/kernels/attention/harness/scene.h"
 
 // Compares what the library left in a scene with the naive attention. Errors are text, which is empty if
 // there are none.

@@ -1,4 +1,4 @@
-#include "tests/kernels/attention/scene.h"
+#include "tests/kernels/attention/harness/scene.h"
 
 #include <algorithm>
 #include <cmath>

@@ -9,9 +9,9 @@
 namespace infer_dist {
 
 template <typename T, int HeadSize>
-struct WideShape {
+struct PrefillShape {
   using Block = CachedRows<T, MmaKernels::block_keys, HeadSize>;
-  static constexpr int threads = MmaKernels::wide_rows / 16 * warp_size;
+  static constexpr int threads = MmaKernels::prefill_rows / 16 * warp_size;
   static constexpr int stages = HeadSize > 128 ? 2 : 3;
   // A block of keys, then one of values: a chunk for each warp to fetch.
   static constexpr int stage_bytes = 2 * Block::bytes;
@@ -41,9 +41,9 @@ __device__ void store_warp_rows(const TunedArguments& arguments, const Attention
 }
 
 template <typename T, int HeadSize>
-__device__ void attend_wide(const TunedArguments& arguments, const AttentionItem& item, uint32_t ring,
-                            const ItemClock& clock) {
-  using Shape = WideShape<T, HeadSize>;
+__device__ void attend_prefill(const TunedArguments& arguments, const AttentionItem& item, uint32_t ring,
+                               const ItemClock& clock) {
+  using Shape = PrefillShape<T, HeadSize>;
   using Block = typename Shape::Block;
   const int warp = threadIdx.x / warp_size;
   const int32_t kv_length = arguments.kv_length(item);
@@ -87,14 +87,14 @@ __device__ void attend_wide(const TunedArguments& arguments, const AttentionItem
 }
 
 template <typename T, int HeadSize>
-__global__ void __launch_bounds__(WideShape<T, HeadSize>::threads)
-    wide_attention_kernel(const __grid_constant__ TunedArguments arguments) {
+__global__ void __launch_bounds__(PrefillShape<T, HeadSize>::threads)
+    prefill_attention_kernel(const __grid_constant__ TunedArguments arguments) {
   extern __shared__ __align__(1024) std::byte shared[];
   pdl_trigger_and_wait();
   for (int32_t index = arguments.offsets[blockIdx.x]; index < arguments.offsets[blockIdx.x + 1]; ++index) {
     const AttentionItem item = arguments.items[index];
     const ItemClock clock(arguments.times, index);
-    attend_wide<T, HeadSize>(arguments, item, shared_address(shared), clock);
+    attend_prefill<T, HeadSize>(arguments, item, shared_address(shared), clock);
     clock.note(&ItemTimes::end);
   }
 }

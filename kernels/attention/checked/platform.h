@@ -10,9 +10,9 @@
 namespace infer_dist {
 
 // What `Attention` asks of the CPU or a GPU. It must outlive the kernels and the buffers that it makes.
-class AttentionSite {
+class AttentionPlatform {
  public:
-  virtual ~AttentionSite() = default;
+  virtual ~AttentionPlatform() = default;
 
   // Calls `work` with the device current. Every other method is called from within it.
   virtual void enter(const std::function<void()>& work) const = 0;
@@ -35,7 +35,7 @@ class AttentionSite {
   virtual void download(void* host, const void* device, int64_t bytes) = 0;
 };
 
-std::unique_ptr<AttentionSite> make_cpu_site(int threads);
-std::unique_ptr<AttentionSite> make_cuda_site(int ordinal);
+std::unique_ptr<AttentionPlatform> make_cpu_platform(int threads);
+std::unique_ptr<AttentionPlatform> make_cuda_platform(int ordinal);
 
 }  // namespace infer_dist

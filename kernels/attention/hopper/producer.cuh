@@ -24,8 +24,8 @@ __device__ void walk_items(const TunedArguments& arguments, int32_t first, int32
 // one ends and leaves the memory idle. That kernel may yet change them, or the table, which only spoils the
 // hint.
 template <typename T>
-__device__ void warm_cache(const TunedArguments& arguments, const AttentionItem& item) {
-  if (item.rows > group_rows) return;
+__device__ void prefetch_first_block(const TunedArguments& arguments, const AttentionItem& item) {
+  if (item.rows > warpgroup_rows) return;
   const KeyRange keys = keys_of(arguments.mask, item, item.place.keys);
   const bool is_values = threadIdx.x >= warpgroup_size;
   const int32_t key = keys.begin + static_cast<int32_t>(threadIdx.x % warpgroup_size);
@@ -49,19 +49,20 @@ __device__ inline void finish_copies(Mbarrier full) {
 }
 
 template <typename Shape>
-__device__ void fetch_queries(const TunedArguments& arguments, int32_t first, int32_t end, int group,
-                              typename Shape::Storage& storage) {
+__device__ void produce_queries(const TunedArguments& arguments, int32_t first, int32_t end, int warpgroup,
+                                typename Shape::Storage& storage) {
   const int lane = threadIdx.x % warp_size;
-  StageRing ring = storage.query_ring(group);
+  StageRing ring = storage.query_ring(warpgroup);
   walk_items(arguments, first, end, [&](const AttentionItem& item, int32_t index, int32_t kv_length) {
     // The groups take turns at narrow tiles, so that one begins while the other ends.
-    const bool alternates = item.rows <= group_rows && !arguments.long_decodes;
-    const int32_t own_row = (group + (alternates ? index - first : 0)) % attending_groups * group_rows;
+    const bool alternates = item.rows <= warpgroup_rows && !arguments.long_decodes;
+    const int32_t own_row =
+        (warpgroup + (alternates ? index - first : 0)) % consumer_warpgroups * warpgroup_rows;
     ring.wait_empty();
     if (own_row < item.rows) {
-      const typename Shape::Queries queries = storage.queries(group, ring.stage());
+      const typename Shape::Queries queries = storage.queries(warpgroup, ring.stage());
 #pragma unroll 1
-      for (int first_row = 0; first_row < group_rows; first_row += warp_size) {
+      for (int first_row = 0; first_row < warpgroup_rows; first_row += warp_size) {
         const int row = own_row + first_row + lane;
         queries.fetch(first_row, warp_size, row < item.rows ? arguments.q.row<uint16_t>(item, row) : nullptr,
                       arguments.head_size);
@@ -69,11 +70,11 @@ __device__ void fetch_queries(const TunedArguments& arguments, int32_t first, in
       if constexpr (Shape::widens) {
         cp_async_commit();
         cp_async_wait<0>();
-        if (arguments.is_bfloat16) convert_queries(queries, min(item.rows - own_row, group_rows));
+        if (arguments.is_bfloat16) convert_queries(queries, min(item.rows - own_row, warpgroup_rows));
       }
     }
     if (lane == 0) {
-      storage.tasks[group][ring.stage()] = {
+      storage.tasks[warpgroup][ring.stage()] = {
           item, kv_length, own_row,
           from_block_start(keys_of(arguments.mask, item, kv_length), Shape::block_keys)};
     }
@@ -95,9 +96,9 @@ struct CacheSource {
 // of values that no row sees becomes zeros, while the keys end with the last box that is seen. The warp
 // itself copies the box in which a sequence's values end, since the slots after them may hold NaN.
 template <typename Block, int BlockKeys>
-__device__ void copy_boxes(const PageMap& pages, const CacheSource& source, const AttentionItem& item,
-                           int32_t kv_length, KeyRange keys, int32_t first_key, Block block,
-                           const StageRing& ring) {
+__device__ void tma_load_block(const PageMap& pages, const CacheSource& source, const AttentionItem& item,
+                               int32_t kv_length, KeyRange keys, int32_t first_key, Block block,
+                               const StageRing& ring) {
   const int lane = threadIdx.x % warp_size;
   const int32_t box_keys = source.box_keys;
   const int32_t my_key = first_key + lane * box_keys;
@@ -154,8 +155,8 @@ __device__ void gather_rows(const PageMap& pages, const CacheSource& source, con
 
 // `Lands`: other threads read the blocks, so each lane tells them of its own copies too.
 template <typename Block, int BlockKeys, bool Lands>
-__device__ void fetch_cache(const TunedArguments& arguments, int32_t first, int32_t end,
-                            const CacheSource& source, uint32_t stages, StageRing ring) {
+__device__ void produce_kv(const TunedArguments& arguments, int32_t first, int32_t end,
+                           const CacheSource& source, uint32_t stages, StageRing ring) {
   if (source.box_keys > 0 && elect_one()) prefetch_tensor_map(source.map);
   const PageMap& pages = arguments.pages;
   walk_items(arguments, first, end, [&](const AttentionItem& item, int32_t, int32_t kv_length) {
@@ -167,7 +168,7 @@ __device__ void fetch_cache(const TunedArguments& arguments, int32_t first, int3
     for (int32_t key = blocks.begin; key < blocks.end; key += BlockKeys) {
       const Block block{stages + ring.stage() * Block::bytes};
       if (has_boxes && !(source.is_values && key < keys.begin && (keys.begin & box_mask) != 0)) {
-        copy_boxes<Block, BlockKeys>(pages, source, item, kv_length, keys, key, block, ring);
+        tma_load_block<Block, BlockKeys>(pages, source, item, kv_length, keys, key, block, ring);
       } else {
         gather_rows<Block, BlockKeys>(pages, source, item, keys, key, block, ring);
       }
@@ -179,24 +180,24 @@ __device__ void fetch_cache(const TunedArguments& arguments, int32_t first, int3
 
 // By the widening warps of K or of V.
 template <typename Shape>
-__device__ void widen_cache(const TunedArguments& arguments, int32_t first, int32_t end, bool of_values,
-                            typename Shape::Storage& storage) {
+__device__ void widen_kv(const TunedArguments& arguments, int32_t first, int32_t end, bool of_values,
+                         typename Shape::Storage& storage) {
   StageRing landed = storage.landing_ring(of_values);
-  StageRing wide = of_values ? storage.value_ring(false) : storage.key_ring();
+  StageRing widened = of_values ? storage.value_ring(false) : storage.key_ring();
   const uint32_t stages = shared_address(of_values ? storage.values : storage.keys);
   walk_items(arguments, first, end, [&](const AttentionItem& item, int32_t, int32_t kv_length) {
     const KeyRange blocks = from_block_start(keys_of(arguments.mask, item, kv_length), Shape::block_keys);
     for (int32_t left = blocks.end - blocks.begin; left > 0; left -= Shape::block_keys) {
       landed.wait_full();
-      wide.wait_empty();
+      widened.wait_empty();
       widen_block<Shape>({storage.landing(of_values) + landed.stage() * Shape::Landed::bytes},
-                         {stages + wide.stage() * Shape::Keys::bytes});
+                         {stages + widened.stage() * Shape::Keys::bytes});
       fence_async_proxy();
       landed.empty().arrive();
       __syncwarp();
-      if (elect_one()) wide.full().arrive();
+      if (elect_one()) widened.full().arrive();
       landed.advance();
-      wide.advance();
+      widened.advance();
     }
   });
 }

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "infer_dist/attention.h"
-#include "tests/kernels/attention/case.h"
+#include "tests/kernels/attention/harness/case.h"
 
 namespace infer_dist {
 

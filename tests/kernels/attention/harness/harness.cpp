@@ -1,4 +1,4 @@
-#include "tests/kernels/attention/harness.h"
+#include "tests/kernels/attention/harness/harness.h"
 
 #include <fmt/core.h>
 
@@ -7,7 +7,7 @@
 #include <mutex>
 
 #include "core/base/error.h"
-#include "tests/kernels/attention/naive.h"
+#include "tests/kernels/attention/harness/naive.h"
 #include "tests/support/random.h"
 
 namespace infer_dist {

@@ -1,4 +1,4 @@
-#include "tests/kernels/attention/numbers.h"
+#include "tests/kernels/attention/harness/numbers.h"
 
 #include <algorithm>
 #include <atomic>

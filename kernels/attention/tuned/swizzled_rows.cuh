@@ -9,7 +9,7 @@ namespace infer_dist {
 // columns, within which a row's eight 16-byte words are permuted by its number. The same word of eight rows
 // then lies in eight different banks.
 template <int Rows, int Columns>
-struct SharedRows {
+struct SwizzledRows {
   static constexpr int slab_columns = 64;
   static constexpr int slabs = Columns / slab_columns;
   static constexpr int row_bytes = 128;
@@ -42,7 +42,7 @@ struct SharedRows {
 
 // Keys or values as the cache has them. A slab may be half empty.
 template <typename T, int Rows, int HeadSize>
-using CachedRows = SharedRows<Rows, widens_cache<T> && HeadSize >= 128 ? HeadSize / 2 : HeadSize>;
+using CachedRows = SwizzledRows<Rows, widens_cache<T> && HeadSize >= 128 ? HeadSize / 2 : HeadSize>;
 
 // Where a key or value is. Null if its page does not exist.
 __device__ inline const void* cached_row(const HeadArray& cache, const PageMap& pages,

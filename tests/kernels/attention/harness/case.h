@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "kernels/attention/spec.h"
-#include "tests/kernels/attention/array.h"
+#include "tests/kernels/attention/harness/array.h"
 
 // An attention problem in a few words. Its numbers follow from its seed.
 

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "tests/kernels/attention/case.h"
+#include "tests/kernels/attention/harness/case.h"
 #include "tests/support/random.h"
 
 namespace infer_dist {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "tests/kernels/attention/scene.h"
+#include "tests/kernels/attention/harness/scene.h"
 
 // Attention as its definition reads, in float64. It shares no code with the kernels.
 
