@@ -290,6 +290,8 @@ Results infer(const op::Columns& columns, Types in) {
   return {{{in[0].dtype, in[0].rows, columns.range.size()}, 0, columns.range.begin}};
 }
 
+Results infer(const op::Reshard&, Types in) { return same_as_input(in); }
+
 Results infer(const op::AllReduce& reduce, Types in) {
   expect_count(in, 1);
   expect(!reduce.disjoint || in[0].columns * size_of(in[0].dtype) % size_of(DType::int32) == 0,

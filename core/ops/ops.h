@@ -252,6 +252,14 @@ struct Columns {
   Range range;
 };
 
+// x -> x, sharded along `axis`. A sharding constraint: partitioning turns it into a view of the rank's
+// columns. It lets a norm span all heads. Shard the projection by features (`Axis{}`), so that it can be
+// gathered, take the Norm of the whole row, and then shard that by heads.
+struct Reshard {
+  static constexpr auto name = "reshard";
+  Axis axis;
+};
+
 // x -> the sum of every rank's x
 struct AllReduce {
   static constexpr auto name = "all_reduce";
@@ -318,14 +326,13 @@ struct RotaryAppend {
 
 }  // namespace op
 
-using Op =
-    std::variant<op::BeginStep, op::MapPages, op::Embedding, op::Norm, op::Linear, op::Add, op::Multiply,
-                 op::Activation, op::Rotary, op::AppendKv, op::Attention, op::SelectRows, op::Sample,
-                 op::ProposeTokens, op::ChooseTokens, op::ChooseInNucleus, op::Columns, op::AllReduce,
-                 op::AllGather, op::Send, op::Receive, op::JoinShards, op::AddNorm, op::GatedActivation,
-                 op::RotaryAppend, op::GroupedNorm, op::Scale, op::SoftCap, op::RotaryTable,
-                 op::RotateByTable, op::ProcessLogits, op::Rescore, op::Route, op::GroupRoutes,
-                 op::ExpertLinear, op::SumExperts, op::Quantize, op::ScaledLinear, op::ScaledExpertLinear>;
+using Op = std::variant<
+    op::BeginStep, op::MapPages, op::Embedding, op::Norm, op::Linear, op::Add, op::Multiply, op::Activation,
+    op::Rotary, op::AppendKv, op::Attention, op::SelectRows, op::Sample, op::ProposeTokens, op::ChooseTokens,
+    op::ChooseInNucleus, op::Columns, op::AllReduce, op::AllGather, op::Send, op::Receive, op::JoinShards,
+    op::AddNorm, op::GatedActivation, op::RotaryAppend, op::GroupedNorm, op::Scale, op::SoftCap,
+    op::RotaryTable, op::RotateByTable, op::ProcessLogits, op::Rescore, op::Route, op::GroupRoutes,
+    op::ExpertLinear, op::SumExperts, op::Quantize, op::ScaledLinear, op::ScaledExpertLinear, op::Reshard>;
 
 struct OpResult {
   MatrixType type;

@@ -135,9 +135,33 @@ class Partitioner {
   void place(const Node& node, const op::Activation&) { place_columnwise(node, 1); }
   void place(const Node& node, const op::Rotary&) { place_columnwise(node, 1); }
   void place(const Node& node, const op::RotateByTable&) { place_columnwise(node, 1); }
+  void place(const Node& node, const op::Scale&) { place_columnwise(node, 1); }
   void place(const Node& node, const op::SoftCap&) { place_columnwise(node, 1); }
   void place(const Node& node, const op::SelectRows&) { place_columnwise(node, 1); }
   void place(const Node& node, const auto&) { place_replicated(node); }
+
+  // The sum of two partial sums is a partial sum, so a parallel block needs one all-reduce. Where layers
+  // gather, partial values are added across ranks as integers, which is right only while their rows are
+  // disjoint.
+  void place(const Node& node, const op::Add& add) {
+    const Placed a = placed_[node.inputs[0]];
+    const Placed b = placed_[node.inputs[1]];
+    if (gathers_ || a.kind != Placed::Kind::partial || b.kind != Placed::Kind::partial)
+      return place_replicated(node);
+    emit(node, add, {a.local, b.local}, Placed::Kind::partial);
+  }
+
+  void place(const Node& node, const op::Norm& norm) {
+    std::vector<ValueId> inputs = {trimmed(node.inputs[0], whole_.value(node.inputs[0]).type.columns)};
+    for (const ValueId vector : std::span(node.inputs).subspan(1)) inputs.push_back(replicated(vector));
+    emit(node, norm, std::move(inputs));
+  }
+
+  void place(const Node& node, const op::Reshard& reshard) {
+    if (reshard.axis.kind == Axis::Kind::features) throw Error("node {}: it shards only by heads", node.name);
+    const Range own = shard_of(reshard.axis, whole_.value(node.inputs[0]).type.columns, parallel_).range;
+    emit(node, op::Columns{own}, {replicated(node.inputs[0])}, Placed::Kind::sharded, reshard.axis);
+  }
 
   // Only groups that are heads are sure to lie whole on a rank.
   void place(const Node& node, const op::GroupedNorm&) {

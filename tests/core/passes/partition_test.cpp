@@ -95,6 +95,49 @@ TEST(Partition, GatheringGivesEachLinearLayerTheWidthOfOneRankAndAddsNoFloats) {
   }
 }
 
+TEST(Partition, AParallelBlockHasOneAllReduce) {
+  Graph whole;
+  const ValueId x = whole.add_state("x", {DType::float32, {Extent::tokens}, 16});
+  const auto branch = [&](const std::string& name) {
+    const ValueId up = whole.add_weight(name + ".up", {DType::float32, 32, 16}, Axis{});
+    return whole.apply(name, op::Linear{},
+                       {whole.apply(name, op::Linear{}, {x, up}), add_matrix(whole, name + ".down", 16, 32)});
+  };
+  const ValueId branches = whole.apply("branches", op::Add{}, {branch("attention"), branch("mlp")});
+  whole.set_result(whole.apply("residual", op::Add{}, {x, branches}));
+  EXPECT_EQ(count_ops(partition(whole, {"tensor", 1, 2}))["all_reduce"], 1);
+}
+
+TEST(Partition, ANormAcrossHeadsSeesTheWholeRowAndEachRankKeepsItsHeads) {
+  Graph whole;
+  const ValueId x = whole.add_state("x", {DType::float32, {Extent::tokens}, 16});
+  const ValueId k =
+      whole.apply("k", op::Linear{}, {x, whole.add_weight("w", {DType::float32, 12, 16}, Axis{})});
+  const ValueId normed = whole.apply("norm", op::Norm{}, {k, add_matrix(whole, "gain", 1, 12)});
+  const Axis kv_heads{Axis::Kind::kv_heads, 4, 2, 6};
+  const ValueId heads = whole.apply("heads", op::Reshard{kv_heads}, {normed});
+  const ValueId rows = whole.add_state("rows", {DType::int32, {Extent::tokens}, 1});
+  const ValueId cache = whole.add_state("cache", {DType::float32, {Extent::pages}, 12});
+  whole.add_node("append", op::AppendKv{6, 1}, {heads, heads, rows, cache, cache});
+  const AttentionShape shape{.query_heads = 4, .kv_heads = 2, .head_size = 6, .group = 2, .page_size = 1};
+  const ValueId q = whole.apply("q", op::Reshard{{Axis::Kind::query_heads, 4, 2, 6}},
+                                {whole.add_state("q", {DType::float32, {Extent::tokens}, 24})});
+  const ValueId attended =
+      whole.apply("attention", op::Attention{shape},
+                  {q, heads + 3, heads + 4, whole.add_state("table", {DType::int32, {Extent::slots}, 1}),
+                   whole.add_state("lengths", {DType::int32, {Extent::sequences}, 1})});
+  whole.set_result(whole.apply("out", op::Linear{}, {attended, add_matrix(whole, "o", 16, 24)}));
+  for (int32_t rank = 0; rank < 4; ++rank) {
+    const Graph part = partition(whole, {"tensor", rank, 4});
+    for (const NodeId id : part.live_nodes()) {
+      const Node& node = part.node(id);
+      if (node.name != "heads") continue;
+      EXPECT_EQ(part.value(node.inputs[0]).type.columns, 12);
+      EXPECT_EQ(std::get<op::Columns>(node.op).range, (Range{rank / 2 * 6, rank / 2 * 6 + 6}));
+    }
+  }
+}
+
 // A line for each node in order, with the places of what collectives read and write.
 std::string schedule_of(const Graph& graph) {
   const std::vector<NodeId> order = sort_nodes(graph);
