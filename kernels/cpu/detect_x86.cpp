@@ -7,7 +7,7 @@
 namespace infer_dist {
 namespace {
 
-// Not every compiler's __builtin_cpu_supports knows this one.
+// Asks CPUID directly, since not every compiler's __builtin_cpu_supports knows F16C.
 bool has_f16c() {
   unsigned eax = 0;
   unsigned ebx = 0;

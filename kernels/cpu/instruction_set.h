@@ -6,25 +6,27 @@
 #include "core/base/dtype.h"
 #include "core/ops/ops.h"
 
-// The inner loops of the CPU kernels. They are compiled once for each instruction set, and the backend
-// picks a set when it starts. Strides count elements.
+// The SIMD inner loops of the CPU kernels, and their arguments. The loops are compiled once for each
+// instruction set, and the backend picks a set when it starts. Strides count elements.
 
 namespace infer_dist {
 
-// Sums along a weight's row are taken in pieces of this length, whatever the number of rows and outputs.
+// The GEMM sums along K (`depth`) in blocks of this length. It is fixed, so that a result's bits do not
+// depend on the number of rows or outputs.
 constexpr int64_t linear_depth_block = 768;
-// Outputs whose widened weights, for one such piece, stay in the second-level cache.
+// Rows of the weight in a panel, which is one block of K converted to float32. A panel fits in L2.
 constexpr int64_t linear_panel_outputs = 48;
-// With more rows than this, it pays to widen weights once into a panel.
+// Up to this many rows of x, the GEMM reads the weight in place. With more, converting it to panels pays off.
 constexpr int64_t linear_streamed_rows = 36;
 
+// One thread's part of a GEMM: sums += x weight^T.
 struct LinearBlock {
   const float* x;  // [rows, depth]
   int64_t x_stride;
   const void* weight;  // [outputs, depth]
   int64_t weight_stride;
   DType weight_dtype;
-  float* sums;  // [rows, outputs]: the products are added to it
+  float* sums;  // [rows, outputs], accumulated into
   int64_t sums_stride;
   int64_t rows;
   int64_t outputs;
@@ -44,20 +46,20 @@ struct NormRow {
 
 constexpr int32_t cpu_block_keys = 64;
 
-// The keys of a block that a query sees, by their place in it.
+// A range of keys, as indices within their block.
 struct VisibleKeys {
   int32_t begin;
   int32_t end;
 };
 
-// One block of cpu_block_keys keys, to be folded into the running softmax of some query rows.
+// The arguments for adding one block of cpu_block_keys keys to the online softmax of some query rows.
 struct AttentionBlock {
   const float* queries;        // [rows, query_stride], already scaled
   const VisibleKeys* visible;  // [rows]
-  VisibleKeys present;         // the keys that exist and that any row sees
-  const float* const* keys;    // [cpu_block_keys]; those not present repeat one that is
-  const float* const* values;  // likewise
-  float* largest;              // [rows]: the largest score so far, at first the lowest finite float
+  VisibleKeys present;         // the keys that exist and that at least one row sees
+  const float* const* keys;    // [cpu_block_keys]; entries outside `present` repeat a valid key
+  const float* const* values;  // [cpu_block_keys], filled in the same way
+  float* largest;              // [rows]: the running maximum score, initially the lowest finite float
   float* total;                // [rows]: the sum of exp(score - largest)
   float* weighted;             // [rows, value_stride]: the sum of exp(score - largest) * value
   float* scores;               // [rows, cpu_block_keys]
@@ -68,8 +70,9 @@ struct AttentionBlock {
   int64_t value_stride;  // a multiple of widest_vector
 };
 
-constexpr int64_t widest_vector = 16;  // floats
+constexpr int64_t widest_vector = 16;  // in floats
 
+// The table of inner loops for one instruction set.
 struct InstructionSet {
   const char* name;
   void (*linear)(const LinearBlock& block);
@@ -79,19 +82,20 @@ struct InstructionSet {
                    int64_t count);
   // output = cap * tanh(x / cap)
   void (*soft_cap)(float cap, const float* x, float* output, int64_t count);
-  // The three steps of a block. The first fills `scores`, and the second turns them into weights.
+  // The three steps of attention over one block. score_keys fills `scores` with Q K^T, weigh_scores turns
+  // them into softmax weights in place, and add_values adds their product with V to `weighted`.
   void (*score_keys)(const AttentionBlock& block);
   void (*weigh_scores)(const AttentionBlock& block);
   void (*add_values)(const AttentionBlock& block);
-  // NaN when any value is not finite.
+  // The maximum, or NaN if any value is not finite.
   float (*largest)(const float* values, int64_t count);
   // The sum of exp((value - largest) / temperature).
   double (*softmax_total)(const float* values, int64_t count, float largest, float temperature);
 };
 
 extern const InstructionSet baseline_instructions;
-extern const InstructionSet avx2_instructions;    // on x86-64 only
-extern const InstructionSet avx512_instructions;  // likewise
+extern const InstructionSet avx2_instructions;    // x86-64 only
+extern const InstructionSet avx512_instructions;  // x86-64 only
 
 // The sets that this machine runs, fastest first.
 std::span<const InstructionSet* const> supported_instruction_sets();

@@ -2,16 +2,18 @@
 
 #include <cstdint>
 
-// What the vector loops (the *_simd_cpu.h files) are written with. Each is a template over a `Set`:
+// The vector primitives of the inner loops (the *_simd_cpu.h files). Each loop is a template over a `Set`,
+// which provides:
 //
-//   Floats, Words   vectors of `lanes` floats and of as many uint32_t
-//   tile_rows       how many rows of four accumulators fit in the registers
+//   Floats, Words      vectors of `lanes` floats, and of as many uint32_t
+//   tile_rows          how many rows of four accumulators fit in the registers
 //   splat(value), multiply_add(a, b, c), widen(Bfloat16*), widen(Float16*)
-//   load_bytes(from)   `lanes` of them, as Words
-//   sums(a, b, c, d)   the sum of each one's lanes, all four taken in the same order
+//   load_bytes(from)   `lanes` bytes, zero-extended to Words
+//   sums(a, b, c, d)   the horizontal sum of each vector, all four added in the same order
 //
-// A Set is local to the file that is compiled for it, and so is every template made from it. The loops must
-// call no other inline function, not even std::min: the linker might keep that file's copy for everybody.
+// A Set has internal linkage in the file that is compiled with its flags, and so has every template
+// instantiated with it. The loops must call no other inline function, not even std::min: the linker might
+// keep the AVX-512 copy of it for the whole program.
 
 namespace infer_dist {
 
@@ -43,7 +45,8 @@ struct Simd : Set {
   static Floats load(const Float8* from) {
     const Words bits = Set::load_bytes(from);
     const Words magnitude = bits & 0x7f;
-    // A subnormal one is read with the least exponent, and loses the leading one that this gives it.
+    // `raised` moves the e4m3 exponent to float32's bias. For a subnormal, `low` uses the smallest normal
+    // exponent instead, and subtracts the implicit leading one that this adds.
     const Words raised = (magnitude << 20) + (120 << 23);
     const auto low = __builtin_bit_cast(Words, __builtin_bit_cast(Floats, raised + (1 << 23)) - 0x1p-6F);
     const Words wide = magnitude < 8 ? low : magnitude == 0x7f ? raised | 0x7fc00000 : raised;
@@ -51,7 +54,7 @@ struct Simd : Set {
   }
   static void store(float* to, Floats vector) { __builtin_memcpy(to, &vector, sizeof vector); }
 
-  // Reads `count` elements at most; the other lanes get `filler`.
+  // Reads at most `count` elements. The remaining lanes get `filler`.
   template <typename T>
   static Floats load(const T* from, int64_t count, T filler = {}) {
     return count >= lanes ? load(from) : load_few(from, count, filler);
@@ -73,13 +76,15 @@ struct Simd : Set {
     return low > high ? low : high;
   }
 
-  // Exactly 1 at 0, zero below -87 and infinite above 88. NaN stays NaN.
+  // e^x. It is exactly 1 at 0, zero below -87 and infinite above 88. NaN stays NaN.
   static Floats exp(Floats x) {
-    // Floats of this size are whole numbers, so the sum rounds, and its low bits are a float's exponent.
+    // Floats of this magnitude are integers, so adding it rounds x / ln 2. With the 127, the sum's low bits
+    // are the biased exponent of that power of two.
     constexpr float rounder = 0x1.8p23F + 127;
     const Floats exponent = multiply_add(x, splat(1.44269504F), splat(rounder));
     const Floats twos = exponent - rounder;
-    // ln 2 in two parts, the first so short that its product is exact.
+    // Cody-Waite reduction: ln 2 is split in two, and the high part is short enough that its product is
+    // exact.
     const Floats rest =
         multiply_add(twos, splat(-0x1.7f7d1cp-20F), multiply_add(twos, splat(-0x1.62e4p-1F), x));
     constexpr float taylor[] = {1.F / 720, 1.F / 120, 1.F / 24, 1.F / 6, 1.F / 2, 1, 1};
@@ -89,8 +94,8 @@ struct Simd : Set {
     return x < -87.F ? Floats{} : x > 88.F ? splat(simd_infinity) : result;
   }
 
-  // Calls body.operator()<n>(first_row) for consecutive tiles of n rows, each as large as the registers
-  // allow.
+  // Covers `rows` with register tiles, each as tall as possible, and calls body.operator()<height>(first_row)
+  // for each.
   template <int most = Set::tile_rows, typename Body>
   static void for_row_tiles(int64_t rows, const Body& body, int64_t first_row = 0) {
     for (; first_row + most <= rows; first_row += most) body.template operator()<most>(first_row);

@@ -27,7 +27,8 @@ struct Avx512 {
   static Floats widen(const Float16* from) { return _mm512_cvtph_ps(load_halves(from)); }
 
   static FourFloats sums(Floats a, Floats b, Floats c, Floats d) {
-    // In each quarter of a vector: first a, b, a, b and c, d, c, d; then a, b, c, d.
+    // Each 128-bit quarter first holds partial sums of (a, b, a, b) and (c, d, c, d), and then of (a, b, c,
+    // d).
     const __m512 ab = _mm512_unpacklo_ps(a, b) + _mm512_unpackhi_ps(a, b);
     const __m512 cd = _mm512_unpacklo_ps(c, d) + _mm512_unpackhi_ps(c, d);
     const __m512 quarters = _mm512_shuffle_ps(ab, cd, 0x44) + _mm512_shuffle_ps(ab, cd, 0xee);

@@ -3,7 +3,7 @@
 namespace infer_dist {
 namespace {
 
-// Plain vector extensions, which become SSE2, NEON or VSX.
+// The portable set. The compiler lowers its generic vectors to SSE2, NEON or VSX.
 struct Baseline {
   using Floats = FourFloats;
   using Words = uint32_t __attribute__((vector_size(16)));

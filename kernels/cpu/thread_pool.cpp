@@ -8,10 +8,11 @@
 namespace infer_dist {
 namespace {
 
-// Longer than the gaps between a step's kernels, and far shorter than a scheduler's time slice.
+// How long an idle thread spins before it sleeps: longer than the gaps between a step's kernels, and far
+// shorter than the operating system's time slice.
 constexpr std::chrono::microseconds spin_time{200};
 
-// False when `spin_time` passed first.
+// Returns false if `spin_time` ran out before the condition held.
 template <typename Condition>
 bool spin_until(const Condition& holds) {
   const auto deadline = std::chrono::steady_clock::now() + spin_time;
@@ -42,7 +43,8 @@ void ThreadPool::stop() {
 }
 
 void ThreadPool::wake(std::condition_variable& sleepers) {
-  // Taking the lock waits out a thread that has tested its condition but is not yet asleep.
+  // Without the lock, a thread that has tested its condition but is not yet asleep would miss the
+  // notification.
   const std::lock_guard lock(mutex_);
   sleepers.notify_all();
 }
@@ -82,7 +84,8 @@ void ThreadPool::serve(int thread) {
     if (spin_until(needed)) continue;
     std::unique_lock lock(mutex_);
     ++sleeping_workers_;
-    // No condition: a worker that woke too late for one kernel stays up for the next.
+    // The wait has no predicate on purpose: a worker that wakes too late for one kernel then spins for the
+    // next.
     if (!needed()) work_posted_.wait(lock);  // NOLINT(bugprone-spuriously-wake-up-functions)
     --sleeping_workers_;
   }

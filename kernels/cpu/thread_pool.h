@@ -9,11 +9,12 @@
 
 namespace infer_dist {
 
-// Runs the tasks of one kernel at a time. Threads claim tasks as they come, and the caller waits only for
-// tasks that were claimed, so a worker that is asleep or has lost its core holds nothing up.
+// A parallel-for that runs one kernel's tasks at a time. Threads claim tasks from a counter, and the caller
+// waits only for the tasks, not for the threads. So a worker that is asleep or descheduled delays nothing
+// unless it has claimed one.
 class ThreadPool {
  public:
-  // The caller of `run` is one of the threads.
+  // `threads` includes the caller of `run`.
   explicit ThreadPool(int threads);
   ThreadPool(const ThreadPool&) = delete;
   ThreadPool& operator=(const ThreadPool&) = delete;
@@ -42,7 +43,7 @@ class ThreadPool {
   void wake(std::condition_variable& sleepers);
   void stop();
 
-  Job job_;  // read only by a thread that holds an unfinished task
+  Job job_;  // workers read it only while they hold an unfinished task
   std::atomic<int64_t> unclaimed_ = 0;
   std::atomic<int64_t> unfinished_ = 0;
   std::atomic<int> sleeping_workers_ = 0;

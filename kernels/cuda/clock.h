@@ -4,7 +4,7 @@
 
 namespace infer_dist {
 
-// See CudaBackend::stamp.
+// Launches a kernel that writes the GPU's global timer to `nanoseconds`. See CudaBackend::stamp.
 void launch_stamp(int64_t* nanoseconds, const CudaContext& context);
 
 }  // namespace infer_dist

@@ -6,20 +6,21 @@
 
 namespace infer_dist {
 
-// What a kernel needs to know of the device that it is launched on.
+// The stream and the GPU properties that a kernel's launcher needs.
 struct CudaContext {
   cudaStream_t stream = nullptr;
   int multiprocessors = 0;
-  int shared_bytes = 0;    // the most that a block can have
-  bool is_hopper = false;  // it runs the sm_90a code
+  int shared_bytes = 0;    // the most shared memory that a block can opt in to
+  bool is_hopper = false;  // the GPU runs the sm_90a code
   bool use_pdl = false;    // see supports_pdl
   KernelOptions options;
 };
 
-// Of the GPU that is current on the calling thread, without a stream.
+// Describes the calling thread's current GPU. The stream is left null. Throws an InputError for a GPU before
+// sm_80.
 CudaContext current_cuda_context();
 
-// Throws an Error that says what failed.
+// Throws an Error unless `status` is success. `action` completes the message "CUDA failed ...".
 void check_cuda(cudaError_t status, const char* action);
 
 }  // namespace infer_dist

@@ -5,12 +5,15 @@
 
 #include "core/program/backend.h"
 
+// Element types, and vectorised loads and stores that convert between them and float32.
+
 namespace infer_dist {
 
 using Bfloat16 = __nv_bfloat16;
 using Float16 = __half;
 
-// Calls `function` with a value of the element type, and returns its result.
+// Dispatches on a float dtype: calls `function` with a value of the matching C++ type, and returns its
+// result.
 template <typename Function>
 auto with_element_type(DType dtype, const Function& function) {
   if (dtype == DType::bfloat16) return function(Bfloat16{});
@@ -18,7 +21,7 @@ auto with_element_type(DType dtype, const Function& function) {
   return function(float{});
 }
 
-// An operand as a kernel takes it. An absent one has no data.
+// A row-major matrix as a kernel argument. `stride` counts elements. An absent operand has null data.
 template <typename T>
 struct Rows {
   T* data = nullptr;
@@ -29,12 +32,14 @@ struct Rows {
   __device__ T* operator[](int64_t row) const { return data + row * stride; }
 };
 
+// Rounds to T and back. A fused kernel uses it to get the bits that a store and a reload would give.
 template <typename T>
 __device__ float rounded(float value) {
   return static_cast<float>(static_cast<T>(value));
 }
 
-// `Count` elements, widened. They move to and from memory in one access, so must be aligned to their size.
+// `Count` elements as float32. load_floats and store_floats move them with vector accesses, so the address
+// must be aligned as Packed is.
 template <int Count>
 struct Floats {
   float values[Count];

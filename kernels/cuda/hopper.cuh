@@ -4,19 +4,23 @@
 
 #include "kernels/cuda/ptx.cuh"
 
-// The instructions of sm_90 that move data and order it. Files that use them are compiled for sm_90a only.
+// Wrappers for the sm_90 PTX instructions that move data and synchronise: clusters, mbarriers, TMA (the
+// tensor memory accelerator), fences and stmatrix. Files that use them are compiled for sm_90a only. Shared
+// memory is named by 32-bit addresses; see shared_address in ptx.cuh.
 
 namespace infer_dist {
 
-// The same place in the shared memory of another block of the cluster.
+// Maps a shared memory address to the same offset in block `block` of the cluster (distributed shared
+// memory).
 __device__ inline uint32_t cluster_address(uint32_t address, uint32_t block) {
   uint32_t mapped = 0;
   asm("mapa.shared::cluster.u32 %0, %1, %2;" : "=r"(mapped) : "r"(address), "r"(block));
   return mapped;
 }
 
-// A barrier of all the cluster's threads that have not ended, in two halves. It orders no
-// memory but new mbarriers that were published, which saves a fence of a microsecond or more.
+// The two halves of the cluster barrier, which counts all of the cluster's threads that have not exited. The
+// arrival is relaxed, which saves a fence of a microsecond or more. So it orders no memory, except for
+// mbarrier initialisations that fence_mbarrier_init has released.
 __device__ inline void cluster_arrive() {
   asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory");
 }
@@ -26,7 +30,8 @@ __device__ inline void fence_mbarrier_init() {
   asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
 }
 
-// An mbarrier. Its phase ends when all its arrivals are in, and all the bytes that it was told to expect.
+// An mbarrier in shared memory. A phase completes when all the expected threads have arrived and all the
+// expected bytes (the transaction count) have been written.
 struct Mbarrier {
   uint32_t address;
 
@@ -38,26 +43,29 @@ struct Mbarrier {
     asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(address) : "memory");
   }
 
+  // Arrives at this barrier's counterpart in another block of the cluster.
   __device__ void arrive_remote(uint32_t block) const {
     asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(cluster_address(address, block))
                  : "memory");
   }
 
+  // Arrives, and makes the phase also wait for `bytes` from TMA or st.async.
   __device__ void arrive_expect_tx(int bytes) const {
     asm volatile("mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(address), "r"(bytes)
                  : "memory");
   }
 
-  // The phase also waits for the copies that this thread has started with cp_async.
+  // Makes the phase also wait for this thread's earlier cp_async copies. It does not count as an arrival.
   __device__ void track_cp_async() const {
     asm volatile("cp.async.mbarrier.arrive.shared::cta.b64 [%0];" ::"r"(address) : "memory");
   }
 
-  // The thread's arrival, once those copies are done.
+  // Arrives once this thread's earlier cp_async copies have completed.
   __device__ void arrive_after_cp_async() const {
     asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address) : "memory");
   }
 
+  // Whether the phase with this parity has completed. Does not block.
   __device__ bool test_wait(uint32_t parity) const {
     uint32_t ended = 0;
     asm volatile(
@@ -68,7 +76,7 @@ struct Mbarrier {
     return ended != 0;
   }
 
-  // Until the phase of this parity has ended. A new barrier acts as if one of parity 1 had.
+  // Blocks until the phase with this parity has completed. On a new barrier, parity 1 passes at once.
   __device__ void wait(uint32_t parity) const {
     for (;;) {
       uint32_t ended = 0;
@@ -82,13 +90,16 @@ struct Mbarrier {
   }
 };
 
-// One side's place in a ring of buffers that a producer fills and consumers empty.
+// One thread's cursor into a producer-consumer pipeline: a ring of shared memory stages, each with a "full"
+// and an "empty" mbarrier. A producer calls wait_empty, fills the stage and arrives at full(). A consumer
+// calls wait_full, reads the stage and arrives at empty(). Both then advance. All stages start empty.
 class StageRing {
  public:
   static constexpr int stage_barrier_bytes = 16;
 
   __device__ StageRing(uint32_t barriers, int stages) : barriers_(barriers), stages_(stages) {}
 
+  // Initialises every stage's barriers with their arrival counts. One thread calls it.
   __device__ void init(int consumers, int producers = 1) const {
     StageRing ring = *this;
 #pragma unroll 1
@@ -119,21 +130,24 @@ class StageRing {
   uint32_t parity_ = 0;
 };
 
-// True in one lane of a whole warp. Unlike a comparison, it tells the compiler that there is only one.
+// True in exactly one lane of a converged warp. Unlike `lane == 0`, it tells the compiler that only one is
+// active.
 __device__ inline bool elect_one() {
   uint32_t elected = 0;
   asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }" : "=r"(elected));
   return elected != 0;
 }
 
-// Shows the writes to shared memory that this thread has made or waited for to the copy engine and the tensor
-// cores.
+// Makes the shared memory writes that this thread has made, or waited for, visible to the async proxy,
+// through which TMA and wgmma access memory.
 __device__ inline void fence_async_proxy() { asm volatile("fence.proxy.async.shared::cta;" ::: "memory"); }
 
+// Arrives at a named barrier without waiting. The other side calls named_barrier_sync.
 __device__ inline void named_barrier_arrive(int barrier, int threads) {
   asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
+// These two move registers between warpgroups: producers give theirs up so that consumers can have more.
 template <int Registers>
 __device__ void setmaxnreg_dec() {
   asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(Registers));
@@ -148,7 +162,8 @@ __device__ inline void prefetch_tensor_map(const CUtensorMap& map) {
   asm volatile("prefetch.tensormap [%0];" ::"l"(&map) : "memory");
 }
 
-// Starts the copy of one box of a tensor of four axes. What lies outside the tensor becomes zeros.
+// Starts a TMA load of one box of a 4-D tensor into shared memory. `done` counts the bytes, and `policy`
+// comes from l2_cache_policy. Elements out of bounds read as zeros.
 __device__ inline void tma_load(uint32_t destination, const CUtensorMap& map, const int32_t (&corner)[4],
                                 Mbarrier done, uint64_t policy) {
   asm volatile(
@@ -159,6 +174,7 @@ __device__ inline void tma_load(uint32_t destination, const CUtensorMap& map, co
       : "memory");
 }
 
+// The same for a 2-D tensor.
 __device__ inline void tma_load(uint32_t destination, const CUtensorMap& map, int32_t column, int32_t row,
                                 Mbarrier done) {
   asm volatile(
@@ -168,7 +184,8 @@ __device__ inline void tma_load(uint32_t destination, const CUtensorMap& map, in
       : "memory");
 }
 
-// To the same place, and the same barrier, in each block of the cluster that has a bit in `blocks`.
+// Loads the box into every block of the cluster whose bit is set in `blocks`, at the same offset, and signals
+// each block's own `done`.
 __device__ inline void tma_load_multicast(uint32_t destination, const CUtensorMap& map, int32_t column,
                                           int32_t row, Mbarrier done, uint16_t blocks) {
   asm volatile(
@@ -178,19 +195,21 @@ __device__ inline void tma_load_multicast(uint32_t destination, const CUtensorMa
       : "memory");
 }
 
+// Prefetches a box of a 2-D tensor into L2.
 __device__ inline void tma_prefetch(const CUtensorMap& map, int32_t column, int32_t row) {
   asm volatile("cp.async.bulk.prefetch.tensor.2d.L2.global [%0, {%1, %2}];" ::"l"(&map), "r"(column), "r"(row)
                : "memory");
 }
 
-// Two matrices, each transposed on its way. Lane l names row l % 8 of matrix l / 8.
+// Stores two 8 x 8 matrices of 16-bit elements, transposed. Lane l passes the address of row l % 8 of matrix
+// l / 8.
 __device__ inline void stmatrix_x2_trans(uint32_t row, uint32_t first, uint32_t second) {
   asm volatile("stmatrix.sync.aligned.m8n8.x2.trans.shared.b16 [%0], {%1, %2};" ::"r"(row), "r"(first),
                "r"(second)
                : "memory");
 }
 
-// The reverse of ldmatrix_x4.
+// The inverse of ldmatrix_x4.
 __device__ inline void stmatrix_x4(uint32_t row, const uint32_t (&matrices)[4]) {
   asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row),
                "r"(matrices[0]), "r"(matrices[1]), "r"(matrices[2]), "r"(matrices[3])
@@ -227,7 +246,8 @@ __device__ inline void store_shared(uint32_t address, const uint4& word) {
                : "memory");
 }
 
-// To a block of the cluster, whose barrier counts the bytes.
+// Writes four floats to the shared memory of another block of the cluster (st.async). That block's `done`
+// counts the bytes.
 __device__ inline void store_async_remote(uint32_t block, uint32_t address, const float (&values)[4],
                                           Mbarrier done) {
   asm volatile(

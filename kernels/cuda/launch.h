@@ -10,9 +10,11 @@ struct LaunchShape {
   dim3 blocks;
   int threads = 0;
   int shared_bytes = 0;
-  dim3 cluster = {1, 1, 1};  // blocks that run together and reach each other's shared memory; needs Hopper
+  dim3 cluster = {1, 1, 1};  // blocks per thread block cluster; more than one needs Hopper
 };
 
+// Launches on the context's stream, with PDL where the GPU supports it. So every kernel that is launched here
+// must follow the rules in launch.cuh.
 template <typename... Parameters, typename... Arguments>
 void launch_kernel(const CudaContext& context, void (*kernel)(Parameters...), const LaunchShape& shape,
                    const Arguments&... arguments) {

@@ -2,9 +2,12 @@
 
 namespace infer_dist {
 
-// Whether kernels use programmatic dependent launch (PDL), with which one is set up while the one before it
-// still runs. Only the sm_90a code waits for its predecessor; later GPUs run the compute_80 code. CUDA Graphs
-// can record such a dependency from driver 12.3 on. `driver_version` is as cudaDriverGetVersion gives it.
+// Whether to use programmatic dependent launch (PDL), which lets a kernel start while the previous one in the
+// stream still runs. launch.cuh has the device side.
+//
+// Only the sm_90a code waits for its predecessor, so PDL is off on later GPUs, which run the compute_80 code.
+// CUDA Graphs can capture such a dependency from driver 12.3 on. `driver_version` is cudaDriverGetVersion's
+// number.
 constexpr bool supports_pdl(int compute_major, int driver_version) {
   return compute_major == 9 && driver_version >= 12030;
 }

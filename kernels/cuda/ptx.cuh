@@ -4,7 +4,7 @@
 
 #include "kernels/cuda/elements.cuh"
 
-// The instructions of sm_80 that have no intrinsic. Shared memory is named by 32-bit addresses.
+// Wrappers for the sm_80 PTX instructions that have no intrinsic. Shared memory is named by 32-bit addresses.
 
 namespace infer_dist {
 
@@ -12,11 +12,14 @@ __device__ inline uint32_t shared_address(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
+// Waits until `threads` threads of the block have arrived at named barrier `barrier`. __syncthreads uses
+// number 0.
 __device__ inline void named_barrier_sync(int barrier, int threads) {
   asm volatile("bar.sync %0, %1;" ::"r"(barrier), "r"(threads) : "memory");
 }
 
-// Copies 16 bytes in the background, or writes zeros without reading `source`.
+// Starts an asynchronous copy of 16 bytes to shared memory. If `read` is false it writes zeros, and does not
+// touch `source`.
 __device__ inline void cp_async(uint32_t destination, const void* source, bool read) {
   asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(destination), "l"(source),
                "r"(read ? 16 : 0)
@@ -25,13 +28,14 @@ __device__ inline void cp_async(uint32_t destination, const void* source, bool r
 
 __device__ inline void cp_async_commit() { asm volatile("cp.async.commit_group;" ::: "memory"); }
 
-// Until at most `Pending` of this thread's committed groups are unfinished.
+// Waits until at most `Pending` of this thread's committed groups of copies are still in flight.
 template <int Pending>
 __device__ void cp_async_wait() {
   asm volatile("cp.async.wait_group %0;" ::"n"(Pending) : "memory");
 }
 
-// Four 8 x 8 matrices of 16-bit elements. Lane l names row l % 8 of matrix l / 8.
+// Loads four 8 x 8 matrices of 16-bit elements as mma fragments. Lane l passes the address of row l % 8 of
+// matrix l / 8.
 __device__ inline void ldmatrix_x4(uint32_t (&out)[4], uint32_t row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(out[0]), "=r"(out[1]), "=r"(out[2]), "=r"(out[3])
@@ -48,8 +52,8 @@ __device__ inline void ldmatrix_x4_trans(uint32_t (&out)[4], uint32_t row) {
 
 // NOLINTBEGIN(bugprone-branch-clone): it takes any two asm statements for equal
 
-// c[16, 8] += a[16, 16] b[16, 8]. With g = lane / 4 and t = lane % 4, a lane holds columns 2t and 2t + 1:
-// of c in rows g and g + 8; of a in those rows, and again 8 columns on.
+// c[16, 8] += a[16, 16] b[16, 8] on the tensor cores. In the fragments, lane l holds columns 2 * (l % 4) and
+// the next, of rows l / 4 and l / 4 + 8. For a, it also holds the two columns 8 further right.
 template <typename T>
 __device__ void mma_m16n8k16(float (&c)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
   if constexpr (std::is_same_v<T, Bfloat16>) {
@@ -65,6 +69,7 @@ __device__ void mma_m16n8k16(float (&c)[4], const uint32_t (&a)[4], uint32_t b0,
   }
 }
 
+// Rounds two floats to T, and packs them into one register.
 template <typename T>
 __device__ uint32_t pack_pair(float low, float high) {
   uint32_t pair = 0;
@@ -90,7 +95,7 @@ __device__ inline float fast_inverse(float value) {
   return result;
 }
 
-// What the second-level cache does with the lines of a load or a copy.
+// The cache policy operand for a load or a copy. With `read_once`, its lines are the first that L2 evicts.
 __device__ inline uint64_t l2_cache_policy(bool read_once) {
   uint64_t first = 0;
   uint64_t normal = 0;
@@ -99,7 +104,7 @@ __device__ inline uint64_t l2_cache_policy(bool read_once) {
   return read_once ? first : normal;
 }
 
-// For constant data that is read a single time, and so should not push anything out of the caches.
+// Loads read-only data that is used once, such as weights, without displacing other data from L1 or L2.
 __device__ inline uint4 load_streaming(const uint4* source) {
   uint4 word;
   asm volatile("ld.global.nc.L1::no_allocate.L2::cache_hint.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4], %5;"
@@ -108,7 +113,7 @@ __device__ inline uint4 load_streaming(const uint4* source) {
   return word;
 }
 
-// These pass the first-level cache by, for what another block or a kernel that still runs may write.
+// Loads that bypass L1, for data that another block, or a kernel that is still running, may have written.
 __device__ inline int32_t load_bypassing_l1(const int32_t* source) {
   int32_t value = 0;
   asm volatile("ld.global.cg.s32 %0, [%1];" : "=r"(value) : "l"(source) : "memory");
@@ -134,7 +139,7 @@ __device__ inline float4 load_bypassing_l1(const float4* source) {
   return value;
 }
 
-// Where the compiler cannot tell that an address is global.
+// Stores with st.global, for pointers whose address space the compiler cannot infer.
 template <typename Word>
 __device__ void store_global(Word* destination, const Word& word) {
   __builtin_assume(__isGlobal(destination));

@@ -7,8 +7,9 @@
 
 namespace infer_dist {
 
-// For destructors, so it only warns. They run into a failure while an earlier, sticky one is on its way to
-// the user, or when the process is ending.
+// Checks a CUDA call in a destructor, where it can only warn. It stays silent in the two cases where a
+// failure is expected: while an exception is carrying an earlier, sticky error to the user, and while the
+// process exits.
 inline void release_cuda(cudaError_t status) {
   if (status != cudaSuccess && status != cudaErrorCudartUnloading && std::uncaught_exceptions() == 0) {
     static_cast<void>(

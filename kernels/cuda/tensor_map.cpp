@@ -5,7 +5,8 @@
 
 namespace infer_dist {
 
-// The program does not link the driver, so that it starts where there is none.
+// The driver's function is looked up at run time, so that the program also starts on machines without a
+// driver.
 TensorMapEncoder::TensorMapEncoder() {
   void* function = nullptr;
   cudaDriverEntryPointQueryResult found{};
@@ -31,8 +32,7 @@ CUtensorMap TensorMapEncoder::map(void* data, std::span<const cuuint64_t> shape,
               box.data(), steps, CU_TENSOR_MAP_INTERLEAVE_NONE, CU_TENSOR_MAP_SWIZZLE_128B,
               CU_TENSOR_MAP_L2_PROMOTION_L2_128B, CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
   if (status != CUDA_SUCCESS)
-    throw Error("CUDA failed to describe a tensor to the copy engine, with error {}",
-                static_cast<int>(status));
+    throw Error("CUDA failed to encode a TMA tensor map, with error {}", static_cast<int>(status));
   return map;
 }
 

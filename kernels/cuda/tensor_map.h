@@ -8,19 +8,20 @@
 
 namespace infer_dist {
 
-// Describes tensors of 16-bit elements to the copy engine, which puts boxes of them into shared memory in
-// swizzled rows of 128 bytes. What lies outside a tensor gives zeros. The description has to be the true one:
-// filling in zeros faults if the tensor's origin lies outside its allocation.
+// Makes TMA tensor maps for tensors of 16-bit elements. TMA writes a box to shared memory in rows of 128
+// bytes, with the 128-byte swizzle, and fills what is out of bounds with zeros.
+//
+// Describe the tensor as it really is: the zero fill faults if the base address lies outside the allocation.
 class TensorMapEncoder {
  public:
   static constexpr cuuint32_t box_columns = 64;
 
-  // The 16-bit columns that so many elements take up.
+  // How many 16-bit columns `elements` values take. FP8 tensors are mapped as pairs of elements.
   static int64_t columns_of(int64_t elements, DType dtype) { return elements * size_of(dtype) / 2; }
 
   TensorMapEncoder();
 
-  // The dense axis comes first, and has no stride.
+  // Axes are listed innermost first. The first is contiguous, so `stride_bytes` starts with the second.
   CUtensorMap map(void* data, std::span<const cuuint64_t> shape, std::span<const cuuint64_t> stride_bytes,
                   std::span<const cuuint32_t> box) const;
 

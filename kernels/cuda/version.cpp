@@ -1,4 +1,4 @@
-// Apart from the survey, so that what links only attention does not need cuBLASLt.
+// This has a file of its own so that programs that use only attention need not link cuBLASLt.
 
 #include <cublasLt.h>
 #include <cuda_runtime.h>

@@ -2,19 +2,21 @@
 
 #include "kernels/cuda/ptx.cuh"
 
-// The matrix products of a warpgroup: four warps, which hold 16 rows each of a result of 64, laid out as
-// mma_m16n8k16's in tiles of 8 columns. They run in the background, and take 32 bytes along the inner axis.
+// Wrappers for wgmma, Hopper's asynchronous matrix multiply. A warpgroup of four warps computes 64 rows of
+// the result, 16 in each warp. The accumulator is an array of fragments of 8 columns, each laid out as in
+// mma_m16n8k16. One instruction covers 32 bytes of K.
 
 namespace infer_dist {
 
 constexpr int warpgroup_size = 128;
 
-// The type of operands in e4m3. Their sums keep only 14 bits.
+// The tag for FP8 e4m3 operands. The tensor cores accumulate those with only about 14 bits of precision.
 struct Float8 {};
 
-// A matrix in shared memory, in slabs of 64 columns whose rows of 128 bytes are swizzled, aligned to 1,024.
+// Builds wgmma's descriptors for a matrix in shared memory. The matrix is stored as slabs of 64 16-bit
+// columns, `slab_bytes` apart, with the 128-byte swizzle, and is aligned to 1,024 bytes.
 struct WgmmaOperand {
-  uint32_t low;  // of the descriptor; the other half is always the same
+  uint32_t low;  // the descriptor's low half; the high half is constant
 
   __device__ WgmmaOperand(uint32_t address, int slab_bytes) : low(address >> 4 | slab_bytes >> 4 << 16) {}
 
@@ -25,24 +27,26 @@ struct WgmmaOperand {
   }
 };
 
-// One row in shared memory, with `pitch` bytes from each 16 to the next, as a matrix of 8. The others start
-// 16 bytes on each, and so are of no use.
+// A descriptor that presents a single unswizzled row as an operand of 8 rows. `pitch` is the distance in
+// bytes between the row's 16-byte pieces. The other seven rows alias the bytes that follow, so their results
+// are garbage.
 __device__ inline uint64_t gemv_row_descriptor(uint32_t address, uint64_t pitch) {
   constexpr uint32_t within_block = 0x3ffff;
   return (address & within_block) >> 4 | pitch >> 4 << 16;
 }
 
-// Before the first product, and whenever registers that a product uses have been written.
+// Required before the first wgmma, and after other instructions have written registers that a wgmma uses.
 __device__ inline void wgmma_fence() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 __device__ inline void wgmma_commit() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 
-// Until at most `Pending` committed groups are unfinished.
+// Waits until at most `Pending` committed groups of wgmmas are still running.
 template <int Pending>
 __device__ void wgmma_wait() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
 }
 
-// Keeps the compiler from moving uses of these registers across this point, as across a wait.
+// A compiler barrier for registers that a wgmma uses asynchronously: their uses cannot move across it. Put it
+// next to wgmma_wait. It emits no instruction.
 template <int Tiles>
 __device__ void fence_registers(float (&tiles)[Tiles][4]) {
 #pragma unroll
@@ -55,7 +59,8 @@ __device__ void fence_registers(uint32_t (&tiles)[Tiles][4]) {
   for (int i = 0; i < Tiles * 4; ++i) asm volatile("" : "+r"(tiles[i / 4][i % 4])::"memory");
 }
 
-// Each register of a result has to be named, in the instruction and among its operands.
+// Inline PTX must name every accumulator register, in the instruction's text (NAMES) and as an operand
+// (RESULT).
 #define INFER_DIST_TILE(i) "+f"(c[i][0]), "+f"(c[i][1]), "+f"(c[i][2]), "+f"(c[i][3])
 #define INFER_DIST_FOUR_TILES(i) \
   INFER_DIST_TILE(i), INFER_DIST_TILE((i) + 1), INFER_DIST_TILE((i) + 2), INFER_DIST_TILE((i) + 3)
@@ -110,7 +115,8 @@ __device__ void fence_registers(uint32_t (&tiles)[Tiles][4]) {
 
 // NOLINTBEGIN(bugprone-branch-clone): it takes any two asm statements for equal
 
-// c[64, Columns] = a[64, 16] b[Columns, 16]^T, plus c if `adds`. In Float8 the inner axis has 32.
+// c[64, Columns] = a[64, 16] b[Columns, 16]^T, plus c if `adds`. Both operands are in shared memory ("ss"),
+// given by descriptors. For Float8, K is 32.
 template <typename T, int Columns>
 __device__ void wgmma_ss(float (*c)[4], uint64_t a, uint64_t b, bool adds) {
   static_assert(Columns == 8 || Columns == 16 || (Columns % 32 == 0 && Columns <= 256));
@@ -127,7 +133,8 @@ __device__ void wgmma_ss(float (*c)[4], uint64_t a, uint64_t b, bool adds) {
   INFER_DIST_WGMMA_SS(256, "%128, %129", "%130")
 }
 
-// c[64, Columns] += a[64, 16] b[16, Columns], with a in registers as for mma_m16n8k16.
+// c[64, Columns] += a[64, 16] b[16, Columns]. `a` is in registers, laid out as for mma_m16n8k16, and `b` is
+// in shared memory ("rs").
 template <typename T, int Columns>
 __device__ void wgmma_rs(float (*c)[4], const uint32_t (&a)[4], uint64_t b) {
   static_assert(Columns == 64 || Columns == 128);

@@ -4,7 +4,7 @@
 
 namespace infer_dist {
 
-// x / (1 + e^-power). When the divisor is huge, the quick division gives the right limit, zero.
+// x * sigmoid(power). For a huge divisor the fast division returns zero, which is the right limit.
 __device__ inline float times_sigmoid(float x, float power) { return __fdividef(x, 1 + __expf(-power)); }
 
 __device__ inline float activate(op::Activation::Function function, float x) {

@@ -5,11 +5,11 @@
 #include "core/base/float_formats.h"
 #include "kernels/cuda/elements.cuh"
 
-// From and to e4m3, in registers.
+// Conversions to and from FP8 e4m3, in registers.
 
 namespace infer_dist {
 
-// It saturates.
+// Rounds to e4m3 and stores. Values out of range saturate.
 template <int Count>
 __device__ void store_float8(uint8_t* destination, const Floats<Count>& values) {
   if constexpr (Count == 1) {
@@ -23,7 +23,8 @@ __device__ void store_float8(uint8_t* destination, const Floats<Count>& values) 
   }
 }
 
-// Stores keys or values `offset` elements into a cache of T, or of e4m3 by way of T.
+// Stores keys or values at `offset` elements into a KV cache of T or of e4m3. For e4m3 they are rounded to T
+// first, as they would be on their way through an unfused kernel.
 template <typename T, int Count>
 __device__ void store_cached(void* cache, int64_t offset, bool is_float8, Floats<Count> values) {
   if (!is_float8) return store_floats(static_cast<T*>(cache) + offset, values);
@@ -32,7 +33,7 @@ __device__ void store_cached(void* cache, int64_t offset, bool is_float8, Floats
   store_float8(static_cast<uint8_t*>(cache) + offset, values);
 }
 
-// The magnitude_bits of the largest element.
+// The absolute maximum of the elements, as magnitude_bits.
 template <typename T, int Count>
 __device__ uint32_t largest_bits_of(const Packed<T, Count>& elements) {
   uint32_t words[sizeof elements / sizeof(uint32_t)];
@@ -52,7 +53,7 @@ __device__ uint32_t largest_bits_of(const Packed<T, Count>& elements) {
   }
 }
 
-// Divides by a float8_scale, and rounds.
+// Quantises to e4m3 with the scale that float8_scale gives for an absolute maximum.
 class Float8Divisor {
  public:
   __device__ explicit Float8Divisor(uint32_t largest_bits)
@@ -60,8 +61,8 @@ class Float8Divisor {
 
   __device__ float scale() const { return scale_; }
 
-  // 16-bit values often give quotients on a tie, so a product with the inverse is not enough. One correction
-  // by the remainder makes it the rounded quotient.
+  // Stores elements / scale. Quotients of 16-bit values often fall on a rounding tie, so multiplying by the
+  // reciprocal is not exact enough. One correction by the remainder gives the correctly rounded quotient.
   template <typename T, int Count>
   __device__ void store(uint8_t* destination, const Packed<T, Count>& elements) const {
     Floats<Count> quotients;
@@ -79,12 +80,14 @@ class Float8Divisor {
   float inverse_;
 };
 
-// Bytes 1 and 3 as float16, where the same bits mean a 256th as much.
+// Moves the e4m3 values in bytes 1 and 3 into two float16s. The exponent biases differ, so each result is its
+// value divided by 256.
 __device__ inline uint32_t odd_bytes_as_float16(uint32_t bytes) {
   return (bytes & 0x80008000) | (bytes >> 1 & 0x3f803f80);
 }
 
-// Bytes 0 and 1, and 2 and 3, as pairs of float16. Before Hopper a NaN becomes 480.
+// Converts four e4m3 values to float16: bytes 0 and 1 to x, bytes 2 and 3 to y. Before Hopper, NaN becomes
+// 480.
 __device__ inline uint2 widen_float8(uint32_t bytes) {
   uint2 pairs;
 #if __CUDA_ARCH__ >= 900

@@ -3,12 +3,12 @@
 #include "kernels/float8/elements.cuh"
 #include "kernels/gemm/ordered_tile.cuh"
 
-// The ordered tile for e4m3, on any GPU. Elements are widened to float16 in registers, so every product is
-// exact and the sums have float32's precision.
+// FP8 support for the ordered GEMM (kernels/gemm/ordered_tile.cuh), on any GPU. Elements are converted to
+// float16 in registers, so every product is exact and the sums have float32's precision.
 
 namespace infer_dist {
 
-// To the tile, this is one 16-bit element.
+// Two e4m3 elements, which the GEMM's loads treat as one 16-bit element.
 struct Float8Pair {
   uint16_t bits;
 };
@@ -18,14 +18,16 @@ inline Rows<Float8Pair> pairs_of(Operand elements) {
   return Rows<Float8Pair>(elements);
 }
 
-// The tile's arithmetic. `weight_scales(i)` and `x_scales(i)` give those of its rows.
+// The accumulation policy for FP8. weight_scales(i) and x_scales(i) return the scales of the tile's row i,
+// one for each of the `blocks` blocks of K.
 template <typename Shape, typename WeightScales, typename XScales>
 class ScaledAccumulation {
  public:
   __device__ ScaledAccumulation(int32_t blocks, const WeightScales& weight_scales, const XScales& x_scales)
       : blocks_(blocks), weight_scales_(weight_scales), x_scales_(x_scales) {}
 
-  // The order along K is free, as long as both matrices have the same: first even bytes, then odd ones.
+  // Multiplies the even bytes and then the odd ones. Permuting K is harmless, since both operands get the
+  // same order.
   static __device__ void multiply(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
 #pragma unroll
     for (int shift = 8; shift >= 0; shift -= 8) {
@@ -46,6 +48,7 @@ class ScaledAccumulation {
   }
 
  private:
+  // Scales a block's sums into the totals. 2^16 undoes the two divisions by 256 in odd_bytes_as_float16.
   __device__ void fold(typename Shape::Accumulators& sums, int32_t block) {
     const auto lane = static_cast<int>(threadIdx.x % warp_size);
 #pragma unroll

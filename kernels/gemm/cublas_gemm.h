@@ -9,6 +9,7 @@
 
 namespace infer_dist {
 
+// Owns a cuBLASLt handle.
 class Cublas {
  public:
   Cublas();
@@ -22,11 +23,11 @@ class Cublas {
   cublasLtHandle_t handle_ = nullptr;
 };
 
-// cuBLASLt's algorithms for plain layers of one shape and row count, in the order of its heuristic. A scaled
-// layer may have none.
+// cuBLASLt's algorithms for a GEMM of one shape, with no fused work but the bias, in the order of its
+// heuristic. An FP8 GEMM may have none.
 class CublasGemm {
  public:
-  // `may_split`: the sums may be split along the width.
+  // `may_split` allows split-K algorithms.
   CublasGemm(const Cublas& library, const FusedGemm& gemm, bool may_split, size_t most_algorithms);
 
   int32_t algorithms() const { return static_cast<int32_t>(algorithms_.size()); }

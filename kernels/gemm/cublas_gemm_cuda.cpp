@@ -18,7 +18,7 @@ cudaDataType_t cuda_type(DType dtype) {
   return dtype == DType::bfloat16 ? CUDA_R_16BF : dtype == DType::float16 ? CUDA_R_16F : CUDA_R_32F;
 }
 
-// The descriptors live in their opaque structs, so they need no destruction.
+// Descriptors are initialised inside their opaque structs, so there is nothing to destroy.
 cublasLtMatrixLayoutOpaque_t transposed_layout(DType dtype, int64_t rows, int64_t columns, int64_t stride) {
   cublasLtMatrixLayoutOpaque_t layout{};
   check_cublas(cublasLtMatrixLayoutInit(&layout, cuda_type(dtype), columns, rows, stride),
@@ -66,8 +66,8 @@ cublasLtMatmulPreferenceOpaque_t describe_preference(bool may_split) {
                  "describing a preference");
   };
   set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{cuda_linear_workspace});
-  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, uint32_t{16});  // x may be a view
-  // The other ways to split K sum in the output's 16 bits.
+  set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, uint32_t{16});  // x may be a view into a wider matrix
+  // cuBLASLt's other split-K schemes reduce in the output's 16-bit type, which loses precision.
   set(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
       uint32_t{may_split ? CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE : CUBLASLT_REDUCTION_SCHEME_NONE});
   return preference;
@@ -85,7 +85,7 @@ CublasGemm::CublasGemm(const Cublas& library, const FusedGemm& gemm, bool may_sp
       x_(operand_layout(gemm, gemm.rows, gemm.x.stride)),
       y_(transposed_layout(gemm.epilogue.kind == Epilogue::Kind::float32 ? DType::float32 : gemm.dtype,
                            gemm.rows, gemm.epilogue.outputs, gemm.epilogue.y.stride)) {
-  if (gemm.is_scaled() && CUDART_VERSION < 12090) return;  // which brought scales for rows
+  if (gemm.is_scaled() && CUDART_VERSION < 12090) return;  // per-row FP8 scales came with CUDA 12.9
   cublasLtMatmulDescOpaque_t matmul = describe_matmul(gemm);
   cublasLtMatmulPreferenceOpaque_t preference = describe_preference(may_split);
   std::vector<cublasLtMatmulHeuristicResult_t> results(most_algorithms);

@@ -3,13 +3,13 @@
 #include "kernels/cpu/instruction_set.h"
 #include "kernels/cpu/simd.h"
 
-// Each result has a vector of its own that walks along the depth, and whose lanes are added at the end.
-// That reads weights as they are stored, and gives a result the same bits in any tile.
+// The CPU GEMM's inner loops. Each output element has its own vector accumulator, which runs along K and is
+// summed horizontally at the end. So weights need no repacking, and a result has the same bits in any tile.
 
 namespace infer_dist {
 
-// Gives take(row, products) the dot products of each of `rows` rows of x with four vectors. Meanwhile it
-// prefetches what lies `ahead` bytes past the four.
+// The micro-kernel: calls take(row, dots) with the dot products of each of `rows` rows of x with the `four`
+// vectors. Unless `ahead` is 0, it prefetches the memory that many bytes past each of the four.
 template <typename S, int rows, typename Element, typename Take>
 [[gnu::always_inline]] inline void dot_tile(const float* x, int64_t x_stride, const Element* const* four,
                                             int64_t depth, uintptr_t ahead, const Take& take) {
@@ -26,12 +26,12 @@ template <typename S, int rows, typename Element, typename Take>
     }
   };
   const int64_t whole = depth / S::lanes * S::lanes;
-  // The ragged end comes first, while its calls have no sums to push out of the registers.
+  // The tail goes first: its partial loads are function calls, which would spill live accumulators.
   if (whole < depth) step(whole, [&](const auto* from) { return S::load(from, depth - whole); });
   for (int64_t at = 0; at < whole; at += S::lanes) {
     if (ahead != 0 && at * sizeof(Element) % 64 == 0) {
       for (int column = 0; column < 4; ++column) {
-        // An integer, since the address may lie outside any object.
+        // Computed as an integer, since a pointer past the end of the array would be undefined behaviour.
         const uintptr_t address = reinterpret_cast<uintptr_t>(four[column] + at) + ahead;
         __builtin_prefetch(reinterpret_cast<void*>(address), 0, 2);  // NOLINT(performance-no-int-to-ptr)
       }
@@ -43,7 +43,7 @@ template <typename S, int rows, typename Element, typename Take>
     take(row, S::sums(sums[row][0], sums[row][1], sums[row][2], sums[row][3]));
 }
 
-// Adds the products for `rows` rows and for up to four outputs, whose weights begin at `weight`.
+// Accumulates a tile of `rows` rows by up to four outputs. `weight` points at the first output's row.
 template <typename S, int rows, typename Weight>
 [[gnu::noinline]] void linear_tile(const LinearBlock& block, const float* x, const Weight* weight,
                                    int64_t weight_stride, int64_t outputs, int64_t depth, uintptr_t ahead,
@@ -67,10 +67,10 @@ template <typename S, int rows, typename Weight>
   }
 }
 
-// For few rows, where memory sets the pace: one pass over the weights, in their order.
+// For few rows, where the GEMM is memory-bound: reads the weight once, in storage order.
 template <typename S, typename Weight>
 void linear_streamed(const LinearBlock& block, const Weight* weight) {
-  constexpr int64_t outputs_ahead = 8;  // two tiles
+  constexpr int64_t outputs_ahead = 8;  // prefetch two tiles ahead
   const uintptr_t ahead = outputs_ahead * block.weight_stride * sizeof(Weight);
   for (int64_t output = 0; output < block.outputs; output += 4) {
     for (int64_t at = 0; at < block.depth; at += linear_depth_block) {
@@ -84,7 +84,8 @@ void linear_streamed(const LinearBlock& block, const Weight* weight) {
   }
 }
 
-// For many rows: a tile of x stays in the first-level cache while a panel of widened weights passes by.
+// For many rows: converts the weight to float32 a panel at a time. A tile of x stays in L1 while it is
+// multiplied by the whole panel.
 template <typename S, typename Weight>
 void linear_in_panels(const LinearBlock& block, const Weight* weight) {
   for (int64_t first = 0; first < block.outputs; first += linear_panel_outputs) {

@@ -2,7 +2,8 @@
 #include "kernels/gemm/ordered_cuda.h"
 #include "kernels/gemm/ordered_tile.cuh"
 
-// Grids are tiles of outputs by tiles of rows. Past the matrix's end a tile repeats its last output or row.
+// The ordered GEMM; ordered_tile.cuh has its main loop. The grid is [tiles of outputs, tiles of rows]. A tile
+// that overhangs a matrix re-reads its last row, and those results are not stored.
 
 namespace infer_dist {
 namespace {

@@ -5,7 +5,8 @@
 
 namespace infer_dist {
 
-// A plain layer on any GPU, with each sum taken from the first column to the last.
+// A GEMM for any GPU that always sums from the first column of K to the last, so that a row's bits do not
+// depend on its batch. It fuses only the bias.
 void launch_ordered_gemm(const FusedGemm& gemm, const CudaContext& context);
 
 }  // namespace infer_dist

@@ -3,15 +3,19 @@
 #include "kernels/cuda/launch.cuh"
 #include "kernels/cuda/ptx.cuh"
 
-// A block's tile of a product, summed along K in one order whatever its shape. The caller says where the
-// tile's rows of the weight and of x lie, and takes the sums.
+// The main loop of the ordered GEMM, in which a block computes one output tile and sums along K in the same
+// order for every tile shape. float32 uses plain FMAs. 16-bit and FP8 types use mma.sync, fed by a
+// three-stage cp.async pipeline.
+//
+// The dense, FP8 and grouped (MoE) kernels share it: the caller supplies the addresses of the tile's rows,
+// and stores the results.
 
 namespace infer_dist {
 
-constexpr int ordered_tile = 16;  // rows, outputs and columns that a float32 block holds at once
+constexpr int ordered_tile = 16;  // a float32 tile's size along M, N and K
 
-// In a float32 block, a thread names row `ordered_thread_row` of each matrix, and gets the sum for that row
-// of x and for row `ordered_thread_column` of the weight.
+// A float32 block has 16 x 16 threads. A thread loads from row ordered_thread_row() of both x and the weight.
+// It computes the result for that row of x and for row ordered_thread_column() of the weight.
 __device__ inline int32_t ordered_thread_row() { return static_cast<int32_t>(threadIdx.x / ordered_tile); }
 __device__ inline int32_t ordered_thread_column() { return static_cast<int32_t>(threadIdx.x % ordered_tile); }
 
@@ -34,7 +38,8 @@ __device__ inline float ordered_float32_sum(const float* x_row, const float* wei
 
 constexpr int ordered_threads = 4 * warp_size;
 
-// A block's warps stand two by two. Each has `OutputTiles` times 16 outputs, and `RowTiles` times 8 rows.
+// The tile of an mma.sync block. Its four warps form a 2 x 2 grid, and each computes 16 * OutputTiles outputs
+// for 8 * RowTiles rows. A stage holds `StageColumns` columns of K. A "line" is one row of a stage.
 template <int OutputTiles, int RowTiles, int StageColumns>
 struct OrderedShape {
   static constexpr int output_tiles = OutputTiles;
@@ -43,17 +48,17 @@ struct OrderedShape {
   static constexpr int rows = 2 * 8 * RowTiles;
   static constexpr int columns = StageColumns;
   static constexpr int stages = 3;
-  static constexpr int word = 8;  // elements
+  static constexpr int word = 8;  // elements in a 16-byte copy
   static constexpr int line_words = columns / word;
-  static constexpr int thread_words = (outputs + rows) * line_words / ordered_threads;  // of a stage
+  static constexpr int thread_words = (outputs + rows) * line_words / ordered_threads;  // per stage
   static_assert(ordered_threads % line_words == 0 && (outputs + rows) * line_words % ordered_threads == 0);
-  // The weight's rows, and then those of x. They are padded against bank conflicts.
+  // The weight's rows, followed by those of x. Each is padded against bank conflicts.
   using Stage = uint16_t[outputs + rows][columns + word];
   using Accumulators = float[OutputTiles][RowTiles][4];
 
   static __device__ int warp_output() { return static_cast<int>(threadIdx.x / warp_size % 2 * outputs / 2); }
   static __device__ int warp_row() { return static_cast<int>(threadIdx.x / warp_size / 2 * rows / 2); }
-  // Of the stage, for each word that the thread fetches.
+  // The line that this thread's copy number `index` writes to.
   static __device__ int line_of(int index) {
     return (index * ordered_threads + static_cast<int>(threadIdx.x)) / line_words;
   }
@@ -62,18 +67,18 @@ struct OrderedShape {
 using FewOrderedRows = OrderedShape<1, 1, 128>;
 using ManyOrderedRows = OrderedShape<2, 8, 32>;
 
-// A tile's arithmetic, for 16-bit elements. kernels/float8/scaled_tile.cuh has the other.
+// The accumulation policy for 16-bit operands. kernels/float8/scaled_tile.cuh has the one for FP8.
 template <typename T>
 struct PlainAccumulation {
   static __device__ void multiply(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
     mma_m16n8k16<T>(sums, a, b0, b1);
   }
-  // The sums have come to this column, a multiple of 32.
+  // Called after every 32 columns of K, with the count so far. FP8 applies its block scales here.
   static __device__ void reach(const auto&, int32_t) {}
   static __device__ const auto& totals(const auto& sums) { return sums; }
 };
 
-// Columns past the width become zeros.
+// Starts the copies of one stage. Columns past `width` are filled with zeros.
 template <typename Shape>
 __device__ void fetch_ordered_stage(const uint16_t* const (&lines)[Shape::thread_words], int32_t first_column,
                                     int32_t width, typename Shape::Stage& stage) {
@@ -118,9 +123,9 @@ __device__ void multiply_ordered_stage(Arithmetic& arithmetic, const typename Sh
   }
 }
 
-// `weight_row(i)` and `x_row(i)` give the tile's rows, all of which must exist. `take(output, row, sum,
-// other)` gets the sums of the tile's outputs `output` and `output` + 8, for each `output` whose bit 3 is
-// clear.
+// weight_row(i) and x_row(i) return the address of the tile's row i, which must be valid for every i.
+// take(output, row, sum, other) receives two results of a row, for outputs `output` and `output + 8` of the
+// tile.
 template <typename Shape, typename Arithmetic, typename WeightRow, typename XRow, typename Take>
 __device__ void multiply_ordered_tile(Arithmetic arithmetic, const WeightRow& weight_row, const XRow& x_row,
                                       int32_t width, const Take& take) {
@@ -138,7 +143,7 @@ __device__ void multiply_ordered_tile(Arithmetic arithmetic, const WeightRow& we
   typename Shape::Accumulators sums = {};
   for (int32_t step = 0; step * Shape::columns < width; ++step) {
     cp_async_wait<ahead - 1>();
-    __syncthreads();  // this stage has arrived, and the one before has been read
+    __syncthreads();  // this stage has arrived, and every warp has finished with the previous one
     fetch_ordered_stage<Shape>(lines, (step + ahead) * Shape::columns, width,
                                stages[(step + ahead) % Shape::stages]);
     multiply_ordered_stage<Shape>(arithmetic, stages[step % Shape::stages], step * Shape::columns, sums);

@@ -6,9 +6,11 @@
 
 namespace infer_dist {
 
-// Walks the experts' tiles of rows in order. A warp looks at 32 experts at a time, one in each lane.
-// A tile has up to `Rows` rows, and all but an expert's last have a multiple of `Step`. `Arguments` has the
-// number of `experts` and their groups' `ends`.
+// Maps a grouped GEMM's row tile index to its expert and rows, on the device. A whole warp calls it, and
+// scans 32 experts at a time, one in each lane.
+//
+// A tile has up to `Rows` rows, and all but an expert's last have a multiple of `Step`. `Arguments` provides
+// the number of `experts`, and `ends`: where each expert's rows end in the list of routes sorted by expert.
 template <int Rows, int Step, typename Arguments>
 class RouteTiles {
  public:
@@ -16,7 +18,7 @@ class RouteTiles {
     prefetch_l1(arguments.ends + min(lane() * 8, arguments.experts - 1));
   }
 
-  // `index` must not fall from call to call. Past the last tile there are no rows.
+  // `index` must not decrease between calls. Past the last tile, the result has no rows.
   __device__ TileRows find(int32_t index) {
     unsigned past = 0;
     while ((past = __ballot_sync(all_lanes, index < tiles_so_far_)) == 0) {
@@ -28,7 +30,8 @@ class RouteTiles {
       count_ = exists ? arguments_.ends[expert] - begin_ : 0;
       tiles_so_far_ = __shfl_sync(all_lanes, tiles_so_far_, warp_size - 1) + warp_inclusive_sum(tiles());
     }
-    // An expert's tiles have like heights, since a low one takes as long to fetch its weights.
+    // An expert's rows are spread evenly over its tiles, since a short tile loads as much weight as a tall
+    // one.
     const int32_t height = (count_ + Step * tiles() - 1) / max(Step * tiles(), 1) * Step;
     const int32_t skipped = (index - tiles_so_far_ + tiles()) * height;
     const int owner = __ffs(static_cast<int>(past)) - 1;
@@ -44,7 +47,7 @@ class RouteTiles {
   int32_t first_expert_ = -warp_size;
   int32_t begin_ = 0;
   int32_t count_ = 0;
-  int32_t tiles_so_far_ = 0;  // with this lane's
+  int32_t tiles_so_far_ = 0;  // tiles of all experts up to and including this lane's
 };
 
 }  // namespace infer_dist

@@ -3,7 +3,7 @@
 #include "kernels/cuda/ptx.cuh"
 #include "kernels/cuda/reduce.cuh"
 
-// A warp's choice of experts for one row, as op::Route describes it.
+// The MoE router's top-k and softmax, computed by one warp for one token.
 
 namespace infer_dist {
 
@@ -14,19 +14,19 @@ struct ExpertChoice {
   float weight = 0;
 };
 
-// A lane looks after every 32nd expert, `Each` of them.
+// Lane l holds the logits of experts l, l + 32 and so on, `Each` of them. Every pass picks the best one left.
 template <int Each>
 __device__ ExpertChoice top_k_among(const op::Route& route, const float* logits, int32_t places) {
   const auto lane = static_cast<int32_t>(threadIdx.x % warp_size);
   constexpr uint32_t sign = 1U << 31;
   float own[Each];
-  uint32_t ranks[Each];  // larger for a larger logit; zero once taken
+  uint32_t ranks[Each];  // integers in the order of the logits; 0 once chosen
 #pragma unroll
   for (int i = 0; i < Each; ++i)
     own[i] = load_bypassing_l1(logits + min(i * warp_size + lane, route.experts - 1));
 #pragma unroll
   for (int i = 0; i < Each; ++i) {
-    const uint32_t bits = __float_as_uint(own[i] + 0.F);  // minus zero ties with zero
+    const uint32_t bits = __float_as_uint(own[i] + 0.F);  // adding zero turns -0 into +0, so that they tie
     ranks[i] = i * warp_size + lane < route.experts ? max(bits >= sign ? ~bits : bits | sign, 1U) : 0;
   }
 
@@ -61,7 +61,8 @@ __device__ ExpertChoice top_k_among(const op::Route& route, const float* logits,
   return choice;
 }
 
-// Lane i gets choice i, for the first `places`. There are weights only if those are all.
+// Lane i returns the token's choice number i, for i below `places`. Ties go to the lower expert. The routing
+// weights are computed only if `places` is route.chosen.
 __device__ inline ExpertChoice top_k_experts(const op::Route& route, const float* logits, int32_t places) {
   return route.experts <= 4 * warp_size
              ? top_k_among<4>(route, logits, places)

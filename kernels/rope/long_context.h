@@ -5,7 +5,8 @@
 
 namespace infer_dist {
 
-// Whether the sequence of one of a step's tokens has `long_context`. Padding has not.
+// For LongRoPE: whether the sequence that owns this token of the step uses the long-context frequencies.
+// False for padding. The sequence is found by binary search.
 INFER_DIST_SHARED bool has_long_context(const StepView& step, int32_t token) {
   if (token >= step.counts->tokens) return false;
   int32_t first = 0;

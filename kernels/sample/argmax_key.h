@@ -7,9 +7,9 @@
 
 namespace infer_dist {
 
-// Unsigned integers in the order of the floats. A positive NaN lies above infinity.
+// Maps floats to unsigned integers that sort in the same order. A positive NaN sorts above infinity.
 INFER_DIST_SHARED uint32_t ordered_bits(float value) {
-  value += 0.0F;  // makes -0 positive
+  value += 0.0F;  // turns -0 into +0
   uint32_t bits = 0;
   memcpy(&bits, &value, sizeof bits);
   return bits ^ (static_cast<uint32_t>(static_cast<int32_t>(bits) >> 31) | 0x80000000);
@@ -22,8 +22,8 @@ INFER_DIST_SHARED float from_ordered_bits(uint32_t bits) {
   return value;
 }
 
-// A value and whose it is. The highest has the largest value and, among those, the lowest id. Zero is
-// nobody's.
+// A value and an id packed into one integer, so that an integer maximum is an argmax. Ties go to the lowest
+// id. 0 is below every real key, and means "none".
 using ArgmaxKey = unsigned long long;
 
 INFER_DIST_SHARED ArgmaxKey argmax_key(float value, int32_t id) {

@@ -5,14 +5,15 @@
 
 #include "core/base/host_device.h"
 
-// Sampling takes the largest of logit / temperature + noise over the tokens that the filters keep. The
-// noise is a function of seed, position and token id, so a draw depends on no batch, shard or thread.
+// Counter-based noise for Gumbel-max sampling, which takes the argmax of logit / temperature + noise over the
+// tokens that the filters keep. The noise is a function of seed, position and token id, so a draw does not
+// depend on the batch, the sharding or the thread.
 
 namespace infer_dist {
 
-// No noise exceeds this, so a token that trails the best score by more cannot win.
+// An upper bound on the noise. A token that trails the best score by more than this cannot win.
 constexpr float largest_gumbel_noise = 23;
-// All noise exceeds this, and so does the noisy score of the likeliest token.
+// A lower bound on the noise, and so on the winning score, since the likeliest token's scaled logit is 0.
 constexpr float least_gumbel_noise = -3;
 
 // SplitMix64's output function.
@@ -22,7 +23,7 @@ INFER_DIST_SHARED uint64_t mix_bits(uint64_t bits) {
   return bits ^ (bits >> 31);
 }
 
-// `position` is that of the token whose logits are sampled.
+// The key for one draw. `position` is that of the token whose logits are sampled.
 INFER_DIST_SHARED uint64_t draw_key(uint64_t seed, int32_t position) {
   return mix_bits(mix_bits(seed) + 0x9e3779b97f4a7c15ULL * (static_cast<uint64_t>(position) + 1));
 }
@@ -31,7 +32,8 @@ INFER_DIST_SHARED uint32_t noise_bits(uint64_t key, int32_t token) {
   return static_cast<uint32_t>(mix_bits(key + 0x9e3779b97f4a7c15ULL * static_cast<uint64_t>(token)) >> 32);
 }
 
-// Winners have small values here, where floats are densest. The cap keeps the noise finite.
+// Uniform in (0, 1). gumbel_noise maps small values to large noise, so winners come from where floats are
+// densest. The cap keeps the noise finite.
 INFER_DIST_SHARED float uniform_noise(uint32_t bits) {
   return fminf((static_cast<float>(bits) + 0.5F) * 0x1p-32F, 1 - 0x1p-24F);
 }

@@ -2,12 +2,13 @@
 
 #include "kernels/sample/whole_row.h"
 
-// The rules of `process_logits` and `rescore`, for both backends. Processed logits stay finite, so that the
-// sampler still tells an overflow in the model.
+// The arithmetic of logits processing (`process_logits` and `rescore`), shared by the CPU and CUDA kernels.
+// Processed logits stay finite, so that a non-finite one still tells the sampler that the model overflowed.
 
 namespace infer_dist {
 
-// Far enough apart that no edited token loses to a masked one, and no temperature brings either back.
+// Edited logits are clamped to the first bound, and masked ones are set to the second. They are so far apart
+// that a masked token never wins, at any temperature.
 constexpr float edited_logit_bound = 1e20F;
 constexpr float masked_logit = -1e30F;
 
@@ -15,7 +16,8 @@ INFER_DIST_SHARED bool mask_allows(const uint32_t* mask, int32_t token) {
   return (mask[token / 32] >> (token % 32) & 1) != 0;
 }
 
-// The bias comes first and the repetition penalty next, as in transformers.
+// Applies the logit bias, then the repetition penalty as transformers does, then the presence and frequency
+// penalties.
 INFER_DIST_SHARED float edit_logit(float logit, const LogitEdit& edit, const SamplingParams& sampling) {
   if (!(fabsf(logit) < INFINITY)) return logit;
   logit += edit.bias;
@@ -26,7 +28,7 @@ INFER_DIST_SHARED float edit_logit(float logit, const LogitEdit& edit, const Sam
   return fminf(fmaxf(logit, -edited_logit_bound), edited_logit_bound);
 }
 
-// Reports the token that was drawn as scoring it would, from the model's own logits.
+// Recomputes the sampled token's log-probabilities from `row`, which holds the model's unprocessed logits.
 template <typename Row>
 INFER_DIST_SHARED void rescore_row(Row& row, StepRow request, RowResult& result) {
   request.scored_token = result.chosen.token;

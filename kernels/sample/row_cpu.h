@@ -11,7 +11,8 @@
 
 namespace infer_dist {
 
-// A `Row` (whole_row.h) that one thread works on. What a drop leaves is packed into scratch memory.
+// The CPU's `Row` (see whole_row.h), which one thread works on. drop_below compacts the surviving logits into
+// scratch memory, so later passes are short.
 class CpuLogitRow {
  public:
   static constexpr int64_t scratch_bytes_per_token = sizeof(float) + sizeof(int32_t);
@@ -51,7 +52,7 @@ class CpuLogitRow {
   }
 
   float kth_largest(int32_t k) {
-    // Whenever the candidates reach twice k, the lower half goes, and with it all later logits as low.
+    // Whenever 2k candidates have gathered, keep the best k. Later logits must beat the k-th of those.
     float* end = packed_logits_;
     float bound = -INFINITY;
     const auto cut = [&] {
@@ -95,7 +96,8 @@ class CpuLogitRow {
     for (int64_t index = 0; index < std::ssize(kept_); ++index) {
       const float scaled = draw.scaled(kept_[index]);
       if (scaled < draw.least_scaled || scaled + largest_gumbel_noise < best) continue;
-      // The noise is below -ln(uniform), which spares nearly all tokens the logarithms.
+      // The noise is less than -ln(uniform), which the leading zeros bound. That spares nearly all tokens the
+      // logarithms.
       const int zeros = std::countl_zero(noise_bits(draw.key, token_at(index)));
       if (scaled + 0.7F * static_cast<float>(zeros + 1) < best) continue;
       if (const float score = scaled + gumbel_noise(draw.key, token_at(index)); score > best) {
@@ -114,7 +116,7 @@ class CpuLogitRow {
   }
 
  private:
-  // Of an index into `kept_`.
+  // The token id for an index into `kept_`.
   int32_t token_at(int64_t index) const {
     return kept_.data() == packed_logits_ ? packed_tokens_[index]
                                           : first_token_ + static_cast<int32_t>(index);

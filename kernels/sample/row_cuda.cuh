@@ -8,22 +8,23 @@
 #include "kernels/sample/argmax_key.h"
 #include "kernels/sample/whole_row.h"
 
-// A grid is rows by the blocks of a row. Those are a cluster, and each reads its slice of the row several
-// times, from the caches. Nothing is sorted, and sums take an order that depends on the blocks' number alone.
+// The GPU's `Row` (see whole_row.h). The grid is [rows, blocks per row], and a row's blocks form a cluster.
+// Each block makes several passes over its slice of the logits, which stay in the caches. Nothing is sorted,
+// and the order of a sum depends only on the number of blocks.
 
 namespace infer_dist {
 
 constexpr int sample_threads = 512;
-constexpr int max_blocks_per_row = 8;  // the largest cluster that every Hopper GPU takes
+constexpr int max_blocks_per_row = 8;  // the largest portable cluster size
 
-// Waits until the row's other blocks have started.
+// Waits until the row's other blocks have started, after which their shared memory may be accessed.
 __device__ inline void wait_for_row_blocks() {
 #if __CUDA_ARCH__ >= 900
   if (gridDim.y > 1) asm volatile("barrier.cluster.arrive.relaxed;\nbarrier.cluster.wait;" ::: "memory");
 #endif
 }
 
-// Shared memory that the row's blocks wrote before it can be read after it.
+// A barrier for all of the row's threads, which also orders their writes to shared memory.
 __device__ inline void synchronize_row() {
 #if __CUDA_ARCH__ >= 900
   if (gridDim.y > 1) {
@@ -34,7 +35,7 @@ __device__ inline void synchronize_row() {
   __syncthreads();
 }
 
-// The same shared variable in another block of the row, which must have started and not ended.
+// The same shared variable in another block of the row. That block must have started and not yet exited.
 template <typename T>
 __device__ T& in_row_block(T& own, [[maybe_unused]] unsigned block) {
 #if __CUDA_ARCH__ >= 900
@@ -43,14 +44,14 @@ __device__ T& in_row_block(T& own, [[maybe_unused]] unsigned block) {
   return own;
 }
 
-// -ln(value), of a normal number.
+// -ln(value), for a value that is not subnormal.
 __device__ inline float minus_log(float value) {
   float result = 0;
   asm("lg2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(value));
   return result * -std::numbers::ln2_v<float>;
 }
 
-// gumbel_noise to within 1e-5, in half the instructions and without a branch.
+// Approximates gumbel_noise to within 1e-5, in half the instructions and without a branch.
 __device__ inline float quick_gumbel_noise(uint64_t key, int32_t token) {
   const float u = uniform_noise(noise_bits(key, token));
   const float series =
@@ -59,10 +60,10 @@ __device__ inline float quick_gumbel_noise(uint64_t key, int32_t token) {
   return minus_log(u < 0.125F ? series : direct);
 }
 
-// A `Row` (whole_row.h) that all threads of its blocks work on. They must have met.
+// Every thread of the row's blocks must make the same calls, after wait_for_row_blocks.
 class CudaLogitRow {
  public:
-  // `logits` are padded to whole vectors.
+  // `logits` must be padded to a multiple of four.
   __device__ CudaLogitRow(const float* logits, int32_t first_token, int32_t size)
       : logits_(logits), first_token_(first_token), size_(size) {
     const auto slice = static_cast<int32_t>((size + gridDim.y * pitch - 1) / (gridDim.y * pitch) * pitch);
@@ -88,7 +89,8 @@ class CudaLogitRow {
     return {id_of(first), value_of(first)};
   }
 
-  // The thread that gave up its best has its warp look for the next.
+  // Each thread holds its best unlisted token. When that one is listed, the thread's warp helps it find its
+  // next.
   template <typename Visit>
   __device__ void list(int32_t count, const Visit& visit) {
     const auto lane = static_cast<int32_t>(threadIdx.x % warp_size);
@@ -112,12 +114,12 @@ class CudaLogitRow {
     }
   }
 
-  // Found a byte at a time from the top.
+  // Radix select, one byte at a time from the most significant.
   __device__ float kth_largest(int32_t k) const {
     constexpr int bins = 256;
     __shared__ int32_t own_counts[bins];
     __shared__ int32_t counts[bins];
-    __shared__ int2 found;  // the byte, and the rank among the logits that have it
+    __shared__ int2 found;  // the chosen byte, and k among the logits that have it
     const unsigned bin = threadIdx.x;
     uint32_t prefix = 0;
     for (int shift = 24; shift >= 0; shift -= 8) {
@@ -168,7 +170,7 @@ class CudaLogitRow {
   __device__ TokenLogit winner(const Draw& draw) {
     float best_score = least_gumbel_noise;
     int32_t best_token = -1;
-    // Lower logits cannot win, or min-p drops them. The bound has room for its own rounding.
+    // Logits below this bound cannot win, or are dropped by min-p. The 1 is a margin for rounding.
     const float lowest_scaled = fmaxf(draw.least_scaled, least_gumbel_noise - largest_gumbel_noise) - 1;
     for_each(fmaxf(least_, __fadd_rd(draw.largest, lowest_scaled / draw.inverse_temperature)),
              [&](int32_t token, float logit) {
@@ -182,7 +184,7 @@ class CudaLogitRow {
     return {token, logit(token)};
   }
 
-  // Each block works it out for itself.
+  // Every block computes the whole result, so this needs no cluster barrier.
   template <typename Function>
   __device__ static ArgmaxKey max_key(int32_t count, const Function& function) {
     ArgmaxKey best = 0;
@@ -193,9 +195,9 @@ class CudaLogitRow {
 
  private:
   static constexpr int vector = 4;
-  static constexpr int pitch = sample_threads * vector;  // between the vectors of a thread's share
+  static constexpr int pitch = sample_threads * vector;  // distance between a thread's vectors
 
-  // Minus infinity stands for the padding.
+  // Padding past the slice's end reads as minus infinity.
   __device__ Floats<vector> load(int32_t index) const {
     Floats<vector> values = load_floats<vector>(logits_ + index);
 #pragma unroll
@@ -203,7 +205,8 @@ class CudaLogitRow {
     return values;
   }
 
-  // Over this thread's share, in rising order of tokens. It passes over most logits below `least`.
+  // Visits this thread's logits in rising order of token id. It skips vectors that lie wholly below `least`,
+  // so `visit` may still see some lower logits.
   template <typename Visit>
   __device__ void for_each(float least, const Visit& visit) const {
     constexpr int in_flight = 4;
@@ -223,11 +226,12 @@ class CudaLogitRow {
     for (; index < end_; index += pitch) visit_vector(index, load(index));
   }
 
-  // Over all threads of the row. Zero must be neutral for `combine`.
+  // Reduces over all threads of the row. Zero must be an identity of `combine`.
   template <typename T, typename Combine>
   __device__ T reduce(T value, Combine combine) {
     constexpr int warps = sample_threads / warp_size;
-    // Calls take turns at two buffers, so one barrier also keeps a writer from the readers before it.
+    // Calls alternate between two buffers, so one barrier per call is enough to keep writers from earlier
+    // readers.
     __shared__ T per_warp[2][max_blocks_per_row * warps];
     T* const buffer = per_warp[buffer_index_ ^= 1];
     const unsigned lane = threadIdx.x % warp_size;
@@ -243,10 +247,10 @@ class CudaLogitRow {
   const float* logits_;
   int32_t first_token_;
   int32_t size_;
-  int32_t first_;  // of this thread's share
-  int32_t end_;    // of this block's slice
+  int32_t first_;  // index of this thread's first logit
+  int32_t end_;    // end of this block's slice
   float least_ = -INFINITY;
-  ArgmaxKey unlisted_ = 0;  // the best of this thread's share that `list` has not given yet
+  ArgmaxKey unlisted_ = 0;  // this thread's best token that `list` has not yet visited
   int buffer_index_ = 0;
 };
 

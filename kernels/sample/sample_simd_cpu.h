@@ -7,7 +7,7 @@ namespace infer_dist {
 template <typename S>
 float simd_largest(const float* values, int64_t count) {
   auto best = S::splat(values[0]);
-  typename S::Floats zeros = {};  // until a value that is not finite turns one into NaN
+  typename S::Floats zeros = {};  // a value that is not finite turns its lane into NaN
   for (int64_t at = 0; at < count; at += S::lanes) {
     const auto vector = S::load(values + at, count - at, values[0]);
     best = S::larger(vector, best);
@@ -18,7 +18,8 @@ float simd_largest(const float* values, int64_t count) {
 
 template <typename S>
 double simd_softmax_total(const float* values, int64_t count, float largest, float temperature) {
-  constexpr int64_t run = 32 * S::lanes;  // short enough for a float not to lose the small terms
+  // Runs are summed in float and added up in double, so that small terms are not lost.
+  constexpr int64_t run = 32 * S::lanes;
   double total = 0;
   for (int64_t first = 0; first < count; first += run) {
     typename S::Floats sum = {};

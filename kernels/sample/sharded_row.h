@@ -4,30 +4,33 @@
 #include "kernels/sample/argmax_key.h"
 #include "kernels/sample/whole_row.h"
 
-// Sampling a row of which each rank holds a shard, by the exchanges of core/ops/candidates.h. All ranks
-// choose from the same numbers in the same order, and so agree.
+// Sampling under tensor parallelism, where each rank holds a shard of the vocabulary. Ranks exchange a few
+// candidates instead of their logits; candidates.h in core defines the records and the term "contender". The
+// steps are propose_tokens, an all-gather, and choose_token. Top-p adds another all-gather and
+// choose_in_nucleus. Every rank computes with the same numbers in the same order, so all pick the same token.
 
 namespace infer_dist {
 
-// One row's record from each rank, as an all-gather leaves them.
+// A view of one row's record from every rank, in an all-gather's [ranks, rows] result.
 template <typename Record>
 struct PerRank {
   const Record* first;
   int32_t ranks;
-  int32_t pitch;  // the bucket's rows
+  int32_t pitch;  // rows per rank
 
   INFER_DIST_SHARED const Record& operator[](int32_t rank) const { return first[int64_t{rank} * pitch]; }
   INFER_DIST_SHARED PerRank row(int64_t index) const { return {first + index, ranks, pitch}; }
 };
 
-// Of the launch's first row.
+// The view for row 0. Call `row` for the others.
 template <typename Record>
 PerRank<Record> per_rank(const Operand& gathered, const Launch& launch) {
   return {gathered.as<Record>(), static_cast<int32_t>(gathered.rows.factor), launch.bucket.logit_rows};
 }
 
-// Calls visit(place, contender) for each, and returns their number. `winner(least)` draws among
-// the logits from `least` on. Should there be too many, the likeliest token takes the last place.
+// Calls visit(place, contender) for each contender in rising order of logits, and returns their number.
+// winner(least) must draw among the logits of at least `least`. If the list would overflow, the likeliest
+// token takes its last place.
 template <typename Winner, typename Visit>
 INFER_DIST_SHARED int32_t visit_contenders(float least, float largest, const Winner& winner,
                                            const Visit& visit) {
@@ -40,6 +43,7 @@ INFER_DIST_SHARED int32_t visit_contenders(float least, float largest, const Win
   return count;
 }
 
+// Fills in this shard's proposal for one row.
 template <typename Row>
 INFER_DIST_SHARED void propose_tokens(Row& shard, const StepRow& request, int32_t position,
                                       Proposal& proposal) {
@@ -58,7 +62,8 @@ INFER_DIST_SHARED void propose_tokens(Row& shard, const StepRow& request, int32_
     if (shard.is_leader()) proposal.mass = mass;
   }
 
-  // What top-k and min-p drop from the shard on its own, they also drop from the row.
+  // Top-k and min-p can be applied to the shard alone: whatever they drop there, they also drop from the
+  // whole row.
   const SamplingParams& sampling = request.sampling;
   const int32_t top_k = draws(request) ? sampling.top_k : 0;
   const int32_t reported = at_most(request.top_logprobs, max_top_logprobs);
@@ -88,7 +93,8 @@ INFER_DIST_SHARED void propose_tokens(Row& shard, const StepRow& request, int32_
   if (shard.is_leader()) proposal.contender_count = contenders;
 }
 
-// The whole row, as far as the proposals show it. `shard` only lends its threads.
+// Answers queries about the whole row from all ranks' proposals. `shard` is used only for its parallel
+// reduction.
 template <typename Row>
 struct ProposedRow {
   Row& shard;
@@ -113,7 +119,7 @@ struct ProposedRow {
     return sum;
   }
 
-  // It stops early in a vocabulary of fewer than `count` tokens.
+  // Visits the `count` likeliest tokens in order, or all of them if the vocabulary is smaller.
   template <typename Visit>
   INFER_DIST_SHARED void list(int32_t count, const Visit& visit) const {
     ArgmaxKey last = ~ArgmaxKey{0};
@@ -145,7 +151,8 @@ struct ProposedRow {
   }
 };
 
-// Settles the row, unless it needs top-p. Then it weighs the row's contenders against the shard.
+// Writes the row's result, unless the row needs top-p. For top-p it fills in `tally` instead, with this
+// shard's probability mass above each of the row's contenders.
 template <typename Row>
 INFER_DIST_SHARED void choose_token(Row& shard, PerRank<Proposal> proposals, int32_t position,
                                     const SampleOutput& output, Tally& tally) {
@@ -194,7 +201,8 @@ INFER_DIST_SHARED void choose_token(Row& shard, PerRank<Proposal> proposals, int
   tally.contender_count = contenders;
 }
 
-// The first contender that lies in the nucleus wins, as in draw_token. One thread does this.
+// Finishes top-p: the first contender that lies inside the nucleus wins, as in draw_token. One thread calls
+// it.
 INFER_DIST_SHARED void choose_in_nucleus(PerRank<Tally> tallies, const SampleOutput& output) {
   const int32_t contenders = at_most(tallies[0].contender_count, most_contenders);
   if (contenders <= 0) return;

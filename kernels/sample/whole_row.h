@@ -3,19 +3,20 @@
 #include "core/ops/candidates.h"
 #include "kernels/sample/keyed_random.h"
 
-// The rules of sampling, for both backends. They work on a `Row` (row_cpu.h, row_cuda.cuh), which holds the
-// logits of `size()` consecutive tokens. On a GPU many threads run them together, and all get each answer.
+// Sampling from a whole row of logits, written once for the CPU and the GPU. The code is a template over a
+// `Row` (row_cpu.h, row_cuda.cuh), which holds the logits of size() consecutive tokens. On a GPU many threads
+// run it together, and every call returns the same answer to all of them.
 //
-//   leads()                      whether this thread is the one that writes
+//   is_leader()                  whether this is the one thread that writes results
 //   holds(token), logit(token)
-//   likeliest()                  to be called first; see Proposal::likeliest
+//   likeliest()                  the argmax, with a NaN logit if any is not finite; call it first
 //   list(count, visit)           calls visit(place, TokenLogit) for the likeliest tokens, in order
 //   kth_largest(k)
 //   count_from(logit)            how many logits are at least that large
-//   drop_below(logit)            for the two calls that follow; none of those above may come after it
+//   drop_below(logit)            filters `mass` and `winner`; the calls above must not follow it
 //   mass(largest, temperature)   the sum of exp((logit - largest) / temperature)
-//   winner(draw)                 the highest noisy score among the tokens that min-p keeps
-//   highest(count, function)     the highest Standing that `function` gives for 0 to count - 1
+//   winner(draw)                 the token with the highest noisy score, among those that min-p keeps
+//   max_key(count, function)     the maximum ArgmaxKey of function(0) to function(count - 1)
 
 namespace infer_dist {
 
@@ -23,15 +24,16 @@ INFER_DIST_SHARED int32_t at_most(int32_t count, int32_t limit) { return count <
 INFER_DIST_SHARED float just_above(float logit) { return nextafterf(logit, INFINITY); }
 INFER_DIST_SHARED float inverse_of(float temperature) { return fminf(1 / temperature, 1e30F); }
 
+// Whether the row is sampled at random, rather than greedily or only scored.
 INFER_DIST_SHARED bool draws(const StepRow& request) {
   return request.scored_token < 0 && request.sampling.temperature != 0;
 }
 
-// A token's noisy score is its scaled logit plus gumbel_noise(key, token).
+// The parameters of one Gumbel-max draw. A token's noisy score is scaled(logit) + gumbel_noise(key, token).
 struct Draw {
   float largest;
   float inverse_temperature;
-  float least_scaled;  // that min-p keeps
+  float least_scaled;  // the lowest scaled logit that min-p keeps
   uint64_t key;
 
   INFER_DIST_SHARED float scaled(float logit) const { return (logit - largest) * inverse_temperature; }
@@ -41,7 +43,8 @@ INFER_DIST_SHARED Draw make_draw(const SamplingParams& sampling, int32_t positio
   return {largest, inverse_of(sampling.temperature), logf(sampling.min_p), draw_key(sampling.seed, position)};
 }
 
-// Turns logits into the model's own log-probabilities. Those of a row that wants none are never read.
+// Turns logits into log-probabilities at temperature 1. For a row that wants none, `log_mass` stays 0 and the
+// results are never read.
 struct LogSoftmax {
   float largest;
   float log_mass = 0;
@@ -51,7 +54,8 @@ struct LogSoftmax {
   }
 };
 
-// Where a row's answer goes.
+// Where a row's result goes. A sampled token is also written to the sequence's slot, for the next step to
+// read.
 struct SampleOutput {
   const StepRow& request;
   Slot* slots;
@@ -64,8 +68,9 @@ struct SampleOutput {
   }
 };
 
-// Top-p needs no threshold: a winner outside the nucleus rules out itself and all that are no more likely,
-// and the draw is repeated with the same noise. That ends with the winner among the nucleus.
+// Samples with top-k, top-p and min-p. Top-p is done by rejection, without sorting: a winner outside the
+// nucleus rules out itself and every token that is no likelier, and the draw is repeated with the same noise.
+// The loop ends with the nucleus's own winner.
 template <typename Row>
 INFER_DIST_SHARED TokenLogit draw_token(Row& row, const SamplingParams& sampling, const Draw& draw) {
   if (sampling.top_k > 0 && sampling.top_k < row.size()) row.drop_below(row.kth_largest(sampling.top_k));
@@ -79,7 +84,8 @@ INFER_DIST_SHARED TokenLogit draw_token(Row& row, const SamplingParams& sampling
   }
 }
 
-// `position` is that of the token whose logits these are.
+// Samples or scores one row, and writes its log-probabilities if they are wanted. `position` is that of the
+// token whose logits these are.
 template <typename Row>
 INFER_DIST_SHARED void sample_whole_row(Row& row, int32_t position, const SampleOutput& output) {
   const StepRow& request = output.request;

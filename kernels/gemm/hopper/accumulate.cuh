@@ -2,12 +2,12 @@
 
 #include "kernels/gemm/hopper/block.cuh"
 
-// The two ways in which a warpgroup adds a stage to the sums of a tile's first `Rows` rows. The weight is the
-// tensor cores' first operand, so a tile can have as few as 8 rows of x. `column` is the stage's first.
+// The two ways in which a consumer warpgroup accumulates one stage. In both, `Rows` is how many of the tile's
+// rows to compute, and `column` is the stage's first column of K.
 
 namespace infer_dist {
 
-// Starts the products of the slabs from `first` up to `end`.
+// Issues and commits the wgmmas for slabs [first, end) of a stage. Unless `adds`, they overwrite `sums`.
 template <typename T, int Rows, typename Block>
 __device__ void issue_wgmmas(const Block& block, typename Block::Accumulators& sums, int warpgroup,
                              uint32_t stage, int32_t column, int first, int end, bool adds) {
@@ -32,7 +32,7 @@ __device__ void issue_wgmmas(const Block& block, typename Block::Accumulators& s
   wgmma_commit();
 }
 
-// The tensor cores keep the sums, and still work on a stage when `add` returns.
+// Accumulates all of K in the tensor cores. `add` returns while its wgmmas are still running.
 template <typename T, typename Block>
 class RunningAccumulation {
  public:
@@ -50,8 +50,9 @@ class RunningAccumulation {
   int warpgroup_;
 };
 
-// For scales of blocks, each of which is a slab. A thread fetches the scales of its two outputs and of one
-// row, a slab ahead, and the group shares those of the rows.
+// For FP8 with block scales, where one block of K is one slab. Each slab is multiplied into fresh
+// accumulators, which are then scaled and added in float32. A thread loads the scales of its two outputs and
+// of one row of x, one slab ahead. The warpgroup shares the rows' scales through shared memory.
 template <typename T, typename Block>
 class BlockwiseAccumulation {
  public:
@@ -60,7 +61,7 @@ class BlockwiseAccumulation {
   __device__ BlockwiseAccumulation(const Block& block, int warpgroup)
       : block_(block), warpgroup_(warpgroup) {}
 
-  // `output` is the thread's first.
+  // `output` is this thread's first output column.
   __device__ void begin(typename Block::Accumulators& sums, TileRows rows, int32_t output, int32_t column) {
     const int32_t last_output = block_.arguments.gemm.epilogue.outputs - 1;
     sources_[0] = block_.weight_scales(rows, min(output, last_output));
@@ -77,7 +78,7 @@ class BlockwiseAccumulation {
     for (int slab = 0; slab < Block::slabs; ++slab) {
       typename Block::Accumulators part;
       issue_wgmmas<T, Rows>(block_, part, warpgroup_, stage, column, slab, slab + 1, false);
-      // Two places by turns, so that one barrier is enough.
+      // The scales are double-buffered, so one barrier for each slab is enough.
       buffer_ ^= 1;
       const uint32_t shared = block_.base + block_.arguments.layout.x_scales +
                               (warpgroup_ * 2 + buffer_) * Block::rows * sizeof(float);
@@ -102,7 +103,7 @@ class BlockwiseAccumulation {
  private:
   static __device__ int thread() { return static_cast<int>(threadIdx.x % warpgroup_size); }
 
-  // Slabs past the last are zeros.
+  // Loads the scales of slab `index`. Slabs past the end hold zeros, so they can reuse the last scales.
   __device__ void fetch(int32_t index) {
     constexpr int32_t sector = 8;
     const int32_t last = block_.arguments.gemm.scales.blocks - 1;

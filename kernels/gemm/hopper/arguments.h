@@ -5,58 +5,62 @@
 #include "kernels/gemm/fused/gemm.h"
 #include "kernels/gemm/hopper/tiling.h"
 
+// The Hopper GEMM's arguments and shared memory layout. kernel.cuh explains the kernel and its terms.
+
 namespace infer_dist {
 
+// The rows of x that a tile covers.
 struct TileRows {
   int32_t first;
   int32_t count;
-  int32_t expert = 0;  // in a grouped product
+  int32_t expert = 0;  // only in a grouped GEMM
 };
 
-// A block's shared memory, in bytes. The stages of the weight come first.
+// The layout of a block's shared memory. The fields are byte offsets, and the weight's stages start at 0.
 struct GemmSmemLayout {
   static constexpr int slab_columns = 64;
   static constexpr int slab_row_bytes = 128;
-  // A warpgroup's rows of the weight are the first halves of this many pairs, and then the second halves.
+  // A warpgroup's 64 weight rows are the first outputs of this many pairs, followed by their second outputs.
   static constexpr int warpgroup_pairs = GemmTiling::warpgroup_outputs / 2;
   static constexpr int warpgroup_slab_bytes = GemmTiling::warpgroup_outputs * slab_row_bytes;
   static constexpr int most_staged_rows = 128;
   static constexpr int single_barrier_bytes = 32;
   static constexpr int stage_barrier_bytes = 32;
 
-  // A small tile's stage has more slabs, since each stage costs a wait.
+  // Slabs per stage. Small tiles get more, since every stage costs a barrier wait.
   static constexpr INFER_DIST_SHARED int stage_slabs(const GemmTiling& tiling, bool gemv) {
     return gemv || tiling.halved ? 4 : tiling.warpgroups == 1 || tiling.rows <= 96 ? 2 : 1;
   }
-  // The tensor cores take 64 rows of a halved tile too. They read on into the next slab, and those sums are
-  // dropped.
+  // wgmma always reads 64 weight rows. For a halved tile it reads on into the next slab, and the results for
+  // those rows are dropped.
   static constexpr INFER_DIST_SHARED int weight_slab_bytes(const GemmTiling& tiling) {
     return tiling.halved ? warpgroup_slab_bytes / 2 : tiling.warpgroups * warpgroup_slab_bytes;
   }
 
-  // With as many stages as fit. That also keeps a second block off the multiprocessor: blocks that share one
-  // while others stand empty end late.
+  // Takes as many stages as fit in `shared_bytes`. Using it all also keeps a second block off the SM: two
+  // blocks that share one SM while others are idle finish late.
   static GemmSmemLayout of(const FusedGemm& gemm, const GemmTiling& tiling, bool gemv, int32_t shared_bytes);
 
   int32_t stages = 0;
-  int32_t x = 0;         // its stages, or its lone row
-  int32_t x_scales = 0;  // of a tile, for each warpgroup
-  int32_t staging = 0;   // of the results
+  int32_t x = 0;         // the stages of x, or a GEMV's whole row
+  int32_t x_scales = 0;  // FP8: a tile's row scales, for each warpgroup
+  int32_t staging = 0;   // where the epilogue transposes the results
   int32_t barriers = 0;
   int32_t bytes = 0;
 };
 
-// Boxes of a later layer's weight, which the blocks ask the second-level cache for while they have to wait.
+// Which boxes of a later layer's weight the blocks prefetch into L2 while their producer warps are idle. The
+// boxes go down the weight in vertical strips.
 struct WeightPrefetch {
   static constexpr int box_rows = 32;
   static constexpr int box_columns = 2 * GemmSmemLayout::slab_columns;
 
   CUtensorMap weight;
   int32_t boxes = 0;         // the most for each block
-  int32_t pause = 0;         // clock cycles from one to the next
-  int32_t row_boxes = 0;     // from the weight's first row to its last
-  int32_t first_column = 0;  // of the first such pass
-  int32_t pitch = 0;         // columns from one pass to the next
+  int32_t pause = 0;         // clock cycles between a block's prefetches
+  int32_t row_boxes = 0;     // boxes in a strip
+  int32_t first_column = 0;  // where the first strip begins
+  int32_t pitch = 0;         // columns from one strip to the next
   int32_t width = 0;
 };
 
@@ -67,17 +71,18 @@ struct HopperGemmArguments {
   FusedGemm gemm;
   GemmTiling tiling;
   GemmSmemLayout layout;
-  int32_t weight_units = 0;  // of a tile for each sharer
+  int32_t weight_units = 0;  // tiles along N; those of a multicast cluster count as one
   int32_t row_tiles = 0;
-  int32_t steps = 0;          // stages along the width
-  int32_t max_in_flight = 0;  // stages of the weight that may be on their way at once
-  // For a lone row, a block begins this many stages further along the width than the block before it.
+  int32_t steps = 0;          // main loop iterations: stages along K
+  int32_t max_in_flight = 0;  // the most weight stages whose loads may be outstanding
+  // In a GEMV, each block starts this many stages further along K than the previous block, and wraps around.
   int32_t stagger = 0;
 };
 
 using HopperGemmKernel = void (*)(HopperGemmArguments);
 
-// Null if there is no such instance. For `gemv`, see gemv_row_bytes.cuh.
+// Returns the kernel for a tiling, or null if none is instantiated. `gemv` picks the single-row form of
+// gemv.cuh.
 template <DType Type, Scaling Scales>
 HopperGemmKernel find_hopper_gemm_kernel(const GemmTiling& tiling, bool gemv);
 

@@ -5,11 +5,12 @@
 #include "kernels/cuda/wgmma.cuh"
 #include "kernels/gemm/hopper/arguments.h"
 
-// What all warps of a block of the tiled kernel agree on: its tiles, and the use of its shared memory.
+// What the producer and consumer warps of a block share: its sequence of tiles, and its shared memory.
 
 namespace infer_dist {
 
-// The stages of a tile's width that one block sums. It begins `rotation` stages in, and wraps round.
+// The stages along K that one block sums: `count` of them from `first`. It starts `rotation` stages into that
+// range, and wraps around.
 template <int Columns>
 struct KRange {
   int32_t first;
@@ -28,6 +29,7 @@ struct GemmBlock {
   static constexpr int rows = Rows;
   static constexpr int slabs = GemmSmemLayout::stage_slabs(shape, Gemv);
   static constexpr int stage_columns = slabs * GemmSmemLayout::slab_columns;
+  // An accumulator fragment covers 8 rows of x.
   static constexpr int fragments = Rows / 8;
   using Accumulators = float[fragments][4];
   static constexpr bool gemv = Gemv;
@@ -35,20 +37,21 @@ struct GemmBlock {
   static constexpr int weight_slab_bytes = GemmSmemLayout::weight_slab_bytes(shape);
   static constexpr bool halved = Halved;
   static constexpr Scaling scaling = Scales;
-  static constexpr bool scaled = Scales == Scaling::rows;         // at the end of a tile
-  static constexpr int warpgroup_barrier = 2;                     // and the next, for the second warpgroup
-  static constexpr int packed = Scales == Scaling::none ? 1 : 2;  // elements in a column
+  static constexpr bool scaled = Scales == Scaling::rows;  // per-row scales, applied in the epilogue
+  // The named barrier of the first warpgroup; the second uses the next.
+  static constexpr int warpgroup_barrier = 2;
+  static constexpr int packed = Scales == Scaling::none ? 1 : 2;  // elements per 16-bit column
   static constexpr int x_slab_bytes = Rows * GemmSmemLayout::slab_row_bytes;
 
   const HopperGemmArguments& arguments;
-  uint32_t base;  // of the shared memory
-  uint32_t rank;  // in the cluster
+  uint32_t base;  // address of the block's shared memory
+  uint32_t rank;  // the block's rank in its cluster
 
   __device__ const GemmTiling& tiling() const { return arguments.tiling; }
 
-  // The grouped product has its own form of these, and of for_each_tile.
+  // The grouped GEMM's block (kernels/moe/hopper/block.cuh) replaces the next members, and for_each_tile.
   static constexpr bool gathers = false;
-  // Calls body<a count of rows that covers the tile's>().
+  // Calls body<Height>() with a compile-time row count that covers the tile.
   template <typename Body>
   static __device__ void with_height(TileRows, const Body& body) {
     body.template operator()<Rows>();
@@ -65,11 +68,13 @@ struct GemmBlock {
     return scaling == Scaling::blocks ? arguments.gemm.scales.blocks : 1;
   }
 
+  // The first two barriers are for split-K. `finished` tells the weight producer to stop prefetching.
   __device__ Mbarrier stages_idle() const { return {base + arguments.layout.barriers}; }
   __device__ Mbarrier sums_arrived() const { return {stages_idle().address + 8}; }
   __device__ Mbarrier finished() const { return {stages_idle().address + 16}; }
 
-  // A stage is free when the weight's ring says so. That of x only tells when it is full.
+  // Both rings have the same stages. Consumers release a stage on the weight's ring only, so x's ring signals
+  // just "full".
   __device__ StageRing weight_ring() const { return ring(0); }
   __device__ StageRing x_ring() const { return ring(1); }
   __device__ StageRing ring(int32_t index) const {
@@ -90,15 +95,17 @@ struct GemmBlock {
     const int32_t part = k_splits > 1 ? static_cast<int32_t>(rank) : 0;
     const int32_t first = part * arguments.steps / k_splits;
     const int32_t count = (part + 1) * arguments.steps / k_splits - first;
-    // Blocks that all read the same columns at once load the memory's channels unevenly, which costs 0.5%.
+    // A GEMV's blocks start at different columns. Reading the same ones at once would load the memory
+    // channels unevenly, which costs 0.5%.
     return {first, count, Gemv ? static_cast<int32_t>(blockIdx.x) / k_splits * arguments.stagger % count : 0};
   }
 
-  // Calls body(first pair, rows). A cluster's tiles follow each other through the rows of a band, then
-  // through the weight, so that those under way at one time have much in common.
+  // The persistent tile scheduler: calls body(first output pair, rows) for each tile of this block. Tiles are
+  // numbered down a band of rows first and then along N, so that tiles that run together share operands in
+  // L2.
   template <typename Body>
   __device__ void for_each_tile(const Body& body) const {
-    constexpr int32_t band = 8;  // row tiles
+    constexpr int32_t band = 8;  // row tiles in a band
     const int32_t cluster = tiling().k_splits * tiling().multicast_blocks;
     const int32_t band_units = band * arguments.weight_units;
 #pragma unroll 1

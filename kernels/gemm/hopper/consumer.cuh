@@ -5,7 +5,8 @@
 #include "kernels/gemm/hopper/gemv.cuh"
 #include "kernels/gemm/hopper/split_k.cuh"
 
-// The warpgroups that multiply a block's stages.
+// The main loop of a consumer warpgroup. For each tile it issues the wgmmas of every stage along K, releases
+// a stage once the next one's are under way, and then runs the epilogue.
 
 namespace infer_dist {
 
@@ -22,7 +23,7 @@ __device__ void consume_tiles(const Block& block, int warpgroup, std::byte* shar
       stage.arrive_remote(lane);
     }
   };
-  // A tall tile's results leave during the next tile, and have left by its end.
+  // A tall tile's stores overlap the next tile's main loop, and are done by the end of it.
   constexpr bool defers = Block::rows > 64;
 
   using ConsumerEpilogue = TileEpilogue<T, Block>;
@@ -37,7 +38,7 @@ __device__ void consume_tiles(const Block& block, int warpgroup, std::byte* shar
   bool is_first = true;
   block.for_each_tile([&](int32_t first_pair, TileRows rows) {
     epilogue.prefetch_for_outputs(first_pair, rows);
-    // Only now, since finding the first tile takes several divisions.
+    // Wait only now, so that the divisions that find the first tile run while earlier kernels finish.
     if (is_first) {
       if constexpr (Block::gemv) epilogue.set_gemv_scale(load_gemv_row<T>(block, steps, shared));
       if (!Block::gemv) pdl_trigger_and_wait();

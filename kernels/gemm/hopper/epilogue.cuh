@@ -6,9 +6,10 @@
 
 namespace infer_dist {
 
-// The way out for a warpgroup's sums. The weight is the tensor cores' first operand, so a thread has two
-// outputs, 8 apart, of two in every 8 rows, and shared memory turns them round. They leave in rounds of 32
-// rows, which can run while the tensor cores work on the next tile.
+// A consumer warpgroup's epilogue. With A and B swapped the accumulators are transposed: a thread holds two
+// outputs, 8 apart, for two rows in every 8. `take` applies scales and bias, rounds to T and transposes the
+// tile through shared memory. `store` then finishes and writes it in rounds of 32 rows, which can overlap the
+// next tile's wgmmas.
 template <typename T, typename Block>
 class TileEpilogue {
  public:
@@ -18,7 +19,8 @@ class TileEpilogue {
   __device__ TileEpilogue(const Block& block, int warpgroup)
       : block_(block), epilogue_(block.arguments.gemm.epilogue), warpgroup_(warpgroup) {}
 
-  // These two ask for what the end of this tile will need. The first needs nothing of the kernels before.
+  // These two load or prefetch, at the start of a tile, what its epilogue will need. The first reads only
+  // weights, so it may run before the PDL wait.
   __device__ void prefetch_for_outputs(int32_t tile_pair, TileRows rows) {
     const int32_t column = column_of(tile_pair);
     biases_[0] = bias_of<T>(epilogue_, column);
@@ -41,7 +43,7 @@ class TileEpilogue {
     prefetch_l1(epilogue_.cache_rows + row);
   }
 
-  // Of the thread's first output.
+  // The column of y that holds this thread's first output. Its second is 8 further.
   __device__ int32_t column_of(int32_t tile_pair) const {
     return epilogue_.first_of(first_pair_of(tile_pair)) + warp() / 2 * epilogue_.span + warp() % 2 * 16 +
            lane() / 4;
@@ -49,7 +51,7 @@ class TileEpilogue {
 
   __device__ void set_gemv_scale(float scale) { x_scales_[0] = scale; }
 
-  // The tile before must have left.
+  // Takes over a finished tile's accumulators. The previous tile must have been stored completely.
   __device__ void take(const typename Block::Accumulators& sums, int32_t tile_pair, TileRows rows) {
     if (Block::scaling == Scaling::none && !Block::gathers && epilogue_.kind == Epilogue::Kind::float32)
       return store_float32(sums, column_of(tile_pair), rows);
@@ -63,6 +65,7 @@ class TileEpilogue {
     if constexpr (held_fragments > 0) pack<staged_fragments, held_fragments>(held_, sums, scales);
   }
 
+  // Stores up to `rounds` more rounds of the tile that was taken last.
   __device__ void store(int32_t rounds) {
     if (next_row_ >= rows_.count) return;
     const EpiloguePairs<T, word_elements> pairs(epilogue_, first_pair_ + lane() % 4 * word_elements);
@@ -83,8 +86,8 @@ class TileEpilogue {
   static constexpr int staged_rows =
       Block::rows < GemmSmemLayout::most_staged_rows ? Block::rows : GemmSmemLayout::most_staged_rows;
   static constexpr int staged_fragments = staged_rows / 8;
-  static constexpr int held_fragments =
-      Block::fragments - staged_fragments;  // wait in registers for their turn
+  // Fragments that do not fit the staging buffer wait in registers.
+  static constexpr int held_fragments = Block::fragments - staged_fragments;
 
   static constexpr int own_scales = (Block::rows + warpgroup_size - 1) / warpgroup_size;
 
@@ -101,7 +104,7 @@ class TileEpilogue {
     return __fmaf_rn(__fmul_rn(sum, weight_scales_[half]), x_scale, biases_[half]);
   }
 
-  // `scales` is where the thread's first is in shared memory.
+  // `scales` is the shared memory address of the x scale for this thread's first row.
   template <int First, int Fragments>
   __device__ void pack(uint32_t (*packed)[2], const typename Block::Accumulators& sums,
                        uint32_t scales) const {
@@ -117,7 +120,8 @@ class TileEpilogue {
     }
   }
 
-  // Returns where they lie. Those of the tile before were read before its results were staged.
+  // Puts the tile's x scales in shared memory, and returns their address. Overwriting the previous tile's is
+  // safe, since those were read before its staging barrier.
   __device__ uint32_t share_x_scales() const {
     const uint32_t scales =
         block_.base + block_.arguments.layout.x_scales + warpgroup_ * Block::rows * sizeof(float);
@@ -132,7 +136,8 @@ class TileEpilogue {
     return scales;
   }
 
-  // Neither a word of eight rows nor four words of two rows share a bank.
+  // The address of a 16-byte word in the staging buffer. The swizzle avoids bank conflicts both when writing
+  // one word of eight rows and when reading four words of two rows.
   __device__ uint32_t staged_word(uint32_t row, int word) const {
     return block_.base + block_.arguments.layout.staging +
            (warpgroup_ * staged_rows + row) * GemmSmemLayout::slab_row_bytes +
@@ -143,7 +148,7 @@ class TileEpilogue {
   __device__ void stage(const uint32_t (*packed)[2]) const {
     const uint32_t own = staged_word(lane() % 8, warp() * 2 + lane() / 8 % 2);
     named_barrier_sync(Block::warpgroup_barrier + warpgroup_,
-                       warpgroup_size);  // what was staged before has been read
+                       warpgroup_size);  // the buffer's previous contents have been read
 #pragma unroll
     for (int fragment = 0; fragment < Fragments; ++fragment)
       stmatrix_x2_trans(own + fragment * 8 * GemmSmemLayout::slab_row_bytes, packed[fragment][0],
@@ -151,7 +156,8 @@ class TileEpilogue {
     named_barrier_sync(Block::warpgroup_barrier + warpgroup_, warpgroup_size);
   }
 
-  // Eight lanes fill a sector, so these go out as they lie.
+  // Eight lanes already fill a 32-byte sector, so float32 results go straight from registers to global
+  // memory.
   __device__ void store_float32(const typename Block::Accumulators& sums, int32_t column,
                                 TileRows rows) const {
     const int32_t own_row = lane() % 4 * 2;
@@ -170,10 +176,10 @@ class TileEpilogue {
   int warpgroup_;
   float biases_[2];
   float weight_scales_[2];
-  float x_scales_[own_scales] = {};  // of every 128th row from `scaled_row_` + thread() on
+  float x_scales_[own_scales] = {};  // for rows scaled_row_ + thread() + 128 * i
   int32_t scaled_row_ = 0;
 
-  // Of the tile that is leaving.
+  // The tile that is being stored.
   int32_t first_pair_ = 0;
   TileRows rows_{0, 0};
   int32_t next_row_ = 0;

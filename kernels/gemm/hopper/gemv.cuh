@@ -4,12 +4,15 @@
 #include "kernels/gemm/fused/norm_prologue.cuh"
 #include "kernels/gemm/hopper/block.cuh"
 
-// A single row of x lies whole in each block's shared memory, where it may be normalised and rounded to e4m3.
+// The Hopper GEMM's prologue for a single row. Every block keeps the whole of x in shared memory, where it
+// can apply the RMS norm and quantise to FP8 without a kernel of their own.
 
 namespace infer_dist {
 
-// In place: every 16 elements become the first half of their 32 bytes. Each thread has put the words there
-// that it looks at first. Returns the scale.
+// Quantises columns [first, end) to e4m3 in place, and returns the scale, which is that of the whole row.
+// Every 16 elements end up in the first half of their 32 bytes.
+//
+// No barrier is needed before the call: in the first pass a thread reads only words that it wrote itself.
 template <typename T>
 __device__ float quantize_gemv_row(T* row, int32_t width, int32_t first, int32_t end,
                                    uint32_t* warp_largest) {
@@ -33,7 +36,7 @@ __device__ float quantize_gemv_row(T* row, int32_t width, int32_t first, int32_t
   return divisor.scale();
 }
 
-// Returns its scale, in a scaled layer.
+// Brings x into shared memory. Returns its FP8 scale, or 1 if the GEMM is not scaled.
 template <typename T, typename Block>
 __device__ float load_gemv_row(const Block& block, const KRange<Block::stage_columns>& steps,
                                std::byte* shared) {
@@ -44,7 +47,7 @@ __device__ float load_gemv_row(const Block& block, const KRange<Block::stage_col
   const GemvRowNorm<T> norm(gemm.norm, width);
   T* row = reinterpret_cast<T*>(shared + block.arguments.layout.x);
   auto* per_warp = reinterpret_cast<float*>(shared + block.arguments.layout.staging);
-  // The last stage may reach past the row.
+  // Pad with zeros, since the last stage may extend past the row.
   for (int32_t column = threadIdx.x; column < stage_elements; column += gemv_norm_threads)
     row[width + column] = T{};
   const int32_t first = steps.first * stage_elements;
@@ -54,7 +57,7 @@ __device__ float load_gemv_row(const Block& block, const KRange<Block::stage_col
   if (gemm.norm.weight != nullptr) {
     norm.apply(x, row, per_warp, blockIdx.x == 0);
   } else {
-    // A scale is that of the whole row.
+    // An FP8 scale needs the whole row. Otherwise this block's part of K is enough.
     for (int32_t column = (Block::scaled ? 0 : first) + threadIdx.x * word_elements;
          column < (Block::scaled ? width : end); column += gemv_norm_threads * word_elements) {
       cp_async(shared_address(row + column), x + column, true);

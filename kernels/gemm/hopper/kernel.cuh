@@ -3,7 +3,18 @@
 #include "kernels/gemm/hopper/consumer.cuh"
 #include "kernels/gemm/hopper/producer.cuh"
 
-// Linear layers on Hopper. The copy engine fills a ring of stages, and one or two warpgroups multiply them.
+// The Hopper GEMM: y[rows, outputs] = x[rows, width] weight[outputs, width]^T, so M = rows, N = outputs and K
+// = width.
+//
+// It is persistent and warp-specialised. Two producer warps fill a ring of shared memory stages by TMA
+// (producer.cuh). One or two consumer warpgroups multiply them with wgmma (consumer.cuh), and apply the
+// epilogue (epilogue.cuh). A and B are swapped: the weight is wgmma's 64-row operand, so a tile can have as
+// few as 8 rows of x. The blocks of a cluster either split K (split_k.cuh) or share x by TMA multicast. A
+// single row is a GEMV, which can also fuse the RMS norm and FP8 quantisation of x (gemv.cuh).
+//
+// A "slab" is 64 16-bit columns of K, the 128 bytes that TMA swizzles, and a stage holds one to four slabs.
+// FP8 elements count as pairs. A "pair" of outputs is two that the epilogue needs in one thread, such as a
+// gate and its up projection; see Epilogue.
 
 namespace infer_dist {
 
@@ -33,12 +44,12 @@ __global__ void __launch_bounds__(Block::consumer_threads + warpgroup_size, 1)
   const bool is_cluster = tiling.multicast_blocks * tiling.k_splits > 1;
   if (is_cluster) cluster_arrive();
 
-  // Wide tiles need the registers that the fetching warps can spare.
+  // The accumulators of large tiles need the registers that the producer warps can spare.
   constexpr bool moves_registers =
       Block::warpgroups > 1 && (Block::rows > 128 || Block::scaling == Scaling::blocks);
   if (warp >= consumer_warps) {
     if (moves_registers) setmaxnreg_dec<40>();
-    // Unless they share x, these warps touch no other block, and can begin at once.
+    // Without multicast the producers touch no other block, so they can start before the cluster barrier.
     if (tiling.multicast_blocks > 1) cluster_wait();
     if (warp == consumer_warps) produce_weights(block);
     if (warp == consumer_warps + 1 && !Block::gemv) produce_x(block);
@@ -49,7 +60,7 @@ __global__ void __launch_bounds__(Block::consumer_threads + warpgroup_size, 1)
   if (is_cluster) cluster_wait();
   consume_tiles<T>(block, warp / (warpgroup_size / warp_size), gemm_shared);
   if (threadIdx.x == 0) block.finished().arrive();
-  // Its sharers still release stages in this block.
+  // The cluster's other blocks still arrive at this block's barriers, so it must not exit before them.
   if (tiling.multicast_blocks > 1) {
     cluster_arrive();
     cluster_wait();

@@ -6,18 +6,20 @@
 
 namespace infer_dist {
 
-// Launches the tiled kernel, on Hopper alone.
+// Launches the Hopper GEMM of kernel.cuh. It needs an sm_90 GPU.
 class HopperGemm {
  public:
   explicit HopperGemm(const CudaContext& context) : context_(context) {}
 
-  // Whether it can pair the outputs like this.
+  // Whether the kernel's tiles can hold both outputs of each of this epilogue's pairs.
   static bool supports_epilogue(const Epilogue& epilogue);
-  // Whether a single row of x fits a block's shared memory, as it must for a fused norm or Quantize.
+  // Whether a row of x fits in a block's shared memory, as it must to fuse a norm or the FP8 quantisation.
   static bool fits_gemv(const FusedGemm& gemm);
 
-  // Once before a tiling's first launch with the layer's type and rows.
+  // Raises the shared memory limit of the kernels that `launch` may pick for this GEMM and tiling. Call it
+  // once before they are launched.
   void prepare(FusedGemm gemm, GemmTiling tiling) const;
+  // `later_weights` are those of the next GEMMs, in order. The kernel may prefetch one into L2.
   void launch(FusedGemm gemm, GemmTiling tiling, std::span<const Operand> later_weights) const;
 
  private:

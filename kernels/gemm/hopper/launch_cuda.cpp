@@ -10,8 +10,8 @@ namespace infer_dist {
 namespace {
 
 constexpr int32_t max_gemv_k = 32768;
-// For each multiprocessor, enough to keep the memory busy. More would only queue, ahead of the short loads
-// that a step waits for.
+// Weight bytes in flight per SM: enough to saturate the memory. More would only queue, ahead of the small
+// loads on the step's critical path.
 constexpr int32_t max_bytes_in_flight = 64 << 10;
 
 bool is_gemv(const FusedGemm& gemm) {
@@ -33,8 +33,9 @@ HopperGemmKernel kernel_for(const FusedGemm& gemm, const GemmTiling& tiling) {
                                         : kernel_of_type<DType::float16>)(gemm, tiling);
 }
 
-// A box is a slab of a tile. Unless its rows are one run, its axes are the column, the row in a run of 32,
-// the half of the pair, and the run.
+// One box is one slab of a tile. Where a tile's weight rows are contiguous, the map is in effect 2-D.
+// Otherwise the two outputs of a pair are `span` rows apart, and the axes are (column, row within a run of
+// 32, first or second of the pair, run).
 CUtensorMap map_weight(const TensorMapEncoder& encoder, const FusedGemm& gemm, const GemmTiling& tiling) {
   const cuuint32_t warpgroups = tiling.warpgroups;
   constexpr cuuint32_t run = GemmSmemLayout::warpgroup_pairs;
@@ -68,7 +69,8 @@ GemmSmemLayout GemmSmemLayout::of(const FusedGemm& gemm, const GemmTiling& tilin
   const int32_t weight_stage = slabs * weight_slab_bytes(tiling);
   const int32_t overrun = tiling.halved ? weight_slab_bytes(tiling) : 0;
   const int32_t x_stage = gemv ? 0 : slabs * tiling.rows * slab_row_bytes;
-  // The last stage may reach past a lone row, and the tensor cores read on for most of a slab.
+  // A GEMV's row needs padding: the last stage may extend past it, and wgmma reads most of a slab beyond
+  // that.
   const auto gemv_row_bytes = static_cast<int32_t>(gemv ? (ceil_div(gemm.width, slab_columns) + slabs + 1) *
                                                               slab_row_bytes * (gemm.is_scaled() ? 2 : 1)
                                                         : 0);
@@ -88,7 +90,8 @@ GemmSmemLayout GemmSmemLayout::of(const FusedGemm& gemm, const GemmTiling& tilin
   return layout;
 }
 
-// The runs of a tile's two groups have to follow each other in the weight, or lie past its end.
+// The 32-row runs of a tile's two warpgroups must be adjacent in the weight, unless the second is past its
+// end.
 bool HopperGemm::supports_epilogue(const Epilogue& epilogue) {
   constexpr int32_t run = GemmSmemLayout::warpgroup_pairs;
   return epilogue.span == run || epilogue.span % (epilogue.outputs == 2 * epilogue.span ? run : 2 * run) == 0;
@@ -107,13 +110,13 @@ void HopperGemm::prepare(FusedGemm gemm, GemmTiling tiling) const {
     prepare(gemm, tiling);
 }
 
-// A weight that fits the stages gains nothing, since its own blocks fetch it while they wait. Of a larger
-// one, only one box in four is taken, so that its layer keeps the memory busy while it reads those from the
-// cache.
+// Picks the first later weight that is too large for the stages of all SMs. A smaller one gains nothing,
+// since its own blocks load all of it during their PDL wait. Only one strip in four is prefetched, so that
+// the later GEMM keeps the memory busy while it reads those strips from L2.
 WeightPrefetch HopperGemm::plan_weight_prefetch(std::span<const Operand> later_weights,
                                                 int32_t blocks) const {
   constexpr int32_t box_bytes = WeightPrefetch::box_rows * WeightPrefetch::box_columns * sizeof(uint16_t);
-  constexpr int32_t bytes_a_cycle = 1600;  // about what the memory gives, if all blocks are waiting
+  constexpr int32_t bytes_a_cycle = 1600;  // about the memory's bandwidth, shared by all blocks
   const auto weight = std::ranges::find_if(later_weights, [&](const Operand& later) {
     return later.rows.factor * later.columns * size_of(later.dtype) >
            int64_t{context_.multiprocessors} * context_.shared_bytes;
@@ -124,10 +127,10 @@ WeightPrefetch HopperGemm::plan_weight_prefetch(std::span<const Operand> later_w
               map_rows(encoder_, {weight->data, TensorMapEncoder::columns_of(weight->stride, weight->dtype)},
                        weight->rows.factor, TensorMapEncoder::columns_of(weight->columns, weight->dtype),
                        WeightPrefetch::box_rows),
-          .boxes = skipped == 0 ? 32 : 6,  // together, about what the cache keeps
+          .boxes = skipped == 0 ? 32 : 6,  // together about what L2 retains
           .pause = blocks * box_bytes / bytes_a_cycle,
           .row_boxes = static_cast<int32_t>(ceil_div(weight->rows.factor, WeightPrefetch::box_rows)),
-          // Layers that look ahead to the same weight take different boxes.
+          // GEMMs that prefetch the same weight take different strips.
           .first_column = skipped * WeightPrefetch::box_columns,
           .pitch = 4 * WeightPrefetch::box_columns,
           .width = static_cast<int32_t>(TensorMapEncoder::columns_of(weight->columns, weight->dtype))};
@@ -135,7 +138,7 @@ WeightPrefetch HopperGemm::plan_weight_prefetch(std::span<const Operand> later_w
 
 void HopperGemm::launch(FusedGemm gemm, GemmTiling tiling, std::span<const Operand> later_weights) const {
   if (gemm.epilogue.needs_pairs()) tiling.halved = false;
-  // The second of each pair then lies past the end.
+  // A halved tile has only the first outputs of its pairs. This span puts every second output out of bounds.
   if (tiling.halved)
     gemm.epilogue.span =
         static_cast<int32_t>(round_up(gemm.epilogue.outputs, GemmSmemLayout::warpgroup_pairs));
@@ -153,7 +156,7 @@ void HopperGemm::launch(FusedGemm gemm, GemmTiling tiling, std::span<const Opera
       .steps = static_cast<int32_t>(ceil_div(gemm.width, slabs * GemmSmemLayout::slab_columns)),
       .stagger = context_.options.fixed_order ? 0 : 1};
 
-  // As few clusters as end equally soon.
+  // Launch the fewest clusters that need no more waves than the whole GPU would.
   const int64_t units = int64_t{arguments.weight_units} * arguments.row_tiles;
   const int64_t units_each =
       tiling.k_splits > 1 ? 1 : ceil_div(units, context_.multiprocessors / tiling.multicast_blocks);

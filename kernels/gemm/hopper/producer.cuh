@@ -3,17 +3,17 @@
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/gemm/hopper/block.cuh"
 
-// The two warps of a block that fill its stages, one with the weight and one with x.
+// The Hopper GEMM's two producer warps. One loads the weight into the stages by TMA, and the other loads x.
 
 namespace infer_dist {
 
-// Asks for boxes of a later weight at the pace of the memory. A burst would hold up the kernel that is
-// awaited.
+// Prefetches a later layer's weight into L2, paced to the memory's bandwidth. A burst would delay the loads
+// of the earlier kernel that this block is waiting for.
 class WeightPrefetcher {
  public:
   __device__ explicit WeightPrefetcher(const WeightPrefetch& plan) : plan_(plan), left_(plan.boxes) {}
 
-  // It also returns when there is nothing left to ask for.
+  // Prefetches until the condition holds, or until this block's boxes are used up.
   template <typename Condition>
   __device__ void run_until(const Condition& condition) {
     while (left_ > 0 && !__any_sync(all_lanes, condition())) {
@@ -39,21 +39,22 @@ class WeightPrefetcher {
   uint32_t last_ = 0;
 };
 
-// It needs nothing of the kernels before, so it fills the stages while they end.
+// The weight does not depend on earlier kernels, so this warp skips the PDL wait and fills the stages while
+// they finish.
 template <typename Block>
 __device__ void produce_weights(const Block& block) {
   const HopperGemmArguments& arguments = block.arguments;
   const Epilogue& epilogue = arguments.gemm.epilogue;
   const uint64_t policy = l2_cache_policy(arguments.row_tiles == 1);
   StageRing ring = block.weight_ring();
-  StageRing oldest = ring;  // of the stages that are on their way
+  StageRing oldest = ring;  // the oldest stage whose load may still be in flight
   int32_t issued = 0;
   WeightPrefetcher weight_prefetch(arguments.weight_prefetch);
   pdl_trigger();
   const auto steps = block.steps();
   block.for_each_tile([&](int32_t first_pair, TileRows) {
     const int32_t first = epilogue.first_of(first_pair);
-    // See map_weight.
+    // These are the coordinates for the two kinds of tensor map that map_weight makes.
     const bool is_one_run = Block::halved || epilogue.span == GemmSmemLayout::warpgroup_pairs;
     const int32_t row = is_one_run ? first : 0;
     const int32_t run = is_one_run ? 0 : first / GemmSmemLayout::warpgroup_pairs;
@@ -77,6 +78,7 @@ __device__ void produce_weights(const Block& block) {
       ring.advance();
     }
   });
+  // Once most of the last loads have landed, use the idle memory to prefetch until the consumers finish.
   for (int32_t left = min(issued, arguments.max_in_flight); left > arguments.max_in_flight / 2; --left) {
     oldest.wait_full();
     oldest.advance();
@@ -84,7 +86,7 @@ __device__ void produce_weights(const Block& block) {
   weight_prefetch.run_until([&] { return block.finished().test_wait(0); });
 }
 
-// Sharers each fetch a part of the rows, for all.
+// With multicast, each block of the cluster loads its share of the tile's rows and sends them to all.
 template <typename Block>
 __device__ void produce_x(const Block& block) {
   const CUtensorMap& map = block.arguments.x;

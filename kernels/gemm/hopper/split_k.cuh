@@ -4,9 +4,12 @@
 
 namespace infer_dist {
 
-// Adds up a tile that the blocks of a cluster have summed in parts. Each takes a share of `rows`, which it
-// returns, and the others send it their sums of those. They land in the stages, which are idle by then, since
-// such a cluster has a single tile.
+// Reduces a split-K tile through distributed shared memory. Each block of the cluster owns a share of the
+// rows, and all blocks send it their partial sums for those. It adds them in the order of the blocks' ranks,
+// so the result is deterministic. Returns this block's rows, whose totals are then in `sums`.
+//
+// The partial sums land in the pipeline's stages. Those are idle by now, since a split-K cluster has only one
+// tile.
 template <typename Block>
 __device__ TileRows reduce_split_k(const Block& block, typename Block::Accumulators& sums, TileRows rows) {
   const int32_t k_splits = block.tiling().k_splits;
@@ -15,7 +18,8 @@ __device__ TileRows reduce_split_k(const Block& block, typename Block::Accumulat
   const int32_t share = (fragments + k_splits - 1) / k_splits;
   const int32_t own_fragments = max(min(share, fragments - rank * share), 0);
   constexpr int fragment_bytes = Block::consumer_threads * sizeof(float4);
-  const uint32_t inbox = block.base + threadIdx.x * sizeof(float4);  // [part][octet of the share]
+  // The inbox is [sending block][fragment of the share][thread].
+  const uint32_t inbox = block.base + threadIdx.x * sizeof(float4);
 
   if (threadIdx.x == 0) block.sums_arrived().arrive_expect_tx(k_splits * own_fragments * fragment_bytes);
   if (static_cast<int32_t>(threadIdx.x % warp_size) < k_splits)
@@ -35,7 +39,7 @@ __device__ TileRows reduce_split_k(const Block& block, typename Block::Accumulat
   }
   block.sums_arrived().wait(0);
 
-  // The share's first octet takes the place of the tile's.
+  // The totals move to the front of `sums`, as if the tile began at this block's share.
 #pragma unroll
   for (int fragment = 0; fragment < (Block::fragments + 1) / 2; ++fragment) {
     if (fragment >= own_fragments) break;

@@ -11,10 +11,10 @@ namespace {
 
 constexpr int32_t max_skinny_tile_rows = 128;
 constexpr int32_t max_k_splits = 4;
-// Shorter parts do not repay their join. No stage is longer, so no part is empty.
+// A shorter part of K does not repay the reduction. No stage is longer than this, so no part is empty.
 constexpr int32_t min_k_per_split = 512;
 
-// The tuning cache names these by index.
+// Each is {warpgroups, rows, multicast_blocks}. The tuning cache stores indices into this table.
 constexpr std::array<GemmTiling, 14> large_tiling_table = {{{1, 128, 1},
                                                             {2, 96, 1},
                                                             {2, 128, 1},
@@ -39,7 +39,7 @@ int32_t splits_for(GemmSize size, const GemmTiling& tiling, int32_t multiprocess
   int32_t most = 1;
   for (int32_t k_splits = 2; k_splits <= max_k_splits && size.width >= k_splits * min_k_per_split;
        ++k_splits) {
-    // A cluster lies within one group of multiprocessors, and those larger than pairs leave some over.
+    // A cluster must fit within one GPC, so clusters of more than two blocks leave some SMs unused.
     if (tiles_of(size, tiling) * k_splits <= (k_splits == 2 ? multiprocessors : multiprocessors * 5 / 6))
       most = k_splits;
   }
@@ -58,14 +58,14 @@ std::optional<GemmTiling> skinny_tiling(GemmSize size, int32_t multiprocessors) 
 }
 
 std::optional<GemmTiling> unsplit_skinny_tiling(GemmSize size, int32_t multiprocessors) {
-  // Below this, a block's time is that of fetching its weights, which lower tiles do not shorten.
+  // Below this height a block's time is that of loading its weights, which fewer rows do not shorten.
   constexpr int32_t least_rows = 32;
   std::optional<GemmTiling> tiling = skinny_tiling(size, multiprocessors);
   if (!tiling) return std::nullopt;
   tiling->k_splits = 1;
   while (tiling->rows > least_rows && 2 * tiles_of(size, *tiling) <= multiprocessors) tiling->rows /= 2;
-  // With fewer tiles still, a block's time is that of its chain of products, which is as long for half a
-  // tile.
+  // Halve the tiles if that puts idle SMs to use. With even fewer tiles, a block is bound by the latency of
+  // its chain of wgmmas, which is as long for half a tile.
   const int64_t tiles = tiles_of(size, *tiling);
   tiling->halved = 2 * tiles <= multiprocessors && 3 * tiles > multiprocessors;
   return tiling;
@@ -83,14 +83,15 @@ GemmTiling blockwise_tiling(GemmSize size, int32_t multiprocessors, bool may_spl
 }
 
 std::vector<int32_t> promising_tilings(GemmSize size, int32_t multiprocessors, size_t count) {
-  // Sharing x saves a third of the traffic, which counts once the product is bound by arithmetic.
+  // Multicasting x saves a third of the loads, which matters once the GEMM is compute-bound.
   const int32_t multicast_blocks = size.rows > 512 ? 2 : 1;
   std::vector<int32_t> indices;
   for (int32_t index = 0; index < std::ssize(large_tiling_table); ++index) {
     if (large_tiling_table.at(index).multicast_blocks == multicast_blocks) indices.push_back(index);
   }
   std::ranges::stable_sort(indices, {}, [&](int32_t index) {
-    constexpr int32_t overhead = 64;  // in rows of a warpgroup; a small tile moves more for each product
+    // A tile's fixed cost, in rows of one warpgroup. Small tiles load more bytes per FLOP.
+    constexpr int32_t overhead = 64;
     const GemmTiling& tiling = large_tiling_table.at(index);
     return ceil_div(tiles_of(size, tiling), multiprocessors) * (tiling.warpgroups * tiling.rows + overhead);
   });

@@ -5,45 +5,46 @@
 #include <span>
 #include <vector>
 
-// How the tiled kernel cuts a product, in plain C++.
+// Chooses the Hopper GEMM's tile shapes. It is plain C++, so that tests can run it without a GPU.
 
 namespace infer_dist {
 
+// M, N and K.
 struct GemmSize {
   int32_t rows = 0;
   int32_t outputs = 0;
   int32_t width = 0;
 };
 
-// A block computes tiles of `rows` rows, by 64 outputs for each of its warpgroups.
+// A block computes tiles of `rows` rows by 64 outputs for each consumer warpgroup.
 struct GemmTiling {
   static constexpr int32_t warpgroup_outputs = 64;
 
   int32_t warpgroups = 1;
   int32_t rows = 8;
-  // The blocks of a cluster either share their rows of x, or take parts of one tile's width. Of all these
-  // settings, only `k_splits` changes the order of the sums.
+  // The blocks of a cluster either share their rows of x by TMA multicast, or split one tile's K. Of all
+  // these fields, only `k_splits` changes the order of summation, and with it the result's bits.
   int32_t multicast_blocks = 1;
   int32_t k_splits = 1;
-  // Tiles of 32 outputs, for one warpgroup and up to 32 rows. It is ignored where outputs are needed in
-  // pairs.
+  // Tiles of 32 outputs, for one warpgroup and up to 32 rows. Ignored if the epilogue needs pairs of outputs.
   bool halved = false;
 };
 
-// For a product that is bound by reading the weight, or too small to fill the GPU unless its width is split.
-// Empty for any other. It follows a rule, since a timing could change the splits, and with them the results.
+// The tiling for a GEMM that is memory-bound, or too small to fill the GPU without split-K. Empty for any
+// other. It comes from a rule, not from timing, because a different split would change the results.
 std::optional<GemmTiling> skinny_tiling(GemmSize size, int32_t multiprocessors);
 
-// For the same products without a split. It fills the GPU with smaller tiles instead.
+// Like skinny_tiling, but never splits K, as a fixed order requires. It fills the GPU with smaller tiles
+// instead.
 std::optional<GemmTiling> unsplit_skinny_tiling(GemmSize size, int32_t multiprocessors);
 
-// Those for the other products. None splits the width.
+// The candidates for all other GEMMs. None of them splits K.
 std::span<const GemmTiling> large_tilings();
 
-// For a product with scales of blocks, whose tiles need registers for two sets of sums.
+// The tiling for FP8 with block scales, whose tiles need registers for two sets of accumulators.
 GemmTiling blockwise_tiling(GemmSize size, int32_t multiprocessors, bool may_split);
 
-// The indices of those that waste the least of the GPU on this product, the best first.
+// The `count` indices into large_tilings() that waste the least of the GPU on this GEMM, best first.
 std::vector<int32_t> promising_tilings(GemmSize size, int32_t multiprocessors, size_t count);
 
 }  // namespace infer_dist

@@ -3,11 +3,16 @@
 #include "kernels/gemm/fused/epilogue.cuh"
 #include "kernels/gemm/fused/norm_prologue.cuh"
 
-// A block takes groups of the weight's rows, one after another, and its warps take turns along them. The
-// weight goes from global memory straight into the tensor cores' A registers, and x into B. A lane loads 8
-// consecutive elements where the instruction expects scattered pairs; both operands are permuted alike, so
-// the sum is the same. Loads run two turns ahead, also into the next group, so they never pause for a group's
-// results.
+// The skinny GEMM, for up to 32 rows of x on any GPU. It is memory-bound, so it uses no shared memory for its
+// operands: the weight is loaded from global memory straight into mma.sync's A fragments, and x into its B
+// fragments.
+//
+// A block computes one group of outputs at a time. Its eight warps split K between them, and add their
+// partial sums through shared memory before the epilogue. Loads run two register stages ahead, even into the
+// next group, so they do not pause for the epilogue.
+//
+// A lane loads 8 consecutive elements where mma.sync expects scattered pairs. That permutes K in the same way
+// for both operands, so the dot products are unaffected.
 
 namespace infer_dist {
 
@@ -18,35 +23,39 @@ struct SkinnyArguments : FusedGemm {
   int32_t groups = 0;
 };
 
-// A group is `Tiles` tiles of the weight, for `RowTiles` tiles of x. With a `Fold` of 2, two neighbouring
-// rows of the instruction hold two parts of one true row. That halves the rows of a tile, and a load then
-// covers whole lines of 128 bytes, of which the first-level cache keeps more in flight.
+// A group has `Tiles` mma tiles of the weight, and x has `RowTiles`. A weight tile's upper and lower halves
+// hold the two outputs of the epilogue's pairs (see Epilogue).
+//
+// With Fold = 2, two adjacent rows of an mma operand hold different parts of K of the same real row. A tile
+// then has half as many real rows, but each load covers whole 128-byte lines, of which L1 keeps more in
+// flight.
 template <int Tiles, int RowTiles, int StageWords, int BlocksPerSm, int Fold = 1>
 struct SkinnyShape {
   static constexpr int tiles = Tiles;
   static constexpr int row_tiles = RowTiles;
   static constexpr int fold = Fold;
-  static constexpr int tile_rows = 8 / Fold;  // pairs of the weight, or rows of x
+  static constexpr int tile_rows = 8 / Fold;  // per tile: pairs of weight rows, or rows of x
   static constexpr int pairs = tile_rows * Tiles;
   static constexpr int rows = tile_rows * RowTiles;
-  static constexpr int load_elements = 4 * Fold * word_elements;  // of each row, in one load of a warp
+  static constexpr int load_elements = 4 * Fold * word_elements;  // per row, in one load of a warp
   static constexpr int blocks_per_sm = BlocksPerSm;
-  static constexpr int stage_words = StageWords;  // that a lane loads of each row
+  static constexpr int stage_words = StageWords;  // 16-byte loads per lane, row and stage
   static constexpr int stages = 2;
   static constexpr int stage_elements = stage_words * load_elements;
   static constexpr int pitch = skinny_warps * stage_elements;
+  // The columns of K that all warps cover with all their stages: one iteration of the main loop.
   static constexpr int round_elements = stages * pitch;
-  static constexpr int outputs_per_thread =
-      (pairs * rows + skinny_threads - 1) / skinny_threads;  // of a thread
+  // How many output pairs a thread finishes in the epilogue.
+  static constexpr int outputs_per_thread = (pairs * rows + skinny_threads - 1) / skinny_threads;
 };
 
-// A lane's operands, as far ahead as they are loaded.
+// The register stages that hold a lane's fragments of the weight and of x.
 template <typename T, typename Shape>
 class SkinnyOperands {
  public:
   __device__ explicit SkinnyOperands(const SkinnyArguments& arguments) : arguments_(arguments) {}
 
-  // Of the loads from now on. A group past the last gives zeros.
+  // Points later loads at this group's weight rows. For a group past the last, they give zeros.
   __device__ void select_group(int32_t group) {
     const Epilogue& epilogue = arguments_.epilogue;
     end_ = group < arguments_.groups ? arguments_.width : 0;
@@ -65,7 +74,7 @@ class SkinnyOperands {
     }
   }
 
-  // `ahead`: for the group that is aimed at, and so nothing past the last.
+  // With `ahead`, the load is for the selected group, and is skipped if that is past the last one.
   __device__ void load_x(int stage, int32_t round, const GemmMatrix& x, bool ahead) {
 #pragma unroll
     for (int row_tile = 0; row_tile < Shape::row_tiles; ++row_tile) {
@@ -96,7 +105,7 @@ class SkinnyOperands {
  private:
   using Words = uint4[Shape::stage_words];
 
-  // `round` is the round's first column. Words from `end` on are zero.
+  // `round` is the first column of the main loop's iteration. Columns from `end` on read as zeros.
   template <bool Once>
   static __device__ void load(Words& words, const T* row, int stage, int32_t round, int32_t end) {
     const auto own = static_cast<int32_t>(threadIdx.x / warp_size * Shape::stage_elements +
@@ -116,12 +125,12 @@ class SkinnyOperands {
   Words x_[Shape::stages][Shape::row_tiles];
 };
 
-// Adds up the warps' sums of a group, and stores them.
+// Reduces a group's partial sums across the warps, and applies the epilogue.
 template <typename T, typename Shape>
 class SkinnyEpilogue {
  public:
-  using WarpSums =
-      float2[skinny_warps * Shape::fold][Shape::rows][Shape::pairs + 2];  // padded against bank conflicts
+  // The rows are padded against bank conflicts.
+  using WarpSums = float2[skinny_warps * Shape::fold][Shape::rows][Shape::pairs + 2];
 
   __device__ SkinnyEpilogue(const SkinnyArguments& arguments, int32_t group)
       : arguments_(arguments), pair_(arguments.epilogue, group * Shape::pairs + own_pair()) {
@@ -136,7 +145,7 @@ class SkinnyEpilogue {
     for (int i = 0; i < Shape::tiles * Shape::row_tiles * 2; ++i) {
       const int tile = i / 2 % Shape::tiles;
       const int row_tile = i / 2 / Shape::tiles;
-      // The instruction multiplies every part of the weight by every part of x, and only equal ones count.
+      // The mma multiplies every folded part of the weight by every part of x. Only matching parts are kept.
       const int down = threadIdx.x % warp_size / 4;
       const int across = threadIdx.x % 4 * 2 + i % 2;
       if (down % Shape::fold != across % Shape::fold) continue;
@@ -190,7 +199,7 @@ __global__ void __launch_bounds__(skinny_threads, Shape::blocks_per_sm)
   __shared__ typename GroupEpilogue::WarpSums warp_sums;
   const int32_t width = arguments.width;
 
-  // These turns of the weight are under way before x is even ready.
+  // The weight does not depend on earlier kernels, so its first loads start before the PDL wait.
   SkinnyOperands<T, Shape> operands(arguments);
   operands.select_group(blockIdx.x);
 #pragma unroll
@@ -205,7 +214,7 @@ __global__ void __launch_bounds__(skinny_threads, Shape::blocks_per_sm)
     norm.apply(arguments.x.row<T>(0), x.row<T>(0), warp_squares, blockIdx.x == 0);
     __syncthreads();
   }
-  // From shared memory, x comes soon enough when it is needed.
+  // A normalised x is in shared memory, which is fast enough to need no loading ahead.
 #pragma unroll
   for (int stage = 0; stage < Shape::stages && !Normed; ++stage) operands.load_x(stage, 0, x, true);
 
@@ -228,7 +237,7 @@ __global__ void __launch_bounds__(skinny_threads, Shape::blocks_per_sm)
     } while (round != 0);
     group_epilogue.store(sums, warp_sums);
     if (group >= arguments.groups) return;
-    __syncthreads();  // the sums have been read
+    __syncthreads();  // `warp_sums` has been read, and can be overwritten
   }
 }
 

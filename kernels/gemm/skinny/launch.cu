@@ -7,8 +7,9 @@ namespace {
 template <typename Shape, bool Normed = false>
 void launch_skinny_shape(const FusedGemm& gemm, const CudaContext& context) {
   const SkinnyArguments arguments{gemm, static_cast<int32_t>(ceil_div(gemm.epilogue.pairs(), Shape::pairs))};
-  // A block for each group lets the GPU balance them. Where a block is costly to start, only as many are
-  // launched as run at once, with equal shares.
+  // One block for each group lets the GPU balance the load. But where a block's start-up is costly (a fused
+  // norm, or many rows of x), launch only as many as are resident at once, and give each the same number of
+  // groups.
   const int64_t groups_each = Normed || Shape::rows > 8
                                   ? ceil_div(arguments.groups, Shape::blocks_per_sm * context.multiprocessors)
                                   : 1;

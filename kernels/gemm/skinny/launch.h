@@ -3,7 +3,7 @@
 #include "kernels/cuda/context.h"
 #include "kernels/gemm/fused/gemm.h"
 
-// Linear layers for a few rows, whose time is that of reading the weight, on any GPU.
+// The GEMM for a few rows of x, on any GPU. Its time is that of reading the weight. See kernel.cuh.
 
 namespace infer_dist {
 

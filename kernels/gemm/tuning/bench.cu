@@ -11,18 +11,20 @@ namespace infer_dist {
 namespace {
 
 constexpr int bench_threads = 256;
-// The weight's copies take turns, so that it comes from memory, as a layer's does.
+// Launches cycle through this many bytes of copies of the weight, so that it comes from memory and not from
+// L2, as it does in a real step.
 constexpr int64_t bytes_beyond_cache = int64_t{128} << 20;
 
-// The bits of a word that are random, and those that are set. Zeros would take less power, and so less time.
+// Masks for making test data: which bits of a word are random, and which are always set. Zeros would not do,
+// since they draw less power and so run faster.
 struct RandomBits {
   uint64_t drawn;
   uint64_t set;
 };
-// Of either sign: from 1/8 to 2 in bfloat16, from 1 to 2 in float16, and from 2 to 30 in e4m3.
+// These give either sign, and magnitudes from 1/8 to 2 in bfloat16, 1 to 2 in float16, and 2 to 30 in e4m3.
 constexpr RandomBits random_halves{0x81ff81ff81ff81ff, 0x3e003e003e003e00};
 constexpr RandomBits random_float8s{0x9f9f9f9f9f9f9f9f, 0x4040404040404040};
-// From 2^-7 to 2^-6.
+// Scales from 2^-7 to 2^-6.
 constexpr RandomBits random_scales{0x007fffff007fffff, 0x3c0000003c000000};
 
 __global__ void fill_randomly_kernel(uint64_t* words, int64_t count, RandomBits bits) {
@@ -31,7 +33,7 @@ __global__ void fill_randomly_kernel(uint64_t* words, int64_t count, RandomBits 
     words[i] = (mix_bits(i + 1) & bits.drawn) | bits.set;
 }
 
-// Gives row r a first element of 2^(r % 9), and `last_sign` times that as its last.
+// Sets the first element of row r to 2^(r % 9), and its last to `last_sign` times that.
 template <typename T>
 __global__ void bracket_rows_kernel(GemmMatrix matrix, int32_t rows, int32_t width, float last_sign) {
   pdl_trigger_and_wait();
@@ -79,7 +81,7 @@ std::unique_ptr<GemmBench> GemmBench::make(const FusedGemm& largest, int64_t wor
 
   const cudaError_t status = cudaMalloc(&bench->memory_, checksum + sizeof(uint64_t));
   if (status == cudaErrorMemoryAllocation) {
-    static_cast<void>(cudaGetLastError());  // or a library would find it, and take it for its own
+    static_cast<void>(cudaGetLastError());  // clear the error, or a library would report it as its own
     return nullptr;
   }
   check_cuda(status, "allocating memory to time kernels");
@@ -103,13 +105,14 @@ std::unique_ptr<GemmBench> GemmBench::make(const FusedGemm& largest, int64_t wor
   fill({0, bias}, largest.is_scaled() ? random_float8s : random_halves);
   fill({bias, scales}, random_halves);
   fill({scales, y}, random_scales);
-  // Sums of e4m3 are coarse as it is.
+  // FP8 accumulation is coarse enough to show a different order without help.
   if (context.options.fixed_order && !largest.is_scaled()) bench->magnify_rounding();
   return bench;
 }
 
-// Sums of like numbers in another order seldom differ in the 16 bits that are kept. So a sum begins with a
-// product of up to 2^16, which its last one takes away again, and all that lie between are rounded coarsely.
+// Makes a different order of summation visible. Sums of similar numbers seldom differ in the 16 bits that are
+// stored. So each sum starts with a term of up to 2^16, which its last term cancels, and all the terms in
+// between are rounded coarsely.
 void GemmBench::magnify_rounding() const {
   const auto kernel =
       gemm_.dtype == DType::bfloat16 ? bracket_rows_kernel<Bfloat16> : bracket_rows_kernel<Float16>;
@@ -131,7 +134,7 @@ GemmBench::~GemmBench() {
 uint64_t GemmBench::checksum_of(const Candidate& candidate) {
   cudaStream_t stream = context_.stream;
   void* results = gemm_.epilogue.y.data;
-  // A way that wrote nothing must not pass on the results of the one before.
+  // Clear y, so that a candidate that writes nothing does not pass with the previous one's results.
   check_cuda(cudaMemsetAsync(results, 0, result_bytes(gemm_), stream), "clearing results");
   check_cuda(cudaMemsetAsync(checksum_, 0, sizeof *checksum_, stream), "clearing a checksum");
   gemm_.weight.data = memory_;
@@ -150,7 +153,7 @@ float GemmBench::time_once(const Candidate& candidate, int32_t launches) {
     gemm_.weight.data = memory_ + ++next_copy_ % copies_ * weight_bytes_;
     candidate(gemm_, workspace_);
   };
-  if (launches > 1) launch();  // so that the GPU does not wait for the host while it is timed
+  if (launches > 1) launch();  // gets the host ahead, so that the timed launches run back to back
   check_cuda(cudaEventRecord(begun_, context_.stream), "recording an event");
   for (int32_t i = 0; i < launches; ++i) launch();
   check_cuda(cudaEventRecord(ended_, context_.stream), "recording an event");
@@ -167,7 +170,7 @@ bool GemmBench::agree(int32_t rows, const Candidate& one, const Candidate& other
 
 std::vector<float> GemmBench::time(int32_t rows, const std::vector<Candidate>& candidates, size_t reference) {
   gemm_.rows = rows;
-  // Small products are timed in runs of about 0.1 ms.
+  // Small GEMMs are timed in batches of about 0.1 ms.
   const int64_t multiplications = int64_t{rows} * gemm_.epilogue.outputs * gemm_.width;
   const auto launches = static_cast<int32_t>(std::clamp<int64_t>(40'000'000'000 / multiplications, 1, 4));
 
@@ -177,7 +180,7 @@ std::vector<float> GemmBench::time(int32_t rows, const std::vector<Candidate>& c
   for (size_t index = 0; index < candidates.size(); ++index) {
     if (index == reference || checksum_of(candidates[index]) == expected) agreeing.push_back(index);
   }
-  // There and back, so that a clock that drifts favours none.
+  // Time them forwards and then backwards, so that a drifting GPU clock favours none.
   for (const size_t index : agreeing) times[index] = time_once(candidates[index], launches);
   std::ranges::reverse(agreeing);
   const float hopeless = 1.15F * std::ranges::min(times);

@@ -9,12 +9,14 @@
 
 namespace infer_dist {
 
-// Times ways to compute a plain layer, in 16 bits or e4m3, on random numbers in memory of its own.
+// Times and compares candidate kernels for a 16-bit or FP8 GEMM without fused work. It runs them on random
+// data in its own memory, so it needs no loaded weights.
 class GemmBench {
  public:
   using Candidate = std::function<void(const FusedGemm& gemm, void* workspace)>;
 
-  // For layers of this shape, and up to its rows. Null if the GPU has no room.
+  // A bench for GEMMs of this shape with up to `largest.rows` rows. Null if the GPU has too little free
+  // memory.
   static std::unique_ptr<GemmBench> make(const FusedGemm& largest, int64_t workspace_bytes,
                                          const CudaContext& context);
 
@@ -22,9 +24,11 @@ class GemmBench {
   GemmBench& operator=(const GemmBench&) = delete;
   ~GemmBench();
 
-  // Whether the results have the same bits. For a fixed order, the numbers make any other order show.
+  // Whether the two give the same bits. With `fixed_order`, the data is chosen to expose any other order of
+  // summation.
   bool agree(int32_t rows, const Candidate& one, const Candidate& other);
-  // The microseconds of each way. They are infinite for one that does not agree with `ways[reference]`.
+  // Each candidate's time in microseconds, or infinity if its bits differ from those of
+  // `candidates[reference]`.
   std::vector<float> time(int32_t rows, const std::vector<Candidate>& candidates, size_t reference);
 
  private:
@@ -36,7 +40,7 @@ class GemmBench {
 
   FusedGemm gemm_;
   CudaContext context_;
-  std::byte* memory_ = nullptr;  // begins with the copies of the weight
+  std::byte* memory_ = nullptr;  // one allocation, starting with the copies of the weight
   int64_t weight_bytes_ = 0;
   int64_t copies_ = 0;
   int64_t next_copy_ = 0;

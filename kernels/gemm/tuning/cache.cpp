@@ -56,7 +56,7 @@ void TuningCache::save() {
   try {
     write_file_atomically(path_, text);
   } catch (const Error&) {
-    return;  // the next start times the products again
+    return;  // the next start will tune again
   }
 }
 

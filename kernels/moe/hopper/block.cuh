@@ -4,7 +4,8 @@
 #include "kernels/gemm/hopper/block.cuh"
 #include "kernels/moe/hopper/arguments.h"
 
-// A block of the tiled kernel whose rows are places in the grouped routes, and each tile's of one expert.
+// The grouped GEMM's version of GemmBlock. A tile's rows are positions in the sorted list of routes, and all
+// belong to one expert.
 
 namespace infer_dist {
 
@@ -16,6 +17,7 @@ struct GroupedBlock : GemmBlock<2, Rows, false, false, Scales> {
     return static_cast<const GroupedArguments&>(this->arguments);
   }
 
+  // Picks the shortest wgmma height that covers the tile, so that an expert with few routes takes less time.
   template <int Height = Rows, typename Body>
   static __device__ void with_height(TileRows rows, const Body& body) {
     constexpr int lower = Height > 128 ? Height - 32 : Height / 2;
@@ -40,8 +42,8 @@ struct GroupedBlock : GemmBlock<2, Rows, false, false, Scales> {
 
   __device__ KRange<GroupedBlock::stage_columns> steps() const { return {0, grouped().steps, 0}; }
 
-  // The warp that fetches the weights chooses the tiles, and tells the others through this ring. It has the
-  // place of the barriers that only dense layers use.
+  // The weight producer claims the tiles, and passes them to the other warps through this queue. Its barriers
+  // reuse the space of the three that only the dense GEMM needs.
   __device__ StageRing tile_queue() const {
     return {this->base + grouped().layout.barriers, GroupedArguments::tile_queue_stages};
   }
@@ -51,7 +53,7 @@ struct GroupedBlock : GemmBlock<2, Rows, false, false, Scales> {
   static_assert(GroupedArguments::tile_queue_stages * StageRing::stage_barrier_bytes <=
                 GemmSmemLayout::single_barrier_bytes);
 
-  // A tile without rows is the end.
+  // Adds a tile to the queue. One without rows tells the other warps to stop.
   __device__ void post_tile(StageRing& ring, int32_t first_pair, TileRows rows) const {
     ring.wait_empty();
     if (elect_one()) {

@@ -3,7 +3,10 @@
 #include "kernels/gemm/hopper/consumer.cuh"
 #include "kernels/moe/hopper/producer.cuh"
 
-// The grouped product on Hopper: the tiled kernel, with other warps to fill its stages.
+// The grouped GEMM for MoE layers on Hopper. It has the dense kernel's consumers and epilogue
+// (kernels/gemm/hopper/kernel.cuh), and producers of its own: one warp claims tiles and loads their expert's
+// weights by TMA, two gather the routed rows of x, and one fences those for wgmma. The epilogue scatters each
+// result to its route's row. K is never split.
 
 namespace infer_dist {
 

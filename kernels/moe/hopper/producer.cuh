@@ -4,13 +4,15 @@
 #include "kernels/moe/hopper/block.cuh"
 #include "kernels/moe/route_tiles.cuh"
 
-// The warps that fill a grouped block's stages. The copy engine brings the weights, but cannot gather x.
+// The grouped GEMM's producer warps. TMA loads the weights, but it cannot gather, so two warps copy the rows
+// of x with cp.async.
 
 namespace infer_dist {
 
 constexpr int gathering_threads = 2 * warp_size;
 
-// A box is a run of 32 rows: for each warpgroup one of the gate and the same of `up`, or two of the weight.
+// A box has 32 rows of one slab, and each warpgroup gets two: the same 32 outputs of the gate and of `up`, or
+// without a gate 64 consecutive outputs.
 template <typename Block>
 __device__ void load_expert_stage(const Block& block, const StageRing& ring, int32_t first_pair,
                                   int32_t expert, int32_t column, uint64_t policy) {
@@ -29,8 +31,9 @@ __device__ void load_expert_stage(const Block& block, const StageRing& ring, int
   }
 }
 
-// A block draws its next tile just before it needs it. Tiles that share weights or rows then run at the same
-// time, however unequal those before them were, and memory is read once for them.
+// Loads the weights, and schedules the block's tiles. It claims each from a global counter just before it
+// needs it. So tiles that share weights or rows run at the same time, however uneven the earlier tiles were,
+// and their data is read from memory only once.
 template <typename Block>
 __device__ void produce_expert_weights(const Block& block) {
   const GroupedArguments& arguments = block.grouped();
@@ -59,19 +62,20 @@ __device__ void produce_expert_weights(const Block& block) {
     }
     unit = static_cast<int32_t>(gridDim.x + __shfl_sync(all_lanes, claimed, 0));
   }
+  // The last block to finish resets the counters for the next launch.
   if (claims && atomicInc(&arguments.tile_counter->finished, gridDim.x - 1) == gridDim.x - 1)
     arguments.tile_counter->claimed = 0;
 }
 
-// One instruction, where the compiler would make a chain of four.
+// first + words in one instruction, where the compiler would emit a chain of four.
 __device__ inline const uint4* word_after(const uint4* first, uint32_t words) {
   const uint4* word = nullptr;
   asm volatile("mad.wide.u32 %0, %1, 16, %2;" : "=l"(word) : "r"(words), "l"(first));
   return word;
 }
 
-// In passes of 8 rows, with a thread for each word. Past the tile's end come zeros, which take less power,
-// and then rows that keep what they held.
+// Gathers the tile's rows of x, 8 rows in each pass, with a thread for each 16-byte word. The first rows past
+// the tile's end get zeros, which draw less power in the tensor cores. Later ones keep their stale contents.
 template <typename Block>
 __device__ void gather_x(const Block& block) {
   const FusedGemm& gemm = block.arguments.gemm;
@@ -81,7 +85,7 @@ __device__ void gather_x(const Block& block) {
   StageRing freed = block.weight_ring();
   StageRing landed = block.x_ring();
   block.for_each_tile([&](int32_t, TileRows rows) {
-    // The eight lanes of a row each look it up for one pass in eight.
+    // The eight lanes that copy a row share its lookups: each does them for one pass in eight.
     uint32_t found[(passes + 7) / 8];
 #pragma unroll
     for (int i = 0; i < (passes + 7) / 8; ++i) {
@@ -118,8 +122,8 @@ __device__ void gather_x(const Block& block) {
   cp_async_wait<0>();
 }
 
-// Shows the gathered rows to the tensor cores. That fence waits for a thread's own memory accesses, so it
-// would stall any other warp.
+// Issues the async-proxy fence that makes the gathered rows visible to wgmma. The fence waits for the
+// thread's own outstanding memory accesses and would stall any working warp, so it has a warp to itself.
 template <typename Block>
 __device__ void fence_gathered_x(const Block& block) {
   StageRing ring = block.weight_ring();
