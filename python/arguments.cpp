@@ -110,7 +110,7 @@ TensorView Arguments::tensor(const char* name, const ArrayForm& form) {
   if (axes > wanted || (axes < wanted && !form.broadcast)) {
     throw InputError("{} has {} axes, not {}{}", name, axes, wanted, form.advice);
   }
-  // PyTorch's capsules are always writable.
+  // A capsule comes from PyTorch, whose tensors are always writable, so only other arrays are tested.
   if (nb::ndarray<> writable; form.written && !PyCapsule_CheckExact(nb::object(values_[name]).ptr()) &&
                               !nb::try_cast(values_[name], writable, false)) {
     throw InputError("{} is written, but it is read-only", name);
@@ -128,7 +128,8 @@ TensorView Arguments::tensor(const char* name, const ArrayForm& form) {
     }
     view.shape[place] *= length;
   }
-  // Libraries give an axis of length 1 any stride, and an odd one would keep a view from the fast kernels.
+  // Libraries give an axis of length 1 an arbitrary stride. Normalise it, or it could rule out the fast
+  // kernels.
   for (int axis = form.axes - 1; axis >= 0; --axis) {
     if (view.shape[axis] != 1) continue;
     view.strides[axis] = axis + 1 == form.axes ? 1 : view.shape[axis + 1] * view.strides[axis + 1];

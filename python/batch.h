@@ -5,7 +5,7 @@
 
 namespace infer_dist {
 
-// The arguments of `plan`, copied.
+// Owns a copy of `plan`'s Python arguments, which the AttentionBatch from `view` points into.
 class OwnedBatch {
  public:
   OwnedBatch(Arguments& arguments, bool packed, bool packed_kv);

@@ -1,4 +1,4 @@
-// The native half of infer_dist_attention. Its __init__.py documents the arguments.
+// The native half of infer_dist_attention. The package's __init__.py documents the arguments.
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -73,7 +73,7 @@ class PythonAttention {
     without_gil([&] { attention_.reserve(capacity, pages); });
   }
 
-  // Returns how many rows of the output a run writes.
+  // Returns how many rows of the output a run will write, so that Python knows whether to zero it first.
   int64_t plan(const nb::dict& values, bool packed, bool packed_kv, uintptr_t stream) {
     if (packed_kv && is_paged()) throw InputError("packed_kv is set, but the cache is paged");
     Arguments arguments(values, gpu_);
@@ -89,7 +89,8 @@ class PythonAttention {
 
   void run(const nb::dict& values, uintptr_t stream) {
     Arguments arguments(values, gpu_);
-    // Under NHD, a matrix of [queries, keys] would be taken for [heads, keys].
+    // Leading axes may be left out only under HND. Under NHD, [queries, keys] would be mistaken for [heads,
+    // keys].
     const ArrayForm score_input{.packed = queries_.packed,
                                 .heads_first = queries_.heads_first,
                                 .broadcast = queries_.heads_first,
@@ -141,7 +142,7 @@ class PythonAttention {
  private:
   bool is_paged() const { return attention_.spec().page_size > 0; }
 
-  // Other Python threads go on meanwhile, but not in this object.
+  // Releases the GIL during `work`, and takes this object's lock instead.
   void without_gil(const std::function<void()>& work) {
     const nb::gil_scoped_release released;
     const std::scoped_lock lock(mutex_);
@@ -193,7 +194,7 @@ class PythonAttention {
 
 void merge_arrays(const nb::dict& values, std::optional<int> gpu, uintptr_t stream) {
   Arguments arguments(values, gpu);
-  // A merge treats all rows alike, so a batch axis is joined to the one after it.
+  // A merge treats all rows alike, so a batch axis is flattened into the next axis.
   const bool batched = arguments.has("parts") && arguments.axes_of("parts") == 5;
   const auto rows = [&](const char* name, int axes, bool written) {
     const std::optional<int> joined = batched ? std::optional(written ? 0 : 1) : std::nullopt;

@@ -8,72 +8,77 @@
 #include "infer_dist/attention_spec.h"
 #include "infer_dist/attention_tensors.h"
 
-// The attention library; docs/attention.md is its reference. What is wrong with an argument is a
-// std::runtime_error that names it, thrown before anything is launched or changed. A stream is a
-// cudaStream_t, and is ignored on the CPU.
+// The attention library; docs/attention.md is its reference. A bad argument throws a std::runtime_error that
+// names it, before anything is launched or changed. A `stream` is a cudaStream_t, and is ignored on the CPU.
 
 namespace infer_dist {
 
 struct AttentionDevice {
   bool is_gpu = false;
   int32_t ordinal = 0;
-  int32_t threads = 0;  // of the CPU; 0 is one for each core
+  int32_t threads = 0;  // CPU threads; 0 means one for each core
 
   static constexpr AttentionDevice cpu(int32_t threads = 0) { return {.threads = threads}; }
   static constexpr AttentionDevice gpu(int32_t ordinal = 0) { return {.is_gpu = true, .ordinal = ordinal}; }
 };
 
-// A step, all on the host. A paged cache has its page indices here, in one of two forms, where they are
-// checked; or on the device, in KvCache::page_table, where they are not. A sequence's cache_index picks its
-// row in both forms. Entries past its last key are not read, and those that have left its window may be
-// negative.
+// The sequences of one step, in host memory.
+//
+// For a paged cache, give the page indices here, as a table or as CSR, and they are checked. Or give them on
+// the device in KvCache::page_table, where they are not. A sequence's cache_index selects its row. Entries
+// past its last key are not read, and entries of pages that have left its sliding window may be negative.
 struct AttentionBatch {
   std::span<const AttentionSequence> sequences;
-  TensorView page_table;  // int32 [rows, pages of a row]
+  TensorView page_table;  // int32 [rows, pages per row]
   // CSR: row r is page_indices[page_offsets[r] : page_offsets[r + 1]].
   std::span<const int32_t> page_offsets;
   std::span<const int32_t> page_indices;
 };
 
-// Sequence i has entry i of the queries, and entry or page row i of the cache.
+// A batch of equal lengths. Sequence i uses batch entry i of the queries, and batch entry or page table row i
+// of the cache.
 std::vector<AttentionSequence> equal_sequences(int32_t count, int32_t queries, int32_t keys);
 
-// The queries lie end to end in entry 0. Sequence i has entry or page row i of the cache; with `packed_keys`,
-// the keys too lie end to end in entry 0.
+// A packed (variable-length) batch: the queries are concatenated in batch entry 0. Sequence i uses batch
+// entry or page table row i of the cache. With `packed_keys`, the keys are concatenated in entry 0 too.
 std::vector<AttentionSequence> packed_sequences(std::span<const int32_t> queries,
                                                 std::span<const int32_t> keys, bool packed_keys = false);
 
-// Attention for all layers that share a spec: `plan` once a step, then `append` and `run` once a layer.
-// An object holds one plan and one workspace, so its calls and replays must not overlap, on the host or on
-// the device, and it must outlive the graphs that captured it. It leaves the thread's current GPU as it was.
+// Attention for all layers that share a spec. Call `plan` once per step, then `append` and `run` once per
+// layer.
+//
+// An object holds one plan and one workspace, so its calls and graph replays must not overlap, on the host or
+// on the device. It must outlive the CUDA Graphs that captured it. Calls leave the thread's current GPU
+// unchanged.
 class Attention {
  public:
-  // In `spec`, a value_size of 0 is head_size and a group of 0 is query_heads / kv_heads.
+  // In `spec`, a value_size of 0 means head_size, and a group of 0 means query_heads / kv_heads.
   Attention(const AttentionSpec& spec, const AttentionOptions& options, const AttentionDevice& device);
   Attention(Attention&&) noexcept;
   Attention& operator=(Attention&&) noexcept;
   ~Attention();
 
-  // With its defaults filled in.
+  // The spec, with its defaults filled in.
   const AttentionSpec& spec() const;
 
-  // Later plans leave room for this much, and for `pages` page indices in all. The room grows by itself until
-  // a launch is captured; from then on it is fixed, and a plan that exceeds it is refused.
+  // Reserves memory for plans up to `capacity`, with `pages` page indices in total. The memory grows as
+  // needed until a launch is captured. After that it is fixed, and `plan` refuses a step that exceeds it.
   void reserve(const AttentionCapacity& capacity, int64_t pages = 0);
 
-  // Copies what it needs of `batch`. It cannot be captured, but graphs that were captured before replay the
-  // new plan, which therefore has to fit their tensors.
+  // Schedules a step's work, and copies what it needs from `batch`. It cannot be captured. Graphs that were
+  // captured earlier replay the new plan, which must therefore fit their tensors.
   void plan(const AttentionBatch& batch, void* stream = nullptr);
 
-  // These neither allocate nor wait on a GPU, and can be captured.
+  // `run` computes attention, and `append` writes new keys and values to the cache. On a GPU they neither
+  // allocate nor synchronise, so they can be captured.
   void run(const AttentionTensors& tensors, void* stream = nullptr);
   void append(const AppendTensors& tensors, void* stream = nullptr);
 
   // Which kernel `run` would take: "cpu", "hopper", "mma_sync", "general" or "cudnn".
   const char* kernel_name(const AttentionTensors& tensors) const;
 
-  // What each block did in the last run, as JSON that Perfetto opens. It waits for the GPU, and needs a build
-  // with INFER_DIST_ATTENTION_TRACE.
+  // A timeline of each thread block in the last run, as JSON for Perfetto. It waits for the GPU, and needs a
+  // build with INFER_DIST_ATTENTION_TRACE.
   std::string trace();
 
  private:
@@ -81,7 +86,7 @@ class Attention {
   std::unique_ptr<State> state_;
 };
 
-// Joins attention over disjoint sets of keys. On a GPU it can be captured.
+// Merges attention results over disjoint sets of keys, by their log-sum-exps. On a GPU it can be captured.
 void merge(const MergeTensors& tensors, const AttentionDevice& device, void* stream = nullptr);
 
 }  // namespace infer_dist

@@ -13,12 +13,12 @@ namespace infer_dist {
 
 enum class DType { float32, float16, bfloat16, int32, uint8, float8_e4m3, float8_e5m2, int64 };
 
-// Elements that something else owns, along four axes. An array with fewer leaves the last ones at length 1.
+// A non-owning, strided view with four axes. For a tensor with fewer, the last axes have length 1.
 struct TensorView {
-  void* data = nullptr;  // null: the tensor is absent
+  void* data = nullptr;  // null means that the tensor is absent
   DType dtype = DType::float32;
   int64_t shape[4] = {1, 1, 1, 1};
-  int64_t strides[4] = {0, 0, 0, 0};  // in elements; 0 repeats a value along its axis
+  int64_t strides[4] = {0, 0, 0, 0};  // in elements; 0 broadcasts along the axis
 
   INFER_DIST_ON_BOTH bool present() const { return data != nullptr; }
   INFER_DIST_ON_BOTH int64_t offset(int64_t i, int64_t j = 0, int64_t k = 0, int64_t l = 0) const {
@@ -26,10 +26,10 @@ struct TensorView {
   }
 };
 
-// Of up to four axes, of which the last is the fastest.
+// A contiguous, row-major view with up to four axes.
 TensorView dense_view(void* data, DType dtype, std::initializer_list<int64_t> shape);
 
-// The same elements with two axes exchanged: axes 1 and 2 of a dense HND cache, for instance.
+// The same elements with two axes exchanged. For example, swap axes 1 and 2 to pass a dense HND cache.
 TensorView swap_axes(TensorView view, int first, int second);
 
 }  // namespace infer_dist

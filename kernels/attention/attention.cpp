@@ -10,6 +10,9 @@
 #include "kernels/attention/plan.h"
 #include "kernels/attention/trace.h"
 
+// The public Attention class. It checks the arguments (checked/), owns the plan's memory, and calls the
+// kernels.
+
 namespace infer_dist {
 namespace {
 
@@ -17,7 +20,7 @@ std::unique_ptr<AttentionPlatform> make_platform(const AttentionDevice& device) 
   return device.is_gpu ? make_cuda_platform(device.ordinal) : make_cpu_platform(device.threads);
 }
 
-// Device memory that only grows, and keeps nothing when it does.
+// Device memory that only grows. Growing it discards the contents.
 struct GrowingBuffer {
   Buffer bytes;
   int64_t size = 0;
@@ -30,7 +33,7 @@ struct GrowingBuffer {
   }
 };
 
-// What a plan leaves room for.
+// The sizes that the plan's buffers are allocated for.
 struct PlanRoom {
   AttentionCapacity capacity{.queries = 1, .sequences = 1, .decode_only = true};
   PageCounts pages{1, 1};
@@ -70,10 +73,10 @@ struct Attention::State {
   std::optional<AttentionPlanner> planner;
 
   PlanRoom reserved;
-  PlanRoom room;                         // of the present plan
-  std::optional<TensorLimits> captured;  // by the tensors of all captured launches
+  PlanRoom room;                         // what the current plan's buffers hold
+  std::optional<TensorLimits> captured;  // the tightest limits among all captured launches' tensors
   std::optional<CheckedStep> step;
-  bool traced = false;  // `times` belongs to the present plan
+  bool traced = false;  // `times` holds a run of the current plan
 
   std::vector<std::byte> host_plan;
   GrowingBuffer plan;
@@ -102,7 +105,8 @@ struct Attention::State {
     host_plan.resize(std::max<size_t>(host_plan.size(), layout().bytes()));
   }
 
-  // Checks the tensors against the spec and the plan, and completes them for the kernels.
+  // Checks the tensors against the spec and the plan, and fills in what the kernels need, such as the
+  // uploaded page table. Returns the limits that these tensors put on a plan.
   template <typename Tensors>
   TensorLimits prepare(Tensors& tensors) const {
     if (!step) throw InputError("there is no plan: call plan first, and again after reserve");
@@ -110,7 +114,7 @@ struct Attention::State {
     found.require(step->needs);
     KvCache& cache = tensors.cache;
     if (!on_gpu) check_cache_values(spec, *step, cache, std::is_same_v<Tensors, AppendTensors>);
-    // The plan reads nothing of a cache without elements, but kernels want an address.
+    // An empty cache is never read, but the kernels still need a valid address.
     for (TensorView* half : {&cache.k, &cache.v}) {
       if (!half->present())
         *half = dense_view(workspace.bytes.get(), half->dtype, {1, 1, half->shape[2], half->shape[3]});
@@ -122,7 +126,8 @@ struct Attention::State {
     return found;
   }
 
-  // Calls `send` unless the tensors have no rows.
+  // The common part of `run` and `append`: checks the tensors, and calls `send` unless there is nothing to
+  // do.
   template <typename Tensors, typename Send>
   void launch(Tensors tensors, TensorView Tensors::* rows, void* stream, const Send& send) {
     platform->enter([&] {
@@ -184,7 +189,7 @@ void Attention::plan(const AttentionBatch& batch, void* stream) {
       state.require_countable(wanted.capacity);
     }
 
-    // If the device fails from here on, no plan is left rather than half of one.
+    // Drop the old plan first, so that a device failure below leaves no plan rather than half of one.
     state.step.reset();
     if (!state.captured) {
       state.traced = false;

@@ -1,4 +1,4 @@
-// Picks the GPU kernels for a spec, and launches them.
+// Chooses among the GPU attention kernels (hopper/, mma/ and general/), and launches them.
 
 #include "kernels/attention/attention_cuda.h"
 
@@ -13,9 +13,10 @@
 namespace infer_dist {
 namespace {
 
-// The tensor-core kernels. A spec takes the first row that is large enough, padded with zeros.
+// The instantiated tensor-core kernels. A spec takes the first row whose sizes are large enough, and the
+// kernel pads its heads with zeros.
 struct AttentionInstance {
-  DType dtype;  // of the cache
+  DType dtype;  // the KV cache's type
   int32_t head_size;
   int32_t value_size;
   HopperKernel (*hopper)();
@@ -55,7 +56,8 @@ void allow_shared_memory(Function function, int bytes) {
              "reserving shared memory for attention");
 }
 
-// The general kernel alone, and what the others fall back on for a rare case.
+// Runs the general kernel. It is also the base of the tuned classes, which fall back to it for the cases they
+// lack.
 class GeneralAttention : public AttentionKernels {
  public:
   GeneralAttention(const AttentionSpec& spec, const AttentionOptions& options, const CudaContext& context)
@@ -192,7 +194,7 @@ class HopperAttention final : public GeneralAttention {
 
  private:
   KvTensorMaps maps_of(const KvCache& cache) const {
-    constexpr int32_t least_box = 8;  // rows of the swizzle's pattern
+    constexpr int32_t least_box = 8;  // the swizzle repeats every 8 rows
     const int32_t box_keys = spec_.page_size > 0 ? std::min(spec_.page_size, warp_size) : warp_size;
     if (box_keys < least_box || !KvTensorMapEncoder::accepts(cache.k) ||
         !KvTensorMapEncoder::accepts(cache.v))
@@ -201,7 +203,8 @@ class HopperAttention final : public GeneralAttention {
   }
 
   HopperKernel kernel_;
-  // For the narrow tiles of a cache in e4m3, which it widens in registers.
+  // With an FP8 cache, decode tiles go to the mma.sync kernel, which converts in registers. The Hopper kernel
+  // converts in shared memory, which pays only when many query rows share the keys.
   std::optional<MmaKernel> fp8_decode_kernel_;
   int32_t padded_size_;
   KvTensorMapEncoder encoder_;

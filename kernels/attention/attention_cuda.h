@@ -4,7 +4,7 @@
 
 namespace infer_dist {
 
-// For the GPU that is current on the calling thread.
+// The attention kernels for the calling thread's current GPU.
 std::unique_ptr<AttentionKernels> make_cuda_attention(const AttentionSpec& spec,
                                                       const AttentionOptions& options);
 

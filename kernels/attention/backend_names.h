@@ -8,7 +8,7 @@
 
 namespace infer_dist {
 
-// As users spell them, in the order of AttentionBackend.
+// The backends' names in flags and in Python, in the order of AttentionBackend.
 constexpr std::array<const char*, 4> attention_backend_names = {"auto", "native", "mma_sync", "cudnn"};
 
 constexpr std::string_view name_of(AttentionBackend backend) {

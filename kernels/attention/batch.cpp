@@ -2,6 +2,8 @@
 
 #include "core/base/error.h"
 
+// The free functions of the installed headers, which describe batches and tensor views.
+
 namespace infer_dist {
 
 std::vector<AttentionSequence> equal_sequences(int32_t count, int32_t queries, int32_t keys) {

@@ -8,28 +8,32 @@
 
 namespace infer_dist {
 
-// The memory and the stream of one launch.
+// The plan, workspace and stream for one launch.
 struct AttentionLaunch {
   AttentionLayout layout;
-  std::byte* plan = nullptr;   // on the device; launches that share it must not overlap
-  void* workspace = nullptr;   // of `workspace_bytes`, aligned to 256; its contents do not matter
+  // On the device. Kernels update its counters, so launches that share it must not overlap.
+  std::byte* plan = nullptr;
+  void* workspace = nullptr;   // `workspace_bytes` long and 256-byte aligned; need not be initialised
   void* stream = nullptr;      // the cudaStream_t
-  ItemTimes* times = nullptr;  // optional, for each item; written by a build that traces
+  ItemTimes* times = nullptr;  // optional, one per item; written only in a build with tracing
 };
 
-// One device's kernels for one spec. They own no memory that a launch uses, and trust their arguments:
-// `Attention` is the checked way in. On a GPU no method waits, so all can be captured.
+// The attention kernels of one device for one spec. They own none of the memory that a launch uses, and do
+// not check their arguments; the public `Attention` class does both. On a GPU no method synchronises, so all
+// can be captured.
 class AttentionKernels {
  public:
   virtual ~AttentionKernels() = default;
 
-  // What plans for these kernels have to be made with.
+  // The tiling that the planner must use for these kernels.
   virtual AttentionTiling tiling() const = 0;
   virtual int64_t workspace_bytes(const AttentionLayout& layout) const = 0;
 
-  // Throws an InputError if the sequences need what these kernels lack. `run` never sees them.
+  // Throws an InputError if the kernels cannot handle these sequences. It is apart from `run`, which sees the
+  // sequences only in device memory.
   virtual void refuse_unsupported(std::span<const AttentionSequence> /*sequences*/) const {}
-  // Does now what would hold up the first run with such tensors and this capacity. It is never required.
+  // Optional warm-up: does now any slow work, such as compiling, that the first run with these tensors would
+  // do.
   virtual void prepare(const AttentionTensors& /*tensors*/, const AttentionCapacity& /*capacity*/) {}
 
   virtual void run(const AttentionTensors& tensors, const AttentionLaunch& launch) = 0;

@@ -14,13 +14,15 @@ AttentionLayout::AttentionLayout(const AttentionSpec& spec, const AttentionTilin
     : capacity_(capacity) {
   const int64_t rows = int64_t{capacity.queries} * spec.query_heads;
   const int64_t last_tiles = int64_t{capacity.sequences} * spec.kv_heads;
-  // A narrow tile is full only where a single query has more heads than fit, or where none is wide.
+  // A KV head of a sequence has one partly filled tile, or several if its GQA group is larger than a decode
+  // tile. All other tiles are full.
   const int64_t decode_tiles = last_tiles * ceil_div(spec.group, tiling.decode_rows);
   const bool all_decode = tiling.order == AttentionOrder::whole;
   tiles_ = decode_tiles +
            (capacity.decode_only ? 0 : rows / (all_decode ? tiling.decode_rows : tiling.prefill_rows));
 
-  // A cut between any two workers. Segments are finer than shares.
+  // Balancing needs at most one split between each two workers. Fixed segments are smaller, so allow more of
+  // them.
   const int64_t workers = tiling.decode_workers;
   const int64_t prefill_workers = tiling.split_prefill_workers();
   splits_ = tiling.order == AttentionOrder::segments ? 8 * workers : workers + prefill_workers;

@@ -7,8 +7,8 @@
 
 namespace infer_dist {
 
-// Where the parts of a plan lie in its bytes. That does not depend on the step, so a captured launch can read
-// any step's plan.
+// The offsets of a plan's arrays within its buffer. They depend on the capacity and not on the step, so a
+// captured launch can read any step's plan.
 class AttentionLayout {
  public:
   AttentionLayout(const AttentionSpec& spec, const AttentionTiling& tiling,
@@ -17,12 +17,13 @@ class AttentionLayout {
   const AttentionCapacity& capacity() const { return capacity_; }
   int64_t bytes() const;
   int64_t item_capacity() const { return tiles_ + splits_; }
-  // The most items that splitting may add, and the most rows of partial results that they may leave. Unless
-  // the caller sets the splits, neither depends on the capacity.
+  // The most extra items that split-KV may create, and the most rows of partial results that it may need.
+  // Unless the caller sets `splits`, neither depends on the capacity.
   int64_t split_capacity() const { return splits_; }
   int64_t partial_rows() const { return partial_rows_; }
 
-  // Does not read `plan`, which may be a device address, aligned to 16 bytes.
+  // Pointers to the arrays in `plan`, which must be 16-byte aligned. It is not read, so it may be a device
+  // address.
   AttentionWork view(std::byte* plan) const;
 
  private:

@@ -4,20 +4,21 @@
 #include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/ptx.cuh"
 
-// The state of a softmax over some of a row's keys, and how the parts of a split tile are joined. On the GPU,
-// scores are kept in units of log 2.
+// The online softmax's state, and the merge of split-KV partial results. GPU kernels keep scores multiplied
+// by log2(e), so that they can use exp2.
 
 namespace infer_dist {
 
 constexpr float log2_e = 1.44269504F;
 
-// The sum of exp2(score - base) over the keys. Without keys, the base is minus infinity.
+// A row's softmax state over some keys: FlashAttention's m and l. `base` is the maximum score or near it, and
+// `mass` is the sum of exp2(score - base). With no keys, `base` is minus infinity.
 struct alignas(8) SoftmaxMass {
   float base = -INFINITY;
   float mass = 0;
 
-  // What two weighted sums are multiplied by to be added. Every rounding is spelled out, so that a sum has
-  // the same bits in whichever kernel it is taken, and adding no keys changes none.
+  // The factors that bring two weighted sums of V to a common base. Every rounding is explicit, so a merge
+  // gives the same bits in any kernel, and merging with an empty part changes nothing.
   struct Factors {
     float kept;
     float added;
@@ -27,6 +28,7 @@ struct alignas(8) SoftmaxMass {
     }
   };
 
+  // Merges `other` into this state, and returns the factors for the matching sums.
   __device__ Factors add(const SoftmaxMass& other) {
     const float joint = fmaxf(base, other.base);
     const float finite = joint == -INFINITY ? 0 : joint;
@@ -40,10 +42,11 @@ struct alignas(8) SoftmaxMass {
   __device__ float natural_lse() const { return __fmul_rn(__fadd_rn(base, log2f(mass)), 0.693147181F); }
 };
 
-// Adding zero gives a zero one sign, however its sum was split.
+// sum * inverse. Adding 0 turns -0 into +0, so that the sign of a zero does not depend on how the keys were
+// split.
 __device__ inline float normalised(float sum, float inverse) { return __fmaf_rn(sum, inverse, 0); }
 
-// Rows of partial results: weighted sums of V, not normalised, and their masses.
+// The workspace for split-KV. Each row holds an unnormalised weighted sum of V, and its softmax state.
 struct Partials {
   float* sums;  // [rows, width]
   SoftmaxMass* masses;
@@ -60,13 +63,15 @@ struct Partials {
   __device__ float* row(int32_t index) const { return sums + int64_t{index} * width; }
 };
 
-// Threads of a block, from its first on, that work on an item together and meet at one named barrier.
+// The first `Threads` threads of a block, which work on an item together and synchronise on one named
+// barrier.
 template <int Threads, int Barrier>
 struct Team {
   static constexpr int threads = Threads;
 
   static __device__ void sync() { named_barrier_sync(Barrier, Threads); }
 
+  // A barrier that also returns whether any thread passed true.
   static __device__ bool any(bool mine) {
     uint32_t found = 0;
     asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; bar.red.or.pred p, %2, %3, p; selp.u32 %0, 1, 0, p; }"
@@ -77,16 +82,17 @@ struct Team {
   }
 };
 
-// Called by a whole team once it has stored its part of a split tile. The team that arrives last joins the
-// parts, and calls finish(row, column, four sums, mass) for the tile's every fourth column.
+// The whole team calls this after storing its part of a split tile. The team that arrives last merges all
+// parts in the order of their keys, so the result does not depend on which team that is. It calls finish(row,
+// column, sums, state) for every four columns of the tile.
 template <typename Team, typename Finish>
 __device__ void merge_when_last(const AttentionItem& item, const Partials& partials, int32_t* arrivals,
                                 const Finish& finish) {
   Team::sync();
   bool last = false;
   if (threadIdx.x == 0) {
-    // Publishes what the team wrote before the barrier, and sees what the other teams wrote before theirs.
-    // The count wraps to zero at the last arrival.
+    // Releases this team's partial results and acquires those of the other teams. The last arrival wraps the
+    // counter to zero, ready for the next launch.
     uint32_t before = 0;
     asm volatile("atom.acq_rel.gpu.global.inc.u32 %0, [%1], %2;"
                  : "=r"(before)
@@ -114,8 +120,8 @@ __device__ void merge_when_last(const AttentionItem& item, const Partials& parti
       }
 #pragma unroll
       for (int i = 0; i < in_flight; ++i) {
-        // A repeated last part counts for nothing. With a branch instead, the loads would wait for each
-        // other.
+        // Past the end, the last part was loaded again and gets no weight. A branch would serialise the
+        // loads.
         const SoftmaxMass::Factors factors =
             total.add({first + i < item.parts ? masses[i].x : -INFINITY, masses[i].y});
         sum = {{factors.join(sum[0], sums[i].x), factors.join(sum[1], sums[i].y),

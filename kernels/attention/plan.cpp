@@ -5,21 +5,26 @@
 
 #include "core/base/error.h"
 
+// The planner cuts a step into tiles, estimates each tile's cost from its blocks of keys, and balances them
+// over the workers. Prefill tiles are assigned first, each to the least loaded worker. Decode tiles then fill
+// the workers up to an equal load: whole where they fit, and otherwise split along their keys (split-KV).
+
 namespace infer_dist {
 namespace {
 
-// Times, in that of a wide tile's block. A narrow tile's block waits for memory, which all workers share.
+// Costs, in units of the time that a prefill tile takes for one block of keys. A decode tile's block takes
+// longer, since it waits for memory that all workers share. `tile_cost` is a tile's fixed overhead.
 constexpr double decode_block_cost = 1.6;
 constexpr double tile_cost = 0.7;
-// A worker may have this much more than its share, if that saves a merge: it gets the bandwidth of those that
-// finish early.
+// A worker may exceed the balanced load by this factor if that avoids a split. It then inherits the bandwidth
+// of the workers that finish early.
 constexpr double tolerated_excess = 1.05;
-// Merging wide tiles moves many rows, which only long parts repay.
+// Merging the parts of a prefill tile moves many rows, which only long parts repay.
 constexpr int64_t min_prefill_part_blocks = 8;
-// Wide tiles are dealt in sections whose keys and values stay in the second-level cache.
+// Prefill tiles are scheduled in sections whose keys and values fit in L2 together.
 constexpr int64_t section_bytes = 16 << 20;
 
-// The layout's view is read-only for the kernels' sake; these bytes are the planner's to write.
+// AttentionWork's pointers are const for the kernels, but the planner is the one that writes the plan.
 template <typename T>
 T* writable(const T* place) {
   return const_cast<T*>(place);
@@ -110,7 +115,8 @@ void AttentionPlanner::split(const Tile& tile, Tiles& parts) {
   for (int32_t index = 0; index < count; ++index) {
     Tile& part = parts.emplace_back(tile);
     part.blocks = {index == 0 ? tile.blocks.begin : ends_[index - 1], ends_[index]};
-    // The outer ends stay open, so that the parts cover a sequence that is shorter than planned.
+    // The first and last parts keep the tile's own bounds. If the true length is below the planned one, a
+    // sliding window starts earlier, and the parts must still cover it.
     if (index > 0) part.item.kv_begin = static_cast<int32_t>(part.blocks.begin * tiling_.block_keys);
     if (index + 1 < count) part.item.kv_end = static_cast<int32_t>(part.blocks.end * tiling_.block_keys);
     part.item.part = index;
@@ -132,7 +138,8 @@ void AttentionPlanner::split_evenly(const Tile& tile, int64_t count, Tiles& part
   split(tile, parts);
 }
 
-// A few queries onto a long prefix would otherwise leave most workers idle.
+// Splits prefill tiles that take longer than a worker's share. A few queries over a long prefix would
+// otherwise leave most workers idle.
 void AttentionPlanner::split_long_prefill_tiles() {
   if (tiling_.order != AttentionOrder::free || tiling_.splits > 0) return;
   double total = 0;
@@ -143,7 +150,7 @@ void AttentionPlanner::split_long_prefill_tiles() {
   const double share = total / tiling_.split_prefill_workers();
   parts_.clear();
   for (const Tile& tile : prefill_tiles_) {
-    // Rounding down keeps the parts fewer than the workers.
+    // Rounding down keeps the number of parts within the number of workers.
     split_evenly(
         tile,
         std::min(static_cast<int64_t>(tile.cost() / share), tile.blocks.size() / min_prefill_part_blocks),
@@ -152,12 +159,13 @@ void AttentionPlanner::split_long_prefill_tiles() {
   prefill_tiles_.swap(parts_);
 }
 
-// Long sequences first, and within a section the long tiles, so that short ones are left to even the loads.
+// Orders long sequences first, and within a section long tiles first, so that short tiles are left to even
+// out the loads.
 void AttentionPlanner::order_prefill_tiles() {
   std::ranges::stable_sort(prefill_tiles_, std::greater<>(),
                            [](const Tile& tile) { return tile.item.place.keys; });
   const int64_t key_bytes = (spec_.head_size + spec_.value_size) * size_of(spec_.kv_dtype);
-  // From the end, so that the last section is a full one.
+  // Sections are formed from the end, so that the last one is full.
   for (auto end = prefill_tiles_.end(); end != prefill_tiles_.begin();) {
     auto begin = end;
     for (int64_t bytes = 0; begin != prefill_tiles_.begin() && bytes < section_bytes;) {
@@ -175,7 +183,7 @@ AttentionPlanner::LoadQueue AttentionPlanner::queue_of(Range workers) const {
   return queue;
 }
 
-// To the worker with the least to do.
+// Gives the tile to the least loaded worker.
 void AttentionPlanner::assign(Tile& tile, LoadQueue& queue) {
   tile.worker = queue.top().second;
   queue.pop();
@@ -192,7 +200,8 @@ void AttentionPlanner::sort_longest_first(std::span<Tile> tiles) {
   std::ranges::stable_sort(tiles, std::greater<>(), [](const Tile& tile) { return tile.blocks.size(); });
 }
 
-// The load to which the narrow tiles would raise every worker that has less.
+// Water-filling: the common load that the less loaded workers would reach if decode tiles could be divided
+// freely.
 double AttentionPlanner::balanced_load() const {
   std::vector<double> loads(loads_.begin(), loads_.begin() + tiling_.decode_workers);
   std::ranges::sort(loads);
@@ -205,13 +214,15 @@ double AttentionPlanner::balanced_load() const {
   return total / static_cast<double>(raised);
 }
 
-// Lays the tiles end to end, and cuts where a worker has its share.
+// As in Stream-K: lays the decode tiles end to end, and splits wherever a worker reaches the balanced load.
 void AttentionPlanner::assign_equal_shares() {
   const double full = balanced_load();
   const auto room = [&](int32_t worker) { return std::max(0.0, full - loads_[worker]); };
   std::vector<int32_t> owners;
   int32_t worker = 0;
-  double left = room(0);  // what rounding to blocks leaves over or takes too much goes on to the next worker
+  // The current worker's remaining budget. What rounding to whole blocks leaves over carries to the next
+  // worker.
+  double left = room(0);
   parts_.clear();
   for (Tile& tile : decode_tiles_) {
     left -= tile_cost;
@@ -234,7 +245,8 @@ void AttentionPlanner::assign_equal_shares() {
   decode_tiles_.swap(parts_);
 }
 
-// Deals the narrow tiles that fit a worker's share whole, longest first, and leaves the others.
+// Assigns the decode tiles that fit within a worker's share without a split, longest first. The rest stay in
+// `decode_tiles_`.
 void AttentionPlanner::assign_unsplit_tiles() {
   const double limit = balanced_load() * tolerated_excess;
   sort_longest_first(decode_tiles_);
@@ -248,7 +260,8 @@ void AttentionPlanner::assign_unsplit_tiles() {
   decode_tiles_.swap(parts_);
 }
 
-// At every segment, since a sum over several is the same only if it begins with the first.
+// Splits at every segment boundary. A part with several segments would merge them among themselves first,
+// which gives other bits than merging all segments from the first one on.
 void AttentionPlanner::split_into_segments(const Tile& tile, Tiles& parts) {
   ends_.clear();
   for (int64_t block = tile.blocks.begin; block < tile.blocks.end;) {
@@ -276,7 +289,7 @@ void AttentionPlanner::assign_decode_tiles() {
     sort_longest_first(decode_tiles_);
     assign_in_order(decode_tiles_, {0, tiling_.decode_workers});
   }
-  // Split tiles come first, so that their merges are not left for the end.
+  // Split tiles run first, so that their merges do not end up in the kernel's tail.
   decode_tiles_.insert(decode_tiles_.end(), unsplit_tiles_.begin(), unsplit_tiles_.end());
 }
 
@@ -292,8 +305,8 @@ int64_t AttentionPlanner::write_items(const AttentionWork& work) {
     offsets[worker + 1] = offsets[worker] + decode_counts[worker] + prefill_counts[worker];
   }
 
-  // A worker's wide tiles lie spread among its narrow ones, at other moments than its neighbours'. So some
-  // workers always compute, while the others keep the memory busy.
+  // Interleave each worker's prefill tiles with its decode tiles, at a different phase for each worker. At
+  // any moment some workers then use the tensor cores, while the others keep the memory busy.
   constexpr double golden_ratio = 0.618034;
   AttentionItem* items = writable(work.items);
   std::vector<bool> taken(offsets[workers]);

@@ -9,35 +9,36 @@
 
 namespace infer_dist {
 
-// Deals a step's attention over the workers. It runs on the host once a step, and serves every layer that has
-// the same spec.
+// Distributes a step's attention work over the workers: thread blocks on a GPU, tasks on the CPU. It runs on
+// the host once per step, and the plan serves every layer with the same spec. work.h describes the plan.
 class AttentionPlanner {
  public:
   AttentionPlanner(const AttentionSpec& spec, const AttentionTiling& tiling);
 
   AttentionLayout layout(const AttentionCapacity& capacity) const { return {spec_, tiling_, capacity}; }
 
-  // Writes the plan, and returns how many of the layout's bytes, from the first on, it needs. A sequence's
-  // `keys` may exceed the truth: the plan is then less even, and still right.
+  // Writes the plan to `destination`, and returns how many bytes of it must be uploaded. A sequence's `keys`
+  // may be more than its true length: the plan is then less balanced, but still correct.
   int64_t plan(std::span<const AttentionSequence> sequences, const AttentionCapacity& capacity,
                std::byte* destination);
 
  private:
   struct Tile {
     AttentionItem item;
-    Range blocks;  // of keys
+    Range blocks;  // the blocks of keys that it reads
     bool is_prefill;
     int32_t worker = 0;
 
-    // In the time that a wide tile takes for a block.
+    // Estimated time, in units of one block of a prefill tile.
     double cost() const;
   };
   using Tiles = std::vector<Tile>;
-  using Load = std::pair<double, int32_t>;  // and its worker
+  using Load = std::pair<double, int32_t>;  // a worker's load, and its index
   using LoadQueue = std::priority_queue<Load, std::vector<Load>, std::greater<>>;
 
   void make_tiles(std::span<const AttentionSequence> sequences);
-  // Appends the parts of `tile` that end at the blocks in `ends_`, or the whole tile if they would not fit.
+  // Splits `tile` at the block indices in `ends_`, and appends the parts. Appends it whole if the plan has no
+  // space left for them.
   void split(const Tile& tile, Tiles& parts);
   void split_evenly(const Tile& tile, int64_t count, Tiles& parts);
   void split_into_segments(const Tile& tile, Tiles& parts);
@@ -56,18 +57,18 @@ class AttentionPlanner {
 
   AttentionSpec spec_;
   AttentionTiling tiling_;
-  // What the step may still use.
+  // What is left of the layout's capacity for this step's splits.
   int64_t splits_left_ = 0;
   int64_t partial_rows_left_ = 0;
   int32_t next_partial_ = 0;
   int32_t next_counter_ = 0;
-  // Kept between steps for their capacity.
+  // Scratch lists, kept between steps to avoid allocations.
   Tiles decode_tiles_;
   Tiles prefill_tiles_;
   Tiles unsplit_tiles_;
   Tiles parts_;
   std::vector<int64_t> ends_;
-  std::vector<double> loads_;  // by worker
+  std::vector<double> loads_;  // one per worker
 };
 
 }  // namespace infer_dist

@@ -9,11 +9,11 @@
 
 namespace infer_dist {
 
-// Whether the tensor-core kernels were built to write AttentionLaunch::times.
+// Whether the tensor-core kernels were built to record AttentionLaunch::times.
 constexpr bool attention_traces() { return INFER_DIST_ATTENTION_TRACE != 0; }
 
-// One launch as JSON that Perfetto opens: a track for each block, and a slice for each item. `work` lies on
-// the host. Items whose times are zero are left out.
+// Formats one launch as JSON for Perfetto, with a track for each block and slices for each item. `work` must
+// point to host memory. Items that recorded no times are left out.
 std::string attention_trace(const AttentionWork& work, const AttentionTiling& tiling,
                             std::span<const ItemTimes> times);
 

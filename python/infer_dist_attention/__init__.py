@@ -56,8 +56,8 @@ class Attention:
         window: how many keys a query sees to the left and to the right of its position. None is all.
         align: "bottom_right" puts the last query at the last key, and "top_left" the first at the first.
         fixed_order: a query row has the same bits in any batch, and whether it is decoded or prefilled.
-        splits: parts to cut a decoded sequence's keys into. None balances them over the device.
-        threads: of the CPU. None is one for each core.
+        splits: split-KV: parts to cut a decoding sequence's keys into. None lets the planner choose.
+        threads: CPU threads. None is one for each core.
         """
         if not isinstance(window, Sequence) or len(window) != 2:
             raise ValueError(f"window is {window!r}, not a pair")
@@ -66,7 +66,7 @@ class Attention:
             raise ValueError(f"window reaches {right} keys to the right, but causal is set")
         self._gpu = _arrays.gpu_named(device)
         self._value_size = value_size or head_size
-        self._rows = 0  # of the output, that the plan writes
+        self._rows = 0  # how many rows of the output the current plan writes
         settings = _arrays.export(
             query_heads=query_heads,
             kv_heads=query_heads if kv_heads is None else kv_heads,
@@ -87,10 +87,10 @@ class Attention:
         self._native = _native.Attention(settings, self._gpu)
 
     def reserve(self, *, sequences: int, queries: int | None = None, pages: int = 0) -> None:
-        """Makes room in later plans, since the room cannot grow once a call has been captured.
+        """Reserves memory for later plans, since it cannot grow once a call has been captured.
 
-        queries: of all sequences together. None is for decoding: at most one for each sequence.
-        pages: page indices of all sequences together.
+        queries: the total over all sequences. None is for decoding: at most one for each sequence.
+        pages: the total number of page indices.
         """
         self._native.reserve(_arrays.export(sequences=sequences, queries=queries, pages=pages))
 
@@ -164,7 +164,7 @@ class Attention:
         """Returns attention over the planned sequences. Shapes are given for the NHD layout.
 
         q: [batch, tokens, query heads, head size], without the first axis if packed.
-        k, v: [batch or pages, tokens, KV heads, head or value size], likewise.
+        k, v: [batch or pages, tokens, KV heads, head or value size], without the first axis if packed_kv.
         out: like q with the value size, of any float or FP8 type. Unless given it is allocated with q's type,
             or bfloat16 for FP8 queries, and rows of no sequence are zero.
         lse: float32, like q without its last axis; receives the log-sum-exp.
@@ -175,8 +175,8 @@ class Attention:
         q_scale, k_scale, v_scale, out_scale: numbers, or float32 broadcast to [sequences, KV heads].
         alibi_slopes: float32 broadcast to [sequences, query heads].
         bias: broadcast to [batch, tokens, query heads, keys].
-        custom_mask: likewise, as uint8 with eight keys in a byte, the first in the lowest bit. 1 is seen.
-        seed, offset: dropout's; numbers, or one int64 on the device.
+        custom_mask: like bias, but uint8 with eight keys in a byte, lowest bit first. A set bit is attended.
+        seed, offset: for dropout; numbers, or one int64 each on the device.
         scores, probabilities, random_values: float32 [batch, tokens, query heads, keys], to be filled.
         """
         handle = _arrays.stream_of(stream, self._gpu)
@@ -231,10 +231,10 @@ class Attention:
         """Writes k and v, which are laid out like the queries, to each sequence's last positions.
 
         k_cache, v_cache, lengths, page_table, k_scale, v_scale: the cache, as for `run`.
-        frequencies: float32 [pairs], for rotary embedding of the first 2 * pairs elements of each head of K.
+        frequencies: float32 [pairs], for RoPE on the first 2 * pairs elements of each head of K.
         cosines, sines: [positions, pairs], in place of frequencies.
         interleaved: a pair is elements 2i and 2i + 1, rather than i and i + pairs.
-        q: is rotated too, into rotated_q or else in place.
+        q: if given, it is rotated too, into rotated_q or else in place.
         """
         arguments = _arrays.export(
             k=k,
@@ -271,7 +271,7 @@ def merge(
     lse: Array | None = None,
     stream: Stream = None,
 ) -> _ArrayT:
-    """Joins attention over disjoint sets of keys into attention over all of them.
+    """Merges attention results over disjoint sets of keys into the result over all of them.
 
     parts, part_lse: the outputs and log-sum-exps of several runs, stacked along a new first axis.
     out, lse: as for one run.

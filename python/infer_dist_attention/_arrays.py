@@ -49,7 +49,7 @@ def dtype_name(dtype: object) -> str:
 
 
 def gpu_named(device: object) -> int | None:
-    """The ordinal, or None for the CPU."""
+    """The ordinal of the GPU that `device` names, or None for the CPU."""
     match = re.fullmatch(r"(cpu|cuda)(?::(\d{1,4}))?", str(device))
     if match is None:
         raise ValueError(f"device is {device!r}, not 'cpu', 'cuda' or 'cuda:N'")
@@ -68,7 +68,7 @@ def gpu_of(name: str, array: Array) -> int | None:
 
 
 def stream_of(stream: Stream, gpu: int | None) -> int:
-    """The cudaStream_t."""
+    """The cudaStream_t to launch on, as an integer. The default is PyTorch's current stream."""
     if gpu is None:
         return 0
     if stream is None:
@@ -94,7 +94,7 @@ def export(**arguments: Any) -> dict[str, object]:
         if value.requires_grad and torch.is_grad_enabled():
             raise ValueError(f"{name} requires grad, but there is no backward pass: use torch.no_grad()")
         try:
-            # Unlike __dlpack__, this neither joins streams nor minds which device is current.
+            # Unlike __dlpack__, this neither synchronises streams nor depends on the current device.
             given[name] = torch.to_dlpack(value)
         except (BufferError, RuntimeError) as error:
             raise ValueError(f"{name} cannot be passed through DLPack: {error}") from error
@@ -114,14 +114,14 @@ def allocate(like: _ArrayT, shape: Sequence[int], stream: int, *, zero: bool = F
     make = source.new_zeros if zero else source.new_empty
     if not source.is_cuda or stream == torch.cuda.current_stream(source.device).cuda_stream:
         return cast(_ArrayT, make(shape, dtype=dtype))
-    # PyTorch hands out memory that is free only in the order of the stream that it is allocated on.
+    # PyTorch's allocator is stream-ordered, so allocate on the stream that will use the memory.
     owner = torch.cuda.default_stream(source.device)
     with torch.cuda.stream(torch.cuda.ExternalStream(stream, source.device) if stream else owner):
         return cast(_ArrayT, make(shape, dtype=dtype))
 
 
 def allocate_output(q: _ArrayT, value_size: int, planned_rows: int, stream: int) -> _ArrayT:
-    """Zeroed if the plan leaves rows of it unwritten."""
+    """An output for `q`, zeroed if the plan leaves some of its rows unwritten."""
     _require_array("q", q)
     rows = q.shape[:-1]
     return allocate(q, (*rows, value_size), stream, zero=math.prod(rows) != planned_rows)

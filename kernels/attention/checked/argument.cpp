@@ -8,17 +8,18 @@
 namespace infer_dist {
 namespace {
 
-// Far beyond any memory, and low enough that sums and byte counts of offsets cannot overflow.
+// Larger than any memory, and small enough that sums of offsets, even in bytes, cannot overflow.
 constexpr int64_t farthest_offset = int64_t{1} << 56;
 
-// From its first element to just past its last.
+// The distance in elements from the view's first element to just past its last.
 int64_t reach_of(const TensorView& view) {
   int64_t reach = 1;
   for (int axis = 0; axis < 4; ++axis) reach += (view.shape[axis] - 1) * view.strides[axis];
   return reach;
 }
 
-// The elements of the view if its axes nest, the smaller strides within the larger, and otherwise 0.
+// The number of elements if each axis fits within the next larger stride, which rules out self-overlap.
+// Otherwise 0.
 int64_t nested_elements(const TensorView& view) {
   std::array axes{0, 1, 2, 3};
   std::ranges::sort(axes, {}, [&](int axis) { return view.strides[axis]; });

@@ -5,11 +5,12 @@
 
 namespace infer_dist {
 
-// One tensor of a call, with the checks that its role asks for. Each throws an InputError that names it, and
-// does nothing for a tensor that is absent.
+// Chainable checks on one tensor argument. A failed check throws an InputError that names the tensor. Except
+// for `required`, the checks pass for an absent tensor.
 class TensorArgument {
  public:
-  // The view has `axes` axes. One without elements counts as given, even if its data is null.
+  // Checks the shape, strides, alignment and device of a view with `axes` axes. A view with no elements
+  // counts as given even if its data is null.
   TensorArgument(const char* name, TensorView& view, int axes, const AttentionPlatform& platform,
                  TensorLimits& limits);
 
@@ -18,18 +19,19 @@ class TensorArgument {
   TensorArgument& required();
   TensorArgument& of_type(DType dtype);
   TensorArgument& of_float_type(bool or_float8 = false);
-  // No two of its elements may share an address.
+  // For outputs: no two elements may share an address.
   TensorArgument& written();
 
-  // `unit` says what the axis counts.
+  // The axis must have this length. `unit` names what it counts, for the message.
   TensorArgument& has(int axis, int64_t length, const char* unit);
-  // The plan has to fit the axis, of which each element serves `each`.
+  // Records in the limits that a plan's `need` may be at most the axis's length times `each`.
   TensorArgument& holds(int axis, Need need, int64_t each = 1);
-  // Likewise, but a length of 1 serves any, and gets a stride of 0.
+  // Like `has` and `holds`, but an axis of length 1 is broadcast: it passes, and its stride is set to 0.
   TensorArgument& has_or_repeats(int axis, int64_t length, const char* unit);
   TensorArgument& holds_or_repeats(int axis, Need need);
 
-  // Finds the overlaps that are certain: of tensors that begin at one address, or that have no gaps.
+  // Refuses only overlaps that are certain: the tensors start at the same address, or both are dense.
+  // Interleaved views pass.
   TensorArgument& apart_from(const char* other_name, const TensorView& other);
 
  private:

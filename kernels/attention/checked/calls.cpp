@@ -9,7 +9,7 @@
 namespace infer_dist {
 namespace {
 
-// The checks that several calls share, and the room that they have found.
+// The checks that `run` and `append` share. `limits` collects what the tensors allow of a plan.
 struct CallChecks {
   const AttentionSpec& spec;
   const AttentionPlatform& platform;
@@ -19,7 +19,7 @@ struct CallChecks {
     return {name, view, axes, platform, limits};
   }
 
-  // One that says how many rows the call has.
+  // Checks the tensor that defines the call's batch and token axes: q for `run`, and k for `append`.
   TensorArgument query_rows(const char* name, TensorView& view) {
     return tensor(name, view).required().holds(0, Need::query_entries).holds(1, Need::query_tokens);
   }
@@ -63,7 +63,7 @@ struct CallChecks {
     return half.holds(0, Need::cache_entries).holds(1, Need::cache_tokens);
   }
 
-  // All but K and V themselves.
+  // Checks the cache's scales, lengths and page table.
   void cache_rest(KvCache& cache) {
     scale("k_scale", cache.k_scale);
     scale("v_scale", cache.v_scale);
@@ -104,7 +104,7 @@ struct CallChecks {
     tensor("dropout's offset", dropout.device_offset, 1).of_type(DType::int64).has(0, 1, "elements");
   }
 
-  // Returns whether there is any.
+  // Checks the RoPE arguments, and returns whether any are given.
   bool rotary(AppendTensors& tensors) {
     const bool by_frequency = tensor("frequencies", tensors.frequencies, 1).of_type(DType::float32).given();
     const TensorView& cosines = tensors.cosines;

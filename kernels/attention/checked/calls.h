@@ -3,8 +3,8 @@
 #include "kernels/attention/checked/needs.h"
 #include "kernels/attention/checked/platform.h"
 
-// The checks of a call's tensors that need no plan. They also put the views in the form that kernels expect:
-// stride 0 along broadcast axes, and null data for a tensor without elements.
+// Checks a call's tensors as far as that needs no plan, and returns the limits that they put on a plan. It
+// also normalises the views for the kernels: broadcast axes get stride 0, and empty tensors get null data.
 
 namespace infer_dist {
 

@@ -4,8 +4,9 @@
 #include <cstddef>
 #include <cstdint>
 
-// A plan is made before its tensors are known, and a captured launch knows its tensors before its later
-// plans. So each side is reduced to a few counts, which are compared whenever either is new.
+// Checks that a plan fits the tensors, whichever comes first. Normally the plan is made first, but a captured
+// launch fixes its tensors before later plans exist. So each side is reduced to a few counts (PlanNeeds and
+// TensorLimits), which are compared whenever either changes.
 
 namespace infer_dist {
 
@@ -13,16 +14,16 @@ enum class Need {
   sequences,
   query_entries,
   query_tokens,
-  keys,           // of the longest sequence
-  cache_entries,  // of a contiguous cache
-  cache_tokens,   // likewise
-  pages,          // one more than the highest index that the plan holds
-  host_pages,     // how many indices it holds
-  table_rows,     // of a page table on the device
+  keys,           // the longest sequence's KV length
+  cache_entries,  // batch entries of a contiguous cache
+  cache_tokens,   // tokens per entry of a contiguous cache
+  pages,          // the plan's highest page index, plus one
+  host_pages,     // how many page indices the plan holds
+  table_rows,     // rows of a page table on the device
   table_columns,
-  list_length,      // likewise, as CSR
-  dropped_pages,    // negative indices before the windows
-  surplus_queries,  // the most by which a sequence's queries outnumber its keys
+  list_length,      // length of a flat page list on the device
+  dropped_pages,    // nonzero if pages before a sliding window have negative indices
+  surplus_queries,  // the largest excess of a sequence's queries over its keys
   count,
 };
 
@@ -35,19 +36,20 @@ class PlanNeeds {
   std::array<int64_t, static_cast<size_t>(Need::count)> counts_{};
 };
 
-// For each need, the most that some tensors allow, and which of them allows no more.
+// For each need, the most that a set of tensors allows, and the tensor that sets this limit.
 class TensorLimits {
  public:
   void lower(Need need, int64_t count, const char* tensor);
   void lower(const TensorLimits& other);
 
-  // Throws an InputError that names the tensor, after `prefix`.
+  // Throws an InputError if a need exceeds its limit. The message is `prefix`, the tensor's name and the
+  // shortfall.
   void require(const PlanNeeds& needs, const char* prefix = "") const;
 
  private:
   struct Limit {
     int64_t count = INT64_MAX;
-    const char* tensor = nullptr;  // a literal
+    const char* tensor = nullptr;  // a string literal
   };
   std::array<Limit, static_cast<size_t>(Need::count)> limits_;
 };

@@ -38,7 +38,8 @@ class CpuPlatform final : public AttentionPlatform {
 
   void merge(const MergeTensors& tensors, void*) override { merge_on_cpu(tensors); }
 
-  // Only CUDA could tell, and starting it costs a process that never uses a GPU too much.
+  // No check: only CUDA can tell where a pointer is, and starting it is too costly for a process that uses no
+  // GPU.
   void require_on_device(const char*, const void*) const override {}
   void require_on_host(const char*, const void*) const override {}
   bool is_capturing(void*) const override { return false; }

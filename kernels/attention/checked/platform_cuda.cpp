@@ -16,7 +16,8 @@ namespace {
 
 cudaStream_t as_stream(void* stream) { return static_cast<cudaStream_t>(stream); }
 
-// Python may collect an object while this thread captures a graph, which a free would otherwise spoil.
+// Python's garbage collector may destroy an object while this thread captures a graph. A plain free would
+// invalidate the capture.
 template <typename Resource>
 void release_despite_capture(cudaError_t (*destroy)(Resource), Resource resource) {
   cudaStreamCaptureMode mode = cudaStreamCaptureModeRelaxed;
@@ -25,7 +26,7 @@ void release_despite_capture(cudaError_t (*destroy)(Resource), Resource resource
   release_cuda(cudaThreadExchangeStreamCaptureMode(&mode));
 }
 
-// Pinned bytes, and the event of the last upload that reads them.
+// A pinned host buffer, and the event that marks the end of its last upload.
 struct Staging {
   Buffer bytes;
   int64_t size = 0;
@@ -86,7 +87,7 @@ class CudaPlatform final : public AttentionPlatform {
     void* memory = nullptr;
     const cudaError_t status = cudaMalloc(&memory, bytes);
     if (status == cudaErrorMemoryAllocation) {
-      static_cast<void>(cudaGetLastError());  // or the next launch would report it again
+      static_cast<void>(cudaGetLastError());  // clear the error, or the next launch would report it again
       throw Error("the GPU is out of memory: the plan needs {}", format_bytes(bytes));
     }
     check_cuda(status, "allocating memory");
@@ -129,7 +130,8 @@ class CudaPlatform final : public AttentionPlatform {
     return place;
   }
 
-  // The oldest if its upload is done, or else a new one. A host that is far ahead waits.
+  // Reuses the oldest buffer if its upload is done, and otherwise adds one. At the limit, it waits for the
+  // oldest.
   Staging& idle_staging() {
     if (!staging_.empty()) {
       cudaEvent_t oldest = staging_.front().uploaded.get();
@@ -148,7 +150,7 @@ class CudaPlatform final : public AttentionPlatform {
   }
 
   int ordinal_;
-  std::vector<Staging> staging_;  // the oldest first
+  std::vector<Staging> staging_;  // oldest first
 };
 
 }  // namespace

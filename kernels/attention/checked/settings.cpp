@@ -7,7 +7,7 @@
 namespace infer_dist {
 namespace {
 
-constexpr int32_t most_heads = INT16_MAX;  // a work item counts them in 16 bits
+constexpr int32_t most_heads = INT16_MAX;  // AttentionItem stores head counts in 16 bits
 constexpr int32_t most_splits = 1024;
 
 void require_head_size(const char* name, int32_t size) {

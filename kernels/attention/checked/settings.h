@@ -2,7 +2,7 @@
 
 #include "kernels/attention/spec.h"
 
-// Checks of what stays the same from step to step.
+// Checks the spec and the options, which last from step to step.
 
 namespace infer_dist {
 

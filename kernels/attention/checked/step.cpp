@@ -19,7 +19,7 @@ void check_sequence(size_t index, const AttentionSequence& sequence) {
   require("cache_index", sequence.cache_index, INT32_MAX);
   require("queries", sequence.queries, longest_sequence);
   require("keys", sequence.keys, longest_sequence);
-  // Kernels add whole tiles and blocks to these in 32 bits.
+  // Leave headroom, since the kernels add lengths and tile sizes to these in 32 bits.
   require("first_query", sequence.first_query, INT32_MAX - 2 * longest_sequence);
   require("first_key", sequence.first_key, INT32_MAX - 2 * longest_sequence);
 }
@@ -41,7 +41,7 @@ void refuse_shared_rows(std::span<const AttentionSequence> sequences) {
   }
 }
 
-// The places in its row of the pages that a sequence of `keys` may read or append to.
+// The columns of its page table row that a sequence with KV length `keys` may read or append to.
 Range pages_in_use(const AttentionSpec& spec, const AttentionSequence& sequence, int32_t keys) {
   if (keys == 0 || sequence.queries == 0) return {};
   const int64_t first =
@@ -69,7 +69,7 @@ void add_needs(const AttentionSpec& spec, const AttentionSequence& sequence, Che
   }
 }
 
-// The host's page indices, in either form.
+// The caller's page indices on the host, given as a table or as CSR.
 class PageRows {
  public:
   explicit PageRows(const AttentionBatch& batch) : batch_(batch), table_(batch.page_table) {
@@ -103,7 +103,8 @@ class PageRows {
     return counts;
   }
 
-  // Appends the pages of a sequence, whose first key lies in that at `first_place`, to the step's.
+  // Checks sequence `index`'s page indices, and appends them to step.pages. `first_place` is the column that
+  // holds its first key.
   void copy(size_t index, int32_t row, Range used, int64_t first_place, CheckedStep& step) const {
     const char* name = is_list() ? "page_offsets" : "page_table";
     const int64_t rows = is_list() ? std::ssize(batch_.page_offsets) - 1 : table_.shape[0];

@@ -13,21 +13,22 @@ struct PageCounts {
   int64_t longest_row = 0;
 };
 
-// A batch that has been checked, as the planner and the kernels take it.
+// A validated batch, in the form that the planner and the kernels take.
 struct CheckedStep {
-  // With pages from the host, a sequence's cache_index is where its own begin in `pages`.
+  // If the host gave the page indices, each sequence's cache_index is rewritten to its offset in `pages`.
   std::vector<AttentionSequence> sequences;
   std::vector<int32_t> pages;
   bool has_pages = false;
   PageCounts used;
-  PageCounts offered;  // by the caller's table or list, used or not
+  PageCounts offered;  // the size of the caller's table or list, with its unused entries
   AttentionCapacity capacity;
   PlanNeeds needs;
 };
 
 CheckedStep checked_step(const AttentionSpec& spec, const AttentionBatch& batch);
 
-// Checks the values in the lengths and the page table of a cache that lies on the host, and fits the step.
+// For the CPU, where they can be read: checks the values of the cache's `lengths` and `page_table`. Their
+// shapes must have been checked against the step.
 void check_cache_values(const AttentionSpec& spec, const CheckedStep& step, const KvCache& cache,
                         bool appending);
 

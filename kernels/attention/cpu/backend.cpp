@@ -7,7 +7,7 @@
 namespace infer_dist {
 namespace {
 
-// The team of a thread that has a row to itself.
+// The team for MatrixRow::write when one thread has the whole row, so there is nothing to reduce.
 struct SingleThread {
   static float largest(float value) { return value; }
   static float sum(float value) { return value; }
@@ -41,7 +41,7 @@ class CpuAttention final : public AttentionKernels {
   }
 
  private:
-  // Deals the queries of all sequences to the threads in turn.
+  // Distributes the queries of all sequences round-robin over the threads.
   template <typename Body>
   void for_each_query(const AttentionLaunch& launch, const Body& body) const {
     const AttentionWork work = launch.layout.view(launch.plan);

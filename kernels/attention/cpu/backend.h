@@ -5,7 +5,7 @@
 
 namespace infer_dist {
 
-// The context's threads must outlive the kernels.
+// The attention kernels for the CPU. The context's thread pool must outlive them.
 std::unique_ptr<AttentionKernels> make_cpu_attention(const AttentionSpec& spec,
                                                      const AttentionOptions& options, const CpuContext& cpu);
 

@@ -4,13 +4,14 @@
 #include "kernels/cpu/simd.h"
 #include "kernels/gemm/linear_simd_cpu.h"
 
-// A key that a row does not see adds an exact zero, so a row's bits do not depend on its neighbours.
+// The SIMD loops of CPU attention, for one block of keys: Q K^T, the online softmax, and P V. A masked key
+// adds an exact zero, so a row's bits do not depend on the other rows of its tile.
 
 namespace infer_dist {
 
 template <typename S, int rows>
 [[gnu::noinline]] void score_keys(const AttentionBlock& block, int64_t first_row) {
-  // The first rows to read a key fetch its value too.
+  // The first tile of rows also prefetches each key's value.
   const uintptr_t ahead = first_row > 0 ? 0
                                         : reinterpret_cast<uintptr_t>(block.values[0]) -
                                               reinterpret_cast<uintptr_t>(block.keys[0]);
@@ -23,7 +24,7 @@ template <typename S, int rows>
   }
 }
 
-// Turns a row's scores into exp(score - largest), and brings its running sums to the new largest score.
+// Turns a row's scores into exp(score - largest), and rescales its running sums if the maximum has grown.
 template <typename S>
 [[gnu::noinline]] void weigh_scores(const AttentionBlock& block, int64_t row) {
   float* scores = block.scores + row * cpu_block_keys;
@@ -51,7 +52,7 @@ template <typename S>
   block.total[row] += S::sum(total);
 }
 
-// Adds the weighted values to `vectors` vectors of each row, from element `at` of the head on.
+// Accumulates P V for `rows` rows and `vectors` SIMD vectors of the head, from element `at` on.
 template <typename S, int rows, int vectors>
 [[gnu::noinline]] void add_values(const AttentionBlock& block, int64_t first_row, int64_t at) {
   using Floats = typename S::Floats;

@@ -11,12 +11,12 @@ namespace {
 constexpr int32_t cpu_decode_rows = 24;
 constexpr int32_t cpu_prefill_rows = 48;
 
-// The workspace, in floats: each thread's scratch, then the rows of the partial results.
+// The workspace's sizes, in floats. It holds each thread's scratch, followed by the rows of partial results.
 struct AttentionSpace {
   int64_t query_stride;
   int64_t value_stride;
-  int64_t thread_floats;       // queries, weighted values, scores, and one block's widened keys and values
-  int64_t partial_row_floats;  // the weighted values, the largest score and the total
+  int64_t thread_floats;       // Q, the output sums, the scores, and one block of K and V as floats
+  int64_t partial_row_floats;  // the output sums, the maximum score and the softmax's sum
 
   explicit AttentionSpace(const AttentionSpec& spec)
       : query_stride(round_up(spec.head_size, widest_vector)),
@@ -30,7 +30,8 @@ bool has_dense_floats(const TensorView& tensor) {
   return tensor.dtype == DType::float32 && tensor.strides[3] == 1;
 }
 
-// The head at `offset` as dense floats: where it lies if it is that already, and otherwise in `scratch`.
+// The head at `offset` as contiguous floats. Points into the tensor if it is stored so, and otherwise
+// converts it into `scratch`.
 const float* dense_head(const TensorView& tensor, int64_t offset, int64_t size, float* scratch) {
   if (has_dense_floats(tensor)) return &element<float>(tensor, offset);
   if (tensor.strides[3] == 1) {
@@ -114,7 +115,7 @@ class CpuTiles {
     }
   }
 
-  // Adds the other parts of a split tile, in their order, to its first.
+  // Merges the parts of a split tile in order, and writes the output. `item` is the first part.
   void join(const AttentionItem& item) const {
     const int32_t size = spec_.value_size;
     for (int32_t row = 0; row < item.rows; ++row) {
@@ -140,11 +141,12 @@ class CpuTiles {
     return workspace_ + cpu_.pool->threads() * space_.thread_floats + index * space_.partial_row_floats;
   }
 
+  // Points `keys` and `values` at the heads of the block that starts at key `first`.
   void find_heads(const AttentionItem& item, int32_t first, VisibleKeys present, float* scratch,
                   BlockHeads& keys, BlockHeads& values) const {
     const KvCache& cache = tensors_.cache;
     const int64_t room = space_.query_stride + space_.value_stride;
-    // A page at a time, since finding each key by itself would slow decoding by a quarter.
+    // Look up a page at a time: a lookup for each key would slow decoding by a quarter.
     for (int32_t begin = present.begin, end = 0; begin < present.end; begin = end) {
       const CacheSlot slot = paging_.slot(cache, item.place, first + begin);
       end = static_cast<int32_t>(std::min<int64_t>(present.end, begin + cache.k.shape[1] - slot.token));
@@ -171,6 +173,7 @@ class CpuTiles {
     }
   }
 
+  // Adds one block of keys to the rows' online softmax.
   void fold(const AttentionBlock& block, const QueryRow* places, int32_t first) const {
     const auto change_visible = [&](int64_t row, const auto& change) {
       float* scores = block.scores + row * cpu_block_keys;
@@ -220,7 +223,7 @@ class CpuTiles {
 }  // namespace
 
 AttentionTiling cpu_attention_tiling(const AttentionOptions& options, const CpuContext& cpu) {
-  // More workers than threads, so that the others can take over from a thread that lags.
+  // There are more workers than threads, so that other threads can take over the work of one that lags.
   return {.block_keys = cpu_block_keys,
           .decode_rows = cpu_decode_rows,
           .decode_workers = 2 * cpu.pool->threads(),
@@ -244,7 +247,7 @@ void attend_on_cpu(const AttentionSpec& spec, const AttentionTiling& tiling, con
   const int64_t workers =
       tiling.decode_workers + (launch.layout.capacity().decode_only ? 0 : tiling.prefill_workers);
   cpu.pool->run(workers, [&](int64_t task, int thread) {
-    // Wide work is the longer, so it starts first.
+    // The prefill workers take longer, so they start first.
     const int32_t* offsets = work.offsets + (task + tiling.decode_workers) % workers;
     for (int32_t index = offsets[0]; index < offsets[1]; ++index) tiles.attend(work.items[index], thread);
   });

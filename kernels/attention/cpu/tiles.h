@@ -3,7 +3,7 @@
 #include "kernels/attention/kernels.h"
 #include "kernels/cpu/cpu_context.h"
 
-// Runs the items of an attention plan on the CPU.
+// Runs the items of an attention plan on the CPU, FlashAttention-style: a block of keys at a time.
 
 namespace infer_dist {
 

@@ -1,4 +1,4 @@
-// Takes the place of the cuDNN backend in a build without cuDNN's headers.
+// Replaces the cuDNN backend in a build without cuDNN's headers.
 
 #include "core/base/error.h"
 #include "kernels/attention/cudnn/backend.h"

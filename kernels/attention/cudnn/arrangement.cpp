@@ -13,7 +13,7 @@ int64_t next_power_of_two(int64_t count) {
   return static_cast<int64_t>(std::bit_ceil(static_cast<uint64_t>(count)));
 }
 
-// Hands out the lists' places, as offsets from `base`, and returns where they end.
+// Assigns each list an address from `base` on, and returns their total size in bytes.
 int64_t lay_out_lists(const CudnnBatch& batch, uintptr_t base, CudnnLists& lists) {
   int64_t end = 0;
   const auto take = [&]<typename T>(T*& list, int64_t count) {
@@ -37,8 +37,9 @@ int64_t lay_out_lists(const CudnnBatch& batch, uintptr_t base, CudnnLists& lists
   return end;
 }
 
-// A launch's entries: a power of two that holds the step's sequences, or else the most whose lists fit. Empty
-// entries are not free: they cost prefill about 0.13 us each, and make decoding split its keys less.
+// Sets cuDNN's batch size to a power of two that holds the step's sequences, or to the largest whose lists
+// fit. Empty entries are not free: each costs prefill about 0.13 us, and they make decoding split its keys
+// less.
 void fit_entries(CudnnBatch& batch, int64_t sequences) {
   constexpr int64_t most_entries = 1024;
   const int64_t least_entries = batch.decoding ? 1 : 16;
@@ -49,7 +50,8 @@ void fit_entries(CudnnBatch& batch, int64_t sequences) {
     throw InputError("the cudnn attention backend has no room for a page_table row of {}", batch.table_width);
 }
 
-// The stride of an axis of length 1 means nothing, but cuDNN checks it, and it would tell equal plans apart.
+// An axis of length 1 gets a canonical stride: cuDNN validates it, and it would make equal shapes compare
+// unequal.
 FusedStrides fused_strides(const TensorView& tensor) {
   const auto stride = [&](int axis) {
     return tensor.shape[axis] > 1 ? tensor.strides[axis] : tensor.shape[3];
@@ -57,7 +59,7 @@ FusedStrides fused_strides(const TensorView& tensor) {
   return {stride(0), stride(2), stride(1)};
 }
 
-// For an array whose entries begin where a list says.
+// Strides for a ragged tensor, whose entries start at the offsets in a list.
 FusedStrides listed_strides(const TensorView& tensor, int64_t tokens) {
   FusedStrides strides = fused_strides(tensor);
   strides.entry = tokens * strides.token;
@@ -66,7 +68,7 @@ FusedStrides listed_strides(const TensorView& tensor, int64_t tokens) {
 
 FusedStrides gathered_strides(int64_t heads, int64_t size) { return {heads * size, size, heads * size}; }
 
-// Pages that overlap, so that one begins at every token of every entry.
+// Presents a contiguous cache as overlapping pages, so that a page starts at every token of every entry.
 FusedStrides overlapping_pages(const char* name, const TensorView& tensor) {
   FusedStrides strides = fused_strides(tensor);
   strides.entry = std::gcd(strides.entry, strides.token);
@@ -86,7 +88,7 @@ void arrange_cache(const KvCache& cache, CudnnBatch& batch, FusedShape& shape) {
     shape.k = fused_strides(cache.k);
     shape.v = fused_strides(cache.v);
   } else if (batch.decoding) {
-    // cuDNN's kernel for decoding takes no list of starts, but it takes pages.
+    // cuDNN's decode kernel takes no ragged offsets, but it does take pages.
     shape.page_size = shape.keys;
     shape.pages = INT32_MAX;
     shape.k = overlapping_pages("k", cache.k);
@@ -101,7 +103,8 @@ void arrange_cache(const KvCache& cache, CudnnBatch& batch, FusedShape& shape) {
   batch.table_width = static_cast<int32_t>(shape.keys / shape.page_size);
 }
 
-// The lists leave a single query only the keys that it sees, but for those before a window in its first page.
+// The lists give a single query only the keys that it sees, so it needs no mask. The exception is a sliding
+// window that starts inside a page.
 void arrange_decoding(const AttentionSpec& spec, FusedShape& shape) {
   shape.queries = 1;
   shape.q = gathered_strides(spec.query_heads, spec.head_size);

@@ -13,14 +13,13 @@
 namespace infer_dist {
 namespace {
 
-// While it lives, this thread may make the calls that a capture of its own forbids, such as those that load
-// a kernel.
+// While it exists, this thread may make calls that stream capture normally forbids, such as loading a kernel.
 class RelaxedCapture {
  public:
   RelaxedCapture() { check_cuda(cudaThreadExchangeStreamCaptureMode(&mode_), "relaxing a capture"); }
   RelaxedCapture(const RelaxedCapture&) = delete;
   RelaxedCapture& operator=(const RelaxedCapture&) = delete;
-  // It fails only for an invalid mode, and this one came from CUDA.
+  // The call can fail only for an invalid mode, and this mode came from CUDA.
   ~RelaxedCapture() { static_cast<void>(cudaThreadExchangeStreamCaptureMode(&mode_)); }
 
  private:
@@ -36,7 +35,7 @@ class CudnnAttention final : public AttentionKernels {
  public:
   CudnnAttention(const AttentionSpec& spec, const CudaContext& context) : spec_(spec), context_(context) {}
 
-  // Only a plan's sequences are read, and with one worker the planner splits nothing.
+  // This backend reads only the plan's sequences. The default tiling has one worker, so nothing is split.
   AttentionTiling tiling() const override { return {}; }
   int64_t workspace_bytes(const AttentionLayout&) const override {
     return cudnn_list_bytes + cudnn_scratch_bytes;
@@ -86,7 +85,7 @@ class CudnnAttention final : public AttentionKernels {
     return context;
   }
 
-  // All that can be refused is refused here, before anything is launched.
+  // Checks the tensors and compiles every graph, so that any refusal comes before the first launch.
   std::vector<CudnnPass> compiled_passes(const AttentionTensors& tensors, const AttentionCapacity& capacity) {
     require_cudnn_covers(spec_, tensors);
     std::vector<CudnnPass> passes = arrange_for_cudnn(spec_, capacity, tensors);
@@ -141,7 +140,7 @@ class CudnnAttention final : public AttentionKernels {
   AttentionSpec spec_;
   CudaContext context_;
   CudnnLibrary library_;
-  std::vector<Plan> plans_;  // none is dropped, since a captured graph may still launch its kernel
+  std::vector<Plan> plans_;  // never evicted, since a captured CUDA Graph may still launch their kernels
 };
 
 }  // namespace

@@ -5,8 +5,8 @@
 
 namespace infer_dist {
 
-// cuDNN's fused attention, for the GPU that is current on the calling thread. The context's stream is not
-// used. Throws an InputError that names the cause if the build or the machine lacks cuDNN, or cuDNN the case.
+// Attention through cuDNN's fused kernels, on the calling thread's current GPU. The context's stream is not
+// used. Throws an InputError if the build or the machine lacks cuDNN, or if cuDNN does not support the case.
 std::unique_ptr<AttentionKernels> make_cudnn_attention(const AttentionSpec& spec,
                                                        const AttentionOptions& options,
                                                        const CudaContext& context);

@@ -4,10 +4,11 @@
 
 namespace infer_dist {
 
-// cuDNN reads the pages of whole blocks of keys, and none of its blocks has more than this many.
+// cuDNN reads the page table for whole blocks of keys, which have at most this many.
 constexpr int32_t cudnn_block_keys = 256;
 
-// Arrays in the workspace, by entry of cuDNN's batch. fused.h describes the first ones.
+// The index arrays ("lists") that cuDNN reads, indexed by batch entry and stored in the workspace.
+// fused::Argument in fused.h gives their shapes.
 struct CudnnLists {
   int32_t* query_counts;
   int32_t* key_counts;
@@ -18,24 +19,25 @@ struct CudnnLists {
   int64_t* v_starts;
   int64_t* out_starts;
   int64_t* lse_starts;
-  // For decoding, which cuDNN does well only with evenly spaced rows: [entries, query heads, size].
+  // Dense copies for decoding, which cuDNN runs well only on evenly spaced rows: [entries, query heads,
+  // size].
   uint16_t* q;
   uint16_t* out;
   float* lse;
 };
 
-// One launch's part of a step. Entry i is sequence first_sequence + i, or is left empty if that is of the
-// other kind: cuDNN has a kernel for single queries and one for several, and each is slow on the other's
-// work.
+// The part of a step that one cuDNN launch runs. Entry i is sequence first_sequence + i. Decode and prefill
+// sequences go to separate launches, since cuDNN's kernel for each is slow on the other, and the entries of
+// the other kind are left empty.
 struct CudnnBatch {
   AttentionSpec spec;
   AttentionWork work;
-  bool decoding = false;  // it takes the sequences of one query
+  bool decoding = false;  // this launch takes the sequences with one query
   int32_t first_sequence = 0;
   int32_t entries = 0;
   int32_t table_width = 0;
-  // When a contiguous cache is decoded, each sequence's keys are one page. Pages begin this many elements
-  // apart.
+  // To decode from a contiguous cache, each sequence's keys are presented as one page. These are the
+  // distances between page starts, in elements.
   int64_t k_page_stride = 0;
   int64_t v_page_stride = 0;
   CudnnLists lists{};

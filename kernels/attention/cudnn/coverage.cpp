@@ -9,7 +9,8 @@ void cudnn_lacks(bool asked, std::string_view what) {
   if (asked) throw InputError("the cudnn attention backend has no {}; the native one does", what);
 }
 
-// cuDNN copies 16 bytes at a time, and lists can begin an entry anywhere.
+// cuDNN loads 16 bytes at a time. For a `listed` (ragged) tensor the batch stride may be 0, since lists give
+// the entries' offsets.
 void require_cudnn_strides(const char* name, const TensorView& tensor, bool listed) {
   bool fits = has_aligned_heads(tensor);
   for (int axis = 0; axis < 3; ++axis)
@@ -52,7 +53,7 @@ void require_cudnn_covers(const AttentionSpec& spec, const AttentionTensors& ten
   cudnn_lacks(cache.k_scale.tensor.present(), "k_scale on the device");
   cudnn_lacks(cache.v_scale.tensor.present() || cache.v_scale.value != 1, "v_scale");
   cudnn_lacks(tensors.out_scale.tensor.present() || tensors.out_scale.value != 1, "out_scale");
-  // Its kernels may find a row's largest score before they scale it.
+  // cuDNN's kernels may take a row's maximum before they scale it.
   cudnn_lacks(score_scale(tensors) <= 0, "kernel for a scale of 0 or less");
   require_cudnn_strides("q", tensors.q, true);
   require_cudnn_strides("out", tensors.out, true);

@@ -5,7 +5,7 @@
 #include "kernels/attention/spec.h"
 #include "kernels/attention/tensors.h"
 
-// Each throws an InputError that names a case which the cuDNN backend lacks.
+// Each throws an InputError that names the feature, if the cuDNN backend does not support it.
 
 namespace infer_dist {
 

@@ -9,8 +9,9 @@ constexpr cudnnDataType_t float32 = CUDNN_DATA_FLOAT;
 constexpr cudnnDataType_t int32 = CUDNN_DATA_INT32;
 constexpr cudnnDataType_t boolean = CUDNN_DATA_BOOLEAN;
 
-// cuDNN's axes are [entries, heads, rows, columns]. It matches subgraphs by their operations and types, and
-// skips masked blocks only where it matches one: an equivalent formula would be slower, or refused.
+// Builds attention as a cuDNN graph, with the axes [entries, heads, rows, columns]. cuDNN recognises
+// subgraphs by their exact operations and types, and skips masked blocks only if it recognises the mask. An
+// equivalent formula would be slower, or refused.
 class FusedDescriber {
  public:
   FusedDescriber(CudnnGraph& graph, const FusedShape& shape)
@@ -46,7 +47,7 @@ class FusedDescriber {
     return list(argument, CUDNN_DATA_INT64, shape_.entries + 1);
   }
 
-  // An array with a row for each query and head.
+  // A tensor with a row for each query and head: q, out or lse.
   CudnnTensor rows(fused::Argument argument, cudnnDataType_t type, int64_t columns,
                    const FusedStrides& strides, fused::Argument starts_argument) {
     return graph_.array(argument, type, {shape_.entries, shape_.query_heads, shape_.queries, columns},
@@ -54,7 +55,7 @@ class FusedDescriber {
                         shape_.listed_queries ? std::optional(starts(starts_argument)) : std::nullopt);
   }
 
-  // K transposed, or V.
+  // The operand K^T, or V.
   CudnnTensor cache(bool is_k) {
     const fused::Argument argument = is_k ? fused::k : fused::v;
     const FusedStrides& stored = is_k ? shape_.k : shape_.v;
@@ -98,7 +99,7 @@ class FusedDescriber {
     return keep(scores, graph_.apply(CUDNN_POINTWISE_LOGICAL_AND, boolean, {true_query, true_key}));
   }
 
-  // Keeps those with position + right >= key.
+  // Keeps the scores with position + right >= key.
   CudnnTensor mask_right(const CudnnTensor& scores) {
     CudnnTensor reach = graph_.indices(scores, 2, float32);
     const CudnnTensor key = graph_.indices(scores, 3, float32);
@@ -111,7 +112,8 @@ class FusedDescriber {
     return keep(scores, graph_.apply(CUDNN_POINTWISE_CMP_GE, boolean, {reach, key}));
   }
 
-  // Keeps those with key + left + 1 > position, where the position's offset is moved to the left side.
+  // Keeps the scores with key + left + 1 > position. The offset from query index to position is moved to the
+  // left side.
   CudnnTensor mask_left(const CudnnTensor& scores) {
     const CudnnTensor query = graph_.indices(scores, 2, float32);
     CudnnTensor reach = graph_.indices(scores, 3, float32);
@@ -123,7 +125,7 @@ class FusedDescriber {
     return keep(scores, graph_.apply(CUDNN_POINTWISE_CMP_GT, boolean, {reach, query}));
   }
 
-  // The log-sum-exp is part of the pattern, whether it is stored or not.
+  // The log-sum-exp is part of the pattern that cuDNN recognises, so it is computed even if it is not stored.
   CudnnTensor softmax(const CudnnTensor& scores) {
     const CudnnTensor largest = graph_.reduce_rows(CUDNN_REDUCE_TENSOR_MAX, scores);
     const CudnnTensor lowered = graph_.apply(CUDNN_POINTWISE_SUB, float32, {scores, largest});

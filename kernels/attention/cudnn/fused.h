@@ -5,7 +5,7 @@
 
 namespace infer_dist {
 
-// The places of a launch's addresses. Those that the shape has no use for are not read.
+// Indices into the array of addresses that a launch takes. Those that the shape does not use are not read.
 namespace fused {
 enum Argument {
   q,
@@ -14,12 +14,12 @@ enum Argument {
   out,
   lse,
   scale,         // float32, on the host
-  soft_cap,      // likewise
+  soft_cap,      // float32, on the host
   query_counts,  // int32 [entries]
-  key_counts,    // likewise
+  key_counts,    // int32 [entries]
   k_pages,       // int32 [entries, keys / page size]
-  v_pages,       // likewise
-  q_starts,      // int64 [entries + 1], in elements
+  v_pages,       // like k_pages
+  q_starts,      // int64 [entries + 1], like the four below: ragged offsets, in elements
   k_starts,
   v_starts,
   out_starts,
@@ -28,7 +28,7 @@ enum Argument {
 };
 }  // namespace fused
 
-// Attention spelled out in cuDNN's operations, in the very form that it recognises and fuses.
+// Describes attention in cuDNN's graph operations, in the exact form that cuDNN recognises and fuses.
 CudnnGraph describe_fused_attention(const CudnnLibrary& library, const FusedShape& shape);
 
 }  // namespace infer_dist

@@ -14,40 +14,44 @@ struct CudnnTensor {
   CudnnAxes shape;
 };
 
-// Operations on tensors of four axes, which cuDNN compiles into one plan. Results that are given no place
-// exist only inside its kernel.
+// A builder for cuDNN's graph API: operations on 4-D tensors, compiled into one execution plan. Intermediate
+// results are virtual tensors, which exist only inside the fused kernel.
 class CudnnGraph {
  public:
-  // `arguments` is the number of addresses that a launch is given.
+  // `arguments` is the number of addresses that `launch` will be given.
   CudnnGraph(const CudnnLibrary& library, int64_t arguments) : library_(library), next_id_(arguments) {}
 
-  // An array on the device, aligned to 16 bytes unless it is of float32. With `starts`, entry i of its first
-  // axis begins at element starts[i].
+  // A tensor on the device, 16-byte aligned unless it is float32. With `starts` it is ragged: entry i of its
+  // first axis begins at element starts[i].
   CudnnTensor array(int64_t argument, cudnnDataType_t type, const CudnnAxes& shape, const CudnnAxes& strides,
                     const std::optional<CudnnTensor>& starts = {});
-  // A float32 on the host, read at the launch.
+  // A float32 in host memory, which is read at launch.
   CudnnTensor scalar(int64_t argument);
   CudnnTensor constant(float value);
   CudnnTensor constant(int32_t value);
   CudnnTensor temporary(cudnnDataType_t type, const CudnnAxes& shape, bool transposed = false);
 
-  // The result has the shape of the first input, and the others are broadcast.
+  // A pointwise operation. The result has the first input's shape, and the other inputs are broadcast.
   CudnnTensor apply(cudnnPointwiseMode_t mode, cudnnDataType_t type,
                     std::initializer_list<CudnnTensor> inputs);
   void apply(cudnnPointwiseMode_t mode, cudnnDataType_t arithmetic, std::initializer_list<CudnnTensor> inputs,
              const CudnnTensor& result);
-  // Each element's own index along an axis, as int32.
+  // An int32 tensor that holds each element's index along `axis`.
   CudnnTensor indices(const CudnnTensor& like, int64_t axis, cudnnDataType_t arithmetic);
   CudnnTensor reduce_rows(cudnnReduceTensorOp_t reduction, const CudnnTensor& input);
-  // Each entry has `rows` true rows, and `bound` true columns or terms, as `bounded` says.
+  // A batched matmul with a size for each entry: `rows` overrides M, and `bound` overrides N or K, as
+  // `bounded` selects.
   void multiply(const CudnnTensor& left, const CudnnTensor& right, const CudnnTensor& result,
                 const CudnnTensor& rows, CudnnDescriptor::Attribute bounded, const CudnnTensor& bound);
   void load_pages(const CudnnTensor& pages, const CudnnTensor& table, const CudnnTensor& lengths,
                   const CudnnTensor& result);
 
-  // Takes the first of cuDNN's suggestions that builds and fits the workspace. Returns why, if none does.
-  // Compiling a kernel takes about a second, unless NVRTC has it on disk. cuDNN's own cache, for dynamic
-  // shapes, is of no use: in 9.19 a kernel that it reuses for another batch size skips entries or faults.
+  // Takes the first of cuDNN's suggested engines that builds and fits the workspace. Returns an empty string,
+  // or the reason why none does.
+  //
+  // Compiling a kernel takes about a second, unless NVRTC has it cached on disk. Do not use cuDNN's kernel
+  // cache for dynamic shapes: in 9.19, a kernel that it reuses for another batch size skips entries or
+  // faults.
   std::string compile(int64_t workspace_bytes);
   void launch(std::span<void* const> arguments, void* workspace, cudaStream_t stream);
 
@@ -66,7 +70,7 @@ class CudnnGraph {
 
   const CudnnLibrary& library_;
   int64_t next_id_;
-  std::vector<int64_t> arguments_;  // those in use; an argument's number is its tensor's id
+  std::vector<int64_t> arguments_;  // the arguments in use; each one's index is also its tensor's id
   std::vector<Constant> constants_;
   std::vector<CudnnDescriptor> operations_;
   std::optional<CudnnDescriptor> plan_;

@@ -12,15 +12,15 @@ namespace infer_dist {
 namespace {
 
 constexpr const char* cudnn_file = "libcudnn.so.9";
-// The oldest that the backend has been run with.
+// 9.14.0, the oldest version that the backend has been run with.
 constexpr size_t oldest_cudnn = 91400;
 
 std::string spell_cudnn_version(size_t number) {
   return fmt::format("{}.{}.{}", number / 10000, number / 100 % 100, number % 100);
 }
 
-// The loader's choice comes first: in a process that has a cuDNN already, such as PyTorch's, it is that one.
-// It is never closed, since cuDNN leaves work for the end of the process.
+// Tries the dynamic loader's search first, so that a process that already has cuDNN, such as PyTorch, uses
+// that copy. The library is never closed, since cuDNN runs code at process exit.
 void* open_cudnn() {
   if (void* library = dlopen(cudnn_file, RTLD_NOW)) return library;
   const std::string reason = dlerror();  // NOLINT(concurrency-mt-unsafe): glibc keeps it for each thread

@@ -9,17 +9,17 @@
 
 namespace infer_dist {
 
-// cuDNN and a handle of it for the current GPU. The library is opened here rather than linked, so a program
-// that does not use it neither needs it nor waits for it.
+// cuDNN's functions, and a handle for the current GPU. The library is loaded with dlopen rather than linked,
+// so a program that does not use it needs no cuDNN and does not pay for loading it.
 class CudnnLibrary {
  public:
-  // Throws an InputError if the machine has no cuDNN, or too old a one.
+  // Throws an InputError if cuDNN is missing or too old.
   CudnnLibrary();
   CudnnLibrary(const CudnnLibrary&) = delete;
   CudnnLibrary& operator=(const CudnnLibrary&) = delete;
   ~CudnnLibrary();
 
-  const std::string& version() const { return version_; }  // "9.19.0"
+  const std::string& version() const { return version_; }  // such as "9.19.0"
   cudnnHandle_t handle() const { return handle_; }
   void execute(cudnnBackendDescriptor_t plan, cudnnBackendDescriptor_t addresses, cudaStream_t stream) const;
 
@@ -43,13 +43,13 @@ class CudnnLibrary {
   cudnnHandle_t handle_ = nullptr;
 };
 
-// An object of cuDNN's graph API: it is given attributes, finalised, and then used. Copies share the object,
-// and keep alive those that it was given.
+// A backend descriptor of cuDNN's graph API: set its attributes, finalise it, then use it. Copies share one
+// descriptor, which keeps alive the descriptors that were set as its attributes.
 class CudnnDescriptor {
  public:
   using Attribute = cudnnBackendAttributeName_t;
 
-  // The library must outlive it.
+  // `library` must outlive the descriptor.
   CudnnDescriptor(const CudnnLibrary& library, cudnnBackendDescriptorType_t type);
 
   cudnnBackendDescriptor_t raw() const { return object_->raw; }

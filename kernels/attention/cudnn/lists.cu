@@ -16,7 +16,7 @@ struct alignas(16) HeadPiece {
   uint32_t pairs[size / 2];
 };
 
-// Queries of a sequence that see a key, and the keys that any of them sees.
+// The queries of a sequence that see at least one key, and the keys that at least one query sees.
 struct SeenPart {
   KeyRange queries;
   KeyRange keys;
@@ -33,14 +33,14 @@ __device__ SeenPart seen_part(const AttentionMask& mask, int32_t queries, int32_
           {max(0, first_position + begin - mask.left), min(length, first_position + end + mask.right)}};
 }
 
-// It has no queries if the entry is empty.
+// The sequence for a batch entry, or one without queries if this launch leaves the entry empty.
 __device__ AttentionSequence sequence_of_entry(const CudnnBatch& batch, int32_t sequence) {
   if (sequence >= *batch.work.sequence_count) return {};
   const AttentionSequence& place = batch.work.sequences[sequence];
   return (place.queries == 1) == batch.decoding ? place : AttentionSequence{};
 }
 
-// Calls `visit(row, head, first element)` for each piece of the rows, spread over the block.
+// Calls visit(row, head, first column) for each 16-byte piece of the rows, spread over the block's threads.
 template <typename Visit>
 __device__ void for_each_piece(KeyRange rows, int32_t heads, int32_t head_size, const Visit& visit) {
   const int32_t pieces = head_size / HeadPiece::size;
@@ -64,7 +64,7 @@ __device__ void store_result(const AttentionTensors& tensors, const AttentionSeq
     element<float>(tensors.lse, tensors.lse.offset(place.entry, token, head)) = lse;
 }
 
-// The page that holds a key. An index that the cache lacks must not reach cuDNN, which would follow it.
+// The page that holds a key. An index outside the cache becomes 0, since cuDNN would follow it unchecked.
 __device__ int32_t page_of_key(const AttentionSpec& spec, const KvCache& cache,
                                const AttentionSequence& place, int32_t key) {
   const TensorView& table = cache.page_table;
@@ -82,13 +82,14 @@ __device__ void clear_non_finite(const AttentionSpec& spec, const TensorView& v,
     for (int i = 0; i < HeadPiece::size / 2; ++i) {
       const uint32_t pair = piece.pairs[i];
       const uint32_t non_finite = __vcmpeq2(pair & exponents, exponents);
-      // Not a plain store, which could undo an append to the slot on another stream.
+      // A plain store could undo an append to this slot from another stream.
       if (non_finite != 0) atomicCAS(&stored.pairs[i], pair, pair & ~non_finite);
     }
   });
 }
 
-// The row begins with the page of the first key that is seen, and repeats the last to the end of a block.
+// Writes this entry's page table row. It starts at the page of the first visible key, and repeats the last
+// page far enough to cover cuDNN's last block.
 __device__ void list_pages(const CudnnBatch& batch, const KvCache& cache, const AttentionSequence& place,
                            int32_t first_key, int32_t keys) {
   const int32_t page_size = batch.spec.page_size;
@@ -120,7 +121,7 @@ __device__ void list_entry(const CudnnBatch& batch, const AttentionTensors& tens
   lists.v_pages[index] = static_cast<int32_t>(lists.v_starts[index] / batch.v_page_stride);
 }
 
-// A block for each entry.
+// One block for each batch entry.
 __global__ void prepare_cudnn_kernel(const __grid_constant__ CudnnBatch batch,
                                      const __grid_constant__ AttentionTensors tensors) {
   pdl_trigger_and_wait();
@@ -130,8 +131,8 @@ __global__ void prepare_cudnn_kernel(const __grid_constant__ CudnnBatch batch,
   const AttentionSequence place = sequence_of_entry(batch, sequence);
   const SeenPart seen =
       seen_part(spec.mask, place.queries, place.queries == 0 ? 0 : kv_length_of(cache, sequence, place));
-  // Leaving out earlier keys moves no mask: one from the top left begins at key 0, and others count from the
-  // end.
+  // Dropping the keys before the first visible page does not shift the mask: with top-left alignment none are
+  // dropped, and otherwise positions count from the end.
   const int32_t first_key = seen.keys.begin - (spec.page_size > 0 ? seen.keys.begin % spec.page_size : 0);
   if (threadIdx.x == 0) list_entry(batch, tensors, place, seen, first_key);
   if (spec.page_size > 0) list_pages(batch, cache, place, first_key, seen.keys.end - first_key);

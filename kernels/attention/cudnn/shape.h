@@ -4,7 +4,8 @@
 
 namespace infer_dist {
 
-// In elements, from one entry or page, head, and token to the next. A head's elements are adjacent.
+// Strides in elements between batch entries (or pages), heads and tokens. A head's own elements are
+// contiguous.
 struct FusedStrides {
   int64_t entry = 0;
   int64_t head = 0;
@@ -13,7 +14,7 @@ struct FusedStrides {
   bool operator==(const FusedStrides&) const = default;
 };
 
-// What an execution plan is built for. An entry of the batch is a sequence.
+// Everything that a cuDNN execution plan is compiled for. Each batch entry is one sequence.
 struct FusedShape {
   DType dtype = DType::bfloat16;
   int64_t entries = 0;
@@ -21,11 +22,11 @@ struct FusedShape {
   int64_t kv_heads = 0;
   int64_t head_size = 0;
   int64_t value_size = 0;
-  int64_t queries = 0;          // the most of an entry
-  int64_t keys = 0;             // likewise, and a whole number of pages
-  int64_t pages = 0;            // of the cache
-  int64_t page_size = 0;        // 0: an entry's keys are adjacent, and begin where a list says
-  bool listed_queries = false;  // its rows of Q and of the results do likewise
+  int64_t queries = 0;          // the most per entry
+  int64_t keys = 0;             // the most per entry, a whole number of pages
+  int64_t pages = 0;            // pages in the cache
+  int64_t page_size = 0;        // 0 means contiguous keys, at ragged offsets
+  bool listed_queries = false;  // Q and the results are at ragged offsets
   int32_t left = AttentionMask::unbounded;
   int32_t right = AttentionMask::unbounded;
   bool top_left = false;

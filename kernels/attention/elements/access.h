@@ -6,11 +6,13 @@
 #include "kernels/attention/spec.h"
 #include "kernels/attention/tensors.h"
 
-// How the kernels that take every case, on either device, reach single elements and a sequence's keys.
+// Element access for any dtype and strides, and the lookup of keys in the cache. The CPU and the general GPU
+// kernels share it.
 
 namespace infer_dist {
 
-// The indices that one thread takes: `first`, and every `step`th after it. By default all.
+// A thread's part of a strided loop: index `first`, and every `step`th after it. The default is the whole
+// loop.
 struct ThreadShare {
   int32_t first = 0;
   int32_t step = 1;
@@ -21,7 +23,7 @@ INFER_DIST_SHARED T& element(const TensorView& tensor, int64_t offset) {
   return static_cast<T*>(tensor.data)[offset];
 }
 
-// For any float type, the 8-bit ones too.
+// Reads any float type, FP8 included.
 INFER_DIST_SHARED float load_element(const TensorView& tensor, int64_t offset) {
   switch (tensor.dtype) {
     case DType::bfloat16: return widen_bfloat16(element<uint16_t>(tensor, offset));
@@ -47,22 +49,23 @@ INFER_DIST_SHARED float scale_of(const AttentionScale& scale, int32_t sequence, 
   return scale.value * element<float>(scale.tensor, scale.tensor.offset(sequence, kv_head));
 }
 
-// The host cannot check a length on the device, so it may be anything.
+// The sequence's KV length as the caller gave it. The host cannot check one on the device, so it may be
+// anything.
 INFER_DIST_SHARED int32_t stated_length(const KvCache& cache, int32_t sequence,
                                         const AttentionSequence& place) {
   return cache.lengths.present() ? element<int32_t>(cache.lengths, cache.lengths.offset(sequence))
                                  : place.keys;
 }
 
-// The nearest length that the plan allows.
+// The KV length, clamped to what the plan allows.
 INFER_DIST_SHARED int32_t kv_length_of(const KvCache& cache, int32_t sequence,
                                        const AttentionSequence& place) {
   const int32_t length = stated_length(cache, sequence, place);
   return length < 0 ? 0 : length < place.keys ? length : place.keys;
 }
 
-// A key's indices along the first two axes of K and V. Where the page table names a page that the cache
-// lacks, the slot does not exist: it reads as zeros, and is not written.
+// A key's indices along the first two axes of K and V. If the page table names a page outside the cache, the
+// slot does not exist: it reads as zeros, and is never written.
 struct CacheSlot {
   int32_t page = -1;
   int32_t token = 0;
@@ -84,7 +87,7 @@ class Paging {
   }
 
  private:
-  int32_t page_bits_;  // negative for a contiguous cache
+  int32_t page_bits_;  // log2 of the page size; negative for a contiguous cache
 };
 
 }  // namespace infer_dist

@@ -4,11 +4,11 @@
 
 #include "kernels/attention/elements/access.h"
 
-// Appending one token to the cache, on either device.
+// Appends one token to the KV cache, with optional RoPE. The CPU and the GPU share this code.
 
 namespace infer_dist {
 
-// One token's heads in one tensor.
+// The heads of one token within a tensor.
 struct TokenHeads {
   const TensorView& tensor;
   int64_t offset;
@@ -18,7 +18,7 @@ struct TokenHeads {
   }
 };
 
-// Where a token's heads come from and go to. They are divided by `scale` on the way, unless it is null.
+// Copies a token's heads from one tensor to another, dividing by `scale` unless it is null.
 struct HeadMove {
   TokenHeads from;
   TokenHeads to;
@@ -41,7 +41,7 @@ struct HeadMove {
     }
   }
 
-  // One thread reads and writes both elements of a pair, so a head may be turned in place.
+  // Applies RoPE to columns `first` and `second`. One thread reads and writes both, so it can work in place.
   INFER_DIST_SHARED void rotate(ThreadShare own_heads, int32_t first, int32_t second, float cosine,
                                 float sine) const {
     for (int32_t head = own_heads.first; head < heads; head += own_heads.step) {
@@ -53,7 +53,7 @@ struct HeadMove {
   }
 };
 
-// Leaves out a token that a length on the device puts outside the planned keys or the rotary tables.
+// Skips the token if an unchecked length on the device puts it outside the planned keys or the RoPE tables.
 INFER_DIST_SHARED void append_token(const AttentionSpec& spec, const Paging& paging,
                                     const AppendTensors& tensors, int32_t sequence,
                                     const AttentionSequence& place, int32_t query, ThreadShare heads,

@@ -2,8 +2,9 @@
 
 #include "kernels/attention/elements/scores.h"
 
-// The results that have an entry for each query and key. They are for inspection, so they are computed apart
-// from the output, a row at a time.
+// The optional outputs with an element for each query and key: scores, probabilities and dropout's random
+// values. They are meant for inspection, so they are recomputed a row at a time, apart from the attention
+// output.
 
 namespace infer_dist {
 
@@ -30,7 +31,7 @@ class MatrixRow {
     visible_ = keys_of(spec.mask, item_, kv_length);
   }
 
-  // The threads that share the row all call this. `team.largest` and `team.sum` join a value of each.
+  // All threads that share the row call this. team.largest and team.sum reduce a value across them.
   template <typename Team>
   INFER_DIST_SHARED void write(ThreadShare keys, const Team& team) const {
     fill(tensors_.random_values, keys, RowRandom(tensors_.dropout, row_));
@@ -83,7 +84,7 @@ class MatrixRow {
   const AttentionTensors& tensors_;
   Paging paging_;
   int32_t head_size_;
-  AttentionItem item_{};  // a tile of this row alone
+  AttentionItem item_{};  // a tile that holds only this row
   QueryRow row_{};
   KeyRange visible_{};
 };

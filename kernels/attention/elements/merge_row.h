@@ -6,7 +6,7 @@
 
 namespace infer_dist {
 
-// The public merge for one head of one token, on either device.
+// The public `merge` for one head of one token. The CPU and the GPU share this code.
 INFER_DIST_SHARED void merge_row(const MergeTensors& tensors, int64_t token, int64_t head,
                                  ThreadShare columns) {
   const TensorView& parts = tensors.parts;
@@ -16,7 +16,7 @@ INFER_DIST_SHARED void merge_row(const MergeTensors& tensors, int64_t token, int
   float largest = -INFINITY;
   for (int64_t part = 0; part < parts.shape[0]; ++part) largest = fmaxf(largest, lse_of(part));
 
-  // A thread takes several of its columns at once, which share the weights.
+  // A thread takes several columns at once, so that it computes each part's weight less often.
   constexpr int run = 8;
   const int64_t width = parts.shape[3];
   for (int64_t first = columns.first; first < width; first += run * columns.step) {

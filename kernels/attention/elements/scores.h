@@ -6,11 +6,11 @@
 #include "kernels/attention/elements/philox.h"
 #include "kernels/attention/work.h"
 
-// What happens to one query's score for one key, on either device.
+// Scales, masks, biases and dropout for a single score. The CPU and the general GPU kernels share this code.
 
 namespace infer_dist {
 
-// One head of one query.
+// The coordinates of one head of one query.
 struct QueryRow {
   int32_t sequence;
   int32_t entry;
@@ -18,7 +18,7 @@ struct QueryRow {
   int32_t head;
   int32_t position;
 
-  // In a tensor that is indexed like q.
+  // This row's offset in a tensor whose first three axes are those of q.
   INFER_DIST_SHARED int64_t offset_in(const TensorView& tensor, int64_t column = 0) const {
     return tensor.offset(entry, token, head, column);
   }
@@ -30,13 +30,13 @@ INFER_DIST_SHARED QueryRow query_row(const AttentionMask& mask, const AttentionI
           query_position(mask, item, kv_length, row)};
 }
 
-// What turns a product of the stored q and k into a score.
+// The factor from the dot product of the stored q and k to a score.
 INFER_DIST_SHARED float score_factor(const AttentionTensors& tensors, const AttentionItem& item) {
   return tensors.scale * scale_of(tensors.q_scale, item.sequence, item.kv_head) *
          scale_of(tensors.cache.k_scale, item.sequence, item.kv_head);
 }
 
-// What turns a mean of the stored values into the stored result.
+// The factor from a weighted mean of the stored values to the stored output.
 INFER_DIST_SHARED float result_factor(const AttentionTensors& tensors, const AttentionItem& item) {
   return scale_of(tensors.cache.v_scale, item.sequence, item.kv_head) *
          scale_of(tensors.out_scale, item.sequence, item.kv_head);
@@ -48,7 +48,8 @@ INFER_DIST_SHARED bool adjusts_scores(const AttentionTensors& tensors) {
          tensors.custom_mask.present();
 }
 
-// For a key within the row's window, whose `score` is already scaled.
+// Applies the custom mask, soft cap, bias and ALiBi to a scaled score. The key must be within the row's
+// window.
 INFER_DIST_SHARED float adjusted_score(const AttentionTensors& tensors, const QueryRow& row, int32_t key,
                                        float score) {
   if (const TensorView& mask = tensors.custom_mask; mask.present()) {
@@ -63,15 +64,16 @@ INFER_DIST_SHARED float adjusted_score(const AttentionTensors& tensors, const Qu
   return score;
 }
 
-// Dropout's random values for a row. They depend on the seed, the offset, the sequence's number, the head and
-// the positions of query and key, and so on no device and no tiling.
+// Dropout's random values for one row. They depend only on the seed, the offset, the sequence's index, the
+// head and the positions of query and key, so they are the same on any device and with any tiling.
 class RowRandom {
  public:
   INFER_DIST_SHARED RowRandom(const AttentionDropout& dropout, const QueryRow& row)
       : position_(row.position) {
     const uint64_t seed = dropout.seed + addend(dropout.device_seed);
     const uint64_t offset = dropout.offset + addend(dropout.device_offset);
-    // The indices have more bits than one counter, so the first of them pick a stream for the rest.
+    // All the indices do not fit one Philox counter, so a first call derives a key and half a counter for the
+    // second.
     stream_ = philox({static_cast<uint32_t>(offset), static_cast<uint32_t>(offset >> 32),
                       static_cast<uint32_t>(row.sequence), static_cast<uint32_t>(row.head)},
                      static_cast<uint32_t>(seed), static_cast<uint32_t>(seed >> 32));

@@ -1,4 +1,6 @@
-// Attention for every case, in float32 and without tensor cores.
+// The general attention kernel: the fallback that supports every type, layout and option. It computes in
+// float32 without tensor cores. The block stages 32 keys and values at a time in shared memory (stage.cuh),
+// and each warp runs the online softmax for up to four query rows (warp_rows.cuh).
 
 #include "kernels/attention/general/launch.h"
 #include "kernels/attention/general/queries.h"
@@ -10,7 +12,7 @@ namespace {
 
 constexpr int threads = warps * warp_size;
 
-// The rows of a tile from `first_row` on, `Rows` for each warp.
+// One pass over the keys, for the tile's rows from `first_row` on. Each warp takes `Rows` of them.
 template <int Rows>
 __device__ void attend_pass(const Arguments& arguments, const Staging& staging, const AttentionItem& item,
                             int32_t first_row) {
@@ -26,7 +28,7 @@ __device__ void attend_pass(const Arguments& arguments, const Staging& staging, 
   for (; first < range.end; first += block_keys) {
     const int32_t end = first + block_keys;
     const CacheSlot next = own_slot(arguments, pass.place, range, end);
-    __syncthreads();  // the last block has been read
+    __syncthreads();  // every warp has finished with the previous block
     stage(arguments, staging, pass.kv_head, slot, next);
     __syncthreads();
     slot = next;

@@ -3,11 +3,12 @@
 #include "kernels/attention/kernels.h"
 #include "kernels/cuda/context.h"
 
-// The GPU kernels that take every case.
+// The GPU kernels that support every case.
 
 namespace infer_dist {
 
-// Runs a plan of any tiling. The workspace begins with Partials of the layout's rows and the value size.
+// Runs a plan that was made for any tiling, so it can stand in for a tuned kernel. The workspace must begin
+// with Partials for the layout's partial rows and the spec's value size.
 void run_general_attention(const AttentionSpec& spec, const AttentionTiling& tiling,
                            const AttentionTensors& tensors, const AttentionLaunch& launch,
                            const CudaContext& context);

@@ -9,7 +9,7 @@ namespace {
 
 constexpr int merge_warps = 4;
 
-// A warp for each head of each token.
+// The public `merge`, with one warp for each head of each token.
 __global__ void attention_merge_kernel(const __grid_constant__ MergeTensors tensors) {
   pdl_trigger_and_wait();
   const int64_t heads = tensors.parts.shape[2];

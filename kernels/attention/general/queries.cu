@@ -1,4 +1,4 @@
-// The kernels that go query by query through a plan's sequences, and do not use its tiles.
+// The kernels that work query by query and ignore the plan's tiles: append, and the score matrices.
 
 #include "kernels/attention/general/queries.h"
 
@@ -14,12 +14,12 @@ namespace infer_dist {
 namespace general {
 namespace {
 
-// Deals the queries of all sequences to the blocks in turn, and calls body(sequence, query) for this one's.
-// Each warp finds them by itself, from the running count of queries over 32 sequences at a time.
+// Distributes the queries of all sequences round-robin over the blocks, and calls body(sequence, query) for
+// this block's. Each warp finds them with a prefix sum over 32 sequences at a time.
 template <typename Body>
 __device__ void for_own_queries(const AttentionWork& work, const Body& body) {
   const int32_t count = *work.sequence_count;
-  int64_t next = blockIdx.x;  // counted from the first of the 32
+  int64_t next = blockIdx.x;  // this block's next query, counted from the first of the 32 sequences
   for (int32_t first = 0; first < count; first += warp_size) {
     const int32_t queries = first + own_lane() < count ? work.sequences[first + own_lane()].queries : 0;
     int32_t end = queries;
@@ -36,7 +36,7 @@ __device__ void for_own_queries(const AttentionWork& work, const Body& body) {
   }
 }
 
-// A warp has a head, and a grid's second axis spreads the heads over several blocks.
+// The heads that this warp handles. The grid's second axis spreads a query's heads over several blocks.
 __device__ ThreadShare own_heads() {
   return {static_cast<int32_t>(blockIdx.y) * warps + own_warp(), static_cast<int32_t>(gridDim.y) * warps};
 }

@@ -5,7 +5,7 @@
 
 namespace infer_dist::general {
 
-// The scores, probabilities and random values, if any are asked for.
+// Writes the optional `scores`, `probabilities` and `random_values`. Does nothing if none is present.
 void write_matrices(const AttentionSpec& spec, const AttentionTensors& tensors, const AttentionLaunch& launch,
                     const CudaContext& context);
 

@@ -5,14 +5,14 @@
 #include "kernels/attention/general/arguments.cuh"
 #include "kernels/cuda/reduce.cuh"
 
-// Brings a block of keys and values into shared memory. Each warp takes `warp_keys` consecutive ones, and
-// each lane holds the slot of one of those. A slot that does not exist gives zeros.
+// Loads a block of K and V into shared memory, as float32. Each warp loads `warp_keys` consecutive keys, and
+// each lane looks up the cache slot of one of them. A slot that does not exist gives zeros.
 
 namespace infer_dist::general {
 
 constexpr int warp_keys = block_keys / warps;
 
-// For the block that begins at key `first`. Only keys within `range` are looked up.
+// This lane's slot in the block that starts at key `first`. Keys outside `range` get none.
 __device__ inline CacheSlot own_slot(const Arguments& arguments, const AttentionSequence& place,
                                      KeyRange range, int32_t first) {
   const int32_t key = first + own_warp() * warp_keys + own_lane() % warp_keys;
@@ -46,11 +46,11 @@ __device__ inline void stage_elements(const Arguments& arguments, const Staging&
   }
 }
 
-// Also asks the second-level cache for the next block, whose slot is `next`.
+// The fast path, with one load for each chunk. It also prefetches the next block's slot, `next`, into L2.
 template <typename T>
 __device__ void stage_chunks(const Arguments& arguments, const Staging& staging, int32_t kv_head,
                              CacheSlot own, CacheSlot next) {
-  // Whole words: a load into shorter elements is unpacked at once, which waits for it before the next begins.
+  // Load as 32-bit words. A load into narrower elements is unpacked at once, which would serialise the loads.
   using Chunk = Packed<uint32_t, sizeof(T)>;
   const KvCache& cache = arguments.tensors.cache;
   const auto head = [&](const TensorView& tensor, CacheSlot slot) {

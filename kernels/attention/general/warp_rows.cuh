@@ -5,7 +5,8 @@
 
 namespace infer_dist::general {
 
-// The rare steps are calls, which keeps them out of the main loop's registers and gives them one rounding.
+// The rarely used steps are not inlined. That saves the main loop's registers, and makes every caller round
+// alike.
 
 static __device__ __noinline__ float adjust(const Arguments& arguments, const AttentionItem& item,
                                             int32_t kv_length, int32_t row, int32_t key, float score) {
@@ -33,9 +34,9 @@ static __device__ __noinline__ void finish(const Arguments& arguments, const Att
   }
 }
 
-// The softmax of `Rows` consecutive rows of a tile, in one warp. A lane scores one key of a block, and sums
-// one chunk in each half of the values. Every rounding is spelled out and a key that a row does not see adds
-// an exact zero, so a row's bits depend neither on `Rows` nor on its neighbours.
+// One warp's online softmax for `Rows` consecutive rows of a tile. A lane computes the score of one key of
+// the block, and accumulates up to two chunks of V. Every rounding is explicit and a masked key adds an exact
+// zero, so a row's bits depend neither on `Rows` nor on the other rows.
 template <int Rows>
 class WarpRows {
  public:
@@ -50,7 +51,7 @@ class WarpRows {
         factor_(score_factor(arguments.tensors, item)),
         queries_(staging.queries + own_warp() * most_warp_rows * arguments.head_chunks) {
     if (idle()) return;
-    __syncwarp();  // the last pass has read its queries
+    __syncwarp();  // the previous pass has finished reading its queries
 #pragma unroll
     for (int i = 0; i < Rows; ++i) {
       visible_[i] = visible_keys(arguments.mask, item, kv_length,
@@ -66,7 +67,7 @@ class WarpRows {
 
   __device__ bool idle() const { return rows_ <= 0; }
 
-  // The staged block, which begins at key `first`.
+  // Adds the staged block, which starts at key `first`, to the current segment.
   __device__ void add_block(int32_t first) {
     const int32_t key = first + own_lane();
     float weights[Rows];
@@ -85,7 +86,7 @@ class WarpRows {
     add_values(weights);
   }
 
-  // Joins the blocks since the last call to those before, as a merge of parts would.
+  // Merges the current segment into the totals, with the same arithmetic as a split-KV merge.
   __device__ void end_segment() {
 #pragma unroll
     for (int i = 0; i < Rows; ++i) {
@@ -125,7 +126,7 @@ class WarpRows {
     float sums[4 * halves] = {};
   };
 
-  // Rows past the tile's end repeat its last.
+  // Rows past the tile's end repeat its last row.
   __device__ int32_t row(int i) const { return first_row_ + min(i, rows_ - 1); }
 
   __device__ void multiply_keys(float (&products)[Rows]) const {
@@ -143,7 +144,8 @@ class WarpRows {
     for (int i = 0; i < Rows; ++i) products[i] = __fadd_rn(sums[i].x, sums[i].y);
   }
 
-  // Until a segment ends, its mass is that of the lane's own keys.
+  // Updates the state with this lane's score, and returns its weight. Until end_segment, `mass` covers only
+  // this lane's keys.
   static __device__ float weigh(State& state, float score) {
     const float base =
         fmaxf(state.mass.base, warp_reduce(score, [](float a, float b) { return fmaxf(a, b); }));
@@ -185,7 +187,7 @@ class WarpRows {
   int32_t first_row_;
   int32_t rows_;
   float factor_;
-  float4* queries_;  // this warp's
+  float4* queries_;  // this warp's part of the staged queries
   KeyRange visible_[Rows] = {};
   State segment_[Rows];
   State total_[Rows];

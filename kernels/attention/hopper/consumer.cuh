@@ -5,8 +5,10 @@
 
 namespace infer_dist {
 
-// One attending warpgroup of the Hopper kernel. It weighs a block's scores while the tensor cores add up the
-// values of the block before, and the two groups take turns to start their products.
+// A consumer warpgroup of the Hopper kernel, for 64 query rows. Its main loop is software-pipelined: it runs
+// the softmax of one block of keys while the tensor cores compute P V for the previous block. On tiles that
+// use both warpgroups, the two also take turns to issue their wgmmas (ping-pong), so that one's softmax
+// overlaps the other's GEMMs.
 template <typename T, typename Shape>
 class AttentionConsumer {
  public:
@@ -32,8 +34,10 @@ class AttentionConsumer {
       }
       if (task.item.parts > 1) arguments_.merge<T, ConsumerTeam>(task.item);
       clock.note(&ItemTimes::end);
-      __syncwarp();               // or the compiler would no longer take the rings for the same in all lanes
-      queries_.empty().arrive();  // each thread, since each has read the task and its staged output itself
+      // Without this, the compiler would no longer treat the rings' state as warp-uniform.
+      __syncwarp();
+      // Every thread arrives, since each has read the task and the staged output from this stage.
+      queries_.empty().arrive();
       queries_.advance();
     }
     if (warpgroup_ == 0) pingpong_wait();
@@ -45,7 +49,7 @@ class AttentionConsumer {
   using Weights = uint32_t[block_keys / 16][4];
   using Output = WarpOutput<T, Shape>;
 
-  // Of this warp, in the tile.
+  // This warp's first row in the tile.
   static __device__ int first_row(const HopperTask& task) {
     return task.first_row + static_cast<int>(threadIdx.x / warp_size % warpgroup_warps * 16);
   }
@@ -66,7 +70,8 @@ class AttentionConsumer {
     return storage_.queries(warpgroup_, queries_.stage());
   }
 
-  // A group without rows still follows the rings, or it could take one of their phases for another.
+  // A warpgroup with no rows in the tile must still step through the rings, or it would lose track of their
+  // phases.
   __device__ void skip_blocks(KeyRange blocks) {
     for (int32_t left = warp_uniform(blocks.end - blocks.begin); left > 0; left -= block_keys) {
       keys_.wait_full();
@@ -115,7 +120,8 @@ class AttentionConsumer {
     fence_registers(weights);
   }
 
-  // Sums over one or more blocks, from nothing. Rows are looked up while the first and last products run.
+  // Attends to one or more blocks of keys, starting from an empty state. The rows' masks and output addresses
+  // are computed while the first and last wgmmas run.
   __device__ void attend_blocks(Output& output, SoftmaxMass (&masses)[2], const HopperTask& task,
                                 KeyRange blocks) {
     const bool pingpongs = warp_uniform(task.item.rows) > warpgroup_rows;
@@ -145,7 +151,7 @@ class AttentionConsumer {
       release(keys_);
       softmax.weigh(scores, key, arguments_);
       fence_registers(scores);
-      // Without this branch between them, the assembler would wait for the sums before it weighs the scores.
+      // Keep this branch here: without it, ptxas moves the wait for P V ahead of the softmax.
       if (key + block_keys < blocks.end) keys_.wait_full();
       wgmma_wait<0>();
       fence_registers(output.sums);
@@ -157,7 +163,7 @@ class AttentionConsumer {
     }
 
     values_.wait_full();
-    fence_async_proxy();  // a sequence's last values come by plain copies
+    fence_async_proxy();  // a sequence's last values arrive by cp.async, not by TMA
     issue_pv(output, weights);
     masses[0] = softmax.take(0);
     masses[1] = softmax.take(1);
@@ -196,8 +202,8 @@ class AttentionConsumer {
     clock.note(&ItemTimes::attended);
 
     if (item.parts > 1) return output.store_partial(arguments_, item, first_row(task));
-    named_barrier_sync(warpgroup_barrier + warpgroup_,
-                       warpgroup_size);  // no product reads the queries any more
+    // The output is staged over Q, so wait until no wgmma reads Q any more.
+    named_barrier_sync(warpgroup_barrier + warpgroup_, warpgroup_size);
     if (has_rows) output.store_output(arguments_, item, first_row(task), query_rows());
   }
 

@@ -5,14 +5,14 @@
 
 namespace infer_dist {
 
-// A warp's weighted sums of V for its 16 rows, and where they go.
+// A warp's output accumulators (the weighted sums of V for its 16 rows), and the ways to store them.
 template <typename T, typename Shape>
 struct WarpOutput {
   static constexpr int tiles = Shape::value_size / 8;
 
   float sums[tiles][4];
   SoftmaxMass totals[2];
-  uint16_t* destination;  // of the warp's row lane % 16; null past the tile's end
+  uint16_t* destination;  // the output address of the warp's row lane % 16; null past the tile's end
 
   __device__ void find_destination(const TunedArguments& arguments, const AttentionItem& item,
                                    int first_row) {
@@ -26,7 +26,8 @@ struct WarpOutput {
     for (int i = 0; i < tiles * 4; ++i) sums[i / 4][i % 4] = 0;
   }
 
-  // The sums of finished segments wait in global memory, in places that only this thread touches.
+  // Under AttentionOrder::segments, the sums of finished segments are spilled to global memory. Each thread
+  // has slots of its own, so no synchronisation is needed.
   static __device__ float4* spill_slots(const TunedArguments& arguments) {
     return reinterpret_cast<float4*>(arguments.segment_sums) + blockIdx.x * tiles * ConsumerTeam::threads +
            threadIdx.x;
@@ -40,7 +41,8 @@ struct WarpOutput {
     }
   }
 
-  // Joins the shelved sums and those of the next segment, as a merge would.
+  // Merges the spilled sums with those of the segment just finished, with the same arithmetic as
+  // merge_when_last.
   __device__ void merge_spilled(const TunedArguments& arguments, const SoftmaxMass (&masses)[2]) {
     const SoftmaxMass::Factors factors[2] = {totals[0].add(masses[0]), totals[1].add(masses[1])};
     const float4* places = spill_slots(arguments);
@@ -53,6 +55,7 @@ struct WarpOutput {
     }
   }
 
+  // Stores the unnormalised sums of one part of a split tile.
   __device__ void store_partial(const TunedArguments& arguments, const AttentionItem& item,
                                 int first_row) const {
 #pragma unroll
@@ -70,7 +73,8 @@ struct WarpOutput {
     }
   }
 
-  // Through the warp's rows of `staging`, so that global memory is written in whole lines.
+  // Normalises and stores the output. It passes through `staging`, so that global memory is written in whole
+  // lines.
   __device__ void store_output(const TunedArguments& arguments, const AttentionItem& item, int first_row,
                                typename Shape::Queries staging) const {
     const int lane = threadIdx.x % warp_size;

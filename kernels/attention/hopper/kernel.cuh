@@ -3,9 +3,16 @@
 #include "kernels/attention/hopper/consumer.cuh"
 #include "kernels/attention/hopper/producer.cuh"
 
-// Attention on Hopper: one persistent launch, a block on each multiprocessor, for prefill, decoding and the
-// merges. Decoding fills few of a product's 64 rows, but is bound by memory all the same, and so gets exactly
-// the arithmetic of prefill.
+// Attention on Hopper, in the manner of FlashAttention-3. One persistent launch, with a block on each SM,
+// runs the plan's prefill tiles, decode tiles and split-KV merges.
+//
+// A block is warp-specialised. One warpgroup of producers loads Q, and loads K and V from the paged cache by
+// TMA (producer.cuh). Two consumer warpgroups of 64 query rows each run wgmma and the online softmax
+// (consumer.cuh), and store the output (epilogue.cuh). With an FP8 cache, a fourth warpgroup converts K and V
+// to float16 in between (widen.cuh).
+//
+// A decode tile fills few of wgmma's 64 rows, which costs nothing since it is memory-bound. In return, decode
+// and prefill have exactly the same arithmetic.
 
 namespace infer_dist {
 
@@ -30,7 +37,8 @@ __global__ void __launch_bounds__(Shape::threads, 1)
   }
   __syncthreads();
   if (first == end) {
-    // An idle block makes room for the next kernel. One stays, lest this kernel end before the one before it.
+    // Idle blocks exit, to make room for the next kernel. Block 0 waits first, so that this kernel cannot
+    // finish before its predecessor.
     if (blockIdx.x == 0) pdl_trigger_and_wait();
     return;
   }

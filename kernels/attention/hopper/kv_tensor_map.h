@@ -5,11 +5,11 @@
 
 namespace infer_dist {
 
-// Describes K or V to the copy engine, with the axes (16-bit column, slot, KV head, page). Columns past the
-// head's size and pages that do not exist give zeros.
+// Makes the TMA tensor map for a cache's K or V, with the axes (16-bit column, slot in the page, KV head,
+// page). Columns past the head size, and pages that do not exist, read as zeros.
 class KvTensorMapEncoder {
  public:
-  // Whether the engine can follow these strides.
+  // Whether TMA supports these strides.
   static bool accepts(const TensorView& cache);
   CUtensorMap map(const TensorView& cache, int32_t box_keys) const;
 

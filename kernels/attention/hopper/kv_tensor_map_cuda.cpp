@@ -6,7 +6,7 @@
 namespace infer_dist {
 namespace {
 
-// The stride of an axis of length 1 may be anything, and the engine wants one that it could follow.
+// An axis of length 1 may have any stride, but TMA still requires a valid one.
 cuuint64_t stride_bytes(const TensorView& cache, int axis) {
   return cache.shape[axis] == 1 ? 16 : cache.strides[axis] * size_of(cache.dtype);
 }

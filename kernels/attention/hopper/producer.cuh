@@ -2,12 +2,13 @@
 
 #include "kernels/attention/hopper/widen.cuh"
 
-// The fetching warps of the Hopper kernel: one for keys, one for values, and one for each group's queries.
-// Each walks the block's items by itself, as far ahead as its ring allows.
+// The Hopper kernel's producer warps: one for K, one for V, and one for each consumer warpgroup's Q. Each
+// goes through the block's items on its own, as far ahead as its ring allows.
 
 namespace infer_dist {
 
-// Calls body(item, its index, KV length) for the block's items.
+// Calls body(item, index, KV length) for each of the block's items. The first item is loaded before the PDL
+// wait.
 template <typename Body>
 __device__ void walk_items(const TunedArguments& arguments, int32_t first, int32_t end, const Body& body) {
   AttentionItem item = arguments.items[first];
@@ -20,9 +21,9 @@ __device__ void walk_items(const TunedArguments& arguments, int32_t first, int32
   }
 }
 
-// Has the second-level cache fetch the first keys and values of a decode tile, while the kernel before this
-// one ends and leaves the memory idle. That kernel may yet change them, or the table, which only spoils the
-// hint.
+// Prefetches a decode tile's first 128 keys and values into L2 before the PDL wait, while the previous
+// kernel's tail leaves the memory idle. That kernel may still change them or the page table, which only
+// wastes the prefetch.
 template <typename T>
 __device__ void prefetch_first_block(const TunedArguments& arguments, const AttentionItem& item) {
   if (item.rows > warpgroup_rows) return;
@@ -39,7 +40,7 @@ __device__ void prefetch_first_block(const TunedArguments& arguments, const Atte
   for (int32_t column = 0; column < size; column += line_columns) prefetch_l2(row + column);
 }
 
-// Ends a stage that the warp has filled with copies of its own.
+// Marks a stage as full after the warp has filled it with cp.async.
 __device__ inline void finish_copies(Mbarrier full) {
   cp_async_commit();
   cp_async_wait<0>();
@@ -54,7 +55,7 @@ __device__ void produce_queries(const TunedArguments& arguments, int32_t first, 
   const int lane = threadIdx.x % warp_size;
   StageRing ring = storage.query_ring(warpgroup);
   walk_items(arguments, first, end, [&](const AttentionItem& item, int32_t index, int32_t kv_length) {
-    // The groups take turns at narrow tiles, so that one begins while the other ends.
+    // The warpgroups take decode tiles alternately, so that one starts a tile while the other finishes one.
     const bool alternates = item.rows <= warpgroup_rows && !arguments.long_decodes;
     const int32_t own_row =
         (warpgroup + (alternates ? index - first : 0)) % consumer_warpgroups * warpgroup_rows;
@@ -83,18 +84,21 @@ __device__ void produce_queries(const TunedArguments& arguments, int32_t first, 
   });
 }
 
-// K or V, as a fetching warp sees it.
+// Where a producer warp reads K or V from.
 struct CacheSource {
   const HeadArray& heads;
   const CUtensorMap& map;
   int32_t box_keys;
   int32_t size;
-  bool is_values;  // unseen values have to be finite, while unseen keys are masked whatever they are
+  // Masked values must be finite, since 0 * NaN is NaN. Masked keys may hold anything.
+  bool is_values;
 };
 
-// Has the copy engine fetch a block, in boxes that each lie in one page. Lane b looks up box b, and a box
-// of values that no row sees becomes zeros, while the keys end with the last box that is seen. The warp
-// itself copies the box in which a sequence's values end, since the slots after them may hold NaN.
+// Loads a block of K or V by TMA, in boxes that each lie within one page. Lane b looks up the page of box b.
+// K stops after the last box that a row sees, while unseen boxes of V are filled with zeros.
+//
+// The box in which a sequence's values end is copied with cp.async instead, because the slots after the end
+// may hold NaN.
 template <typename Block, int BlockKeys>
 __device__ void tma_load_block(const PageMap& pages, const CacheSource& source, const AttentionItem& item,
                                int32_t kv_length, KeyRange keys, int32_t first_key, Block block,
@@ -135,8 +139,8 @@ __device__ void tma_load_block(const PageMap& pages, const CacheSource& source, 
   }
 }
 
-// Fetches a block key by key, for what boxes cannot do: small pages, a sequence that starts inside a box, and
-// values of which the first are to be zeros.
+// Loads a block row by row with cp.async, for the cases that TMA boxes cannot handle: small pages, a sequence
+// that starts inside a box, and V when a sliding window starts inside a box.
 template <typename Block, int BlockKeys>
 __device__ void gather_rows(const PageMap& pages, const CacheSource& source, const AttentionItem& item,
                             KeyRange keys, int32_t first_key, Block block, const StageRing& ring) {
@@ -153,7 +157,8 @@ __device__ void gather_rows(const PageMap& pages, const CacheSource& source, con
   finish_copies(ring.full());
 }
 
-// `Lands`: other threads read the blocks, so each lane tells them of its own copies too.
+// The producer loop for K or V. `Lands` means that the ring is the FP8 landing ring. Ordinary loads read that
+// one, so every lane also arrives once its own cp.async copies are done.
 template <typename Block, int BlockKeys, bool Lands>
 __device__ void produce_kv(const TunedArguments& arguments, int32_t first, int32_t end,
                            const CacheSource& source, uint32_t stages, StageRing ring) {
@@ -178,7 +183,7 @@ __device__ void produce_kv(const TunedArguments& arguments, int32_t first, int32
   });
 }
 
-// By the widening warps of K or of V.
+// The loop of the warps that convert FP8 K or V from the landing ring into the consumers' float16 ring.
 template <typename Shape>
 __device__ void widen_kv(const TunedArguments& arguments, int32_t first, int32_t end, bool of_values,
                          typename Shape::Storage& storage) {

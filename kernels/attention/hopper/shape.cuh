@@ -4,28 +4,28 @@
 #include "kernels/cuda/hopper.cuh"
 #include "kernels/cuda/wgmma.cuh"
 
-// How a block of the Hopper kernel divides its threads and its shared memory.
+// How a block of the Hopper kernel divides its threads and its shared memory. kernel.cuh has the overview.
 
 namespace infer_dist {
 
-// Two warpgroups attend, from 64 query rows each. A third fetches for them. With a cache in e4m3 a fourth
-// widens it, half of it K and half V.
+// There are two consumer warpgroups and one of producers. With an FP8 cache a fourth widens it to float16,
+// two of its warps for K and two for V.
 constexpr int consumer_warpgroups = 2;
 constexpr int warpgroup_rows = HopperKernel::decode_rows;
 constexpr int warpgroup_warps = warpgroup_size / warp_size;
 constexpr int widening_warps = warpgroup_warps / 2;
 
-// Named barriers. The last two have a number for each attending group.
+// The named barriers. The last two each have one number for each consumer warpgroup.
 using ConsumerTeam = Team<consumer_warpgroups * warpgroup_size, 1>;
 constexpr int pingpong_barrier = 2;
 constexpr int warpgroup_barrier = 4;
 
-// What a group needs to know of an item, looked up for it ahead of time.
+// What a consumer warpgroup needs to know of an item. Its Q producer prepares this ahead of time.
 struct HopperTask {
   AttentionItem item;
   int32_t kv_length;
-  int32_t first_row;  // of this group, in the tile
-  KeyRange blocks;    // from the start of the first block to the last key
+  int32_t first_row;  // this warpgroup's first row in the tile
+  KeyRange blocks;    // the keys to read, with `begin` rounded down to a block
 };
 
 template <typename T, int HeadSize, int ValueSize>
@@ -34,22 +34,24 @@ struct HopperShape {
   static constexpr int threads = (consumer_warpgroups + (widens ? 2 : 1)) * warpgroup_size;
   static constexpr int head_size = HeadSize;
   static constexpr int value_size = ValueSize;
-  // The scores, the weights and the sums of a block have to fit the registers together.
+  // A block's scores and weights and the output accumulators must all fit in the registers.
   static constexpr int block_keys = ValueSize > 128 ? 64 : 128;
   static constexpr int query_stages = HeadSize > 128 ? 1 : 2;
   static constexpr int key_stages = HeadSize == 64 ? 3 : 2;
   static constexpr int value_stages = widens || HeadSize == 192 ? key_stages : 3;
-  static constexpr int landing_stages = HeadSize > 64 ? 1 : 2;  // each for K and V, if they are widened
+  // FP8 only: stages in which K, and V, arrive before they are widened.
+  static constexpr int landing_stages = HeadSize > 64 ? 1 : 2;
 
-  // A group's queries, whose place its output takes on the way out.
+  // A warpgroup's Q. The epilogue reuses its memory to stage the output.
   using Queries = SwizzledRows<warpgroup_rows, HeadSize>;
   using Keys = SwizzledRows<block_keys, HeadSize>;
   using Values = SwizzledRows<block_keys, ValueSize>;
   using Landed = CachedRows<T, block_keys, HeadSize>;
   static_assert(ValueSize <= HeadSize);
 
-  // A launch of long decodes leaves out the end: the second group's queries, and the values' stages beyond
-  // those of the keys. More copies in flight would only queue.
+  // A launch with `long_decodes` allocates only the front of this struct. It leaves out the second
+  // warpgroup's Q, and the V stages beyond the number of K stages, since more loads in flight would only
+  // queue.
   struct Storage {
     std::byte query_barriers[consumer_warpgroups][query_stages * StageRing::stage_barrier_bytes];
     std::byte key_barriers[key_stages * StageRing::stage_barrier_bytes];
@@ -68,7 +70,7 @@ struct HopperShape {
     __device__ StageRing value_ring(bool long_decodes) {
       return {shared_address(value_barriers), long_decodes ? key_stages : value_stages};
     }
-    // These stages follow the storage.
+    // The landing stages come after this struct in shared memory.
     __device__ StageRing landing_ring(bool of_values) {
       return {shared_address(landing_barriers[of_values]), landing_stages};
     }

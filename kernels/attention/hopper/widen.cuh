@@ -3,11 +3,12 @@
 #include "kernels/attention/hopper/shape.cuh"
 #include "kernels/float8/elements.cuh"
 
-// With a cache in e4m3, what has been fetched is turned into float16.
+// For an FP8 cache: converts Q, K and V to float16 in shared memory.
 
 namespace infer_dist {
 
-// The first `rows` of a group's queries, in place. A lane takes the words that it has copied.
+// Converts the first `rows` rows of a warpgroup's Q from bfloat16, in place. Each lane converts the words
+// that it copied itself, so no barrier is needed.
 template <typename Queries>
 __device__ void convert_queries(Queries queries, int rows) {
   const int lane = threadIdx.x % warp_size;
@@ -29,8 +30,8 @@ __device__ void convert_queries(Queries queries, int rows) {
   }
 }
 
-// Moves a block of K or V from the ring where it lands to the one that the groups read. A lane takes a row,
-// so that neither its reads nor its writes share a bank.
+// Converts a block of K or V from its landing stage into a stage of the consumers' ring. Each lane takes a
+// whole row, so that neither its reads nor its writes have bank conflicts.
 template <typename Shape>
 __device__ void widen_block(typename Shape::Landed from, typename Shape::Keys to) {
   static_assert(Shape::head_size == Shape::value_size);
@@ -40,7 +41,7 @@ __device__ void widen_block(typename Shape::Landed from, typename Shape::Keys to
   for (int row = threadIdx.x % threads; row < Shape::block_keys; row += threads) {
 #pragma unroll 1
     for (int first = 0; first < Shape::head_size / 16; first += in_flight) {
-      // Within a slab, the swizzle lets an exclusive or go from one word to another.
+      // Within a slab, the addresses of a row's swizzled words differ only by an XOR.
       const uint32_t source = from.word(row, first);
       const uint32_t destination = to.word(row, 2 * first);
       uint4 words[in_flight];

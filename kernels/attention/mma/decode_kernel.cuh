@@ -3,8 +3,9 @@
 #include "kernels/attention/mma/warp_tile.cuh"
 #include "kernels/attention/tuned/item_clock.cuh"
 
-// Decode attention, bound by memory. The four warps share a tile's query rows and take turns at the
-// chunks of keys, each through a ring of its own, so they meet only to join their results.
+// The mma.sync decode kernel, which is memory-bound. All four warps hold the tile's query rows, at most 16,
+// and each takes a different chunk of every block of keys. A warp has its own cp.async ring, so the warps
+// synchronise only at the end of a tile, to merge their results.
 
 namespace infer_dist {
 
@@ -18,7 +19,7 @@ struct DecodeShape {
   static constexpr int ring_bytes = stages * stage_bytes;
   static constexpr int shared_bytes = warps * ring_bytes;
 
-  // What a warp leaves in its ring for the join.
+  // A warp's partial result, which it leaves in its own ring for the merge.
   struct Result {
     float sums[MmaKernels::decode_rows][HeadSize + 8];  // padded against bank conflicts
     SoftmaxMass masses[MmaKernels::decode_rows];
@@ -69,7 +70,7 @@ __device__ void merge_warp_results(const TunedArguments& arguments, const Attent
       if (column == 0) arguments.partials.masses[item.partial_of(row)] = total;
     }
   }
-  // Either way the block meets, so that the rings are free for the next item.
+  // Both paths end in a block-wide barrier, after which the rings can be reused for the next item.
   if (item.parts == 1) return __syncthreads();
   arguments.merge<T, typename Shape::Block>(item);
 }

@@ -3,6 +3,9 @@
 #include "kernels/attention/mma/decode_kernel.cuh"
 #include "kernels/attention/mma/prefill_kernel.cuh"
 
+// Attention with mma.sync and cp.async, for sm_80 and later: one kernel for decode tiles and one for prefill
+// tiles.
+
 namespace infer_dist {
 
 template <typename T, int HeadSize>

@@ -3,8 +3,9 @@
 #include "kernels/attention/mma/warp_tile.cuh"
 #include "kernels/attention/tuned/item_clock.cuh"
 
-// Prefill attention, bound by the tensor cores. Each of eight warps owns 16 query rows, and all of them
-// read the same blocks of keys from one ring. Its tiles are never split.
+// The mma.sync prefill kernel, in the manner of FlashAttention-2. It is compute-bound. Each of eight warps
+// owns 16 query rows, and all read the same blocks of K and V from one cp.async ring. Its tiles are never
+// split.
 
 namespace infer_dist {
 
@@ -13,7 +14,7 @@ struct PrefillShape {
   using Block = CachedRows<T, MmaKernels::block_keys, HeadSize>;
   static constexpr int threads = MmaKernels::prefill_rows / 16 * warp_size;
   static constexpr int stages = HeadSize > 128 ? 2 : 3;
-  // A block of keys, then one of values: a chunk for each warp to fetch.
+  // A stage holds a block of K and a block of V. Each warp loads one chunk of it.
   static constexpr int stage_bytes = 2 * Block::bytes;
   static constexpr int shared_bytes = stages * stage_bytes;
   static_assert(threads == 2 * chunks_in_block * warp_size);
@@ -74,7 +75,7 @@ __device__ void attend_prefill(const TunedArguments& arguments, const AttentionI
   int stage = 0;
   for (int32_t key = blocks.begin; key < blocks.end; key += MmaKernels::block_keys) {
     cp_async_wait<Shape::stages - 2>();
-    __syncthreads();  // this block has arrived, and all have left the one before
+    __syncthreads();  // this block has arrived, and every warp has finished with the previous one
     fetch(stage == 0 ? Shape::stages - 1 : stage - 1, key + (Shape::stages - 1) * MmaKernels::block_keys);
     const uint32_t place = ring + stage * Shape::stage_bytes;
     if (key < seen_end)
@@ -83,7 +84,7 @@ __device__ void attend_prefill(const TunedArguments& arguments, const AttentionI
   }
   clock.note(&ItemTimes::attended);
   store_warp_rows(arguments, item, first_row, tile);
-  __syncthreads();  // the ring is free for the next item
+  __syncthreads();  // after this, the ring can be reused for the next item
 }
 
 template <typename T, int HeadSize>

@@ -4,15 +4,17 @@
 #include "kernels/attention/tuned/warp_softmax.cuh"
 #include "kernels/float8/elements.cuh"
 
-// What one warp does in both mma.sync kernels: fetch keys, and attend to them from 16 query rows.
+// The per-warp code that both mma.sync kernels share: finding keys in the paged cache, and attending to them
+// from 16 query rows.
 
 namespace infer_dist {
 
-// A warp fetches this many keys at a time.
+// A warp loads this many keys at a time.
 constexpr int chunk_keys = 16;
 constexpr int chunks_in_block = MmaKernels::block_keys / chunk_keys;
 
-// Walks one chunk of each block of an item's keys. A lane looks up the page of one key, a block ahead.
+// Steps through the same chunk of each successive block of keys. Each lane looks up the page of one key, one
+// block ahead of its use.
 class ChunkCursor {
  public:
   __device__ ChunkCursor(const PageMap& pages, const AttentionItem& item, KeyRange keys, int32_t first_key)
@@ -35,6 +37,7 @@ class ChunkCursor {
   int32_t page_;
 };
 
+// A warp's 16 rows of Q, its output accumulators and its softmax state, all in registers.
 template <typename T, int HeadSize>
 struct WarpTile {
   WarpSoftmax softmax;
@@ -58,8 +61,8 @@ struct WarpTile {
     }
   }
 
-  // Of the pair that a lane has for each 8 columns of a head. In e4m3 it loads four neighbours at once, so
-  // the queries and the sums are permuted likewise.
+  // The head column of the pair that this lane holds for the 8 columns of `word`. For FP8, ldmatrix gives a
+  // lane four adjacent elements instead of two, so Q and the output use the same permutation of the columns.
   static __device__ int column(int word) {
     return widens_cache<T> ? word / 2 * 16 + 2 * WarpSoftmax::first_column() + word % 2 * 2
                            : word * 8 + WarpSoftmax::first_column();
@@ -102,7 +105,7 @@ struct WarpTile {
   }
 
  private:
-  static constexpr int steps = HeadSize / (widens_cache<T> ? 32 : 16);  // of 32 bytes
+  static constexpr int steps = HeadSize / (widens_cache<T> ? 32 : 16);  // 32-byte steps along a head
 
   __device__ void add_scores(float (&scores)[4], int step, uint32_t first, uint32_t second) const {
     if constexpr (widens_cache<T>) {
@@ -115,8 +118,8 @@ struct WarpTile {
     }
   }
 
-  // In e4m3 each operand has two columns of two keys, and the even and the odd columns get a tile of sums
-  // each.
+  // For FP8, each register holds two columns of two keys. Even and odd columns go to separate accumulator
+  // fragments.
   __device__ void add_values(int word, const uint32_t (&weights)[4], uint32_t first, uint32_t second) {
     if constexpr (widens_cache<T>) {
       const uint2 early = widen_float8(__byte_perm(first, 0, 0x3120));

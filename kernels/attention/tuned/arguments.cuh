@@ -4,18 +4,18 @@
 
 #include "kernels/attention/partials.cuh"
 
-// What the tensor-core kernels take. They serve 16-bit queries, with a cache of their type or in e4m3, whose
-// heads are dense and 16-byte aligned.
+// The arguments of the tuned (tensor-core) kernels in hopper/ and mma/. They take 16-bit queries, and a cache
+// of the same type or of FP8 e4m3. Heads must be contiguous and 16-byte aligned.
 
 namespace infer_dist {
 
-// In the place of the element type, for a cache in e4m3. It is widened to float16, and so is a query in
-// bfloat16, which saturates.
+// Stands in for the element type T when the cache is e4m3. The kernels then compute in float16: they convert
+// ("widen") K and V, and also bfloat16 queries, which saturate.
 struct Float8Cache {};
 template <typename T>
 constexpr bool widens_cache = std::is_same_v<T, Float8Cache>;
 
-// The 16-bit columns that a cached head takes up.
+// How many 16-bit columns a cached head of `size` elements takes.
 template <typename T>
 __device__ int32_t cached_columns(int32_t size) {
   return widens_cache<T> ? size / 2 : size;
@@ -29,10 +29,11 @@ __device__ inline uint32_t as_float16_pair(uint32_t bfloat16_pair) {
   return pair;
 }
 
-// The heads of q, out, lse or a cache. Strides count elements, or pairs of them in e4m3.
+// A strided array of heads: q, out, lse, or a cache's K or V. Strides count elements, or pairs of them for
+// e4m3.
 struct HeadArray {
   void* data;
-  int64_t outer_stride;  // of entries or pages
+  int64_t outer_stride;  // between batch entries or pages
   int64_t token_stride;
   int64_t head_stride;
 
@@ -47,7 +48,7 @@ struct HeadArray {
   }
 };
 
-// Where a sequence's keys lie. A contiguous cache has no table, and one long page for each entry.
+// The page table. A contiguous cache has none, and is treated as one long page for each batch entry.
 struct PageMap {
   static constexpr int32_t no_page = -1;
 
@@ -62,8 +63,9 @@ struct PageMap {
     return static_cast<int32_t>((item.place.first_key + key) & ((1U << shift) - 1));
   }
 
-  // An entry of the table may be anything; see `exists`. While an earlier kernel may still write the table, a
-  // read has to leave no copy in the first-level cache.
+  // The page that holds `key`, or no_page unless `wanted`. The table is not validated, so check the result
+  // with `exists`. `Early` is for reads before the PDL wait: an earlier kernel may still write the table, so
+  // the read must leave no stale copy in L1.
   template <bool Early = false>
   __device__ int32_t page_of(const AttentionItem& item, int32_t key, bool wanted) const {
     const int32_t column = (item.place.first_key + key) >> shift;
@@ -78,30 +80,31 @@ struct PageMap {
   }
 };
 
-// Soft cap and ALiBi. They leave a score in natural units.
+// Soft cap and ALiBi. If either is on, the kernel applies `scale` with them, and exponent_scale is only
+// log2(e).
 struct ScoreModifiers {
   bool any;
   float scale;
   float cap;
-  float cap_power;      // 2 * scale / cap, in units of log 2
+  float cap_power;      // 2 * log2(e) * scale / cap
   const float* slopes;  // may be null
   int64_t sequence_stride;
   int64_t head_stride;
 };
 
-// In the order of their first use, since a kernel starts with a cold constant cache.
+// The fields are in the order of their first use, because a kernel starts with a cold constant cache.
 struct TunedArguments {
-  const int32_t* offsets;  // of this launch's workers, a block for each
+  const int32_t* offsets;  // AttentionWork::offsets, from this launch's first worker on
   const AttentionItem* items;
   const int32_t* lengths;  // may be null
   int64_t length_stride;
   AttentionMask mask;
-  int32_t head_size;  // may be less than the kernel's, which pads with zeros
+  int32_t head_size;  // may be less than the kernel's size; the rest is zero-padded
   int32_t value_size;
-  float exponent_scale;  // from a score to its power of 2; positive
-  bool segments;         // AttentionOrder::segments
-  bool long_decodes;     // no tile is wide, and the sequences are few enough to be long
-  bool is_bfloat16;      // of q and out
+  float exponent_scale;  // turns a score into exp2's argument; must be positive
+  bool segments;         // the order is AttentionOrder::segments
+  bool long_decodes;     // decode only, with so few sequences that they are probably long
+  bool is_bfloat16;      // the type of q and out
   PageMap pages;
   HeadArray q;
   HeadArray k;
@@ -111,8 +114,9 @@ struct TunedArguments {
   HeadArray lse;  // may be absent
   Partials partials;
   int32_t* arrivals;
-  float* segment_sums;  // [blocks, wide rows * value size of the kernel]
-  ItemTimes* times;     // may be null
+  // Spill space for segments: [blocks, prefill rows * the kernel's value size].
+  float* segment_sums;
+  ItemTimes* times;  // may be null
 
   __device__ int32_t kv_length(const AttentionItem& item) const {
     if (lengths == nullptr) return item.place.keys;
@@ -147,11 +151,11 @@ struct TunedArguments {
   }
 };
 
-// For the copy engine; see hopper/cache_map.h.
+// The TMA descriptors of K and V; see hopper/kv_tensor_map.h.
 struct KvTensorMaps {
   CUtensorMap k;
   CUtensorMap v;
-  int32_t box_keys;  // keys in one copy; 0 where pages are too small for the engine
+  int32_t box_keys;  // keys per TMA load; 0 if TMA cannot be used, as with pages under 8 tokens
 };
 
 struct MmaKernel {
@@ -176,11 +180,11 @@ struct HopperKernel {
   void (*function)(TunedArguments, KvTensorMaps);
   int threads;
   int shared_bytes;
-  int long_decode_bytes;  // enough for such a launch
+  int long_decode_bytes;  // the smaller amount that suffices with TunedArguments::long_decodes
   int block_keys;
 };
 
-// Instantiated in instances/.
+// Each is instantiated in a file of its own in instances/.
 template <typename T, int HeadSize>
 MmaKernels mma_attention();
 template <typename T, int HeadSize, int ValueSize>

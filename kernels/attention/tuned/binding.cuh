@@ -7,7 +7,7 @@
 #include "kernels/attention/kernels.h"
 #include "kernels/attention/tuned/arguments.cuh"
 
-// Which calls the tensor-core kernels take, and their arguments for one.
+// Decides whether the tuned kernels can run a call, and builds their arguments.
 
 namespace infer_dist {
 
@@ -17,7 +17,8 @@ inline bool is_tuned_case(const AttentionTensors& tensors) {
                      &tensors.probabilities, &tensors.random_values, &tensors.q_scale.tensor,
                      &cache.k_scale.tensor,  &cache.v_scale.tensor,  &tensors.out_scale.tensor};
   const auto heads = {&tensors.q, &cache.k, &cache.v, &tensors.out};
-  // A larger scale would show what tiny queries lose as float16.
+  // With an FP8 cache the queries are converted to float16. A scale above 1 would magnify the error of tiny
+  // ones.
   const bool keeps_queries = cache.k.dtype == tensors.q.dtype || score_scale(tensors) <= 1;
   return std::ranges::none_of(rare, &TensorView::present) && tensors.out.dtype == tensors.q.dtype &&
          keeps_queries &&

@@ -4,7 +4,7 @@
 
 namespace infer_dist {
 
-// Lets a block's first thread note when it reached the stages of an item. It vanishes in other builds.
+// Records an item's ItemTimes from the block's first thread. Without tracing it compiles to nothing.
 class ItemClock {
  public:
   __device__ ItemClock(ItemTimes* times, int32_t item) : times_(times), item_(item) {

@@ -5,9 +5,9 @@
 
 namespace infer_dist {
 
-// Rows of 16-bit heads in shared memory, laid out as the copy engine and wgmma want them: in slabs of 64
-// columns, within which a row's eight 16-byte words are permuted by its number. The same word of eight rows
-// then lies in eight different banks.
+// A [Rows, Columns] matrix of 16-bit elements in shared memory, in the 128-byte swizzled layout of TMA and
+// wgmma. It is stored as slabs of 64 columns, and within a slab the index of a row's 16-byte word is XORed
+// with row % 8. So the same word of eight rows can be read without bank conflicts.
 template <int Rows, int Columns>
 struct SwizzledRows {
   static constexpr int slab_columns = 64;
@@ -18,13 +18,13 @@ struct SwizzledRows {
 
   uint32_t base;
 
-  // Of a row's columns from 8 * index on.
+  // The address of columns [8 * index, 8 * index + 8) of a row.
   __device__ uint32_t word(int row, int index) const {
     return base + index / 8 * slab_bytes + row * row_bytes + (index % 8 ^ row % 8) * 16;
   }
 
-  // Starts the warp's copy of `count` rows from `first_row` on. Lane l gives where row first_row + l is, or
-  // null for zeros. Columns from `size` on become zeros too.
+  // The warp starts cp.async copies of `count` rows from `first_row` on. Lane l passes the source of row
+  // first_row + l, or null for zeros. Columns from `size` on are filled with zeros.
   __device__ void fetch(int first_row, int count, const void* source, int32_t size) const {
     const int lane = threadIdx.x % warp_size;
 #pragma unroll 4
@@ -40,11 +40,12 @@ struct SwizzledRows {
   }
 };
 
-// Keys or values as the cache has them. A slab may be half empty.
+// K or V in the cache's own type. FP8 takes half the columns, except that a head of 64 still gets a whole
+// slab.
 template <typename T, int Rows, int HeadSize>
 using CachedRows = SwizzledRows<Rows, widens_cache<T> && HeadSize >= 128 ? HeadSize / 2 : HeadSize>;
 
-// Where a key or value is. Null if its page does not exist.
+// The address of a key or value in the cache, or null if its page does not exist.
 __device__ inline const void* cached_row(const HeadArray& cache, const PageMap& pages,
                                          const AttentionItem& item, int32_t page, int32_t key) {
   return pages.exists(page) ? cache.at<uint16_t>(page, pages.slot_of(item, key), item.kv_head) : nullptr;
@@ -54,7 +55,7 @@ __device__ inline bool contains(const KeyRange& keys, int32_t key) {
   return key >= keys.begin && key < keys.end;
 }
 
-// From the block that holds the first key on. Empty ranges stay empty.
+// Rounds the range's start down to a block boundary. An empty range stays empty.
 __device__ inline KeyRange from_block_start(const KeyRange& keys, int32_t block_keys) {
   return keys.begin < keys.end ? KeyRange{keys.begin & -block_keys, keys.end} : KeyRange{0, 0};
 }

@@ -3,15 +3,15 @@
 #include "kernels/attention/tuned/arguments.cuh"
 #include "kernels/cuda/reduce.cuh"
 
-// The running softmax of a warp's 16 query rows, on scores as the tensor cores leave them: in tiles of 8
-// keys, of which a lane holds keys 2 * (lane % 4) and the next, for row lane / 4 and the one 8 below, its
-// "halves". What is computed for a row depends on no other row.
+// The online softmax for a warp's 16 query rows. It works on scores in the tensor cores' accumulator layout:
+// in each fragment of 8 keys, a lane holds keys 2 * (lane % 4) and the next, for row lane / 4 and the row
+// 8 below it. `half` selects one of those two rows. A row's results never depend on another row.
 
 namespace infer_dist {
 
 class WarpSoftmax {
  public:
-  // Rows past the tile's end repeat its last.
+  // `first_row` is the warp's first row in the tile. Rows past the tile's end repeat its last row.
   __device__ WarpSoftmax(const TunedArguments& arguments, const AttentionItem& item, int32_t kv_length,
                          int first_row) {
     const ScoreModifiers& modifiers = arguments.modifiers;
@@ -32,13 +32,13 @@ class WarpSoftmax {
   static __device__ int row_of(int half) { return static_cast<int>(threadIdx.x % warp_size / 4) + 8 * half; }
   static __device__ int first_column() { return static_cast<int>(threadIdx.x % 4 * 2); }
 
-  // No row sees a key from here on.
+  // The end of the keys that any of the warp's rows sees.
   __device__ int32_t seen_end() const { return __shfl_sync(all_lanes, visible_[1].end, warp_size - 1); }
 
-  // Turns the scores of the keys from `first_key` on into weights.
+  // Turns the scores for the keys from `first_key` on into unnormalised softmax weights, in place.
   template <int Tiles>
   __device__ void weigh(float (&scores)[Tiles][4], int32_t first_key, const TunedArguments& arguments) {
-    // One branch, which most blocks skip.
+    // Only blocks at the mask's edges, or with score modifiers, take this branch.
     if (__builtin_expect(first_key < unmasked_.begin || first_key + Tiles * 8 > unmasked_.end, 0)) {
       const int32_t key = first_key + first_column();
       if (arguments.modifiers.any) modify(scores, key, arguments.modifiers);
@@ -54,14 +54,14 @@ class WarpSoftmax {
     exponentiate(scores, arguments.exponent_scale);
   }
 
-  // Brings the weighted sums of earlier keys to the base of the latest weights.
+  // Rescales the output accumulators to the base that the last `weigh` used.
   template <int Tiles>
   __device__ void rescale(float (&sums)[Tiles][4]) const {
     if (!__any_sync(all_lanes, rescale_factors_[0] != 1 || rescale_factors_[1] != 1)) return;
     update(sums, [&](float sum, int half, int) { return sum * rescale_factors_[half]; });
   }
 
-  // Gives a row's mass, and starts it afresh.
+  // Returns a row's softmax state, and resets it.
   __device__ SoftmaxMass take(int half) {
     const SoftmaxMass total{state_[half].base, warp_reduce<4>(state_[half].mass, Sum())};
     state_[half] = {};
@@ -69,11 +69,12 @@ class WarpSoftmax {
   }
 
  private:
-  // A row's base follows its largest score only when that is this many powers of 2 ahead, which saves most
-  // rescaling. Weights then stay within float16's range, and lose no precision.
+  // Lazy rescaling: a row's base is raised only when its maximum exceeds it by this much, in log2 units, so
+  // most blocks need no rescaling. Weights stay below 2^8, well within float16's range, and lose no
+  // precision.
   static constexpr float base_slack = 8;
 
-  // Replaces each element by function(element, its half, its column less the lane's first).
+  // Replaces each element with function(element, half, column relative to the lane's first).
   template <int Tiles, typename Function>
   static __device__ void update(float (&tiles)[Tiles][4], const Function& function) {
 #pragma unroll
@@ -86,7 +87,7 @@ class WarpSoftmax {
   template <int Tiles>
   __device__ void modify(float (&scores)[Tiles][4], int32_t key, const ScoreModifiers& modifiers) const {
     if (modifiers.cap > 0) {
-      // The hardware's tanh has 11 bits, too few for a cap of 50.
+      // tanh is computed from exp2. The hardware's tanh has only 11 bits, too few for a cap of 50.
       update(scores, [&](float score, int, int) {
         return __fmaf_rn(-2 * modifiers.cap, fast_inverse(fast_exp2(score * modifiers.cap_power) + 1),
                          modifiers.cap);
@@ -105,7 +106,8 @@ class WarpSoftmax {
     float base[2];
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
-      float top[2] = {scores[0][2 * half], scores[0][2 * half + 1]};  // two chains hide each other's latency
+      // Two independent chains hide each other's latency.
+      float top[2] = {scores[0][2 * half], scores[0][2 * half + 1]};
 #pragma unroll
       for (int i = 2; i < 2 * Tiles; ++i) top[i % 2] = fmaxf(top[i % 2], scores[i / 2][2 * half + i % 2]);
       const float largest = __fmul_rn(warp_reduce<4>(fmaxf(top[0], top[1]), Maximum()), scale);
@@ -124,13 +126,13 @@ class WarpSoftmax {
 
   int32_t position_[2];
   KeyRange visible_[2];
-  KeyRange unmasked_;  // the keys that all 16 rows see, and whose scores stay as they are
+  KeyRange unmasked_;  // the keys that all 16 rows see; empty with score modifiers
   float slope_[2] = {0, 0};
-  SoftmaxMass state_[2];  // the mass is of this lane's keys only
+  SoftmaxMass state_[2];  // `mass` covers only this lane's keys until `take`
   float rescale_factors_[2] = {1, 1};
 };
 
-// The weights of 16 keys, as the first operand of the product with V.
+// Converts the weights of 16 keys from two accumulator fragments to the A operand of the P V product.
 template <typename T>
 __device__ void pack_weights(uint32_t (&packed)[4], const float (&first)[4], const float (&second)[4]) {
   packed[0] = pack_pair<T>(first[0], first[1]);

@@ -31,7 +31,7 @@ inline std::vector<BackendCase> api_devices() {
   return {{"Cpu", DType::float16, supported_instruction_sets().front()}, {"Cuda", DType::float16}};
 }
 
-// Dense tensors on one device, and its stream.
+// A fixture for tests of the public API, which makes dense tensors on one device.
 class ApiTest : public BackendTest {
  protected:
   void SetUp() override {
@@ -60,7 +60,7 @@ class ApiTest : public BackendTest {
     return view;
   }
 
-  // Every element of token t, counted through the first two axes, becomes first + t / 64.
+  // Sets every element of token t to first + t / 64. Tokens are numbered across the first two axes.
   void number_tokens(const TensorView& view, float first = 0) {
     std::vector<float> values(elements_of(view));
     for (int64_t index = 0; index < std::ssize(values); ++index) {
@@ -72,7 +72,8 @@ class ApiTest : public BackendTest {
     backend->write(view.data, bytes.data(), std::ssize(bytes));
   }
 
-  // After the stream's work: the last element of a token, counted through the first two axes.
+  // Waits for the stream, and returns the last element of a token. Tokens are numbered across the first two
+  // axes.
   float token_of(const TensorView& view, int64_t token) {
     const auto done = backend->make_event();
     done->record();
@@ -86,7 +87,8 @@ class ApiTest : public BackendTest {
     return value;
   }
 
-  // Queries of zero weigh all keys alike, so a row's output is the mean of the numbered values that it sees.
+  // Tensors with zero queries, which weigh all keys equally. A row's output is then the mean of the numbered
+  // values that it sees.
   AttentionTensors averaging(int64_t entries, int64_t tokens, int64_t cache_entries, int64_t cache_tokens) {
     const AttentionTensors tensors{
         .q = halves({entries, tokens, 4, 64}),
@@ -96,7 +98,7 @@ class ApiTest : public BackendTest {
     return tensors;
   }
 
-  // Of the tokens from `begin` up to `end`.
+  // Matches the mean of the numbered tokens [begin, end).
   static auto is_mean(int64_t begin, int64_t end) {
     const float mean = static_cast<float>(begin + end - 1) / 128;
     return testing::FloatNear(mean, mean / 1024);

@@ -10,7 +10,8 @@ class AttentionCall : public ApiTest {
   template <typename Tensors>
   using Faults = std::vector<std::pair<const char*, std::function<void(Tensors&)>>>;
 
-  // Each fault is refused with its message and leaves `result` alone, which the good call then changes.
+  // Checks that each fault is refused with its message and leaves `result` unchanged, and that the good call
+  // changes it.
   template <typename Tensors, typename Call>
   void expect_refusals(const Tensors& good, const TensorView& result, const Faults<Tensors>& faults,
                        const Call& call) {

@@ -1,4 +1,4 @@
-// The library against the naive attention: on drawn cases, and on those where kernels are known to go wrong.
+// Compares the library with the naive attention, on random cases and on those where kernels often go wrong.
 
 #include <cstdlib>
 #include <map>
@@ -19,17 +19,17 @@ class AttentionCases : public PlaceTest {
     if (outcome.errors.empty()) return;
     ADD_FAILURE() << outcome.errors;
     ++failures_;
-    bench().wait();  // ends the test if the device has failed for good
+    bench().wait();  // throws, and so ends the test, after a sticky CUDA error
   }
 
-  // As given, which the tensor cores take, and in float32, which they do not.
+  // Checks the case as given, on the tensor-core kernels, and in float32, on the general kernel.
   void check_both_kernels(AttentionCase problem) {
     check(problem);
     problem.spec.query_dtype = problem.spec.kv_dtype = DType::float32;
     check(problem);
   }
 
-  // Long enough to fill a GPU, or the CPU's few workers.
+  // Picks a size that fills a GPU, or a smaller one that fills the CPU's few workers.
   static int32_t sized(int32_t for_gpu, int32_t for_cpu) { return on_gpu() ? for_gpu : for_cpu; }
 
   int failures() const { return failures_; }
@@ -45,7 +45,7 @@ int64_t from_environment(const char* name, int64_t otherwise) {
   return text == nullptr ? otherwise : std::stoll(text);
 }
 
-// INFER_DIST_DRAWS sets how many there are, and INFER_DIST_FIRST_DRAW the seed of the first.
+// INFER_DIST_DRAWS sets the number of cases, and INFER_DIST_FIRST_DRAW the first seed.
 TEST_P(AttentionCases, DrawnOnesMatchTheNaiveAttention) {
   const bool forced = GetParam().backend == AttentionBackend::mma_sync;
   const int64_t first = from_environment("INFER_DIST_FIRST_DRAW", forced ? 1000 : 0);
@@ -57,7 +57,7 @@ TEST_P(AttentionCases, DrawnOnesMatchTheNaiveAttention) {
     return;
   }
   EXPECT_GE(reached("general"), draws / 4);
-  // A GPU has one kind of native kernel.
+  // A GPU's native kernel is one of these two.
   EXPECT_GE(std::max(reached("mma_sync"), forced ? 0 : reached("hopper")), draws / 3);
 }
 
@@ -146,7 +146,7 @@ TEST_P(AttentionCases, ACacheOfMoreThanTwoBillionElements) {
         (int64_t{1} << 31) / (problem.spec.kv_heads * 64 * (page_size > 0 ? page_size : 256));
     problem.append.form = AppendForm::plain;
     check(problem);
-    problem.out_dtype = DType::float32;  // which takes the general kernel
+    problem.out_dtype = DType::float32;  // forces the general kernel
     check(problem);
   }
 }
@@ -163,7 +163,7 @@ TEST_P(AttentionCases, ASmallPlanAfterALargeOneInACapturedGraph) {
     const auto replay = bench().backend().capture([&] { attention.run(scene.tensors(), bench().stream()); });
     for (const size_t count : {problem.sequences.size(), size_t{1}, size_t{0}, size_t{3}}) {
       attention.plan(scene.placement.batch(count), bench().stream());
-      // A replay without a new plan finds the counters of split tiles as the last one left them.
+      // A second replay of the same plan relies on the first to have reset the split tiles' counters.
       replay();
       bench().wait();
       scene.blank_results();
@@ -175,7 +175,7 @@ TEST_P(AttentionCases, ASmallPlanAfterALargeOneInACapturedGraph) {
   }
 }
 
-// The harness itself.
+// Tests that the harness itself notices errors.
 TEST_P(AttentionCases, AKeyTooFewAndAStrayRowAreNoticed) {
   AttentionCase problem = plain_case({{1, 500}, {1, 20}});
   problem.sharpness = 0.5;

@@ -14,7 +14,7 @@
 namespace infer_dist {
 namespace {
 
-// Llama-3.1-8B's attention. No element is ever read.
+// Llama-3.1-8B's attention shapes. The tensors' elements are never read.
 class CudnnHost : public testing::Test {
  protected:
   TensorView view(std::initializer_list<int64_t> shape, DType dtype = DType::bfloat16) {

@@ -20,7 +20,7 @@ class CudnnCases : public PlaceTest {
     }
   }
 
-  // Unlike try_case it looks at the cache before the run, which clears NaN in unused slots.
+  // Unlike try_case, this checks the cache before the run, since cuDNN's backend clears NaN in unused slots.
   void check(const AttentionCase& problem) {
     SCOPED_TRACE(describe(problem));
     Scene scene(problem, bench().backend());
@@ -37,7 +37,7 @@ class CudnnCases : public PlaceTest {
     EXPECT_EQ(result_errors(scene, problem.sequences.size(), "cudnn"), "");
   }
 
-  // Single queries take another kernel than the rest.
+  // cuDNN runs single queries in a different kernel, so check the case that way too.
   void check_prefill_and_decode(AttentionCase problem) {
     check(problem);
     for (SequenceCase& sequence : problem.sequences) sequence.queries = std::min(sequence.queries, 1);
@@ -183,7 +183,7 @@ TEST_P(CudnnCases, AnEmptyCacheAndAnEmptyBatch) {
   check(plain_case({}));
 }
 
-// Another sequence may share the page, and have more keys in it.
+// Another sequence may share the page, and have valid keys in those slots.
 TEST_P(CudnnCases, FiniteValuesPastASequencesEndStay) {
   AttentionCase problem = plain_case({{20, 30}});
   Scene scene(problem, bench().backend());
@@ -197,7 +197,7 @@ TEST_P(CudnnCases, FiniteValuesPastASequencesEndStay) {
   EXPECT_EQ(result_errors(scene, 1, "cudnn"), "");
 }
 
-// One for each moment at which a case can be refused; cudnn_host_test.cpp has the others.
+// One refusal from each stage at which it can happen. cudnn_host_test.cpp has the rest.
 TEST_P(CudnnCases, WhatIsMissingIsNamed) {
   AttentionCase problem = plain_case({{3, 30}});
   EXPECT_THAT([&] { bench().attention(problem.spec, {.fixed_order = true}); },

@@ -1,4 +1,4 @@
-// Dropout's random values. That the output follows from them is the harness's matter.
+// Tests dropout's random values. The harness checks that the output follows from them.
 
 #include <gmock/gmock.h>
 
@@ -11,7 +11,7 @@
 namespace infer_dist {
 namespace {
 
-// The known answers that its authors publish with Random123.
+// The known-answer vectors that Philox's authors publish with Random123.
 TEST(Philox, GivesThePublishedAnswers) {
   using testing::FieldsAre;
   EXPECT_THAT(philox({0, 0, 0, 0}, 0, 0), FieldsAre(0x6627e8d5U, 0xe169c58dU, 0xbc57ac4cU, 0x9b00dbd8U));
@@ -21,7 +21,7 @@ TEST(Philox, GivesThePublishedAnswers) {
               FieldsAre(0xd16cfe09U, 0x94fdccebU, 0x5001e420U, 0x24126ea1U));
 }
 
-// By sequence, query, head and key.
+// Dropout's values for a small case, as [sequence, query, head, key].
 std::vector<float> random_values(const Bench& bench, uint64_t seed, uint64_t offset, bool on_device = false) {
   AttentionCase problem = plain_case({{30, 99}, {30, 99}});
   problem.dropout = 0.25;
@@ -40,7 +40,7 @@ std::vector<float> random_values(const Bench& bench, uint64_t seed, uint64_t off
   return {values, values + count};
 }
 
-// In standard deviations of that of independent uniform values.
+// The correlation, measured in standard deviations of the correlation of independent uniform values.
 double correlation(std::span<const float> a, std::span<const float> b) {
   double sum = 0;
   for (size_t i = 0; i < b.size(); ++i) sum += 12 * (a[i] - 0.5) * (b[i] - 0.5);
@@ -58,7 +58,7 @@ TEST_P(Dropout, ValuesAreUniformAndIndependent) {
   double chi_squared = 0;
   for (const double count : counts) chi_squared += (count - mean) * (count - mean) / mean;
   EXPECT_LT(chi_squared, bins + 5 * std::sqrt(2 * bins));
-  // The next key, head, query and sequence, and the next query's next key.
+  // The distances to the next key, head, query and sequence, and to the next query's next key.
   for (const size_t distance : {1, 100, 800, 24000, 801}) {
     EXPECT_LT(correlation(values, std::span(values).subspan(distance)), 5) << distance;
   }

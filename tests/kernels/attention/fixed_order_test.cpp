@@ -8,7 +8,8 @@ namespace {
 
 using Batch = std::vector<AttentionSequence>;
 
-// Runs parts of one long prompt as sequences of their own, on its cache and into its rows.
+// Prefills one long prompt, then recomputes parts of it as separate sequences on the same cache, to compare
+// the bits.
 class Retelling {
  public:
   Retelling(const Bench& bench, const AttentionCase& problem)
@@ -22,11 +23,11 @@ class Retelling {
   }
 
   std::string kernel() const { return attention_.kernel_name(scene_.tensors()); }
-  // Of the prefill of the whole prompt, against the naive attention.
+  // The whole prompt's prefill, checked against the naive attention.
   const std::string& errors() const { return errors_; }
 
-  // Runs of `queries` tokens, one every `step` tokens back from the prompt's end, `together` in a launch.
-  // Returns how many tokens differ in some bit from the whole prefill's.
+  // Recomputes up to `count` runs of `queries` tokens, ending every `step` tokens back from the prompt's end,
+  // with `together` runs in each launch. Returns how many tokens differ in any bit from the whole prefill.
   int differing_tokens(int32_t queries, int32_t step, int32_t count, size_t together) {
     std::vector<Batch> launches;
     for (int32_t end = scene_.problem.sequences[0].keys; end > 0 && count-- > 0; end -= step) {
@@ -79,7 +80,7 @@ class Retelling {
 
 class FixedOrder : public PlaceTest {
  protected:
-  // On a GPU it crosses several segments, and the longer one a change of their size too.
+  // On a GPU the prompt spans several segments, and the longer one also a change of segment size.
   static AttentionCase prompt(bool longer, int32_t head_size = 64, int32_t value_size = 0) {
     const int32_t length = on_gpu() ? (longer ? 4900 : 1700) : (longer ? 420 : 300);
     AttentionCase problem = plain_case({{length, length}}, head_size, value_size);
@@ -135,7 +136,7 @@ TEST_P(FixedOrder, HoldsWithWindowsAndAdjustedScores) {
 
 TEST_P(FixedOrder, HoldsInTheGeneralKernel) {
   AttentionCase problem = prompt(true);
-  problem.out_dtype = DType::float32;  // on a plan for the tensor cores
+  problem.out_dtype = DType::float32;  // runs the general kernel on a tuned kernel's plan
   expect_the_same_bits(problem);
 
   problem = prompt(false, 136);

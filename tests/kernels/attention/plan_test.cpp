@@ -23,7 +23,7 @@ struct PlannedStep {
   AttentionSpec spec;
   AttentionTiling tiling;
   std::vector<AttentionSequence> sequences;
-  std::vector<int32_t> lengths;  // the true ones
+  std::vector<int32_t> lengths;  // the true KV lengths
   AttentionCapacity capacity{.decode_only = true};
   std::vector<std::byte> bytes;
   AttentionWork work{};
@@ -43,7 +43,7 @@ struct PlannedStep {
   void plan() {
     AttentionPlanner planner(spec, tiling);
     bytes.resize(layout().bytes(), std::byte{0x7f});
-    // A planner is used again and again, and must keep nothing of the step before.
+    // Plan another step first: a planner is reused, and must keep nothing from it.
     planner.plan(std::span(sequences).last(1), capacity, bytes.data());
     const int64_t used = planner.plan(sequences, capacity, bytes.data());
     ASSERT_LE(used, std::ssize(bytes));
@@ -62,7 +62,7 @@ struct PlannedStep {
     return keys_of(spec.mask, item, lengths.at(item.sequence));
   }
 
-  // The blocks of keys of the busiest worker, over the mean.
+  // The busiest worker's number of key blocks, divided by the mean.
   double imbalance() const {
     std::vector<int64_t> loads(tiling.decode_workers);
     int64_t total = 0;

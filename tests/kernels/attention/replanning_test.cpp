@@ -118,7 +118,7 @@ TEST_P(AttentionCapture, AReplayFollowsTheLatestPlan) {
   EXPECT_THAT(token_of(tensors.out, 90), is_mean(128, 256));
   EXPECT_THAT(token_of(tensors.out, 99), is_mean(256, 265));
 
-  // Nothing of the larger plan is left to write the other rows.
+  // No item of the earlier, larger plan may survive and write the other rows.
   number_tokens(tensors.out, -9);
   plan(attention, {1}, {77});
   replay();

@@ -8,7 +8,7 @@
 namespace infer_dist {
 namespace {
 
-// As the engine calls them. On the CPU, `Attention` would read the values and refuse them.
+// Calls the CPU kernels directly, as the engine does. `Attention` would read the bad values and refuse them.
 void run_cpu_kernels(const Scene& scene, Memory& memory) {
   const AttentionSpec& spec = scene.problem.spec;
   ThreadPool pool(2);

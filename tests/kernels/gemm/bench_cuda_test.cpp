@@ -4,7 +4,8 @@
 #include "kernels/gemm/tuning/bench.h"
 #include "tests/support/backends.h"
 
-// The check that admits cuBLASLt to a fixed order has to tell orders apart, even on a small product.
+// Under a fixed order, cuBLASLt runs only if GemmBench finds that it gives our kernel's bits. So GemmBench
+// must detect a different order of summation, even in a small GEMM.
 
 namespace infer_dist {
 namespace {

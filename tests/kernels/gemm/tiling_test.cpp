@@ -66,7 +66,7 @@ TEST(GemmTiling, WithScalesOfBlocksTakesOnlyKernelsThatExist) {
   }
 }
 
-TEST(GemmTiling, LeavesLargeProductsToTheWideTilings) {
+TEST(GemmTiling, LeavesLargeGemmsToTheLargeTilings) {
   EXPECT_FALSE(skinny_tiling({256, 4096, 4096}, 132));
   EXPECT_TRUE(skinny_tiling({256, 1280, 8192}, 132));
   for (const GemmTiling& tiling : large_tilings()) EXPECT_EQ(tiling.k_splits, 1);

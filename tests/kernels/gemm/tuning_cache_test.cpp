@@ -7,16 +7,16 @@
 namespace infer_dist {
 namespace {
 
-constexpr TunedGemm first_product{3, 13, -2.5F};
-constexpr TunedGemm second_product{1};
+constexpr TunedGemm first_gemm{3, 13, -2.5F};
+constexpr TunedGemm second_gemm{1};
 
-TEST(TuningCache, RemembersProductsForTheSameSettingAlone) {
+TEST(TuningCache, RemembersGemmsForTheSameSettingAlone) {
   const ScratchFolder scratch;
   TuningCache cache(scratch / "new/folder", "../H100 PCIe");
-  cache.add("a", first_product);
+  cache.add("a", first_gemm);
   cache.save();
   EXPECT_TRUE(std::filesystem::exists(scratch / "new/folder/---H100-PCIe.txt"));
-  EXPECT_EQ(TuningCache(scratch / "new/folder", "../H100 PCIe").find("a"), first_product);
+  EXPECT_EQ(TuningCache(scratch / "new/folder", "../H100 PCIe").find("a"), first_gemm);
   EXPECT_EQ(TuningCache(scratch / "new/folder", "../H100 PCIe").find("b"), std::nullopt);
   EXPECT_EQ(TuningCache(scratch / "new/folder", "H200").find("a"), std::nullopt);
 }
@@ -25,20 +25,20 @@ TEST(TuningCache, KeepsWhatAnotherProcessHasSaved) {
   const ScratchFolder scratch;
   TuningCache one(scratch.path(), "gpu");
   TuningCache other(scratch.path(), "gpu");
-  one.add("a", first_product);
-  other.add("b", second_product);
+  one.add("a", first_gemm);
+  other.add("b", second_gemm);
   one.save();
   other.save();
   const TuningCache later(scratch.path(), "gpu");
-  EXPECT_EQ(later.find("a"), first_product);
-  EXPECT_EQ(later.find("b"), second_product);
+  EXPECT_EQ(later.find("a"), first_gemm);
+  EXPECT_EQ(later.find("b"), second_gemm);
 }
 
 TEST(TuningCache, SkipsLinesThatItCannotRead) {
   const ScratchFolder scratch;
   write_file_atomically(scratch / "gpu.txt", "\xff\xfe\n\nb one 2 3\nc 99999999999 0 0\na 3 13 -2.5\nd 1");
   const TuningCache cache(scratch.path(), "gpu");
-  EXPECT_EQ(cache.find("a"), first_product);
+  EXPECT_EQ(cache.find("a"), first_gemm);
   for (const char* name : {"b", "c", "d"}) EXPECT_EQ(cache.find(name), std::nullopt);
 }
 
@@ -48,9 +48,9 @@ TEST(TuningCache, WorksInMemoryWhereItCannotWrite) {
   std::filesystem::create_directory(scratch / "gpu.txt");
   for (const std::filesystem::path& folder : {scratch / "file", scratch.path(), std::filesystem::path()}) {
     TuningCache cache(folder, "gpu");
-    cache.add("a", first_product);
+    cache.add("a", first_gemm);
     cache.save();
-    EXPECT_EQ(cache.find("a"), first_product);
+    EXPECT_EQ(cache.find("a"), first_gemm);
     EXPECT_EQ(TuningCache(folder, "gpu").find("a"), std::nullopt);
   }
   EXPECT_EQ(read_file(scratch / "file"), "kept");

@@ -1,4 +1,4 @@
-// Draws cases from everything that the library offers.
+// Generates random cases that cover every feature of the library.
 
 #include <algorithm>
 
@@ -35,7 +35,7 @@ class CaseDraw {
   DType any_float() { return pick({DType::bfloat16, DType::float16, DType::float32}); }
   DType any_float8() { return pick({DType::float8_e4m3, DType::float8_e5m2}); }
 
-  // Often next to the edge of a block.
+  // A length up to about `most`, often within one of a block boundary.
   int32_t length(int32_t most) {
     const int32_t any = dice_.between(1, most);
     return dice_.one_in(3) ? std::max(1, any / 64 * 64 + dice_.between(-1, 1)) : any;
@@ -157,7 +157,7 @@ class CaseDraw {
 
   void draw_sequences(bool large) {
     const AttentionSpec& spec = case_.spec;
-    // Few long sequences are split over the workers, and many short ones give each worker several items.
+    // A few long sequences exercise split-KV, and many short ones give each worker several items.
     const bool many = large && dice_.one_in(3);
     const bool is_long = large && !many && !dice_.one_in(5);
     const int32_t count = many ? dice_.between(40, 300) : dice_.between(1, 5);
@@ -179,7 +179,7 @@ class CaseDraw {
       elements_left -= (sequence.queries * spec.query_heads + sequence.keys * spec.kv_heads) *
                        (spec.head_size + spec.value_size);
     }
-    // An entry for each of many sequences would be mostly padding.
+    // With many sequences, a batch entry for each would be mostly padding.
     if (many && !equal) {
       case_.packed_keys = true;
       if (case_.packing == QueryPacking::entries && last_kind > 1) case_.packing = QueryPacking::padded;

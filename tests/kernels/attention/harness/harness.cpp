@@ -13,7 +13,7 @@
 namespace infer_dist {
 namespace {
 
-// Collects from several threads, and keeps the first few in the order of their rows.
+// Collects mismatches from several threads, and reports the first few and the last in row order.
 class Findings {
  public:
   void add(const char* tensor, size_t sequence, int64_t token, int64_t head, const std::string& difference) {
@@ -44,7 +44,8 @@ struct ResultRow {
   bool compared;
 };
 
-// Each sequence has an equal part of the naive attention's time, and always its first and last row.
+// Chooses the rows to compare, within a budget of `products` multiplications for the naive attention. Each
+// sequence gets an equal share, and always has its first and last row compared.
 std::vector<ResultRow> result_rows(const Scene& scene, size_t count, double products) {
   const AttentionSpec& spec = scene.problem.spec;
   Dice dice(scene.problem.seed);
@@ -91,7 +92,7 @@ void compare_row(Scene& scene, const ResultRow& row, bool tensor_cores, Findings
   compare("probabilities", scene.probabilities, std::move(naive.probabilities), 0);
 }
 
-// The cosine and the sine for each pair.
+// The RoPE cosine and sine for each pair.
 using Turns = std::vector<std::pair<double, double>>;
 
 Turns turns_at(const Scene& scene, int64_t position) {

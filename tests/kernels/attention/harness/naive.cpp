@@ -11,8 +11,8 @@ namespace {
 constexpr double float_rounding = 0x1p-24;
 
 struct Precision {
-  double relative;  // the most that rounding changes a normal number
-  double absolute;  // and a subnormal one
+  double relative;  // the largest relative rounding error of a normal number
+  double absolute;  // the largest absolute rounding error of a subnormal one
   double largest = INFINITY;
 };
 
@@ -59,7 +59,7 @@ std::vector<Expected> naive_scores(const Scene& scene, size_t sequence, int32_t 
     const double cap = problem.soft_cap;
     const double capped = cap == 0 ? scale * product : cap * std::tanh(scale * product / cap);
     const double penalty = slope * static_cast<double>(std::abs(position - key));
-    // The roundings of a sum of up to 256 terms add up like a random walk.
+    // The rounding errors of a sum of up to 256 terms add up like a random walk.
     scores[key] = {capped + bias[key] - penalty,
                    32 * float_rounding * (1 + scale * magnitude + cap + std::abs(bias[key]) + penalty)};
   }
@@ -110,8 +110,8 @@ NaiveRow naive_row(const Scene& scene, size_t sequence, int32_t query, int32_t h
   const double factor =
       scene.v_scale.of(sequence, kv_head) * scene.out_scale.of(sequence, kv_head) / (1 - dropout);
   for (size_t i = 0; i < row.out.size(); ++i) {
-    // The weights round independently, by at most 0.58 of their bound on average: four bounds are 7
-    // deviations.
+    // The weights' rounding errors are independent, with a standard deviation of at most 0.58 of their bound.
+    // So four bounds are seven standard deviations.
     const double slack = row.out[i].slack + 4 * std::sqrt(variances[i]) +
                          weights.relative * std::abs(row.out[i].value) + 1e-30;
     row.out[i] = {row.out[i].value * factor, slack * factor};

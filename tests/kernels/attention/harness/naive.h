@@ -6,11 +6,11 @@
 
 #include "tests/kernels/attention/harness/scene.h"
 
-// Attention as its definition reads, in float64. It shares no code with the kernels.
+// The reference: attention by its definition, in float64. It shares no code with the kernels.
 
 namespace infer_dist {
 
-// A true value, and how far float32 arithmetic may stray from it.
+// An exact value, and the error that float32 arithmetic may add to it.
 struct Expected {
   double value = 0;
   double slack = 0;
@@ -19,16 +19,16 @@ struct Expected {
 struct NaiveRow {
   std::vector<Expected> out;
   Expected lse;
-  std::vector<Expected> scores;  // for each true key
+  std::vector<Expected> scores;  // one per key
   std::vector<Expected> probabilities;
 };
 
-// `random_values` are the row's, for dropout. With `tensor_cores`, the weights may be rounded to the queries'
-// type before they meet the values.
+// The expected results for one query and head. `random_values` are the row's dropout values. `tensor_cores`
+// allows for softmax weights that are rounded to the queries' type before they multiply V.
 NaiveRow naive_row(const Scene& scene, size_t sequence, int32_t query, int32_t head,
                    std::span<const float> random_values, bool tensor_cores);
 
-// Describes the first element that is NaN, or further off than its slack and its rounding to `dtype` explain.
+// Describes the first element that is NaN, or whose error exceeds its slack plus the rounding to `dtype`.
 // Empty if there is none.
 std::string first_difference(std::span<const float> actual, std::span<const Expected> expected, DType dtype);
 

@@ -10,7 +10,8 @@
 
 namespace infer_dist {
 
-// Where attention runs. Test names end in `name`, so `*Cpu*` or `*Cuda*` picks them.
+// A device and backend to run attention on. Test names end in `name`, so the filters `*Cpu*` and `*Cuda*`
+// select them.
 struct Place {
   std::string name;
   AttentionDevice device;
@@ -21,10 +22,10 @@ struct Place {
 
 std::vector<Place> gpu_places();
 std::vector<Place> all_places();
-// For what is the same with every GPU backend.
+// The CPU and one GPU backend, for behaviour that is the same in all GPU backends.
 std::vector<Place> each_device();
 
-// A place's memory and stream.
+// The memory and the stream of a Place.
 class Bench {
  public:
   explicit Bench(const Place& place);
@@ -42,7 +43,7 @@ class Bench {
   void* stream_ = nullptr;
 };
 
-// Skips the GPU's places where there is none.
+// A fixture that is parameterised by Place. It skips the GPU's places on a machine without one.
 class PlaceTest : public testing::TestWithParam<Place> {
  protected:
   void SetUp() override;

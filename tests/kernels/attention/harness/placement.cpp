@@ -88,7 +88,8 @@ void PlacedTensors::place_pages(const AttentionCase& problem, const std::vector<
   }
   std::partial_sum(page_offsets.begin(), page_offsets.end(), page_offsets.begin());
 
-  // The first page stays NaN, since a kernel may put it in the place of one that it must not read.
+  // The first page is left as NaN. A kernel may substitute it for a page that it must not read, and must then
+  // ignore it.
   const auto unused_page = static_cast<int32_t>(problem.skipped_pages);
   const std::vector<int32_t> order = shuffled(used, problem.seed + 1);
   cache_entries = unused_page + 1 + used;

@@ -8,7 +8,7 @@ namespace {
 
 enum Stream : uint64_t { of_q, of_k, of_v, of_bias, of_mask, of_slopes, of_scales };
 
-// Of the scores' shift, the factor that lies in each query's first element.
+// The scores' shift is the product of the first elements of a query and a key. This is the query's.
 constexpr float query_shift = 16;
 
 }  // namespace
@@ -16,7 +16,7 @@ constexpr float query_shift = 16;
 Scene::Scene(AttentionCase description, Memory& memory)
     : problem(std::move(description)),
       placement(problem),
-      // A product of two rows of noise has a variance of a ninth for each element.
+      // Each term of a dot product of two noise rows has a variance of 1/9.
       scale(3 * problem.sharpness / std::sqrt(static_cast<float>(problem.spec.head_size))),
       memory_(memory) {
   make_heads();
@@ -87,7 +87,7 @@ void Scene::make_heads() {
               [&](int64_t index) { fill_sequence(tokens[index].first, tokens[index].second); });
 }
 
-// Its query and its key of this number.
+// Fills in query number `token` and key number `token` of a sequence, where they exist.
 void Scene::fill_sequence(size_t index, int64_t token) {
   const AttentionSpec& spec = problem.spec;
   const AttentionSequence& place = placement.sequences[index];
@@ -112,7 +112,7 @@ void Scene::fill_sequence(size_t index, int64_t token) {
     const int64_t row = token * spec.kv_heads + head;
     std::vector<float>& key = numbers[index].k[row] = noise(of_k, row, spec.head_size, dtype);
     if (problem.shift != 0) {
-      // A power of two that every type holds.
+      // A power of two, which is exact in every type.
       const float power = std::ceil(std::log2(std::abs(problem.shift) / query_shift / scale));
       key[0] = std::copysign(std::exp2(std::min(power, 7.F)), problem.shift);
     }

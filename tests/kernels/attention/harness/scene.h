@@ -6,7 +6,7 @@
 
 namespace infer_dist {
 
-// One sequence's stored numbers, by token and head, apart from any layout.
+// The values stored for one sequence, by token and head, independent of any layout.
 struct SequenceNumbers {
   using Heads = std::vector<std::vector<float>>;
   Heads q;  // [queries * query heads]
@@ -14,7 +14,7 @@ struct SequenceNumbers {
   Heads v;
 };
 
-// A factor for each sequence and head, and how the library is told it.
+// A scale for each sequence and head, which `argument` passes to the library.
 struct SceneScale {
   float value = 1;
   Array tensor;
@@ -25,8 +25,8 @@ struct SceneScale {
   AttentionScale argument() const { return {value, tensor.view()}; }
 };
 
-// A case's arrays on a device. Whatever a kernel has no reason to read or write is NaN. If the case appends,
-// the new tokens' slots are too.
+// All of a case's tensors, on a device. Whatever a kernel should not read or write is NaN. If the case
+// appends, so are the new tokens' cache slots.
 class Scene {
  public:
   Scene(AttentionCase description, Memory& memory);
