@@ -82,12 +82,7 @@ RenderedChat render_and_encode(const Chat& chat, const ModelContext& context, Ge
   } catch (const Error& error) {
     throw RequestError(error_codes::invalid_request, "cannot tokenise the prompt: {}", error.what());
   }
-  for (const int32_t id : tokens.ids) {
-    if (id < limits.vocabulary_size) continue;
-    throw RequestError(error_codes::invalid_request,
-                       "the prompt has token {}, which is outside the model's vocabulary of {}", id,
-                       limits.vocabulary_size);
-  }
+  require_in_vocabulary(tokens.ids, limits);
   return {std::move(prompt.text), std::move(tokens.ids), tokens.quotes_a_token};
 }
 

@@ -89,6 +89,15 @@ std::vector<int32_t> read_token_ids(const nlohmann::json& list, std::string_view
   return ids;
 }
 
+void require_in_vocabulary(std::span<const int32_t> prompt, GeneratorLimits limits) {
+  for (const int32_t id : prompt) {
+    if (id < limits.vocabulary_size) continue;
+    throw RequestError(error_codes::invalid_request,
+                       "the prompt has token {}, which is outside the model's vocabulary of {}", id,
+                       limits.vocabulary_size);
+  }
+}
+
 std::vector<int32_t> encode_prompt(const std::string& text, bool add_special_tokens,
                                    const Tokenizer* tokenizer, GeneratorLimits limits) {
   if (tokenizer == nullptr) {
@@ -102,12 +111,7 @@ std::vector<int32_t> encode_prompt(const std::string& text, bool add_special_tok
   } catch (const Error& error) {
     throw RequestError(error_codes::invalid_request, "cannot tokenise the prompt: {}", error.what());
   }
-  for (const int32_t id : ids) {
-    if (id < limits.vocabulary_size) continue;
-    throw RequestError(error_codes::invalid_request,
-                       "the prompt has token {}, which is outside the model's vocabulary of {}", id,
-                       limits.vocabulary_size);
-  }
+  require_in_vocabulary(ids, limits);
   return ids;
 }
 

@@ -8,6 +8,9 @@ namespace infer_dist {
 std::vector<int32_t> read_token_ids(const nlohmann::json& list, std::string_view item_name,
                                     GeneratorLimits limits);
 
+// A tokenizer can have more tokens than its model has embeddings.
+void require_in_vocabulary(std::span<const int32_t> prompt, GeneratorLimits limits);
+
 std::vector<int32_t> encode_prompt(const std::string& text, bool add_special_tokens,
                                    const Tokenizer* tokenizer, GeneratorLimits limits);
 

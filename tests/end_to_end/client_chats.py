@@ -121,16 +121,24 @@ def reshaped(message, developer, joins_parts, null_content, text_arguments, rena
     return message
 
 
+def text_apart_from_calls(messages):
+    for message in messages:
+        if message.get("tool_calls") and message.get("content"):
+            yield {key: value for key, value in message.items() if key != "tool_calls"}
+            yield {key: value for key, value in message.items() if "reasoning" not in key} | {"content": None}
+        else:
+            yield message
+
+
 def forms_of(request, source):
     """The requests that mean the same as this one, the most usual first."""
     developer = ["developer"] * bool(re.search(r"""['"]developer['"]""", source)) + ["system"]
     forms = []
-    for tools, *shape in itertools.product([None, []], developer, *3 * [[False, True]], [True, False]):
-        form = (
-            {"tools": tools}
-            | request
-            | {"messages": [reshaped(each, *shape) for each in request["messages"]]}
-        )
+    for apart, tools, *shape in itertools.product(
+        [False, True], [None, []], developer, *3 * [[False, True]], [True, False]
+    ):
+        messages = list(text_apart_from_calls(request["messages"])) if apart else request["messages"]
+        form = {"tools": tools} | request | {"messages": [reshaped(each, *shape) for each in messages]}
         if form not in forms:
             forms.append(form)
     return forms

@@ -76,11 +76,9 @@ REFUSALS = {
     | {"after a call, without tools": "no place for calls"},
     "calls_or_content": NO_PLACE
     | dict.fromkeys(["two systems", "late system"], "role out of place")
-    | {"unknown role": "unknown role", "after a call and text": "content or calls"},
+    | {"unknown role": "unknown role"},
     "one_call": NO_PLACE | {"unknown role": "the template raises", "after two calls": "one call only"},
-    "text_arguments": NO_PLACE
-    | dict.fromkeys(WITH_TOOLS, "no place for tools")
-    | {"after a call and text": "content or calls"},
+    "text_arguments": NO_PLACE | dict.fromkeys(WITH_TOOLS, "no place for tools"),
 }
 
 

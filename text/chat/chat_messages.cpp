@@ -1,6 +1,7 @@
 #include "text/chat/chat_messages.h"
 
 #include <algorithm>
+#include <array>
 
 #include "core/format.h"
 #include "text/chat/template_style.h"
@@ -136,6 +137,19 @@ void sort_tool_results(Arena& arena, std::vector<const ChatMessage*>& messages) 
   }
 }
 
+// The first message has the text and the reasoning, and the second the calls.
+std::array<ChatMessage, 2> split_text_from_calls(const ChatMessage& message) {
+  ChatMessage text{.role = message.role, .texts = message.texts, .has_parts = message.has_parts};
+  ChatMessage calls{.role = message.role, .texts = {""}, .given_calls = message.given_calls};
+  for (size_t at = 0; at < message.entries.size(); at += 2) {
+    const std::string_view key = message.entries[at].text();
+    const auto entry = {message.entries[at], message.entries[at + 1]};
+    if (key != "tool_calls") text.entries.insert(text.entries.end(), entry);
+    if (std::ranges::count(reasoning_keys, key) == 0) calls.entries.insert(calls.entries.end(), entry);
+  }
+  return {std::move(text), std::move(calls)};
+}
+
 bool is_continuation_byte(char byte) { return (byte & 0xc0) == 0x80; }
 
 }  // namespace
@@ -225,7 +239,14 @@ Value messages_value(Arena& arena, const Chat& chat, const TemplateStyle& style)
   if (!style.reads_call_ids && !chat.continue_final_message) sort_tool_results(arena, ordered);
   std::vector<Value> values;
   values.reserve(ordered.size());
-  for (const ChatMessage* message : ordered) values.push_back(message->value(arena, style));
+  for (const ChatMessage* message : ordered) {
+    if (style.text_apart_from_calls && message->given_calls.is_true() && message->text_bytes() > 0) {
+      for (const ChatMessage& half : split_text_from_calls(*message))
+        values.push_back(half.value(arena, style));
+    } else {
+      values.push_back(message->value(arena, style));
+    }
+  }
   return arena.keep(Kind::list, std::move(values));
 }
 

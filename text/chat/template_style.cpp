@@ -75,6 +75,18 @@ struct StyleFinder {
     style.null_content_beside_calls = style.arguments_as_text = false;
   }
 
+  // Sets `text_apart_from_calls` if the template loses a text or its call without that, and shows both with
+  // it.
+  void try_text_apart_from_calls() {
+    const auto shows_both = [&] {
+      const std::string prompt = prompt_of(chat_with_call(R"("content": "SAMPLE_TEXT",)"));
+      return has_text(prompt, "SAMPLE_TEXT") && has_text(prompt, "SAMPLE_ARGUMENT");
+    };
+    if (shows_both()) return;
+    style.text_apart_from_calls = true;
+    style.text_apart_from_calls = shows_both();
+  }
+
   // A template that expects a string fails on a list, or skips it, or shows only the first part, or prints
   // the list as Python or JSON would.
   void try_parts(const std::string& role, std::string_view messages) {
@@ -119,6 +131,7 @@ TemplateStyle find_template_style(const jinja::Template& source, const StyledRen
         has_text(finder.prompt_of(chat_beginning_with("developer", R"("SAMPLE_RULE")")), "SAMPLE_RULE");
   }
   finder.find_form_of_calls();
+  finder.try_text_apart_from_calls();
   style.rejects_reasoning_beside_text_and_calls =
       finder.prompt_of(chat_with_call(R"("content": "a", "reasoning": "b",)")).empty() &&
       !finder.prompt_of(chat_with_call(R"("content": "a",)")).empty();

@@ -27,6 +27,7 @@ struct TemplateStyle {
   bool needs_tools_list_beside_documents = false;       // the same, for chats with documents
   bool arguments_as_text = false;                       // of calls: JSON text, and not the object
   bool null_content_beside_calls = false;               // it shows calls only if the content is None
+  bool text_apart_from_calls = false;  // it shows one or the other, so a message with both becomes two
   bool rejects_reasoning_beside_text_and_calls = false;
   bool reads_call_ids = false;
   TurnMarkup markup;
