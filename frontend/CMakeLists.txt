@@ -1,3 +1,4 @@
+find_package(LibArchive 3.4 REQUIRED)
 pkg_check_modules(MICROHTTPD REQUIRED IMPORTED_TARGET libmicrohttpd>=0.9.71)
 
 infer_dist_library(frontend)
@@ -6,4 +7,4 @@ foreach(folder chat io job protocol server)
 endforeach()
 target_link_libraries(infer_dist_frontend
   PUBLIC infer_dist_core infer_dist_text nlohmann_json::nlohmann_json
-  PRIVATE PkgConfig::MICROHTTPD PkgConfig::XXHASH ZLIB::ZLIB)
+  PRIVATE LibArchive::LibArchive PkgConfig::MICROHTTPD PkgConfig::XXHASH ZLIB::ZLIB)

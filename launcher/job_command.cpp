@@ -1,4 +1,6 @@
 #include <cstdlib>
+#include <thread>
+#include <utility>
 
 #include "core/format.h"
 #include "dist/agreement.h"
@@ -12,6 +14,7 @@
 #include "launcher/rank.h"
 #include "launcher/replica_compiler.h"
 #include "launcher/stop_signals.h"
+#include "launcher/user_streams.h"
 #include "launcher/version.h"
 
 namespace infer_dist {
@@ -24,26 +27,51 @@ JobOwner job_owner() {
           restarts == nullptr ? 0 : std::strtol(restarts, nullptr, 10)};
 }
 
+// Nobody joins the thread, so that a refusal or a failure need not wait until a large model has been read.
+// The thread shares the model for that reason.
+std::shared_future<std::string> hash_in_background(std::shared_ptr<const ModelFiles> model) {
+  std::packaged_task<std::string()> task([model = std::move(model)]() mutable {
+    // Let go before the result is ready, so that a job that has waited for it is the one to close the files.
+    return std::exchange(model, nullptr)->checkpoint->identity();
+  });
+  std::shared_future<std::string> hash = task.get_future();
+  std::thread(std::move(task)).detach();
+  return hash;
+}
+
 // The first rank's side of a job: everything about text and files.
 struct Frontend : ModelText {
   std::optional<BatchJob> batch;
 
-  Frontend(const Options& options, const ModelFiles& model, const Placement& placement)
-      : ModelText(options, model) {
+  Frontend(const Options& options, const std::shared_ptr<const ModelFiles>& model, const Placement& placement,
+           std::FILE* results)
+      : ModelText(options, *model) {
     if (options.chat) context.chat.require_template();
+    if (options.prompt && !options.chat && !options.chat_flags.chat_template.empty())
+      throw InputError("--chat-template applies to --prompt only with --chat");
     if (options.prompt) return;
 
-    JobIdentity identity{program_version(), placement.gpu ? placement.gpu->name : "CPU",
-                         model.checkpoint->identity(), context.defaults.settings(),
-                         placement.reproducible_on};
-    identity.settings.insert(context.chat.settings.begin(), context.chat.settings.end());
-    identity.settings["dtype"] =
-        describe_precision(plan_settings(options, model.spec, placement.gpu.has_value()), model.spec);
-    identity.settings["load_format"] = options.random_weights ? "dummy" : "auto";
-    identity.settings["max_model_len"] =
-        options.max_model_len ? std::to_string(*options.max_model_len) : "auto";
-    batch.emplace(JobOptions{options.input, options.output, options.overwrite, options.retry_failed,
-                             std::move(identity), job_owner()});
+    JobOptions job{.inputs = options.inputs,
+                   .output = names_standard_output(options.output) ? "" : options.output,
+                   .overwrite = options.overwrite,
+                   .retry_failed = options.retry_failed,
+                   .identity = {program_version(), placement.gpu ? placement.gpu->name : "CPU",
+                                context.defaults.settings(), placement.reproducible_on},
+                   .owner = job_owner(),
+                   .signal_delay = signal_delay_after(options.inputs),
+                   .stream = results,
+                   .stream_passes_mpirun = mpirun_forwards_output()};
+    std::map<std::string, std::string>& settings = job.identity.settings;
+    settings.insert(context.chat.settings.begin(), context.chat.settings.end());
+    settings["dtype"] =
+        describe_precision(plan_settings(options, model->spec, placement.gpu.has_value()), model->spec);
+    settings["load_format"] = options.random_weights ? "dummy" : "auto";
+    settings["max_model_len"] = options.max_model_len ? std::to_string(*options.max_model_len) : "auto";
+
+    job.model.context_length = options.max_model_len.value_or(model->spec.max_positions);
+    job.model.hash_in_record_v2 = [model] { return model->checkpoint->identity_in_record_v2(); };
+    if (!job.output.empty()) job.model.hash = hash_in_background(model);
+    batch.emplace(std::move(job));
   }
 };
 
@@ -62,17 +90,23 @@ int32_t exit_code_of(const BatchJob& job) {
 
 }  // namespace
 
-int run_job(const World& world, const Options& options) {
+int run_job(const World& world, const Options& given) {
+  std::FILE* const results = reserve_standard_output();
+  Options options = given;
+  if (options.dump_graph != "-" && names_standard_output(options.dump_graph))
+    options.dump_graph = fmt::format("/dev/fd/{}", fileno(results));
+
   Communicator& ranks = world.ranks();
   std::optional<Frontend> frontend;
   JobStopper stopper(world, options.time_limit);
   const Placement placement = place_rank(ranks, options);
-  const ModelFiles model = open_model(ranks, options);
+  const auto shared_model = std::make_shared<const ModelFiles>(open_model(ranks, options));
+  const ModelFiles& model = *shared_model;
 
   constexpr int32_t undecided = -1;
   int32_t code = undecided;
   run_on_first(ranks, [&] {
-    frontend.emplace(options, model, placement);
+    frontend.emplace(options, shared_model, placement, results);
     if (!frontend->batch || !frontend->batch->writes_files()) warn_if_launcher_mixes_streams();
     if (!frontend->batch) return;
     if (frontend->batch->finished()) code = exit_code_of(*frontend->batch);
@@ -89,7 +123,7 @@ int run_job(const World& world, const Options& options) {
     const auto drive = [&](Generator& engine) {
       code = exit_code::complete;
       if (options.prompt)
-        return run_prompt_job(*options.prompt, options.chat, frontend->context, engine, stdout);
+        return run_prompt_job(*options.prompt, options.chat, frontend->context, engine, results);
       frontend->batch->run(frontend->context, engine, placement.threads);
       code = exit_code_of(*frontend->batch);
     };

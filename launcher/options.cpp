@@ -10,6 +10,7 @@
 #include "core/format.h"
 #include "kernels/attention/backend_names.h"
 #include "launcher/time_limit.h"
+#include "launcher/user_streams.h"
 #include "launcher/version.h"
 
 namespace infer_dist {
@@ -140,11 +141,15 @@ void add_request_flags(CLI::App& app, Options& options) {
   add_sampling_flags(app, options.defaults);
 }
 
+// `read_flags` collects the values.
+void add_inputs(CLI::App& app, const std::string& help) {
+  app.add_option("-i,--input,--input-file")->description(help)->type_name("TEXT");
+}
+
 void add_job_flags(CLI::App& app, Options& options) {
-  app.add_option("-i,--input,--input-file", options.input,
-                 "Requests, one JSON object a line; - is standard input");
+  add_inputs(app, "Requests, one JSON object a line; - is standard input. Repeat it for several files");
   app.add_option("-o,--output,--output-file", options.output,
-                 "Where the results go (default: standard output)");
+                 "Where the results go; .gz, .zst, .xz or .bz2 compresses them (default: standard output)");
   add_optional(app, "--prompt", options.prompt, "Complete this text, to standard output");
   app.add_flag("--chat", options.chat, "Send --prompt as a user's message, through the chat template");
   app.add_flag("--overwrite", options.overwrite, "Start afresh, replacing an earlier output");
@@ -193,7 +198,7 @@ void add_plan_flags(CLI::App& app, Options& options) {
   app.add_option("--gpus-per-node", options.gpus_per_node, "Tensor groups are best kept inside a node")
       ->check(up_to_many)
       ->capture_default_str();
-  app.add_option("-i,--input,--input-file", options.input, "Requests to check and count");
+  add_inputs(app, "Requests to check and count. Repeat it for several files");
   add_optional(app, "--max-tokens", options.defaults.max_tokens, "As in a job");
   add_model_overrides(app, options);
   add_memory_flags(app, options);
@@ -262,6 +267,16 @@ std::vector<std::string> respell(const CLI::App& app, std::span<const std::strin
   return words;
 }
 
+// In the order of the command line, of which `words` is the reverse.
+std::vector<std::string> values_of(std::string_view prefix, const std::vector<std::string>& words) {
+  std::vector<std::string> values;
+  for (const std::string& word : words) {
+    if (word.starts_with(prefix)) values.push_back(word.substr(prefix.size()));
+  }
+  std::ranges::reverse(values);
+  return values;
+}
+
 bool is_same_path(const std::string& first, const std::string& second) {
   std::error_code error;
   const auto resolve = [&](const std::string& path) {
@@ -289,12 +304,15 @@ void check_together(const Options& options) {
   if (options.reproducible && options.one_rank_of)
     throw InputError("--one-rank-of leaves out the collectives, which --reproducible needs");
   if (options.no_auth && options.api_key) throw InputError("give either --api-key or --no-auth");
+  if (std::ranges::count(options.inputs, "-") > 1) throw InputError("-i - can be given only once");
   if (options.command != Command::job) return;
-  if (is_same_path(options.dump_graph, options.input) || is_same_path(options.dump_graph, options.output))
+  const auto is_dump = [&](const std::string& path) { return is_same_path(options.dump_graph, path); };
+  if (is_dump(options.output) || std::ranges::any_of(options.inputs, is_dump))
     throw InputError("--dump-graph would overwrite the job's own file {}", options.dump_graph);
-  if (options.prompt.has_value() == !options.input.empty())
+  if (options.prompt.has_value() == !options.inputs.empty())
     throw InputError("give either -i REQUESTS or --prompt TEXT");
-  if (options.retry_failed && (options.overwrite || options.output.empty() || options.output == "-"))
+  if (options.retry_failed &&
+      (options.overwrite || options.output.empty() || names_standard_output(options.output)))
     throw InputError("--retry-failed needs the results of an earlier run: give -o, and no --overwrite");
   if (options.chat && !options.prompt)
     throw InputError("--chat is for --prompt; in a file, a request with messages is a chat");
@@ -307,10 +325,14 @@ Options read_flags(CLI::App& app, std::span<const std::string> arguments, Option
   try {
     const std::vector<std::string> words = respell(app, arguments);
     app.parse(std::vector(words));
-    // Newer versions of CLI11 take "[[aabb]]" for an escaped "[ab]".
-    const auto prompt =
-        std::ranges::find_if(words, [](const auto& word) { return word.starts_with("--prompt="); });
-    if (prompt != words.end()) options.prompt = prompt->substr(prompt->find('=') + 1);
+    // These two are taken as written, since newer versions of CLI11 take "[[aabb]]" for an escaped "[ab]".
+    // Each is a piece of work, so a later one must not replace an earlier one.
+    const std::vector<std::string> inputs = values_of("--input=", words);
+    options.inputs.assign(inputs.begin(), inputs.end());
+    const std::vector<std::string> prompts = values_of("--prompt=", words);
+    if (prompts.size() > 1)
+      throw InputError("--prompt can be given only once; put several prompts in a file for -i");
+    if (!prompts.empty()) options.prompt = prompts.front();
   } catch (const CLI::CallForHelp&) {
     return {.command = Command::show_text, .text = app.help()};
   } catch (const CLI::CallForVersion& version) {

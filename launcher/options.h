@@ -1,9 +1,11 @@
 #pragma once
 
 #include <chrono>
+#include <filesystem>
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "core/attention_shape.h"
 #include "core/dtype.h"
@@ -26,7 +28,7 @@ struct Options {
   bool random_weights = false;
   bool quantize = false;  // to FP8, unless the model is
 
-  std::string input;
+  std::vector<std::filesystem::path> inputs;
   std::string output;
   std::optional<std::string> prompt;
   bool chat = false;  // the prompt is a user's message

@@ -54,8 +54,8 @@ std::string planned_command(const Options& options, const Layout& layout) {
   if (options.defaults.max_tokens) command += fmt::format(" --max-tokens {}", *options.defaults.max_tokens);
   if (!options.chat_flags.chat_template.empty())
     command += " --chat-template=" + shell_word(options.chat_flags.chat_template);
-  return command + fmt::format(" --input={} --output=results.jsonl",
-                               shell_word(options.input.empty() ? "requests.jsonl" : options.input));
+  for (const std::filesystem::path& input : options.inputs) command += " --input=" + shell_word(input);
+  return command + (options.inputs.empty() ? " --input=requests.jsonl" : "") + " --output=results.jsonl";
 }
 
 std::string describe_input(const InputSurvey& survey) {
@@ -111,10 +111,10 @@ int32_t plan_job(const Options& options, const ModelFiles& model) {
 
   InputSurvey survey;
   std::string text;
-  if (!options.input.empty()) {
+  if (!options.inputs.empty()) {
     const ModelText model_text(options, model);
     const int32_t context = std::ranges::max(layouts, {}, &LayoutMemory::context_length).context_length;
-    survey = survey_input(options.input, model_text.context, {spec.vocabulary, context});
+    survey = survey_input(options.inputs, model_text.context, {spec.vocabulary, context});
     text = describe_input(survey);
     demand.longest = survey.longest_prompt + 1;
     demand.typical = survey.typical_length;

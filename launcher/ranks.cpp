@@ -64,8 +64,9 @@ Options join_ranks(const World& world, const std::vector<std::string>& arguments
     choose_layout(layout_flags(options), ranks.size(), ranks.size(), {});  // refuses sizes that do not suit
   });
   require_same_command(ranks, arguments);
-  world.watchdog().start(ranks, Seconds(options.distributed_timeout_seconds),
-                         make_held_up_test(ranks.rank() == 0 ? options.input : ""));
+  world.watchdog().start(
+      ranks, Seconds(options.distributed_timeout_seconds),
+      make_held_up_test(ranks.rank() == 0 ? options.inputs : std::vector<std::filesystem::path>()));
   self_test(ranks, "MPI");
   return options;
 }

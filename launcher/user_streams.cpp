@@ -1,13 +1,28 @@
 #include "launcher/user_streams.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include <filesystem>
+#include <algorithm>
+#include <atomic>
+#include <cstdlib>
+#include <vector>
+
+#include "core/error.h"
 
 namespace infer_dist {
 namespace {
+
+// Read before MPI starts, which may set mpirun's variables in a process that runs alone.
+const bool started_by_mpirun = std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr;
+
+std::atomic<int> users_output = STDOUT_FILENO;
+
+bool stat_input(const std::filesystem::path& input, struct stat& status) {
+  return (input == "-" ? fstat(STDIN_FILENO, &status) : stat(input.c_str(), &status)) == 0;
+}
 
 bool would_block(int descriptor, short event) {
   pollfd entry{descriptor, event, 0};
@@ -28,13 +43,55 @@ bool is_silent(const struct stat& stream) {
 
 }  // namespace
 
-std::function<bool()> make_held_up_test(const std::string& input) {
-  struct stat source{};
-  const bool found = (input == "-" ? fstat(STDIN_FILENO, &source) : stat(input.c_str(), &source)) == 0;
-  return [source, is_stream = found && !S_ISREG(source.st_mode)] {
-    return would_block(STDOUT_FILENO, POLLOUT) || would_block(STDERR_FILENO, POLLOUT) ||
-           (is_stream && is_silent(source));
+std::function<bool()> make_held_up_test(std::span<const std::filesystem::path> inputs) {
+  std::vector<struct stat> streams;
+  for (const std::filesystem::path& input : inputs) {
+    struct stat status{};
+    if (stat_input(input, status) && !S_ISREG(status.st_mode)) streams.push_back(status);
+  }
+  return [streams] {
+    return would_block(users_output, POLLOUT) || would_block(STDERR_FILENO, POLLOUT) ||
+           std::ranges::any_of(streams, is_silent);
   };
+}
+
+bool names_standard_output(std::string_view path) {
+  return path == "-" || path == "/dev/stdout" || path == "/dev/fd/1" || path == "/proc/self/fd/1";
+}
+
+std::FILE* reserve_standard_output() {
+  const int descriptor = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
+  std::FILE* stream = descriptor < 0 ? nullptr : fdopen(descriptor, "w");
+  // Standard output was closed. A job with -o does not need it, and any other fails at its first write.
+  if (stream == nullptr) return stdout;
+  users_output = descriptor;
+  if (dup2(STDERR_FILENO, STDOUT_FILENO) < 0 || std::setvbuf(stdout, nullptr, _IOLBF, 0) != 0)
+    throw Error("cannot send the libraries' output to standard error");
+  return stream;
+}
+
+// mpirun gives a rank a terminal or an unnamed pipe. Anything else comes from a script around the rank.
+bool mpirun_forwards_output() {
+  std::error_code error;
+  const std::string target =
+      std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", users_output.load()), error);
+  return started_by_mpirun && (isatty(users_output) != 0 || target.starts_with("pipe:"));
+}
+
+std::chrono::milliseconds signal_delay_after(std::span<const std::filesystem::path> inputs) {
+  // Ctrl-C ends a producer at the moment that it signals the job, which then has to notice.
+  constexpr std::chrono::milliseconds noticing{100};
+  const bool reads_pipe = std::ranges::any_of(inputs, [](const std::filesystem::path& input) {
+    struct stat status{};
+    return stat_input(input, status) && !S_ISREG(status.st_mode);
+  });
+  if (!started_by_mpirun || !reads_pipe) return noticing;
+  // An mpirun that is told to end closes its ranks' standard input, sleeps this many seconds, and only then
+  // sends them SIGTERM.
+  const char* setting = std::getenv("OMPI_MCA_odls_base_sigkill_timeout");
+  const std::chrono::seconds sleep(
+      setting == nullptr ? 1 : std::clamp(std::strtol(setting, nullptr, 10), 0L, 60L));
+  return sleep + 3 * noticing;
 }
 
 }  // namespace infer_dist

@@ -10,9 +10,9 @@ cd "$root" || exit 1
 build_packages=(
   "g++:${CXX:-c++}" cmake:cmake ninja-build:ninja pkg-config:pkg-config ccache:ccache openmpi-bin:mpirun
   libopenmpi-dev libhdf5-dev libcli11-dev libfmt-dev nlohmann-json3-dev libpcre2-dev libutf8proc-dev
-  libcurl4-openssl-dev libmicrohttpd-dev libxxhash-dev zlib1g-dev ca-certificates
+  libarchive-dev libcurl4-openssl-dev libmicrohttpd-dev libxxhash-dev zlib1g-dev ca-certificates
 )
-test_packages=(libgtest-dev libgmock-dev hdf5-tools:h5dump python3-venv)
+test_packages=(libgtest-dev libgmock-dev hdf5-tools:h5dump python3-venv zstd:zstd jq:jq)
 
 # shellcheck disable=SC2034
 clang_packages=(clang-19:clang++-19 libclang-rt-19-dev llvm-19:llvm-symbolizer-19)

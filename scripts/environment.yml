@@ -17,6 +17,7 @@ dependencies:
   - nlohmann_json
   - pcre2
   - libutf8proc
+  - libarchive
   - libcurl
   - libmicrohttpd
   - xxhash
@@ -32,6 +33,8 @@ dependencies:
   # For the tests.
   - gtest
   - gmock
+  - zstd
+  - jq
   - python>=3.11
   - jsonschema
   - openai

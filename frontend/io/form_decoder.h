@@ -27,11 +27,11 @@ struct FormGuess {
   std::unique_ptr<FormDecoder> decoder;  // null when it does not have that form
 };
 
-// Any number of members.
+// Any number of members. Decompressor, which reads the other compressions, says why gzip is here.
 FormGuess guess_gzip(std::string_view beginning, bool ended);
 // UTF-16 or UTF-32, which becomes UTF-8.
 FormGuess guess_wide_text(std::string_view beginning, bool ended);
-// Each element becomes a line.
-FormGuess guess_json_array(std::string_view beginning, bool ended);
+// A JSON array, or indented objects one after another, as jq writes them. Each element becomes a line.
+FormGuess guess_json_values(std::string_view beginning, bool ended);
 
 }  // namespace infer_dist

@@ -28,7 +28,7 @@ class InputDecoder {
   };
 
   // From the outside in.
-  std::array<Layer, 3> layers_{{{guess_gzip}, {guess_wide_text}, {guess_json_array}}};
+  std::array<Layer, 3> layers_{{{guess_gzip}, {guess_wide_text}, {guess_json_values}}};
 };
 
 }  // namespace infer_dist

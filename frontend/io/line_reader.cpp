@@ -1,15 +1,16 @@
 #include "frontend/io/line_reader.h"
 
-#include <poll.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
 #include <system_error>
+#include <tuple>
 #include <utility>
 
 #include "core/error.h"
+#include "frontend/io/byte_stream.h"
+#include "frontend/io/foreign_forms.h"
 #include "frontend/protocol/hash.h"
 #include "frontend/protocol/json_text.h"
 #include "frontend/protocol/request_limits.h"
@@ -18,46 +19,36 @@
 namespace infer_dist {
 namespace {
 
-// Small, since gzip can make a thousand times as much of it.
-constexpr size_t input_block_bytes = 1 << 14;
+static_assert(LineReader::wait_forever == ByteStream::wait_forever);
+
 // Of a line that is too long: enough to find its id in.
 constexpr size_t kept_line_bytes = 4096;
 
-struct ForeignForm {
-  std::string_view magic;
-  std::string_view name;
-  std::string_view remedy;
-};
-
-constexpr ForeignForm foreign_forms[] = {
-    {"\x1f\x8b", "compressed twice", "pipe it through zcat into -i -"},
-    {"\x28\xb5\x2f\xfd", "compressed with zstd", "pipe it through zstdcat into -i -"},
-    {"\xfd\x37zXZ", "compressed with xz", "pipe it through xzcat into -i -"},
-    {"BZh", "compressed with bzip2", "pipe it through bzcat into -i -"},
-    {"PK\x03\x04", "a zip archive or a spreadsheet", "take out the requests as JSON lines"},
-    {"PAR1", "a Parquet file", "write its rows as JSON lines"},
-};
-
-void refuse_foreign_form(std::string_view name, std::string_view first_line) {
-  const auto refuse = [&](std::string_view form, std::string_view remedy) {
-    throw InputError("{} is {}, but the input must be JSON lines or a JSON array: {}", name, form, remedy);
-  };
-  for (const ForeignForm& form : foreign_forms) {
-    if (first_line.starts_with(form.magic)) refuse(form.name, form.remedy);
-  }
-  if (first_line.find("}\r{") != std::string_view::npos)
-    refuse("split by carriage returns alone", R"(convert it with tr '\r' '\n')");
+// Any write to a file changes this, and so does putting another file in its place.
+auto file_version(const struct stat& status) {
+  return std::tuple(status.st_dev, status.st_ino, status.st_size, status.st_ctim.tv_sec,
+                    status.st_ctim.tv_nsec);
 }
 
 }  // namespace
 
-LineReader::LineReader(const std::filesystem::path& path)
-    : name_(path == "-" ? "standard input" : path.string()) {
-  if (path != "-") descriptor_ = file_.emplace(path, File::Mode::read).descriptor();
-  struct stat status{};
-  if (fstat(descriptor_, &status) != 0) fail_reading();
-  if (S_ISREG(status.st_mode)) origin_ = lseek(descriptor_, 0, SEEK_CUR);
+void InputDigest::add(const InputLine& line) {
+  ++requests;
+  last_line = line.number;
+  hash = stable_hash(line.text, hash + line.number);
 }
+
+LineReader::LineReader(std::filesystem::path path)
+    : path_(std::move(path)), name_(path_ == "-" ? "standard input" : path_.string()) {
+  if (path_ != "-") descriptor_ = file_.emplace(path_, File::Mode::read).descriptor();
+  if (fstat(descriptor_, &opened_) != 0) fail_reading();
+  if (S_ISDIR(opened_.st_mode))
+    throw InputError("cannot read {}: {}", name_, std::generic_category().message(EISDIR));
+  if (S_ISREG(opened_.st_mode)) origin_ = lseek(descriptor_, 0, SEEK_CUR);
+  bytes_ = std::make_unique<ByteStream>(descriptor_, !can_rewind(), name_);
+}
+
+LineReader::~LineReader() = default;
 
 const InputLine* LineReader::peek(std::chrono::milliseconds patience) {
   while (!line_ && !at_end()) {
@@ -73,6 +64,7 @@ const InputLine* LineReader::peek(std::chrono::milliseconds patience) {
     searched_ = buffer_.size();
     if (!fill(patience)) break;
   }
+  if (at_end() && digest_.requests < std::ssize(known_hashes_)) fail_as_changed();
   return line_ ? &*line_ : nullptr;
 }
 
@@ -86,19 +78,26 @@ void LineReader::take_line(size_t end) {
   const bool too_long = std::exchange(overflowed_, false) || std::ssize(text) > max_line_bytes;
   text = trim_json_space(too_long ? text.substr(0, kept_line_bytes) : text);
   if (text.empty() && !too_long) return;
-  if (digest_.requests == 0) refuse_foreign_form(name_, text);
-  line_ = InputLine{lines_, text, too_long, digest_.requests};
+
+  const InputLine line{lines_, text, too_long, digest_.requests, end == buffer_.size()};
+  digest_with_line_ = digest_;
+  digest_with_line_.add(line);
+  if (line.position < std::ssize(known_hashes_)) {
+    if (known_hashes_[line.position] != digest_with_line_.hash) fail_as_changed();
+  } else {
+    if (line.position == 0) refuse_foreign_form(name_, text);
+    if (can_rewind()) known_hashes_.push_back(digest_with_line_.hash);
+  }
+  line_ = line;
 }
 
 void LineReader::pop() {
-  ++digest_.requests;
-  digest_.last_line = line_->number;
-  digest_.hash = stable_hash(line_->text, digest_.hash + line_->number);
+  digest_ = digest_with_line_;
   line_.reset();
 }
 
 bool LineReader::fill(std::chrono::milliseconds patience) {
-  const std::optional<std::string_view> bytes = read_block(patience);
+  const std::optional<std::string_view> bytes = bytes_->read(patience);
   if (!bytes) return false;
   try {
     decoder_.decode(*bytes, bytes->empty(), buffer_);
@@ -109,20 +108,9 @@ bool LineReader::fill(std::chrono::milliseconds patience) {
   return true;
 }
 
-std::optional<std::string_view> LineReader::read_block(std::chrono::milliseconds patience) {
-  block_.resize(input_block_bytes);
-  while (true) {
-    pollfd request{.fd = descriptor_, .events = POLLIN};
-    const int ready = poll(&request, 1, static_cast<int>(patience.count()));
-    if (ready == 0) return std::nullopt;
-    const ssize_t count = ready < 0 ? -1 : read(descriptor_, block_.data(), block_.size());
-    if (count >= 0) return std::string_view(block_.data(), count);
-    if (errno != EINTR && errno != EAGAIN) fail_reading();
-  }
-}
-
 void LineReader::rewind() {
   if (lseek(descriptor_, origin_, SEEK_SET) < 0) fail_reading();
+  bytes_ = std::make_unique<ByteStream>(descriptor_, false, name_);
   decoder_ = {};
   buffer_.clear();
   begin_ = searched_ = 0;
@@ -134,18 +122,41 @@ void LineReader::rewind() {
 
 void LineReader::spool(File file) {
   int64_t size = 0;
-  for (std::string_view bytes; !(bytes = read_block(wait_forever).value()).empty(); size += std::ssize(bytes))
+  for (std::string_view bytes; !(bytes = bytes_->read_stored()).empty(); size += std::ssize(bytes))
     file.write_at(size, bytes.data(), std::ssize(bytes));
+  spooled_at_ = bytes_->pipe_end();
   descriptor_ = file_.emplace(std::move(file)).descriptor();
   origin_ = 0;
   rewind();
 }
 
+void LineReader::require_unchanged() {
+  if (!S_ISREG(opened_.st_mode)) return;
+  struct stat now{};
+  // A file that has been moved or removed since has still been answered whole.
+  if ((file_ ? stat(path_.c_str(), &now) : fstat(descriptor_, &now)) != 0 || !S_ISREG(now.st_mode)) return;
+  if (file_version(now) == file_version(opened_)) return;
+  if (!file_ && lseek(descriptor_, origin_, SEEK_SET) < 0) fail_reading();
+  LineReader again(path_);
+  while (again.peek(wait_forever) != nullptr) again.pop();
+  if (again.digest() != digest_) fail_as_changed();
+}
+
+void LineReader::fail_as_changed() const {
+  throw InputError(
+      "{} was changed while the job ran; a job with -o goes on with the input as it was, or with lines added "
+      "at its end",
+      name_);
+}
+
 bool LineReader::is_same_file(const std::filesystem::path& path) const {
-  struct stat ours{};
   struct stat theirs{};
-  return fstat(descriptor_, &ours) == 0 && stat(path.c_str(), &theirs) == 0 && ours.st_dev == theirs.st_dev &&
-         ours.st_ino == theirs.st_ino;
+  return stat(path.c_str(), &theirs) == 0 && opened_.st_dev == theirs.st_dev &&
+         opened_.st_ino == theirs.st_ino;
+}
+
+std::chrono::steady_clock::time_point LineReader::pipe_end() const {
+  return std::max(spooled_at_, bytes_->pipe_end());
 }
 
 void LineReader::fail_reading() const {

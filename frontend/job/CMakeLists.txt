@@ -2,15 +2,20 @@ target_sources(infer_dist_frontend PRIVATE
   batch_job.cpp
   crash_log.cpp
   id_set.cpp
+  ignored_fields.cpp
   input_survey.cpp
   job_counts.cpp
   job_files.cpp
+  job_files_opening.cpp
+  job_input.cpp
+  job_paths.cpp
   job_record.cpp
   job_runner.cpp
   journal.cpp
   lease.cpp
   list_runner.cpp
   ordered_stream.cpp
+  output_file.cpp
   prompt_job.cpp
   request_reader.cpp
   result_line.cpp

@@ -28,31 +28,57 @@ int64_t creation_time(bool reproducible) {
   return seconds;
 }
 
+namespace {
+
+// Reads the requests that have no result yet, which fails at the first that the engine cannot hold.
+void require_room_for_the_rest(JobInput& input, const ModelContext& context, GeneratorLimits engine,
+                               int32_t job_context, const ResultSink& sink) {
+  RequestReader reader(input, context, engine, {.job = job_context}, sink);
+  while (!reader.at_end()) reader.next(std::chrono::seconds(1));
+  reader.finish();
+  input.rewind();
+}
+
+}  // namespace
+
 struct BatchJob::State {
   JobOptions options;
   int64_t created = creation_time(!options.identity.reproducible_on.empty());
-  LineReader input{options.input};
+  JobInput input{options.inputs};
   std::optional<JobFiles> files;
   std::optional<JobCounts> finished;
   std::future<void> scan;  // last, so that its thread ends first
+
+  // Waits for the input's second request, or its end.
+  void check_stream() {
+    if (files || !std::exchange(options.stream_passes_mpirun, false) || input.has_at_most_one_request())
+      return;
+    throw InputError(
+        "a job of several requests under mpirun needs -o RESULTS: mpirun can lose or damage lines of "
+        "standard "
+        "output, and still exit with code 0");
+  }
 };
 
 BatchJob::BatchJob(JobOptions options) : state_(new State{std::move(options)}) {
   auto& [job, created, input, files, finished, scan] = *state_;
-  if (!job.output.empty() && job.output != "-" && job.output != "/dev/stdout") files.emplace(job, input);
-  // With `>> requests.jsonl` the job would read its own results without end.
-  if (!files && input.can_rewind() && input.is_same_file(fmt::format("/dev/fd/{}", fileno(job.stream)))) {
-    throw InputError("the input {} is also the standard output", input.name());
+  if (!job.output.empty()) {
+    files.emplace(job, input);
+  } else if (const std::string* name = input.name_of(fmt::format("/dev/fd/{}", fileno(job.stream)))) {
+    // With `>> requests.jsonl` the job would read its own results without end.
+    throw InputError("the input {} is also the standard output", *name);
   }
   if (files && files->complete()) {
     finished = files->counts();
     log_line(job.log,
              fmt::format("{} is complete already; --overwrite runs the job again", job.output.string()));
     log_line(job.log, describe(*finished));
+    for (const std::string& remark : describe_remarks(*finished, files->record().ignored_fields))
+      log_line(job.log, remark);
     return;
   }
-  // Refuses input of the wrong form now, if it has begun to arrive.
-  input.peek(LineReader::no_wait);
+  input.check_forms();
+  if (!files && input.peek(LineReader::no_wait) != nullptr) state_->check_stream();
   if (files) scan = std::async(std::launch::async, &JobFiles::scan, &*files, std::ref(input));
 }
 
@@ -68,17 +94,30 @@ JobCounts BatchJob::run(const ModelContext& context, Generator& generator, int c
   if (scan.valid()) scan.get();
   // The last chance to refuse a pipe's form while nothing has been changed.
   input.peek(LineReader::wait_forever);
+  state_->check_stream();
 
-  ResultStamp stamp{context.model_name, created};
-  if (files) stamp = files->start(stamp);
+  const GeneratorLimits engine = generator.limits();
+  JobTerms terms{
+      {context.model_name, created}, {engine.context_length, job.model.context_length}, job.signal_delay};
+  if (files) {
+    files->prepare(input, terms.stamp, engine.context_length);
+    terms.stamp = files->record().stamp;
+    terms.contexts.job = files->record().context_length;
+  }
   ModelContext dated = context;
-  dated.chat.now = stamp.created;
+  dated.chat.now = terms.stamp.created;
+  if (terms.contexts.job > engine.context_length)
+    require_room_for_the_rest(input, dated, engine, terms.contexts.job, *files);
+  if (terms.contexts.job != engine.context_length)
+    log_line(job.log, fmt::format("the job keeps its context of {} tokens", terms.contexts.job));
+  if (files) files->start();
+
   OrderedStream stream(job.stream);
   ResultSink& sink = files ? static_cast<ResultSink&>(*files) : stream;
   generating_ = true;
   try {
     JobRunner runner(dated, generator, input, sink, files ? &files->samples() : nullptr,
-                     files ? &files->crashes() : nullptr, stamp, job.log, cpus);
+                     files ? &files->crashes() : nullptr, terms, job.log, cpus);
     if (runner.run(files ? files->total_requests() : 0, stop_)) finished = sink.counts();
   } catch (const InputError& error) {
     // An InputError would tell the user that nothing was changed.

@@ -15,7 +15,7 @@ namespace infer_dist {
 // SOURCE_DATE_EPOCH, else a fixed date for a reproducible job, else the present; in seconds since 1970.
 int64_t creation_time(bool reproducible);
 
-// Turns a file of request lines into a file of result lines, as docs/requests.md describes.
+// Turns files of request lines into a file of result lines, as docs/jobs.md describes.
 class BatchJob {
  public:
   // Needs no loaded model. Throws InputError for an input or output that cannot be used, and leaves the

@@ -21,11 +21,12 @@ class NoResults final : public ResultSink {
 
 }  // namespace
 
-InputSurvey survey_input(const std::filesystem::path& path, ModelContext context, GeneratorLimits limits) {
+InputSurvey survey_input(std::span<const std::filesystem::path> paths, ModelContext context,
+                         GeneratorLimits limits) {
   context.chat.finds_special_content = true;
-  LineReader input(path);
+  JobInput input(paths);
   const NoResults sink;
-  RequestReader reader(input, context, limits, sink);
+  RequestReader reader(input, context, limits, {}, sink);
   InputSurvey survey;
   int64_t lengths = 0;
   while (!reader.at_end()) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <filesystem>
+#include <span>
 #include <string>
 #include <vector>
 
@@ -24,6 +25,7 @@ struct InputSurvey {
   std::vector<std::string> remarks;  // the warnings, and the first few errors
 };
 
-InputSurvey survey_input(const std::filesystem::path& path, ModelContext context, GeneratorLimits limits);
+InputSurvey survey_input(std::span<const std::filesystem::path> paths, ModelContext context,
+                         GeneratorLimits limits);
 
 }  // namespace infer_dist

@@ -1,16 +1,16 @@
 #pragma once
 
 #include <chrono>
-#include <filesystem>
 #include <functional>
 #include <future>
 #include <mutex>
 #include <optional>
 #include <string>
+#include <vector>
 
-#include "frontend/io/line_reader.h"
 #include "frontend/job/crash_log.h"
 #include "frontend/job/job_options.h"
+#include "frontend/job/job_paths.h"
 #include "frontend/job/job_record.h"
 #include "frontend/job/journal.h"
 #include "frontend/job/lease.h"
@@ -20,28 +20,34 @@
 namespace infer_dist {
 
 // A job's output, and the files beside it. They change in an order that lets the job go on after a kill at
-// any moment.
+// any moment. job_files_opening.cpp decides what to do with the files of an earlier run; job_files.cpp
+// writes.
 class JobFiles : public ResultSink {
  public:
   // Decides whether the job is new, resumed or complete, or refuses it with an InputError. It takes the
   // lease, and changes no other file. Nothing has been read from `input`, which is left at its first line.
-  JobFiles(const JobOptions& options, LineReader& input);
+  // `options` must outlive this.
+  JobFiles(const JobOptions& options, JobInput& input);
 
   bool complete() const { return record_.complete(); }
-  // Hashes and counts the lines of a new job's file, and leaves it at its first. This takes long for a large
-  // one, and nothing in the constructor's decision depends on it. It must precede `start`.
-  void scan(LineReader& input);
+  const JobRecord& record() const { return record_; }
+  // Hashes and counts the lines of a new job's files, and leaves the input at its first. This takes long for
+  // large ones, and nothing in the constructor's decision depends on it. It must precede `prepare`.
+  void scan(JobInput& input);
   // Zero for a pipe.
   int64_t total_requests() const { return total_requests_; }
 
-  // Begins writing. Returns the stamp for the results: that of the job's first start.
-  ResultStamp start(const ResultStamp& stamp);
+  // The last refusals, which need the model's hash or the input's first line. It changes no file. Afterwards
+  // `record` has the results' stamp and the requests' context, which a resumed job keeps from its first run.
+  void prepare(JobInput& input, const ResultStamp& stamp, int32_t engine_context);
+  // Begins writing.
+  void start();
 
   bool has_result(int64_t line) const override { return journal_->recovered(line); }
   void put(ResultLine result) override;
   void maintain() override;
-  void finish(const InputDigest& input) override;
-  void stop() override;
+  void finish(const JobInput& input, const std::set<std::string>& ignored_fields) override;
+  void stop(const std::set<std::string>& ignored_fields) override;
   const JobCounts& counts() const override { return journal_ ? journal_->counts() : record_.counts; }
 
   // Of a job that is not complete.
@@ -54,41 +60,48 @@ class JobFiles : public ResultSink {
  private:
   using Clock = std::chrono::steady_clock;
 
-  void check_paths(const std::filesystem::path& given, const LineReader& input) const;
+  void take_lease();
   bool has_unfinished_work() const;
   // The record of the job whose results the files hold, if they hold any.
   std::optional<JobRecord> earlier_job();
-  void take_over(const JobRecord& earlier, LineReader& input, bool retry_failed);
-  void remove_side_files();
-  // Reads `input` to its end.
+  void take_over(const JobRecord& earlier, JobInput& input);
+  // Waits for the model's hash.
+  bool has_model_of(const JobRecord& earlier) const;
   void check_reproducible(const std::string& before, bool goes_on) const;
-  void measure(LineReader& input);
-  // A new file beside the output that has no name, so that it never stays behind.
-  File scratch_file() const;
-  // From any thread.
-  void store(const JobRecord& record);
+  // Of a complete job. Refuses an output that has been changed in any other way.
+  bool output_is_cut_short(const JobRecord& earlier) const;
+  // Reads `input` to its end. True if it begins with the lines that have these hashes.
+  bool measure(JobInput& input, const InputHashes& earlier);
+  void recover_results(const JobRecord& earlier, JobInput& input, bool extends_input);
   [[noreturn]] void refuse(std::string_view reason) const;
 
-  std::filesystem::path output_path_;
-  std::filesystem::path journal_path_;
-  std::filesystem::path sorted_path_;  // the output while it is being written
-  std::filesystem::path record_path_;
-  std::filesystem::path samples_path_;
-  std::filesystem::path lease_path_;
-  bool requeued_;
+  // Once the model's hash has come, puts it in the record and writes the results that have waited for it.
+  // False if it has not come within `patience`.
+  bool record_model(std::chrono::milliseconds patience);
+  void remove_side_files();
+  // From any thread.
+  void store(const JobRecord& record);
+
+  const JobOptions& options_;
+  JobPaths paths_;
 
   std::optional<Lease> lease_;  // a complete job needs none
   std::optional<Journal> journal_;
   std::optional<SampleFile> samples_;
   CrashLog crashes_;
   JobRecord record_;
-  bool resumed_ = false;
+  std::optional<JobRecord> resumed_;  // the record of the job that this run carries on
   bool drops_errors_ = false;
+  bool rewrites_journal_ = false;
   bool keeps_crashes_ = false;
+  int64_t context_used_ = 0;  // by the results of earlier runs
   int64_t total_requests_ = 0;
 
+  std::vector<ResultLine> waiting_;  // for the model's hash
+  int64_t waiting_bytes_ = 0;
+
   std::recursive_mutex store_mutex_;
-  // What a stop would mark as stopped. Absent while the files are still those of a job to be replaced.
+  // What a stop would mark as stopped. Absent while the record on disk has to stay as it is.
   std::optional<JobRecord> stored_;
 
   Clock::time_point last_sync_ = Clock::now();

@@ -1,6 +1,7 @@
 #include "frontend/job/job_runner.h"
 
 #include <algorithm>
+#include <thread>
 #include <utility>
 
 #include "frontend/protocol/log_line.h"
@@ -17,10 +18,11 @@ int writing_threads(int cpus) { return std::clamp(cpus - 2, 1, 4); }
 
 }  // namespace
 
-JobRunner::JobRunner(const ModelContext& context, Generator& generator, LineReader& input, ResultSink& sink,
-                     SampleFile* samples, CrashLog* crashes, ResultStamp stamp, std::FILE* log, int cpus)
+JobRunner::JobRunner(const ModelContext& context, Generator& generator, JobInput& input, ResultSink& sink,
+                     SampleFile* samples, CrashLog* crashes, JobTerms terms, std::FILE* log, int cpus)
     : generator_(generator),
       input_(input),
+      terms_(std::move(terms)),
       sink_(sink),
       samples_(samples),
       crashes_(crashes),
@@ -30,19 +32,15 @@ JobRunner::JobRunner(const ModelContext& context, Generator& generator, LineRead
       answered_(sink.counts().requests),
       failed_(sink.counts().failed()),
       pool_(generator),
-      reader_(input, context, generator.limits(), sink),
-      writer_(sink, std::move(stamp), writing_threads(cpus)) {}
+      reader_(input, context, generator.limits(), terms_.contexts, sink),
+      writer_(sink, terms_.stamp, writing_threads(cpus)) {}
 
 bool JobRunner::run(int64_t total_requests, const std::atomic<bool>& stop) {
   if (answered_ > 0) say(fmt::format("resuming: {} of {} requests are done", answered_, total_requests));
   const std::string of_total = total_requests > 0 ? fmt::format(" of {}", total_requests) : "";
   while (!reader_.at_end() || !pool_.idle()) {
     if (stop) {
-      if (samples_ != nullptr) save_samples();
-      writer_.finish();
-      if (samples_ != nullptr) samples_->wait();
-      sink_.stop();
-      say(fmt::format("stopped after {}{} requests", answered_, of_total));
+      save_and_stop(of_total);
       return false;
     }
     feed();
@@ -53,19 +51,42 @@ bool JobRunner::run(int64_t total_requests, const std::atomic<bool>& stop) {
                      fmt::format("{}{} requests, {} failed, {:.0f} tokens/s", answered_, of_total, failed_,
                                  tokens_per_second()));
   }
-  writer_.finish();
-  reader_.finish();
   const std::string rate = fmt::format("generated {} tokens in {:.1f} s: {:.0f} tokens/s",
                                        pool_.generated_tokens(), seconds(), tokens_per_second());
-  sink_.finish(input_.digest());
-  if (input_.digest().requests == 0) say(fmt::format("warning: {} has no requests", input_.name()));
+  // Before the reader's failure, since a pipe that a signal has closed may look damaged.
+  if (signal_follows_pipe(stop)) {
+    save_and_stop(of_total);
+    return false;
+  }
+  writer_.finish();
+  reader_.finish();
+  input_.require_unchanged();
+  sink_.finish(input_, reader_.ignored_fields());
+  if (input_.digest().requests == 0) say(fmt::format("warning: {} has no requests", input_.names()));
   say(describe(sink_.counts()));
   say(rate);
   if (restored_tokens_ > 0)
     say(fmt::format("took {} generated tokens from an earlier run", restored_tokens_));
   if (pool_.cached_tokens() > 0)
     say(fmt::format("took {} prompt tokens from the prefix cache", pool_.cached_tokens()));
+  for (const std::string& remark : describe_remarks(sink_.counts(), reader_.ignored_fields())) say(remark);
   return true;
+}
+
+bool JobRunner::signal_follows_pipe(const std::atomic<bool>& stop) const {
+  const Clock::time_point pipe_end = input_.pipe_end();
+  if (pipe_end == Clock::time_point()) return false;
+  while (!stop && Clock::now() < pipe_end + terms_.signal_delay)
+    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+  return stop;
+}
+
+void JobRunner::save_and_stop(const std::string& of_total) {
+  if (samples_ != nullptr) save_samples();
+  writer_.finish();
+  if (samples_ != nullptr) samples_->wait();
+  sink_.stop(reader_.ignored_fields());
+  say(fmt::format("stopped after {}{} requests", sink_.counts().requests, of_total));
 }
 
 void JobRunner::feed() {
@@ -98,6 +119,7 @@ void JobRunner::admit(ReadRequest request) {
   running_.add(std::move(request.label));
   if (completion.error()) return answer(line, std::move(completion));
   if (line <= quarantine_.last_line && !std::exchange(engine_proven_, true)) prove_engine();
+  if (request.cut_by_cache) cut_by_cache_.insert(line);
   pool_.add(line, std::move(completion));
 }
 
@@ -141,6 +163,16 @@ void JobRunner::save_samples() {
 }
 
 void JobRunner::answer(int64_t line, Completion completion) {
+  // With "length", it would pass for an answer that max_tokens or the model's own context has ended.
+  if (cut_by_cache_.erase(line) > 0 && !completion.error() &&
+      std::ranges::count(completion.choices(), "length", &Choice::finish_reason) > 0) {
+    completion = Completion(RequestError(
+        error_codes::context_length_exceeded,
+        "the answer outgrew the {} tokens that the KV cache holds of the model's context of {}; use "
+        "--retry-failed "
+        "with more memory, or accept shorter answers with --max-model-len",
+        std::ssize(completion.request().prompt) + completion.request().max_tokens, terms_.contexts.model));
+  }
   ++answered_;
   failed_ += completion.error() ? 1 : 0;
   RequestLabel label = running_.finish(line, completion);

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <cstdio>
+#include <set>
 #include <string>
 
 #include "core/progress.h"
@@ -15,14 +16,21 @@
 
 namespace infer_dist {
 
+// What a job's results depend on besides its requests and its model, and when it may end.
+struct JobTerms {
+  ResultStamp stamp;
+  JobContexts contexts;
+  std::chrono::milliseconds signal_delay{0};  // see JobOptions
+};
+
 // A batch job's loop: requests from a reader, steps of the generator, results to a writer. Whatever decides
 // the contents of a step happens on the caller's thread, so a file always gives the same steps.
 class JobRunner {
  public:
   // `log` may be null, and so are `samples` and `crashes` in a job without files. `cpus` is how many the
   // process has.
-  JobRunner(const ModelContext& context, Generator& generator, LineReader& input, ResultSink& sink,
-            SampleFile* samples, CrashLog* crashes, ResultStamp stamp, std::FILE* log, int cpus);
+  JobRunner(const ModelContext& context, Generator& generator, JobInput& input, ResultSink& sink,
+            SampleFile* samples, CrashLog* crashes, JobTerms terms, std::FILE* log, int cpus);
 
   // Runs to the end of the input and finishes the sink, or returns false once `stop` is set.
   // `total_requests` is zero when it is unknown.
@@ -31,6 +39,9 @@ class JobRunner {
  private:
   using Clock = std::chrono::steady_clock;
 
+  // Waits for a signal that may be on its way, if a pipe has only just ended. True if the job is to stop.
+  bool signal_follows_pipe(const std::atomic<bool>& stop) const;
+  void save_and_stop(const std::string& of_total);
   void feed();
   bool quarantine_holds_back(int64_t line) const;
   void admit(ReadRequest request);
@@ -43,7 +54,8 @@ class JobRunner {
   double tokens_per_second() const { return static_cast<double>(pool_.generated_tokens()) / seconds(); }
 
   Generator& generator_;
-  const LineReader& input_;
+  JobInput& input_;
+  JobTerms terms_;
   ResultSink& sink_;
   SampleFile* samples_;
   CrashLog* crashes_;
@@ -59,6 +71,7 @@ class JobRunner {
   bool engine_proven_ = false;
 
   std::optional<ReadRequest> next_;  // read, but not yet admitted
+  std::set<int64_t> cut_by_cache_;   // the running lines with ReadRequest::cut_by_cache
   CompletionPool pool_;
   RunningRequests running_;
   RequestReader reader_;

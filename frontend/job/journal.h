@@ -3,28 +3,39 @@
 #include <cstdint>
 #include <deque>
 #include <filesystem>
+#include <functional>
 #include <vector>
 
 #include "core/file.h"
+#include "frontend/job/job_input.h"
 #include "frontend/job/result_line.h"
 
 namespace infer_dist {
 
-// The .partial file: result lines in the order in which they came. It keeps 16 bytes a result in memory.
+// The .partial file: result lines in the order in which they came, each with a checksum as its last member.
+// It keeps 16 bytes a result in memory.
 class Journal {
  public:
   enum class Errors { keep, drop };
+  // A finished output has no checksums, nor has the journal of a version 2 record.
+  enum class Checksums { required, optional };
 
-  // Creates the file if need be.
-  explicit Journal(const std::filesystem::path& path) : file_(path, File::Mode::update) {}
+  // What `recover` has found.
+  struct Recovery {
+    bool fits_input = false;  // every result that was taken up answers its line of the input
+    bool dropped_torn_line = false;
+    int64_t damaged_lines = 0;  // a last one without its newline, which any kill can leave, is not counted
+    uint64_t hash = 0;          // the sum of all readable results' checksums, the dropped ones included
+    int64_t context_used = 0;   // the largest ResultSummary::context_used of those that were taken up
+  };
 
-  const std::filesystem::path& path() const { return file_.path(); }
-  bool empty() const { return file_.size() == 0; }
-  // Takes up the results in the file, without changing it, and passes over torn and damaged lines.
-  // `input` has been read to its end. False when a result answers a request that it does not have. An
-  // InputError when a line that lost its error now has the id of a later result.
-  bool recover(LineReader& input, Errors errors);
-  int64_t dropped_errors() const { return dropped_errors_; }
+  Journal(File file, Checksums checksums) : file_(std::move(file)), checksums_(checksums) {}
+
+  // Takes up the results in the file, without changing it, and passes over torn and damaged lines. If the
+  // input once ended in a torn line and now has another text there, that line's error is dropped.
+  // `input` has been read to its end. An InputError when a line that lost its error now has the id of a
+  // later result.
+  Recovery recover(JobInput& input, Errors errors);
   // Removes from the file whatever follows the last result that was taken up.
   void drop_tail() { file_.truncate(end_); }
 
@@ -34,8 +45,14 @@ class Journal {
   void append(const ResultLine& result);
   // May run on another thread.
   void sync() const { file_.sync(); }
-  // Writes the results, in input order, in the place of `path`, which is this journal's file from then on.
-  void copy_to(const std::filesystem::path& path, const std::filesystem::path& temporary);
+
+  // Writes the results that were taken up, with checksums, to a new journal, and goes on with that one. The
+  // arguments are those of `replace_file`.
+  void move_to(const std::filesystem::path& path, const std::filesystem::path& temporary,
+               const std::filesystem::path& like);
+  // Passes on the results in input order, some at a time, as the output has them. Returns the sum of their
+  // checksums.
+  uint64_t read_in_input_order(const std::function<void(std::string_view)>& take);
 
  private:
   struct Entry {
@@ -43,13 +60,16 @@ class Journal {
     int64_t offset;
   };
 
-  void copy_in_input_order(const File& destination);
+  // The result that was appended or taken up there. Throws if it has been damaged since.
+  std::string result_at(int64_t offset) const;
+  // Makes a line of the file a result line. False if it is damaged.
+  bool strip_checksum(std::string& text) const;
   // Appends the bytes from `offset` up to and including a newline. False when the file ends first.
   bool read_line(int64_t offset, int64_t file_size, std::string& text) const;
 
   File file_;
+  Checksums checksums_;
   int64_t end_ = 0;
-  int64_t dropped_errors_ = 0;
   std::deque<Entry> entries_;
   std::vector<bool> recovered_;  // by input line
   JobCounts counts_;

@@ -13,7 +13,7 @@ ListRunner::ListRunner(ModelContext context, Generator& generator, std::FILE* lo
     : context_(std::move(context)), limits_(generator.limits()), log_(log), pool_(generator) {}
 
 Completion ListRunner::prepare(const RequestLine& line) {
-  for (const std::string& warning : field_warnings_.about(line)) log_line(log_, "warning: " + warning);
+  for (const std::string& warning : ignored_fields_.note(line)) log_line(log_, "warning: " + warning);
   try {
     return {line.request(context_, limits_), context_.tokenizer};
   } catch (const RequestError& error) {

@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <span>
 
+#include "frontend/job/ignored_fields.h"
 #include "frontend/protocol/completion_pool.h"
 #include "frontend/protocol/request_line.h"
 
@@ -25,7 +26,7 @@ class ListRunner {
   ModelContext context_;
   GeneratorLimits limits_;
   std::FILE* log_;
-  FieldWarnings field_warnings_;
+  IgnoredFields ignored_fields_;
   CompletionPool pool_;
   // Keys are not used again, since a step in flight may still have sequences of the list before.
   uint64_t next_key_ = 0;

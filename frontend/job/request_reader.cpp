@@ -15,13 +15,20 @@ constexpr int64_t max_bytes_ahead = 16 << 20;
 constexpr size_t slow_line_bytes = 128 << 10;
 constexpr std::chrono::milliseconds silent_input_wait{100};
 
+GeneratorLimits with_context(GeneratorLimits limits, int32_t context_length) {
+  if (context_length > 0) limits.context_length = context_length;
+  return limits;
+}
+
 }  // namespace
 
-RequestReader::RequestReader(LineReader& input, const ModelContext& context, GeneratorLimits limits,
-                             const ResultSink& sink)
+RequestReader::RequestReader(JobInput& input, const ModelContext& context, GeneratorLimits engine,
+                             JobContexts contexts, const ResultSink& sink)
     : input_(input),
       context_(context),
-      limits_(limits),
+      limits_(with_context(engine, contexts.job)),
+      engine_context_(engine.context_length),
+      model_context_(contexts.model),
       sink_(sink),
       queue_(max_requests_ahead, max_bytes_ahead),
       worker_(std::async(std::launch::async, [this] { queue_.close_after([this] { read_all(); }); })) {}
@@ -58,18 +65,35 @@ ReadRequest RequestReader::prepare(const InputLine& text) {
   const RequestLine line(text);
   const RequestLabel& label = line.label();
   const bool repeated = line.claims_id() && !ids_.insert(label.custom_id);
+  std::vector<std::string> warnings = ignored_fields_.note(line);
   if (sink_.has_result(label.line)) return {};
-  ReadRequest request{.label = label, .warnings = field_warnings_.about(line)};
+  ReadRequest request{.label = label, .warnings = std::move(warnings)};
   try {
     if (repeated) {
       throw RequestError(error_codes::duplicate_custom_id, "an earlier line has the id {}",
                          quote(label.custom_id));
     }
     request.completion.emplace(line.request(context_, limits_), context_.tokenizer);
+    request.cut_by_cache = is_cut_by_cache(line, request.completion->request());
   } catch (const RequestError& error) {
-    request.completion.emplace(error);
+    request.completion.emplace(RequestError(error.code(), "{}{}", error.what(), input_.place_in_file()));
+    return request;
+  }
+  const CompletionRequest& parsed = request.completion->request();
+  if (const int64_t needed = std::ssize(parsed.prompt) + parsed.max_tokens; needed > engine_context_) {
+    throw InputError(
+        "line {}{} may need {} tokens of the context of {} that the job's earlier results had, but this "
+        "run's KV "
+        "cache holds only {}; give it more memory or more ranks",
+        label.line, input_.place_in_file(), needed, limits_.context_length, engine_context_);
   }
   return request;
+}
+
+bool RequestReader::is_cut_by_cache(const RequestLine& line, const CompletionRequest& request) const {
+  const int32_t context = limits_.context_length;
+  if (context >= model_context_ || std::ssize(request.prompt) + request.max_tokens < context) return false;
+  return line.request(context_, with_context(limits_, context + 1)).max_tokens > request.max_tokens;
 }
 
 }  // namespace infer_dist

@@ -23,9 +23,10 @@ ResultLine begin_result(const RequestLabel& label) {
 ResultLine error_result(const RequestLabel& label, const RequestError& error) {
   ResultLine result = begin_result(label);
   result.text += fmt::format(R"(null,"error":{{"code":"{}","message":)", error.code());
-  append_json_string(result.text, fmt::format("line {}: {}", label.line, error.what()));
+  const std::string message = fmt::format("line {}: {}", label.line, error.what());
+  append_json_string(result.text, message);
   result.text += "}}\n";
-  result.counts.errors[std::string(error.code())] = 1;
+  result.counts.add_error(label.line, error.code(), message);
   return result;
 }
 
@@ -74,6 +75,8 @@ int64_t likely_result_bytes(const RequestLabel& label, const Completion& complet
   return bytes;
 }
 
+uint64_t result_checksum(std::string_view text) { return stable_hash(text, 0); }
+
 std::optional<ResultSummary> summarize_result(std::string_view text) {
   // A crash can leave blocks of zeros in a file, and the parser stops at the first.
   if (text.find('\0') != std::string_view::npos) return std::nullopt;
@@ -83,7 +86,9 @@ std::optional<ResultSummary> summarize_result(std::string_view text) {
                           .id = result.at("id").get<std::string>(),
                           .counts = {.requests = 1}};
     if (const nlohmann::json& error = result.at("error"); !error.is_null()) {
-      summary.counts.errors[error.at("code").get<std::string>()] = 1;
+      const auto code = error.at("code").get<std::string>();
+      summary.counts.add_error(summary.line, code, error.at("message").get<std::string>());
+      if (code == error_codes::context_length_exceeded) summary.context_used = INT64_MAX;
       return summary;
     }
     const nlohmann::json& body = result.at("response").at("body");
@@ -92,6 +97,9 @@ std::optional<ResultSummary> summarize_result(std::string_view text) {
     for (const nlohmann::json& choice : body.at("choices")) {
       ++summary.counts.finish_reasons[choice.at("finish_reason").get<std::string>()];
     }
+    if (summary.counts.finish_reasons.contains("length"))
+      summary.context_used = summary.counts.prompt_tokens + summary.counts.completion_tokens;
+    if (body.contains("truncated_prompt_tokens")) summary.context_used = INT64_MAX;
     return summary;
   } catch (const nlohmann::json::exception&) {
     return std::nullopt;

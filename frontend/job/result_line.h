@@ -39,7 +39,12 @@ struct ResultSummary {
   int64_t line = 0;
   std::string id;
   JobCounts counts;
+  // If the job's context was larger than this, its end played no part in the result.
+  int64_t context_used = 0;
 };
+
+// Of a result line with its newline.
+uint64_t result_checksum(std::string_view text);
 
 // Reads back what `completion_result` wrote. Nothing for a damaged line.
 std::optional<ResultSummary> summarize_result(std::string_view text);

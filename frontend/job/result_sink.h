@@ -2,7 +2,10 @@
 
 #include <cstdint>
 #include <limits>
+#include <set>
+#include <string>
 
+#include "frontend/job/job_input.h"
 #include "frontend/job/result_line.h"
 
 namespace infer_dist {
@@ -22,9 +25,9 @@ class ResultSink {
   // Called after every result, and now and then while there is none.
   virtual void maintain() {}
   // Called once, when every request has its result.
-  virtual void finish(const InputDigest& /*input*/) {}
+  virtual void finish(const JobInput& /*input*/, const std::set<std::string>& /*ignored_fields*/) {}
   // Called instead, when the job stops before that.
-  virtual void stop() {}
+  virtual void stop(const std::set<std::string>& /*ignored_fields*/) {}
 
   // Those of earlier runs included.
   virtual const JobCounts& counts() const = 0;

@@ -102,8 +102,13 @@ void write_entries(const File& file, const std::vector<std::string>& entries) {
 
 }  // namespace
 
-SampleFile::SampleFile(std::filesystem::path path, Lease& lease, std::chrono::milliseconds interval)
-    : path_(std::move(path)), temporary_(path_.string() + ".tmp"), lease_(lease), interval_(interval) {}
+SampleFile::SampleFile(std::filesystem::path path, std::filesystem::path journal, Lease& lease,
+                       std::chrono::milliseconds interval)
+    : path_(std::move(path)),
+      temporary_(path_.string() + ".tmp"),
+      journal_(std::move(journal)),
+      lease_(lease),
+      interval_(interval) {}
 
 void SampleFile::load() {
   if (!path_exists(path_)) return;
@@ -148,7 +153,7 @@ int64_t SampleFile::restore(const RequestLabel& label, Completion& completion) {
 
 bool SampleFile::due() {
   const std::chrono::milliseconds for_size(saved_bytes_ / saved_bytes_per_millisecond);
-  if (Clock::now() - saved_at_ < std::max(interval_, for_size)) return false;
+  if (held_ || Clock::now() - saved_at_ < std::max(interval_, for_size)) return false;
   if (writing_.valid() && writing_.wait_for(std::chrono::seconds(0)) != std::future_status::ready)
     return false;
   wait();
@@ -156,6 +161,7 @@ bool SampleFile::due() {
 }
 
 void SampleFile::save(std::span<const Unfinished> requests) {
+  if (held_) return;
   wait();
   std::vector<std::string> entries;
   for (const auto& [label, completion] : requests) {
@@ -170,7 +176,8 @@ void SampleFile::save(std::span<const Unfinished> requests) {
   writing_ = std::async(std::launch::async, [this, entries = std::move(entries)] {
     lease_.check();
     if (entries.empty()) return remove_files();
-    replace_file(path_, temporary_, [&](const File& file) { write_entries(file, entries); });
+    replace_file(path_, temporary_, existing_or(path_, journal_),
+                 [&](const File& file) { write_entries(file, entries); });
   });
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <chrono>
 #include <filesystem>
 #include <future>
@@ -21,7 +22,9 @@ class SampleFile {
     const Completion* completion;
   };
 
-  SampleFile(std::filesystem::path path, Lease& lease, std::chrono::milliseconds interval);
+  // A new file gets the mode of `journal`.
+  SampleFile(std::filesystem::path path, std::filesystem::path journal, Lease& lease,
+             std::chrono::milliseconds interval);
 
   // Reads the file, if there is one, up to any damage. A later format is an InputError.
   void load();
@@ -29,6 +32,8 @@ class SampleFile {
   // come in input order.
   int64_t restore(const RequestLabel& label, Completion& completion);
 
+  // While it is held, nothing is saved. Any thread may call this.
+  void hold(bool held) { held_ = held; }
   // Whether it is time to save again. This and `wait` throw what the last save has failed with.
   bool due();
   // Replaces the file, on another thread. What has been loaded but not yet restored stays in it.
@@ -43,6 +48,8 @@ class SampleFile {
 
   std::filesystem::path path_;
   std::filesystem::path temporary_;
+  std::filesystem::path journal_;
+  std::atomic<bool> held_ = false;
   Lease& lease_;
   std::chrono::milliseconds interval_;
   std::map<int64_t, std::string> loaded_;  // entries by line

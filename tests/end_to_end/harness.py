@@ -7,6 +7,7 @@ import os
 import re
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -65,8 +66,17 @@ def finish(process, status=0, stdin=None):
 
 def run(*arguments, ranks=None, status=0, stdin=None, **settings):
     """The program, without mpirun unless `ranks` is given."""
-    with start([*(mpirun(ranks) if ranks else []), PROGRAM, *arguments], **settings) as process:
-        return finish(process, status, stdin)
+    launcher = mpirun(ranks) if ranks else []
+    with tempfile.NamedTemporaryFile("r", encoding="utf-8") as results:
+        # A job refuses to send several results through mpirun, so its ranks write them to a file directly.
+        past_mpirun = bool(ranks) and "-i" in arguments and "-o" not in arguments
+        if past_mpirun:
+            launcher += ["sh", "-c", 'exec "$@" >> "$0"', results.name]
+        with start([*launcher, PROGRAM, *arguments], **settings) as process:
+            finished = finish(process, status, stdin)
+        if past_mpirun:
+            finished.stdout = results.read()
+        return finished
 
 
 def script(path, *arguments):

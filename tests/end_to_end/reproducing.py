@@ -61,6 +61,7 @@ class MixedJob:
     def __init__(self, folder, flags, requests):
         self.requests = [request | {"custom_id": f"r{index}"} for index, request in enumerate(requests)]
         (folder / "requests.jsonl").write_text(to_lines(self.requests))
+        self.model_flags = flags
         self.flags = [*flags, "-i", folder / "requests.jsonl"]
         self.expected = folder / "expected.jsonl"
         self.log = run(*self.flags, "-o", self.expected, env=UNDATED).stderr
@@ -68,6 +69,9 @@ class MixedJob:
     def run(self, *flags, ranks=None, env=None):
         """Into OUTPUT. Returns the log."""
         return run(*self.flags, "-o", OUTPUT, *flags, ranks=ranks, env=UNDATED | (env or {})).stderr
+
+    def run_on(self, other_input):
+        run(*self.model_flags, "-i", other_input, "-o", OUTPUT, env=UNDATED)
 
     def check(self, *flags, **settings):
         log = self.run(*flags, **settings)
@@ -83,7 +87,7 @@ class MixedJob:
 
         some = random.Random(1).sample(self.requests, len(self.requests) - 5)
         Path("shuffled.jsonl").write_text(to_lines(some))
-        self.run("-i", "shuffled.jsonl")
+        self.run_on("shuffled.jsonl")
         expected = by_id(self.expected)
         assert by_id(OUTPUT) == {request["custom_id"]: expected[request["custom_id"]] for request in some}
 
@@ -98,7 +102,7 @@ class MixedJob:
                     scorings.append(fields | own | {"logprobs": request["logprobs"]})
                     reported.append((choice["logprobs"], len(output)))
         Path("scorings.jsonl").write_text(to_lines(scorings))
-        self.run("-i", "scorings.jsonl")
+        self.run_on("scorings.jsonl")
         assert sum(count for _, count in reported) > 4 * LONGEST_OUTPUT
         for (scored,), (logprobs, count) in zip(choices_of(OUTPUT.read_text()), reported, strict=True):
             for field in "token_logprobs", "top_logprobs":

@@ -60,8 +60,8 @@ def test_only_bad_lines_give_exit_code_3(ranks):
 @contextlib.contextmanager
 def half_done_job(pipe=None, **settings):
     """Two ranks that have answered three requests and wait for more: mpirun, and their process ids."""
-    source = ["-i", pipe.name] if pipe else []
-    with started_job(*JOB, *source, ranks=2, **settings) as (process, ranks):
+    job = [*MODEL, "-i", pipe.name, "-o", "results.jsonl"] if pipe else JOB
+    with started_job(*job, ranks=2, **settings) as (process, ranks):
         print(to_lines(REQUESTS[:3]), end="", file=pipe or process.stdin, flush=True)
         wait_until(lambda: journal_lines() == 3, process)
         yield process, ranks
@@ -124,6 +124,6 @@ def test_only_results_that_mpirun_could_damage_get_a_warning():
     def warns(*flags, ranks):
         return "--output :raw" in run(*MODEL, *flags, stdin=to_lines(REQUESTS), ranks=ranks).stderr
 
-    assert warns("-i", "-", ranks=2) == mpirun_mixes_streams()
+    assert warns("--prompt", "[1]", "--max-tokens", 1, ranks=2) == mpirun_mixes_streams()
     assert not warns("-i", "-", ranks=None)
     assert not warns("-i", "-", "-o", "results.jsonl", ranks=2)

@@ -1,7 +1,9 @@
 """Requests, saved by Python in the forms that people use, give the results of a clean file."""
 
+import bz2
 import gzip
 import json
+import lzma
 import os
 import shutil
 import subprocess
@@ -31,6 +33,11 @@ FORMS = {
     "indented_array": INDENTED.encode("utf-8-sig"),
     "gzip": gzip.compress(LINES.encode()),
     "gzip_members": gzip.compress(LINES.encode()[:30]) + gzip.compress(LINES.encode()[30:]),
+    "xz": lzma.compress(LINES.encode()),
+    "bzip2": bz2.compress(LINES.encode()),
+    "indented_objects": "\n".join(
+        json.dumps(each, ensure_ascii=False, indent=2) for each in REQUESTS
+    ).encode(),
     "all_at_once": gzip.compress(INDENTED.replace("\n", "\r\n").encode("utf-16")),
 }
 
@@ -57,6 +64,22 @@ def test_a_form_from_a_file_and_a_pipe(form, expected):
     assert Path("results.jsonl").read_text(encoding="utf-8") == expected
 
 
+@pytest.mark.parametrize("tool", [["zstd", "-c"], ["jq", "."]], ids=["zstd", "jq"])
+def test_what_another_program_has_written(tool, expected):
+    if not shutil.which(tool[0]):
+        pytest.skip(f"there is no {tool[0]}")
+    assert run_on_a_pipe(subprocess.check_output(tool, input=LINES.encode())).stdout == expected
+
+
+@pytest.mark.parametrize("form", ["gzip", "xz", "bzip2"])
+def test_a_flipped_bit_in_compressed_data_is_refused(form):
+    damaged = bytearray(FORMS[form])
+    damaged[len(damaged) // 2] ^= 1
+    Path("requests").write_bytes(damaged)
+    assert "damaged" in only_error(run(*JOB, "-i", "requests", "-o", "out", status=2).stderr)
+    assert not list(Path().glob("out*"))
+
+
 @pytest.mark.parametrize("form", ["gzip", "indented_array", "utf_16_be"])
 def test_an_input_that_is_cut_short_is_never_complete(form, expected):
     cut = FORMS[form][:-15]
@@ -80,7 +103,7 @@ def test_plan_reads_the_forms():
     assert "cut short" in only_error(plan(FORMS["all_at_once"][:-1], status=2).stderr)
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", sorted(FORMS.keys() - {"xz", "bzip2", "indented_objects"}))
 def test_a_slurm_array_cuts_only_plain_lines(form):
     Path("requests").write_bytes(FORMS[form])
     Path("srun").symlink_to(shutil.which("false"))

@@ -1,6 +1,5 @@
 """What cannot run gets one message and exit code 2, and changes no file."""
 
-import bz2
 import gzip
 import json
 import lzma
@@ -12,7 +11,7 @@ from pathlib import Path
 import h5py
 import pytest
 
-from harness import MODELS, PROGRAM, convert, finish, mpirun, only_error, run, start, to_lines
+from harness import MODELS, PROGRAM, TINY, convert, finish, mpirun, only_error, run, start, to_lines
 
 JOB = ["--model", MODELS / "llama", "--device", "cpu", "-i", "requests.jsonl", "-o", "results.jsonl"]
 alone_and_under_mpirun = pytest.mark.parametrize("ranks", [None, 2])
@@ -65,6 +64,7 @@ WRONG_FLAGS = {
     "--model absent/model": "no file or folder",
     "-i absent.jsonl": "absent.jsonl: No such file",
     "-o absent/results.jsonl": "cannot write the output absent/results.jsonl",
+    "-o results.parquet": "results are JSON lines, not .parquet",
     "-o requests.jsonl --overwrite": "is also the output",
     "--dump-graph absent/graph.txt": "absent/graph.txt: No such file",
     "--dump-graph ./requests.jsonl": "--dump-graph",
@@ -138,17 +138,22 @@ def test_an_empty_file_in_the_model_is_not_taken_for_an_absent_one(name):
     assert f"{name} is empty" in refusal("--model", "model")
 
 
-@pytest.mark.parametrize("remedy", ["xzcat", "bzcat", "zcat", "with tr"])
+@pytest.mark.parametrize("remedy", ["xzcat", "zcat", "with tr", "pandas.read_csv"])
 def test_a_request_file_of_another_form(remedy):
     line = b'{"prompt": [1, 5, 9]}'
     forms = {
-        "xzcat": lzma.compress(line),
-        "bzcat": bz2.compress(line),
+        "xzcat": gzip.compress(lzma.compress(line)),
+        "pandas.read_csv": b"id,prompt\n1,Hello\n",
         "zcat": gzip.compress(gzip.compress(line)),
         "with tr": line + b"\r" + line + b"\r",
     }
     Path("requests.jsonl").write_bytes(forms[remedy])
-    assert f" {remedy} " in refusal()
+    assert f" {remedy}" in refusal()
+
+
+def test_a_template_that_the_prompt_would_not_pass_through():
+    flags = ["--model", TINY, "--prompt", "Hi", "--chat-template", "{{ messages[0].content }}"]
+    assert "only with --chat" in only_error(run(*flags, status=2).stderr)
 
 
 def test_more_ranks_than_heads():

@@ -3,6 +3,7 @@
 import contextlib
 import os
 import random
+import re
 import shutil
 import signal
 import subprocess
@@ -95,7 +96,8 @@ def kill_at_a_random_moment(chance, ranks, flags):
 
 def check_completes(kept, expected):
     run(*JOB)
-    assert set(kept.splitlines()) <= set(OUTPUT.read_bytes().splitlines())
+    results = re.sub(rb',"checksum":"\w+"}$', b"}", kept, flags=re.M)
+    assert set(results.splitlines()) <= set(OUTPUT.read_bytes().splitlines())
     check_same_results(OUTPUT.read_text(), expected)
     check_nothing_is_left()
 

@@ -73,7 +73,8 @@ class WatchedJob:
 def watched_job(ranks, *flags, deadline=2, device="cpu", launcher=None, env=None):
     """By default it has far more work than a test waits for. Later flags replace earlier ones."""
     Path("requests.jsonl").write_text(long_requests(50_000))
-    command = [PROGRAM, "--model", TINY, "--device", device, "-i", "requests.jsonl", "-o", "results.jsonl"]
+    command = [PROGRAM, "--model", TINY, "--device", device, "-o", "results.jsonl"]
+    command += [] if "-i" in flags else ["-i", "requests.jsonl"]
     command += ["--max-num-seqs", 4, "--distributed-timeout-seconds", deadline, *flags]
     job = WatchedJob(ranks, deadline)
     with start([*(launcher or mpirun(ranks)), "sh", "-c", KEEPER, "sh", *command], env=env):

@@ -36,7 +36,7 @@ TEST(ParseOptions, EachFlagReachesItsField) {
       "--max-model-len 11 --max-num-seqs 12 --max-num-batched-tokens 13 --num-gpu-blocks-override 14 "
       "--gpu-memory-utilization 0.5 --dump-graph g --max-tokens 15 --temperature 0 --top-p 0.25 --top-k -1 "
       "--min-p 0.125 --seed 9007199254740993");
-  EXPECT_THAT((std::vector{options.model, options.input, options.output, options.dump_graph}),
+  EXPECT_THAT((std::vector{options.model, options.inputs.at(0).string(), options.output, options.dump_graph}),
               testing::ElementsAre("m", "in", "out", "g"));
   EXPECT_TRUE(options.overwrite && options.random_weights && options.share_gpu && options.enforce_eager);
   EXPECT_EQ(options.device, DeviceChoice::cpu);
@@ -71,7 +71,7 @@ TEST(ParseOptions, TakesVllmsSpellings) {
   EXPECT_TRUE(parse_job("--enforce_eager").enforce_eager);
   EXPECT_EQ(parse_job("--dtype float16 --dtype auto").dtype, std::nullopt);
   const Options files = parse_line("--model=a_b --input_file - --output-file c_d=e");
-  EXPECT_THAT((std::vector{files.model, files.input, files.output}),
+  EXPECT_THAT((std::vector{files.model, files.inputs.at(0).string(), files.output}),
               testing::ElementsAre("a_b", "-", "c_d=e"));
 }
 
@@ -79,8 +79,16 @@ TEST(ParseOptions, APromptStaysAsItIsWritten) {
   for (const std::string text : {"--help", "-tp", "--", "-", "convert", "a=b", " a\n", "[a,b]", "[[aabb]]",
                                  "[]", "{}", "%%", "++", "\"a\"", "'a'", "a\\n", "é"}) {
     EXPECT_EQ(parse_line("--model m --prompt", {text}).prompt, text);
-    EXPECT_EQ(parse_line("--model m --prompt earlier", {"--prompt=" + text}).prompt, text);
+    EXPECT_EQ(parse_line("--model m", {"--prompt=" + text}).prompt, text);
   }
+}
+
+TEST(ParseOptions, NoInputOrPromptIsLeftOut) {
+  EXPECT_THAT(parse_job("--input=[a,b] -i -").inputs, testing::ElementsAre("in", "[a,b]", "-"));
+  EXPECT_THAT(parse_line("plan --model m --gpus 1 --gpu-memory 8 -i a -i b").inputs,
+              testing::ElementsAre("a", "b"));
+  EXPECT_THAT([] { parse_job("-i - -i -"); }, throws_naming<InputError>("only once"));
+  EXPECT_THAT([] { parse_line("--model m --prompt a --prompt b"); }, throws_naming<InputError>("only once"));
 }
 
 TEST(ParseOptions, NumbersAreDecimal) {

@@ -141,7 +141,7 @@ TEST_F(ChatRequests, TruncationKeepsTheTemplateAndTheEndOfTheLastUserMessage) {
 }
 
 TEST_F(ChatRequests, TheDateStaysAcrossAResume) {
-  write_text(options.input, chat_with("") + "\n" + chat_with("") + "\n");
+  write_text(input_path, chat_with("") + "\n" + chat_with("") + "\n");
   generator.capacity = 1;
   generator.before_step = [&] {
     if (generator.added.size() == 2) throw Error("the engine fails");
@@ -149,6 +149,7 @@ TEST_F(ChatRequests, TheDateStaysAcrossAResume) {
   EXPECT_THROW(run_job(), Error);
   setenv("SOURCE_DATE_EPOCH", "1800000000", 1);
   ScriptedGenerator next;
+  next.sizes = generator.sizes;
   BatchJob(options).run(context, next);
   ASSERT_EQ(next.added.size(), 1);
   EXPECT_THAT(tokenizer.decode(next.added[0].prompt, true), testing::StartsWith("2023-11-14"));

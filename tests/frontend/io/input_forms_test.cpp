@@ -55,6 +55,17 @@ TEST(InputForms, AnyElementIsALine) {
     EXPECT_EQ(decode_in_pieces(lines, 1), lines);
 }
 
+TEST(InputForms, IndentedObjectsAreLines) {
+  const std::string objects = "{\r\n  \"a\": [\n    1,\n    \"}\"\n  ]\n}\n{}{\n\t\"b\": 2\n}";
+  for (size_t piece = 1; piece <= objects.size(); ++piece)
+    ASSERT_EQ(decode_in_pieces(objects, piece), "{\"a\": [1, \"}\"]}\n{}\n{\"b\": 2}\n");
+  EXPECT_THAT([&] { decode_in_pieces(objects.substr(0, objects.size() - 1), 3); },
+              throws_naming<InputError>("cut short", "object 3"));
+  EXPECT_THAT([&] { decode_in_pieces(objects + ",\n{}", 3); },
+              throws_naming<InputError>("between two objects"));
+  for (const char* lines : {"{\n{}\n", "{", "{ \"a\": 1}\n"}) EXPECT_EQ(decode_in_pieces(lines, 1), lines);
+}
+
 TEST(InputForms, RandomArraysGiveTheirElements) {
   Dice dice(1);
   const std::function<Json(int)> draw = [&](int depth) -> Json {
@@ -123,7 +134,7 @@ TEST(InputForms, DamageIsNamed) {
 class SavedForms : public JobOutput {
  protected:
   // Line 8 becomes a bad request whose brackets match.
-  SavedForms() { write_text(options.input, requests.insert(requests.find("6\n") + 1, "x}")); }
+  SavedForms() { write_text(input_path, requests.insert(requests.find("6\n") + 1, "x}")); }
 
   std::string as_array() const {
     std::string array = "[\n";
@@ -135,17 +146,17 @@ class SavedForms : public JobOutput {
 TEST_F(SavedForms, AJobResumesAndRetriesInAnyOtherForm) {
   const std::string expected = uninterrupted_output();
   ASSERT_FALSE(run_until(5));
-  write_text(options.input, as_array());
+  write_text(input_path, as_array());
   ASSERT_FALSE(run_until(5));
   const Pipe pipe(gzipped(utf16_bytes(std::u16string(requests.begin(), requests.end()), true)));
   JobOptions piped = options;
-  piped.input = pipe.path();
+  piped.inputs = {pipe.path()};
   BatchJob(piped).run(context, generator);
   EXPECT_LT(generator.added.size(), 22);
   EXPECT_EQ(read_file(options.output), expected);
   EXPECT_TRUE(BatchJob(options).finished());
 
-  write_text(options.input, gzipped(as_array().erase(as_array().find("x}"), 1)));
+  write_text(input_path, gzipped(as_array().erase(as_array().find("x}"), 1)));
   expect_refusal(options, "another input");
   options.retry_failed = true;
   generator = {};
@@ -156,11 +167,11 @@ TEST_F(SavedForms, AJobResumesAndRetriesInAnyOtherForm) {
 TEST_F(SavedForms, AFileThatIsCutShortChangesNothing) {
   const std::string whole = gzipped(requests);
   for (const bool resumes : {false, true}) {
-    write_text(options.input, whole);
+    write_text(input_path, whole);
     if (resumes) {
       ASSERT_FALSE(run_until(12));
     }
-    write_text(options.input, whole.substr(0, whole.size() - 1));
+    write_text(input_path, whole.substr(0, whole.size() - 1));
     const auto before = files();
     EXPECT_THAT([&] { run_job(); }, throws_naming<InputError>("requests.jsonl is cut short"));
     EXPECT_EQ(files(), before);
@@ -171,7 +182,7 @@ TEST_F(SavedForms, APipeThatIsCutShortKeepsTheResultsOfItsWholeLines) {
   const std::string expected = uninterrupted_output();
   const Pipe cut(as_array().substr(0, as_array().find("\"r11\"")));
   JobOptions piped = options;
-  piped.input = cut.path();
+  piped.inputs = {cut.path()};
   EXPECT_THAT([&] { BatchJob(piped).run(context, generator); }, throws_naming<Error>("after 10 elements"));
   EXPECT_EQ(record()["state"], "unfinished");
   EXPECT_FALSE(std::filesystem::exists(options.output));

@@ -38,7 +38,7 @@ TEST_F(BatchJobs, StandardInputToAStreamGivesTheSameBytes) {
   const Pipe pipe(clean);
   const int saved = dup(STDIN_FILENO);
   ASSERT_EQ(dup2(pipe.reading_end(), STDIN_FILENO), STDIN_FILENO);
-  options.input = "-";
+  options.inputs = {"-"};
   options.output.clear();
   run_job();
   dup2(saved, STDIN_FILENO);
@@ -49,7 +49,7 @@ TEST_F(BatchJobs, StandardInputToAStreamGivesTheSameBytes) {
 TEST_F(BatchJobs, ASilentPipeHoldsUpNeitherRunningRequestsNorTheirResults) {
   Pipe input;
   Pipe output;
-  options.input = input.path();
+  options.inputs = {input.path()};
   options.output.clear();
   options.stream = output.writing_stream();
   BatchJob job(options);
@@ -74,8 +74,8 @@ TEST_F(BatchJobs, StepsGoOnWhileTheOutputIsBlocked) {
   options.output.clear();
   options.stream = output.writing_stream();
   // The first result alone is more than a pipe holds, and nothing is read until the last step.
-  write_text(options.input, fmt::format(R"({{"prompt": "x", "metadata": "{}"}})", std::string(1 << 21, 'm')) +
-                                "\n" + lasting(30));
+  write_text(input_path, fmt::format(R"({{"prompt": "x", "metadata": "{}"}})", std::string(1 << 21, 'm')) +
+                             "\n" + lasting(30));
   std::string results;
   generator.before_step = [&] {
     if (generator.steps == 30) results = output.receive_line();
@@ -87,7 +87,7 @@ TEST_F(BatchJobs, StepsGoOnWhileTheOutputIsBlocked) {
 
 TEST_F(BatchJobs, AFailureEndsAJobWhosePipeIsSilent) {
   Pipe input;
-  options.input = input.path();
+  options.inputs = {input.path()};
   options.output.clear();
   input.send(lasting(1) + "\n" + lasting(5) + "\n");
   generator.before_step = [&] {
@@ -116,7 +116,7 @@ TEST_F(BatchJobs, AFileGivesTheSameStepsWhateverThePaceOfThreads) {
                                : R"("seed": 1})"
                                  "\n";
   }
-  write_text(options.input, input);
+  write_text(input_path, input);
   const auto course = [&](int cpus, std::chrono::microseconds step_time) {
     std::vector<std::pair<size_t, int>> steps;
     generator = {};
@@ -124,10 +124,10 @@ TEST_F(BatchJobs, AFileGivesTheSameStepsWhateverThePaceOfThreads) {
       steps.emplace_back(generator.added.size(), generator.cancelled);
       std::this_thread::sleep_for(step_time);
     };
-    LineReader reader(options.input);
+    JobInput reader(options.inputs);
     const CapturedStream results;
     OrderedStream sink(results.file(), 20000);
-    JobRunner(context, generator, reader, sink, nullptr, nullptr, {"tiny", 1}, nullptr, cpus).run(0, false);
+    JobRunner(context, generator, reader, sink, nullptr, nullptr, {{"tiny", 1}}, nullptr, cpus).run(0, false);
     EXPECT_GT(generator.cancelled, 0);
     return std::pair(steps, results.text());
   };
@@ -151,53 +151,70 @@ TEST_F(BatchJobs, ResultsBehindASlowRequestPauseTheInput) {
 
   generator = {};
   generator.before_step = [&] { EXPECT_TRUE(generator.steps > 60 || generator.added.size() < 12); };
-  LineReader reader(options.input);
+  JobInput reader(options.inputs);
   OrderedStream sink(stream.file(), 2000);
-  JobRunner(context, generator, reader, sink, nullptr, nullptr, {"tiny", 1700000000}, nullptr, 1)
+  JobRunner(context, generator, reader, sink, nullptr, nullptr, {{"tiny", 1700000000}}, nullptr, 1)
       .run(0, false);
   EXPECT_EQ(stream.text(), expected);
 }
 
 TEST_F(BatchJobs, OtherFileFormsAreNamed) {
-  const std::vector<std::pair<std::string, std::string>> forms = {{"\x28\xb5\x2f\xfd", "zstd"},
-                                                                  {"\xfd\x37zXZ", "xz"},
-                                                                  {"BZh9", "bzip2"},
+  const std::vector<std::pair<std::string, std::string>> forms = {{"BZh9", "bzip2"},
                                                                   {"PK\x03\x04", "zip"},
-                                                                  {"PAR1", "Parquet"}};
+                                                                  {"PAR1", "read_parquet"},
+                                                                  {"id,prompt\n1,Hi\n", "read_csv"},
+                                                                  {"prompt\r\nHi", "read_csv"},
+                                                                  {"\"id\"\t\"text\"", "read_csv"}};
   for (const auto& [contents, name] : forms) {
-    write_text(options.input, contents);
+    write_text(input_path, contents);
     EXPECT_THAT([&] { BatchJob job(options); }, throws_naming<InputError>("requests.jsonl", name));
   }
+  write_text(input_path, clean);
+  write_text(folder / "b.csv", "text\nHi\n");
+  options.inputs.push_back(folder / "b.csv");
+  EXPECT_THAT([&] { BatchJob job(options); }, throws_naming<InputError>("b.csv", "read_csv"));
   Pipe late;
-  options.input = late.path();
+  options.inputs = {late.path()};
   BatchJob job(options);
-  late.send("PAR1\n");
+  late.send("PAR1 and its first page\n");
   EXPECT_THAT([&] { job.run(context, generator); }, throws_naming<InputError>("Parquet"));
   EXPECT_FALSE(std::filesystem::exists(folder / "results.jsonl.meta.json"));
 }
 
+TEST_F(BatchJobs, AStreamThatPassesMpirunTakesOnlyOneRequest) {
+  const std::string expected = run_text("\n" + lasting(2));
+  options.stream_passes_mpirun = true;
+  run_text(clean);
+  options.output.clear();
+  EXPECT_THAT([&] { BatchJob job(options); }, throws_naming<InputError>("needs -o"));
+  const Pipe pipe("\n" + lasting(2) + "\n\n");
+  options.inputs = {pipe.path()};
+  run_job();
+  EXPECT_EQ(stream.text(), expected);
+}
+
 TEST_F(BatchJobs, EndWithCounts) {
   generator.script = {'a', 'b', token_eos};
-  write_text(options.input, clean + "{\n");
+  write_text(input_path, clean + "{\n");
   EXPECT_FALSE(run_job().all_failed());
   EXPECT_THAT(log.text(), HasSubstr("4 requests: 3 completed (length 1, stop 2), 1 failed (invalid_json 1); "
                                     "6 prompt and 7 completion tokens\ngenerated 7 tokens in "));
   options.overwrite = true;
-  write_text(options.input, "{\n{}");
+  write_text(input_path, "{\n{}");
   EXPECT_TRUE(run_job().all_failed());
 }
 
 TEST_F(BatchJobs, NoRequestsGiveAnEmptyOutput) {
-  write_text(options.input, "\n");
+  write_text(input_path, "\n");
   EXPECT_FALSE(run_job().all_failed());
   EXPECT_EQ(read_file(options.output), "");
   EXPECT_THAT(log.text(), HasSubstr("has no requests"));
 }
 
 TEST_F(BatchJobs, AStreamThatCannotTakeTheResultsIsAnError) {
-  write_text(options.input, clean);
+  write_text(input_path, clean);
   options.output.clear();
-  options.stream = std::fopen(options.input.c_str(), "a");
+  options.stream = std::fopen(input_path.c_str(), "a");
   EXPECT_THAT([&] { run_job(); }, throws_naming<InputError>("also the standard output"));
   std::fclose(options.stream);
   options.stream = std::fopen("/dev/full", "w");

@@ -15,7 +15,7 @@ class Crashes : public JobOutput {
       requests += fmt::format("{{\"prompt\": \"{}\", \"max_tokens\": {}}}\n",
                               poisoned.contains(line) ? "!" : "x", 6 + line % 5);
     }
-    write_text(options.input, requests);
+    write_text(input_path, requests);
   }
 
   // True when the job got to its end.

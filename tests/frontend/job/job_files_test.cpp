@@ -31,34 +31,40 @@ TEST_F(JobOutput, AppearsWholeBesideItsRecord) {
   EXPECT_THAT(files(),
               ElementsAre(Key("requests.jsonl"), Key("results.jsonl"), Key("results.jsonl.meta.json")));
   Json expected =
-      Json::parse(R"({"format_version": 2, "state": "complete", "created": 1700000000, "model": "tiny",
-    "retrying": false, "reproducible": false, "reproducible_on": null,
+      Json::parse(R"({"format_version": 3, "state": "complete", "created": 1700000000, "model": "tiny",
+    "retrying": false, "reproducible": false, "reproducible_on": null, "context_length": 64,
+    "input_hash_before_torn_line": null, "ignored_fields": [],
     "program_version": "0.1.0", "device": "cpu", "model_hash": "model-hash", "settings": {"dtype": "float32"},
     "counts": {"requests": 24, "failed": 2, "prompt_tokens": 44, "completion_tokens": 89,
                "finish_reasons": {"length": 22}, "errors": {"duplicate_custom_id": 1, "invalid_json": 1}}})");
-  expected["input_hash"] = record().at("input_hash").get<std::string>();
+  for (const char* hash : {"input_hash", "output_hash"})
+    expected[hash] = record().at(hash).get<std::string>();
+  expected["output_bytes"] = std::filesystem::file_size(options.output);
+  const std::vector<Json> results = parse_lines(read_file(options.output));
+  for (const int line : {8, 21})
+    expected["first_errors"].push_back({{"line", line}, {"message", results[line - 1]["error"]["message"]}});
   EXPECT_EQ(record(), expected);
 }
 
 TEST_F(JobOutput, UnusablePathsAreRefusedEvenWithOverwrite) {
   options.overwrite = true;
-  std::filesystem::create_hard_link(options.input, folder / "link");
-  std::filesystem::create_hard_link(options.input, folder / "other.partial");
+  std::filesystem::create_hard_link(input_path, folder / "link");
+  std::filesystem::create_hard_link(input_path, folder / "other.partial");
   const auto with = [&](const std::filesystem::path& input, const std::filesystem::path& output) {
     JobOptions changed = options;
-    changed.input = input;
+    changed.inputs = {input};
     changed.output = output;
     return changed;
   };
   expect_refusal(with(folder / "missing", options.output), "missing: No such file");
   expect_refusal(with(folder.path(), options.output), "Is a directory");
   for (const char* name : {"requests.jsonl", "link", "other"}) {
-    expect_refusal(with(options.input, folder / name), "is also the output");
+    expect_refusal(with(input_path, folder / name), "is also the output");
   }
-  expect_refusal(with(options.input, folder / "missing/results.jsonl"), "cannot write the output");
-  expect_refusal(with(options.input, folder.path()), "not a regular file");
+  expect_refusal(with(input_path, folder / "missing/results.jsonl"), "cannot write the output");
+  expect_refusal(with(input_path, folder.path()), "not a regular file");
   std::filesystem::create_symlink("loop", folder / "loop");
-  EXPECT_THAT([&] { BatchJob job(with(options.input, folder / "loop")); },
+  EXPECT_THAT([&] { BatchJob job(with(input_path, folder / "loop")); },
               throws_naming<InputError>("symbolic links"));
 }
 
@@ -137,8 +143,16 @@ TEST_F(JobOutput, AKillDuringTheLastActsIsHarmless) {
   const std::string unfinished = read_file(record_path);
   run_job();
   const auto complete = files();
+  // An extension has the whole journal on disk while its first request runs.
+  const std::string finished = read_file(record_path);
+  write_text(input_path, requests + R"({"prompt": "x"})");
+  ASSERT_FALSE(run_until(1));
+  const std::string journal = read_file(journal_path);
+  write_text(input_path, requests);
+  write_text(options.output, complete.at("results.jsonl"));
+  write_text(record_path, finished);
   for (const bool record_written : {false, true}) {
-    write_text(journal_path, complete.at("results.jsonl"));
+    write_text(journal_path, journal);
     if (!record_written) write_text(record_path, unfinished);
     EXPECT_TRUE(run_until(1));
     EXPECT_EQ(files(), complete);
@@ -169,7 +183,7 @@ TEST_F(JobOutput, AnotherModelInputOrSettingIsRefused) {
   for (const int step : {12, -1}) {
     run_until(step);
     JobOptions other = options;
-    other.identity.model_hash = "other";
+    other.model.hash = ready_hash("other");
     expect_refusal(other, "another model");
     other = options;
     other.identity.settings["dtype"] = "float16";
@@ -177,11 +191,11 @@ TEST_F(JobOutput, AnotherModelInputOrSettingIsRefused) {
     other = options;
     other.identity.settings["seed"] = "1";
     expect_refusal(other, R"("seed" was unset)");
-    for (const std::string& input : {requests + "{}\n", "\n" + requests}) {
-      write_text(options.input, input);
+    for (const std::string& input : {requests.substr(0, requests.rfind('{')), "\n" + requests}) {
+      write_text(input_path, input);
       expect_refusal(options, "another input");
     }
-    write_text(options.input, requests);
+    write_text(input_path, requests);
   }
 }
 
@@ -194,7 +208,7 @@ TEST_F(JobOutput, AnOutputThatTheJobDidNotWriteIsKept) {
 TEST_F(JobOutput, APipeResumesWhenItsAnsweredLinesAreTheSame) {
   const std::string expected = uninterrupted_output();
   const Pipe first(requests);
-  options.input = first.path();
+  options.inputs = {first.path()};
   ASSERT_FALSE(run_until(12));
   EXPECT_EQ(record()["input_hash"], nullptr);
 
@@ -202,14 +216,14 @@ TEST_F(JobOutput, APipeResumesWhenItsAnsweredLinesAreTheSame) {
   changed[changed.find("\"x\"") + 1] = 'y';
   for (const std::string& input : {changed, requests.substr(0, 100)}) {
     const Pipe other(input);
-    options.input = other.path();
+    options.inputs = {other.path()};
     expect_refusal(options, "another input");
   }
   const Pipe again(requests);
-  options.input = again.path();
+  options.inputs = {again.path()};
   run_job();
   EXPECT_EQ(read_file(options.output), expected);
-  options.input = folder / "requests.jsonl";
+  options.inputs = {folder / "requests.jsonl"};
   EXPECT_TRUE(BatchJob(options).finished());
 }
 

@@ -5,6 +5,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <fstream>
+#include <future>
 #include <nlohmann/json.hpp>
 #include <sstream>
 #include <string>
@@ -104,6 +105,12 @@ class CapturedStream {
   std::FILE* file_;
 };
 
+inline std::shared_future<std::string> ready_hash(const std::string& hash) {
+  std::promise<std::string> promise;
+  promise.set_value(hash);
+  return promise.get_future();
+}
+
 class JobFixture : public testing::Test {
  protected:
   JobFixture() { setenv("SOURCE_DATE_EPOCH", "1700000000", 1); }
@@ -113,7 +120,7 @@ class JobFixture : public testing::Test {
 
   // The output of a new job.
   std::string run_text(std::string_view input) {
-    write_text(options.input, input);
+    write_text(input_path, input);
     JobOptions afresh = options;
     afresh.overwrite = true;
     BatchJob(afresh).run(context, generator);
@@ -137,9 +144,11 @@ class JobFixture : public testing::Test {
   ScriptedGenerator generator;
   CapturedStream stream;
   CapturedStream log;
-  JobOptions options{.input = folder / "requests.jsonl",
+  const std::filesystem::path input_path = folder / "requests.jsonl";
+  JobOptions options{.inputs = {input_path},
                      .output = folder / "results.jsonl",
-                     .identity = {"0.1.0", "cpu", "model-hash", {{"dtype", "float32"}}},
+                     .identity = {"0.1.0", "cpu", {{"dtype", "float32"}}},
+                     .model = {ready_hash("model-hash")},
                      .stream = stream.file(),
                      .log = log.file()};
 };

@@ -16,7 +16,7 @@ class JobOutput : public JobFixture {
       requests += fmt::format(R"({{"custom_id": "r{}", "prompt": "x", "max_tokens": {}{})",
                               line % 20 + line / 22 * 50, 1 + line * 5 % 7, line == 8 ? "\n" : "}\n");
     }
-    write_text(options.input, requests);
+    write_text(input_path, requests);
   }
 
   // Runs until it ends at this step, as if killed. True when the job got to its end first.
@@ -30,7 +30,7 @@ class JobOutput : public JobFixture {
       run_job();
     } catch (const Error& error) {
       EXPECT_STREQ(error.what(), "lost the device");
-      std::filesystem::remove(folder / "results.jsonl.crashes");
+      std::filesystem::remove(options.output.string() + ".crashes");
       complete = false;
     }
     generator = {};

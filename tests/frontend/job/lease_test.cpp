@@ -84,7 +84,7 @@ TEST_F(Leases, OverwriteNeverStartsAfreshOnARequeue) {
   options.overwrite = true;
   options.owner.restarts = 1;
   JobOptions other = options;
-  other.identity.model_hash = "other";
+  other.model.hash = ready_hash("other");
   expect_refusal(other, "in a job that has not been requeued");
   run_job();
   EXPECT_LT(generator.added.size(), 22);

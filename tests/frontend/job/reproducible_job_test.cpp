@@ -54,7 +54,7 @@ TEST_F(ReproducibleJob, DoesNotHoldWhileARequestHasCrashedTheEngine) {
     };
     return run_job();
   };
-  write_text(options.input, "{\"prompt\": \"x\"}\n{\"prompt\": \"!\"}\n");
+  write_text(input_path, "{\"prompt\": \"x\"}\n{\"prompt\": \"!\"}\n");
   for (int run = 0; run < 4; ++run) EXPECT_THAT(crashing, throws_naming("illegal memory access"));
   EXPECT_EQ(crashing().errors.at("engine_crashed"), 1);
   EXPECT_EQ(record()["reproducible"], false);

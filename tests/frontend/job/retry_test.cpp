@@ -8,7 +8,7 @@ class Retry : public JobOutput {
  protected:
   void edit(const std::string& from, const std::string& to) {
     requests.replace(requests.rfind(from), from.size(), to);
-    write_text(options.input, requests);
+    write_text(input_path, requests);
   }
   void mend() {
     edit("6\n", "6}\n");
@@ -24,7 +24,7 @@ TEST_F(Retry, RunsOnlyTheMendedRows) {
   generator = {};
   const Pipe pipe(requests);
   JobOptions piped = options;
-  piped.input = pipe.path();
+  piped.inputs = {pipe.path()};
   EXPECT_EQ(BatchJob(piped).run(context, generator).failed(), 0);
   EXPECT_EQ(generator.added.size(), 2);
   EXPECT_EQ(read_file(options.output), uninterrupted_output());
@@ -32,12 +32,21 @@ TEST_F(Retry, RunsOnlyTheMendedRows) {
   EXPECT_TRUE(BatchJob(options).finished());
 }
 
+TEST_F(Retry, TakesFurtherLinesToo) {
+  run_job();
+  requests += R"({"prompt": "y"})";
+  mend();
+  options.retry_failed = true;
+  run_job();
+  EXPECT_EQ(read_file(options.output), uninterrupted_output());
+}
+
 TEST_F(Retry, GoesOnAfterAFailureAtAnyStep) {
   const std::string broken = requests;
   for (const int first : {12, -1}) {
     for (int second = 1; second < 6; ++second) {
       std::filesystem::remove(options.output);
-      write_text(options.input, requests = broken);
+      write_text(input_path, requests = broken);
       options.retry_failed = false;
       run_until(first);
       mend();
@@ -80,7 +89,6 @@ TEST_F(Retry, OtherChangesAreRefused) {
   };
   refuses(R"("x")", R"("y")", "in lines that did not fail");
   refuses("6\n", "6}\n\n", "in lines that did not fail");
-  refuses("\n", "\n{}\n", "adds none");
   refuses(R"("r8", "prompt": "x", "max_tokens": 6)", R"("r9", "prompt": "x"})", R"(now has its id "r9")");
 }
 

@@ -10,7 +10,7 @@ namespace {
 class SavedSamples : public JobOutput {
  protected:
   SavedSamples() {
-    write_text(options.input, R"({"prompt": "long", "max_tokens": 200}
+    write_text(input_path, R"({"prompt": "long", "max_tokens": 200}
       {"prompt": "scored", "max_tokens": 150, "logprobs": 3, "echo": true, "n": 2}
       {"prompt": "many", "max_tokens": 90, "n": 7, "return_token_ids": true}
       {"prompt": "short", "max_tokens": 3}
@@ -61,7 +61,7 @@ TEST_F(SavedSamples, StopsAtRandomStepsChangeNoByte) {
 }
 
 TEST_F(SavedSamples, AStopStringMaySpanTheSeam) {
-  write_text(options.input, R"({"prompt": "x", "max_tokens": 99, "stop": "END"})");
+  write_text(input_path, R"({"prompt": "x", "max_tokens": 99, "stop": "END"})");
   const auto run = [&](int stop_step) {
     generator = {};
     generator.sizes.context_length = 256;
@@ -113,10 +113,10 @@ TEST_F(SavedSamples, DamageOnlyCostsTheirTokens) {
 }
 
 TEST_F(SavedSamples, BelongToTheirJobAndFormat) {
-  write_text(options.input, R"({"prompt": "x", "max_tokens": 200})");
+  write_text(input_path, R"({"prompt": "x", "max_tokens": 200})");
   ASSERT_TRUE(stop_at(80));
   JobOptions other = options;
-  other.identity.model_hash = "other";
+  other.model.hash = ready_hash("other");
   expect_refusal(other, "another model");
   write_text(samples_path, "infer_dist samples 2\n");
   expect_refusal(options, "later format");

@@ -14,12 +14,18 @@ constexpr std::string_view around_arrays = " \t\r\n\xEF\xBB\xBF";
 
 bool is_one_of(char byte, std::string_view bytes) { return bytes.find(byte) != std::string_view::npos; }
 
-// Follows only strings and brackets, so a fault inside an element is that request's own. One that hides where
-// an element ends would shift or swallow the others, and is damage.
+// Turns each element of an array, or each of a run of objects, into a line.
+//
+// It follows only strings and brackets, so a fault inside an element is that request's own. One that hides
+// where an element ends would shift or swallow the others, and is damage.
 //
 // White space inside an element becomes one space, or none next to a bracket. That undoes indentation.
-class JsonArrayDecoder final : public FormDecoder {
+class JsonValuesDecoder final : public FormDecoder {
  public:
+  enum class Form { array, objects };
+
+  explicit JsonValuesDecoder(Form form) : form_(form) {}
+
   void decode(std::string_view bytes, std::string& decoded) override {
     for (const char byte : bytes) {
       if (place_ == Place::in_string || place_ == Place::in_escape) {
@@ -34,8 +40,9 @@ class JsonArrayDecoder final : public FormDecoder {
   }
 
   void finish() const override {
-    if (place_ != Place::outside)
-      throw InputError("is cut short: its JSON array is not closed after {} elements", elements_);
+    if (place_ == Place::outside) return;
+    if (form_ == Form::objects) throw InputError("is cut short: its object {} is not closed", elements_ + 1);
+    throw InputError("is cut short: its JSON array is not closed after {} elements", elements_);
   }
 
  private:
@@ -54,7 +61,10 @@ class JsonArrayDecoder final : public FormDecoder {
   }
 
   void read_token(char byte, std::string& decoded) {
-    if (place_ == Place::outside) {
+    if (place_ == Place::outside && form_ == Form::objects) {
+      if (byte != '{') refuse("something stands between two objects");
+      read_element(byte, decoded);
+    } else if (place_ == Place::outside) {
       // Arrays that were joined with cat count as one.
       if (byte != '[') refuse("something follows the array");
       place_ = Place::before_element;
@@ -91,14 +101,16 @@ class JsonArrayDecoder final : public FormDecoder {
   void end_element(std::string& decoded) {
     decoded += '\n';
     ++elements_;
-    place_ = Place::after_element;
+    place_ = form_ == Form::array ? Place::after_element : Place::outside;
   }
 
   [[noreturn]] void refuse(std::string_view reason) const {
-    throw InputError("is a damaged JSON array: {} on line {} of its text, after {} elements", reason,
-                     text_line_, elements_);
+    throw InputError("is a damaged {}: {} on line {} of its text, after {} elements",
+                     form_ == Form::array ? "JSON array" : "run of JSON objects", reason, text_line_,
+                     elements_);
   }
 
+  Form form_;
   Place place_ = Place::outside;
   int64_t depth_ = 0;    // of brackets in the element
   char closing_ = 0;     // the bracket that ends it
@@ -110,9 +122,11 @@ class JsonArrayDecoder final : public FormDecoder {
 
 }  // namespace
 
-// A first line such as [1, 2], or [] before a request, is only a bad request.
-FormGuess guess_json_array(std::string_view beginning, bool ended) {
+// A first line such as [1, 2], [] before a request, or a lone { before another object, is only a bad request.
+FormGuess guess_json_values(std::string_view beginning, bool ended) {
+  using Form = JsonValuesDecoder::Form;
   constexpr size_t most_bytes = 4096;
+  const bool may_wait = !ended && beginning.size() < most_bytes;
   std::string_view rest = beginning.substr(0, most_bytes);
   const auto skip = [&](std::string_view bytes) {
     rest.remove_prefix(std::min(rest.find_first_not_of(bytes), rest.size()));
@@ -122,16 +136,24 @@ FormGuess guess_json_array(std::string_view beginning, bool ended) {
     if (found) rest.remove_prefix(1);
     return found;
   };
+  skip(around_arrays);
+  if (take('{')) {
+    skip(" \t\r");
+    const bool indented = take('\n');
+    skip(json_space);
+    if (indented && take('"')) return {.decoder = std::make_unique<JsonValuesDecoder>(Form::objects)};
+    return {.needs_more = rest.empty() && may_wait};
+  }
   bool opened = false;
-  for (skip(around_arrays); take('['); skip(around_arrays)) {
+  for (; take('['); skip(around_arrays)) {
     opened = true;
     skip(" \t\r");
-    if (take('{') || take('\n')) return {.decoder = std::make_unique<JsonArrayDecoder>()};
+    if (take('{') || take('\n')) return {.decoder = std::make_unique<JsonValuesDecoder>(Form::array)};
     if (!take(']') && !rest.empty()) return {};
   }
   if (!rest.empty()) return {};
-  if (!ended && beginning.size() < most_bytes) return {.needs_more = true};
-  return {.decoder = opened ? std::make_unique<JsonArrayDecoder>() : nullptr};
+  if (may_wait) return {.needs_more = true};
+  return {.decoder = opened ? std::make_unique<JsonValuesDecoder>(Form::array) : nullptr};
 }
 
 }  // namespace infer_dist
