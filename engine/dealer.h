@@ -24,6 +24,7 @@ class Dealer final : public Generator {
          Activity* activity);
 
   GeneratorLimits limits() const override { return limits_; }
+  int32_t replicas() const override { return static_cast<int32_t>(replicas_.size()); }
   bool wants_more() const override;
   void add(SequenceId id, SequenceRequest request) override;
   void cancel(SequenceId id) override;

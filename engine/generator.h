@@ -79,6 +79,8 @@ class Generator {
   virtual ~Generator() = default;
 
   virtual GeneratorLimits limits() const = 0;
+  // The data-parallel replicas that the sequences are spread over.
+  virtual int32_t replicas() const { return 1; }
 
   // False while enough is queued to keep the next steps full. `add` works either way.
   virtual bool wants_more() const = 0;

@@ -18,4 +18,5 @@ target_sources(infer_dist_frontend PRIVATE
   request_fields.cpp
   request_line.cpp
   request_prompt.cpp
-  request_token_filter.cpp)
+  request_token_filter.cpp
+  table_budget.cpp)

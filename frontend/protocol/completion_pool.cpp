@@ -12,6 +12,7 @@ SequenceId sequence_id(uint64_t key, size_t choice) { return key * max_samples +
 }  // namespace
 
 void CompletionPool::add(uint64_t key, Completion completion) {
+  tables_.add_request(completion.request());
   running_.emplace(key, std::move(completion));
   starting_.push_back(key);
   start_choices();
@@ -32,11 +33,14 @@ const Completion* CompletionPool::find(uint64_t key) const {
 }
 
 void CompletionPool::start_choices() {
-  while (!starting_.empty() && (generator_.wants_more() || generator_.idle())) {
+  while (!starting_.empty() && (has_room() || generator_.idle())) {
     const uint64_t key = starting_.front();
     Completion& completion = running_.at(key);
     const SequenceId id = sequence_id(key, completion.choices().size());
-    if (auto sequence = completion.start_choice()) generator_.add(id, std::move(*sequence));
+    if (auto sequence = completion.start_choice()) {
+      tables_.add_sample(completion.request());
+      generator_.add(id, std::move(*sequence));
+    }
     if (completion.all_started()) starting_.pop_front();
     if (completion.finished()) retire(key);
   }
@@ -61,26 +65,33 @@ void CompletionPool::route(SequenceUpdate update) {
 
   if (completion.error()) {
     drop_choices(key, completion);
-  } else if (!last_update && !choices[index].finish_reason.empty()) {
-    generator_.cancel(id);
+  } else if (!choices[index].finish_reason.empty()) {
+    tables_.remove_sample(completion.request());
+    if (!last_update) generator_.cancel(id);
   }
   if (completion.finished()) retire(key);
 }
 
 void CompletionPool::cancel(uint64_t key) {
-  if (const auto entry = running_.extract(key)) drop_choices(key, entry.mapped());
+  const auto entry = running_.extract(key);
+  if (!entry) return;
+  drop_choices(key, entry.mapped());
+  tables_.remove_request(entry.mapped().request());
 }
 
 void CompletionPool::drop_choices(uint64_t key, const Completion& completion) {
   const std::vector<Choice>& choices = completion.choices();
   for (size_t choice = 0; choice < choices.size(); ++choice) {
-    if (choices[choice].finish_reason.empty()) generator_.cancel(sequence_id(key, choice));
+    if (!choices[choice].finish_reason.empty()) continue;
+    tables_.remove_sample(completion.request());
+    generator_.cancel(sequence_id(key, choice));
   }
   std::erase(starting_, key);
 }
 
 void CompletionPool::retire(uint64_t key) {
   finished_.push_back({key, std::move(running_.extract(key).mapped())});
+  tables_.remove_request(finished_.back().completion.request());
 }
 
 }  // namespace infer_dist

@@ -1,4 +1,5 @@
 target_sources(frontend_tests PRIVATE
+  completion_pool_test.cpp
   completion_test.cpp
   defaults_test.cpp
   json_text_test.cpp
