@@ -13,8 +13,9 @@
 #SBATCH --cpus-per-task=8
 #SBATCH --mem-per-gpu=16G
 #SBATCH --time=4:00:00
-# Two minutes before the limit, the ranks are told to save their work and exit with code 75.
-#SBATCH --signal=USR1@120
+# Two minutes before the limit, the ranks are told to save their work and exit with code 75. B: sends the signal
+# to this script's process, which by then is srun, or mpirun in its place. Both pass it on.
+#SBATCH --signal=B:USR1@120
 # A job that is preempted and requeued keeps its log.
 #SBATCH --open-mode=append
 

@@ -17,12 +17,15 @@
 #SBATCH --mem-per-gpu=16G
 # The limit of each run. Two minutes before it, the ranks are told to save their work and exit with code 75.
 #SBATCH --time=4:00:00
-#SBATCH --signal=USR1@120
+# B: sends the signal to this script, which passes it on. Ranks that mpirun starts would miss one sent to job steps.
+#SBATCH --signal=B:USR1@120
 # Lets this script, and SLURM after a preemption or a node's failure, requeue the job. All runs share one log.
 #SBATCH --requeue
 #SBATCH --open-mode=append
 
 set -euo pipefail
+status=0
+trap 'status=75' USR1 # the time is up before the ranks have started
 (($# > 2)) || { echo "error: give REQUESTS RESULTS --model M [FLAG...]" >&2 && exit 2; }
 results=$2
 most_idle_runs=${IDLE_RUNS:-10}
@@ -38,12 +41,18 @@ finish() {
 }
 
 before=$(saved_work)
-status=0
-# --mpi=pmix       joins the tasks into one job
-# --cpus-per-task  is not inherited by srun in some versions of SLURM
-# --wait           kills what is left this many seconds after the first rank has ended, such as a frozen rank
-srun --mpi=pmix --cpus-per-task="$SLURM_CPUS_PER_TASK" --wait="${SLURM_WAIT:-60}" \
-  "${INFER_DIST:-build/infer_dist}" -i "$1" -o "$results" "${@:3}" || status=$?
+if ((status == 0)); then
+  # --mpi=pmix       joins the tasks into one job
+  # --cpus-per-task  is not inherited by srun in some versions of SLURM
+  # --wait           kills what is left this many seconds after the first rank has ended, such as a frozen rank
+  srun --mpi=pmix --cpus-per-task="$SLURM_CPUS_PER_TASK" --wait="${SLURM_WAIT:-60}" \
+    "${INFER_DIST:-build/infer_dist}" -i "$1" -o "$results" "${@:3}" &
+  launcher=$!
+  # bash handles a signal only while its command runs in the background, and each signal ends a `wait` early.
+  trap 'kill -USR1 "$launcher" 2>/dev/null || true' USR1
+  while kill -0 "$launcher" 2>/dev/null; do wait "$launcher" || true; done
+  wait "$launcher" || status=$?
+fi
 
 # 2 is a wrong flag, model or input, which no further run would mend.
 if ((status == 2)); then finish 2; fi

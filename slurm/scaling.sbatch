@@ -28,16 +28,23 @@ for ((ranks = 1; ranks < per_node; ranks *= 2)); do counts+=("$ranks"); done
 for ((nodes = 1; nodes < SLURM_JOB_NUM_NODES; nodes *= 2)); do counts+=($((nodes * per_node))); done
 counts+=($((SLURM_JOB_NUM_NODES * per_node)))
 
+# Runs before each rank. Without -np, mpirun in srun's place would start all ranks under the name of every count.
+# shellcheck disable=SC2016
+count_check='[ "${OMPI_COMM_WORLD_SIZE:-$0}" = "$0" ] || { echo "error: mpirun needs -np $0 here" >&2 && exit 1; }
+  exec "$@"'
+
 status=0 table=""
 for ranks in "${counts[@]}"; do
   nodes=$(((ranks + per_node - 1) / per_node))
   # --mpi=pmix       joins the tasks into one job
   # --cpus-per-task  is not inherited by srun in some versions of SLURM
   # --wait           kills what is left this many seconds after the first rank has ended, such as a frozen rank
+  # With mpirun, replace srun and all its options by: mpirun -np "$ranks"
   # Your flags come last, so they replace the lengths given here.
   if output=$(srun --mpi=pmix --cpus-per-task="$SLURM_CPUS_PER_TASK" --wait="${SLURM_WAIT:-60}" \
     --nodes="$nodes" --ntasks="$ranks" --ntasks-per-node=$((ranks / nodes)) \
-    "${INFER_DIST:-build/infer_dist}" bench --input-len 1000 --output-len 1000 --num-prompts 256 "${@:2}"); then
+    sh -c "$count_check" "$ranks" "${INFER_DIST:-build/infer_dist}" \
+    bench --input-len 1000 --output-len 1000 --num-prompts 256 "${@:2}"); then
     line=$(grep '^{' <<<"$output") # NCCL may log there too
     echo "{\"ranks\": $ranks, \"nodes\": $nodes, ${line#\{}" >>"$results"
     table+="$ranks $nodes $(sed -E 's/.*"output_tokens_per_second": ([0-9.]+).*/\1/' <<<"$line")"$'\n'

@@ -1,5 +1,6 @@
 """The scripts of slurm/, submitted as they are to a real SLURM."""
 
+import gzip
 import os
 import re
 import signal
@@ -7,7 +8,20 @@ from pathlib import Path
 
 import pytest
 
-from harness import PROGRAM, ROOT, TINY, choices_of, from_lines, greedy_request, read_expected, run, to_lines
+from harness import (
+    PROGRAM,
+    ROOT,
+    TINY,
+    choices_of,
+    finish,
+    from_lines,
+    greedy_request,
+    only_error,
+    read_expected,
+    run,
+    start,
+    to_lines,
+)
 from private_slurm import private_slurm, why_slurm_cannot_start
 from watched_job import text_of
 
@@ -53,6 +67,19 @@ def behind(script):
     Path("wrapper").write_text(f'#!/bin/sh\n{script}\nexec {PROGRAM} "$@"\n')
     Path("wrapper").chmod(0o755)
     return {"INFER_DIST": str(Path("wrapper").absolute())}
+
+
+def with_mpirun(name):
+    """A copy of a script, with mpirun and two ranks in place of srun."""
+    launcher = r'srun --mpi=pmix .*?(?=sh -c|"\$\{INFER_DIST)'
+    text, count = re.subn(launcher, "mpirun --oversubscribe -np 2 ", (SCRIPTS / name).read_text(), flags=re.S)
+    assert count == 1
+    # As on a real node, mpirun starts the ranks itself, outside any job step. Here it would take the node for
+    # another host, since their names differ.
+    Path(name).write_text(
+        text.replace("set -euo", "export OMPI_MCA_ras=^slurm OMPI_MCA_plm=^slurm\nset -euo")
+    )
+    return name
 
 
 def test_the_scripts_let_ranks_see_each_others_gpus():
@@ -112,6 +139,75 @@ def test_an_array_gives_the_results_of_one_job(slurm):
     assert "is not from an array of 2" in slurm.log(other_cut)
 
 
+def test_an_array_fails_ids_that_another_part_has_and_follows_an_extended_input(slurm):
+    request = {"prompt": "It was", "max_tokens": 2}
+    odd = {"custom_id": 'a"\\é","line":1', "metadata": {"a": 1, "response": None, "error": {"code": "x"}}}
+    # Line 3 has no id, so it does not clash with the id 3. Line 5 is not JSON, so it has none either.
+    ids = [{"id": 1}, odd, {}, {"id": 3}, None, {"custom_id": "1"}, odd, {"id": 3, "n": 0}, {"id": "b"}]
+    lines = [to_lines([request | each]) if each is not None else '{"id": 1,\n' for each in ids]
+    array = ["--array=0-1", SCRIPTS / "array.sbatch", "requests.jsonl", "results.jsonl.gz", *MODEL]
+    for count in 7, 9:
+        Path("requests.jsonl").write_text("".join(lines[:count]))
+        job = slurm.submit(*array)
+        assert slurm.exit_codes(job) == [0] * 2, slurm.log(job)
+        joined = gzip.decompress(Path("results.jsonl.gz").read_bytes()).decode()
+        assert joined == run(*MODEL, "-i", "requests.jsonl").stdout
+    assert joined.count("duplicate_custom_id") == 3
+
+    # The first part is as it was, and must not be joined with results of other requests.
+    Path("requests.jsonl").write_text("".join(lines[:3] + lines[:2:-1]))
+    job = slurm.submit(*array)
+    assert sorted(slurm.exit_codes(job)) == [0, 2], slurm.log(job)
+    assert "joined" not in slurm.log(job)
+
+
+@pytest.mark.parametrize(
+    ("text", "arguments", "cause"),
+    [
+        ('{\n  "prompt": "a"\n}\n', ["results.jsonl"], "plain JSON lines"),
+        ('[{"prompt": "a"}]\n', ["results.jsonl"], "plain JSON lines"),
+        ('\ufeff\n{"prompt": "a"}\r\n', ["results.csv.gz"], "cannot write results.csv.gz"),
+        ('{"prompt": "a"}', ["results.jsonl", "-i", "more.jsonl"], "one input"),
+    ],
+)
+def test_an_array_refuses_what_it_cannot_cut_or_join(text, arguments, cause):
+    Path("requests.jsonl").write_text(text, encoding="utf-8")
+    task = {"SLURM_ARRAY_TASK_ID": "0", "SLURM_ARRAY_TASK_MAX": "0", "SLURM_ARRAY_TASK_COUNT": "1"}
+    with start(["bash", SCRIPTS / "array.sbatch", "requests.jsonl", *arguments, *MODEL], env=task) as script:
+        assert cause in only_error(finish(script, 2).stderr)
+
+
+def test_under_mpirun_the_time_limit_requeues_the_job(slurm):
+    os.mkfifo("pipe")  # it keeps the first run waiting at no cost
+    write_requests()
+    env = behind(
+        '[ "${SLURM_RESTART_COUNT:-0}" -ge 1 ] || exec '
+        + f"{PROGRAM} -i pipe -o first {' '.join(map(str, MODEL))}"
+    )
+    with open("pipe", "w", buffering=1, opener=lambda name, _: os.open(name, os.O_RDWR)):
+        job = slurm.submit(with_mpirun("requeue.sbatch"), *JOB, env=env)
+        slurm.wait(job, lambda: "defaults:" in slurm.log(job))
+        # SLURM looks at time limits every 30 s, and then sends the signal that the script asks for.
+        slurm.call("scontrol", "update", f"jobid={job}", "TimeLimit=2")
+        slurm.wait(job, lambda: "requeueing" in slurm.log(job))
+    slurm.call("scontrol", "update", f"jobid={job}", "TimeLimit=60")
+    assert slurm.exit_codes(job) == [0], slurm.log(job)
+    assert "run 1 ended with code 75; requeueing" in slurm.log(job)
+    check_results()
+
+
+@pytest.mark.parametrize(("name", "edited"), [("one_node", False), ("one_node", True), ("array", False)])
+def test_the_signal_to_the_script_reaches_the_ranks(slurm, name, edited):
+    script = with_mpirun(f"{name}.sbatch") if edited else SCRIPTS / f"{name}.sbatch"
+    assert "\n#SBATCH --signal=B:USR1@" in Path(script).read_text()
+    write_requests(10_000)
+    job = slurm.submit(*(["--array=0-0"] if name == "array" else TWO_GPUS), script, *JOB)
+    slurm.wait(job, lambda: any(path.stat().st_size for path in Path().rglob("*.partial")))
+    slurm.call("scancel", "--batch", "--signal=USR1", job)
+    assert slurm.exit_codes(job) == [75], slurm.log(job)
+    assert "stopped after" in slurm.log(job)
+
+
 def test_a_job_that_is_requeued_and_signalled_finishes_whole(slurm):
     copies = 600
     write_requests(copies)
@@ -123,7 +219,7 @@ def test_a_job_that_is_requeued_and_signalled_finishes_whole(slurm):
     slurm.wait(job, finished_requests)
     slurm.call("scontrol", "requeue", job)  # as a preemption does
     slurm.wait(job, lambda: "resuming" in slurm.log(job))
-    slurm.call("scancel", "--signal=USR1", job)  # as the time limit's approach does
+    slurm.call("scancel", "--batch", "--signal=USR1", job)  # as the time limit's approach does
     assert slurm.exit_codes(job) == [0], slurm.log(job)
     assert slurm.show(job)[0]["Restarts"] == "2"
     assert "run 2 ended with code 75; requeueing" in slurm.log(job)
@@ -145,6 +241,13 @@ def test_the_requeue_script_does_not_repeat_a_refusal(slurm):
     assert slurm.exit_codes(job) == [2], slurm.log(job)
     assert slurm.show(job)[0]["Restarts"] == "0"
     assert "requests.jsonl" in slurm.log(job)
+
+
+def test_the_scaling_benchmark_gives_no_figure_for_a_wrong_count_of_ranks(slurm):
+    job = slurm.submit("--ntasks-per-node=1", with_mpirun("scaling.sbatch"), "scaling.jsonl", *MODEL)
+    assert slurm.exit_codes(job) == [1], slurm.log(job)
+    assert "mpirun needs -np 1" in slurm.log(job)
+    assert not Path("scaling.jsonl").exists()
 
 
 def test_the_scaling_benchmark(slurm):
