@@ -96,8 +96,6 @@ class SnapshotDownload {
     commit_ = config.commit;
     // Documents come first, so that a snapshot which has all its weights lacks none of them.
     for (const std::string_view name : document_names) obtain(std::string(name));
-    // It is not read, but lets the error name the cause when a request needs a tokenizer.
-    if (!obtain("tokenizer.json")) obtain("tokenizer.model");
     const std::optional<std::string> missing = first_missing_file(
         cache_.snapshot(commit_), options_.weights, [&](const std::string& name) { return obtain(name); });
     if (missing == safetensors_file_name) {

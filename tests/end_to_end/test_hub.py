@@ -411,6 +411,23 @@ def test_a_mistyped_folder_and_a_model_without_safetensors(hub):
     assert "pytorch_model.bin" in hub.convert(2)
 
 
+@pytest.mark.parametrize("beside", [NEEDED, {}])
+def test_an_adapter_is_refused_before_any_weights_are_fetched(beside, hub):
+    hub.files = beside | {"adapter_config.json": b'{"peft_type": "LORA"}', "adapter_model.safetensors": b"a"}
+    assert "merge_and_unload" in only_error(hub.convert(2))
+    assert "merge_and_unload" in only_error(hub.convert(2, HF_HUB_OFFLINE="1"))
+    assert not [name for _, _, name, _ in hub.requests if name.endswith(".safetensors")]
+
+
+def test_a_repository_is_judged_by_the_same_files_as_a_folder(hub):
+    hub.files["tokenizer.model"] = b"sentencepiece"
+    result = run_job("owner/model", [{"prompt": "a"}], env=hub.environment(), status=3)
+    assert "save_pretrained" in json.loads(result.stdout)["error"]["message"]
+    hub.commit = "d" * 40
+    hub.files["hf_quant_config.json"] = b'{"quantization": {"quant_algo": "NVFP4"}}'
+    assert "NVFP4" in only_error(hub.convert(2))
+
+
 @pytest.mark.parametrize("field", ["commit", "etag", "index"])
 def test_names_from_the_server_stay_inside_the_cache(field, hub):
     if field == "index":
