@@ -59,6 +59,7 @@ std::string parameters_name(const Tool& tool) {
 
 Structure open_json_call(Tools tools, std::string_view arguments_key) {
   std::vector<Structure> named;
+  named.reserve(tools.size());
   for (const Tool& tool : tools) {
     named.push_back(
         Structure::sequence({fmt::format(R"({}, "{}": )", spell_json_string(tool.name), arguments_key),

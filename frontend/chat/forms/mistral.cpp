@@ -63,6 +63,7 @@ bool take_mistral_call(std::string_view& text, Tools tools, std::vector<ToolCall
 
 Structure named_mistral_calls(Tools tools, bool several, const Tokenizer& tokenizer, const Structure& id) {
   std::vector<Structure> named;
+  named.reserve(tools.size());
   for (const Tool& tool : tools) {
     named.push_back(Structure::sequence({tool.name, id, Structure::marker(mistral_args, tokenizer),
                                          Structure::object(tool.parameters, parameters_name(tool))}));

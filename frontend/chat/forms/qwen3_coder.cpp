@@ -50,6 +50,7 @@ bool take_coder_call(std::string_view& text, Tools tools, std::vector<ToolCall>&
 
 Structure coder_structure(Tools tools, bool several, const Tokenizer& tokenizer) {
   std::vector<Structure> named;
+  named.reserve(tools.size());
   for (const Tool& tool : tools) {
     named.push_back(Structure::sequence(
         {tool.name + ">\n",

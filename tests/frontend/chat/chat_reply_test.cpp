@@ -108,7 +108,7 @@ TEST_F(ChatReplies, ACallInsideReasoningIsNone) {
   const std::string call = R"(<tool_call>{"name": "f", "arguments": {}}</tool_call>)";
   for (const Markers markers : all_markers) {
     use_parser("qwen3", markers);
-    says("<think>" + call + "</think>Wait.\n" + call + call);
+    says(fmt::format("<think>{0}</think>Wait.\n{0}{0}", call));
     const Json message = message_for(chat_with(R"("tools": [{"name": "f"}], "parallel_tool_calls": false)"));
     EXPECT_EQ(message["reasoning"], call);
     EXPECT_EQ(message["content"], "Wait.");

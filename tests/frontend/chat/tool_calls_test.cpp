@@ -181,13 +181,12 @@ TEST_F(ToolCalls, ATemplateThatRendersNoCallsHasTheFormThatItDescribes) {
 }
 
 TEST_F(ToolCalls, ToolsAreRefusedWhereCallsCouldNotBeParsed) {
-  const std::string function = "message.tool_calls[0].function";
   for (const auto& [calls, cause] : std::vector<std::pair<std::string, std::string>>{
            {"", "does not show how the model writes tool calls"},
-           {"<tool_call>{{ " + function + ".name }}<arg>{{ " + function + ".arguments.text }}</tool_call>",
+           {"<tool_call>{{ f.name }}<arg>{{ f.arguments.text }}</tool_call>",
             R"(cannot be parsed: "<tool_call>probe<arg>)"},
-           {"<call>{{ " + function + " | tojson }}", R"(cannot be parsed: "<call>{)"}}) {
-    use_template(template_with_calls(calls));
+           {"<call>{{ f | tojson }}", R"(cannot be parsed: "<call>{)"}}) {
+    use_template(template_with_calls("{% set f = message.tool_calls[0].function %}" + calls));
     const Json error = run_lines(with_tools()).at(0).at("error");
     EXPECT_EQ(error["code"], "unsupported_request");
     EXPECT_THAT(error["message"].get<std::string>(), HasSubstr(cause));

@@ -137,6 +137,19 @@ TEST_F(ConstrainedCalls, AFormatBindsOnlyTheText) {
   EXPECT_EQ(message_for(with_tools(format))["content"], quoting);
 }
 
+TEST_F(ConstrainedCalls, FollowReasoningWhoseMarkersAreNoTokens) {
+  use(hermes_form());
+  const std::string call = written(Json::array({note}));
+  context.chat.reasoning = find_reasoning_block("qwen3", &tokenizer);
+  EXPECT_TRUE(allows(required, call));
+  EXPECT_FALSE(allows(required, "<think>" + call));
+  EXPECT_FALSE(allows(required, "<think>Hm</think>No"));
+  EXPECT_TRUE(allows(required, "<think>Hm</think>\n\n" + call));
+  const Json message = message_for(required);
+  EXPECT_EQ(message["reasoning"], "Hm");
+  EXPECT_EQ(functions_of(message), Json::array({note}));
+}
+
 TEST_F(ConstrainedCalls, RefusalsNameTheToolOrTheToken) {
   use(mistral_args_form());
   EXPECT_THAT(
