@@ -52,6 +52,8 @@ std::string planned_command(const Options& options, const Layout& layout) {
   if (options.gpu_memory_utilization != Options().gpu_memory_utilization)
     command += fmt::format(" --gpu-memory-utilization {}", options.gpu_memory_utilization);
   if (options.defaults.max_tokens) command += fmt::format(" --max-tokens {}", *options.defaults.max_tokens);
+  if (!options.defaults.generation_config.empty())
+    command += " --override-generation-config=" + shell_word(options.defaults.generation_config);
   if (!options.chat_flags.chat_template.empty())
     command += " --chat-template=" + shell_word(options.chat_flags.chat_template);
   for (const std::filesystem::path& input : options.inputs) command += " --input=" + shell_word(input);

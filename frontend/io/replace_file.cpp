@@ -24,7 +24,9 @@ File create_like(const std::filesystem::path& path, const std::filesystem::path&
   close(descriptor);
   File file(path, File::Mode::update);
   mode_t mode = (model.st_mode & ACCESSPERMS) | S_IRUSR | S_IWUSR;
-  if (fchown(file.descriptor(), static_cast<uid_t>(-1), model.st_gid) != 0) mode &= ~S_IRWXG;
+  struct stat created{};
+  const bool same_group = fstat(file.descriptor(), &created) == 0 && created.st_gid == model.st_gid;
+  if (!same_group && fchown(file.descriptor(), static_cast<uid_t>(-1), model.st_gid) != 0) mode &= ~S_IRWXG;
   // This fails only on a file system without modes, where there is none to keep.
   fchmod(file.descriptor(), mode);
   return file;

@@ -26,9 +26,13 @@ void JobFiles::start() {
   const std::filesystem::path like = existing_or(paths_.output, paths_.journal);
   if (!resumed_) {
     samples_->remove();
-    journal_.emplace(make_scratch_file(paths_.output), Journal::Checksums::required);
+    // A journal that is there is emptied in place, for whoever follows it. A new one needs the output's mode.
+    rewrites_journal_ = like == paths_.output;
+    journal_.emplace(
+        rewrites_journal_ ? make_scratch_file(paths_.output) : File(paths_.journal, File::Mode::update),
+        Journal::Checksums::required);
   }
-  if (!resumed_ || rewrites_journal_) journal_->move_to(paths_.journal, paths_.sorted, like);
+  if (rewrites_journal_) journal_->move_to(paths_.journal, paths_.sorted, like);
   remove_if_present(paths_.output);
   journal_->drop_tail();
   journal_->sync();

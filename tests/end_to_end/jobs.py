@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import time
 from pathlib import Path
 
@@ -24,6 +25,11 @@ def journal_lines():
         return JOURNAL.read_bytes().count(b"\n")
     except FileNotFoundError:
         return 0
+
+
+def without_checksums(journal):
+    """The journal's bytes, with its lines as the output has them."""
+    return re.sub(rb',"checksum":"\w+"}$', b"}", journal, flags=re.M)
 
 
 def wait_until(condition, process):

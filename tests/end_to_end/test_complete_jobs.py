@@ -37,8 +37,14 @@ def test_several_inputs_are_one_job_and_one_plan():
     failure = "line 5: the prompt is empty (line 3 of b c.jsonl)"
     assert f'failures:\n  {failure}\nignored fields: "colour"\n' in log
 
+    inputs += ["--override-generation-config", '{"top_k": 2}']
     plan = run("plan", "--model", MODELS / "llama", "--gpus", 1, "--gpu-memory", 80, *inputs).stdout
-    for words in ["5 requests", failure, " --input=a.jsonl --input='b c.jsonl' "]:
+    for words in [
+        "5 requests",
+        failure,
+        """config='{"top_k": 2}' """,
+        " --input=a.jsonl --input='b c.jsonl' ",
+    ]:
         assert words in plan
 
 

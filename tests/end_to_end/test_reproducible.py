@@ -22,7 +22,16 @@ from harness import (
     start,
     to_lines,
 )
-from jobs import JOURNAL, OUTPUT, journal_lines, named_pipe, record, started_job, wait_until
+from jobs import (
+    JOURNAL,
+    OUTPUT,
+    journal_lines,
+    named_pipe,
+    record,
+    started_job,
+    wait_until,
+    without_checksums,
+)
 from reproducing import UNDATED, MixedJob, are_equal, mixed_requests
 
 MODEL = ["--model", TINY, "--device", "cpu"]
@@ -179,7 +188,7 @@ def test_another_build_finishes_the_job_only_without_the_promise():
     assert (record(), JOURNAL.read_bytes()) == before
     with start(["./other", *flags, "requests.jsonl"]) as process:
         assert "no longer reproducible" in finish(process).stderr
-    assert OUTPUT.read_bytes().startswith(before[1])
+    assert OUTPUT.read_bytes().startswith(without_checksums(before[1]))
     assert (record()["state"], record()["reproducible"]) == ("complete", False)
 
 

@@ -3,7 +3,6 @@
 import contextlib
 import os
 import random
-import re
 import shutil
 import signal
 import subprocess
@@ -23,6 +22,7 @@ from jobs import (
     record,
     started_job,
     wait_until,
+    without_checksums,
 )
 
 INPUT = Path("requests.jsonl")
@@ -96,8 +96,7 @@ def kill_at_a_random_moment(chance, ranks, flags):
 
 def check_completes(kept, expected):
     run(*JOB)
-    results = re.sub(rb',"checksum":"\w+"}$', b"}", kept, flags=re.M)
-    assert set(results.splitlines()) <= set(OUTPUT.read_bytes().splitlines())
+    assert set(without_checksums(kept).splitlines()) <= set(OUTPUT.read_bytes().splitlines())
     check_same_results(OUTPUT.read_text(), expected)
     check_nothing_is_left()
 

@@ -102,6 +102,12 @@ TEST_F(StoredResults, ModesAreKeptByAResumeARetryAndAFreshStart) {
   expect_modes(options.output);
 }
 
+TEST_F(StoredResults, AJournalThatWasOpenedBeforeTheStartGetsTheResults) {
+  const File follower(journal_path, File::Mode::create);
+  run_job();
+  EXPECT_GT(follower.size(), std::ssize(read_file(options.output)));
+}
+
 TEST_F(StoredResults, ACompressedOutputResumesExtendsRetriesAndIsMended) {
   const std::string expected = uninterrupted_output();
   for (const char* name : {"r.jsonl.gz", "r.jsonl.zst", "r.jsonl.XZ", "r.bz2"}) {
