@@ -103,7 +103,7 @@ def test_plan_reads_the_forms():
     assert "cut short" in only_error(plan(FORMS["all_at_once"][:-1], status=2).stderr)
 
 
-@pytest.mark.parametrize("form", sorted(FORMS.keys() - {"xz", "bzip2", "indented_objects"}))
+@pytest.mark.parametrize("form", FORMS)
 def test_a_slurm_array_cuts_only_plain_lines(form):
     Path("requests").write_bytes(FORMS[form])
     Path("srun").symlink_to(shutil.which("false"))
