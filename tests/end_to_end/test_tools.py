@@ -47,7 +47,7 @@ def flags_for(form):
     config = json.loads((TINY / "config.json").read_text()) | {"max_position_embeddings": 1024}
     Path("model/config.json").write_text(json.dumps(config))
     template = (
-        "{% for tool in tools %}{{ tool.function.name }} {% endfor %}"
+        "{{ tools | tojson }}"
         "{% for message in messages %}{{ message.content }}"
         "{% for call in message.tool_calls %}{% set f = call.function %}"
         + FORMS[form]
