@@ -42,7 +42,7 @@ class JobInput {
   // Reads the files, but no pipe. A line that changes later is then an error, and is never answered.
   void read_files();
 
-  // At the first line: waits for a second request or the end. If it returns false, the input can no longer be used.
+  // At the first line: waits for a second request or the end. After false, the input cannot be used.
   bool has_at_most_one_request();
 
   void require_unchanged();
