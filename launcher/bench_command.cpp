@@ -7,6 +7,7 @@
 #include "launcher/log.h"
 #include "launcher/profile_table.h"
 #include "launcher/rank.h"
+#include "launcher/user_streams.h"
 
 namespace infer_dist {
 namespace {
@@ -77,7 +78,9 @@ std::string decode_fields(const BenchTimes& times, std::span<const int64_t> step
 
 }  // namespace
 
-int run_bench(const World& world, const Options& options) {
+int run_bench(const World& world, const Options& given) {
+  Options options = given;
+  std::FILE* const results = reserve_standard_output(options.dump_graph);
   SamplingParams sampling;
   run_together(world.ranks(), [&] {
     if (options.one_rank_of && world.ranks().size() > 1)
@@ -109,16 +112,18 @@ int run_bench(const World& world, const Options& options) {
         rank.serve([&](Generator& generator) { times = time_prompts(generator, options, sampling); });
     if (rank.layout().replicas > 1) step_bytes.clear();
     run_on_first(world.ranks(), [&] {
-      print_result(fmt::format(
-          R"({{"num_prompts": {}, "input_len": {}, "output_len": {}, "seconds": {:.4f}, "first_token_seconds": {:.4f}, )"
-          R"("output_tokens_per_second": {:.1f}, {}, "steps": {}, "replayed_steps": {}, )"
-          R"("preemptions": {}, "shared_prefix_len": {}, "cached_tokens": {}, )"
-          R"("verifications": {}, "drafts": {}, "accepted_drafts": {}}})"
-          "\n",
-          options.num_prompts, options.input_len, options.output_len, times.total, times.first_token,
-          static_cast<double>(times.tokens) / times.total, decode_fields(times, step_bytes), counts.steps,
-          counts.replayed_steps, counts.preemptions, options.shared_prefix_len, times.cached_tokens,
-          counts.drafts.verifications, counts.drafts.drafted, counts.drafts.accepted));
+      print_result(
+          fmt::format(
+              R"({{"num_prompts": {}, "input_len": {}, "output_len": {}, "seconds": {:.4f}, "first_token_seconds": {:.4f}, )"
+              R"("output_tokens_per_second": {:.1f}, {}, "steps": {}, "replayed_steps": {}, )"
+              R"("preemptions": {}, "shared_prefix_len": {}, "cached_tokens": {}, )"
+              R"("verifications": {}, "drafts": {}, "accepted_drafts": {}}})"
+              "\n",
+              options.num_prompts, options.input_len, options.output_len, times.total, times.first_token,
+              static_cast<double>(times.tokens) / times.total, decode_fields(times, step_bytes), counts.steps,
+              counts.replayed_steps, counts.preemptions, options.shared_prefix_len, times.cached_tokens,
+              counts.drafts.verifications, counts.drafts.drafted, counts.drafts.accepted),
+          results);
     });
     rank.executor().watch({});
     for (const TypicalStep& typical : typical_steps.choose()) {

@@ -91,10 +91,8 @@ int32_t exit_code_of(const BatchJob& job) {
 }  // namespace
 
 int run_job(const World& world, const Options& given) {
-  std::FILE* const results = reserve_standard_output();
   Options options = given;
-  if (options.dump_graph != "-" && names_standard_output(options.dump_graph))
-    options.dump_graph = fmt::format("/dev/fd/{}", fileno(results));
+  std::FILE* const results = reserve_standard_output(options.dump_graph);
 
   Communicator& ranks = world.ranks();
   std::optional<Frontend> frontend;

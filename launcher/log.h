@@ -13,9 +13,9 @@ namespace infer_dist {
 // A line on stderr. One that cannot be written is no reason to stop the job.
 inline void say(const std::string& line) { static_cast<void>(std::fputs((line + "\n").c_str(), stderr)); }
 
-// A command's result, on stdout.
-inline void print_result(const std::string& text) {
-  if (std::fputs(text.c_str(), stdout) < 0 || std::fflush(stdout) != 0)
+// A command's result. `output` is the user's standard output; see reserve_standard_output.
+inline void print_result(const std::string& text, std::FILE* output = stdout) {
+  if (std::fputs(text.c_str(), output) < 0 || std::fflush(output) != 0)
     throw Error("cannot write to standard output");
 }
 

@@ -76,6 +76,13 @@ void add_memory_flags(CLI::App& app, Options& options) {
       R"(Verify several guessed tokens a step: {"method": "ngram"}, or {"model": "A_SMALLER_ONE"})");
 }
 
+void add_timeout(CLI::App& app, Options& options) {
+  app.add_option("--distributed-timeout-seconds", options.distributed_timeout_seconds,
+                 "All ranks end within this time when one is stopped, stalled or cut off")
+      ->check(CLI::Range(1, largest_size).description(""))
+      ->capture_default_str();
+}
+
 void add_engine_flags(CLI::App& app, Options& options) {
   add_choice(
       app, "--device", {"auto", "cuda", "cpu"},
@@ -104,10 +111,7 @@ void add_engine_flags(CLI::App& app, Options& options) {
                "Let several ranks use one GPU; slow, and meant for checking");
   app.add_flag("--nccl-symmetric-memory", options.nccl_symmetric_memory,
                "Run the collectives in an NCCL symmetric window; untested on several GPUs");
-  app.add_option("--distributed-timeout-seconds", options.distributed_timeout_seconds,
-                 "All ranks end within this time when one is stopped, stalled or cut off")
-      ->check(CLI::Range(1, largest_size).description(""))
-      ->capture_default_str();
+  add_timeout(app, options);
   app.add_option("--dump-graph", options.dump_graph, "Write the first rank's graph to this file, as text");
 }
 
@@ -189,6 +193,7 @@ void add_convert_flags(CLI::App& app, Options& options) {
   app.add_option("--shards", options.shards, "Files to spread the weights over (default: one for each 4 GiB)")
       ->check(CLI::Range(1, 4096).description(""));
   app.add_flag("--overwrite", options.overwrite, "Replace an earlier checkpoint");
+  add_timeout(app, options);
 }
 
 void add_plan_flags(CLI::App& app, Options& options) {

@@ -59,12 +59,14 @@ bool names_standard_output(std::string_view path) {
   return path == "-" || path == "/dev/stdout" || path == "/dev/fd/1" || path == "/proc/self/fd/1";
 }
 
-std::FILE* reserve_standard_output() {
+std::FILE* reserve_standard_output(std::string& other_output) {
   const int descriptor = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
   std::FILE* stream = descriptor < 0 ? nullptr : fdopen(descriptor, "w");
   // Standard output was closed. A job with -o does not need it, and any other fails at its first write.
   if (stream == nullptr) return stdout;
   users_output = descriptor;
+  if (other_output != "-" && names_standard_output(other_output))
+    other_output = fmt::format("/dev/fd/{}", descriptor);
   if (dup2(STDERR_FILENO, STDOUT_FILENO) < 0 || std::setvbuf(stdout, nullptr, _IOLBF, 0) != 0)
     throw Error("cannot send the libraries' output to standard error");
   return stream;

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <functional>
 #include <span>
+#include <string>
 #include <string_view>
 
 namespace infer_dist {
@@ -19,7 +20,8 @@ bool names_standard_output(std::string_view path);
 // Returns a stream to the user's standard output, and sends whatever else the process prints there to
 // standard error. NCCL logs to standard output, and NCCL_DEBUG_FILE cannot move that safely: NCCL opens the
 // file anew, which empties a redirected standard error, and ignores it for NCCL_DEBUG=VERSION.
-std::FILE* reserve_standard_output();
+// If `other_output` is a path to standard output, it is changed to lead to that stream.
+std::FILE* reserve_standard_output(std::string& other_output);
 
 // Whether mpirun has started this process, and passes its standard output on.
 bool mpirun_forwards_output();

@@ -19,6 +19,7 @@ dependencies:
   - libutf8proc
   - libarchive
   - libcurl
+  - openssl
   - libmicrohttpd
   - xxhash
   - zlib

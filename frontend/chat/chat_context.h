@@ -28,7 +28,6 @@ struct ChatContext {
   std::string call_form_refusal;                           // why that is null
   std::optional<ReasoningBlock> reasoning;
   int64_t now = 0;                              // for templates, in seconds since 1970
-  bool finds_special_content = false;           // which costs a second pass of the tokenizer
   std::map<std::string, std::string> settings;  // for JobIdentity::settings
 
   // Throws RequestError if there is none.

@@ -21,9 +21,8 @@ class NoResults final : public ResultSink {
 
 }  // namespace
 
-InputSurvey survey_input(std::span<const std::filesystem::path> paths, ModelContext context,
+InputSurvey survey_input(std::span<const std::filesystem::path> paths, const ModelContext& context,
                          GeneratorLimits limits) {
-  context.chat.finds_special_content = true;
   JobInput input(paths);
   const NoResults sink;
   RequestReader reader(input, context, limits, {}, sink);

@@ -25,7 +25,7 @@ struct InputSurvey {
   std::vector<std::string> remarks;  // the warnings, and the first few errors
 };
 
-InputSurvey survey_input(std::span<const std::filesystem::path> paths, ModelContext context,
+InputSurvey survey_input(std::span<const std::filesystem::path> paths, const ModelContext& context,
                          GeneratorLimits limits);
 
 }  // namespace infer_dist

@@ -20,7 +20,8 @@ struct ChatSettings {
   std::optional<ToolUse> tool_use;  // absent unless the prompt offers tools
   bool continues_message = false;   // the output does not begin a new one
   std::string echoed_content;
-  bool has_special_content = false;  // see ChatContext::finds_special_content
+  bool has_special_content =
+      false;  // a message spells a special token, which stays text; `plan` counts these
 };
 
 // A completion or chat request that has been checked and tokenised, with its defaults filled in.

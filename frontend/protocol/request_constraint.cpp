@@ -19,6 +19,7 @@ struct ConstraintField {
   std::string_view name;
   GrammarSource::Kind kind;
   std::string_view json;
+  bool binds_only_calls = false;  // text before them is free
 };
 
 constexpr std::string_view any_object_schema = R"({"type":"object"})";
@@ -115,7 +116,21 @@ std::optional<ConstraintField> find_constraint(const RequestBody& given, const C
   if (const ToolUse* tools = request.tool_use(); tools != nullptr && tools->required) {
     return ConstraintField{"tool_choice", GrammarSource::Kind::calls_only};
   }
-  return found.empty() ? std::nullopt : std::optional(found.front());
+  if (!found.empty()) return found.front();
+  if (const ToolUse* tools = request.tool_use();
+      tools != nullptr && std::ranges::any_of(tools->tools, &Tool::strict))
+    return ConstraintField{"a strict tool", GrammarSource::Kind::calls_only, {}, true};
+  return std::nullopt;
+}
+
+// The token at which free text turns into calls.
+int32_t call_trigger(const CallForm& form, const Tokenizer& tokenizer) {
+  const std::optional<int32_t> token = tokenizer.find_token(form.markers.front());
+  if (token && !form.may_be_bare) return *token;
+  throw RequestError(error_codes::unsupported_request,
+                     "a strict tool is not supported with tool_choice auto, since no token marks the "
+                     "beginning of this model's "
+                     "calls: set tool_choice to required, or strict to false");
 }
 
 GrammarSource grammar_source(const ConstraintField& field, const Tokenizer& tokenizer,
@@ -167,7 +182,9 @@ void read_constraint(const RequestBody& given, const ModelContext& context, Comp
   std::string calls;
   if (request.tool_use() != nullptr) {
     source.calls = calls = call_structure(*request.tool_use(), *context.tokenizer);
-    request.chat->tool_use->calls_come_first = true;
+    request.chat->tool_use->calls_come_first = !field.binds_only_calls;
+    if (field.binds_only_calls)
+      source.settings.trigger_token = call_trigger(*request.tool_use()->form, *context.tokenizer);
   }
   try {
     CheckedGrammar checked = context.grammars->check(source, request.stop_token_ids);

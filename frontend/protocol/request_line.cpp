@@ -124,17 +124,4 @@ std::vector<std::string> RequestLine::unknown_fields() const {
   return names;
 }
 
-std::vector<std::string> FieldWarnings::about(const RequestLine& line) {
-  constexpr size_t most = 100;
-  std::vector<std::string> warnings;
-  for (const std::string& name : line.unknown_fields()) {
-    if (named_.size() == most) break;
-    if (!named_.insert(quote(name)).second) continue;
-    warnings.push_back(
-        fmt::format("ignoring the field {}, first seen on line {}", quote(name), line.label().line));
-    if (named_.size() == most) warnings.emplace_back("further ignored fields are not named");
-  }
-  return warnings;
-}
-
 }  // namespace infer_dist

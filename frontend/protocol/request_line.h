@@ -4,7 +4,6 @@
 #include <memory>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -51,15 +50,6 @@ class RequestLine {
   const nlohmann::json* body_ = nullptr;  // `object_` or a part of it; null with an error
   std::string_view body_text_;
   std::string_view url_;
-};
-
-// Names each ignored field once, up to a limit.
-class FieldWarnings {
- public:
-  std::vector<std::string> about(const RequestLine& line);
-
- private:
-  std::set<std::string> named_;  // quoted
 };
 
 }  // namespace infer_dist

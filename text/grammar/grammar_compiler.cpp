@@ -85,6 +85,37 @@ class GrammarConstraint : public TokenConstraint {
   bool starts_text_;  // the decoder may strip the next token's first space
 };
 
+// Allows anything until GrammarSource::Settings::trigger_token, and from there on what `grammar` allows.
+class TriggeredConstraint : public TokenConstraint {
+ public:
+  TriggeredConstraint(std::unique_ptr<TokenConstraint> grammar, const GrammarSource::Settings& settings)
+      : grammar_(std::move(grammar)),
+        settings_(settings),
+        in_reasoning_(settings.reasoning == GrammarSource::Reasoning::open && settings.close_token >= 0) {}
+
+  SharedMask allowed() override { return triggered_ ? grammar_->allowed() : nullptr; }
+
+  bool advance(int32_t token) override {
+    if (token == settings_.open_token && settings_.close_token >= 0) in_reasoning_ = true;
+    if (token == settings_.close_token) in_reasoning_ = false;
+    triggered_ = triggered_ || (token == settings_.trigger_token && !in_reasoning_);
+    return !triggered_ || grammar_->advance(token);
+  }
+
+  std::unique_ptr<TokenConstraint> fork() const override {
+    auto other = std::make_unique<TriggeredConstraint>(grammar_->fork(), settings_);
+    other->in_reasoning_ = in_reasoning_;
+    other->triggered_ = triggered_;
+    return other;
+  }
+
+ private:
+  std::unique_ptr<TokenConstraint> grammar_;
+  GrammarSource::Settings settings_;
+  bool in_reasoning_;
+  bool triggered_ = false;
+};
+
 }  // namespace
 
 GrammarCompiler::GrammarCompiler(const Tokenizer& tokenizer, int32_t vocabulary_size, int64_t cache_bytes)
@@ -95,7 +126,10 @@ GrammarCompiler::~GrammarCompiler() = default;
 std::unique_ptr<TokenConstraint> GrammarCompiler::start(std::string_view grammar,
                                                         std::span<const int32_t> stop_tokens) {
   if (!cache_) cache_ = std::make_unique<GrammarCache>(tokenizer_, vocabulary_size_, cache_bytes_);
-  return std::make_unique<GrammarConstraint>(*cache_, cache_->find(grammar, stop_tokens));
+  CachedGrammar& cached = cache_->find(grammar, stop_tokens);
+  auto constraint = std::make_unique<GrammarConstraint>(*cache_, cached);
+  if (cached.settings.trigger_token < 0) return constraint;
+  return std::make_unique<TriggeredConstraint>(std::move(constraint), cached.settings);
 }
 
 int64_t GrammarCompiler::cached_bytes() const { return cache_ ? cache_->bytes() : 0; }

@@ -107,13 +107,15 @@ Grammar GrammarSource::compile(const Alphabet& alphabet) const {
   const bool is_exact = is_choice || settings.spacing == JsonSpacing::compact;
   const Grammar::Position lead_in = add_lead_in(builder, is_exact ? "\n" : " \n", answer);
   const Grammar::Position start = builder.add();
-  if (settings.reasoning != Reasoning::open) builder.skip(start, is_exact ? answer : lead_in);
+  // With a trigger, the reasoning lies in the free output before the grammar.
+  const Reasoning reasoning = settings.trigger_token >= 0 ? Reasoning::none : settings.reasoning;
+  if (reasoning != Reasoning::open) builder.skip(start, is_exact ? answer : lead_in);
   Grammar::Position inside = -1;
-  if (settings.reasoning != Reasoning::none) {
+  if (reasoning != Reasoning::none) {
     inside = rules.emplace_back(add_reasoning(builder, *this, lead_in));
-    builder.skip(settings.reasoning == Reasoning::open ? start
-                 : settings.open_token >= 0            ? builder.token(start, settings.open_token)
-                                                       : builder.text(start, open_text),
+    builder.skip(reasoning == Reasoning::open ? start
+                 : settings.open_token >= 0   ? builder.token(start, settings.open_token)
+                                              : builder.text(start, open_text),
                  inside);
   }
 

@@ -24,6 +24,8 @@ struct GrammarSource {
     int32_t open_token = -1;
     int32_t close_token = -1;
     JsonSpacing spacing = JsonSpacing::free;
+    // If not -1, the output is free until this token comes outside its reasoning. The grammar begins with it.
+    int32_t trigger_token = -1;
   };
 
   Settings settings;

@@ -90,7 +90,7 @@ TEST_F(ConstrainedRequests, WaitForTheReasoningThatThePromptLeaves) {
   };
   EXPECT_THAT(source_for(request("")).settings,
               testing::FieldsAre(testing::_, 1, may_open, tokenizer.find_token("<think>"),
-                                 tokenizer.find_token("</think>"), JsonSpacing::free));
+                                 tokenizer.find_token("</think>"), JsonSpacing::free, -1));
   EXPECT_EQ(source_for(request("<think>")).settings.reasoning, open);
   EXPECT_EQ(source_for(request("<think></think>")).settings.reasoning, none);
 

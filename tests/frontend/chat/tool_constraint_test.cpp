@@ -16,7 +16,8 @@ class ConstrainedCalls : public ToolFixture {
     GrammarCompiler compiler(tokenizer, generator.sizes.vocabulary_size);
     const auto constraint = compiler.start(*generator.added.back().grammar, {&token_eos, 1});
     return std::ranges::all_of(generator.script, [&](int32_t token) {
-      return is_in(*constraint->allowed(), token) && constraint->advance(token);
+      const auto mask = constraint->allowed();
+      return (!mask || allows_token(*mask, token)) && constraint->advance(token);
     });
   }
 
@@ -29,7 +30,7 @@ class ConstrainedCalls : public ToolFixture {
     std::vector<int32_t>& script = generator.script = {};
     while (script.empty() || script.back() != token_eos) {
       const int32_t token = dice.between(0, generator.sizes.vocabulary_size - 1);
-      if (!is_in(*constraint->allowed(), token)) continue;
+      if (!allows_token(*constraint->allowed(), token)) continue;
       script.push_back(token);
       constraint->advance(token);
     }
@@ -39,11 +40,6 @@ class ConstrainedCalls : public ToolFixture {
   const Json note = Json::parse(R"({"name": "note", "arguments": {"text": "a<b>\n"}})");
   const Json nothing = Json::parse(R"({"name": "note_nothing", "arguments": {}})");
   const std::string required = with_tools(R"("tool_choice": "required")");
-
- private:
-  static bool is_in(const TokenMask& mask, int32_t token) {
-    return (mask[token / 32] >> token % 32 & 1) != 0;
-  }
 };
 
 TEST_F(ConstrainedCalls, HaveTheTemplatesOwnForm) {
@@ -111,6 +107,27 @@ TEST_F(ConstrainedCalls, TaggedValuesCannotHoldTagsAndMayBePythons) {
   EXPECT_FALSE(allows(required, call("a", "1")));
   EXPECT_FALSE(allows(required, call("<</parameter>", "true")));
   EXPECT_FALSE(allows(required, call("</<parameter=", "true")));
+}
+
+TEST_F(ConstrainedCalls, AStrictToolBindsItsArgumentsAndLeavesTextFree) {
+  Json request = Json::parse(with_tools(R"("tool_choice": "auto")"));
+  request["tools"][0]["function"]["strict"] = true;
+  const Json wrong = Json::parse(R"([{"name": "note", "arguments": {"other": 1}}])");
+  for (const FormSample& sample : form_samples()) {
+    SCOPED_TRACE(sample.form.name);
+    use(sample);
+    if (sample.special_tokens.empty() || sample.form.may_be_bare) {
+      EXPECT_THAT(run_lines(request.dump()).at(0).at("error").dump(),
+                  HasSubstr("no token marks the beginning"));
+      continue;
+    }
+    EXPECT_TRUE(allows(request.dump(), "Any <s> text"));
+    EXPECT_FALSE(allows(request.dump(), "Well. " + written(wrong)));
+    EXPECT_TRUE(allows(request.dump(), "Well. " + written(Json::array({note}))));
+    const Json message = message_for(request.dump());
+    EXPECT_EQ(message.at("content"), "Well.");
+    EXPECT_EQ(functions_of(message), Json::array({note}));
+  }
 }
 
 TEST_F(ConstrainedCalls, AFormatBindsOnlyTheText) {
