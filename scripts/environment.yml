@@ -17,7 +17,9 @@ dependencies:
   - nlohmann_json
   - pcre2
   - libutf8proc
+  - libarchive
   - libcurl
+  - openssl
   - libmicrohttpd
   - xxhash
   - zlib
@@ -32,6 +34,8 @@ dependencies:
   # For the tests.
   - gtest
   - gmock
+  - zstd
+  - jq
   - python>=3.11
   - jsonschema
   - openai

@@ -22,6 +22,7 @@ from jobs import (
     record,
     started_job,
     wait_until,
+    without_checksums,
 )
 
 INPUT = Path("requests.jsonl")
@@ -95,7 +96,7 @@ def kill_at_a_random_moment(chance, ranks, flags):
 
 def check_completes(kept, expected):
     run(*JOB)
-    assert set(kept.splitlines()) <= set(OUTPUT.read_bytes().splitlines())
+    assert set(without_checksums(kept).splitlines()) <= set(OUTPUT.read_bytes().splitlines())
     check_same_results(OUTPUT.read_text(), expected)
     check_nothing_is_left()
 
@@ -133,6 +134,16 @@ def test_a_request_that_crashes_a_rank_gets_an_error(victim, layout):
     assert "resuming: 4 of 5" in run(*JOB, "--retry-failed").stderr
     assert OUTPUT.read_text().count('"error":null') == 5
     assert "--retry-failed" in only_error(run(*JOB, "--retry-failed", "--overwrite", status=2).stderr)
+
+
+def test_a_stopped_job_of_format_version_three_resumes():
+    """The fixture is never written again, so a change to the formats or to a model's hash fails here."""
+    shutil.copytree(ROOT / "tests/fixtures/job_v3", ".", dirs_exist_ok=True)
+    log = run(*JOB).stderr
+    assert "resuming: 1 of 3" in log
+    assert "generated tokens from an earlier run" in log
+    check_same_results(OUTPUT.read_text(), run(*FLAGS).stdout)
+    check_nothing_is_left()
 
 
 def test_a_requeued_job_of_format_version_two_resumes():
