@@ -27,7 +27,7 @@ LayoutMemory size_in_job(const Layout& layout, const JobMemory& memory) {
 
 Layout layout_of_job(const Options& options, std::span<const std::string> hosts, const JobMemory& memory) {
   const auto ranks = static_cast<int32_t>(hosts.size());
-  const DecoderSpec& spec = memory.model.spec;
+  const ModelSpec& spec = memory.model.spec;
   const int32_t context = memory.settings.context_length.value_or(spec.max_positions);
   return choose_layout(layout_flags(options), ranks, common_node_size(hosts), [&](const Layout& layout) {
     if (std::ranges::count(layouts_of(spec, ranks), layout) == 0) return false;

@@ -37,14 +37,14 @@ ModelFiles read_model(const std::string& name, const std::filesystem::path& path
   const std::optional<std::string> config = model.checkpoint->document("config.json");
   if (!config) throw InputError("{} has no config.json", path.string());
   try {
-    model.spec = read_decoder_spec(*config, model.checkpoint->document("hf_quant_config.json").value_or(""));
+    model.spec = read_model_spec(*config, model.checkpoint->document("hf_quant_config.json").value_or(""));
   } catch (const InputError& error) {
     throw InputError("{}: {}", path.string(), error.what());
   }
 
   std::optional<QuantizationSpec>& quantization = model.spec.quantization;
   const bool quantize = quantization ? options.random_weights : options.quantize;
-  Graph graph = build_decoder(model.spec, {.context_length = 1}, model.checkpoint.get());
+  Graph graph = build_decoder(model.spec, {.context_length = 1}, model.checkpoint.get()).graph;
   if (options.random_weights)
     model.random_weights = make_random_weights(*model.checkpoint, tensors_of(graph));
   if (std::optional<std::string> warning = describe_unused_tensors(*model.checkpoint, tensors_of(graph)))

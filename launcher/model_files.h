@@ -5,7 +5,7 @@
 #include "core/program/communicator.h"
 #include "engine/plan/draft_plan.h"
 #include "launcher/options.h"
-#include "models/decoder_spec.h"
+#include "models/model_spec.h"
 #include "weights/formats/checkpoint.h"
 
 namespace infer_dist {
@@ -14,7 +14,7 @@ namespace infer_dist {
 struct ModelFiles {
   std::string name;  // for results: a hub name, or the last part of a path
   std::unique_ptr<Checkpoint> checkpoint;
-  DecoderSpec spec;
+  ModelSpec spec;
   std::unique_ptr<Checkpoint> random_weights;  // for --load-format dummy
   std::unique_ptr<Checkpoint> quantized;       // one of those two, for --quantization
   std::unique_ptr<ModelFiles> draft;           // the model of --speculative-config

@@ -88,7 +88,7 @@ std::string describe_layouts(std::span<const LayoutMemory> layouts, const Layout
 }
 
 int32_t plan_job(const Options& options, const ModelFiles& model) {
-  const DecoderSpec& spec = model.spec;
+  const ModelSpec& spec = model.spec;
   const PlanSettings settings = plan_settings(options, spec, true);
   const auto total = static_cast<int64_t>(options.gpu_memory * gibibyte);
   std::vector<LayoutMemory> layouts;

@@ -56,7 +56,7 @@ std::vector<int64_t> gather_counts(Communicator& group, int64_t count) {
 
 }  // namespace
 
-PlanSettings plan_settings(const Options& options, const DecoderSpec& spec, bool on_gpu) {
+PlanSettings plan_settings(const Options& options, const ModelSpec& spec, bool on_gpu) {
   PlanSettings settings{.float8_cache = options.float8_cache,
                         .matrices = options.dtype,
                         .context_length = options.max_model_len,
@@ -84,7 +84,7 @@ int64_t gpu_budget(const Options& options, int64_t free_bytes, int64_t total_byt
   return (free_bytes - std::max(spared, gpu_reserve * ranks_on_gpu)) / ranks_on_gpu;
 }
 
-std::string describe_precision(const PlanSettings& settings, const DecoderSpec& spec) {
+std::string describe_precision(const PlanSettings& settings, const ModelSpec& spec) {
   std::string text(name_of(settings.activations));
   const DType matrices = settings.matrices.value_or(settings.activations);
   if (matrices != settings.activations) text += fmt::format(" with {} weights", name_of(matrices));
@@ -210,7 +210,7 @@ void Rank::print_summary() const {
   std::string share;
   if (layout_.replicas > 1) share += fmt::format("; replica {}", mesh_->peers->rank());
   if (layout_.stages > 1) {
-    const Range layers = layers_of(model_.spec, mesh_->stage());
+    const Range layers = plan_->layers();
     share += fmt::format("; layers {} to {}", layers.begin, layers.end - 1);
   }
   const std::vector<std::string> ranks =
@@ -219,7 +219,7 @@ void Rank::print_summary() const {
                                        format_bytes(plan_->activation_bytes()),
                                        format_bytes(plan_->cache_bytes()), share));
   if (world_.rank() != 0) return;
-  const DecoderSpec& spec = model_.spec;
+  const ModelSpec& spec = model_.spec;
   const EngineLimits& limits = plan_->limits();
   say(fmt::format("infer_dist {}: {} ({}, {}{}) in {} on {}", program_version(), quote(model_.name),
                   spec.family, count_of(std::ssize(spec.layers), "layer"),

@@ -13,13 +13,13 @@
 namespace infer_dist {
 
 // What the flags and the device make of a model's sizes and types.
-PlanSettings plan_settings(const Options& options, const DecoderSpec& spec, bool on_gpu);
+PlanSettings plan_settings(const Options& options, const ModelSpec& spec, bool on_gpu);
 
 // The bytes that a rank may plan with.
 int64_t gpu_budget(const Options& options, int64_t free_bytes, int64_t total_bytes, int32_t ranks_on_gpu);
 
 // "bfloat16", or "float32 with bfloat16 weights, fp8 KV cache". Job records hold it.
-std::string describe_precision(const PlanSettings& settings, const DecoderSpec& spec);
+std::string describe_precision(const PlanSettings& settings, const ModelSpec& spec);
 
 // The preemptions and drafts, at the end.
 void print_engine_counts(const ServedCounts& counts, const Options& options);

@@ -1,42 +1,84 @@
 #include "models/cache_layout.h"
 
+#include <algorithm>
 #include <map>
 
 #include "core/base/error.h"
-#include "models/decoder_spec.h"
+#include "models/model_spec.h"
 
 namespace infer_dist {
+namespace {
 
-CacheLayout lay_out_cache(const DecoderSpec& spec) {
-  // Less one and unsigned, no window is the widest.
-  const auto wider = [](int32_t a, int32_t b) {
+struct WidestWindowFirst {
+  // 0 means no window. Subtracting 1 as unsigned makes it the widest.
+  bool operator()(int32_t a, int32_t b) const {
     return static_cast<uint32_t>(a - 1) > static_cast<uint32_t>(b - 1);
-  };
-  std::map<int32_t, std::vector<size_t>, decltype(wider)> layers_by_window;
-  for (size_t layer = 0; layer < spec.layers.size(); ++layer)
-    layers_by_window[spec.layers[layer].window].push_back(layer);
-
-  int64_t best_depth = 0;
-  int64_t least_room = INT64_MAX;
-  for (int64_t depth = std::ssize(spec.layers); depth > 0; --depth) {
-    int64_t groups = 0;
-    for (const auto& [window, layers] : layers_by_window) groups += ceil_div(std::ssize(layers), depth);
-    if (groups > most_cache_groups || groups * depth >= least_room) continue;
-    best_depth = depth;
-    least_room = groups * depth;
   }
-  if (best_depth == 0)
-    throw InputError("the model's layers have more than {} different windows", most_cache_groups);
+};
 
+using LayersByWindow = std::map<int32_t, std::vector<size_t>, WidestWindowFirst>;
+
+// Only the layers that own their state. Those with equal tensors are neighbours, so that dealing a list out
+// in turn spreads each kind evenly.
+LayersByWindow sort_by_window(const ModelSpec& spec) {
+  LayersByWindow by_window;
+  for (size_t layer = 0; layer < spec.layers.size(); ++layer) {
+    const LayerState& state = spec.layers[layer].state;
+    if (!state.truncatable)
+      throw Error("the paged cache cannot keep layer {}'s state, which is not truncatable", layer);
+    if (!state.source_layer) by_window[state.window].push_back(layer);
+  }
+  for (auto& [window, layers] : by_window)
+    std::ranges::stable_sort(layers, {}, [&](size_t layer) { return spec.layers[layer].state.tensors; });
+  return by_window;
+}
+
+// With at most `depth` layers in a group. They are dealt in turn, so that a pipeline stage gets about as many
+// layers of each group.
+CacheLayout deal_layers(const ModelSpec& spec, const LayersByWindow& by_window, int64_t depth) {
   CacheLayout layout{.groups = std::vector<int32_t>(spec.layers.size())};
-  for (const auto& [window, layers] : layers_by_window) {
-    // In turn, so that a pipeline's stage has about as many layers of each group.
-    const int64_t groups = ceil_div(std::ssize(layers), best_depth);
+  for (const auto& [window, layers] : by_window) {
+    const int64_t groups = ceil_div(std::ssize(layers), depth);
     for (int64_t index = 0; index < std::ssize(layers); ++index)
       layout.groups[layers[index]] = static_cast<int32_t>(std::ssize(layout.windows) + index % groups);
     layout.windows.insert(layout.windows.end(), groups, window);
   }
+  for (size_t layer = 0; layer < spec.layers.size(); ++layer) {
+    if (const auto source = spec.layers[layer].state.source_layer)
+      layout.groups[layer] = layout.groups.at(*source);
+  }
   return layout;
+}
+
+// The elements that a token takes in a page of every group. Groups can only share tensors of the same kind,
+// so a page has as many of each kind as the group that needs the most.
+int64_t room_for_a_token(const ModelSpec& spec, const CacheLayout& layout) {
+  std::map<StateTensor, std::vector<int64_t>> counts;  // of each kind, by group
+  for (size_t layer = 0; layer < spec.layers.size(); ++layer) {
+    const LayerState& state = spec.layers[layer].state;
+    if (state.source_layer) continue;
+    for (const StateTensor& tensor : state.tensors)
+      ++counts.try_emplace(tensor, layout.windows.size()).first->second[layout.groups[layer]];
+  }
+  int64_t page_width = 0;
+  for (const auto& [tensor, by_group] : counts) page_width += tensor.width * std::ranges::max(by_group);
+  return page_width * std::ssize(layout.windows);
+}
+
+}  // namespace
+
+CacheLayout lay_out_cache(const ModelSpec& spec) {
+  const LayersByWindow by_window = sort_by_window(spec);
+  if (by_window.size() > most_cache_groups)
+    throw InputError("the model's layers have more than {} different windows", most_cache_groups);
+
+  CacheLayout best = deal_layers(spec, by_window, std::ssize(spec.layers));
+  for (int64_t depth = std::ssize(spec.layers) - 1; depth > 0; --depth) {
+    CacheLayout layout = deal_layers(spec, by_window, depth);
+    if (layout.windows.size() > most_cache_groups) break;
+    if (room_for_a_token(spec, layout) < room_for_a_token(spec, best)) best = std::move(layout);
+  }
+  return best;
 }
 
 }  // namespace infer_dist

@@ -5,19 +5,21 @@
 
 namespace infer_dist {
 
-struct DecoderSpec;
+struct ModelSpec;
 
-// Each costs a step a kernel, and a sequence a page table.
+// Each group costs a kernel launch in every step, and a page table for every sequence.
 constexpr int32_t most_cache_groups = 8;
 
-// Deals the layers to cache groups. A group's layers have one window, and no group has more layers than a
-// page has room for. So any group can use any page, and what a window gives back serves all.
+// The layers, dealt into cache groups. A group's layers have the same window and share one page table. A page
+// has room for the state of any one group, so all groups draw on one pool, and the pages that a sliding
+// window frees serve them all.
 struct CacheLayout {
-  std::vector<int32_t> windows;  // by group: none (0) first, and then the wider before the narrower
+  std::vector<int32_t> windows;  // by group: full attention (0) first, then from the widest to the narrowest
   std::vector<int32_t> groups;   // by layer
 };
 
-// With the least room unused, and then the fewest groups.
-CacheLayout lay_out_cache(const DecoderSpec& spec);
+// Chooses the layout that leaves the least of each page unused, and among those the one with the fewest
+// groups.
+CacheLayout lay_out_cache(const ModelSpec& spec);
 
 }  // namespace infer_dist

@@ -1,5 +1,7 @@
 #include "models/quantization.h"
 
+#include "core/ir/weight_spec.h"
+
 namespace infer_dist {
 namespace {
 

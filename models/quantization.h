@@ -1,9 +1,13 @@
 #pragma once
 
 #include "models/config.h"
-#include "models/decoder_spec.h"
 
 namespace infer_dist {
+
+// Describes a checkpoint whose matrices are in FP8 (e4m3).
+struct QuantizationSpec {
+  int32_t block = 0;  // how many inputs share a scale; 0: all of them
+};
 
 // From `quantization_config`; unset without one. Any format but FP8 with scaled activations is refused by
 // name.

@@ -29,6 +29,8 @@ class Graph {
   ValueId apply(const std::string& name, Op op, std::vector<ValueId> inputs);
 
   void replace_uses(ValueId from, ValueId to);
+  // Changes attributes of a node that do not bear on the types of its outputs.
+  void replace_op(NodeId id, Op op) { nodes_.at(id).op = std::move(op); }
 
   void set_result(ValueId value) { result_ = value; }
   ValueId result() const { return result_; }

@@ -34,7 +34,7 @@ struct StepSequence {
   int32_t first_page = 0;
   int32_t page_count = 0;
   int32_t first_new_page = 0;
-  int32_t long_context = 0;  // set once it is longer than DecoderSpec::short_context
+  int32_t long_context = 0;  // set once it is longer than ModelInfo::short_context
 };
 
 // A token whose logits are needed.

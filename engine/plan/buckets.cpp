@@ -6,12 +6,14 @@
 namespace infer_dist {
 namespace {
 
-// Beyond this a matrix product of a model worth timing takes longer than its launch.
+// Mixed steps with more tokens are not captured: their GEMMs hide the launch overhead, except in tiny models.
 constexpr int32_t longest_replayed_mix = 512;
-// A prompt chunk beside a few decodes should not pay for logits of every token.
+// Each mixed bucket has a variant with only this many logit rows, so that a prefill chunk beside a few
+// decodes does not run the LM head for every token.
 constexpr int32_t few_logit_rows = 8;
 
-// Rungs lie close enough that padding wastes an eighth at most, where the count matters at all.
+// The padded counts: 1, 2, 4, then multiples of 8. From 64 on they are close enough that padding wastes at
+// most an eighth.
 std::vector<int32_t> make_ladder(const EngineLimits& limits) {
   std::vector<int32_t> ladder = {limits.max_sequences, limits.max_logit_rows, limits.max_tokens};
   for (uint32_t size = 1; size < static_cast<uint32_t>(limits.max_tokens);) {

@@ -7,13 +7,13 @@
 namespace infer_dist {
 
 struct DraftModel {
-  const DecoderSpec& spec;
+  const ModelSpec& spec;
   const WeightSource* stored;
 };
 
-// The complete plan of a draft model, which the rank of `verifier` runs whole, beside its own share. The two
-// may use `budget` bytes, and their caches `largest_cache`. The draft's cache takes up to an eighth of what
-// is left for both.
+// Plans a draft model for speculative decoding, pages included. It runs unsharded on the rank of `verifier`,
+// the target model's plan. The two models together may use `budget` bytes, and their KV caches
+// `largest_cache`. The draft model gets at most an eighth of the memory that is left for the caches.
 RankPlan plan_draft(const DraftModel& model, const RankPlan& verifier, int64_t budget,
                     int64_t largest_cache = std::numeric_limits<int64_t>::max());
 

@@ -10,14 +10,18 @@
 
 namespace infer_dist {
 
-LayoutMemory size_layout(const DecoderSpec& spec, const WeightSource* stored, const PlanSettings& settings,
+LayoutMemory size_layout(const ModelSpec& spec, const WeightSource* stored, const PlanSettings& settings,
                          const Layout& layout, const WorkspaceBytes& workspace_bytes, int64_t budget,
                          const std::optional<DraftModel>& draft) {
-  const bool ranks_are_alike = spec.query_heads % layout.tensor == 0 &&
-                               (spec.kv_heads % layout.tensor == 0 || layout.tensor % spec.kv_heads == 0);
+  // If heads are dealt evenly, planning the first rank of each tensor group is enough.
+  const bool ranks_are_alike = std::ranges::all_of(spec.layers, [&](const DecoderLayer& layer) {
+    return layer.heads.query % layout.tensor == 0 &&
+           (layer.heads.kv % layout.tensor == 0 || layout.tensor % layer.heads.kv == 0);
+  });
   LayoutMemory memory{layout};
   std::list<RankPlan> plans;
   std::optional<RankPlan> draft_plan;
+  // The draft model runs on the replica's first rank.
   const auto bytes_on_rank = [&](const RankPlan& plan, int64_t (RankPlan::*bytes)() const) {
     return (plan.*bytes)() + (draft_plan && &plan == &plans.front() ? (*draft_plan.*bytes)() : 0);
   };
@@ -52,6 +56,7 @@ LayoutMemory size_layout(const DecoderSpec& spec, const WeightSource* stored, co
 
 const LayoutMemory* recommend_layout(std::span<const LayoutMemory> layouts, const CacheDemand& demand,
                                      int32_t ranks_on_node) {
+  // The criteria, from the most important to the least.
   const auto merit = [&](const LayoutMemory& memory) {
     const Layout& layout = memory.layout;
     const bool in_one_node = layout.ranks() <= ranks_on_node || ranks_on_node % layout.tensor == 0;

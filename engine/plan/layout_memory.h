@@ -2,36 +2,37 @@
 
 #include "engine/plan/draft_plan.h"
 
-// What a layout would take of its devices, worked out without them.
+// Predicts a layout's memory use without any device, for `plan` and for choosing a job's default layout.
 
 namespace infer_dist {
 
 struct LayoutMemory {
   Layout layout;
-  // The most that any of its ranks has, with a draft model's.
+  // Each is the maximum over the layout's ranks, and includes a draft model.
   int64_t weight_bytes = 0;
   int64_t activation_bytes = 0;
   int64_t cache_bytes = 0;
-  // Of a replica. Both are zero if the model does not fit, and `refusal` then says why.
+  // Per replica. Both are zero if the model does not fit, and `refusal` then says why.
   int64_t cache_tokens = 0;
   int32_t context_length = 0;
   std::string refusal;
 };
 
-// Each rank may use `budget` bytes.
-LayoutMemory size_layout(const DecoderSpec& spec, const WeightSource* stored, const PlanSettings& settings,
+// Plans the ranks of one replica, each of which may use `budget` bytes.
+LayoutMemory size_layout(const ModelSpec& spec, const WeightSource* stored, const PlanSettings& settings,
                          const Layout& layout, const WorkspaceBytes& workspace_bytes, int64_t budget,
                          const std::optional<DraftModel>& draft = {});
 
-// What a job asks of a replica's cache, in tokens.
+// What a job needs of each replica's KV cache.
 struct CacheDemand {
-  int64_t longest = 0;    // a context must hold this
-  int64_t typical = 0;    // for each running sequence
-  int32_t sequences = 0;  // in each stage, for batches that are worth their weights' reading
+  int64_t longest = 0;    // tokens of the longest sequence, which the context must hold
+  int64_t typical = 0;    // tokens of a typical running sequence
+  int32_t sequences = 0;  // the batch that each stage needs to amortise reading its weights
 };
 
-// The likeliest to be fastest. Replicas exchange nothing, so it takes the most that still meet the demand,
-// and failing that the largest cache. Tensor groups that lie in one node come first. Null if none fits.
+// The layout that is likely to be fastest, or null if none fits. It prefers tensor groups that stay within a
+// node. Replicas need no communication, so it then takes as many as still meet the demand. If no layout meets
+// it, the largest cache wins.
 const LayoutMemory* recommend_layout(std::span<const LayoutMemory> layouts, const CacheDemand& demand,
                                      int32_t ranks_on_node);
 

@@ -9,45 +9,47 @@
 
 namespace infer_dist {
 
-// Steps and the queue are sized for this many tokens from the prefix cache to each one that is computed.
+// A step's upload and the waiting queue are sized for up to this many prefix-cache hits, in tokens, for each
+// token that is computed.
 constexpr int32_t reuse_ratio = 64;
 
-// A step that is larger than this without drafts gets none.
+// Speculation only pays in small steps: one that already has more tokens than this gets no drafts.
 constexpr int32_t most_tokens_with_drafts = 64;
 
-// The sizes that scheduler and executor agree on, equal on all ranks.
+// The sizes that the scheduler and the executor agree on. They are equal on all ranks.
 struct EngineLimits {
   int32_t vocabulary_size = 0;
   int32_t context_length = 0;
-  // Of one step; none of the other two exceeds the tokens.
+  // The limits of one step: max_sequences <= max_logit_rows <= max_tokens.
   int32_t max_tokens = 0;
-  int32_t max_sequences = 0;   // also the number of slots
-  int32_t max_logit_rows = 0;  // at least the sequences
-  int32_t page_size = 0;
-  int32_t pages = 0;         // for all cache groups; they hold at least one whole context
-  int32_t cache_groups = 1;  // of the whole model
+  int32_t max_sequences = 0;  // also the number of sequence slots on the device
+  int32_t max_logit_rows = 0;
+  int32_t page_size = 0;     // in tokens
+  int32_t pages = 0;         // in the pool that all cache groups share; enough for one whole context
+  int32_t cache_groups = 1;  // counted over all pipeline stages
   int32_t stages = 1;
   int32_t steps_in_flight = 1;
   bool prefix_caching = true;
-  int32_t short_context = 0;  // see DecoderSpec
+  int32_t short_context = 0;  // LongRoPE's original length; see ModelInfo
 
-  std::array<int32_t, most_cache_groups> group_windows{};  // see CacheLayout
+  std::array<int32_t, most_cache_groups> group_windows{};  // by cache group; see CacheLayout
 
   std::span<const int32_t> windows() const { return std::span(group_windows).first(cache_groups); }
-  // The most that a sequence of this length holds while it runs alone.
+  // The most pages that a sequence of this length holds at any time, if it runs alone.
   int64_t pages_for(int32_t length) const;
-  // Up to `context_length`.
+  // The longest sequence that `available` pages hold, but at most `context_length`.
   int32_t longest_context_in(int64_t available) const;
-  // Of sequences that no window has left yet.
+  // The cache's capacity if every group keeps every token. Sliding windows make it go further.
   int64_t cache_tokens() const { return int64_t{pages} / cache_groups * page_size; }
 
+  // The 32-bit words of a bitmask over the vocabulary.
   int32_t mask_words() const { return (vocabulary_size + 31) / 32; }
-  // Of one step. Any one row's fit.
+  // How many logits one step's logits processing may change. A single row that changes all of its own fits.
   int64_t max_logit_edits() const {
     return std::max<int64_t>(vocabulary_size, int64_t{max_sequences} * std::min(vocabulary_size, 1024));
   }
 
-  // How many pages from the prefix cache one step may enter in its sequences' tables.
+  // How many pages from the prefix cache one step may add to its sequences' page tables.
   int32_t max_reused_pages() const {
     return prefix_caching ? std::max(context_length, reuse_ratio * max_tokens) / page_size : 0;
   }

@@ -7,9 +7,11 @@
 #include "core/base/error.h"
 #include "core/base/format.h"
 #include "core/base/nvtx_range.h"
+#include "core/passes/cut_stage.h"
 #include "core/passes/isolate.h"
 #include "core/passes/partition.h"
 #include "core/passes/quantize.h"
+#include "core/passes/share_cache.h"
 #include "core/passes/sort.h"
 
 namespace infer_dist {
@@ -21,7 +23,7 @@ constexpr int32_t least_logit_rows = 256;
 // A context is not cut below this unasked.
 constexpr int32_t shortest_useful_context = 512;
 
-EngineLimits limits_from(const DecoderSpec& spec, const PlanSettings& settings, int32_t stages) {
+EngineLimits limits_from(const ModelSpec& spec, const PlanSettings& settings, int32_t stages) {
   if (settings.context_length > spec.max_positions) {
     throw InputError("--max-model-len is {}, but the model has only {} positions", *settings.context_length,
                      spec.max_positions);
@@ -45,22 +47,25 @@ EngineLimits limits_from(const DecoderSpec& spec, const PlanSettings& settings, 
 
 }  // namespace
 
-RankPlan::RankPlan(const DecoderSpec& spec, const WeightSource* stored, const PlanSettings& settings,
+RankPlan::RankPlan(const ModelSpec& spec, const WeightSource* stored, const PlanSettings& settings,
                    const TensorParallel& parallel, const Backend& backend, Stage stage)
     : RankPlan(spec, stored, settings, parallel, std::bind_front(&Backend::workspace_bytes, &backend),
                stage) {}
 
-RankPlan::RankPlan(const DecoderSpec& spec, const WeightSource* stored, const PlanSettings& settings,
+RankPlan::RankPlan(const ModelSpec& spec, const WeightSource* stored, const PlanSettings& settings,
                    const TensorParallel& parallel, WorkspaceBytes workspace_bytes, Stage stage)
     : settings_(settings),
       workspace_bytes_(std::move(workspace_bytes)),
       limits_(limits_from(spec, settings, stage.count)) {
   const NvtxRange range("plan");
-  const DecoderSettings decoder{settings.activations, settings.float8_cache,  settings.matrices,
-                                limits_.page_size,    limits_.context_length, layers_of(spec, stage),
-                                stage.index};
-  graph_ = partition(build_decoder(spec, decoder, stored), parallel,
-                     settings.reproducible ? Joining::gathers : Joining::sums);
+  const DecoderSettings decoder{settings.activations, settings.float8_cache, settings.matrices,
+                                limits_.page_size, limits_.context_length};
+  auto [whole, layer_inputs] = build_decoder(spec, decoder, stored);
+  layers_ = layers_of(weight_bytes_by_layer(whole, layer_inputs), stage);
+  cut_stage(whole, layer_inputs, layers_, stage.index);
+  graph_ = partition(whole, parallel, settings.reproducible ? Joining::gathers : Joining::sums);
+  share_cache_tensors(graph_);
+  share_attention_plans(graph_);
   fuse(graph_, settings.fusions);
   quantize_products(graph_, spec.quantization.value_or(QuantizationSpec{}).block);
   if (settings.isolated) limits_.vocabulary_size = isolate_first_rank(graph_, spec.vocabulary);

@@ -32,10 +32,10 @@ struct PlanSettings {
 class RankPlan {
  public:
   // Builds, partitions, fuses and sorts the graph, and plans all memory but the cache.
-  RankPlan(const DecoderSpec& spec, const WeightSource* stored, const PlanSettings& settings,
+  RankPlan(const ModelSpec& spec, const WeightSource* stored, const PlanSettings& settings,
            const TensorParallel& parallel, const Backend& backend, Stage stage = {});
   // For a device that is not at hand.
-  RankPlan(const DecoderSpec& spec, const WeightSource* stored, const PlanSettings& settings,
+  RankPlan(const ModelSpec& spec, const WeightSource* stored, const PlanSettings& settings,
            const TensorParallel& parallel, WorkspaceBytes workspace_bytes, Stage stage);
 
   // How many pages this rank can have within `budget` bytes in all. When the model and a useful cache do
@@ -50,7 +50,9 @@ class RankPlan {
   const std::vector<NodeId>& order() const { return order_; }
   const MemoryPlan& memory() const { return memory_; }
   const EngineLimits& limits() const { return limits_; }
-  // The first attention node of each window on this rank; the others have its shape.
+  // The layers of this rank's pipeline stage.
+  Range layers() const { return layers_; }
+  // The first attention node of each plan on this rank; the others have its shape.
   std::vector<const Node*> planned_attentions() const;
 
   int64_t weight_bytes() const { return memory_.bytes(Arena::weights); }
@@ -64,6 +66,7 @@ class RankPlan {
   PlanSettings settings_;
   WorkspaceBytes workspace_bytes_;
   EngineLimits limits_;
+  Range layers_;
   Graph graph_;
   std::vector<NodeId> order_;
   MemoryPlan memory_;

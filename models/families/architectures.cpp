@@ -9,8 +9,8 @@
 namespace infer_dist {
 namespace {
 
-// transformers names a class by its family and then its head. The last ending is that of a model saved
-// without one.
+// transformers names a class after its family and then its head, as in LlamaForCausalLM. A name that ends in
+// plain "Model" is a model saved without a head, which works if the head is tied to the embedding.
 constexpr std::string_view generating_endings[] = {"forcausallm", "forconditionalgeneration", "lmheadmodel",
                                                    "doubleheadsmodel", "model"};
 
@@ -24,8 +24,8 @@ std::string letters_and_digits(std::string_view name) {
 
 bool generates(std::string_view architecture, std::string_view model_type, bool has_own_code) {
   const std::string name = letters_and_digits(architecture);
-  // Fine-tunes often carry a related family's class, and transformers goes by the type. With code of the
-  // model's own, though, another class is another model.
+  // Fine-tunes often name the class of a related family, and transformers then goes by `model_type`. But if
+  // the model ships its own code (`auto_map`), another class name means another model.
   if (name.ends_with("forcausallm") && !has_own_code) return true;
   const std::string family = letters_and_digits(model_type);
   return std::ranges::any_of(generating_endings, [&](std::string_view ending) {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "models/blocks/parts.h"
+#include "models/common_config.h"
 #include "models/families/architectures.h"
 #include "models/quantization.h"
 
@@ -12,28 +12,28 @@ namespace {
 
 struct Family {
   std::string_view model_type;
-  DecoderSpec (*describe)(const Config&);
+  ModelSpec (*make)(const Config&);
 };
 
 constexpr auto families = std::to_array<Family>({
-    {"bloom", describe_bloom},
-    {"gemma2", describe_gemma2},
-    {"gemma3", describe_gemma3},
-    {"gemma3_text", describe_gemma3_text},
-    {"gpt2", describe_gpt2},
-    {"llama", describe_llama},
-    {"ministral", describe_mistral},
-    {"mistral", describe_mistral},
-    {"mixtral", describe_mixtral},
-    {"phi3", describe_phi3},
-    {"qwen2", describe_qwen2},
-    {"qwen3", describe_qwen3},
-    {"qwen3_moe", describe_qwen3_moe},
+    {"bloom", make_bloom},
+    {"gemma2", make_gemma2},
+    {"gemma3", make_gemma3},
+    {"gemma3_text", make_gemma3_text},
+    {"gpt2", make_gpt2},
+    {"llama", make_llama},
+    {"ministral", make_mistral},
+    {"mistral", make_mistral},
+    {"mixtral", make_mixtral},
+    {"phi3", make_phi3},
+    {"qwen2", make_qwen2},
+    {"qwen3", make_qwen3},
+    {"qwen3_moe", make_qwen3_moe},
 });
 
 }  // namespace
 
-DecoderSpec read_decoder_spec(std::string_view config_json, std::string_view modelopt_json) {
+ModelSpec read_model_spec(std::string_view config_json, std::string_view modelopt_json) {
   const Config config(config_json);
   const std::string model_type = config.text("model_type");
   const auto* family = std::ranges::find(families, model_type, &Family::model_type);
@@ -43,16 +43,17 @@ DecoderSpec read_decoder_spec(std::string_view config_json, std::string_view mod
     config.refuse("model_type", "which is not supported; these are: " + known);
   }
   require_generating_architecture(config);
-  refuse_foreign_settings(config);
+  refuse_unsupported_settings(config);
 
-  DecoderSpec spec = family->describe(config);
+  ModelSpec spec = family->make(config);
   spec.family = model_type;
   spec.dtype = parse_dtype(config.text("dtype", config.text("torch_dtype", "")));
   spec.quantization = read_quantization(config);
   if (!spec.quantization && !modelopt_json.empty())
     spec.quantization = read_modelopt_quantization(Config(modelopt_json, "hf_quant_config.json"));
-  for (LayerSpec& layer : spec.layers) {
-    if (layer.window >= spec.max_positions) layer.window = 0;  // no key ever leaves it
+  // A window that holds the longest context is full attention, which needs no cache group of its own.
+  for (DecoderLayer& layer : spec.layers) {
+    if (layer.state.window >= spec.max_positions) layer.state.window = 0;
   }
   return spec;
 }

@@ -1,23 +1,24 @@
 #pragma once
 
 #include "models/config.h"
-#include "models/decoder_spec.h"
+#include "models/model_spec.h"
 
-// Each family fills a spec from its config, with transformers' defaults for absent keys.
+// One function for each `model_type`. It reads the config, with transformers' defaults for absent keys, and
+// puts the model together from blocks. families.cpp has the table that finds it.
 
 namespace infer_dist {
 
-DecoderSpec describe_bloom(const Config& config);
-DecoderSpec describe_gemma2(const Config& config);
-DecoderSpec describe_gemma3(const Config& config);
-DecoderSpec describe_gemma3_text(const Config& config);
-DecoderSpec describe_gpt2(const Config& config);
-DecoderSpec describe_llama(const Config& config);
-DecoderSpec describe_mistral(const Config& config);
-DecoderSpec describe_mixtral(const Config& config);
-DecoderSpec describe_phi3(const Config& config);
-DecoderSpec describe_qwen2(const Config& config);
-DecoderSpec describe_qwen3(const Config& config);
-DecoderSpec describe_qwen3_moe(const Config& config);
+ModelSpec make_bloom(const Config& config);
+ModelSpec make_gemma2(const Config& config);
+ModelSpec make_gemma3(const Config& config);
+ModelSpec make_gemma3_text(const Config& config);
+ModelSpec make_gpt2(const Config& config);
+ModelSpec make_llama(const Config& config);
+ModelSpec make_mistral(const Config& config);
+ModelSpec make_mixtral(const Config& config);
+ModelSpec make_phi3(const Config& config);
+ModelSpec make_qwen2(const Config& config);
+ModelSpec make_qwen3(const Config& config);
+ModelSpec make_qwen3_moe(const Config& config);
 
 }  // namespace infer_dist

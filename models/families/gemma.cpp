@@ -1,93 +1,110 @@
 #include <cmath>
 
-#include "models/blocks/parts.h"
-#include "models/blocks/rotary.h"
+#include "models/blocks/builder.h"
 #include "models/families/families.h"
+#include "models/families/llama_like.h"
 
 namespace infer_dist {
 namespace {
 
-// One layer in each `period` sees all keys, and the others have a window.
-DecoderSpec describe_any_gemma(const Config& config, int32_t vocabulary, int32_t max_positions,
-                               int32_t period) {
-  DecoderSpec spec = read_llama_layout(config, {.vocabulary = vocabulary,
-                                                .hidden_size = 2304,
-                                                .mlp_width = 9216,
-                                                .layers = 26,
-                                                .query_heads = 8,
-                                                .kv_heads = 4,
-                                                .head_size = 256,
-                                                .max_positions = max_positions,
-                                                .activation_key = "hidden_activation",
-                                                .activation = "gelu_pytorch_tanh",
-                                                .tied_head = true});
-  spec.norm_weight_offset = 1;
-  spec.embedding_scale = std::sqrt(static_cast<float>(spec.hidden_size));
-  read_attention_biases(config, spec);
-  assign_windows(config, spec, read_window(config, 4096),
-                 [&](int32_t layer) { return (layer + 1) % period != 0; });
-  for (size_t index = 0; index < spec.layers.size(); ++index) {
-    LayerSpec& layer = spec.layers[index];
-    layer.attention_scale = static_cast<float>(1 / std::sqrt(config.positive("query_pre_attn_scalar", 256)));
-    layer.attention_output_norm = module_of_layer(index, "post_attention_layernorm");
-    layer.mlp_norm = module_of_layer(index, "pre_feedforward_layernorm");
-    layer.mlp_output_norm = module_of_layer(index, "post_feedforward_layernorm");
-  }
-  return spec;
+// Without `layer_types`, the last of every `period` layers has full attention, and the others slide.
+LlamaOptions read_gemma_options(const Config& config, int32_t vocabulary, int32_t max_positions,
+                                int32_t period) {
+  LlamaOptions options = read_llama_options(config, {.vocabulary = vocabulary,
+                                                     .hidden_size = 2304,
+                                                     .mlp_width = 9216,
+                                                     .layers = 26,
+                                                     .query_heads = 8,
+                                                     .kv_heads = 4,
+                                                     .head_size = 256,
+                                                     .max_positions = max_positions,
+                                                     .activation_key = "hidden_activation",
+                                                     .activation = "gelu_pytorch_tanh",
+                                                     .tied_head = true});
+  options.norm.weight_offset = 1;
+  options.qkv_bias = options.output_bias = config.flag("attention_bias", false);
+  options.windows = read_layer_windows(config, options.layers, read_window(config, 4096),
+                                       [&](int32_t layer) { return (layer + 1) % period != 0; });
+  return options;
 }
 
+// 0 is no cap, which a config says with null.
 float read_soft_cap(const Config& config, const std::string& key, double fallback) {
   return config.is_null(key) ? 0 : static_cast<float>(config.positive(key, fallback));
 }
 
-// Layers with a window have a base of their own, and `rope_scaling` is only for the others.
-void add_gemma3_rotary(const Config& config, DecoderSpec& spec) {
-  const RotaryTypes types = {{"default", RotaryScaling::none}, {"linear", RotaryScaling::linear}};
-  RotarySource global{config.object("rope_scaling"), config.positive("rope_theta", 1e6), types};
-  RotarySource local{std::nullopt, config.positive("rope_local_base_freq", 1e4), types};
-  if (const std::optional<Config> by_layer_type = config.object("rope_parameters")) {
-    if (global.parameters) config.refuse("rope_scaling", "but must not be beside rope_parameters");
-    global.parameters = by_layer_type->object("full_attention");
-    local.parameters = by_layer_type->object("sliding_attention");
-    if (!global.parameters && !local.parameters)
-      config.refuse("rope_parameters", "but must hold full_attention or sliding_attention");
-  }
-  const RotarySpec global_rotary = read_rotary(config, global, spec);
-  const RotarySpec local_rotary = read_rotary(config, local, spec);
-  for (LayerSpec& layer : spec.layers) layer.rotary = layer.window > 0 ? local_rotary : global_rotary;
+// Multiplies by sqrt(hidden size). transformers rounds that factor to the activations' type, which in
+// bfloat16 changes it by up to 0.4%.
+ValueId scale_embedding(DecoderBuilder& builder, ValueId x) {
+  float factor = std::sqrt(static_cast<float>(builder.width_of(x)));
+  float rounded = 0;  // storage for one element of any float type
+  convert_elements(&factor, DType::float32, &rounded, builder.settings().activations, 1);
+  convert_elements(&rounded, builder.settings().activations, &factor, DType::float32, 1);
+  return scale_by(factor)(builder, x);
+}
+
+// What Gemma 2 and 3 share, which is all but the attention block.
+ModelSpec gemma_like(const Config& config, const LlamaOptions& options, float logit_cap,
+                     const std::function<SelfAttention(int32_t layer)>& make_attention) {
+  const auto scale = static_cast<float>(1 / std::sqrt(config.positive("query_pre_attn_scalar", 256)));
+  ModelSpec model = llama_like(options, [&](int32_t layer) {
+    const auto norm = [&](const char* module) { return llama_norm(options, layer, module); };
+    SelfAttention attention = make_attention(layer);
+    attention.scale = scale;
+    return sequential({residual({norm("input_layernorm"), attention, norm("post_attention_layernorm")}),
+                       residual({norm("pre_feedforward_layernorm"), llama_mlp(options, layer),
+                                 norm("post_feedforward_layernorm")})});
+  });
+  model.embedding = sequential({model.embedding, scale_embedding});
+  if (logit_cap > 0) model.head = sequential({model.head, soft_cap_at(logit_cap)});
+  return model;
+}
+
+// `outer` is the config that may override whether the head is tied.
+ModelSpec gemma3_text_model(const Config& config, const Config& outer) {
+  LlamaOptions options =
+      read_gemma_options(config, 262208, 131072, config.count("sliding_window_pattern", 6));
+  options.tied_head = outer.flag("tie_word_embeddings", options.tied_head);
+  if (config.has("attn_logit_softcapping"))
+    config.refuse("attn_logit_softcapping", "but transformers does not apply it in Gemma 3; set it to null");
+  const RopeTypes types = {{"default", RopeScaling::none}, {"linear", RopeScaling::linear}};
+  const RopeByLayerType ropes =
+      read_rope_by_layer_type(config, options.heads.size, options.info, {.base = 1e6, .types = types},
+                              {.base = 1e4, .base_key = "rope_local_base_freq", .types = types});
+
+  return gemma_like(config, options, read_soft_cap(config, "final_logit_softcapping", 0), [&](int32_t layer) {
+    SelfAttention attention = qk_norm_attention(options, layer);
+    attention.rope = ropes.for_window(options.windows[layer]);
+    return attention;
+  });
 }
 
 }  // namespace
 
-DecoderSpec describe_gemma2(const Config& config) {
-  DecoderSpec spec = describe_any_gemma(config, 256000, 8192, 2);
-  spec.attention_soft_cap = read_soft_cap(config, "attn_logit_softcapping", 50);
-  spec.logit_soft_cap = read_soft_cap(config, "final_logit_softcapping", 30);
-  add_rotary(config, spec);
-  return spec;
+ModelSpec make_gemma2(const Config& config) {
+  LlamaOptions options = read_gemma_options(config, 256000, 8192, 2);
+  options.rope = read_rope(config, options.heads.size, options.info);
+  return gemma_like(config, options, read_soft_cap(config, "final_logit_softcapping", 30),
+                    [&](int32_t layer) {
+                      SelfAttention attention = llama_attention(options, layer);
+                      attention.soft_cap = read_soft_cap(config, "attn_logit_softcapping", 50);
+                      return attention;
+                    });
 }
 
-DecoderSpec describe_gemma3_text(const Config& config) {
-  DecoderSpec spec = describe_any_gemma(config, 262208, 131072, config.count("sliding_window_pattern", 6));
-  if (config.has("attn_logit_softcapping"))
-    config.refuse("attn_logit_softcapping", "but transformers does not apply it in Gemma 3; set it to null");
-  spec.logit_soft_cap = read_soft_cap(config, "final_logit_softcapping", 0);
-  add_head_norms(spec);
-  add_gemma3_rotary(config, spec);
-  return spec;
-}
+ModelSpec make_gemma3_text(const Config& config) { return gemma3_text_model(config, config); }
 
-// The text model of a checkpoint that also takes images.
-DecoderSpec describe_gemma3(const Config& config) {
+// The text model of a checkpoint that also has a vision tower.
+ModelSpec make_gemma3(const Config& config) {
   const Config text = config.object("text_config").value_or(Config("{}"));
-  refuse_foreign_settings(text);
+  refuse_unsupported_settings(text);
   if (text.has("final_logit_softcapping"))
     text.refuse("final_logit_softcapping",
                 "but transformers does not apply it in this model; set it to null");
-  DecoderSpec spec = describe_gemma3_text(text);
-  spec.namings = {{"language_model.model.", "language_model.lm_head"}, {"model.language_model."}};
-  spec.tied_head = config.flag("tie_word_embeddings", spec.tied_head);
-  return spec;
+  ModelSpec model = gemma3_text_model(text, config);
+  model.namings = {{"language_model.model.", "embed_tokens", "language_model.lm_head"},
+                   {"model.language_model.", "embed_tokens"}};
+  return model;
 }
 
 }  // namespace infer_dist

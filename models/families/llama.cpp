@@ -1,16 +1,14 @@
-#include "models/blocks/parts.h"
-#include "models/blocks/rotary.h"
 #include "models/families/families.h"
+#include "models/families/llama_like.h"
 
 namespace infer_dist {
 
-DecoderSpec describe_llama(const Config& config) {
-  DecoderSpec spec = read_llama_layout(config, {});
-  read_attention_biases(config, spec);
-  const bool mlp_bias = config.flag("mlp_bias", false);
-  for (LayerSpec& layer : spec.layers) layer.gate->bias = layer.up.bias = layer.down.bias = mlp_bias;
-  add_rotary(config, spec);
-  return spec;
+ModelSpec make_llama(const Config& config) {
+  LlamaOptions options = read_llama_options(config, {});
+  options.qkv_bias = options.output_bias = config.flag("attention_bias", false);
+  options.mlp_bias = config.flag("mlp_bias", false);
+  options.rope = read_rope(config, options.heads.size, options.info);
+  return llama_like(options);
 }
 
 }  // namespace infer_dist

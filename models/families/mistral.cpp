@@ -1,30 +1,34 @@
-#include "models/blocks/experts.h"
-#include "models/blocks/parts.h"
-#include "models/blocks/rotary.h"
+#include "models/blocks/moe.h"
 #include "models/families/families.h"
+#include "models/families/llama_like.h"
 
 namespace infer_dist {
 
-// transformers calls one with `layer_types` a Ministral.
-DecoderSpec describe_mistral(const Config& config) {
-  DecoderSpec spec = read_llama_layout(config, {.mlp_width = 14336, .kv_heads = 8, .max_positions = 131072});
+// Also Ministral, which is transformers' name for a Mistral with `layer_types`.
+ModelSpec make_mistral(const Config& config) {
+  LlamaOptions options =
+      read_llama_options(config, {.mlp_width = 14336, .kv_heads = 8, .max_positions = 131072});
   const int32_t window = read_window(config, 4096);
-  assign_windows(config, spec, window, [&](int32_t) { return window > 0; });
-  add_rotary(config, spec);
-  return spec;
+  options.windows = read_layer_windows(config, options.layers, window, [&](int32_t) { return window > 0; });
+  options.rope = read_rope(config, options.heads.size, options.info);
+  return llama_like(options);
 }
 
-DecoderSpec describe_mixtral(const Config& config) {
-  DecoderSpec spec = read_llama_layout(
+ModelSpec make_mixtral(const Config& config) {
+  LlamaOptions options = read_llama_options(
       config, {.mlp_width = 14336, .kv_heads = 8, .max_positions = 131072, .epsilon = 1e-5});
-  spec.mixture = read_mixture(config, {8, 2, spec.mlp_width, true, "block_sparse_moe", "w1", "w3", "w2"});
-  const int32_t window = config.has("sliding_window") ? config.count("sliding_window") : 0;
-  for (LayerSpec& layer : spec.layers) {
-    layer.window = window;
-    layer.has_experts = true;
-  }
-  add_rotary(config, spec, {.base = 1e6});
-  return spec;
+  options.windows.assign(options.layers, read_window(config, 0));
+  options.rope = read_rope(config, options.heads.size, options.info, {.base = 1e6});
+  const MoeRouting routing = read_routing(config, {.experts = 8, .top_k = 2, .renormalize = true});
+
+  return llama_like(options, [&](int32_t layer) {
+    const Moe moe{.layer = llama_module(layer, ""),
+                  .routing = routing,
+                  .width = options.mlp_width,
+                  .activation = options.activation,
+                  .names = {.moe = "block_sparse_moe", .gate = "w1", .up = "w3", .down = "w2"}};
+    return llama_layer(options, layer, llama_attention(options, layer), moe);
+  });
 }
 
 }  // namespace infer_dist

@@ -51,12 +51,12 @@ void expect_same_tokens(const std::vector<ScoredToken>& actual, const std::vecto
 
 TestModel fixture_model(const std::string& name) {
   const std::shared_ptr<const Checkpoint> checkpoint = open_checkpoint("tests/fixtures/models/" + name);
-  return {read_decoder_spec(checkpoint->document("config.json").value()), checkpoint};
+  return {read_model_spec(checkpoint->document("config.json").value()), checkpoint};
 }
 
 TestModel quantized(TestModel model) {
   const auto source = std::dynamic_pointer_cast<const Checkpoint>(model.weights);
-  const Graph graph = build_decoder(model.spec, {.context_length = 1}, source.get());
+  const Graph graph = build_decoder(model.spec, {.context_length = 1}, source.get()).graph;
   model.weights = {quantize_checkpoint(*source, layer_matrices_of(graph)).release(),
                    [source](const WeightSource* weights) { delete weights; }};
   return model;

@@ -10,7 +10,7 @@
 namespace infer_dist {
 
 struct TestModel {
-  DecoderSpec spec;
+  ModelSpec spec;
   std::shared_ptr<const WeightSource> weights;
 };
 

@@ -5,12 +5,14 @@
 #include <numeric>
 
 #include "core/base/error.h"
+#include "models/families/llama_like.h"
 #include "tests/support/random.h"
 
 namespace infer_dist {
 namespace {
 
 constexpr auto embedding_tensor = "model.embed_tokens.weight";
+constexpr int32_t hand_made_width = 24;
 
 std::vector<double> log_softmax(std::vector<double> scores) {
   double total = 0;
@@ -23,17 +25,42 @@ void add_to(std::vector<double>& sum, const std::vector<double>& part) {
   std::ranges::transform(sum, part, sum.begin(), std::plus<>());
 }
 
+ModelSpec llama_with_layers(const std::vector<HandMadeLayer>& layers) {
+  const Config config(fmt::format(
+      R"({{"vocab_size": {}, "hidden_size": {}, "intermediate_size": 44, "num_attention_heads": 1,
+           "max_position_embeddings": 512}})",
+      HandMadeModel::vocabulary, hand_made_width));
+  LlamaOptions options = read_llama_options(config, {.layers = 0});
+  options.qkv_bias = options.output_bias = options.mlp_bias = true;
+  ModelSpec spec = llama_like(options);
+  for (const HandMadeLayer& layer : layers) {
+    const auto index = static_cast<int32_t>(spec.layers.size());
+    options.heads = layer.heads;
+    options.rope = read_rope(config, layer.heads.size, spec);
+    spec.layers.push_back(attention_layer(
+        layer.heads, layer.window,
+        llama_layer(options, index, llama_attention(options, index), llama_mlp(options, index))));
+    if (layer.source_layer) spec.layers.back().state = {.source_layer = layer.source_layer};
+  }
+  return spec;
+}
+
+std::vector<HandMadeLayer> layers_with_windows(const HeadShape& heads, const std::vector<int32_t>& windows) {
+  std::vector<HandMadeLayer> layers;
+  layers.reserve(windows.size());
+  for (const int32_t window : windows) layers.push_back({heads, window});
+  return layers;
+}
+
 }  // namespace
 
 HandMadeModel::HandMadeModel(int32_t query_heads, int32_t kv_heads, const std::vector<int32_t>& windows)
-    : spec_(read_decoder_spec(fmt::format(
-          R"({{"model_type": "llama", "vocab_size": {}, "hidden_size": 24, "intermediate_size": 44,
-               "num_attention_heads": {}, "num_key_value_heads": {}, "head_dim": 8, "num_hidden_layers": {},
-               "max_position_embeddings": 512, "attention_bias": true, "mlp_bias": true}})",
-          vocabulary, query_heads, kv_heads, windows.size()))) {
-  for (size_t layer = 0; layer < windows.size(); ++layer) spec_.layers[layer].window = windows[layer];
+    : HandMadeModel(layers_with_windows({query_heads, kv_heads, 8}, windows)) {}
+
+HandMadeModel::HandMadeModel(std::vector<HandMadeLayer> layers)
+    : layers_(std::move(layers)), spec_(llama_with_layers(layers_)) {
   Dice dice(7);
-  for (const TensorInfo& tensor : tensors_of(build_decoder(spec_, {.context_length = 1}, nullptr))) {
+  for (const TensorInfo& tensor : tensors_of(build_decoder(spec_, {.context_length = 1}, nullptr).graph)) {
     const bool matrix = tensor.shape.size() == 2;
     const float spread = matrix ? 2.5F / std::sqrt(static_cast<float>(tensor.columns())) : 0.3F;
     const float centre = !matrix && tensor.name.ends_with(".weight") ? 1 : 0;
@@ -45,7 +72,7 @@ HandMadeModel::HandMadeModel(int32_t query_heads, int32_t kv_heads, const std::v
 }
 
 void HandMadeModel::fill_embedding(int32_t token, float value) {
-  std::fill_n(values_.at(embedding_tensor).begin() + token * spec_.hidden_size, spec_.hidden_size, value);
+  std::fill_n(values_.at(embedding_tensor).begin() + token * hand_made_width, hand_made_width, value);
 }
 
 const TensorInfo* HandMadeModel::find(std::string_view name) const {
@@ -73,15 +100,15 @@ HandMadeModel::Row HandMadeModel::project(const std::string& name, const Row& x)
 }
 
 HandMadeModel::Row HandMadeModel::normalize(const std::string& name, Row x) const {
-  const double mean_square = std::inner_product(x.begin(), x.end(), x.begin(), 0.0) / spec_.hidden_size;
+  const double mean_square = std::inner_product(x.begin(), x.end(), x.begin(), 0.0) / hand_made_width;
   const std::vector<float>& weight = values_.at(name + ".weight");
   for (size_t i = 0; i < x.size(); ++i) x[i] *= weight[i] / std::sqrt(mean_square + 1e-6);
   return x;
 }
 
-HandMadeModel::Row HandMadeModel::rotate(Row x, int64_t position) const {
-  const int32_t half = spec_.head_size / 2;
-  for (size_t head = 0; head < x.size(); head += spec_.head_size) {
+HandMadeModel::Row HandMadeModel::rotate(Row x, int32_t head_size, int64_t position) {
+  const int32_t half = head_size / 2;
+  for (size_t head = 0; head < x.size(); head += head_size) {
     for (int32_t i = 0; i < half; ++i) {
       const double angle = static_cast<double>(position) * std::pow(10000.0, -static_cast<double>(i) / half);
       const double low = x[head + i];
@@ -93,12 +120,12 @@ HandMadeModel::Row HandMadeModel::rotate(Row x, int64_t position) const {
   return x;
 }
 
-HandMadeModel::Row HandMadeModel::attend(const Row& query, std::span<const Row> keys,
-                                         std::span<const Row> values) const {
-  const int32_t size = spec_.head_size;
+HandMadeModel::Row HandMadeModel::attend(const HeadShape& heads, const Row& query, std::span<const Row> keys,
+                                         std::span<const Row> values) {
+  const int32_t size = heads.size;
   Row output(query.size());
-  for (int32_t head = 0; head < spec_.query_heads; ++head) {
-    const int32_t kv_column = head * spec_.kv_heads / spec_.query_heads * size;
+  for (int32_t head = 0; head < heads.query; ++head) {
+    const int32_t kv_column = head * heads.kv / heads.query * size;
     const double* q = &query[head * size];
     Row scores;
     for (const Row& key : keys)
@@ -115,22 +142,28 @@ HandMadeModel::Row HandMadeModel::attend(const Row& query, std::span<const Row> 
 std::vector<std::vector<double>> HandMadeModel::logits(std::span<const int32_t> tokens) const {
   std::vector<Row> rows;
   for (const int32_t token : tokens) {
-    const float* embedding = &values_.at(embedding_tensor).at(token * spec_.hidden_size);
-    rows.emplace_back(embedding, embedding + spec_.hidden_size);
+    const float* embedding = &values_.at(embedding_tensor).at(token * hand_made_width);
+    rows.emplace_back(embedding, embedding + hand_made_width);
   }
-  for (size_t layer = 0; layer < spec_.layers.size(); ++layer) {
+  std::vector<std::vector<Row>> keys(layers_.size());
+  std::vector<std::vector<Row>> values(layers_.size());
+  for (size_t layer = 0; layer < layers_.size(); ++layer) {
     const std::string name = fmt::format("model.layers.{}.", layer);
-    const size_t window = spec_.layers[layer].window;
-    std::vector<Row> keys;
-    std::vector<Row> values;
-    for (Row& x : rows) {
-      const int64_t position = std::ssize(keys);
+    const HeadShape& heads = layers_[layer].heads;
+    const size_t source = layers_[layer].source_layer.value_or(layer);
+    const int64_t window = layers_[source].window;
+    for (int64_t position = 0; position < std::ssize(rows); ++position) {
+      Row& x = rows[position];
       Row normed = normalize(name + "input_layernorm", x);
-      keys.push_back(rotate(project(name + "self_attn.k_proj", normed), position));
-      values.push_back(project(name + "self_attn.v_proj", normed));
-      const size_t seen = window == 0 ? keys.size() : std::min(window, keys.size());
-      const Row attended = attend(rotate(project(name + "self_attn.q_proj", normed), position),
-                                  std::span(keys).last(seen), std::span(values).last(seen));
+      if (source == layer) {
+        keys[layer].push_back(rotate(project(name + "self_attn.k_proj", normed), heads.size, position));
+        values[layer].push_back(project(name + "self_attn.v_proj", normed));
+      }
+      const int64_t seen = window == 0 ? position + 1 : std::min(window, position + 1);
+      const Row attended =
+          attend(heads, rotate(project(name + "self_attn.q_proj", normed), heads.size, position),
+                 std::span(keys[source]).subspan(position + 1 - seen, seen),
+                 std::span(values[source]).subspan(position + 1 - seen, seen));
       add_to(x, project(name + "self_attn.o_proj", attended));
 
       normed = normalize(name + "post_attention_layernorm", x);

@@ -7,12 +7,20 @@
 
 namespace infer_dist {
 
-// A Llama with biases everywhere, a layer for each window, and random weights that are large enough for
-// attention and logits to be peaked. It has a forward pass of its own, which shares nothing with the graph.
+struct HandMadeLayer {
+  HeadShape heads;
+  int32_t window = 0;
+  std::optional<int32_t> source_layer;  // whose keys and values it reads instead of its own
+};
+
+// A Llama with biases everywhere, and random weights that are large enough for attention and logits to be
+// peaked. It has a forward pass of its own, which shares nothing with the graph.
 class HandMadeModel final : public WeightSource {
  public:
   static constexpr int32_t vocabulary = 211;
 
+  explicit HandMadeModel(std::vector<HandMadeLayer> layers);
+  // A layer for each window, all with the same heads of size 8.
   HandMadeModel(int32_t query_heads, int32_t kv_heads, const std::vector<int32_t>& windows);
 
   // With a copy of the weights as they are now.
@@ -32,10 +40,12 @@ class HandMadeModel final : public WeightSource {
 
   Row project(const std::string& name, const Row& x) const;
   Row normalize(const std::string& name, Row x) const;
-  Row rotate(Row x, int64_t position) const;
-  Row attend(const Row& query, std::span<const Row> keys, std::span<const Row> values) const;
+  static Row rotate(Row x, int32_t head_size, int64_t position);
+  static Row attend(const HeadShape& heads, const Row& query, std::span<const Row> keys,
+                    std::span<const Row> values);
 
-  DecoderSpec spec_;
+  std::vector<HandMadeLayer> layers_;
+  ModelSpec spec_;
   std::map<std::string, TensorInfo, std::less<>> tensors_;
   std::map<std::string, std::vector<float>> values_;
 };

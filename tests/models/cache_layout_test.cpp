@@ -1,6 +1,6 @@
 #include "models/cache_layout.h"
 
-#include "models/decoder_spec.h"
+#include "models/blocks/attention.h"
 #include "tests/support/errors.h"
 
 namespace infer_dist {
@@ -9,8 +9,9 @@ namespace {
 using testing::ElementsAre;
 
 CacheLayout layout_of_pattern(const std::vector<int32_t>& pattern, size_t layers) {
-  DecoderSpec spec{.layers = std::vector<LayerSpec>(layers)};
-  for (size_t layer = 0; layer < layers; ++layer) spec.layers[layer].window = pattern[layer % pattern.size()];
+  ModelSpec spec;
+  for (size_t layer = 0; layer < layers; ++layer)
+    spec.layers.push_back(attention_layer({2, 1, 8}, pattern[layer % pattern.size()], {}));
   return lay_out_cache(spec);
 }
 
@@ -35,6 +36,28 @@ TEST(CacheLayout, TheGemmasLeaveLittleOfAPageUnused) {
     }
     EXPECT_EQ(std::ranges::max(sizes) * std::ssize(sizes), room) << layers << " layers";
   }
+}
+
+TEST(CacheLayout, EachGroupGetsItsShareOfEachHeadShape) {
+  ModelSpec spec;
+  for (const auto& [head_size, window] : {std::pair(8, 0), {16, 0}, {8, 5}, {16, 5}, {8, 5}, {16, 5}})
+    spec.layers.push_back(attention_layer({2, 1, head_size}, window, {}));
+  EXPECT_THAT(lay_out_cache(spec).groups, ElementsAre(0, 0, 1, 1, 2, 2));
+}
+
+TEST(CacheLayout, ALayerThatReadsAnothersStateTakesNoRoom) {
+  ModelSpec spec;
+  for (const int32_t window : {0, 5, 5, 5}) spec.layers.push_back(attention_layer({2, 1, 8}, window, {}));
+  spec.layers[2].state.source_layer = 1;
+  spec.layers[3].state.source_layer = 0;
+  EXPECT_THAT(lay_out_cache(spec).groups, ElementsAre(0, 1, 1, 0));
+}
+
+TEST(CacheLayout, StateThatCannotBeTruncatedIsRefused) {
+  ModelSpec spec;
+  spec.layers.assign(2, attention_layer({2, 1, 8}, 0, {}));
+  spec.layers[1].state.truncatable = false;
+  EXPECT_THAT([&] { lay_out_cache(spec); }, throws_naming("layer 1", "not truncatable"));
 }
 
 TEST(CacheLayout, TooManyWindowsAreRefused) {

@@ -27,10 +27,10 @@ class LoneEmbedding final : public WeightSource {
 };
 
 std::map<std::string, DType> types_by_tensor(const DecoderSettings& settings, const WeightSource& stored) {
-  const DecoderSpec spec = read_decoder_spec(
+  const ModelSpec spec = read_model_spec(
       R"({"model_type": "gpt2", "n_layer": 1, "dtype": "bfloat16", "tie_word_embeddings": false})");
   std::map<std::string, DType> types;
-  for (const TensorInfo& tensor : tensors_of(build_decoder(spec, settings, &stored)))
+  for (const TensorInfo& tensor : tensors_of(build_decoder(spec, settings, &stored).graph))
     types[tensor.name] = tensor.dtype;
   return types;
 }
@@ -55,12 +55,12 @@ TEST(BuildDecoder, MatricesKeepTheirStoredTypeUnlessOneIsGiven) {
 }
 
 TEST(BuildDecoder, FindsGemma3sTextModelUnderEitherNaming) {
-  const DecoderSpec spec = read_decoder_spec(R"({"model_type": "gemma3", "tie_word_embeddings": false})");
+  const ModelSpec spec = read_model_spec(R"({"model_type": "gemma3", "tie_word_embeddings": false})");
   for (const auto& [prefix, head] :
        {std::pair<std::string, std::string>("language_model.model.", "language_model.lm_head.weight"),
         {"model.language_model.", "lm_head.weight"}}) {
     const LoneEmbedding stored(prefix + "embed_tokens.weight");
-    EXPECT_THAT(tensors_of(build_decoder(spec, {.context_length = 1}, &stored)),
+    EXPECT_THAT(tensors_of(build_decoder(spec, {.context_length = 1}, &stored).graph),
                 testing::AllOf(testing::Contains(testing::Field(&TensorInfo::name, head)),
                                testing::Each(testing::Field(
                                    &TensorInfo::name, testing::AnyOf(head, testing::StartsWith(prefix))))));
@@ -68,9 +68,9 @@ TEST(BuildDecoder, FindsGemma3sTextModelUnderEitherNaming) {
 }
 
 TEST(BuildDecoder, RoundsGemmasEmbeddingScaleToTheActivationsType) {
-  const DecoderSpec spec = read_decoder_spec(R"({"model_type": "gemma2", "hidden_size": 3584})");
+  const ModelSpec spec = read_model_spec(R"({"model_type": "gemma2", "hidden_size": 3584})");
   for (const auto& [dtype, expected] : {std::pair(DType::float32, 59.866518F), {DType::bfloat16, 59.75F}}) {
-    const Graph graph = build_decoder(spec, {.activations = dtype, .context_length = 1}, nullptr);
+    const Graph graph = build_decoder(spec, {.activations = dtype, .context_length = 1}, nullptr).graph;
     std::vector<float> factors;
     for (const NodeId id : graph.live_nodes()) {
       if (const auto* scale = std::get_if<op::Scale>(&graph.node(id).op)) factors.push_back(scale->factor);

@@ -38,7 +38,7 @@ void expect_as_own_forward_pass(const HandMadeModel& model, const std::vector<Se
 void expect_any_ranks_equal_one(const TestModel& model) {
   const auto requests = mixed_requests(model.spec.vocabulary);
   const JobOutcome one = run_requests(model, {}, requests);
-  for (int ranks = 2; ranks <= model.spec.query_heads; ++ranks) {
+  for (int ranks = 2; ranks <= model.spec.most_tensor_ranks(); ++ranks) {
     SCOPED_TRACE(testing::Message() << ranks << " ranks");
     RigSettings settings{.execution = ranks % 3 == 0 ? Execution::replay : Execution::exact, .ranks = ranks};
     settings.plan.steps_in_flight = 1 + ranks % 2;

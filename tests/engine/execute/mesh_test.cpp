@@ -41,7 +41,7 @@ TEST(Mesh, EveryLayoutOfUpToEightRanksEqualsOneRank) {
 TEST(Mesh, TheLastStageLoadsATiedEmbedding) {
   for (const char* name : {"llama_linear", "gpt2"}) {
     const TestModel model = fixture_model(name);
-    ASSERT_TRUE(model.spec.tied_head);
+    ASSERT_EQ(model.weights->find("lm_head.weight"), nullptr);
     const auto requests = mixed_requests(model.spec.vocabulary);
     expect_same_outcome(run_requests(model, laid_out({2, 2, 1}), requests),
                         run_requests(model, {}, requests));

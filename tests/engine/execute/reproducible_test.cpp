@@ -39,7 +39,7 @@ class Reproducible : public BackendTest {
   }
 
   // Ranks are threads, and so only on the CPU.
-  static RigSettings drawn(Dice& dice, const DecoderSpec& spec) {
+  static RigSettings drawn(Dice& dice, const ModelSpec& spec) {
     RigSettings settings = usual();
     settings.plan.max_tokens = dice.between(1, 3) * dice.between(1, 40);
     settings.plan.max_sequences = dice.between(1, 12);

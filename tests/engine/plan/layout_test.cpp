@@ -38,36 +38,44 @@ TEST(Layout, SizesThatMissTheRanksAreRefused) {
 }
 
 TEST(Layout, ListsThoseThatTheModelAllows) {
-  const DecoderSpec spec = HandMadeModel(2, 1, {0, 0, 0}).model().spec;
+  const ModelSpec spec = HandMadeModel(2, 1, {0, 0, 0}).model().spec;
   EXPECT_EQ(layouts_of(spec, 4), (std::vector<Layout>{{1, 1, 4}, {2, 1, 2}, {1, 2, 2}, {2, 2, 1}}));
 }
 
 TEST(Layout, StagesTakeEachLayerOnce) {
-  DecoderSpec spec = HandMadeModel(2, 1, {0}).model().spec;
   Dice dice(1);
   for (int round = 0; round < 500; ++round) {
-    spec.layers.resize(dice.between(1, 40), LayerSpec(spec.layers[0]));
-    spec.vocabulary = dice.between(1, 2000);
-    const int32_t stages = dice.between(1, static_cast<int32_t>(spec.layers.size()));
+    std::vector<int64_t> costs(dice.between(1, 40));
+    for (int64_t& cost : costs) cost = dice.between(1, 100);
+    costs.back() += dice.between(0, 2000);
+    const int32_t stages = dice.between(1, static_cast<int32_t>(costs.size()));
     int64_t next = 0;
     for (int32_t index = 0; index < stages; ++index) {
-      const Range layers = layers_of(spec, {index, stages});
+      const Range layers = layers_of(costs, {index, stages});
       ASSERT_EQ(layers.begin, next);
       ASSERT_GT(layers.size(), 0);
       next = layers.end;
     }
-    ASSERT_EQ(next, std::ssize(spec.layers));
+    ASSERT_EQ(next, std::ssize(costs));
   }
+}
+
+TEST(Layout, StagesHaveAboutEqualCosts) {
+  const std::vector<int64_t> costs = {10, 10, 10, 10, 40, 20, 20};
+  EXPECT_EQ(layers_of(costs, {0, 3}), (Range{0, 4}));
+  EXPECT_EQ(layers_of(costs, {1, 3}), (Range{4, 5}));
+  EXPECT_EQ(layers_of(costs, {2, 3}), (Range{5, 7}));
 }
 
 TEST(Layout, TheHeadCountsAsLayersOfTheLastStage) {
   // Llama 3 8B, whose head is as large as 2.4 layers.
-  DecoderSpec spec{
-      .vocabulary = 128256, .mlp_width = 14336, .query_heads = 32, .kv_heads = 8, .head_size = 128};
-  spec.layers.resize(32, {.gate = Projection{}});
-  EXPECT_EQ(layers_of(spec, {1, 2}), (Range{17, 32}));
-  EXPECT_EQ(layers_of(spec, {3, 4}), (Range{26, 32}));
-  EXPECT_THAT(([&] { layers_of(spec, {0, 33}); }), throws_naming<InputError>("32 layers", "33 pipeline"));
+  const ModelSpec spec = read_model_spec(
+      R"({"model_type": "llama", "vocab_size": 128256, "intermediate_size": 14336, "num_key_value_heads": 8})");
+  const WorkspaceBytes none = [](const auto&...) { return 0; };
+  const auto layers_in = [&](Stage stage) { return RankPlan(spec, nullptr, {}, {}, none, stage).layers(); };
+  EXPECT_EQ(layers_in({1, 2}), (Range{17, 32}));
+  EXPECT_EQ(layers_in({3, 4}), (Range{26, 32}));
+  EXPECT_THAT(([&] { layers_in({0, 33}); }), throws_naming<InputError>("32 layers", "33 pipeline"));
 }
 
 }  // namespace

@@ -16,7 +16,7 @@ class RankPlanTest : public testing::Test {
   }
 
  private:
-  DecoderSpec spec_ = HandMadeModel(4, 2, {0, 5, 0}).model().spec;
+  ModelSpec spec_ = HandMadeModel(4, 2, {0, 5, 0}).model().spec;
   std::unique_ptr<Backend> backend_ = make_cpu_backend(1);
 };
 

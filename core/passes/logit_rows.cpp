@@ -1,0 +1,57 @@
+#include "core/passes/logit_rows.h"
+
+#include <algorithm>
+#include <map>
+
+namespace infer_dist {
+namespace {
+
+// The live nodes that use no state, and whose results reach no node that does. Needs ids in topological
+// order.
+std::vector<NodeId> nodes_after_state(const Graph& graph) {
+  const auto is_state = [&](ValueId id) { return graph.value(graph.owner(id)).storage == Storage::state; };
+  const std::vector<NodeId> live = graph.live_nodes();
+  std::vector<bool> needs_all_rows(graph.node_count());
+  std::vector<NodeId> tail;
+  for (auto id = live.rbegin(); id != live.rend(); ++id) {
+    const Node& node = graph.node(*id);
+    if (!needs_all_rows[*id] && std::ranges::none_of(node.inputs, is_state)) {
+      tail.push_back(*id);
+      continue;
+    }
+    for (const ValueId input : node.inputs) {
+      const NodeId producer = graph.value(input).producer;
+      if (producer != no_id) needs_all_rows[producer] = true;
+    }
+  }
+  std::ranges::reverse(tail);
+  return tail;
+}
+
+}  // namespace
+
+void keep_logit_rows(Graph& graph) {
+  const std::vector<NodeId> tail = nodes_after_state(graph);
+
+  // All selections come first, so that none stands between two nodes that could be fused.
+  std::map<ValueId, ValueId> narrowed;
+  for (const NodeId id : tail) {
+    for (const ValueId input : graph.node(id).inputs) {
+      const Value& value = graph.value(input);
+      if (value.type.rows.extent == Extent::tokens && !std::ranges::binary_search(tail, value.producer))
+        narrowed[input] = no_id;
+    }
+  }
+  for (auto& [all_rows, selected] : narrowed)
+    selected = graph.apply(graph.value(all_rows).name + ".logit_rows", op::SelectRows{}, {all_rows});
+
+  for (const NodeId id : tail) {
+    Node node = graph.node(id);  // a copy, since adding nodes moves them
+    for (ValueId& input : node.inputs) input = narrowed.contains(input) ? narrowed[input] : input;
+    const std::vector<ValueId> outputs = graph.add_node(node.name, node.op, node.inputs);
+    for (size_t index = 0; index < outputs.size(); ++index) narrowed[node.outputs[index]] = outputs[index];
+  }
+  graph.set_result(narrowed.at(graph.result()));
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,17 @@
+#pragma once
+
+#include "core/ir/graph.h"
+
+// What a rank's attention layers can share. That depends on which layers and heads the rank has, so these
+// passes run after `cut_stage` and `partition`.
+
+namespace infer_dist {
+
+// Lets layers of different cache groups use the same cache tensors, where their types are equal. A page
+// belongs to one group at a time, so they never write the same rows.
+void share_cache_tensors(Graph& graph);
+
+// Numbers the attention plans from 0, one for each distinct AttentionShape. The host plans each once a step.
+void share_attention_plans(Graph& graph);
+
+}  // namespace infer_dist

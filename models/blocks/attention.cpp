@@ -1,0 +1,87 @@
+#include "models/blocks/attention.h"
+
+#include <cmath>
+
+#include "models/blocks/builder.h"
+
+namespace infer_dist {
+namespace {
+
+Axis head_axis(const HeadShape& heads, Axis::Kind kind) { return {kind, heads.query, heads.kv, heads.size}; }
+
+ValueId project_queries(DecoderBuilder& builder, const SelfAttention& attention, ValueId x) {
+  const HeadShape& heads = attention.heads;
+  ValueId q =
+      attention.qkv.query.apply(builder, x, heads.query_width(), head_axis(heads, Axis::Kind::query_heads));
+  if (attention.query_norm) q = (*attention.query_norm)(builder, q);
+  return attention.rope ? attention.rope->apply(builder, "rope_q", q) : q;
+}
+
+void append_keys_and_values(DecoderBuilder& builder, const SelfAttention& attention, ValueId x) {
+  const HeadShape& heads = attention.heads;
+  const Axis axis = head_axis(heads, Axis::Kind::kv_heads);
+  ValueId k = attention.qkv.key.apply(builder, x, heads.kv_width(), axis);
+  const ValueId v = attention.qkv.value.apply(builder, x, heads.kv_width(), axis);
+  if (attention.key_norm) k = (*attention.key_norm)(builder, k);
+  if (attention.rope) k = attention.rope->apply(builder, "rope_k", k);
+
+  LayerCache& cache = builder.cache();
+  cache.tensors = builder.graph().add_node(builder.scoped("append"),
+                                           op::AppendKv{heads.size, builder.settings().page_size},
+                                           {k, v, cache.rows, cache.tensors.at(0), cache.tensors.at(1)});
+}
+
+}  // namespace
+
+QkvProjections split_qkv(const Projection& fused, const HeadShape& heads) {
+  const int64_t keys = heads.query_width();
+  const int64_t values = keys + heads.kv_width();
+  const int64_t end = values + heads.kv_width();
+  return {fused.slice(end, {{0, keys}}), fused.slice(end, {{keys, values}}),
+          fused.slice(end, {{values, end}})};
+}
+
+QkvProjections split_qkv_by_head(const Projection& fused, const HeadShape& heads) {
+  const auto third = [&](int64_t part) {
+    std::vector<Range> outputs;
+    for (int64_t head = 0; head < heads.query; ++head) {
+      const int64_t first = (3 * head + part) * heads.size;
+      outputs.push_back({first, first + heads.size});
+    }
+    return fused.slice(3 * heads.query_width(), std::move(outputs));
+  };
+  return {third(0), third(1), third(2)};
+}
+
+ValueId SelfAttention::operator()(DecoderBuilder& builder, ValueId x) const {
+  const ValueId q = project_queries(builder, *this, x);
+  if (builder.owns_cache()) append_keys_and_values(builder, *this, x);
+
+  const LayerCache& cache = builder.cache();
+  const ValueId keys = cache.tensors.at(0);
+  const ValueId values = cache.tensors.at(1);
+  std::vector<ValueId> inputs = {q, keys, values, cache.page_table, builder.kv_lengths()};
+  if (!alibi_slopes.empty())
+    inputs.push_back(builder.graph().add_constant(builder.scoped("slopes"), alibi_slopes));
+
+  const AttentionShape shape{.query_heads = heads.query,
+                             .kv_heads = heads.kv,
+                             .head_size = heads.size,
+                             .group = heads.query / heads.kv,
+                             .page_size = builder.settings().page_size,
+                             .window = cache.window,
+                             .float8_cache = builder.graph().value(keys).type.dtype == DType::float8_e4m3};
+  const float magnitude = rope ? rope->deferred_magnitude() : 1;
+  const float factor = scale.value_or(1 / std::sqrt(static_cast<float>(heads.size))) * magnitude * magnitude;
+  const ValueId attended = builder.apply(
+      "attention", op::Attention{.shape = shape, .scale = factor, .soft_cap = soft_cap}, std::move(inputs));
+  return output.apply(builder, attended, builder.width_of(x));
+}
+
+DecoderLayer attention_layer(const HeadShape& heads, int32_t window, ModelBlock forward) {
+  return {.heads = heads,
+          .state = {.tensors = {{"k", heads.kv_width()}, {"v", heads.kv_width()}}, .window = window},
+          .forward = std::move(forward)};
+}
+
+}  // namespace infer_dist

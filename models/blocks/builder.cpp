@@ -1,0 +1,123 @@
+#include "models/blocks/builder.h"
+
+#include <algorithm>
+
+#include "core/ir/add_sampling.h"
+#include "core/passes/logit_rows.h"
+#include "models/cache_layout.h"
+
+namespace infer_dist {
+namespace {
+
+// The embedding tells the prefix. The head only breaks ties, since a tied one is not stored.
+const Naming& find_naming(const ModelSpec& spec, const WeightSource* stored) {
+  const auto has = [&](const std::string& module) {
+    return stored != nullptr && stored->find(module + ".weight") != nullptr;
+  };
+  return *std::ranges::max_element(spec.namings, {}, [&](const Naming& naming) {
+    return std::pair(has(naming.prefix + naming.embedding), has(naming.head));
+  });
+}
+
+}  // namespace
+
+DecoderBuilder::DecoderBuilder(const ModelSpec& spec, const DecoderSettings& settings,
+                               const WeightSource* stored)
+    : spec_(spec), settings_(settings), stored_(stored), naming_(find_naming(spec, stored)) {}
+
+DecoderGraph DecoderBuilder::build() && {
+  const ValueId slots = graph_.add_state("slots", slots_type());
+  const std::vector<ValueId> step = graph_.add_node("step", op::BeginStep{}, {slots});
+  const ValueId token_ids = step[0];
+  positions_ = step[1];
+  kv_lengths_ = step[2];
+  add_caches();
+
+  scope_ = "embedding";
+  ValueId x = spec_.embedding(*this, token_ids);
+  std::vector<ValueId> layer_inputs;
+  for (layer_ = 0; layer_ < spec_.layers.size(); ++layer_) {
+    scope_ = "layer." + std::to_string(layer_);
+    layer_inputs.push_back(x);
+    x = spec_.layers[layer_].forward(*this, x);
+  }
+  scope_ = "head";
+  graph_.set_result(spec_.head(*this, x));
+
+  keep_logit_rows(graph_);
+  add_sampling(graph_, graph_.result(), spec_.vocabulary, positions_, slots);
+  return {std::move(graph_), std::move(layer_inputs)};
+}
+
+// Every layer gets tensors of its own here. core/passes/share_cache.h later lays those of different groups
+// over each other, once it is known which layers a rank has.
+void DecoderBuilder::add_caches() {
+  const CacheLayout layout = lay_out_cache(spec_);
+  const auto group_count = static_cast<int32_t>(layout.windows.size());
+  const MatrixType page_table{
+      DType::int32, {Extent::slots}, ceil_div(settings_.context_length, settings_.page_size)};
+  std::vector<LayerCache> groups;
+  for (int32_t group = 0; group < group_count; ++group) {
+    const std::string name = "pages." + std::to_string(group);
+    const std::vector<ValueId> mapped =
+        graph_.add_node(name, op::MapPages{group, group_count, settings_.page_size},
+                        {graph_.add_state(name, page_table), kv_lengths_});
+    groups.push_back({layout.windows[group], mapped[0], mapped[1]});
+  }
+
+  const DType cache_dtype = settings_.float8_cache ? DType::float8_e4m3 : settings_.activations;
+  for (size_t layer = 0; layer < spec_.layers.size(); ++layer) {
+    LayerCache& own = caches_.emplace_back(groups[layout.groups[layer]]);
+    for (const StateTensor& tensor : spec_.layers[layer].state.tensors) {
+      const MatrixType pages{
+          tensor.dtype.value_or(cache_dtype), {Extent::pages}, settings_.page_size * tensor.width};
+      own.tensors.push_back(graph_.add_state("cache." + std::to_string(layer) + "." + tensor.name, pages));
+    }
+  }
+}
+
+LayerCache& DecoderBuilder::cache() {
+  return caches_.at(spec_.layers[layer_].state.source_layer.value_or(layer_));
+}
+
+ValueId DecoderBuilder::apply(const std::string& name, Op op, std::vector<ValueId> inputs) {
+  return graph_.apply(scoped(name), std::move(op), std::move(inputs));
+}
+
+bool DecoderBuilder::is_stored(const std::string& tensor) const {
+  return stored_ != nullptr && stored_->find(tensor) != nullptr;
+}
+
+DType DecoderBuilder::matrix_dtype(const std::string& tensor) const {
+  const bool is_quantized = is_stored(tensor) && stored_->find(tensor)->dtype == DType::float8_e4m3;
+  return is_quantized ? DType::float8_e4m3 : unquantized_dtype(tensor);
+}
+
+DType DecoderBuilder::unquantized_dtype(const std::string& tensor) const {
+  if (settings_.matrices) return *settings_.matrices;
+  const DType dtype = is_stored(tensor) ? stored_->find(tensor)->dtype : spec_.dtype.value_or(DType::float32);
+  // A tensor of another type is left for the loader to refuse, which names it.
+  return is_float(dtype) ? dtype : DType::float32;
+}
+
+ValueId DecoderBuilder::add_vector(const std::string& tensor, int64_t length) {
+  const WeightPiece piece{tensor, {length}, {0, 1}, {0, length}};
+  return graph_.add_weight(tensor, {settings_.activations, 1, length, {piece}});
+}
+
+ValueId DecoderBuilder::table(const std::string& module, int64_t rows, int64_t width,
+                              std::optional<Axis> row_axis) {
+  const auto [entry, added] = tables_.try_emplace(module);
+  if (added) {
+    const std::string tensor = module + ".weight";
+    entry->second =
+        graph_.add_weight(module, whole_matrix(tensor, unquantized_dtype(tensor), rows, width), row_axis);
+  }
+  return entry->second;
+}
+
+WeightSpec whole_matrix(const std::string& tensor, DType dtype, int64_t rows, int64_t columns) {
+  return {dtype, rows, columns, {WeightPiece{tensor, {rows, columns}, {0, rows}, {0, columns}}}};
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,77 @@
+#include "models/blocks/moe.h"
+
+#include <fmt/core.h>
+
+#include "core/passes/shard.h"
+#include "models/blocks/builder.h"
+
+namespace infer_dist {
+namespace {
+
+// Where a checkpoint has one of the experts' three matrices.
+struct ExpertMatrix {
+  std::string own_module;      // if each expert has its own tensors
+  std::string stacked_tensor;  // if they are stacked, as [experts, parts * rows, columns]
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t parts = 1;  // gate and up share their stacked tensor
+  int64_t part = 0;
+};
+
+// One weight with that matrix of every expert, one below the other.
+ValueId add_expert_weight(DecoderBuilder& builder, const std::string& module, bool stacked, int64_t experts,
+                          const ExpertMatrix& matrix) {
+  std::vector<WeightPiece> pieces;
+  for (int64_t expert = 0; expert < experts; ++expert) {
+    const int64_t first = stacked ? (expert * matrix.parts + matrix.part) * matrix.rows : 0;
+    pieces.push_back({.tensor = stacked ? fmt::format("{}.{}", module, matrix.stacked_tensor)
+                                        : fmt::format("{}.{}.{}.weight", module, expert, matrix.own_module),
+                      .shape = stacked ? std::vector{experts, matrix.parts * matrix.rows, matrix.columns}
+                                       : std::vector{matrix.rows, matrix.columns},
+                      .rows = {first, first + matrix.rows},
+                      .columns = {0, matrix.columns},
+                      .to_row = expert * matrix.rows});
+  }
+  const DType dtype = builder.matrix_dtype(pieces.front().tensor);
+  return builder.graph().add_weight(builder.scoped("experts." + matrix.own_module),
+                                    {dtype, experts * matrix.rows, matrix.columns, std::move(pieces)});
+}
+
+ValueId router_logits(DecoderBuilder& builder, const std::string& module, int64_t experts, ValueId x) {
+  const std::string tensor = module + ".weight";
+  WeightSpec weight = whole_matrix(tensor, builder.matrix_dtype(tensor), experts, builder.width_of(x));
+  // The GEMM needs aligned output rows. Routing never reads the logits of the padding.
+  weight.rows = round_up(experts, feature_alignment);
+  return builder.apply("router", op::Linear{.float32_output = true},
+                       {x, builder.graph().add_weight(module, std::move(weight))});
+}
+
+}  // namespace
+
+ValueId Moe::operator()(DecoderBuilder& builder, ValueId x) const {
+  const bool stacked = builder.is_stored(builder.stored_name(layer + "mlp.experts.gate_up_proj"));
+  const std::string module = builder.stored_name(layer + (stacked ? "mlp" : names.moe));
+  const int64_t hidden = builder.width_of(x);
+  const Range all{0, routing.experts};
+  Graph& graph = builder.graph();
+
+  const std::vector<ValueId> choices =
+      graph.add_node(builder.scoped("route"), op::Route{routing.experts, routing.top_k, routing.renormalize},
+                     {router_logits(builder, module + ".gate", routing.experts, x)});
+  const std::vector<ValueId> groups =
+      graph.add_node(builder.scoped("groups"), op::GroupRoutes{all}, {choices[0]});
+
+  const auto weight = [&](const ExpertMatrix& matrix) {
+    return add_expert_weight(builder, module + ".experts", stacked, routing.experts, matrix);
+  };
+  const ValueId gate = weight({names.gate, "gate_up_proj", width, hidden, 2, 0});
+  const ValueId up = weight({names.up, "gate_up_proj", width, hidden, 2, 1});
+  const ValueId down = weight({names.down, "down_proj", hidden, width});
+  const ValueId inner = builder.apply("experts.gate_up", op::ExpertLinear{routing.experts, width, activation},
+                                      {x, groups[0], groups[1], gate, up});
+  const ValueId outputs = builder.apply("experts.down", op::ExpertLinear{routing.experts, hidden},
+                                        {inner, groups[0], groups[1], down});
+  return builder.apply("experts", op::SumExperts{all}, {outputs, choices[0], choices[1]});
+}
+
+}  // namespace infer_dist
