@@ -7,11 +7,11 @@
 
 namespace infer_dist {
 
-void PageForecast::reset(std::vector<CacheOutlook> sequences) {
+void PageForecast::reset(std::vector<PageDemand> sequences) {
   sequences_ = std::move(sequences);
-  std::ranges::sort(sequences_, std::greater<>(), &CacheOutlook::growth);
+  std::ranges::sort(sequences_, std::greater<>(), &PageDemand::growth);
   ++resets_;
-  for (CacheOutlook& sequence : sequences_) {
+  for (PageDemand& sequence : sequences_) {
     // From the end, so that each page is visited once, however many share it.
     int64_t counted = sequence.shared_pages;
     for (; counted > 0; --counted) {
@@ -27,19 +27,18 @@ void PageForecast::reset(std::vector<CacheOutlook> sequences) {
   }
 }
 
-void PageForecast::add(CacheOutlook sequence) {
+void PageForecast::add(PageDemand sequence) {
   // Each of its pages has so far counted for the first sequence that has it.
   const size_t pages = sequence.pages->size();
   size_t seen = 0;
   for (auto other = sequences_.begin(); other != sequences_.end() && seen < pages; ++other) {
     const size_t common = std::min(pages, other->pages->size());
-    CacheOutlook& first_to_leave = sequence.growth <= other->growth ? sequence : *other;
+    PageDemand& first_to_leave = sequence.growth <= other->growth ? sequence : *other;
     for (; seen < common && (*other->pages)[seen] == (*sequence.pages)[seen]; ++seen)
       first_to_leave.length -= limits_.page_size;
   }
   sequences_.insert(
-      std::ranges::upper_bound(sequences_, sequence.growth, std::greater<>(), &CacheOutlook::growth),
-      sequence);
+      std::ranges::upper_bound(sequences_, sequence.growth, std::greater<>(), &PageDemand::growth), sequence);
 }
 
 int64_t PageForecast::peak_pages() const {
@@ -47,9 +46,9 @@ int64_t PageForecast::peak_pages() const {
   int64_t peak = 0;
   int64_t lengths = 0;
   int64_t count = 0;
-  for (const CacheOutlook& leaving : sequences_) {
+  for (const PageDemand& leaving : sequences_) {
     for (const int32_t window : limits_.windows()) {
-      const int64_t full = window + leaving.in_steps + int64_t{2} * limits_.page_size;
+      const int64_t full = window + leaving.in_flight_tokens + int64_t{2} * limits_.page_size;
       const bool fills = window > 0 && leaving.length + leaving.growth + limits_.page_size > full;
       lengths += fills ? full : leaving.length;
       count += fills ? 0 : 1;

@@ -16,10 +16,10 @@ struct GroupPages {
   int32_t first = 0;  // those before have left the window, and are `no_page`
 };
 
-struct PageChain {
+struct PageTable {
   std::array<GroupPages, most_cache_groups> groups;
   int32_t published = 0;      // the leading blocks, which were found in the cache or have been put there
-  uint64_t last_name = 0;     // of those
+  uint64_t last_serial = 0;   // of those
   bool closed = false;        // no more will be
   bool long_context = false;  // as in StepSequence; the two kinds share no page
 };
@@ -29,7 +29,7 @@ struct PageChain {
 // The first group's pages form a tree, and each is the parent of its block's pages in the other groups too.
 // Unless that group has a window, whoever holds a page holds its ancestors too, and releases them after it,
 // so the page that has been idle longest is always a leaf. A hash only picks the bucket: a hit compares the
-// tokens and the parent's name, which never stands for other tokens.
+// tokens and the parent's serial, which never stands for other tokens.
 class PrefixCache {
  public:
   explicit PrefixCache(const EngineLimits& limits);
@@ -40,62 +40,64 @@ class PrefixCache {
   // What has been published so far is filled by steps that run before the one that is planned from now on.
   void begin_step() { ++step_; }
 
-  // Makes `chain`, which holds nothing, the longest run of cached blocks that `tokens` begin with, and of
-  // which the windows at its end are cached too. It is good until a chain is grown or withdrawn, unless it is
+  // Makes `table`, which holds nothing, the longest run of cached blocks that `tokens` begin with, and of
+  // which the windows at its end are cached too. It is good until a table is grown or withdrawn, unless it is
   // held first. False if the step being planned fills some of the pages, which it therefore must not read.
-  bool find(std::span<const int32_t> tokens, PageChain& chain) const;
+  bool find(std::span<const int32_t> tokens, PageTable& table) const;
   // How many fewer would be available after `hold`.
-  int64_t idle_pages(const PageChain& chain) const;
-  void hold(PageChain& chain);
+  int64_t evictable_pages(const PageTable& table) const;
+  void acquire(PageTable& table);
 
-  // Adds an available page, for the chain's owner to fill.
-  void grow(GroupPages& group);
+  // Adds an available page, for the table's owner to fill.
+  void append_page(GroupPages& group);
   // Lets others find the pages that `tokens` fill. The steps planned so far must compute all of those.
-  void publish(std::span<const int32_t> tokens, PageChain& chain);
+  void publish(std::span<const int32_t> tokens, PageTable& table);
   // Gives back the pages that no token from `position` on attends to. No step in flight may have an earlier
   // one.
-  void slide(PageChain& chain, int64_t position);
+  void slide_windows(PageTable& table, int64_t position);
   // Nobody will find these pages again, or any that follow them. Their holders keep them.
-  void withdraw(PageChain& chain);
-  // Empties the chain. No step in flight may use it.
-  void release(PageChain& chain);
+  void invalidate(PageTable& table);
+  // Empties the table. No step in flight may use it.
+  void release(PageTable& table);
 
-  // The end of the first group's pages that another chain holds too. They are the first ones.
-  int32_t shared_pages(const PageChain& chain) const;
+  // The end of the first group's pages that another table holds too. They are the first ones.
+  int32_t shared_pages(const PageTable& table) const;
 
  private:
-  using Name = uint64_t;
-  static constexpr Name unpublished = 0;
-  static constexpr Name short_root = 1;
-  static constexpr Name long_root = 2;
+  using Serial = uint64_t;
+  static constexpr Serial unpublished = 0;
+  static constexpr Serial short_root = 1;
+  static constexpr Serial long_root = 2;
 
   struct Entry {
-    Name name = unpublished;
-    Name parent = unpublished;
+    Serial serial = unpublished;
+    Serial parent = unpublished;
     int64_t step = 0;  // in which it was published
     uint32_t bucket = 0;
     int32_t next = no_page;  // in that bucket
   };
 
-  static Name root_of(const PageChain& chain) { return chain.long_context ? long_root : short_root; }
-  Name name_of(int32_t page) const { return page < std::ssize(entries_) ? entries_[page].name : unpublished; }
-  int32_t first_seen(int32_t group, int64_t position) const;
-  bool find_windows(PageChain& chain) const;
-  uint32_t bucket_of(Name parent, std::span<const int32_t> tokens) const;
-  int32_t search(Name parent, std::span<const int32_t> tokens) const;
-  void enter(int32_t page, Name name, Name parent, std::span<const int32_t> tokens);
-  void forget(int32_t page);
+  static Serial root_of(const PageTable& table) { return table.long_context ? long_root : short_root; }
+  Serial serial_of(int32_t page) const {
+    return page < std::ssize(entries_) ? entries_[page].serial : unpublished;
+  }
+  int32_t first_visible_block(int32_t group, int64_t position) const;
+  bool find_windows(PageTable& table) const;
+  uint32_t bucket_of(Serial parent, std::span<const int32_t> tokens) const;
+  int32_t lookup(Serial parent, std::span<const int32_t> tokens) const;
+  void insert(int32_t page, Serial serial, Serial parent, std::span<const int32_t> tokens);
+  void erase(int32_t page);
   void release_before(GroupPages& group, int32_t end);
 
   EngineLimits limits_;
   int64_t page_size_;
   PagePool pool_;
-  std::vector<std::vector<int32_t>> marks_;  // by group: what stands for the tokens in its pages' keys
+  std::vector<std::vector<int32_t>> group_keys_;  // by group: what stands for the tokens in its pages' keys
   std::vector<int32_t> buckets_;  // the first page of each; a power of two, and no fewer than the pages
   // By page, up to the highest that has been published.
   std::vector<Entry> entries_;
   std::vector<int32_t> tokens_;  // [pages, page size]
-  Name last_name_ = long_root;
+  Serial last_serial_ = long_root;
   int64_t step_ = 0;
 };
 

@@ -24,8 +24,8 @@ bool LogitsProcessor::is_needed(const SequenceRequest& request) {
 
 LogitsProcessor::LogitsProcessor(const SequenceRequest& request, const EngineLimits& limits,
                                  ConstraintCompiler* compiler)
-    : counts_output_(has_penalty(request.sampling)),
-      short_of_minimum_(request.min_tokens),
+    : has_penalty_(has_penalty(request.sampling)),
+      tokens_to_minimum_(request.min_tokens),
       filter_(request, limits.mask_words()) {
   const std::span<const int32_t> tokens = request.prompt;
   const size_t prompt_length = request.output_from.value_or(tokens.size());
@@ -38,15 +38,15 @@ LogitsProcessor::LogitsProcessor(const SequenceRequest& request, const EngineLim
 
   std::vector<int32_t> stop_tokens = request.stop_token_ids;
   std::ranges::sort(stop_tokens);
-  if (short_of_minimum_ > 0) {
-    for (const int32_t token : stop_tokens) unbanned_.push_back({token, edit_of(token).bias});
+  if (tokens_to_minimum_ > 0) {
+    for (const int32_t token : stop_tokens) stop_biases_.push_back({token, edit_of(token).bias});
     for (const int32_t token : stop_tokens) edit_of(token).bias = -INFINITY;
   }
   if (request.grammar) {
     if (compiler == nullptr) throw Error("a sequence has a grammar, but the engine has no compiler for it");
     constraint_ = compiler->start(*request.grammar, stop_tokens);
   }
-  for (const int32_t token : tokens.subspan(prompt_length)) take(token);
+  for (const int32_t token : tokens.subspan(prompt_length)) advance(token);
 }
 
 LogitsProcessor LogitsProcessor::fork() const {
@@ -60,17 +60,17 @@ LogitEdit& LogitsProcessor::edit_of(int32_t token) {
   return place != edits_.end() && place->token == token ? *place : *edits_.insert(place, {token});
 }
 
-bool LogitsProcessor::take(int32_t token) {
-  if (counts_output_) {
+bool LogitsProcessor::advance(int32_t token) {
+  if (has_penalty_) {
     int32_t& count = edit_of(token).count;
     count = std::max(count, 0) + 1;
   }
-  if (short_of_minimum_ == 1) {
-    for (const TokenBias& entry : unbanned_) edit_of(entry.token).bias = entry.bias;
+  if (tokens_to_minimum_ == 1) {
+    for (const TokenBias& entry : stop_biases_) edit_of(entry.token).bias = entry.bias;
     std::erase_if(edits_, [](const LogitEdit& edit) { return edit == LogitEdit{edit.token}; });
   }
-  short_of_minimum_ = std::max(short_of_minimum_ - 1, 0);
-  stuck_ = stuck_ || !filter_.take(token) || (constraint_ && !constraint_->advance(token));
+  tokens_to_minimum_ = std::max(tokens_to_minimum_ - 1, 0);
+  stuck_ = stuck_ || !filter_.advance(token) || (constraint_ && !constraint_->advance(token));
   return !stuck_;
 }
 

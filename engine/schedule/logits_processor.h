@@ -26,7 +26,7 @@ class LogitsProcessor {
   LogitsProcessor fork() const;
 
   // False if `mask` did not allow the token, which is drawn only when it allows none.
-  bool take(int32_t token);
+  bool advance(int32_t token);
 
   // In the order of their tokens. Each token that is taken adds at most one.
   const std::vector<LogitEdit>& edits() const { return edits_; }
@@ -34,8 +34,8 @@ class LogitsProcessor {
     return stuck_ ? nullptr : filter_.narrow(constraint_ ? constraint_->allowed() : nullptr);
   }
   // Whether those can change before the sequence ends.
-  bool follows_tokens() const {
-    return counts_output_ || constraint_ || short_of_minimum_ > 0 || filter_.follows_tokens();
+  bool depends_on_output() const {
+    return has_penalty_ || constraint_ || tokens_to_minimum_ > 0 || filter_.depends_on_output();
   }
 
  private:
@@ -44,9 +44,9 @@ class LogitsProcessor {
   LogitEdit& edit_of(int32_t token);
 
   std::vector<LogitEdit> edits_;
-  bool counts_output_;
-  int32_t short_of_minimum_;
-  std::vector<TokenBias> unbanned_;              // the stop tokens' biases, while they are banned
+  bool has_penalty_;
+  int32_t tokens_to_minimum_;
+  std::vector<TokenBias> stop_biases_;           // the stop tokens' biases, while they are banned
   std::shared_ptr<TokenConstraint> constraint_;  // shared only within `fork`
   TokenFilter filter_;
   bool stuck_ = false;

@@ -42,7 +42,7 @@ void Scheduler::cancel(SequenceId id) {
 std::optional<Step> Scheduler::schedule() {
   // Nobody knows where a sequence with drafts goes on, and a step without it would read the weights again.
   if (limits_.stages == 1 && speculation_ != nullptr && !flights_.empty() &&
-      !std::ranges::all_of(flights_.back(), [](const Share& share) { return share.drafts.empty(); }))
+      !std::ranges::all_of(flights_.back(), [](const ScheduledChunk& share) { return share.drafts.empty(); }))
     return std::nullopt;
   if (!make_room()) return std::nullopt;
   cache_.begin_step();
@@ -50,7 +50,7 @@ std::optional<Step> Scheduler::schedule() {
   pace_.begin_step(waiting_.size() > 0 && speculation_ == nullptr);
   edits_left_ = limits_.max_logit_edits();
   Step step;
-  std::vector<Share> shares;
+  std::vector<ScheduledChunk> shares;
   continue_running(step, shares);
   admit(step, shares);
   if (shares.empty()) return std::nullopt;
@@ -93,7 +93,7 @@ void Scheduler::add_drafts(std::span<Sequence* const> sequences) {
   }
 }
 
-void Scheduler::continue_running(Step& step, std::vector<Share>& shares) {
+void Scheduler::continue_running(Step& step, std::vector<ScheduledChunk>& shares) {
   const std::vector<Sequence*> ready = ready_sequences();
   if (speculation_ != nullptr) add_drafts(ready);
   for (Sequence* sequence : ready) {
@@ -146,7 +146,7 @@ int64_t Scheduler::expected_growth(const Sequence& sequence) const {
   return sequence.active() ? output - sequence.generated() : 0;
 }
 
-CacheOutlook Scheduler::outlook(const Sequence& sequence) const {
+PageDemand Scheduler::outlook(const Sequence& sequence) const {
   const int64_t outstanding = sequence.length() - sequence.next_position(limits_.page_size);
   // The others go on growing while its prompt waits for the pace.
   const auto delay = static_cast<int64_t>(
@@ -164,7 +164,7 @@ void Scheduler::set_pace(Sequence& sequence) const {
 }
 
 void Scheduler::reset_forecast() {
-  std::vector<CacheOutlook> outlooks;
+  std::vector<PageDemand> outlooks;
   outlooks.reserve(running_.size());
   for (const auto& sequence : running_)
     outlooks.emplace_back(outlook(*sequence)).shared_pages = cache_.shared_pages(sequence->chain);
@@ -173,7 +173,7 @@ void Scheduler::reset_forecast() {
 
 // A sequence whose prefix this very step computes stays in the queue until the next. Those behind it may
 // pass, but must leave it a slot and its place in the forecast.
-void Scheduler::admit(Step& step, std::vector<Share>& shares) {
+void Scheduler::admit(Step& step, std::vector<ScheduledChunk>& shares) {
   int64_t passed = 0;
   int64_t reused_pages = 0;
   for (bool first = true; passed < std::min(waiting_.size(), slots_.available()) && has_room(step) &&
@@ -184,7 +184,7 @@ void Scheduler::admit(Step& step, std::vector<Share>& shares) {
     waiting_.reweigh(next);
     reused_pages += next.chain.published;
     if (reused_pages > limits_.max_reused_pages()) return;
-    if (missing_pages(next) + cache_.idle_pages(next.chain) > free_pages()) return pace_.start();
+    if (missing_pages(next) + cache_.evictable_pages(next.chain) > free_pages()) return pace_.start();
     set_pace(next);
     if (first) reset_forecast();
     forecast_.add(outlook(next));
@@ -195,7 +195,7 @@ void Scheduler::admit(Step& step, std::vector<Share>& shares) {
     }
 
     if (!reserve_edits(next)) return;
-    cache_.hold(next.chain);
+    cache_.acquire(next.chain);
     next.cached = next.reused = next.chain.published * limits_.page_size;
     next.slot = slots_.take();
     running_.push_back(waiting_.take(passed));
@@ -229,15 +229,16 @@ bool Scheduler::reserve_edits(Sequence& sequence) {
 }
 
 // Gives the sequence as many of its outstanding tokens, and then of its drafts, as the step has room for.
-void Scheduler::extend(Sequence& sequence, Step& step, std::vector<Share>& shares) {
+void Scheduler::extend(Sequence& sequence, Step& step, std::vector<ScheduledChunk>& shares) {
   const std::span groups = std::span(sequence.chain.groups).first(limits_.cache_groups);
   for (int32_t group = 0; group < limits_.cache_groups; ++group) {
-    for (int64_t missing = missing_pages(sequence, group); missing > 0; --missing) cache_.grow(groups[group]);
+    for (int64_t missing = missing_pages(sequence, group); missing > 0; --missing)
+      cache_.append_page(groups[group]);
   }
 
   const auto first_token = static_cast<int32_t>(step.token_ids.size());
   const int32_t start = sequence.cached;
-  Share share{&sequence};
+  ScheduledChunk share{&sequence};
   for (; sequence.cached < sequence.target() && has_room(step, sequence); ++sequence.cached) {
     if (sequence.outstanding() > 1) pace_.spend(sequence.token_steps, std::ssize(step.token_ids));
     const int32_t position = sequence.cached;
@@ -296,13 +297,13 @@ void Scheduler::extend(Sequence& sequence, Step& step, std::vector<Share>& share
 
 std::vector<SequenceUpdate> Scheduler::retire(std::span<const RowResult> results) {
   std::vector<SequenceUpdate> updates;
-  for (Share& share : flights_.front()) {
+  for (ScheduledChunk& share : flights_.front()) {
     const int32_t rows = share.rows();
     --share.sequence->steps_in_flight;
     if (rows > 0 && share.sequence->active()) {
       if (auto update = take_results(share, results.first(rows))) updates.push_back(std::move(*update));
     }
-    cache_.slide(share.sequence->chain, share.end);
+    cache_.slide_windows(share.sequence->chain, share.end);
     results = results.subspan(rows);
   }
   flights_.pop_front();
@@ -320,9 +321,9 @@ std::vector<SequenceUpdate> Scheduler::retire(std::span<const RowResult> results
 
 // Zero times NaN is NaN, so in a kernel's tile one token can spoil the K and V of those before it. Pages from
 // the prefix cache and drafts may thus be at fault, and only a sequence that had neither has failed.
-std::optional<SequenceUpdate> Scheduler::take_non_finite(const Share& share) {
+std::optional<SequenceUpdate> Scheduler::take_non_finite(const ScheduledChunk& share) {
   Sequence& sequence = *share.sequence;
-  cache_.withdraw(sequence.chain);
+  cache_.invalidate(sequence.chain);
   if (sequence.reused > 0 || !share.drafts.empty()) {
     sequence.spoiled = true;
     sequence.shares_pages = sequence.takes_drafts = false;
@@ -332,7 +333,8 @@ std::optional<SequenceUpdate> Scheduler::take_non_finite(const Share& share) {
   return SequenceUpdate{.id = sequence.id, .finish = FinishReason::non_finite_logits};
 }
 
-std::optional<SequenceUpdate> Scheduler::take_results(Share& share, std::span<const RowResult> results) {
+std::optional<SequenceUpdate> Scheduler::take_results(ScheduledChunk& share,
+                                                      std::span<const RowResult> results) {
   Sequence& sequence = *share.sequence;
   const SequenceRequest& request = sequence.request;
   const int32_t top = std::min(request.top_logprobs.value_or(0), limits_.vocabulary_size);
@@ -355,7 +357,7 @@ std::optional<SequenceUpdate> Scheduler::take_results(Share& share, std::span<co
     const int32_t token = update.tokens[taken].token;
     if (taken > 0) share.end = ++sequence.cached;  // past a draft
     sequence.tokens.push_back(token);
-    if (sequence.logits_processor && !sequence.logits_processor->take(token)) {
+    if (sequence.logits_processor && !sequence.logits_processor->advance(token)) {
       update = {.id = sequence.id, .finish = FinishReason::no_token_allowed};
     } else if (std::ranges::count(request.stop_token_ids, token) > 0) {
       update.tokens.resize(taken + 1);
@@ -379,7 +381,7 @@ void Scheduler::finish(Sequence& sequence) {
 void Scheduler::release(Sequence& sequence) {
   cache_.publish(sequence.publishable_tokens(), sequence.chain);
   cache_.release(sequence.chain);
-  slots_.give_back(sequence.slot);
+  slots_.release(sequence.slot);
   sequence.rewind();
 }
 

@@ -6,13 +6,13 @@
 #include <span>
 #include <unordered_map>
 
+#include "engine/cache/index_pool.h"
 #include "engine/cache/page_forecast.h"
 #include "engine/cache/prefix_cache.h"
 #include "engine/execute/step.h"
 #include "engine/plan/limits.h"
-#include "engine/schedule/index_pool.h"
-#include "engine/schedule/prompt_pace.h"
-#include "engine/schedule/share.h"
+#include "engine/schedule/prefill_pacer.h"
+#include "engine/schedule/scheduled_chunk.h"
 #include "engine/schedule/waiting_queue.h"
 #include "engine/speculate/speculation.h"
 
@@ -54,18 +54,18 @@ class Scheduler {
   bool make_room();
   std::vector<Sequence*> ready_sequences() const;
   void add_drafts(std::span<Sequence* const> sequences);
-  void continue_running(Step& step, std::vector<Share>& shares);
-  void admit(Step& step, std::vector<Share>& shares);
+  void continue_running(Step& step, std::vector<ScheduledChunk>& shares);
+  void admit(Step& step, std::vector<ScheduledChunk>& shares);
   void set_pace(Sequence& sequence) const;
   void reset_forecast();
   int64_t expected_growth(const Sequence& sequence) const;
-  CacheOutlook outlook(const Sequence& sequence) const;
+  PageDemand outlook(const Sequence& sequence) const;
   bool has_room(const Step& step) const;
   bool has_room(const Step& step, const Sequence& sequence) const;
   bool reserve_edits(Sequence& sequence);
-  void extend(Sequence& sequence, Step& step, std::vector<Share>& shares);
-  std::optional<SequenceUpdate> take_non_finite(const Share& share);
-  std::optional<SequenceUpdate> take_results(Share& share, std::span<const RowResult> results);
+  void extend(Sequence& sequence, Step& step, std::vector<ScheduledChunk>& shares);
+  std::optional<SequenceUpdate> take_non_finite(const ScheduledChunk& share);
+  std::optional<SequenceUpdate> take_results(ScheduledChunk& share, std::span<const RowResult> results);
   void finish(Sequence& sequence);
   void release(Sequence& sequence);
 
@@ -75,7 +75,7 @@ class Scheduler {
   IndexPool slots_;
   PrefixCache cache_;
   PageForecast forecast_;
-  PromptPace pace_;
+  PrefillPacer pace_;
   MaskInterner masks_;
   double typical_output_ = 128;  // a moving mean over sequences that have finished
   bool any_cancelled_ = false;
@@ -85,7 +85,7 @@ class Scheduler {
   WaitingQueue waiting_;
   std::vector<std::unique_ptr<Sequence>> running_;  // oldest first; inactive ones stay while in flight
   std::unordered_map<SequenceId, Sequence*> unfinished_;
-  std::deque<std::vector<Share>> flights_;
+  std::deque<std::vector<ScheduledChunk>> flights_;
 };
 
 }  // namespace infer_dist

@@ -5,7 +5,7 @@
 namespace infer_dist {
 
 // The frontend has refused all of these in the user's terms.
-const char* fault_of(const SequenceRequest& request, const EngineLimits& limits) {
+const char* request_error(const SequenceRequest& request, const EngineLimits& limits) {
   const int64_t length = std::ssize(request.prompt);
   const SamplingParams& sampling = request.sampling;
   const auto is_foreign = [&](int32_t token) { return token < 0 || token >= limits.vocabulary_size; };
@@ -47,7 +47,7 @@ Sequence::Sequence(SequenceId sequence_id, SequenceRequest wanted, const EngineL
       request(std::move(wanted)),
       shares_pages(limits.prefix_caching),
       short_context(limits.short_context > 0 ? limits.short_context : INT32_MAX) {
-  if (const char* fault = fault_of(request, limits)) throw Error("a sequence {}", fault);
+  if (const char* fault = request_error(request, limits)) throw Error("a sequence {}", fault);
   if (LogitsProcessor::is_needed(request))
     logits_processor = std::make_unique<LogitsProcessor>(request, limits, compiler);
   tokens = std::move(request.prompt);

@@ -13,7 +13,7 @@
 namespace infer_dist {
 
 // Why a request would corrupt the device's memory; null if it would not.
-const char* fault_of(const SequenceRequest& request, const EngineLimits& limits);
+const char* request_error(const SequenceRequest& request, const EngineLimits& limits);
 
 // The scheduler's record of a sample. Its counts include the steps that are still in flight.
 struct Sequence {
@@ -37,7 +37,7 @@ struct Sequence {
   int32_t short_context;  // the most tokens for which LongRoPE uses its short factors
 
   bool takes_drafts = true;
-  Acceptance acceptance;
+  AcceptanceRate acceptance;
   int32_t drafted_from = 0;     // its length when the drafter last read it
   std::vector<int32_t> drafts;  // only while a step is planned: guesses at the tokens from `length` on
 
@@ -46,11 +46,11 @@ struct Sequence {
 
   // While it runs:
   int32_t slot = -1;
-  PageChain chain;           // until then, what was last found for it, which it does not hold
+  PageTable chain;           // until then, what was last found for it, which it does not hold
   int32_t mapped_pages = 0;  // of those, how many the device's tables have
   int32_t reused = 0;        // tokens that it took from the prefix cache
   int32_t steps_in_flight = 0;
-  double token_steps = 0;        // what each token before its last spends of the PromptPace
+  double token_steps = 0;        // what each token before its last spends of the PrefillPacer
   bool slot_is_current = false;  // it has the length and the last token; not at first, and not after drafts
   bool spoiled = false;  // it will start again, without prefix cache and drafts, once its steps have retired
 

@@ -19,7 +19,7 @@ std::shared_ptr<const TokenMask> TokenFilter::narrow(std::shared_ptr<const Token
   return std::make_shared<const TokenMask>(std::move(narrowed));
 }
 
-bool TokenFilter::take(int32_t token) {
+bool TokenFilter::advance(int32_t token) {
   if (allowed_ && !allows_token(*allowed_, token)) return false;
   if (!banned_) return true;
   if (std::ranges::count(banned_next_, token) > 0) return false;

@@ -16,9 +16,9 @@ class TokenFilter {
   // `mask` without the tokens that may not come next. A null mask, given or returned, allows all.
   std::shared_ptr<const TokenMask> narrow(std::shared_ptr<const TokenMask> mask) const;
   // Appends a token to the output. False if it was not allowed.
-  bool take(int32_t token);
+  bool advance(int32_t token);
   // Whether what is allowed depends on the output so far.
-  bool follows_tokens() const { return banned_ != nullptr; }
+  bool depends_on_output() const { return banned_ != nullptr; }
 
  private:
   std::shared_ptr<const TokenMask> allowed_;

@@ -11,25 +11,25 @@ constexpr double prior_weight = 2;
 // The draft model's cache keeps only full pages, so it reads half a page again each time.
 constexpr double reread_tokens = 8;
 
-double expected_accepted(const DraftProspect& prospect) {
+double expected_accepted(const DraftEstimate& estimate) {
   double expected = 0;
-  for (int32_t draft = 0; draft < prospect.count; ++draft) expected = prospect.chance * (1 + expected);
+  for (int32_t draft = 0; draft < estimate.count; ++draft) expected = estimate.chance * (1 + expected);
   return expected;
 }
 
 }  // namespace
 
-void Acceptance::record(int32_t accepted, bool then_rejected) {
+void AcceptanceRate::record(int32_t accepted, bool then_rejected) {
   accepted_ += accepted;
   rejected_ += then_rejected ? 1 : 0;
 }
 
-void Acceptance::fade(double share) {
+void AcceptanceRate::decay(double share) {
   accepted_ *= 1 - share;
   rejected_ *= 1 - share;
 }
 
-double Acceptance::chance(double prior) const {
+double AcceptanceRate::chance(double prior) const {
   return (accepted_ + prior_weight * prior) / (accepted_ + rejected_ + prior_weight);
 }
 
@@ -38,20 +38,21 @@ double DraftPolicy::pass_cost(double tokens) const { return std::hypot(1, costs_
 
 // `sequences` have `drafts` between them.
 double DraftPolicy::step_cost(double sequences, double drafts, int32_t longest) const {
-  const double verifying = pass_cost(load_ + drafts) + costs_.experts * (load_ + drafts - 1);
+  const double verifying = pass_cost(step_tokens_ + drafts) + costs_.experts * (step_tokens_ + drafts - 1);
   if (longest == 0) return verifying;
   const double drafting =
       pass_cost((1 + reread_tokens) * sequences) + (longest - 1) * pass_cost(drafts / longest);
   return verifying + costs_.waiting + costs_.draft_step * drafting;
 }
 
-int32_t DraftPolicy::best_count(const DraftProspect& most, double backlog) const {
-  const double catching_up = backlog * load_ * costs_.token * costs_.draft_step;
+int32_t DraftPolicy::best_count(const DraftEstimate& most, double unread_ratio) const {
+  const double catching_up = unread_ratio * step_tokens_ * costs_.token * costs_.draft_step;
   int32_t best = 0;
   double least = step_cost(0, 0, 0);
   for (int32_t count = 1; count <= most.count; ++count) {
     const double cost =
-        step_cost(load_, load_ * count, count) / (1 + expected_accepted({most.chance, count})) + catching_up;
+        step_cost(step_tokens_, step_tokens_ * count, count) / (1 + expected_accepted({most.chance, count})) +
+        catching_up;
     if (cost >= least) continue;
     best = count;
     least = cost;
@@ -59,18 +60,18 @@ int32_t DraftPolicy::best_count(const DraftProspect& most, double backlog) const
   return best;
 }
 
-bool DraftPolicy::pays(std::span<const DraftProspect> prospects) const {
-  double tokens = load_;
+bool DraftPolicy::pays(std::span<const DraftEstimate> estimates) const {
+  double tokens = step_tokens_;
   double sequences = 0;
   double drafts = 0;
   int32_t longest = 0;
-  for (const DraftProspect& prospect : prospects) {
-    tokens += expected_accepted(prospect);
-    sequences += prospect.count > 0 ? 1 : 0;
-    drafts += prospect.count;
-    longest = std::max(longest, prospect.count);
+  for (const DraftEstimate& estimate : estimates) {
+    tokens += expected_accepted(estimate);
+    sequences += estimate.count > 0 ? 1 : 0;
+    drafts += estimate.count;
+    longest = std::max(longest, estimate.count);
   }
-  return tokens / step_cost(sequences, drafts, longest) > load_ / step_cost(0, 0, 0);
+  return tokens / step_cost(sequences, drafts, longest) > step_tokens_ / step_cost(0, 0, 0);
 }
 
 }  // namespace infer_dist

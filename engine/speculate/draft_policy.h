@@ -8,10 +8,10 @@
 namespace infer_dist {
 
 // A fading memory of how drafts have fared. Those after a rejected one do not count.
-class Acceptance {
+class AcceptanceRate {
  public:
   void record(int32_t accepted, bool then_rejected);
-  void fade(double share);
+  void decay(double share);
   // The chance that a draft is accepted if those before it are. With little to go by, it is near `prior`.
   double chance(double prior) const;
 
@@ -29,28 +29,29 @@ struct DraftCosts {
 };
 
 // A sequence that is about to decode.
-struct DraftProspect {
+struct DraftEstimate {
   double chance = 0;
   int32_t count = 0;  // of its drafts
 };
 
 class DraftPolicy {
  public:
-  // For a step that has `load` tokens without drafts.
-  DraftPolicy(const DraftCosts& costs, int64_t load) : costs_(costs), load_(static_cast<double>(load)) {}
+  // For a step that has `step_tokens` tokens without drafts.
+  DraftPolicy(const DraftCosts& costs, int64_t step_tokens)
+      : costs_(costs), step_tokens_(static_cast<double>(step_tokens)) {}
 
   // The count, up to that of `most`, that is fastest if all sequences are like this one. Before its first
-  // draft, the draft model has to read `backlog` tokens for each that the sequence has yet to generate.
-  int32_t best_count(const DraftProspect& most, double backlog) const;
+  // draft, the draft model has to read `unread_ratio` tokens for each that the sequence has yet to generate.
+  int32_t best_count(const DraftEstimate& most, double unread_ratio) const;
   // Whether a step with just these drafts gives tokens faster than one with none.
-  bool pays(std::span<const DraftProspect> prospects) const;
+  bool pays(std::span<const DraftEstimate> estimates) const;
 
  private:
   double pass_cost(double tokens) const;
   double step_cost(double sequences, double drafts, int32_t longest) const;
 
   DraftCosts costs_;
-  double load_;
+  double step_tokens_;
 };
 
 }  // namespace infer_dist

@@ -8,7 +8,7 @@
 
 namespace infer_dist {
 
-struct DraftWish {
+struct DraftRequest {
   const SequenceRequest& request;   // without its prompt
   std::span<const int32_t> tokens;  // the prompt and the output so far
   int32_t output_from;              // as in SequenceRequest
@@ -20,11 +20,11 @@ class Drafter {
  public:
   virtual ~Drafter() = default;
 
-  // For each wish, up to its count of tokens.
-  virtual std::vector<std::vector<int32_t>> draft(std::span<const DraftWish> wishes) = 0;
+  // For each asked, up to its count of tokens.
+  virtual std::vector<std::vector<int32_t>> draft(std::span<const DraftRequest> requests) = 0;
 
   // How many tokens of all sequences together it can follow without having to read them again.
-  virtual int64_t remembered_tokens() const { return std::numeric_limits<int64_t>::max(); }
+  virtual int64_t capacity_tokens() const { return std::numeric_limits<int64_t>::max(); }
 };
 
 }  // namespace infer_dist

@@ -12,16 +12,16 @@ ModelDrafter::ModelDrafter(Executor& executor, int32_t vocabulary_size, Constrai
       engine_(executor, *alone_, compiler) {}
 
 // A part is left for the drafts themselves, and for pages that are not full.
-int64_t ModelDrafter::remembered_tokens() const { return limits_.cache_tokens() * 3 / 4; }
+int64_t ModelDrafter::capacity_tokens() const { return limits_.cache_tokens() * 3 / 4; }
 
-std::vector<std::vector<int32_t>> ModelDrafter::draft(std::span<const DraftWish> wishes) {
+std::vector<std::vector<int32_t>> ModelDrafter::draft(std::span<const DraftRequest> requests) {
   const NvtxRange range("draft");
-  for (size_t index = 0; index < wishes.size(); ++index) {
-    const DraftWish& wish = wishes[index];
-    SequenceRequest request = wish.request;
-    request.prompt.assign(wish.tokens.begin(), wish.tokens.end());
-    request.max_tokens = wish.count;
-    request.output_from = wish.output_from;
+  for (size_t index = 0; index < requests.size(); ++index) {
+    const DraftRequest& asked = requests[index];
+    SequenceRequest request = asked.request;
+    request.prompt.assign(asked.tokens.begin(), asked.tokens.end());
+    request.max_tokens = asked.count;
+    request.output_from = asked.output_from;
     request.top_logprobs.reset();
     request.score_from.reset();
     if (limits_.vocabulary_size > verified_vocabulary_) request.grammar.reset();
@@ -31,9 +31,9 @@ std::vector<std::vector<int32_t>> ModelDrafter::draft(std::span<const DraftWish>
       request.allowed_tokens = std::make_shared<const TokenMask>(std::move(resized));
     }
     // This model's context may be shorter, and its vocabulary less padded.
-    if (fault_of(request, limits_) == nullptr) engine_.add(index, std::move(request));
+    if (request_error(request, limits_) == nullptr) engine_.add(index, std::move(request));
   }
-  std::vector<std::vector<int32_t>> drafts(wishes.size());
+  std::vector<std::vector<int32_t>> drafts(requests.size());
   while (!engine_.idle() || engine_.scheduler().steps_in_flight() > 0) {
     for (const SequenceUpdate& update : engine_.step()) {
       for (const ScoredToken& drawn : update.tokens) drafts[update.id].push_back(drawn.token);

@@ -5,7 +5,7 @@
 
 namespace infer_dist {
 
-// Drafts with a smaller model, which has an engine of its own on this rank alone. Each wish is a short
+// Drafts with a smaller model, which has an engine of its own on this rank alone. Each asked is a short
 // request to it, and its prefix cache holds what earlier ones have computed, so it has nothing to roll back.
 //
 // It samples with the sequence's settings and seed. Both models then add the same noise to their logits, and
@@ -15,8 +15,8 @@ class ModelDrafter final : public Drafter {
   // `vocabulary_size` is that of the model that verifies, for which `compiler` makes its masks.
   ModelDrafter(Executor& executor, int32_t vocabulary_size, ConstraintCompiler* compiler);
 
-  std::vector<std::vector<int32_t>> draft(std::span<const DraftWish> wishes) override;
-  int64_t remembered_tokens() const override;
+  std::vector<std::vector<int32_t>> draft(std::span<const DraftRequest> requests) override;
+  int64_t capacity_tokens() const override;
 
  private:
   const EngineLimits& limits_;

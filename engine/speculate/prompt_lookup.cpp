@@ -5,7 +5,7 @@
 namespace infer_dist {
 
 // The tokens after the run; none if there is no run. A scan takes a token far less time than attention does.
-std::span<const int32_t> PromptLookup::sequel(std::span<const int32_t> tokens) const {
+std::span<const int32_t> PromptLookup::continuation(std::span<const int32_t> tokens) const {
   const auto last = tokens.rbegin();
   std::span<const int32_t> found;
   int64_t length = shortest_ - 1;
@@ -21,13 +21,13 @@ std::span<const int32_t> PromptLookup::sequel(std::span<const int32_t> tokens) c
   return found;
 }
 
-std::vector<std::vector<int32_t>> PromptLookup::draft(std::span<const DraftWish> wishes) {
+std::vector<std::vector<int32_t>> PromptLookup::draft(std::span<const DraftRequest> requests) {
   std::vector<std::vector<int32_t>> drafts;
-  drafts.reserve(wishes.size());
-  for (const DraftWish& wish : wishes) {
-    const std::span<const int32_t> after = sequel(wish.tokens);
-    std::vector<int32_t>& draft = drafts.emplace_back(after.empty() ? 0 : wish.count);
-    // A sequel that is too short ends with the run again, and so repeats.
+  drafts.reserve(requests.size());
+  for (const DraftRequest& asked : requests) {
+    const std::span<const int32_t> after = continuation(asked.tokens);
+    std::vector<int32_t>& draft = drafts.emplace_back(after.empty() ? 0 : asked.count);
+    // A continuation that is too short ends with the run again, and so repeats.
     for (size_t i = 0; i < draft.size(); ++i) draft[i] = after[i % after.size()];
   }
   return drafts;

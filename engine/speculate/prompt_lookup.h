@@ -11,10 +11,10 @@ class PromptLookup final : public Drafter {
   // The run's length, from 1 up.
   PromptLookup(int32_t shortest, int32_t longest) : shortest_(shortest), longest_(longest) {}
 
-  std::vector<std::vector<int32_t>> draft(std::span<const DraftWish> wishes) override;
+  std::vector<std::vector<int32_t>> draft(std::span<const DraftRequest> requests) override;
 
  private:
-  std::span<const int32_t> sequel(std::span<const int32_t> tokens) const;
+  std::span<const int32_t> continuation(std::span<const int32_t> tokens) const;
 
   int32_t shortest_;
   int32_t longest_;

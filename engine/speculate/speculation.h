@@ -35,12 +35,12 @@ class Speculation {
   const DraftCounts& counts() const { return counts_; }
 
  private:
-  void fetch(std::span<Sequence* const> sequences, std::span<DraftProspect> prospects);
+  void fetch(std::span<Sequence* const> sequences, std::span<DraftEstimate> estimates);
 
   Drafter& drafter_;
   SpeculationSettings settings_;
   EngineLimits limits_;
-  Acceptance acceptance_;  // of all sequences
+  AcceptanceRate acceptance_;  // of all sequences
   DraftCounts counts_;
 };
 

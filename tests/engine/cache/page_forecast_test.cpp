@@ -14,12 +14,12 @@ namespace {
 
 constexpr int32_t longest_growth = 60;
 
-int64_t simulated_peak(const std::vector<CacheOutlook>& sequences, int32_t page_size) {
+int64_t simulated_peak(const std::vector<PageDemand>& sequences, int32_t page_size) {
   int64_t peak = 0;
   for (int64_t step = 0; step <= longest_growth; ++step) {
     int64_t own = 0;
     std::set<int32_t> named;
-    for (const CacheOutlook& sequence : sequences) {
+    for (const PageDemand& sequence : sequences) {
       if (step > sequence.growth) continue;
       own += ceil_div(sequence.length + step, page_size) - std::ssize(*sequence.pages);
       named.insert(sequence.pages->begin(), sequence.pages->end());
@@ -41,13 +41,13 @@ TEST(PageForecast, BoundsASimulationClosely) {
       std::vector<int32_t> pages = chains[dice.between(0, static_cast<int32_t>(chains.size()) - 1)];
       pages.resize(std::min<size_t>(pages.size(), round % 2 * dice.between(0, length / page_size)));
       while (std::ssize(pages) < length / page_size) pages.push_back(next_page++);
-      return CacheOutlook{length, dice.between(0, 6) * longest_growth / 6, &chains.emplace_back(pages)};
+      return PageDemand{length, dice.between(0, 6) * longest_growth / 6, &chains.emplace_back(pages)};
     };
-    std::vector<CacheOutlook> sequences(dice.between(0, 6));
-    for (CacheOutlook& sequence : sequences) sequence = draw();
+    std::vector<PageDemand> sequences(dice.between(0, 6));
+    for (PageDemand& sequence : sequences) sequence = draw();
     std::multiset<int32_t> held;
     for (const std::vector<int32_t>& chain : chains) held.insert(chain.begin(), chain.end());
-    for (CacheOutlook& sequence : sequences) {
+    for (PageDemand& sequence : sequences) {
       for (const int32_t page : *sequence.pages) sequence.shared_pages += held.count(page) > 1 ? 1 : 0;
     }
     PageForecast forecast({.page_size = page_size});

@@ -16,7 +16,7 @@ TEST(PagePool, TakesFreePagesFirstAndThenTheLongestIdle) {
   for (int32_t page = 0; page < 4; ++page) ASSERT_EQ(pool.take(), page);
   for (const int32_t page : {2, 0, 1}) pool.release(page, true);
   pool.release(3, false);
-  pool.hold(2);
+  pool.acquire(2);
   EXPECT_EQ(pool.available(), 3);
   pool.release(2, true);
   for (const int32_t page : {3, 0, 1, 2}) EXPECT_EQ(pool.take(), page);
@@ -25,7 +25,7 @@ TEST(PagePool, TakesFreePagesFirstAndThenTheLongestIdle) {
 
 TEST(PagePool, APageIsAvailableOnlyAfterItsLastHolder) {
   PagePool pool(1);
-  pool.hold(pool.take());
+  pool.acquire(pool.take());
   pool.release(0, false);
   EXPECT_EQ(pool.available(), 0);
   pool.release(0, false);
@@ -37,22 +37,22 @@ TEST(PagePool, APageIsAvailableOnlyAfterItsLastHolder) {
 struct CacheRig {
   explicit CacheRig(int32_t pages) : cache({.page_size = 2, .pages = pages}) {}
 
-  PageChain compute(const Tokens& tokens, bool reuse = true) {
-    PageChain chain;
-    if (reuse) cache.find(tokens, chain);
-    cache.hold(chain);
-    while (chain.groups[0].pages.size() * 2 < tokens.size()) cache.grow(chain.groups[0]);
-    cache.publish(tokens, chain);
-    return chain;
+  PageTable compute(const Tokens& tokens, bool reuse = true) {
+    PageTable table;
+    if (reuse) cache.find(tokens, table);
+    cache.acquire(table);
+    while (table.groups[0].pages.size() * 2 < tokens.size()) cache.append_page(table.groups[0]);
+    cache.publish(tokens, table);
+    return table;
   }
   void compute_and_release(const Tokens& tokens) {
-    PageChain chain = compute(tokens);
-    cache.release(chain);
+    PageTable table = compute(tokens);
+    cache.release(table);
   }
   Tokens found(const Tokens& tokens) const {
-    PageChain chain;
-    cache.find(tokens, chain);
-    return chain.groups[0].pages;
+    PageTable table;
+    cache.find(tokens, table);
+    return table.groups[0].pages;
   }
 
   PrefixCache cache;
@@ -61,14 +61,14 @@ struct CacheRig {
 TEST(PrefixCache, ShortAndLongContextsShareNothing) {
   CacheRig rig(4);
   rig.compute({1, 2});
-  PageChain chain{.long_context = true};
-  rig.cache.find(Tokens{1, 2}, chain);
-  EXPECT_EQ(chain.published, 0);
-  rig.cache.grow(chain.groups[0]);
-  rig.cache.publish(Tokens{1, 2}, chain);
-  rig.cache.release(chain);
-  rig.cache.find(Tokens{1, 2}, chain);
-  EXPECT_EQ(chain.groups[0].pages, Tokens{1});
+  PageTable table{.long_context = true};
+  rig.cache.find(Tokens{1, 2}, table);
+  EXPECT_EQ(table.published, 0);
+  rig.cache.append_page(table.groups[0]);
+  rig.cache.publish(Tokens{1, 2}, table);
+  rig.cache.release(table);
+  rig.cache.find(Tokens{1, 2}, table);
+  EXPECT_EQ(table.groups[0].pages, Tokens{1});
   EXPECT_EQ(rig.found({1, 2}), Tokens{0});
 }
 
@@ -93,7 +93,7 @@ TEST(PrefixCache, WithOneBucketOnlyTheComparisonDecides) {
 TEST(PrefixCache, PagesAreReadyFromTheNextStepOn) {
   CacheRig rig(4);
   rig.compute({1, 2});
-  PageChain other;
+  PageTable other;
   EXPECT_FALSE(rig.cache.find(Tokens{1, 2}, other));
   rig.cache.begin_step();
   EXPECT_TRUE(rig.cache.find(Tokens{1, 2}, other));
@@ -116,18 +116,18 @@ TEST(PrefixCache, EvictsTheLeastRecentlyUsedLeaf) {
 TEST(PrefixCache, ATwinOfACachedPageStaysPrivateWithAllThatFollows) {
   CacheRig rig(4);
   rig.compute({1, 2});
-  const PageChain twin = rig.compute({1, 2, 3, 4}, false);
+  const PageTable duplicate = rig.compute({1, 2, 3, 4}, false);
   EXPECT_EQ(rig.found({1, 2, 3, 4}), Tokens{0});
-  EXPECT_EQ(rig.cache.shared_pages(twin), 0);
+  EXPECT_EQ(rig.cache.shared_pages(duplicate), 0);
 }
 
 TEST(PrefixCache, WhatFollowsAWithdrawnPageIsNotFoundEvenIfThePageReturns) {
   CacheRig rig(2);
   rig.compute_and_release({1, 2, 3, 4});
-  PageChain chain = rig.compute({1, 2});
-  rig.cache.withdraw(chain);
+  PageTable table = rig.compute({1, 2});
+  rig.cache.invalidate(table);
   EXPECT_EQ(rig.found({1, 2, 3, 4}), Tokens{});
-  rig.cache.release(chain);
+  rig.cache.release(table);
   EXPECT_EQ(rig.compute({1, 2}).groups[0].pages, Tokens{0});
   EXPECT_EQ(rig.found({1, 2, 3, 4}), Tokens{0});
 }
@@ -140,16 +140,16 @@ TEST(PrefixCache, EqualsAMapOfPrefixesUnderRandomUse) {
     const int32_t pages = dice.between(5, 30);
     CacheRig rig(pages);
     std::map<int32_t, Tokens> prefixes;
-    std::vector<PageChain> chains;
+    std::vector<PageTable> tables;
     for (int round = 0; round < 200; ++round) {
-      while (!chains.empty() && (rig.cache.available_pages() < 5 || dice.one_in(2))) {
-        const auto chain = chains.begin() + dice.between(0, static_cast<int32_t>(chains.size()) - 1);
-        rig.cache.release(*chain);
-        chains.erase(chain);
+      while (!tables.empty() && (rig.cache.available_pages() < 5 || dice.one_in(2))) {
+        const auto table = tables.begin() + dice.between(0, static_cast<int32_t>(tables.size()) - 1);
+        rig.cache.release(*table);
+        tables.erase(table);
       }
       Tokens tokens(dice.between(1, 10));
       for (int32_t& token : tokens) token = dice.one_in(4) ? 1 : 0;
-      const Tokens& taken = chains.emplace_back(rig.compute(tokens)).groups[0].pages;
+      const Tokens& taken = tables.emplace_back(rig.compute(tokens)).groups[0].pages;
       for (size_t i = 0; i < taken.size(); ++i) {
         prefixes.erase(taken[i]);
         if (2 * i + 2 <= tokens.size()) prefixes[taken[i]].assign(tokens.data(), tokens.data() + 2 * i + 2);
@@ -161,14 +161,14 @@ TEST(PrefixCache, EqualsAMapOfPrefixesUnderRandomUse) {
         ASSERT_EQ(found.back(), page);
       }
       std::map<int32_t, int> holders;
-      for (const PageChain& chain : chains) {
-        for (const int32_t page : chain.groups[0].pages) ++holders[page];
+      for (const PageTable& table : tables) {
+        for (const int32_t page : table.groups[0].pages) ++holders[page];
       }
       ASSERT_EQ(rig.cache.available_pages(), pages - std::ssize(holders));
-      for (const PageChain& chain : chains) {
+      for (const PageTable& table : tables) {
         ASSERT_EQ(
-            rig.cache.shared_pages(chain),
-            std::ranges::count_if(chain.groups[0].pages, [&](int32_t page) { return holders[page] > 1; }));
+            rig.cache.shared_pages(table),
+            std::ranges::count_if(table.groups[0].pages, [&](int32_t page) { return holders[page] > 1; }));
       }
     }
   }

@@ -14,7 +14,7 @@ using Tokens = std::vector<int32_t>;
 
 Tokens look_up(const Tokens& tokens, int32_t shortest, int32_t longest, int32_t count) {
   const SequenceRequest request;
-  return PromptLookup(shortest, longest).draft(std::vector{DraftWish{request, tokens, 0, count}}).at(0);
+  return PromptLookup(shortest, longest).draft(std::vector{DraftRequest{request, tokens, 0, count}}).at(0);
 }
 
 TEST(PromptLookup, TakesTheLongestRunAndOfThoseTheLatest) {
@@ -62,7 +62,7 @@ TEST(DraftPolicy, TakesFewerDraftsAsTheyCostMoreOrFailMore) {
 }
 
 TEST(DraftPolicy, OneSequenceDoesNotHoldUpMany) {
-  const std::vector<DraftProspect> one = {{0.7, 4}};
+  const std::vector<DraftEstimate> one = {{0.7, 4}};
   EXPECT_TRUE(DraftPolicy(lookup_costs, 4).pays(one));
   EXPECT_FALSE(DraftPolicy(lookup_costs, 60).pays(one));
 }
@@ -103,13 +103,13 @@ TEST_F(BackingOff, RightDraftsSaveTheirSteps) { EXPECT_EQ(generate(2, 101), 21);
 
 TEST_F(BackingOff, ALargeBatchGetsNone) {
   EXPECT_EQ(generate(most_tokens_with_drafts + 1, 20), 20);
-  EXPECT_EQ(drafter.wishes, 0);
+  EXPECT_EQ(drafter.requests, 0);
 }
 
 TEST_F(BackingOff, WrongDraftsStopAndRightOnesComeBack) {
   drafter.wrong_one_in = 1;
   for (int request = 0; request < 20; ++request) generate(1, 50);
-  EXPECT_THAT(drafter.wishes, testing::AllOf(testing::Gt(3), testing::Lt(40)));
+  EXPECT_THAT(drafter.requests, testing::AllOf(testing::Gt(3), testing::Lt(40)));
   drafter.wrong_one_in = 0;
   EXPECT_LT(generate(1, 600), 200);
 }

@@ -11,13 +11,13 @@ class SimulatedDrafter final : public Drafter {
  public:
   SimulatedDrafter(int32_t vocabulary, uint64_t seed) : vocabulary_(vocabulary), dice_(seed) {}
 
-  std::vector<std::vector<int32_t>> draft(std::span<const DraftWish> asked) override {
+  std::vector<std::vector<int32_t>> draft(std::span<const DraftRequest> batch) override {
     std::vector<std::vector<int32_t>> drafts;
-    for (const DraftWish& wish : asked) {
-      ++wishes;
+    for (const DraftRequest& asked : batch) {
+      ++requests;
       std::vector<int32_t>& draft = drafts.emplace_back();
-      uint32_t history = std::accumulate(wish.tokens.begin(), wish.tokens.end(), 1U, simulated_history);
-      while (std::ssize(draft) < wish.count) {
+      uint32_t history = std::accumulate(asked.tokens.begin(), asked.tokens.end(), 1U, simulated_history);
+      while (std::ssize(draft) < asked.count) {
         draft.push_back(guess(simulated_choice(history, vocabulary_).token));
         history = simulated_history(history, draft.back());
       }
@@ -25,12 +25,12 @@ class SimulatedDrafter final : public Drafter {
     return drafts;
   }
 
-  int64_t remembered_tokens() const override { return memory; }
+  int64_t capacity_tokens() const override { return memory; }
 
   int32_t wrong_one_in = 0;  // 0: never
   bool harmful = false;
-  int64_t memory = Drafter::remembered_tokens();
-  int64_t wishes = 0;
+  int64_t memory = Drafter::capacity_tokens();
+  int64_t requests = 0;
 
  private:
   int32_t guess(int32_t right) {

@@ -10,9 +10,9 @@ namespace infer_dist {
 // also reach their full length together, so they leave the cache half idle until then, and their decodes
 // read the weights with no prompt to share them. At the pace at which room comes free on average, all ages
 // are present at any time.
-class PromptPace {
+class PrefillPacer {
  public:
-  explicit PromptPace(const EngineLimits& limits) : limits_(limits) {}
+  explicit PrefillPacer(const EngineLimits& limits) : limits_(limits) {}
 
   // The steps for which a sequence would have to hold all pages, to use as much as it does in its life.
   double steps_for(int32_t length, int32_t shared_pages, int64_t growth) const;

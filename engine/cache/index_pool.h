@@ -22,7 +22,7 @@ class IndexPool {
     return index;
   }
 
-  void give_back(int32_t index) { free_.push_back(index); }
+  void release(int32_t index) { free_.push_back(index); }
 
  private:
   std::vector<int32_t> free_;

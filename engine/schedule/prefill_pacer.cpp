@@ -1,4 +1,4 @@
-#include "engine/schedule/prompt_pace.h"
+#include "engine/schedule/prefill_pacer.h"
 
 #include <algorithm>
 #include <limits>
@@ -11,24 +11,24 @@ constexpr int64_t tile_tokens = 256;
 
 }  // namespace
 
-double PromptPace::steps_for(int32_t length, int32_t shared_pages, int64_t growth) const {
+double PrefillPacer::steps_for(int32_t length, int32_t shared_pages, int64_t growth) const {
   const int64_t pages = limits_.pages_for(length + static_cast<int32_t>(growth / 2)) -
                         int64_t{shared_pages} * limits_.cache_groups;
   const double share = static_cast<double>(std::max<int64_t>(pages, 0)) / limits_.pages;
   return share * static_cast<double>(growth * limits_.stages + limits_.steps_in_flight);
 }
 
-void PromptPace::begin_step(bool any_waiting) {
+void PrefillPacer::begin_step(bool any_waiting) {
   holds_ = holds_ && any_waiting;
   credit_ = holds_ ? std::min(credit_, 0.0) + 1 : 0;
   has_spent_ = false;
 }
 
-bool PromptPace::allows(int64_t step_tokens) const {
+bool PrefillPacer::allows(int64_t step_tokens) const {
   return !holds_ || step_tokens == 0 || credit_ > 0 || (has_spent_ && step_tokens % tile_tokens != 0);
 }
 
-void PromptPace::spend(double steps, int64_t step_tokens) {
+void PrefillPacer::spend(double steps, int64_t step_tokens) {
   // A step without decodes has nothing to share the weights with, and so takes all that it can.
   if (step_tokens == 0) credit_ = std::numeric_limits<double>::infinity();
   if (holds_) credit_ -= steps;

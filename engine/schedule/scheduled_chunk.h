@@ -8,7 +8,7 @@ namespace infer_dist {
 
 // A sequence's part in a step that is in flight. Its logit rows are those that score, the one that samples,
 // and one for each draft.
-struct Share {
+struct ScheduledChunk {
   Sequence* sequence = nullptr;
   int32_t end = 0;  // of its tokens; drafts count once they are accepted
   int32_t scored_rows = 0;
@@ -24,7 +24,7 @@ struct Share {
 };
 
 // Of a step's shares. Unset while that depends on the results of earlier steps.
-std::optional<LogitsProcessing> logits_processing_of(std::span<const Share> shares,
+std::optional<LogitsProcessing> logits_processing_of(std::span<const ScheduledChunk> shares,
                                                      const EngineLimits& limits);
 
 }  // namespace infer_dist
