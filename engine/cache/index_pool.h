@@ -8,7 +8,8 @@
 
 namespace infer_dist {
 
-// Hands out pages or slots. What came back last goes out first, so a small job touches little memory.
+// A free list of page or slot numbers. The index released last is taken first, so a small job touches little
+// memory.
 class IndexPool {
  public:
   explicit IndexPool(int32_t count) : free_(count) { std::iota(free_.rbegin(), free_.rend(), 0); }

@@ -12,7 +12,8 @@ void PageForecast::reset(std::vector<PageDemand> sequences) {
   std::ranges::sort(sequences_, std::greater<>(), &PageDemand::growth);
   ++resets_;
   for (PageDemand& sequence : sequences_) {
-    // From the end, so that each page is visited once, however many share it.
+    // Subtract the pages that a longer-lived sequence has counted already. Searching backwards for the last
+    // of them visits each page once, however many sequences share it.
     int64_t counted = sequence.shared_pages;
     for (; counted > 0; --counted) {
       const int32_t page = (*sequence.pages)[counted - 1];
@@ -28,7 +29,8 @@ void PageForecast::reset(std::vector<PageDemand> sequences) {
 }
 
 void PageForecast::add(PageDemand sequence) {
-  // Each of its pages has so far counted for the first sequence that has it.
+  // So far, each shared page counts for its longest-lived holder. Of that holder and the new sequence, the
+  // one that finishes first now stops counting the page.
   const size_t pages = sequence.pages->size();
   size_t seen = 0;
   for (auto other = sequences_.begin(); other != sequences_.end() && seen < pages; ++other) {
@@ -42,10 +44,11 @@ void PageForecast::add(PageDemand sequence) {
 }
 
 int64_t PageForecast::peak_pages() const {
-  // Use rises between departures, so it peaks just before one.
+  // Use rises until a sequence finishes, so the peak comes just before some sequence does. At that moment the
+  // sequences before it in the list are still running, and have grown by as much as it has.
   int64_t peak = 0;
   int64_t lengths = 0;
-  int64_t count = 0;
+  int64_t count = 0;  // the (sequence, cache group) pairs that keep growing
   for (const PageDemand& leaving : sequences_) {
     for (const int32_t window : limits_.windows()) {
       const int64_t full = window + leaving.in_flight_tokens + int64_t{2} * limits_.page_size;

@@ -9,8 +9,9 @@ namespace infer_dist {
 
 constexpr int32_t no_page = -1;
 
-// Counts the ref_count of each page of the KV cache. A page without any is free, or idle if what it holds is
-// worth keeping. Every operation takes constant time.
+// Reference counts for the pages of the KV cache. A page that no sequence holds is either free, or evictable
+// if the prefix cache still lists it. Evictable pages are reused in LRU order. Every operation takes constant
+// time.
 class PagePool {
  public:
   explicit PagePool(int32_t count);
@@ -18,24 +19,23 @@ class PagePool {
   int64_t available() const { return free_.available() + evictable_; }
   int32_t ref_count(int32_t page) const { return pages_[page].ref_count; }
 
-  // A free page, else the one that has been idle longest. The caller is its only holder.
+  // Returns a free page, or else evicts the least recently used one. Its reference count is 1.
   int32_t take();
-  // Of a page that is held or idle.
+  // Adds a reference to a page that is held or evictable.
   void acquire(int32_t page);
-  // When the last holder lets go, the page is idle if `keep` is set, and else free.
+  // Drops a reference. After the last one, the page is evictable if `keep` is set, and otherwise free.
   void release(int32_t page, bool keep);
 
  private:
   struct Page {
     int32_t ref_count = 0;
-    // While it is idle:
+    // Its neighbours in the LRU list, while it is evictable.
     int32_t older = 0;
     int32_t newer = 0;
   };
 
   IndexPool free_;
-  // The idle pages form a ring with one more entry, `sentinel_`, which lies between the newest and the
-  // oldest.
+  // The LRU list is circular. One extra entry, at index `sentinel_`, links the newest page to the oldest.
   std::vector<Page> pages_;
   int32_t sentinel_;
   int64_t evictable_ = 0;

@@ -14,7 +14,8 @@ PrefixCache::PrefixCache(const EngineLimits& limits)
       pool_(limits.pages),
       buckets_(std::bit_ceil(static_cast<uint32_t>(limits.pages)), no_page) {
   for (int32_t group = 0; group < limits.cache_groups; ++group) group_keys_.emplace_back(page_size_, -group);
-  // So that no step waits while they move. The memory is touched only as pages are published.
+  // Reserved so that no step has to wait for a reallocation. The memory is touched only as pages are
+  // published.
   entries_.reserve(limits.pages);
   tokens_.reserve(limits.pages * page_size_);
 }
@@ -44,7 +45,8 @@ bool PrefixCache::find(std::span<const int32_t> tokens, PageTable& table) const 
   });
 }
 
-// Finds the other groups' pages for those of the first. Where one is missing, it cuts those before its block.
+// Looks up the other groups' pages for the prefix found in the first group. If one is missing, this cuts the
+// prefix before that block and returns false. The caller then tries again, since the windows have moved.
 bool PrefixCache::find_windows(PageTable& table) const {
   std::vector<int32_t>& tree = table.groups[0].pages;
   for (int32_t index = 1; index < limits_.cache_groups; ++index) {
@@ -64,16 +66,18 @@ bool PrefixCache::find_windows(PageTable& table) const {
 }
 
 int64_t PrefixCache::evictable_pages(const PageTable& table) const {
-  int64_t idle = 0;
+  int64_t evictable = 0;
   for (int32_t group = 0; group < limits_.cache_groups; ++group) {
     const std::span pages = table.groups.at(group).pages;
-    idle += std::ranges::count_if(pages.subspan(first_visible_block(group, table.published * page_size_)),
-                                  [&](int32_t page) { return pool_.ref_count(page) == 0; });
+    evictable +=
+        std::ranges::count_if(pages.subspan(first_visible_block(group, table.published * page_size_)),
+                              [&](int32_t page) { return pool_.ref_count(page) == 0; });
   }
-  return idle;
+  return evictable;
 }
 
-// The first group's pages before its window are held for a moment too, since the next hit needs their names.
+// The first group's pages before its window are acquired and released at once. That renews them in the LRU
+// order, which matters because a later hit has to walk through them.
 void PrefixCache::acquire(PageTable& table) {
   for (const GroupPages& group : table.groups) {
     for (const int32_t page : std::span(group.pages).subspan(group.first)) pool_.acquire(page);
@@ -92,9 +96,10 @@ void PrefixCache::publish(std::span<const int32_t> tokens, PageTable& table) {
     const std::span<const int32_t> own = tokens.subspan(table.published * page_size_, page_size_);
     const int32_t page = table.groups[0].pages[table.published];
     const int32_t duplicate = lookup(parent, own);
-    // After a duplicate of a cached page, the next would be the child of a page that this table does not
-    // hold. With several groups, twins also come of windows that were evicted, so the new page takes the old
-    // one's place.
+    // A sequence may have computed a page that is cached already, as when it scores its prompt. With one
+    // group, that page and all later ones stay private: they would be children of a page that this table does
+    // not hold. With several groups, a duplicate is also how evicted window pages come back, so the new page
+    // replaces the cached one and inherits its serial number.
     if (page == no_page || (duplicate != no_page && limits_.cache_groups == 1)) {
       table.closed = true;
       return;
@@ -103,9 +108,9 @@ void PrefixCache::publish(std::span<const int32_t> tokens, PageTable& table) {
     if (duplicate != no_page) erase(duplicate);
     insert(page, table.last_serial, parent, own);
     for (int32_t group = 1; group < limits_.cache_groups; ++group) {
-      const int32_t beside = table.groups.at(group).pages[table.published];
-      if (beside != no_page && lookup(table.last_serial, group_keys_[group]) == no_page)
-        insert(beside, ++last_serial_, table.last_serial, group_keys_[group]);
+      const int32_t group_page = table.groups.at(group).pages[table.published];
+      if (group_page != no_page && lookup(table.last_serial, group_keys_[group]) == no_page)
+        insert(group_page, ++last_serial_, table.last_serial, group_keys_[group]);
     }
   }
 }
@@ -140,7 +145,8 @@ int32_t PrefixCache::shared_pages(const PageTable& table) const {
   const GroupPages& tree = table.groups[0];
   const auto shared = [&](int32_t page) { return pool_.ref_count(page) > 1; };
   if (table.published <= tree.first || !shared(tree.pages[tree.first])) return 0;
-  // A duplicate's arrival can leave a private page among the shared ones, and then any boundary will do.
+  // Binary search for the first private page. A replaced duplicate can leave a private page among shared
+  // ones; any boundary is then good enough for the forecast.
   int32_t end = table.published;
   for (int32_t begin = tree.first + 1; begin < end;) {
     const int32_t middle = begin + (end - begin) / 2;

@@ -10,71 +10,82 @@
 
 namespace infer_dist {
 
-// A sequence's pages in one cache group, one for each block of its tokens.
+// A sequence's pages in one cache group. A block is `page_size` consecutive tokens, and has one page in each
+// group.
 struct GroupPages {
-  std::vector<int32_t> pages;
-  int32_t first = 0;  // those before have left the window, and are `no_page`
+  std::vector<int32_t> pages;  // by block
+  int32_t first = 0;           // earlier blocks have left the sliding window, and their entries are `no_page`
 };
 
+// The host's copy of a sequence's page tables.
 struct PageTable {
   std::array<GroupPages, most_cache_groups> groups;
-  int32_t published = 0;      // the leading blocks, which were found in the cache or have been put there
-  uint64_t last_serial = 0;   // of those
-  bool closed = false;        // no more will be
-  bool long_context = false;  // as in StepSequence; the two kinds share no page
+  int32_t published = 0;      // how many leading blocks came from the prefix cache or were added to it
+  uint64_t last_serial = 0;   // the serial number of the last of those blocks
+  bool closed = false;        // no further block may be published
+  bool long_context = false;  // its keys use LongRoPE's long factors, so it shares only with others that do
 };
 
-// Hands out pages, and finds full ones again by their tokens and all the tokens before them.
+// Allocates KV cache pages, and finds full pages again by their tokens and all the tokens before them.
 //
-// The first group's pages form a tree, and each is the parent of its block's pages in the other groups too.
-// Unless that group has a window, whoever holds a page holds its ancestors too, and releases them after it,
-// so the page that has been idle longest is always a leaf. A hash only picks the bucket: a hit compares the
-// tokens and the parent's serial, which never stands for other tokens.
+// The first cache group's pages form a prefix tree. A page's key is its tokens and its parent's serial
+// number, which is never reused for other tokens. The hash only picks a bucket, so a hit is always exact. A
+// block's pages in the other groups are children of its page in the first.
+//
+// Unless the first group has a sliding window, whoever holds a page also holds its ancestors, and releases
+// them after it. So plain LRU eviction always takes a leaf.
 class PrefixCache {
  public:
   explicit PrefixCache(const EngineLimits& limits);
 
-  // Free ones, and those that are cached but not held.
+  // Free pages, and cached pages that can be evicted.
   int64_t available_pages() const { return pool_.available(); }
 
-  // What has been published so far is filled by steps that run before the one that is planned from now on.
+  // Call this before planning each step. Pages that earlier steps published are readable from then on.
   void begin_step() { ++step_; }
 
-  // Makes `table`, which holds nothing, the longest run of cached blocks that `tokens` begin with, and of
-  // which the windows at its end are cached too. It is good until a table is grown or withdrawn, unless it is
-  // held first. False if the step being planned fills some of the pages, which it therefore must not read.
+  // Fills `table`, which must hold no pages, with the longest cached prefix of `tokens`. For a group with a
+  // sliding window, only the pages inside the window at the prefix's end have to be cached. The pages are not
+  // held: call `acquire` before any `append_page` or `invalidate`.
+  //
+  // Returns false if the step being planned is the one that fills some of the pages, so that it cannot also
+  // read them.
   bool find(std::span<const int32_t> tokens, PageTable& table) const;
-  // How many fewer would be available after `hold`.
+  // By how much `acquire` would lower `available_pages`.
   int64_t evictable_pages(const PageTable& table) const;
+  // Holds the pages that `find` has put into the table.
   void acquire(PageTable& table);
 
-  // Adds an available page, for the table's owner to fill.
+  // Allocates a page for the group's next block, evicting a cached page if none is free.
   void append_page(GroupPages& group);
-  // Lets others find the pages that `tokens` fill. The steps planned so far must compute all of those.
+  // Enters the pages that `tokens` fill completely into the cache. The steps planned so far must compute all
+  // of those tokens.
   void publish(std::span<const int32_t> tokens, PageTable& table);
-  // Gives back the pages that no token from `position` on attends to. No step in flight may have an earlier
-  // one.
+  // Releases the pages that no token from `position` on attends to. No step in flight may hold an earlier
+  // token.
   void slide_windows(PageTable& table, int64_t position);
-  // Nobody will find these pages again, or any that follow them. Their holders keep them.
+  // Removes the table's pages from the cache, which makes their descendants unreachable too. Sequences that
+  // hold them keep them.
   void invalidate(PageTable& table);
-  // Empties the table. No step in flight may use it.
+  // Releases all pages and empties the table. No step in flight may use it.
   void release(PageTable& table);
 
-  // The end of the first group's pages that another table holds too. They are the first ones.
+  // The length, in blocks, of the prefix that another table holds too.
   int32_t shared_pages(const PageTable& table) const;
 
  private:
   using Serial = uint64_t;
   static constexpr Serial unpublished = 0;
+  // The parents of first pages. LongRoPE's short and long factors give different keys, so each has a tree.
   static constexpr Serial short_root = 1;
   static constexpr Serial long_root = 2;
 
   struct Entry {
     Serial serial = unpublished;
     Serial parent = unpublished;
-    int64_t step = 0;  // in which it was published
+    int64_t step = 0;  // the step that fills the page
     uint32_t bucket = 0;
-    int32_t next = no_page;  // in that bucket
+    int32_t next = no_page;  // the next page in the same hash bucket
   };
 
   static Serial root_of(const PageTable& table) { return table.long_context ? long_root : short_root; }
@@ -92,9 +103,11 @@ class PrefixCache {
   EngineLimits limits_;
   int64_t page_size_;
   PagePool pool_;
-  std::vector<std::vector<int32_t>> group_keys_;  // by group: what stands for the tokens in its pages' keys
-  std::vector<int32_t> buckets_;  // the first page of each; a power of two, and no fewer than the pages
-  // By page, up to the highest that has been published.
+  // By group. The key of a page outside the first group has these negative numbers in place of tokens.
+  std::vector<std::vector<int32_t>> group_keys_;
+  // The first page of each hash bucket. Their number is a power of two, and at least that of the pages.
+  std::vector<int32_t> buckets_;
+  // Both are indexed by page, and grow up to the highest page that has been published.
   std::vector<Entry> entries_;
   std::vector<int32_t> tokens_;  // [pages, page size]
   Serial last_serial_ = long_root;

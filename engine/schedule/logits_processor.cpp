@@ -32,6 +32,8 @@ LogitsProcessor::LogitsProcessor(const SequenceRequest& request, const EngineLim
   if (request.sampling.repetition_penalty != 1) {
     std::vector<int32_t> prompt(tokens.begin(), tokens.begin() + static_cast<int64_t>(prompt_length));
     std::ranges::sort(prompt);
+    // Sorted, so that each new edit goes at the end. A count of 0 means "in the prompt, but not in the
+    // output".
     for (const int32_t token : prompt) edit_of(token).count = 0;
   }
   for (const TokenBias& entry : request.logit_bias) edit_of(entry.token).bias = entry.bias;
@@ -46,6 +48,7 @@ LogitsProcessor::LogitsProcessor(const SequenceRequest& request, const EngineLim
     if (compiler == nullptr) throw Error("a sequence has a grammar, but the engine has no compiler for it");
     constraint_ = compiler->start(*request.grammar, stop_tokens);
   }
+  // A resumed sequence has an earlier run's output at the end of its prompt.
   for (const int32_t token : tokens.subspan(prompt_length)) advance(token);
 }
 
@@ -72,24 +75,6 @@ bool LogitsProcessor::advance(int32_t token) {
   tokens_to_minimum_ = std::max(tokens_to_minimum_ - 1, 0);
   stuck_ = stuck_ || !filter_.advance(token) || (constraint_ && !constraint_->advance(token));
   return !stuck_;
-}
-
-void LogitsProcessingBuilder::add(int64_t row, LogitsProcessor& sequence) {
-  const std::vector<LogitEdit>& edits = sequence.edits();
-  const std::shared_ptr<const TokenMask> mask = sequence.mask();
-  if (edits.empty() && !mask) return;
-  logits_processing_.rows.resize(rows_);
-  ProcessedRow& processed = logits_processing_.rows[row];
-  processed = {static_cast<int32_t>(logits_processing_.edits.size()), static_cast<int32_t>(edits.size())};
-  logits_processing_.edits.insert(logits_processing_.edits.end(), edits.begin(), edits.end());
-  if (!mask) return;
-  if (std::ssize(*mask) < mask_words_) throw Error("a grammar's mask is shorter than the vocabulary");
-  const auto [entry, added] =
-      first_words_.try_emplace(mask, static_cast<int32_t>(logits_processing_.masks.size()));
-  if (added)
-    logits_processing_.masks.insert(logits_processing_.masks.end(), mask->begin(),
-                                    mask->begin() + mask_words_);
-  processed.mask = entry->second;
 }
 
 }  // namespace infer_dist

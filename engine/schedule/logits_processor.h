@@ -1,39 +1,42 @@
 #pragma once
 
 #include <memory>
-#include <unordered_map>
 #include <vector>
 
 #include "core/ops/logits_processing.h"
 #include "core/program/token_constraint.h"
-#include "engine/execute/step.h"
 #include "engine/generator.h"
 #include "engine/plan/limits.h"
 #include "engine/schedule/token_filter.h"
 
 namespace infer_dist {
 
-// What a sequence's settings and its tokens so far do to its next logits.
+// Follows one sequence's tokens on the host, and says how its next logits must be changed before sampling.
+// Logit biases, penalties and `min_tokens` become edits of single logits. The grammar, the allowed tokens and
+// the banned sequences become one token mask.
 class LogitsProcessor {
  public:
+  // Whether the request has any of those settings.
   static bool is_needed(const SequenceRequest& request);
 
-  // The compiler is needed only for a request with a grammar.
+  // `compiler` is needed only for a request with a grammar.
   LogitsProcessor(const SequenceRequest& request, const EngineLimits& limits, ConstraintCompiler* compiler);
   LogitsProcessor(LogitsProcessor&&) = default;
 
-  // Another that stands where this one does, for tokens that may turn out to be wrong.
+  // An independent copy, to advance over draft tokens that may be rejected.
   LogitsProcessor fork() const;
 
-  // False if `mask` did not allow the token, which is drawn only when it allows none.
+  // Appends a token to the output. Returns false if the mask forbade it, which for a sampled token means that
+  // the mask allowed no token at all.
   bool advance(int32_t token);
 
-  // In the order of their tokens. Each token that is taken adds at most one.
+  // Sorted by token id. Each call of `advance` adds at most one edit.
   const std::vector<LogitEdit>& edits() const { return edits_; }
+  // The tokens that may come next. Null allows all.
   std::shared_ptr<const TokenMask> mask() {
     return stuck_ ? nullptr : filter_.narrow(constraint_ ? constraint_->allowed() : nullptr);
   }
-  // Whether those can change before the sequence ends.
+  // Whether `advance` can still change the edits or the mask.
   bool depends_on_output() const {
     return has_penalty_ || constraint_ || tokens_to_minimum_ > 0 || filter_.depends_on_output();
   }
@@ -41,31 +44,16 @@ class LogitsProcessor {
  private:
   LogitsProcessor(const LogitsProcessor&) = default;
 
+  // Adds an edit that changes nothing if the token has none yet.
   LogitEdit& edit_of(int32_t token);
 
   std::vector<LogitEdit> edits_;
   bool has_penalty_;
-  int32_t tokens_to_minimum_;
-  std::vector<TokenBias> stop_biases_;           // the stop tokens' biases, while they are banned
-  std::shared_ptr<TokenConstraint> constraint_;  // shared only within `fork`
+  int32_t tokens_to_minimum_;           // stop tokens are banned until this many more have been generated
+  std::vector<TokenBias> stop_biases_;  // the stop tokens' own biases, to restore when that ban ends
+  std::shared_ptr<TokenConstraint> constraint_;  // a shared_ptr only so that `fork` can copy the object
   TokenFilter filter_;
-  bool stuck_ = false;
-};
-
-// Joins the logits processing of a step's rows. Rows that have the same mask share its words.
-class LogitsProcessingBuilder {
- public:
-  LogitsProcessingBuilder(int64_t rows, const EngineLimits& limits)
-      : rows_(rows), mask_words_(limits.mask_words()) {}
-
-  void add(int64_t row, LogitsProcessor& sequence);
-  LogitsProcessing finish() && { return std::move(logits_processing_); }
-
- private:
-  int64_t rows_;
-  int64_t mask_words_;
-  LogitsProcessing logits_processing_;
-  std::unordered_map<std::shared_ptr<const TokenMask>, int32_t> first_words_;
+  bool stuck_ = false;  // `advance` has been given a forbidden token
 };
 
 }  // namespace infer_dist

@@ -1,37 +1,57 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
+#include <limits>
 
 #include "engine/plan/limits.h"
+#include "engine/schedule/sequence.h"
 
 namespace infer_dist {
 
-// Spreads prompts over the steps of a job that is too large to run at once. Sequences that start together
-// also reach their full length together, so they leave the cache half idle until then, and their decodes
-// read the weights with no prompt to share them. At the pace at which room comes free on average, all ages
-// are present at any time.
+// Limits the rate of prefill when a job is too large for the KV cache, so that its sequences start staggered.
+//
+// Unpaced, equal requests run in waves. A wave reaches its full length together, which leaves the cache half
+// empty until then, and its decode steps read all the weights with no prefill to share that cost. Starting
+// sequences at the average rate at which pages come free keeps all ages present at once.
+//
+// This is a token bucket whose unit is a step. Each step adds a credit of 1, and a prompt costs its
+// sequence's share of the cache times the number of steps for which it will hold that share.
 class PrefillPacer {
  public:
   explicit PrefillPacer(const EngineLimits& limits) : limits_(limits) {}
 
-  // The steps for which a sequence would have to hold all pages, to use as much as it does in its life.
-  double steps_for(int32_t length, int32_t shared_pages, int64_t growth) const;
+  // The cost of each prefill token of a waiting sequence that will generate `output_tokens` more.
+  double cost_per_token(const Sequence& sequence, int64_t output_tokens) const;
 
-  // The pace holds from when a sequence finds too few pages until none waits. Where slots are the limit,
-  // steps are large anyway, and mixing them costs 2%.
-  void start() { holds_ = true; }
-  void begin_step(bool any_waiting);
-  bool holds() const { return holds_; }
+  // Pacing begins when admission runs out of pages. It does not when slots run out: steps are large then
+  // anyway, and mixing prefill into all of them costs 2%.
+  void engage() { engaged_ = true; }
+  bool engaged() const { return engaged_; }
+  // Adds the new step's credit. Pacing ends unless `stay_engaged` is set.
+  void begin_step(bool stay_engaged);
 
-  // Whether a step of this size may have another token of a prompt.
-  bool allows(int64_t step_tokens) const;
-  void spend(double steps, int64_t step_tokens);
+  // Whether a step that has `step_tokens` so far may take another prefill token.
+  bool allows(int64_t step_tokens) const {
+    return !engaged_ || step_tokens == 0 || credit_ > 0 ||
+           (step_has_prefill_ && step_tokens % gemm_tile != 0);
+  }
+  // Charges for a prefill token that joins a step of `step_tokens`.
+  void charge(double cost, int64_t step_tokens) {
+    // A step without decodes has only its prefill to pay for reading the weights, so it takes all it can.
+    if (step_tokens == 0) credit_ = std::numeric_limits<double>::infinity();
+    if (engaged_) credit_ -= cost;
+    step_has_prefill_ = true;
+  }
 
  private:
+  // A step with prefill goes into debt up to a multiple of this many tokens, which no GEMM has to pad.
+  static constexpr int64_t gemm_tile = 256;
+
   EngineLimits limits_;
-  bool holds_ = false;
-  bool has_spent_ = false;  // in this step
-  double credit_ = 0;       // in steps
+  bool engaged_ = false;
+  bool step_has_prefill_ = false;
+  double credit_ = 0;  // in steps; debt carries over to the next step, but a surplus does not
 };
 
 }  // namespace infer_dist

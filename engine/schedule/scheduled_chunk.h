@@ -1,30 +1,31 @@
 #pragma once
 
-#include <optional>
-
-#include "engine/schedule/sequence.h"
+#include <cstdint>
+#include <vector>
 
 namespace infer_dist {
 
-// A sequence's part in a step that is in flight. Its logit rows are those that score, the one that samples,
-// and one for each draft.
+class Sequence;
+
+// The tokens of one sequence in one step: a piece of its prompt, or a decode token and any drafts. The
+// scheduler keeps this record until the step retires, to match the step's results to their sequences.
+//
+// The chunk's logit rows come in this order: those that score prompt tokens, the one that samples, and one
+// for each draft.
 struct ScheduledChunk {
   Sequence* sequence = nullptr;
-  int32_t end = 0;  // of its tokens; drafts count once they are accepted
+  int32_t end = 0;  // the position after its last token; a draft counts only once it is accepted
   int32_t scored_rows = 0;
-  bool samples = false;
+  bool samples = false;  // the chunk reaches the sequence's end, so a new token is sampled
   std::vector<int32_t> drafts;
 
   int32_t rows() const { return scored_rows + (samples ? 1 : 0) + static_cast<int32_t>(drafts.size()); }
-
-  // How many drafts are the very token that the row before them has drawn. A draw depends on the tokens
-  // before it and its position alone, so the rows of those are the next steps' results, and the others are
-  // void.
-  int32_t accepted_drafts(std::span<const RowResult> results) const;
 };
 
-// Of a step's shares. Unset while that depends on the results of earlier steps.
-std::optional<LogitsProcessing> logits_processing_of(std::span<const ScheduledChunk> shares,
-                                                     const EngineLimits& limits);
+// A running sequence that is ready for the next step, with the draft tokens proposed for it.
+struct StepCandidate {
+  Sequence* sequence = nullptr;
+  std::vector<int32_t> drafts;  // guesses for the positions from Sequence::length() on
+};
 
 }  // namespace infer_dist

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -8,86 +9,136 @@
 #include "engine/generator.h"
 #include "engine/plan/limits.h"
 #include "engine/schedule/logits_processor.h"
+#include "engine/schedule/scheduled_chunk.h"
 #include "engine/speculate/draft_policy.h"
 
 namespace infer_dist {
 
-// Why a request would corrupt the device's memory; null if it would not.
-const char* request_error(const SequenceRequest& request, const EngineLimits& limits);
+// One sample of a request: its tokens, and how far the engine has got with them.
+//
+// The scheduler plans ahead of the device, so all counts include the steps that are still in flight. They
+// change only through the transitions below:
+//
+//   waiting --start--> running --finish--> finished
+//      ^                |    |
+//      +-----rewind-----+    +--restart_isolated--> restarting --rewind--> waiting
+class Sequence {
+ public:
+  // Throws if `request_error` finds something wrong. `compiler` is needed only for a grammar.
+  Sequence(SequenceId id, SequenceRequest request, const EngineLimits& limits, ConstraintCompiler* compiler);
 
-// The scheduler's record of a sample. Its counts include the steps that are still in flight.
-struct Sequence {
-  // Refuses a request that would harm the device.
-  Sequence(SequenceId sequence_id, SequenceRequest wanted, const EngineLimits& limits,
-           ConstraintCompiler* compiler);
+  SequenceId id() const { return id_; }
+  // The request's prompt is empty: it has moved to `tokens`.
+  const SequenceRequest& request() const { return request_; }
+  // Up to date with `tokens`. Null if the request leaves the logits as they are.
+  LogitsProcessor* logits_processor() const { return logits_processor_.get(); }
 
-  SequenceId id;
-  SequenceRequest request;  // its prompt has moved to `tokens`
-  std::vector<int32_t> tokens;
-  std::unique_ptr<LogitsProcessor> logits_processor;  // as of those; null if nothing changes its logits
-  int32_t prompt_length = 0;
-  int32_t awaited = 0;         // tokens being sampled, which the host has not seen
-  int32_t awaited_scores = 0;  // and those being scored
-  int32_t cached = 0;          // tokens whose K and V have been computed
-  int32_t next_score = 0;      // the index of the next prompt token to score
-  bool shares_pages;           // it takes from the prefix cache, and adds to it
-  bool reported = false;       // it has had an update
-  bool finished = false;
+  // Status.
 
-  int32_t short_context;  // the most tokens for which LongRoPE uses its short factors
+  bool waiting() const { return status_ == Status::waiting; }
+  bool finished() const { return status_ == Status::finished; }
+  // Whether the results of its steps still count. If not, they are dropped as the steps retire.
+  bool active() const { return status_ == Status::waiting || status_ == Status::running; }
+  // Whether a sequence that has started may get more steps. LongRoPE switches to its long factors past a
+  // certain length, which changes every key. A sequence that crosses it has to be computed again.
+  bool can_continue() const { return active() && (long_context_ || length() <= short_context_); }
+  // Set by `restart_isolated`: it takes no drafts, and neither reads nor fills the prefix cache.
+  bool isolated() const { return isolated_; }
+  bool has_had_results() const { return has_had_results_; }
 
-  bool takes_drafts = true;
-  AcceptanceRate acceptance;
-  int32_t drafted_from = 0;     // its length when the drafter last read it
-  std::vector<int32_t> drafts;  // only while a step is planned: guesses at the tokens from `length` on
+  // Tokens.
 
-  // While it waits: the tokens that it counts for in the queue.
-  int32_t backlog = 0;
+  // The prompt, and the output that has reached the host.
+  std::span<const int32_t> tokens() const { return tokens_; }
+  int32_t prompt_length() const { return prompt_length_; }
+  // Tokens that steps in flight are sampling, and that the host has not seen yet.
+  int32_t pending_tokens() const { return pending_tokens_; }
+  int32_t length() const { return static_cast<int32_t>(tokens_.size()) + pending_tokens_; }
+  int32_t generated() const { return length() - prompt_length_; }
+  // The index of the next prompt token to score, or at least the prompt's length if there is none.
+  int32_t next_scored() const { return next_scored_; }
 
-  // While it runs:
-  int32_t slot = -1;
-  PageTable chain;           // until then, what was last found for it, which it does not hold
-  int32_t mapped_pages = 0;  // of those, how many the device's tables have
-  int32_t reused = 0;        // tokens that it took from the prefix cache
-  int32_t steps_in_flight = 0;
-  double token_steps = 0;        // what each token before its last spends of the PrefillPacer
-  bool slot_is_current = false;  // it has the length and the last token; not at first, and not after drafts
-  bool spoiled = false;  // it will start again, without prefix cache and drafts, once its steps have retired
+  // Progress of the forward pass.
 
-  // Back to waiting, with what it has reported. Its slot and pages have been given back.
+  // Tokens whose K and V are in the cache. For a waiting sequence, this is its prefix cache hit.
+  int32_t computed() const { return computed_; }
+  // The part of `computed` that came from the prefix cache.
+  int32_t prefix_hit() const { return prefix_hit_; }
+  // The tokens that must be computed to get the next result. The final token needs no forward pass.
+  int32_t compute_target() const { return generated() < request_.max_tokens ? length() : length() - 1; }
+  // 1 for a sequence that is decoding, and more during prefill.
+  int32_t uncomputed() const { return compute_target() - computed_; }
+  // The leading tokens that may come from the prefix cache: those before the first one that needs logits.
+  std::span<const int32_t> reusable_tokens() const;
+  // The leading tokens whose pages may be published to the prefix cache.
+  std::span<const int32_t> publishable_tokens() const {
+    return tokens().first(isolated_ || !prefix_caching_ ? 0 : std::min<size_t>(computed_, tokens_.size()));
+  }
+
+  // Whether its keys use LongRoPE's long factors.
+  bool long_context() const { return long_context_; }
+  // How many more tokens it can take before it has to switch to them.
+  int32_t tokens_until_long_context() const { return long_context_ ? INT32_MAX : short_context_ - length(); }
+
+  // Valid from `start` until `rewind`.
+
+  int32_t slot() const { return slot_; }
+  // Whether the slot on the device holds the sequence's length and last token. It does not before the first
+  // step, nor after drafts, since only the host knows how many of them were accepted.
+  bool slot_is_current() const { return slot_is_current_; }
+  int32_t steps_in_flight() const { return steps_in_flight_; }
+  // What each of its prefill tokens costs of the PrefillPacer's credit.
+  double pacing_cost() const { return pacing_cost_; }
+
+  // Transitions.
+
+  // Records the latest prefix cache lookup of a waiting sequence.
+  void set_prefix_hit(int32_t tokens) { computed_ = prefix_hit_ = tokens; }
+  void start(int32_t slot, double pacing_cost);
+  // `chunk` has been put into a step.
+  void on_scheduled(const ScheduledChunk& chunk);
+  // The oldest of its steps has left the device, whether or not the results count.
+  void on_retired() { --steps_in_flight_; }
+  // The results of `chunk` count. Its new tokens follow, through `append`.
+  void on_results(const ScheduledChunk& chunk);
+  // Returns false if the logits processor had allowed no token at all.
+  bool append(int32_t token);
+  // The token appended last equals a draft, so the step has already computed its K and V.
+  void accept_draft() { ++computed_; }
+  // Drops the results in flight. Once those steps have retired, the sequence starts again, `isolated`.
+  void restart_isolated();
+  void finish() { status_ = Status::finished; }
+  // Forgets all that was computed, and keeps the tokens. Unless finished, the sequence waits again.
   void rewind();
 
-  // Whether it gets more steps, and their results count.
-  bool active() const { return !finished && !spoiled; }
+  // State that another part keeps for each sequence. Only that part writes it.
 
-  int32_t length() const { return static_cast<int32_t>(tokens.size()) + awaited; }
-  int32_t generated() const { return length() - prompt_length; }
+  PageTable page_table;        // KvCacheManager
+  DraftHistory draft_history;  // Speculation
 
-  // How many tokens the cache must hold for the next result. The very last token needs no pass of its own.
-  int32_t target() const { return generated() < request.max_tokens ? length() : length() - 1; }
+ private:
+  enum class Status { waiting, running, restarting, finished };
 
-  // LongRoPE's long factors change every key, so a sequence that has grown past the short ones has to be
-  // computed again from its start.
-  bool outgrew_short_context() const { return !chain.long_context && length() > short_context; }
-
-  int32_t outstanding() const { return target() - cached; }
-
-  // Of the first token that it has yet to compute, also while it waits.
-  int64_t next_position(int64_t page_size) const {
-    return std::max<int64_t>(cached, chain.published * page_size);
-  }
-
-  // Of a waiting sequence, the tokens that may come from the prefix cache: those before its next logit row.
-  std::span<const int32_t> reusable_tokens() const {
-    if (!shares_pages) return {};
-    return std::span(tokens).first((next_score < prompt_length ? next_score : target()) - 1);
-  }
-
-  // The computed tokens that the host knows, if others may have them.
-  std::span<const int32_t> publishable_tokens() const {
-    if (!shares_pages) return {};
-    return std::span(tokens).first(std::min<size_t>(cached, tokens.size()));
-  }
+  SequenceId id_;
+  Status status_ = Status::waiting;
+  std::vector<int32_t> tokens_;
+  int32_t prompt_length_ = 0;
+  int32_t pending_tokens_ = 0;
+  int32_t next_scored_ = 0;
+  int32_t pending_scores_ = 0;  // prompt tokens that steps in flight are scoring
+  int32_t computed_ = 0;
+  int32_t prefix_hit_ = 0;
+  int32_t short_context_;  // the greatest length at which LongRoPE uses its short factors
+  int32_t slot_ = -1;
+  int32_t steps_in_flight_ = 0;
+  double pacing_cost_ = 0;
+  bool prefix_caching_;
+  bool long_context_ = false;
+  bool slot_is_current_ = false;
+  bool isolated_ = false;
+  bool has_had_results_ = false;
+  SequenceRequest request_;
+  std::unique_ptr<LogitsProcessor> logits_processor_;
 };
 
 }  // namespace infer_dist

@@ -13,9 +13,10 @@ class TokenFilter {
  public:
   TokenFilter(const SequenceRequest& request, int32_t mask_words);
 
-  // `mask` without the tokens that may not come next. A null mask, given or returned, allows all.
+  // Returns `mask` without the tokens that may not come next. A null mask, given or returned, allows all
+  // tokens.
   std::shared_ptr<const TokenMask> narrow(std::shared_ptr<const TokenMask> mask) const;
-  // Appends a token to the output. False if it was not allowed.
+  // Appends a token to the output. Returns false if the token was not allowed.
   bool advance(int32_t token);
   // Whether what is allowed depends on the output so far.
   bool depends_on_output() const { return banned_ != nullptr; }

@@ -6,32 +6,35 @@
 namespace infer_dist {
 
 QueueRoom WaitingQueue::room() const {
-  // Enough to fill every step that can start before the caller is asked again, and one more.
+  // Enough to fill every step that can start before the caller gets to add more, and one step to spare.
   const int64_t steps = limits_.steps_in_flight + 1;
-  return {steps * limits_.max_tokens - backlog_, steps * limits_.max_sequences - size()};
+  return {steps * limits_.max_tokens - queued_tokens_, steps * limits_.max_sequences - size()};
 }
 
 void WaitingQueue::insert(int64_t index, std::unique_ptr<Sequence> sequence) {
-  reweigh(*sequence);
-  sequences_.insert(sequences_.begin() + index, std::move(sequence));
+  entries_.insert(entries_.begin() + index, Entry{std::move(sequence)});
+  recount(index);
 }
 
 std::unique_ptr<Sequence> WaitingQueue::take(int64_t index) {
-  std::unique_ptr<Sequence> sequence = std::move(sequences_[index]);
-  sequences_.erase(sequences_.begin() + index);
-  backlog_ -= std::exchange(sequence->backlog, 0);
-  return sequence;
+  Entry entry = std::move(entries_[index]);
+  entries_.erase(entries_.begin() + index);
+  queued_tokens_ -= entry.tokens;
+  return std::move(entry.sequence);
 }
 
 void WaitingQueue::erase(const Sequence& sequence) {
-  take(std::ranges::find(sequences_, &sequence, &std::unique_ptr<Sequence>::get) - sequences_.begin());
+  const auto holds_it = [&](const Entry& entry) { return entry.sequence.get() == &sequence; };
+  take(std::ranges::find_if(entries_, holds_it) - entries_.begin());
 }
 
-void WaitingQueue::reweigh(Sequence& sequence) {
-  // Cached tokens fill no step, but long prompts that are nearly all cached must not fill the host's memory.
-  const int32_t uncached = sequence.length() - sequence.chain.published * limits_.page_size;
-  const int32_t backlog = std::max(uncached, sequence.length() / reuse_ratio);
-  backlog_ += backlog - std::exchange(sequence.backlog, backlog);
+void WaitingQueue::recount(int64_t index) {
+  Entry& entry = entries_[index];
+  // Cached tokens take no room in a step. They still count a little, or a queue of long prompts that are
+  // nearly all cached could fill the host's memory.
+  const int32_t length = entry.sequence->length();
+  const int32_t tokens = std::max(length - entry.sequence->prefix_hit(), length / reuse_ratio);
+  queued_tokens_ += tokens - std::exchange(entry.tokens, tokens);
 }
 
 }  // namespace infer_dist

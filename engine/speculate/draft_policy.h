@@ -3,16 +3,18 @@
 #include <cstdint>
 #include <span>
 
-// How many drafts pay. It goes by counts and not by the clock, so that a file always gives the same steps.
+// The cost model that decides how many draft tokens are worth verifying. It uses fixed costs and counts of
+// accepted drafts, and never a clock, so that an input file always gives the same steps.
 
 namespace infer_dist {
 
-// A fading memory of how drafts have fared. Those after a rejected one do not count.
+// Decaying counts of accepted and rejected drafts. Drafts that follow a rejected one are not counted.
 class AcceptanceRate {
  public:
   void record(int32_t accepted, bool then_rejected);
-  void decay(double share);
-  // The chance that a draft is accepted if those before it are. With little to go by, it is near `prior`.
+  // Forgets this fraction of both counts.
+  void decay(double fraction);
+  // The chance that a draft is accepted, given that those before it were. With few counts it is near `prior`.
   double chance(double prior) const;
 
  private:
@@ -20,30 +22,37 @@ class AcceptanceRate {
   double rejected_ = 0;
 };
 
-// In units of a step that only reads the weights.
-struct DraftCosts {
-  double token = 0;       // the arithmetic for one token
-  double experts = 0;     // reading those that a further token reaches
-  double waiting = 0;     // a step with drafts, since the next cannot be planned while it runs
-  double draft_step = 0;  // a step of the draft model, over the same of the model
+// What speculative decoding remembers about one sequence.
+struct DraftHistory {
+  AcceptanceRate acceptance;
+  int32_t drafted_length = 0;  // the sequence's length when the drafter last read it
 };
 
-// A sequence that is about to decode.
+// All costs are relative to a step that only reads the weights.
+struct DraftCosts {
+  double token = 0;       // the arithmetic of one token
+  double experts = 0;     // in an MoE model, reading the further experts that one more token is routed to
+  double waiting = 0;     // the device's idle time after a step with drafts, while the host plans the next
+  double draft_step = 0;  // a step of the draft model; 0 without one
+};
+
+// The drafts planned for one decoding sequence.
 struct DraftEstimate {
-  double chance = 0;
-  int32_t count = 0;  // of its drafts
+  double chance = 0;  // see AcceptanceRate::chance
+  int32_t count = 0;
 };
 
 class DraftPolicy {
  public:
-  // For a step that has `step_tokens` tokens without drafts.
+  // `step_tokens` is the size of the step without drafts.
   DraftPolicy(const DraftCosts& costs, int64_t step_tokens)
       : costs_(costs), step_tokens_(static_cast<double>(step_tokens)) {}
 
-  // The count, up to that of `most`, that is fastest if all sequences are like this one. Before its first
-  // draft, the draft model has to read `unread_ratio` tokens for each that the sequence has yet to generate.
-  int32_t best_count(const DraftEstimate& most, double unread_ratio) const;
-  // Whether a step with just these drafts gives tokens faster than one with none.
+  // The number of drafts, up to `limit.count`, that gives tokens fastest if all sequences are like this one.
+  // A draft model first has to catch up with the sequence. `unread_ratio` is the number of tokens that it
+  // must read for that, divided by the number that the sequence has yet to generate.
+  int32_t best_count(const DraftEstimate& limit, double unread_ratio) const;
+  // Whether a step with exactly these drafts gives tokens faster than a step without drafts.
   bool pays(std::span<const DraftEstimate> estimates) const;
 
  private:

@@ -8,22 +8,24 @@
 
 namespace infer_dist {
 
+// Asks a Drafter for the next tokens of one sequence.
 struct DraftRequest {
-  const SequenceRequest& request;   // without its prompt
+  const SequenceRequest& settings;  // the sequence's request; its prompt is empty
   std::span<const int32_t> tokens;  // the prompt and the output so far
-  int32_t output_from;              // as in SequenceRequest
-  int32_t count;                    // at least 1
+  int32_t output_from;              // where the output begins in `tokens`
+  int32_t count;                    // the most drafts wanted; at least 1
 };
 
-// Guesses how sequences go on. A wrong guess costs time, and changes no result.
+// The proposer of speculative decoding: it guesses how sequences continue. A wrong guess costs time, but
+// never changes a result.
 class Drafter {
  public:
   virtual ~Drafter() = default;
 
-  // For each asked, up to its count of tokens.
+  // Returns up to `count` tokens for each request.
   virtual std::vector<std::vector<int32_t>> draft(std::span<const DraftRequest> requests) = 0;
 
-  // How many tokens of all sequences together it can follow without having to read them again.
+  // The total length of the sequences that it can draft for without reading their tokens again each time.
   virtual int64_t capacity_tokens() const { return std::numeric_limits<int64_t>::max(); }
 };
 

@@ -2,6 +2,7 @@
 
 #include "core/base/nvtx_range.h"
 #include "dist/thread_group.h"
+#include "engine/schedule/request_check.h"
 
 namespace infer_dist {
 
@@ -11,26 +12,28 @@ ModelDrafter::ModelDrafter(Executor& executor, int32_t vocabulary_size, Constrai
       alone_(std::move(make_thread_group(1).front())),
       engine_(executor, *alone_, compiler) {}
 
-// A part is left for the drafts themselves, and for pages that are not full.
+// A quarter of the KV cache is left for the drafts themselves, and for partly filled pages.
 int64_t ModelDrafter::capacity_tokens() const { return limits_.cache_tokens() * 3 / 4; }
 
 std::vector<std::vector<int32_t>> ModelDrafter::draft(std::span<const DraftRequest> requests) {
   const NvtxRange range("draft");
   for (size_t index = 0; index < requests.size(); ++index) {
     const DraftRequest& asked = requests[index];
-    SequenceRequest request = asked.request;
+    SequenceRequest request = asked.settings;
     request.prompt.assign(asked.tokens.begin(), asked.tokens.end());
     request.max_tokens = asked.count;
     request.output_from = asked.output_from;
     request.top_logprobs.reset();
     request.score_from.reset();
+    // The grammar's masks would be too short for this model.
     if (limits_.vocabulary_size > verified_vocabulary_) request.grammar.reset();
     if (request.allowed_tokens && std::ssize(*request.allowed_tokens) != limits_.mask_words()) {
       TokenMask resized = *request.allowed_tokens;
       resized.resize(limits_.mask_words());
       request.allowed_tokens = std::make_shared<const TokenMask>(std::move(resized));
     }
-    // This model's context may be shorter, and its vocabulary less padded.
+    // The draft model may have a shorter context or a smaller vocabulary. A sequence that exceeds either gets
+    // no drafts.
     if (request_error(request, limits_) == nullptr) engine_.add(index, std::move(request));
   }
   std::vector<std::vector<int32_t>> drafts(requests.size());

@@ -5,14 +5,16 @@
 
 namespace infer_dist {
 
-// Drafts with a smaller model, which has an engine of its own on this rank alone. Each asked is a short
-// request to it, and its prefix cache holds what earlier ones have computed, so it has nothing to roll back.
+// Drafts with a smaller model, which runs unsharded on this rank in an Engine of its own. Each round of
+// drafts is a short new request to that engine. Its prefix cache holds what earlier rounds computed, so
+// rejected drafts need no rollback.
 //
-// It samples with the sequence's settings and seed. Both models then add the same noise to their logits, and
-// agree about as often as their distributions overlap.
+// The draft model samples with the sequence's own settings and seed. Both models then add the same Gumbel
+// noise to their logits, so they pick the same token about as often as their distributions overlap.
 class ModelDrafter final : public Drafter {
  public:
-  // `vocabulary_size` is that of the model that verifies, for which `compiler` makes its masks.
+  // `executor` runs the draft model. `vocabulary_size` is the target model's, for which `compiler` makes its
+  // masks.
   ModelDrafter(Executor& executor, int32_t vocabulary_size, ConstraintCompiler* compiler);
 
   std::vector<std::vector<int32_t>> draft(std::span<const DraftRequest> requests) override;
@@ -21,7 +23,7 @@ class ModelDrafter final : public Drafter {
  private:
   const EngineLimits& limits_;
   int32_t verified_vocabulary_;
-  std::unique_ptr<HostGroup> alone_;
+  std::unique_ptr<HostGroup> alone_;  // a group of just this rank
   Engine engine_;
 };
 

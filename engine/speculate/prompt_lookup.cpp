@@ -4,7 +4,8 @@
 
 namespace infer_dist {
 
-// The tokens after the run; none if there is no run. A scan takes a token far less time than attention does.
+// The tokens that follow the best match, or none. A linear scan needs no index: per token, it is far cheaper
+// than the attention of the same step.
 std::span<const int32_t> PromptLookup::continuation(std::span<const int32_t> tokens) const {
   const auto last = tokens.rbegin();
   std::span<const int32_t> found;
@@ -27,7 +28,8 @@ std::vector<std::vector<int32_t>> PromptLookup::draft(std::span<const DraftReque
   for (const DraftRequest& asked : requests) {
     const std::span<const int32_t> after = continuation(asked.tokens);
     std::vector<int32_t>& draft = drafts.emplace_back(after.empty() ? 0 : asked.count);
-    // A continuation that is too short ends with the run again, and so repeats.
+    // The continuation runs to the sequence's end, which is the match again. So if it is too short, it
+    // repeats.
     for (size_t i = 0; i < draft.size(); ++i) draft[i] = after[i % after.size()];
   }
   return drafts;

@@ -4,11 +4,11 @@
 
 namespace infer_dist {
 
-// Finds the longest run of a sequence's last tokens that it has had before, and guesses that what followed
-// will follow again. Of equal runs it takes the latest.
+// N-gram drafting. It finds the longest suffix of a sequence that also occurs earlier in it, and guesses that
+// the same tokens will follow again. Of equally long matches it takes the latest.
 class PromptLookup final : public Drafter {
  public:
-  // The run's length, from 1 up.
+  // The bounds on the length of the match. Both are at least 1.
   PromptLookup(int32_t shortest, int32_t longest) : shortest_(shortest), longest_(longest) {}
 
   std::vector<std::vector<int32_t>> draft(std::span<const DraftRequest> requests) override;

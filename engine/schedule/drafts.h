@@ -1,0 +1,19 @@
+#pragma once
+
+#include <span>
+
+#include "engine/schedule/kv_cache_manager.h"
+#include "engine/schedule/scheduled_chunk.h"
+
+// What the scheduler has to observe with speculative decoding. engine/speculate chooses the drafts.
+
+namespace infer_dist {
+
+// Whether a step verifies any drafts. Until it retires, the lengths of those sequences are unknown.
+bool verifies_drafts(std::span<const ScheduledChunk> chunks);
+
+// Shortens the candidates' drafts to what can be verified. Together they may take `spare_pages`, so that a
+// draft never causes a preemption.
+void trim_drafts(std::span<StepCandidate> candidates, int64_t spare_pages, const KvCacheManager& cache);
+
+}  // namespace infer_dist

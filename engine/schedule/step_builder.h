@@ -1,0 +1,58 @@
+#pragma once
+
+#include <vector>
+
+#include "engine/execute/step.h"
+#include "engine/schedule/kv_cache_manager.h"
+#include "engine/schedule/prefill_pacer.h"
+#include "engine/schedule/sequence.h"
+
+namespace infer_dist {
+
+struct ScheduledStep {
+  Step step;                           // for the executor
+  std::vector<ScheduledChunk> chunks;  // for the scheduler, one for each of the step's sequences
+};
+
+// Fills one step, a sequence at a time, within its budgets of tokens, logit rows and logit edits, and within
+// what the pacer allows.
+class StepBuilder {
+ public:
+  // `expected_sequences` only reserves memory.
+  StepBuilder(const EngineLimits& limits, KvCacheManager& cache, PrefillPacer& pacer,
+              int64_t expected_sequences);
+
+  bool empty() const { return chunks_.empty(); }
+  bool has_room_for_prefill() const { return has_room() && pacer_.allows(tokens()); }
+  // Whether at least one token of the sequence fits.
+  bool has_room_for(const Sequence& sequence) const;
+
+  // Adds as many of a running sequence's uncomputed tokens as fit, and then as many of its drafts. Allocates
+  // their pages, which the caller has made sure of, and advances the sequence.
+  void add(Sequence& sequence, std::vector<int32_t> drafts = {});
+
+  // The step's logits processing is left to the caller.
+  ScheduledStep finish() && { return {std::move(step_), std::move(chunks_)}; }
+
+ private:
+  int32_t tokens() const { return static_cast<int32_t>(step_.token_ids.size()); }
+  bool has_room() const {
+    return tokens() < limits_.max_tokens && std::ssize(step_.rows) < limits_.max_logit_rows;
+  }
+  // Decodes are never paced.
+  bool has_room_for_token(bool is_decode) const { return is_decode ? has_room() : has_room_for_prefill(); }
+  int64_t max_edits(const Sequence& sequence, int64_t row) const;
+  void reserve_edits(const Sequence& sequence, std::vector<int32_t>& drafts);
+  void add_tokens(ScheduledChunk& chunk);
+  void add_drafts(ScheduledChunk& chunk);
+  StepRow& add_row(const Sequence& sequence);
+
+  const EngineLimits& limits_;
+  KvCacheManager& cache_;
+  PrefillPacer& pacer_;
+  Step step_;
+  std::vector<ScheduledChunk> chunks_;
+  int64_t edits_left_;
+};
+
+}  // namespace infer_dist
