@@ -9,7 +9,7 @@
 namespace infer_dist {
 namespace {
 
-constexpr int32_t vocabulary = HandMadeModel::vocabulary;
+constexpr int32_t model_vocabulary = HandMadeModel::vocabulary;
 constexpr int32_t chain_stop = 1;
 
 // The grammar "N": a token's remainder by 5 is its predecessor's quotient's, and after N tokens comes the
@@ -32,8 +32,8 @@ class ChainCompiler final : public ConstraintCompiler {
     explicit Chain(std::string_view grammar) : grammar_(grammar) {}
 
     std::shared_ptr<const TokenMask> allowed() override {
-      TokenMask mask(ceil_div(vocabulary, 32));
-      for (int32_t token = 0; token < vocabulary; ++token)
+      TokenMask mask(ceil_div(model_vocabulary, 32));
+      for (int32_t token = 0; token < model_vocabulary; ++token)
         mask[token / 32] |= static_cast<uint32_t>(chain_allows(grammar_, output_, token)) << token % 32;
       return std::make_shared<const TokenMask>(mask);
     }
@@ -55,7 +55,7 @@ class ChainCompiler final : public ConstraintCompiler {
 // Each kind of logits processing alone, then together, between plain requests. Some report no
 // log-probabilities.
 std::vector<SequenceRequest> processed_requests(float temperature) {
-  std::vector<SequenceRequest> requests = mixed_requests(vocabulary);
+  std::vector<SequenceRequest> requests = mixed_requests(model_vocabulary);
   for (SequenceRequest& request : requests) {
     request.max_tokens += request.max_tokens > 0 ? 10 : 0;
     request.sampling.temperature = temperature;
@@ -64,7 +64,8 @@ std::vector<SequenceRequest> processed_requests(float temperature) {
   requests[0].sampling.repetition_penalty = 3;
   for (const int index : {3, 8}) requests[index].sampling.presence_penalty = -4;
   for (const int index : {3, 4}) requests[index].sampling.frequency_penalty = 2;
-  for (const int index : {4, 5, 6, 8}) requests[index].logit_bias = {{vocabulary - 1, 12}, {chain_stop, 100}};
+  for (const int index : {4, 5, 6, 8})
+    requests[index].logit_bias = {{model_vocabulary - 1, 12}, {chain_stop, 100}};
   for (const int index : {6, 7, 8}) requests[index].stop_token_ids = {chain_stop};
   requests[6].min_tokens = 4;
   requests[8].min_tokens = 9;
@@ -72,12 +73,12 @@ std::vector<SequenceRequest> processed_requests(float temperature) {
   for (const int index : {4, 7}) requests[index].top_logprobs.reset();
   requests[2].sampling.top_p = requests[7].sampling.top_p = 0.8F;
   requests[8].sampling.top_k = 100;
-  TokenMask few(ceil_div(vocabulary, 32));
+  TokenMask few(ceil_div(model_vocabulary, 32));
   for (const int32_t token : {2, 3, 40}) allow_token(few, token);
   requests[1].allowed_tokens = std::make_shared<const TokenMask>(few);
   requests[1].banned_sequences = std::make_shared<const TokenSequences>(
       TokenSequences{{2, 2}, {3, 3}, {40, 40}, {2, 3, 2}, {3, 40, 3}, {40, 2, 40}});
-  TokenMask odd(ceil_div(vocabulary, 32), 0xaaaaaaaa);
+  TokenMask odd(ceil_div(model_vocabulary, 32), 0xaaaaaaaa);
   requests[7].allowed_tokens = std::make_shared<const TokenMask>(odd);
   return requests;
 }
@@ -93,7 +94,7 @@ bool completes_a_ban(const TokenSequences& bans, std::span<const int32_t> output
 int32_t likeliest_processed(std::vector<double> logits, const SequenceRequest& request,
                             std::span<const int32_t> output) {
   for (const TokenBias& entry : request.logit_bias) logits[entry.token] += entry.bias;
-  for (int32_t token = 0; token < vocabulary; ++token) {
+  for (int32_t token = 0; token < model_vocabulary; ++token) {
     double& logit = logits[token];
     const auto times = static_cast<double>(std::ranges::count(output, token));
     if (times > 0 || std::ranges::count(request.prompt, token) > 0)
@@ -202,7 +203,7 @@ TEST_P(LogitsProcessingTest, AResumedSequenceGoesOnAsItWould) {
 
 TEST_P(LogitsProcessingTest, PreemptionChangesNothing) {
   std::vector<SequenceRequest> requests(
-      3, {.prompt = {5, 6}, .max_tokens = 200, .stop_token_ids = {vocabulary}});
+      3, {.prompt = {5, 6}, .max_tokens = 200, .stop_token_ids = {model_vocabulary}});
   for (size_t id = 0; id < requests.size(); ++id)
     requests[id].sampling = {.seed = id, .frequency_penalty = 1};
   RigSettings tight = rig();
@@ -222,7 +223,7 @@ TEST_P(LogitsProcessingTest, AGrammarWithoutAWayOnEndsOnlyItsSequence) {
 }
 
 TEST_P(LogitsProcessingTest, BansThatLeaveNoTokenEndTheSequence) {
-  TokenMask one(ceil_div(vocabulary, 32));
+  TokenMask one(ceil_div(model_vocabulary, 32));
   allow_token(one, 9);
   const JobOutcome outcome =
       run_requests(model, rig(),
@@ -235,8 +236,10 @@ TEST_P(LogitsProcessingTest, BansThatLeaveNoTokenEndTheSequence) {
 }
 
 TEST_P(LogitsProcessingTest, ScoredTokensAreRankedOnAnyLayout) {
-  const SequenceRequest request{
-      .prompt = random_prompt(40, vocabulary, 3), .top_logprobs = 0, .score_from = 1, .rank_scores = true};
+  const SequenceRequest request{.prompt = random_prompt(40, model_vocabulary, 3),
+                                .top_logprobs = 0,
+                                .score_from = 1,
+                                .rank_scores = true};
   const auto logits = hand_made.logits(request.prompt);
   std::vector<RigSettings> layouts = {rig()};
   if (GetParam().is_cpu()) layouts.push_back({.backend = GetParam(), .ranks = 2, .stages = 2, .replicas = 2});
