@@ -126,11 +126,11 @@ void convert_checkpoint(const Checkpoint& source, const std::filesystem::path& o
   model.checksums.resize(model.index.tiles());
 
   OutputFolder folder(output, source.path(), options.overwrite);
-  require_disk_space(folder.draft(), output, bytes);
+  require_disk_space(folder.staging(), output, bytes);
   report_left_out(source, options.progress);
-  ShardWriter(source, model, bytes, options).write_all(folder.draft());
+  ShardWriter(source, model, bytes, options).write_all(folder.staging());
   model.index.identity = identity_from_checksums(source, model.checksums);
-  write_model_file(folder.draft() / model_file_name, std::move(model));
+  write_model_file(folder.staging() / model_file_name, std::move(model));
   folder.publish();
 }
 

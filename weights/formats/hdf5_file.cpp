@@ -19,7 +19,7 @@ static_assert(std::is_same_v<hid_t, int64_t>);
 namespace {
 
 // HDF5's state belongs to the process, and many builds of it have no lock of their own.
-std::unique_lock<std::recursive_mutex> enter_hdf5() {
+std::unique_lock<std::recursive_mutex> lock_hdf5() {
   static std::recursive_mutex mutex;
   std::unique_lock lock(mutex);
   // After a damaged file or a full disk, HDF5's clean-up at exit complains or crashes; we close all we open.
@@ -57,7 +57,7 @@ Hdf5Handle& Hdf5Handle::operator=(Hdf5Handle&& other) noexcept {
 
 Hdf5Handle::~Hdf5Handle() {
   if (id_ < 0) return;
-  const auto lock = enter_hdf5();
+  const auto lock = lock_hdf5();
   static_cast<void>(H5Idec_ref(id_));
 }
 
@@ -106,25 +106,25 @@ void Hdf5Object::write_attribute(const char* name, int64_t type, const Hdf5Handl
 }
 
 void Hdf5Object::set_attribute(const char* name, std::string_view value) {
-  const auto lock = enter_hdf5();
+  const auto lock = lock_hdf5();
   const Hdf5Handle type = own(H5Tcopy(H5T_C_S1));
   check(H5Tset_size(type.id(), value.size() + 1));
   write_attribute(name, type.id(), make_space({}), std::string(value).c_str());
 }
 
 void Hdf5Object::set_attribute(const char* name, int64_t value) {
-  const auto lock = enter_hdf5();
+  const auto lock = lock_hdf5();
   write_attribute(name, H5T_STD_I64LE, make_space({}), &value);
 }
 
 void Hdf5Object::set_attribute(const char* name, std::span<const int64_t> values) {
-  const auto lock = enter_hdf5();
+  const auto lock = lock_hdf5();
   const int64_t count = std::ssize(values);
   write_attribute(name, H5T_STD_I64LE, make_space({&count, 1}), count == 0 ? nullptr : values.data());
 }
 
 bool Hdf5Object::has_attribute(const char* name) const {
-  const auto lock = enter_hdf5();
+  const auto lock = lock_hdf5();
   return check(H5Aexists(handle_.id(), name)) > 0;
 }
 
@@ -136,7 +136,7 @@ Hdf5Handle Hdf5Object::open_single_attribute(const char* name) const {
 }
 
 std::string Hdf5Object::text_attribute(const char* name) const {
-  const auto lock = enter_hdf5();
+  const auto lock = lock_hdf5();
   const Hdf5Handle attribute = open_single_attribute(name);
   const Hdf5Handle type = own(H5Aget_type(attribute.id()));
   constexpr size_t max_length = 1024;
@@ -150,7 +150,7 @@ std::string Hdf5Object::text_attribute(const char* name) const {
 }
 
 int64_t Hdf5Object::integer_attribute(const char* name) const {
-  const auto lock = enter_hdf5();
+  const auto lock = lock_hdf5();
   int64_t value = 0;
   check(H5Aread(open_single_attribute(name).id(), H5T_STD_I64LE, &value));
   return value;
@@ -161,7 +161,7 @@ Hdf5Dataset::Hdf5Dataset(const Hdf5Object& file, const std::string& name, Hdf5Ty
       type_(make_type(type)) {}
 
 std::vector<int64_t> Hdf5Dataset::shape() const {
-  const auto lock = enter_hdf5();
+  const auto lock = lock_hdf5();
   const Hdf5Handle space = own(H5Dget_space(handle_.id()));
   std::vector<hsize_t> sizes(check(H5Sget_simple_extent_ndims(space.id())));
   check(H5Sget_simple_extent_dims(space.id(), sizes.data(), nullptr));
@@ -176,7 +176,7 @@ void Hdf5Dataset::require_shape(const std::vector<int64_t>& expected) const {
 }
 
 std::optional<int64_t> Hdf5Dataset::offset() const {
-  const auto lock = enter_hdf5();
+  const auto lock = lock_hdf5();
   const Hdf5Handle stored_type = own(H5Dget_type(handle_.id()));
   if (check(H5Tequal(stored_type.id(), type_.id())) == 0) return std::nullopt;
   constexpr haddr_t max_address = haddr_t{1} << 62;  // below HADDR_UNDEF, which other layouts give
@@ -187,7 +187,7 @@ std::optional<int64_t> Hdf5Dataset::offset() const {
 
 void Hdf5Dataset::read(Range rows, void* destination) const {
   if (rows.empty()) return;
-  const auto lock = enter_hdf5();
+  const auto lock = lock_hdf5();
   std::vector<int64_t> block = shape();
   block.at(0) = rows.size();
   const std::vector<hsize_t> count(block.begin(), block.end());
@@ -199,7 +199,7 @@ void Hdf5Dataset::read(Range rows, void* destination) const {
 }
 
 void Hdf5Dataset::write(const void* source) {
-  const auto lock = enter_hdf5();
+  const auto lock = lock_hdf5();
   check(H5Dwrite(handle_.id(), type_.id(), H5S_ALL, H5S_ALL, H5P_DEFAULT, source));
 }
 
@@ -212,14 +212,14 @@ Hdf5Handle Hdf5File::access_properties() const {
 
 Hdf5File Hdf5File::open(const std::filesystem::path& path) {
   require_regular_file(path);
-  const auto lock = enter_hdf5();
+  const auto lock = lock_hdf5();
   Hdf5File file(path.string(), /*writing=*/false);
   file.handle_ = file.own(H5Fopen(path.c_str(), H5F_ACC_RDONLY, file.access_properties().id()));
   return file;
 }
 
 Hdf5File Hdf5File::create(const std::filesystem::path& path, int64_t metadata_bytes) {
-  const auto lock = enter_hdf5();
+  const auto lock = lock_hdf5();
   Hdf5File file(path.string(), /*writing=*/true);
   const Hdf5Handle access = file.access_properties();
   // From HDF5 1.8's structures on, all metadata carry checksums.
@@ -235,7 +235,7 @@ Hdf5File Hdf5File::create(const std::filesystem::path& path, int64_t metadata_by
 }
 
 Hdf5Dataset Hdf5File::open_dataset(const std::string& name, Hdf5Type type) const {
-  const auto lock = enter_hdf5();
+  const auto lock = lock_hdf5();
   Hdf5Dataset dataset(*this, name, type);
   const Hdf5Handle access = own(H5Pcreate(H5P_DATASET_ACCESS));
   // Room for one of h5repack's chunks, which would otherwise be unpacked again for every read.
@@ -246,16 +246,17 @@ Hdf5Dataset Hdf5File::open_dataset(const std::string& name, Hdf5Type type) const
 }
 
 Hdf5Dataset Hdf5File::create_dataset(const std::string& name, Hdf5Type type, std::span<const int64_t> shape) {
-  const auto lock = enter_hdf5();
+  const auto lock = lock_hdf5();
   Hdf5Dataset dataset(*this, name, type);
   // The groups that HDF5 would make on the way hold the time of day, and equal files would then differ.
-  const Hdf5Handle timeless = own(H5Pcreate(H5P_GROUP_CREATE));
-  check(H5Pset_obj_track_times(timeless.id(), false));
+  const Hdf5Handle group_creation = own(H5Pcreate(H5P_GROUP_CREATE));
+  check(H5Pset_obj_track_times(group_creation.id(), false));
   for (size_t slash = name.find('/', 1); slash != std::string::npos; slash = name.find('/', slash + 1)) {
     const std::string group = name.substr(0, slash);
     const htri_t exists = H5Lexists(handle_.id(), group.c_str(), H5P_DEFAULT);
     check(exists);
-    if (exists == 0) own(H5Gcreate2(handle_.id(), group.c_str(), H5P_DEFAULT, timeless.id(), H5P_DEFAULT));
+    if (exists == 0)
+      own(H5Gcreate2(handle_.id(), group.c_str(), H5P_DEFAULT, group_creation.id(), H5P_DEFAULT));
   }
   const Hdf5Handle creation = own(H5Pcreate(H5P_DATASET_CREATE));
   check(H5Pset_alloc_time(creation.id(), H5D_ALLOC_TIME_EARLY));
@@ -267,7 +268,7 @@ Hdf5Dataset Hdf5File::create_dataset(const std::string& name, Hdf5Type type, std
 }
 
 void Hdf5File::close() {
-  const auto lock = enter_hdf5();
+  const auto lock = lock_hdf5();
   check(H5Fclose(handle_.release()));
 }
 
@@ -286,7 +287,7 @@ std::string escape_hdf5_name(std::string_view name) {
 }
 
 std::string hdf5_version() {
-  const auto lock = enter_hdf5();
+  const auto lock = lock_hdf5();
   unsigned major = 0, minor = 0, release = 0;
   if (H5get_libversion(&major, &minor, &release) < 0) throw Error("HDF5 gives no version");
   return fmt::format("{}.{}.{}", major, minor, release);

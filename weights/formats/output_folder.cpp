@@ -48,9 +48,9 @@ OutputFolder::OutputFolder(const std::filesystem::path& output, const std::files
                            bool overwrite) try
     : output_(real_output_path(output)),
       overwrite_(overwrite),
-      workplace_(output_.parent_path() / fmt::format(".{}.converting", output_.filename().string())),
+      work_folder_(output_.parent_path() / fmt::format(".{}.converting", output_.filename().string())),
       // Where there are no locks, a second conversion then makes the first fail instead of mixing with it.
-      draft_(workplace_ / fmt::format("draft-{}", getpid())) {
+      staging_(work_folder_ / fmt::format("draft-{}", getpid())) {
   std::error_code absent;
   if (std::filesystem::equivalent(output_, source, absent)) {
     throw InputError("the output {} is the source itself; name another folder", output_.string());
@@ -61,13 +61,13 @@ OutputFolder::OutputFolder(const std::filesystem::path& output, const std::files
         "{} is a mount point or the working directory, and cannot be replaced; name a folder in it",
         output_.string());
   }
-  std::filesystem::create_directories(workplace_);
-  lock_.emplace(workplace_ / "lock", File::Mode::update);
+  std::filesystem::create_directories(work_folder_);
+  lock_.emplace(work_folder_ / "lock", File::Mode::update);
   if (try_lock_file(*lock_) == LockResult::busy) {
     throw InputError("another conversion is writing {}", output_.string());
   }
   remove_leftovers();
-  std::filesystem::create_directory(draft_);
+  std::filesystem::create_directory(staging_);
 } catch (const std::filesystem::filesystem_error& error) {
   throw InputError("cannot create {}: {}", output.string(), error.code().message());
 }
@@ -75,14 +75,14 @@ OutputFolder::OutputFolder(const std::filesystem::path& output, const std::files
 OutputFolder::~OutputFolder() {
   // Whatever cannot be removed now, the next conversion tries again.
   std::error_code ignored;
-  std::filesystem::remove_all(draft_, ignored);
-  std::filesystem::remove(workplace_ / "lock", ignored);
+  std::filesystem::remove_all(staging_, ignored);
+  std::filesystem::remove(work_folder_ / "lock", ignored);
   lock_.reset();  // NFS keeps a folder whose removed file is still open
-  std::filesystem::remove(workplace_, ignored);
+  std::filesystem::remove(work_folder_, ignored);
 }
 
 void OutputFolder::remove_leftovers() const {
-  for (const std::filesystem::directory_entry& entry : std::filesystem::directory_iterator(workplace_)) {
+  for (const std::filesystem::directory_entry& entry : std::filesystem::directory_iterator(work_folder_)) {
     const std::string name = entry.path().filename().string();
     if (name.starts_with("draft-") || name == "replaced") std::filesystem::remove_all(entry.path());
   }
@@ -100,16 +100,16 @@ bool OutputFolder::check_output() const {
 }
 
 void OutputFolder::publish() try {
-  File(draft_, File::Mode::read).sync();
+  File(staging_, File::Mode::read).sync();
   // Checked again, since files may have been put there while we wrote.
   if (!check_output()) {
-    rename_durably(draft_, output_);
+    rename_durably(staging_, output_);
     return;
   }
-  const std::filesystem::path replaced = workplace_ / "replaced";
+  const std::filesystem::path replaced = work_folder_ / "replaced";
   std::filesystem::rename(output_, replaced);
   try {
-    rename_durably(draft_, output_);
+    rename_durably(staging_, output_);
   } catch (const Error&) {
     if (!is_present(output_)) std::filesystem::rename(replaced, output_);
     throw;

@@ -18,7 +18,7 @@ class OutputFolder {
   ~OutputFolder();
 
   // Where to write the files.
-  const std::filesystem::path& draft() const { return draft_; }
+  const std::filesystem::path& staging() const { return staging_; }
 
   // The files must have been synced.
   void publish();
@@ -30,8 +30,8 @@ class OutputFolder {
 
   std::filesystem::path output_;
   bool overwrite_;
-  std::filesystem::path workplace_;
-  std::filesystem::path draft_;
+  std::filesystem::path work_folder_;
+  std::filesystem::path staging_;
   std::optional<File> lock_;
 };
 

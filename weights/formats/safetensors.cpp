@@ -63,7 +63,7 @@ SafetensorsEntry parse_entry(const nlohmann::json& value, int64_t data_start) {
 }
 
 // The format has no checksums, but it allows neither gaps nor overlaps, which shows most damage to a header.
-void require_back_to_back(const SafetensorsEntries& entries, Range data) {
+void require_contiguous(const SafetensorsEntries& entries, Range data) {
   std::map<std::pair<int64_t, int64_t>, const std::string*> in_file_order;
   for (const auto& [name, entry] : entries) {
     const bool is_new = in_file_order.emplace(std::pair(entry.bytes.begin, entry.bytes.end), &name).second;
@@ -100,7 +100,7 @@ std::map<std::string, SafetensorsEntry> read_safetensors_header(const std::files
         throw InputError("tensor {}: {}", quote(name), error.what());
       }
     }
-    require_back_to_back(entries, {data_start, file.size()});
+    require_contiguous(entries, {data_start, file.size()});
     return entries;
   } catch (const InputError& error) {
     throw InputError("{} is not a valid safetensors file: {}", path.string(), error.what());

@@ -37,7 +37,7 @@ class SafetensorsCheckpoint final : public Checkpoint {
   // Clients of one network file system see the same inode numbers and times, though not the same device.
   std::string fingerprint() const override {
     std::set<std::string> files;
-    for (const auto& [tensor, place] : places_) files.insert(place.file);
+    for (const auto& [tensor, location] : locations_) files.insert(location.file);
     std::string text = identity_from_checksums(*this, {});
     for (const std::string& file : files) {
       struct stat status{};
@@ -51,7 +51,7 @@ class SafetensorsCheckpoint final : public Checkpoint {
   }
 
  private:
-  struct Place {
+  struct Location {
     std::string file;
     int64_t offset = 0;
   };
@@ -62,7 +62,7 @@ class SafetensorsCheckpoint final : public Checkpoint {
       return;
     }
     add_tensor({name, *entry.dtype, entry.shape});
-    places_.emplace(name, Place{file, entry.bytes.begin});
+    locations_.emplace(name, Location{file, entry.bytes.begin});
   }
 
   void add_listed(const std::string& file, const std::vector<std::string>& names) {
@@ -82,13 +82,13 @@ class SafetensorsCheckpoint final : public Checkpoint {
 
   void read_block(const TensorInfo& tensor, Range rows, Range columns,
                   std::byte* destination) const override {
-    const Place& place = places_.at(tensor.name);
+    const Location& location = locations_.at(tensor.name);
     // Opened for each block, so that the number of files is not limited by that of descriptors.
-    const File file(path() / place.file, File::Mode::read);
+    const File file(path() / location.file, File::Mode::read);
     const int64_t element = size_of(tensor.dtype);
     const int64_t stride = tensor.columns() * element;
     const int64_t wanted = columns.size() * element;
-    const int64_t start = place.offset + rows.begin * stride + columns.begin * element;
+    const int64_t start = location.offset + rows.begin * stride + columns.begin * element;
     if (wanted == stride) {
       file.read_at(start, destination, rows.size() * stride);
       return;
@@ -109,7 +109,7 @@ class SafetensorsCheckpoint final : public Checkpoint {
     }
   }
 
-  std::map<std::string, Place> places_;  // by tensor
+  std::map<std::string, Location> locations_;  // by tensor
 };
 
 }  // namespace
