@@ -15,7 +15,7 @@
 
 namespace infer_dist {
 
-// A checkpoint in memory, to write files from and to compare with what comes back.
+// A checkpoint in memory. Tests write files from it, and compare what they read back with it.
 class TestCheckpoint : public Checkpoint {
  public:
   static Documents usual_documents() {
@@ -24,8 +24,8 @@ class TestCheckpoint : public Checkpoint {
             {"tokenizer.json", ""}};
   }
 
-  // The bytes follow a pattern that no shift by whole rows or tiles repeats. The fixture of version 1 holds
-  // it.
+  // Fills the tensors with a pattern in which a shift by whole rows or tiles shows. The stored fixture of
+  // format version 1 holds this pattern, so it must not change.
   explicit TestCheckpoint(const std::vector<TensorInfo>& tensors, Documents documents = usual_documents())
       : Checkpoint("test source", std::move(documents)) {
     for (const TensorInfo& tensor : tensors) {
@@ -46,8 +46,8 @@ class TestCheckpoint : public Checkpoint {
                      std::ssize(values));
   }
 
-  std::map<std::string, std::string> data;  // by tensor
-  std::function<void()> before_read;
+  std::map<std::string, std::string> data;  // by tensor name
+  std::function<void()> before_read;        // lets a test fail or pause a read
 
  private:
   void read_block(const TensorInfo& tensor, Range rows, Range columns,

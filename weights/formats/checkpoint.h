@@ -13,31 +13,33 @@
 
 namespace infer_dist {
 
-// A model on disk: its tensors and the small files that describe it. See docs/checkpoints.md.
+// A model on disk: its tensors, and its documents (config, tokenizer and chat template). docs/checkpoints.md
+// describes the formats.
 class Checkpoint : public WeightSource {
  public:
   const std::filesystem::path& path() const { return path_; }
   std::string description() const override { return path_.string(); }
 
-  // The bytes of one of `document_names`, such as "config.json", if the model has it.
+  // The contents of one of `document_names`, such as "config.json", if the model has it.
   std::optional<std::string> document(std::string_view name) const;
   const Documents& documents() const { return documents_; }
 
-  // Sorted by name. Tensors of a type that DType lacks are left out.
+  // All tensors, sorted by name, except those of a type that DType lacks.
   std::vector<TensorInfo> tensors() const;
-  // The names of those that are left out. Asking `find` for one is an InputError.
+  // The names of the tensors that `tensors` leaves out. `find` throws an InputError for them.
   std::vector<std::string> unsupported_tensors() const;
 
   const TensorInfo* find(std::string_view name) const final;
   void read(const TensorInfo& tensor, Range rows, Range columns, void* destination) const final;
 
-  // 32 hexadecimal digits that depend on every byte of the documents and tensors, but not on path or shard
-  // count. An HDF5 checkpoint has it stored. A Hugging Face folder is read whole for it, at every call.
+  // A content hash of 32 hexadecimal digits. It covers every byte of the documents and tensors, but not the
+  // path or the sharding. An HDF5 checkpoint stores it. For a Hugging Face folder, each call reads the whole
+  // model.
   virtual std::string identity() const = 0;
-  // The identity as a job record of version 2 holds it. Resuming such a job compares this one.
+  // The older form of the identity, which job records of version 2 hold. It is needed to resume those jobs.
   virtual std::string identity_in_record_v2() const { return identity(); }
-  // Costs no reading. Equal fingerprints mean equal identities, but copies of a model may have different
-  // ones.
+  // A cheap stand-in for `identity`, which reads no tensor. Equal fingerprints imply equal identities, but
+  // two copies of one model may have different fingerprints.
   virtual std::string fingerprint() const { return identity(); }
 
  protected:
@@ -46,7 +48,8 @@ class Checkpoint : public WeightSource {
   void add_tensor(const TensorInfo& tensor);
   void add_unsupported_tensor(const std::string& name, const std::string& type);
 
-  // The block is inside the tensor and not empty. `read` adds the tensor's name to an InputError.
+  // Reads a block of the tensor's matrix, densely and row-major. `read` has checked that the block is inside
+  // the tensor and not empty, and it adds the tensor's name to an InputError.
   virtual void read_block(const TensorInfo& tensor, Range rows, Range columns,
                           std::byte* destination) const = 0;
 
@@ -54,13 +57,14 @@ class Checkpoint : public WeightSource {
   std::filesystem::path path_;
   Documents documents_;
   std::map<std::string, TensorInfo, std::less<>> tensors_;
-  std::map<std::string, std::string, std::less<>> unsupported_types_;  // by tensor
+  std::map<std::string, std::string, std::less<>> unsupported_types_;  // by tensor name
 };
 
 // Opens an HDF5 checkpoint (its folder or its model.h5) or a Hugging Face folder with safetensors files.
 std::unique_ptr<Checkpoint> open_checkpoint(const std::filesystem::path& path);
 
-// A checkpoint without tensors, from a folder of either kind or from a config file.
+// Opens only a model's documents, for callers that need no weights. `path` is a folder of either kind, a
+// model.h5 or a config file.
 std::unique_ptr<Checkpoint> open_documents_only(const std::filesystem::path& path);
 
 }  // namespace infer_dist

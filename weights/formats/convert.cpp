@@ -18,7 +18,7 @@
 namespace infer_dist {
 namespace {
 
-// Copies a source's tensors into shards, and notes their checksums on the way.
+// Copies a checkpoint's tensors into shard files, and records each tile's checksum in `model` as it goes.
 class ShardWriter {
  public:
   ShardWriter(const Checkpoint& source, ModelFile& model, int64_t total_bytes, const ConvertOptions& options)
@@ -39,11 +39,11 @@ class ShardWriter {
   }
 
  private:
-  static constexpr int max_workers = 16;  // bounds the buffers
+  static constexpr int max_workers = 16;  // each has its own buffers, so this bounds the memory
 
   void write_shard(const std::filesystem::path& path, const std::vector<ShardEntry>& entries) {
     const std::vector<std::vector<int64_t>> offsets = create_shard_file(path, entries);
-    std::vector<std::pair<size_t, Range>> bands;  // entry and rows
+    std::vector<std::pair<size_t, Range>> bands;  // a task each: an entry's index, and some of its rows
     for (size_t i = 0; i < entries.size(); ++i) {
       const Range rows = entries[i].rows;
       const int64_t step = StripReader::band_rows(entries[i].tensor->info);
@@ -66,7 +66,7 @@ class ShardWriter {
       const int64_t bytes = std::ssize(data);
       const int64_t offset = strip_offsets[strip] + (rows.begin - entry.rows.begin) * (bytes / rows.size());
       file.write_at(offset, data.data(), bytes);
-      // Only a hint, that the disk may start now rather than at the sync, which reports any failure.
+      // Start the writeback now, so that the final sync has less to wait for. That sync reports any failure.
       constexpr int64_t worth_a_hint = 256 << 10;
       if (bytes >= worth_a_hint) {
         static_cast<void>(sync_file_range(file.descriptor(), offset, bytes, SYNC_FILE_RANGE_WRITE));
@@ -96,7 +96,8 @@ int choose_shards(int requested, int64_t bytes) {
   return static_cast<int>(std::clamp<int64_t>(ceil_div(bytes, default_shard_bytes), 1, max_shards));
 }
 
-// Fails now rather than after many minutes. Some file systems report no sizes, or zeros.
+// Fails at the start instead of after minutes of writing. File systems that report no size, or zero, are let
+// through.
 void require_disk_space(const std::filesystem::path& folder, const std::filesystem::path& output,
                         int64_t bytes) {
   std::error_code error;

@@ -8,13 +8,14 @@
 namespace infer_dist {
 
 struct ConvertOptions {
-  int shards = 0;          // at most 4,096; 0 takes one for every 4 GiB
-  bool overwrite = false;  // replaces an HDF5 checkpoint, and nothing else
+  int shards = 0;          // at most 4,096; 0 makes one for every 4 GiB
+  bool overwrite = false;  // may replace an HDF5 checkpoint, but never other files
   int threads = 4;
-  std::FILE* progress = nullptr;
+  std::FILE* progress = nullptr;  // where to print progress; null for silence
 };
 
-// Writes `source` as an HDF5 checkpoint in the folder `output`, which appears whole or not at all.
+// Writes `source` as an HDF5 checkpoint into the folder `output`. The folder appears atomically, when it is
+// complete.
 void convert_checkpoint(const Checkpoint& source, const std::filesystem::path& output,
                         const ConvertOptions& options);
 

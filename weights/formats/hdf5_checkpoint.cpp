@@ -31,7 +31,7 @@ class Hdf5Checkpoint final : public Checkpoint {
   std::string identity() const override { return index_.identity; }
 
  private:
-  // The caller's dense buffer and the block of the tensor that it is to hold.
+  // A block of a tensor to read, and the dense, row-major buffer that receives it.
   struct Request {
     Range rows;
     Range columns;
@@ -40,7 +40,7 @@ class Hdf5Checkpoint final : public Checkpoint {
 
   std::filesystem::path shard_path(int shard) const { return path() / shard_file_name(shard, index_.shards); }
 
-  // An unfinished copy is the commonest damage, and this finds it before any time is spent on loading.
+  // An unfinished copy is the most common damage. This finds it before any time is spent on loading.
   void require_shards() const {
     std::vector<bool> seen(index_.shards);
     for (const IndexedTensor& tensor : index_.tensors) {
@@ -71,7 +71,8 @@ class Hdf5Checkpoint final : public Checkpoint {
     }
   }
 
-  // Reads and verifies the tiles of one piece that the request touches, and hands over what it asks for.
+  // Copies the requested block's overlap with one piece. Checksums cover whole tiles, so every tile that the
+  // block touches is read in full.
   void read_piece(const File& shard, const ShardEntry& entry, int64_t strip, const Request& request,
                   ScratchBytes& scratch) const {
     const TileGrid& grid = entry.tensor->grid;
@@ -82,7 +83,8 @@ class Hdf5Checkpoint final : public Checkpoint {
     const int64_t stride = request.columns.size() * element;
     const Range tiles = grid.whole_tiles(intersect(entry.rows, request.rows));
 
-    // Long enough for a disk, and short enough to be verified and copied from the processor's cache.
+    // Reads of this size are efficient on a disk, and still in the CPU's cache when they are verified and
+    // copied.
     constexpr int64_t run_bytes = 1 << 20;
     const int64_t run_rows = round_up(ceil_div(run_bytes, row_bytes), grid.tile_rows);
     for (int64_t first = tiles.begin; first < tiles.end; first += run_rows) {

@@ -7,8 +7,8 @@
 
 namespace infer_dist {
 
-// Reads and verifies `model_file`, and sees that the shards beside it exist. Shards are opened and verified
-// as they are read.
+// Reads and verifies `model_file` (a model.h5), and checks that its shards exist. The shards' contents are
+// verified later, as they are read.
 std::unique_ptr<Checkpoint> open_hdf5_checkpoint(const std::filesystem::path& model_file);
 
 }  // namespace infer_dist

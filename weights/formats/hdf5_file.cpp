@@ -18,13 +18,15 @@ static_assert(std::is_same_v<hid_t, int64_t>);
 
 namespace {
 
-// HDF5's state belongs to the process, and many builds of it have no lock of their own.
+// HDF5 has global state, and many builds of it are not thread-safe.
 std::unique_lock<std::recursive_mutex> lock_hdf5() {
   static std::recursive_mutex mutex;
   std::unique_lock lock(mutex);
-  // After a damaged file or a full disk, HDF5's clean-up at exit complains or crashes; we close all we open.
+  // HDF5's atexit handler complains or crashes after a damaged file or a full disk. It is not needed, since
+  // every handle is closed here.
   [[maybe_unused]] static const herr_t clean_up_is_off = H5dont_atexit();
-  // A setting of each thread. If it fails, errors are merely printed twice.
+  // Stops HDF5 from printing errors, which is a per-thread setting. If this fails, they are merely printed
+  // twice.
   static_cast<void>(H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr));
   return lock;
 }
@@ -37,7 +39,7 @@ std::string hdf5_reason() {
     return 0;
   };
   if (H5Ewalk2(H5E_DEFAULT, H5E_WALK_UPWARD, keep_first, &reason) < 0 || reason.empty()) return "HDF5 failed";
-  // A failed system call is described over two lines, with its buffer's address and the time of day.
+  // For a failed system call, keep only errno's text. HDF5 adds the buffer's address and the time of day.
   constexpr std::string_view marker = "error message = '";
   if (const size_t start = reason.find(marker); start != std::string::npos) {
     reason.erase(0, start + marker.size());
@@ -179,7 +181,8 @@ std::optional<int64_t> Hdf5Dataset::offset() const {
   const auto lock = lock_hdf5();
   const Hdf5Handle stored_type = own(H5Dget_type(handle_.id()));
   if (check(H5Tequal(stored_type.id(), type_.id())) == 0) return std::nullopt;
-  constexpr haddr_t max_address = haddr_t{1} << 62;  // below HADDR_UNDEF, which other layouts give
+  constexpr haddr_t max_address = haddr_t{1}
+                                  << 62;  // chunked and compact layouts give HADDR_UNDEF, which is larger
   const haddr_t address = H5Dget_offset(handle_.id());
   if (address > max_address) return std::nullopt;
   return static_cast<int64_t>(address);
@@ -222,9 +225,10 @@ Hdf5File Hdf5File::create(const std::filesystem::path& path, int64_t metadata_by
   const auto lock = lock_hdf5();
   Hdf5File file(path.string(), /*writing=*/true);
   const Hdf5Handle access = file.access_properties();
-  // From HDF5 1.8's structures on, all metadata carry checksums.
+  // In the file format of HDF5 1.8, all metadata have checksums.
   file.check(H5Pset_libver_bounds(access.id(), H5F_LIBVER_V18, H5F_LIBVER_V18));
-  // Otherwise small writes wait until their dataset closes, where a failure cannot be reported.
+  // With a sieve buffer, small writes would wait until their dataset closes, where a failure cannot be
+  // reported.
   file.check(H5Pset_sieve_buf_size(access.id(), 0));
   file.check(H5Pset_meta_block_size(access.id(), metadata_bytes));
   file.check(H5Pset_alignment(access.id(), /*threshold=*/256 << 10, /*alignment=*/4096));
@@ -248,7 +252,8 @@ Hdf5Dataset Hdf5File::open_dataset(const std::string& name, Hdf5Type type) const
 Hdf5Dataset Hdf5File::create_dataset(const std::string& name, Hdf5Type type, std::span<const int64_t> shape) {
   const auto lock = lock_hdf5();
   Hdf5Dataset dataset(*this, name, type);
-  // The groups that HDF5 would make on the way hold the time of day, and equal files would then differ.
+  // Groups that HDF5 creates implicitly hold a timestamp, which would make two conversions of one model
+  // differ.
   const Hdf5Handle group_creation = own(H5Pcreate(H5P_GROUP_CREATE));
   check(H5Pset_obj_track_times(group_creation.id(), false));
   for (size_t slash = name.find('/', 1); slash != std::string::npos; slash = name.find('/', slash + 1)) {

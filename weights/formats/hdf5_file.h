@@ -12,8 +12,8 @@
 
 namespace infer_dist {
 
-// The part of HDF5 that checkpoints need. Calls may come from any thread, and take turns. A failure names the
-// file, and is an InputError for a file that is read and an Error for one that is written.
+// RAII wrappers for the part of HDF5's C API that checkpoints need. They are thread-safe, through one global
+// lock. A failure names the file. It is an InputError when reading, and an Error when writing.
 
 enum class Hdf5Type { uint8, uint16, uint64, int32, float16, float32 };
 
@@ -32,10 +32,11 @@ class Hdf5Handle {
   int64_t id_;
 };
 
-// A file's root or a dataset.
+// Something that has attributes: a file's root group or a dataset.
 class Hdf5Object {
  public:
-  // Strings have a fixed length, because HDF5 keeps the other kind in a heap without checksums.
+  // Strings are stored with a fixed length, because HDF5 keeps variable-length ones in a heap without
+  // checksums.
   void set_attribute(const char* name, std::string_view value);
   void set_attribute(const char* name, int64_t value);
   void set_attribute(const char* name, std::span<const int64_t> values);
@@ -47,7 +48,7 @@ class Hdf5Object {
  protected:
   Hdf5Object(std::string description, bool writing);
 
-  // Pass on the result of an HDF5 call, or throw its failure.
+  // These return the result of an HDF5 call, or throw if it failed.
   int64_t check(int64_t result) const;
   Hdf5Handle own(int64_t id) const { return Hdf5Handle(check(id)); }
   [[noreturn]] void fail(std::string_view reason) const;
@@ -71,10 +72,11 @@ class Hdf5Dataset : public Hdf5Object {
  public:
   std::vector<int64_t> shape() const;
   void require_shape(const std::vector<int64_t>& expected) const;
-  // Where the data lie in the file, if they do so in one plain run of the type asked for.
+  // The data's offset in the file, if they are stored contiguously, uncompressed and in the requested type.
+  // They can then be read and written without HDF5.
   std::optional<int64_t> offset() const;
 
-  // `rows` count along the first dimension.
+  // Reads a range of the first dimension.
   void read(Range rows, void* destination) const;
   void write(const void* source);
 
@@ -82,21 +84,21 @@ class Hdf5Dataset : public Hdf5Object {
   friend class Hdf5File;
   Hdf5Dataset(const Hdf5Object& file, const std::string& name, Hdf5Type type);
 
-  Hdf5Handle type_;  // of the data in memory
+  Hdf5Handle type_;  // the element type in memory
 };
 
 class Hdf5File : public Hdf5Object {
  public:
   static Hdf5File open(const std::filesystem::path& path);
-  // `metadata_bytes` are set aside in one block, so that readers find the headers without seeking.
+  // Reserves one block of `metadata_bytes`, so that readers find all headers without seeking.
   static Hdf5File create(const std::filesystem::path& path, int64_t metadata_bytes);
 
   // A dataset keeps its file open.
   Hdf5Dataset open_dataset(const std::string& name, Hdf5Type type) const;
-  // Contiguous, with its place in the file settled and nothing written there. Groups are made as needed.
+  // Creates a contiguous dataset, and any groups on its path. Its space is allocated but not written.
   Hdf5Dataset create_dataset(const std::string& name, Hdf5Type type, std::span<const int64_t> shape);
 
-  // Writes what is pending and reports a failure, as the destructor cannot.
+  // Flushes and closes the file. Unlike the destructor, this reports a failure.
   void close();
 
  private:
@@ -104,10 +106,10 @@ class Hdf5File : public Hdf5Object {
   Hdf5Handle access_properties() const;
 };
 
-// Any text as one component of a path inside an HDF5 file.
+// Percent-encodes any text so that it is one component of a path inside an HDF5 file.
 std::string escape_hdf5_name(std::string_view name);
 
-// Of the library that is loaded.
+// The version of the HDF5 library that is loaded.
 std::string hdf5_version();
 
 }  // namespace infer_dist

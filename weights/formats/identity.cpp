@@ -32,7 +32,7 @@ std::vector<uint64_t> checksum_tiles(const WeightSource& source, std::span<const
   struct Band {
     const TensorInfo* tensor;
     Range rows;
-    int64_t first_tile;  // the tensor's
+    int64_t first_tile;  // the index of the tensor's first tile among all checksums
   };
   std::vector<Band> bands;
   int64_t tiles = 0;
@@ -53,7 +53,8 @@ std::vector<uint64_t> checksum_tiles(const WeightSource& source, std::span<const
   return checksums;
 }
 
-// The first, middle and last rows of every tensor. The last are where added tokens' embeddings are.
+// Checksums the first, middle and last rows of every tensor. The last rows matter because added tokens'
+// embeddings are there.
 std::vector<uint64_t> checksum_samples(const WeightSource& source, std::span<const TensorInfo> tensors) {
   constexpr int64_t sample_bytes = 32 << 10;
   std::vector<std::byte> sample(sample_bytes);

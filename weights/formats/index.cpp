@@ -12,7 +12,8 @@
 namespace infer_dist {
 namespace {
 
-// Limits that keep a hostile index from asking for much memory. They allow for 4 TiB in usual tiles.
+// These limits keep a corrupt or hostile index from allocating much memory. In standard tiles they allow 4
+// TiB.
 constexpr int64_t max_tile_elements = 1 << 24;
 constexpr int64_t max_index_tiles = 1 << 26;
 
@@ -37,7 +38,7 @@ IndexedTensor parse_indexed_tensor(const nlohmann::json& value, int shards) {
   IndexedTensor tensor{.info = {.name = text_at(value, "name"), .shape = counts_at(value, "shape")}};
   const std::string& type = text_at(value, "dtype");
   if (type.empty()) throw InputError("it has no type");
-  // Other types exist for attention's arguments, and are no part of this version of the format.
+  // DType has more types, for attention's arguments. This version of the format cannot hold those.
   const std::optional<DType> dtype = parse_dtype(type);
   if (dtype &&
       (is_float(*dtype) || dtype == DType::int32 || dtype == DType::uint8 || dtype == DType::float8_e4m3)) {
@@ -72,7 +73,8 @@ CheckpointIndex plan_index(const std::vector<TensorInfo>& tensors, int shards) {
   const int64_t shard_bytes = ceil_div(total, shards);
 
   CheckpointIndex index{.shards = shards};
-  int64_t position = 0;  // in the bytes of all tensors; a row of tiles goes to the shard in which it starts
+  // The offset within all tensors' bytes. A row of tiles goes to the shard in which it starts.
+  int64_t position = 0;
   for (const TensorInfo& info : tensors) {
     IndexedTensor tensor{.info = info, .grid = standard_tiles(info), .first_checksum = index.tiles()};
     const int64_t row_bytes = info.columns() * size_of(info.dtype);

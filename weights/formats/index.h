@@ -19,7 +19,8 @@ constexpr int max_shards = 4096;
 std::string shard_file_name(int shard, int shards);
 bool is_shard_file_name(std::string_view name);
 
-// The rows of a tensor that one shard holds: whole tiles, in one dataset (a piece) for each strip.
+// The rows of a tensor that one shard holds. They are whole tiles. Each strip of a part is one HDF5 dataset,
+// called a piece. tiles.h explains tiles and strips.
 struct TensorPart {
   int shard = 0;
   Range rows;
@@ -27,19 +28,19 @@ struct TensorPart {
 
 struct IndexedTensor {
   TensorInfo info;               // the dtype means nothing when `unsupported_type` is set
-  std::string unsupported_type;  // a type that a later release wrote
+  std::string unsupported_type;  // the name of a type that only a later release knows, or empty
   TileGrid grid;
-  int64_t first_checksum = 0;     // among those of the whole checkpoint
-  std::vector<TensorPart> parts;  // in order, and all the rows between them
+  int64_t first_checksum = 0;     // its first tile's index among the checkpoint's checksums
+  std::vector<TensorPart> parts;  // in row order; together they cover all rows
 };
 
-// What an HDF5 checkpoint holds and where. It is kept in model.h5 as JSON; docs/checkpoints.md has the
-// fields.
+// Lists an HDF5 checkpoint's tensors and the shards that hold them. It is stored in model.h5 as JSON, whose
+// fields docs/checkpoints.md describes.
 struct CheckpointIndex {
   std::string identity;
   int shards = 1;
-  std::map<std::string, std::string> document_checksums;  // by name
-  std::string checksum_of_checksums;
+  std::map<std::string, std::string> document_checksums;  // by file name
+  std::string checksum_of_checksums;                      // covers the list of all tiles' checksums
   std::vector<IndexedTensor> tensors;
 
   int64_t tiles() const {
@@ -47,11 +48,12 @@ struct CheckpointIndex {
   }
 };
 
-// Deals the tensors, in order, into shards of nearly equal size. Identity and checksums are left empty.
+// Splits the tensors, in order, into shards of nearly equal size. The identity and the checksums are left
+// empty.
 CheckpointIndex plan_index(const std::vector<TensorInfo>& tensors, int shards);
 
 std::string serialize_index(const CheckpointIndex& index);
-// The InputError says what is wrong; the caller adds where.
+// Throws an InputError that says what is wrong. The caller adds the file's name.
 CheckpointIndex parse_index(std::string_view text);
 
 }  // namespace infer_dist

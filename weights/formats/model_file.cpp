@@ -56,8 +56,7 @@ class ModelFileReader {
     if (version != checkpoint_format_version) {
       throw InputError(
           "{} has format version {}, and this program reads version {}: use a newer infer_dist, or convert "
-          "the "
-          "model again",
+          "the model again",
           path_.string(), version, checkpoint_format_version);
     }
   }
@@ -88,7 +87,8 @@ class ModelFileReader {
 
   std::filesystem::path path_;
   Hdf5File file_;
-  // A small file can claim datasets of any size.
+  // Bounds the memory for the index and the documents, since a small corrupt file can claim datasets of any
+  // size.
   int64_t text_bytes_left_ = (std::ssize(document_names) + 1) * max_document_bytes;
 };
 

@@ -10,23 +10,23 @@
 
 namespace infer_dist {
 
-// All that model.h5 holds. Its checksums form a chain: an attribute covers the index, the index covers the
-// documents and the tiles' checksums, and those cover the shards.
+// The contents of model.h5, an HDF5 checkpoint's main file. Its checksums form a chain: an attribute covers
+// the index, the index covers the documents and the list of tile checksums, and that list covers the shards.
 struct ModelFile {
   CheckpointIndex index;
   Documents documents;
-  std::vector<uint64_t> checksums;  // [index.tiles()]
+  std::vector<uint64_t> checksums;  // one for each tile of the index
 };
 
-// Verifies everything in the file. The shards are not touched.
+// Reads model.h5 and verifies all of it. The shards are not opened.
 ModelFile read_model_file(const std::filesystem::path& path);
 
-// Fills in the index's checksums of the rest. The file is synced.
+// Writes model.h5 and syncs it. The index's checksums of the documents and of `checksums` are computed here.
 void write_model_file(const std::filesystem::path& path, ModelFile model);
 
-// Every file of a checkpoint names the format and its version.
+// Sets the attributes with the format's name and version, which every file of a checkpoint has.
 void mark_with_format(Hdf5File& file);
-// False as well for a file that cannot be read.
+// Whether the file has that name. False also if the file cannot be read.
 bool is_marked_with_format(const std::filesystem::path& path);
 
 }  // namespace infer_dist

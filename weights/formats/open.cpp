@@ -1,4 +1,5 @@
-// Tells the kinds of checkpoint apart, and says what is wrong with a path that is neither.
+// Detects a checkpoint's format, HDF5 or safetensors, and explains what is wrong with a path that has
+// neither.
 
 #include "core/base/error.h"
 #include "core/base/format.h"
@@ -27,7 +28,7 @@ class DocumentsOnly final : public Checkpoint {
   }
 };
 
-// Throws when the path is not there at all.
+// Throws if the path does not exist.
 bool names_a_folder(const std::filesystem::path& path) {
   std::error_code error;
   const bool folder = std::filesystem::is_directory(path, error);
@@ -35,18 +36,17 @@ bool names_a_folder(const std::filesystem::path& path) {
   return folder;
 }
 
-// transformers applies an adapter that lies in a model's folder, so the base model alone would answer
-// wrongly.
+// transformers applies a PEFT adapter that it finds in a model's folder. Ignoring the adapter would silently
+// give other results.
 void refuse_adapter(const std::filesystem::path& folder) {
   if (!is_present(folder / "adapter_config.json")) return;
   throw InputError(
       "{} holds a PEFT adapter (adapter_config.json), and adapters are not supported. Merge it into its base "
-      "model "
-      "with peft's merge_and_unload(), and save that to a new folder",
+      "model with peft's merge_and_unload(), and save that to a new folder",
       folder.string());
 }
 
-// Empty unless `file` holds weights in a format that we do not read.
+// What to tell the user if `file` holds weights in an unsupported format. Empty for any other file.
 std::string_view foreign_format_advice(const std::filesystem::path& file) {
   const std::filesystem::path extension = file.extension();
   if (extension == ".gguf") return "GGUF files are not supported; use the model's safetensors release";

@@ -12,7 +12,8 @@
 namespace infer_dist {
 namespace {
 
-// Absolute, with links followed and no slash at the end, so that its parent is the folder that lists it.
+// Makes the path absolute, resolves symlinks and drops a trailing slash, so that `parent_path` is the real
+// parent.
 std::filesystem::path real_output_path(const std::filesystem::path& output) {
   if (output.empty()) throw InputError("the output folder has no name");
   const std::filesystem::path path = std::filesystem::weakly_canonical(std::filesystem::absolute(output));
@@ -26,7 +27,8 @@ bool is_mount_point(const std::filesystem::path& folder) {
          inner.st_dev != outer.st_dev;
 }
 
-// A damaged checkpoint counts, but another program's model.h5 does not.
+// Guards against deleting the user's files. A damaged checkpoint may be replaced, but another program's
+// model.h5 may not.
 void require_only_a_checkpoint(const std::filesystem::path& folder) {
   bool has_shards = false;
   for (const std::filesystem::directory_entry& entry : std::filesystem::directory_iterator(folder)) {
@@ -49,7 +51,8 @@ OutputFolder::OutputFolder(const std::filesystem::path& output, const std::files
     : output_(real_output_path(output)),
       overwrite_(overwrite),
       work_folder_(output_.parent_path() / fmt::format(".{}.converting", output_.filename().string())),
-      // Where there are no locks, a second conversion then makes the first fail instead of mixing with it.
+      // Named by process, so that even on a file system without locks, two conversions cannot mix their
+      // files. The second then makes the first fail.
       staging_(work_folder_ / fmt::format("draft-{}", getpid())) {
   std::error_code absent;
   if (std::filesystem::equivalent(output_, source, absent)) {
@@ -73,11 +76,11 @@ OutputFolder::OutputFolder(const std::filesystem::path& output, const std::files
 }
 
 OutputFolder::~OutputFolder() {
-  // Whatever cannot be removed now, the next conversion tries again.
+  // The next conversion removes whatever is left.
   std::error_code ignored;
   std::filesystem::remove_all(staging_, ignored);
   std::filesystem::remove(work_folder_ / "lock", ignored);
-  lock_.reset();  // NFS keeps a folder whose removed file is still open
+  lock_.reset();  // NFS cannot remove a folder while a deleted file in it is still open
   std::filesystem::remove(work_folder_, ignored);
 }
 
@@ -114,7 +117,7 @@ void OutputFolder::publish() try {
     if (!is_present(output_)) std::filesystem::rename(replaced, output_);
     throw;
   }
-  std::error_code ignored;  // the new checkpoint is in place all the same
+  std::error_code ignored;  // the new checkpoint is in place even if the old one cannot be removed
   std::filesystem::remove_all(replaced, ignored);
 } catch (const std::filesystem::filesystem_error& error) {
   throw Error("cannot replace {}: {}", output_.string(), error.code().message());

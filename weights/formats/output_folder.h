@@ -7,11 +7,12 @@
 
 namespace infer_dist {
 
-// A checkpoint folder in the making. It is written inside a hidden sibling, `.NAME.converting`, and renamed
-// when it is whole. What a killed conversion left there is removed by the next one.
+// Creates a checkpoint's folder atomically. The files are written inside a hidden sibling,
+// `.NAME.converting`, and renamed into place when they are complete. If a conversion is killed, the next one
+// removes what it left there.
 class OutputFolder {
  public:
-  // Throws an InputError, with nothing changed, when `output` may not be written.
+  // Throws an InputError, without changing anything, if `output` may not be written.
   OutputFolder(const std::filesystem::path& output, const std::filesystem::path& source, bool overwrite);
   OutputFolder(const OutputFolder&) = delete;
   OutputFolder& operator=(const OutputFolder&) = delete;
@@ -20,11 +21,11 @@ class OutputFolder {
   // Where to write the files.
   const std::filesystem::path& staging() const { return staging_; }
 
-  // The files must have been synced.
+  // Renames the staging folder to `output`. Its files must have been synced.
   void publish();
 
  private:
-  // True when there is a checkpoint to replace, false when the place is free.
+  // Returns whether there is a checkpoint to replace. Throws if something is there that may not be replaced.
   bool check_output() const;
   void remove_leftovers() const;
 

@@ -62,7 +62,8 @@ SafetensorsEntry parse_entry(const nlohmann::json& value, int64_t data_start) {
   return entry;
 }
 
-// The format has no checksums, but it allows neither gaps nor overlaps, which shows most damage to a header.
+// safetensors has no checksums. But it allows neither gaps nor overlaps, and checking that catches most
+// damage to a header.
 void require_contiguous(const SafetensorsEntries& entries, Range data) {
   std::map<std::pair<int64_t, int64_t>, const std::string*> in_file_order;
   for (const auto& [name, entry] : entries) {

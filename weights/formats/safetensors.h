@@ -17,19 +17,20 @@ constexpr std::string_view safetensors_file_name = "model.safetensors";
 constexpr std::string_view safetensors_index_name = "model.safetensors.index.json";
 
 struct SafetensorsEntry {
-  std::string type;            // as the file spells it: "BF16"
-  std::optional<DType> dtype;  // none for a type that we lack
+  std::string type;            // as the file spells it, such as "BF16"
+  std::optional<DType> dtype;  // unset for a type that DType lacks
   std::vector<int64_t> shape;
-  Range bytes;  // in the file
+  Range bytes;  // offsets from the start of the file
 };
 
-// The tensors of one file by name, checked against each other and against the file's size.
+// Returns a file's tensors by name. Checks that they do not overlap, and that they fill the file exactly.
 std::map<std::string, SafetensorsEntry> read_safetensors_header(const std::filesystem::path& path);
 
-// The tensors that an index places in each file. The files' names are plain: none leads out of the folder.
+// Reads a model.safetensors.index.json, and returns the tensor names for each file. All file names pass
+// `is_plain_file_name`, so none leads out of the folder.
 std::map<std::string, std::vector<std::string>> read_safetensors_index(const std::filesystem::path& path);
 
-// Whether a name from outside is one short, printable path component, other than "." and "..".
+// Whether an untrusted name is a single short, printable path component other than "." and "..".
 bool is_plain_file_name(std::string_view name);
 
 }  // namespace infer_dist

@@ -34,7 +34,8 @@ class SafetensorsCheckpoint final : public Checkpoint {
   std::string identity() const override { return identity_by_reading(*this); }
   std::string identity_in_record_v2() const override { return folder_identity_in_record_v2(*this); }
 
-  // Clients of one network file system see the same inode numbers and times, though not the same device.
+  // Hashes each file's inode number, size and change time. The device number is left out, because it differs
+  // between the clients of a network file system.
   std::string fingerprint() const override {
     std::set<std::string> files;
     for (const auto& [tensor, location] : locations_) files.insert(location.file);
@@ -83,7 +84,7 @@ class SafetensorsCheckpoint final : public Checkpoint {
   void read_block(const TensorInfo& tensor, Range rows, Range columns,
                   std::byte* destination) const override {
     const Location& location = locations_.at(tensor.name);
-    // Opened for each block, so that the number of files is not limited by that of descriptors.
+    // Opened anew for each block, so that a model with many files cannot exhaust the file descriptors.
     const File file(path() / location.file, File::Mode::read);
     const int64_t element = size_of(tensor.dtype);
     const int64_t stride = tensor.columns() * element;
@@ -94,7 +95,8 @@ class SafetensorsCheckpoint final : public Checkpoint {
       return;
     }
 
-    // Skipping less than a page saves no disk traffic and costs a call for each row.
+    // Only some columns are wanted. If the gap between rows is under a page, skipping it saves no disk
+    // traffic and costs a system call per row, so many rows are read at once.
     constexpr int64_t page_bytes = 4096;
     constexpr int64_t run_bytes = 1 << 20;
     const int64_t run_rows = stride - wanted < page_bytes ? std::max<int64_t>(run_bytes / stride, 1) : 1;

@@ -7,7 +7,8 @@
 
 namespace infer_dist {
 
-// A Hugging Face folder with model.safetensors or, failing that, model.safetensors.index.json.
+// Opens a Hugging Face folder through its model.safetensors or, if it has none, its
+// model.safetensors.index.json.
 std::unique_ptr<Checkpoint> open_safetensors_checkpoint(const std::filesystem::path& folder);
 
 }  // namespace infer_dist

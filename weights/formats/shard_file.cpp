@@ -45,7 +45,7 @@ int64_t create_piece(Hdf5File& file, const ShardEntry& entry, int64_t strip) {
 
 std::vector<std::vector<int64_t>> create_shard_file(const std::filesystem::path& path,
                                                     std::span<const ShardEntry> entries) {
-  constexpr int64_t header_bytes = 400;  // about what a group or a dataset takes
+  constexpr int64_t header_bytes = 400;  // roughly the metadata of one group or dataset
   int64_t objects = 1;
   for (const ShardEntry& entry : entries) objects += 1 + entry.tensor->grid.strips();
   Hdf5File file = Hdf5File::create(path, objects * header_bytes);

@@ -12,18 +12,18 @@
 
 namespace infer_dist {
 
-// A tensor's part in one shard.
+// The rows of one tensor that a shard holds.
 struct ShardEntry {
   const IndexedTensor* tensor = nullptr;
   Range rows;
 };
 
-// Creates a shard with every piece described and none written. Returns where in the file the pieces' data
-// belong, as [entry][strip].
+// Creates a shard with a dataset (a piece) for each strip of each entry, but writes no data. Returns the
+// pieces' file offsets as [entry][strip], so that threads can write them in parallel without HDF5.
 std::vector<std::vector<int64_t>> create_shard_file(const std::filesystem::path& path,
                                                     std::span<const ShardEntry> entries);
 
-// The dataset of one strip of an entry, checked for its shape.
+// Opens the dataset of one strip of an entry, and checks its shape.
 Hdf5Dataset open_piece(const Hdf5File& shard, const ShardEntry& entry, int64_t strip);
 
 }  // namespace infer_dist

@@ -22,7 +22,8 @@ const Hdf5File& ShardReader::open_shard(const std::filesystem::path& path) {
 
 const Hdf5Dataset& ShardReader::open_repacked(const std::filesystem::path& path, const ShardEntry& entry,
                                               int64_t strip) {
-  constexpr size_t capacity = 24;  // all strips of a tensor, each with its last chunk unpacked, and some more
+  // Enough for all strips of a tensor, so that each keeps its last decompressed chunk between reads.
+  constexpr size_t capacity = 24;
   return find_or_open(repacked_, capacity, PieceKey{entry.tensor, entry.rows.begin, strip},
                       [&] { return open_piece(open_shard(path), entry, strip); });
 }

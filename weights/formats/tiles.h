@@ -14,12 +14,15 @@
 
 namespace infer_dist {
 
-// The height of the tiles that we write. Head sizes are multiples of it, so ranks' slices start on a tile.
+// The height of the tiles that `convert` writes. Usual head sizes are multiples of it, so a rank's slice
+// starts at a tile boundary.
 constexpr int64_t standard_tile_rows = 64;
 
-// A tensor's matrix cut into tiles, each with a checksum. Tiles at the far edges are smaller. A column of
-// tiles is a strip, and is stored row-major on its own: a range of rows is then one long run in each strip,
-// and a range of columns touches only its own strips.
+// Divides a tensor's matrix into tiles, each of which has a checksum. Tiles at the far edges are smaller.
+//
+// A column of tiles is a strip, and each strip is stored as a row-major matrix of its own. That suits both
+// ways of sharding a weight: a range of rows is one long read in each strip, and a range of columns touches
+// only its own strips.
 struct TileGrid {
   int64_t rows = 0;
   int64_t columns = 0;
@@ -33,30 +36,33 @@ struct TileGrid {
   }
   // Tiles are numbered row by row.
   int64_t tile_at(int64_t row, int64_t strip) const { return row / tile_rows * strips() + strip; }
-  // The rows of the tiles that `range` touches.
+  // Widens a range of rows to tile boundaries.
   Range whole_tiles(Range range) const {
     return {range.begin / tile_rows * tile_rows, std::min(round_up(range.end, tile_rows), rows)};
   }
 };
 
-// Depends on the shape alone. Identities depend on it in turn, so it must not change.
+// The tiling that `convert` uses, which depends only on the shape. Stored identities depend on it, so it must
+// never change.
 TileGrid standard_tiles(const TensorInfo& tensor);
 
-// XXH3 in 64 bits.
+// The 64-bit XXH3 hash.
 uint64_t checksum_of(const void* data, int64_t bytes);
-// The same in 16 hexadecimal digits.
+// The same hash as 16 hexadecimal digits.
 std::string checksum_text(std::string_view data);
 
-// Reads tensors of any source strip by strip. It keeps its buffers, so use one for each thread.
+// Reads a tensor from any source, splits it into standard strips, and checksums their tiles. It reuses its
+// buffers, so each thread needs its own.
 class StripReader {
  public:
-  // `data` holds the rows of one strip, densely.
+  // `data` holds the requested rows of one strip, densely.
   using Consumer = std::function<void(int64_t strip, std::span<const std::byte> data)>;
 
-  // How many rows to read at a time: whole tiles, of about 8 MiB.
+  // How many rows to pass to `read` at a time (a band): whole tiles, about 8 MiB in all.
   static int64_t band_rows(const TensorInfo& tensor);
 
-  // `rows` are whole standard tiles. Their checksums are put in their places among the tensor's `checksums`.
+  // `rows` must be whole tiles. `checksums` has an entry for each tile of the tensor, and those of `rows` are
+  // filled in. `consume` may be null.
   void read(const WeightSource& source, const TensorInfo& tensor, Range rows, std::span<uint64_t> checksums,
             const Consumer& consume);
 
