@@ -5,13 +5,14 @@
 namespace infer_dist {
 
 Engine::Engine(Executor& executor, HostGroup& replica, ConstraintCompiler* compiler, Speculation* speculation)
-    : executor_(executor), ranks_(executor, replica), scheduler_(executor.limits(), compiler, speculation) {}
+    : executor_(executor), link_(executor, replica), scheduler_(executor.limits(), compiler, speculation) {}
 
 GeneratorLimits Engine::limits() const {
   return {executor_.limits().vocabulary_size, executor_.limits().context_length};
 }
 
 std::vector<SequenceUpdate> Engine::step() {
+  // Keep the device's queue full. A step that waits for its logits processing blocks those after it.
   while (!executor_.awaits_logits_processing() &&
          executor_.steps_in_flight() < executor_.limits().steps_in_flight) {
     const std::optional<Step> next = [&] {
@@ -19,7 +20,7 @@ std::vector<SequenceUpdate> Engine::step() {
       return scheduler_.schedule();
     }();
     if (!next) break;
-    ranks_.submit(*next);
+    link_.submit(*next);
   }
   if (executor_.steps_in_flight() > 0) return retire_oldest();
   if (!idle()) throw Error("the scheduler has unfinished sequences, but no step to run");
@@ -27,18 +28,19 @@ std::vector<SequenceUpdate> Engine::step() {
 }
 
 std::vector<SequenceUpdate> Engine::retire_oldest() {
-  const std::span<const RowResult> results = ranks_.collect();
+  const std::span<const RowResult> results = link_.collect();
   const NvtxRange range("retire");
   std::vector<SequenceUpdate> updates = scheduler_.retire(results);
+  // The newest step may have needed these tokens for its penalties or grammars.
   if (!executor_.awaits_logits_processing()) return updates;
   if (const std::optional<LogitsProcessing> logits_processing = scheduler_.logits_processing())
-    ranks_.process_logits(*logits_processing);
+    link_.process_logits(*logits_processing);
   return updates;
 }
 
 void Engine::shut_down() {
   while (executor_.steps_in_flight() > 0) retire_oldest();
-  ranks_.close();
+  link_.close();
 }
 
 }  // namespace infer_dist

@@ -6,10 +6,12 @@
 
 namespace infer_dist {
 
-// The first rank of a replica: it schedules each step, tells the other ranks, and runs its own part.
+// The Generator of one replica. It lives on the replica's first rank, where it schedules each step, sends it
+// to the other ranks, and runs this rank's part of it.
 class Engine final : public Generator {
  public:
-  // The other ranks of `replica` call `follow_engine`. Without a compiler, no sequence may have a grammar.
+  // The other ranks of `replica` must call `follow_engine`. `compiler` is needed for requests with a grammar,
+  // and `speculation` turns on speculative decoding.
   Engine(Executor& executor, HostGroup& replica, ConstraintCompiler* compiler = nullptr,
          Speculation* speculation = nullptr);
 
@@ -30,7 +32,7 @@ class Engine final : public Generator {
   std::vector<SequenceUpdate> retire_oldest();
 
   Executor& executor_;
-  ReplicaLink ranks_;
+  ReplicaLink link_;
   Scheduler scheduler_;
 };
 

@@ -4,17 +4,18 @@
 
 #include "dist/agreement.h"
 
-// A step travels as its serialised bytes, and logits processing that it lacks as the next message, which is
-// never so in a pipeline. No bytes at all end the job.
+// The protocol: a message is a serialised Step. If that step lacks its logits processing, the next message
+// holds it. That never happens in a pipeline, where the host has each token before it schedules the next. An
+// empty message ends the job.
 
 namespace infer_dist {
 namespace {
 
-// In place of a step: the first rank is waiting for the oldest results. A rank cannot wait for its GPU and
-// for the next step at once, but no step comes before the answer to this.
-constexpr std::string_view call_for_results = "?";
+// Asks the reporting rank for the results of its oldest step. That rank cannot wait for its GPU and for a new
+// step at once. This message tells it that no step will come until it has answered.
+constexpr std::string_view results_request = "?";
 
-// The first rank of the last stage.
+// The rank that sends results back: the first of the last stage. Without a pipeline that is rank 0 itself.
 int reporting_rank(const Executor& executor, const HostGroup& replica) {
   return replica.size() - replica.size() / executor.limits().stages;
 }
@@ -24,9 +25,9 @@ std::string next_message(const Executor& executor, HostGroup& replica) {
 }
 
 void follow_and_report(Executor& executor, HostGroup& replica) {
-  std::deque<int32_t> top_logprobs;  // of each step in flight
+  std::deque<int32_t> top_logprobs;  // for each step in flight: how many alternatives to send per row
   for (std::string message; !(message = next_message(executor, replica)).empty();) {
-    if (message != call_for_results) {
+    if (message != results_request) {
       const Step step = deserialize_step(message);
       top_logprobs.push_back(most_top_logprobs(step));
       executor.submit(step);
@@ -40,39 +41,40 @@ void follow_and_report(Executor& executor, HostGroup& replica) {
 
 }  // namespace
 
-void ReplicaLink::tell_all(const std::string& message) {
+void ReplicaLink::send_to_followers(const std::string& message) {
   if (replica_.size() == 1) return;
   if (executor_.limits().stages == 1) {
     broadcast_text(replica_, message, 0);
     return;
   }
-  // A broadcast would wait for stages that are still computing earlier steps. Ranks that have a GPU for that
-  // take a message at once, and must have all of it before this rank can be held up by its own GPU.
+  // A broadcast would wait for stages that are still computing earlier steps on the CPU, so post instead.
+  // With GPUs the followers receive at once. They must then have the whole message before this rank can block
+  // on its own GPU, which may be waiting for theirs.
   for (int rank = 1; rank < replica_.size(); ++rank) replica_.post(message, rank);
   if (!executor_.finishes_at_once()) replica_.flush();
 }
 
 void ReplicaLink::submit(const Step& step) {
-  if (replica_.size() > 1) tell_all(serialize(step));
+  if (replica_.size() > 1) send_to_followers(serialize(step));
   executor_.submit(step);
 }
 
 void ReplicaLink::process_logits(const LogitsProcessing& logits_processing) {
-  if (replica_.size() > 1) tell_all(serialize(logits_processing));
+  if (replica_.size() > 1) send_to_followers(serialize(logits_processing));
   executor_.process_logits(logits_processing);
 }
 
 std::span<const RowResult> ReplicaLink::collect() {
   if (executor_.limits().stages == 1) return executor_.collect();
   const int reporter = reporting_rank(executor_, replica_);
-  if (!executor_.finishes_at_once()) replica_.post(std::string(call_for_results), reporter);
+  if (!executor_.finishes_at_once()) replica_.post(std::string(results_request), reporter);
   results_ = deserialize_results(replica_.take(reporter));
   executor_.collect();
   return results_;
 }
 
 void ReplicaLink::close() {
-  tell_all("");
+  send_to_followers("");
   replica_.flush();
 }
 

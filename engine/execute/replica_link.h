@@ -5,29 +5,31 @@
 
 namespace infer_dist {
 
-// The first rank's line to the others of its replica, which are ordered stage by stage. It runs each step on
-// all of them, and gets the results from the stage that samples.
+// Runs steps on all ranks of a replica. It lives on the first rank, sends each step to the others (the
+// followers), and gets the results back from the last pipeline stage. The replica's ranks are ordered stage
+// by stage.
 class ReplicaLink {
  public:
   ReplicaLink(Executor& executor, HostGroup& replica) : executor_(executor), replica_(replica) {}
 
-  // As in Executor.
+  // These three work as Executor's do, but on the whole replica.
   void submit(const Step& step);
   void process_logits(const LogitsProcessing& logits_processing);
   std::span<const RowResult> collect();
 
-  // Lets the other ranks return. No step may be in flight.
+  // Makes `follow_engine` return on the other ranks. No step may be in flight.
   void close();
 
  private:
-  void tell_all(const std::string& message);
+  void send_to_followers(const std::string& message);
 
   Executor& executor_;
   HostGroup& replica_;
-  std::vector<RowResult> results_;  // from the last stage
+  std::vector<RowResult> results_;  // the latest that the last stage has sent
 };
 
-// On each other rank: runs the first rank's steps until it closes its link.
+// The main loop of every rank but a replica's first: runs the steps that it receives, until the link is
+// closed.
 void follow_engine(Executor& executor, HostGroup& replica);
 
 }  // namespace infer_dist

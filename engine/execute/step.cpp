@@ -7,7 +7,7 @@
 namespace infer_dist {
 namespace {
 
-void carry_logits_processing(auto& wire, auto& logits_processing) {
+void visit_logits_processing(auto& wire, auto& logits_processing) {
   wire(logits_processing.rows, logits_processing.edits, logits_processing.masks);
 }
 
@@ -16,7 +16,7 @@ void carry_logits_processing(auto& wire, auto& logits_processing) {
 std::string serialize(const Step& step) {
   WireWriter write;
   write(step.sequences, step.token_ids, step.rows, step.new_pages, step.logits_processing.has_value());
-  if (step.logits_processing) carry_logits_processing(write, *step.logits_processing);
+  if (step.logits_processing) visit_logits_processing(write, *step.logits_processing);
   return std::move(write).bytes();
 }
 
@@ -26,20 +26,20 @@ Step deserialize_step(std::string_view bytes) {
   bool has_logits_processing = false;
   read(step.sequences, step.token_ids, step.rows, step.new_pages, has_logits_processing);
   step.logits_processing.reset();
-  if (has_logits_processing) carry_logits_processing(read, step.logits_processing.emplace());
+  if (has_logits_processing) visit_logits_processing(read, step.logits_processing.emplace());
   return step;
 }
 
 std::string serialize(const LogitsProcessing& logits_processing) {
   WireWriter write;
-  carry_logits_processing(write, logits_processing);
+  visit_logits_processing(write, logits_processing);
   return std::move(write).bytes();
 }
 
 LogitsProcessing deserialize_logits_processing(std::string_view bytes) {
   LogitsProcessing logits_processing;
   WireReader read(bytes);
-  carry_logits_processing(read, logits_processing);
+  visit_logits_processing(read, logits_processing);
   return logits_processing;
 }
 

@@ -9,7 +9,9 @@
 
 #include "core/base/error.h"
 
-// Plain data and lists of it as bytes, for other ranks, which run the same build.
+// Serialises messages between ranks. Values are copied as raw bytes, without versions or a fixed byte order,
+// because all ranks run the same build. Writer and reader are called alike, as `wire(a, b, c)`, so one
+// generic function can list a message's fields for both directions.
 
 namespace infer_dist {
 

@@ -14,38 +14,39 @@ struct TestModel {
   std::shared_ptr<const WeightSource> weights;
 };
 
-// A folder of tests/fixtures/models.
+// Loads the folder `name` of tests/fixtures/models.
 TestModel fixture_model(const std::string& name);
 
-// As --quantization fp8 makes it.
+// The model as `--quantization fp8` would load it.
 TestModel quantized(TestModel model);
 
-// The fastest CPU case, and CUDA in each of these types.
+// The backends to test the engine on: the fastest CPU case, and CUDA in each of these types.
 std::vector<BackendCase> engine_cases(std::initializer_list<DType> cuda_dtypes = {DType::float32});
 
 struct RigSettings {
   BackendCase backend = engine_cases().front();
   PlanSettings plan{.max_tokens = 64, .max_sequences = 8};
   Execution execution = Execution::exact;
-  // Threads, and so only on the CPU.
-  int ranks = 1;  // of a tensor group
+  // The layout. Ranks are threads, so more than one works only on the CPU.
+  int ranks = 1;  // the tensor-parallel size
   int stages = 1;
   int replicas = 1;
-  ConstraintCompiler* compiler = nullptr;  // which they all share
-  int cpu_threads = 1;                     // of each
-  // Drafts never back off, and come by prompt lookup unless there is a model.
+  ConstraintCompiler* compiler = nullptr;  // shared by all replicas
+  int cpu_threads = 1;                     // per rank
+  // Speculative decoding, which never backs off here. It uses prompt lookup unless there is a draft model.
   int32_t most_drafts = 0;
   const TestModel* draft_model = nullptr;
 };
 
-// One rank, loaded and started.
+// One rank with its weights loaded, ready to run steps.
 class RigRank {
  public:
   RigRank(const TestModel& model, const RigSettings& settings, Communicator& group,
           Communicator* pipeline = nullptr);
 
   Executor& executor() { return executor_; }
-  // The first rank's, which the settings ask for. It shares the backend.
+  // Makes the drafter that the settings ask for, on this rank's backend. Only a replica's first rank needs
+  // one.
   Drafter& start_drafter(const RigSettings& settings);
 
  private:
@@ -59,7 +60,7 @@ class RigRank {
 
 struct JobOutcome {
   std::vector<SequenceUpdate> sequences;  // by request: all of its updates, joined
-  // Of the first replica.
+  // These count only the first replica.
   int64_t steps = 0;
   int64_t replayed_steps = 0;
   int64_t preemptions = 0;
@@ -68,7 +69,8 @@ struct JobOutcome {
   int64_t cached_tokens() const;
 };
 
-// Feeds the generator while it wants more, or all at once, until it is idle.
+// Runs all requests to their end, and returns each one's updates joined. They are added all `at_once`, or
+// else whenever the generator wants more.
 std::vector<SequenceUpdate> generate_all(Generator& generator, const std::vector<SequenceRequest>& requests,
                                          bool at_once);
 
@@ -77,12 +79,12 @@ JobOutcome run_requests(const TestModel& model, const RigSettings& settings,
 
 std::vector<int32_t> random_prompt(int32_t length, int32_t vocabulary, uint64_t seed);
 
-// Prompts on both sides of the page and step sizes; greedy and sampled, scored and not.
+// Prompts shorter and longer than a page and a step; greedy and sampled; with and without scoring.
 std::vector<SequenceRequest> mixed_requests(int32_t vocabulary);
 
 bool have_same_bits(const std::vector<ScoredToken>& some, const std::vector<ScoredToken>& others);
 
-// The same tokens and ends, and log-probabilities within `tolerance`.
+// Expects the same tokens and finish reasons, and log-probabilities within `tolerance`.
 void expect_same_outcome(const JobOutcome& actual, const JobOutcome& expected, double tolerance = 5e-4);
 
 }  // namespace infer_dist

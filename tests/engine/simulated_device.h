@@ -14,14 +14,16 @@
 
 namespace infer_dist {
 
-// Its K and V are not finite. The model never chooses it.
+// The poison token gives non-finite K and V. The simulated model never samples it.
 constexpr int32_t simulated_poison(int32_t vocabulary) { return vocabulary - 1; }
 
+// Extends the hash of a sequence's tokens by one token.
 constexpr uint32_t simulated_history(uint32_t before, int32_t token) {
   return (before ^ (before >> 15) ^ token) * 2654435761U + 1;
 }
 
-// A model whose next token and log-probability depend on every token so far.
+// The simulated model: its next token and log-probability are a function of that hash, and so depend on every
+// token so far.
 inline TokenLogprob simulated_choice(uint32_t history, int32_t vocabulary) {
   return {static_cast<int32_t>((history >> 8) % simulated_poison(vocabulary)),
           -static_cast<float>(history >> 12)};
@@ -31,8 +33,9 @@ inline TokenLogprob simulated_choice(std::span<const int32_t> tokens, int32_t vo
   return simulated_choice(std::accumulate(tokens.begin(), tokens.end(), 1U, simulated_history), vocabulary);
 }
 
-// Takes the executor's place. Its caches hold hashes of the tokens, which it reads back through slots and
-// page tables as the kernels would. A step that breaks a rule is an Error.
+// Stands in for the executor in tests of the scheduler. Its KV cache holds hashes of the tokens, which it
+// reads back through slots and page tables as the kernels would. It throws an Error for a step that would go
+// wrong on a real device, such as one that reuses a page still in flight.
 class SimulatedDevice {
  public:
   explicit SimulatedDevice(const EngineLimits& limits)
@@ -69,7 +72,7 @@ class SimulatedDevice {
  private:
   using Page = int32_t;
 
-  // Like K and V, it depends on all tokens before its own.
+  // One token's entry in the KV cache. Like real K and V, it depends on all earlier tokens.
   struct Cell {
     int32_t group;
     int32_t position;
@@ -78,6 +81,7 @@ class SimulatedDevice {
     bool finite;
   };
 
+  // What a step in flight uses, and its results.
   struct Flight {
     std::set<int32_t> slots;
     std::set<Page> pages;
@@ -90,6 +94,7 @@ class SimulatedDevice {
     if (!holds) throw Error("broken rule: {}", rule);
   }
 
+  // Updates the sequence's slot and page table, and checks that nothing else uses them.
   void claim(const Step& step, const StepSequence& sequence, Flight& flight) {
     require(flight.slots.insert(sequence.slot).second, "a slot is in a step once");
     std::vector<Page>& table = tables_.at(sequence.slot);
@@ -135,7 +140,8 @@ class SimulatedDevice {
     return tables_[sequence.slot].at(position / limits_.page_size * limits_.cache_groups + group);
   }
 
-  // The history before the sequence's new tokens, and whether all that it sees of it is finite.
+  // Reads the sequence's context from the cache. Returns its hash, and whether all visible entries are
+  // finite.
   std::pair<uint32_t, bool> read(const StepSequence& sequence) const {
     std::set<uint32_t> histories;
     bool finite = true;
@@ -163,7 +169,7 @@ class SimulatedDevice {
       tokens.push_back(id == token_in_slot ? slot.token : id);
       require(tokens.back() >= 0 && tokens.back() < limits_.vocabulary_size, "a token exists");
     }
-    // As in a kernel's tile, the poison also spoils the tokens before it that are computed with it.
+    // As in a real kernel's tile, the poison also corrupts the earlier tokens of the same chunk.
     finite = finite && std::ranges::count(tokens, simulated_poison(limits_.vocabulary_size)) == 0;
 
     for (int32_t index = sequence.first_token; index < sequence.first_token + sequence.token_count; ++index) {
@@ -172,7 +178,7 @@ class SimulatedDevice {
       const int32_t position = slot.length++;
       for (int32_t group = 0; group < limits_.cache_groups; ++group) {
         std::vector<Cell>& cells = contents_.at(page_of(sequence, group, position));
-        cells.resize(std::min<size_t>(cells.size(), position % limits_.page_size));  // of rejected drafts
+        cells.resize(std::min<size_t>(cells.size(), position % limits_.page_size));  // drops rejected drafts
         cells.push_back({group, position, before, history, finite});
       }
       if (results.size() == step.rows.size() || step.rows[results.size()].token_index != index) continue;

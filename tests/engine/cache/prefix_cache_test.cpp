@@ -11,7 +11,7 @@ namespace {
 
 using Tokens = std::vector<int32_t>;
 
-TEST(PagePool, TakesFreePagesFirstAndThenTheLongestIdle) {
+TEST(PagePool, TakesFreePagesFirstAndThenTheLeastRecentlyUsed) {
   PagePool pool(4);
   for (int32_t page = 0; page < 4; ++page) ASSERT_EQ(pool.take(), page);
   for (const int32_t page : {2, 0, 1}) pool.release(page, true);
@@ -33,7 +33,7 @@ TEST(PagePool, APageIsAvailableOnlyAfterItsLastHolder) {
   EXPECT_THAT([&] { pool.release(0, false); }, throws_naming("did not hold"));
 }
 
-// With pages of two tokens.
+// A prefix cache whose pages hold two tokens.
 struct CacheRig {
   explicit CacheRig(int32_t pages) : cache({.page_size = 2, .pages = pages}) {}
 
@@ -113,7 +113,7 @@ TEST(PrefixCache, EvictsTheLeastRecentlyUsedLeaf) {
   }
 }
 
-TEST(PrefixCache, ATwinOfACachedPageStaysPrivateWithAllThatFollows) {
+TEST(PrefixCache, ADuplicateOfACachedPageStaysPrivateWithAllThatFollows) {
   CacheRig rig(4);
   rig.compute({1, 2});
   const PageTable duplicate = rig.compute({1, 2, 3, 4}, false);
@@ -121,7 +121,7 @@ TEST(PrefixCache, ATwinOfACachedPageStaysPrivateWithAllThatFollows) {
   EXPECT_EQ(rig.cache.shared_pages(duplicate), 0);
 }
 
-TEST(PrefixCache, WhatFollowsAWithdrawnPageIsNotFoundEvenIfThePageReturns) {
+TEST(PrefixCache, WhatFollowsAnInvalidatedPageIsNotFoundEvenIfThePageReturns) {
   CacheRig rig(2);
   rig.compute_and_release({1, 2, 3, 4});
   PageTable table = rig.compute({1, 2});
@@ -132,7 +132,8 @@ TEST(PrefixCache, WhatFollowsAWithdrawnPageIsNotFoundEvenIfThePageReturns) {
   EXPECT_EQ(rig.found({1, 2, 3, 4}), Tokens{0});
 }
 
-// The model knows each page by all tokens up to its end, and so finds any page whose parent was evicted.
+// The reference map knows each page by its whole prefix. So this fails if a parent is ever evicted before its
+// child.
 TEST(PrefixCache, EqualsAMapOfPrefixesUnderRandomUse) {
   for (uint64_t seed = 0; seed < 20; ++seed) {
     SCOPED_TRACE(testing::Message() << "seed " << seed);

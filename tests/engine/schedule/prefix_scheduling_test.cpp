@@ -21,7 +21,8 @@ constexpr EngineLimits sharing_limits{.vocabulary_size = 1000,
                                       .cache_groups = 2,
                                       .steps_in_flight = 2};
 
-// Each part is a seed and a length. Parts with the same seed begin alike.
+// Joins parts given as {seed, length}. Of two parts with the same seed, the shorter is a prefix of the
+// longer.
 std::vector<int32_t> prompt_of(std::initializer_list<std::pair<int32_t, int32_t>> parts) {
   std::vector<int32_t> prompt;
   for (const auto& [seed, length] : parts) {
@@ -170,7 +171,7 @@ TEST(PrefixScheduling, AdmissionCountsCachedPagesThatNobodyHolds) {
   EXPECT_EQ(job.cached[2], 80);
 }
 
-// Three groups, of which the last two see 8 tokens. A single one has that window too.
+// With three groups, the last two have a window of 8 tokens. With one group, it has that window.
 EngineLimits windowed_limits(int32_t groups, int32_t pages) {
   EngineLimits limits = sharing_limits;
   limits.max_tokens = limits.max_logit_rows = 16;
@@ -246,7 +247,7 @@ TEST(PrefixScheduling, AStepTakesOnlyAsManyCachedPagesAsItsUploadHolds) {
   EXPECT_THAT(job.widths, ElementsAre(2, 2));
 }
 
-TEST(PrefixScheduling, ReadersOfSpoiledPagesStartAgainWithoutThem) {
+TEST(PrefixScheduling, ReadersOfCorruptPagesStartAgainWithoutThem) {
   std::vector<int32_t> poisoned = prompt_of({{0, 20}});
   poisoned.push_back(simulated_poison(sharing_limits.vocabulary_size));
   const SequenceRequest clean{
@@ -264,7 +265,7 @@ TEST(PrefixScheduling, ReadersOfSpoiledPagesStartAgainWithoutThem) {
     EXPECT_EQ(job.outcomes[1].prompt_scores.size(), 2);
     EXPECT_EQ(job.outcomes[1].tokens.size(), 3);
 
-    // The spoiled pages are gone, and sound ones take their place.
+    // The corrupt pages are gone, and sound ones take their place.
     job.add(clean);
     job.add(clean);
     job.run();

@@ -10,7 +10,7 @@
 namespace infer_dist {
 namespace {
 
-// What a sequence has yet to report.
+// The results that a sequence has yet to report.
 struct Owed {
   std::deque<TokenLogprob> prompt_scores;
   std::deque<TokenLogprob> tokens;
@@ -60,7 +60,8 @@ EngineLimits random_limits(Dice& dice) {
   return limits;
 }
 
-// `texts` are what earlier requests have read and written. Most prompts begin like one of the latest.
+// `texts` holds the prompts and outputs of earlier requests. Most new prompts share a prefix with a recent
+// one.
 SequenceRequest random_request(Dice& dice, const EngineLimits& limits,
                                const std::vector<std::vector<int32_t>>& texts) {
   const int32_t length =
@@ -81,7 +82,7 @@ SequenceRequest random_request(Dice& dice, const EngineLimits& limits,
   return request;
 }
 
-// Short outputs teach the scheduler to expect more of them, so that longer ones run the cache out.
+// Makes the scheduler predict short outputs, so that longer ones exhaust the cache and cause preemptions.
 void teach_short_outputs(Scheduler& scheduler, SimulatedDevice& device) {
   for (int i = 0; i < 120; ++i) {
     scheduler.add(0, {{0}, 1});
@@ -97,7 +98,7 @@ struct JobTotals {
   DraftCounts drafts;
 };
 
-// Each sequence must give what it would alone.
+// Runs random requests under random limits, and checks that each sequence gives what it would give alone.
 JobTotals run_random_job(uint64_t seed, bool prefix_caching, bool with_drafts = false) {
   Dice dice(seed);
   EngineLimits limits = random_limits(dice);

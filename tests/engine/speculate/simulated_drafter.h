@@ -6,7 +6,7 @@
 
 namespace infer_dist {
 
-// Knows the model of SimulatedDevice. A harmful draft is the poison, or lies outside the vocabulary.
+// A drafter that knows SimulatedDevice's model, and makes mistakes at a chosen rate.
 class SimulatedDrafter final : public Drafter {
  public:
   SimulatedDrafter(int32_t vocabulary, uint64_t seed) : vocabulary_(vocabulary), dice_(seed) {}
@@ -27,10 +27,10 @@ class SimulatedDrafter final : public Drafter {
 
   int64_t capacity_tokens() const override { return memory; }
 
-  int32_t wrong_one_in = 0;  // 0: never
-  bool harmful = false;
+  int32_t wrong_one_in = 0;  // one draft in this many is wrong; 0 for none
+  bool harmful = false;      // some wrong drafts are the poison token, or lie outside the vocabulary
   int64_t memory = Drafter::capacity_tokens();
-  int64_t requests = 0;
+  int64_t requests = 0;  // how many it has been given
 
  private:
   int32_t guess(int32_t right) {
