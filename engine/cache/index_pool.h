@@ -8,7 +8,8 @@
 
 namespace infer_dist {
 
-// Hands out pages or slots. What came back last goes out first, so a small job touches little memory.
+// A free list of page or slot numbers. The index released last is taken first, so a small job touches little
+// memory.
 class IndexPool {
  public:
   explicit IndexPool(int32_t count) : free_(count) { std::iota(free_.rbegin(), free_.rend(), 0); }
@@ -22,7 +23,7 @@ class IndexPool {
     return index;
   }
 
-  void give_back(int32_t index) { free_.push_back(index); }
+  void release(int32_t index) { free_.push_back(index); }
 
  private:
   std::vector<int32_t> free_;
