@@ -9,7 +9,7 @@
 #include "tests/support/mock_communicator.h"
 #include "tests/support/thread_ranks.h"
 
-// What ends a process is tested in tests/end_to_end/test_watchdog.py.
+// What ends a process is tested in tests/end_to_end/cluster/test_watchdog.py.
 
 namespace infer_dist {
 namespace {

@@ -18,7 +18,7 @@ def in_scratch_folder(tmp_path, monkeypatch):
 def faults(tmp_path_factory):
     """faults.c, as a library to preload."""
     library = tmp_path_factory.mktemp("faults") / "faults.so"
-    source = Path(__file__).with_name("faults.c")
+    source = Path(__file__).parent / "support/faults.c"
     subprocess.run(["cc", "-shared", "-fPIC", "-fexceptions", source, "-o", library, "-ldl"], check=True)
     return str(library)
 

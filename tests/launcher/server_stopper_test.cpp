@@ -4,7 +4,7 @@
 
 #include <csignal>
 
-// Signals, and what clients see, are tested in tests/end_to_end/test_serve.py.
+// Signals, and what clients see, are tested in tests/end_to_end/server/test_serve.py.
 
 namespace infer_dist {
 namespace {

@@ -1,4 +1,4 @@
-// What reaches a prompt. tests/end_to_end/test_chat_templates.py has whole templates of several styles.
+// What reaches a prompt. tests/end_to_end/text/test_chat_templates.py has whole templates of several styles.
 
 #include <gmock/gmock.h>
 

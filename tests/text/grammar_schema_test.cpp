@@ -1,4 +1,4 @@
-// What a schema allows, where an outside validator cannot tell: see also tests/end_to_end/test_grammar.py.
+// What a schema allows, where an outside validator cannot tell. See also end_to_end/text/test_grammar.py.
 
 #include <gmock/gmock.h>
 

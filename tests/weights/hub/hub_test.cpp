@@ -1,4 +1,4 @@
-// Names, the cache and the options. Faulty servers, tokens and redirects are in end_to_end/test_hub.py.
+// Names, the cache and options. Faulty servers, tokens and redirects are in end_to_end/models/test_hub.py.
 
 #include "weights/hub/hub.h"
 

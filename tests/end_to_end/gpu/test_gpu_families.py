@@ -2,9 +2,9 @@
 
 import pytest
 
+from gpu.test_gpu import SIZES
 from harness import MODELS, check_equals_transformers, complete, logprob_errors, read_expected
-from test_families import FAMILIES, cases_of, each_family
-from test_gpu import SIZES
+from models.test_families import FAMILIES, cases_of, each_family
 
 pytestmark = pytest.mark.usefixtures("one_gpu")
 

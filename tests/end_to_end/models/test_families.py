@@ -19,7 +19,7 @@ from harness import (
     run,
     run_job,
 )
-from test_plan import chosen, plan, sizes_in
+from models.test_plan import chosen, plan, sizes_in
 
 FAMILIES = [
     "mistral",

@@ -2,9 +2,9 @@
 
 import pytest
 
+from engine.test_logits_processing import check_processed_as_transformers
+from gpu.test_gpu import check_half_precision
 from harness import TINY, check_equals_transformers, read_expected
-from test_gpu import check_half_precision
-from test_logits_processing import check_processed_as_transformers
 
 pytestmark = pytest.mark.usefixtures("one_gpu")
 

@@ -13,7 +13,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
+ROOT = Path(__file__).resolve().parents[3]
+SUPPORT = Path(__file__).resolve().parent
 BUILD = ROOT / os.environ.get("INFER_DIST_BUILD", "build")
 PROGRAM = BUILD / "infer_dist"
 MODELS = ROOT / "tests/fixtures/models"

@@ -13,7 +13,7 @@ import pytest
 from client_chats import REQUESTS, forms_of, has_everything
 from conversations import published_templates
 from harness import BUILD, ROOT, finish, from_lines, start, to_lines
-from test_jinja import compiled
+from text.test_jinja import compiled
 
 STYLES = ROOT / "tests/fixtures/templates/styles"
 TOKENS = {"bos_token": "<s>", "eos_token": "</s>"}

@@ -1,4 +1,4 @@
-"""Pipeline stages and replicas under mpirun. tests/engine/execute/mesh_test.cpp has every layout, as threads."""
+"""Pipeline stages and replicas under mpirun. The unit tests in mesh_test.cpp run every layout, as threads."""
 
 import json
 import re

@@ -9,11 +9,11 @@ from pathlib import Path
 
 import pytest
 
+from gpu.test_gpu import SIZES, check_half_precision
 from harness import TINY, accepted_drafts, choices_of, forced_drafts, read_expected
 from jobs import OUTPUT
 from model_shapes import CONFIGS
 from reproducing import MixedJob, are_equal, mixed_requests
-from test_gpu import SIZES, check_half_precision
 
 CONFIG = CONFIGS["llama-3.1-8b"] | {"num_hidden_layers": 2}
 CONTEXT = 5120  # past two changes of the size of attention's segments

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import BUILD, MODELS, only_error, read_profiles, run
+from harness import BUILD, MODELS, SUPPORT, only_error, read_profiles, run
 
 # 3 layers, 72 wide, with 9 query heads and 3 KV heads of 16, an MLP of 100 and 211 tokens.
 BENCH = ["bench", "--model", MODELS / "llama", "--device", "cpu"]
@@ -78,7 +78,7 @@ def test_nvtx_ranges_are_balanced_and_nested():
     if "core/base/nvtx_range.cpp" not in (BUILD / "compile_commands.json").read_text():
         pytest.skip("this build has no NVTX ranges")
     headers = re.search(r"NVTX_INCLUDE_DIR:PATH=(.*)", (BUILD / "CMakeCache.txt").read_text())[1]
-    source = Path(__file__).with_name("nvtx_recorder.c")
+    source = SUPPORT / "nvtx_recorder.c"
     subprocess.run(
         ["cc", "-shared", "-fPIC", "-DNVTX_NO_IMPL", "-I", headers, source, "-o", "recorder.so"], check=True
     )

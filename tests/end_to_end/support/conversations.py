@@ -5,7 +5,7 @@ import random
 import pytest
 
 from harness import ROOT
-from test_tokenizer import FRAGMENTS
+from text.test_tokenizer import FRAGMENTS
 
 SAMPLE_TEMPLATES = ROOT.parent / "shared/samples/chat-templates"
 MARKERS = [

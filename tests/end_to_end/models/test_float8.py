@@ -19,10 +19,10 @@ from harness import (
     run_job,
     to_lines,
 )
-from test_checkpoints import read_safetensors as read_tensors
-from test_checkpoints import read_shards
-from test_families import read_safetensors, write_variant
-from test_plan import chosen, plan, sizes_in
+from models.test_checkpoints import read_safetensors as read_tensors
+from models.test_checkpoints import read_shards
+from models.test_families import read_safetensors, write_variant
+from models.test_plan import chosen, plan, sizes_in
 
 QUANTIZE = ["--quantization", "fp8"]
 CACHE = ["--kv-cache-dtype", "fp8"]

@@ -11,7 +11,19 @@ from pathlib import Path
 
 import pytest
 
-from harness import PATIENCE, PROGRAM, ROOT, finish, from_lines, mpirun, only_error, run, start, to_lines
+from harness import (
+    PATIENCE,
+    PROGRAM,
+    ROOT,
+    SUPPORT,
+    finish,
+    from_lines,
+    mpirun,
+    only_error,
+    run,
+    start,
+    to_lines,
+)
 from jobs import (
     JOURNAL,
     MODEL,
@@ -115,7 +127,7 @@ def test_long_samples_go_on_with_the_same_draws():
 
 @pytest.mark.parametrize(("victim", "layout"), [(0, "-tp"), (1, "-pp")])
 def test_a_request_that_crashes_a_rank_gets_an_error(victim, layout):
-    source = Path(__file__).with_name("poison.c")
+    source = SUPPORT / "poison.c"
     subprocess.run(["mpicc", "-shared", "-fPIC", "-D_GNU_SOURCE", source, "-o", "poison.so"], check=True)
     prompts = [[1, 2], [3], [7, 77, 177, 17], [4, 5], [6]]
     INPUT.write_text(to_lines({"prompt": prompt, "max_tokens": 5} for prompt in prompts))
