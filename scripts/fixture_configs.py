@@ -33,6 +33,14 @@ SMALL = {
 THREE_HEADS = {"num_attention_heads": 3, "num_key_value_heads": 1}
 YARN = {"rope_type": "yarn", "rope_theta": 500.0, "factor": 4.0, "original_max_position_embeddings": 64}
 QWEN3_MOE = {**SMALL, "num_experts": 11, "num_experts_per_tok": 3, "moe_intermediate_size": 12}
+GPT_NEOX = {
+    **COMMON,
+    "vocab_size": 131,
+    "hidden_size": 48,
+    "intermediate_size": 60,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 3,
+}
 GEMMA3 = {
     **SMALL,
     "num_hidden_layers": 3,
@@ -173,5 +181,52 @@ FIXTURES = {
     # Untied, or it only repeats itself. Six heads take their slopes from two series.
     "bloom": Fixture(
         "bloom", {**TOKENS, "vocab_size": 131, "hidden_size": 48, "n_head": 6, "tie_word_embeddings": False}
+    ),
+    # RoPE rotates three pairs of each head. Like Pythia 2.8B's ten, that is no whole vector of a CUDA kernel.
+    "gpt_neox": Fixture("gpt_neox", {**GPT_NEOX, "hidden_size": 72}, "float16"),
+    "gpt_neox_sequential": Fixture(
+        "gpt_neox",
+        {
+            **GPT_NEOX,
+            "use_parallel_residual": False,
+            "attention_bias": False,
+            "hidden_act": "gelu_fast",
+            "rope_parameters": {"rope_type": "linear", "factor": 2.0, "partial_rotary_factor": 0.5},
+        },
+        published_names=False,
+    ),
+    "olmo2": Fixture("olmo2", {**SMALL, "attention_bias": True}),
+    "olmo3": Fixture(
+        "olmo3",
+        {
+            **SMALL,
+            "layer_types": ["sliding_attention", "full_attention"],
+            "sliding_window": 20,
+            "rope_parameters": {
+                "full_attention": YARN,
+                "sliding_attention": {"rope_type": "default", "rope_theta": 300.0},
+            },
+        },
+    ),
+    "granite": Fixture(
+        "granite",
+        {
+            **SMALL,
+            "embedding_multiplier": 3.0,
+            "attention_multiplier": 0.2,
+            "residual_multiplier": 0.7,
+            "logits_scaling": 1.25,
+        },
+    ),
+    # The second layer has a window instead of RoPE.
+    "smollm3": Fixture(
+        "smollm3",
+        {
+            **SMALL,
+            "num_hidden_layers": 3,
+            "no_rope_layer_interval": 2,
+            "use_sliding_window": True,
+            "sliding_window": 20,
+        },
     ),
 }

@@ -27,7 +27,7 @@ def fill_sharp(name: str, weight: torch.Tensor, generator: torch.Generator | Non
         gain = 1.0
         if module in ("q_proj", "k_proj", "c_attn", "qkv_proj", "query_key_value"):
             gain = QUERY_KEY_GAIN
-        elif module in ("embed_tokens", "lm_head", "wte", "wpe", "word_embeddings"):
+        elif module in ("embed_tokens", "embed_in", "lm_head", "wte", "wpe", "word_embeddings"):
             gain = LOGIT_GAIN
         weight.normal_(std=gain / inputs**0.5, generator=generator)
 

@@ -7,22 +7,32 @@
 namespace infer_dist {
 namespace {
 
-Axis head_axis(const HeadShape& heads, Axis::Kind kind) { return {kind, heads.query, heads.kv, heads.size}; }
+// Projects x to heads along `axis`, and applies their QK-norm, if they have one.
+ValueId project_heads(DecoderBuilder& builder, ValueId x, const Projection& projection, int64_t width,
+                      const Axis& axis, const std::optional<RmsNorm>& norm) {
+  if (!norm || norm->head_size > 0) {
+    const ValueId heads = projection.apply(builder, x, width, axis);
+    return norm ? (*norm)(builder, heads) : heads;
+  }
+  // A norm across heads needs whole rows. Shards by heads can be uneven or overlap, so the projection is cut
+  // into equal shards, which can be all-gathered, and each rank then keeps its own heads.
+  const ValueId rows = (*norm)(builder, projection.apply(builder, x, width, Axis{}));
+  return builder.graph().apply(projection.module + ".heads", op::Reshard{axis}, {rows});
+}
 
 ValueId project_queries(DecoderBuilder& builder, const SelfAttention& attention, ValueId x) {
   const HeadShape& heads = attention.heads;
-  ValueId q =
-      attention.qkv.query.apply(builder, x, heads.query_width(), head_axis(heads, Axis::Kind::query_heads));
-  if (attention.query_norm) q = (*attention.query_norm)(builder, q);
+  const Axis axis{Axis::Kind::query_heads, heads.query, heads.kv, heads.size};
+  const ValueId q =
+      project_heads(builder, x, attention.qkv.query, heads.query_width(), axis, attention.query_norm);
   return attention.rope ? attention.rope->apply(builder, "rope_q", q) : q;
 }
 
 void append_keys_and_values(DecoderBuilder& builder, const SelfAttention& attention, ValueId x) {
   const HeadShape& heads = attention.heads;
-  const Axis axis = head_axis(heads, Axis::Kind::kv_heads);
-  ValueId k = attention.qkv.key.apply(builder, x, heads.kv_width(), axis);
+  const Axis axis{Axis::Kind::kv_heads, heads.query, heads.kv, heads.size};
+  ValueId k = project_heads(builder, x, attention.qkv.key, heads.kv_width(), axis, attention.key_norm);
   const ValueId v = attention.qkv.value.apply(builder, x, heads.kv_width(), axis);
-  if (attention.key_norm) k = (*attention.key_norm)(builder, k);
   if (attention.rope) k = attention.rope->apply(builder, "rope_k", k);
 
   LayerCache& cache = builder.cache();

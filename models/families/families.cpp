@@ -21,14 +21,19 @@ constexpr auto families = std::to_array<Family>({
     {"gemma3", make_gemma3},
     {"gemma3_text", make_gemma3_text},
     {"gpt2", make_gpt2},
+    {"gpt_neox", make_gpt_neox},
+    {"granite", make_granite},
     {"llama", make_llama},
     {"ministral", make_mistral},
     {"mistral", make_mistral},
     {"mixtral", make_mixtral},
+    {"olmo2", make_olmo2},
+    {"olmo3", make_olmo3},
     {"phi3", make_phi3},
     {"qwen2", make_qwen2},
     {"qwen3", make_qwen3},
     {"qwen3_moe", make_qwen3_moe},
+    {"smollm3", make_smollm3},
 });
 
 }  // namespace

@@ -25,6 +25,8 @@ TEST(ReadConfig, RefusesArchitecturesThatDoNotGenerate) {
       {"gemma3", R"(["Gemma3ForConditionalGeneration"])"},
       {"gpt2", R"(["GPT2LMHeadModel"])"},
       {"bloom", R"(["BloomModel"])"},
+      {"gpt_neox", R"(["GPTNeoXForCausalLM"], "auto_map": {"a": "b"})"},
+      {"smollm3", R"(["SmolLM3ForCausalLM"], "auto_map": {"a": "b"})"},
       {"qwen3_moe", "null"}};
   for (const auto& [family, value] : accepted)
     EXPECT_EQ(read_family(family, fmt::format(R"("architectures": {})", value)).family, family);
@@ -117,6 +119,18 @@ TEST(ReadConfig, RefusesWhatWouldChangeAFamilysLogitsByName) {
   expect_refused("bloom", R"("apply_residual_connection_post_layernorm": true)", "post_layernorm is true");
   expect_refused("bloom", R"("slow_but_exact": true, "pretraining_tp": 2)", "slow_but_exact is true");
   expect_refused("bloom", R"("n_head": 7)", "n_head is 7");
+  expect_refused("gpt_neox", R"("rotary_pct": 0.1)", "rotary_pct is 0.1");
+  expect_refused("gpt_neox", R"("head_dim": 64)", "head_dim is 64");
+  expect_refused("gpt_neox", R"("hidden_size": 576)", "even head size");
+  expect_refused("gpt_neox", R"("rope_scaling": {"type": "yarn", "factor": 2})",
+                 "these are: default, linear");
+  expect_refused("olmo3", R"("rope_theta": 10000)", "rope_theta is 10000");
+  expect_refused("olmo3", R"("original_max_position_embeddings": 8)",
+                 "original_max_position_embeddings is 8");
+  expect_refused("olmo3", R"("rope_scaling": {"type": "yarn", "factor": 2, "truncate": false})",
+                 "truncate is false");
+  expect_refused("granite", R"("logits_scaling": 0)", "logits_scaling is 0");
+  expect_refused("smollm3", R"("no_rope_layers": [1, 0])", "an entry for each layer");
 }
 
 TEST(ReadConfig, RefusesValuesOfTheWrongKindOrSize) {

@@ -111,6 +111,34 @@ TEST(RotaryFrequencies, Gemma3ScalesOnlyItsGlobalLayersInEitherSpelling) {
   EXPECT_EQ(frequencies_of(read_family("gemma3"), 5), llama_with(R"("rope_theta": 1e6)"));
 }
 
+TEST(RotaryFrequencies, GptNeoXHasItsOwnKeysAndLeavesTheRestOfAHeadUnrotated) {
+  const auto frequencies = [](const char* fields) {
+    return frequencies_of(read_family("gpt_neox", fmt::format(R"("hidden_size": 512, {})", fields)), 0);
+  };
+  EXPECT_THAT(frequencies(R"("rope_scaling": null)"), testing::ElementsAre(1, 0, 0, 0));
+  for (const char* fields : {R"("rotary_pct": 0.5, "rotary_emb_base": 16, "rope_theta": 9)",
+                             R"("rope_parameters": {"partial_rotary_factor": 0.5, "rope_theta": 16})"})
+    EXPECT_THAT(frequencies(fields), testing::ElementsAre(1, 0.25, 0, 0));
+}
+
+TEST(RotaryFrequencies, Olmo3ScalesOnlyItsFullAttentionLayers) {
+  // As the published configs have it.
+  const std::string fields = R"("max_position_embeddings": 65536, "rope_theta": 500000, "rope_scaling":
+      {"rope_type": "yarn", "factor": 8, "original_max_position_embeddings": 8192})";
+  const ModelSpec spec = read_family("olmo3", fields);
+  EXPECT_EQ(frequencies_of(spec, 2), frequencies_of(read_family("llama", R"("rope_theta": 5e5)"), 0));
+  EXPECT_EQ(frequencies_of(spec, 3), frequencies_of(read_family("llama", fields), 0));
+}
+
+TEST(RotaryFrequencies, SmolLm3HasNoneInEveryFourthLayerOrWhereItsListSays) {
+  const ModelSpec usual = read_family("smollm3");
+  EXPECT_EQ(frequencies_of(usual, 2), frequencies_of(read_family("llama", R"("rope_theta": 2e6)"), 0));
+  EXPECT_THAT(frequencies_of(usual, 3), testing::IsEmpty());
+  const ModelSpec listed = read_family("smollm3", R"("num_hidden_layers": 2, "no_rope_layers": [0, 1])");
+  EXPECT_THAT(frequencies_of(listed, 0), testing::IsEmpty());
+  EXPECT_EQ(frequencies_of(listed, 1), frequencies_of(usual, 0));
+}
+
 TEST(ReadConfig, NamesRotaryKeysThatHaveNoEffect) {
   constexpr std::string_view yarn = R"("rope_scaling": {"rope_type": "yarn", "factor": 4, "beta_fast": 16)";
   EXPECT_THAT(read_family("qwen3", fmt::format("{}}}", yarn)).warnings, testing::IsEmpty());

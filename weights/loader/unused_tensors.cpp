@@ -12,13 +12,9 @@ namespace {
 
 // Tables that old versions of transformers saved and newer ones compute, and FP8's static scales of
 // activations.
-constexpr std::string_view needless_endings[] = {"rotary_emb.inv_freq",
-                                                 ".attn.bias",
-                                                 ".attn.masked_bias",
-                                                 ".input_scale",
-                                                 ".k_scale",
-                                                 ".v_scale",
-                                                 ".kv_scale"};
+constexpr std::string_view needless_endings[] = {
+    "rotary_emb.inv_freq", ".attn.bias", ".attn.masked_bias", ".attention.bias", ".attention.masked_bias",
+    ".input_scale",        ".k_scale",   ".v_scale",          ".kv_scale"};
 // The image side of a multimodal model, which no text passes through.
 constexpr std::string_view image_modules[] = {"vision_tower.", "multi_modal_projector."};
 

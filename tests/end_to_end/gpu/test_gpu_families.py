@@ -14,7 +14,9 @@ def test_gpu_family_in_float32(family):
     check_equals_transformers(MODELS / family, cases_of(family), "--dtype", "float32", *SIZES, device="cuda")
 
 
-@pytest.mark.parametrize("family", ["gemma2", "phi3_longrope", "bloom", "qwen3_moe"])
+@pytest.mark.parametrize(
+    "family", ["gemma2", "phi3_longrope", "bloom", "qwen3_moe", "gpt_neox", "olmo3", "granite"]
+)
 def test_gpu_family_on_two_ranks_in_two_stages(family):
     flags = ["-tp", 2, "-pp", 2, "--share-gpu", "--dtype", "float32", "--max-num-batched-tokens", 64, *SIZES]
     check_equals_transformers(MODELS / family, cases_of(family), *flags, device="cuda", ranks=4)

@@ -34,6 +34,12 @@ FAMILIES = [
     "phi3",
     "phi3_longrope",
     "bloom",
+    "gpt_neox",
+    "gpt_neox_sequential",
+    "olmo2",
+    "olmo3",
+    "granite",
+    "smollm3",
 ]
 each_family = pytest.mark.parametrize("family", FAMILIES)
 
@@ -104,6 +110,23 @@ def test_tensors_that_the_config_has_no_place_for_are_named():
 @pytest.mark.parametrize("family", ["gemma3_multimodal", "gpt2", "float8_tensor", "float8_block"])
 def test_tensors_that_need_no_loading_are_not_named(family):
     assert "warning" not in run_job(MODELS / family, [{"prompt": [1], "max_tokens": 1}]).stderr
+
+
+def test_the_buffers_of_an_old_pythia_checkpoint_are_not_named():
+    entries, data = read_safetensors(MODELS / "gpt_neox")
+    buffers = [
+        ("bias", "BOOL", [1, 1, 4, 4], 16),
+        ("masked_bias", "F16", [], 2),
+        ("rotary_emb.inv_freq", "F16", [3], 6),
+    ]
+    for name, dtype, shape, size in buffers:
+        entry = {"dtype": dtype, "shape": shape, "data_offsets": [len(data), len(data) + size]}
+        entries[f"gpt_neox.layers.0.attention.{name}"] = entry
+        data += bytes(size)
+    model = write_variant("gpt_neox", entries, data)
+    convert(model, "checkpoint")
+    for form in (model, "checkpoint"):
+        assert "warning" not in run_job(form, [{"prompt": [1], "max_tokens": 1}]).stderr
 
 
 @pytest.mark.parametrize("beside_base", [True, False])
@@ -197,6 +220,11 @@ def test_one_rank_of_gemma2_still_caps_its_logits():
         ({"model_type": "gemma2"}, 2614341888),
         ({"model_type": "gemma3"}, 2628658432),
         ({"model_type": "phi3"}, 3821079552),
+        ({"model_type": "gpt_neox"}, 20554567680),
+        ({"model_type": "olmo2"}, 6888624128),
+        ({"model_type": "olmo3"}, 6888624128),
+        ({"model_type": "granite"}, 6738415616),
+        ({"model_type": "smollm3"}, 3075098624),
         ({"model_type": "bloom", "n_embed": 14336, "n_head": 112, "n_layer": 70}, 176247271424),
     ],
 )

@@ -256,5 +256,43 @@ TEST_F(FixtureShows, Bloom) {
   shows_slopes([](std::vector<float>& slopes) { std::ranges::sort(slopes, std::greater<>()); });
 }
 
+TEST_F(FixtureShows, GptNeoX) {
+  for (const char* name : {"gpt_neox", "gpt_neox_sequential"}) {
+    use(name);
+    shows_config(
+        fmt::format(R"({{"use_parallel_residual": {}}})", !config().at("use_parallel_residual").get<bool>()));
+    shows_config(R"({"rope_parameters": {"partial_rotary_factor": 1}})");
+    shows_config(R"({"rope_parameters": {"rope_theta": 5000}})");
+    shows_swapped("input_layernorm.bias", "post_attention_layernorm.bias");
+  }
+}
+
+TEST_F(FixtureShows, Olmo) {
+  for (const char* name : {"olmo2", "olmo3"}) {
+    use(name);
+    shows_qk_norm();
+    shows_without("post_attention_layernorm");
+    shows_without("post_feedforward_layernorm");
+  }
+  shows_the_window();
+  shows_config(R"({"rope_parameters": {"full_attention": {"attention_factor": 1}}})");
+  shows_config(R"({"rope_parameters": {"sliding_attention": {"rope_theta": 500}}})");
+}
+
+TEST_F(FixtureShows, Granite) {
+  use("granite");
+  shows_config(R"({"embedding_multiplier": 1})");
+  shows_config(R"({"attention_multiplier": 0.25})");  // 1 / sqrt(head size)
+  shows_config(R"({"residual_multiplier": 1})");
+  shows_config(R"({"logits_scaling": 1})");
+}
+
+TEST_F(FixtureShows, SmolLm3) {
+  use("smollm3");
+  shows_the_window();
+  shows_config(R"({"no_rope_layers": [1, 1, 1]})");
+  shows_config(R"({"no_rope_layers": [1, 0, 0]})");
+}
+
 }  // namespace
 }  // namespace infer_dist

@@ -77,8 +77,9 @@ TEST_P(Float8Models, EqualTransformersWithRoundedKeysAndValues) {
 
 // These sharp models magnify errors. A wrong scale or a misplaced weight costs over a nat.
 TEST_P(Float8Models, StayNearTheOriginalsOfEveryFamily) {
-  for (const char* fixture : {"bloom", "gemma2", "gemma3_multimodal", "gpt2", "llama", "llama_linear",
-                              "mixtral", "phi3", "qwen3_moe", "qwen3_moe_stacked"}) {
+  for (const char* fixture :
+       {"bloom", "gemma2", "gemma3_multimodal", "gpt2", "llama", "llama_linear", "mixtral", "phi3",
+        "qwen3_moe", "qwen3_moe_stacked", "gpt_neox", "olmo2", "olmo3", "granite", "smollm3"}) {
     const RigSettings settings{
         .backend = GetParam(), .execution = Execution::eager, .ranks = GetParam().is_cpu() ? 2 : 1};
     const double error =

@@ -59,10 +59,10 @@ TEST(LayerStatePages, GroupsShareTheTensorsOfOneWidthAndType) {
 }
 
 TEST(LayerStatePages, AStageHasRoomOnlyForItsOwnLayers) {
-  // The middle stage has the last layers of one group and the first layers of the other.
+  // The middle stage has layers 4 to 8: the last two of one group, and the first three of the other.
   const ModelSpec spec = HandMadeModel(4, 2, {0, 0, 0, 0, 0, 0, 5, 5, 5, 5, 5, 5}).model().spec;
   EXPECT_EQ(bytes_of_a_page(spec), 6 * 2 * 16 * 16 * 4);
-  EXPECT_EQ(bytes_of_a_page(spec, {1, 3}), 2 * 2 * 16 * 16 * 4);
+  EXPECT_EQ(bytes_of_a_page(spec, {1, 3}), 3 * 2 * 16 * 16 * 4);
 }
 
 TEST(LayerStatePages, AStageCannotReadTheStateOfAnother) {

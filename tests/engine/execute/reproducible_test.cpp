@@ -85,8 +85,9 @@ TEST_P(Reproducible, HoldsForDrawnSettings) {
 
 TEST_P(Reproducible, HoldsForEveryFamily) {
   uint64_t seed = 100;
-  for (const char* name : {"bloom", "gemma2", "gemma3", "gpt2", "llama", "mistral", "phi3", "phi3_longrope",
-                           "qwen2", "qwen3", "mixtral", "qwen3_moe"}) {
+  for (const char* name :
+       {"bloom", "gemma2", "gemma3", "gpt2", "llama", "mistral", "phi3", "phi3_longrope", "qwen2", "qwen3",
+        "mixtral", "qwen3_moe", "gpt_neox", "olmo2", "olmo3", "granite", "smollm3"}) {
     SCOPED_TRACE(name);
     check_drawn_settings(fixture_model(name), seed += 10, 2);
   }

@@ -125,6 +125,12 @@ TEST_P(EqualsTransformers, LongRopeChangesItsFactorsWhenASequencePassesTheOrigin
   }
 }
 TEST_P(EqualsTransformers, Bloom) { check("bloom"); }
+TEST_P(EqualsTransformers, GptNeoX) { check("gpt_neox"); }
+TEST_P(EqualsTransformers, GptNeoXWithoutParallelBlocks) { check("gpt_neox_sequential"); }
+TEST_P(EqualsTransformers, Olmo2) { check("olmo2"); }
+TEST_P(EqualsTransformers, Olmo3) { check("olmo3"); }
+TEST_P(EqualsTransformers, Granite) { check("granite"); }
+TEST_P(EqualsTransformers, SmolLm3) { check("smollm3"); }
 
 // In 16 bits, rounding gives a few tokens other experts. The end-to-end tests bound the mean error instead.
 TEST_P(EqualsTransformers, MixturesOfExperts) {

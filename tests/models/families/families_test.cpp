@@ -1,3 +1,4 @@
+#include "core/passes/partition.h"
 #include "tests/models/read_family.h"
 #include "tests/support/errors.h"
 
@@ -84,6 +85,13 @@ TEST(ReadConfig, TheOtherFamiliesHaveTransformersDefaults) {
     EXPECT_THAT(sizes_of(read_family(family)), ElementsAre(262208, 2304, 9216, 26, 8, 4, 256, 131072));
   EXPECT_THAT(sizes_of(read_family("phi3")), ElementsAre(32064, 3072, 8192, 32, 32, 32, 96, 4096));
   EXPECT_THAT(sizes_of(read_family("bloom")), ElementsAre(250880, 64, 256, 2, 8, 8, 8, 2048));
+  EXPECT_THAT(sizes_of(read_family("gpt_neox")), ElementsAre(50432, 6144, 24576, 44, 64, 64, 96, 2048));
+  for (const char* family : {"olmo2", "olmo3"})
+    EXPECT_THAT(sizes_of(read_family(family)), ElementsAre(50304, 4096, 11008, 32, 32, 32, 128, 2048));
+  EXPECT_THAT(sizes_of(read_family("granite")), ElementsAre(32000, 4096, 11008, 32, 32, 32, 128, 2048));
+  EXPECT_THAT(sizes_of(read_family("smollm3")), ElementsAre(128256, 2048, 11008, 36, 16, 4, 128, 32768));
+  EXPECT_EQ(first_op<op::Attention>(read_family("granite")).scale, 1);
+  EXPECT_EQ(first_op<op::Norm>(read_family("olmo2")).epsilon, 1e-5F);
   EXPECT_EQ(first_op<op::Norm>(read_family("phi3")).epsilon, 1e-5F);
   EXPECT_EQ(read_family("mistral").layers[0].state.window, 4096);
   EXPECT_EQ(first_op<op::Attention>(read_family("gemma2")).soft_cap, 50);
@@ -110,6 +118,9 @@ TEST(ReadConfig, WindowsGoToTheLayersThatTransformersGivesThem) {
   EXPECT_EQ(windows_of("phi3", R"("sliding_window": 4095)"), "wwwwwww");
   EXPECT_EQ(windows_of("phi3", R"("sliding_window": 4096)"), "-------");  // the whole context
   EXPECT_EQ(windows_of("llama", R"("sliding_window": 9)"), "-------");
+  EXPECT_EQ(windows_of("olmo3", R"("sliding_window": 9)"), "www-www");
+  EXPECT_EQ(windows_of("smollm3", R"("sliding_window": 9)"), "-------");
+  EXPECT_EQ(windows_of("smollm3", R"("sliding_window": 9, "use_sliding_window": true)"), "---w---");
   const std::string listed =
       R"("use_sliding_window": true, "layer_types": ["full_attention", "sliding_attention",
       "sliding_attention", "full_attention", "full_attention", "full_attention", "sliding_attention"])";
@@ -138,6 +149,18 @@ TEST(ReadConfig, BloomTakesTheNamesOfItsPublishedConfigs) {
       sizes_of(read_family(
           "bloom", R"("n_embed": 1024, "num_attention_heads": 16, "n_layer": 24, "seq_length": 4096)")),
       testing::ElementsAre(250880, 1024, 4096, 24, 16, 16, 64, 4096));
+}
+
+TEST(GptNeoX, AParallelLayerHasOneAllReduce) {
+  const auto all_reduces = [](const char* is_parallel) {
+    const ModelSpec spec = read_family(
+        "gpt_neox", fmt::format(R"("num_hidden_layers": 3, "use_parallel_residual": {})", is_parallel));
+    const Graph whole = build_decoder(spec, {.context_length = 1}, nullptr).graph;
+    return ops_of<op::AllReduce>(partition(whole, {"tensor", 0, 2})).size();
+  };
+  // The embedding has one more.
+  EXPECT_EQ(all_reduces("true"), 1 + 3);
+  EXPECT_EQ(all_reduces("false"), 1 + 2 * 3);
 }
 
 }  // namespace
