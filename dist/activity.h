@@ -7,16 +7,16 @@
 
 namespace infer_dist {
 
-enum class Task : int32_t {
-  own,     // whatever is not marked
-  kernel,  // of the CPU backend
-  device,  // a call that may wait for the GPU, and through it for other ranks
-  peers,   // a call that may wait for other ranks
+enum class ActivityKind : int32_t {
+  unmarked,  // whatever is not marked
+  kernel,    // of the CPU backend
+  device,    // a call that may wait for the GPU, and through it for other ranks
+  peers,     // a call that may wait for other ranks
 };
 
 // What a rank's main thread is doing. Only that thread writes it, and the watchdog's reads it.
 struct Activity {
-  std::atomic<Task> task = Task::own;
+  std::atomic<ActivityKind> kind = ActivityKind::unmarked;
   std::atomic<uint64_t> changes = 0;
   // While the engine runs, nothing takes long between two marked calls, so a busy thread is no sign of life.
   std::atomic<bool> stepping = false;
@@ -26,36 +26,36 @@ struct Activity {
 
 // Marks a call, for as long as it lives. Every MPI and NCCL call needs one, or a rank that waits in it would
 // be taken for the one that stalls. `activity` is null where nobody watches.
-class Doing {
+class ActivityScope {
  public:
-  Doing(Activity* activity, Task task) : activity_(activity), outer_(change(task)) {}
-  Doing(const Doing&) = delete;
-  Doing& operator=(const Doing&) = delete;
-  ~Doing() { change(outer_); }
+  ActivityScope(Activity* activity, ActivityKind kind) : activity_(activity), outer_(change(kind)) {}
+  ActivityScope(const ActivityScope&) = delete;
+  ActivityScope& operator=(const ActivityScope&) = delete;
+  ~ActivityScope() { change(outer_); }
 
  private:
-  Task change(Task task) const {
-    if (activity_ == nullptr) return task;
+  ActivityKind change(ActivityKind kind) const {
+    if (activity_ == nullptr) return kind;
     constexpr auto relaxed = std::memory_order_relaxed;
-    const Task before = activity_->task.load(relaxed);
-    activity_->task.store(task, relaxed);
+    const ActivityKind before = activity_->kind.load(relaxed);
+    activity_->kind.store(kind, relaxed);
     activity_->changes.store(activity_->changes.load(relaxed) + 1, relaxed);
     return before;
   }
 
   Activity* activity_;
-  Task outer_;
+  ActivityKind outer_;
 };
 
 // Sets `Activity::stepping` for as long as it lives.
-class Stepping {
+class SteppingScope {
  public:
-  explicit Stepping(Activity* activity) : activity_(activity) {
+  explicit SteppingScope(Activity* activity) : activity_(activity) {
     if (activity_ != nullptr) activity_->stepping = true;
   }
-  Stepping(const Stepping&) = delete;
-  Stepping& operator=(const Stepping&) = delete;
-  ~Stepping() {
+  SteppingScope(const SteppingScope&) = delete;
+  SteppingScope& operator=(const SteppingScope&) = delete;
+  ~SteppingScope() {
     if (activity_ != nullptr) activity_->stepping = false;
   }
 

@@ -54,7 +54,7 @@ class MpiCommunicator final : public HostGroup, public Watched {
   void all_reduce(const void* input, void* output, int64_t count, DType dtype, Reduction reduction) override {
     if (size_of(dtype) == 4 && reduction != Reduction::mean) {
       const std::array<MPI_Op, 4> operations = {MPI_SUM, MPI_PROD, MPI_MIN, MPI_MAX};
-      const Doing waiting(activity(), Task::peers);
+      const ActivityScope waiting(activity(), ActivityKind::peers);
       check_mpi(MPI_Allreduce(input == output ? MPI_IN_PLACE : input, output, mpi_count(count),
                               mpi_type(dtype), operations.at(static_cast<size_t>(reduction)), group_),
                 "MPI_Allreduce");
@@ -71,31 +71,31 @@ class MpiCommunicator final : public HostGroup, public Watched {
 
   void all_gather(const void* input, void* output, int64_t count, DType dtype) override {
     const bool in_place = input == static_cast<std::byte*>(output) + rank_ * count * size_of(dtype);
-    const Doing waiting(activity(), Task::peers);
+    const ActivityScope waiting(activity(), ActivityKind::peers);
     check_mpi(MPI_Allgather(in_place && count > 0 ? MPI_IN_PLACE : input, mpi_count(count), mpi_type(dtype),
                             output, mpi_count(count), mpi_type(dtype), group_),
               "MPI_Allgather");
   }
 
   void broadcast(void* buffer, int64_t count, DType dtype, int root) override {
-    const Doing waiting(activity(), Task::peers);
+    const ActivityScope waiting(activity(), ActivityKind::peers);
     check_mpi(MPI_Bcast(buffer, mpi_count(count), mpi_type(dtype), root, group_), "MPI_Bcast");
   }
 
   void send(const void* buffer, int64_t count, DType dtype, int to) override {
-    const Doing waiting(activity(), Task::peers);
+    const ActivityScope waiting(activity(), ActivityKind::peers);
     check_mpi(MPI_Send(buffer, mpi_count(count), mpi_type(dtype), to, transfer_tag, group_), "MPI_Send");
   }
 
   void receive(void* buffer, int64_t count, DType dtype, int from) override {
-    const Doing waiting(activity(), Task::peers);
+    const ActivityScope waiting(activity(), ActivityKind::peers);
     check_mpi(
         MPI_Recv(buffer, mpi_count(count), mpi_type(dtype), from, transfer_tag, group_, MPI_STATUS_IGNORE),
         "MPI_Recv");
   }
 
   std::unique_ptr<HostGroup> split(int colour, int key) override {
-    const Doing waiting(activity(), Task::peers);
+    const ActivityScope waiting(activity(), ActivityKind::peers);
     MPI_Comm part = MPI_COMM_NULL;
     check_mpi(MPI_Comm_split(group_, colour, key, &part), "MPI_Comm_split");
     return std::make_unique<MpiCommunicator>(part, activity());
@@ -114,13 +114,13 @@ class MpiCommunicator final : public HostGroup, public Watched {
   }
 
   void flush() override {
-    const Doing waiting(activity(), Task::peers);
+    const ActivityScope waiting(activity(), ActivityKind::peers);
     for (; !posted_.empty(); posted_.pop_front())
       check_mpi(MPI_Wait(&posted_.front().request, MPI_STATUS_IGNORE), "MPI_Wait");
   }
 
   std::string take(int from) override {
-    const Doing waiting(activity(), Task::peers);
+    const ActivityScope waiting(activity(), ActivityKind::peers);
     MPI_Message message = MPI_MESSAGE_NULL;
     MPI_Status status;
     check_mpi(MPI_Mprobe(from, message_tag, group_, &message, &status), "MPI_Mprobe");

@@ -37,8 +37,8 @@ void warn_unless(bool succeeded, const char* call) {
 struct WindowLibrary {
   static constexpr int symmetric = 0x01;  // NCCL_WIN_COLL_SYMMETRIC
 
-  ncclResult_t (*enrol)(ncclComm_t, void* memory, size_t bytes, void** window, int flags) = nullptr;
-  ncclResult_t (*withdraw)(ncclComm_t, void* window) = nullptr;
+  ncclResult_t (*register_memory)(ncclComm_t, void* memory, size_t bytes, void** window, int flags) = nullptr;
+  ncclResult_t (*deregister)(ncclComm_t, void* window) = nullptr;
   ncclResult_t (*allocate)(void** memory, size_t bytes) = nullptr;
   ncclResult_t (*release)(void* memory) = nullptr;
 };
@@ -58,8 +58,8 @@ WindowLibrary find_window_library() {
     if (function == nullptr) throw Error("this NCCL has no {}; windows need version 2.27", name);
   };
   WindowLibrary library;
-  find(library.enrol, "ncclCommWindowRegister");
-  find(library.withdraw, "ncclCommWindowDeregister");
+  find(library.register_memory, "ncclCommWindowRegister");
+  find(library.deregister, "ncclCommWindowDeregister");
   find(library.allocate, "ncclMemAlloc");
   find(library.release, "ncclMemFree");
   return library;
@@ -72,13 +72,13 @@ class NcclCommunicator final : public NcclGroup {
     ncclUniqueId id{};
     run_on_first(host_group, [&] { check_nccl(ncclGetUniqueId(&id), "ncclGetUniqueId"); });
     host_group.broadcast(&id, sizeof id, DType::uint8, 0);
-    const Doing waiting(activity_, Task::peers);
+    const ActivityScope waiting(activity_, ActivityKind::peers);
     check_nccl(ncclCommInitRank(&group_, size_, id, rank_), "ncclCommInitRank");
   }
   NcclCommunicator(const NcclCommunicator&) = delete;
   NcclCommunicator& operator=(const NcclCommunicator&) = delete;
   ~NcclCommunicator() override {
-    const Doing waiting(activity_, Task::peers);
+    const ActivityScope waiting(activity_, ActivityKind::peers);
     warn_unless(ncclCommDestroy(group_) == ncclSuccess, "ncclCommDestroy");
   }
 
@@ -87,35 +87,35 @@ class NcclCommunicator final : public NcclGroup {
 
   void all_reduce(const void* input, void* output, int64_t count, DType dtype, Reduction reduction) override {
     constexpr std::array operations = {ncclSum, ncclProd, ncclMin, ncclMax, ncclAvg};
-    const Doing launching(activity_, Task::device);
+    const ActivityScope launching(activity_, ActivityKind::device);
     check_nccl(ncclAllReduce(input, output, count, nccl_type(dtype),
                              operations.at(static_cast<size_t>(reduction)), group_, stream_),
                "ncclAllReduce");
   }
 
   void all_gather(const void* input, void* output, int64_t count, DType dtype) override {
-    const Doing launching(activity_, Task::device);
+    const ActivityScope launching(activity_, ActivityKind::device);
     check_nccl(ncclAllGather(input, output, count, nccl_type(dtype), group_, stream_), "ncclAllGather");
   }
 
   void broadcast(void* buffer, int64_t count, DType dtype, int root) override {
-    const Doing launching(activity_, Task::device);
+    const ActivityScope launching(activity_, ActivityKind::device);
     check_nccl(ncclBroadcast(buffer, buffer, count, nccl_type(dtype), root, group_, stream_),
                "ncclBroadcast");
   }
 
   void send(const void* buffer, int64_t count, DType dtype, int to) override {
-    const Doing launching(activity_, Task::device);
+    const ActivityScope launching(activity_, ActivityKind::device);
     check_nccl(ncclSend(buffer, count, nccl_type(dtype), to, group_, stream_), "ncclSend");
   }
 
   void receive(void* buffer, int64_t count, DType dtype, int from) override {
-    const Doing launching(activity_, Task::device);
+    const ActivityScope launching(activity_, ActivityKind::device);
     check_nccl(ncclRecv(buffer, count, nccl_type(dtype), from, group_, stream_), "ncclRecv");
   }
 
   Window make_symmetric_window(int64_t bytes) override {
-    const Doing waiting(activity_, Task::peers);
+    const ActivityScope waiting(activity_, ActivityKind::peers);
     WindowLibrary library;
     const auto allocate = [&](int64_t size) {
       library = find_window_library();
@@ -125,19 +125,19 @@ class NcclCommunicator final : public NcclGroup {
         warn_unless(library.release(data) == ncclSuccess, "ncclMemFree");
       });
     };
-    const auto enrol = [&](std::byte* memory, int64_t size) {
+    const auto register_memory = [&](std::byte* memory, int64_t size) {
       void* window = nullptr;
-      check_nccl(library.enrol(group_, memory, size, &window, WindowLibrary::symmetric),
+      check_nccl(library.register_memory(group_, memory, size, &window, WindowLibrary::symmetric),
                  "ncclCommWindowRegister");
       // That is how NCCL declines: it reports success.
       if (window == nullptr) throw Error("NCCL has no windows for these GPUs, or its settings turn them off");
       return std::shared_ptr<void>(window, [this, library](void* handle) {
-        const Doing withdrawing(activity_, Task::peers);
+        const ActivityScope deregistering(activity_, ActivityKind::peers);
         warn_unless(cudaStreamSynchronize(stream_) == cudaSuccess, "waiting for the last collectives");
-        warn_unless(library.withdraw(group_, handle) == ncclSuccess, "ncclCommWindowDeregister");
+        warn_unless(library.deregister(group_, handle) == ncclSuccess, "ncclCommWindowDeregister");
       });
     };
-    return make_window(host_group_, bytes, {allocate, enrol});
+    return make_window(host_group_, bytes, {allocate, register_memory});
   }
 
  private:

@@ -22,9 +22,9 @@ struct Call {
   bool operator==(const Call&) const = default;
 };
 
-class Meeting {
+class Rendezvous {
  public:
-  explicit Meeting(int size) : calls_(size), inputs_(size) {}
+  explicit Rendezvous(int size) : calls_(size), inputs_(size) {}
 
   int size() const { return static_cast<int>(calls_.size()); }
 
@@ -33,7 +33,7 @@ class Meeting {
   void exchange(int rank, const Call& call, const void* input, const Read& read) {
     calls_[rank] = call;
     inputs_[rank] = input;
-    await_all();
+    barrier();
     std::string mismatch;
     for (int other = 1; other < size(); ++other) {
       if (calls_[other] == calls_[0]) continue;
@@ -41,7 +41,7 @@ class Meeting {
                              describe(calls_[other]));
     }
     if (mismatch.empty()) read(std::span<const void* const>(inputs_));
-    await_all();
+    barrier();
     if (!mismatch.empty()) throw Error("{}", mismatch);
   }
 
@@ -61,7 +61,7 @@ class Meeting {
     return fmt::format("{}({} {}, {})", call.kind, call.count, name_of(call.dtype), call.detail);
   }
 
-  void await_all() {
+  void barrier() {
     std::unique_lock lock(mutex_);
     const int64_t round = round_;
     if (!departed_ && ++arrived_ == size()) {
@@ -86,25 +86,26 @@ class Meeting {
 
 class ThreadCommunicator final : public HostGroup, public Watched {
  public:
-  ThreadCommunicator(std::shared_ptr<Meeting> meeting, int rank, Activity* activity = nullptr)
-      : Watched(activity), meeting_(std::move(meeting)), rank_(rank) {}
+  ThreadCommunicator(std::shared_ptr<Rendezvous> rendezvous, int rank, Activity* activity = nullptr)
+      : Watched(activity), rendezvous_(std::move(rendezvous)), rank_(rank) {}
   ThreadCommunicator(const ThreadCommunicator&) = delete;
   ThreadCommunicator& operator=(const ThreadCommunicator&) = delete;
-  ~ThreadCommunicator() override { meeting_->leave(rank_); }
+  ~ThreadCommunicator() override { rendezvous_->leave(rank_); }
 
   int rank() const override { return rank_; }
-  int size() const override { return meeting_->size(); }
+  int size() const override { return rendezvous_->size(); }
 
   void all_reduce(const void* input, void* output, int64_t count, DType dtype, Reduction reduction) override {
     // Others may still be reading `input`, which may be `output`.
     result_.resize(count * size_of(dtype));
-    meeting_->exchange(rank_, {"all_reduce", count, dtype, static_cast<int>(reduction)}, input,
-                       [&](auto inputs) { reduce_on_host(inputs, result_.data(), count, dtype, reduction); });
+    rendezvous_->exchange(
+        rank_, {"all_reduce", count, dtype, static_cast<int>(reduction)}, input,
+        [&](auto inputs) { reduce_on_host(inputs, result_.data(), count, dtype, reduction); });
     convert_elements(result_.data(), dtype, output, dtype, count);
   }
 
   void all_gather(const void* input, void* output, int64_t count, DType dtype) override {
-    meeting_->exchange(rank_, {"all_gather", count, dtype}, input, [&](auto inputs) {
+    rendezvous_->exchange(rank_, {"all_gather", count, dtype}, input, [&](auto inputs) {
       for (int other = 0; other < size(); ++other) {
         std::byte* place = static_cast<std::byte*>(output) + other * count * size_of(dtype);
         if (place != inputs[other]) convert_elements(inputs[other], dtype, place, dtype, count);
@@ -115,19 +116,19 @@ class ThreadCommunicator final : public HostGroup, public Watched {
   void broadcast(void* buffer, int64_t count, DType dtype, int root) override {
     if (root < 0 || root >= size())
       throw Error("a group of {} has no rank {} to broadcast from", size(), root);
-    meeting_->exchange(rank_, {"broadcast", count, dtype, root}, buffer, [&](auto inputs) {
+    rendezvous_->exchange(rank_, {"broadcast", count, dtype, root}, buffer, [&](auto inputs) {
       if (rank_ != root) convert_elements(inputs[root], dtype, buffer, dtype, count);
     });
   }
 
   void send(const void* buffer, int64_t count, DType dtype, int to) override {
-    meeting_->transfers().put(rank_, other_rank(to),
-                              std::string(static_cast<const char*>(buffer), count * size_of(dtype)));
-    meeting_->transfers().await_taken(rank_, to);
+    rendezvous_->transfers().put(rank_, other_rank(to),
+                                 std::string(static_cast<const char*>(buffer), count * size_of(dtype)));
+    rendezvous_->transfers().await_taken(rank_, to);
   }
 
   void receive(void* buffer, int64_t count, DType dtype, int from) override {
-    const std::string bytes = meeting_->transfers().take(other_rank(from), rank_, true).value_or("");
+    const std::string bytes = rendezvous_->transfers().take(other_rank(from), rank_, true).value_or("");
     if (std::ssize(bytes) != count * size_of(dtype)) {
       throw Error("rank {} sends {} bytes, but rank {} receives {}", from, bytes.size(), rank_,
                   count * size_of(dtype));
@@ -143,24 +144,24 @@ class ThreadCommunicator final : public HostGroup, public Watched {
     std::erase_if(members, [&](const Entry& entry) { return entry[0] != colour; });
     std::ranges::sort(members);
     // Each rank offers a place to meet, and that of the first member is taken.
-    const auto offer = std::make_shared<Meeting>(static_cast<int>(members.size()));
-    std::shared_ptr<Meeting> taken;
-    meeting_->exchange(rank_, {"split"}, &offer, [&](auto offers) {
-      taken = *static_cast<const std::shared_ptr<Meeting>*>(offers[members[0][2]]);
+    const auto offer = std::make_shared<Rendezvous>(static_cast<int>(members.size()));
+    std::shared_ptr<Rendezvous> taken;
+    rendezvous_->exchange(rank_, {"split"}, &offer, [&](auto offers) {
+      taken = *static_cast<const std::shared_ptr<Rendezvous>*>(offers[members[0][2]]);
     });
     return std::make_unique<ThreadCommunicator>(
         taken, static_cast<int>(std::ranges::find(members, own) - members.begin()));
   }
 
   void post(std::string message, int to) override {
-    meeting_->messages().put(rank_, other_rank(to), std::move(message));
+    rendezvous_->messages().put(rank_, other_rank(to), std::move(message));
   }
   void flush() override {}
   std::string take(int from) override {
-    return meeting_->messages().take(other_rank(from), rank_, true).value_or("");
+    return rendezvous_->messages().take(other_rank(from), rank_, true).value_or("");
   }
   std::optional<std::string> poll(int from) override {
-    return meeting_->messages().take(other_rank(from), rank_, false);
+    return rendezvous_->messages().take(other_rank(from), rank_, false);
   }
 
  private:
@@ -170,7 +171,7 @@ class ThreadCommunicator final : public HostGroup, public Watched {
     return rank;
   }
 
-  std::shared_ptr<Meeting> meeting_;
+  std::shared_ptr<Rendezvous> rendezvous_;
   int rank_;
   std::vector<std::byte> result_;
 };
@@ -178,16 +179,16 @@ class ThreadCommunicator final : public HostGroup, public Watched {
 }  // namespace
 
 std::vector<std::unique_ptr<HostGroup>> make_thread_group(int size) {
-  const auto meeting = std::make_shared<Meeting>(size);
+  const auto rendezvous = std::make_shared<Rendezvous>(size);
   std::vector<std::unique_ptr<HostGroup>> ranks;
   ranks.reserve(size);
   for (int rank = 0; rank < size; ++rank)
-    ranks.push_back(std::make_unique<ThreadCommunicator>(meeting, rank));
+    ranks.push_back(std::make_unique<ThreadCommunicator>(rendezvous, rank));
   return ranks;
 }
 
 std::unique_ptr<HostGroup> make_single_rank_world(Activity* activity) {
-  return std::make_unique<ThreadCommunicator>(std::make_shared<Meeting>(1), 0, activity);
+  return std::make_unique<ThreadCommunicator>(std::make_shared<Rendezvous>(1), 0, activity);
 }
 
 }  // namespace infer_dist

@@ -18,21 +18,21 @@ namespace infer_dist {
 namespace {
 
 // Parts of the deadline. The first rank knows most, so it decides first; the rest is left for ending.
-constexpr double first_rank_patience = 0.7;
-constexpr double other_rank_patience = 0.8;
+constexpr double first_rank_timeout_share = 0.7;
+constexpr double other_rank_timeout_share = 0.8;
 constexpr Seconds longest_tick{0.25};
 // For the news of a death to arrive, or for another rank to speak before the launcher kills it.
-constexpr Seconds moment{0.1};
+constexpr Seconds grace_period{0.1};
 
 Seconds tick_of(Seconds deadline) { return std::min(deadline / 40, longest_tick); }
 
 int milliseconds_in(Seconds time) { return static_cast<int>(time.count() * 1000); }
 
 // Past stdio, whose lock a stalled thread may hold, and not into a pipe that is full.
-void say_last_words(const std::string& message) {
+void print_fatal_error(const std::string& message) {
   const std::string line = "error: " + message + "\n";
   pollfd log{STDERR_FILENO, POLLOUT, 0};
-  for (size_t done = 0; done < line.size() && poll(&log, 1, milliseconds_in(moment)) > 0;) {
+  for (size_t done = 0; done < line.size() && poll(&log, 1, milliseconds_in(grace_period)) > 0;) {
     const ssize_t written = write(log.fd, line.data() + done, std::min<size_t>(line.size() - done, PIPE_BUF));
     if (written <= 0) return;
     done += written;
@@ -42,19 +42,19 @@ void say_last_words(const std::string& message) {
 }  // namespace
 
 struct Watchdog::Message {
-  Pulse pulse;
+  Heartbeat heartbeat;
   StopRequest stop;
   int64_t stop_request_count = 0;
   int32_t leaving = 0;
   int32_t failed = 0;  // the job ends, and the cause has been said
 };
 
-void Watchdog::start(Communicator& world, Seconds deadline, std::function<bool()> held_up) {
+void Watchdog::start(Communicator& world, Seconds deadline, std::function<bool()> blocked_on_pipe) {
   rank_ = world.rank();
   deadline_ = deadline;
   const std::vector<std::string> hosts = gather_texts(world, host_name());
   try {
-    if (world.size() > 1) lines_ = connect_lifelines(world);
+    if (world.size() > 1) channels_ = connect_heartbeat_channels(world);
   } catch (const SharedFailure& failure) {
     if (rank_ == 0) {
       fmt::print(stderr, "warning: each rank watches only itself, and signals reach only rank 0: {}\n",
@@ -62,18 +62,18 @@ void Watchdog::start(Communicator& world, Seconds deadline, std::function<bool()
     }
   }
   health_.push_back({rank_, hosts[rank_]});
-  for (int line = 0; line < std::ssize(lines_); ++line) {
-    const int other = rank_ == 0 ? line + 1 : 0;
+  for (int channel = 0; channel < std::ssize(channels_); ++channel) {
+    const int other = rank_ == 0 ? channel + 1 : 0;
     health_.push_back({other, hosts[other]});
   }
-  speaks_ = rank_ == 0 || lines_.empty() ||
-            std::find(hosts.begin() + 1, hosts.end(), hosts[rank_]) == hosts.begin() + rank_;
+  prints_faults_ = rank_ == 0 || channels_.empty() ||
+                   std::find(hosts.begin() + 1, hosts.end(), hosts[rank_]) == hosts.begin() + rank_;
   sees_whole_job_ = rank_ == 0 && std::ssize(health_) == world.size();
   wake_ = Descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   if (wake_.get() < 0) throw Error("cannot make the watchdog's eventfd");
-  thread_ = std::thread([this, signs = VitalSigns(activity_, std::move(held_up))] {
+  thread_ = std::thread([this, monitor = ProgressMonitor(activity_, std::move(blocked_on_pipe))] {
     try {
-      watch(signs);
+      watch(monitor);
     } catch (const std::exception& error) {
       fail(fmt::format("{}: the watchdog failed: {}", name_rank(rank_), error.what()));
     }
@@ -82,88 +82,88 @@ void Watchdog::start(Communicator& world, Seconds deadline, std::function<bool()
 
 Watchdog::~Watchdog() {
   if (!thread_.joinable()) return;
-  const Doing waiting(&activity_, Task::peers);
+  const ActivityScope waiting(&activity_, ActivityKind::peers);
   closing_ = true;
   eventfd_write(wake_.get(), 1);  // or else it wakes at its next tick
   thread_.join();
 }
 
-void Watchdog::watch(VitalSigns signs) {
+void Watchdog::watch(ProgressMonitor monitor) {
   const Seconds tick = tick_of(deadline_);
-  const Seconds limit = deadline_ * (rank_ == 0 ? first_rank_patience : other_rank_patience);
+  const Seconds limit = deadline_ * (rank_ == 0 ? first_rank_timeout_share : other_rank_timeout_share);
   AwakeClock clock(tick);
-  // Only a line's end wakes the thread early, since thousands of ranks may be sending.
+  // Only a channel's end wakes the thread early, since thousands of ranks may be sending.
   std::vector<pollfd> events;
-  events.reserve(lines_.size() + 1);
-  for (const Lifeline& line : lines_) events.push_back({line.descriptor(), POLLRDHUP, 0});
+  events.reserve(channels_.size() + 1);
+  for (const HeartbeatChannel& channel : channels_) events.push_back({channel.descriptor(), POLLRDHUP, 0});
   events.push_back({wake_.get(), POLLIN, 0});
   while (true) {
     poll(events.data(), events.size(), milliseconds_in(tick));  // a failure only shortens the tick
     if (events.back().revents != 0) events.back().fd = -1;
     const Seconds elapsed = clock.advance();
-    const Pulse pulse = signs.take(elapsed);
+    const Heartbeat heartbeat = monitor.sample(elapsed);
 
     const std::lock_guard lock(mutex_);
-    health_[0].pulse = pulse;
-    listen(elapsed);
-    for (size_t line = 0; line < lines_.size(); ++line) {
-      if (lines_[line].closed()) events[line].fd = -1;
+    health_[0].heartbeat = heartbeat;
+    receive_all(elapsed);
+    for (size_t channel = 0; channel < channels_.size(); ++channel) {
+      if (channels_[channel].closed()) events[channel].fd = -1;
     }
-    if (closing_ && (rank_ != 0 || std::ranges::all_of(lines_, &Lifeline::closed))) return;
+    if (closing_ && (rank_ != 0 || std::ranges::all_of(channels_, &HeartbeatChannel::closed))) return;
     if (rank_ != 0 && health_.back().done && !health_[0].leaving) std::_Exit(EX_TEMPFAIL);
     if (const auto fault = find_fault(health_, limit, sees_whole_job_)) {
-      if (!speaks_) std::this_thread::sleep_for(moment + tick);
+      if (!prints_faults_) std::this_thread::sleep_for(grace_period + tick);
       const std::string flag = fmt::format(" (--distributed-timeout-seconds is {:g})", deadline_.count());
       const bool death = std::ranges::any_of(health_, &RankHealth::dead);
-      end_job(speaks_ ? *fault + (death ? "" : flag) : "");
+      end_job(prints_faults_ ? *fault + (death ? "" : flag) : "");
     }
     send_to_all(false);
   }
 }
 
-void Watchdog::listen(Seconds elapsed) {
-  for (size_t line = 0; line < lines_.size(); ++line) {
-    RankHealth& other = health_[line + 1];
+void Watchdog::receive_all(Seconds elapsed) {
+  for (size_t channel = 0; channel < channels_.size(); ++channel) {
+    RankHealth& other = health_[channel + 1];
     other.silent += elapsed;
-    for (Message message; lines_[line].receive(message);) {
+    for (Message message; channels_[channel].receive(message);) {
       if (message.failed != 0) end_job("");
       other.silent = {};
       other.leaving = message.leaving != 0;
       if (rank_ != 0) continue;
-      other.pulse = message.pulse;
+      other.heartbeat = message.heartbeat;
       if (message.stop.reason != 0) note_stop({other.rank, message.stop.reason});
       stop_request_count_ +=
           message.stop_request_count - std::exchange(other.stop_request_count, message.stop_request_count);
     }
-    other.done = lines_[line].closed() && other.leaving;
-    other.dead = lines_[line].closed() && !other.leaving;
+    other.done = channels_[channel].closed() && other.leaving;
+    other.dead = channels_[channel].closed() && !other.leaving;
   }
 }
 
 void Watchdog::send_to_all(bool failed) {
-  if (lines_.empty()) return;
-  const Message message{health_[0].pulse, stop_request().value_or(StopRequest()), stop_request_count_,
+  if (channels_.empty()) return;
+  const Message message{health_[0].heartbeat, stop_request().value_or(StopRequest()), stop_request_count_,
                         health_[0].leaving ? 1 : 0, failed ? 1 : 0};
-  for (Lifeline& line : lines_) {
-    if (!line.closed()) line.send(message);
+  for (HeartbeatChannel& channel : channels_) {
+    if (!channel.closed()) channel.send(message);
   }
 }
 
 void Watchdog::end_job(const std::string& message) {
-  if (!message.empty()) say_last_words(message);
+  if (!message.empty()) print_fatal_error(message);
   send_to_all(true);
   std::_Exit(EXIT_FAILURE);
 }
 
 void Watchdog::fail(const std::string& message) {
-  if (!lines_.empty()) std::this_thread::sleep_for(2 * moment);
+  if (!channels_.empty()) std::this_thread::sleep_for(2 * grace_period);
   const std::lock_guard lock(mutex_);
   end_job(message);
 }
 
 void Watchdog::announce_leaving() {
   const std::lock_guard lock(mutex_);
-  if (lines_.empty()) return;
+  if (channels_.empty()) return;
   health_[0].leaving = true;
   send_to_all(false);
 }
@@ -189,10 +189,10 @@ Countdown::Countdown(Seconds time, std::string message)
         std::unique_lock lock(mutex);
         std::condition_variable_any never;
         AwakeClock clock(longest_tick);
-        for (Seconds left = time * other_rank_patience; left > Seconds(); left -= clock.advance()) {
+        for (Seconds left = time * other_rank_timeout_share; left > Seconds(); left -= clock.advance()) {
           if (never.wait_for(lock, stop, longest_tick, [&] { return stop.stop_requested(); })) return;
         }
-        say_last_words(message);
+        print_fatal_error(message);
         std::_Exit(EXIT_FAILURE);
       }) {}
 

@@ -5,8 +5,8 @@
 #include <optional>
 #include <thread>
 
-#include "dist/lifeline.h"
-#include "dist/verdict.h"
+#include "dist/failure_detector.h"
+#include "dist/heartbeat_channel.h"
 
 namespace infer_dist {
 
@@ -16,8 +16,8 @@ struct StopRequest {
 };
 
 // Ends this process with exit code 1, within a deadline, when any rank of the job dies, is stopped or cut
-// off, or stalls. A thread on each rank sends its pulse to the first rank, which judges all, and is judged by
-// them. It needs nothing of MPI, NCCL or the main thread, not even to exit.
+// off, or stalls. A thread on each rank sends its heartbeat to the first rank, which judges all, and is
+// judged by them. It needs nothing of MPI, NCCL or the main thread, not even to exit.
 class Watchdog {
  public:
   Watchdog() = default;
@@ -27,8 +27,8 @@ class Watchdog {
   ~Watchdog();
 
   // All ranks call this together, on their main threads. A single rank watches itself.
-  // For `held_up`, see VitalSigns.
-  void start(Communicator& world, Seconds deadline, std::function<bool()> held_up);
+  // For `blocked_on_pipe`, see ProgressMonitor.
+  void start(Communicator& world, Seconds deadline, std::function<bool()> blocked_on_pipe);
 
   Activity& activity() { return activity_; }
 
@@ -51,10 +51,10 @@ class Watchdog {
  private:
   struct Message;
 
-  void watch(VitalSigns signs);
+  void watch(ProgressMonitor monitor);
   void note_stop(StopRequest request);
   // These three need the mutex.
-  void listen(Seconds elapsed);
+  void receive_all(Seconds elapsed);
   void send_to_all(bool failed);
   [[noreturn]] void end_job(const std::string& message);
 
@@ -64,10 +64,10 @@ class Watchdog {
   std::atomic<int32_t> rank_ = 0;
 
   std::mutex mutex_;
-  std::vector<Lifeline> lines_;
+  std::vector<HeartbeatChannel> channels_;
   std::vector<RankHealth> health_;  // this rank's, then that of the rank at the end of each line
   Seconds deadline_{};
-  bool speaks_ = true;  // of the ranks that lose the first, one on each host says so
+  bool prints_faults_ = true;  // of the ranks that lose the first, one on each host says so
   bool sees_whole_job_ = false;
   std::atomic<bool> closing_ = false;
   Descriptor wake_;

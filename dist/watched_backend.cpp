@@ -5,29 +5,29 @@ namespace {
 
 class WatchedEvent final : public Event {
  public:
-  WatchedEvent(std::unique_ptr<Event> event, Activity* activity, Task task)
-      : event_(std::move(event)), activity_(activity), task_(task) {}
+  WatchedEvent(std::unique_ptr<Event> event, Activity* activity, ActivityKind kind)
+      : event_(std::move(event)), activity_(activity), kind_(kind) {}
 
   void record() override {
-    const Doing doing(activity_, task_);
+    const ActivityScope scope(activity_, kind_);
     event_->record();
   }
   void wait() override {
-    const Doing doing(activity_, task_);
+    const ActivityScope scope(activity_, kind_);
     event_->wait();
   }
 
  private:
   std::unique_ptr<Event> event_;
   Activity* activity_;
-  Task task_;
+  ActivityKind kind_;
 };
 
 // Whatever goes onto a GPU's stream can block, once the stream's queue is full.
 class WatchedBackend final : public Backend {
  public:
-  WatchedBackend(std::unique_ptr<Backend> backend, Activity* activity, Task task)
-      : backend_(std::move(backend)), activity_(activity), task_(task) {}
+  WatchedBackend(std::unique_ptr<Backend> backend, Activity* activity, ActivityKind kind)
+      : backend_(std::move(backend)), activity_(activity), kind_(kind) {}
 
   // Not marked, since any thread may call them.
   Buffer allocate(int64_t bytes) override { return backend_->allocate(bytes); }
@@ -52,37 +52,38 @@ class WatchedBackend final : public Backend {
   }
 
   void upload(void* device, const void* host, int64_t bytes) override {
-    const Doing doing(activity_, task_);
+    const ActivityScope scope(activity_, kind_);
     backend_->upload(device, host, bytes);
   }
   void download(void* host, const void* device, int64_t bytes) override {
-    const Doing doing(activity_, task_);
+    const ActivityScope scope(activity_, kind_);
     backend_->download(host, device, bytes);
   }
   std::unique_ptr<Event> make_event() override {
-    return std::make_unique<WatchedEvent>(backend_->make_event(), activity_, task_);
+    return std::make_unique<WatchedEvent>(backend_->make_event(), activity_, kind_);
   }
 
  private:
   template <typename... Arguments>
   std::function<void(Arguments...)> marked(std::function<void(Arguments...)> call) const {
     if (!call) return call;
-    return [call = std::move(call), activity = activity_, task = task_](Arguments... arguments) {
-      const Doing doing(activity, task);
+    return [call = std::move(call), activity = activity_, kind = kind_](Arguments... arguments) {
+      const ActivityScope scope(activity, kind);
       call(arguments...);
     };
   }
 
   std::unique_ptr<Backend> backend_;
   Activity* activity_;
-  Task task_;
+  ActivityKind kind_;
 };
 
 }  // namespace
 
-std::unique_ptr<Backend> watch_backend(std::unique_ptr<Backend> backend, Activity* activity, Task task) {
+std::unique_ptr<Backend> watch_backend(std::unique_ptr<Backend> backend, Activity* activity,
+                                       ActivityKind kind) {
   if (activity == nullptr) return backend;
-  return std::make_unique<WatchedBackend>(std::move(backend), activity, task);
+  return std::make_unique<WatchedBackend>(std::move(backend), activity, kind);
 }
 
 }  // namespace infer_dist

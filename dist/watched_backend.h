@@ -5,7 +5,8 @@
 
 namespace infer_dist {
 
-// `backend`, with its launches and waits marked as `task`. Without an activity it is `backend` itself.
-std::unique_ptr<Backend> watch_backend(std::unique_ptr<Backend> backend, Activity* activity, Task task);
+// `backend`, with its launches and waits marked as `kind`. Without an activity it is `backend` itself.
+std::unique_ptr<Backend> watch_backend(std::unique_ptr<Backend> backend, Activity* activity,
+                                       ActivityKind kind);
 
 }  // namespace infer_dist

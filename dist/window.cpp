@@ -13,7 +13,8 @@ Window make_window(Communicator& host_group, int64_t bytes, const WindowCalls& c
   try {
     // No rank may wait in the second step for one that gave up in the first.
     run_together(host_group, [&] { owned->memory = calls.allocate(bytes); });
-    run_together(host_group, [&] { owned->registration = calls.enrol(owned->memory.get(), bytes); });
+    run_together(host_group,
+                 [&] { owned->registration = calls.register_memory(owned->memory.get(), bytes); });
   } catch (const SharedFailure& failure) {
     return {.refusal = failure.what()};
   }

@@ -20,7 +20,7 @@ struct Window {
 struct WindowCalls {
   std::function<Buffer(int64_t bytes)> allocate;
   // On all ranks together. The registration lasts as long as what it returns.
-  std::function<std::shared_ptr<void>(std::byte* memory, int64_t bytes)> enrol;
+  std::function<std::shared_ptr<void>(std::byte* memory, int64_t bytes)> register_memory;
 };
 
 // False for the versions of NCCL, as ncclGetVersion gives them, whose symmetric kernels are dependent

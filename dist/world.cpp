@@ -41,7 +41,7 @@ World::World() : uses_mpi_(started_by_launcher()), watchdog_(std::make_unique<Wa
 
 World::~World() {
   watchdog_->announce_leaving();
-  const Doing waiting(&watchdog_->activity(), Task::peers);
+  const ActivityScope waiting(&watchdog_->activity(), ActivityKind::peers);
   if (uses_mpi_ && MPI_Finalize() != MPI_SUCCESS)
     static_cast<void>(std::fputs("warning: MPI_Finalize failed\n", stderr));
 }

@@ -122,8 +122,8 @@ Rank::Rank(HostGroup& world, const Options& options, const Placement& placement,
     } else {
       backend_ = make_cpu_backend(placement.threads, kernels);
     }
-    backend_ =
-        watch_backend(std::move(backend_), activity_of(world), placement.gpu ? Task::device : Task::kernel);
+    backend_ = watch_backend(std::move(backend_), activity_of(world),
+                             placement.gpu ? ActivityKind::device : ActivityKind::kernel);
   });
   // NCCL has yet to take its memory.
   const JobMemory memory = job_memory(cuda_ != nullptr ? gpu_reserve : 0);
@@ -291,7 +291,7 @@ StepProfile Rank::profile(const Step& step) {
 }
 
 ServedCounts Rank::serve(const std::function<void(Generator&)>& drive, ConstraintCompiler* compiler) {
-  const Stepping stepping(activity_of(world_));
+  const SteppingScope stepping(activity_of(world_));
   std::exception_ptr refusal;
   const auto drive_or_refuse = [&](Generator& generator) {
     try {

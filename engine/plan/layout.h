@@ -7,19 +7,10 @@
 #include <vector>
 
 #include "core/base/range.h"
+#include "dist/mesh.h"
 #include "models/model_spec.h"
 
 namespace infer_dist {
-
-// How a job's ranks share the work: the degrees of tensor, pipeline and data parallelism.
-struct Layout {
-  int32_t tensor = 1;    // ranks that share each layer
-  int32_t stages = 1;    // runs of consecutive layers, which a step passes through in turn
-  int32_t replicas = 1;  // copies of the model, each serving its own requests
-
-  int32_t ranks() const { return tensor * stages * replicas; }
-  bool operator==(const Layout&) const = default;
-};
 
 // The command-line flags that select a layout, such as "-tp 2 -pp 3 -dp 1".
 std::string flags_of(const Layout& layout);
@@ -44,12 +35,6 @@ Layout choose_layout(const LayoutFlags& flags, int32_t ranks, int32_t ranks_on_n
 // Every layout of `ranks` for which the model has enough heads and layers. Those with the most replicas come
 // first, and among them those with the fewest stages.
 std::vector<Layout> layouts_of(const ModelSpec& spec, int32_t ranks);
-
-// A rank's place in its pipeline.
-struct Stage {
-  int32_t index = 0;
-  int32_t count = 1;
-};
 
 // The layers that a stage runs, chosen so that the stages' costs are about equal. Every stage gets at least
 // one layer, so more stages than layers are an InputError.

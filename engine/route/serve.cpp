@@ -4,90 +4,91 @@
 
 #include "dist/thread_group.h"
 #include "engine/execute/engine.h"
-#include "engine/route/dealer.h"
+#include "engine/route/router.h"
 
 namespace infer_dist {
 namespace {
 
-void obey(Engine& engine, Order order, Report& report) {
+void apply_message(Engine& engine, RouterMessage message, ReplicaReport& report) {
   const int64_t room_before = engine.scheduler().room().tokens;
   int64_t tokens = 0;
-  for (auto& [id, request] : order.additions) {
+  for (auto& [id, request] : message.additions) {
     tokens += std::ssize(request.prompt);
     engine.add(id, std::move(request));
   }
   const int64_t counted = room_before - engine.scheduler().room().tokens;
   if (tokens > 0) report.uncached_share = static_cast<double>(counted) / static_cast<double>(tokens);
-  for (const SequenceId id : order.cancellations) engine.cancel(id);
-  ++report.orders_taken;
-  report.stopped = order.stop;
+  for (const SequenceId id : message.cancellations) engine.cancel(id);
+  ++report.messages_taken;
+  report.stopped = message.stop;
 }
 
 // A replica's first rank: takes the orders that have come, runs a step, and reports, until it is stopped.
-void work_for(Correspondent dealer, Engine& engine, const std::function<std::string()>& await_order) {
-  for (Report report; !report.stopped; report.orders_taken = 0) {
+void run_replica(Peer router, Engine& engine, const std::function<std::string()>& await_message) {
+  for (ReplicaReport report; !report.stopped; report.messages_taken = 0) {
     if (engine.idle() && engine.scheduler().steps_in_flight() == 0)
-      obey(engine, deserialize_order(await_order()), report);
+      apply_message(engine, deserialize_router_message(await_message()), report);
     while (!report.stopped) {
-      const std::optional<std::string> bytes = dealer.group->poll(dealer.rank);
+      const std::optional<std::string> bytes = router.group->poll(router.rank);
       if (!bytes) break;
-      obey(engine, deserialize_order(*bytes), report);
+      apply_message(engine, deserialize_router_message(*bytes), report);
     }
     report.updates = report.stopped ? std::vector<SequenceUpdate>() : engine.step();
     report.room = engine.scheduler().room();
     report.held_pages = engine.held_pages();
-    dealer.group->post(serialize(report), dealer.rank);
-    // Or the dealer, once it has begun to read a long report, would have to wait for the next step's end.
-    dealer.group->flush();
+    router.group->post(serialize(report), router.rank);
+    // Or the router, once it has begun to read a long report, would have to wait for the next step's end.
+    router.group->flush();
   }
 }
 
-// The watchdog sees only the main thread, so while that has no work it shows what the dealer's is doing.
-std::string await_own_dealer(Correspondent dealer, const Activity& dealing, Activity* shown) {
+// The watchdog sees only the main thread, so while that has no work it shows what the router's is doing.
+std::string await_local_router(Peer router, const Activity& router_activity, Activity* shown) {
   while (true) {
-    const uint64_t changes = dealing.changes;
-    const Task task = dealing.task;
-    const Doing alike(shown, task);
-    while (dealing.changes == changes && dealing.task == task) {
-      if (std::optional<std::string> bytes = dealer.group->poll(dealer.rank)) return std::move(*bytes);
+    const uint64_t changes = router_activity.changes;
+    const ActivityKind kind = router_activity.kind;
+    const ActivityScope mirrored(shown, kind);
+    while (router_activity.changes == changes && router_activity.kind == kind) {
+      if (std::optional<std::string> bytes = router.group->poll(router.rank)) return std::move(*bytes);
       pause_between_polls();
     }
   }
 }
 
-// The dealer reaches its own rank's replica as a thread. Each side leaves that pair when it fails, which
+// The router reaches its own rank's replica as a thread. Each side leaves that pair when it fails, which
 // makes the other fail too.
-void deal_and_work(Engine& engine, HostGroup& leaders, const std::function<void(Generator&)>& drive) {
+void run_router_and_replica(Engine& engine, HostGroup& leaders,
+                            const std::function<void(Generator&)>& drive) {
   std::vector<std::unique_ptr<HostGroup>> pair = make_thread_group(2);
-  std::vector<Correspondent> replicas = {{pair[0].get(), 1}};
+  std::vector<Peer> replicas = {{pair[0].get(), 1}};
   for (int rank = 1; rank < leaders.size(); ++rank) replicas.push_back({&leaders, rank});
-  Activity dealing;
-  Dealer dealer(replicas, engine.limits(), engine.scheduler().room(), &dealing);
-  std::atomic<bool> dealer_ended = false;
-  std::future<void> dealt = std::async(std::launch::async, [&] {
+  Activity router_activity;
+  Router router(replicas, engine.limits(), engine.scheduler().room(), &router_activity);
+  std::atomic<bool> router_failed = false;
+  std::future<void> router_thread = std::async(std::launch::async, [&] {
     const std::unique_ptr<HostGroup> end = std::move(pair[0]);
     try {
-      drive(dealer);
-      dealer.shut_down();
+      drive(router);
+      router.shut_down();
     } catch (...) {
-      dealer_ended = true;
+      router_failed = true;
       throw;
     }
   });
   try {
-    const Correspondent own{pair[1].get(), 0};
-    work_for(own, engine, [&] { return await_own_dealer(own, dealing, activity_of(leaders)); });
+    const Peer own{pair[1].get(), 0};
+    run_replica(own, engine, [&] { return await_local_router(own, router_activity, activity_of(leaders)); });
   } catch (...) {
-    const bool own_fault = !dealer_ended;
+    const bool own_fault = !router_failed;
     pair[1].reset();
-    if (own_fault) throw;  // once the dealer's thread has ended, and so has kept what was finished
+    if (own_fault) throw;  // once the router's thread has ended, and so has kept what was finished
   }
   {
-    const Doing waiting(activity_of(leaders), Task::peers);
+    const ActivityScope waiting(activity_of(leaders), ActivityKind::peers);
     // In short turns: a rank that sleeps while it waits counts as stalled.
-    while (dealt.wait_for(std::chrono::milliseconds(10)) != std::future_status::ready) continue;
+    while (router_thread.wait_for(std::chrono::milliseconds(10)) != std::future_status::ready) continue;
   }
-  dealt.get();
+  router_thread.get();
   leaders.flush();
 }
 
@@ -104,9 +105,9 @@ ServedCounts serve(Executor& executor, Mesh& mesh, const std::function<void(Gene
   if (leaders.size() == 1) {
     drive(engine);
   } else if (leaders.rank() == 0) {
-    deal_and_work(engine, leaders, drive);
+    run_router_and_replica(engine, leaders, drive);
   } else {
-    work_for({&leaders, 0}, engine, [&] { return leaders.take(0); });
+    run_replica({&leaders, 0}, engine, [&] { return leaders.take(0); });
   }
   engine.shut_down();
   return {executor.steps(), executor.replayed_steps(), engine.scheduler().preemptions(),

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "core/program/token_constraint.h"
+#include "dist/mesh.h"
 #include "engine/execute/executor.h"
-#include "engine/execute/mesh.h"
 #include "engine/generator.h"
 #include "engine/speculate/speculation.h"
 

@@ -1,5 +1,5 @@
 infer_dist_tests(dist
-  SOURCES conformance.cpp thread_group_test.cpp watchdog_test.cpp window_test.cpp
+  SOURCES conformance.cpp mesh_test.cpp thread_group_test.cpp watchdog_test.cpp window_test.cpp
   LIBRARIES infer_dist_dist infer_dist_kernels)
 
 # The same suite over MPI and NCCL. Every rank runs every test, so they cannot be discovered one by one.

@@ -17,98 +17,98 @@ namespace {
 using testing::HasSubstr;
 using testing::StartsWith;
 
-constexpr Seconds verdict_limit{10};
+constexpr Seconds fault_limit{10};
 
 // Two on each host, all running steps.
-std::vector<RankHealth> ranks_in(int count, Task task, Seconds still) {
+std::vector<RankHealth> ranks_in(int count, ActivityKind kind, Seconds since_progress) {
   std::vector<RankHealth> ranks(count);
   for (int rank = 0; rank < count; ++rank)
-    ranks[rank] = {rank, fmt::format("host{}", rank / 2), {task, 1, still}};
+    ranks[rank] = {rank, fmt::format("host{}", rank / 2), {kind, 1, since_progress}};
   return ranks;
 }
 
-std::string verdict_on(const std::vector<RankHealth>& ranks) {
-  return find_fault(ranks, verdict_limit, true).value_or("healthy");
+std::string diagnosis_of(const std::vector<RankHealth>& ranks) {
+  return find_fault(ranks, fault_limit, true).value_or("healthy");
 }
 
-TEST(Verdict, NamesTheCulpritWhateverTheOthersDo) {
+TEST(FailureDetector, NamesTheCulpritWhateverTheOthersDo) {
   std::mt19937 random(5);
   for (int trial = 0; trial < 1000; ++trial) {
     const int count = 2 + static_cast<int>(random() % 15);
-    std::vector<RankHealth> ranks = ranks_in(count, Task::own, {});
+    std::vector<RankHealth> ranks = ranks_in(count, ActivityKind::unmarked, {});
     for (RankHealth& rank : ranks) {
       if (random() % 4 == 0) continue;  // as in another replica
-      rank.pulse = {random() % 2 == 0 ? Task::peers : Task::device, 1, verdict_limit * 1.2};
+      rank.heartbeat = {random() % 2 == 0 ? ActivityKind::peers : ActivityKind::device, 1, fault_limit * 1.2};
     }
     RankHealth& culprit = ranks[random() % count];
-    culprit.pulse = {Task::peers, 1, verdict_limit};
-    const size_t kind = random() % 4;
-    if (kind == 0) culprit.dead = true;
-    if (kind == 1) culprit.silent = verdict_limit;
-    if (kind == 2) culprit.pulse.task = Task::own;
-    if (kind == 3) culprit.pulse.asleep = verdict_limit;
+    culprit.heartbeat = {ActivityKind::peers, 1, fault_limit};
+    const size_t fault = random() % 4;
+    if (fault == 0) culprit.dead = true;
+    if (fault == 1) culprit.silent = fault_limit;
+    if (fault == 2) culprit.heartbeat.kind = ActivityKind::unmarked;
+    if (fault == 3) culprit.heartbeat.since_running = fault_limit;
     const std::array causes = {"died", "gave no sign", "stalled", "stalled"};
-    ASSERT_THAT(verdict_on(ranks),
-                StartsWith(fmt::format("rank {} on {} {}", culprit.rank, culprit.host, causes.at(kind))));
+    ASSERT_THAT(diagnosis_of(ranks),
+                StartsWith(fmt::format("rank {} on {} {}", culprit.rank, culprit.host, causes.at(fault))));
   }
 }
 
-TEST(Verdict, WaitingForASlowRankIsHealthy) {
-  std::vector<RankHealth> ranks = ranks_in(4, Task::peers, 100 * verdict_limit);
-  ranks[2].pulse = {Task::kernel, 1};
-  EXPECT_EQ(verdict_on(ranks), "healthy");
-  // It still tunes, while another's GPU waits in the first collective.
-  ranks[2].pulse = {Task::own, 0};
-  ranks[3].pulse.task = Task::device;
-  EXPECT_EQ(verdict_on(ranks), "healthy");
+TEST(FailureDetector, WaitingForASlowRankIsHealthy) {
+  std::vector<RankHealth> ranks = ranks_in(4, ActivityKind::peers, 100 * fault_limit);
+  ranks[2].heartbeat = {ActivityKind::kernel, 1};
+  EXPECT_EQ(diagnosis_of(ranks), "healthy");
+  // It since_progress tunes, while another's GPU waits in the first collective.
+  ranks[2].heartbeat = {ActivityKind::unmarked, 0};
+  ranks[3].heartbeat.kind = ActivityKind::device;
+  EXPECT_EQ(diagnosis_of(ranks), "healthy");
 }
 
-TEST(Verdict, AGpuThatHangsIsFoundWhileOtherReplicasGoOn) {
-  std::vector<RankHealth> ranks = ranks_in(4, Task::device, {});
-  ranks[3].pulse.still = verdict_limit;
-  EXPECT_THAT(verdict_on(ranks), StartsWith("rank 3 on host1 waited for the GPU"));
+TEST(FailureDetector, AGpuThatHangsIsFoundWhileOtherReplicasGoOn) {
+  std::vector<RankHealth> ranks = ranks_in(4, ActivityKind::device, {});
+  ranks[3].heartbeat.since_progress = fault_limit;
+  EXPECT_THAT(diagnosis_of(ranks), StartsWith("rank 3 on host1 waited for the GPU"));
 }
 
-TEST(Verdict, RanksThatAllWaitAreDeadlocked) {
-  std::vector<RankHealth> ranks = ranks_in(12, Task::peers, verdict_limit);
-  EXPECT_THAT(verdict_on(ranks), HasSubstr("rank 7 on host3 and 4 more waited for each other"));
-  EXPECT_EQ(find_fault(ranks, verdict_limit, false), std::nullopt);
+TEST(FailureDetector, RanksThatAllWaitAreDeadlocked) {
+  std::vector<RankHealth> ranks = ranks_in(12, ActivityKind::peers, fault_limit);
+  EXPECT_THAT(diagnosis_of(ranks), HasSubstr("rank 7 on host3 and 4 more waited for each other"));
+  EXPECT_EQ(find_fault(ranks, fault_limit, false), std::nullopt);
 }
 
-TEST(Verdict, TheFirstRankBlamesItselfWhenAllOtherHostsAreSilent) {
-  std::vector<RankHealth> ranks = ranks_in(5, Task::peers, {});
-  ranks[2].silent = ranks[3].silent = verdict_limit;
-  EXPECT_THAT(verdict_on(ranks), StartsWith("rank 2 on host1, rank 3 on host1 gave no sign"));
-  ranks[4].silent = verdict_limit;
-  EXPECT_THAT(verdict_on(ranks), StartsWith("rank 0 on host0 has been cut off"));
+TEST(FailureDetector, TheFirstRankBlamesItselfWhenAllOtherHostsAreSilent) {
+  std::vector<RankHealth> ranks = ranks_in(5, ActivityKind::peers, {});
+  ranks[2].silent = ranks[3].silent = fault_limit;
+  EXPECT_THAT(diagnosis_of(ranks), StartsWith("rank 2 on host1, rank 3 on host1 gave no sign"));
+  ranks[4].silent = fault_limit;
+  EXPECT_THAT(diagnosis_of(ranks), StartsWith("rank 0 on host0 has been cut off"));
 }
 
 // What 20 looks, each said to be a second after the last, make of a main thread that keeps a CPU busy.
-Seconds stillness_while_busy(Task task, bool stepping) {
+Seconds stall_time_while_busy(ActivityKind kind, bool stepping) {
   Activity activity;
   activity.stepping = stepping;
-  const Doing doing(&activity, task);
-  VitalSigns signs(activity, {});
+  const ActivityScope scope(&activity, kind);
+  ProgressMonitor monitor(activity, {});
   std::atomic<uint64_t> turns = 0;
   std::atomic<bool> done = false;
-  Pulse pulse;
+  Heartbeat heartbeat;
   std::thread watcher([&] {
     for (int look = 0; look < 20; ++look) {
       for (const uint64_t seen = turns; turns < seen + 10'000;) std::this_thread::yield();
-      pulse = signs.take(Seconds(1));
+      heartbeat = monitor.sample(Seconds(1));
     }
     done = true;
   });
   while (!done) ++turns;
   watcher.join();
-  return pulse.still;
+  return heartbeat.since_progress;
 }
 
-TEST(VitalSigns, ComputingIsProgressInAKernelAndAtTheStart) {
-  EXPECT_EQ(stillness_while_busy(Task::kernel, true), Seconds(0));
-  EXPECT_EQ(stillness_while_busy(Task::own, false), Seconds(0));
-  EXPECT_EQ(stillness_while_busy(Task::device, false), Seconds(19));
-  EXPECT_EQ(stillness_while_busy(Task::peers, false), Seconds(19));
+TEST(ProgressMonitor, ComputingIsProgressInAKernelAndAtTheStart) {
+  EXPECT_EQ(stall_time_while_busy(ActivityKind::kernel, true), Seconds(0));
+  EXPECT_EQ(stall_time_while_busy(ActivityKind::unmarked, false), Seconds(0));
+  EXPECT_EQ(stall_time_while_busy(ActivityKind::device, false), Seconds(19));
+  EXPECT_EQ(stall_time_while_busy(ActivityKind::peers, false), Seconds(19));
 }
 
 TEST(Watchdog, CarriesAStopRequestToTheFirstRank) {
@@ -143,15 +143,16 @@ TEST(CountdownDeathTest, EndsTheProcessUnlessItIsDestroyed) {
 }
 
 TEST(WatchdogDeathTest, ASingleRankEndsWhenItsKernelOrGpuHangs) {
-  const auto hang_in = [](Task task) {
+  const auto hang_in = [](ActivityKind kind) {
     Watchdog watchdog;
     const std::unique_ptr<HostGroup> world = make_single_rank_world(&watchdog.activity());
     watchdog.start(*world, Seconds(0.4), {});
-    const Doing hanging(activity_of(*world), task);
+    const ActivityScope hanging(activity_of(*world), kind);
     std::this_thread::sleep_for(Seconds(200));
   };
-  EXPECT_EXIT(hang_in(Task::kernel), testing::ExitedWithCode(1), "error: rank 0 on .* stalled");
-  EXPECT_EXIT(hang_in(Task::device), testing::ExitedWithCode(1), "error: rank 0 on .* waited for the GPU");
+  EXPECT_EXIT(hang_in(ActivityKind::kernel), testing::ExitedWithCode(1), "error: rank 0 on .* stalled");
+  EXPECT_EXIT(hang_in(ActivityKind::device), testing::ExitedWithCode(1),
+              "error: rank 0 on .* waited for the GPU");
 }
 
 TEST(SelfTest, FindsAWrongLastElementAndLeavesNobodyWaiting) {

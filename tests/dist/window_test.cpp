@@ -33,11 +33,11 @@ struct NotingLibrary {
       step("allocate");
       return Buffer(&memory, [this](std::byte*) { step("free"); });
     };
-    const auto enrol = [this](std::byte* data, int64_t) {
-      step("enrol");
-      return std::shared_ptr<void>(data, [this](void*) { step("withdraw"); });
+    const auto register_memory = [this](std::byte* data, int64_t) {
+      step("register");
+      return std::shared_ptr<void>(data, [this](void*) { step("deregister"); });
     };
-    return make_window(group, 1, {allocate, enrol});
+    return make_window(group, 1, {allocate, register_memory});
   }
 };
 
@@ -47,9 +47,9 @@ TEST(WindowTest, IsWithdrawnBeforeItsMemoryIsFreed) {
     Window window = library.make(group);
     EXPECT_EQ(window.memory.get(), &library.memory);
     EXPECT_EQ(window.refusal, "");
-    EXPECT_THAT(library.calls, ElementsAre("allocate", "enrol"));
+    EXPECT_THAT(library.calls, ElementsAre("allocate", "register"));
     window.memory.reset();
-    EXPECT_THAT(library.calls, ElementsAre("allocate", "enrol", "withdraw", "free"));
+    EXPECT_THAT(library.calls, ElementsAre("allocate", "register", "deregister", "free"));
   });
 }
 
@@ -66,14 +66,14 @@ TEST(WindowTest, NoRankRegistersWhenOneHasNoMemory) {
 
 TEST(WindowTest, AllRanksWithdrawWhenOneIsRefused) {
   on_thread_ranks(3, [](Communicator& group) {
-    NotingLibrary library{group.rank() == 1 ? "enrol" : ""};
+    NotingLibrary library{group.rank() == 1 ? "register" : ""};
     const Window window = library.make(group);
     EXPECT_EQ(window.memory, nullptr);
-    EXPECT_THAT(window.refusal, testing::AllOf(HasSubstr("rank 1"), HasSubstr("cannot enrol")));
+    EXPECT_THAT(window.refusal, testing::AllOf(HasSubstr("rank 1"), HasSubstr("cannot register")));
     if (group.rank() == 1) {
       EXPECT_THAT(library.calls, ElementsAre("allocate", "free"));
     } else {
-      EXPECT_THAT(library.calls, ElementsAre("allocate", "enrol", "withdraw", "free"));
+      EXPECT_THAT(library.calls, ElementsAre("allocate", "register", "deregister", "free"));
     }
   });
 }

@@ -108,8 +108,8 @@ std::string ClientResponse::header(const std::string& name) const {
   return found == headers.end() ? std::string() : found->second;
 }
 
-HttpClient::HttpClient(Authorities authorities)
-    : authorities_(std::move(authorities)), curl_(nullptr, curl_easy_cleanup) {
+HttpClient::HttpClient(CaCertificates certificates)
+    : certificates_(std::move(certificates)), curl_(nullptr, curl_easy_cleanup) {
   static const CURLcode started = curl_global_init(CURL_GLOBAL_DEFAULT);
   if (started == CURLE_OK) curl_.reset(curl_easy_init());
   if (!curl_) throw Error("cannot start libcurl");
@@ -133,8 +133,8 @@ ClientResponse HttpClient::send(const ClientRequest& request) {
   set_curl_option(curl, CURLOPT_WRITEFUNCTION, &curl_callback<take_body>);
   set_curl_option(curl, CURLOPT_WRITEDATA, &transfer);
   set_deadlines(curl, request);
-  if (!authorities_.bundle.empty()) set_curl_option(curl, CURLOPT_CAINFO, authorities_.bundle.c_str());
-  if (!authorities_.folder.empty()) set_curl_option(curl, CURLOPT_CAPATH, authorities_.folder.c_str());
+  if (!certificates_.bundle.empty()) set_curl_option(curl, CURLOPT_CAINFO, certificates_.bundle.c_str());
+  if (!certificates_.folder.empty()) set_curl_option(curl, CURLOPT_CAPATH, certificates_.folder.c_str());
   if (request.first_byte > 0)
     set_curl_option(curl, CURLOPT_RANGE, fmt::format("{}-", request.first_byte).c_str());
   if (!request.bearer_token.empty()) {

@@ -47,17 +47,17 @@ struct ClientRequest {
 // that the caller decides who sees the token.
 class HttpClient {
  public:
-  struct Authorities {
+  struct CaCertificates {
     std::string bundle;  // empty for the system's
     std::string folder;
   };
 
-  explicit HttpClient(Authorities authorities);
+  explicit HttpClient(CaCertificates certificates);
 
   ClientResponse send(const ClientRequest& request);
 
  private:
-  Authorities authorities_;
+  CaCertificates certificates_;
   std::unique_ptr<void, void (*)(void*)> curl_;
 };
 

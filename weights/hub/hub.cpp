@@ -142,13 +142,13 @@ std::filesystem::path resolve_hub_name(const std::string& model, const HubOption
 
   const bool offline = hub_is_offline();
   std::string failure = "HF_HUB_OFFLINE is set";
-  bool may_pass = false;
+  bool transient = false;
   std::optional<SnapshotDownload> download;
   try {
     if (!offline) return download.emplace(model, cache, options).run();
   } catch (const NetworkError& error) {
     failure = error.what();
-    may_pass = true;
+    transient = true;
   } catch (const InputError& error) {
     failure = error.what();
   } catch (const std::filesystem::filesystem_error& error) {
@@ -163,7 +163,7 @@ std::filesystem::path resolve_hub_name(const std::string& model, const HubOption
                        cache.folder().string());
     }
   } catch (const InputError& error) {
-    if (may_pass) throw NetworkError("{}; {}", failure, error.what());
+    if (transient) throw NetworkError("{}; {}", failure, error.what());
     throw InputError("{}; {}", failure, error.what());
   }
   if (!offline && options.progress != nullptr)

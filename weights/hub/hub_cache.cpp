@@ -124,7 +124,7 @@ bool HubCache::ensure_blob(const std::string& etag, int64_t size,
   for (const bool resumes : {true, false}) {
     if (has_arrived()) break;
     const std::filesystem::path own = new_partial_path(blob);
-    if (resumes) inherit_partial(blob, own);
+    if (resumes) resume_partial(blob, own);
     try {
       const File file(own, File::Mode::update);
       complete(file);

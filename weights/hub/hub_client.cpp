@@ -38,7 +38,7 @@ std::optional<std::chrono::seconds> requested_wait(const ClientResponse& respons
 }  // namespace
 
 HubClient::HubClient(HubSettings settings, std::string model, std::FILE* log)
-    : settings_(std::move(settings)), model_(std::move(model)), log_(log), http_(settings_.authorities) {}
+    : settings_(std::move(settings)), model_(std::move(model)), log_(log), http_(settings_.certificates) {}
 
 std::string HubClient::url_of(const std::string& revision, const std::string& name) const {
   return fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, model_, revision, escape_for_url(name));
@@ -62,7 +62,7 @@ ClientResponse HubClient::send(ClientRequest request,
   throw InputError("{} redirects more than {} times", hub, max_redirects);
 }
 
-void HubClient::refuse(const ClientResponse& response, const std::string& name) const {
+void HubClient::throw_for_status(const ClientResponse& response, const std::string& name) const {
   const std::string answer =
       fmt::format("{} answers {} for {}", origin_of(settings_.endpoint), response.status, quote(name));
   if (response.status == 408 || response.status == 429 || response.status >= 500) {
@@ -124,7 +124,7 @@ HubFile HubClient::look_up_once(const std::string& revision, const std::string& 
     file.absence_is_certain = response.header("x-error-code") == "EntryNotFound";
     return file;
   }
-  if (response.status != 200 && response.redirect.empty()) refuse(response, name);
+  if (response.status != 200 && response.redirect.empty()) throw_for_status(response, name);
 
   file.exists = true;
   file.etag = bare_etag(file.etag.empty() ? response.header("etag") : file.etag);
@@ -160,7 +160,7 @@ void HubClient::transfer(const HubFile& file, const File& target, int64_t& done,
                                         .timeout_seconds = settings_.stall_timeout_seconds,
                                         .receive = receive},
                                        nullptr);
-  if (response.status / 100 != 2) refuse(response, file.name);
+  if (response.status / 100 != 2) throw_for_status(response, file.name);
   if (done < file.size) throw NetworkError("the hub ends the file early");
 }
 

@@ -42,7 +42,7 @@ class HubClient {
   // From byte `done` on, which it keeps up to date even when it throws.
   void transfer(const HubFile& file, const File& target, int64_t& done,
                 const std::function<void(int64_t bytes)>& report);
-  [[noreturn]] void refuse(const ClientResponse& response, const std::string& name) const;
+  [[noreturn]] void throw_for_status(const ClientResponse& response, const std::string& name) const;
   // Waits, after `failures` attempts in a row that made no progress. False if there is to be no retry.
   bool await_retry(const NetworkError& error, int failures) const;
 

@@ -86,7 +86,7 @@ int64_t longest_partial_size(const std::filesystem::path& blob) {
   return partials.empty() ? 0 : partials.front().size;
 }
 
-void inherit_partial(const std::filesystem::path& blob, const std::filesystem::path& own) {
+void resume_partial(const std::filesystem::path& blob, const std::filesystem::path& own) {
   const std::vector<PartialFile> partials = partials_of(blob);
   if (partials.empty()) return;
   // If any of this fails, the download only starts at an earlier byte.

@@ -16,7 +16,7 @@ std::filesystem::path new_partial_path(const std::filesystem::path& blob);
 int64_t longest_partial_size(const std::filesystem::path& blob);
 
 // Starts `own` with the bytes of the furthest download of `blob`, and removes its abandoned ones.
-void inherit_partial(const std::filesystem::path& blob, const std::filesystem::path& own);
+void resume_partial(const std::filesystem::path& blob, const std::filesystem::path& own);
 
 // For a blob that has arrived. A process that is still downloading it then takes the blob instead.
 void remove_partials(const std::filesystem::path& blob);

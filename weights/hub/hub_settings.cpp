@@ -82,8 +82,8 @@ HubSettings read_hub_settings() {
   HubSettings settings{
       .endpoint = first_variable({"HF_ENDPOINT"}),
       .token = read_hub_token(),
-      .authorities = {first_variable({"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"}),
-                      first_variable({"SSL_CERT_DIR"})},
+      .certificates = {first_variable({"REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"}),
+                       first_variable({"SSL_CERT_DIR"})},
       .answer_timeout_seconds = seconds_variable("HF_HUB_ETAG_TIMEOUT", 10),
       .stall_timeout_seconds = seconds_variable("HF_HUB_DOWNLOAD_TIMEOUT", 10)};
   if (settings.endpoint.empty()) settings.endpoint = "https://huggingface.co";

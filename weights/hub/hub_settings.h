@@ -16,7 +16,7 @@ bool hub_is_offline();
 struct HubSettings {
   std::string endpoint;  // with no slash at the end
   std::string token;     // never to be shown
-  HttpClient::Authorities authorities;
+  HttpClient::CaCertificates certificates;
   int64_t answer_timeout_seconds = 0;
   int64_t stall_timeout_seconds = 0;
 };

@@ -69,9 +69,9 @@ TEST_F(PoolAdmission, ARequestOverTheBudgetRunsAlone) {
 TEST_F(PoolAdmission, CountsTheCopiesThatGoToOtherRanks) {
   const auto samples = [](int) { return Json{{"guided_choice", long_texts(10)}, {"n", 400}}; };
   EXPECT_EQ(most_running(generator, 1, samples), 400);
-  TwoReplicas dealer;
-  dealer.capacity = 1000;
-  EXPECT_THAT(most_running(dealer, 1, samples),
+  TwoReplicas router;
+  router.capacity = 1000;
+  EXPECT_THAT(most_running(router, 1, samples),
               testing::AllOf(testing::Gt(100), testing::Lt(2 * budget / 10'000)));
 }
 

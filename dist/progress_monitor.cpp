@@ -1,4 +1,4 @@
-#include "dist/vital_signs.h"
+#include "dist/progress_monitor.h"
 
 #include <pthread.h>
 
@@ -12,8 +12,8 @@ namespace infer_dist {
 namespace {
 
 // In one tick, more than threads that merely keep house move or compute.
-constexpr int64_t telling_bytes = 1024;
-constexpr double telling_cpu_share = 0.1;
+constexpr int64_t progress_bytes = 1024;
+constexpr double progress_cpu_share = 0.1;
 
 Seconds cpu_time(clockid_t clock) {
   timespec time{};
@@ -38,32 +38,32 @@ Seconds AwakeClock::advance() {
   return std::min<Seconds>(last_ - before, 3 * tick_);
 }
 
-VitalSigns::VitalSigns(const Activity& activity, std::function<bool()> held_up)
-    : activity_(activity), held_up_(std::move(held_up)) {
+ProgressMonitor::ProgressMonitor(const Activity& activity, std::function<bool()> blocked_on_pipe)
+    : activity_(activity), blocked_on_pipe_(std::move(blocked_on_pipe)) {
   if (pthread_getcpuclockid(pthread_self(), &main_clock_) != 0) throw Error("cannot find a thread's clock");
 }
 
-VitalSigns::Counters VitalSigns::read_counters() const {
+ProgressMonitor::Counters ProgressMonitor::read_counters() const {
   return {activity_.changes, bytes_moved(), cpu_time(main_clock_),
           cpu_time(CLOCK_PROCESS_CPUTIME_ID) - cpu_time(CLOCK_THREAD_CPUTIME_ID)};
 }
 
-Pulse VitalSigns::take(Seconds elapsed) {
-  const Task task = activity_.task;
+Heartbeat ProgressMonitor::sample(Seconds elapsed) {
+  const ActivityKind kind = activity_.kind;
   const bool stepping = activity_.stepping;
   const Counters before = std::exchange(last_, read_counters());
   const bool ran = last_.main_thread > before.main_thread;
-  const bool computed = ran || last_.process - before.process > telling_cpu_share * elapsed;
+  const bool computed = ran || last_.process - before.process > progress_cpu_share * elapsed;
 
   bool progress = last_.changes != before.changes;
-  if (task == Task::kernel) progress = progress || computed;
-  if (task == Task::own) {
-    progress = progress || (computed && !stepping) || last_.bytes - before.bytes >= telling_bytes ||
-               activity_.awaits_clients || (held_up_ && held_up_());
+  if (kind == ActivityKind::kernel) progress = progress || computed;
+  if (kind == ActivityKind::unmarked) {
+    progress = progress || (computed && !stepping) || last_.bytes - before.bytes >= progress_bytes ||
+               activity_.awaits_clients || (blocked_on_pipe_ && blocked_on_pipe_());
   }
-  pulse_ = {task, stepping ? 1 : 0, progress ? Seconds() : pulse_.still + elapsed,
-            progress || ran ? Seconds() : pulse_.asleep + elapsed};
-  return pulse_;
+  heartbeat_ = {kind, stepping ? 1 : 0, progress ? Seconds() : heartbeat_.since_progress + elapsed,
+                progress || ran ? Seconds() : heartbeat_.since_running + elapsed};
+  return heartbeat_;
 }
 
 }  // namespace infer_dist

@@ -4,7 +4,7 @@
 #include <span>
 #include <string>
 
-#include "dist/vital_signs.h"
+#include "dist/progress_monitor.h"
 
 namespace infer_dist {
 
@@ -12,7 +12,7 @@ namespace infer_dist {
 struct RankHealth {
   int rank = 0;
   std::string host;
-  Pulse pulse;
+  Heartbeat heartbeat;
   Seconds silent{};  // since its last message
   int64_t stop_request_count = 0;
   bool dead = false;

@@ -1,4 +1,4 @@
-#include "engine/route/dealer.h"
+#include "engine/route/router.h"
 
 #include <future>
 
@@ -10,47 +10,49 @@ namespace infer_dist {
 namespace {
 
 // The test plays the two replicas.
-class DealerTest : public testing::Test {
+class RouterTest : public testing::Test {
  protected:
-  Order order_to(int replica) { return deserialize_order(group[replica]->poll(0).value()); }
-  void report(int replica, const Report& report) { group[replica]->post(serialize(report), 0); }
+  RouterMessage message_to(int replica) {
+    return deserialize_router_message(group[replica]->poll(0).value());
+  }
+  void report(int replica, const ReplicaReport& report) { group[replica]->post(serialize(report), 0); }
 
   std::vector<std::unique_ptr<HostGroup>> group = make_thread_group(3);
-  Dealer dealer{{{group[0].get(), 1}, {group[0].get(), 2}}, {}, {100, 3}, nullptr};
+  Router router{{{group[0].get(), 1}, {group[0].get(), 2}}, {}, {100, 3}, nullptr};
 };
 
-TEST_F(DealerTest, DealsOnlyToReplicasWithRoom) {
+TEST_F(RouterTest, RoutesOnlyToReplicasWithRoom) {
   SequenceId id = 0;
-  while (dealer.wants_more()) dealer.add(id++, {{1}, 1});
+  while (router.wants_more()) router.add(id++, {{1}, 1});
   EXPECT_EQ(id, 6);
-  report(2, {.room = {100, 3}});  // from before the order
-  dealer.step();
-  EXPECT_FALSE(dealer.wants_more());
-  EXPECT_EQ(order_to(1).additions.size(), 3);
-  EXPECT_EQ(order_to(2).additions.size(), 3);
+  report(2, {.room = {100, 3}});  // from before the message
+  router.step();
+  EXPECT_FALSE(router.wants_more());
+  EXPECT_EQ(message_to(1).additions.size(), 3);
+  EXPECT_EQ(message_to(2).additions.size(), 3);
 
   // Each prompt counts as 40 tokens.
-  report(2, {.orders_taken = 1, .room = {70, 3}, .uncached_share = 0.1});
-  dealer.step();
-  while (dealer.wants_more()) dealer.add(id++, {std::vector<int32_t>(400), 1});
+  report(2, {.messages_taken = 1, .room = {70, 3}, .uncached_share = 0.1});
+  router.step();
+  while (router.wants_more()) router.add(id++, {std::vector<int32_t>(400), 1});
   report(2, {});
-  dealer.step();
-  EXPECT_EQ(order_to(2).additions.size(), 2);
+  router.step();
+  EXPECT_EQ(message_to(2).additions.size(), 2);
   EXPECT_FALSE(group[1]->poll(0));
 }
 
-TEST_F(DealerTest, ALateUpdateOfACancelledSequenceDoesNotReachItsSuccessor) {
-  dealer.add(7, {{1}, 5});
-  dealer.cancel(7);
-  const Order first = order_to(1);
+TEST_F(RouterTest, ALateUpdateOfACancelledSequenceDoesNotReachItsSuccessor) {
+  router.add(7, {{1}, 5});
+  router.cancel(7);
+  const RouterMessage first = message_to(1);
   EXPECT_EQ(first.cancellations, std::vector{first.additions.at(0).id});
-  dealer.add(7, {{2}, 5});
+  router.add(7, {{2}, 5});
   report(1, {{{.id = first.additions[0].id, .finish = FinishReason::length}}});
-  EXPECT_TRUE(dealer.step().empty());
-  EXPECT_FALSE(dealer.idle());
-  report(1, {{{.id = order_to(1).additions.at(0).id, .finish = FinishReason::length}}});
-  EXPECT_EQ(dealer.step().at(0).id, 7);
-  EXPECT_TRUE(dealer.idle());
+  EXPECT_TRUE(router.step().empty());
+  EXPECT_FALSE(router.idle());
+  report(1, {{{.id = message_to(1).additions.at(0).id, .finish = FinishReason::length}}});
+  EXPECT_EQ(router.step().at(0).id, 7);
+  EXPECT_TRUE(router.idle());
 }
 
 // The slow one does not return from its first step until the other has done nearly all the work.

@@ -1,4 +1,4 @@
-#include "dist/lifeline.h"
+#include "dist/heartbeat_channel.h"
 
 #include <arpa/inet.h>
 #include <ifaddrs.h>
@@ -27,14 +27,14 @@ constexpr int connecting_rounds = 2000;
 constexpr int round_milliseconds = 5;
 
 // Where the first rank listens. Numbers are in the network's byte order.
-struct Invitation {
+struct ListenerInfo {
   uint64_t secret = 0;  // tells the job's ranks from whatever else connects
   uint32_t port = 0;
   std::array<in_addr_t, 31> addresses{};  // up to the first zero
 };
 
 // A rank's first message, and the first rank's answer, which has the complement of the secret.
-struct Greeting {
+struct Handshake {
   uint64_t secret = 0;
   int64_t rank = 0;
 };
@@ -58,7 +58,7 @@ std::string network_name() {
   return host_name() + " " + std::filesystem::read_symlink("/proc/self/ns/net", error).string();
 }
 
-std::vector<in_addr_t> outward_addresses() {
+std::vector<in_addr_t> external_addresses() {
   ifaddrs* first = nullptr;
   check_socket_call(getifaddrs(&first), "getifaddrs");
   const std::unique_ptr<ifaddrs, void (*)(ifaddrs*)> owner(first, freeifaddrs);
@@ -71,75 +71,77 @@ std::vector<in_addr_t> outward_addresses() {
   return addresses;
 }
 
-Descriptor listen_for_ranks(int ranks, bool one_network, Invitation& invitation) {
+Descriptor listen_for_ranks(int ranks, bool one_network, ListenerInfo& info) {
   // The usual soft limit on open files would not do for a thousand ranks. If this fails, `accept` says so.
   allow_descriptors(ranks);
   Descriptor listener = make_socket();
-  sockaddr_in place{.sin_family = AF_INET, .sin_addr = {htonl(one_network ? INADDR_LOOPBACK : INADDR_ANY)}};
-  socklen_t length = sizeof place;
-  check_socket_call(bind(listener.get(), reinterpret_cast<sockaddr*>(&place), length), "bind");
+  sockaddr_in endpoint{.sin_family = AF_INET,
+                       .sin_addr = {htonl(one_network ? INADDR_LOOPBACK : INADDR_ANY)}};
+  socklen_t length = sizeof endpoint;
+  check_socket_call(bind(listener.get(), reinterpret_cast<sockaddr*>(&endpoint), length), "bind");
   check_socket_call(listen(listener.get(), SOMAXCONN), "listen");
-  check_socket_call(getsockname(listener.get(), reinterpret_cast<sockaddr*>(&place), &length), "getsockname");
+  check_socket_call(getsockname(listener.get(), reinterpret_cast<sockaddr*>(&endpoint), &length),
+                    "getsockname");
   std::random_device random;
-  invitation = {uint64_t{random()} << 32 | random(), place.sin_port};
-  const std::vector<in_addr_t> addresses = outward_addresses();
-  std::copy_n(addresses.begin(), std::min(addresses.size(), invitation.addresses.size()),
-              invitation.addresses.begin());
+  info = {uint64_t{random()} << 32 | random(), endpoint.sin_port};
+  const std::vector<in_addr_t> addresses = external_addresses();
+  std::copy_n(addresses.begin(), std::min(addresses.size(), info.addresses.size()), info.addresses.begin());
   return listener;
 }
 
 // A rank that does not come reports that itself.
-std::vector<Lifeline> admit_ranks(const Descriptor& listener, int ranks, uint64_t secret) {
-  std::vector<Lifeline> lines(ranks - 1);
-  std::vector<Lifeline> callers;
+std::vector<HeartbeatChannel> accept_ranks(const Descriptor& listener, int ranks, uint64_t secret) {
+  std::vector<HeartbeatChannel> channels(ranks - 1);
+  std::vector<HeartbeatChannel> pending;
   int missing = ranks - 1;
   for (int round = 0; round < connecting_rounds && missing > 0; ++round) {
     poll(nullptr, 0, round_milliseconds);
-    for (int caller = 0;
-         (caller = accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0;)
-      callers.emplace_back(Descriptor(caller));
+    for (int client = 0;
+         (client = accept4(listener.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0;)
+      pending.emplace_back(Descriptor(client));
     if (errno == EMFILE || errno == ENFILE) check_socket_call(-1, "accept");
-    for (Lifeline& caller : callers) {
-      Greeting greeting;
-      if (!caller.receive(greeting)) continue;
-      Lifeline line = std::exchange(caller, Lifeline());
-      if (greeting.secret != secret || greeting.rank < 1 || greeting.rank >= ranks) continue;
-      if (lines[greeting.rank - 1].descriptor() >= 0) continue;  // it came by another network already
-      line.send(Greeting{~secret, 0});
-      lines[greeting.rank - 1] = std::move(line);
+    for (HeartbeatChannel& client : pending) {
+      Handshake handshake;
+      if (!client.receive(handshake)) continue;
+      HeartbeatChannel channel = std::exchange(client, HeartbeatChannel());
+      if (handshake.secret != secret || handshake.rank < 1 || handshake.rank >= ranks) continue;
+      if (channels[handshake.rank - 1].descriptor() >= 0) continue;  // it came by another network already
+      channel.send(Handshake{~secret, 0});
+      channels[handshake.rank - 1] = std::move(channel);
       --missing;
     }
-    std::erase_if(callers, [](const Lifeline& caller) { return caller.descriptor() < 0 || caller.closed(); });
+    std::erase_if(pending,
+                  [](const HeartbeatChannel& client) { return client.descriptor() < 0 || client.closed(); });
   }
-  return lines;
+  return channels;
 }
 
 // Tries all of the first rank's addresses at once, since some may lead nowhere from here.
-Lifeline call_first_rank(const Invitation& invitation, int rank, bool same_network) {
+HeartbeatChannel connect_to_first_rank(const ListenerInfo& info, int rank, bool same_network) {
   std::vector<in_addr_t> addresses = {htonl(INADDR_LOOPBACK)};
   if (!same_network) {
     // Bridges for containers have the same address on every host.
-    const std::vector<in_addr_t> own = outward_addresses();
-    addresses.assign(invitation.addresses.begin(), std::ranges::find(invitation.addresses, 0U));
+    const std::vector<in_addr_t> own = external_addresses();
+    addresses.assign(info.addresses.begin(), std::ranges::find(info.addresses, 0U));
     std::erase_if(addresses, [&](in_addr_t address) { return std::ranges::count(own, address) > 0; });
   }
-  std::vector<Lifeline> attempts;
+  std::vector<HeartbeatChannel> attempts;
   for (const in_addr_t address : addresses) {
     Descriptor attempt = make_socket();
-    const sockaddr_in place{AF_INET, static_cast<in_port_t>(invitation.port), {address}};
-    if (connect(attempt.get(), reinterpret_cast<const sockaddr*>(&place), sizeof place) == 0 ||
+    const sockaddr_in endpoint{AF_INET, static_cast<in_port_t>(info.port), {address}};
+    if (connect(attempt.get(), reinterpret_cast<const sockaddr*>(&endpoint), sizeof endpoint) == 0 ||
         errno == EINPROGRESS)
-      attempts.emplace_back(std::move(attempt)).send(Greeting{invitation.secret, rank});
+      attempts.emplace_back(std::move(attempt)).send(Handshake{info.secret, rank});
   }
   for (int round = 0; round < connecting_rounds && !attempts.empty(); ++round) {
     poll(nullptr, 0, round_milliseconds);
-    for (Lifeline& attempt : attempts) {
-      Greeting answer;
-      if (attempt.receive(answer) && answer.secret == ~invitation.secret) return std::move(attempt);
+    for (HeartbeatChannel& attempt : attempts) {
+      Handshake answer;
+      if (attempt.receive(answer) && answer.secret == ~info.secret) return std::move(attempt);
     }
-    std::erase_if(attempts, [](const Lifeline& attempt) { return attempt.closed(); });
+    std::erase_if(attempts, [](const HeartbeatChannel& attempt) { return attempt.closed(); });
   }
-  throw Error("no IPv4 address of rank 0 answers on TCP port {}", ntohs(invitation.port));
+  throw Error("no IPv4 address of rank 0 answers on TCP port {}", ntohs(info.port));
 }
 
 }  // namespace
@@ -148,15 +150,15 @@ Descriptor::~Descriptor() {
   if (number_ >= 0) close(number_);
 }
 
-// What the socket does not take now goes with a later call. A broken line shows when it is read.
-void Lifeline::send_bytes(const void* bytes, size_t count) {
+// What the socket does not take now goes with a later call. A broken channel shows when it is read.
+void HeartbeatChannel::send_bytes(const void* bytes, size_t count) {
   if (count > 0) unsent_.append(static_cast<const char*>(bytes), count);
   if (unsent_.empty()) return;
   const ssize_t sent = ::send(socket_.get(), unsent_.data(), unsent_.size(), MSG_NOSIGNAL);
   if (sent > 0) unsent_.erase(0, sent);
 }
 
-bool Lifeline::receive_bytes(void* bytes, size_t count) {
+bool HeartbeatChannel::receive_bytes(void* bytes, size_t count) {
   send_bytes(nullptr, 0);
   while (received_.size() < count && !closed_) {
     std::array<char, 512> chunk{};
@@ -171,24 +173,24 @@ bool Lifeline::receive_bytes(void* bytes, size_t count) {
   return true;
 }
 
-std::vector<Lifeline> connect_lifelines(Communicator& world) {
+std::vector<HeartbeatChannel> connect_heartbeat_channels(Communicator& world) {
   const std::vector<std::string> networks = gather_texts(world, network_name());
-  Invitation invitation;
+  ListenerInfo info;
   Descriptor listener;
   run_on_first(world, [&] {
     const bool one_network = std::ranges::count(networks, networks[0]) == world.size();
-    listener = listen_for_ranks(world.size(), one_network, invitation);
+    listener = listen_for_ranks(world.size(), one_network, info);
   });
-  world.broadcast(&invitation, sizeof invitation, DType::uint8, 0);
-  std::vector<Lifeline> lines;
+  world.broadcast(&info, sizeof info, DType::uint8, 0);
+  std::vector<HeartbeatChannel> channels;
   run_together(world, [&] {
     if (world.rank() == 0) {
-      lines = admit_ranks(listener, world.size(), invitation.secret);
+      channels = accept_ranks(listener, world.size(), info.secret);
     } else {
-      lines.push_back(call_first_rank(invitation, world.rank(), networks[world.rank()] == networks[0]));
+      channels.push_back(connect_to_first_rank(info, world.rank(), networks[world.rank()] == networks[0]));
     }
   });
-  return lines;
+  return channels;
 }
 
 }  // namespace infer_dist

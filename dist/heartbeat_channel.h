@@ -26,9 +26,9 @@ class Descriptor {
 };
 
 // A TCP connection between two ranks' watchdogs, which works when MPI and NCCL do not. Nothing here blocks.
-class Lifeline {
+class HeartbeatChannel {
  public:
-  explicit Lifeline(Descriptor socket = Descriptor()) : socket_(std::move(socket)) {}
+  explicit HeartbeatChannel(Descriptor socket = Descriptor()) : socket_(std::move(socket)) {}
 
   int descriptor() const { return socket_.get(); }
   // `receive` has found that the other end is gone, and that no whole message is left.
@@ -56,6 +56,6 @@ class Lifeline {
 
 // Connects every rank to the first, which gets a line to rank i + 1 at index i; the others get one. All ranks
 // call this together, and all throw a SharedFailure if one cannot connect.
-std::vector<Lifeline> connect_lifelines(Communicator& world);
+std::vector<HeartbeatChannel> connect_heartbeat_channels(Communicator& world);
 
 }  // namespace infer_dist

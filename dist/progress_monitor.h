@@ -11,14 +11,14 @@ namespace infer_dist {
 using Seconds = std::chrono::duration<double>;
 
 // How a rank's main thread is. It travels between ranks as bytes.
-struct Pulse {
-  Task task = Task::own;
+struct Heartbeat {
+  ActivityKind kind = ActivityKind::unmarked;
   int32_t stepping = 0;
-  Seconds still{};   // since its last progress
-  Seconds asleep{};  // since it last ran at all; MPI and CUDA poll while they wait
+  Seconds since_progress{};  // since its last progress
+  Seconds since_running{};   // since it last ran at all; MPI and CUDA poll while they wait
 };
 
-// Time for a thread that looks once a tick. While the process is suspended, it all but stands still.
+// Time for a thread that looks once a tick. While the process is suspended, it all but stands since_progress.
 class AwakeClock {
  public:
   explicit AwakeClock(Seconds tick) : tick_(tick) {}
@@ -33,13 +33,14 @@ class AwakeClock {
 
 // Tells a rank that is slow from one that has stalled. Between marked calls it goes by what the kernel counts
 // for the process, so that no loop of loading, hashing or downloading has to report.
-class VitalSigns {
+class ProgressMonitor {
  public:
-  // Made on the main thread. `held_up` says whether the rank may be waiting for one of the user's pipes.
-  VitalSigns(const Activity& activity, std::function<bool()> held_up);
+  // Made on the main thread. `blocked_on_pipe` says whether the rank may be waiting for one of the user's
+  // pipes.
+  ProgressMonitor(const Activity& activity, std::function<bool()> blocked_on_pipe);
 
   // Always on the same other thread.
-  Pulse take(Seconds elapsed);
+  Heartbeat sample(Seconds elapsed);
 
  private:
   struct Counters {
@@ -51,10 +52,10 @@ class VitalSigns {
   Counters read_counters() const;
 
   const Activity& activity_;
-  std::function<bool()> held_up_;
+  std::function<bool()> blocked_on_pipe_;
   clockid_t main_clock_{};
   Counters last_;
-  Pulse pulse_;
+  Heartbeat heartbeat_;
 };
 
 }  // namespace infer_dist

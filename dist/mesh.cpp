@@ -1,4 +1,4 @@
-#include "engine/execute/mesh.h"
+#include "dist/mesh.h"
 
 #include <algorithm>
 #include <map>
