@@ -7,25 +7,27 @@
 
 namespace infer_dist {
 
+// The kinds of call that the watchdog tells apart, since each shows progress in another way.
 enum class ActivityKind : int32_t {
-  unmarked,  // whatever is not marked
-  kernel,    // of the CPU backend
+  unmarked,  // anything outside an ActivityScope
+  kernel,    // a kernel of the CPU backend
   device,    // a call that may wait for the GPU, and through it for other ranks
   peers,     // a call that may wait for other ranks
 };
 
-// What a rank's main thread is doing. Only that thread writes it, and the watchdog's reads it.
+// What a rank's main thread is doing. The main thread writes it, and the watchdog's thread reads it.
 struct Activity {
   std::atomic<ActivityKind> kind = ActivityKind::unmarked;
-  std::atomic<uint64_t> changes = 0;
-  // While the engine runs, nothing takes long between two marked calls, so a busy thread is no sign of life.
+  std::atomic<uint64_t> changes = 0;  // how often a scope was entered or left; a change is progress
+  // Set while the engine runs steps. Nothing then takes long outside a scope, so CPU time there is not
+  // progress.
   std::atomic<bool> stepping = false;
-  // A server has nothing to do. With replicas, the dealer's thread sets it.
+  // Set while a server is idle, which is not a stall. With replicas, it is the router's thread that sets it.
   std::atomic<bool> awaits_clients = false;
 };
 
-// Marks a call, for as long as it lives. Every MPI and NCCL call needs one, or a rank that waits in it would
-// be taken for the one that stalls. `activity` is null where nobody watches.
+// Tells the watchdog what kind of call the main thread is in. Every blocking MPI and NCCL call needs one.
+// Otherwise a rank that only waits for a stalled rank would be blamed itself. `activity` may be null.
 class ActivityScope {
  public:
   ActivityScope(Activity* activity, ActivityKind kind) : activity_(activity), outer_(change(kind)) {}
@@ -47,7 +49,7 @@ class ActivityScope {
   ActivityKind outer_;
 };
 
-// Sets `Activity::stepping` for as long as it lives.
+// Sets `Activity::stepping` for its lifetime. `activity` may be null.
 class SteppingScope {
  public:
   explicit SteppingScope(Activity* activity) : activity_(activity) {
@@ -63,7 +65,7 @@ class SteppingScope {
   Activity* activity_;
 };
 
-// A base of the communicators that mark their calls.
+// A base class of the communicators that mark their calls for the watchdog.
 class Watched {
  public:
   explicit Watched(Activity* activity) : activity_(activity) {}
@@ -73,7 +75,7 @@ class Watched {
   Activity* activity_;
 };
 
-// That of the rank that `group` belongs to. Null for a group of threads that nobody watches.
+// The Activity of the rank that `group` belongs to, or null if no watchdog watches it, as in tests.
 inline Activity* activity_of(const Communicator& group) {
   const auto* watched = dynamic_cast<const Watched*>(&group);
   return watched != nullptr ? watched->activity() : nullptr;

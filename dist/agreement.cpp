@@ -9,7 +9,8 @@ namespace {
 
 constexpr char bad_input_mark = 'I';
 
-// Empty for success; else a letter for the kind of failure, and its cause.
+// Runs `task`, and encodes the outcome: empty for success, or else a letter for the kind of error followed by
+// its message.
 std::string outcome_of(const std::function<void()>& task) {
   try {
     task();

@@ -8,17 +8,19 @@
 #include "core/base/error.h"
 #include "core/program/communicator.h"
 
-// Small exchanges over a group that works on host memory.
+// Collectives for control messages, and for agreeing on whether a phase of start-up has failed. All ranks of
+// `group` must make the same call, and the group must work on host memory.
 
 namespace infer_dist {
 
-// Every rank's text, by rank.
+// All-gathers strings of any lengths. The result is indexed by rank.
 std::vector<std::string> gather_texts(Communicator& group, std::string_view text);
 
-// The root's text; the other ranks' is ignored.
+// Broadcasts the root's `text`. On the other ranks, that argument is ignored.
 std::string broadcast_text(Communicator& group, std::string text, int root);
 
-// A failure that every rank throws alike, so that all can shut down in order and one can report it.
+// An error that every rank throws at the same point, so that all can shut down cleanly and only one prints
+// it.
 class SharedFailure : public Error {
  public:
   SharedFailure(std::string_view message, bool bad_input) : Error("{}", message), bad_input_(bad_input) {}
@@ -30,17 +32,18 @@ class SharedFailure : public Error {
   bool bad_input_;
 };
 
-// Runs `task`, which must make no collective call, on each rank. If it throws on any, all throw a
-// SharedFailure with the cause on the lowest such rank, and that rank's name unless all failed alike.
+// Runs `task` on each rank. If it throws on any, every rank throws a SharedFailure with the error of the
+// lowest failed rank. The message names that rank unless all failed in the same way. `task` must not call a
+// collective of `group`, since a rank that has failed would never join it.
 void run_together(Communicator& group, const std::function<void()>& task);
 
-// The same for a task that only the first rank has.
+// Like `run_together`, but only rank 0 runs `task`.
 void run_on_first(Communicator& group, const std::function<void()>& task);
 
-// Its message, in plain words where the standard library has none.
+// The exception's message, with plain words in place of "std::bad_alloc".
 std::string cause_of(const std::exception& error);
 
-// "rank 3 on node17"
+// Names the calling process for a message, as in "rank 3 on node17".
 std::string name_rank(int rank);
 
 }  // namespace infer_dist

@@ -68,7 +68,8 @@ std::optional<std::string> find_fault(std::span<const RankHealth> ranks, Seconds
       return rank.heartbeat.kind == kind && rank.heartbeat.*measure >= time;
     });
   };
-  // A wait may be long because another rank is slow. But once all run steps, none keeps a GPU waiting.
+  // A long wait is no fault in itself, since another rank may just be slow to start. But once all ranks run
+  // steps, no GPU call should take long.
   const bool stepping =
       whole_job && ranks_where(ranks, [](const auto& rank) { return !rank.heartbeat.stepping; }).empty();
   const bool overdue =
@@ -79,14 +80,16 @@ std::optional<std::string> find_fault(std::span<const RankHealth> ranks, Seconds
                                        }).empty();
   if (silent(limit).empty() && stalled(limit).empty() && !overdue && !deadlocked) return std::nullopt;
 
-  // Those who wait may have begun to a little before the culprit stopped.
+  // The job ends. Now find the culprit, with a lower limit: the waiting ranks may have begun to wait a little
+  // before it stopped.
   const Seconds suspicious = limit / 2;
   if (const Suspects found = silent(suspicious); !found.empty()) return describe_silence(ranks, found);
   const Suspects on_gpu = waiting(ActivityKind::device, &Heartbeat::since_progress, suspicious);
   Suspects stuck = stalled(suspicious);
   if (stuck.empty()) stuck = waiting(ActivityKind::peers, &Heartbeat::since_running, suspicious);
   if (stuck.empty()) {
-    // Unless CUDA lets all of them sleep.
+    // A thread that sleeps in a GPU call is stuck, unless all waiting threads sleep because CUDA is set to
+    // block.
     stuck = waiting(ActivityKind::device, &Heartbeat::since_running, suspicious);
     if (stuck == on_gpu) stuck.clear();
   }

@@ -12,16 +12,18 @@ namespace infer_dist {
 struct RankHealth {
   int rank = 0;
   std::string host;
-  Heartbeat heartbeat;
-  Seconds silent{};  // since its last message
+  Heartbeat heartbeat;  // the latest
+  Seconds silent{};     // the time since its last message
   int64_t stop_request_count = 0;
-  bool dead = false;
-  bool leaving = false;  // it has announced its end
-  bool done = false;     // and has ended
+  bool dead = false;     // its connection closed without notice
+  bool leaving = false;  // it has announced that it will exit
+  bool done = false;     // its connection closed after that announcement
 };
 
-// Why the job must end, naming the rank at fault, if anything has lasted for `limit`. The first of `ranks` is
-// the one that judges. `whole_job` says that they are all the job's ranks.
+// Decides whether the job must end: because a rank has died, or has been silent, stalled or deadlocked for
+// `limit`. If so, returns the error message, which names the ranks most likely at fault. `ranks` begins with
+// the calling rank. `whole_job` says that it lists every rank, which is needed to tell a deadlock from a
+// wait.
 std::optional<std::string> find_fault(std::span<const RankHealth> ranks, Seconds limit, bool whole_job);
 
 }  // namespace infer_dist

@@ -22,18 +22,19 @@
 namespace infer_dist {
 namespace {
 
-// Connecting may take ten seconds, counted in rounds so that a suspended job does not use them up.
+// Connecting may take ten seconds. They are counted in rounds, and not by the clock, so that a suspended job
+// does not time out.
 constexpr int connecting_rounds = 2000;
 constexpr int round_milliseconds = 5;
 
-// Where the first rank listens. Numbers are in the network's byte order.
+// Where rank 0 listens, which it broadcasts over MPI. The port and the addresses are in network byte order.
 struct ListenerInfo {
-  uint64_t secret = 0;  // tells the job's ranks from whatever else connects
+  uint64_t secret = 0;  // a random number that tells the job's ranks from anything else that connects
   uint32_t port = 0;
-  std::array<in_addr_t, 31> addresses{};  // up to the first zero
+  std::array<in_addr_t, 31> addresses{};  // a zero ends the list
 };
 
-// A rank's first message, and the first rank's answer, which has the complement of the secret.
+// The first message in each direction. Rank 0 answers with the secret's bitwise complement.
 struct Handshake {
   uint64_t secret = 0;
   int64_t rank = 0;
@@ -52,7 +53,7 @@ Descriptor make_socket() {
   return made;
 }
 
-// Equal for ranks that have the same loopback interface.
+// Equal for ranks that can reach each other over loopback: those on one host and in one network namespace.
 std::string network_name() {
   std::error_code error;
   return host_name() + " " + std::filesystem::read_symlink("/proc/self/ns/net", error).string();
@@ -72,7 +73,8 @@ std::vector<in_addr_t> external_addresses() {
 }
 
 Descriptor listen_for_ranks(int ranks, bool one_network, ListenerInfo& info) {
-  // The usual soft limit on open files would not do for a thousand ranks. If this fails, `accept` says so.
+  // The usual soft limit on open files is too low for a thousand ranks. If raising it fails, `accept` reports
+  // that later.
   allow_descriptors(ranks);
   Descriptor listener = make_socket();
   sockaddr_in endpoint{.sin_family = AF_INET,
@@ -89,7 +91,7 @@ Descriptor listen_for_ranks(int ranks, bool one_network, ListenerInfo& info) {
   return listener;
 }
 
-// A rank that does not come reports that itself.
+// Runs on rank 0. A rank that never connects is no error here, because that rank reports it itself.
 std::vector<HeartbeatChannel> accept_ranks(const Descriptor& listener, int ranks, uint64_t secret) {
   std::vector<HeartbeatChannel> channels(ranks - 1);
   std::vector<HeartbeatChannel> pending;
@@ -105,7 +107,8 @@ std::vector<HeartbeatChannel> accept_ranks(const Descriptor& listener, int ranks
       if (!client.receive(handshake)) continue;
       HeartbeatChannel channel = std::exchange(client, HeartbeatChannel());
       if (handshake.secret != secret || handshake.rank < 1 || handshake.rank >= ranks) continue;
-      if (channels[handshake.rank - 1].descriptor() >= 0) continue;  // it came by another network already
+      if (channels[handshake.rank - 1].descriptor() >= 0)
+        continue;  // it has connected through another address
       channel.send(Handshake{~secret, 0});
       channels[handshake.rank - 1] = std::move(channel);
       --missing;
@@ -116,11 +119,11 @@ std::vector<HeartbeatChannel> accept_ranks(const Descriptor& listener, int ranks
   return channels;
 }
 
-// Tries all of the first rank's addresses at once, since some may lead nowhere from here.
+// Tries all of rank 0's addresses at once, since some may be unreachable from this host.
 HeartbeatChannel connect_to_first_rank(const ListenerInfo& info, int rank, bool same_network) {
   std::vector<in_addr_t> addresses = {htonl(INADDR_LOOPBACK)};
   if (!same_network) {
-    // Bridges for containers have the same address on every host.
+    // Skip addresses that this host has too. A container bridge has the same one on every host.
     const std::vector<in_addr_t> own = external_addresses();
     addresses.assign(info.addresses.begin(), std::ranges::find(info.addresses, 0U));
     std::erase_if(addresses, [&](in_addr_t address) { return std::ranges::count(own, address) > 0; });
@@ -150,7 +153,8 @@ Descriptor::~Descriptor() {
   if (number_ >= 0) close(number_);
 }
 
-// What the socket does not take now goes with a later call. A broken channel shows when it is read.
+// Bytes that the socket does not take now are sent by a later call. Errors are left for `receive_bytes` to
+// find.
 void HeartbeatChannel::send_bytes(const void* bytes, size_t count) {
   if (count > 0) unsent_.append(static_cast<const char*>(bytes), count);
   if (unsent_.empty()) return;

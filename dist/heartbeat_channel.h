@@ -8,7 +8,7 @@
 
 namespace infer_dist {
 
-// Owns a file descriptor, unless it is negative.
+// Owns a file descriptor. A negative number stands for none.
 class Descriptor {
  public:
   explicit Descriptor(int number = -1) : number_(number) {}
@@ -25,20 +25,21 @@ class Descriptor {
   int number_;
 };
 
-// A TCP connection between two ranks' watchdogs, which works when MPI and NCCL do not. Nothing here blocks.
+// A non-blocking TCP connection between two ranks' watchdogs, for messages of a fixed size. It is independent
+// of MPI and NCCL, so it still works when they hang.
 class HeartbeatChannel {
  public:
   explicit HeartbeatChannel(Descriptor socket = Descriptor()) : socket_(std::move(socket)) {}
 
   int descriptor() const { return socket_.get(); }
-  // `receive` has found that the other end is gone, and that no whole message is left.
+  // True once `receive` has found that the other end is gone, and that no complete message is left.
   bool closed() const { return closed_; }
 
   template <typename Message>
   void send(const Message& message) {
     send_bytes(&message, sizeof message);
   }
-  // False unless a whole message has arrived.
+  // Returns false if no complete message has arrived.
   template <typename Message>
   bool receive(Message& message) {
     return receive_bytes(&message, sizeof message);
@@ -54,8 +55,8 @@ class HeartbeatChannel {
   bool closed_ = false;
 };
 
-// Connects every rank to the first, which gets a line to rank i + 1 at index i; the others get one. All ranks
-// call this together, and all throw a SharedFailure if one cannot connect.
+// Connects every rank to rank 0. Rank 0 gets its channel to rank i + 1 at index i, and each other rank gets
+// one channel. All ranks must call this, and all throw a SharedFailure if one cannot connect.
 std::vector<HeartbeatChannel> connect_heartbeat_channels(Communicator& world);
 
 }  // namespace infer_dist

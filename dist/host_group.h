@@ -8,21 +8,22 @@
 
 namespace infer_dist {
 
-// A group that works on host memory. Besides, it carries messages of any length, which arrive in the order
-// in which their sender posted them, and never mix with what `send` sends. A group is used from one thread
-// at a time, but different groups from any.
+// A communicator on host memory, which also carries point-to-point messages of any length. Messages from one
+// sender arrive in order, and never mix with the data of `send` and `receive`. Only one thread at a time may
+// use a group, but different groups may be used concurrently.
 class HostGroup : public Communicator {
  public:
-  // On all ranks together. Those with the same `colour` form a group, in the order of their `key`s.
+  // A collective like MPI_Comm_split: ranks with the same `colour` form a new group, ordered by `key`.
   virtual std::unique_ptr<HostGroup> split(int colour, int key) = 0;
 
-  // Does not wait for the receiver. A long message may move only while this rank is inside a call of a group.
+  // Sends without waiting for the receiver. A long message may advance only while this rank is inside a call
+  // of some group.
   virtual void post(std::string message, int to) = 0;
-  // Waits until the posted messages need this rank no more. Call it before the group is destroyed.
+  // Waits until all posted messages have left this rank. Call it before destroying the group.
   virtual void flush() = 0;
-  // Waits for the next message.
+  // Waits for the next message from that rank.
   virtual std::string take(int from) = 0;
-  // The next message, if it has begun to arrive.
+  // Returns the next message if it has begun to arrive, and then waits for the rest of it.
   virtual std::optional<std::string> poll(int from) = 0;
 };
 

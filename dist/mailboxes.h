@@ -10,11 +10,12 @@
 
 namespace infer_dist {
 
-// A queue of messages for each pair of a thread group's ranks. To wait for a rank that has left, or to look
-// for more from it, is an error.
+// The point-to-point queues of a thread group, one for each ordered pair of ranks. Waiting for a rank that
+// has left the group throws, and so does polling its empty queue.
 class Mailboxes {
  public:
   void put(int from, int to, std::string message);
+  // Waits until the receiver has emptied the queue.
   void await_taken(int from, int to);
   std::optional<std::string> take(int from, int to, bool wait);
   void leave(int rank);

@@ -60,7 +60,7 @@ class MpiCommunicator final : public HostGroup, public Watched {
                 "MPI_Allreduce");
       return;
     }
-    // MPI has neither 16-bit floats nor a mean.
+    // MPI can reduce neither 16-bit floats nor by a mean, so gather all inputs and reduce them here.
     const int64_t bytes = count * size_of(dtype);
     std::vector<std::byte> gathered(bytes * size_);
     all_gather(input, gathered.data(), count, dtype);
@@ -128,7 +128,8 @@ class MpiCommunicator final : public HostGroup, public Watched {
   }
 
   std::optional<std::string> poll(int from) override {
-    // A probe may look first, and only then let in what has arrived.
+    // MPI_Improbe may check for a match before it makes progress, and then only a second call sees a new
+    // message.
     for (int look = 0; look < 2; ++look) {
       int found = 0;
       MPI_Message message = MPI_MESSAGE_NULL;
@@ -156,7 +157,7 @@ class MpiCommunicator final : public HostGroup, public Watched {
   MPI_Comm group_;
   int rank_ = 0;
   int size_ = 0;
-  std::list<Posted> posted_;  // MPI reads their bytes, which must not move
+  std::list<Posted> posted_;  // a list, because MPI reads the bytes until each send completes
 };
 
 }  // namespace

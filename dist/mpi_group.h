@@ -5,9 +5,11 @@
 
 namespace infer_dist {
 
-// All ranks of the job, once MPI has started. If there are several, their waits are marked in `activity`;
-// `post` and `poll` are not, so any thread may call those. Groups that are split off must be destroyed
-// before MPI ends.
+// MPI_COMM_WORLD as a HostGroup. MPI must have been initialised, and groups that are split from this one must
+// be destroyed before it is finalised.
+//
+// With more than one rank, blocking calls are marked in `activity`, so only the main thread may make them.
+// `post` and `poll` are not marked, and any thread may call them.
 std::unique_ptr<HostGroup> make_mpi_world(Activity* activity);
 
 }  // namespace infer_dist

@@ -32,8 +32,8 @@ void warn_unless(bool succeeded, const char* call) {
   if (!succeeded) static_cast<void>(std::fprintf(stderr, "warning: %s failed\n", call));
 }
 
-// The calls for windows are looked up by name, so that the program builds with the headers of an NCCL that
-// lacks them, and starts with its library.
+// NCCL's window functions are looked up with dlsym, so that the program still builds and runs with an NCCL
+// that lacks them.
 struct WindowLibrary {
   static constexpr int symmetric = 0x01;  // NCCL_WIN_COLL_SYMMETRIC
 
@@ -129,7 +129,7 @@ class NcclCommunicator final : public NcclGroup {
       void* window = nullptr;
       check_nccl(library.register_memory(group_, memory, size, &window, WindowLibrary::symmetric),
                  "ncclCommWindowRegister");
-      // That is how NCCL declines: it reports success.
+      // When NCCL cannot make a window, it reports success and returns null.
       if (window == nullptr) throw Error("NCCL has no windows for these GPUs, or its settings turn them off");
       return std::shared_ptr<void>(window, [this, library](void* handle) {
         const ActivityScope deregistering(activity_, ActivityKind::peers);

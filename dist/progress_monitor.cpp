@@ -11,7 +11,7 @@
 namespace infer_dist {
 namespace {
 
-// In one tick, more than threads that merely keep house move or compute.
+// The least I/O and CPU use in one tick that count as progress. Housekeeping threads stay below both.
 constexpr int64_t progress_bytes = 1024;
 constexpr double progress_cpu_share = 0.1;
 
@@ -21,7 +21,7 @@ Seconds cpu_time(clockid_t clock) {
   return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
 }
 
-// Zero if the kernel does not count them.
+// The bytes that the process has read and written. Zero if the operating system does not count them.
 int64_t bytes_moved() {
   std::ifstream counts("/proc/self/io");
   std::string name;

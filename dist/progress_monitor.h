@@ -10,20 +10,21 @@ namespace infer_dist {
 
 using Seconds = std::chrono::duration<double>;
 
-// How a rank's main thread is. It travels between ranks as bytes.
+// The state of a rank's main thread. It is sent to rank 0 as raw bytes.
 struct Heartbeat {
   ActivityKind kind = ActivityKind::unmarked;
-  int32_t stepping = 0;
-  Seconds since_progress{};  // since its last progress
-  Seconds since_running{};   // since it last ran at all; MPI and CUDA poll while they wait
+  int32_t stepping = 0;  // Activity::stepping
+  Seconds since_progress{};
+  Seconds since_running{};  // since it last used any CPU time; a healthy wait in MPI or CUDA spins
 };
 
-// Time for a thread that looks once a tick. While the process is suspended, it all but stands since_progress.
+// A clock for a thread that wakes once per tick. It counts at most three ticks between two calls, so a job
+// that is suspended as a whole does not time out when it resumes.
 class AwakeClock {
  public:
   explicit AwakeClock(Seconds tick) : tick_(tick) {}
 
-  // Since the last call.
+  // The time since the last call.
   Seconds advance();
 
  private:
@@ -31,23 +32,30 @@ class AwakeClock {
   std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();
 };
 
-// Tells a rank that is slow from one that has stalled. Between marked calls it goes by what the kernel counts
-// for the process, so that no loop of loading, hashing or downloading has to report.
+// Tells a slow rank from a stalled one. Entering or leaving an ActivityScope is always progress. What else
+// counts depends on where the main thread is:
+//
+// - In a call that waits for other ranks or for the GPU: nothing.
+// - In a CPU kernel: CPU time.
+// - Anywhere else: I/O, waiting for a pipe or for clients, and CPU time unless the engine is running steps.
+//
+// CPU time and I/O come from the operating system's counters, so the loops that load, hash or download do not
+// have to report anything.
 class ProgressMonitor {
  public:
-  // Made on the main thread. `blocked_on_pipe` says whether the rank may be waiting for one of the user's
-  // pipes.
+  // Construct it on the main thread. `blocked_on_pipe` says whether the rank may be waiting for the user's
+  // input or output pipe.
   ProgressMonitor(const Activity& activity, std::function<bool()> blocked_on_pipe);
 
-  // Always on the same other thread.
+  // Call it from the watchdog's thread only. `elapsed` is the time since the last call.
   Heartbeat sample(Seconds elapsed);
 
  private:
   struct Counters {
     uint64_t changes = 0;
-    int64_t bytes = 0;  // read and written
-    Seconds main_thread{};
-    Seconds process{};  // less the watching thread
+    int64_t bytes = 0;      // read and written
+    Seconds main_thread{};  // CPU time
+    Seconds process{};      // CPU time of all threads but the watchdog's
   };
   Counters read_counters() const;
 

@@ -11,11 +11,11 @@ namespace {
 
 using Elements = std::vector<int32_t>;
 
-// Libraries send long messages by other protocols, and often by other wires.
+// MPI and NCCL send long messages by other protocols than short ones, and often over other links.
 constexpr int64_t short_count = 3;
 constexpr int64_t long_count = int64_t{1} << 16;
 
-// They differ by rank and by place, and the sum over any number of ranks fits.
+// A rank's input. The values differ by rank and index, and are small enough that no sum overflows.
 Elements elements_of(int rank, int64_t count) {
   Elements elements(count);
   for (int64_t i = 0; i < count; ++i)
@@ -23,7 +23,7 @@ Elements elements_of(int rank, int64_t count) {
   return elements;
 }
 
-// What `call` leaves in an output of `count` elements, which starts as zeros.
+// Runs `call` on `input` and on an output of `count` zeros, and returns that output.
 Elements outcome_on(Backend* device, Elements input, size_t count,
                     const std::function<void(void* input, void* output)>& call) {
   Elements output(count);
@@ -55,7 +55,7 @@ void self_test(Communicator& group, std::string_view name, Backend* device) {
     try {
       output = outcome_on(device, input, expected.size(), call);
     } catch (const Error& error) {
-      // The others may never leave this collective, and so never hear of the cause.
+      // Print the cause now. The other ranks may hang in this collective, and then no one else would.
       fmt::print(stderr, "warning: {} on {} failed: {}\n", collective, host_name(), error.what());
       throw;
     }
@@ -65,7 +65,7 @@ void self_test(Communicator& group, std::string_view name, Backend* device) {
                         got - output.begin(), output.size());
   };
   const int last = group.size() - 1;
-  // Shared out among a large group, so that the gathered message stays small.
+  // In a large group each rank sends less, so that the gathered message stays small.
   for (const int64_t count : {short_count, std::min(long_count, 16 * long_count / group.size())}) {
     const Elements own = elements_of(group.rank(), count);
     Elements sums(count);
@@ -80,7 +80,7 @@ void self_test(Communicator& group, std::string_view name, Backend* device) {
     });
     check("all-gather", own, gathered,
           [&](void* input, void* output) { group.all_gather(input, output, count, DType::int32); });
-    const bool root = group.rank() == last;  // whose output stays as it was
+    const bool root = group.rank() == last;  // the root broadcasts its input, and its output stays zero
     check("broadcast", own, root ? Elements(count) : elements_of(last, count),
           [&](void* input, void* output) {
             group.broadcast(root ? input : output, count, DType::int32, last);

@@ -7,9 +7,10 @@
 
 namespace infer_dist {
 
-// Runs each collective on a short and a long message, and checks every element. All ranks of `group` call
-// this together. `device` is where its buffers lie, or null for the host. A rank that got a wrong element
-// throws, but only after its last call, so that no other is left waiting.
+// Checks a communicator before it is trusted: runs all-reduce, all-gather and broadcast on a short and a long
+// message, and compares every element. All ranks of `group` must call this. `device` holds the buffers, or is
+// null for host memory. A rank that got a wrong element throws only after the last collective, so that no
+// other rank is left waiting.
 void self_test(Communicator& group, std::string_view name, Backend* device = nullptr);
 
 }  // namespace infer_dist

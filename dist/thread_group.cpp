@@ -13,6 +13,7 @@
 namespace infer_dist {
 namespace {
 
+// Describes a collective, to check that all ranks make the same one.
 struct Call {
   std::string_view kind;
   int64_t count = 0;
@@ -22,6 +23,7 @@ struct Call {
   bool operator==(const Call&) const = default;
 };
 
+// The state that a group's threads share.
 class Rendezvous {
  public:
   explicit Rendezvous(int size) : calls_(size), inputs_(size) {}
@@ -80,8 +82,8 @@ class Rendezvous {
   int arrived_ = 0;
   int64_t round_ = 0;
   std::optional<int> departed_;
-  Mailboxes transfers_;
-  Mailboxes messages_;
+  Mailboxes transfers_;  // for `send` and `receive`
+  Mailboxes messages_;   // for `post`, `take` and `poll`
 };
 
 class ThreadCommunicator final : public HostGroup, public Watched {
@@ -96,7 +98,7 @@ class ThreadCommunicator final : public HostGroup, public Watched {
   int size() const override { return rendezvous_->size(); }
 
   void all_reduce(const void* input, void* output, int64_t count, DType dtype, Reduction reduction) override {
-    // Others may still be reading `input`, which may be `output`.
+    // Reduce into a temporary, because `output` may be `input`, which other ranks are still reading.
     result_.resize(count * size_of(dtype));
     rendezvous_->exchange(
         rank_, {"all_reduce", count, dtype, static_cast<int>(reduction)}, input,
@@ -143,7 +145,7 @@ class ThreadCommunicator final : public HostGroup, public Watched {
     all_gather(own.data(), members.data(), std::ssize(own), DType::int32);
     std::erase_if(members, [&](const Entry& entry) { return entry[0] != colour; });
     std::ranges::sort(members);
-    // Each rank offers a place to meet, and that of the first member is taken.
+    // Each rank makes a Rendezvous, and all members of a new group adopt that of its first member.
     const auto offer = std::make_shared<Rendezvous>(static_cast<int>(members.size()));
     std::shared_ptr<Rendezvous> taken;
     rendezvous_->exchange(rank_, {"split"}, &offer, [&](auto offers) {

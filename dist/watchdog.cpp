@@ -17,18 +17,19 @@
 namespace infer_dist {
 namespace {
 
-// Parts of the deadline. The first rank knows most, so it decides first; the rest is left for ending.
+// The fractions of the deadline after which a rank declares a fault. Rank 0 goes first, because it sees all
+// ranks and can name the culprit. The rest of the deadline is left for exiting.
 constexpr double first_rank_timeout_share = 0.7;
 constexpr double other_rank_timeout_share = 0.8;
 constexpr Seconds longest_tick{0.25};
-// For the news of a death to arrive, or for another rank to speak before the launcher kills it.
+// Long enough to learn of another rank's death, or for another rank to print before the launcher kills it.
 constexpr Seconds grace_period{0.1};
 
 Seconds tick_of(Seconds deadline) { return std::min(deadline / 40, longest_tick); }
 
 int milliseconds_in(Seconds time) { return static_cast<int>(time.count() * 1000); }
 
-// Past stdio, whose lock a stalled thread may hold, and not into a pipe that is full.
+// Bypasses stdio, whose lock a stalled thread may hold, and gives up if stderr is a full pipe.
 void print_fatal_error(const std::string& message) {
   const std::string line = "error: " + message + "\n";
   pollfd log{STDERR_FILENO, POLLOUT, 0};
@@ -46,7 +47,7 @@ struct Watchdog::Message {
   StopRequest stop;
   int64_t stop_request_count = 0;
   int32_t leaving = 0;
-  int32_t failed = 0;  // the job ends, and the cause has been said
+  int32_t failed = 0;  // the sender has printed an error, and all ranks must exit
 };
 
 void Watchdog::start(Communicator& world, Seconds deadline, std::function<bool()> blocked_on_pipe) {
@@ -84,7 +85,7 @@ Watchdog::~Watchdog() {
   if (!thread_.joinable()) return;
   const ActivityScope waiting(&activity_, ActivityKind::peers);
   closing_ = true;
-  eventfd_write(wake_.get(), 1);  // or else it wakes at its next tick
+  eventfd_write(wake_.get(), 1);  // if this fails, the thread wakes at its next tick
   thread_.join();
 }
 
@@ -92,7 +93,8 @@ void Watchdog::watch(ProgressMonitor monitor) {
   const Seconds tick = tick_of(deadline_);
   const Seconds limit = deadline_ * (rank_ == 0 ? first_rank_timeout_share : other_rank_timeout_share);
   AwakeClock clock(tick);
-  // Only a channel's end wakes the thread early, since thousands of ranks may be sending.
+  // Only a closed channel wakes the thread early. Messages wait for the tick, since thousands of ranks may
+  // send them.
   std::vector<pollfd> events;
   events.reserve(channels_.size() + 1);
   for (const HeartbeatChannel& channel : channels_) events.push_back({channel.descriptor(), POLLRDHUP, 0});

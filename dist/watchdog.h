@@ -11,41 +11,44 @@
 namespace infer_dist {
 
 struct StopRequest {
-  int32_t rank = 0;    // that asked
-  int32_t reason = 0;  // as it was given, such as a signal's number
+  int32_t rank = 0;    // the rank that asked
+  int32_t reason = 0;  // chosen by the caller, such as a signal's number
 };
 
-// Ends this process with exit code 1, within a deadline, when any rank of the job dies, is stopped or cut
-// off, or stalls. A thread on each rank sends its heartbeat to the first rank, which judges all, and is
-// judged by them. It needs nothing of MPI, NCCL or the main thread, not even to exit.
+// Ends the job, with exit code 1 and within a deadline, when any rank dies, is stopped, is cut off or stalls.
+//
+// Each rank has a thread that exchanges heartbeats with rank 0, every 250 ms or 40 times per deadline if that
+// is more often. Rank 0 checks every rank, and the others check themselves and rank 0's silence. The thread
+// has its own TCP connection and leaves through _Exit, so it depends neither on the main thread nor on
+// MPI_Abort or ncclCommAbort. It does not count steps, so it works the same in every layout.
 class Watchdog {
  public:
   Watchdog() = default;
   Watchdog(const Watchdog&) = delete;
   Watchdog& operator=(const Watchdog&) = delete;
-  // On the first rank, waits for the others to end.
+  // On rank 0, waits for the other ranks to exit.
   ~Watchdog();
 
-  // All ranks call this together, on their main threads. A single rank watches itself.
-  // For `blocked_on_pipe`, see ProgressMonitor.
+  // All ranks must call this, on their main threads. A job of one rank watches itself. ProgressMonitor
+  // explains `blocked_on_pipe`.
   void start(Communicator& world, Seconds deadline, std::function<bool()> blocked_on_pipe);
 
   Activity& activity() { return activity_; }
 
-  // On any rank and thread, at any time, and safe in a signal handler. `reason` is not zero. The first rank
-  // learns of it within a second. Only the first request counts.
+  // Asks the job to stop cleanly. Any rank and thread may call it at any time, even in a signal handler.
+  // `reason` must not be zero. The request travels with the heartbeats, and reaches rank 0 within a second.
   void request_stop(int32_t reason);
-  // This rank's own request; on the first rank, that of any rank. As cheap as reading a variable.
+  // This rank's first request, or on rank 0 the first from any rank. It costs one atomic load.
   std::optional<StopRequest> stop_request() const;
-  // Calls of `request_stop` so far: this rank's own, and on the first rank those of all ranks.
+  // How often this rank has called `request_stop`. On rank 0, the sum over all ranks.
   int64_t stop_request_count() const { return stop_request_count_; }
 
-  // Says `message` as an error, and ends every rank. If this rank's failure only follows from the death of
-  // another, that is said instead.
+  // Prints `message` as an error, and ends every rank. If another rank has just died, which is then the
+  // likely cause, that is printed instead.
   [[noreturn]] void fail(const std::string& message);
 
-  // From here on, this rank's end is no fault. Call it before the ranks' last meeting. If the first rank
-  // ends without that meeting, it has stopped the job early, and the others exit with code 75.
+  // Tells the other ranks that this one's exit is no fault. Call it before the last collective. If rank 0
+  // exits without joining that collective, it has stopped the job early, and the others exit with code 75.
   void announce_leaving();
 
  private:
@@ -53,7 +56,7 @@ class Watchdog {
 
   void watch(ProgressMonitor monitor);
   void note_stop(StopRequest request);
-  // These three need the mutex.
+  // The caller of these three must hold the mutex.
   void receive_all(Seconds elapsed);
   void send_to_all(bool failed);
   [[noreturn]] void end_job(const std::string& message);
@@ -65,17 +68,17 @@ class Watchdog {
 
   std::mutex mutex_;
   std::vector<HeartbeatChannel> channels_;
-  std::vector<RankHealth> health_;  // this rank's, then that of the rank at the end of each line
+  std::vector<RankHealth> health_;  // this rank first, then the other end of each channel
   Seconds deadline_{};
-  bool prints_faults_ = true;  // of the ranks that lose the first, one on each host says so
+  bool prints_faults_ = true;  // so that the loss of rank 0 is printed only once per host
   bool sees_whole_job_ = false;
   std::atomic<bool> closing_ = false;
-  Descriptor wake_;
+  Descriptor wake_;  // an eventfd that interrupts the thread's sleep
   std::thread thread_;
 };
 
-// Ends the process with `message` as an error, unless it is destroyed in time. For the start, when the ranks
-// cannot reach each other yet.
+// Ends the process with the error `message`, unless it is destroyed in time. It guards MPI's start, before
+// the watchdogs can connect.
 class Countdown {
  public:
   Countdown(Seconds time, std::string message);

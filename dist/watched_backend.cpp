@@ -23,13 +23,14 @@ class WatchedEvent final : public Event {
   ActivityKind kind_;
 };
 
-// Whatever goes onto a GPU's stream can block, once the stream's queue is full.
+// Launches are marked as well as waits, because anything that goes onto a CUDA stream blocks when the
+// stream's queue is full.
 class WatchedBackend final : public Backend {
  public:
   WatchedBackend(std::unique_ptr<Backend> backend, Activity* activity, ActivityKind kind)
       : backend_(std::move(backend)), activity_(activity), kind_(kind) {}
 
-  // Not marked, since any thread may call them.
+  // These are not marked, because other threads than the main one may call them.
   Buffer allocate(int64_t bytes) override { return backend_->allocate(bytes); }
   Buffer allocate_staging(int64_t bytes) override { return backend_->allocate_staging(bytes); }
   void write(void* device, const void* host, int64_t bytes) override { backend_->write(device, host, bytes); }

@@ -5,7 +5,8 @@
 
 namespace infer_dist {
 
-// `backend`, with its launches and waits marked as `kind`. Without an activity it is `backend` itself.
+// Wraps `backend` so that its launches, copies and waits run in an ActivityScope of `kind`, for the watchdog.
+// If `activity` is null, returns `backend` itself.
 std::unique_ptr<Backend> watch_backend(std::unique_ptr<Backend> backend, Activity* activity,
                                        ActivityKind kind);
 

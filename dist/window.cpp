@@ -11,7 +11,7 @@ Window make_window(Communicator& host_group, int64_t bytes, const WindowCalls& c
   };
   auto owned = std::make_shared<Owned>();
   try {
-    // No rank may wait in the second step for one that gave up in the first.
+    // Agree after each step, so that no rank waits to register with one whose allocation failed.
     run_together(host_group, [&] { owned->memory = calls.allocate(bytes); });
     run_together(host_group,
                  [&] { owned->registration = calls.register_memory(owned->memory.get(), bytes); });

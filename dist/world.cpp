@@ -16,7 +16,8 @@
 namespace infer_dist {
 namespace {
 
-// On its own, MPI_Init would start a daemon, which is slow and fails inside some SLURM steps.
+// Whether mpirun or srun started this process. Without a launcher, MPI_Init would start a daemon, which is
+// slow and fails inside some SLURM steps.
 bool started_by_launcher() {
   return std::ranges::any_of(std::array{"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK"},
                              [](const char* name) { return std::getenv(name) != nullptr; });

@@ -9,7 +9,8 @@ namespace infer_dist {
 
 class Watchdog;
 
-// All ranks of the job. There is one such object in a process, used from the thread that made it.
+// The process's membership in the job: it starts and ends MPI, and owns the watchdog. A process has one
+// World, and uses it from the thread that made it.
 class World {
  public:
   // Starts MPI if a launcher started this process. Otherwise the world has one rank and MPI is left alone.
@@ -20,7 +21,7 @@ class World {
 
   HostGroup& ranks() const { return *ranks_; }
 
-  // It ends the job when a rank fails alone, and carries requests to stop.
+  // The watchdog ends the job when one rank fails, and carries stop requests to rank 0.
   Watchdog& watchdog() const { return *watchdog_; }
 
  private:
@@ -31,7 +32,7 @@ class World {
 
 std::string host_name();
 
-// The name and version of the library that is loaded.
+// The name and version of the MPI library that is loaded.
 std::string mpi_version();
 
 }  // namespace infer_dist

@@ -20,22 +20,23 @@ struct TokenBias {
 
 using TokenSequences = std::vector<std::vector<int32_t>>;
 
-// One sample to generate. A request with `n` samples is `n` of these.
+// One sample to generate. A user's request for `n` samples becomes `n` of these.
 struct SequenceRequest {
-  std::vector<int32_t> prompt;  // not empty; ids below the vocabulary size
-  int32_t max_tokens = 0;       // with the prompt, at most the context length; 0 only scores
+  std::vector<int32_t> prompt;  // not empty; all ids are below the vocabulary size
+  int32_t max_tokens = 0;       // must fit the context with the prompt; 0 only scores the prompt
   SamplingParams sampling;
-  std::vector<int32_t> stop_token_ids;  // such a token is reported, and ends the sequence
-  // When set, tokens come with their log-probability and this many most likely alternatives.
+  std::vector<int32_t> stop_token_ids;  // such a token ends the sequence, and is still reported
+  // When set, each token comes with its log-probability and this many of the most likely alternatives.
   std::optional<int32_t> top_logprobs;
-  // When set (at least 1, and `top_logprobs` too), the prompt's tokens from this index on are scored.
+  // When set, the prompt's tokens from this index on are scored: reported with their log-probabilities. It
+  // must be at least 1, and needs `top_logprobs`.
   std::optional<int32_t> score_from;
 
   std::vector<TokenBias> logit_bias;
-  int32_t min_tokens = 0;                      // of the output, before a stop token can be drawn
-  std::shared_ptr<const std::string> grammar;  // for the ConstraintCompiler; it needs a stop token
-  // When set, the prompt's tokens from this index on are an earlier run's output. They count as such for
-  // penalties, `min_tokens` and the grammar, but not for `max_tokens`.
+  int32_t min_tokens = 0;                      // stop tokens are banned until the output is this long
+  std::shared_ptr<const std::string> grammar;  // given to the ConstraintCompiler; needs a stop token
+  // For resuming. When set, the prompt's tokens from this index on are an earlier run's output. They count as
+  // output for penalties, `min_tokens` and the grammar, but not for `max_tokens`.
   std::optional<int32_t> output_from;
 
   std::shared_ptr<const TokenMask> allowed_tokens;  // null allows all
@@ -47,14 +48,14 @@ struct SequenceRequest {
 enum class FinishReason {
   length,
   stop_token,
-  non_finite_logits,  // an error: the sequence has no usable result
-  no_token_allowed,   // likewise: its grammar, allowed tokens and bans together leave no token
+  non_finite_logits,  // an error: the model gave NaN or infinity
+  no_token_allowed,   // an error: the grammar, the allowed tokens and the bans together leave no token
 };
 
 struct ScoredToken {
   int32_t token = 0;
   float logprob = 0;              // 0 unless asked for
-  std::vector<TokenLogprob> top;  // most likely first; at most the vocabulary
+  std::vector<TokenLogprob> top;  // the alternatives, most likely first
   int32_t rank = 0;               // 1 for the likeliest token; 0 unless asked for
 };
 
@@ -65,7 +66,7 @@ struct SequenceUpdate {
   std::vector<ScoredToken> prompt_scores;
   std::vector<ScoredToken> tokens;
   std::optional<FinishReason> finish;
-  int32_t cached_tokens = 0;  // in its first update: the prompt's tokens that came from the prefix cache
+  int32_t cached_tokens = 0;  // set in the first update only: prompt tokens from the prefix cache
 };
 
 struct GeneratorLimits {
@@ -73,7 +74,8 @@ struct GeneratorLimits {
   int32_t context_length = 0;  // prompt and output together
 };
 
-// Turns token prompts into tokens. It is driven from one thread.
+// The engine as the frontend sees it: token prompts go in, and tokens come out a step at a time. Engine
+// implements it for one replica, and Router for several. Only one thread may use it.
 class Generator {
  public:
   virtual ~Generator() = default;
@@ -82,18 +84,19 @@ class Generator {
   // The data-parallel replicas that the sequences are spread over.
   virtual int32_t replicas() const { return 1; }
 
-  // False while enough is queued to keep the next steps full. `add` works either way.
+  // Back pressure: false while enough is queued to keep the next steps full. `add` works either way.
   virtual bool wants_more() const = 0;
-  // The ids of unfinished sequences must differ.
+  // `id` must differ from those of all unfinished sequences.
   virtual void add(SequenceId id, SequenceRequest request) = 0;
-  // No later `step` reports this sequence. An id that has finished is ignored.
+  // No later `step` reports this sequence. Does nothing if it has already finished.
   virtual void cancel(SequenceId id) = 0;
 
   // True when no sequence is unfinished.
   virtual bool idle() const = 0;
-  // By sequences, which may have ended if steps are in flight. `step` retires those even when it is idle.
+  // The KV cache pages that sequences hold. A finished sequence holds its pages while it has steps in flight,
+  // so keep calling `step`, even when idle, to bring this to zero.
   virtual int64_t held_pages() const { return 0; }
-  // Starts the steps that there is room for, waits for the oldest, and returns its updates, if any.
+  // Starts as many steps as may be in flight, waits for the oldest, and returns its updates, if any.
   virtual std::vector<SequenceUpdate> step() = 0;
 };
 

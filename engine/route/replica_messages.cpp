@@ -2,7 +2,7 @@
 
 #include "engine/execute/wire.h"
 
-// Each function lists a message's fields once, for a WireWriter and a WireReader mirrored.
+// Each `visit` function lists a message's fields once, and serves both for writing and for reading it.
 
 namespace infer_dist {
 namespace {
@@ -17,7 +17,7 @@ void visit_each(auto& wire, List& list, const auto& visit) {
 
 void visit_message(auto& wire, auto& message) {
   visit_each(wire, message.additions, [&](auto& addition) {
-    // A field that is added to the request breaks this binding, and so cannot be forgotten.
+    // A structured binding, so that a new field in SequenceRequest fails to compile until it is sent too.
     auto& [prompt, max_tokens, sampling, stop_token_ids, top_logprobs, score_from, logit_bias, min_tokens,
            grammar, output_from, allowed_tokens, banned_sequences, rank_scores] = addition.request;
     wire(addition.id, prompt, max_tokens, sampling, stop_token_ids, top_logprobs, score_from, logit_bias,

@@ -6,10 +6,11 @@
 #include "engine/generator.h"
 #include "engine/schedule/waiting_queue.h"
 
-// What the router and a replica's first rank tell each other.
+// The messages between the Router and each replica's first rank.
 
 namespace infer_dist {
 
+// From the router to a replica.
 struct RouterMessage {
   struct Addition {
     SequenceId id = 0;
@@ -17,18 +18,20 @@ struct RouterMessage {
   };
 
   std::vector<Addition> additions;
-  std::vector<SequenceId> cancellations;  // after the additions
+  std::vector<SequenceId> cancellations;  // applied after the additions
   bool stop = false;
 };
 
+// From a replica to the router, after each step.
 struct ReplicaReport {
   std::vector<SequenceUpdate> updates;
-  int64_t messages_taken = 0;  // since the report before
+  int64_t messages_taken = 0;  // router messages applied since the previous report
   QueueRoom room;
-  // How much of the latest message's tokens the queue counted, the rest being in the prefix cache.
+  // The fraction of the latest added prompts' tokens that missed the prefix cache. The router cannot see the
+  // cache, so it uses this to estimate how much room a new prompt will take.
   double uncached_share = 1;
   int64_t held_pages = 0;
-  bool stopped = false;  // no report follows
+  bool stopped = false;  // this is the last report
 };
 
 std::string serialize(const RouterMessage& message);

@@ -43,7 +43,7 @@ void Router::cancel(SequenceId id) {
   if (found == tickets_.end()) return;
   assignments_.at(found->second).replica->outgoing.cancellations.push_back(found->second);
   forget(found->second);
-  if (idle()) send_messages();  // no step may follow for a long time
+  if (idle()) send_messages();  // the next call of `step` may be far off
 }
 
 void Router::forget(SequenceId ticket) {
@@ -73,14 +73,15 @@ void Router::take_report(Replica& replica, ReplicaReport report, std::vector<Seq
   for (SequenceUpdate& update : report.updates) {
     const SequenceId ticket = update.id;
     const auto found = assignments_.find(ticket);
-    if (found == assignments_.end()) continue;
+    if (found == assignments_.end()) continue;  // it was cancelled
     update.id = found->second.id;
     if (update.finish) forget(ticket);
     updates.push_back(std::move(update));
   }
 }
 
-// One from each replica at most, so that a sequence has one update in a step.
+// Reads at most one report from each replica, so that a sequence has at most one update per step. Returns
+// whether there was any.
 bool Router::read_reports(std::vector<SequenceUpdate>& updates) {
   bool any = false;
   for (Replica& replica : replicas_) {

@@ -9,17 +9,19 @@
 
 namespace infer_dist {
 
-// The way to the other end of a conversation.
+// A rank to exchange messages with, and the group that reaches it.
 struct Peer {
   HostGroup* group = nullptr;
   int rank = 0;
 };
 
-// Deals sequences to replicas as their queues have room, and passes their updates on as they come. It never
-// waits for one replica in particular.
+// The data-parallel router, which makes several replicas look like one Generator. It sends each sequence to
+// the least loaded replica that has room in its queue, and passes updates on as they arrive. It never waits
+// for one replica in particular, so a slow one does not hold up the others.
 class Router final : public Generator {
  public:
-  // `room` is that of an empty queue. While the router waits for the replicas, it says so in `activity`.
+  // `replicas` are the replicas' first ranks, and `room` is that of an empty queue. Waits are marked in
+  // `activity`, for the watchdog.
   Router(const std::vector<Peer>& replicas, GeneratorLimits limits, QueueRoom room, Activity* activity);
 
   GeneratorLimits limits() const override { return limits_; }
@@ -29,7 +31,7 @@ class Router final : public Generator {
   void cancel(SequenceId id) override;
   bool idle() const override { return tickets_.empty(); }
   int64_t held_pages() const override;
-  // Unless idle, waits for the next report of any replica.
+  // Sends the added and cancelled sequences. Unless idle, it then waits for the next report from any replica.
   std::vector<SequenceUpdate> step() override;
 
   // Stops the replicas, and waits for their last reports. Unfinished sequences are dropped.
@@ -37,15 +39,15 @@ class Router final : public Generator {
 
  private:
   struct Replica {
-    Peer leader;
-    QueueRoom room;                        // as last reported, less what was dealt since
-    std::deque<QueueRoom> unacknowledged;  // what each message takes that it has not reported on
-    double uncached_share = 1;
+    Peer leader;                           // the replica's first rank
+    QueueRoom room;                        // as last reported, less what was routed there since
+    std::deque<QueueRoom> unacknowledged;  // the load of each sent message that no report covers yet
+    double uncached_share = 1;             // see ReplicaReport
     int64_t unfinished = 0;
     int64_t held_pages = 0;
     bool stopped = false;
-    RouterMessage outgoing;
-    QueueRoom outgoing_load;
+    RouterMessage outgoing;   // collects additions and cancellations until they are sent
+    QueueRoom outgoing_load;  // the room that those will take
   };
   struct Assignment {
     SequenceId id = 0;
@@ -61,14 +63,14 @@ class Router final : public Generator {
   std::vector<Replica> replicas_;
   GeneratorLimits limits_;
   Activity* activity_;
-  // Replicas know a sequence by a ticket that is never reused, since a cancelled one's updates may still be
-  // on their way when its id is.
+  // Replicas know a sequence by a ticket that is never reused. The caller may reuse a cancelled sequence's id
+  // while updates for the old sequence are still on their way.
   SequenceId next_ticket_ = 0;
   std::unordered_map<SequenceId, SequenceId> tickets_;      // by id
   std::unordered_map<SequenceId, Assignment> assignments_;  // by ticket
 };
 
-// Between two looks for messages. A rank that spun instead would take a CPU from its own replica.
+// Sleeps briefly between two polls for messages. Spinning would take a CPU away from the rank's own replica.
 void pause_between_polls();
 
 }  // namespace infer_dist

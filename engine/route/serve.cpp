@@ -23,7 +23,8 @@ void apply_message(Engine& engine, RouterMessage message, ReplicaReport& report)
   report.stopped = message.stop;
 }
 
-// A replica's first rank: takes the orders that have come, runs a step, and reports, until it is stopped.
+// The main loop of a replica's first rank: it applies the router's messages, runs a step and reports, until
+// it is told to stop. `await_message` blocks, and is used when there is no work.
 void run_replica(Peer router, Engine& engine, const std::function<std::string()>& await_message) {
   for (ReplicaReport report; !report.stopped; report.messages_taken = 0) {
     if (engine.idle() && engine.scheduler().steps_in_flight() == 0)
@@ -37,12 +38,14 @@ void run_replica(Peer router, Engine& engine, const std::function<std::string()>
     report.room = engine.scheduler().room();
     report.held_pages = engine.held_pages();
     router.group->post(serialize(report), router.rank);
-    // Or the router, once it has begun to read a long report, would have to wait for the next step's end.
+    // MPI moves a long message only while its sender is inside an MPI call. Without this flush, a router that
+    // has begun to receive the report would be stuck until the next step ends.
     router.group->flush();
   }
 }
 
-// The watchdog sees only the main thread, so while that has no work it shows what the router's is doing.
+// Waits for a message from the router's thread on this rank. The watchdog sees only the main thread, so
+// meanwhile that thread mirrors the router's activity. A stalled router is then noticed too.
 std::string await_local_router(Peer router, const Activity& router_activity, Activity* shown) {
   while (true) {
     const uint64_t changes = router_activity.changes;
@@ -55,8 +58,8 @@ std::string await_local_router(Peer router, const Activity& router_activity, Act
   }
 }
 
-// The router reaches its own rank's replica as a thread. Each side leaves that pair when it fails, which
-// makes the other fail too.
+// Rank 0 runs both the router, on a new thread, and the first replica. The two talk through a thread group. A
+// side that fails leaves the group, which makes the other side fail too.
 void run_router_and_replica(Engine& engine, HostGroup& leaders,
                             const std::function<void(Generator&)>& drive) {
   std::vector<std::unique_ptr<HostGroup>> pair = make_thread_group(2);
@@ -81,11 +84,12 @@ void run_router_and_replica(Engine& engine, HostGroup& leaders,
   } catch (...) {
     const bool own_fault = !router_failed;
     pair[1].reset();
-    if (own_fault) throw;  // once the router's thread has ended, and so has kept what was finished
+    // The future's destructor waits for the router's thread, so finished results are still written.
+    if (own_fault) throw;
   }
   {
     const ActivityScope waiting(activity_of(leaders), ActivityKind::peers);
-    // In short turns: a rank that sleeps while it waits counts as stalled.
+    // Wake up often, because the watchdog takes a rank that sleeps through a wait for stalled.
     while (router_thread.wait_for(std::chrono::milliseconds(10)) != std::future_status::ready) continue;
   }
   router_thread.get();

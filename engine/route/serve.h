@@ -8,7 +8,7 @@
 
 namespace infer_dist {
 
-// Of a replica, on its first rank. Other ranks have zeros.
+// One replica's totals. Only its first rank has them; the other ranks return zeros.
 struct ServedCounts {
   int64_t steps = 0;
   int64_t replayed_steps = 0;
@@ -16,10 +16,12 @@ struct ServedCounts {
   DraftCounts drafts;
 };
 
-// On all ranks together: runs `drive` on the first rank, with a generator that stands for the whole mesh,
-// until it returns. Sequences that are unfinished then are dropped. With several replicas it runs on a
-// thread of its own, so that the first replica's steps never keep the others waiting. Each replica's first
-// rank needs a compiler if sequences may have a grammar, and a speculation of its own for drafts.
+// Runs the engine on the whole mesh. All ranks must call this. Rank 0 calls `drive` with a Generator for all
+// replicas, and every rank returns when `drive` does. Sequences that are unfinished then are dropped.
+//
+// With several replicas, `drive` runs on a separate thread, so that the first replica's steps never keep the
+// others waiting. Each replica's first rank needs its own `compiler` for grammars, and its own `speculation`
+// for speculative decoding.
 ServedCounts serve(Executor& executor, Mesh& mesh, const std::function<void(Generator&)>& drive,
                    ConstraintCompiler* compiler = nullptr, Speculation* speculation = nullptr);
 

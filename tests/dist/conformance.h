@@ -10,10 +10,10 @@
 
 namespace infer_dist {
 
-// `backend` has the memory that `group` works on.
+// A test's body, which runs on each rank. `backend` allocates the kind of memory that `group` works on.
 using RankTask = std::function<void(Communicator& group, Backend& backend)>;
 
-// A kind of group, of at most four ranks.
+// A communicator implementation to test, with at most four ranks.
 struct GroupCase {
   std::string name;
   std::function<void(const RankTask&)> on_each_rank;
@@ -22,10 +22,10 @@ struct GroupCase {
   friend std::ostream& operator<<(std::ostream& out, const GroupCase& group) { return out << group.name; }
 };
 
-// What every communicator must do.
+// The tests that every communicator must pass.
 class Collectives : public testing::TestWithParam<GroupCase> {};
 
-// What is built on those that work on host memory.
+// The tests of dist/agreement.h, for communicators on host memory.
 class Agreement : public testing::TestWithParam<GroupCase> {};
 
 }  // namespace infer_dist

@@ -9,7 +9,7 @@
 #include "tests/support/mock_communicator.h"
 #include "tests/support/thread_ranks.h"
 
-// What ends a process is tested in tests/end_to_end/cluster/test_watchdog.py.
+// Faults in real jobs are tested in tests/end_to_end/cluster/test_watchdog.py.
 
 namespace infer_dist {
 namespace {
@@ -19,7 +19,7 @@ using testing::StartsWith;
 
 constexpr Seconds fault_limit{10};
 
-// Two on each host, all running steps.
+// `count` ranks in the same state, two on each host, all running steps.
 std::vector<RankHealth> ranks_in(int count, ActivityKind kind, Seconds since_progress) {
   std::vector<RankHealth> ranks(count);
   for (int rank = 0; rank < count; ++rank)
@@ -57,7 +57,7 @@ TEST(FailureDetector, WaitingForASlowRankIsHealthy) {
   std::vector<RankHealth> ranks = ranks_in(4, ActivityKind::peers, 100 * fault_limit);
   ranks[2].heartbeat = {ActivityKind::kernel, 1};
   EXPECT_EQ(diagnosis_of(ranks), "healthy");
-  // It since_progress tunes, while another's GPU waits in the first collective.
+  // Rank 2 is still tuning, while another's GPU waits in the first collective.
   ranks[2].heartbeat = {ActivityKind::unmarked, 0};
   ranks[3].heartbeat.kind = ActivityKind::device;
   EXPECT_EQ(diagnosis_of(ranks), "healthy");
@@ -83,7 +83,7 @@ TEST(FailureDetector, TheFirstRankBlamesItselfWhenAllOtherHostsAreSilent) {
   EXPECT_THAT(diagnosis_of(ranks), StartsWith("rank 0 on host0 has been cut off"));
 }
 
-// What 20 looks, each said to be a second after the last, make of a main thread that keeps a CPU busy.
+// The time without progress that 20 samples, nominally a second apart, report for a main thread that spins.
 Seconds stall_time_while_busy(ActivityKind kind, bool stepping) {
   Activity activity;
   activity.stepping = stepping;

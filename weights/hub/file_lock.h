@@ -14,7 +14,8 @@ enum class LockResult {
   unsupported,  // as on some cluster file systems
 };
 
-// Does not wait. The lock lasts until the file is closed or its process ends.
+// Tries to take an exclusive flock, without waiting. The lock lasts until the file is closed or the process
+// ends.
 inline LockResult try_lock_file(const File& file) {
   if (flock(file.descriptor(), LOCK_EX | LOCK_NB) == 0) return LockResult::held;
   return errno == EWOULDBLOCK ? LockResult::busy : LockResult::unsupported;

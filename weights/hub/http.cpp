@@ -12,12 +12,13 @@ namespace {
 
 constexpr long connect_timeout_seconds = 8;
 
-// What libcurl's callbacks work on. No exception may pass through libcurl.
+// The state of libcurl's callbacks. Exceptions must not pass through libcurl, so one is kept here and
+// rethrown.
 struct Transfer {
   const ClientRequest& request;
   CURL* curl;
   ClientResponse response;
-  int64_t ignored_bytes = 0;  // of the body of an error or a redirect
+  int64_t ignored_bytes = 0;  // counts the body of an error or a redirect, to bound it
   std::exception_ptr exception;
 };
 
@@ -44,7 +45,7 @@ std::string lower_case(std::string_view text) {
 }
 
 bool take_header(Transfer& transfer, std::string_view line) {
-  // A proxy's answer may come before the server's.
+  // A new status line starts a new response. A proxy's may come before the server's.
   if (line.starts_with("HTTP/")) transfer.response.headers.clear();
   const size_t colon = line.find(':');
   const size_t last = line.find_last_not_of(" \t\r\n");
@@ -120,7 +121,7 @@ ClientResponse HttpClient::send(const ClientRequest& request) {
   CURL* curl = curl_.get();
   Transfer transfer{.request = request, .curl = curl};
   std::array<char, CURL_ERROR_SIZE> reason{};
-  // Whichever way we leave, the handle must not keep pointers to what is on this stack.
+  // Resets the handle on every way out, so that it keeps no pointers into this stack frame.
   const std::unique_ptr<CURL, void (*)(CURL*)> reset(curl, curl_easy_reset);
 
   set_curl_option(curl, CURLOPT_URL, request.url.c_str());
@@ -147,7 +148,7 @@ ClientResponse HttpClient::send(const ClientRequest& request) {
   if (code != CURLE_OK)
     fail_transfer(code, origin, reason[0] != 0 ? reason.data() : curl_easy_strerror(code));
   transfer.response.status = get_curl_info<long>(curl, CURLINFO_RESPONSE_CODE);
-  // libcurl gives 0 for a header that is absent or malformed too, and less for a date in the past.
+  // libcurl also gives 0 for a missing or malformed header, and a negative number for a date in the past.
   const auto retry_after = get_curl_info<curl_off_t>(curl, CURLINFO_RETRY_AFTER);
   if (retry_after > 0 || transfer.response.header("retry-after") == "0")
     transfer.response.retry_after = std::chrono::seconds(retry_after);

@@ -13,13 +13,13 @@
 
 namespace infer_dist {
 
-// A failure that a later attempt may not meet: no answer came, only a part of one, or the server is busy.
-// It is no InputError, so that a script that requeues the job tries again.
+// A transient failure: no answer, a truncated one, or a busy server. It is not an InputError, so the exit
+// code tells a script that requeueing the job may help.
 class NetworkError : public Error {
  public:
   using Error::Error;
 
-  bool unreachable = false;  // there was no connection, or nothing came in time
+  bool unreachable = false;  // the connection failed or timed out
   std::optional<std::chrono::seconds> retry_after;
 };
 
@@ -29,26 +29,27 @@ struct ClientResponse {
   std::string redirect;                        // an absolute URL, or empty
   std::optional<std::chrono::seconds> retry_after;
 
-  // Empty when there is none.
+  // The value of a header, given its lower-case name. Empty if the response lacks it.
   std::string header(const std::string& name) const;
 };
 
 struct ClientRequest {
   std::string url;
   std::string bearer_token;
-  int64_t first_byte = 0;
-  // For a HEAD request the limit on all of it, and for a GET request that on a stall.
+  int64_t first_byte = 0;  // above 0, asks for the range from there to the end
+  // For HEAD, the limit on the whole request. For GET, the limit on a stall.
   int64_t timeout_seconds = 0;
-  // Gets the body of a successful answer bit by bit. Without it the request is a HEAD request.
+  // If set, the request is a GET, and this receives the body of a 2xx response in pieces. Otherwise it is a
+  // HEAD.
   std::function<void(const ClientResponse&, std::string_view)> receive;
 };
 
-// Sends single requests over HTTP or HTTPS, and keeps connections between them. It follows no redirects, so
-// that the caller decides who sees the token.
+// A blocking HTTP and HTTPS client over libcurl, which reuses connections. It does not follow redirects, so
+// that the caller decides which hosts see the bearer token.
 class HttpClient {
  public:
   struct CaCertificates {
-    std::string bundle;  // empty for the system's
+    std::string bundle;  // a file of certificates; empty for the system's
     std::string folder;
   };
 
@@ -61,10 +62,11 @@ class HttpClient {
   std::unique_ptr<void, void (*)(void*)> curl_;
 };
 
-// "https://huggingface.co:443". Throws an InputError for anything but an HTTP or HTTPS URL.
+// A URL's scheme, host and port, as in "https://huggingface.co:443". Throws an InputError for anything but an
+// HTTP or HTTPS URL.
 std::string origin_of(const std::string& url);
 
-// For one component of a URL's path.
+// Percent-encodes `text` as one component of a URL's path.
 std::string escape_for_url(std::string_view text);
 
 }  // namespace infer_dist

@@ -17,7 +17,8 @@ namespace {
 
 constexpr const char* hub_adapter_config = "adapter_config.json";
 
-// NAME or OWNER/NAME, by the hub's rules, and not looking like a file of a model.
+// Whether `name` is NAME or OWNER/NAME by the hub's rules. A name that looks like a model's file is taken for
+// a mistyped path instead.
 bool is_hub_name(std::string_view name) {
   const auto is_part = [](std::string_view part) {
     const auto is_word = [](unsigned char character) {
@@ -38,11 +39,11 @@ bool is_hub_name(std::string_view name) {
          (slash == std::string_view::npos || is_part(name.substr(slash + 1)));
 }
 
-// Walks the files that a snapshot cannot do without. `obtain` says whether one is there, and may fetch it.
-// Returns the first that is not.
+// Goes through the files that a snapshot must have, and returns the first that is missing. `obtain` says
+// whether a file is there, and may download it first.
 std::optional<std::string> first_missing_file(const std::filesystem::path& snapshot, bool weights,
                                               const std::function<bool(const std::string&)>& obtain) {
-  // Opening the snapshot refuses an adapter, as it does in any folder, so nothing more need be fetched.
+  // A PEFT adapter is refused when the snapshot is opened, so there is no need to download more of it.
   if (obtain(hub_adapter_config)) return std::nullopt;
   if (!obtain("config.json")) return "config.json";
   std::string single(safetensors_file_name);
@@ -64,7 +65,8 @@ std::filesystem::path find_cached_snapshot(const HubCache& cache, bool weights) 
   return cache.snapshot(*commit);
 }
 
-// Stricter than `find_cached_snapshot`: a copy that another library made may lack documents that we read.
+// Stricter than `find_cached_snapshot`: every optional document must be cached or known not to exist. Another
+// library may have downloaded only those that it reads.
 bool has_whole_snapshot(const HubCache& cache, bool weights) {
   const std::optional<std::string> commit = cache.main_commit();
   if (!commit) return false;
@@ -76,23 +78,23 @@ bool has_whole_snapshot(const HubCache& cache, bool weights) {
          !first_missing_file(cache.snapshot(*commit), weights, has);
 }
 
-// Brings the newest snapshot of a model into the cache.
+// Downloads the latest snapshot of a model into the cache.
 class SnapshotDownload {
  public:
   SnapshotDownload(const std::string& model, const HubCache& cache, const HubOptions& options)
       : cache_(cache), options_(options), client_(read_hub_settings(), model, options.progress) {}
 
-  // Empty until the hub has named it.
+  // Empty until the hub has said which commit `main` is.
   const std::string& commit() const { return commit_; }
 
   std::filesystem::path run() {
-    // A busy hub is not worth waiting for when the cache can serve.
+    // Do not retry a busy hub if the cache has a complete snapshot to fall back on.
     HubFile config = has_whole_snapshot(cache_, options_.weights)
                          ? client_.look_up_once("main", "config.json")
                          : client_.look_up("main", "config.json");
     if (!config.exists) config = client_.look_up("main", hub_adapter_config);
     if (!config.exists) throw InputError("the hub has no such model, or none with a config.json");
-    // All else is asked for by commit, so that an upload in the meantime cannot mix two versions.
+    // All other files are requested by commit, so that a concurrent upload cannot mix two versions.
     commit_ = config.commit;
     // Documents come first, so that a snapshot which has all its weights lacks none of them.
     for (const std::string_view name : document_names) obtain(std::string(name));
@@ -104,7 +106,7 @@ class SnapshotDownload {
     }
     if (missing) throw InputError("the hub lacks its file {}", quote(*missing));
     if (options_.weights) cache_.remove_abandoned_downloads();
-    // Last, so that the name leads only to a snapshot whose download ended.
+    // This comes last, so that refs/main never points to an unfinished download.
     cache_.set_main_commit(commit_);
     return cache_.snapshot(commit_);
   }
@@ -157,7 +159,8 @@ std::filesystem::path resolve_hub_name(const std::string& model, const HubOption
   std::filesystem::path snapshot;
   try {
     snapshot = find_cached_snapshot(cache, options.weights);
-    // The download failed on a file of this very snapshot, such as its chat template.
+    // The failed download was of this very snapshot, so the cached copy may lack a file such as the chat
+    // template.
     if (download && download->commit() == snapshot.filename()) {
       throw InputError("its copy in {} may lack files, and serves as it is only with HF_HUB_OFFLINE=1",
                        cache.folder().string());

@@ -7,14 +7,16 @@
 namespace infer_dist {
 
 struct HubOptions {
-  bool weights = true;   // false asks for the config and tokenizer only
-  bool download = true;  // false only looks in the cache
+  bool weights = true;   // if false, only the config, the tokenizer and other documents are needed
+  bool download = true;  // if false, only the cache is used
   std::FILE* progress = nullptr;
 };
 
-// An existing path is returned as it is. A hub name, such as "openai-community/gpt2", gives the folder of
-// its snapshot in huggingface_hub's cache. When the hub fails, a complete snapshot in the cache serves.
-// Failures are InputErrors, except those that may pass: of the network, of the hub, or a disk that fills up.
+// Turns `--model` into a local path. An existing path is returned as it is. A Hugging Face hub name, such as
+// "openai-community/gpt2", is downloaded into huggingface_hub's cache, and gives its snapshot's folder. If
+// the hub fails, a complete snapshot in the cache is used.
+//
+// Failures are InputErrors, except for transient ones: those of the network or the hub, and a full disk.
 std::filesystem::path resolve_model(const std::string& name_or_path, const HubOptions& options);
 
 }  // namespace infer_dist

@@ -25,8 +25,8 @@ int64_t size_if_present(const std::filesystem::path& path) {
   return error ? -1 : static_cast<int64_t>(size);
 }
 
-// Has `write` make a file under a name of its own, which then becomes `path`. Process ids would not do for
-// that name: they repeat between the hosts that share a cache.
+// Creates `path` atomically: `write` makes a temporary file, which is then renamed. The temporary name is
+// random, because process ids repeat between the hosts that share a cache.
 void create_by_renaming(const std::filesystem::path& path,
                         const std::function<void(const std::filesystem::path&)>& write) {
   std::random_device random;
@@ -42,8 +42,8 @@ void create_by_renaming(const std::filesystem::path& path,
   }
 }
 
-// The lock only saves downloading a blob twice. So this also returns without it, when the file system has no
-// locks or the download of the holder has long made no progress.
+// The lock only avoids downloading a blob twice, and is not needed for correctness. So this returns without
+// it if the file system has no locks, or if the holder's download has made no progress for a minute.
 void wait_for_download_lock(const File& lock, const std::filesystem::path& blob,
                             const std::function<void(int64_t bytes)>& report) {
   constexpr auto pause = std::chrono::milliseconds(250);
@@ -84,7 +84,7 @@ std::optional<std::string> HubCache::main_commit() const {
 }
 
 void HubCache::set_main_commit(const std::string& commit) const {
-  if (main_commit() == commit) return;  // so that a full cache may be read-only
+  if (main_commit() == commit) return;  // so that a complete cache can be read-only
   std::filesystem::create_directories(folder_ / "refs");
   create_by_renaming(folder_ / "refs" / "main", [&](const std::filesystem::path& path) {
     const File file(path, File::Mode::create);
@@ -102,7 +102,7 @@ bool HubCache::is_known_absent(const std::string& commit, const std::string& nam
 }
 
 void HubCache::note_absent(const std::string& commit, const std::string& name) const {
-  // The note only saves a question next time, so a read-only cache does without.
+  // The record only saves a request next time, so a read-only cache goes without it.
   const std::filesystem::path notes = folder_ / ".no_exist" / commit;
   std::error_code error;
   std::filesystem::create_directories(notes, error);
@@ -120,7 +120,8 @@ bool HubCache::ensure_blob(const std::string& etag, int64_t size,
   const File lock(locks_ / (etag + ".lock"), File::Mode::update);
   wait_for_download_lock(lock, blob, report);
 
-  // The second round is for damage, which may lie in the bytes that an earlier download left.
+  // If the hash is wrong, try again from the start: the damage may be in the bytes that an earlier download
+  // left.
   for (const bool resumes : {true, false}) {
     if (has_arrived()) break;
     const std::filesystem::path own = new_partial_path(blob);
@@ -131,7 +132,7 @@ bool HubCache::ensure_blob(const std::string& etag, int64_t size,
       file.sync();
       if (!has_arrived() && matches_etag(file, etag)) rename_durably(own, blob);
     } catch (const Error&) {
-      // A process that finished first has removed our file.
+      // The error is harmless if another process has finished first, and has removed this one's file.
       if (!has_arrived()) throw;
     }
     std::error_code ignored;

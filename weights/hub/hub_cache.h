@@ -11,14 +11,14 @@
 
 namespace infer_dist {
 
-// Whether a commit or an etag from outside is fit to be a file name.
+// Whether an untrusted commit or etag is safe to use as a file name.
 bool is_hub_hash(std::string_view text);
 
 // One model in huggingface_hub's cache, which several processes may fill at once:
-//   models--OWNER--NAME/blobs/ETAG              contents; see hub_partials.h for those that are arriving
+//   models--OWNER--NAME/blobs/ETAG              a file's contents; hub_partials.h covers unfinished ones
 //   models--OWNER--NAME/snapshots/COMMIT/FILE   a link to a blob
-//   models--OWNER--NAME/.no_exist/COMMIT/FILE   notes that the commit has no such file
-//   models--OWNER--NAME/refs/main               holds a commit
+//   models--OWNER--NAME/.no_exist/COMMIT/FILE   records that the commit has no such file
+//   models--OWNER--NAME/refs/main               the commit of the latest complete download
 //   .locks/models--OWNER--NAME/ETAG.lock
 class HubCache {
  public:
@@ -34,12 +34,14 @@ class HubCache {
   bool is_known_absent(const std::string& commit, const std::string& name) const;
   void note_absent(const std::string& commit, const std::string& name) const;
 
-  // Unless the blob is there, has `complete` finish a file that holds nothing or its first bytes. While
-  // another process holds the blob's lock, this waits and tells `report` how far that has come. False if the
-  // contents do not match the etag, even when they are fetched afresh.
+  // Makes sure that the blob is in the cache. If it is missing, `complete` must finish a file that is empty
+  // or holds the blob's first bytes. While another process holds the blob's lock, this waits, and passes that
+  // download's progress to `report`. Returns false if the contents do not match the etag, even after a second
+  // download from the start.
   [[nodiscard]] bool ensure_blob(const std::string& etag, int64_t size,
                                  const std::function<void(const File&)>& complete,
                                  const std::function<void(int64_t bytes)>& report) const;
+  // Enters a blob into a snapshot under `name`. It is copied if the file system has no symlinks.
   void link_file(const std::string& commit, const std::string& name, const std::string& etag) const;
   void remove_abandoned_downloads() const;
 

@@ -12,7 +12,7 @@
 namespace infer_dist {
 namespace {
 
-// W/"abc" gives abc.
+// Strips the weak prefix and the quotes: W/"abc" gives abc.
 std::string bare_etag(std::string etag) {
   if (etag.starts_with("W/")) etag.erase(0, 2);
   std::erase(etag, '"');
@@ -26,7 +26,8 @@ int64_t parse_header_count(const std::string& text) {
   return error == std::errc() && end == text.data() + text.size() ? size : -1;
 }
 
-// The hub may give the wait only in its RateLimit header, as in "resolvers";r=0;t=55.
+// How long the server asks us to wait. Instead of Retry-After, the hub may send a RateLimit header such as
+// "resolvers";r=0;t=55.
 std::optional<std::chrono::seconds> requested_wait(const ClientResponse& response) {
   if (response.retry_after || response.status != 429) return response.retry_after;
   const std::string limit = response.header("ratelimit");
@@ -83,16 +84,16 @@ bool HubClient::await_retry(const NetworkError& error, int failures) const {
   using Duration = std::chrono::duration<double>;
   constexpr int max_retries = 5;
   constexpr std::chrono::seconds longest_wait{600};
-  // A node without a network should learn that at once.
+  // A compute node without a network should fail at once.
   if (error.unreachable && !has_answered_) return false;
   if (failures > max_retries || (error.retry_after && *error.retry_after > longest_wait)) return false;
 
   Duration wait = error.retry_after ? *error.retry_after : Duration(0.25 * (1 << failures));
-  // Jitter keeps the tasks of an array from all coming back at the same moment.
+  // Jitter keeps the tasks of a job array from all retrying at the same moment.
   std::random_device random;
   wait *= std::uniform_real_distribution(1.0, 1.25)(random);
   if (log_ != nullptr) fmt::print(log_, "Retrying in {:.1f} s: {}\n", wait.count(), error.what());
-  // The watchdog takes a thread that sleeps for long in one piece for stalled.
+  // Sleep in short pieces, or the watchdog would take this thread for stalled.
   const auto end = std::chrono::steady_clock::now() + wait;
   while (std::chrono::steady_clock::now() < end) std::this_thread::sleep_for(std::chrono::milliseconds(50));
   return true;
@@ -109,7 +110,8 @@ HubFile HubClient::look_up(const std::string& revision, const std::string& name)
 }
 
 HubFile HubClient::look_up_once(const std::string& revision, const std::string& name) {
-  // The hub describes a large file in its redirect to the storage, whose own etag is another.
+  // For a large file, the hub's redirect holds the metadata. The storage server behind it has a different
+  // etag.
   HubFile file{.name = name};
   std::string size;
   const auto take_description = [&](const ClientResponse& response) {

@@ -11,39 +11,42 @@
 
 namespace infer_dist {
 
-// What the hub says about one file of a model. `commit` and `etag` are fit to be file names.
+// The hub's metadata for one file of a model. `commit` and `etag` have passed `is_hub_hash`.
 struct HubFile {
   std::string name;
   bool exists = false;
-  bool absence_is_certain = false;  // the hub itself said so, not just some server on the way
+  bool absence_is_certain = false;  // the 404 came from the hub itself, and not from a proxy
   std::string commit;
   std::string etag;
   int64_t size = 0;
 };
 
-// Asks a hub about the files of one model, and downloads them. It retries what may pass (status 429 or 5xx,
-// a broken connection), and throws a NetworkError when that does not help.
+// Looks up and downloads the files of one model on a Hugging Face hub. It retries transient failures (status
+// 408, 429 or 5xx, or a broken connection), and throws a NetworkError if they persist.
 class HubClient {
  public:
-  // `log` is told of each wait before a retry, and may be null.
+  // Each wait before a retry is reported to `log`, which may be null.
   HubClient(HubSettings settings, std::string model, std::FILE* log);
 
   HubFile look_up(const std::string& revision, const std::string& name);
+  // Like `look_up`, but without retries.
   HubFile look_up_once(const std::string& revision, const std::string& name);
 
-  // Completes `target`, which holds nothing or the file's first bytes. A retry goes on where the transfer
-  // broke.
+  // Downloads the rest of `file` into `target`, which is empty or holds its first bytes. A retry resumes
+  // where the transfer broke off.
   void download(const HubFile& file, const File& target, const std::function<void(int64_t bytes)>& report);
 
  private:
   std::string url_of(const std::string& revision, const std::string& name) const;
-  // Follows redirects until `is_enough`, if given, accepts one. The token goes to the hub's own origin only.
+  // Follows redirects, and stops early at a response that `is_enough` accepts, if that is given. The token is
+  // sent only to the hub's own origin.
   ClientResponse send(ClientRequest request, const std::function<bool(const ClientResponse&)>& is_enough);
-  // From byte `done` on, which it keeps up to date even when it throws.
+  // One attempt to download from byte `done` on. It keeps `done` up to date even if it throws.
   void transfer(const HubFile& file, const File& target, int64_t& done,
                 const std::function<void(int64_t bytes)>& report);
   [[noreturn]] void throw_for_status(const ClientResponse& response, const std::string& name) const;
-  // Waits, after `failures` attempts in a row that made no progress. False if there is to be no retry.
+  // Sleeps before a retry, longer the more `failures` in a row have made no progress. Returns false to give
+  // up.
   bool await_retry(const NetworkError& error, int failures) const;
 
   HubSettings settings_;

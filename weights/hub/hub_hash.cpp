@@ -13,7 +13,7 @@
 namespace infer_dist {
 namespace {
 
-// Of `prefix` followed by the file's contents.
+// Hashes `prefix` followed by the file's contents.
 std::string hex_digest(const EVP_MD* algorithm, std::string_view prefix, const File& file) {
   const auto check = [&](bool worked) {
     if (!worked) throw Error("OpenSSL cannot hash {}", file.path().string());

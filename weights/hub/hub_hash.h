@@ -6,9 +6,8 @@
 
 namespace infer_dist {
 
-// Whether `file` has the contents that the hub names by `etag`. The etag of a large (LFS) file is its
-// SHA-256, and that of any other file its git blob id. An etag of another length is no hash, and accepts any
-// contents.
+// Verifies a download against the hub's etag. The etag of a large (LFS) file is its SHA-256, and that of any
+// other file is its git blob id. An etag of another length is not a hash, and matches anything.
 bool matches_etag(const File& file, std::string_view etag);
 
 }  // namespace infer_dist

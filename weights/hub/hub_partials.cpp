@@ -27,14 +27,15 @@ struct PartialFile {
   bool abandoned = false;
 };
 
-// How the names of this host's partial files end.
+// The end of the name of every partial file that this host writes.
 std::string partial_suffix() {
   std::array<char, HOST_NAME_MAX + 1> host{};
   if (gethostname(host.data(), HOST_NAME_MAX) != 0) throw Error("cannot read this host's name");
   return fmt::format("@{}.incomplete", escape_for_url(host.data()));
 }
 
-// This is known only for processes of this host.
+// Whether the process that wrote a partial file has exited. False for another host's file, where that cannot
+// be known.
 bool writer_has_ended(std::string_view name) {
   const std::string suffix = partial_suffix();
   if (!name.ends_with(suffix)) return false;
@@ -45,7 +46,8 @@ bool writer_has_ended(std::string_view name) {
   return writer > 0 && kill(writer, 0) != 0 && errno == ESRCH;
 }
 
-// Longest first, huggingface_hub's among them. Other processes may rename or remove them at any moment.
+// Lists partial files, including huggingface_hub's, longest first. Other processes may rename or remove them
+// at any moment.
 std::vector<PartialFile> list_partials(const std::filesystem::path& folder, std::string_view prefix) {
   std::vector<PartialFile> partials;
   std::error_code error;
@@ -69,7 +71,7 @@ std::vector<PartialFile> partials_of(const std::filesystem::path& blob) {
   return list_partials(blob.parent_path(), blob.filename().string() + '.');
 }
 
-// A file that stays, as another user's may, only takes space.
+// Errors are ignored: a file that cannot be removed, such as another user's, only wastes space.
 void discard_partial(const PartialFile& partial) {
   std::error_code ignored;
   std::filesystem::remove(partial.path, ignored);
@@ -94,7 +96,7 @@ void resume_partial(const std::filesystem::path& blob, const std::filesystem::pa
   const PartialFile& longest = partials.front();
   if (longest.abandoned && access(longest.path.c_str(), W_OK) == 0) {
     std::filesystem::rename(longest.path, own, ignored);
-    // Without a new time, others would take it for abandoned still.
+    // Touch the file, or other processes would still take it for abandoned.
     std::filesystem::last_write_time(own, std::filesystem::file_time_type::clock::now(), ignored);
   } else {
     std::filesystem::copy_file(longest.path, own, ignored);
@@ -106,7 +108,8 @@ void resume_partial(const std::filesystem::path& blob, const std::filesystem::pa
 
 void remove_partials(const std::filesystem::path& blob) {
   for (const PartialFile& partial : partials_of(blob)) {
-    // huggingface_hub's names have no host, and its download would fail without its file.
+    // Spare huggingface_hub's live files, whose names have no "@HOST". Its download would fail without its
+    // file.
     if (partial.abandoned || partial.path.filename().string().find('@') != std::string::npos)
       discard_partial(partial);
   }

@@ -45,7 +45,7 @@ std::string read_hub_token() {
   if (token.empty()) {
     const std::string named = first_variable({"HF_TOKEN_PATH"});
     const std::filesystem::path path = named.empty() ? hub_home() / "token" : expand_home(named);
-    // In a cache that a group shares, the token may be somebody else's and not ours to read.
+    // In a cache that a group shares, the token file may be another user's and unreadable. That is no error.
     if (access(path.c_str(), R_OK) == 0) token = trim_white_space(read_document(path));
   }
   if (std::ranges::any_of(token,

@@ -8,14 +8,14 @@
 
 namespace infer_dist {
 
-// The environment variables that huggingface_hub reads, with its order of precedence.
+// Settings from the environment. The variables and their precedence are those of huggingface_hub.
 
 std::filesystem::path hub_cache_folder();
 bool hub_is_offline();
 
 struct HubSettings {
-  std::string endpoint;  // with no slash at the end
-  std::string token;     // never to be shown
+  std::string endpoint;  // without a trailing slash
+  std::string token;     // must never appear in a message
   HttpClient::CaCertificates certificates;
   int64_t answer_timeout_seconds = 0;
   int64_t stall_timeout_seconds = 0;
@@ -23,7 +23,6 @@ struct HubSettings {
 
 HubSettings read_hub_settings();
 
-// Without the white space around it.
 std::string trim_white_space(const std::string& text);
 
 }  // namespace infer_dist

@@ -9,7 +9,7 @@
 namespace infer_dist {
 namespace {
 
-// The test plays the two replicas.
+// The test itself acts as the two replicas.
 class RouterTest : public testing::Test {
  protected:
   RouterMessage message_to(int replica) {
