@@ -1,7 +1,7 @@
 # The shared library behind include/infer_dist, and what find_package needs. All that it depends on stays private.
 
 set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
-add_library(infer_dist_shared SHARED launcher/session.cpp)
+add_library(infer_dist_shared SHARED runtime/session.cpp)
 target_link_libraries(infer_dist_shared PRIVATE infer_dist_launcher)
 target_link_options(infer_dist_shared PRIVATE LINKER:--version-script=${exports})
 target_include_directories(infer_dist_shared INTERFACE

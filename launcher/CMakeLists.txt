@@ -2,32 +2,32 @@ find_package(CLI11 2.1 REQUIRED)
 
 infer_dist_library(launcher
   api_key_guard.cpp
-  arithmetic.cpp
+  ../runtime/placement/arithmetic.cpp
   bench_command.cpp
-  build_id.cpp
+  ../runtime/build_id.cpp
   convert_command.cpp
   crash_signals.cpp
   failure.cpp
-  host_resources.cpp
+  ../runtime/placement/host_resources.cpp
   job_command.cpp
   job_stopper.cpp
-  layout_choice.cpp
-  model_files.cpp
-  model_text.cpp
+  ../runtime/placement/layout_choice.cpp
+  ../runtime/model_files.cpp
+  ../runtime/model_text.cpp
   options.cpp
-  placement.cpp
+  ../runtime/placement/placement.cpp
   plan_command.cpp
   profile_table.cpp
-  rank.cpp
-  rank_drafts.cpp
-  ranks.cpp
+  ../runtime/rank.cpp
+  ../runtime/rank_drafts.cpp
+  ../runtime/bootstrap.cpp
   serve_command.cpp
   server_stopper.cpp
-  speculative_config.cpp
+  ../runtime/config/speculative_config.cpp
   stop_signals.cpp
   time_limit.cpp
   user_streams.cpp
-  version.cpp)
+  ../runtime/version.cpp)
 target_compile_definitions(infer_dist_launcher PRIVATE INFER_DIST_VERSION="${PROJECT_VERSION}")
 target_link_libraries(infer_dist_launcher
   PUBLIC infer_dist_engine infer_dist_frontend infer_dist_weights

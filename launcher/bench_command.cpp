@@ -4,10 +4,10 @@
 
 #include "dist/agreement.h"
 #include "launcher/commands.h"
-#include "launcher/log.h"
 #include "launcher/profile_table.h"
-#include "launcher/rank.h"
 #include "launcher/user_streams.h"
+#include "runtime/log.h"
+#include "runtime/rank.h"
 
 namespace infer_dist {
 namespace {

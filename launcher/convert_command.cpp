@@ -4,8 +4,8 @@
 #include "core/base/format.h"
 #include "dist/agreement.h"
 #include "launcher/commands.h"
-#include "launcher/log.h"
-#include "launcher/model_files.h"
+#include "runtime/log.h"
+#include "runtime/model_files.h"
 #include "weights/formats/convert.h"
 
 namespace infer_dist {

@@ -9,13 +9,13 @@
 #include "launcher/commands.h"
 #include "launcher/crash_signals.h"
 #include "launcher/job_stopper.h"
-#include "launcher/log.h"
-#include "launcher/model_text.h"
-#include "launcher/rank.h"
-#include "launcher/replica_compiler.h"
 #include "launcher/stop_signals.h"
 #include "launcher/user_streams.h"
-#include "launcher/version.h"
+#include "runtime/log.h"
+#include "runtime/model_text.h"
+#include "runtime/rank.h"
+#include "runtime/replica_compiler.h"
+#include "runtime/version.h"
 
 namespace infer_dist {
 namespace {

@@ -2,9 +2,9 @@
 
 #include "launcher/api_key_guard.h"
 #include "launcher/commands.h"
-#include "launcher/log.h"
-#include "launcher/ranks.h"
 #include "launcher/stop_signals.h"
+#include "runtime/bootstrap.h"
+#include "runtime/log.h"
 
 namespace infer_dist {
 namespace {

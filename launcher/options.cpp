@@ -11,7 +11,7 @@
 #include "kernels/attention/backend_names.h"
 #include "launcher/time_limit.h"
 #include "launcher/user_streams.h"
-#include "launcher/version.h"
+#include "runtime/version.h"
 
 namespace infer_dist {
 namespace {

@@ -12,7 +12,7 @@
 #include "engine/plan/layout.h"
 #include "frontend/chat/chat_context.h"
 #include "frontend/protocol/defaults.h"
-#include "launcher/speculative_config.h"
+#include "runtime/config/speculative_config.h"
 
 namespace infer_dist {
 

@@ -7,9 +7,9 @@
 #include "frontend/job/input_survey.h"
 #include "kernels/cuda/needs.h"
 #include "launcher/commands.h"
-#include "launcher/log.h"
-#include "launcher/model_text.h"
-#include "launcher/rank.h"
+#include "runtime/log.h"
+#include "runtime/model_text.h"
+#include "runtime/rank.h"
 
 namespace infer_dist {
 namespace {

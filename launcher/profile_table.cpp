@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-#include "launcher/log.h"
+#include "runtime/log.h"
 
 namespace infer_dist {
 namespace {

@@ -4,12 +4,12 @@
 #include "frontend/server/api.h"
 #include "launcher/api_key_guard.h"
 #include "launcher/commands.h"
-#include "launcher/log.h"
-#include "launcher/model_text.h"
-#include "launcher/rank.h"
-#include "launcher/replica_compiler.h"
 #include "launcher/server_stopper.h"
 #include "launcher/stop_signals.h"
+#include "runtime/log.h"
+#include "runtime/model_text.h"
+#include "runtime/rank.h"
+#include "runtime/replica_compiler.h"
 
 namespace infer_dist {
 namespace {

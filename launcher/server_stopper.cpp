@@ -4,8 +4,8 @@
 
 #include "core/base/format.h"
 #include "launcher/commands.h"
-#include "launcher/log.h"
 #include "launcher/stop_signals.h"
+#include "runtime/log.h"
 
 namespace infer_dist {
 namespace {

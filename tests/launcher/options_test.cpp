@@ -3,8 +3,8 @@
 #include <iterator>
 #include <sstream>
 
-#include "launcher/rank.h"
-#include "launcher/version.h"
+#include "runtime/rank.h"
+#include "runtime/version.h"
 #include "tests/support/errors.h"
 
 namespace infer_dist {

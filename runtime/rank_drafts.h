@@ -3,7 +3,7 @@
 #include "engine/speculate/model_drafter.h"
 #include "engine/speculate/prompt_lookup.h"
 #include "engine/speculate/speculation.h"
-#include "launcher/model_files.h"
+#include "runtime/model_files.h"
 
 namespace infer_dist {
 

@@ -1,4 +1,4 @@
-#include "launcher/version.h"
+#include "runtime/version.h"
 
 #include <fmt/core.h>
 

@@ -1,4 +1,4 @@
-#include "launcher/placement.h"
+#include "runtime/placement/placement.h"
 
 #include "tests/support/errors.h"
 #include "tests/support/thread_ranks.h"

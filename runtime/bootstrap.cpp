@@ -1,13 +1,13 @@
-#include "launcher/ranks.h"
+#include "runtime/bootstrap.h"
 
 #include <cstdlib>
 
 #include "dist/self_test.h"
 #include "dist/watchdog.h"
-#include "launcher/build_id.h"
 #include "launcher/commands.h"
 #include "launcher/user_streams.h"
-#include "launcher/version.h"
+#include "runtime/build_id.h"
+#include "runtime/version.h"
 
 namespace infer_dist {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "launcher/model_text.h"
+#include "runtime/model_text.h"
 #include "text/grammar/grammar_compiler.h"
 
 namespace infer_dist {

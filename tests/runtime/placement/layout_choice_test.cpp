@@ -1,4 +1,4 @@
-#include "launcher/layout_choice.h"
+#include "runtime/placement/layout_choice.h"
 
 #include <gmock/gmock.h>
 

@@ -1,4 +1,4 @@
-#include "launcher/host_resources.h"
+#include "runtime/placement/host_resources.h"
 
 #include <gmock/gmock.h>
 

@@ -1,4 +1,4 @@
-#include "launcher/speculative_config.h"
+#include "runtime/config/speculative_config.h"
 
 #include "tests/support/errors.h"
 

@@ -1,4 +1,4 @@
-#include "launcher/model_files.h"
+#include "runtime/model_files.h"
 
 #include <algorithm>
 
@@ -7,8 +7,8 @@
 #include "core/passes/quantize.h"
 #include "dist/agreement.h"
 #include "dist/world.h"
-#include "launcher/log.h"
 #include "models/decoder.h"
+#include "runtime/log.h"
 #include "text/tokenizer/tokenizer.h"
 #include "text/utf8.h"
 #include "weights/hub/hub.h"

@@ -3,7 +3,7 @@
 #include <optional>
 
 #include "frontend/protocol/context.h"
-#include "launcher/model_files.h"
+#include "runtime/model_files.h"
 #include "text/grammar/grammar_checker.h"
 #include "text/tokenizer/tokenizer.h"
 

@@ -6,9 +6,9 @@
 #include "dist/nccl_group.h"
 #include "engine/profile/step_profile.h"
 #include "engine/route/serve.h"
-#include "launcher/layout_choice.h"
-#include "launcher/placement.h"
-#include "launcher/rank_drafts.h"
+#include "runtime/placement/layout_choice.h"
+#include "runtime/placement/placement.h"
+#include "runtime/rank_drafts.h"
 
 namespace infer_dist {
 

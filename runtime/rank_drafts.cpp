@@ -1,8 +1,8 @@
-#include "launcher/rank_drafts.h"
+#include "runtime/rank_drafts.h"
 
 #include "core/base/format.h"
 #include "engine/profile/step_cost.h"
-#include "launcher/log.h"
+#include "runtime/log.h"
 #include "weights/loader/loader.h"
 
 namespace infer_dist {

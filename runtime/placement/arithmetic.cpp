@@ -1,4 +1,4 @@
-#include "launcher/arithmetic.h"
+#include "runtime/placement/arithmetic.h"
 
 #include <unistd.h>
 
@@ -6,7 +6,7 @@
 
 #include "dist/agreement.h"
 #include "kernels/cpu/instruction_set.h"
-#include "launcher/build_id.h"
+#include "runtime/build_id.h"
 
 namespace infer_dist {
 namespace {

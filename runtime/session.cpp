@@ -4,10 +4,10 @@
 #include "frontend/job/batch_job.h"
 #include "frontend/job/list_runner.h"
 #include "launcher/commands.h"
-#include "launcher/model_text.h"
-#include "launcher/rank.h"
-#include "launcher/ranks.h"
-#include "launcher/replica_compiler.h"
+#include "runtime/bootstrap.h"
+#include "runtime/model_text.h"
+#include "runtime/rank.h"
+#include "runtime/replica_compiler.h"
 
 namespace infer_dist {
 namespace {

@@ -1,4 +1,4 @@
-#include "launcher/rank.h"
+#include "runtime/rank.h"
 
 #include <algorithm>
 #include <cerrno>
@@ -15,9 +15,9 @@
 #include "dist/watched_backend.h"
 #include "kernels/attention/backend_names.h"
 #include "kernels/cpu/cpu_backend.h"
-#include "launcher/host_resources.h"
-#include "launcher/log.h"
-#include "launcher/version.h"
+#include "runtime/log.h"
+#include "runtime/placement/host_resources.h"
+#include "runtime/version.h"
 #include "weights/loader/loader.h"
 
 namespace infer_dist {

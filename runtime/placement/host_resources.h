@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/program/communicator.h"
-#include "launcher/placement.h"
+#include "runtime/placement/placement.h"
 
 namespace infer_dist {
 

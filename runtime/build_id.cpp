@@ -1,4 +1,4 @@
-#include "launcher/build_id.h"
+#include "runtime/build_id.h"
 
 #include <link.h>
 

@@ -1,4 +1,4 @@
-#include "launcher/placement.h"
+#include "runtime/placement/placement.h"
 
 #include <algorithm>
 #include <map>
@@ -8,8 +8,8 @@
 #include "dist/agreement.h"
 #include "dist/world.h"
 #include "kernels/attention/backend_names.h"
-#include "launcher/arithmetic.h"
-#include "launcher/host_resources.h"
+#include "runtime/placement/arithmetic.h"
+#include "runtime/placement/host_resources.h"
 
 namespace infer_dist {
 namespace {

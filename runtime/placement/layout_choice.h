@@ -3,7 +3,7 @@
 #include <limits>
 
 #include "engine/plan/layout_memory.h"
-#include "launcher/model_files.h"
+#include "runtime/model_files.h"
 
 namespace infer_dist {
 

@@ -1,8 +1,8 @@
-#include "launcher/model_text.h"
+#include "runtime/model_text.h"
 
 #include "core/base/error.h"
 #include "frontend/job/batch_job.h"
-#include "launcher/log.h"
+#include "runtime/log.h"
 #include "text/chat/chat_template.h"
 #include "text/tokenizer/legacy_files.h"
 
