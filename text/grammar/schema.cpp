@@ -100,7 +100,8 @@ void SchemaReader::read_keyword(const JsonNode& keyword, Shape& shape) {
              name == "exclusiveMaximum") {
     expect(keyword.kind == JsonNode::Kind::number, keyword, "a number");
     Shape bounded;
-    (name.ends_with("inimum") ? bounded.lowest : bounded.highest) = {keyword.number, name[0] == 'e'};
+    (name.ends_with("inimum") ? bounded.lowest : bounded.highest) =
+        NumberBound{keyword.number, name[0] == 'e'};
     shape.intersect(bounded, budget_);
   } else if (name == "minLength") {
     shape.length.least = read_count(keyword);
