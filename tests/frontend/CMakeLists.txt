@@ -1,4 +1,3 @@
-infer_dist_tests(frontend LIBRARIES infer_dist_frontend ZLIB::ZLIB)
-foreach(folder chat io job protocol server)
-  add_subdirectory(${folder})
-endforeach()
+infer_dist_find_sources(sources)
+infer_dist_tests(frontend SOURCES ${sources}
+  LIBRARIES infer_dist_frontend ZLIB::ZLIB)

@@ -1,18 +1,10 @@
-infer_dist_tests(text
-  SOURCES
-    chat_audit_test.cpp
-    chat_template_test.cpp
-    chat_tokens_test.cpp
-    grammar_masks_test.cpp
-    grammar_schema_test.cpp
-    incremental_decoder_test.cpp
-    stop_matcher_test.cpp
-    tokenizer_config_test.cpp
-    tokenizer_test.cpp
-    utf8_test.cpp
+infer_dist_find_sources(sources)
+list(FILTER sources INCLUDE REGEX "_test\\.cpp$")
+infer_dist_tests(text SOURCES ${sources}
   LIBRARIES infer_dist_text nlohmann_json::nlohmann_json)
 
-# For the tests in tests/end_to_end, and for the figures of docs/constraints.md.
+# The drivers let tests/end_to_end/text compare this library with its Python counterparts. The benchmark gives
+# the figures in docs/constraints.md.
 foreach(program chat_driver grammar_benchmark grammar_driver jinja_driver tokenizer_driver)
   add_executable(${program} ${program}.cpp)
   set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
