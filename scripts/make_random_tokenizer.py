@@ -10,9 +10,10 @@ from pathlib import Path
 
 from tokenizers import Tokenizer, pre_tokenizers
 
-from make_tokenizer_fixtures import llama3
+# A tiny tokenizer with Llama 3's components. Only its vocabulary and merges are replaced.
+TEMPLATE = Path(__file__).resolve().parents[1] / "tests/fixtures/tokenizers/llama3.json"
 
-# A letter is repeated as it is common.
+# Each letter is repeated roughly in proportion to its frequency.
 LATIN = "eeeeeetttttaaaaooooiiiinnnnsssrrrhhllddccuumfpgwybvkxjqz"
 CYRILLIC = "оооееааииннттссрвлкмдпуяыьгзбч"
 HAN = "".join(map(chr, range(0x4E00, 0x5200)))
@@ -29,7 +30,7 @@ def made_up_words(generator: random.Random) -> Iterator[str]:
 
 
 def make_spellings(count: int) -> list[str]:
-    """The shortest first. A token's beginnings are tokens too, even those that end inside a character."""
+    """Returns tokens, shortest first. Each prefix of a token is one too, even if it splits a character."""
     to_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     spellings = dict.fromkeys(sorted(pre_tokenizers.ByteLevel.alphabet()))
     words = made_up_words(random.Random(0))
@@ -57,7 +58,7 @@ def main() -> None:
         for cut in range(1, len(spelling))
         if spelling[cut:] in vocabulary
     ]
-    document = llama3()
+    document = json.loads(TEMPLATE.read_text(encoding="utf-8"))
     document["model"] |= {"vocab": vocabulary, "merges": merges}
     for token, added in enumerate(document["added_tokens"], arguments.size):
         added["id"] = token

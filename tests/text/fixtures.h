@@ -7,7 +7,7 @@
 
 namespace infer_dist {
 
-// Made by scripts/make_tokenizer_fixtures.py.
+// Made by tests/fixtures/makers/make_tokenizer_fixtures.py.
 inline std::string read_tokenizer_fixture(const std::string& name) {
   return read_file("tests/fixtures/tokenizers/" + name);
 }

@@ -12,7 +12,7 @@ Tokenizer configured(const std::string& family, const std::string& config) {
   return Tokenizer(read_tokenizer_fixture(family + ".json"), config);
 }
 
-// Made by scripts/make_tokenizer_config_fixtures.py.
+// Made by tests/fixtures/makers/make_tokenizer_config_fixtures.py.
 TEST(TokenizerConfig, GivesTheRecordedAnswersOfTransformers) {
   std::istringstream lines(read_tokenizer_fixture("configs.expected.jsonl"));
   int count = 0;

@@ -8,9 +8,8 @@ import pytest
 
 from harness import ROOT, TINY, choices_of, complete, only_error, read_expected, run, to_lines
 
-CASES = read_expected(
-    ROOT / "tests/fixtures/logits_processing.json"
-)  # by scripts/make_logits_processing_fixture.py
+# Made by tests/fixtures/makers/make_logits_processing_fixture.py.
+CASES = read_expected(ROOT / "tests/fixtures/logits_processing.json")
 REQUESTS = [case["request"] | {"return_token_ids": True} for case in CASES]
 
 
