@@ -1,4 +1,4 @@
-# Finds nvcc, cuBLASLt and NCCL, and sets INFER_DIST_HAS_CUDA.
+# Finds nvcc, cuBLASLt and NCCL, sets INFER_DIST_HAS_CUDA, and chooses nvcc's options.
 
 set(INFER_DIST_HAS_CUDA OFF)
 if(NOT INFER_DIST_CUDA)
@@ -40,23 +40,46 @@ if(NOT INFER_DIST_PYTHON)
     IMPORTED_LOCATION ${NCCL_LIBRARY} INTERFACE_INCLUDE_DIRECTORIES ${NCCL_INCLUDE_DIR})
 endif()
 
-# CMake 3.25 cannot spell sm_90a, so the targets are given as flags. The compute_80 PTX serves later chips.
+# CMake 3.25 does not accept sm_90a in this list, so the architectures are passed as flags below.
 set(CMAKE_CUDA_ARCHITECTURES OFF)
 enable_language(CUDA)
 if(CMAKE_VERSION VERSION_LESS 3.25.2)
-  # Debian 12's CMake does not know that nvcc has C++20.
+  # Debian 12's CMake does not know that nvcc supports C++20.
   set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
   set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
 endif()
 set(CMAKE_CUDA_STANDARD 20)
 set(CMAKE_CUDA_STANDARD_REQUIRED ON)
-# The static runtime opens the driver at its first call, so the program starts where there is none.
+# The static runtime loads the driver only at the first CUDA call, so the program starts on machines without one.
 set(CMAKE_CUDA_RUNTIME_LIBRARY Static)
 set(cuda_options -gencode=arch=compute_90a,code=sm_90a -Xcompiler=-Wall,-Wextra)
-# For every source that does not need Hopper's instructions.
+# Added for each source that needs no Hopper instruction. GPUs after Hopper run the compute_80 PTX.
 set(INFER_DIST_BEFORE_HOPPER_OPTIONS -gencode=arch=compute_80,code=sm_80 -gencode=arch=compute_80,code=compute_80)
 if(INFER_DIST_WERROR)
   list(APPEND cuda_options --Werror=all-warnings -Xcompiler=-Werror)
 endif()
+if(INFER_DIST_CUDA_FAST_COMPILE)
+  message(STATUS "Compiling CUDA for sm_90a only, unoptimised: this build is not meant to run on a GPU")
+  string(REPLACE "-O3" "-O0" CMAKE_CUDA_FLAGS_RELEASE "${CMAKE_CUDA_FLAGS_RELEASE}")
+  if(CMAKE_CUDA_COMPILER_VERSION VERSION_GREATER_EQUAL 13)
+    list(APPEND cuda_options --Ofast-compile=max)
+  endif()
+endif()
 add_compile_options("$<$<COMPILE_LANGUAGE:CUDA>:${cuda_options}>")
 set(INFER_DIST_HAS_CUDA ON)
+
+# Replaces the target's .cu files with one that includes them all. nvcc spends about 4 s on the headers of every
+# file, which is more than most kernels take unoptimised. The joined file does not inherit the sources' own
+# options, so it is compiled for sm_90a only. (CMake's unity builds cover CUDA only from version 3.31 on.)
+function(infer_dist_join_cuda_sources target)
+  get_target_property(folder ${target} SOURCE_DIR)
+  get_target_property(sources ${target} SOURCES)
+  set(includes ${sources})
+  list(FILTER includes INCLUDE REGEX "\\.cu$")
+  list(FILTER sources EXCLUDE REGEX "\\.cu$")
+  list(TRANSFORM includes REPLACE "^.+$" "#include \"${folder}/\\0\"")
+  list(JOIN includes "\n" text)
+  set(joined ${PROJECT_BINARY_DIR}/generated/${target}.cu)
+  file(CONFIGURE OUTPUT ${joined} CONTENT "${text}\n")
+  set_property(TARGET ${target} PROPERTY SOURCES ${joined} ${sources})
+endfunction()

@@ -1,4 +1,4 @@
-# Finds cuDNN, and sets INFER_DIST_HAS_CUDNN. Nothing is linked to it: it is opened when it is first used.
+# Finds cuDNN, and sets INFER_DIST_HAS_CUDNN. Nothing links to cuDNN: the program loads it with dlopen on first use.
 
 set(INFER_DIST_HAS_CUDNN OFF)
 if(NOT INFER_DIST_CUDNN)

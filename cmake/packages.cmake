@@ -1,4 +1,4 @@
-# What `cpack` makes of the install rules: an archive, and a .deb where Debian's tools are.
+# Settings for `cpack`, which makes an archive, and also a .deb if Debian's packaging tools are installed.
 
 set(CPACK_GENERATOR TGZ)
 find_program(SHLIBDEPS_PROGRAM dpkg-shlibdeps)

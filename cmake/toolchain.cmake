@@ -1,4 +1,4 @@
-# Compiler settings and the packages that every build needs.
+# Compiler settings, the packages that every build needs, and the functions that the folders' CMakeLists.txt call.
 
 if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
@@ -8,7 +8,7 @@ set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
-# -O3 is slow to compile and pays only in the CPU kernels, which ask for it themselves.
+# -O3 is slow to compile and pays off only in the SIMD kernels, which set it for their own files.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
 find_program(CCACHE_PROGRAM ccache)
@@ -17,15 +17,15 @@ if(CCACHE_PROGRAM AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CUDA_COMPILER_LAUNCHER ${CCACHE_PROGRAM})
 endif()
 
-# Designated initialisers leave fields at their defaults on purpose.
+# The code uses designated initialisers and leaves the other fields at their defaults, so that warning is off.
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wshadow;-Wno-missing-field-initializers>")
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   # GCC 12 reports overlapping copies inside std::string's operator+ that cannot happen.
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict>)
 endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
-  # Clang mangles one of the templates of fmt 9 differently from the GCC that built the library. It also
-  # reports a deprecated function that libstdc++ 12 calls in its own stable_sort.
+  # Clang mangles one of fmt 9's templates differently from the GCC that built libfmt, so it cannot link to it.
+  # Clang also warns about a deprecated function that libstdc++ 12 calls inside std::stable_sort.
   add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-DFMT_HEADER_ONLY;-Wno-deprecated-declarations>")
 endif()
 if(INFER_DIST_WERROR)
@@ -47,13 +47,14 @@ find_package(fmt 8 REQUIRED)
 function(infer_dist_library folder)
   add_library(infer_dist_${folder} STATIC ${ARGN})
   target_include_directories(infer_dist_${folder} PUBLIC ${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
-  # The same objects serve the program, the shared library and the Python module. Without the option,
-  # position-independent code inlines no function that another file can call.
+  # The objects also go into the shared library and the Python module, so they must be position-independent.
+  # GCC then inlines no exported function, unless it is told that none will be interposed.
   set_target_properties(infer_dist_${folder} PROPERTIES POSITION_INDEPENDENT_CODE ON)
   target_compile_options(infer_dist_${folder} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-fno-semantic-interposition>)
 endfunction()
 
-# Most of a small file's time goes on the headers that its neighbours include too.
+# Makes a unity build of the target, with `size` files in each batch, because most of a small file's compile time
+# goes on headers. CMAKE_UNITY_BUILD, if set, takes precedence.
 function(infer_dist_compile_in_batches target size)
   if(NOT CMAKE_UNITY_BUILD)
     set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE ${size})

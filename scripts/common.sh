@@ -1,30 +1,32 @@
-# shellcheck shell=bash
-# What demo, test, lint and sanitize share: installing what is missing, and building. Sourcing this moves to the
-# repository's root and sets $build to the build folder.
+# shellcheck shell=bash disable=SC2034
+# Functions that the scripts share: installing what is missing, building, and timing. Sourcing this file changes
+# to the repository's root, and sets $build to the build folder.
 
 root=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 build=$(realpath -m "${INFER_DIST_BUILD:-$root/build}")
 cd "$root" || exit 1
 
-# Debian packages. PACKAGE:PROGRAM is not needed where that program is on the PATH.
+# Debian packages. An entry PACKAGE:PROGRAM counts as installed if that program is on the PATH.
 build_packages=(
   "g++:${CXX:-c++}" cmake:cmake ninja-build:ninja pkg-config:pkg-config ccache:ccache openmpi-bin:mpirun
   libopenmpi-dev libhdf5-dev libcli11-dev libfmt-dev nlohmann-json3-dev libpcre2-dev libutf8proc-dev
   libarchive-dev libcurl4-openssl-dev libmicrohttpd-dev libssl-dev libxxhash-dev zlib1g-dev ca-certificates
 )
 test_packages=(libgtest-dev libgmock-dev hdf5-tools:h5dump python3-venv zstd:zstd jq:jq)
-
-# shellcheck disable=SC2034
+packaging_packages=(dpkg-dev:dpkg-shlibdeps file:file)
+slurm_packages=(slurmctld:slurmctld slurmd:slurmd slurm-client:sbatch munge:munged iproute2:ip)
 clang_packages=(clang-19:clang++-19 libclang-rt-19-dev llvm-19:llvm-symbolizer-19)
-clang_options=(-DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19)
+lint_packages=(clang-format-19:clang-format-19 shellcheck:shellcheck git:git)
 
-# The build that clang-tidy reads and the sanitizers run. Compiling each folder as one file saves most of the
-# time, which goes on headers. Clang instruments the code in 60% of GCC's time.
-# shellcheck disable=SC2034
-unity_options=(
-  "${clang_options[@]}"
+clang_options=(-DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19)
+# Compiles each library or program as one file. Most of a file's compile time goes on headers and template
+# instances that its neighbours need too, so a build from nothing is much faster. Rebuilds are slower.
+unity_options=(-DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0)
+# The build that runs under the sanitizers, and whose compile commands clang-tidy reads. Clang compiles
+# instrumented code in 60% of GCC's time.
+sanitized_options=(
+  "${clang_options[@]}" "${unity_options[@]}"
   -DINFER_DIST_CUDA=OFF -DINFER_DIST_SANITIZE=ON -DCMAKE_BUILD_TYPE=None
-  -DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0
 )
 
 if ((EUID == 0)); then
@@ -40,6 +42,16 @@ fail() {
 
 have() { command -v "$1" >/dev/null; }
 
+# timed PHASE COMMAND...
+# Runs the command in a subshell and reports its time: to the file that INFER_DIST_TIMES names, else to stderr.
+timed() (
+  TIMEFORMAT="$1: %0R s (CPU: %0U s user, %0S s system)"
+  shift
+  exec 3>&2
+  if [[ -n ${INFER_DIST_TIMES:-} ]]; then exec 2>>"$INFER_DIST_TIMES"; fi
+  time ("$@" 2>&3 3>&-)
+)
+
 # Prints those of the given packages that are missing.
 missing_packages() {
   local entry
@@ -52,7 +64,7 @@ missing_packages() {
   done
 }
 
-# Installs those of the given packages that are missing. Nothing else asks for root.
+# Installs those of the given packages that are missing. This is the only place that calls sudo.
 install_packages() {
   local missing as_root=()
   mapfile -t missing < <(missing_packages "$@")
@@ -65,13 +77,13 @@ install_packages() {
     as_root=(sudo)
     { have sudo && sudo true; } || fail "installing them needs root. $advice"
   fi
-  # One unreachable source fails the update, though the packages may well come from another.
+  # One unreachable apt source fails the whole update, though the packages may come from another source.
   "${as_root[@]}" apt-get update -qq || true
   "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive \
     apt-get install -y -q --no-install-recommends "${missing[@]}" || fail "apt could not install ${missing[*]}."
 }
 
-# The same for packages of daemons, which Debian would start now and at every boot. Only for root.
+# Installs packages of daemons, but keeps Debian from starting them, now or at boot. It must run as root.
 install_without_services() (
   local missing policy=/usr/sbin/policy-rc.d
   mapfile -t missing < <(missing_packages "$@")
@@ -79,7 +91,7 @@ install_without_services() (
   ((EUID == 0)) || fail "installing ${missing[*]} for the tests needs root."
   if [[ ! -e $policy ]]; then
     trap 'rm -f "$policy"' EXIT
-    printf '#!/bin/sh\nexit 101\n' >"$policy" # which forbids every start
+    printf '#!/bin/sh\nexit 101\n' >"$policy" # code 101 tells dpkg's scripts not to start a service
     chmod +x "$policy"
   fi
   install_packages "${missing[@]}"
@@ -89,7 +101,15 @@ install_without_services() (
   done
 )
 
-# One compiler for each core, and for each 2 GiB of memory that is free to use.
+# Installs clang-tidy and sets $clang_tidy to its name. Version 22 is preferred because it skips system headers,
+# and so takes a quarter of 19's time.
+install_clang_tidy() {
+  clang_tidy=clang-tidy-19
+  if have clang-tidy-22 || apt-cache show clang-tidy-22 &>/dev/null; then clang_tidy=clang-tidy-22; fi
+  install_packages "$clang_tidy:$clang_tidy"
+}
+
+# Prints how many jobs to run at once: one per core, but no more than one per 2 GiB of available memory.
 job_count() {
   if [[ -n ${CMAKE_BUILD_PARALLEL_LEVEL:-} ]]; then
     echo "$CMAKE_BUILD_PARALLEL_LEVEL"
@@ -98,7 +118,7 @@ job_count() {
   local bytes cores group limit
   cores=$(env -u OMP_NUM_THREADS nproc)
   bytes=$(($(awk '/^MemAvailable:/ { print $2 }' /proc/meminfo) * 1024))
-  # Containers and login nodes set a lower limit, on this control group or one above it.
+  # Containers and login nodes may set a lower memory limit, on our cgroup or on one of its parents.
   group=/sys/fs/cgroup$(sed -n 's/^0:://p' /proc/self/cgroup)
   while [[ $group == /sys/fs/cgroup* ]]; do
     limit=$(cat "$group/memory.max" 2>/dev/null || true)
@@ -109,11 +129,12 @@ job_count() {
   echo $((jobs < 1 ? 1 : jobs < cores ? jobs : cores))
 }
 
+# Prints how many GPUs CUDA would see.
 gpu_count() {
   local count visible
   count=$(nvidia-smi --list-gpus 2>/dev/null | grep -c '^GPU ' || true)
   if [[ -v CUDA_VISIBLE_DEVICES ]]; then
-    # CUDA reads the list up to its first invalid entry, for which people write -1.
+    # CUDA ignores the list from its first invalid entry on, so people write -1 to hide GPUs.
     IFS=, read -ra visible <<<"$(sed -E 's/(^|,)-.*//' <<<"$CUDA_VISIBLE_DEVICES")"
     if ((${#visible[@]} < count)); then count=${#visible[@]}; fi
   fi
@@ -122,7 +143,8 @@ gpu_count() {
 
 has_cuda_backend() { grep -q '"file": ".*\.cu"' "$build/compile_commands.json"; }
 
-# try_configure FOLDER [CMAKE OPTION...]: leaves CMake's output in FOLDER/configure.log.
+# try_configure FOLDER [CMAKE OPTION...]
+# Runs CMake, and leaves its output in FOLDER/configure.log.
 try_configure() {
   local folder=$1 first_time=()
   shift
@@ -133,12 +155,13 @@ try_configure() {
     if have ninja; then first_time=(-G Ninja); fi
   fi
   cmake -S "$root" -B "$folder" "${first_time[@]}" "$@" >"$folder/configure.log" 2>&1 && return
-  # The cache of a failed first attempt would go on remembering what was absent.
+  # Drop the cache of a failed first attempt, or CMake would not look again for what was missing.
   if ((${#first_time[@]} > 0)); then rm -rf "$folder/CMakeCache.txt" "$folder/CMakeFiles"; fi
   return 1
 }
 
 # is_ready program|tests FOLDER [CMAKE OPTION...]
+# Configures, and succeeds if all that the goal needs was found.
 is_ready() {
   local goal=$1 folder=$2
   shift 2
@@ -152,7 +175,7 @@ is_ready() {
 }
 
 # configure program|tests FOLDER [CMAKE OPTION...]
-# CMake is the judge of what is missing, so libraries from modules or conda never lead to apt.
+# Calls apt only if CMake fails without it, so that libraries from cluster modules or conda are enough.
 configure() {
   local goal=$1 folder=$2 packages=("${build_packages[@]}")
   if [[ $goal == tests ]]; then packages+=("${test_packages[@]}"); fi
@@ -183,27 +206,44 @@ build_project() {
       "docs/building.md says where to get the CUDA Toolkit and NCCL."
   fi
   say "Building"
-  cmake --build "$build" --parallel "$(job_count)" --target "${targets[@]}"
+  build_targets "${targets[@]}"
 }
 
-# The two variables are Open MPI 4's and 5's.
+build_targets() { cmake --build "$build" --parallel "$(job_count)" --target "$@"; }
+
+# Open MPI 4 reads the first variable, and Open MPI 5 the second.
 allow_more_ranks_than_cores() {
   export OMPI_MCA_rmaps_base_oversubscribe=1 PRTE_MCA_rmaps_default_mapping_policy=:oversubscribe
 }
 
 run_unit_tests() {
-  local jobs=1  # side by side, tests would compete for a GPU's memory
+  local jobs=1 # on a GPU, parallel tests would compete for its memory
   if (($(gpu_count) == 0)); then jobs=$(job_count); fi
   say "Running the unit tests"
   ctest --test-dir "$build" --parallel "$jobs" --progress --output-on-failure --no-tests=error
 }
 
-# Installs a requirements file into .venv.
+# Creates .venv, unless a working one exists.
+make_venv() {
+  if .venv/bin/python -m pip --version &>/dev/null; then return; fi
+  python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
+  python3 -m venv --clear .venv || fail "python3 could not make a virtual environment."
+}
+
+# Installs the given requirements files into .venv.
 install_python_packages() {
-  if ! .venv/bin/python -m pip --version &>/dev/null; then
-    python3 -c 'import ensurepip' 2>/dev/null || install_packages python3-venv
-    python3 -m venv --clear .venv || fail "python3 could not make a virtual environment."
-  fi
-  .venv/bin/python -m pip install --quiet --disable-pip-version-check --requirement "$1" ||
-    fail "pip could not install $1, which needs Python 3.11 or later and a package index."
+  make_venv
+  .venv/bin/python -m pip install --quiet --disable-pip-version-check --no-compile "${@/#/--requirement=}" ||
+    fail "pip could not install $*, which needs Python 3.11 or later and a package index."
+}
+
+# install_torch PYTHON
+# Installs PyTorch into $torch_folder, unless it is there or PYTHON has it. At 6 GB it stays out of .venv, so
+# that it goes when the build folder is deleted.
+torch_folder=$build/python/torch
+install_torch() {
+  if PYTHONPATH=$torch_folder${PYTHONPATH:+:$PYTHONPATH} "$1" -c 'import torch' 2>/dev/null; then return; fi
+  say "Installing PyTorch into $torch_folder"
+  "$1" -m pip install --quiet --disable-pip-version-check --upgrade --no-cache-dir --no-compile \
+    --target "$torch_folder" --requirement scripts/requirements-torch.txt || fail "pip could not install PyTorch."
 }

@@ -41,6 +41,7 @@ dependencies:
   - openai
   - prometheus_client
   - pytest
+  - pytest-xdist
   - jinja2
   - numpy
   - h5py

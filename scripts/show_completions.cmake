@@ -1,8 +1,9 @@
-# Prints each prompt in REQUESTS with its completion from RESULTS. This is CMake because that is the one
-# JSON reader that a machine which built the program is sure to have.
+# Prints each prompt in REQUESTS with its completion from RESULTS. It is written in CMake because that is
+# the only JSON reader which every machine that can build the program has.
 cmake_minimum_required(VERSION 3.25)
 
-# Moves the first line of the variable `text` into the variable `line`. A list would split at semicolons.
+# Moves the first line of the variable `text` into the variable `line`. CMake's lists cannot be
+# used here, because they would also split at the semicolons in the text.
 function(take_line text line)
   string(FIND "${${text}}" "\n" end)
   string(SUBSTRING "${${text}}" 0 ${end} first)

@@ -2,18 +2,19 @@ infer_dist_tests(dist
   SOURCES conformance.cpp mesh_test.cpp thread_group_test.cpp watchdog_test.cpp window_test.cpp
   LIBRARIES infer_dist_dist infer_dist_kernels)
 
-# The same suite over MPI and NCCL. Every rank runs every test, so they cannot be discovered one by one.
+# The conformance suite again, over MPI and NCCL. All ranks must run each test together, so ctest runs the suite
+# as a whole under mpirun.
 add_executable(mpi_tests conformance.cpp mpi_test.cpp)
 set_target_properties(mpi_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 target_compile_options(mpi_tests PRIVATE -O0)
 target_link_libraries(mpi_tests PRIVATE infer_dist_dist infer_dist_kernels GTest::gmock)
-add_dependencies(tests mpi_tests)
+add_dependencies(unit_tests mpi_tests)
 
 find_program(MPIRUN_PROGRAM mpirun)
 set(three_ranks ${MPIRUN_PROGRAM} --oversubscribe -np 3 $<TARGET_FILE:mpi_tests>)
 add_test(NAME Conformance.Mpi COMMAND ${three_ranks} --gtest_filter=-*Cuda*)
 add_test(NAME Conformance.Cuda_Nccl COMMAND ${three_ranks} --gtest_filter=*Cuda*)
-# Open MPI does not free all that it allocates.
+# Leak detection is off because Open MPI leaks.
 set_tests_properties(Conformance.Mpi Conformance.Cuda_Nccl PROPERTIES TIMEOUT 300
   ENVIRONMENT "OMPI_ALLOW_RUN_AS_ROOT=1;OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1;ASAN_OPTIONS=detect_leaks=0")
 set_tests_properties(Conformance.Cuda_Nccl PROPERTIES SKIP_REGULAR_EXPRESSION "there is no GPU")

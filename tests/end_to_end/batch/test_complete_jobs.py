@@ -61,6 +61,7 @@ def test_other_programs_read_a_compressed_output(ending, tool):
     assert text == run(*MODEL, "-i", INPUT).stdout
 
 
+@pytest.mark.serial
 def test_a_signal_to_mpirun_does_not_complete_a_job_that_waits_for_its_pipe():
     job = [*MODEL, "-i", "-", "-o", OUTPUT]
     # mpirun's own default: it closes the pipe a second before it passes the signal on.

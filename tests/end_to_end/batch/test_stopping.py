@@ -54,6 +54,7 @@ def test_a_signal_stops_the_job(name, ranks, victim, layout):
     check_a_rerun_completes(3)
 
 
+@pytest.mark.serial
 def test_the_time_limit_stops_the_job():
     with named_pipe():
         assert "because of the time limit" in run(*PIPED_JOB, "--time-limit", "0:01", status=75).stderr

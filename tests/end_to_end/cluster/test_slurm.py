@@ -25,6 +25,8 @@ from harness import (
 from private_slurm import private_slurm, why_slurm_cannot_start
 from watched_job import text_of
 
+pytestmark = pytest.mark.serial
+
 SCRIPTS = ROOT / "slurm"
 MODEL = ["--model", TINY, "--device", "cpu"]
 JOB = ["requests.jsonl", "results.jsonl", *MODEL]

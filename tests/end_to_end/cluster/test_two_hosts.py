@@ -10,6 +10,8 @@ import pytest
 from harness import PROGRAM, TINY, choices_of, finish, greedy_request, read_expected, start, to_lines
 from watched_job import watched_job
 
+pytestmark = pytest.mark.serial
+
 ADDRESSES = {"left": "192.0.2.1", "right": "192.0.2.2"}
 
 

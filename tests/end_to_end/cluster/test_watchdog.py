@@ -13,6 +13,8 @@ import pytest
 from harness import PATIENCE, PROGRAM, TINY, finish, from_lines, mpirun, only_error, run, start
 from watched_job import long_requests, text_of, wait_until, watched_job
 
+pytestmark = pytest.mark.serial
+
 HOST = socket.gethostname()
 DEADLINE = 2
 BEYOND_THE_DEADLINE = 1.25 * DEADLINE

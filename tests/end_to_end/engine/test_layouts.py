@@ -99,6 +99,7 @@ def test_a_model_that_does_not_fit_is_told_a_layout_that_would():
 
 
 @pytest.mark.parametrize("flag", ["-pp", "-dp"])
+@pytest.mark.serial
 def test_a_stopped_rank_ends_any_layout(flag):
     with watched_job(2, flag, 2) as job:
         job.wait_for_results()

@@ -226,6 +226,7 @@ def test_a_failed_download_is_no_snapshot_and_the_next_run_resumes(hub):
     assert hub.snapshot() == NEEDED
 
 
+@pytest.mark.serial
 def test_a_stalled_transfer_is_dropped_and_resumed(hub):
     hub.cuts = [50]
     hub.stall.set()
@@ -248,6 +249,7 @@ def test_a_busy_hub_is_asked_again(method, hub):
 
 
 @pytest.mark.parametrize("form", ["seconds", "date", "RateLimit"])
+@pytest.mark.serial
 def test_the_wait_that_the_hub_asks_for_is_kept_and_is_no_stall(form, hub):
     allowed = time.time() + 2
     header = {

@@ -55,6 +55,7 @@ def test_any_text_gets_a_result():
     assert results[-1]["error"]["code"] == "request_too_large"
 
 
+@pytest.mark.serial
 def test_a_caller_that_takes_its_time_has_not_stalled():
     flags = ["-pp", 2, "-dp", 2, "--distributed-timeout-seconds", 5]
     assert len(from_lines(use([LINES[0], "run", "sleep", LINES[0], "run"], *flags, ranks=4).stdout)) == 2

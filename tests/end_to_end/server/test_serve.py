@@ -173,6 +173,7 @@ def test_a_client_that_goes_away_frees_its_pages_and_its_place(ranks, layout):
 
 
 @pytest.mark.parametrize("ranks", [None, 2])
+@pytest.mark.serial
 def test_a_signal_lets_open_requests_finish(ranks):
     body = json.dumps({"prompt": "It was", "max_tokens": 30, "ignore_eos": True}).encode()
     with started_server(*MODEL, ranks=ranks) as server, server.connect() as connection:
@@ -207,6 +208,7 @@ def test_a_second_signal_ends_it_and_tells_the_clients(ranks):
         finish(server.process, 75)
 
 
+@pytest.mark.serial
 def test_the_watchdog_lets_a_single_rank_idle():
     with started_server(*MODEL, "--distributed-timeout-seconds", 1) as server:
         time.sleep(1.25)
@@ -214,6 +216,7 @@ def test_the_watchdog_lets_a_single_rank_idle():
 
 
 @pytest.mark.parametrize("layout", [["-tp", 2], ["-dp", 2]])
+@pytest.mark.serial
 def test_the_watchdog_lets_it_idle_but_not_lose_a_rank(layout):
     deadline = 4
     with started_server(*MODEL, *layout, "--distributed-timeout-seconds", deadline, ranks=2) as server:
@@ -236,6 +239,7 @@ def test_what_keeps_it_from_starting_is_named_and_the_key_is_not():
     assert "INFER_DIST_API_KEY" in only_error(log)
 
 
+@pytest.mark.serial
 def test_many_streams_leave_nothing_behind():
     with started_server(*MODEL) as server:
         load = ["--url", f"http://127.0.0.1:{server.port}", "--pid", server.ids[0], "--vocabulary", 2048]

@@ -32,7 +32,7 @@ ENVIRONMENT = {
 
 @functools.cache
 def mpirun_mixes_streams():
-    """From Open MPI 5 on: see docs/usage.md."""
+    """From Open MPI 5 on, mpirun needs `--output :raw` to keep stdout and stderr apart: see docs/usage.md."""
     version = subprocess.check_output(["mpirun", "--version"], text=True, timeout=PATIENCE)
     return int(re.search(r"(\d+)\.\d+", version)[1]) >= 5
 
@@ -44,7 +44,7 @@ def mpirun(ranks, *options):
 
 @contextlib.contextmanager
 def start(command, env=None, **settings):
-    """A process that does not outlive the block. In `env`, None removes a variable."""
+    """Starts a process, and terminates it when the block ends. In `env`, None removes a variable."""
     variables = {**os.environ, **ENVIRONMENT, **(env or {})}
     pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
     with subprocess.Popen(
@@ -66,7 +66,7 @@ def finish(process, status=0, stdin=None):
 
 
 def run(*arguments, ranks=None, status=0, stdin=None, **settings):
-    """The program, without mpirun unless `ranks` is given."""
+    """Runs the program to its end and checks its exit code. It runs under mpirun only if `ranks` is given."""
     launcher = mpirun(ranks) if ranks else []
     with tempfile.NamedTemporaryFile("r", encoding="utf-8") as results:
         # A job refuses to send several results through mpirun, so its ranks write them to a file directly.
@@ -108,19 +108,19 @@ def run_job(model, requests, *flags, device="cpu", **settings):
 
 
 def choices_of(text):
-    """The list of choices of each result line."""
+    """Returns each result line's list of choices. No line may be an error."""
     results = from_lines(text)
     assert [result["error"] for result in results] == [None] * len(results)
     return [result["response"]["body"]["choices"] for result in results]
 
 
 def complete(model, requests, *flags, **settings):
-    """The first choice for each request."""
+    """Runs a job, and returns the first choice for each request."""
     return [choices[0] for choices in choices_of(run_job(model, requests, *flags, **settings).stdout)]
 
 
 def read_expected(path):
-    """transformers' answers: see tests/fixtures/models/README.md."""
+    """Reads the answers recorded from transformers: see tests/fixtures/models/README.md."""
     return json.loads(path.read_text(encoding="utf-8"))
 
 
@@ -135,7 +135,10 @@ def greedy_request(case):
 
 
 def logprob_errors(cases, choices):
-    """For each token but the first of choices that echo a case's prompt and greedy tokens."""
+    """Returns the absolute error against transformers of each token's log-probability.
+
+    Each choice must echo its case's prompt and greedy tokens. The first token has no log-probability.
+    """
     errors = []
     for case, choice in zip(cases, choices, strict=True):
         first, *ours = choice["logprobs"]["token_logprobs"]
@@ -156,7 +159,10 @@ def check_equals_transformers(model, cases, *flags, **settings):
 
 
 def check_prefix_cache(model, *flags, device="cpu", **settings):
-    """In float32. Each case is sampled twice, scored whole twice, and scored from the end of its prompt."""
+    """Checks that jobs with and without the prefix cache both match transformers, in float32.
+
+    Each case is sampled twice, scored whole twice, and scored from the end of its prompt.
+    """
     cases = read_expected(model / "expected.json")["cases"]
     requests = []
     for case in cases:
@@ -167,7 +173,7 @@ def check_prefix_cache(model, *flags, device="cpu", **settings):
     job = ["--model", model, "--device", device, "--dtype", "float32", "-i", "requests.jsonl", *flags]
     on, off = run(*job, **settings), run(*job, "--no-enable-prefix-caching", **settings)
 
-    # The second sample and the last scoring need only the page of the prompt's last token.
+    # The second sample and the last scoring can reuse every page before that of the prompt's last token.
     least = sum(2 * ((len(case["prompt"]) - 1) // 16 * 16) for case in cases)
     assert int(re.search(r"took (\d+) prompt tokens from the prefix cache", on.stderr)[1]) >= least > 0
     assert "prefix cache" not in off.stderr
@@ -192,7 +198,7 @@ def accepted_drafts(stderr):
 
 
 def read_profiles(stderr):
-    """The tables of `bench --profile`, by kind of step: for each line, its cells by column."""
+    """Parses the tables of `bench --profile` into {kind of step: [{column: cell} for each line]}."""
     profiles = {}
     for kind, header, body in re.findall(r"^(\w+) step, .*\n(op .*)\n((?:.+\n)+?whole step.*)", stderr, re.M):
         assert kind not in profiles
@@ -206,7 +212,7 @@ def read_profiles(stderr):
 
 
 def hub_file(model, name, revision=None):
-    """Fetched by Hugging Face's own client, so that a fault in ours cannot turn a test into a skip."""
+    """Downloads a file with Hugging Face's client, so that a bug in ours cannot turn a test into a skip."""
     hub = pytest.importorskip("huggingface_hub")
     try:
         return Path(hub.hf_hub_download(model, name, revision=revision))

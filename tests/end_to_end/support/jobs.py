@@ -1,4 +1,4 @@
-"""Batch jobs that tests interrupt, in the current folder."""
+"""Helpers for tests that interrupt a batch job. The job's files are in the current folder."""
 
 import contextlib
 import json
@@ -28,7 +28,7 @@ def journal_lines():
 
 
 def without_checksums(journal):
-    """The journal's bytes, with its lines as the output has them."""
+    """Removes each journal line's checksum, which leaves the line as the output has it."""
     return re.sub(rb',"checksum":"\w+"}$', b"}", journal, flags=re.M)
 
 
@@ -42,7 +42,7 @@ def wait_until(condition, process):
 
 @contextlib.contextmanager
 def started_job(*arguments, ranks=None, **settings):
-    """The program or its mpirun, and the process ids of the ranks."""
+    """Starts a job. Yields its process, which is mpirun if `ranks` is given, and the ranks' process ids."""
     if not ranks:
         with start([PROGRAM, *arguments], **settings) as process:
             yield process, [process.pid]
@@ -58,7 +58,7 @@ def started_job(*arguments, ranks=None, **settings):
 
 @contextlib.contextmanager
 def named_pipe(name="pipe"):
-    """An input that keeps its job waiting. Open MPI 5 would close standard input when it ends a job."""
+    """Opens an input that keeps a job waiting. Stdin will not do: Open MPI 5 closes it to end a job."""
     os.mkfifo(name)
     with open(name, "w", buffering=1, opener=lambda path, _: os.open(path, os.O_RDWR)) as pipe:
         yield pipe
@@ -66,7 +66,7 @@ def named_pipe(name="pipe"):
 
 
 def check_same_results(text, expected):
-    """But for the rounding of log-probabilities, which depends on batch and layout."""
+    """Results must be equal except for the rounding of log-probabilities, which batch and layout change."""
 
     def split(lines):
         numbers = []
@@ -79,7 +79,7 @@ def check_same_results(text, expected):
 
 def check_long_samples_go_on(model, count, ranks_of_rerun=None):
     """Stops a job in the middle of sampled requests, which must end as they do in one run."""
-    # Neighbours end far apart, so some are well under way whenever the signal comes.
+    # Neighbouring requests differ much in length, so some are well under way whenever the signal comes.
     requests = [
         {"prompt": [5, 9, index], "max_tokens": 100 + index * 53 % 150, "ignore_eos": True, "temperature": 1}
         | [{"logprobs": 0, "echo": True}, {"top_p": 0.9}, {"n": 2}][index % 3]
@@ -94,6 +94,6 @@ def check_long_samples_go_on(model, count, ranks_of_rerun=None):
     done = {result["line"] for result in from_lines(JOURNAL.read_text())}
     interrupted = [index for index in range(count) if index + 1 not in done][:8]
     assert "generated tokens from an earlier run" in run(*flags, "-o", OUTPUT, ranks=ranks_of_rerun).stderr
-    # Only those, since among many draws rounding would tip a near tie.
+    # Compare only the interrupted requests: among all the draws, rounding would sooner or later tip a tie.
     resumed, whole = OUTPUT.read_text().split("\n"), run(*flags).stdout.split("\n")
     check_same_results(*("\n".join(lines[index] for index in interrupted) for lines in [resumed, whole]))

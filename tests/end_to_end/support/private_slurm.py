@@ -1,4 +1,4 @@
-"""A SLURM cluster of this test's own: two nodes on 127.0.0.1, each with four devices that pass for GPUs."""
+"""A private SLURM cluster for the tests: two nodes on 127.0.0.1, each with four fake GPUs."""
 
 import contextlib
 import os
@@ -57,7 +57,7 @@ def free_ports(count):
 class Cluster:
     def __init__(self, folder):
         self.released = set()
-        # Nothing of a real cluster, in whose job the tests may be running, reaches this one.
+        # The tests may themselves run in a job of a real cluster, whose variables must not reach this one.
         self.env = {
             name: None for name in os.environ if re.match("SLURM|SBATCH|SRUN|SQUEUE|SCANCEL|PMI", name)
         }
@@ -74,7 +74,7 @@ class Cluster:
         return self.call("sbatch", "--parsable", *words, env=env).stdout.strip()
 
     def show(self, job):
-        """The fields of the job, or of each task of an array."""
+        """Returns a list with the job's fields from `scontrol show job`, or with each array task's."""
         lines = self.call("scontrol", "--oneliner", "show", "job", job).stdout.splitlines()
         return [dict(re.findall(r"(\w+)=(\S*)", line)) for line in lines]
 
@@ -82,14 +82,14 @@ class Cluster:
         return "".join(path.read_text() for path in sorted(Path().glob(f"slurm-{job}*.out")))
 
     def release(self, job, fields):
-        """A requeued job is held back. It cannot start in the second in which its credential was revoked."""
+        """Shortens SLURM's hold on a requeued job. It must not start in the second of its requeueing."""
         run = job, fields["Restarts"]
         if (fields["JobState"], fields["Reason"]) == ("PENDING", "BeginTime") and run not in self.released:
             self.released.add(run)
             self.call("scontrol", "update", f"jobid={job}", "StartTime=now+2seconds")
 
     def wait(self, job, condition=None):
-        """Until `condition` holds, or else the job has ended. Returns `show`."""
+        """Waits until `condition` holds or, without one, until the job has ended. Returns `show(job)`."""
 
         def reached():
             tasks = self.show(job)

@@ -40,7 +40,7 @@ class Server:
         return {"Authorization": f"Bearer {self.key}"} if self.key else {}
 
     def ask(self, path, body=None, headers=None):
-        """The status and the text. A dict is sent as JSON, and with no body it is a GET."""
+        """Returns the status and text of a POST, or of a GET if there is no body. A dict is sent as JSON."""
         data = json.dumps(body) if isinstance(body, dict) else body
         with self.connect() as connection:
             method = "GET" if body is None else "POST"
@@ -50,7 +50,7 @@ class Server:
 
     @contextlib.contextmanager
     def begun(self, body):
-        """A completion that has been sent. Leaving the block cuts its connection."""
+        """Sends a completion request and does not wait for it. Leaving the block cuts the connection."""
         with self.connect() as connection:
             connection.request("POST", "/v1/completions", json.dumps(body), self.headers())
             yield connection

@@ -1,4 +1,4 @@
-"""Jobs whose ranks a test can reach one by one, and that no launcher ends for them."""
+"""Jobs for the watchdog's tests. A test can signal each rank, and mpirun kills no rank when one fails."""
 
 import contextlib
 import os
@@ -9,7 +9,8 @@ from pathlib import Path
 
 from harness import PATIENCE, PROGRAM, TINY, mpirun, start, to_lines
 
-# Outlives its rank, so that mpirun sees no failure and kills no other.
+# A shell wrapper that records its rank's log, process id and exit code. It outlives the rank, so that mpirun
+# sees no failure and kills no other rank.
 KEEPER = """
 rank=$OMPI_COMM_WORLD_RANK
 if [ "$rank" = "$FAULTY_RANK" ]; then export LD_PRELOAD="$FAULTS"; fi
@@ -61,7 +62,7 @@ class WatchedJob:
         return [int(text_of(f"{rank}.code")) for rank in ranks]
 
     def errors_once_ended(self, but=None):
-        """Every rank, `but` for one, must exit with code 1, having waited for less than the deadline."""
+        """Returns the errors logged. Every rank except `but` must exit with code 1, within the deadline."""
         ranks = [rank for rank in self.ranks if rank != but]
         assert self.codes(ranks) == [1] * len(ranks), self.logs()
         errors = re.findall("^error: (.*)", self.logs(), re.M)
@@ -71,7 +72,7 @@ class WatchedJob:
 
 @contextlib.contextmanager
 def watched_job(ranks, *flags, deadline=2, device="cpu", launcher=None, env=None):
-    """By default it has far more work than a test waits for. Later flags replace earlier ones."""
+    """Starts a job with far more work than a test waits for. `flags` override the defaults below."""
     Path("requests.jsonl").write_text(long_requests(50_000))
     command = [PROGRAM, "--model", TINY, "--device", device, "-o", "results.jsonl"]
     command += [] if "-i" in flags else ["-i", "requests.jsonl"]

@@ -1,4 +1,4 @@
-# The harness moves many numbers, so unlike the tests it is optimised.
+# The harness loops over large tensors, so unlike the tests it is optimised.
 add_library(attention_harness STATIC
   harness/array.cpp harness/case.cpp harness/draw.cpp harness/harness.cpp harness/naive.cpp
   harness/numbers.cpp harness/place.cpp harness/placement.cpp harness/scene.cpp)
@@ -13,7 +13,7 @@ infer_dist_tests(attention
 
 add_executable(paged_attention_example ${PROJECT_SOURCE_DIR}/examples/paged_attention.cpp)
 target_link_libraries(paged_attention_example PRIVATE infer_dist_kernels)
-add_dependencies(tests paged_attention_example)
+add_dependencies(unit_tests paged_attention_example)
 add_test(NAME AttentionExample.PrintsTheMeans COMMAND paged_attention_example)
 set_tests_properties(AttentionExample.PrintsTheMeans PROPERTIES PASS_REGULAR_EXPRESSION "^1 1\\.5 3 5\n$")
 
