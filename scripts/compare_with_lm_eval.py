@@ -23,7 +23,7 @@ from sample_prompts import PASSAGE
 
 
 def write_tasks(folder: Path) -> list[str]:
-    """One of each kind that the harness has. Three ask for a word of the passage."""
+    """Writes a task of each of lm-eval's output types, and returns their names."""
     chance = random.Random(1)
     words = PASSAGE.split()
     gaps = []
@@ -53,7 +53,7 @@ def write_tasks(folder: Path) -> list[str]:
 
 @contextlib.contextmanager
 def serving(command: list[object]) -> Iterator[str]:
-    """Gives the server's URL."""
+    """Runs a server until the block ends, and yields its URL."""
     words = [str(word) for word in command]
     with subprocess.Popen(words, env=program.environment(), stderr=subprocess.PIPE, text=True) as server:
         try:

@@ -19,7 +19,7 @@ import program
 from reference_model import ReferenceModel, peer_attention
 from sample_prompts import PromptSource
 
-# On both sides of the usual page and tile sizes.
+# These lengths fall just below and just above the usual page and tile sizes.
 PROMPT_LENGTHS = [1, 2, 7, 15, 16, 17, 31, 33, 50, 63, 64, 65, 100, 129, 200, 300]
 FLOAT32_TOLERANCE = 1e-3
 
@@ -93,7 +93,7 @@ def check(job: Job, steps: int, precise: ReferenceModel, peer: ReferenceModel | 
         )
         rounding = max(rounding, 2 * float(peer_error.max()))
 
-    # Rounding can swap two tokens that are within the error of each.
+    # Rounding can swap the two likeliest tokens if their log-probabilities are closer than the error.
     gap = split([score.best for score in scores], steps)["generated"] - truth["generated"]
     line = f"{int((gap > 0).sum())} greedy tokens are not float32's first choice, by at most {gap.max():.2e}"
     checks.append((line, gap.max() <= 2 * rounding))

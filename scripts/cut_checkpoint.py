@@ -36,7 +36,7 @@ def cut_config(config: Json, layers: int, vocabulary: int) -> Json:
 
 
 def cut_tokenizer(tokenizer: Json, vocabulary: int) -> Json:
-    """BPE numbers its tokens in the order it learnt them, so the first ones make a whole tokenizer."""
+    """Keeps the first tokens. BPE numbers tokens in the order it learnt them, so they are self-contained."""
     model = tokenizer["model"]
     kept = {token: index for token, index in model["vocab"].items() if index < vocabulary}
     pairs = (merge.split(" ") if isinstance(merge, str) else merge for merge in model["merges"])
@@ -46,7 +46,7 @@ def cut_tokenizer(tokenizer: Json, vocabulary: int) -> Json:
     added = [token for token in tokenizer["added_tokens"] if token["id"] < vocabulary]
     cut = {**tokenizer, "model": {**model, "vocab": kept, "merges": merges}, "added_tokens": added}
     if added != tokenizer["added_tokens"]:
-        # It may insert a token that is gone.
+        # The post-processor might insert an added token that was cut.
         cut["post_processor"] = None
     return cut
 

@@ -22,7 +22,7 @@ STRING_VECTOR = 16  # R's STRSXP
 LATIN1_FLAG = 1 << 14
 
 CHAPTER_HEADING = re.compile(r"^chapter [0-9ivxlc]+\.?$", re.IGNORECASE | re.MULTILINE)
-# The first line of what follows a chapter without being part of it.
+# Matches the first line of the end matter that may follow a chapter.
 END_MATTER = re.compile(
     r"^\s*(\W?end (of )?volume.*|volume [a-z]+|the end|finis|\W*vide a letter.*|a note on the text)$",
     re.IGNORECASE | re.MULTILINE,

@@ -20,7 +20,7 @@ Shapes = dict[str, tuple[int, ...]]
 
 
 def plan_files(config: Json) -> dict[str, Shapes]:
-    """A file for each layer, so that threads can write them side by side."""
+    """Puts each layer's tensors in a file of their own, so that threads can write the files in parallel."""
     hidden, mlp, vocabulary = config["hidden_size"], config["intermediate_size"], config["vocab_size"]
     query, key = (
         config[heads] * config["head_dim"] for heads in ("num_attention_heads", "num_key_value_heads")

@@ -14,7 +14,7 @@ Json = dict[str, Any]
 
 
 def argument_parser(description: str | None) -> argparse.ArgumentParser:
-    """For parse_known_args, whose leftovers go to the program."""
+    """Use it with parse_known_args, and pass the arguments that it does not know on to infer_dist."""
     parser = argparse.ArgumentParser(
         description=description, epilog="Other flags are passed on to infer_dist.", allow_abbrev=False
     )
@@ -35,7 +35,7 @@ def environment() -> dict[str, str]:
 
 
 def run(command: Sequence[object], show_log: bool = False) -> str:
-    """Returns what the command wrote to stderr. If it fails, shows that and exits."""
+    """Runs the command and returns its stderr. If the command fails, prints its stderr and exits."""
     words = [str(word) for word in command]
     log = ""
     with subprocess.Popen(
@@ -64,7 +64,7 @@ def write_greedy_requests(path: Path, prompts: Iterable[list[int]], tokens: int,
 
 
 def read_completions(path: Path) -> Iterator[Json]:
-    """The body of each result. Exits at the first that is an error."""
+    """Yields the response body of each result. Exits at the first result that is an error."""
     with path.open(encoding="utf-8") as file:
         for line in file:
             result = json.loads(line)

@@ -67,7 +67,7 @@ def build_model(dropout: float) -> LlamaForCausalLM:
         )
     )
 
-    # Llama has no dropout on what is added to the residual stream, so it is hooked in.
+    # transformers' Llama has no residual dropout, so forward hooks add it.
     def drop(module: torch.nn.Module, _inputs: object, output: torch.Tensor) -> torch.Tensor:
         return torch.nn.functional.dropout(output, dropout, module.training)
 
@@ -114,7 +114,7 @@ def train(
         optimizer.step()
         optimizer.zero_grad()
         if step == 1:
-            # The first step loads kernels for seconds, which would skip the warm-up.
+            # The schedule follows the clock, and the first step spends seconds loading kernels.
             start = time.monotonic()
         if step % EVALUATE_EVERY == 0 or progress == 1:
             seen, unseen = evaluate(model, training[: len(held_out)]), evaluate(model, held_out)

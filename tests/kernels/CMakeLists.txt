@@ -12,7 +12,7 @@ if(INFER_DIST_HAS_CUDA)
   target_sources(kernels_tests PRIVATE gemm/bench_cuda_test.cpp)
   target_link_libraries(kernels_tests PRIVATE CUDA::cudart_static)
 
-  # For bench/experts.py.
+  # bench/experts.py runs this program.
   add_executable(experts_benchmark moe/experts_benchmark.cpp)
   set_target_properties(experts_benchmark PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   target_link_libraries(experts_benchmark PRIVATE kernel_rigs)

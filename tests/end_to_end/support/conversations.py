@@ -29,7 +29,7 @@ def published_templates(folder=""):
 
 
 class Conversations(random.Random):
-    unwanted = ()  # strings that no text has
+    unwanted = ()  # strings to keep out of the generated texts
 
     def text(self):
         text = "".join(self.choices(FRAGMENTS + 2 * MARKERS, k=self.randrange(8)))

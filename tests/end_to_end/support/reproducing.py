@@ -29,7 +29,7 @@ LONGEST_OUTPUT = 150
 
 
 def mixed_requests(vocabulary, context):
-    """Prompts from one token to nearly the context, of which a third begin alike."""
+    """Returns requests whose prompts range from one token to nearly the context. A third share a prefix."""
     chance = random.Random(7)
     common = chance.choices(range(vocabulary), k=context)
     longest = context - LONGEST_OUTPUT
@@ -41,7 +41,7 @@ def mixed_requests(vocabulary, context):
         prompt = common[:shared] + chance.choices(range(vocabulary), k=length - shared)
         fields = {"max_tokens": chance.choice([1, 2, 5, 9]), "logprob_start_len": max(length - 300, 0)}
         requests.append({"prompt": prompt, "logprobs": index % 4} | fields | settings)
-    # These could stop at any token, but outlast all before them. So a small cache admits too many.
+    # These might stop at any token, but run longer than all before them, so a small cache admits too many.
     late = {"temperature": 1, "logprobs": 1, "stop_token_ids": [vocabulary - 1]}
     for index in range(LONG_SAMPLES):
         prompt = chance.choices(range(vocabulary), k=max(context // LONG_SAMPLES - 80, 14))
@@ -56,7 +56,7 @@ def are_equal(first, second):
 
 
 class MixedJob:
-    """Runs once on one rank, for all other runs to be compared with."""
+    """A job that first runs on one rank. That run is the reference for all later runs."""
 
     def __init__(self, folder, flags, requests):
         self.requests = [request | {"custom_id": f"r{index}"} for index, request in enumerate(requests)]
@@ -67,7 +67,7 @@ class MixedJob:
         self.log = run(*self.flags, "-o", self.expected, env=UNDATED).stderr
 
     def run(self, *flags, ranks=None, env=None):
-        """Into OUTPUT. Returns the log."""
+        """Runs the job with its results going to OUTPUT, and returns its log."""
         return run(*self.flags, "-o", OUTPUT, *flags, ranks=ranks, env=UNDATED | (env or {})).stderr
 
     def run_on(self, other_input):
@@ -119,7 +119,7 @@ class MixedJob:
         assert "generated tokens from an earlier run" in self.check(ranks=ranks_of_rerun)
 
     def interrupt(self, number, results, missed, *flags, ranks=None):
-        """Signals the first rank after so many more results. If that `missed`, the job begins again."""
+        """Sends signal `number` to rank 0 after `results` more results. Retries if the signal `missed`."""
         job = [*self.flags, "-o", OUTPUT, "--max-num-seqs", 3, *flags]
         for _ in range(50):
             goal = journal_lines() + results
