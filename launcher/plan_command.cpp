@@ -4,7 +4,7 @@
 #include "core/base/format.h"
 #include "dist/agreement.h"
 #include "engine/plan/layout_memory.h"
-#include "frontend/job/input_survey.h"
+#include "frontend/job/input_stats.h"
 #include "kernels/cuda/needs.h"
 #include "launcher/commands.h"
 #include "runtime/log.h"

@@ -3,7 +3,7 @@
 #include <filesystem>
 
 #include "core/base/file.h"
-#include "frontend/chat/form_probe.h"
+#include "frontend/chat/format_detection.h"
 #include "frontend/protocol/hash.h"
 #include "frontend/protocol/request_error.h"
 #include "text/chat/chat_template.h"

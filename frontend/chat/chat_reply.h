@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "frontend/protocol/completion.h"
+#include "frontend/completion/completion.h"
 
 namespace infer_dist {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "frontend/chat/call_form.h"
+#include "frontend/chat/tool_call_format.h"
 
 namespace infer_dist {
 

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "frontend/io/form_decoder.h"
+#include "frontend/io/input_codec.h"
 
 namespace infer_dist {
 

@@ -10,7 +10,7 @@
 
 #include "core/base/error.h"
 #include "frontend/io/byte_stream.h"
-#include "frontend/io/foreign_forms.h"
+#include "frontend/io/unsupported_formats.h"
 #include "frontend/protocol/hash.h"
 #include "frontend/protocol/json_text.h"
 #include "frontend/protocol/request_limits.h"

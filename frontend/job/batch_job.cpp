@@ -8,9 +8,9 @@
 
 #include "core/base/error.h"
 #include "core/base/format.h"
-#include "frontend/job/job_files.h"
 #include "frontend/job/job_runner.h"
 #include "frontend/job/ordered_stream.h"
+#include "frontend/journal/job_files.h"
 #include "frontend/protocol/log_line.h"
 
 namespace infer_dist {

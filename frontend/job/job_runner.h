@@ -7,12 +7,12 @@
 #include <string>
 
 #include "core/base/progress.h"
-#include "frontend/job/crash_log.h"
+#include "frontend/completion/completion_pool.h"
 #include "frontend/job/request_reader.h"
 #include "frontend/job/result_writer.h"
 #include "frontend/job/running_requests.h"
-#include "frontend/job/sample_file.h"
-#include "frontend/protocol/completion_pool.h"
+#include "frontend/journal/crash_log.h"
+#include "frontend/journal/sample_file.h"
 
 namespace infer_dist {
 

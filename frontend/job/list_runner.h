@@ -3,8 +3,8 @@
 #include <cstdio>
 #include <span>
 
+#include "frontend/completion/completion_pool.h"
 #include "frontend/job/ignored_fields.h"
-#include "frontend/protocol/completion_pool.h"
 #include "frontend/protocol/request_line.h"
 
 namespace infer_dist {

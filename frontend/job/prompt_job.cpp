@@ -2,8 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "frontend/completion/completion_pool.h"
 #include "frontend/job/ordered_stream.h"
-#include "frontend/protocol/completion_pool.h"
 #include "text/utf8.h"
 
 namespace infer_dist {

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "core/base/format.h"
-#include "frontend/protocol/request_bytes.h"
+#include "frontend/completion/request_bytes.h"
 
 namespace infer_dist {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <nlohmann/json.hpp>
 
-#include "frontend/protocol/completion_body.h"
+#include "frontend/completion/completion_body.h"
 #include "frontend/protocol/hash.h"
 #include "frontend/protocol/json_text.h"
 

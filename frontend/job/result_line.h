@@ -5,8 +5,8 @@
 #include <string>
 #include <string_view>
 
+#include "frontend/completion/completion.h"
 #include "frontend/job/job_counts.h"
-#include "frontend/protocol/completion.h"
 #include "frontend/protocol/request_line.h"
 
 namespace infer_dist {

@@ -1,7 +1,7 @@
 #include "frontend/job/result_writer.h"
 
 #include <utility>
-#include "frontend/protocol/request_bytes.h"
+#include "frontend/completion/request_bytes.h"
 
 namespace infer_dist {
 namespace {

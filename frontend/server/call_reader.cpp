@@ -5,10 +5,10 @@
 
 #include "core/base/format.h"
 #include "frontend/chat/chat_prompt.h"
-#include "frontend/protocol/choice_tokens.h"
+#include "frontend/completion/choice_tokens.h"
+#include "frontend/completion/request_bytes.h"
 #include "frontend/protocol/fields.h"
 #include "frontend/protocol/json_text.h"
-#include "frontend/protocol/request_bytes.h"
 #include "frontend/protocol/request_fields.h"
 #include "frontend/protocol/request_limits.h"
 #include "frontend/protocol/request_prompt.h"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "frontend/server/call.h"
+#include "frontend/server/api_call.h"
 
 namespace infer_dist {
 

@@ -1,6 +1,6 @@
 #include "frontend/server/completion_stream.h"
 
-#include "frontend/protocol/choice_tokens.h"
+#include "frontend/completion/choice_tokens.h"
 #include "frontend/protocol/json_text.h"
 
 namespace infer_dist {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "frontend/chat/chat_reply.h"
-#include "frontend/protocol/completion_body.h"
+#include "frontend/completion/completion_body.h"
 
 namespace infer_dist {
 

@@ -4,8 +4,8 @@
 #include <functional>
 #include <map>
 
-#include "frontend/protocol/completion_pool.h"
-#include "frontend/server/call.h"
+#include "frontend/completion/completion_pool.h"
+#include "frontend/server/api_call.h"
 #include "frontend/server/metrics.h"
 
 namespace infer_dist {

@@ -6,7 +6,7 @@
 
 #include "tests/fuzz/fuzz_target.h"
 #include "tests/text/fixtures.h"
-#include "tests/text/grammar_rig.h"
+#include "tests/text/grammar/grammar_rig.h"
 
 namespace infer_dist {
 namespace {

@@ -4,7 +4,7 @@
 #include <nlohmann/json.hpp>
 
 #include "frontend/job/result_line.h"
-#include "tests/frontend/io/saved_forms.h"
+#include "tests/frontend/io/input_encodings.h"
 #include "tests/fuzz/fuzz_target.h"
 #include "tests/fuzz/memory_file.h"
 #include "tests/text/fixtures.h"

@@ -5,8 +5,10 @@ infer_dist_tests(text SOURCES ${sources}
 
 # The drivers let tests/end_to_end/text compare this library with its Python counterparts. The benchmark gives
 # the figures in docs/constraints.md.
-foreach(program chat_driver grammar_benchmark grammar_driver jinja_driver tokenizer_driver)
-  add_executable(${program} ${program}.cpp)
+foreach(source chat/chat_driver grammar/grammar_benchmark grammar/grammar_driver jinja/jinja_driver
+               tokenizer/tokenizer_driver)
+  get_filename_component(program ${source} NAME)
+  add_executable(${program} ${source}.cpp)
   set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
   if(program MATCHES _driver)
     target_compile_options(${program} PRIVATE -O0)

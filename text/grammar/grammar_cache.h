@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "text/grammar/grammar_source.h"
-#include "text/grammar/mask_maker.h"
+#include "text/grammar/mask_builder.h"
 
 namespace infer_dist {
 

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "text/grammar/shape.h"
+#include "text/grammar/schema_shape.h"
 
 namespace infer_dist {
 

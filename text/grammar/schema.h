@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "text/grammar/shape.h"
+#include "text/grammar/schema_shape.h"
 
 namespace infer_dist {
 

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "frontend/chat/call_form.h"
+#include "frontend/chat/tool_call_format.h"
 #include "tests/frontend/job/job_fixture.h"
 #include "text/chat/chat_template.h"
 

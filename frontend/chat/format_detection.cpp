@@ -1,0 +1,84 @@
+#include "frontend/chat/format_detection.h"
+
+#include <algorithm>
+#include <array>
+
+#include "core/base/format.h"
+#include "frontend/chat/tool_calls.h"
+#include "frontend/protocol/json_text.h"
+#include "text/chat/chat_template.h"
+#include "text/jinja/error.h"
+#include "text/jinja/json.h"
+#include "text/utf8.h"
+
+namespace infer_dist {
+namespace {
+
+// A form comes before those whose signature its own calls contain.
+std::array<const CallForm*, 6> all_call_forms() {
+  return {&qwen3_coder_form(),  &hermes_form(),       &mistral_call_id_form(),
+          &mistral_args_form(), &mistral_list_form(), &llama_form()};
+}
+
+constexpr std::string_view probe_name = "probe";
+constexpr std::string_view probe_question = "PROBE_QUESTION";
+constexpr std::string_view probe_value = "PROBE_VALUE";
+constexpr std::string_view probe_parameters =
+    R"({"type": "object", "properties": {"text": {"type": "string", "description": "A text."}}, "required": ["text"]})";
+
+std::string probe_arguments() { return fmt::format(R"({{"text":"{}"}})", probe_value); }
+
+// A question with one tool, and then either the opening of the reply or a whole reply that calls the tool.
+std::string render_probe(const ChatTemplate& chat_template, bool with_call) {
+  const std::string tools = fmt::format(
+      R"([{{"type": "function", "function": {{"name": "{}", "description": "A tool.", "parameters": {}}}}}])",
+      probe_name, probe_parameters);
+  const std::string call = fmt::format(
+      R"(, {{"role": "assistant", "content": "", "tool_calls": [{{"id": "a1b2c3d4e", "type": "function",
+      "function": {{"name": "{}", "arguments": {}}}}}]}})",
+      probe_name, probe_arguments());
+  const std::string messages =
+      fmt::format(R"([{{"role": "user", "content": "{}"}}{}])", probe_question, with_call ? call : "");
+  jinja::Arena arena;
+  Chat chat{read_messages(arena, jinja::read_json(arena, messages).value())};
+  chat.tools = jinja::read_json(arena, tools).value();
+  chat.add_generation_prompt = !with_call;
+  return chat_template.render(chat, 0);
+}
+
+// The part of the prompt that the model would have written. Empty if the template does not render the call.
+std::string rendered_call(const ChatTemplate& chat_template, const std::string& opening) try {
+  const std::string whole = render_probe(chat_template, true);
+  const size_t value = whole.find(probe_value);
+  if (value == std::string::npos) return {};
+  // Some templates open a new reply in another way than an earlier one, such as with <think>.
+  return whole.substr(whole.starts_with(opening) ? opening.size()
+                                                 : std::min(whole.rfind(probe_question), value));
+} catch (const jinja::TemplateError&) {
+  return {};
+}
+
+bool reads_back(const CallForm& form, std::string_view reply) {
+  const ToolUse use{.tools = {{std::string(probe_name), std::string(probe_parameters)}}, .form = &form};
+  const std::vector<ToolCall> calls = find_tool_calls(reply, use).calls;
+  return reply.find(form.signature) != std::string_view::npos && calls.size() == 1 &&
+         compact_json(calls[0].arguments) == probe_arguments();
+}
+
+}  // namespace
+
+const CallForm& find_call_form(const ChatTemplate& chat_template) {
+  const std::string opening = render_probe(chat_template, false);
+  const std::string reply = rendered_call(chat_template, opening);
+  for (const CallForm* form : all_call_forms()) {
+    const bool is_described = !form->signature.empty() && opening.find(form->signature) != std::string::npos;
+    if (reply.empty() ? is_described : reads_back(*form, reply)) return *form;
+  }
+  if (reply.empty()) throw InputError("the chat template does not show how the model writes tool calls");
+  const size_t name = std::min(reply.find(probe_name), reply.size());
+  constexpr size_t bytes_before_name = 32;
+  throw InputError("the chat template writes tool calls in a form that cannot be parsed: {}",
+                   quote(repair_utf8(reply.substr(name - std::min(name, bytes_before_name)))));
+}
+
+}  // namespace infer_dist

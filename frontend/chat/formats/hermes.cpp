@@ -1,0 +1,40 @@
+// Hermes, Qwen 2.5 and 3, Granite 4 and others:
+//
+//   <tool_call>
+//   {"name": "f", "arguments": {...}}
+//   </tool_call>
+
+#include "frontend/chat/format_helpers.h"
+
+namespace infer_dist {
+namespace {
+
+constexpr std::string_view hermes_open = "<tool_call>";
+constexpr std::string_view hermes_close = "</tool_call>";
+
+bool take_hermes_call(std::string_view& text, Tools tools, std::vector<ToolCall>& calls) {
+  return take_marker(text, hermes_open) && take_json_call(text, tools, calls) &&
+         take_closing(text, hermes_close);
+}
+
+Structure hermes_structure(Tools tools, bool several, const Tokenizer& tokenizer) {
+  const Structure newline = Structure::optional("\n");
+  const Structure call = Structure::sequence({Structure::marker(hermes_open, tokenizer), newline,
+                                              open_json_call(tools, "arguments"), "}", newline,
+                                              Structure::marker(hermes_close, tokenizer)});
+  return several ? Structure::one_or_more(call, newline) : call;
+}
+
+}  // namespace
+
+const CallForm& hermes_form() {
+  static const CallForm form{.name = "Hermes",
+                             .markers = {hermes_open, hermes_close},
+                             .ending = hermes_close,
+                             .signature = hermes_open,
+                             .take_calls = take_hermes_call,
+                             .structure = hermes_structure};
+  return form;
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,77 @@
+// Qwen3-Coder, Qwen 3.5, Nemotron 3 and others. Strings have no quotes, so only the tool's schema tells the
+// string "1" from the number:
+//
+//   <tool_call>
+//   <function=f>
+//   <parameter=city>
+//   Paris
+//   </parameter>
+//   </function>
+//   </tool_call>
+
+#include "frontend/chat/argument_types.h"
+#include "frontend/chat/format_helpers.h"
+
+namespace infer_dist {
+namespace {
+
+constexpr std::string_view coder_open = "<tool_call>";
+constexpr std::string_view coder_close = "</tool_call>";
+constexpr MemberTags parameter_tags{"<parameter=", ">", "</parameter>"};
+
+// Takes the text before `tag`, and the tag.
+std::optional<std::string_view> take_until(std::string_view& text, std::string_view tag) {
+  const size_t at = text.find(tag);
+  if (at == std::string_view::npos) return std::nullopt;
+  const std::string_view before = text.substr(0, at);
+  text.remove_prefix(at + tag.size());
+  return before;
+}
+
+bool take_coder_call(std::string_view& text, Tools tools, std::vector<ToolCall>& calls) {
+  if (!take_marker(text, coder_open) || !take_marker(text, "<function=")) return false;
+  const Tool* tool = take_tool_name(text, tools, ">");
+  if (tool == nullptr) return false;
+  const JsonNode schema = JsonNode::parse(tool->parameters);
+  std::string members;
+  while (take_marker(text, parameter_tags.before_name)) {
+    const std::optional<std::string_view> name = take_until(text, parameter_tags.after_name);
+    std::optional<std::string_view> value = take_until(text, parameter_tags.after_value);
+    // A value that was never closed would swallow the next parameter.
+    if (!name || !value || value->find(parameter_tags.before_name) != std::string_view::npos) return false;
+    if (value->starts_with('\n')) value->remove_prefix(1);
+    if (value->ends_with('\n')) value->remove_suffix(1);
+    members += fmt::format("{}{}: {}", members.empty() ? "" : ", ", spell_json_string(*name),
+                           typed_argument(schema, *name, *value));
+  }
+  calls.push_back({tool->name, '{' + members + '}'});
+  return take_marker(text, "</function>") && take_closing(text, coder_close);
+}
+
+Structure coder_structure(Tools tools, bool several, const Tokenizer& tokenizer) {
+  std::vector<Structure> named;
+  named.reserve(tools.size());
+  for (const Tool& tool : tools) {
+    named.push_back(Structure::sequence(
+        {tool.name + ">\n",
+         Structure::tagged_members(tool.parameters, parameters_name(tool), parameter_tags)}));
+  }
+  const Structure call =
+      Structure::sequence({Structure::marker(coder_open, tokenizer), "\n<function=", Structure::any_of(named),
+                           "</function>\n", Structure::marker(coder_close, tokenizer)});
+  return several ? Structure::one_or_more(call, Structure::optional("\n")) : call;
+}
+
+}  // namespace
+
+const CallForm& qwen3_coder_form() {
+  static const CallForm form{.name = "Qwen3-Coder",
+                             .markers = {coder_open, coder_close},
+                             .ending = coder_close,
+                             .signature = "<tool_call>\n<function=",
+                             .take_calls = take_coder_call,
+                             .structure = coder_structure};
+  return form;
+}
+
+}  // namespace infer_dist

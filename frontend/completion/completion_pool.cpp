@@ -1,0 +1,97 @@
+#include "frontend/completion/completion_pool.h"
+
+#include <utility>
+
+#include "frontend/protocol/request_limits.h"
+
+namespace infer_dist {
+namespace {
+
+SequenceId sequence_id(uint64_t key, size_t choice) { return key * max_samples + choice; }
+
+}  // namespace
+
+void CompletionPool::add(uint64_t key, Completion completion) {
+  tables_.add_request(completion.request());
+  running_.emplace(key, std::move(completion));
+  starting_.push_back(key);
+  start_choices();
+}
+
+std::vector<CompletionPool::Finished> CompletionPool::step() {
+  start_choices();
+  if (!generator_.idle()) {
+    for (SequenceUpdate& update : generator_.step()) route(std::move(update));
+  }
+  start_choices();
+  return std::exchange(finished_, {});
+}
+
+const Completion* CompletionPool::find(uint64_t key) const {
+  const auto found = running_.find(key);
+  return found == running_.end() ? nullptr : &found->second;
+}
+
+void CompletionPool::start_choices() {
+  while (!starting_.empty() && (has_room() || generator_.idle())) {
+    const uint64_t key = starting_.front();
+    Completion& completion = running_.at(key);
+    const SequenceId id = sequence_id(key, completion.choices().size());
+    if (auto sequence = completion.start_choice()) {
+      tables_.add_sample(completion.request());
+      generator_.add(id, std::move(*sequence));
+    }
+    if (completion.all_started()) starting_.pop_front();
+    if (completion.finished()) retire(key);
+  }
+}
+
+void CompletionPool::route(SequenceUpdate update) {
+  const SequenceId id = update.id;
+  const uint64_t key = id / max_samples;
+  const auto index = static_cast<int32_t>(id % max_samples);
+  cached_tokens_ += update.cached_tokens;
+  // An earlier update of the same step may have ended the request or the choice.
+  const auto found = running_.find(key);
+  if (found == running_.end()) return;
+  Completion& completion = found->second;
+  const std::vector<Choice>& choices = completion.choices();
+  if (!choices[index].finish_reason.empty()) return;
+
+  const int64_t tokens_before = completion.completion_tokens();
+  const bool last_update = update.finish.has_value();
+  completion.apply(index, std::move(update));
+  generated_tokens_ += completion.completion_tokens() - tokens_before;
+
+  if (completion.error()) {
+    drop_choices(key, completion);
+  } else if (!choices[index].finish_reason.empty()) {
+    tables_.remove_sample(completion.request());
+    if (!last_update) generator_.cancel(id);
+  }
+  if (completion.finished()) retire(key);
+}
+
+void CompletionPool::cancel(uint64_t key) {
+  const auto entry = running_.extract(key);
+  if (!entry) return;
+  drop_choices(key, entry.mapped());
+  tables_.remove_request(entry.mapped().request());
+}
+
+void CompletionPool::drop_choices(uint64_t key, const Completion& completion) {
+  const std::vector<Choice>& choices = completion.choices();
+  for (size_t choice = 0; choice < choices.size(); ++choice) {
+    if (!choices[choice].finish_reason.empty()) continue;
+    tables_.remove_sample(completion.request());
+    generator_.cancel(sequence_id(key, choice));
+  }
+  std::erase(starting_, key);
+}
+
+void CompletionPool::retire(uint64_t key) {
+  finished_.push_back({key, std::move(running_.extract(key).mapped())});
+  tables_.remove_request(finished_.back().completion.request());
+}
+
+}  // namespace infer_dist

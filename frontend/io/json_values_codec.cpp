@@ -1,0 +1,159 @@
+#include <algorithm>
+#include <cstdint>
+#include <utility>
+
+#include "core/base/error.h"
+#include "frontend/io/input_codec.h"
+#include "frontend/protocol/json_text.h"
+
+namespace infer_dist {
+namespace {
+
+// White space, and the bytes of a byte order mark.
+constexpr std::string_view around_arrays = " \t\r\n\xEF\xBB\xBF";
+
+bool is_one_of(char byte, std::string_view bytes) { return bytes.find(byte) != std::string_view::npos; }
+
+// Turns each element of an array, or each of a run of objects, into a line.
+//
+// It follows only strings and brackets, so a fault inside an element is that request's own. One that hides
+// where an element ends would shift or swallow the others, and is damage.
+//
+// White space inside an element becomes one space, or none next to a bracket. That undoes indentation.
+class JsonValuesDecoder final : public FormDecoder {
+ public:
+  enum class Form { array, objects };
+
+  explicit JsonValuesDecoder(Form form) : form_(form) {}
+
+  void decode(std::string_view bytes, std::string& decoded) override {
+    for (const char byte : bytes) {
+      if (place_ == Place::in_string || place_ == Place::in_escape) {
+        read_string(byte, decoded);
+      } else if (is_one_of(byte, place_ == Place::outside ? around_arrays : json_space)) {
+        spaced_ = true;
+        if (byte == '\n') ++text_line_;
+      } else {
+        read_token(byte, decoded);
+      }
+    }
+  }
+
+  void finish() const override {
+    if (place_ == Place::outside) return;
+    if (form_ == Form::objects) throw InputError("is cut short: its object {} is not closed", elements_ + 1);
+    throw InputError("is cut short: its JSON array is not closed after {} elements", elements_);
+  }
+
+ private:
+  enum class Place { outside, before_element, in_element, in_string, in_escape, after_element };
+
+  void read_string(char byte, std::string& decoded) {
+    if (byte == '\n') refuse("a string is not closed");
+    decoded += byte;
+    if (place_ == Place::in_escape) {
+      place_ = Place::in_string;
+    } else if (byte == '\\') {
+      place_ = Place::in_escape;
+    } else if (byte == '"') {
+      place_ = Place::in_element;
+    }
+  }
+
+  void read_token(char byte, std::string& decoded) {
+    if (place_ == Place::outside && form_ == Form::objects) {
+      if (byte != '{') refuse("something stands between two objects");
+      read_element(byte, decoded);
+    } else if (place_ == Place::outside) {
+      // Arrays that were joined with cat count as one.
+      if (byte != '[') refuse("something follows the array");
+      place_ = Place::before_element;
+    } else if (depth_ == 0 && is_one_of(byte, ",]")) {
+      if (place_ == Place::before_element && byte == ',') refuse("an element is missing");
+      if (place_ == Place::in_element) end_element(decoded);
+      place_ = byte == ',' ? Place::before_element : Place::outside;
+    } else if (depth_ == 0 && (byte == '}' || (place_ != Place::before_element && !continues_word(byte)))) {
+      refuse("a comma is missing, or a bracket is too many");
+    } else {
+      read_element(byte, decoded);
+    }
+  }
+
+  // As in a number or `null`.
+  bool continues_word(char byte) const {
+    return place_ == Place::in_element && !spaced_ && !is_one_of(byte, "{[\"");
+  }
+
+  void read_element(char byte, std::string& decoded) {
+    const bool opens = is_one_of(byte, "{[");
+    const bool closes = is_one_of(byte, "}]");
+    if (std::exchange(spaced_, false) && depth_ > 0 && !after_opening_ && !closes) decoded += ' ';
+    decoded += byte;
+    after_opening_ = opens;
+    place_ = byte == '"' ? Place::in_string : Place::in_element;
+    if (opens && depth_++ == 0) closing_ = byte == '{' ? '}' : ']';
+    if (closes && --depth_ == 0) {
+      if (byte != closing_) refuse("a bracket is not closed");
+      end_element(decoded);
+    }
+  }
+
+  void end_element(std::string& decoded) {
+    decoded += '\n';
+    ++elements_;
+    place_ = form_ == Form::array ? Place::after_element : Place::outside;
+  }
+
+  [[noreturn]] void refuse(std::string_view reason) const {
+    throw InputError("is a damaged {}: {} on line {} of its text, after {} elements",
+                     form_ == Form::array ? "JSON array" : "run of JSON objects", reason, text_line_,
+                     elements_);
+  }
+
+  Form form_;
+  Place place_ = Place::outside;
+  int64_t depth_ = 0;    // of brackets in the element
+  char closing_ = 0;     // the bracket that ends it
+  bool spaced_ = false;  // white space has come since its last byte
+  bool after_opening_ = false;
+  int64_t elements_ = 0;
+  int64_t text_line_ = 1;
+};
+
+}  // namespace
+
+// A first line such as [1, 2], [] before a request, or a lone { before another object, is only a bad request.
+FormGuess guess_json_values(std::string_view beginning, bool ended) {
+  using Form = JsonValuesDecoder::Form;
+  constexpr size_t most_bytes = 4096;
+  const bool may_wait = !ended && beginning.size() < most_bytes;
+  std::string_view rest = beginning.substr(0, most_bytes);
+  const auto skip = [&](std::string_view bytes) {
+    rest.remove_prefix(std::min(rest.find_first_not_of(bytes), rest.size()));
+  };
+  const auto take = [&](char byte) {
+    const bool found = rest.starts_with(byte);
+    if (found) rest.remove_prefix(1);
+    return found;
+  };
+  skip(around_arrays);
+  if (take('{')) {
+    skip(" \t\r");
+    const bool indented = take('\n');
+    skip(json_space);
+    if (indented && take('"')) return {.decoder = std::make_unique<JsonValuesDecoder>(Form::objects)};
+    return {.needs_more = rest.empty() && may_wait};
+  }
+  bool opened = false;
+  for (; take('['); skip(around_arrays)) {
+    opened = true;
+    skip(" \t\r");
+    if (take('{') || take('\n')) return {.decoder = std::make_unique<JsonValuesDecoder>(Form::array)};
+    if (!take(']') && !rest.empty()) return {};
+  }
+  if (!rest.empty()) return {};
+  if (may_wait) return {.needs_more = true};
+  return {.decoder = opened ? std::make_unique<JsonValuesDecoder>(Form::array) : nullptr};
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,53 @@
+#include "frontend/io/unsupported_formats.h"
+
+#include "core/base/error.h"
+#include "frontend/io/compression.h"
+
+namespace infer_dist {
+namespace {
+
+struct ForeignForm {
+  std::string_view magic;
+  std::string_view name;
+  std::string_view remedy;
+};
+
+// Compressed data gets this far if it lies inside gzip, its header is damaged, or libarchive lacks it.
+constexpr ForeignForm foreign_forms[] = {
+    {"\x1f\x8b", "compressed twice", "pipe it through zcat into -i -"},
+    {"\x28\xb5\x2f\xfd", "zstd data that cannot be read here", "pipe it through zstdcat into -i -"},
+    {"\xfd\x37zXZ", "xz data that cannot be read here", "pipe it through xzcat into -i -"},
+    {"BZh", "bzip2 data that cannot be read here", "pipe it through bzcat into -i -"},
+    {"PK\x03\x04", "a zip archive or a spreadsheet", "take out the requests as JSON lines"},
+    {"PAR1", "a Parquet file",
+     R"(convert it with pandas.read_parquet(FILE).to_json("requests.jsonl", orient="records", lines=True))"},
+};
+
+// By the file's ending, or by a header with several columns or with the one column that a request needs.
+bool is_table(const std::string& name, std::string_view first_line) {
+  if (first_line.find('{') != std::string_view::npos || first_line.starts_with('[')) return false;
+  const std::filesystem::path ending = Compressor::inner_name(name).extension();
+  return ending == ".csv" || ending == ".tsv" || first_line.find_first_of(",;\t") != std::string_view::npos ||
+         first_line == "prompt";
+}
+
+}  // namespace
+
+void refuse_foreign_form(const std::string& name, std::string_view first_line) {
+  const auto refuse = [&](std::string_view form, std::string_view remedy) {
+    throw InputError("{} is {}, but the input must be JSON lines or a JSON array: {}", name, form, remedy);
+  };
+  for (const ForeignForm& form : foreign_forms) {
+    if (first_line.starts_with(form.magic)) refuse(form.name, form.remedy);
+  }
+  if (first_line.find("}\r{") != std::string_view::npos)
+    refuse("split by carriage returns alone", R"(convert it with tr '\r' '\n')");
+  if (is_table(name, first_line)) {
+    refuse(
+        "a table such as CSV, or other plain text",
+        R"(give a table a column "prompt", and convert it with pandas.read_csv(FILE, keep_default_na=False))"
+        R"(.to_json("requests.jsonl", orient="records", lines=True))");
+  }
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,149 @@
+#include "frontend/journal/job_files.h"
+
+#include <utility>
+
+#include "core/base/error.h"
+#include "frontend/io/compression.h"
+#include "frontend/io/replace_file.h"
+#include "frontend/job/ignored_fields.h"
+#include "frontend/protocol/hash.h"
+
+namespace infer_dist {
+namespace {
+
+constexpr std::chrono::seconds journal_sync_interval{3};
+// Beyond this much, results that wait for the model's hash hold the job up.
+constexpr int64_t max_waiting_bytes = 256 << 20;
+// A stop drops those results rather than wait longer, since mpirun kills a job a second after its signal.
+constexpr std::chrono::milliseconds hash_patience_at_stop{300};
+
+}  // namespace
+
+void JobFiles::start() {
+  lease_->check();
+  if (!keeps_crashes_) crashes_.remove();
+  // The results to keep are whole in the journal or in the output at every moment.
+  const std::filesystem::path like = existing_or(paths_.output, paths_.journal);
+  if (!resumed_) {
+    samples_->remove();
+    // A journal that is there is emptied in place, for whoever follows it. A new one needs the output's mode.
+    rewrites_journal_ = like == paths_.output;
+    journal_.emplace(
+        rewrites_journal_ ? make_scratch_file(paths_.output) : File(paths_.journal, File::Mode::update),
+        Journal::Checksums::required);
+  }
+  if (rewrites_journal_) journal_->move_to(paths_.journal, paths_.sorted, like);
+  remove_if_present(paths_.output);
+  journal_->drop_tail();
+  journal_->sync();
+  record_.counts = journal_->counts();
+  samples_->hold(record_.model_hash.empty());
+  if (resumed_ || !record_model(std::chrono::milliseconds(0))) store(record_);
+}
+
+bool JobFiles::record_model(std::chrono::milliseconds patience) {
+  if (!record_.model_hash.empty()) return true;
+  if (options_.model.hash.wait_for(patience) != std::future_status::ready) return false;
+  record_.model_hash = options_.model.hash.get();
+  store(record_);
+  samples_->hold(false);
+  for (const ResultLine& result : std::exchange(waiting_, {})) journal_->append(result);
+  return true;
+}
+
+void JobFiles::put(ResultLine result) {
+  if (waiting_bytes_ > max_waiting_bytes) options_.model.hash.wait();
+  lease_->check();
+  if (record_model(std::chrono::milliseconds(0))) return journal_->append(result);
+  waiting_bytes_ += std::ssize(result.text);
+  waiting_.push_back(std::move(result));
+}
+
+void JobFiles::maintain() {
+  lease_->check();
+  if (!record_model(std::chrono::milliseconds(0))) return;
+  if (sync_.valid()) {
+    if (sync_.wait_for(std::chrono::seconds(0)) != std::future_status::ready) return;
+    sync_.get();
+  }
+  if (counts().requests == record_.counts.requests || Clock::now() - last_sync_ < journal_sync_interval)
+    return;
+  last_sync_ = Clock::now();
+  record_.counts = counts();
+  // A sync can take seconds on a shared file system, during which no result would be written.
+  sync_ = std::async(std::launch::async, [this, record = record_] {
+    journal_->sync();
+    store(record);
+  });
+}
+
+void JobFiles::finish(const JobInput& input, const std::set<std::string>& ignored_fields) {
+  if (sync_.valid()) sync_.get();
+  options_.model.hash.wait();
+  record_model(std::chrono::milliseconds(0));
+  if (counts().requests != input.digest().requests) throw Error("the input was changed while the job ran");
+  journal_->sync();
+  samples_->remove();
+  lease_->check();
+  replace_file(paths_.output, paths_.sorted, paths_.journal, [&](const File& file) {
+    Compressor compressor(file, paths_.name);
+    record_.output_hash =
+        hash_text(journal_->read_in_input_order([&](std::string_view text) { compressor.write(text); }));
+    compressor.finish();
+    record_.output_bytes = file.size();
+  });
+  record_.retrying = false;
+  record_.state = JobRecord::State::complete;
+  record_.input = input.hashes();
+  record_.counts = counts();
+  record_.ignored_fields = ignored_fields;
+  store(record_);
+  remove_side_files();
+}
+
+void JobFiles::remove_side_files() {
+  journal_.reset();
+  remove_if_present(paths_.journal);
+  remove_if_present(paths_.sorted);
+  crashes_.remove();
+  lease_->release();
+}
+
+void JobFiles::stop(const std::set<std::string>& ignored_fields) {
+  if (sync_.valid()) sync_.get();
+  record_model(hash_patience_at_stop);
+  journal_->sync();
+  record_.state = JobRecord::State::stopped;
+  record_.counts = counts();
+  // An earlier run may have read further than this one.
+  for (const std::string& name : ignored_fields) {
+    if (record_.ignored_fields.size() < IgnoredFields::max_names) record_.ignored_fields.insert(name);
+  }
+  const std::lock_guard lock(store_mutex_);
+  store(record_);
+  stored_.reset();
+  lease_->release();
+}
+
+void JobFiles::abandon(const std::function<void()>& end_process) {
+  // Held to the end, so that no other thread's record follows this one.
+  const std::lock_guard lock(store_mutex_);
+  if (stored_ && stored_->complete()) return;
+  if (stored_) {
+    stored_->state = JobRecord::State::stopped;
+    store(*stored_);
+  }
+  lease_->release();
+  end_process();
+}
+
+void JobFiles::store(const JobRecord& record) {
+  const std::string text = record_text(record);
+  const std::lock_guard lock(store_mutex_);
+  lease_->check();
+  replace_file(paths_.record, paths_.record.string() + ".tmp", existing_or(paths_.record, paths_.journal),
+               [&](const File& file) { file.write_at(0, text.data(), std::ssize(text)); });
+  stored_ = record;
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,47 @@
+#include "frontend/journal/job_paths.h"
+
+#include <system_error>
+
+#include "core/base/error.h"
+#include "frontend/io/replace_file.h"
+#include "frontend/journal/output_file.h"
+
+namespace infer_dist {
+namespace {
+
+// Renaming onto a symbolic link would replace the link, and leave the file that the user meant alone.
+std::filesystem::path follow_links(std::filesystem::path path) {
+  // A loop of links is left for the first use of the path to report.
+  for (int links = 0; links < 40; ++links) {
+    std::error_code not_a_link;
+    const std::filesystem::path target = std::filesystem::read_symlink(path, not_a_link);
+    if (not_a_link) break;
+    path = path.parent_path() / target;
+  }
+  return path;
+}
+
+}  // namespace
+
+JobPaths::JobPaths(const std::filesystem::path& given_output, const JobInput& input)
+    : name(given_output),
+      output(follow_links(given_output)),
+      journal(output.string() + ".partial"),
+      sorted(output.string() + ".partial.sorted"),
+      record(output.string() + ".meta.json"),
+      samples(output.string() + ".samples"),
+      lease(output.string() + ".lock"),
+      crashes(output.string() + ".crashes") {
+  check_output_name(name);
+  for (const std::filesystem::path& path : {name, journal, sorted, record, samples, lease, crashes}) {
+    const std::string* same = input.name_of(path);
+    if (same == nullptr && path != name) same = input.name_of(path.string() + ".tmp");
+    if (same != nullptr) throw InputError("the input {} is also the output {}", *same, path.string());
+    if (path_exists(path) && !std::filesystem::is_regular_file(path)) {
+      throw InputError("the output {} is not a regular file; without -o, results go to standard output",
+                       path.string());
+    }
+  }
+}
+
+}  // namespace infer_dist

@@ -1,0 +1,179 @@
+#include "frontend/journal/lease.h"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <nlohmann/json.hpp>
+#include <random>
+#include <system_error>
+#include <thread>
+#include <utility>
+
+#include "core/base/error.h"
+#include "frontend/io/replace_file.h"
+#include "frontend/protocol/hash.h"
+#include "frontend/protocol/log_line.h"
+
+namespace infer_dist {
+namespace {
+
+// In heartbeats. A holder stops writing well before anyone takes it for dead.
+constexpr int lease_trusted_for = 2;
+constexpr int lease_expires_after = 10;
+
+// The file is opened anew each time, which is what makes NFS show another host's writes.
+std::optional<std::string> read_lease(const std::filesystem::path& path) {
+  try {
+    return read_file(path);
+  } catch (const InputError&) {
+    if (path_exists(path)) throw;
+    return std::nullopt;
+  }
+}
+
+struct LeaseHolder {
+  JobOwner owner;
+  std::string token;
+  std::string name = "unknown";
+};
+
+// A holder that was killed before its first beat has left an empty file.
+LeaseHolder parse_lease(const std::optional<std::string>& text) try {
+  const auto object = nlohmann::json::parse(text.value_or(""));
+  LeaseHolder holder;
+  object.at("host").get_to(holder.owner.host);
+  object.at("slurm_job").get_to(holder.owner.slurm_job);
+  object.at("restarts").get_to(holder.owner.restarts);
+  object.at("token").get_to(holder.token);
+  holder.name = fmt::format("process {} on {}", object.at("process").get<int64_t>(), holder.owner.host);
+  if (!holder.owner.slurm_job.empty()) holder.name += ", SLURM job " + holder.owner.slurm_job;
+  return holder;
+} catch (const nlohmann::json::exception&) {
+  return {};
+}
+
+}  // namespace
+
+Lease::Lease(std::filesystem::path path, const JobOptions& options)
+    : path_(std::move(path)), owner_(options.owner), heartbeat_(options.heartbeat) {
+  std::random_device random;
+  token_ = hash_text(std::uniform_int_distribution<uint64_t>()(random));
+  bool evicted = false;
+  while (!create()) {
+    evicted = outwait_holder(options.log);
+    remove_if_present(path_);
+  }
+  heart_ = std::async(std::launch::async, [this, ended = ending_.get_future()] {
+    while (ended.wait_for(heartbeat_) == std::future_status::timeout) {
+      try {
+        const std::lock_guard lock(mutex_);
+        renew();
+      } catch (const Error&) {
+        renewed_ = Clock::time_point();  // so `check` tries again, and reports it
+      }
+    }
+  });
+  for (int beats = 0; evicted && beats < lease_trusted_for; ++beats) std::this_thread::sleep_for(heartbeat_);
+}
+
+Lease::~Lease() {
+  ending_.set_value();
+  release();
+}
+
+bool Lease::create() {
+  const int descriptor = open(path_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+  if (descriptor < 0) {
+    if (errno == EEXIST) return false;
+    const std::string reason = std::generic_category().message(errno);
+    throw InputError("cannot write the output {}: {}", (path_.parent_path() / path_.stem()).string(), reason);
+  }
+  close(descriptor);
+  try {
+    locked_.emplace(path_, File::Mode::update);
+    // Where this fails there are no locks, and the heartbeat alone has to do.
+    flock(locked_->descriptor(), LOCK_EX | LOCK_NB);
+    write_beat(*locked_);
+  } catch (const Error& error) {
+    unlink(path_.c_str());
+    throw InputError("{}", error.what());
+  }
+  return true;
+}
+
+bool Lease::outwait_holder(std::FILE* log) const {
+  const std::optional<std::string> first = read_lease(path_);
+  if (!first) return false;
+  const LeaseHolder holder = parse_lease(first);
+  const auto refusal = [&](const LeaseHolder& alive) {
+    return InputError("another job ({}) is writing this output, and holds {}", alive.name, path_.string());
+  };
+  // SLURM has given up that run, even if its node has not heard of it yet.
+  const bool requeued = !owner_.slurm_job.empty() && holder.owner.slurm_job == owner_.slurm_job &&
+                        holder.owner.restarts < owner_.restarts;
+  if (!holder.token.empty() && holder.owner.host == owner_.host) {
+    const File file(path_, File::Mode::read);
+    if (flock(file.descriptor(), LOCK_SH | LOCK_NB) == 0) return false;
+    if (errno == EWOULDBLOCK && !requeued) throw refusal(holder);
+  }
+  if (requeued) return true;
+
+  log_line(log,
+           fmt::format("waiting to see whether the holder of {} ({}) is alive", path_.string(), holder.name));
+  for (int beats = 0; beats < lease_expires_after; ++beats) {
+    std::this_thread::sleep_for(heartbeat_);
+    const std::optional<std::string> now = read_lease(path_);
+    if (!now) break;
+    if (now != first) throw refusal(parse_lease(now));
+  }
+  return false;
+}
+
+void Lease::check() {
+  if (Clock::now() < renewed_.load() + lease_trusted_for * heartbeat_) return;
+  const std::lock_guard lock(mutex_);
+  renew();
+}
+
+void Lease::renew() {
+  if (!locked_) return;
+  const std::optional<std::string> text = read_lease(path_);
+  if (!text) throw Error("{} was removed while the job ran", path_.string());
+  if (const LeaseHolder holder = parse_lease(text); holder.token != token_)
+    throw Error("another job ({}) has taken over {}", holder.name, path_.string());
+  // A successor's file is a new one, so this cannot reach it.
+  write_beat(*locked_);
+}
+
+// The text never gets shorter, so it is written in place, which a full disk allows too.
+void Lease::write_beat(const File& file) {
+  const Clock::time_point begun = Clock::now();
+  const nlohmann::json object = {{"format_version", 1},
+                                 {"host", owner_.host},
+                                 {"process", getpid()},
+                                 {"slurm_job", owner_.slurm_job},
+                                 {"restarts", owner_.restarts},
+                                 {"token", token_},
+                                 {"beats", ++beats_}};
+  const std::string text = object.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + '\n';
+  file.write_at(0, text.data(), std::ssize(text));
+  // Closing any descriptor of a file sends its writes to an NFS server.
+  close(dup(file.descriptor()));
+  renewed_ = begun;
+}
+
+void Lease::release() {
+  const std::lock_guard lock(mutex_);
+  if (!locked_) return;
+  try {
+    const bool ours = parse_lease(read_lease(path_)).token == token_;
+    if (ours) remove_if_present(path_);
+    locked_.reset();
+  } catch (const Error&) {
+    locked_.reset();  // the file expires
+  }
+}
+
+}  // namespace infer_dist
