@@ -60,12 +60,12 @@ std::string planned_command(const Options& options, const Layout& layout) {
   return command + (options.inputs.empty() ? " --input=requests.jsonl" : "") + " --output=results.jsonl";
 }
 
-std::string describe_input(const InputSurvey& survey) {
+std::string describe_input(const InputStats& survey) {
   const JobCounts& counts = survey.counts;
   std::string text =
       fmt::format("input: {} with {}; {} prompt tokens, {} in the longest; up to {} output tokens\n",
                   count_of(counts.requests, "request"), count_of(survey.samples, "sample"),
-                  counts.prompt_tokens, survey.longest_prompt, survey.most_output_tokens);
+                  counts.prompt_tokens, survey.longest_prompt, survey.max_output_tokens);
   if (survey.chats > 0) {
     text += fmt::format("  {}, {} with special tokens inside content\n", count_of(survey.chats, "chat"),
                         survey.chats_with_special_content);
@@ -111,12 +111,12 @@ int32_t plan_job(const Options& options, const ModelFiles& model) {
                      flags_of(leanest.layout), leanest.refusal);
   }
 
-  InputSurvey survey;
+  InputStats survey;
   std::string text;
   if (!options.inputs.empty()) {
     const ModelText model_text(options, model);
     const int32_t context = std::ranges::max(layouts, {}, &LayoutMemory::context_length).context_length;
-    survey = survey_input(options.inputs, model_text.context, {spec.vocabulary, context});
+    survey = collect_input_stats(options.inputs, model_text.context, {spec.vocabulary, context});
     text = describe_input(survey);
     demand.longest = survey.longest_prompt + 1;
     demand.typical = survey.typical_length;

@@ -29,7 +29,7 @@ const ChatTemplate& ChatContext::require_template() const {
   return *chat_template;
 }
 
-ChatContext make_chat_context(const ChatFlags& flags, ChatDocuments documents, const Tokenizer* tokenizer) {
+ChatContext make_chat_context(const ChatFlags& flags, ChatTemplateFiles files, const Tokenizer* tokenizer) {
   // The model's identity covers its own template, so only the flags are settings.
   ChatContext context;
   if (!flags.reasoning_parser.empty()) {
@@ -39,10 +39,10 @@ ChatContext make_chat_context(const ChatFlags& flags, ChatDocuments documents, c
   try {
     if (tokenizer == nullptr) throw InputError("chats need a tokenizer, and the model has none");
     if (!flags.chat_template.empty()) {
-      documents.template_jinja = given_template(flags.chat_template);
-      context.settings["chat_template"] = hash_text(stable_hash(documents.template_jinja, 0));
+      files.template_jinja = given_template(flags.chat_template);
+      context.settings["chat_template"] = hash_text(stable_hash(files.template_jinja, 0));
     }
-    context.chat_template = std::make_shared<const ChatTemplate>(documents);
+    context.chat_template = std::make_shared<const ChatTemplate>(files);
   } catch (const InputError& error) {
     if (!flags.chat_template.empty()) throw InputError("--chat-template: {}", error.what());
     context.refusal = fmt::format("{}; send prompts{}", error.what(),
@@ -50,9 +50,9 @@ ChatContext make_chat_context(const ChatFlags& flags, ChatDocuments documents, c
     return context;
   }
   try {
-    context.call_form = &find_call_form(*context.chat_template);
+    context.call_format = &detect_tool_call_format(*context.chat_template);
   } catch (const InputError& error) {
-    context.call_form_refusal = error.what();
+    context.call_format_refusal = error.what();
   }
   return context;
 }

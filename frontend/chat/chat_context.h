@@ -11,8 +11,8 @@
 namespace infer_dist {
 
 class ChatTemplate;
-struct CallForm;
-struct ChatDocuments;
+struct ToolCallFormat;
+struct ChatTemplateFiles;
 
 // Each is empty unless it was given.
 struct ChatFlags {
@@ -24,8 +24,8 @@ struct ChatFlags {
 struct ChatContext {
   std::shared_ptr<const ChatTemplate> chat_template;
   std::string refusal = "the model has no chat template";  // why that is null
-  const CallForm* call_form = nullptr;                     // how the model writes tool calls
-  std::string call_form_refusal;                           // why that is null
+  const ToolCallFormat* call_format = nullptr;             // how the model writes tool calls
+  std::string call_format_refusal;                         // why that is null
   std::optional<ReasoningBlock> reasoning;
   int64_t now = 0;                              // for templates, in seconds since 1970
   std::map<std::string, std::string> settings;  // for JobIdentity::settings
@@ -35,6 +35,6 @@ struct ChatContext {
 };
 
 // A wrong flag is an InputError. A fault in the model's own template is not, since completions need none.
-ChatContext make_chat_context(const ChatFlags& flags, ChatDocuments documents, const Tokenizer* tokenizer);
+ChatContext make_chat_context(const ChatFlags& flags, ChatTemplateFiles files, const Tokenizer* tokenizer);
 
 }  // namespace infer_dist

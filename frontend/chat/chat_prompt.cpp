@@ -70,7 +70,7 @@ Chat read_chat(jinja::Arena& arena, const RequestBody& body, bool with_tools) {
 struct RenderedChat {
   std::string text;
   std::vector<int32_t> tokens;
-  bool quotes_a_token = false;
+  bool left_token_as_text = false;
 };
 
 RenderedChat render_and_encode(const Chat& chat, const ModelContext& context, GeneratorLimits limits,
@@ -83,7 +83,7 @@ RenderedChat render_and_encode(const Chat& chat, const ModelContext& context, Ge
     throw RequestError(error_codes::invalid_request, "cannot tokenise the prompt: {}", error.what());
   }
   require_in_vocabulary(tokens.ids, limits);
-  return {std::move(prompt.text), std::move(tokens.ids), tokens.quotes_a_token};
+  return {std::move(prompt.text), std::move(tokens.ids), tokens.left_token_as_text};
 }
 
 // Keeps as much of the last user message as fits, so that one more character would not. Each try renders and
@@ -162,7 +162,7 @@ void read_chat_prompt(const RequestBody& body, const ModelContext& context, Gene
                                                                 : jinja::strip(last_text).size();
     request.reasoning = reasoning_after(prompt.text, continued, *context.chat.reasoning);
   }
-  settings.has_special_content = prompt.quotes_a_token;
+  settings.has_special_content = prompt.left_token_as_text;
 } catch (const jinja::TemplateError& error) {
   throw RequestError(error_code_of(error.cause()), "{}", error.what());
 }

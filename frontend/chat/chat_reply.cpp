@@ -20,7 +20,7 @@ void append_tool_calls(std::string& json, const std::vector<ToolCall>& calls,
   append_json_list(json, calls.size(), [&](size_t at) {
     json += indexed ? fmt::format(R"({{"index":{},)", at) : "{";
     json += fmt::format(R"("id":"{}","type":"function","function":{{"name":)",
-                        request.tool_use()->form->call_id(stable_hash(std::to_string(at), seed)));
+                        request.tool_use()->format->call_id(stable_hash(std::to_string(at), seed)));
     append_json_string(json, calls[at].name);
     json += R"(,"arguments":)";
     append_json_string(json, calls[at].arguments);
@@ -28,10 +28,10 @@ void append_tool_calls(std::string& json, const std::vector<ToolCall>& calls,
   });
 }
 
-CallingText find_calls(const CompletionRequest& request, const ReasonedText& text) {
+ParsedAnswer find_calls(const CompletionRequest& request, const ReasoningSplit& text) {
   const std::string_view answer = text.answer.value_or("");
   const ToolUse* tools = request.tool_use();
-  return tools != nullptr ? find_tool_calls(answer, *tools) : CallingText{std::string(answer)};
+  return tools != nullptr ? find_tool_calls(answer, *tools) : ParsedAnswer{std::string(answer)};
 }
 
 std::string_view reason_with(const std::vector<ToolCall>& calls, const Choice& choice) {
@@ -44,7 +44,7 @@ std::string_view append_chat_reply(std::string& json, const Completion& completi
                                    uint64_t seed) {
   const ChatSettings& chat = *completion.request().chat;
   const Choice& choice = completion.choices()[index];
-  const ReasonedText text = choice.parts();
+  const ReasoningSplit text = choice.parts();
   auto [content, calls] = find_calls(completion.request(), text);
   content.insert(0, chat.echoed_content);
 
@@ -63,15 +63,15 @@ std::string_view ReplyDeltas::append(std::string& json, const Completion& comple
   const ChatSettings& chat = *completion.request().chat;
   const Choice& choice = completion.choices()[index];
   const bool finished = !choice.finish_reason.empty();
-  const ReasonedText text = choice.parts();
+  const ReasoningSplit text = choice.parts();
 
-  CallingText found;
+  ParsedAnswer found;
   std::string_view content = text.answer.value_or("");
   if (finished) {
     found = find_calls(completion.request(), text);
     content = found.text;
   } else if (const ToolUse* tools = completion.request().tool_use()) {
-    content = content.substr(0, settled_text(content, content_, *tools));
+    content = content.substr(0, streamable_length(content, content_, *tools));
   }
   const std::string_view reasoning = text.reasoning.value_or("");
 

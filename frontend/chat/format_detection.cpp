@@ -15,9 +15,9 @@ namespace infer_dist {
 namespace {
 
 // A form comes before those whose signature its own calls contain.
-std::array<const CallForm*, 6> all_call_forms() {
-  return {&qwen3_coder_form(),  &hermes_form(),       &mistral_call_id_form(),
-          &mistral_args_form(), &mistral_list_form(), &llama_form()};
+std::array<const ToolCallFormat*, 6> all_call_formats() {
+  return {&qwen3_coder_format(),  &hermes_format(),       &mistral_call_id_format(),
+          &mistral_args_format(), &mistral_list_format(), &llama_format()};
 }
 
 constexpr std::string_view probe_name = "probe";
@@ -58,21 +58,22 @@ std::string rendered_call(const ChatTemplate& chat_template, const std::string& 
   return {};
 }
 
-bool reads_back(const CallForm& form, std::string_view reply) {
-  const ToolUse use{.tools = {{std::string(probe_name), std::string(probe_parameters)}}, .form = &form};
+bool reads_back(const ToolCallFormat& format, std::string_view reply) {
+  const ToolUse use{.tools = {{std::string(probe_name), std::string(probe_parameters)}}, .format = &format};
   const std::vector<ToolCall> calls = find_tool_calls(reply, use).calls;
-  return reply.find(form.signature) != std::string_view::npos && calls.size() == 1 &&
+  return reply.find(format.signature) != std::string_view::npos && calls.size() == 1 &&
          compact_json(calls[0].arguments) == probe_arguments();
 }
 
 }  // namespace
 
-const CallForm& find_call_form(const ChatTemplate& chat_template) {
+const ToolCallFormat& detect_tool_call_format(const ChatTemplate& chat_template) {
   const std::string opening = render_probe(chat_template, false);
   const std::string reply = rendered_call(chat_template, opening);
-  for (const CallForm* form : all_call_forms()) {
-    const bool is_described = !form->signature.empty() && opening.find(form->signature) != std::string::npos;
-    if (reply.empty() ? is_described : reads_back(*form, reply)) return *form;
+  for (const ToolCallFormat* format : all_call_formats()) {
+    const bool is_described =
+        !format->signature.empty() && opening.find(format->signature) != std::string::npos;
+    if (reply.empty() ? is_described : reads_back(*format, reply)) return *format;
   }
   if (reply.empty()) throw InputError("the chat template does not show how the model writes tool calls");
   const size_t name = std::min(reply.find(probe_name), reply.size());

@@ -9,6 +9,6 @@ class ChatTemplate;
 // The form in which a template's model writes tool calls. It is the one that reads back a call that the
 // template has rendered or, if the template renders no calls, the one that its instructions to the model
 // show. Throws InputError with the cause if there is none.
-const CallForm& find_call_form(const ChatTemplate& chat_template);
+const ToolCallFormat& detect_tool_call_format(const ChatTemplate& chat_template);
 
 }  // namespace infer_dist

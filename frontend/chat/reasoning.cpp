@@ -113,7 +113,7 @@ std::string ReasoningSplitter::take_reasoning(int32_t token, const std::string& 
   return rest;
 }
 
-ReasonedText ReasoningSplitter::split(std::string_view text) const {
+ReasoningSplit ReasoningSplitter::split(std::string_view text) const {
   if (!reasoning_begin_) return {.answer = text};
   if (part_ != Part::reasoning) {
     return {between_newlines(text.substr(*reasoning_begin_, reasoning_end_ - *reasoning_begin_)),

@@ -31,7 +31,7 @@ ReasoningBlock find_reasoning_block(std::string_view parser, const Tokenizer* to
 std::optional<ReasoningBlock> reasoning_after(std::string_view prompt, size_t continued_bytes,
                                               ReasoningBlock block);
 
-struct ReasonedText {
+struct ReasoningSplit {
   std::optional<std::string_view> reasoning;  // absent without a block
   std::optional<std::string_view> answer;     // absent if the block did not close
 };
@@ -51,7 +51,7 @@ class ReasoningSplitter {
     return part_ == Part::reasoning || (part_ == Part::opening && block_.begins_inside);
   }
   // Both parts only grow from one call to the next.
-  ReasonedText split(std::string_view text) const;
+  ReasoningSplit split(std::string_view text) const;
 
  private:
   // The output goes through these in order. It may skip from `opening` to `answer`.

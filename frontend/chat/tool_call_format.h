@@ -16,7 +16,7 @@ class Tokenizer;
 std::string prefixed_call_id(uint64_t hash);
 
 // How a family of models writes tool calls. Each form has a file in forms/, and an entry in form_probe.cpp.
-struct CallForm {
+struct ToolCallFormat {
   std::string_view name;
   // The texts that a tokenizer may have as special tokens. The first one opens calls.
   std::vector<std::string_view> markers;
@@ -38,11 +38,11 @@ struct CallForm {
   std::string (*call_id)(uint64_t hash) = prefixed_call_id;
 };
 
-const CallForm& hermes_form();
-const CallForm& llama_form();
-const CallForm& mistral_args_form();
-const CallForm& mistral_call_id_form();
-const CallForm& mistral_list_form();
-const CallForm& qwen3_coder_form();
+const ToolCallFormat& hermes_format();
+const ToolCallFormat& llama_format();
+const ToolCallFormat& mistral_args_format();
+const ToolCallFormat& mistral_call_id_format();
+const ToolCallFormat& mistral_list_format();
+const ToolCallFormat& qwen3_coder_format();
 
 }  // namespace infer_dist

@@ -11,19 +11,19 @@
 
 namespace infer_dist {
 
-struct CallingText {
+struct ParsedAnswer {
   std::string text;  // what is not a call
   std::vector<ToolCall> calls;
 };
 
 // Unless every call is whole and well formed, all of the answer stays text.
-CallingText find_tool_calls(std::string_view answer, const ToolUse& use);
+ParsedAnswer find_tool_calls(std::string_view answer, const ToolUse& use);
 
 // The length of the answer up to the end of its first call, if that lies beyond the first `checked` bytes.
 std::optional<size_t> end_of_first_call(std::string_view answer, size_t checked, const ToolUse& use);
 
-// How much of an unfinished answer will begin `CallingText::text`, however it goes on. The first `known`
+// How much of an unfinished answer will begin `ParsedAnswer::text`, however it goes on. The first `known`
 // bytes do.
-size_t settled_text(std::string_view answer, size_t known, const ToolUse& use);
+size_t streamable_length(std::string_view answer, size_t known, const ToolUse& use);
 
 }  // namespace infer_dist

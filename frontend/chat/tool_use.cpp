@@ -54,7 +54,7 @@ std::optional<ToolUse> read_tool_use(const RequestBody& body, const ModelContext
   const bool parallel = Field::of(body.fields, "parallel_tool_calls").boolean_or(true);
   const Field choice = Field::of(body.fields, "tool_choice");
   if (choice && choice.value() == "none") return std::nullopt;
-  ToolUse use{.tools = read_tools(body), .form = context.chat.call_form, .parallel = parallel};
+  ToolUse use{.tools = read_tools(body), .format = context.chat.call_format, .parallel = parallel};
   if (choice && choice.value() != "auto") {
     use.required = true;
     if (const Field name = Field::of(function_of(choice.value()), "name")) use.named = name.string();
@@ -63,8 +63,8 @@ std::optional<ToolUse> read_tool_use(const RequestBody& body, const ModelContext
     if (!can_be_met) choice.refuse(R"("auto" or "none", or with tools "required" or one of their functions)");
   }
   if (use.tools.empty()) return std::nullopt;
-  if (use.form == nullptr) return use;
-  for (const std::string_view marker : use.form->markers) {
+  if (use.format == nullptr) return use;
+  for (const std::string_view marker : use.format->markers) {
     if (const std::optional<int32_t> token = context.tokenizer->find_token(marker))
       use.marker_tokens.push_back(*token);
   }
@@ -78,7 +78,7 @@ std::string call_structure(const ToolUse& use, const Tokenizer& tokenizer) {
     tools.push_back(tool);
     if (!use.required && !tool.strict) tools.back().parameters = "true";
   }
-  return use.form->structure(tools, use.parallel && !use.named, tokenizer).json();
+  return use.format->structure(tools, use.parallel && !use.named, tokenizer).json();
 }
 
 }  // namespace infer_dist

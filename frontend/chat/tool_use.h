@@ -15,12 +15,12 @@ struct RequestBody;
 // A chat's tools, and how their calls are read.
 struct ToolUse {
   std::vector<Tool> tools;
-  const CallForm* form = nullptr;      // null if the template has none that we can parse
-  std::vector<int32_t> marker_tokens;  // the form's markers that are tokens
-  bool required = false;               // `tool_choice` demands a call
-  std::optional<std::string> named;    // of this tool
-  bool parallel = true;                // if not, the output ends with its first call
-  bool calls_come_first = false;       // the answer is constrained text, inside which nothing is a call
+  const ToolCallFormat* format = nullptr;  // null if the template has none that we can parse
+  std::vector<int32_t> marker_tokens;      // the form's markers that are tokens
+  bool required = false;                   // `tool_choice` demands a call
+  std::optional<std::string> named;        // of this tool
+  bool parallel = true;                    // if not, the output ends with its first call
+  bool calls_come_first = false;           // the answer is constrained text, inside which nothing is a call
 };
 
 // Reads `tools`, `tool_choice` and `parallel_tool_calls`, or throws RequestError. Nothing without tools, and

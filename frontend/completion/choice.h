@@ -21,7 +21,7 @@ struct Choice {
   std::string_view finish_reason;             // "stop" or "length"; empty until then
   std::optional<ReasoningSplitter> splitter;  // if the text may begin with reasoning
 
-  ReasonedText parts() const { return splitter ? splitter->split(text) : ReasonedText{.answer = text}; }
+  ReasoningSplit parts() const { return splitter ? splitter->split(text) : ReasoningSplit{.answer = text}; }
 };
 
 }  // namespace infer_dist

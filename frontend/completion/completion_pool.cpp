@@ -12,7 +12,7 @@ SequenceId sequence_id(uint64_t key, size_t choice) { return key * max_samples +
 }  // namespace
 
 void CompletionPool::add(uint64_t key, Completion completion) {
-  tables_.add_request(completion.request());
+  budget_.add_request(completion.request());
   running_.emplace(key, std::move(completion));
   starting_.push_back(key);
   start_choices();
@@ -38,7 +38,7 @@ void CompletionPool::start_choices() {
     Completion& completion = running_.at(key);
     const SequenceId id = sequence_id(key, completion.choices().size());
     if (auto sequence = completion.start_choice()) {
-      tables_.add_sample(completion.request());
+      budget_.add_sample(completion.request());
       generator_.add(id, std::move(*sequence));
     }
     if (completion.all_started()) starting_.pop_front();
@@ -66,7 +66,7 @@ void CompletionPool::route(SequenceUpdate update) {
   if (completion.error()) {
     drop_choices(key, completion);
   } else if (!choices[index].finish_reason.empty()) {
-    tables_.remove_sample(completion.request());
+    budget_.remove_sample(completion.request());
     if (!last_update) generator_.cancel(id);
   }
   if (completion.finished()) retire(key);
@@ -76,14 +76,14 @@ void CompletionPool::cancel(uint64_t key) {
   const auto entry = running_.extract(key);
   if (!entry) return;
   drop_choices(key, entry.mapped());
-  tables_.remove_request(entry.mapped().request());
+  budget_.remove_request(entry.mapped().request());
 }
 
 void CompletionPool::drop_choices(uint64_t key, const Completion& completion) {
   const std::vector<Choice>& choices = completion.choices();
   for (size_t choice = 0; choice < choices.size(); ++choice) {
     if (!choices[choice].finish_reason.empty()) continue;
-    tables_.remove_sample(completion.request());
+    budget_.remove_sample(completion.request());
     generator_.cancel(sequence_id(key, choice));
   }
   std::erase(starting_, key);
@@ -91,7 +91,7 @@ void CompletionPool::drop_choices(uint64_t key, const Completion& completion) {
 
 void CompletionPool::retire(uint64_t key) {
   finished_.push_back({key, std::move(running_.extract(key).mapped())});
-  tables_.remove_request(finished_.back().completion.request());
+  budget_.remove_request(finished_.back().completion.request());
 }
 
 }  // namespace infer_dist

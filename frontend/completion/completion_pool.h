@@ -22,8 +22,8 @@ class CompletionPool {
   };
 
   explicit CompletionPool(Generator& generator,
-                          int64_t replica_table_bytes = TableBudget::default_replica_bytes)
-      : generator_(generator), tables_(generator.replicas(), replica_table_bytes) {}
+                          int64_t replica_budget_bytes = RequestMemoryBudget::default_replica_bytes)
+      : generator_(generator), budget_(generator.replicas(), replica_budget_bytes) {}
 
   bool wants_more() const { return starting_.empty() && has_room(); }
   // `key` is below 2^48, and differs from those of the requests that `step` has not yet returned.
@@ -44,14 +44,14 @@ class CompletionPool {
   int64_t cached_tokens() const { return cached_tokens_; }
 
  private:
-  bool has_room() const { return generator_.wants_more() && tables_.has_room(); }
+  bool has_room() const { return generator_.wants_more() && budget_.has_room(); }
   void start_choices();
   void route(SequenceUpdate update);
   void drop_choices(uint64_t key, const Completion& completion);
   void retire(uint64_t key);
 
   Generator& generator_;
-  TableBudget tables_;
+  RequestMemoryBudget budget_;
   std::unordered_map<uint64_t, Completion> running_;
   std::deque<uint64_t> starting_;  // the running requests that have choices left to start, oldest first
   std::vector<Finished> finished_;

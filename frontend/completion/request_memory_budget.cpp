@@ -4,23 +4,25 @@
 
 namespace infer_dist {
 
-void TableBudget::add_request(const CompletionRequest& request) { bytes_ += running_request_bytes(request); }
+void RequestMemoryBudget::add_request(const CompletionRequest& request) {
+  bytes_ += running_request_bytes(request);
+}
 
-void TableBudget::remove_request(const CompletionRequest& request) {
+void RequestMemoryBudget::remove_request(const CompletionRequest& request) {
   bytes_ -= running_request_bytes(request);
 }
 
-void TableBudget::add_sample(const CompletionRequest& request) {
+void RequestMemoryBudget::add_sample(const CompletionRequest& request) {
   bytes_ += sample_bytes(request, samples_by_grammar_[request.grammar.get()]++);
 }
 
-void TableBudget::remove_sample(const CompletionRequest& request) {
+void RequestMemoryBudget::remove_sample(const CompletionRequest& request) {
   const int64_t others = --samples_by_grammar_.at(request.grammar.get());
   bytes_ -= sample_bytes(request, others);
   if (others == 0) samples_by_grammar_.erase(request.grammar.get());
 }
 
-int64_t TableBudget::sample_bytes(const CompletionRequest& request, int64_t others) const {
+int64_t RequestMemoryBudget::sample_bytes(const CompletionRequest& request, int64_t others) const {
   const int64_t bytes = running_sample_bytes(request, replicas_ > 1);
   // Each replica compiles a grammar once, and any sample may be the first that it gets.
   if (!request.grammar || others >= replicas_) return bytes;

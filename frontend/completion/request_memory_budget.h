@@ -10,12 +10,12 @@ namespace infer_dist {
 
 // Counts the memory of the stop tables, compiled grammars and token lists of the requests that the engine has
 // been given. The engine's own queue counts only tokens and sequences, and these can be megabytes for each.
-class TableBudget {
+class RequestMemoryBudget {
  public:
   // Half of a replica's cache of grammars, so that those in use never fill it.
   static constexpr int64_t default_replica_bytes = 128 << 20;
 
-  TableBudget(int64_t replicas, int64_t replica_bytes)
+  RequestMemoryBudget(int64_t replicas, int64_t replica_bytes)
       : replicas_(replicas), limit_(replicas * replica_bytes) {}
 
   bool has_room() const { return bytes_ < limit_; }

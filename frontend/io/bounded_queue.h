@@ -32,13 +32,13 @@ class BoundedQueue {
   }
 
   // Nothing when the queue is drained, or when no item came within `patience`, if that is given.
-  std::optional<Item> pop(std::optional<std::chrono::milliseconds> patience) {
+  std::optional<Item> pop(std::optional<std::chrono::milliseconds> timeout) {
     std::unique_lock lock(mutex_);
     const auto ready = [&] { return !entries_.empty() || closed_; };
-    if (!patience) {
+    if (!timeout) {
       has_item_.wait(lock, ready);
-    } else if (patience->count() > 0) {
-      has_item_.wait_for(lock, *patience, ready);
+    } else if (timeout->count() > 0) {
+      has_item_.wait_for(lock, *timeout, ready);
     }
     if (entries_.empty()) return std::nullopt;
     std::optional<Item> item(std::in_place, std::move(entries_.front().first));

@@ -28,11 +28,11 @@ ByteStream::ByteStream(int descriptor, bool is_pipe, std::string name)
       decompressor_([this] { return read_stored(); }, name_),
       blocks_(max_blocks_ahead, max_block_bytes_ahead) {}
 
-std::optional<std::string_view> ByteStream::read(std::chrono::milliseconds patience) {
+std::optional<std::string_view> ByteStream::read(std::chrono::milliseconds timeout) {
   if (!is_pipe_) return decompressor_.read();
   if (!pump_.valid())
     pump_ = std::async(std::launch::async, [this] { blocks_.close_after([this] { pump(); }); });
-  if (auto block = blocks_.pop(patience == wait_forever ? std::nullopt : std::optional(patience)))
+  if (auto block = blocks_.pop(timeout == wait_forever ? std::nullopt : std::optional(timeout)))
     return block_ = std::move(*block);
   if (!blocks_.drained()) return std::nullopt;
   pump_.get();

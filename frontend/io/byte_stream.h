@@ -24,7 +24,7 @@ class ByteStream {
   ~ByteStream() { blocks_.close(); }
 
   // Valid until the next call. Empty at the end, and nothing if a pipe has been silent for `patience`.
-  std::optional<std::string_view> read(std::chrono::milliseconds patience);
+  std::optional<std::string_view> read(std::chrono::milliseconds timeout);
   // Instead of `read`: waits for the next bytes as they are stored.
   std::string_view read_stored();
 

@@ -10,14 +10,14 @@
 namespace infer_dist {
 namespace {
 
-class GzipDecoder final : public FormDecoder {
+class GzipCodec final : public InputCodec {
  public:
-  GzipDecoder() {
+  GzipCodec() {
     constexpr int gzip_wrapper = 16;
     if (const int status = inflateInit2(&stream_, MAX_WBITS + gzip_wrapper); status != Z_OK)
       throw Error("cannot start zlib: {}", zError(status));
   }
-  ~GzipDecoder() override { inflateEnd(&stream_); }
+  ~GzipCodec() override { inflateEnd(&stream_); }
 
   void decode(std::string_view bytes, std::string& decoded) override {
     stream_.next_in = reinterpret_cast<const Bytef*>(bytes.data());
@@ -48,11 +48,11 @@ class GzipDecoder final : public FormDecoder {
 
 }  // namespace
 
-FormGuess guess_gzip(std::string_view beginning, bool ended) {
+CodecDetection detect_gzip(std::string_view beginning, bool ended) {
   if (beginning.empty()) return {.needs_more = !ended};
   // No text begins with this byte, and zlib checks the next.
   if (beginning.front() != '\x1f') return {};
-  return {.decoder = std::make_unique<GzipDecoder>()};
+  return {.codec = std::make_unique<GzipCodec>()};
 }
 
 }  // namespace infer_dist

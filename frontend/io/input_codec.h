@@ -8,12 +8,12 @@ namespace infer_dist {
 
 // Undoes one of the forms in which requests are saved, piece by piece and in bounded memory. Damage is an
 // InputError whose message follows the file's name: "is cut short: ...".
-class FormDecoder {
+class InputCodec {
  public:
-  FormDecoder() = default;
-  FormDecoder(const FormDecoder&) = delete;
-  FormDecoder& operator=(const FormDecoder&) = delete;
-  virtual ~FormDecoder() = default;
+  InputCodec() = default;
+  InputCodec(const InputCodec&) = delete;
+  InputCodec& operator=(const InputCodec&) = delete;
+  virtual ~InputCodec() = default;
 
   // Appends what `bytes` complete to `decoded`.
   virtual void decode(std::string_view bytes, std::string& decoded) = 0;
@@ -22,16 +22,16 @@ class FormDecoder {
 };
 
 // What the beginning of an input says about one form.
-struct FormGuess {
-  bool needs_more = false;               // never once the input has `ended`
-  std::unique_ptr<FormDecoder> decoder;  // null when it does not have that form
+struct CodecDetection {
+  bool needs_more = false;            // never once the input has `ended`
+  std::unique_ptr<InputCodec> codec;  // null when it does not have that form
 };
 
 // Any number of members. Decompressor, which reads the other compressions, says why gzip is here.
-FormGuess guess_gzip(std::string_view beginning, bool ended);
+CodecDetection detect_gzip(std::string_view beginning, bool ended);
 // UTF-16 or UTF-32, which becomes UTF-8.
-FormGuess guess_wide_text(std::string_view beginning, bool ended);
+CodecDetection detect_wide_text(std::string_view beginning, bool ended);
 // A JSON array, or indented objects one after another, as jq writes them. Each element becomes a line.
-FormGuess guess_json_values(std::string_view beginning, bool ended);
+CodecDetection detect_json_values(std::string_view beginning, bool ended);
 
 }  // namespace infer_dist

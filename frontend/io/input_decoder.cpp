@@ -3,20 +3,20 @@
 namespace infer_dist {
 
 void InputDecoder::decode(std::string_view bytes, bool ended, std::string& text) {
-  for (Layer& layer : layers_) bytes = layer.peel(bytes, ended);
+  for (Layer& layer : layers_) bytes = layer.decode(bytes, ended);
   text += bytes;
 }
 
-std::string_view InputDecoder::Layer::peel(std::string_view bytes, bool ended) {
-  if (form.needs_more) {
+std::string_view InputDecoder::Layer::decode(std::string_view bytes, bool ended) {
+  if (detection.needs_more) {
     bytes = beginning += bytes;
-    form = guess_form(beginning, ended);
-    if (form.needs_more) return {};
+    detection = detect(beginning, ended);
+    if (detection.needs_more) return {};
   }
-  if (!form.decoder) return bytes;
+  if (!detection.codec) return bytes;
   decoded.clear();
-  form.decoder->decode(bytes, decoded);
-  if (ended) form.decoder->finish();
+  detection.codec->decode(bytes, decoded);
+  if (ended) detection.codec->finish();
   return decoded;
 }
 

@@ -13,22 +13,22 @@ namespace infer_dist {
 class InputDecoder {
  public:
   // Appends to `text`, up to some 1,500 times as much as it is given. `ended`: no bytes follow these.
-  // Throws as a FormDecoder does.
+  // Throws as a InputCodec does.
   void decode(std::string_view bytes, bool ended, std::string& text);
 
  private:
   struct Layer {
     // Valid until the next call.
-    std::string_view peel(std::string_view bytes, bool ended);
+    std::string_view decode(std::string_view bytes, bool ended);
 
-    FormGuess (*guess_form)(std::string_view beginning, bool ended);
-    FormGuess form{.needs_more = true};
+    CodecDetection (*detect)(std::string_view beginning, bool ended);
+    CodecDetection detection{.needs_more = true};
     std::string beginning;  // held while the form is not known
     std::string decoded;
   };
 
   // From the outside in.
-  std::array<Layer, 3> layers_{{{guess_gzip}, {guess_wide_text}, {guess_json_values}}};
+  std::array<Layer, 3> layers_{{{detect_gzip}, {detect_wide_text}, {detect_json_values}}};
 };
 
 }  // namespace infer_dist

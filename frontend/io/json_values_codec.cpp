@@ -20,11 +20,11 @@ bool is_one_of(char byte, std::string_view bytes) { return bytes.find(byte) != s
 // where an element ends would shift or swallow the others, and is damage.
 //
 // White space inside an element becomes one space, or none next to a bracket. That undoes indentation.
-class JsonValuesDecoder final : public FormDecoder {
+class JsonValuesCodec final : public InputCodec {
  public:
-  enum class Form { array, objects };
+  enum class Layout { array, objects };
 
-  explicit JsonValuesDecoder(Form form) : form_(form) {}
+  explicit JsonValuesCodec(Layout layout) : layout_(layout) {}
 
   void decode(std::string_view bytes, std::string& decoded) override {
     for (const char byte : bytes) {
@@ -41,7 +41,8 @@ class JsonValuesDecoder final : public FormDecoder {
 
   void finish() const override {
     if (place_ == Place::outside) return;
-    if (form_ == Form::objects) throw InputError("is cut short: its object {} is not closed", elements_ + 1);
+    if (layout_ == Layout::objects)
+      throw InputError("is cut short: its object {} is not closed", elements_ + 1);
     throw InputError("is cut short: its JSON array is not closed after {} elements", elements_);
   }
 
@@ -61,7 +62,7 @@ class JsonValuesDecoder final : public FormDecoder {
   }
 
   void read_token(char byte, std::string& decoded) {
-    if (place_ == Place::outside && form_ == Form::objects) {
+    if (place_ == Place::outside && layout_ == Layout::objects) {
       if (byte != '{') refuse("something stands between two objects");
       read_element(byte, decoded);
     } else if (place_ == Place::outside) {
@@ -101,16 +102,16 @@ class JsonValuesDecoder final : public FormDecoder {
   void end_element(std::string& decoded) {
     decoded += '\n';
     ++elements_;
-    place_ = form_ == Form::array ? Place::after_element : Place::outside;
+    place_ = layout_ == Layout::array ? Place::after_element : Place::outside;
   }
 
   [[noreturn]] void refuse(std::string_view reason) const {
     throw InputError("is a damaged {}: {} on line {} of its text, after {} elements",
-                     form_ == Form::array ? "JSON array" : "run of JSON objects", reason, text_line_,
+                     layout_ == Layout::array ? "JSON array" : "run of JSON objects", reason, text_line_,
                      elements_);
   }
 
-  Form form_;
+  Layout layout_;
   Place place_ = Place::outside;
   int64_t depth_ = 0;    // of brackets in the element
   char closing_ = 0;     // the bracket that ends it
@@ -123,11 +124,11 @@ class JsonValuesDecoder final : public FormDecoder {
 }  // namespace
 
 // A first line such as [1, 2], [] before a request, or a lone { before another object, is only a bad request.
-FormGuess guess_json_values(std::string_view beginning, bool ended) {
-  using Form = JsonValuesDecoder::Form;
-  constexpr size_t most_bytes = 4096;
-  const bool may_wait = !ended && beginning.size() < most_bytes;
-  std::string_view rest = beginning.substr(0, most_bytes);
+CodecDetection detect_json_values(std::string_view beginning, bool ended) {
+  using Layout = JsonValuesCodec::Layout;
+  constexpr size_t max_bytes = 4096;
+  const bool may_wait = !ended && beginning.size() < max_bytes;
+  std::string_view rest = beginning.substr(0, max_bytes);
   const auto skip = [&](std::string_view bytes) {
     rest.remove_prefix(std::min(rest.find_first_not_of(bytes), rest.size()));
   };
@@ -141,19 +142,19 @@ FormGuess guess_json_values(std::string_view beginning, bool ended) {
     skip(" \t\r");
     const bool indented = take('\n');
     skip(json_space);
-    if (indented && take('"')) return {.decoder = std::make_unique<JsonValuesDecoder>(Form::objects)};
+    if (indented && take('"')) return {.codec = std::make_unique<JsonValuesCodec>(Layout::objects)};
     return {.needs_more = rest.empty() && may_wait};
   }
   bool opened = false;
   for (; take('['); skip(around_arrays)) {
     opened = true;
     skip(" \t\r");
-    if (take('{') || take('\n')) return {.decoder = std::make_unique<JsonValuesDecoder>(Form::array)};
+    if (take('{') || take('\n')) return {.codec = std::make_unique<JsonValuesCodec>(Layout::array)};
     if (!take(']') && !rest.empty()) return {};
   }
   if (!rest.empty()) return {};
   if (may_wait) return {.needs_more = true};
-  return {.decoder = opened ? std::make_unique<JsonValuesDecoder>(Form::array) : nullptr};
+  return {.codec = opened ? std::make_unique<JsonValuesCodec>(Layout::array) : nullptr};
 }
 
 }  // namespace infer_dist

@@ -50,7 +50,7 @@ LineReader::LineReader(std::filesystem::path path)
 
 LineReader::~LineReader() = default;
 
-const InputLine* LineReader::peek(std::chrono::milliseconds patience) {
+const InputLine* LineReader::peek(std::chrono::milliseconds timeout) {
   while (!line_ && !at_end()) {
     const size_t newline = buffer_.find('\n', searched_);
     if (newline != std::string::npos || exhausted_) {
@@ -62,7 +62,7 @@ const InputLine* LineReader::peek(std::chrono::milliseconds patience) {
     overflowed_ = overflowed_ || std::ssize(buffer_) > max_line_bytes + 4;
     if (overflowed_) buffer_.resize(byte_order_mark.size() + kept_line_bytes);
     searched_ = buffer_.size();
-    if (!fill(patience)) break;
+    if (!fill(timeout)) break;
   }
   if (at_end() && digest_.requests < std::ssize(known_hashes_)) fail_as_changed();
   return line_ ? &*line_ : nullptr;
@@ -85,7 +85,7 @@ void LineReader::take_line(size_t end) {
   if (line.position < std::ssize(known_hashes_)) {
     if (known_hashes_[line.position] != digest_with_line_.hash) fail_as_changed();
   } else {
-    if (line.position == 0) refuse_foreign_form(name_, text);
+    if (line.position == 0) refuse_unsupported_format(name_, text);
     if (can_rewind()) known_hashes_.push_back(digest_with_line_.hash);
   }
   line_ = line;
@@ -96,8 +96,8 @@ void LineReader::pop() {
   line_.reset();
 }
 
-bool LineReader::fill(std::chrono::milliseconds patience) {
-  const std::optional<std::string_view> bytes = bytes_->read(patience);
+bool LineReader::fill(std::chrono::milliseconds timeout) {
+  const std::optional<std::string_view> bytes = bytes_->read(timeout);
   if (!bytes) return false;
   try {
     decoder_.decode(*bytes, bytes->empty(), buffer_);

@@ -52,10 +52,10 @@ class LineReader {
 
   // The next line, which stays valid until `pop`. Null at the end, or when the input has been silent for
   // `patience`. A file that is plainly not JSON, such as Parquet, is refused at its first line.
-  const InputLine* peek(std::chrono::milliseconds patience);
+  const InputLine* peek(std::chrono::milliseconds timeout);
   void pop();
   // After `peek` has found the input silent: returns when there is more of it, or after `patience`.
-  void wait(std::chrono::milliseconds patience) { fill(patience); }
+  void wait(std::chrono::milliseconds timeout) { fill(timeout); }
   bool at_end() const { return exhausted_ && !line_ && begin_ == buffer_.size(); }
   const InputDigest& digest() const { return digest_; }
   // Those read so far, the blank ones included.
@@ -76,7 +76,7 @@ class LineReader {
 
  private:
   // Appends to the buffer or sets `exhausted_`. False when nothing came in time.
-  bool fill(std::chrono::milliseconds patience);
+  bool fill(std::chrono::milliseconds timeout);
   void take_line(size_t end);
   [[noreturn]] void fail_reading() const;
 

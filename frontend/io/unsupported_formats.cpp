@@ -6,14 +6,14 @@
 namespace infer_dist {
 namespace {
 
-struct ForeignForm {
+struct UnsupportedFormat {
   std::string_view magic;
   std::string_view name;
   std::string_view remedy;
 };
 
 // Compressed data gets this far if it lies inside gzip, its header is damaged, or libarchive lacks it.
-constexpr ForeignForm foreign_forms[] = {
+constexpr UnsupportedFormat unsupported_formats[] = {
     {"\x1f\x8b", "compressed twice", "pipe it through zcat into -i -"},
     {"\x28\xb5\x2f\xfd", "zstd data that cannot be read here", "pipe it through zstdcat into -i -"},
     {"\xfd\x37zXZ", "xz data that cannot be read here", "pipe it through xzcat into -i -"},
@@ -33,12 +33,12 @@ bool is_table(const std::string& name, std::string_view first_line) {
 
 }  // namespace
 
-void refuse_foreign_form(const std::string& name, std::string_view first_line) {
-  const auto refuse = [&](std::string_view form, std::string_view remedy) {
-    throw InputError("{} is {}, but the input must be JSON lines or a JSON array: {}", name, form, remedy);
+void refuse_unsupported_format(const std::string& name, std::string_view first_line) {
+  const auto refuse = [&](std::string_view format, std::string_view remedy) {
+    throw InputError("{} is {}, but the input must be JSON lines or a JSON array: {}", name, format, remedy);
   };
-  for (const ForeignForm& form : foreign_forms) {
-    if (first_line.starts_with(form.magic)) refuse(form.name, form.remedy);
+  for (const UnsupportedFormat& format : unsupported_formats) {
+    if (first_line.starts_with(format.magic)) refuse(format.name, format.remedy);
   }
   if (first_line.find("}\r{") != std::string_view::npos)
     refuse("split by carriage returns alone", R"(convert it with tr '\r' '\n')");

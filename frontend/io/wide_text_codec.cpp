@@ -9,14 +9,14 @@
 namespace infer_dist {
 namespace {
 
-class WideTextDecoder final : public FormDecoder {
+class WideTextCodec final : public InputCodec {
  public:
-  explicit WideTextDecoder(const char* encoding)
+  explicit WideTextCodec(const char* encoding)
       : encoding_(encoding), converter_(iconv_open("UTF-8", encoding)) {
     if (reinterpret_cast<intptr_t>(converter_) == -1)
       throw InputError("is {}, which this system's iconv cannot read", encoding);
   }
-  ~WideTextDecoder() override { iconv_close(converter_); }
+  ~WideTextCodec() override { iconv_close(converter_); }
 
   void decode(std::string_view bytes, std::string& decoded) override {
     pending_ += bytes;
@@ -60,11 +60,11 @@ const char* wide_encoding(std::string_view beginning) {
 
 }  // namespace
 
-FormGuess guess_wide_text(std::string_view beginning, bool ended) {
+CodecDetection detect_wide_text(std::string_view beginning, bool ended) {
   if (beginning.size() < 4 && !ended) return {.needs_more = true};
   const char* encoding = wide_encoding(beginning);
   if (encoding == nullptr) return {};
-  return {.decoder = std::make_unique<WideTextDecoder>(encoding)};
+  return {.codec = std::make_unique<WideTextCodec>(encoding)};
 }
 
 }  // namespace infer_dist

@@ -31,8 +31,8 @@ int64_t creation_time(bool reproducible) {
 namespace {
 
 // Reads the requests that have no result yet, which fails at the first that the engine cannot hold.
-void require_room_for_the_rest(JobInput& input, const ModelContext& context, GeneratorLimits engine,
-                               int32_t job_context, const ResultSink& sink) {
+void require_remaining_requests_fit(JobInput& input, const ModelContext& context, GeneratorLimits engine,
+                                    int32_t job_context, const ResultSink& sink) {
   RequestReader reader(input, context, engine, {.job = job_context}, sink);
   while (!reader.at_end()) reader.next(std::chrono::seconds(1));
   reader.finish();
@@ -77,7 +77,7 @@ BatchJob::BatchJob(JobOptions options) : state_(new State{std::move(options)}) {
       log_line(job.log, remark);
     return;
   }
-  input.check_forms();
+  input.check_formats();
   if (!files && input.peek(LineReader::no_wait) != nullptr) state_->check_stream();
   if (files) scan = std::async(std::launch::async, &JobFiles::scan, &*files, std::ref(input));
 }
@@ -97,19 +97,19 @@ JobCounts BatchJob::run(const ModelContext& context, Generator& generator, int c
   state_->check_stream();
 
   const GeneratorLimits engine = generator.limits();
-  JobTerms terms{
+  RunSettings settings{
       {context.model_name, created}, {engine.context_length, job.model.context_length}, job.signal_delay};
   if (files) {
-    files->prepare(input, terms.stamp, engine.context_length);
-    terms.stamp = files->record().stamp;
-    terms.contexts.job = files->record().context_length;
+    files->prepare(input, settings.header, engine.context_length);
+    settings.header = files->record().header;
+    settings.contexts.job = files->record().context_length;
   }
   ModelContext dated = context;
-  dated.chat.now = terms.stamp.created;
-  if (terms.contexts.job > engine.context_length)
-    require_room_for_the_rest(input, dated, engine, terms.contexts.job, *files);
-  if (terms.contexts.job != engine.context_length)
-    log_line(job.log, fmt::format("the job keeps its context of {} tokens", terms.contexts.job));
+  dated.chat.now = settings.header.created;
+  if (settings.contexts.job > engine.context_length)
+    require_remaining_requests_fit(input, dated, engine, settings.contexts.job, *files);
+  if (settings.contexts.job != engine.context_length)
+    log_line(job.log, fmt::format("the job keeps its context of {} tokens", settings.contexts.job));
   if (files) files->start();
 
   OrderedStream stream(job.stream);
@@ -117,7 +117,7 @@ JobCounts BatchJob::run(const ModelContext& context, Generator& generator, int c
   generating_ = true;
   try {
     JobRunner runner(dated, generator, input, sink, files ? &files->samples() : nullptr,
-                     files ? &files->crashes() : nullptr, terms, job.log, cpus);
+                     files ? &files->crashes() : nullptr, settings, job.log, cpus);
     if (runner.run(files ? files->total_requests() : 0, stop_)) finished = sink.counts();
   } catch (const InputError& error) {
     // An InputError would tell the user that nothing was changed.

@@ -7,7 +7,7 @@
 namespace infer_dist {
 namespace {
 
-constexpr int64_t most_named_errors = 10;
+constexpr int64_t max_named_errors = 10;
 constexpr int64_t longest_expected_output = 1024;
 
 class NoResults final : public ResultSink {
@@ -21,42 +21,42 @@ class NoResults final : public ResultSink {
 
 }  // namespace
 
-InputSurvey survey_input(std::span<const std::filesystem::path> paths, const ModelContext& context,
-                         GeneratorLimits limits) {
+InputStats collect_input_stats(std::span<const std::filesystem::path> paths, const ModelContext& context,
+                               GeneratorLimits limits) {
   JobInput input(paths);
   const NoResults sink;
   RequestReader reader(input, context, limits, {}, sink);
-  InputSurvey survey;
+  InputStats stats;
   int64_t lengths = 0;
   while (!reader.at_end()) {
     const std::optional<ReadRequest> read = reader.next(std::chrono::seconds(1));
     if (!read || !read->completion) continue;
-    ++survey.counts.requests;
-    for (const std::string& warning : read->warnings) survey.remarks.push_back("warning: " + warning);
+    ++stats.counts.requests;
+    for (const std::string& warning : read->warnings) stats.remarks.push_back("warning: " + warning);
     if (const std::optional<RequestError>& error = read->completion->error()) {
-      ++survey.counts.errors[std::string(error->code())];
-      if (survey.counts.failed() <= most_named_errors)
-        survey.remarks.push_back(fmt::format("line {}: {}", read->label.line, error->what()));
+      ++stats.counts.errors[std::string(error->code())];
+      if (stats.counts.failed() <= max_named_errors)
+        stats.remarks.push_back(fmt::format("line {}: {}", read->label.line, error->what()));
       continue;
     }
     const CompletionRequest& request = read->completion->request();
     const int64_t prompt = std::ssize(request.prompt);
     const int64_t most = request.max_tokens;
     const bool may_stop = !request.stop.empty() || !request.stop_token_ids.empty();
-    survey.counts.prompt_tokens += prompt;
-    survey.chats += request.chat ? 1 : 0;
+    stats.counts.prompt_tokens += prompt;
+    stats.chats += request.chat ? 1 : 0;
     if (request.chat && request.chat->has_special_content &&
-        ++survey.chats_with_special_content <= most_named_errors)
-      survey.remarks.push_back(
+        ++stats.chats_with_special_content <= max_named_errors)
+      stats.remarks.push_back(
           fmt::format("line {}: a message's content has special tokens", read->label.line));
-    survey.samples += request.samples;
-    survey.most_output_tokens += request.samples * most;
-    survey.longest_prompt = std::max(survey.longest_prompt, prompt);
+    stats.samples += request.samples;
+    stats.max_output_tokens += request.samples * most;
+    stats.longest_prompt = std::max(stats.longest_prompt, prompt);
     lengths += request.samples * (prompt + (may_stop ? std::min(most, longest_expected_output) : most) / 2);
   }
   reader.finish();
-  survey.typical_length = lengths / std::max<int64_t>(survey.samples, 1);
-  return survey;
+  stats.typical_length = lengths / std::max<int64_t>(stats.samples, 1);
+  return stats;
 }
 
 }  // namespace infer_dist

@@ -15,11 +15,11 @@ JobInput::JobInput(std::span<const std::filesystem::path> paths) {
   for (const std::filesystem::path& path : paths) parts_.emplace_back(path);
 }
 
-const InputLine* JobInput::peek(std::chrono::milliseconds patience) {
+const InputLine* JobInput::peek(std::chrono::milliseconds timeout) {
   while (!line_) {
     auto& [reader, known_lines] = parts_[current_];
     const bool is_last = current_ + 1 == parts_.size();
-    const InputLine* line = reader.peek(patience);
+    const InputLine* line = reader.peek(timeout);
     if (!is_last && known_lines &&
         (reader.at_end() ? reader.lines() != *known_lines : reader.lines() > *known_lines))
       reader.fail_as_changed();
@@ -75,11 +75,11 @@ void JobInput::spool_pipes(const std::filesystem::path& path) {
   }
 }
 
-void JobInput::check_forms() {
+void JobInput::check_formats() {
   // Time for a pipe's thread to hand over what is there already.
-  constexpr std::chrono::milliseconds patience{20};
+  constexpr std::chrono::milliseconds timeout{20};
   for (Part& part : parts_) {
-    part.reader.peek(patience);
+    part.reader.peek(timeout);
     if (part.reader.can_rewind()) part.reader.rewind();
   }
 }

@@ -21,9 +21,9 @@ class JobInput {
  public:
   explicit JobInput(std::span<const std::filesystem::path> paths);
 
-  const InputLine* peek(std::chrono::milliseconds patience);
+  const InputLine* peek(std::chrono::milliseconds timeout);
   void pop();
-  void wait(std::chrono::milliseconds patience) { parts_[current_].reader.wait(patience); }
+  void wait(std::chrono::milliseconds timeout) { parts_[current_].reader.wait(timeout); }
   bool at_end() const { return !line_ && current_ + 1 == parts_.size() && parts_.back().reader.at_end(); }
   const InputDigest& digest() const { return digest_; }
   // Of the lines read so far.
@@ -38,7 +38,7 @@ class JobInput {
 
   // These two are for an input that has not been peeked into, and take none of its lines.
   // Refuses what is not JSON by the first line of each file, and of a pipe that has begun to arrive.
-  void check_forms();
+  void check_formats();
   // Reads the files, but no pipe. A line that changes later is then an error, and is never answered.
   void read_files();
 

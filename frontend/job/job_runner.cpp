@@ -19,10 +19,10 @@ int writing_threads(int cpus) { return std::clamp(cpus - 2, 1, 4); }
 }  // namespace
 
 JobRunner::JobRunner(const ModelContext& context, Generator& generator, JobInput& input, ResultSink& sink,
-                     SampleFile* samples, CrashLog* crashes, JobTerms terms, std::FILE* log, int cpus)
+                     SampleFile* samples, CrashLog* crashes, RunSettings settings, std::FILE* log, int cpus)
     : generator_(generator),
       input_(input),
-      terms_(std::move(terms)),
+      settings_(std::move(settings)),
       sink_(sink),
       samples_(samples),
       crashes_(crashes),
@@ -32,11 +32,12 @@ JobRunner::JobRunner(const ModelContext& context, Generator& generator, JobInput
       answered_(sink.counts().requests),
       failed_(sink.counts().failed()),
       pool_(generator),
-      reader_(input, context, generator.limits(), terms_.contexts, sink),
-      writer_(sink, terms_.stamp, writing_threads(cpus)) {}
+      reader_(input, context, generator.limits(), settings_.contexts, sink),
+      writer_(sink, settings_.header, writing_threads(cpus)) {}
 
 bool JobRunner::run(int64_t total_requests, const std::atomic<bool>& stop) {
-  if (answered_ > 0) say(fmt::format("resuming: {} of {} requests are done", answered_, total_requests));
+  if (answered_ > 0)
+    log_message(fmt::format("resuming: {} of {} requests are done", answered_, total_requests));
   const std::string of_total = total_requests > 0 ? fmt::format(" of {}", total_requests) : "";
   while (!reader_.at_end() || !pool_.idle()) {
     if (stop) {
@@ -62,21 +63,22 @@ bool JobRunner::run(int64_t total_requests, const std::atomic<bool>& stop) {
   reader_.finish();
   input_.require_unchanged();
   sink_.finish(input_, reader_.ignored_fields());
-  if (input_.digest().requests == 0) say(fmt::format("warning: {} has no requests", input_.names()));
-  say(describe(sink_.counts()));
-  say(rate);
+  if (input_.digest().requests == 0) log_message(fmt::format("warning: {} has no requests", input_.names()));
+  log_message(describe(sink_.counts()));
+  log_message(rate);
   if (restored_tokens_ > 0)
-    say(fmt::format("took {} generated tokens from an earlier run", restored_tokens_));
+    log_message(fmt::format("took {} generated tokens from an earlier run", restored_tokens_));
   if (pool_.cached_tokens() > 0)
-    say(fmt::format("took {} prompt tokens from the prefix cache", pool_.cached_tokens()));
-  for (const std::string& remark : describe_remarks(sink_.counts(), reader_.ignored_fields())) say(remark);
+    log_message(fmt::format("took {} prompt tokens from the prefix cache", pool_.cached_tokens()));
+  for (const std::string& remark : describe_remarks(sink_.counts(), reader_.ignored_fields()))
+    log_message(remark);
   return true;
 }
 
 bool JobRunner::signal_follows_pipe(const std::atomic<bool>& stop) const {
   const Clock::time_point pipe_end = input_.pipe_end();
   if (pipe_end == Clock::time_point()) return false;
-  while (!stop && Clock::now() < pipe_end + terms_.signal_delay)
+  while (!stop && Clock::now() < pipe_end + settings_.signal_delay)
     std::this_thread::sleep_for(std::chrono::milliseconds(5));
   return stop;
 }
@@ -86,7 +88,7 @@ void JobRunner::save_and_stop(const std::string& of_total) {
   writer_.finish();
   if (samples_ != nullptr) samples_->wait();
   sink_.stop(reader_.ignored_fields());
-  say(fmt::format("stopped after {}{} requests", sink_.counts().requests, of_total));
+  log_message(fmt::format("stopped after {}{} requests", sink_.counts().requests, of_total));
 }
 
 void JobRunner::feed() {
@@ -106,10 +108,10 @@ bool JobRunner::quarantine_holds_back(int64_t line) const {
 }
 
 void JobRunner::admit(ReadRequest request) {
-  for (const std::string& warning : request.warnings) say("warning: " + warning);
+  for (const std::string& warning : request.warnings) log_message("warning: " + warning);
   const int64_t line = request.label.line;
-  if (crashes_ != nullptr && crashes_->condemns(request.label)) {
-    say(fmt::format("warning: giving up line {}, which crashes the engine", line));
+  if (crashes_ != nullptr && crashes_->is_poison(request.label)) {
+    log_message(fmt::format("warning: giving up line {}, which crashes the engine", line));
     request.completion.emplace(RequestError(error_codes::engine_crashed,
                                             "the engine crashed twice at the same token while it ran alone"));
   }
@@ -118,15 +120,15 @@ void JobRunner::admit(ReadRequest request) {
     restored_tokens_ += samples_->restore(request.label, completion);
   running_.add(std::move(request.label));
   if (completion.error()) return answer(line, std::move(completion));
-  if (line <= quarantine_.last_line && !std::exchange(engine_proven_, true)) prove_engine();
+  if (line <= quarantine_.last_line && !std::exchange(canary_has_run_, true)) run_canary();
   if (request.cut_by_cache) cut_by_cache_.insert(line);
   pool_.add(line, std::move(completion));
 }
 
 // An engine that fails on anything must not have its requests condemned one by one.
-void JobRunner::prove_engine() {
-  say(fmt::format("after repeated crashes, the requests up to line {} run {} at a time",
-                  quarantine_.last_line, quarantine_.group));
+void JobRunner::run_canary() {
+  log_message(fmt::format("after repeated crashes, the requests up to line {} run {} at a time",
+                          quarantine_.last_line, quarantine_.group));
   generator_.add(0, {.prompt = {0}, .max_tokens = std::min(2, generator_.limits().context_length - 1)});
   while (!generator_.idle()) generator_.step();
 }
@@ -134,14 +136,14 @@ void JobRunner::prove_engine() {
 void JobRunner::step() {
   if (crashes_ != nullptr && running_.size() > 0) {
     const RequestLabel& first = running_.first();
-    CrashScene scene{first.line, running_.last().line, running_.size()};
+    CrashSnapshot snapshot{first.line, running_.last().line, running_.size()};
     const Completion* alone =
         quarantine_.group == 1 && first.line <= quarantine_.last_line ? pool_.find(first.line) : nullptr;
     if (alone != nullptr) {
-      scene.alone = first.hash;
-      scene.tokens = alone->completion_tokens();
+      snapshot.alone = first.hash;
+      snapshot.tokens = alone->completion_tokens();
     }
-    crashes_->track(scene);
+    crashes_->track(snapshot);
   }
   std::vector<CompletionPool::Finished> finished;
   try {
@@ -171,7 +173,7 @@ void JobRunner::answer(int64_t line, Completion completion) {
         "the answer outgrew the {} tokens that the KV cache holds of the model's context of {}; use "
         "--retry-failed "
         "with more memory, or accept shorter answers with --max-model-len",
-        std::ssize(completion.request().prompt) + completion.request().max_tokens, terms_.contexts.model));
+        std::ssize(completion.request().prompt) + completion.request().max_tokens, settings_.contexts.model));
   }
   ++answered_;
   failed_ += completion.error() ? 1 : 0;
@@ -179,7 +181,7 @@ void JobRunner::answer(int64_t line, Completion completion) {
   writer_.put(std::move(label), std::move(completion));
 }
 
-void JobRunner::say(std::string_view message) {
+void JobRunner::log_message(std::string_view message) {
   progress_.clear();
   log_line(log_, message);
 }

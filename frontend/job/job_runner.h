@@ -17,9 +17,9 @@
 namespace infer_dist {
 
 // What a job's results depend on besides its requests and its model, and when it may end.
-struct JobTerms {
-  ResultStamp stamp;
-  JobContexts contexts;
+struct RunSettings {
+  ResultHeader header;
+  ContextLengths contexts;
   std::chrono::milliseconds signal_delay{0};  // see JobOptions
 };
 
@@ -30,7 +30,7 @@ class JobRunner {
   // `log` may be null, and so are `samples` and `crashes` in a job without files. `cpus` is how many the
   // process has.
   JobRunner(const ModelContext& context, Generator& generator, JobInput& input, ResultSink& sink,
-            SampleFile* samples, CrashLog* crashes, JobTerms terms, std::FILE* log, int cpus);
+            SampleFile* samples, CrashLog* crashes, RunSettings settings, std::FILE* log, int cpus);
 
   // Runs to the end of the input and finishes the sink, or returns false once `stop` is set.
   // `total_requests` is zero when it is unknown.
@@ -45,17 +45,17 @@ class JobRunner {
   void feed();
   bool quarantine_holds_back(int64_t line) const;
   void admit(ReadRequest request);
-  void prove_engine();
+  void run_canary();
   void step();
   void save_samples();
   void answer(int64_t line, Completion completion);
-  void say(std::string_view message);
+  void log_message(std::string_view message);
   double seconds() const { return std::chrono::duration<double>(Clock::now() - started_).count(); }
   double tokens_per_second() const { return static_cast<double>(pool_.generated_tokens()) / seconds(); }
 
   Generator& generator_;
   JobInput& input_;
-  JobTerms terms_;
+  RunSettings settings_;
   ResultSink& sink_;
   SampleFile* samples_;
   CrashLog* crashes_;
@@ -68,7 +68,7 @@ class JobRunner {
   Clock::time_point started_ = Clock::now();
 
   int64_t restored_tokens_ = 0;
-  bool engine_proven_ = false;
+  bool canary_has_run_ = false;
 
   std::optional<ReadRequest> next_;  // read, but not yet admitted
   std::set<int64_t> cut_by_cache_;   // the running lines with ReadRequest::cut_by_cache

@@ -23,11 +23,11 @@ Completion ListRunner::prepare(const RequestLine& line) {
 
 std::vector<std::string> ListRunner::run(std::span<const std::string> requests, int64_t now) {
   context_.chat.now = now;
-  const ResultStamp stamp{context_.model_name, now};
+  const ResultHeader header{context_.model_name, now};
   std::vector<std::string> results(requests.size());
   const auto answer = [&](const RequestLabel& label, const Completion& completion) {
     std::string& result = results[label.position];
-    result = completion_result(label, stamp, completion).text;
+    result = completion_result(label, header, completion).text;
     result.pop_back();
   };
 

@@ -23,7 +23,7 @@ GeneratorLimits with_context(GeneratorLimits limits, int32_t context_length) {
 }  // namespace
 
 RequestReader::RequestReader(JobInput& input, const ModelContext& context, GeneratorLimits engine,
-                             JobContexts contexts, const ResultSink& sink)
+                             ContextLengths contexts, const ResultSink& sink)
     : input_(input),
       context_(context),
       limits_(with_context(engine, contexts.job)),
@@ -33,8 +33,8 @@ RequestReader::RequestReader(JobInput& input, const ModelContext& context, Gener
       queue_(max_requests_ahead, max_bytes_ahead),
       worker_(std::async(std::launch::async, [this] { queue_.close_after([this] { read_all(); }); })) {}
 
-std::optional<ReadRequest> RequestReader::next(std::chrono::milliseconds patience) {
-  while (auto item = queue_.pop(delayed_ ? std::optional(patience) : std::nullopt)) {
+std::optional<ReadRequest> RequestReader::next(std::chrono::milliseconds timeout) {
+  while (auto item = queue_.pop(delayed_ ? std::optional(timeout) : std::nullopt)) {
     delayed_ = !item->has_value();
     if (!delayed_) return std::move(*item);
   }

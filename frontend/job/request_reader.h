@@ -23,7 +23,7 @@ struct ReadRequest {
 };
 
 // The contexts that may differ from the engine's. Zero means that one does not.
-struct JobContexts {
+struct ContextLengths {
   int32_t job = 0;    // what requests get: a resumed job keeps that of its earlier results
   int32_t model = 0;  // what the settings ask for, and a large enough KV cache would give
 };
@@ -33,7 +33,7 @@ class RequestReader {
  public:
   // `input` is the reader's until `finish`. `sink` is only asked which results it has.
   // A request that the job's context allows and the engine cannot hold is a failure to read.
-  RequestReader(JobInput& input, const ModelContext& context, GeneratorLimits engine, JobContexts contexts,
+  RequestReader(JobInput& input, const ModelContext& context, GeneratorLimits engine, ContextLengths contexts,
                 const ResultSink& sink);
   RequestReader(const RequestReader&) = delete;
   RequestReader& operator=(const RequestReader&) = delete;
@@ -41,7 +41,7 @@ class RequestReader {
 
   // Waits for a file's next line however long it takes, so that the caller's course does not depend on the
   // pace of threads. A pipe that is silent, or has brought a very long line, gets only `patience`.
-  std::optional<ReadRequest> next(std::chrono::milliseconds patience);
+  std::optional<ReadRequest> next(std::chrono::milliseconds timeout);
   // True once `next` has met the end, or a failure to read.
   bool at_end() const { return at_end_; }
   // At the end: throws that failure. So the caller can first answer the lines before it.

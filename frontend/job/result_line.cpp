@@ -34,7 +34,7 @@ ResultLine error_result(const RequestLabel& label, const RequestError& error) {
 
 std::string result_id(const RequestLabel& label) { return "batch_req_" + hash_text(label.hash); }
 
-ResultLine completion_result(const RequestLabel& label, const ResultStamp& stamp,
+ResultLine completion_result(const RequestLabel& label, const ResultHeader& header,
                              const Completion& completion) {
   if (completion.error()) return error_result(label, *completion.error());
   ResultLine result = begin_result(label);
@@ -42,7 +42,7 @@ ResultLine completion_result(const RequestLabel& label, const ResultStamp& stamp
   result.text += fmt::format(R"({{"status_code":200,"request_id":"req_{}","body":)", hash);
   const std::string id = (completion.request().chat ? "chatcmpl-" : "cmpl-") + hash;
   for (const std::string_view reason :
-       append_completion_body(result.text, {id, stamp.created, stamp.model}, {&completion, 1})) {
+       append_completion_body(result.text, {id, header.created, header.model}, {&completion, 1})) {
     ++result.counts.finish_reasons[std::string(reason)];
   }
   result.text += "},\"error\":null}\n";

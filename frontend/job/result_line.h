@@ -22,7 +22,7 @@ struct ResultLine {
 };
 
 // What all the results of a job have in common.
-struct ResultStamp {
+struct ResultHeader {
   std::string model;
   int64_t created = 0;
 };
@@ -30,7 +30,7 @@ struct ResultStamp {
 std::string result_id(const RequestLabel& label);
 
 // An error result when the completion has an error.
-ResultLine completion_result(const RequestLabel& label, const ResultStamp& stamp,
+ResultLine completion_result(const RequestLabel& label, const ResultHeader& header,
                              const Completion& completion);
 // About the length of that result, from counts alone.
 int64_t likely_result_bytes(const RequestLabel& label, const Completion& completion);

@@ -14,8 +14,8 @@ constexpr std::chrono::milliseconds idle_sink_wait{200};
 
 }  // namespace
 
-ResultWriter::ResultWriter(ResultSink& sink, ResultStamp stamp, int threads)
-    : sink_(sink), stamp_(std::move(stamp)), queue_(max_results_behind, max_bytes_behind) {
+ResultWriter::ResultWriter(ResultSink& sink, ResultHeader header, int threads)
+    : sink_(sink), header_(std::move(header)), queue_(max_results_behind, max_bytes_behind) {
   workers_.reserve(threads);
   try {
     while (std::ssize(workers_) < threads) {
@@ -46,7 +46,7 @@ void ResultWriter::write_all() {
   while (!queue_.drained()) {
     std::optional<ResultLine> result;
     if (const std::optional<Answer> answer = queue_.pop(idle_sink_wait))
-      result = completion_result(answer->label, stamp_, answer->completion);
+      result = completion_result(answer->label, header_, answer->completion);
     const std::lock_guard lock(sink_mutex_);
     if (sink_failed_) return;
     try {

@@ -13,7 +13,7 @@ namespace infer_dist {
 class ResultWriter {
  public:
   // `sink` is the writer's until `finish` has returned.
-  ResultWriter(ResultSink& sink, ResultStamp stamp, int threads);
+  ResultWriter(ResultSink& sink, ResultHeader header, int threads);
   ResultWriter(const ResultWriter&) = delete;
   ResultWriter& operator=(const ResultWriter&) = delete;
   // Writes what it has been given, so that a job that fails elsewhere loses nothing.
@@ -34,7 +34,7 @@ class ResultWriter {
   void write_all();
 
   ResultSink& sink_;
-  ResultStamp stamp_;
+  ResultHeader header_;
   std::mutex sink_mutex_;
   bool sink_failed_ = false;  // nothing may follow a torn line
   BoundedQueue<Answer> queue_;

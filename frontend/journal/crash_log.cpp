@@ -27,10 +27,10 @@ void CrashLog::load() {
   for (std::string line; std::getline(lines, line);) {
     std::istringstream words(line);
     int version = 0;
-    CrashScene scene;
-    words >> version >> scene.first_line >> scene.last_line >> scene.requests >> scene.tokens >> std::hex >>
-        scene.alone;
-    if (words && version == crash_line_version) earlier_.push_back(scene);
+    CrashSnapshot snapshot;
+    words >> version >> snapshot.first_line >> snapshot.last_line >> snapshot.requests >> snapshot.tokens >>
+        std::hex >> snapshot.alone;
+    if (words && version == crash_line_version) earlier_.push_back(snapshot);
   }
 }
 
@@ -41,24 +41,24 @@ void CrashLog::remove() {
 
 Quarantine CrashLog::quarantine() const {
   if (earlier_.size() < 2) return {};
-  const CrashScene& last = earlier_.back();
+  const CrashSnapshot& last = earlier_.back();
   if (earlier_[earlier_.size() - 2].last_line < last.first_line) return {};
   return {last.last_line, std::max<int64_t>(last.requests / quarantine_shrinkage, 1)};
 }
 
-bool CrashLog::condemns(const RequestLabel& label) const {
-  return std::ranges::any_of(earlier_, [&](const CrashScene& scene) {
-    return scene.first_line == label.line && scene.alone == label.hash &&
-           std::ranges::count(earlier_, scene) > 1;
+bool CrashLog::is_poison(const RequestLabel& label) const {
+  return std::ranges::any_of(earlier_, [&](const CrashSnapshot& snapshot) {
+    return snapshot.first_line == label.line && snapshot.alone == label.hash &&
+           std::ranges::count(earlier_, snapshot) > 1;
   });
 }
 
-void CrashLog::track(const CrashScene& scene) {
-  first_line_ = scene.first_line;
-  last_line_ = scene.last_line;
-  requests_ = scene.requests;
-  alone_ = scene.alone;
-  tokens_ = scene.tokens;
+void CrashLog::track(const CrashSnapshot& snapshot) {
+  first_line_ = snapshot.first_line;
+  last_line_ = snapshot.last_line;
+  requests_ = snapshot.requests;
+  alone_ = snapshot.alone;
+  tokens_ = snapshot.tokens;
 }
 
 void CrashLog::note_crash() {

@@ -10,7 +10,7 @@
 namespace infer_dist {
 
 // The requests that were running at some moment: those without a result, from one input line to another.
-struct CrashScene {
+struct CrashSnapshot {
   int64_t first_line = 0;
   int64_t last_line = 0;
   int64_t requests = 0;
@@ -18,7 +18,7 @@ struct CrashScene {
   uint64_t alone = 0;
   int64_t tokens = 0;
 
-  bool operator==(const CrashScene&) const = default;
+  bool operator==(const CrashSnapshot&) const = default;
 };
 
 // The lines up to `last_line` run apart from all later ones, at most `group` at a time.
@@ -41,15 +41,15 @@ class CrashLog {
   // None until two crashes in a row have had a request in common. Each further one makes the groups smaller.
   Quarantine quarantine() const;
   // Whether the request has crashed the engine twice, alone and at the same token.
-  bool condemns(const RequestLabel& label) const;
+  bool is_poison(const RequestLabel& label) const;
 
-  void track(const CrashScene& scene);
+  void track(const CrashSnapshot& snapshot);
   // Adds the last scene to the file, at most once. Safe on any thread, and in a signal handler.
   void note_crash();
 
  private:
   std::filesystem::path path_;
-  std::vector<CrashScene> earlier_;
+  std::vector<CrashSnapshot> earlier_;
 
   std::atomic<int64_t> first_line_ = 0;
   std::atomic<int64_t> last_line_ = 0;

@@ -15,7 +15,7 @@ constexpr std::chrono::seconds journal_sync_interval{3};
 // Beyond this much, results that wait for the model's hash hold the job up.
 constexpr int64_t max_waiting_bytes = 256 << 20;
 // A stop drops those results rather than wait longer, since mpirun kills a job a second after its signal.
-constexpr std::chrono::milliseconds hash_patience_at_stop{300};
+constexpr std::chrono::milliseconds hash_timeout_at_stop{300};
 
 }  // namespace
 
@@ -38,14 +38,14 @@ void JobFiles::start() {
   journal_->sync();
   record_.counts = journal_->counts();
   samples_->hold(record_.model_hash.empty());
-  if (resumed_ || !record_model(std::chrono::milliseconds(0))) store(record_);
+  if (resumed_ || !record_model(std::chrono::milliseconds(0))) write_record(record_);
 }
 
-bool JobFiles::record_model(std::chrono::milliseconds patience) {
+bool JobFiles::record_model(std::chrono::milliseconds timeout) {
   if (!record_.model_hash.empty()) return true;
-  if (options_.model.hash.wait_for(patience) != std::future_status::ready) return false;
+  if (options_.model.hash.wait_for(timeout) != std::future_status::ready) return false;
   record_.model_hash = options_.model.hash.get();
-  store(record_);
+  write_record(record_);
   samples_->hold(false);
   for (const ResultLine& result : std::exchange(waiting_, {})) journal_->append(result);
   return true;
@@ -73,7 +73,7 @@ void JobFiles::maintain() {
   // A sync can take seconds on a shared file system, during which no result would be written.
   sync_ = std::async(std::launch::async, [this, record = record_] {
     journal_->sync();
-    store(record);
+    write_record(record);
   });
 }
 
@@ -97,7 +97,7 @@ void JobFiles::finish(const JobInput& input, const std::set<std::string>& ignore
   record_.input = input.hashes();
   record_.counts = counts();
   record_.ignored_fields = ignored_fields;
-  store(record_);
+  write_record(record_);
   remove_side_files();
 }
 
@@ -111,7 +111,7 @@ void JobFiles::remove_side_files() {
 
 void JobFiles::stop(const std::set<std::string>& ignored_fields) {
   if (sync_.valid()) sync_.get();
-  record_model(hash_patience_at_stop);
+  record_model(hash_timeout_at_stop);
   journal_->sync();
   record_.state = JobRecord::State::stopped;
   record_.counts = counts();
@@ -119,27 +119,27 @@ void JobFiles::stop(const std::set<std::string>& ignored_fields) {
   for (const std::string& name : ignored_fields) {
     if (record_.ignored_fields.size() < IgnoredFields::max_names) record_.ignored_fields.insert(name);
   }
-  const std::lock_guard lock(store_mutex_);
-  store(record_);
+  const std::lock_guard lock(record_mutex_);
+  write_record(record_);
   stored_.reset();
   lease_->release();
 }
 
 void JobFiles::abandon(const std::function<void()>& end_process) {
   // Held to the end, so that no other thread's record follows this one.
-  const std::lock_guard lock(store_mutex_);
+  const std::lock_guard lock(record_mutex_);
   if (stored_ && stored_->complete()) return;
   if (stored_) {
     stored_->state = JobRecord::State::stopped;
-    store(*stored_);
+    write_record(*stored_);
   }
   lease_->release();
   end_process();
 }
 
-void JobFiles::store(const JobRecord& record) {
+void JobFiles::write_record(const JobRecord& record) {
   const std::string text = record_text(record);
-  const std::lock_guard lock(store_mutex_);
+  const std::lock_guard lock(record_mutex_);
   lease_->check();
   replace_file(paths_.record, paths_.record.string() + ".tmp", existing_or(paths_.record, paths_.journal),
                [&](const File& file) { file.write_at(0, text.data(), std::ssize(text)); });

@@ -39,7 +39,7 @@ class JobFiles : public ResultSink {
 
   // The last refusals, which need the model's hash or the input's first line. It changes no file. Afterwards
   // `record` has the results' stamp and the requests' context, which a resumed job keeps from its first run.
-  void prepare(JobInput& input, const ResultStamp& stamp, int32_t engine_context);
+  void prepare(JobInput& input, const ResultHeader& header, int32_t engine_context);
   // Begins writing.
   void start();
 
@@ -64,23 +64,23 @@ class JobFiles : public ResultSink {
   bool has_unfinished_work() const;
   // The record of the job whose results the files hold, if they hold any.
   std::optional<JobRecord> earlier_job();
-  void take_over(const JobRecord& earlier, JobInput& input);
+  void resume_from(const JobRecord& earlier, JobInput& input);
   // Waits for the model's hash.
   bool has_model_of(const JobRecord& earlier) const;
   void check_reproducible(const std::string& before, bool goes_on) const;
   // Of a complete job. Refuses an output that has been changed in any other way.
   bool output_is_cut_short(const JobRecord& earlier) const;
   // Reads `input` to its end. True if it begins with the lines that have these hashes.
-  bool measure(JobInput& input, const InputHashes& earlier);
+  bool hash_input(JobInput& input, const InputHashes& earlier);
   void recover_results(const JobRecord& earlier, JobInput& input, bool extends_input);
   [[noreturn]] void refuse(std::string_view reason) const;
 
   // Once the model's hash has come, puts it in the record and writes the results that have waited for it.
   // False if it has not come within `patience`.
-  bool record_model(std::chrono::milliseconds patience);
+  bool record_model(std::chrono::milliseconds timeout);
   void remove_side_files();
   // From any thread.
-  void store(const JobRecord& record);
+  void write_record(const JobRecord& record);
 
   const JobOptions& options_;
   JobPaths paths_;
@@ -100,7 +100,7 @@ class JobFiles : public ResultSink {
   std::vector<ResultLine> waiting_;  // for the model's hash
   int64_t waiting_bytes_ = 0;
 
-  std::recursive_mutex store_mutex_;
+  std::recursive_mutex record_mutex_;
   // What a stop would mark as stopped. Absent while the record on disk has to stay as it is.
   std::optional<JobRecord> stored_;
 

@@ -46,7 +46,7 @@ JobFiles::JobFiles(const JobOptions& options, JobInput& input)
 
   const std::optional<JobRecord> earlier = overwrite ? std::nullopt : earlier_job();
   if (earlier) {
-    take_over(*earlier, input);
+    resume_from(*earlier, input);
   } else if (!path_exists(paths_.output) && !has_unfinished_work()) {
     stored_ = record_;
   }
@@ -96,7 +96,7 @@ std::optional<JobRecord> JobFiles::earlier_job() {
   return record;
 }
 
-void JobFiles::take_over(const JobRecord& earlier, JobInput& input) {
+void JobFiles::resume_from(const JobRecord& earlier, JobInput& input) {
   const std::string change = settings_change(earlier.identity, record_.identity);
   // If the model's hash takes long, it goes on while the model loads, and `prepare` compares it.
   const bool hash_is_quick =
@@ -110,7 +110,7 @@ void JobFiles::take_over(const JobRecord& earlier, JobInput& input) {
   // A pipe has to be checked before anything is changed, and then read again.
   const std::filesystem::path folder = std::filesystem::absolute(paths_.output).parent_path();
   if (lease_ || access(folder.c_str(), W_OK) == 0) input.spool_pipes(paths_.output);
-  const bool extends_input = measure(input, earlier.input);
+  const bool extends_input = hash_input(input, earlier.input);
   const bool goes_on = !earlier.complete() || cut_short || earlier.input.all != record_.input.all ||
                        (options_.retry_failed && earlier.counts.failed() > 0);
   if (!goes_on) {
@@ -169,7 +169,7 @@ bool JobFiles::output_is_cut_short(const JobRecord& earlier) const {
   return true;
 }
 
-bool JobFiles::measure(JobInput& input, const InputHashes& earlier) {
+bool JobFiles::hash_input(JobInput& input, const InputHashes& earlier) {
   const auto has_reached_earlier = [&] {
     const std::string hash = hash_text(input.digest().hash);
     return hash == earlier.all || hash == earlier.before_torn_line;
@@ -226,12 +226,12 @@ void JobFiles::recover_results(const JobRecord& earlier, JobInput& input, bool e
 void JobFiles::scan(JobInput& input) {
   if (resumed_) return;
   if (!input.can_rewind()) return input.read_files();
-  measure(input, {});
+  hash_input(input, {});
   input.rewind();
 }
 
-void JobFiles::prepare(JobInput& input, const ResultStamp& stamp, int32_t engine_context) {
-  record_.stamp = resumed_ ? resumed_->stamp : stamp;
+void JobFiles::prepare(JobInput& input, const ResultHeader& header, int32_t engine_context) {
+  record_.header = resumed_ ? resumed_->header : header;
   record_.context_length = engine_context;
   if (!resumed_) {
     if (input.peek(LineReader::wait_forever) == nullptr &&

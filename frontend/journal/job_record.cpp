@@ -45,8 +45,8 @@ std::string record_text(const JobRecord& record) {
   object["format_version"] = JobRecord::format_version;
   object["state"] = state_names.at(static_cast<size_t>(record.state));
   object["retrying"] = record.retrying;
-  object["created"] = record.stamp.created;
-  object["model"] = record.stamp.model;
+  object["created"] = record.header.created;
+  object["model"] = record.header.model;
   object["program_version"] = record.identity.program_version;
   object["device"] = record.identity.device;
   const std::string& arithmetic = record.identity.reproducible_on;
@@ -88,8 +88,8 @@ JobRecord parse_record(std::string_view text) try {
   if (name == state_names.end()) state.refuse("unfinished, stopped or complete");
   record.state = static_cast<JobRecord::State>(name - state_names.begin());
   object.at("retrying").get_to(record.retrying);
-  object.at("created").get_to(record.stamp.created);
-  object.at("model").get_to(record.stamp.model);
+  object.at("created").get_to(record.header.created);
+  object.at("model").get_to(record.header.model);
   object.at("program_version").get_to(record.identity.program_version);
   object.at("device").get_to(record.identity.device);
   object.at("settings").get_to(record.identity.settings);

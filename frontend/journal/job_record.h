@@ -30,7 +30,7 @@ struct JobRecord {
   // Of a complete job's output: the file's size, and OutputContents::hash.
   int64_t output_bytes = 0;
   std::string output_hash;
-  ResultStamp stamp;
+  ResultHeader header;
   JobCounts counts;
   std::set<std::string> ignored_fields;
 };

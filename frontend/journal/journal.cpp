@@ -41,7 +41,7 @@ Journal::Recovery Journal::recover(JobInput& input, Errors errors) {
   uint64_t result_sum = 0;
   uint64_t request_sum = 0;
   bool beyond_input = false;
-  const auto take_up = [&](const FoundResult& found) {
+  const auto accept = [&](const FoundResult& found) {
     const ResultSummary& result = found.summary;
     beyond_input = beyond_input || result.line < 1 || result.line >= std::ssize(recovered_);
     if (beyond_input || recovered_[result.line]) return;
@@ -69,29 +69,29 @@ Journal::Recovery Journal::recover(JobInput& input, Errors errors) {
     std::optional<FoundResult> found = FoundResult{std::move(*result), offset, end};
     if (last && found->summary.line == last->summary.line) continue;
     if (!last || found->summary.line > last->summary.line) std::swap(found, last);
-    if (found) take_up(*found);
+    if (found) accept(*found);
   }
   if (last && !last->summary.counts.errors.contains(std::string(error_codes::invalid_json)))
-    take_up(*std::exchange(last, std::nullopt));
+    accept(*std::exchange(last, std::nullopt));
 
   IdSet ids;
-  std::optional<RequestLabel> doubled;
+  std::optional<RequestLabel> duplicate;
   for (input.rewind(); const InputLine* line = input.peek(LineReader::wait_forever); input.pop()) {
     const bool held_back = last && last->summary.line == line->number;
     if (!recovered(line->number) && !held_back && errors == Errors::keep) continue;
     const RequestLine request(*line);
     const RequestLabel& label = request.label();
-    if (held_back && last->summary.id == result_id(label)) take_up(*std::exchange(last, std::nullopt));
+    if (held_back && last->summary.id == result_id(label)) accept(*std::exchange(last, std::nullopt));
     const bool answered = recovered(label.line);
     if (answered) request_sum += stable_hash(result_id(label), label.line);
     if (errors == Errors::drop && request.claims_id() && !ids.insert(label.custom_id) && answered)
-      doubled = label;
+      duplicate = label;
   }
   recovery.dropped_torn_line = last.has_value();
   recovery.fits_input = !beyond_input && result_sum == request_sum;
-  if (doubled && recovery.fits_input) {
-    throw InputError("line {} of {} has its result, but an earlier line now has its id {} too", doubled->line,
-                     input.names(), quote(doubled->custom_id));
+  if (duplicate && recovery.fits_input) {
+    throw InputError("line {} of {} has its result, but an earlier line now has its id {} too",
+                     duplicate->line, input.names(), quote(duplicate->custom_id));
   }
   return recovery;
 }

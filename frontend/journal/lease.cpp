@@ -65,7 +65,7 @@ Lease::Lease(std::filesystem::path path, const JobOptions& options)
     evicted = outwait_holder(options.log);
     remove_if_present(path_);
   }
-  heart_ = std::async(std::launch::async, [this, ended = ending_.get_future()] {
+  heartbeat_thread_ = std::async(std::launch::async, [this, ended = ending_.get_future()] {
     while (ended.wait_for(heartbeat_) == std::future_status::timeout) {
       try {
         const std::lock_guard lock(mutex_);
@@ -95,7 +95,7 @@ bool Lease::create() {
     locked_.emplace(path_, File::Mode::update);
     // Where this fails there are no locks, and the heartbeat alone has to do.
     flock(locked_->descriptor(), LOCK_EX | LOCK_NB);
-    write_beat(*locked_);
+    write_heartbeat(*locked_);
   } catch (const Error& error) {
     unlink(path_.c_str());
     throw InputError("{}", error.what());
@@ -144,11 +144,11 @@ void Lease::renew() {
   if (const LeaseHolder holder = parse_lease(text); holder.token != token_)
     throw Error("another job ({}) has taken over {}", holder.name, path_.string());
   // A successor's file is a new one, so this cannot reach it.
-  write_beat(*locked_);
+  write_heartbeat(*locked_);
 }
 
 // The text never gets shorter, so it is written in place, which a full disk allows too.
-void Lease::write_beat(const File& file) {
+void Lease::write_heartbeat(const File& file) {
   const Clock::time_point begun = Clock::now();
   const nlohmann::json object = {{"format_version", 1},
                                  {"host", owner_.host},

@@ -37,7 +37,7 @@ class Lease {
   bool outwait_holder(std::FILE* log) const;
   // These need the mutex.
   void renew();
-  void write_beat(const File& file);
+  void write_heartbeat(const File& file);
 
   std::filesystem::path path_;
   JobOwner owner_;
@@ -49,7 +49,7 @@ class Lease {
   int64_t beats_ = 0;
   std::atomic<Clock::time_point> renewed_;
   std::promise<void> ending_;
-  std::future<void> heart_;  // last, so that its thread ends first
+  std::future<void> heartbeat_thread_;  // last, so that its thread ends first
 };
 
 }  // namespace infer_dist

@@ -56,7 +56,7 @@ struct CompletionRequest {
 
   // Null unless the output is searched for tool calls.
   const ToolUse* tool_use() const {
-    return chat && chat->tool_use && chat->tool_use->form != nullptr ? &*chat->tool_use : nullptr;
+    return chat && chat->tool_use && chat->tool_use->format != nullptr ? &*chat->tool_use : nullptr;
   }
 
   // How many prompt tokens a result of several choices shows, since each choice has its own copy.

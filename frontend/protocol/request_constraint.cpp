@@ -124,9 +124,9 @@ std::optional<ConstraintField> find_constraint(const RequestBody& given, const C
 }
 
 // The token at which free text turns into calls.
-int32_t call_trigger(const CallForm& form, const Tokenizer& tokenizer) {
-  const std::optional<int32_t> token = tokenizer.find_token(form.markers.front());
-  if (token && !form.may_be_bare) return *token;
+int32_t call_trigger(const ToolCallFormat& format, const Tokenizer& tokenizer) {
+  const std::optional<int32_t> token = tokenizer.find_token(format.markers.front());
+  if (token && !format.may_be_bare) return *token;
   throw RequestError(error_codes::unsupported_request,
                      "a strict tool is not supported with tool_choice auto, since no token marks the "
                      "beginning of this model's "
@@ -162,7 +162,7 @@ void read_constraint(const RequestBody& given, const ModelContext& context, Comp
   // A request that only scores its prompt has no calls to misread.
   if (request.chat && request.chat->tool_use && request.tool_use() == nullptr && request.max_tokens > 0) {
     throw RequestError(error_codes::unsupported_request, "tools is not supported: {}",
-                       context.chat.call_form_refusal);
+                       context.chat.call_format_refusal);
   }
   const JsonSpacing spacing = read_spacing(given);
   const std::optional<ConstraintField> found = find_constraint(given, request);
@@ -184,7 +184,7 @@ void read_constraint(const RequestBody& given, const ModelContext& context, Comp
     source.calls = calls = call_structure(*request.tool_use(), *context.tokenizer);
     request.chat->tool_use->calls_come_first = !field.binds_only_calls;
     if (field.binds_only_calls)
-      source.settings.trigger_token = call_trigger(*request.tool_use()->form, *context.tokenizer);
+      source.settings.trigger_token = call_trigger(*request.tool_use()->format, *context.tokenizer);
   }
   try {
     CheckedGrammar checked = context.grammars->check(source, request.stop_token_ids);

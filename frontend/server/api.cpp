@@ -47,12 +47,12 @@ ApiError no_memory_left() {
 }
 
 // Waits for events or the end. Nothing comes of a call whose client has gone.
-Call::News await_news(Call& call, const HttpRequest& request, const CompletionService& service) {
+ApiCall::Update await_update(ApiCall& call, const HttpRequest& request, const CompletionService& service) {
   while (true) {
     if (service.is_cut_off())
       call.fail({503, "stopping", "the server stopped before the request was finished"});
-    Call::News news = call.wait(std::chrono::milliseconds(250));
-    if (news.over || !news.events.empty()) return news;
+    ApiCall::Update update = call.wait(std::chrono::milliseconds(250));
+    if (update.over || !update.events.empty()) return update;
     if (request.client_gone()) return {};
   }
 }
@@ -77,7 +77,7 @@ std::optional<ApiError> Api::refusal(HttpRequest& request) {
 
   const std::shared_ptr<void> place = method == "POST" ? service_.open_request() : nullptr;
   if (place) {
-    request.body_reservation = service_.reserve(request.most_body_bytes);
+    request.body_reservation = service_.reserve(request.max_body_bytes);
     if (!request.body_reservation) return no_memory_left();
     request.held.push_back(place);
   }
@@ -89,10 +89,10 @@ std::optional<ApiError> Api::refusal(HttpRequest& request) {
   if (method != "POST") return std::nullopt;
   return ApiError{
       429, "queue_full",
-      fmt::format("{} requests are open already; see --max-concurrent-requests", service_.most_requests())};
+      fmt::format("{} requests are open already; see --max-concurrent-requests", service_.max_requests())};
 }
 
-std::optional<HttpResponse> Api::screen(HttpRequest& request) {
+std::optional<HttpResponse> Api::check_headers(HttpRequest& request) {
   const std::optional<ApiError> error = refusal(request);
   if (!error) return std::nullopt;
   if (request.method == "POST") service_.metrics().count_response(error->status);
@@ -145,10 +145,10 @@ HttpResponse Api::post(HttpRequest& request) {
     return error_response(
         {413, error_codes::request_too_large, "the body is longer than " + format_bytes(max_line_bytes)});
   }
-  std::shared_ptr<Call> call;
+  std::shared_ptr<ApiCall> call;
   BodyHeader header;
   {
-    const std::shared_ptr<void> turn = service_.take_reading_turn();
+    const std::shared_ptr<void> slot = service_.acquire_parsing_slot();
     // The text and its tree are not kept while the call runs.
     const std::string text = std::move(request.body);
     const nlohmann::json fields = parse_json_object(text);
@@ -174,15 +174,15 @@ HttpResponse Api::post(HttpRequest& request) {
   return run(request, call, header);
 }
 
-HttpResponse Api::run(HttpRequest& request, const std::shared_ptr<Call>& call, const BodyHeader& header) {
-  request.held.emplace_back(call.get(), [this, call](Call*) { service_.abandon(*call, client_gone()); });
+HttpResponse Api::run(HttpRequest& request, const std::shared_ptr<ApiCall>& call, const BodyHeader& header) {
+  request.held.emplace_back(call.get(), [this, call](ApiCall*) { service_.abandon(*call, client_gone()); });
   service_.submit(call);
   if (call->streams()) {
     return {.content_type = "text/event-stream",
             .headers = {{"Cache-Control", "no-cache"}},
-            .stream = [this, call, &request] { return await_news(*call, request, service_).events; }};
+            .stream = [this, call, &request] { return await_update(*call, request, service_).events; }};
   }
-  if (!await_news(*call, request, service_).over) return error_response(client_gone());
+  if (!await_update(*call, request, service_).over) return error_response(client_gone());
   if (call->error()) return error_response(*call->error());
   HttpResponse response;
   append_completion_body(response.body, header, call->completions());
@@ -190,12 +190,12 @@ HttpResponse Api::run(HttpRequest& request, const std::shared_ptr<Call>& call, c
 }
 
 void Api::warn_of_unknown_fields(const nlohmann::json& fields) {
-  constexpr size_t most_warnings = 100;
+  constexpr size_t max_warnings = 100;
   for (auto field = fields.begin(); field != fields.end(); ++field) {
     const std::string& name = field.key();
     if (is_request_field(name, *field) || name == "user") continue;
     const std::scoped_lock lock(warnings_mutex_);
-    if (unknown_fields_.size() < most_warnings && unknown_fields_.insert(quote(name)).second)
+    if (unknown_fields_.size() < max_warnings && unknown_fields_.insert(quote(name)).second)
       log_line(settings_.log,
                fmt::format("warning: requests have the unknown field {}, which is ignored", quote(name)));
   }

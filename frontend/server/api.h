@@ -23,14 +23,14 @@ class Api final : public HttpHandler {
   // Before the service runs.
   void set_cache_pages(int64_t pages) { cache_pages_ = pages; }
 
-  std::optional<HttpResponse> screen(HttpRequest& request) override;
+  std::optional<HttpResponse> check_headers(HttpRequest& request) override;
   HttpResponse respond(HttpRequest& request) override;
 
  private:
   std::optional<ApiError> refusal(HttpRequest& request);
   HttpResponse get(std::string_view path);
   HttpResponse post(HttpRequest& request);
-  HttpResponse run(HttpRequest& request, const std::shared_ptr<Call>& call, const BodyHeader& header);
+  HttpResponse run(HttpRequest& request, const std::shared_ptr<ApiCall>& call, const BodyHeader& header);
   std::optional<ApiError> check_model(std::string_view name) const;
   void warn_of_unknown_fields(const nlohmann::json& fields);
 

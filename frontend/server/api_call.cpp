@@ -2,13 +2,13 @@
 
 namespace infer_dist {
 
-Call::Call(std::vector<Completion> completions, std::optional<CompletionStream> stream, int64_t bytes)
+ApiCall::ApiCall(std::vector<Completion> completions, std::optional<CompletionStream> stream, int64_t bytes)
     : completions_(std::move(completions)),
       stream_(std::move(stream)),
       unfinished_(completions_.size()),
       bytes_(bytes) {}
 
-bool Call::publish(std::string_view events, bool ends, std::optional<ApiError> error) {
+bool ApiCall::publish(std::string_view events, bool ends, std::optional<ApiError> error) {
   {
     const std::scoped_lock lock(mutex_);
     if (over_) return false;
@@ -21,19 +21,19 @@ bool Call::publish(std::string_view events, bool ends, std::optional<ApiError> e
   return true;
 }
 
-bool Call::fail(ApiError error) {
+bool ApiCall::fail(ApiError error) {
   const std::string event = stream_ ? "data: " + error.json() + "\n\n" : "";
   return publish(event, true, std::move(error));
 }
 
-void Call::show(size_t prompt, const Completion& completion) {
+void ApiCall::show(size_t prompt, const Completion& completion) {
   if (!stream_) return;
   std::string events;
-  stream_->append_news(events, prompt, completion);
+  stream_->append_updates(events, prompt, completion);
   if (!events.empty()) publish(events, false, {});
 }
 
-void Call::give_back(size_t prompt, Completion completion) {
+void ApiCall::give_back(size_t prompt, Completion completion) {
   if (completion.error()) {
     fail(api_error(*completion.error()));
     return;
@@ -46,9 +46,9 @@ void Call::give_back(size_t prompt, Completion completion) {
   publish(events, true, {});
 }
 
-Call::News Call::wait(std::chrono::milliseconds patience) {
+ApiCall::Update ApiCall::wait(std::chrono::milliseconds timeout) {
   std::unique_lock lock(mutex_);
-  changed_.wait_for(lock, patience, [this] { return over_ || !events_.empty(); });
+  changed_.wait_for(lock, timeout, [this] { return over_ || !events_.empty(); });
   return {std::exchange(events_, {}), over_};
 }
 

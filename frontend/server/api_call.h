@@ -12,12 +12,12 @@
 namespace infer_dist {
 
 // A request for completions, one for each of its prompts, between its connection's thread and the engine's.
-class Call {
+class ApiCall {
  public:
   using Clock = std::chrono::steady_clock;
 
   // The completions have neither begun nor failed.
-  Call(std::vector<Completion> completions, std::optional<CompletionStream> stream, int64_t bytes);
+  ApiCall(std::vector<Completion> completions, std::optional<CompletionStream> stream, int64_t bytes);
 
   size_t prompts() const { return completions_.size(); }
   bool streams() const { return stream_.has_value(); }
@@ -40,11 +40,11 @@ class Call {
   double age() const { return std::chrono::duration<double>(Clock::now() - begun_).count(); }
 
   // For the connection's thread: waits up to `patience` for events or the end, and takes the events.
-  struct News {
+  struct Update {
     std::string events;
     bool over = false;
   };
-  News wait(std::chrono::milliseconds patience);
+  Update wait(std::chrono::milliseconds timeout);
   // Once `wait` has said that it is over. The completions are whole if there is no error.
   const std::optional<ApiError>& error() const { return error_; }
   std::span<const Completion> completions() const { return completions_; }

@@ -109,8 +109,9 @@ Field required_field(const RequestBody& body, std::string_view name) {
 
 }  // namespace
 
-std::shared_ptr<Call> read_call(const RequestBody& body, const BodyHeader& header, std::string_view seed_name,
-                                const ModelContext& context, GeneratorLimits limits) {
+std::shared_ptr<ApiCall> read_call(const RequestBody& body, const BodyHeader& header,
+                                   std::string_view seed_name, const ModelContext& context,
+                                   GeneratorLimits limits) {
   const bool streams = Field::of(body.fields, "stream").boolean_or(false);
   const bool shows_usage = read_include_usage(body);
   std::vector<Completion> completions = read_completions(body, seed_name, context, limits);
@@ -118,7 +119,7 @@ std::shared_ptr<Call> read_call(const RequestBody& body, const BodyHeader& heade
   if (streams) stream.emplace(header, completions.size(), shows_usage);
   int64_t bytes = 0;
   for (const Completion& completion : completions) bytes += completion_bytes(completion);
-  return std::make_shared<Call>(std::move(completions), std::move(stream), bytes);
+  return std::make_shared<ApiCall>(std::move(completions), std::move(stream), bytes);
 }
 
 std::string answer_tokenize(const RequestBody& body, const ModelContext& context, GeneratorLimits limits) {

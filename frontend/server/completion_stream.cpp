@@ -31,7 +31,7 @@ void CompletionStream::append_choice(std::string& events, const Completion& comp
   cursor.finished = !finish_reason.empty();
 }
 
-void CompletionStream::append_news(std::string& events, size_t prompt, const Completion& completion) {
+void CompletionStream::append_updates(std::string& events, size_t prompt, const Completion& completion) {
   const CompletionRequest& request = completion.request();
   std::vector<Cursor>& cursors = cursors_[prompt];
   cursors.resize(completion.choices().size());

@@ -12,7 +12,7 @@ class CompletionStream {
       : header_(std::move(header)), shows_usage_(shows_usage), cursors_(prompts) {}
 
   // An event for each choice that has something new. The completion has no error.
-  void append_news(std::string& events, size_t prompt, const Completion& completion);
+  void append_updates(std::string& events, size_t prompt, const Completion& completion);
   // After the news of all.
   void append_end(std::string& events, std::span<const Completion> completions) const;
 

@@ -47,7 +47,7 @@ int64_t connection_capacity(int32_t wanted) {
 // the body's end. No exception may pass through it, so one that gets here costs the connection.
 struct HttpExchange {
   // Most clients read no response until they have sent all, so a body that is refused is read this far.
-  static constexpr int64_t most_dropped_bytes = int64_t{256} << 20;
+  static constexpr int64_t max_dropped_bytes = int64_t{256} << 20;
   static constexpr int64_t slowest_body_bytes_per_second = 16 << 10;
 
   HttpServer& server;
@@ -128,12 +128,12 @@ struct HttpExchange {
     request.body_too_large = announced > settings.body_bytes;
     const bool chunked = *header(MHD_HTTP_HEADER_TRANSFER_ENCODING) != '\0';
     if (!request.body_too_large)
-      request.most_body_bytes = chunked ? settings.body_bytes : std::max<int64_t>(announced, 0);
-    response = server.handler_.screen(request);
+      request.max_body_bytes = chunked ? settings.body_bytes : std::max<int64_t>(announced, 0);
+    response = server.handler_.check_headers(request);
     if (request.authorized) server.connections_.trust(socket);
     const bool waits = strcasecmp(header(MHD_HTTP_HEADER_EXPECT), "100-continue") == 0;
-    return (response || request.body_too_large) && (waits || announced > most_dropped_bytes) ? answer()
-                                                                                             : MHD_YES;
+    return (response || request.body_too_large) && (waits || announced > max_dropped_bytes) ? answer()
+                                                                                            : MHD_YES;
   }
 
   MHD_Result receive(std::string_view part) {
@@ -143,7 +143,7 @@ struct HttpExchange {
       request.body += part;
       set_deadline(body_deadline + std::chrono::seconds(received / slowest_body_bytes_per_second));
     }
-    return received > most_dropped_bytes ? MHD_NO : MHD_YES;
+    return received > max_dropped_bytes ? MHD_NO : MHD_YES;
   }
 
   // The client is not idle while it waits for us.

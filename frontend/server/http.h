@@ -23,8 +23,8 @@ struct HttpRequest {
   std::string authorization;
   std::string host;
   std::string origin;
-  bool from_own_user = false;   // found out only under `HttpSettings::own_user_only`
-  int64_t most_body_bytes = 0;  // that will be kept, as far as the headers tell
+  bool from_own_user = false;  // found out only under `HttpSettings::own_user_only`
+  int64_t max_body_bytes = 0;  // that will be kept, as far as the headers tell
   std::string body;
   bool body_too_large = false;
   std::function<bool()> client_gone;
@@ -50,7 +50,7 @@ class HttpHandler {
   virtual ~HttpHandler() = default;
 
   // Before the body is read. If there is a response, the body is dropped.
-  virtual std::optional<HttpResponse> screen(HttpRequest& request) = 0;
+  virtual std::optional<HttpResponse> check_headers(HttpRequest& request) = 0;
   virtual HttpResponse respond(HttpRequest& request) = 0;
 };
 

@@ -20,7 +20,7 @@ void CompletionService::stop() {
 
 std::shared_ptr<void> CompletionService::open_request() {
   const std::scoped_lock lock(mutex_);
-  if (state_ != State::serving || open_ >= most_requests_) return nullptr;
+  if (state_ != State::serving || open_ >= max_requests_) return nullptr;
   ++open_;
   return {this, [](CompletionService* service) { --service->open_; }};
 }
@@ -28,32 +28,32 @@ std::shared_ptr<void> CompletionService::open_request() {
 std::shared_ptr<void> CompletionService::reserve(int64_t bytes) {
   const std::scoped_lock lock(mutex_);
   // A request that is alone always fits, or it could never run.
-  if (reserved_bytes_ > 0 && reserved_bytes_ + bytes > most_bytes_) return nullptr;
+  if (reserved_bytes_ > 0 && reserved_bytes_ + bytes > max_bytes_) return nullptr;
   reserved_bytes_ += bytes;
   return {this, [bytes](CompletionService* service) { service->reserved_bytes_ -= bytes; }};
 }
 
-std::shared_ptr<void> CompletionService::take_reading_turn() {
-  constexpr int most_readers = 8;
+std::shared_ptr<void> CompletionService::acquire_parsing_slot() {
+  constexpr int max_parsers = 8;
   {
     std::unique_lock lock(mutex_);
-    reading_turn_freed_.wait(lock, [this] { return readers_ < most_readers; });
-    ++readers_;
+    parsing_slot_freed_.wait(lock, [this] { return parsers_ < max_parsers; });
+    ++parsers_;
   }
   return {this, [](CompletionService* service) {
             const std::scoped_lock lock(service->mutex_);
-            --service->readers_;
-            service->reading_turn_freed_.notify_one();
+            --service->parsers_;
+            service->parsing_slot_freed_.notify_one();
           }};
 }
 
-void CompletionService::abandon(Call& call, ApiError error) {
+void CompletionService::abandon(ApiCall& call, ApiError error) {
   if (!call.fail(std::move(error))) return;
   metrics_.count_abandoned();
   has_abandoned_calls_ = true;
 }
 
-void CompletionService::submit(std::shared_ptr<Call> call) {
+void CompletionService::submit(std::shared_ptr<ApiCall> call) {
   const std::scoped_lock lock(mutex_);
   if (failed_) call->fail(engine_failure());
   inbox_.push_back(std::move(call));
@@ -70,7 +70,7 @@ bool CompletionService::take_calls(bool is_idle, const std::function<void(bool)>
     submitted_.wait_for(lock, idle_wait, [this] { return !inbox_.empty(); });
     waiting(false);
   }
-  for (const std::shared_ptr<Call>& call : std::exchange(inbox_, {})) {
+  for (const std::shared_ptr<ApiCall>& call : std::exchange(inbox_, {})) {
     for (size_t index = 0; index < call->prompts(); ++index) waiting_.push_back({call, index});
   }
   return true;
@@ -94,7 +94,7 @@ void CompletionService::step(CompletionPool& pool) {
     pool.add(next_key_++, std::move(completion));
   }
 
-  const auto note_tokens = [&](Call& call, const Completion& completion) {
+  const auto note_tokens = [&](ApiCall& call, const Completion& completion) {
     if (completion.completion_tokens() > 0 && call.note_first_token()) metrics_.time_first_token(call.age());
   };
   for (auto& [key, completion] : pool.step()) {
@@ -114,7 +114,7 @@ void CompletionService::fail_all() {
   const std::scoped_lock lock(mutex_);
   failed_ = true;
   state_ = State::stopping;
-  for (const std::shared_ptr<Call>& call : inbox_) call->fail(engine_failure());
+  for (const std::shared_ptr<ApiCall>& call : inbox_) call->fail(engine_failure());
   for (const Prompt& prompt : waiting_) prompt.call->fail(engine_failure());
   for (const auto& [key, prompt] : running_) prompt.call->fail(engine_failure());
 }

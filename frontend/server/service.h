@@ -16,8 +16,8 @@ class CompletionService {
  public:
   enum class State { starting, serving, stopping };
 
-  explicit CompletionService(int64_t most_requests, int64_t most_bytes = int64_t{1} << 30)
-      : most_requests_(most_requests), most_bytes_(most_bytes) {}
+  explicit CompletionService(int64_t max_requests, int64_t max_bytes = int64_t{1} << 30)
+      : max_requests_(max_requests), max_bytes_(max_bytes) {}
 
   // From now on it takes requests, which `run` must follow.
   void open(GeneratorLimits limits);
@@ -34,7 +34,7 @@ class CompletionService {
   // Unless it is starting.
   GeneratorLimits limits() const { return limits_; }
   int64_t open_requests() const { return open_; }
-  int64_t most_requests() const { return most_requests_; }
+  int64_t max_requests() const { return max_requests_; }
   ServerMetrics& metrics() { return metrics_; }
 
   // A request is open while it holds this. Null unless it is serving and has room.
@@ -42,15 +42,15 @@ class CompletionService {
   // The bytes count as taken while this is held. Null if they do not fit beside those that are taken.
   std::shared_ptr<void> reserve(int64_t bytes);
   // Reading a body takes many times its size for a moment, so only a few threads may hold this. Others wait.
-  std::shared_ptr<void> take_reading_turn();
+  std::shared_ptr<void> acquire_parsing_slot();
   // For an open request.
-  void submit(std::shared_ptr<Call> call);
+  void submit(std::shared_ptr<ApiCall> call);
   // Fails a call whose client has gone, unless it is over.
-  void abandon(Call& call, ApiError error);
+  void abandon(ApiCall& call, ApiError error);
 
  private:
   struct Prompt {
-    std::shared_ptr<Call> call;
+    std::shared_ptr<ApiCall> call;
     size_t index = 0;
   };
 
@@ -58,8 +58,8 @@ class CompletionService {
   void step(CompletionPool& pool);
   void fail_all();
 
-  int64_t most_requests_;
-  int64_t most_bytes_;
+  int64_t max_requests_;
+  int64_t max_bytes_;
   GeneratorLimits limits_;
   ServerMetrics metrics_;
 
@@ -70,9 +70,9 @@ class CompletionService {
   std::atomic<int64_t> reserved_bytes_ = 0;
   std::atomic<bool> is_cut_off_ = false;
   std::atomic<bool> has_abandoned_calls_ = false;
-  std::condition_variable reading_turn_freed_;
-  int readers_ = 0;
-  std::vector<std::shared_ptr<Call>> inbox_;
+  std::condition_variable parsing_slot_freed_;
+  int parsers_ = 0;
+  std::vector<std::shared_ptr<ApiCall>> inbox_;
   bool failed_ = false;
 
   // The engine's thread's.

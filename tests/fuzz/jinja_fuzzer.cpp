@@ -15,8 +15,8 @@ FuzzTarget jinja_fuzz_target() {
     seeds.push_back(lines.substr(at, lines.find('\n', at) + 1 - at));
   }
   const auto run = [variables](std::string_view input) {
-    constexpr int64_t most_bytes = 1 << 20;
-    jinja::Arena arena({.steps = 50'000, .bytes = most_bytes});
+    constexpr int64_t max_bytes = 1 << 20;
+    jinja::Arena arena({.steps = 50'000, .bytes = max_bytes});
     if (const auto value = jinja::read_json(arena, input)) {
       const std::string json = jinja::write_json(arena, *value);
       require_property(jinja::write_json(arena, jinja::read_json(arena, json).value()) == json,
@@ -35,8 +35,7 @@ FuzzTarget jinja_fuzz_target() {
                        "spans are in order, and hold whole characters");
       done = span.end;
     }
-    require_property(is_valid_utf8(output) && std::ssize(output) <= most_bytes,
-                     "the output is bounded UTF-8");
+    require_property(is_valid_utf8(output) && std::ssize(output) <= max_bytes, "the output is bounded UTF-8");
   };
   return {seeds, run};
 }

@@ -59,7 +59,7 @@ ChatAudit::ChatAudit(jinja::Arena& arena, const Chat& chat, const TemplateStyle&
 }
 
 bool ChatAudit::mark(jinja::Value value, size_t origin) {
-  const jinja::Arena::Level level(arena_);
+  const jinja::Arena::DepthGuard guard(arena_);
   if (value.is(jinja::Kind::string)) {
     arena_.mark(value.text(), origin);
     return !jinja::strip_left(value.text()).empty();
@@ -178,16 +178,16 @@ std::optional<Chat> ChatAudit::padded_chat() {
   return padded;
 }
 
-std::vector<ChatPrompt::Quote> ChatAudit::quotes_in(const jinja::Text& prompt) const {
-  std::vector<ChatPrompt::Quote> quotes;
-  quotes.reserve(prompt.spans.size());
+std::vector<ChatPrompt::UntrustedSpan> ChatAudit::untrusted_spans_in(const jinja::Text& prompt) const {
+  std::vector<ChatPrompt::UntrustedSpan> untrusted;
+  untrusted.reserve(prompt.spans.size());
   for (const jinja::Span span : prompt.spans) {
     const Item& item = items_[span.origin];
     // Templates build special tokens from roles, as in '<|' + role + '|>'.
     if (item.type == Type::role && is_plain_word(chat_.messages[item.index].role)) continue;
-    quotes.push_back({span.begin, span.end, item.is_reply});
+    untrusted.push_back({span.begin, span.end, item.is_reply});
   }
-  return quotes;
+  return untrusted;
 }
 
 void ChatAudit::check(const jinja::Template& source) const {

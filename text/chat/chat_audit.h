@@ -27,7 +27,7 @@ class ChatAudit {
   void check(const jinja::Template& source) const;
 
   // The spans of a prompt that are the request's data.
-  std::vector<ChatPrompt::Quote> quotes_in(const jinja::Text& prompt) const;
+  std::vector<ChatPrompt::UntrustedSpan> untrusted_spans_in(const jinja::Text& prompt) const;
 
  private:
   enum class Type {

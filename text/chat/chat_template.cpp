@@ -14,7 +14,7 @@ namespace {
 // Added to a message to see where it ends in the prompt. The space shows whether the template trims it.
 constexpr std::string_view end_mark = "END_OF_THE_FINAL_MESSAGE ";
 
-jinja::Value read_chat_document(jinja::Arena& arena, std::string_view name, std::string_view text) {
+jinja::Value read_chat_file(jinja::Arena& arena, std::string_view name, std::string_view text) {
   const std::optional<jinja::Value> document = jinja::read_json(arena, text.empty() ? "{}" : text);
   if (!document || !document->is(jinja::Kind::dict)) throw InputError("{} is not a JSON object", name);
   return *document;
@@ -47,10 +47,10 @@ void cut_at_end_mark(jinja::Text& prompt, std::string_view final_text) {
 
 }  // namespace
 
-ChatTemplate::ChatTemplate(const ChatDocuments& documents) {
+ChatTemplate::ChatTemplate(const ChatTemplateFiles& files) {
   jinja::Arena arena;
-  const jinja::Value config = read_chat_document(arena, "tokenizer_config.json", documents.tokenizer_config);
-  const jinja::Value map = read_chat_document(arena, "special_tokens_map.json", documents.special_tokens_map);
+  const jinja::Value config = read_chat_file(arena, "tokenizer_config.json", files.tokenizer_config);
+  const jinja::Value map = read_chat_file(arena, "special_tokens_map.json", files.special_tokens_map);
   if (jinja::member_of(arena, config, "sanitize_control_tokens").is_true()) {
     throw InputError("sanitize_control_tokens in tokenizer_config.json is not supported");
   }
@@ -60,9 +60,9 @@ ChatTemplate::ChatTemplate(const ChatDocuments& documents) {
   }
   collect_special_tokens(arena, config, special_tokens_);
 
-  jinja::Value found = jinja::Value::string(documents.template_jinja);
+  jinja::Value found = jinja::Value::string(files.template_jinja);
   if (!found.is_true()) {
-    found = jinja::member_of(arena, read_chat_document(arena, "chat_template.json", documents.template_json),
+    found = jinja::member_of(arena, read_chat_file(arena, "chat_template.json", files.template_json),
                              "chat_template");
   }
   if (!found.is_true()) found = jinja::member_of(arena, config, "chat_template");
@@ -116,8 +116,8 @@ ChatPrompt ChatTemplate::prompt(const Chat& chat, int64_t now) const {
     audit.see(render_variant(arena, variant, *padded, now));
   }
   audit.check(variant.source);
-  std::vector<ChatPrompt::Quote> quotes = audit.quotes_in(text);
-  return {std::move(text.bytes), std::move(quotes), &variant.style.markup};
+  std::vector<ChatPrompt::UntrustedSpan> untrusted = audit.untrusted_spans_in(text);
+  return {std::move(text.bytes), std::move(untrusted), &variant.style.markup};
 }
 
 std::string ChatTemplate::render(const Chat& chat, int64_t now) const {

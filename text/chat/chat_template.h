@@ -12,7 +12,7 @@
 namespace infer_dist {
 
 // The texts of a model's files, each empty when absent.
-struct ChatDocuments {
+struct ChatTemplateFiles {
   std::string template_jinja;
   std::string template_json;
   std::string tokenizer_config;
@@ -23,7 +23,7 @@ struct ChatDocuments {
 class ChatTemplate {
  public:
   // Throws InputError when the documents have no template, or a wrong one.
-  explicit ChatTemplate(const ChatDocuments& documents);
+  explicit ChatTemplate(const ChatTemplateFiles& files);
 
   // For a request. `now` is in seconds since 1970. Throws jinja::TemplateError, also if the template leaves
   // out any of the chat's messages, calls, tools or documents.

@@ -9,16 +9,17 @@ namespace infer_dist {
 
 ChatTokens encode_chat(const ChatPrompt& prompt, const Tokenizer& tokenizer, bool add_special_tokens) {
   ChatTokens tokens;
-  QuotedRanges quoted;
-  quoted.ranges.reserve(prompt.quotes.size());
-  for (const ChatPrompt::Quote& each : prompt.quotes) quoted.ranges.push_back({each.begin, each.end});
-  quoted.stays_text = [&](size_t range, std::string_view token, bool special) {
+  UntrustedRanges untrusted;
+  untrusted.ranges.reserve(prompt.untrusted.size());
+  for (const ChatPrompt::UntrustedSpan& each : prompt.untrusted)
+    untrusted.ranges.push_back({each.begin, each.end});
+  untrusted.stays_text = [&](size_t range, std::string_view token, bool special) {
     const bool stays =
-        (special && !prompt.quotes[range].is_reply) || prompt.markup->has_token(token, special);
-    tokens.quotes_a_token = tokens.quotes_a_token || stays;
+        (special && !prompt.untrusted[range].is_reply) || prompt.markup->has_token(token, special);
+    tokens.left_token_as_text = tokens.left_token_as_text || stays;
     return stays;
   };
-  std::vector<int32_t>& ids = tokens.ids = tokenizer.encode(prompt.text, add_special_tokens, quoted);
+  std::vector<int32_t>& ids = tokens.ids = tokenizer.encode(prompt.text, add_special_tokens, untrusted);
   // Most templates write BOS themselves.
   if (add_special_tokens && ids.size() > 1 && ids[0] == ids[1] &&
       std::ranges::count(tokenizer.added_before(), ids[0]) > 0) {

@@ -12,20 +12,20 @@ struct TurnMarkup;
 // A rendered chat, which knows the request's text from the template's.
 struct ChatPrompt {
   // The bytes [begin, end) came from the request's messages, tools or documents.
-  struct Quote {
+  struct UntrustedSpan {
     size_t begin;
     size_t end;
     bool is_reply;  // an assistant's content or reasoning
   };
 
   std::string text;
-  std::vector<Quote> quotes;
+  std::vector<UntrustedSpan> untrusted;
   const TurnMarkup* markup = nullptr;  // in the ChatTemplate
 };
 
 struct ChatTokens {
   std::vector<int32_t> ids;
-  bool quotes_a_token = false;  // the request spells a token, which was left as text
+  bool left_token_as_text = false;  // the request spells a token, which was left as text
 };
 
 // Tokenises a prompt so that the request's text cannot forge a turn. In quotes, the tokens that open or close

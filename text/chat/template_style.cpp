@@ -64,7 +64,7 @@ struct StyleFinder {
     needs_list = !prompt_of(sample_question, documents).empty();
   }
 
-  void find_form_of_calls() {
+  void probe_tool_calls() {
     for (const bool null_content : {false, true}) {
       for (const bool as_text : {false, true}) {
         style.null_content_beside_calls = null_content;
@@ -130,7 +130,7 @@ TemplateStyle find_template_style(const jinja::Template& source, const StyledRen
     style.knows_developer =
         has_text(finder.prompt_of(chat_beginning_with("developer", R"("SAMPLE_RULE")")), "SAMPLE_RULE");
   }
-  finder.find_form_of_calls();
+  finder.probe_tool_calls();
   finder.try_text_apart_from_calls();
   style.rejects_reasoning_beside_text_and_calls =
       finder.prompt_of(chat_with_call(R"("content": "a", "reasoning": "b",)")).empty() &&

@@ -6,7 +6,7 @@
 namespace infer_dist {
 
 GrammarCache::GrammarCache(const Tokenizer& tokenizer, int32_t vocabulary_size, int64_t max_bytes)
-    : texts_(tokenizer, vocabulary_size), mask_maker_(texts_), max_bytes_(max_bytes), limit_(max_bytes) {}
+    : texts_(tokenizer, vocabulary_size), mask_builder_(texts_), max_bytes_(max_bytes), limit_(max_bytes) {}
 
 CachedGrammar& GrammarCache::find(std::string_view packed, std::span<const int32_t> stop_tokens) {
   Key key(packed, std::vector(stop_tokens.begin(), stop_tokens.end()));

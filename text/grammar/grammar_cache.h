@@ -38,7 +38,7 @@ class GrammarCache {
   GrammarCache(const Tokenizer& tokenizer, int32_t vocabulary_size, int64_t max_bytes);
 
   const TokenTexts& texts() const { return texts_; }
-  MaskMaker& mask_maker() { return mask_maker_; }
+  MaskBuilder& mask_builder() { return mask_builder_; }
 
   // The result lives while it has a cursor, and until the next call of `account`.
   CachedGrammar& find(std::string_view packed, std::span<const int32_t> stop_tokens);
@@ -57,7 +57,7 @@ class GrammarCache {
   void drop_unused();
 
   TokenTexts texts_;
-  MaskMaker mask_maker_;
+  MaskBuilder mask_builder_;
   int64_t max_bytes_;
   int64_t limit_;  // above `max_bytes_` while the running grammars need half of that by themselves
   std::map<Key, CachedGrammar> grammars_;

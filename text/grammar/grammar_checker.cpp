@@ -7,14 +7,14 @@
 namespace infer_dist {
 
 CheckedGrammar GrammarChecker::check(const GrammarSource& source, std::span<const int32_t> stop_tokens) {
-  constexpr size_t most_recent = 32;
+  constexpr size_t max_recent = 32;
   const std::scoped_lock lock(mutex_);
   if (!texts_) texts_.emplace(tokenizer_, vocabulary_size_);
   const auto packed = std::make_shared<const std::string>(source.pack());
   auto found = recent_.find(*packed);
   if (found == recent_.end()) {
     const Grammar grammar = source.compile(texts_->alphabet());
-    if (recent_.size() == most_recent) recent_.clear();
+    if (recent_.size() == max_recent) recent_.clear();
     found = recent_.emplace(*packed, CheckedGrammar{packed, grammar.bytes(), grammar.marker_tokens}).first;
   }
   check_tokens(found->second.marker_tokens, stop_tokens);

@@ -67,10 +67,10 @@ class GrammarConstraint : public TokenConstraint {
   }
 
   TokenMask make_mask() {
-    MaskMaker& maker = cache_.mask_maker();
-    TokenMask mask = automaton_.takes_any_token(*state_) ? maker.every_token()
-                     : starts_text_                      ? maker.as_first(automaton_, *state_)
-                                                         : maker.after(automaton_, *state_);
+    MaskBuilder& builder = cache_.mask_builder();
+    TokenMask mask = automaton_.takes_any_token(*state_) ? builder.every_token()
+                     : starts_text_                      ? builder.as_first(automaton_, *state_)
+                                                         : builder.after(automaton_, *state_);
     for (const int32_t token : automaton_.grammar().marker_tokens) {
       if (automaton_.step_marker(*state_, token) != Automaton::dead) allow_token(mask, token);
     }

@@ -24,13 +24,13 @@ class TaggedMembers {
   TaggedMembers(GrammarBuilder& builder, JsonRules& rules, const MemberTags& tags)
       : builder_(builder), rules_(rules), tags_(tags) {}
 
-  void add_shape(Position rule, const Shape& shape) {
+  void add_shape(Position rule, const SchemaShape& shape) {
     if (shape.values) {
       throw GrammarError(GrammarError::Kind::unsupported,
                          "enum or const for the whole object is not supported in this form of tool calls");
     }
     Position next = rule;
-    for (const Shape::Property& property : shape.properties) {
+    for (const SchemaShape::Property& property : shape.properties) {
       const Position after =
           add_value(builder_.text(builder_.text(next, tags_.before_name), property.name), property.schemas);
       if (!property.required) builder_.skip(next, after);
@@ -55,7 +55,7 @@ class TaggedMembers {
   Position add_value(Position from, const SchemaList& schemas) {
     const Position rule = builder_.add(), after = builder_.add();
     std::vector<std::string> json_constants, constants;
-    for (Shape& shape : rules_.shapes(schemas)) {
+    for (SchemaShape& shape : rules_.shapes(schemas)) {
       add_strings(rule, shape, constants);
       shape.types &= ~json_types::string;
       rules_.add_shape(rule, shape, json_constants);
@@ -69,7 +69,7 @@ class TaggedMembers {
     return builder_.text(after, fmt::format("\n{}\n", tags_.after_value));
   }
 
-  void add_strings(Position rule, const Shape& shape, std::vector<std::string>& constants) {
+  void add_strings(Position rule, const SchemaShape& shape, std::vector<std::string>& constants) {
     if (shape.values) {
       for (const JsonNode* value : *shape.values) {
         builder_.budget().spend(value->text.size());
@@ -112,7 +112,7 @@ Grammar::Position add_tagged_members_rule(GrammarBuilder& builder, const JsonNod
   JsonRules rules(builder, schema, spacing);
   TaggedMembers members(builder, rules, tags);
   const Grammar::Position rule = builder.add();
-  for (const Shape& shape : rules.shapes({&schema, &any_object()})) members.add_shape(rule, shape);
+  for (const SchemaShape& shape : rules.shapes({&schema, &any_object()})) members.add_shape(rule, shape);
   rules.fill_rules();
   return rule;
 }

@@ -11,11 +11,11 @@ namespace {
 
 // A number in units of its last possible digit.
 using Decimal = __int128;
-constexpr int most_whole_digits = 19;
-constexpr int most_fraction_digits = 18;
+constexpr int max_whole_digits = 19;
+constexpr int max_fraction_digits = 18;
 
 constexpr auto powers_of_ten = [] {
-  std::array<Decimal, most_whole_digits + most_fraction_digits + 1> powers = {1};
+  std::array<Decimal, max_whole_digits + max_fraction_digits + 1> powers = {1};
   for (size_t index = 1; index < powers.size(); ++index) powers[index] = 10 * powers[index - 1];
   return powers;
 }();
@@ -50,7 +50,7 @@ class DigitWriter {
 
   // Numbers without a sign.
   void add_magnitudes(Grammar::Position from, Decimal low, Decimal high) {
-    for (int whole = 1; whole <= most_whole_digits; ++whole) {
+    for (int whole = 1; whole <= max_whole_digits; ++whole) {
       const int digits = whole + fraction_digits_;
       const Decimal first = std::max(low, whole == 1 ? 0 : powers_of_ten[digits - 1]);
       const Decimal last = std::min(high, powers_of_ten[digits] - 1);
@@ -111,7 +111,7 @@ Grammar::Position add_exponent(GrammarBuilder& builder) {
 Grammar::Position add_number_rule(GrammarBuilder& builder, bool integer,
                                   const std::optional<NumberBound>& lowest,
                                   const std::optional<NumberBound>& highest) {
-  const int fraction_digits = integer ? 0 : most_fraction_digits;
+  const int fraction_digits = integer ? 0 : max_fraction_digits;
   const Decimal low = least_decimal(lowest, 1, fraction_digits);
   const Decimal high = -least_decimal(highest, -1, fraction_digits);
   DigitWriter writer(builder, fraction_digits,

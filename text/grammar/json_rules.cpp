@@ -7,10 +7,10 @@ namespace infer_dist {
 
 JsonRules::JsonRules(GrammarBuilder& builder, const JsonNode& document, JsonSpacing spacing)
     : builder_(builder), reader_(document, builder.budget()), spacing_(spacing), space_rule_(builder.add()) {
-  constexpr int32_t most_indentation = 32;
+  constexpr int32_t max_indentation = 32;
   builder.any_of(space_rule_, " ", Grammar::end);
   const Position loop = builder.text(space_rule_, "\n"), body = builder.add();
-  builder.repeat(loop, {0, most_indentation}, body, Grammar::end);
+  builder.repeat(loop, {0, max_indentation}, body, Grammar::end);
   builder.any_of(body, " \t", loop);
 }
 
@@ -27,12 +27,12 @@ void JsonRules::fill_rules() {
   for (size_t index = 0; index < unfilled_.size(); ++index) {  // the list grows meanwhile
     const auto& [schemas, rule] = *unfilled_[index];
     std::vector<std::string> constants;
-    for (const Shape& shape : reader_.shapes(schemas)) add_shape(rule, shape, constants);
+    for (const SchemaShape& shape : reader_.shapes(schemas)) add_shape(rule, shape, constants);
     builder_.choice(rule, std::move(constants), Grammar::end);
   }
 }
 
-void JsonRules::add_shape(Position rule, const Shape& shape, std::vector<std::string>& constants) {
+void JsonRules::add_shape(Position rule, const SchemaShape& shape, std::vector<std::string>& constants) {
   if (shape.values) {
     for (const JsonNode* value : *shape.values) {
       std::string spelling = value->spelling(spacing_);
@@ -50,7 +50,7 @@ void JsonRules::add_shape(Position rule, const Shape& shape, std::vector<std::st
   if (has(json_types::object)) add_object(rule, shape);
 }
 
-Grammar::Position JsonRules::number_rule(const Shape& shape) {
+Grammar::Position JsonRules::number_rule(const SchemaShape& shape) {
   const bool integer = (shape.types & json_types::fraction) == 0;
   const auto [known, is_new] = number_rules_.try_emplace({integer, shape.lowest, shape.highest});
   if (is_new) known->second = add_number_rule(builder_, integer, shape.lowest, shape.highest);
@@ -83,7 +83,7 @@ Grammar::Position JsonRules::closing(std::string_view bracket) {
   return from;
 }
 
-void JsonRules::add_array(Position rule, const Shape& shape) {
+void JsonRules::add_array(Position rule, const SchemaShape& shape) {
   const auto [least, most] = shape.item_count;
   const Position opened = gap(builder_.text(rule, "[")), close = closing("]");
   if (least == 0) builder_.any_of(opened, "]", Grammar::end);
@@ -103,7 +103,7 @@ void JsonRules::add_array(Position rule, const Shape& shape) {
   builder_.skip(after_comma(body), next);
 }
 
-void JsonRules::add_object(Position rule, const Shape& shape) {
+void JsonRules::add_object(Position rule, const SchemaShape& shape) {
   const Position close = closing("}");
   // From the last property to the first. `next_key` is before the keys that may come after the present one.
   Position next_key = builder_.add();
@@ -131,14 +131,14 @@ void JsonRules::add_object(Position rule, const Shape& shape) {
   if (may_close) builder_.any_of(opened, "}", Grammar::end);
 }
 
-Grammar::Position JsonRules::other_key(Position from, const Shape& shape) {
+Grammar::Position JsonRules::other_key(Position from, const SchemaShape& shape) {
   const Position to = builder_.add();
   // Most schemas forbid them, and their rule is large.
   const auto forbids = [](const JsonNode* schema) { return schema->text == "false"; };
   if (std::ranges::any_of(shape.other_properties, forbids)) return to;
   std::vector<std::string_view> names;
   names.reserve(shape.properties.size());
-  for (const Shape::Property& property : shape.properties) names.push_back(property.name);
+  for (const SchemaShape::Property& property : shape.properties) names.push_back(property.name);
   builder_.call(from, add_other_key_rule(builder_, names), to);
   return to;
 }

@@ -18,16 +18,16 @@ class JsonRules {
 
   JsonRules(GrammarBuilder& builder, const JsonNode& document, JsonSpacing spacing);
 
-  std::vector<Shape> shapes(const SchemaList& schemas) { return reader_.shapes(schemas); }
+  std::vector<SchemaShape> shapes(const SchemaList& schemas) { return reader_.shapes(schemas); }
   // The rule is empty until `fill_rules`, so neither cycles nor long chains of references cause recursion.
   Position value_rule(const SchemaList& schemas);
   // Adds the values of one shape to `rule`. Those with a fixed spelling go to `constants` instead, so that
   // the caller can merge the constants of several shapes into one choice.
-  void add_shape(Position rule, const Shape& shape, std::vector<std::string>& constants);
+  void add_shape(Position rule, const SchemaShape& shape, std::vector<std::string>& constants);
   void fill_rules();
 
  private:
-  Position number_rule(const Shape& shape);
+  Position number_rule(const SchemaShape& shape);
   Position string_rule(CountRange length);
   // These return the position after optional white space, after a value, and after a comma and its space.
   Position gap(Position from);
@@ -35,9 +35,9 @@ class JsonRules {
   Position after_comma(Position from) { return gap(builder_.text(from, ",")); }
   // Returns the position before the bracket and its white space.
   Position closing(std::string_view bracket);
-  void add_array(Position rule, const Shape& shape);
-  void add_object(Position rule, const Shape& shape);
-  Position other_key(Position from, const Shape& shape);
+  void add_array(Position rule, const SchemaShape& shape);
+  void add_object(Position rule, const SchemaShape& shape);
+  Position other_key(Position from, const SchemaShape& shape);
 
   GrammarBuilder& builder_;
   SchemaReader reader_;

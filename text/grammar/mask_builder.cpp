@@ -31,7 +31,7 @@ TokenTrie make_token_trie(const TokenTexts& texts, bool (*is_wanted)(std::string
 
 }  // namespace
 
-MaskMaker::MaskMaker(const TokenTexts& texts)
+MaskBuilder::MaskBuilder(const TokenTexts& texts)
     : texts_(texts),
       all_(make_token_trie(texts, [](std::string_view text) { return !text.empty(); })),
       breaking_(make_token_trie(texts, breaks_string)),
@@ -49,7 +49,7 @@ MaskMaker::MaskMaker(const TokenTexts& texts)
   }
 }
 
-TokenMask MaskMaker::after(Automaton& automaton, Automaton::State state) const {
+TokenMask MaskBuilder::after(Automaton& automaton, Automaton::State state) const {
   const auto [free_characters, rest] = automaton.split(state);
   TokenMask mask = (std::ranges::upper_bound(plain_, free_characters, {}, &Plain::characters) - 1)->tokens;
   if (free_characters > 0) breaking_.allow(automaton, state, mask);
@@ -57,7 +57,7 @@ TokenMask MaskMaker::after(Automaton& automaton, Automaton::State state) const {
   return mask;
 }
 
-TokenMask MaskMaker::as_first(Automaton& automaton, Automaton::State state) {
+TokenMask MaskBuilder::as_first(Automaton& automaton, Automaton::State state) {
   if (!first_) {
     TokenTrie::Entries entries;
     for (int32_t token = 0; token < texts_.size(); ++token) {
@@ -70,7 +70,7 @@ TokenMask MaskMaker::as_first(Automaton& automaton, Automaton::State state) {
   return mask;
 }
 
-TokenMask MaskMaker::every_token() const {
+TokenMask MaskBuilder::every_token() const {
   TokenMask mask(plain_.front().tokens.size(), ~0U);
   mask.back() >>= 32 * mask.size() - texts_.size();
   return mask;

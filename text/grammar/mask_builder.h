@@ -11,10 +11,10 @@ namespace infer_dist {
 
 // Finds the tokens that can follow a state. Inside a JSON string nearly all can, so those that stay inside it
 // are known beforehand, and only the few with a quote or a backslash are tried.
-class MaskMaker {
+class MaskBuilder {
  public:
   // `texts` must outlive it.
-  explicit MaskMaker(const TokenTexts& texts);
+  explicit MaskBuilder(const TokenTexts& texts);
 
   TokenMask after(Automaton& automaton, Automaton::State state) const;
   // By TokenTexts::as_first.

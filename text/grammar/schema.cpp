@@ -19,7 +19,7 @@ constexpr std::pair<std::string_view, uint32_t> schema_type_names[] = {
     {"number", json_types::number}, {"string", json_types::string},   {"array", json_types::array},
     {"object", json_types::object}};
 
-void check_alternatives(const std::vector<Shape>& shapes) {
+void check_alternatives(const std::vector<SchemaShape>& shapes) {
   if (std::ssize(shapes) <= max_grammar_alternatives) return;
   throw GrammarError(GrammarError::Kind::too_large, "anyOf gives a value more than {} alternatives",
                      max_grammar_alternatives);
@@ -27,13 +27,13 @@ void check_alternatives(const std::vector<Shape>& shapes) {
 
 }  // namespace
 
-std::vector<Shape> SchemaReader::shapes(const SchemaList& schemas) {
-  std::vector<Shape> result(1);
+std::vector<SchemaShape> SchemaReader::shapes(const SchemaList& schemas) {
+  std::vector<SchemaShape> result(1);
   for (const JsonNode* schema : schemas) intersect(result, shapes_of(*schema));
   return result;
 }
 
-const std::vector<Shape>& SchemaReader::shapes_of(const JsonNode& schema) {
+const std::vector<SchemaShape>& SchemaReader::shapes_of(const JsonNode& schema) {
   const auto [known, is_new] = known_.try_emplace(&schema);
   if (is_new) {
     if (++depth_ > max_grammar_nesting) {
@@ -49,19 +49,20 @@ const std::vector<Shape>& SchemaReader::shapes_of(const JsonNode& schema) {
   return *known->second;
 }
 
-std::vector<Shape> SchemaReader::read(const JsonNode& schema) {
-  if (schema.kind == JsonNode::Kind::boolean) return std::vector<Shape>(schema.text == "true" ? 1 : 0);
+std::vector<SchemaShape> SchemaReader::read(const JsonNode& schema) {
+  if (schema.kind == JsonNode::Kind::boolean) return std::vector<SchemaShape>(schema.text == "true" ? 1 : 0);
   expect(schema.kind == JsonNode::Kind::object, schema, "a schema: an object, true or false");
-  std::vector<Shape> result = {read_own_shape(schema)};
+  std::vector<SchemaShape> result = {read_own_shape(schema)};
   for (const JsonNode& keyword : schema.children) {
     if (keyword.key == "$ref") {
       intersect(result, shapes_of(read_reference(keyword)));
     } else if (keyword.key == "allOf") {
       for (const JsonNode& part : read_list(keyword)) intersect(result, shapes_of(part));
     } else if (keyword.key == "anyOf") {
-      std::vector<Shape> alternatives;
+      std::vector<SchemaShape> alternatives;
       for (const JsonNode& part : read_list(keyword)) {
-        for (const Shape& shape : shapes_of(part)) budget_.spend(alternatives.emplace_back(shape).weight());
+        for (const SchemaShape& shape : shapes_of(part))
+          budget_.spend(alternatives.emplace_back(shape).weight());
         check_alternatives(alternatives);
       }
       intersect(result, alternatives);
@@ -70,8 +71,8 @@ std::vector<Shape> SchemaReader::read(const JsonNode& schema) {
   return result;
 }
 
-Shape SchemaReader::read_own_shape(const JsonNode& schema) {
-  Shape shape;
+SchemaShape SchemaReader::read_own_shape(const JsonNode& schema) {
+  SchemaShape shape;
   for (const JsonNode& keyword : schema.children) {
     if (std::ranges::count(schema_annotations, keyword.key) > 0) continue;
     if (std::ranges::count(schema_applicators, keyword.key) > 0 || keyword.key == "required") continue;
@@ -84,12 +85,12 @@ Shape SchemaReader::read_own_shape(const JsonNode& schema) {
   return shape;
 }
 
-void SchemaReader::read_keyword(const JsonNode& keyword, Shape& shape) {
+void SchemaReader::read_keyword(const JsonNode& keyword, SchemaShape& shape) {
   const std::string_view name = keyword.key;
   if (name == "type") {
     shape.types = read_types(keyword);
   } else if (name == "const" || name == "enum") {
-    Shape listed{.values = std::vector<const JsonNode*>()};
+    SchemaShape listed{.values = std::vector<const JsonNode*>()};
     if (name == "const") {
       listed.values->push_back(&keyword);
     } else {
@@ -99,7 +100,7 @@ void SchemaReader::read_keyword(const JsonNode& keyword, Shape& shape) {
   } else if (name == "minimum" || name == "exclusiveMinimum" || name == "maximum" ||
              name == "exclusiveMaximum") {
     expect(keyword.kind == JsonNode::Kind::number, keyword, "a number");
-    Shape bounded;
+    SchemaShape bounded;
     (name.ends_with("inimum") ? bounded.lowest : bounded.highest) =
         NumberBound{keyword.number, name[0] == 'e'};
     shape.intersect(bounded, budget_);
@@ -127,9 +128,9 @@ void SchemaReader::read_keyword(const JsonNode& keyword, Shape& shape) {
   }
 }
 
-void SchemaReader::read_required(const JsonNode& keyword, Shape& shape) const {
+void SchemaReader::read_required(const JsonNode& keyword, SchemaShape& shape) const {
   std::map<std::string_view, size_t> places;
-  for (const Shape::Property& property : shape.properties) places.emplace(property.name, places.size());
+  for (const SchemaShape::Property& property : shape.properties) places.emplace(property.name, places.size());
   for (const JsonNode& name : read_list(keyword)) {
     expect(name.kind == JsonNode::Kind::string, name, "a property's name");
     const auto [place, is_new] = places.emplace(name.text, places.size());
@@ -176,10 +177,10 @@ const std::vector<JsonNode>& SchemaReader::read_list(const JsonNode& keyword) co
   return keyword.children;
 }
 
-void SchemaReader::intersect(std::vector<Shape>& shapes, const std::vector<Shape>& others) {
-  std::vector<Shape> result;
-  for (const Shape& shape : shapes) {
-    for (const Shape& other : others) {
+void SchemaReader::intersect(std::vector<SchemaShape>& shapes, const std::vector<SchemaShape>& others) {
+  std::vector<SchemaShape> result;
+  for (const SchemaShape& shape : shapes) {
+    for (const SchemaShape& other : others) {
       result.emplace_back(shape).intersect(other, budget_);
       if (result.back().types == 0) result.pop_back();
       check_alternatives(result);

@@ -16,27 +16,28 @@ class SchemaReader {
   SchemaReader(const JsonNode& document, GrammarBudget& budget) : document_(document), budget_(budget) {}
 
   // A value satisfies all of the schemas if it has one of these shapes.
-  std::vector<Shape> shapes(const SchemaList& schemas);
+  std::vector<SchemaShape> shapes(const SchemaList& schemas);
 
  private:
-  const std::vector<Shape>& shapes_of(const JsonNode& schema);
-  std::vector<Shape> read(const JsonNode& schema);
+  const std::vector<SchemaShape>& shapes_of(const JsonNode& schema);
+  std::vector<SchemaShape> read(const JsonNode& schema);
   // The keywords that name no other schema for the same value.
-  Shape read_own_shape(const JsonNode& schema);
-  void read_keyword(const JsonNode& keyword, Shape& shape);
-  void read_required(const JsonNode& keyword, Shape& shape) const;
+  SchemaShape read_own_shape(const JsonNode& schema);
+  void read_keyword(const JsonNode& keyword, SchemaShape& shape);
+  void read_required(const JsonNode& keyword, SchemaShape& shape) const;
   uint32_t read_types(const JsonNode& keyword) const;
   int32_t read_count(const JsonNode& keyword) const;
   const JsonNode& read_reference(const JsonNode& keyword) const;
   const std::vector<JsonNode>& read_list(const JsonNode& keyword) const;
 
-  void intersect(std::vector<Shape>& shapes, const std::vector<Shape>& others);
+  void intersect(std::vector<SchemaShape>& shapes, const std::vector<SchemaShape>& others);
   void expect(bool holds, const JsonNode& node, std::string_view expected) const;
   std::string path(const JsonNode& node) const;
 
   const JsonNode& document_;
   GrammarBudget& budget_;
-  std::map<const JsonNode*, std::optional<std::vector<Shape>>> known_;  // nothing while it is being read
+  std::map<const JsonNode*, std::optional<std::vector<SchemaShape>>>
+      known_;  // nothing while it is being read
   int64_t depth_ = 0;
 };
 

@@ -28,7 +28,7 @@ bool within_bound(long double number, const std::optional<NumberBound>& bound, i
   return !bound || sign * number > sign * bound->value || (number == bound->value && !bound->exclusive);
 }
 
-void intersect_values(Shape& shape, const Shape& other, GrammarBudget& budget) {
+void intersect_values(SchemaShape& shape, const SchemaShape& other, GrammarBudget& budget) {
   if (!other.values) return;
   if (!shape.values) {
     shape.values = other.values;
@@ -47,7 +47,7 @@ void intersect_values(Shape& shape, const Shape& other, GrammarBudget& budget) {
   std::erase_if(*shape.values, [&](const JsonNode* value) { return !spellings.contains(spell(value)); });
 }
 
-void intersect_items(Shape& shape, const Shape& other, GrammarBudget& budget) {
+void intersect_items(SchemaShape& shape, const SchemaShape& other, GrammarBudget& budget) {
   while (shape.first_items.size() < other.first_items.size()) {
     join_schemas(shape.first_items.emplace_back(), shape.later_items, budget);
   }
@@ -58,15 +58,15 @@ void intersect_items(Shape& shape, const Shape& other, GrammarBudget& budget) {
   join_schemas(shape.later_items, other.later_items, budget);
 }
 
-void intersect_properties(Shape& shape, const Shape& other, GrammarBudget& budget) {
-  std::map<std::string_view, const Shape::Property*> unmatched;
-  for (const Shape::Property& property : other.properties) unmatched[property.name] = &property;
-  for (Shape::Property& property : shape.properties) {
+void intersect_properties(SchemaShape& shape, const SchemaShape& other, GrammarBudget& budget) {
+  std::map<std::string_view, const SchemaShape::Property*> unmatched;
+  for (const SchemaShape::Property& property : other.properties) unmatched[property.name] = &property;
+  for (SchemaShape::Property& property : shape.properties) {
     const auto twin = unmatched.extract(property.name);
     join_schemas(property.schemas, twin ? twin.mapped()->schemas : other.other_properties, budget);
     if (twin && twin.mapped()->required) property.required = true;
   }
-  for (const Shape::Property& property : other.properties) {
+  for (const SchemaShape::Property& property : other.properties) {
     if (!unmatched.contains(property.name)) continue;
     join_schemas(shape.properties.emplace_back(property).schemas, shape.other_properties, budget);
   }
@@ -76,7 +76,7 @@ void intersect_properties(Shape& shape, const Shape& other, GrammarBudget& budge
 
 }  // namespace
 
-void Shape::intersect(const Shape& other, GrammarBudget& budget) {
+void SchemaShape::intersect(const SchemaShape& other, GrammarBudget& budget) {
   budget.spend(weight() + other.weight());
   types &= other.types;
   intersect_values(*this, other, budget);
@@ -88,7 +88,7 @@ void Shape::intersect(const Shape& other, GrammarBudget& budget) {
   intersect_properties(*this, other, budget);
 }
 
-size_t Shape::weight() const {
+size_t SchemaShape::weight() const {
   size_t steps = 8 + (values ? values->size() : 0) + later_items.size() + other_properties.size();
   for (const SchemaList& item : first_items) steps += 1 + item.size();
   for (const Property& property : properties)
@@ -96,7 +96,7 @@ size_t Shape::weight() const {
   return steps;
 }
 
-bool Shape::admits(const JsonNode& value) const {
+bool SchemaShape::admits(const JsonNode& value) const {
   const auto has = [&](uint32_t type) { return (types & type) != 0; };
   const auto unless_parts_matter = [&](bool parts_matter) {
     if (!parts_matter) return true;

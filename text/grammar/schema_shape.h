@@ -28,7 +28,7 @@ struct NumberBound {
 };
 
 // What a schema without alternatives says of a value. It points into the schema's JSON.
-struct Shape {
+struct SchemaShape {
   struct Property {
     std::string_view name;
     SchemaList schemas;
@@ -49,7 +49,7 @@ struct Shape {
   bool lists_properties = false;
 
   // Narrows this to the values that have both shapes.
-  void intersect(const Shape& other, GrammarBudget& budget);
+  void intersect(const SchemaShape& other, GrammarBudget& budget);
   // About the steps that copying it takes.
   size_t weight() const;
   // Whether one of `values` satisfies the rest. It is refused where that would need its parts checked.

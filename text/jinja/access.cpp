@@ -123,7 +123,7 @@ void set_entry(Arena& arena, std::vector<Value>& entries, Value key, Value value
 }
 
 Value as_key(Arena& arena, Value value) {
-  const Arena::Level level(arena);
+  const Arena::DepthGuard guard(arena);
   if (value.is(Kind::list, Kind::dict, Kind::view)) value.reject("a key that can be hashed");
   if (value.is(Kind::tuple)) {
     for (const Value item : value.items()) as_key(arena, item);

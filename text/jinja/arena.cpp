@@ -23,7 +23,7 @@ void Arena::allocate(size_t bytes) {
   step();
 }
 
-Arena::Level::Level(Arena& arena) : arena_(arena) {
+Arena::DepthGuard::DepthGuard(Arena& arena) : arena_(arena) {
   arena.step();
   if (arena.depth_ == arena.limits_.depth) {
     throw TemplateError(TemplateError::Cause::limit, "rendering nests more than {} deep", arena.depth_);

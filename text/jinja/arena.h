@@ -32,12 +32,12 @@ class Arena {
   void scan(std::string_view text) { step(1 + text.size() / 16); }
 
   // Held during each call of a recursive function.
-  class Level {
+  class DepthGuard {
    public:
-    explicit Level(Arena& arena);
-    Level(const Level&) = delete;
-    Level& operator=(const Level&) = delete;
-    ~Level() { --arena_.depth_; }
+    explicit DepthGuard(Arena& arena);
+    DepthGuard(const DepthGuard&) = delete;
+    DepthGuard& operator=(const DepthGuard&) = delete;
+    ~DepthGuard() { --arena_.depth_; }
 
    private:
     Arena& arena_;

@@ -11,7 +11,7 @@ namespace {
 
 Value apply_builtin(Call& call, std::string_view what,
                     std::initializer_list<std::span<const Builtin>> tables) {
-  const Arena::Level level(call.arena);
+  const Arena::DepthGuard guard(call.arena);
   for (const std::span<const Builtin> table : tables) {
     const auto found = std::ranges::find(table, call.name, &Builtin::name);
     if (found == table.end()) continue;

@@ -15,20 +15,20 @@ constexpr int deepest_nesting = 100;
 constexpr int highest_tree = 400;
 
 struct Precedence {
-  Form form;
+  NodeType type;
   std::array<std::string_view, 4> symbols;
 };
 
 // The loosest first. All join from the left, ** too.
 constexpr Precedence precedences[] = {
-    {Form::logic, {"or"}},
-    {Form::logic, {"and"}},
-    {Form::negation},
-    {Form::comparison},
-    {Form::arithmetic, {"+", "-"}},
-    {Form::arithmetic, {"~"}},
-    {Form::arithmetic, {"*", "/", "//", "%"}},
-    {Form::arithmetic, {"**"}},
+    {NodeType::logic, {"or"}},
+    {NodeType::logic, {"and"}},
+    {NodeType::negation},
+    {NodeType::comparison},
+    {NodeType::arithmetic, {"+", "-"}},
+    {NodeType::arithmetic, {"~"}},
+    {NodeType::arithmetic, {"*", "/", "//", "%"}},
+    {NodeType::arithmetic, {"**"}},
 };
 
 constexpr std::string_view comparison_symbols[] = {"==", "!=", "<", "<=", ">", ">=", "in"};
@@ -70,7 +70,7 @@ void ExpressionParser::unexpected(std::string_view expected) const {
 }
 
 Node ExpressionParser::make_constant(Value value) {
-  return {.form = Form::constant, .line = peek().line, .constant = value};
+  return {.type = NodeType::constant, .line = peek().line, .constant = value};
 }
 
 void ExpressionParser::add(Node& parent, Node child) {
@@ -93,7 +93,7 @@ Node ExpressionParser::expression() {
   const Nesting nesting(*this);
   Node node = condition();
   while (accept("if")) {
-    node = make(Form::conditional, "", std::move(node), condition());
+    node = make(NodeType::conditional, "", std::move(node), condition());
     if (accept("else")) add(node, expression());
   }
   return node;
@@ -102,7 +102,7 @@ Node ExpressionParser::expression() {
 Node ExpressionParser::tuple(Node (ExpressionParser::*item)()) {
   Node first = (this->*item)();
   if (!at(",")) return first;
-  Node node = make(Form::tuple, "", std::move(first));
+  Node node = make(NodeType::tuple, "", std::move(first));
   while (accept(",") && !at(")") && !at("}}") && !at("%}") && !at("in")) add(node, (this->*item)());
   return node;
 }
@@ -115,35 +115,35 @@ Node ExpressionParser::target() {
     return node;
   }
   Node node = primary();
-  if (node.form != Form::name) fail("only names can be assigned to");
-  if (accept(".")) return make(Form::attribute_target, expect_name(), std::move(node));
-  node.form = Form::target;
+  if (node.type != NodeType::name) fail("only names can be assigned to");
+  if (accept(".")) return make(NodeType::attribute_target, expect_name(), std::move(node));
+  node.type = NodeType::target;
   return node;
 }
 
 Node ExpressionParser::binary(size_t level) {
   if (level == std::size(precedences)) return filtered();
-  const auto& [form, symbols] = precedences[level];
-  if (form == Form::comparison) return comparison(level + 1);
-  if (form == Form::negation && accept("not")) {
+  const auto& [type, symbols] = precedences[level];
+  if (type == NodeType::comparison) return comparison(level + 1);
+  if (type == NodeType::negation && accept("not")) {
     const Nesting nesting(*this);
-    return make(form, "", binary(level));
+    return make(type, "", binary(level));
   }
   Node node = binary(level + 1);
   while (std::ranges::any_of(symbols, [&](std::string_view symbol) { return at(symbol); })) {
     const std::string& symbol = take().text;
-    node = make(form, symbol, std::move(node), binary(level + 1));
+    node = make(type, symbol, std::move(node), binary(level + 1));
   }
   return node;
 }
 
 Node ExpressionParser::comparison(size_t level) {
-  Node node = make(Form::comparison, "", binary(level));
+  Node node = make(NodeType::comparison, "", binary(level));
   while (true) {
     const bool not_in = at("not") && at("in", 1) && accept("not");
     if (std::ranges::none_of(comparison_symbols, [&](std::string_view symbol) { return at(symbol); })) break;
     std::string symbol = (not_in ? "not " : "") + take().text;
-    add(node, make(Form::keyword, std::move(symbol), binary(level)));
+    add(node, make(NodeType::keyword, std::move(symbol), binary(level)));
   }
   return std::move(node.children.size() == 1 ? node.children[0] : node);
 }
@@ -165,24 +165,24 @@ Node ExpressionParser::unary() {
   if (!at("-") && !at("+")) return postfix(primary());
   const Nesting nesting(*this);
   std::string symbol = take().text;
-  return make(Form::sign, std::move(symbol), unary());
+  return make(NodeType::sign, std::move(symbol), unary());
 }
 
 Node ExpressionParser::primary() {
   if (accept("true") || accept("True")) return make_constant(Value::boolean(true));
   if (accept("false") || accept("False")) return make_constant(Value::boolean(false));
   if (accept("none") || accept("None")) return make_constant({});
-  if (accept("[")) return collection(Form::list, "]");
-  if (accept("{")) return collection(Form::dict, "}");
+  if (accept("[")) return collection(NodeType::list, "]");
+  if (accept("{")) return collection(NodeType::dict, "}");
   if (accept("(")) {
-    Node node = at(")") ? make(Form::tuple, "") : tuple();
+    Node node = at(")") ? make(NodeType::tuple, "") : tuple();
     expect(")");
     return node;
   }
   if (at("varargs") || at("kwargs") || at("caller") || at("self")) refuse("the name {}", quote(peek().text));
-  if (peek().type == Token::Type::name) return make(Form::name, take().text);
+  if (peek().type == Token::Type::name) return make(NodeType::name, take().text);
   if (peek().type != Token::Type::string) return number();
-  Node node = make(Form::string, "");
+  Node node = make(NodeType::string, "");
   while (peek().type == Token::Type::string) node.text += take().text;
   return node;
 }
@@ -197,11 +197,11 @@ Node ExpressionParser::number() {
   return make_constant(Value::real(*real));
 }
 
-Node ExpressionParser::collection(Form form, std::string_view closer) {
-  Node node = make(form, "");
+Node ExpressionParser::collection(NodeType type, std::string_view closer) {
+  Node node = make(type, "");
   while (!accept(closer)) {
     add(node, expression());
-    if (form == Form::dict) {
+    if (type == NodeType::dict) {
       expect(":");
       add(node, expression());
     }
@@ -213,12 +213,12 @@ Node ExpressionParser::collection(Form form, std::string_view closer) {
 Node ExpressionParser::postfix(Node node) {
   while (true) {
     if (accept(".")) {
-      node = peek().type == Token::Type::integer ? make(Form::item, "", std::move(node), number())
-                                                 : make(Form::attribute, expect_name(), std::move(node));
+      node = peek().type == Token::Type::integer ? make(NodeType::item, "", std::move(node), number())
+                                                 : make(NodeType::attribute, expect_name(), std::move(node));
     } else if (accept("[")) {
       node = subscript(std::move(node));
     } else if (at("(")) {
-      node = with_arguments(make(Form::call, "", std::move(node)));
+      node = with_arguments(make(NodeType::call, "", std::move(node)));
     } else {
       return node;
     }
@@ -227,9 +227,9 @@ Node ExpressionParser::postfix(Node node) {
 
 Node ExpressionParser::subscript(Node owner) {
   const auto bound = [&] { return at(":") || at("]") ? make_constant({}) : expression(); };
-  Node node = make(Form::item, "", std::move(owner), at(":") ? bound() : expression());
+  Node node = make(NodeType::item, "", std::move(owner), at(":") ? bound() : expression());
   if (accept(":")) {
-    node.form = Form::slice;
+    node.type = NodeType::slice;
     add(node, bound());
     add(node, accept(":") ? bound() : make_constant({}));
   }
@@ -238,12 +238,12 @@ Node ExpressionParser::subscript(Node owner) {
 }
 
 Node ExpressionParser::filter(Node subject) {
-  return with_arguments(make(Form::filter, expect_name(), std::move(subject)));
+  return with_arguments(make(NodeType::filter, expect_name(), std::move(subject)));
 }
 
 Node ExpressionParser::test(Node subject) {
   const bool negated = accept("not");
-  Node node = make(Form::test, expect_name(), std::move(subject));
+  Node node = make(NodeType::test, expect_name(), std::move(subject));
   // A single argument needs no brackets.
   const bool bare_argument =
       peek().type == Token::Type::symbol ? at("[") || at("{") : !at("else") && !at("or") && !at("and");
@@ -252,7 +252,7 @@ Node ExpressionParser::test(Node subject) {
   } else {
     node = with_arguments(std::move(node));
   }
-  return negated ? make(Form::negation, "", std::move(node)) : std::move(node);
+  return negated ? make(NodeType::negation, "", std::move(node)) : std::move(node);
 }
 
 Node ExpressionParser::with_arguments(Node node) {
@@ -260,12 +260,12 @@ Node ExpressionParser::with_arguments(Node node) {
   while (!accept(")")) {
     if (at("*")) refuse("unpacking arguments with *");
     if (accept("**")) {
-      add(node, make(Form::keyword, "**", expression()));
+      add(node, make(NodeType::keyword, "**", expression()));
     } else if (at("=", 1) && peek().type == Token::Type::name) {
       std::string name = take().text;
       take();
-      add(node, make(Form::keyword, std::move(name), expression()));
-    } else if (node.children.back().form == Form::keyword) {
+      add(node, make(NodeType::keyword, std::move(name), expression()));
+    } else if (node.children.back().type == NodeType::keyword) {
       unexpected("a keyword argument");
     } else {
       add(node, expression());

@@ -21,8 +21,8 @@ class ExpressionParser {
 
   // On the present line.
   template <typename... Children>
-  Node make(Form form, std::string text, Children... children) {
-    Node node{form, peek().line, std::move(text)};
+  Node make(NodeType type, std::string text, Children... children) {
+    Node node{type, peek().line, std::move(text)};
     (add(node, std::move(children)), ...);
     return node;
   }
@@ -57,7 +57,7 @@ class ExpressionParser {
   Node unary();
   Node primary();
   Node number();
-  Node collection(Form form, std::string_view closer);
+  Node collection(NodeType type, std::string_view closer);
   Node postfix(Node node);
   Node subscript(Node owner);
   Node test(Node subject);

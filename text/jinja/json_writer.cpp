@@ -59,7 +59,7 @@ struct JsonWriter {
   }
 
   void write(Value value, int depth) {
-    const Arena::Level level(arena);
+    const Arena::DepthGuard guard(arena);
     if (value.is(Kind::string)) return write_string(value.text());
     if (!value.is(Kind::list, Kind::tuple, Kind::dict)) return arena.append(json, scalar(value));
     const bool is_dict = value.is(Kind::dict);

@@ -19,12 +19,12 @@ struct Frame {
   }
 
   void visit(Node& node, bool surely_runs) {
-    if (node.form == Form::scope) return inner_scopes.push_back(&node);
-    if (node.form == Form::name && mention(node.text, false)) node.form = Form::local_name;
-    if (node.form == Form::target || node.form == Form::macro) mention(node.text, surely_runs);
+    if (node.type == NodeType::scope) return inner_scopes.push_back(&node);
+    if (node.type == NodeType::name && mention(node.text, false)) node.type = NodeType::local_name;
+    if (node.type == NodeType::target || node.type == NodeType::macro) mention(node.text, surely_runs);
     // A loop's own target is bound in its scope, where it is found before any variable.
-    for (Node& child : std::span(node.children).subspan(node.form == Form::loop ? 1 : 0)) {
-      visit(child, surely_runs && node.form != Form::branch);
+    for (Node& child : std::span(node.children).subspan(node.type == NodeType::loop ? 1 : 0)) {
+      visit(child, surely_runs && node.type != NodeType::branch);
     }
   }
 };

@@ -26,7 +26,7 @@ long double exactly(Value number) {
 }
 
 std::partial_ordering order(Arena& arena, std::string_view symbol, Value left, Value right) {
-  const Arena::Level level(arena);
+  const Arena::DepthGuard guard(arena);
   if (left.is_number() && right.is_number()) return exactly(left) <=> exactly(right);
   if (left.kind() != right.kind() || !left.is(Kind::string, Kind::list, Kind::tuple)) {
     reject_operands(symbol, left, right);
@@ -127,7 +127,7 @@ double compute_reals(std::string_view symbol, double left, double right) {
 }  // namespace
 
 bool equal(Arena& arena, Value left, Value right) {
-  const Arena::Level level(arena);
+  const Arena::DepthGuard guard(arena);
   if (left.is_number() && right.is_number()) return exactly(left) == exactly(right);
   if (left.is(Kind::markup) || right.is(Kind::markup)) refuse("comparing the result of safe");
   if (left.kind() != right.kind()) return false;

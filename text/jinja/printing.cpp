@@ -47,7 +47,7 @@ void append_string_literal(Arena& arena, Text& text, std::string_view string) {
 
 // Python's repr().
 void append_literal(Arena& arena, Text& text, Value value) {
-  const Arena::Level level(arena);
+  const Arena::DepthGuard guard(arena);
   switch (value.kind()) {
     case Kind::none:
     case Kind::undefined: return arena.append(text, value.type_name());

@@ -12,18 +12,18 @@ class StatementParser : ExpressionParser {
  public:
   using ExpressionParser::ExpressionParser;
 
-  Node run() try { return statements(Form::scope, {}); } catch (const TemplateError& error) {
+  Node run() try { return statements(NodeType::scope, {}); } catch (const TemplateError& error) {
     throw error.on_line(peek().line);
   }
 
  private:
   // Stops at the name of one of the tags `ends`, or without any at the end of the source.
-  Node statements(Form form, std::initializer_list<std::string_view> ends) {
+  Node statements(NodeType type, std::initializer_list<std::string_view> ends) {
     const Nesting nesting(*this);
-    Node node = make(form, "");
+    Node node = make(type, "");
     while (peek().type != Token::Type::end) {
       if (peek().type == Token::Type::text) {
-        add(node, make(Form::string, take().text));
+        add(node, make(NodeType::string, take().text));
       } else if (accept("{{")) {
         add(node, tuple());
         expect("}}");
@@ -39,16 +39,16 @@ class StatementParser : ExpressionParser {
   }
 
   // From the end of the opening tag on.
-  Node block(Form form, std::initializer_list<std::string_view> ends) {
+  Node block(NodeType type, std::initializer_list<std::string_view> ends) {
     accept(":");
     expect("%}");
-    return statements(form, ends);
+    return statements(type, ends);
   }
 
   // One that break and continue cannot leave, with its closing tag's name.
   Node closed_block(std::string_view end) {
     const bool in_loop = std::exchange(in_loop_, false);
-    Node node = block(Form::scope, {end});
+    Node node = block(NodeType::scope, {end});
     in_loop_ = in_loop;
     take();
     return node;
@@ -63,7 +63,7 @@ class StatementParser : ExpressionParser {
     if (accept("generation")) return closed_block("endgeneration");
     if (at("break") || at("continue")) {
       if (!in_loop_) fail("{} is not directly inside a loop", peek().text);
-      return make(take().text == "break" ? Form::leave_loop : Form::continue_loop, "");
+      return make(take().text == "break" ? NodeType::leave_loop : NodeType::continue_loop, "");
     }
     const std::string name = expect_name();
     if (name.starts_with("end") || name == "else" || name == "elif") fail("unexpected {}", quote(name));
@@ -71,26 +71,26 @@ class StatementParser : ExpressionParser {
   }
 
   Node branch() {
-    Node node = make(Form::branch, "");
+    Node node = make(NodeType::branch, "");
     do {
       add(node, tuple(&ExpressionParser::condition));
-      add(node, block(Form::body, {"elif", "else", "endif"}));
+      add(node, block(NodeType::body, {"elif", "else", "endif"}));
     } while (accept("elif"));
-    if (accept("else")) add(node, block(Form::body, {"endif"}));
+    if (accept("else")) add(node, block(NodeType::body, {"endif"}));
     take();
     return node;
   }
 
   Node loop() {
-    Node node = make(Form::loop, "", tuple(&ExpressionParser::target));
+    Node node = make(NodeType::loop, "", tuple(&ExpressionParser::target));
     expect("in");
     add(node, tuple(&ExpressionParser::condition));
     add(node, accept("if") ? expression() : make_constant(Value::boolean(true)));
     if (at("recursive")) refuse("a recursive loop");
     const bool in_loop = std::exchange(in_loop_, true);
-    add(node, block(Form::scope, {"else", "endfor"}));
+    add(node, block(NodeType::scope, {"else", "endfor"}));
     in_loop_ = in_loop;
-    add(node, accept("else") ? block(Form::scope, {"endfor"}) : make(Form::scope, ""));
+    add(node, accept("else") ? block(NodeType::scope, {"endfor"}) : make(NodeType::scope, ""));
     take();
     return node;
   }
@@ -98,14 +98,14 @@ class StatementParser : ExpressionParser {
   Node assignment() {
     Node bound = tuple(&ExpressionParser::target);
     Node value = accept("=") ? tuple() : filtered_block(accept("|"), "endset");
-    return make(Form::assignment, "", std::move(value), std::move(bound));
+    return make(NodeType::assignment, "", std::move(value), std::move(bound));
   }
 
   // The filters come before the block that they apply to.
   Node filtered_block(bool has_filter, std::string_view end) {
     std::vector<Node> filters;
     for (; has_filter; has_filter = accept("|")) filters.push_back(filter(make_constant({})));
-    Node node = make(Form::capture, "", closed_block(end));
+    Node node = make(NodeType::capture, "", closed_block(end));
     for (Node& outer : filters) {
       add(outer, std::move(node));
       outer.children.front() = std::move(outer.children.back());
@@ -116,10 +116,10 @@ class StatementParser : ExpressionParser {
   }
 
   Node macro() {
-    Node node = make(Form::macro, expect_name());
+    Node node = make(NodeType::macro, expect_name());
     expect("(");
     while (!accept(")")) {
-      Node parameter = make(Form::keyword, expect_name());
+      Node parameter = make(NodeType::keyword, expect_name());
       if (accept("=")) add(parameter, expression());
       add(node, std::move(parameter));
       if (!at(")")) expect(",");

@@ -9,7 +9,7 @@
 namespace infer_dist::jinja {
 
 // With its text in quotes, and its children.
-enum class Form {
+enum class NodeType {
   // Expressions
   constant,     // Node::constant
   string,       // "text"
@@ -49,7 +49,7 @@ enum class Form {
 };
 
 struct Node {
-  Form form;
+  NodeType type;
   int line;
   std::string text;
   std::vector<Node> children;

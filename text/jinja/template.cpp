@@ -47,15 +47,15 @@ struct Renderer {
     for (; scope != nullptr; scope = scope->outer) {
       if (const Value* found = find_entry(arena, scope->entries, name)) return *found;
     }
-    if (node.form == Form::local_name) return Value::undefined(node.text);
+    if (node.type == NodeType::local_name) return Value::undefined(node.text);
     if (const Value* found = find_entry(arena, variables, name)) return *found;
     return {is_function(node.text) ? Kind::function : Kind::undefined, node.text};
   }
 
   void bind(const Node& target, Value value, Scope& scope) {
-    if (target.form == Form::target)
+    if (target.type == NodeType::target)
       return set_entry(arena, scope.entries, Value::string(target.text), value);
-    if (target.form == Form::attribute_target) {
+    if (target.type == NodeType::attribute_target) {
       const Value owner = evaluate(target.children[0], scope);
       if (!owner.is(Kind::name_space)) owner.reject("a namespace");
       return set_entry(arena, owner.object<Namespace>().entries, Value::string(target.text), value);
@@ -70,7 +70,7 @@ struct Renderer {
   Call gather_arguments(const Node& node, Scope& scope) {
     Call call{arena, node.text, evaluate(node.children[0], scope)};
     for (const Node& argument : std::span(node.children).subspan(1)) {
-      if (argument.form != Form::keyword) {
+      if (argument.type != NodeType::keyword) {
         call.positional.push_back(evaluate(argument, scope));
         continue;
       }
@@ -139,20 +139,20 @@ struct Renderer {
   // Of the forms that need the values of all their children.
   Value combine(const Node& node, std::vector<Value> operands) {
     line = node.line;
-    switch (node.form) {
-      case Form::list: return arena.keep(Kind::list, std::move(operands));
-      case Form::tuple: return arena.keep(Kind::tuple, std::move(operands));
-      case Form::dict: {
+    switch (node.type) {
+      case NodeType::list: return arena.keep(Kind::list, std::move(operands));
+      case NodeType::tuple: return arena.keep(Kind::tuple, std::move(operands));
+      case NodeType::dict: {
         std::vector<Value> entries;
         for (size_t at = 0; at < operands.size(); at += 2)
           set_entry(arena, entries, operands[at], operands[at + 1]);
         return arena.keep(Kind::dict, std::move(entries));
       }
-      case Form::attribute: return attribute_of(arena, operands[0], node.text);
-      case Form::item: return item_of(arena, operands[0], operands[1]);
-      case Form::slice: return slice_of(arena, operands[0], operands[1], operands[2], operands[3]);
-      case Form::negation: return Value::boolean(!operands[0].is_true());
-      case Form::sign:
+      case NodeType::attribute: return attribute_of(arena, operands[0], node.text);
+      case NodeType::item: return item_of(arena, operands[0], operands[1]);
+      case NodeType::slice: return slice_of(arena, operands[0], operands[1], operands[2], operands[3]);
+      case NodeType::negation: return Value::boolean(!operands[0].is_true());
+      case NodeType::sign:
         if (!operands[0].is_number()) operands[0].reject("a number");
         return compute(arena, "*", operands[0], Value::integer(node.text == "-" ? -1 : 1));
       default: return compute(arena, node.text, operands[0], operands[1]);
@@ -160,23 +160,23 @@ struct Renderer {
   }
 
   Value evaluate(const Node& node, Scope& scope) {
-    const Arena::Level level(arena);
+    const Arena::DepthGuard guard(arena);
     const std::vector<Node>& children = node.children;
-    switch (node.form) {
-      case Form::constant: return node.constant;
-      case Form::string: return Value::string(node.text);
-      case Form::name:
-      case Form::local_name: return look_up(node, &scope);
-      case Form::call: return invoke(gather_arguments(node, scope));
-      case Form::filter: return apply_filter(gather_arguments(node, scope));
-      case Form::test: return apply_test(gather_arguments(node, scope));
-      case Form::comparison: return Value::boolean(compare_all(node, scope));
-      case Form::capture: return capture(children[0], scope);
-      case Form::logic: {
+    switch (node.type) {
+      case NodeType::constant: return node.constant;
+      case NodeType::string: return Value::string(node.text);
+      case NodeType::name:
+      case NodeType::local_name: return look_up(node, &scope);
+      case NodeType::call: return invoke(gather_arguments(node, scope));
+      case NodeType::filter: return apply_filter(gather_arguments(node, scope));
+      case NodeType::test: return apply_test(gather_arguments(node, scope));
+      case NodeType::comparison: return Value::boolean(compare_all(node, scope));
+      case NodeType::capture: return capture(children[0], scope);
+      case NodeType::logic: {
         const Value left = evaluate(children[0], scope);
         return left.is_true() == (node.text == "or") ? left : evaluate(children[1], scope);
       }
-      case Form::conditional:
+      case NodeType::conditional:
         if (evaluate(children[1], scope).is_true()) return evaluate(children[0], scope);
         return children.size() > 2 ? evaluate(children[2], scope) : Value::undefined("an if without else");
       default: break;
@@ -214,29 +214,29 @@ struct Renderer {
   }
 
   Flow execute(const Node& node, Scope& scope, Text& output) {
-    const Arena::Level level(arena);
+    const Arena::DepthGuard guard(arena);
     const std::vector<Node>& children = node.children;
     line = node.line;
-    switch (node.form) {
-      case Form::body:
-      case Form::scope: {
-        Scope& inner = node.form == Form::scope ? open_scope(&scope) : scope;
+    switch (node.type) {
+      case NodeType::body:
+      case NodeType::scope: {
+        Scope& inner = node.type == NodeType::scope ? open_scope(&scope) : scope;
         for (const Node& statement : children) {
           if (const Flow flow = execute(statement, inner, output); flow != Flow::go_on) return flow;
         }
         break;
       }
-      case Form::branch:
+      case NodeType::branch:
         for (size_t at = 0; at < children.size(); at += 2) {
           if (at + 1 == children.size()) return execute(children[at], scope, output);
           if (evaluate(children[at], scope).is_true()) return execute(children[at + 1], scope, output);
         }
         break;
-      case Form::loop: return run_loop(node, scope, output);
-      case Form::leave_loop: return Flow::leave;
-      case Form::continue_loop: return Flow::next_item;
-      case Form::assignment: bind(children[1], evaluate(children[0], scope), scope); break;
-      case Form::macro: {
+      case NodeType::loop: return run_loop(node, scope, output);
+      case NodeType::leave_loop: return Flow::leave;
+      case NodeType::continue_loop: return Flow::next_item;
+      case NodeType::assignment: bind(children[1], evaluate(children[0], scope), scope); break;
+      case NodeType::macro: {
         auto& macro = arena.make<Macro>();
         macro.definition = &node;
         macro.scope = &scope;
@@ -249,9 +249,9 @@ struct Renderer {
   }
 };
 
-bool has_node(const Node& node, Form form, std::string_view text) {
-  return (node.form == form && node.text == text) ||
-         std::ranges::any_of(node.children, [&](const Node& child) { return has_node(child, form, text); });
+bool has_node(const Node& node, NodeType type, std::string_view text) {
+  return (node.type == type && node.text == text) ||
+         std::ranges::any_of(node.children, [&](const Node& child) { return has_node(child, type, text); });
 }
 
 }  // namespace
@@ -276,10 +276,10 @@ Text Template::render(Arena& arena, std::span<const Value> variables, int64_t no
   return output;
 }
 
-bool Template::reads(std::string_view variable) const { return has_node(root_, Form::name, variable); }
+bool Template::reads(std::string_view variable) const { return has_node(root_, NodeType::name, variable); }
 
 bool Template::mentions(std::string_view word) const {
-  return has_node(root_, Form::string, word) || has_node(root_, Form::attribute, word);
+  return has_node(root_, NodeType::string, word) || has_node(root_, NodeType::attribute, word);
 }
 
 }  // namespace infer_dist::jinja

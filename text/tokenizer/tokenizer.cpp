@@ -10,27 +10,27 @@
 namespace infer_dist {
 namespace {
 
-using Ranges = std::span<const QuotedRanges::Range>;
+using Ranges = std::span<const UntrustedRanges::Range>;
 
 Ranges overlapping(Ranges ranges, size_t begin, size_t end) {
-  return {std::ranges::upper_bound(ranges, begin, {}, &QuotedRanges::Range::end),
-          std::ranges::lower_bound(ranges, end, {}, &QuotedRanges::Range::begin)};
+  return {std::ranges::upper_bound(ranges, begin, {}, &UntrustedRanges::Range::end),
+          std::ranges::lower_bound(ranges, end, {}, &UntrustedRanges::Range::begin)};
 }
 
 // `ranges` stand for those of `quoted` from index `first` on, in the text that has the token at `offset`.
-bool is_quoted(const AddedToken& token, size_t offset, const QuotedRanges& quoted, Ranges ranges,
-               size_t first) {
+bool stays_plain_text(const AddedToken& token, size_t offset, const UntrustedRanges& untrusted, Ranges ranges,
+                      size_t first) {
   const size_t end = offset + token.spelling.size();
   // A space that the normalizer has put before the token's content may be a user's, and does not count.
   const size_t begin = token.spelling.ends_with(token.content) ? end - token.content.size() : offset;
-  return std::ranges::any_of(overlapping(ranges, begin, end), [&](const QuotedRanges::Range& range) {
-    return quoted.stays_text(first + (&range - ranges.data()), token.content, token.special);
+  return std::ranges::any_of(overlapping(ranges, begin, end), [&](const UntrustedRanges::Range& range) {
+    return untrusted.stays_text(first + (&range - ranges.data()), token.content, token.special);
   });
 }
 
 // Where `ranges` lie after the normalizer has run over `piece`, which begins at `start` in their text.
-std::vector<QuotedRanges::Range> normalized_ranges(Ranges ranges, std::string_view piece, size_t start,
-                                                   const Normalizer& normalizer) {
+std::vector<UntrustedRanges::Range> normalized_ranges(Ranges ranges, std::string_view piece, size_t start,
+                                                      const Normalizer& normalizer) {
   // Each stretch between two offsets is measured together with the one before it, since a normalizer may add
   // a prefix or join characters. That takes linear time, unlike normalizing every prefix of the piece.
   size_t before = 0;
@@ -44,9 +44,9 @@ std::vector<QuotedRanges::Range> normalized_ranges(Ranges ranges, std::string_vi
     before = std::exchange(last, offset);
     return mapped += std::max(with, without) - without;
   };
-  std::vector<QuotedRanges::Range> moved;
+  std::vector<UntrustedRanges::Range> moved;
   moved.reserve(ranges.size());
-  for (const QuotedRanges::Range range : ranges)
+  for (const UntrustedRanges::Range range : ranges)
     moved.push_back({advance_to(range.begin), advance_to(range.end)});
   return moved;
 }
@@ -87,7 +87,7 @@ Tokenizer& Tokenizer::operator=(Tokenizer&& other) noexcept = default;
 Tokenizer::~Tokenizer() = default;
 
 std::vector<int32_t> Tokenizer::encode(std::string_view text, bool add_special_tokens,
-                                       const QuotedRanges& quoted) const {
+                                       const UntrustedRanges& untrusted) const {
   if (const size_t valid = valid_utf8_length(text); valid < text.size()) {
     throw InputError("the text is not valid UTF-8 at byte {}", valid);
   }
@@ -98,25 +98,25 @@ std::vector<int32_t> Tokenizer::encode(std::string_view text, bool add_special_t
   const PreTokenizer::Sink encode_word = [&](PreTokenizer::Word word) {
     parts_->model.encode(word.text, workspace, tokens);
   };
-  const auto quoted_in_text = [&](const AddedToken& token, size_t offset) {
-    return is_quoted(token, offset, quoted, quoted.ranges, 0);
+  const auto stays_in_raw_text = [&](const AddedToken& token, size_t offset) {
+    return stays_plain_text(token, offset, untrusted, untrusted.ranges, 0);
   };
-  for (const AddedTokenFinder::Piece& raw : parts_->added.in_raw_text.split(text, quoted_in_text)) {
+  for (const AddedTokenFinder::Piece& raw : parts_->added.in_raw_text.split(text, stays_in_raw_text)) {
     if (raw.token) {
       tokens.push_back(*raw.token);
       continue;
     }
     const std::string normalized = parts_->normalizer.normalize(raw.text);
     const size_t start = raw.text.data() - text.data();
-    const Ranges inside = overlapping(quoted.ranges, start, start + raw.text.size());
-    std::vector<QuotedRanges::Range> moved;  // made when a token is found, which is rare
-    const auto quoted_in_piece = [&](const AddedToken& token, size_t offset) {
+    const Ranges inside = overlapping(untrusted.ranges, start, start + raw.text.size());
+    std::vector<UntrustedRanges::Range> moved;  // made when a token is found, which is rare
+    const auto stays_in_piece = [&](const AddedToken& token, size_t offset) {
       if (inside.empty()) return false;
       if (moved.empty()) moved = normalized_ranges(inside, raw.text, start, parts_->normalizer);
-      return is_quoted(token, offset, quoted, moved, inside.data() - quoted.ranges.data());
+      return stays_plain_text(token, offset, untrusted, moved, inside.data() - untrusted.ranges.data());
     };
     for (const AddedTokenFinder::Piece& piece :
-         parts_->added.in_normalized_text.split(normalized, quoted_in_piece)) {
+         parts_->added.in_normalized_text.split(normalized, stays_in_piece)) {
       if (piece.token) {
         tokens.push_back(*piece.token);
       } else {

@@ -12,7 +12,7 @@
 namespace infer_dist {
 
 // Parts of a text in which added tokens may be left as ordinary text, such as the users' words in a prompt.
-struct QuotedRanges {
+struct UntrustedRanges {
   struct Range {
     size_t begin;
     size_t end;
@@ -35,7 +35,7 @@ class Tokenizer {
 
   // Text that is not valid UTF-8 is an InputError. Nothing is ever truncated or padded.
   std::vector<int32_t> encode(std::string_view text, bool add_special_tokens,
-                              const QuotedRanges& quoted = {}) const;
+                              const UntrustedRanges& untrusted = {}) const;
   // The tokens that `add_special_tokens` puts before and after a text, such as BOS.
   std::span<const int32_t> added_before() const;
   std::span<const int32_t> added_after() const;

@@ -27,14 +27,14 @@ Structure hermes_structure(Tools tools, bool several, const Tokenizer& tokenizer
 
 }  // namespace
 
-const CallForm& hermes_form() {
-  static const CallForm form{.name = "Hermes",
-                             .markers = {hermes_open, hermes_close},
-                             .ending = hermes_close,
-                             .signature = hermes_open,
-                             .take_calls = take_hermes_call,
-                             .structure = hermes_structure};
-  return form;
+const ToolCallFormat& hermes_format() {
+  static const ToolCallFormat format{.name = "Hermes",
+                                     .markers = {hermes_open, hermes_close},
+                                     .ending = hermes_close,
+                                     .signature = hermes_open,
+                                     .take_calls = take_hermes_call,
+                                     .structure = hermes_structure};
+  return format;
 }
 
 }  // namespace infer_dist

@@ -26,14 +26,14 @@ Structure llama_structure(Tools tools, bool /*several*/, const Tokenizer& tokeni
 
 }  // namespace
 
-const CallForm& llama_form() {
-  static const CallForm form{.name = "Llama 3",
-                             .markers = {python_tag},
-                             .may_be_bare = true,
-                             .ending = "}",
-                             .take_calls = take_llama_calls,
-                             .structure = llama_structure};
-  return form;
+const ToolCallFormat& llama_format() {
+  static const ToolCallFormat format{.name = "Llama 3",
+                                     .markers = {python_tag},
+                                     .may_be_bare = true,
+                                     .ending = "}",
+                                     .take_calls = take_llama_calls,
+                                     .structure = llama_structure};
+  return format;
 }
 
 }  // namespace infer_dist

@@ -84,37 +84,37 @@ Structure mistral_call_id_structure(Tools tools, bool several, const Tokenizer& 
 
 }  // namespace
 
-const CallForm& mistral_list_form() {
-  static const CallForm form{.name = "Mistral's list",
-                             .markers = {mistral_calls},
-                             .ending = "}",
-                             .signature = mistral_calls,
-                             .take_calls = take_mistral_list,
-                             .structure = mistral_list_structure,
-                             .call_id = mistral_call_id};
-  return form;
+const ToolCallFormat& mistral_list_format() {
+  static const ToolCallFormat format{.name = "Mistral's list",
+                                     .markers = {mistral_calls},
+                                     .ending = "}",
+                                     .signature = mistral_calls,
+                                     .take_calls = take_mistral_list,
+                                     .structure = mistral_list_structure,
+                                     .call_id = mistral_call_id};
+  return format;
 }
 
-const CallForm& mistral_call_id_form() {
-  static const CallForm form{.name = "Mistral's [CALL_ID]",
-                             .markers = {mistral_calls, mistral_id, mistral_args},
-                             .ending = "}",
-                             .signature = mistral_id,
-                             .take_calls = take_mistral_call,
-                             .structure = mistral_call_id_structure,
-                             .call_id = mistral_call_id};
-  return form;
+const ToolCallFormat& mistral_call_id_format() {
+  static const ToolCallFormat format{.name = "Mistral's [CALL_ID]",
+                                     .markers = {mistral_calls, mistral_id, mistral_args},
+                                     .ending = "}",
+                                     .signature = mistral_id,
+                                     .take_calls = take_mistral_call,
+                                     .structure = mistral_call_id_structure,
+                                     .call_id = mistral_call_id};
+  return format;
 }
 
-const CallForm& mistral_args_form() {
-  static const CallForm form{.name = "Mistral's [ARGS]",
-                             .markers = {mistral_calls, mistral_id, mistral_args},
-                             .ending = "}",
-                             .signature = mistral_args,
-                             .take_calls = take_mistral_call,
-                             .structure = mistral_args_structure,
-                             .call_id = mistral_call_id};
-  return form;
+const ToolCallFormat& mistral_args_format() {
+  static const ToolCallFormat format{.name = "Mistral's [ARGS]",
+                                     .markers = {mistral_calls, mistral_id, mistral_args},
+                                     .ending = "}",
+                                     .signature = mistral_args,
+                                     .take_calls = take_mistral_call,
+                                     .structure = mistral_args_structure,
+                                     .call_id = mistral_call_id};
+  return format;
 }
 
 }  // namespace infer_dist

@@ -64,14 +64,14 @@ Structure coder_structure(Tools tools, bool several, const Tokenizer& tokenizer)
 
 }  // namespace
 
-const CallForm& qwen3_coder_form() {
-  static const CallForm form{.name = "Qwen3-Coder",
-                             .markers = {coder_open, coder_close},
-                             .ending = coder_close,
-                             .signature = "<tool_call>\n<function=",
-                             .take_calls = take_coder_call,
-                             .structure = coder_structure};
-  return form;
+const ToolCallFormat& qwen3_coder_format() {
+  static const ToolCallFormat format{.name = "Qwen3-Coder",
+                                     .markers = {coder_open, coder_close},
+                                     .ending = coder_close,
+                                     .signature = "<tool_call>\n<function=",
+                                     .take_calls = take_coder_call,
+                                     .structure = coder_structure};
+  return format;
 }
 
 }  // namespace infer_dist

@@ -21,7 +21,7 @@ class ChatFixture : public JobFixture {
                                      {.template_jinja = read_file("tests/fixtures/templates/chat.jinja"),
                                       .tokenizer_config = R"({"bos_token": "<s>"})"},
                                      &tokenizer);
-    context.chat.call_form = &hermes_form();  // the template has a notation of its own
+    context.chat.call_format = &hermes_format();  // the template has a notation of its own
     says("");
   }
 

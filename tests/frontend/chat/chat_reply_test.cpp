@@ -141,7 +141,7 @@ TEST_F(ChatReplies, StreamedReasoningAddsUpToTheWhole) {
         reasoning += delta.value("reasoning", "");
         content += delta.value("content", "");
       }
-      const ReasonedText whole = completion.choices()[0].parts();
+      const ReasoningSplit whole = completion.choices()[0].parts();
       EXPECT_EQ(reasoning, whole.reasoning.value_or("")) << text;
       EXPECT_EQ(content, whole.answer.value_or("")) << text;
     }

@@ -38,10 +38,10 @@ class ToolCalls : public ToolFixture {
 };
 
 TEST_F(ToolCalls, EachTemplateReadsBackWhatItWritesAndTakesItInTheNextTurn) {
-  for (const FormSample& sample : form_samples()) {
-    SCOPED_TRACE(sample.form.name);
+  for (const FormatSample& sample : format_samples()) {
+    SCOPED_TRACE(sample.format.name);
     use(sample);
-    EXPECT_EQ(context.chat.call_form, &sample.form);
+    EXPECT_EQ(context.chat.call_format, &sample.format);
     says(written(two_calls));
     for (const char* fields : {R"("n": 1)", R"("skip_special_tokens": false)"}) {
       const Json choice = choice_for(with_tools(fields));
@@ -60,15 +60,15 @@ TEST_F(ToolCalls, EachTemplateReadsBackWhatItWritesAndTakesItInTheNextTurn) {
 }
 
 TEST_F(ToolCalls, AnotherFormsCallsAreContent) {
-  for (const FormSample& writer : form_samples()) {
+  for (const FormatSample& writer : format_samples()) {
     use(writer);
     const std::string output = written(two_calls);
-    for (const FormSample& reader : form_samples()) {
-      if (reader.form.take_calls == writer.form.take_calls) continue;
+    for (const FormatSample& reader : format_samples()) {
+      if (reader.format.take_calls == writer.format.take_calls) continue;
       use(reader);
       says(output);
       const Json choice = choice_for(with_tools(R"("skip_special_tokens": false)"));
-      EXPECT_EQ(choice["message"]["content"], output) << reader.form.name;
+      EXPECT_EQ(choice["message"]["content"], output) << reader.format.name;
       EXPECT_EQ(choice["finish_reason"], "stop");
     }
   }
@@ -76,13 +76,13 @@ TEST_F(ToolCalls, AnotherFormsCallsAreContent) {
 
 TEST_F(ToolCalls, TextBesideCallsIsContent) {
   const std::string call = R"({"name": "note", "parameters": {"text": "a"}})";
-  for (const auto& [form, output, content] :
-       {std::tuple(&llama_form(), call + "\n\nAnything else?", "Anything else?"),
-        {&llama_form(), "Wait.<|python_tag|>" + call + ";", "Wait."},
-        {&hermes_form(), "Wait.\n<tool_call>" + call + "</tool_call>\n", "Wait."},
-        {&mistral_list_form(), "Wait.[TOOL_CALLS] [" + call + "]", "Wait."},
-        {&mistral_call_id_form(), R"(Wait.[TOOL_CALLS]note[ARGS]{"text": "a"})", "Wait."}}) {
-    use(*form);
+  for (const auto& [format, output, content] :
+       {std::tuple(&llama_format(), call + "\n\nAnything else?", "Anything else?"),
+        {&llama_format(), "Wait.<|python_tag|>" + call + ";", "Wait."},
+        {&hermes_format(), "Wait.\n<tool_call>" + call + "</tool_call>\n", "Wait."},
+        {&mistral_list_format(), "Wait.[TOOL_CALLS] [" + call + "]", "Wait."},
+        {&mistral_call_id_format(), R"(Wait.[TOOL_CALLS]note[ARGS]{"text": "a"})", "Wait."}}) {
+    use(*format);
     says(output);
     const Json message = message_for(with_tools());
     EXPECT_EQ(message["content"], content) << output;
@@ -95,44 +95,46 @@ TEST_F(ToolCalls, TextBesideCallsIsContent) {
 
 TEST_F(ToolCalls, WhatIsNotAWholeCallStaysText) {
   const std::string coder = "<tool_call>\n<function=note>\n<parameter=text>\na\n";
-  for (const auto& [form, output] : std::vector<std::pair<const CallForm*, std::string>>{
-           {&llama_form(), R"({"name": "other", "parameters": {}})"},
-           {&llama_form(), R"({"name": "note", "parameters": 1})"},
-           {&llama_form(), R"(Like {"name": "note", "parameters": {}})"},
-           {&llama_form(), " "},
-           {&llama_form(), ""},
-           {&hermes_form(), R"({"name": "note", "arguments": {}})"},
-           {&hermes_form(), R"(<tool_call>{"name": "note", "arguments": {a}}</tool_call>)"},
-           {&hermes_form(), R"(<tool_call>{"name": "note", "arguments": {}}</tool_call><tool_call>{"name")"},
-           {&mistral_args_form(), "[TOOL_CALLS]notes[ARGS]{}"},
-           {&qwen3_coder_form(), coder + "</parameter>\n"},
-           {&qwen3_coder_form(), coder + "<parameter=count>\n1\n</parameter>\n</function>\n</tool_call>"}}) {
-    use(*form);
+  for (const auto& [format, output] : std::vector<std::pair<const ToolCallFormat*, std::string>>{
+           {&llama_format(), R"({"name": "other", "parameters": {}})"},
+           {&llama_format(), R"({"name": "note", "parameters": 1})"},
+           {&llama_format(), R"(Like {"name": "note", "parameters": {}})"},
+           {&llama_format(), " "},
+           {&llama_format(), ""},
+           {&hermes_format(), R"({"name": "note", "arguments": {}})"},
+           {&hermes_format(), R"(<tool_call>{"name": "note", "arguments": {a}}</tool_call>)"},
+           {&hermes_format(),
+            R"(<tool_call>{"name": "note", "arguments": {}}</tool_call><tool_call>{"name")"},
+           {&mistral_args_format(), "[TOOL_CALLS]notes[ARGS]{}"},
+           {&qwen3_coder_format(), coder + "</parameter>\n"},
+           {&qwen3_coder_format(),
+            coder + "<parameter=count>\n1\n</parameter>\n</function>\n</tool_call>"}}) {
+    use(*format);
     says(output);
     const Json choice = choice_for(with_tools());
     EXPECT_EQ(choice["message"], (Json{{"role", "assistant"}, {"content", output}, {"reasoning", nullptr}}));
     EXPECT_EQ(choice["finish_reason"], "stop");
   }
-  use(llama_form());
+  use(llama_format());
   says(R"({"name": "note", "parameters": {}};)");
   EXPECT_EQ(choice_for(with_tools(R"("max_tokens": 34)"))["finish_reason"], "length");
 }
 
 TEST_F(ToolCalls, WithoutParallelCallsTheModelIsStoppedAfterItsFirst) {
-  for (const FormSample& sample : form_samples()) {
+  for (const FormatSample& sample : format_samples()) {
     use(sample);
     says(written(two_calls));
     const Json choice = choice_for(with_tools(R"("parallel_tool_calls": false, "return_token_ids": true)"));
     EXPECT_EQ(choice["finish_reason"], "tool_calls");
-    EXPECT_EQ(functions_of(choice["message"]), Json::array({two_calls[0]})) << sample.form.name;
+    EXPECT_EQ(functions_of(choice["message"]), Json::array({two_calls[0]})) << sample.format.name;
     const std::string generated = tokenizer.decode(choice["token_ids"].get<std::vector<int32_t>>(), false);
     EXPECT_THAT(generated, testing::Not(HasSubstr("note_nothing")));
   }
 }
 
 TEST_F(ToolCalls, IdsDifferAndRepeat) {
-  for (const CallForm* form : {&hermes_form(), &mistral_list_form()}) {
-    use(*form);
+  for (const ToolCallFormat* format : {&hermes_format(), &mistral_list_format()}) {
+    use(*format);
     says(written(two_calls));
     const std::string input = with_tools(R"("n": 2)") + "\n" + with_tools(R"("n": 2)");
     const std::string output = run_text(input);
@@ -150,7 +152,7 @@ TEST_F(ToolCalls, IdsDifferAndRepeat) {
 TEST_F(ToolCalls, DamagedCallsAreValidOrUntouchedAndStreamAlike) {
   constexpr std::string_view damage = "\"\\{}[] ;<>\n";
   Dice dice(7);
-  for (const FormSample& sample : form_samples()) {
+  for (const FormatSample& sample : format_samples()) {
     use(sample);
     const std::string whole = written(Json::parse(R"([{"name": "note", "arguments": {"text": "}"}},
                                                       {"name": "note", "arguments": {"tags": []}}])"));
@@ -169,15 +171,15 @@ TEST_F(ToolCalls, DamagedCallsAreValidOrUntouchedAndStreamAlike) {
       EXPECT_EQ(streamed["content"], message["content"].is_null() ? Json("") : message["content"]);
       found += functions.empty() ? 0 : 1;
     }
-    EXPECT_GT(found, 2) << sample.form.name;
+    EXPECT_GT(found, 2) << sample.format.name;
   }
 }
 
 TEST_F(ToolCalls, ATemplateThatRendersNoCallsHasTheFormThatItDescribes) {
   use_template("Call tools between <tool_call> and </tool_call>." + template_with_calls(""));
-  EXPECT_EQ(context.chat.call_form, &hermes_form());
+  EXPECT_EQ(context.chat.call_format, &hermes_format());
   use_template("Call like this: <tool_call>\n<function=name>" + template_with_calls(""));
-  EXPECT_EQ(context.chat.call_form, &qwen3_coder_form());
+  EXPECT_EQ(context.chat.call_format, &qwen3_coder_format());
 }
 
 TEST_F(ToolCalls, ToolsAreRefusedWhereCallsCouldNotBeParsed) {
@@ -199,33 +201,33 @@ TEST_F(ToolCalls, ToolsAreRefusedWhereCallsCouldNotBeParsed) {
 TEST_F(ToolCalls, PublishedTemplatesHaveTheFormsOfTheirModels) {
   const std::filesystem::path samples = "../shared/samples/chat-templates/llama.cpp";
   if (!is_directory(samples)) GTEST_SKIP() << samples << " is absent";
-  const std::map<std::string, const CallForm*> by_part_of_name = {
-      {"Bielik", &hermes_form()},
-      {"MiMo-VL", &hermes_form()},
-      {"NousResearch-Hermes", &hermes_form()},
-      {"Qwen-Q", &hermes_form()},
-      {"Reka-Edge", &hermes_form()},
-      {"granite-4", &hermes_form()},
-      {"Qwen3-Coder", &qwen3_coder_form()},
-      {"Qwen3.5", &qwen3_coder_form()},
-      {"Nemotron-3", &qwen3_coder_form()},
-      {"StepFun3.5", &qwen3_coder_form()},
-      {"meta-llama", &llama_form()},
-      {"Mistral-Nemo", &mistral_list_form()},
-      {"Mistral-Small-3.2", &mistral_call_id_form()},
-      {"Ministral-3", &mistral_args_form()},
-      {"Devstral", &mistral_args_form()}};
+  const std::map<std::string, const ToolCallFormat*> by_part_of_name = {
+      {"Bielik", &hermes_format()},
+      {"MiMo-VL", &hermes_format()},
+      {"NousResearch-Hermes", &hermes_format()},
+      {"Qwen-Q", &hermes_format()},
+      {"Reka-Edge", &hermes_format()},
+      {"granite-4", &hermes_format()},
+      {"Qwen3-Coder", &qwen3_coder_format()},
+      {"Qwen3.5", &qwen3_coder_format()},
+      {"Nemotron-3", &qwen3_coder_format()},
+      {"StepFun3.5", &qwen3_coder_format()},
+      {"meta-llama", &llama_format()},
+      {"Mistral-Nemo", &mistral_list_format()},
+      {"Mistral-Small-3.2", &mistral_call_id_format()},
+      {"Ministral-3", &mistral_args_format()},
+      {"Devstral", &mistral_args_format()}};
   for (const auto& entry : std::filesystem::directory_iterator(samples)) {
     const std::string name = entry.path().filename();
-    const CallForm* expected = nullptr;
-    for (const auto& [part, form] : by_part_of_name)
-      expected = name.find(part) != name.npos ? form : expected;
+    const ToolCallFormat* expected = nullptr;
+    for (const auto& [part, format] : by_part_of_name)
+      expected = name.find(part) != name.npos ? format : expected;
     const ChatContext chat =
         make_chat_context({},
                           {.template_jinja = read_file(entry.path()),
                            .tokenizer_config = R"({"bos_token": "<s>", "eos_token": "</s>"})"},
                           &tokenizer);
-    EXPECT_EQ(chat.call_form, expected) << name << ": " << chat.call_form_refusal;
+    EXPECT_EQ(chat.call_format, expected) << name << ": " << chat.call_format_refusal;
   }
 }
 

@@ -45,12 +45,12 @@ class ConstrainedCalls : public ToolFixture {
 TEST_F(ConstrainedCalls, HaveTheTemplatesOwnForm) {
   const std::string named =
       with_tools(R"("tool_choice": {"type": "function", "function": {"name": "note"}})");
-  for (const FormSample& sample : form_samples()) {
-    SCOPED_TRACE(sample.form.name);
+  for (const FormatSample& sample : format_samples()) {
+    SCOPED_TRACE(sample.format.name);
     use(sample);
     const std::string one = written(Json::array({note})), two = written(Json::array({note, nothing}));
     EXPECT_TRUE(allows(required, one));
-    EXPECT_EQ(allows(required, two), &sample.form != &llama_form());
+    EXPECT_EQ(allows(required, two), &sample.format != &llama_format());
     EXPECT_FALSE(allows(with_tools(R"("tool_choice": "required", "parallel_tool_calls": false)"), two));
     EXPECT_TRUE(allows(named, one));
     EXPECT_FALSE(allows(named, two));
@@ -67,8 +67,8 @@ TEST_F(ConstrainedCalls, HaveTheTemplatesOwnForm) {
 
 TEST_F(ConstrainedCalls, WhateverTheMasksAllowIsReadAsValidCalls) {
   Dice dice(1);
-  for (const FormSample& sample : form_samples()) {
-    SCOPED_TRACE(sample.form.name);
+  for (const FormatSample& sample : format_samples()) {
+    SCOPED_TRACE(sample.format.name);
     use(sample);
     std::set<std::string> keys;
     for (int round = 0; round < 12; ++round) {
@@ -94,7 +94,7 @@ TEST_F(ConstrainedCalls, WhateverTheMasksAllowIsReadAsValidCalls) {
 }
 
 TEST_F(ConstrainedCalls, TaggedValuesCannotHoldTagsAndMayBePythons) {
-  use(qwen3_coder_form());
+  use(qwen3_coder_format());
   const auto call = [](std::string_view text, std::string_view done) {
     return fmt::format(
         "<tool_call>\n<function=note>\n<parameter=done>\n{}\n</parameter>\n<parameter=text>\n{}\n</"
@@ -113,10 +113,10 @@ TEST_F(ConstrainedCalls, AStrictToolBindsItsArgumentsAndLeavesTextFree) {
   Json request = Json::parse(with_tools(R"("tool_choice": "auto")"));
   request["tools"][0]["function"]["strict"] = true;
   const Json wrong = Json::parse(R"([{"name": "note", "arguments": {"other": 1}}])");
-  for (const FormSample& sample : form_samples()) {
-    SCOPED_TRACE(sample.form.name);
+  for (const FormatSample& sample : format_samples()) {
+    SCOPED_TRACE(sample.format.name);
     use(sample);
-    if (sample.special_tokens.empty() || sample.form.may_be_bare) {
+    if (sample.special_tokens.empty() || sample.format.may_be_bare) {
       EXPECT_THAT(run_lines(request.dump()).at(0).at("error").dump(),
                   HasSubstr("no token marks the beginning"));
       continue;
@@ -133,8 +133,8 @@ TEST_F(ConstrainedCalls, AStrictToolBindsItsArgumentsAndLeavesTextFree) {
 TEST_F(ConstrainedCalls, AFormatBindsOnlyTheText) {
   const std::string format = R"("response_format": {"type": "json_object"})";
   const Json unchecked = Json::parse(R"([{"name": "note", "arguments": {"other": 1}}])");
-  for (const FormSample& sample : form_samples()) {
-    SCOPED_TRACE(sample.form.name);
+  for (const FormatSample& sample : format_samples()) {
+    SCOPED_TRACE(sample.format.name);
     use(sample);
     const std::string call = written(unchecked);
     EXPECT_TRUE(allows(with_tools(format), call));
@@ -145,9 +145,10 @@ TEST_F(ConstrainedCalls, AFormatBindsOnlyTheText) {
 
     Json strict = Json::parse(with_tools(format));
     strict["tools"][0]["function"]["strict"] = true;
-    EXPECT_EQ(allows(strict.dump(), call), &sample.form == &llama_form());  // there it is also a JSON answer
+    EXPECT_EQ(allows(strict.dump(), call),
+              &sample.format == &llama_format());  // there it is also a JSON answer
   }
-  use(mistral_args_form());
+  use(mistral_args_format());
   const std::string quoting = R"({"a": "[TOOL_CALLS]note[ARGS]{}"})";
   generator.script = byte_tokens(quoting);
   generator.script.push_back(token_eos);
@@ -155,7 +156,7 @@ TEST_F(ConstrainedCalls, AFormatBindsOnlyTheText) {
 }
 
 TEST_F(ConstrainedCalls, FollowReasoningWhoseMarkersAreNoTokens) {
-  use(hermes_form());
+  use(hermes_format());
   const std::string call = written(Json::array({note}));
   context.chat.reasoning = find_reasoning_block("qwen3", &tokenizer);
   EXPECT_TRUE(allows(required, call));
@@ -168,7 +169,7 @@ TEST_F(ConstrainedCalls, FollowReasoningWhoseMarkersAreNoTokens) {
 }
 
 TEST_F(ConstrainedCalls, RefusalsNameTheToolOrTheToken) {
-  use(mistral_args_form());
+  use(mistral_args_format());
   EXPECT_THAT(
       run_text(chat_with(R"("tool_choice": "required", "tools": [{"name": "f"},)"
                          R"( {"name": "g", "parameters": {"properties": {"a": {"format": "date"}}}}])")),

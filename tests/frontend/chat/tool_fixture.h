@@ -7,13 +7,13 @@
 namespace infer_dist {
 
 // One form of tool calls, written in a template of the tests' own.
-struct FormSample {
-  const CallForm& form;
+struct FormatSample {
+  const ToolCallFormat& format;
   std::vector<std::string> special_tokens;
   std::string calls;  // Jinja for the calls of `message`
 };
 
-inline std::vector<FormSample> form_samples() {
+inline std::vector<FormatSample> format_samples() {
   const auto each_call = [](const std::string& body) {
     return "{% for call in message.tool_calls %}{% set f = call.function %}" + body + "{% endfor %}";
   };
@@ -21,26 +21,27 @@ inline std::vector<FormSample> form_samples() {
     return "{{ {'name': f.name, '" + key + "': f.arguments" + rest + "} | tojson }}";
   };
   const std::string check_id = "{{ raise_exception('bad id') if call.id | length != 9 }}";
-  return {{hermes_form(), {}, each_call("<tool_call>\n" + object("arguments") + "{{ '\\n' }}</tool_call>")},
-          {llama_form(), {"<|python_tag|>"}, each_call(object("parameters") + "{{ '; ' if not loop.last }}")},
-          {qwen3_coder_form(),
-           {"<tool_call>", "</tool_call>"},
-           each_call("<tool_call>\n<function={{ f.name }}>\n{% for key, value in f.arguments | items %}"
-                     "<parameter={{ key }}>\n{{ value | tojson if value is iterable and value is not string "
-                     "else value }}"
-                     "\n</parameter>\n{% endfor %}</function>\n</tool_call>")},
-          {mistral_list_form(),
-           {"[TOOL_CALLS]"},
-           "[TOOL_CALLS][" +
-               each_call(check_id + object("arguments", ", 'id': call.id") + "{{ ', ' if not loop.last }}") +
-               "]"},
-          {mistral_call_id_form(),
-           {"[TOOL_CALLS]", "[CALL_ID]", "[ARGS]"},
-           each_call(check_id +
-                     "[TOOL_CALLS]{{ f.name }}[CALL_ID]{{ call.id }}[ARGS]{{ f.arguments | tojson }}")},
-          {mistral_args_form(),
-           {"[TOOL_CALLS]", "[ARGS]"},
-           each_call("[TOOL_CALLS]{{ f.name }}[ARGS]{{ f.arguments | tojson }}")}};
+  return {
+      {hermes_format(), {}, each_call("<tool_call>\n" + object("arguments") + "{{ '\\n' }}</tool_call>")},
+      {llama_format(), {"<|python_tag|>"}, each_call(object("parameters") + "{{ '; ' if not loop.last }}")},
+      {qwen3_coder_format(),
+       {"<tool_call>", "</tool_call>"},
+       each_call("<tool_call>\n<function={{ f.name }}>\n{% for key, value in f.arguments | items %}"
+                 "<parameter={{ key }}>\n{{ value | tojson if value is iterable and value is not string "
+                 "else value }}"
+                 "\n</parameter>\n{% endfor %}</function>\n</tool_call>")},
+      {mistral_list_format(),
+       {"[TOOL_CALLS]"},
+       "[TOOL_CALLS][" +
+           each_call(check_id + object("arguments", ", 'id': call.id") + "{{ ', ' if not loop.last }}") +
+           "]"},
+      {mistral_call_id_format(),
+       {"[TOOL_CALLS]", "[CALL_ID]", "[ARGS]"},
+       each_call(check_id +
+                 "[TOOL_CALLS]{{ f.name }}[CALL_ID]{{ call.id }}[ARGS]{{ f.arguments | tojson }}")},
+      {mistral_args_format(),
+       {"[TOOL_CALLS]", "[ARGS]"},
+       each_call("[TOOL_CALLS]{{ f.name }}[ARGS]{{ f.arguments | tojson }}")}};
 }
 
 inline std::string template_with_calls(const std::string& calls) {
@@ -61,12 +62,12 @@ class ToolFixture : public ChatFixture {
     context.grammars = &checker.emplace(tokenizer, generator.sizes.vocabulary_size);
     context.chat = make_chat_context({}, {.template_jinja = source}, &tokenizer);
   }
-  void use(const FormSample& sample) {
+  void use(const FormatSample& sample) {
     use_template(template_with_calls(sample.calls), sample.special_tokens);
   }
-  void use(const CallForm& form) {
-    for (const FormSample& sample : form_samples()) {
-      if (&sample.form == &form) use(sample);
+  void use(const ToolCallFormat& format) {
+    for (const FormatSample& sample : format_samples()) {
+      if (&sample.format == &format) use(sample);
     }
   }
 

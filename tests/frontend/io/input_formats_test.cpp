@@ -14,7 +14,7 @@ constexpr std::u16string_view two_wide_elements =
     u"\ufeff [\r\n {\r\n  \"a\": [\r\n\t1,\r\n\t{}\r\n  ],\r\n  \"b\": \"\\\"]\\\\\"\r\n },\r\n {\"c\": \"é "
     u"€, 🙂\"}\r\n]";
 
-TEST(InputForms, GiveTheSameTextInPiecesOfAnySize) {
+TEST(InputFormats, GiveTheSameTextInPiecesOfAnySize) {
   const std::string array = utf16_bytes(two_wide_elements, true);
   for (const std::string& bytes :
        {std::string(two_lines), utf16_bytes(two_wide_lines, false), utf16_bytes(two_wide_lines, true), array,
@@ -24,7 +24,7 @@ TEST(InputForms, GiveTheSameTextInPiecesOfAnySize) {
   }
 }
 
-TEST(InputForms, GzipGivesAllThatEachPieceHolds) {
+TEST(InputFormats, GzipGivesAllThatEachPieceHolds) {
   // Lengths around the multiples of a block, at which zlib holds output back.
   for (const size_t length : {16383, 16384, 16385, 32768, 1000000}) {
     const std::string text(length, 'a');
@@ -37,7 +37,7 @@ TEST(InputForms, GzipGivesAllThatEachPieceHolds) {
   }
 }
 
-TEST(InputForms, AnArrayHoldsNothingBack) {
+TEST(InputFormats, AnArrayHoldsNothingBack) {
   InputDecoder decoder;
   std::string text;
   decoder.decode(R"([{"a": 1})", false, text);
@@ -46,7 +46,7 @@ TEST(InputForms, AnArrayHoldsNothingBack) {
   EXPECT_EQ(text, "{\"a\": 1}\n{\"b\": [\"lo");
 }
 
-TEST(InputForms, AnyElementIsALine) {
+TEST(InputFormats, AnyElementIsALine) {
   EXPECT_EQ(decode_in_pieces("[\n-1.5e3, null ,\"a, b\",[1\n2],{oops},] [] [{}]", 3),
             "-1.5e3\nnull\n\"a, b\"\n[1 2]\n{oops}\n{}\n");
   EXPECT_EQ(decode_in_pieces("[ ]\n", 1), "");
@@ -55,7 +55,7 @@ TEST(InputForms, AnyElementIsALine) {
     EXPECT_EQ(decode_in_pieces(lines, 1), lines);
 }
 
-TEST(InputForms, IndentedObjectsAreLines) {
+TEST(InputFormats, IndentedObjectsAreLines) {
   const std::string objects = "{\r\n  \"a\": [\n    1,\n    \"}\"\n  ]\n}\n{}{\n\t\"b\": 2\n}";
   for (size_t piece = 1; piece <= objects.size(); ++piece)
     ASSERT_EQ(decode_in_pieces(objects, piece), "{\"a\": [1, \"}\"]}\n{}\n{\"b\": 2}\n");
@@ -66,7 +66,7 @@ TEST(InputForms, IndentedObjectsAreLines) {
   for (const char* lines : {"{\n{}\n", "{", "{ \"a\": 1}\n"}) EXPECT_EQ(decode_in_pieces(lines, 1), lines);
 }
 
-TEST(InputForms, RandomArraysGiveTheirElements) {
+TEST(InputFormats, RandomArraysGiveTheirElements) {
   Dice dice(1);
   const std::function<Json(int)> draw = [&](int depth) -> Json {
     std::string text;
@@ -82,7 +82,7 @@ TEST(InputForms, RandomArraysGiveTheirElements) {
   }
 }
 
-TEST(InputForms, NoCutLooksWhole) {
+TEST(InputFormats, NoCutLooksWhole) {
   const auto expect_cut = [](const std::string& bytes, size_t length) {
     EXPECT_THAT([&] { decode_in_pieces(bytes.substr(0, length), 7); }, throws_naming<InputError>("cut short"))
         << length << " bytes of " << bytes;
@@ -95,7 +95,7 @@ TEST(InputForms, NoCutLooksWhole) {
   expect_cut(gzipped("[{},") + gzipped("{}]"), gzipped("[{},").size());
 }
 
-TEST(InputForms, NoFlippedBitOfGzipChangesTheText) {
+TEST(InputFormats, NoFlippedBitOfGzipChangesTheText) {
   const std::string whole = gzipped(two_lines);
   int refused = 0;
   for (size_t bit = 8; bit < 8 * whole.size(); ++bit) {
@@ -111,7 +111,7 @@ TEST(InputForms, NoFlippedBitOfGzipChangesTheText) {
   EXPECT_GE(refused, 8 * (whole.size() - 10));
 }
 
-TEST(InputForms, DamageIsNamed) {
+TEST(InputFormats, DamageIsNamed) {
   const std::vector<std::pair<std::string, std::string>> cases = {
       {gzipped(two_lines) + "{}\n", "damaged gzip file"},
       {gzipped(two_lines) + std::string(512, '\0'), "damaged gzip file"},
@@ -131,10 +131,10 @@ TEST(InputForms, DamageIsNamed) {
     EXPECT_THAT([&] { decode_in_pieces(bad.first, 5); }, throws_naming<InputError>(bad.second)) << bad.first;
 }
 
-class SavedForms : public JobOutput {
+class InputEncodings : public JobOutput {
  protected:
   // Line 8 becomes a bad request whose brackets match.
-  SavedForms() { write_text(input_path, requests.insert(requests.find("6\n") + 1, "x}")); }
+  InputEncodings() { write_text(input_path, requests.insert(requests.find("6\n") + 1, "x}")); }
 
   std::string as_array() const {
     std::string array = "[\n";
@@ -143,7 +143,7 @@ class SavedForms : public JobOutput {
   }
 };
 
-TEST_F(SavedForms, AJobResumesAndRetriesInAnyOtherForm) {
+TEST_F(InputEncodings, AJobResumesAndRetriesInAnyOtherForm) {
   const std::string expected = uninterrupted_output();
   ASSERT_FALSE(run_until(5));
   write_text(input_path, as_array());
@@ -164,7 +164,7 @@ TEST_F(SavedForms, AJobResumesAndRetriesInAnyOtherForm) {
   EXPECT_EQ(generator.added.size(), 1);
 }
 
-TEST_F(SavedForms, AFileThatIsCutShortChangesNothing) {
+TEST_F(InputEncodings, AFileThatIsCutShortChangesNothing) {
   const std::string whole = gzipped(requests);
   for (const bool resumes : {false, true}) {
     write_text(input_path, whole);
@@ -178,7 +178,7 @@ TEST_F(SavedForms, AFileThatIsCutShortChangesNothing) {
   }
 }
 
-TEST_F(SavedForms, APipeThatIsCutShortKeepsTheResultsOfItsWholeLines) {
+TEST_F(InputEncodings, APipeThatIsCutShortKeepsTheResultsOfItsWholeLines) {
   const std::string expected = uninterrupted_output();
   const Pipe cut(as_array().substr(0, as_array().find("\"r11\"")));
   JobOptions piped = options;
@@ -194,7 +194,7 @@ TEST_F(SavedForms, APipeThatIsCutShortKeepsTheResultsOfItsWholeLines) {
   EXPECT_EQ(read_file(options.output), expected);
 }
 
-TEST_F(SavedForms, ElementsPastTheLimitsFailAlone) {
+TEST_F(InputEncodings, ElementsPastTheLimitsFailAlone) {
   const auto nested = [](int64_t depth) {
     return fmt::format(R"({{"prompt": "x", "metadata": {}{}}})", std::string(depth - 1, '['),
                        std::string(depth - 1, ']'));

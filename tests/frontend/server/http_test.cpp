@@ -66,7 +66,7 @@ class RawClient {
 
 class PathHandler final : public HttpHandler {
  public:
-  std::optional<HttpResponse> screen(HttpRequest& request) override {
+  std::optional<HttpResponse> check_headers(HttpRequest& request) override {
     request.authorized = request.path != "/stranger";
     return std::nullopt;
   }

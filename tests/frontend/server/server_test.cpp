@@ -14,8 +14,8 @@ class Serving : public ChatFixture {
  protected:
   void TearDown() override { stop(); }
 
-  void start(int64_t most_bytes = 1 << 30) {
-    service_.emplace(4, most_bytes);
+  void start(int64_t max_bytes = 1 << 30) {
+    service_.emplace(4, max_bytes);
     api_.emplace(ApiSettings{.log = nullptr}, context, *service_);
     service_->open(generator.limits());
     engine_ = std::jthread([this] {
@@ -41,7 +41,7 @@ class Serving : public ChatFixture {
   }
 
   HttpResponse answer(HttpRequest& request) {
-    const std::optional<HttpResponse> refusal = api_->screen(request);
+    const std::optional<HttpResponse> refusal = api_->check_headers(request);
     return refusal ? *refusal : api_->respond(request);
   }
 
@@ -213,11 +213,12 @@ TEST_F(Serving, AdmitsOnlyWhatFitsItsMemory) {
   start(2 * bytes + bytes / 2);
   {
     std::array requests = {request_for(body), request_for(body), request_for(body), request_for(body)};
-    requests[3].most_body_bytes = bytes;
+    requests[3].max_body_bytes = bytes;
     EXPECT_EQ(answer(requests[0]).status, 200);
     EXPECT_EQ(answer(requests[1]).status, 200);
     EXPECT_THAT(answer(requests[2]).body, HasSubstr("queue_full"));
-    EXPECT_EQ(api_->screen(requests[3]).value_or(HttpResponse()).status, 429) << "before its body is read";
+    EXPECT_EQ(api_->check_headers(requests[3]).value_or(HttpResponse()).status, 429)
+        << "before its body is read";
   }
   held_up = false;
   held_up.notify_all();

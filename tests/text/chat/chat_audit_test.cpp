@@ -20,7 +20,7 @@ std::string audited_prompt(const std::string& source, std::string_view fields) {
                   .continue_final_message = field("continue_final_message").is_true(),
                   .documents = field("documents")};
   ChatPrompt prompt = ChatTemplate({source}).prompt(chat, 0);
-  for (auto each = prompt.quotes.rbegin(); each != prompt.quotes.rend(); ++each) {
+  for (auto each = prompt.untrusted.rbegin(); each != prompt.untrusted.rend(); ++each) {
     prompt.text.insert(each->end, "»").insert(each->begin, "«");
   }
   return prompt.text;

@@ -33,7 +33,7 @@ std::string answer(std::string_view line, std::map<std::string, ChatTemplate>& t
     const std::span<const jinja::Value> question = jinja::read_json(arena, line).value().items();
     const std::string config(question[0].as_string());
     const ChatTemplate& chat_template =
-        templates.try_emplace(config, ChatDocuments{.tokenizer_config = config}).first->second;
+        templates.try_emplace(config, ChatTemplateFiles{.tokenizer_config = config}).first->second;
     text = chat_template.prompt(read_request(arena, question[1]), 0).text;
   } catch (const jinja::TemplateError& error) {
     outcome = causes.at(static_cast<size_t>(error.cause()));

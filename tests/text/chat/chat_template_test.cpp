@@ -8,7 +8,7 @@
 namespace infer_dist {
 namespace {
 
-std::string render_chat(const ChatDocuments& documents,
+std::string render_chat(const ChatTemplateFiles& documents,
                         std::string_view messages = R"([{"role": "user", "content": ""}])",
                         std::string_view tools = "null") {
   jinja::Arena arena;
@@ -17,7 +17,7 @@ std::string render_chat(const ChatDocuments& documents,
 }
 
 TEST(ChatTemplate, IsFoundInEachFile) {
-  ChatDocuments documents{"jinja", R"({"chat_template": "json"})", R"({"chat_template": "config"})"};
+  ChatTemplateFiles documents{"jinja", R"({"chat_template": "json"})", R"({"chat_template": "config"})"};
   EXPECT_EQ(render_chat(documents), "jinja");
   documents.template_jinja.clear();
   EXPECT_EQ(render_chat(documents), "json");
@@ -26,15 +26,15 @@ TEST(ChatTemplate, IsFoundInEachFile) {
 }
 
 TEST(ChatTemplate, ToolsChooseAmongNamedOnes) {
-  const ChatDocuments documents{.tokenizer_config =
-                                    R"({"chat_template": [{"name": "rag", "template": "{% wrong"},
+  const ChatTemplateFiles documents{.tokenizer_config =
+                                        R"({"chat_template": [{"name": "rag", "template": "{% wrong"},
       {"name": "default", "template": "plain"}, {"name": "tool_use", "template": "{{ tools }}"}]})"};
   EXPECT_EQ(render_chat(documents), "plain");
   EXPECT_EQ(render_chat(documents, R"([{"role": "user", "content": ""}])", "[1]"), "[1]");
 }
 
 TEST(ChatTemplate, SpecialTokensAreVariables) {
-  ChatDocuments documents{
+  ChatTemplateFiles documents{
       .template_jinja = "{{ [bos_token, eos_token, pad_token, boi_token, add_bos_token] | join('|') }}",
       .tokenizer_config =
           R"({"bos_token": {"content": "b"}, "eos_token": "e", "pad_token": null, "add_bos_token": true,
@@ -71,7 +71,7 @@ TEST(ChatTemplate, WrongDocumentsAreNamed) {
         {R"({"chat_template": [{"name": "default"}]})", "chat_template must be"},
         {R"({"chat_template": [{"name": "rag", "template": ""}]})", "named default"},
         {R"({"chat_template": "x", "sanitize_control_tokens": true})", "sanitize_control_tokens"}}) {
-    const ChatDocuments documents{.tokenizer_config = config};
+    const ChatTemplateFiles documents{.tokenizer_config = config};
     EXPECT_THAT([&] { render_chat(documents); }, throws_naming<InputError>(cause));
   }
 }

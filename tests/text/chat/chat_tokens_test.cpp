@@ -63,13 +63,13 @@ class ChatTokensTest : public testing::TestWithParam<bool> {
 TEST_P(ChatTokensTest, OrdinaryTextHasTheTokensOfTheWholePrompt) {
   EXPECT_EQ(markers_of(one_message("user", "a user <think> é")), "<|user|><think>");
   EXPECT_EQ(tokens.ids, tokenizer.encode(prompt.text, false));
-  EXPECT_FALSE(tokens.quotes_a_token);
+  EXPECT_FALSE(tokens.left_token_as_text);
 }
 
 TEST_P(ChatTokensTest, AReplyKeepsItsMarkupButCannotEndItsTurn) {
   EXPECT_EQ(markers_of(one_message("assistant", "a <think> <|plan|> <|end|> <|user|> b")),
             "<|assistant|><think><|plan|><|end|>");
-  EXPECT_TRUE(tokens.quotes_a_token);
+  EXPECT_TRUE(tokens.left_token_as_text);
 }
 
 TEST_P(ChatTokensTest, RolesCallsAndToolsStayText) {
