@@ -5,7 +5,7 @@
 namespace infer_dist {
 namespace {
 
-// A character, or the longest run of bytes that could have begun one (at least one byte).
+// A valid character, or else the longest run of bytes that could have begun one, which has at least one byte.
 struct Utf8Unit {
   enum class Kind { character, unfinished, invalid };
   Kind kind;

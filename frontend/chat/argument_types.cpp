@@ -20,21 +20,22 @@ bool names_kind(const JsonNode& type, ValueKind kind) {
       {"null", ValueKind::null},     {"boolean", ValueKind::boolean}, {"integer", ValueKind::number},
       {"number", ValueKind::number}, {"string", ValueKind::string},   {"array", ValueKind::array},
       {"object", ValueKind::object}};
-  // Hand-written tools have types such as "str" and "int", which the keyword does not define.
+  // Hand-written schemas use non-standard types such as "str" and "int". Take "str..." for a string, and let
+  // any other allow every type.
   const auto found = kinds.find(type.text);
   return found != kinds.end() ? found->second == kind : !type.text.starts_with("str");
 }
 
-// Finds out whether a schema lets one argument have one kind of value.
+// Walks a tool's schema to find out whether it allows one argument to have one JSON type.
 class KindCheck {
  public:
   KindCheck(const JsonNode& document, std::string_view name, ValueKind kind)
       : document_(document), name_(name), kind_(kind) {}
 
-  // `schema` describes the argument itself, or else the object of all arguments.
+  // `schema` describes the argument itself if `of_argument`, and else the object that holds all arguments.
   bool allows(const JsonNode& schema, bool of_argument) {
     if (depth_ == max_grammar_nesting) return true;
-    // The entry ends cycles of references, and keeps shared definitions from being read again and again.
+    // Memoising before recursing ends $ref cycles, and keeps shared definitions from being walked repeatedly.
     const auto [known, is_new] = known_.try_emplace({&schema, of_argument}, true);
     if (!is_new) return known->second;
     ++depth_;
@@ -79,7 +80,7 @@ class KindCheck {
   int64_t depth_ = 0;
 };
 
-// Of valid JSON.
+// `json` must be valid, so its first byte tells the type.
 ValueKind kind_of_json(std::string_view json) {
   switch (json.front()) {
     case 'n': return ValueKind::null;
@@ -99,7 +100,7 @@ std::string typed_argument(const JsonNode& schema, std::string_view name, std::s
   if (json == "True") json = "true";
   if (json == "False") json = "false";
   if (json == "None") json = "null";
-  // The parser would skip a byte order mark, and stop at a NUL.
+  // Rule out a byte order mark and NUL by hand: nlohmann would skip the first and stop at the second.
   const bool is_json =
       json.find('\0') == json.npos && !json.starts_with('\xEF') && nlohmann::json::accept(json);
   const ValueKind kind = is_json ? kind_of_json(json) : ValueKind::string;

@@ -5,11 +5,13 @@
 
 #include "text/grammar/json_node.h"
 
+// Recovers the JSON type of tool call arguments that the model wrote without quotes, as Qwen3-Coder does.
+
 namespace infer_dist {
 
-// The JSON for an argument that the model wrote without quotes. It is the value that `text` spells, in JSON
-// or as Python's True, False or None, if the tool's schema allows that type for `name`. Otherwise it is
-// `text` as a string. Any schema will do: keywords that say nothing about types are passed over.
+// Returns argument `name` as JSON. If `text` is a JSON value, or Python's True, False or None, and the tool's
+// schema allows that type, it is that value. Otherwise it is `text` as a string. Any schema is accepted, and
+// keywords that say nothing about types are ignored.
 std::string typed_argument(const JsonNode& schema, std::string_view name, std::string_view text);
 
 }  // namespace infer_dist

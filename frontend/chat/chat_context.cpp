@@ -16,7 +16,7 @@ std::string given_template(const std::string& flag) {
   std::error_code too_long;
   if (flag.find('{') != std::string::npos && !std::filesystem::exists(flag, too_long)) return flag;
   std::string text = read_file(flag);
-  // An editor's byte order mark would begin every prompt.
+  // Drop a byte order mark left by an editor, which would otherwise begin every prompt.
   if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
   if (text.empty()) throw InputError("{} is empty", flag);
   return text;
@@ -30,7 +30,7 @@ const ChatTemplate& ChatContext::require_template() const {
 }
 
 ChatContext make_chat_context(const ChatFlags& flags, ChatTemplateFiles files, const Tokenizer* tokenizer) {
-  // The model's identity covers its own template, so only the flags are settings.
+  // Only the flags are recorded as settings. The model's own template is covered by the model's hash.
   ChatContext context;
   if (!flags.reasoning_parser.empty()) {
     context.reasoning = find_reasoning_block(flags.reasoning_parser, tokenizer);

@@ -8,33 +8,36 @@
 
 #include "frontend/chat/reasoning.h"
 
+// Loads what chat requests need from a model: its template, its tool call format and its reasoning markers.
+
 namespace infer_dist {
 
 class ChatTemplate;
 struct ToolCallFormat;
 struct ChatTemplateFiles;
 
-// Each is empty unless it was given.
+// --chat-template and --reasoning-parser. Each is empty if it was not given.
 struct ChatFlags {
   std::string chat_template;  // a file's path, or the template itself
   std::string reasoning_parser;
 };
 
-// What chats need besides the rest of ModelContext.
+// The chat part of ModelContext.
 struct ChatContext {
   std::shared_ptr<const ChatTemplate> chat_template;
-  std::string refusal = "the model has no chat template";  // why that is null
+  std::string refusal = "the model has no chat template";  // the error if `chat_template` is null
   const ToolCallFormat* call_format = nullptr;             // how the model writes tool calls
-  std::string call_format_refusal;                         // why that is null
+  std::string call_format_refusal;                         // the error if `call_format` is null
   std::optional<ReasoningBlock> reasoning;
-  int64_t now = 0;                              // for templates, in seconds since 1970
-  std::map<std::string, std::string> settings;  // for JobIdentity::settings
+  int64_t now = 0;                              // the date that templates see, in seconds since 1970
+  std::map<std::string, std::string> settings;  // the flags, as a job records them
 
-  // Throws RequestError if there is none.
+  // Throws RequestError with `refusal` if the model has no usable template.
   const ChatTemplate& require_template() const;
 };
 
-// A wrong flag is an InputError. A fault in the model's own template is not, since completions need none.
+// Throws InputError for a wrong flag. A missing or broken template of the model's own only fails chat
+// requests later, since completions do not need it.
 ChatContext make_chat_context(const ChatFlags& flags, ChatTemplateFiles files, const Tokenizer* tokenizer);
 
 }  // namespace infer_dist

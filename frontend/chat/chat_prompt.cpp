@@ -27,7 +27,7 @@ void check_template_variables(const nlohmann::json& body) {
   }
 }
 
-// transformers takes them as a keyword argument, and vLLM also as a field.
+// `documents` may be a field, as in vLLM, or a member of chat_template_kwargs, as in transformers.
 jinja::Value read_documents(jinja::Arena& arena, jinja::Value fields) {
   const jinja::Value field = jinja::member_of(arena, fields, "documents");
   const jinja::Value keyword =
@@ -48,7 +48,7 @@ jinja::Value read_documents(jinja::Arena& arena, jinja::Value fields) {
 
 Chat read_chat(jinja::Arena& arena, const RequestBody& body, bool with_tools) {
   check_template_variables(body.fields);
-  // Read again, since templates show the order of keys.
+  // Parse the raw text again: templates print keys in their order, which `body.fields` has lost.
   const jinja::Value fields = jinja::read_json(arena, body.text).value();
   Chat chat{read_messages(arena, jinja::member_of(arena, fields, "messages"))};
   if (with_tools) chat.tools = jinja::member_of(arena, fields, "tools");
@@ -86,8 +86,8 @@ RenderedChat render_and_encode(const Chat& chat, const ModelContext& context, Ge
   return {std::move(prompt.text), std::move(tokens.ids), tokens.left_token_as_text};
 }
 
-// Keeps as much of the last user message as fits, so that one more character would not. Each try renders and
-// tokenises the whole chat, since templates trim and tokens merge.
+// Binary-searches for the longest part of the last user message with which the chat fits in `keep` tokens.
+// Each attempt renders and tokenises the whole chat, since templates trim text and tokens merge across it.
 template <typename Render>
 RenderedChat truncate_chat(const Chat& chat, int64_t keep, bool drop_end, const Render& render) {
   const auto user =
@@ -113,7 +113,7 @@ RenderedChat truncate_chat(const Chat& chat, int64_t keep, bool drop_end, const 
                        best.tokens.size(), keep);
   }
   for (size_t fits = 0, too_many = user->text_bytes(); fits + 1 < too_many;) {
-    // From below, so that the tries of a very long message are short.
+    // Grow from below, so that a very long message is never rendered at anything like its full length.
     const size_t bytes = std::min(fits + (too_many - fits) / 2, 2 * fits + 4 * static_cast<size_t>(keep));
     RenderedChat tried = render_with(bytes);
     const bool fitted = std::ssize(tried.tokens) <= keep;
@@ -139,7 +139,7 @@ void read_chat_prompt(const RequestBody& body, const ModelContext& context, Gene
   jinja::Arena arena;
   const Chat chat = read_chat(arena, body, settings.tool_use.has_value());
 
-  // Templates write their special tokens themselves.
+  // The default is false for chats, because templates write their special tokens themselves.
   const bool add_special_tokens = Field::of(body.fields, "add_special_tokens").boolean_or(false);
   const bool drop_end = truncates_from_right(body.fields);
   const auto render = [&](const Chat& shown) {
@@ -156,7 +156,8 @@ void read_chat_prompt(const RequestBody& body, const ModelContext& context, Gene
   settings.continues_message = !chat.add_generation_prompt;
   if (request.echo && last.role == "assistant") settings.echoed_content = last_text;
   if (context.chat.reasoning) {
-    // Templates may trim it.
+    // How much of the prompt's end is the message being continued. The template may have trimmed that
+    // message.
     const size_t continued = !chat.continue_final_message       ? 0
                              : prompt.text.ends_with(last_text) ? last_text.size()
                                                                 : jinja::strip(last_text).size();

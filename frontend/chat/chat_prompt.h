@@ -2,10 +2,12 @@
 
 #include "frontend/protocol/request.h"
 
+// Turns a chat request into prompt tokens: it renders the template, tokenises, and truncates if asked to.
+
 namespace infer_dist {
 
-// Fills in the request's prompt, of at most `keep` tokens, and its `chat` and `reasoning`. Throws
-// RequestError.
+// Fills in `request.prompt`, with at most `keep` tokens, as well as `request.chat` and `request.reasoning`.
+// Throws RequestError.
 void read_chat_prompt(const RequestBody& body, const ModelContext& context, GeneratorLimits limits,
                       int64_t keep, CompletionRequest& request);
 

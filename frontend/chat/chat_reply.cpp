@@ -12,7 +12,7 @@ void append_text_or_null(std::string& json, std::optional<std::string_view> text
   json += "null";
 }
 
-// In a delta, each call is `indexed`.
+// `indexed` adds each call's "index" member, which stream deltas need.
 void append_tool_calls(std::string& json, const std::vector<ToolCall>& calls,
                        const CompletionRequest& request, uint64_t seed, bool indexed) {
   if (calls.empty()) return;

@@ -5,6 +5,9 @@
 
 #include "frontend/completion/completion.h"
 
+// Writes a chat choice as JSON, with its text split into content, reasoning and tool calls: whole as a
+// `message`, or streamed as `delta`s.
+
 namespace infer_dist {
 
 // Writes the `message` of a chat's choice, and returns the choice's finish reason. The ids of tool calls
@@ -12,16 +15,17 @@ namespace infer_dist {
 std::string_view append_chat_reply(std::string& json, const Completion& completion, size_t index,
                                    uint64_t seed);
 
-// The same in parts, as the choice grows. Text that may belong to a tool call waits for the choice's end, and
-// so do the calls.
+// Streams one choice. Text that may belong to a tool call is held back until the choice ends, and the calls
+// are sent whole at that point.
 class ReplyDeltas {
  public:
-  // Writes the `delta` since the last. The finish reason is empty until the end.
+  // Writes a `delta` with what is new since the last call. Returns the finish reason, which is empty until
+  // the end.
   std::string_view append(std::string& json, const Completion& completion, size_t index, uint64_t seed);
 
  private:
   bool begun_ = false;
-  // The bytes that have been written.
+  // How many bytes of each part have been sent.
   size_t reasoning_ = 0;
   size_t content_ = 0;
 };

@@ -14,7 +14,7 @@
 namespace infer_dist {
 namespace {
 
-// A form comes before those whose signature its own calls contain.
+// Order matters: Qwen3-Coder's calls contain the signature of Hermes, for example, so it must be tried first.
 std::array<const ToolCallFormat*, 6> all_call_formats() {
   return {&qwen3_coder_format(),  &hermes_format(),       &mistral_call_id_format(),
           &mistral_args_format(), &mistral_list_format(), &llama_format()};
@@ -28,7 +28,8 @@ constexpr std::string_view probe_parameters =
 
 std::string probe_arguments() { return fmt::format(R"({{"text":"{}"}})", probe_value); }
 
-// A question with one tool, and then either the opening of the reply or a whole reply that calls the tool.
+// Renders a question with one tool. It is followed by a reply that calls the tool if `with_call`, and else by
+// the generation prompt.
 std::string render_probe(const ChatTemplate& chat_template, bool with_call) {
   const std::string tools = fmt::format(
       R"([{{"type": "function", "function": {{"name": "{}", "description": "A tool.", "parameters": {}}}}}])",
@@ -46,12 +47,14 @@ std::string render_probe(const ChatTemplate& chat_template, bool with_call) {
   return chat_template.render(chat, 0);
 }
 
-// The part of the prompt that the model would have written. Empty if the template does not render the call.
+// The part of the rendered chat that the model would have generated. Empty if the template does not render
+// the call.
 std::string rendered_call(const ChatTemplate& chat_template, const std::string& opening) try {
   const std::string whole = render_probe(chat_template, true);
   const size_t value = whole.find(probe_value);
   if (value == std::string::npos) return {};
-  // Some templates open a new reply in another way than an earlier one, such as with <think>.
+  // The chat may not begin with `opening`, since some templates add text such as <think> only to the
+  // generation prompt. Then cut at the question instead.
   return whole.substr(whole.starts_with(opening) ? opening.size()
                                                  : std::min(whole.rfind(probe_question), value));
 } catch (const jinja::TemplateError&) {

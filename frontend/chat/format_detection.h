@@ -2,13 +2,15 @@
 
 #include "frontend/chat/tool_call_format.h"
 
+// Detects a model's tool call format from its chat template, so that no flag has to name it.
+
 namespace infer_dist {
 
 class ChatTemplate;
 
-// The form in which a template's model writes tool calls. It is the one that reads back a call that the
-// template has rendered or, if the template renders no calls, the one that its instructions to the model
-// show. Throws InputError with the cause if there is none.
+// Renders a sample call with the template, and returns the format that parses it back. If the template
+// renders no calls, it returns the format whose signature appears in the prompt's instructions. Throws
+// InputError with the cause if no format fits.
 const ToolCallFormat& detect_tool_call_format(const ChatTemplate& chat_template);
 
 }  // namespace infer_dist

@@ -5,24 +5,25 @@
 #include "frontend/chat/tool_call_format.h"
 #include "text/grammar/structure.h"
 
-// What several forms of tool calls have in common. Each `take_` function skips white space, and moves `text`
-// past what it reads.
+// Parsing and grammar helpers that several tool call formats share. Each `take_` function skips white space,
+// and advances `text` past what it reads.
 
 namespace infer_dist {
 
-// Leaves `text` as it is unless the marker comes next.
+// Returns false, and leaves `text` unchanged, unless the marker comes next.
 bool take_marker(std::string_view& text, std::string_view marker);
-// The same, but the end of the text will do too.
+// Like take_marker, but also succeeds at the end of the text.
 bool take_closing(std::string_view& text, std::string_view marker);
-// The tool whose name comes next, followed by `after`, which is taken too. Null if there is none.
+// Consumes a tool's name and then `after`. Returns that tool, or null if no tool's name comes next.
 const Tool* take_tool_name(std::string_view& text, Tools tools, std::string_view after);
 std::optional<std::string_view> take_json_object(std::string_view& text);
-// {"name": ..., "arguments": {...}}, in any order, and with "parameters" for "arguments".
+// Parses {"name": ..., "arguments": {...}}, with the keys in any order. "parameters" may replace "arguments".
 bool take_json_call(std::string_view& text, Tools tools, std::vector<ToolCall>& calls);
 
-// What errors call the tool's schema.
+// The name of the tool's schema in error messages.
 std::string parameters_name(const Tool& tool);
-// A call of one of the tools as a JSON object, without its closing brace.
+// The grammar of a JSON call of any of the tools. The closing brace is left out, so that a format can add
+// members.
 Structure open_json_call(Tools tools, std::string_view arguments_key);
 
 }  // namespace infer_dist

@@ -10,7 +10,7 @@
 namespace infer_dist {
 namespace {
 
-// The newlines around the markers belong to them: templates put them back.
+// Newlines next to the markers are dropped, since templates add them again in the next turn.
 std::string_view after_newlines(std::string_view text) {
   return text.substr(std::min(text.find_first_not_of('\n'), text.size()));
 }
@@ -19,21 +19,21 @@ std::string_view between_newlines(std::string_view text) {
   return after_newlines(text.substr(0, text.find_last_not_of('\n') + 1));
 }
 
-// Without an end that may be the beginning of the marker.
+// Drops a tail of `text` that may be the beginning of the marker.
 std::string_view before_partial_marker(std::string_view text, std::string_view marker) {
   size_t length = std::min(text.size(), marker.size());
   while (!text.ends_with(marker.substr(0, length))) --length;
   return text.substr(0, text.size() - length);
 }
 
-// Matches no marker's token, nor the -1 of a marker without one.
+// Equals no marker's token, not even the -1 of a marker that has none.
 constexpr int32_t not_a_token = -2;
 
 }  // namespace
 
 ReasoningBlock find_reasoning_block(std::string_view parser, const Tokenizer* tokenizer) {
   if (tokenizer == nullptr) throw InputError("--reasoning-parser needs a tokenizer, and the model has none");
-  // R1 always thinks, and may leave out the first marker.
+  // DeepSeek-R1 always reasons, and may leave out <think>.
   ReasoningBlock block{
       .open_text = "<think>", .close_text = "</think>", .begins_inside = parser == "deepseek_r1"};
   block.open_token = tokenizer->find_token(block.open_text).value_or(-1);
@@ -43,7 +43,7 @@ ReasoningBlock find_reasoning_block(std::string_view parser, const Tokenizer* to
 
 std::optional<ReasoningBlock> reasoning_after(std::string_view prompt, size_t continued_bytes,
                                               ReasoningBlock block) {
-  // Only a marker in the reply or just before it counts, and none of an earlier message.
+  // Only a marker in the continued reply, or directly before it, counts. Those in earlier messages do not.
   const std::string_view reply = prompt.substr(prompt.size() - std::min(continued_bytes, prompt.size()));
   const std::string_view before = trim_json_space(prompt.substr(0, prompt.size() - reply.size()));
   const auto in_reply = [&](std::string_view marker) { return reply.find(marker) != std::string_view::npos; };
@@ -101,7 +101,7 @@ std::string ReasoningSplitter::take_reasoning(int32_t token, const std::string& 
   std::string rest;
   if (block_.close_token >= 0) {
     if (token != block_.close_token) return {};
-    // A special token may have no text.
+    // If the marker is a skipped special token, its piece is empty and there is nothing to cut off.
     reasoning_end_ = text.size() - (piece.ends_with(marker) ? marker.size() : 0);
   } else {
     reasoning_end_ = text.find(marker, searched);

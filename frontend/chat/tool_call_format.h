@@ -7,34 +7,38 @@
 
 #include "frontend/chat/tool.h"
 
+// The formats in which model families write tool calls. Each has a parser, and a grammar for forced calls.
+
 namespace infer_dist {
 
 class Structure;
 class Tokenizer;
 
-// An id in OpenAI's style.
+// A tool call id in OpenAI's style: "call_" and the hash.
 std::string prefixed_call_id(uint64_t hash);
 
-// How a family of models writes tool calls. Each form has a file in forms/, and an entry in form_probe.cpp.
+// One format. Each is defined in a file in formats/ and listed in format_detection.cpp.
 struct ToolCallFormat {
   std::string_view name;
-  // The texts that a tokenizer may have as special tokens. The first one opens calls.
+  // The format's tags, which a tokenizer may have as special tokens. The first one opens a call.
   std::vector<std::string_view> markers;
   // Whether an answer that begins with "{" may be a call without that first marker.
   bool may_be_bare = false;
-  // What a call ends in.
+  // The text with which a call ends. Without parallel calls, the output is checked for a whole call after
+  // each one.
   std::string_view ending;
-  // Text by which a template's prompt shows that it has this form and no later one of the list. If it is
-  // empty, only the template's rendering of a call can show that.
+  // Text that identifies this format in a rendered template, among those listed after it in
+  // format_detection.cpp. If it is empty, the format can only be detected by parsing a call that the template
+  // has rendered.
   std::string_view signature;
 
-  // `text` begins with the first marker, or with a bare call. Moves past one or more calls, and adds them to
-  // `calls`. False if one is malformed, or names none of the tools. What closes the last call may be missing
-  // at the very end of `text`, since it may have been a stop string.
+  // The parser. `text` begins with the first marker or with a bare call. It consumes one or more calls and
+  // appends them to `calls`, or returns false if one is malformed or names an unknown tool. The last call's
+  // closing tag may be missing at the very end of `text`, since a stop string may have removed it.
   bool (*take_calls)(std::string_view& text, Tools tools, std::vector<ToolCall>& calls) = nullptr;
-  // What a constrained model may write for one call of the tools or, with `several`, for one or more.
+  // The grammar for one call of any of the tools or, with `several`, for one or more calls.
   Structure (*structure)(Tools tools, bool several, const Tokenizer& tokenizer) = nullptr;
-  // An id that the template accepts when the call comes back in the next turn.
+  // Makes a call id that the template will accept when the client sends the call back in the next turn.
   std::string (*call_id)(uint64_t hash) = prefixed_call_id;
 };
 

@@ -42,7 +42,8 @@ std::optional<size_t> end_of_first_call(std::string_view answer, size_t checked,
 }
 
 size_t streamable_length(std::string_view answer, size_t known, const ToolUse& use) {
-  // Beside calls, the text loses the white space at its ends.
+  // If a call follows, the text will be trimmed. So an answer that begins with white space cannot be
+  // streamed, and trailing white space is held back.
   if (answer.empty() || json_space.find(answer[0]) != json_space.npos) return 0;
   if (use.format->may_be_bare && answer[0] == '{') return 0;
   const std::string_view marker = use.format->markers.front();

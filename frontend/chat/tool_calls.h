@@ -7,23 +7,24 @@
 
 #include "frontend/chat/tool_use.h"
 
-// Reading tool calls out of an answer. `use` has a form.
+// Parses tool calls out of a model's answer. All functions here need a ToolUse whose `format` is set.
 
 namespace infer_dist {
 
 struct ParsedAnswer {
-  std::string text;  // what is not a call
+  std::string text;  // the answer without its calls
   std::vector<ToolCall> calls;
 };
 
-// Unless every call is whole and well formed, all of the answer stays text.
+// If any call is incomplete or malformed, the result has no calls and the whole answer as its text.
 ParsedAnswer find_tool_calls(std::string_view answer, const ToolUse& use);
 
-// The length of the answer up to the end of its first call, if that lies beyond the first `checked` bytes.
+// The offset at which the answer's first call ends, if one is complete. The first `checked` bytes were
+// searched earlier.
 std::optional<size_t> end_of_first_call(std::string_view answer, size_t checked, const ToolUse& use);
 
-// How much of an unfinished answer will begin `ParsedAnswer::text`, however it goes on. The first `known`
-// bytes do.
+// How many bytes of an unfinished answer are safe to stream, because they will begin ParsedAnswer::text
+// whatever follows. The first `known` bytes are known to be safe.
 size_t streamable_length(std::string_view answer, size_t known, const ToolUse& use);
 
 }  // namespace infer_dist

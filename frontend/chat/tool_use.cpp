@@ -13,13 +13,13 @@
 namespace infer_dist {
 namespace {
 
-// Of a tool, or of a `tool_choice` that names one. transformers also takes the function alone.
+// The "function" member of a tool or a `tool_choice`. As in transformers, that wrapper may be left out.
 const nlohmann::json& function_of(const nlohmann::json& tool) {
   const Field function = Field::of(tool, "function");
   return function ? function.value() : tool;
 }
 
-// `text` is the tool as it was written, which has the order of its schema's properties.
+// `text` is the tool's raw JSON, which preserves the order of its schema's properties.
 Tool read_tool(const nlohmann::json& given, std::string_view text, size_t index) {
   const nlohmann::json& function = function_of(given);
   const Field name = Field::of(function, "name"), parameters = Field::of(function, "parameters");

@@ -7,28 +7,31 @@
 
 #include "frontend/chat/tool_call_format.h"
 
+// Reads the tool fields of a chat request.
+
 namespace infer_dist {
 
 struct ModelContext;
 struct RequestBody;
 
-// A chat's tools, and how their calls are read.
+// A chat's tools, and the settings for parsing and constraining their calls.
 struct ToolUse {
   std::vector<Tool> tools;
-  const ToolCallFormat* format = nullptr;  // null if the template has none that we can parse
-  std::vector<int32_t> marker_tokens;      // the form's markers that are tokens
-  bool required = false;                   // `tool_choice` demands a call
-  std::optional<std::string> named;        // of this tool
-  bool parallel = true;                    // if not, the output ends with its first call
-  bool calls_come_first = false;           // the answer is constrained text, inside which nothing is a call
+  const ToolCallFormat* format = nullptr;  // null if the model's format is not supported
+  std::vector<int32_t> marker_tokens;      // the ids of those of the format's markers that are tokens
+  bool required = false;                   // `tool_choice` forces a call
+  std::optional<std::string> named;        // the tool that `tool_choice` names, if any
+  bool parallel = true;                    // if false, generation stops after the first call
+  // The answer is either calls or constrained text, so markers inside text are no calls.
+  bool calls_come_first = false;
 };
 
-// Reads `tools`, `tool_choice` and `parallel_tool_calls`, or throws RequestError. Nothing without tools, and
-// for "none", so that the model does not hear of them.
+// Reads `tools`, `tool_choice` and `parallel_tool_calls`, or throws RequestError. Returns nullopt if there
+// are no tools or `tool_choice` is "none", which leaves them out of the prompt.
 std::optional<ToolUse> read_tool_use(const RequestBody& body, const ModelContext& context);
 
-// The calls that a constrained output may consist of, for GrammarSource::calls. Arguments must satisfy their
-// tool's schema if a call is required or the tool is strict.
+// The grammar of the allowed calls, as a serialised Structure for GrammarSource::calls. Arguments must
+// satisfy their tool's schema if a call is forced or the tool is strict.
 std::string call_structure(const ToolUse& use, const Tokenizer& tokenizer);
 
 }  // namespace infer_dist

@@ -11,15 +11,16 @@
 
 namespace infer_dist {
 
-// One sample's output so far. Everything in it only grows, so it can be streamed.
+// The output so far of one of a request's `n` samples: an entry of OpenAI's `choices`. Its members only ever
+// grow, so they can be streamed.
 struct Choice {
-  std::string text;  // without the prompt, and without what may be the beginning of a stop string
+  std::string text;  // excludes the prompt, and a tail that may still become a stop string
   std::vector<int32_t> tokens;
-  // One for each token, when log-probabilities were asked for. Offsets count characters of `text`.
+  // One entry per token, if the request asks for logprobs. The offsets count code points of `text`.
   std::vector<ScoredToken> scores;
   std::vector<int64_t> text_offsets;
-  std::string_view finish_reason;             // "stop" or "length"; empty until then
-  std::optional<ReasoningSplitter> splitter;  // if the text may begin with reasoning
+  std::string_view finish_reason;             // "stop" or "length"; empty while the choice runs
+  std::optional<ReasoningSplitter> splitter;  // set if the output may begin with reasoning
 
   ReasoningSplit parts() const { return splitter ? splitter->split(text) : ReasoningSplit{.answer = text}; }
 };

@@ -12,7 +12,8 @@ void ChoiceDecoder::push(const CompletionRequest& request, Choice& choice) {
   const bool may_stop = std::ssize(choice.tokens) > request.min_tokens;
   const bool in_reasoning = choice.splitter && choice.splitter->is_inside();
   const std::string special = tokenizer_.is_special(token) ? tokenizer_.token_bytes(token) : "";
-  // The text of a special token is no part of anyone's thoughts, so as a stop string it works there too.
+  // Stop strings do not apply inside reasoning, except for one that is exactly a special token: that is
+  // markup, not part of the model's thoughts.
   if (may_stop && in_reasoning && token != request.reasoning->close_token && !special.empty() &&
       stops_.table().contains(special)) {
     ended_ = true;
@@ -23,7 +24,7 @@ void ChoiceDecoder::push(const CompletionRequest& request, Choice& choice) {
   bool is_hidden = !special.empty() && request.skip_special_tokens;
   const ToolUse* tools = request.tool_use();
   if (is_hidden && !in_reasoning && tools != nullptr && std::ranges::count(tools->marker_tokens, token) > 0) {
-    // The parser of tool calls needs the marker, and removes it.
+    // Keep the marker in the text despite skip_special_tokens. The tool call parser needs it, and removes it.
     piece = decoder_.finish() + special;
     is_hidden = false;
   }

@@ -11,30 +11,31 @@
 
 namespace infer_dist {
 
-// Turns the tokens of one running choice into its text, and finds where the text ends it: at a stop string in
-// the answer, or after the one tool call that the request allows.
+// Detokenises one running choice, and detects when its text ends it: at a stop string in the answer, or after
+// the first tool call if the request allows only one.
 class ChoiceDecoder {
  public:
   ChoiceDecoder(const Tokenizer& tokenizer, IncrementalDecoder decoder, StopMatcher stops)
       : tokenizer_(tokenizer), decoder_(std::move(decoder)), stops_(std::move(stops)) {}
 
-  // Decodes the choice's last token.
+  // Decodes the newest token in `choice.tokens`, and appends its text to `choice.text`.
   void push(const CompletionRequest& request, Choice& choice);
-  // Adds the text that was held back.
+  // Flushes the text that was held back, such as a partial stop string.
   void finish(const CompletionRequest& request, Choice& choice);
 
   bool stopped() const { return ended_ || stops_.stopped(); }
-  // Decoded so far, with those that are held back.
+  // Code points decoded so far, including those that are held back.
   int64_t characters() const { return characters_; }
 
  private:
-  // Adds text that has passed the stop strings.
+  // Appends text that has passed the stop matcher, and ends the choice after its single allowed tool call.
   void add_answer(const CompletionRequest& request, Choice& choice, std::string_view text);
 
   const Tokenizer& tokenizer_;
   IncrementalDecoder decoder_;
   StopMatcher stops_;
-  bool ended_ = false;  // by something that `stops_` does not see
+  // Ended by a tool call, or by a stop inside the reasoning, which `stops_` does not see.
+  bool ended_ = false;
   int64_t characters_ = 0;
 };
 

@@ -13,8 +13,8 @@
 namespace infer_dist {
 namespace {
 
-// Where each token begins in `text`. Decoding need not give the text back: the tokenizer may have added
-// special tokens or a leading space, or normalised some characters.
+// Returns the offset of each token in `text`, in code points. The tokens need not decode to exactly `text`:
+// the tokenizer may have added special tokens or a leading space, or normalised some characters.
 std::vector<int64_t> locate_tokens(const Tokenizer& tokenizer, std::span<const int32_t> tokens,
                                    std::string_view text) {
   std::vector<int64_t> offsets;
@@ -35,7 +35,8 @@ std::vector<int64_t> locate_tokens(const Tokenizer& tokenizer, std::span<const i
   return offsets;
 }
 
-// Parts of characters are spelled as OpenAI does, since U+FFFD would make them all the same key.
+// A token's text in logprobs. Partial UTF-8 is written as "bytes:\xe2", as OpenAI does, since U+FFFD would
+// give all such tokens the same key.
 std::string token_name(const Tokenizer* tokenizer, int32_t token) {
   std::string bytes = tokenizer == nullptr ? std::string() : tokenizer->token_bytes(token);
   if (bytes.empty()) return "token_id:" + std::to_string(token);
@@ -50,14 +51,15 @@ void append_logprob(std::string& json, float logprob) {
   append_json_float(json, std::isfinite(logprob) ? logprob : -9999.0F);
 }
 
-// A sequence is given as many alternatives as the larger of `logprobs` and `prompt_logprobs` asks for.
+// The engine returns as many alternatives as the larger of `logprobs` and `prompt_logprobs` asks for, so each
+// list is cut to its own count.
 std::span<const TokenLogprob> first_alternatives(const ScoredToken& score, size_t count) {
   return std::span(score.top).first(std::min(count, score.top.size()));
 }
 
-// The most likely tokens, and then the chosen one if it is not among them. Two tokens can have the same text,
-// such as "A" and the byte 0x41: the chosen or else the likelier one keeps it, and the other is named by its
-// id. `names` is scratch space.
+// Writes one entry of `top_logprobs`: the most likely tokens, then the chosen one if it is not among them.
+// Two tokens can have the same text, such as "A" and the byte 0x41. The chosen or else the likelier one keeps
+// the text, and the other is named by its id. `names` is scratch space.
 void append_alternatives(std::string& json, const Completion& completion, const ScoredToken& score,
                          std::vector<std::string>& names) {
   names.assign(1, token_name(completion.tokenizer(), score.token));
@@ -94,7 +96,7 @@ void append_ranked_tokens(std::string& json, const Completion& completion, const
     json += '}';
   };
   const auto alternatives = first_alternatives(score, *completion.request().prompt_logprobs);
-  // Among the alternatives, its place breaks ties as it does for the others.
+  // If the token is among the alternatives, take its rank from that list, so that ties break consistently.
   const auto own = std::ranges::find(alternatives, score.token, &TokenLogprob::token);
   append_entry(score.token, score.logprob,
                own == alternatives.end() ? score.rank : own - alternatives.begin() + 1);
@@ -104,7 +106,8 @@ void append_ranked_tokens(std::string& json, const Completion& completion, const
   json += '}';
 }
 
-// The tokens of a choice's `logprobs`. Of the echoed ones, the last are scored.
+// Indexes the tokens of a choice's `logprobs` as one list: the echoed prompt, then the output.
+// `prompt_scores` covers the last tokens of the prompt.
 struct ListedTokens : ShownTokens {
   const std::vector<ScoredToken>& prompt_scores;
 
@@ -143,7 +146,7 @@ void append_logprobs(std::string& json, const Completion& completion, const List
   std::vector<std::string> names;
   append_scores([&](const ScoredToken& score) { append_alternatives(json, completion, score, names); });
   json += R"(,"text_offset":)";
-  // The tokens of a stop string lie past the end of the text.
+  // The tokens of a stop string lie past the end of the text, so their offsets are clamped to it.
   const int64_t length = choice.finish_reason.empty() ? INT64_MAX : count_characters(choice.text);
   append_json_list(json, count, [&](size_t at) {
     append_json_integer(json, at < echoed ? echo.text_offsets[at]
@@ -153,7 +156,7 @@ void append_logprobs(std::string& json, const Completion& completion, const List
   json += '}';
 }
 
-// Leaves the object open. A token that was not scored has no `logprob`.
+// Writes a token of a chat's logprobs, and leaves the object open. An unscored token gets a null `logprob`.
 void begin_chat_token(std::string& json, const Tokenizer& tokenizer, int32_t token,
                       std::optional<float> logprob) {
   json += R"({"token":)";
@@ -193,7 +196,7 @@ EchoedPrompt echo_prompt(const CompletionRequest& request, const Tokenizer* toke
   echo.text_offsets.resize(request.prompt.size());
   if (tokenizer == nullptr || request.chat) return echo;
   if (echo.text.empty()) {
-    // The decoder is not finished: a last, incomplete character belongs to the output.
+    // No decoder.finish() here: an incomplete last character belongs to the output, which may complete it.
     IncrementalDecoder decoder(*tokenizer, {}, request.skip_special_tokens);
     for (const int32_t token : request.prompt) echo.text += decoder.push(token);
   }

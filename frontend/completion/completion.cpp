@@ -31,7 +31,7 @@ bool Completion::add_resumed_tokens(int32_t index) {
   if (waiting_choices_.empty()) return false;
   std::vector<ScoredToken> tokens = std::move(waiting_choices_.front());
   waiting_choices_.erase(waiting_choices_.begin());
-  // This run's context may be shorter.
+  // The earlier run may have had a longer context, and so more tokens than fit now.
   tokens.resize(std::min<size_t>(tokens.size(), request_.max_tokens));
   return std::ranges::any_of(tokens, [&](ScoredToken& token) { return add_token(index, std::move(token)); });
 }
@@ -53,10 +53,10 @@ std::optional<SequenceRequest> Completion::start_choice() {
   const std::vector<int32_t>& resumed = choices_.back().tokens;
   const int32_t max_tokens = request_.max_tokens - static_cast<int32_t>(resumed.size());
 
-  // The prompt is scored once; the other choices can then take it from the prefix cache.
+  // Only the first choice scores the prompt, so that the others can take it from the prefix cache.
   const std::optional<int32_t> score_from =
       index == 0 && resumed.empty() ? request_.score_from : std::nullopt;
-  if (score_from) prompt_scores_.clear();  // an earlier run's may not be whole
+  if (score_from) prompt_scores_.clear();  // scores restored from an earlier run may be incomplete
   if (stopped || (max_tokens == 0 && !score_from)) {
     finish_choice(index, stopped);
     return std::nullopt;
@@ -75,7 +75,8 @@ std::optional<SequenceRequest> Completion::start_choice() {
       .allowed_tokens = request_.allowed_tokens,
       .banned_sequences = request_.banned_sequences,
       .rank_scores = request_.prompt_logprobs.has_value()};
-  // A draw depends on its position, and not on where the prompt ends.
+  // Restored tokens are prefilled after the prompt. Sampling depends only on seed and position, so the output
+  // continues as it would have.
   sequence.prompt.insert(sequence.prompt.end(), resumed.begin(), resumed.end());
   sequence.sampling.seed = stable_hash(std::to_string(index), request_.sampling.seed);
   return sequence;

@@ -12,24 +12,28 @@
 
 namespace infer_dist {
 
-// Gathers the updates of a request's sequences into its choices.
+// The state of one request while it runs. It makes an engine sequence for each of the `n` choices, and
+// collects their updates into text, logprobs and finish reasons.
 class Completion {
  public:
-  // With a tokenizer this takes time by the prompt's length, so that starting a choice need not.
+  // Decodes the prompt once, as context for detokenising. That takes time linear in the prompt, so construct
+  // it off the engine's thread.
   Completion(CompletionRequest request, const Tokenizer* tokenizer);
-  // Of a request that cannot run.
+  // A request that has failed before it could run.
   explicit Completion(const RequestError& error) : error_(error) {}
 
-  // Before the first choice begins: what an earlier run has generated, by choice. Each choice takes its
-  // tokens as if they had just been drawn, and its sequence has them at the end of its prompt.
+  // Restores the tokens that an earlier run generated, per choice. Call it before the first choice starts.
+  // Each choice replays its tokens as if they had just been sampled, and its sequence prefills them after the
+  // prompt.
   void resume(std::vector<ScoredToken> prompt_scores, std::vector<std::vector<ScoredToken>> choices);
-  // Those tokens, of the choices that have not begun.
+  // The restored tokens of the choices that have not started yet.
   const std::vector<std::vector<ScoredToken>>& waiting_choices() const { return waiting_choices_; }
 
-  // Begins the next choice, and returns its sequence. Without one, the choice is complete already.
+  // Starts the next choice and returns its sequence for the engine, or nullopt if the choice is already
+  // complete.
   std::optional<SequenceRequest> start_choice();
-  // Takes the update of an unfinished choice. If the choice then has a finish reason, or the completion an
-  // error, the sequence is no longer needed.
+  // Applies an engine update to an unfinished choice. If the choice then has a finish reason, or the
+  // completion has an error, the caller should cancel the sequence.
   void apply(int32_t index, SequenceUpdate update);
 
   bool all_started() const { return std::ssize(choices_) == request_.samples; }
@@ -38,26 +42,27 @@ class Completion {
   const CompletionRequest& request() const { return request_; }
   const Tokenizer* tokenizer() const { return tokenizer_; }
   const std::vector<Choice>& choices() const { return choices_; }
-  // Of the prompt's tokens from `request().score_from` on. All choices share them.
+  // Logprobs of the prompt's tokens from `request().score_from` on. All choices share them.
   const std::vector<ScoredToken>& prompt_scores() const { return prompt_scores_; }
   const std::optional<RequestError>& error() const { return error_; }
   int64_t completion_tokens() const { return completion_tokens_; }
 
  private:
   std::unique_ptr<ChoiceDecoder> new_decoder();
-  // True when the token ends the choice.
+  // Returns true if the token ends the choice.
   bool add_token(int32_t index, ScoredToken token);
-  // The same, for the tokens that `resume` has for the choice.
+  // Replays the choice's restored tokens. Returns true if one of them ends the choice.
   bool add_resumed_tokens(int32_t index);
   void finish_choice(int32_t index, bool stopped);
 
   CompletionRequest request_;
   const Tokenizer* tokenizer_ = nullptr;
-  std::optional<IncrementalDecoder> after_prompt_;  // each choice begins with a copy
+  std::optional<IncrementalDecoder> after_prompt_;  // has seen the prompt; each choice starts from a copy
   std::vector<Choice> choices_;
-  std::vector<std::unique_ptr<ChoiceDecoder>>
-      decoders_;  // by choice; null once finished or without a tokenizer
-  // Built for the first choice, so that a request in a queue has none. The decoders keep it after the last.
+  // Per choice. Null once the choice has finished, and for a model without a tokenizer.
+  std::vector<std::unique_ptr<ChoiceDecoder>> decoders_;
+  // Built when the first choice starts, so that queued requests do not pay for it. After the last choice has
+  // started, only the decoders hold it.
   std::shared_ptr<const StopTable> stop_table_;
   std::vector<ScoredToken> prompt_scores_;
   std::vector<std::vector<ScoredToken>> waiting_choices_;

@@ -8,6 +8,8 @@
 
 #include "frontend/completion/completion.h"
 
+// Writes the JSON body of a response: OpenAI's completion or chat completion object.
+
 namespace infer_dist {
 
 struct BodyHeader {
@@ -16,16 +18,16 @@ struct BodyHeader {
   std::string model;
 };
 
-// Writes OpenAI's completion or chat completion object for a request's prompts, which have finished without
-// an error. Returns the finish reasons that it shows.
+// Writes the body for all prompts of a request, which must have finished without an error. Returns the finish
+// reason of each choice as written, which may be "tool_calls".
 std::vector<std::string_view> append_completion_body(std::string& json, const BodyHeader& header,
                                                      std::span<const Completion> completions);
 
-// What comes before the list of choices, and after it.
+// Write the members before and after the list of choices. Stream events use them too.
 void begin_body(std::string& json, const BodyHeader& header, std::string_view object);
 void end_body(std::string& json, std::span<const Completion> completions);
 
-// The ids of a choice's tool calls derive from it.
+// The seed from which the ids of a choice's tool calls are derived.
 uint64_t call_seed(const BodyHeader& header, size_t choice);
 
 }  // namespace infer_dist

@@ -11,9 +11,9 @@
 
 namespace infer_dist {
 
-// Runs requests on a Generator, of which it is the only user. A request's samples are handed over only as
-// the generator wants them, so a large `n` does not multiply the prompt in memory, and only while their
-// tables fit in a budget.
+// Runs requests on a Generator, which nothing else may use meanwhile. Jobs and the server both drive the
+// engine through it. It submits a request's samples only when the generator has room and the
+// RequestMemoryBudget allows, so a large `n` does not hold `n` copies of the prompt in memory.
 class CompletionPool {
  public:
   struct Finished {
@@ -26,10 +26,10 @@ class CompletionPool {
       : generator_(generator), budget_(generator.replicas(), replica_budget_bytes) {}
 
   bool wants_more() const { return starting_.empty() && has_room(); }
-  // `key` is below 2^48, and differs from those of the requests that `step` has not yet returned.
-  // `completion` has neither begun nor failed.
+  // `key` must be below 2^48 and unique among the requests that `step` has not yet returned. `completion`
+  // must not have started or failed.
   void add(uint64_t key, Completion completion);
-  // `step` will not return a request that is still running.
+  // Drops a running request, which `step` will then never return. Does nothing if it has already finished.
   void cancel(uint64_t key);
 
   // True when `step` has returned every request.
@@ -37,7 +37,7 @@ class CompletionPool {
   // Advances the generator by a step, and returns the requests that have finished or failed.
   std::vector<Finished> step();
 
-  // Null once the request has finished.
+  // Returns a running request, or null once it has finished.
   const Completion* find(uint64_t key) const;
   int64_t generated_tokens() const { return generated_tokens_; }
   // Prompt tokens that came from the prefix cache, summed over choices.
@@ -53,7 +53,7 @@ class CompletionPool {
   Generator& generator_;
   RequestMemoryBudget budget_;
   std::unordered_map<uint64_t, Completion> running_;
-  std::deque<uint64_t> starting_;  // the running requests that have choices left to start, oldest first
+  std::deque<uint64_t> starting_;  // running requests with choices left to start, oldest first
   std::vector<Finished> finished_;
   int64_t generated_tokens_ = 0;
   int64_t cached_tokens_ = 0;

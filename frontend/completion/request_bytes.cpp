@@ -15,7 +15,7 @@ size_t token_filter_bytes(const CompletionRequest& request) {
   return bytes;
 }
 
-// The lists that each sequence gets a copy of.
+// The stop token ids and the logit bias, which are copied into each sequence.
 size_t token_list_bytes(const CompletionRequest& request) {
   return request.stop_token_ids.size() * sizeof(int32_t) + request.logit_bias.size() * sizeof(TokenBias);
 }

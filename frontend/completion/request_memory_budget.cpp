@@ -24,9 +24,10 @@ void RequestMemoryBudget::remove_sample(const CompletionRequest& request) {
 
 int64_t RequestMemoryBudget::sample_bytes(const CompletionRequest& request, int64_t others) const {
   const int64_t bytes = running_sample_bytes(request, replicas_ > 1);
-  // Each replica compiles a grammar once, and any sample may be the first that it gets.
+  // Each replica compiles a grammar once. We do not know where samples are routed, so the first `replicas_`
+  // of them are each charged for it.
   if (!request.grammar || others >= replicas_) return bytes;
-  // The request has the grammar's text, and the replica's cache has it as a key.
+  // The grammar's text is held twice: by the request, and as the key in the replica's cache.
   return bytes + request.compiled_grammar_bytes + 2 * std::ssize(*request.grammar);
 }
 

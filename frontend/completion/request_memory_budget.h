@@ -8,11 +8,12 @@
 
 namespace infer_dist {
 
-// Counts the memory of the stop tables, compiled grammars and token lists of the requests that the engine has
-// been given. The engine's own queue counts only tokens and sequences, and these can be megabytes for each.
+// Limits the host memory of the stop string tables, compiled grammars and token lists of the requests in the
+// engine. These can take megabytes per request, and the engine's own admission counts only tokens and
+// sequences.
 class RequestMemoryBudget {
  public:
-  // Half of a replica's cache of grammars, so that those in use never fill it.
+  // Half of a replica's grammar cache, so that the grammars in use never fill it.
   static constexpr int64_t default_replica_bytes = 128 << 20;
 
   RequestMemoryBudget(int64_t replicas, int64_t replica_bytes)
@@ -26,13 +27,14 @@ class RequestMemoryBudget {
   void remove_sample(const CompletionRequest& request);
 
  private:
-  // What a sample adds, if `others` are running with the same grammar.
+  // The bytes that one more sample adds when `others` samples with the same grammar are running.
   int64_t sample_bytes(const CompletionRequest& request, int64_t others) const;
 
   int64_t replicas_;
   int64_t limit_;
   int64_t bytes_ = 0;
-  std::unordered_map<const std::string*, int64_t> samples_by_grammar_;  // null for the samples without one
+  // Running samples; the key is null for those without a grammar.
+  std::unordered_map<const std::string*, int64_t> samples_by_grammar_;
 };
 
 }  // namespace infer_dist

@@ -10,15 +10,15 @@
 
 namespace infer_dist {
 
-// Hands items from thread to thread, in order. Once it is full it takes no more until it is half empty, so
-// that a waiting producer is not woken for every item.
+// A FIFO queue between threads, bounded by both item count and bytes. Once full, it accepts nothing until it
+// is half empty, so that a blocked producer is not woken for every item.
 template <typename Item>
 class BoundedQueue {
  public:
-  // The item that fills it may be of any size.
+  // The limits are checked after each push, so one item may be larger than `max_bytes`.
   BoundedQueue(int64_t max_items, int64_t max_bytes) : max_items_(max_items), max_bytes_(max_bytes) {}
 
-  // Waits for room. False, and the item is dropped, once the queue is closed.
+  // Blocks while the queue is full. Returns false, and drops the item, if the queue is closed.
   bool push(Item item, int64_t bytes) {
     std::unique_lock lock(mutex_);
     has_room_.wait(lock, [&] { return !full_ || closed_; });
@@ -31,7 +31,8 @@ class BoundedQueue {
     return true;
   }
 
-  // Nothing when the queue is drained, or when no item came within `patience`, if that is given.
+  // Blocks until there is an item. Returns nullopt if the queue is drained, or after `timeout` if one is
+  // given.
   std::optional<Item> pop(std::optional<std::chrono::milliseconds> timeout) {
     std::unique_lock lock(mutex_);
     const auto ready = [&] { return !entries_.empty() || closed_; };
@@ -51,7 +52,7 @@ class BoundedQueue {
     return item;
   }
 
-  // From either side. The items that it holds can still be taken.
+  // Either the producer or the consumer may close the queue. Items that are queued can still be popped.
   void close() {
     const std::lock_guard lock(mutex_);
     closed_ = true;
@@ -59,7 +60,8 @@ class BoundedQueue {
     has_item_.notify_all();
   }
 
-  // Closes it also when `work` throws, so that the other side never waits for a thread that has ended.
+  // Runs `work` and then closes the queue, also if `work` throws, so that the other side never waits for a
+  // thread that has ended.
   template <typename Work>
   void close_after(const Work& work) {
     try {
@@ -76,7 +78,7 @@ class BoundedQueue {
     return closed_;
   }
 
-  // Closed and empty.
+  // True once the queue is both closed and empty.
   bool drained() const {
     const std::lock_guard lock(mutex_);
     return closed_ && entries_.empty();
@@ -88,7 +90,7 @@ class BoundedQueue {
   mutable std::mutex mutex_;
   std::condition_variable has_room_;
   std::condition_variable has_item_;
-  std::deque<std::pair<Item, int64_t>> entries_;  // with their bytes
+  std::deque<std::pair<Item, int64_t>> entries_;  // each item with its size in bytes
   int64_t bytes_ = 0;
   bool full_ = false;
   bool closed_ = false;

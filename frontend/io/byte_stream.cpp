@@ -12,11 +12,11 @@
 namespace infer_dist {
 namespace {
 
-// Small, since gzip can make a thousand times as much of it.
+// Kept small, because a block of gzip can expand a thousandfold.
 constexpr size_t stored_block_bytes = 1 << 14;
 constexpr int64_t max_blocks_ahead = 1024;
 constexpr int64_t max_block_bytes_ahead = 1 << 20;
-// How soon the thread of a silent pipe notices that the stream is being destroyed.
+// How often the thread that reads a silent pipe checks whether the stream is being destroyed.
 constexpr int pipe_poll_milliseconds = 50;
 
 }  // namespace

@@ -12,23 +12,24 @@
 
 namespace infer_dist {
 
-// The bytes of an open file or pipe, through a Decompressor. libarchive can only wait for its input, so a
-// pipe is read on a thread, which lets the caller give up on a silent one.
+// Reads an open file or pipe through a Decompressor. libarchive only does blocking reads, so a pipe is read
+// on a background thread, which lets `read` time out when the pipe is silent.
 class ByteStream {
  public:
   static constexpr std::chrono::milliseconds no_wait{0};
   static constexpr std::chrono::milliseconds wait_forever{-1};
 
-  // Reads nothing before the first call. `name` is for messages.
+  // Reads nothing until the first `read`. `name` appears in error messages.
   ByteStream(int descriptor, bool is_pipe, std::string name);
   ~ByteStream() { blocks_.close(); }
 
-  // Valid until the next call. Empty at the end, and nothing if a pipe has been silent for `patience`.
+  // Returns the next decompressed bytes, which stay valid until the next call. Returns an empty view at the
+  // end, and nullopt if a pipe has been silent for `timeout`.
   std::optional<std::string_view> read(std::chrono::milliseconds timeout);
-  // Instead of `read`: waits for the next bytes as they are stored.
+  // Blocks for the next raw bytes, without decompressing them. Do not mix it with `read`.
   std::string_view read_stored();
 
-  // When a pipe's writer was found to have closed it. Until then, and for a file, the clock's epoch.
+  // The time at which a pipe reached EOF. It is the clock's epoch before that, and for a regular file.
   std::chrono::steady_clock::time_point pipe_end() const { return pipe_end_; }
 
  private:
@@ -42,8 +43,8 @@ class ByteStream {
   std::atomic<std::chrono::steady_clock::time_point> pipe_end_;
 
   BoundedQueue<std::string> blocks_;
-  std::string block_;              // the last one taken
-  std::shared_future<void> pump_;  // last, so that its thread ends first
+  std::string block_;              // the block that `read` returned last
+  std::shared_future<void> pump_;  // declared last, so that its thread is joined first
 };
 
 }  // namespace infer_dist

@@ -22,7 +22,7 @@ struct Compression {
 };
 
 constexpr Compression compressions[] = {
-    // Without a date in its header, the same results give the same file.
+    // No timestamp in the gzip header, so that the same results always give the same file.
     {".gz", archive_write_add_filter_gzip, "gzip:!timestamp"},
     {".zst", archive_write_add_filter_zstd, ""},
     {".zstd", archive_write_add_filter_zstd, ""},
@@ -56,7 +56,7 @@ const Compression* compression_of(const std::filesystem::path& name) {
 ArchiveHandle new_archive_writer(const std::filesystem::path& name) {
   ArchiveHandle writer = own_archive(archive_write_new(), archive_write_free);
   const Compression* compression = compression_of(name);
-  // ARCHIVE_WARN would mean that libarchive lacks the compression, and means to run an external program.
+  // ARCHIVE_WARN counts as a failure: it means that libarchive would run an external program to compress.
   if (compression != nullptr &&
       (compression->add_filter(writer.get()) != ARCHIVE_OK ||
        archive_write_set_options(writer.get(), compression->options) != ARCHIVE_OK)) {
@@ -75,8 +75,8 @@ int Decompressor::open() {
   archive_ = own_archive(archive_read_new(), archive_read_free);
   for (const auto support : {archive_read_support_filter_zstd, archive_read_support_filter_xz,
                              archive_read_support_filter_bzip2}) {
-    // A libarchive that lacks a compression returns ARCHIVE_WARN, and from then on would run an external
-    // program for it. So each is first tried on a handle that reads nothing.
+    // For a compression that it was built without, libarchive returns ARCHIVE_WARN and then falls back to
+    // running an external program. To avoid that, try each filter on a throwaway handle first.
     if (support(own_archive(archive_read_new(), archive_read_free).get()) != ARCHIVE_OK) continue;
     if (support(archive_.get()) != ARCHIVE_OK) return ARCHIVE_FATAL;
   }
@@ -117,7 +117,7 @@ std::string_view Decompressor::read() {
   if (status == ARCHIVE_OK) return {static_cast<const char*>(block), size};
   if (status != ARCHIVE_EOF)
     throw InputError("{} is cut short or damaged: {}", name_, archive_reason(archive_.get()));
-  // libarchive ends bzip2 data without an error at the first bytes that begin no further stream.
+  // libarchive silently ignores garbage after bzip2 data, so check that it has consumed the whole source.
   take_from_source();
   if (archive_filter_bytes(archive_.get(), -1) != source_bytes_)
     throw InputError("{} is cut short or damaged: other bytes follow its compressed data", name_);

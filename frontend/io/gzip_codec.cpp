@@ -23,7 +23,7 @@ class GzipCodec final : public InputCodec {
     stream_.next_in = reinterpret_cast<const Bytef*>(bytes.data());
     stream_.avail_in = bytes.size();
     std::array<char, 1 << 14> block;
-    // A full block may have left more behind in zlib.
+    // If the output block came back full, zlib may hold more output even though all input is consumed.
     while (stream_.avail_in > 0 || (in_member_ && stream_.avail_out == 0)) {
       stream_.next_out = reinterpret_cast<Bytef*>(block.data());
       stream_.avail_out = block.size();
@@ -50,7 +50,7 @@ class GzipCodec final : public InputCodec {
 
 CodecDetection detect_gzip(std::string_view beginning, bool ended) {
   if (beginning.empty()) return {.needs_more = !ended};
-  // No text begins with this byte, and zlib checks the next.
+  // The first byte of gzip's magic number. No JSON text begins with it, and zlib checks the second byte.
   if (beginning.front() != '\x1f') return {};
   return {.codec = std::make_unique<GzipCodec>()};
 }

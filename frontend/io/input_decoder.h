@@ -8,26 +8,26 @@
 
 namespace infer_dist {
 
-// Turns the bytes of an input, in whichever forms it was saved, into lines of UTF-8. The text does not depend
-// on how the bytes are cut into pieces.
+// Turns the bytes of an input into UTF-8 JSON lines, by detecting which InputCodecs it needs and chaining
+// them. The output does not depend on how the bytes are split into chunks.
 class InputDecoder {
  public:
-  // Appends to `text`, up to some 1,500 times as much as it is given. `ended`: no bytes follow these.
-  // Throws as a InputCodec does.
+  // Appends the decoded text to `text`; it can be about 1,500 times as large as `bytes`. `ended` says that
+  // these are the last bytes. Throws InputError as the codecs do.
   void decode(std::string_view bytes, bool ended, std::string& text);
 
  private:
   struct Layer {
-    // Valid until the next call.
+    // Returns this layer's output, which stays valid until the next call.
     std::string_view decode(std::string_view bytes, bool ended);
 
     CodecDetection (*detect)(std::string_view beginning, bool ended);
     CodecDetection detection{.needs_more = true};
-    std::string beginning;  // held while the form is not known
+    std::string beginning;  // the first bytes, buffered until detection has decided
     std::string decoded;
   };
 
-  // From the outside in.
+  // Outermost first: compression, then text encoding, then JSON layout.
   std::array<Layer, 3> layers_{{{detect_gzip}, {detect_wide_text}, {detect_json_values}}};
 };
 

@@ -9,17 +9,18 @@
 namespace infer_dist {
 namespace {
 
-// White space, and the bytes of a byte order mark.
+// What may surround the top-level values: white space, and the bytes of a byte order mark.
 constexpr std::string_view around_arrays = " \t\r\n\xEF\xBB\xBF";
 
 bool is_one_of(char byte, std::string_view bytes) { return bytes.find(byte) != std::string_view::npos; }
 
-// Turns each element of an array, or each of a run of objects, into a line.
+// Turns each element of a JSON array, or each object in a sequence of objects, into one line.
 //
-// It follows only strings and brackets, so a fault inside an element is that request's own. One that hides
-// where an element ends would shift or swallow the others, and is damage.
+// It only tracks strings and brackets, so a syntax error inside an element fails just that request. An error
+// that hides where an element ends would shift or swallow the others, so it fails the whole input.
 //
-// White space inside an element becomes one space, or none next to a bracket. That undoes indentation.
+// White space inside an element collapses to one space, or to none next to a bracket, which undoes
+// indentation.
 class JsonValuesCodec final : public InputCodec {
  public:
   enum class Layout { array, objects };
@@ -80,7 +81,7 @@ class JsonValuesCodec final : public InputCodec {
     }
   }
 
-  // As in a number or `null`.
+  // Whether `byte` continues an unquoted scalar, such as a number or `null`.
   bool continues_word(char byte) const {
     return place_ == Place::in_element && !spaced_ && !is_one_of(byte, "{[\"");
   }
@@ -113,9 +114,9 @@ class JsonValuesCodec final : public InputCodec {
 
   Layout layout_;
   Place place_ = Place::outside;
-  int64_t depth_ = 0;    // of brackets in the element
-  char closing_ = 0;     // the bracket that ends it
-  bool spaced_ = false;  // white space has come since its last byte
+  int64_t depth_ = 0;    // bracket depth inside the current element
+  char closing_ = 0;     // the bracket that will end the current element
+  bool spaced_ = false;  // white space was skipped since the last byte written
   bool after_opening_ = false;
   int64_t elements_ = 0;
   int64_t text_line_ = 1;
@@ -123,7 +124,9 @@ class JsonValuesCodec final : public InputCodec {
 
 }  // namespace
 
-// A first line such as [1, 2], [] before a request, or a lone { before another object, is only a bad request.
+// Only an array of objects, or one that breaks the line after "[", counts as an array file. A first line such
+// as [1, 2], an [] before a request, or a lone { before another object is just a bad request in a JSON lines
+// file.
 CodecDetection detect_json_values(std::string_view beginning, bool ended) {
   using Layout = JsonValuesCodec::Layout;
   constexpr size_t max_bytes = 4096;

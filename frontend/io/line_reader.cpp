@@ -21,10 +21,10 @@ namespace {
 
 static_assert(LineReader::wait_forever == ByteStream::wait_forever);
 
-// Of a line that is too long: enough to find its id in.
+// How much of an overlong line is kept: enough to find the request's id for the error result.
 constexpr size_t kept_line_bytes = 4096;
 
-// Any write to a file changes this, and so does putting another file in its place.
+// Changes with any write to the file, and when another file replaces it.
 auto file_version(const struct stat& status) {
   return std::tuple(status.st_dev, status.st_ino, status.st_size, status.st_ctim.tv_sec,
                     status.st_ctim.tv_nsec);
@@ -72,7 +72,7 @@ void LineReader::take_line(size_t end) {
   std::string_view text = std::string_view(buffer_).substr(begin_, end - begin_);
   begin_ = searched_ = std::min(end + 1, buffer_.size());
   ++lines_;
-  // Files that were joined with cat have a mark on more than their first line.
+  // Files that were joined with cat can have a byte order mark on any line.
   if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
   if (text.ends_with('\r')) text.remove_suffix(1);
   const bool too_long = std::exchange(overflowed_, false) || std::ssize(text) > max_line_bytes;
@@ -133,7 +133,7 @@ void LineReader::spool(File file) {
 void LineReader::require_unchanged() {
   if (!S_ISREG(opened_.st_mode)) return;
   struct stat now{};
-  // A file that has been moved or removed since has still been answered whole.
+  // If the file has been moved or removed meanwhile, the job has still answered all of it.
   if ((file_ ? stat(path_.c_str(), &now) : fstat(descriptor_, &now)) != 0 || !S_ISREG(now.st_mode)) return;
   if (file_version(now) == file_version(opened_)) return;
   if (!file_ && lseek(descriptor_, origin_, SEEK_SET) < 0) fail_reading();

@@ -14,20 +14,23 @@
 #include "core/base/file.h"
 #include "frontend/io/input_decoder.h"
 
+// Reads the request lines of one input file or pipe, and notices if a file changes while a job runs.
+
 namespace infer_dist {
 
 class ByteStream;
 
-// A line that is not blank, without its byte order mark and the white space around it.
+// A non-blank line, stripped of a byte order mark and of surrounding white space.
 struct InputLine {
-  int64_t number = 0;  // from 1; blank lines count
+  int64_t number = 0;  // counts from 1, including blank lines
   std::string_view text;
-  bool too_long = false;      // `text` is then only its beginning
-  int64_t position = 0;       // among the lines that are not blank, from 0
-  bool unterminated = false;  // it ends its file without a newline
+  bool too_long = false;      // over max_line_bytes; `text` then holds only the line's beginning
+  int64_t position = 0;       // index among the non-blank lines, from 0
+  bool unterminated = false;  // the last line of its file, and without a newline
 };
 
-// Of the lines read so far. Line endings and byte order marks do not enter the hash; line numbers do.
+// A running hash and count of the lines read so far. Line numbers enter the hash; line endings and byte order
+// marks do not.
 struct InputDigest {
   int64_t requests = 0;
   int64_t last_line = 0;
@@ -37,45 +40,48 @@ struct InputDigest {
   bool operator==(const InputDigest&) const = default;
 };
 
-// Reads the lines of a file or a pipe, decompressed and through an InputDecoder. Every failure is an
-// InputError; an input that is damaged or cut short has no end but that, and its torn line is never returned.
+// Reads lines through a ByteStream and an InputDecoder. Every failure is an InputError. In particular,
+// corrupt or truncated data throws instead of looking like the end, and the partial line before it is never
+// returned.
 //
-// It keeps a hash for each line of a file, so that after `rewind` it never returns a line that has changed.
+// For a regular file it keeps a hash per line, so that after `rewind` it throws rather than return a line
+// that has changed.
 class LineReader {
  public:
   static constexpr std::chrono::milliseconds no_wait{0};
   static constexpr std::chrono::milliseconds wait_forever{-1};
 
-  // "-" is standard input.
+  // The path "-" means standard input.
   explicit LineReader(std::filesystem::path path);
   ~LineReader();
 
-  // The next line, which stays valid until `pop`. Null at the end, or when the input has been silent for
-  // `patience`. A file that is plainly not JSON, such as Parquet, is refused at its first line.
+  // Returns the next line, which stays valid until `pop`. Returns null at the end, or if the input has been
+  // silent for `timeout`. Throws at the first line of a file that is plainly not JSON, such as Parquet.
   const InputLine* peek(std::chrono::milliseconds timeout);
   void pop();
-  // After `peek` has found the input silent: returns when there is more of it, or after `patience`.
+  // After `peek` has timed out: blocks until more input arrives, or for `timeout`.
   void wait(std::chrono::milliseconds timeout) { fill(timeout); }
   bool at_end() const { return exhausted_ && !line_ && begin_ == buffer_.size(); }
   const InputDigest& digest() const { return digest_; }
-  // Those read so far, the blank ones included.
+  // The number of lines read so far, including blank ones.
   int64_t lines() const { return lines_; }
 
   bool can_rewind() const { return origin_ >= 0; }
   void rewind();
-  // Copies a pipe, of which nothing has been read, to an empty file, and reads that instead.
+  // Copies an unread pipe into the empty `file` and reads from there, so that it can be rewound.
   void spool(File file);
-  // At the end: throws if the file at the path no longer has exactly the lines that were read.
+  // Call at the end of the input. Throws if the file at the path no longer has exactly the lines that were
+  // read.
   void require_unchanged();
   [[noreturn]] void fail_as_changed() const;
 
   const std::string& name() const { return name_; }
   bool is_same_file(const std::filesystem::path& path) const;
-  // When a pipe's writer was found to have closed it. Until then, and for a file, the clock's epoch.
+  // The time at which a pipe reached EOF. It is the clock's epoch before that, and for a regular file.
   std::chrono::steady_clock::time_point pipe_end() const;
 
  private:
-  // Appends to the buffer or sets `exhausted_`. False when nothing came in time.
+  // Appends more text to `buffer_`, or sets `exhausted_`. Returns false on a timeout.
   bool fill(std::chrono::milliseconds timeout);
   void take_line(size_t end);
   [[noreturn]] void fail_reading() const;
@@ -85,15 +91,15 @@ class LineReader {
   std::optional<File> file_;
   int descriptor_ = 0;
   struct stat opened_{};
-  int64_t origin_ = -1;  // where a regular file's first line is
+  int64_t origin_ = -1;  // file offset of the first line; -1 for a pipe
   std::chrono::steady_clock::time_point spooled_at_;
-  std::deque<uint64_t> known_hashes_;  // the digest's hash after each line that has ever been read
+  std::deque<uint64_t> known_hashes_;  // the digest's hash after each line; survives `rewind`
 
   std::unique_ptr<ByteStream> bytes_;
   InputDecoder decoder_;
   std::string buffer_;
-  size_t begin_ = 0;     // of the next line in `buffer_`
-  size_t searched_ = 0;  // there is no newline from `begin_` up to here
+  size_t begin_ = 0;     // offset of the next line in `buffer_`
+  size_t searched_ = 0;  // `buffer_` has no newline between `begin_` and this offset
   bool overflowed_ = false;
   bool exhausted_ = false;
   int64_t lines_ = 0;

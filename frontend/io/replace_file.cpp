@@ -16,7 +16,8 @@ namespace {
 File create_like(const std::filesystem::path& path, const std::filesystem::path& like) {
   struct stat model{};
   if (stat(like.c_str(), &model) != 0) return {path, File::Mode::create};
-  // It begins private, since whoever opened it before a change of its mode could read on.
+  // Create the file as private and widen its mode later. Otherwise another user could open it before the
+  // chmod and keep reading.
   remove_if_present(path);
   const int descriptor = open(path.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, S_IRUSR | S_IWUSR);
   if (descriptor < 0)
@@ -27,7 +28,7 @@ File create_like(const std::filesystem::path& path, const std::filesystem::path&
   struct stat created{};
   const bool same_group = fstat(file.descriptor(), &created) == 0 && created.st_gid == model.st_gid;
   if (!same_group && fchown(file.descriptor(), static_cast<uid_t>(-1), model.st_gid) != 0) mode &= ~S_IRWXG;
-  // This fails only on a file system without modes, where there is none to keep.
+  // The result is ignored: this fails only on a file system without modes, where there is no mode to keep.
   fchmod(file.descriptor(), mode);
   return file;
 }
@@ -41,7 +42,7 @@ void replace_file(const std::filesystem::path& path, const std::filesystem::path
     fill(file);
     file.sync();
   } catch (const Error&) {
-    unlink(temporary.c_str());  // on a full disk, it holds the last room
+    unlink(temporary.c_str());  // on a full disk, this frees the last bit of room
     throw;
   }
   rename_durably(temporary, path);

@@ -12,7 +12,8 @@ struct UnsupportedFormat {
   std::string_view remedy;
 };
 
-// Compressed data gets this far if it lies inside gzip, its header is damaged, or libarchive lacks it.
+// Compressed data only gets here if it is nested inside gzip, its header is corrupt, or libarchive was built
+// without that compression.
 constexpr UnsupportedFormat unsupported_formats[] = {
     {"\x1f\x8b", "compressed twice", "pipe it through zcat into -i -"},
     {"\x28\xb5\x2f\xfd", "zstd data that cannot be read here", "pipe it through zstdcat into -i -"},
@@ -23,7 +24,8 @@ constexpr UnsupportedFormat unsupported_formats[] = {
      R"(convert it with pandas.read_parquet(FILE).to_json("requests.jsonl", orient="records", lines=True))"},
 };
 
-// By the file's ending, or by a header with several columns or with the one column that a request needs.
+// Recognises CSV or TSV by the file's extension, by a delimiter in the first line, or by the lone header
+// "prompt".
 bool is_table(const std::string& name, std::string_view first_line) {
   if (first_line.find('{') != std::string_view::npos || first_line.starts_with('[')) return false;
   const std::filesystem::path ending = Compressor::inner_name(name).extension();

@@ -3,10 +3,12 @@
 #include <string>
 #include <string_view>
 
+// Recognises input files that are not JSON at all, such as CSV or Parquet. A job then fails at once and says
+// how to convert the file, instead of reporting an error for every line.
+
 namespace infer_dist {
 
-// Throws an InputError with the remedy if the first line of the input `name` shows that it is a table, an
-// archive or something else that is not JSON. Otherwise each of its lines would get an error of its own.
+// Throws InputError if `first_line` shows that the input called `name` has such a format.
 void refuse_unsupported_format(const std::string& name, std::string_view first_line);
 
 }  // namespace infer_dist

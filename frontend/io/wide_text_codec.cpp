@@ -22,10 +22,10 @@ class WideTextCodec final : public InputCodec {
     pending_ += bytes;
     char* source = pending_.data();
     size_t unread = pending_.size();
-    size_t room = 2 * unread;  // two bytes become three at most
+    size_t room = 2 * unread;  // two bytes of UTF-16 become at most three of UTF-8
     decoded.resize(decoded.size() + room);
     char* destination = decoded.data() + decoded.size() - room;
-    // EINVAL: the last character is not whole yet.
+    // EINVAL only means that the chunk ends in the middle of a character.
     const bool damaged =
         iconv(converter_, &source, &unread, &destination, &room) == SIZE_MAX && errno != EINVAL;
     decoded.resize(decoded.size() - room);
@@ -45,7 +45,8 @@ class WideTextCodec final : public InputCodec {
   size_t converted_ = 0;
 };
 
-// By the byte order mark, or by the zero beside a first character with which JSON may begin.
+// Detects the encoding by its byte order mark or, for UTF-16 without one, by the zero byte beside the first
+// character of the JSON. Returns null for UTF-8.
 const char* wide_encoding(std::string_view beginning) {
   const auto opens_json = [](char byte) {
     return std::string_view("{[ \t\r\n").find(byte) != std::string_view::npos;

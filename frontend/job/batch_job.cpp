@@ -30,7 +30,8 @@ int64_t creation_time(bool reproducible) {
 
 namespace {
 
-// Reads the requests that have no result yet, which fails at the first that the engine cannot hold.
+// For a resumed job whose KV cache has shrunk: parses all unanswered requests, which throws at the first that
+// no longer fits.
 void require_remaining_requests_fit(JobInput& input, const ModelContext& context, GeneratorLimits engine,
                                     int32_t job_context, const ResultSink& sink) {
   RequestReader reader(input, context, engine, {.job = job_context}, sink);
@@ -47,9 +48,10 @@ struct BatchJob::State {
   JobInput input{options.inputs};
   std::optional<JobFiles> files;
   std::optional<JobCounts> finished;
-  std::future<void> scan;  // last, so that its thread ends first
+  std::future<void> scan;  // declared last, so that its thread is joined first
 
-  // Waits for the input's second request, or its end.
+  // Rejects a job that would write several results through mpirun's standard output. It blocks until the
+  // input's second request or its end.
   void check_stream() {
     if (files || !std::exchange(options.stream_passes_mpirun, false) || input.has_at_most_one_request())
       return;
@@ -92,7 +94,7 @@ JobCounts BatchJob::run(const ModelContext& context, Generator& generator, int c
   auto& [job, created, input, files, finished, scan] = *state_;
   if (finished) return *finished;
   if (scan.valid()) scan.get();
-  // The last chance to refuse a pipe's form while nothing has been changed.
+  // Wait for a pipe's first line, so that an unsupported format is rejected before any file is changed.
   input.peek(LineReader::wait_forever);
   state_->check_stream();
 
@@ -120,7 +122,7 @@ JobCounts BatchJob::run(const ModelContext& context, Generator& generator, int c
                      files ? &files->crashes() : nullptr, settings, job.log, cpus);
     if (runner.run(files ? files->total_requests() : 0, stop_)) finished = sink.counts();
   } catch (const InputError& error) {
-    // An InputError would tell the user that nothing was changed.
+    // Rethrow as a plain Error, since an InputError's exit code promises that no file was changed.
     throw Error("{}", error.what());
   }
   return sink.counts();

@@ -10,35 +10,41 @@
 #include "frontend/job/job_options.h"
 #include "frontend/protocol/context.h"
 
+// The entry point for batch jobs, which answer files of requests and can be stopped and resumed. docs/jobs.md
+// describes their behaviour.
+
 namespace infer_dist {
 
-// SOURCE_DATE_EPOCH, else a fixed date for a reproducible job, else the present; in seconds since 1970.
+// The `created` time of results, in seconds since 1970: SOURCE_DATE_EPOCH if set, else a fixed date with
+// --reproducible, else now.
 int64_t creation_time(bool reproducible);
 
-// Turns files of request lines into a file of result lines, as docs/jobs.md describes.
+// Turns files of request lines into a file or stream of result lines.
 class BatchJob {
  public:
-  // Needs no loaded model. Throws InputError for an input or output that cannot be used, and leaves the
-  // files as they were. A new job's input is then scanned on another thread, until `run`.
+  // Opens the job before the model is loaded. If an input or the output is unusable, it throws InputError and
+  // changes no file. A new job's input is then hashed on a background thread, which `run` waits for.
   explicit BatchJob(JobOptions options);
   ~BatchJob();
 
-  // The counts of a complete job. If an earlier run completed it, the log has been told, and `run` is not
-  // needed.
+  // The final counts, if the job is complete. If an earlier run completed it, the constructor has logged
+  // that, and `run` need not be called.
   const std::optional<JobCounts>& finished() const;
-  // False when the results go to the stream.
+  // False if the results go to JobOptions::stream.
   bool writes_files() const;
 
-  // Returns once the output is whole and on disk, or the job has stopped. The counts include the results of
-  // earlier runs. `cpus` is how many the process has.
+  // Returns once the whole output is on disk, or the job has been stopped. The counts include the results of
+  // earlier runs. `cpus` is the number of CPUs that the process may use.
   JobCounts run(const ModelContext& context, Generator& generator, int cpus = 1);
 
-  // From any thread: lets `run` save its work and return after the current step. False before the first.
+  // Thread-safe. Asks `run` to save its work and return after the current step. Returns false if generation
+  // has not begun.
   bool request_stop();
-  // From any thread, for a job that cannot be waited for: marks its record as stopped, and calls
-  // `end_process`, which does not return. Does neither to a complete job.
+  // Thread-safe. For a job that does not stop in time: marks its record as stopped and calls `end_process`,
+  // which must not return. Does neither if the job is complete.
   void abandon(const std::function<void()>& end_process);
-  // On any thread, and safe in a signal handler: the engine has failed in a way that `run` will not see.
+  // Records an engine crash that `run` will not see as an exception, such as a segfault. Safe on any thread
+  // and in a signal handler.
   void note_crash();
 
  private:

@@ -9,13 +9,14 @@
 
 namespace infer_dist {
 
-// The names of the user's own columns, which requests pass over. Any thread may use it.
+// Collects the names of the request members that were ignored as the user's own columns, for the job's
+// summary and record. Thread-safe.
 class IgnoredFields {
  public:
-  // Rows whose keys are data would otherwise fill the memory, the log and the record.
+  // Without a cap, rows that use data as keys would fill the memory, the log and the record.
   static constexpr size_t max_names = 100;
 
-  // Returns a warning for each name that is new.
+  // Records the line's unknown fields, and returns a warning for each name that is new.
   std::vector<std::string> note(const RequestLine& line);
   std::set<std::string> names() const;
 

@@ -9,18 +9,20 @@
 #include "frontend/job/job_counts.h"
 #include "frontend/protocol/context.h"
 
+// Statistics of a job's input, for the `plan` command. The input is parsed exactly as the job would parse it,
+// but nothing runs.
+
 namespace infer_dist {
 
-// What a job's input holds, read exactly as the job would read it.
 struct InputStats {
-  JobCounts counts;  // without completion tokens and finish reasons
+  JobCounts counts;  // has no completion tokens or finish reasons
   int64_t samples = 0;
   int64_t chats = 0;
   int64_t chats_with_special_content = 0;
   int64_t max_output_tokens = 0;
   int64_t longest_prompt = 0;
-  // Tokens that a sample has in the cache halfway through. One that may stop is not expected to run very
-  // long.
+  // The mean number of tokens that a sample has in the KV cache halfway through its output. A sample that can
+  // stop early is assumed to generate at most 1,024 tokens.
   int64_t typical_length = 0;
   std::vector<std::string> remarks;  // the warnings, and the first few errors
 };

@@ -25,7 +25,8 @@ std::string describe_breakdown(const std::map<std::string, int64_t>& counts) {
 void JobCounts::add_error(int64_t line, std::string_view code, std::string_view message) {
   JobCounts error{.errors = {{std::string(code), 1}}};
   std::string& shown = error.first_errors[line] = repair_utf8(message.substr(0, max_error_message_bytes));
-  // A chat template can put a request's text in the message, which must not forge lines of the log.
+  // Blank out control characters: a template can put request text into the message, which must not forge log
+  // lines.
   std::ranges::replace_if(shown, [](unsigned char byte) { return byte < ' ' || byte == 0x7f; }, ' ');
   *this += error;
 }

@@ -76,7 +76,7 @@ void JobInput::spool_pipes(const std::filesystem::path& path) {
 }
 
 void JobInput::check_formats() {
-  // Time for a pipe's thread to hand over what is there already.
+  // Long enough for a pipe's thread to hand over the data that is already there.
   constexpr std::chrono::milliseconds timeout{20};
   for (Part& part : parts_) {
     part.reader.peek(timeout);

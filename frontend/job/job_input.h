@@ -5,18 +5,20 @@
 
 #include "frontend/io/line_reader.h"
 
+// A job's input: one or more files or pipes, read as a single sequence of lines.
+
 namespace infer_dist {
 
-// What the job's record says about its input.
+// The hashes by which a job's record identifies its input.
 struct InputHashes {
-  std::string all;  // empty until a pipe has been read to its end
-  // Without the last line, if that is torn: it lacks its newline and is not JSON, as when a producer has
-  // died. A longer input has another text there. Else empty.
+  std::string all;  // of all lines; empty until a pipe has been read to its end
+  // The hash without the last line, if that line is torn, and else empty. A torn line lacks its newline and
+  // is not JSON, as when the producer of a pipe has died. The complete input will have different text there.
   std::string before_torn_line;
 };
 
-// A job's input files as one run of lines, numbered as if each file followed the one before on a new line.
-// The methods that LineReader has too do what they do there.
+// Chains a LineReader for each input, and numbers the lines as if the files were concatenated. Methods with
+// the same name as in LineReader behave the same.
 class JobInput {
  public:
   explicit JobInput(std::span<const std::filesystem::path> paths);
@@ -26,30 +28,33 @@ class JobInput {
   void wait(std::chrono::milliseconds timeout) { parts_[current_].reader.wait(timeout); }
   bool at_end() const { return !line_ && current_ + 1 == parts_.size() && parts_.back().reader.at_end(); }
   const InputDigest& digest() const { return digest_; }
-  // Of the lines read so far.
+  // The hashes of the lines read so far.
   InputHashes hashes() const;
-  // " (line 2 of b.jsonl)" for the line that `peek` has returned. Empty when there is only one file.
+  // " (line 2 of b.jsonl)" for the line that `peek` returned, to add to errors. Empty if there is only one
+  // file.
   std::string place_in_file() const;
 
   bool can_rewind() const;
   void rewind();
-  // Copies each pipe, of which nothing has been read, to a scratch file beside `path`.
+  // Copies each pipe, which must be unread, to a scratch file beside `path`, so that it can be rewound.
   void spool_pipes(const std::filesystem::path& path);
 
-  // These two are for an input that has not been peeked into, and take none of its lines.
-  // Refuses what is not JSON by the first line of each file, and of a pipe that has begun to arrive.
+  // Rejects inputs that are not JSON, by the first line of each file and of each pipe that already has data.
+  // Call it before the first `peek`. It consumes no lines.
   void check_formats();
-  // Reads the files, but no pipe. A line that changes later is then an error, and is never answered.
+  // Reads and rewinds the regular files, but not the pipes, so that a line that changes later is an error and
+  // is never answered. Call it before the first `peek`.
   void read_files();
 
-  // At the first line: waits for a second request or the end. After false, the input cannot be used.
+  // Blocks until a second request or the end arrives. Call it at the first line. If it returns false, the
+  // first request is lost and the input must not be used.
   bool has_at_most_one_request();
 
   void require_unchanged();
   std::chrono::steady_clock::time_point pipe_end() const;
-  // The name of the input that is this regular file. Null if none is.
+  // Returns the name of the input that is the same regular file as `path`, or null.
   const std::string* name_of(const std::filesystem::path& path) const;
-  // "a.jsonl" or "a.jsonl, b.jsonl"
+  // All inputs' names, for messages: "a.jsonl, b.jsonl".
   std::string names() const;
 
  private:
@@ -57,18 +62,18 @@ class JobInput {
     explicit Part(const std::filesystem::path& path) : reader(path) {}
 
     LineReader reader;
-    // Once it has been read to its end. More lines would shift the numbers in the files behind it.
+    // The file's line count, once known. If it changed, the line numbers in all later files would shift.
     std::optional<int64_t> lines;
   };
 
   std::deque<Part> parts_;
   size_t current_ = 0;
-  int64_t lines_before_ = 0;  // in the parts before the current one
+  int64_t lines_before_ = 0;  // total lines of the parts before the current one
   InputDigest digest_;
   std::optional<uint64_t> hash_before_torn_line_;
 
   std::optional<InputLine> line_;
-  std::optional<std::string> only_request_;  // the text of `line_`, once the reader has gone past it
+  std::optional<std::string> only_request_;  // backs `line_` after `has_at_most_one_request` has read past it
 };
 
 }  // namespace infer_dist

@@ -10,29 +10,34 @@
 #include <string>
 #include <vector>
 
+// The configuration of a BatchJob.
+
 namespace infer_dist {
 
-// What the job's record says about the program and its settings.
+// The program and the settings, as a job's record stores them.
 struct JobIdentity {
   std::string program_version;
   std::string device;
-  // Those that change answers, the request defaults included. A job resumes only while they stay the same.
+  // The settings that affect results, including the request defaults. A job resumes only if they are
+  // unchanged.
   std::map<std::string, std::string> settings;
-  // The build and the kind of device of a reproducible job, on which alone it resumes as one. Else empty.
+  // With --reproducible, the build and the kind of device, which a reproducible resume must match. Else
+  // empty.
   std::string reproducible_on;
 };
 
 // The model that a job runs. It resumes only on the same one.
 struct JobModel {
-  // Of all its bytes, which can take a while. A new job runs meanwhile, and saves nothing until it is there.
+  // A hash of all the model's bytes, which can take a while. A new job runs meanwhile, but saves nothing
+  // until it is known.
   std::shared_future<std::string> hash;
-  // Called only to compare with a record of version 2.
+  // Computes the hash that version 2 records used. Only called to resume such a job.
   std::function<std::string()> hash_in_record_v2;
-  // The context that the settings ask for, which a small KV cache may cut. Zero: whatever the engine has.
+  // The context length that the settings ask for, which a small KV cache may not reach. 0 means the engine's.
   int32_t context_length = 0;
 };
 
-// Who runs the job this time.
+// The host and SLURM job of this run, which the lease names.
 struct JobOwner {
   std::string host;
   std::string slurm_job;  // empty outside SLURM
@@ -47,12 +52,13 @@ struct JobOptions {
   JobIdentity identity;
   JobModel model;
   JobOwner owner;
-  std::chrono::milliseconds heartbeat{1000};       // of the lease; the same for all who share an output
-  std::chrono::milliseconds save_interval{10000};  // of unfinished samples, at the least
-  // Whatever stops a job may close its pipe first. So a job does not complete until this long after that.
+  std::chrono::milliseconds heartbeat{1000};       // the lease's renewal period; must be equal for all runs
+  std::chrono::milliseconds save_interval{10000};  // the least time between saves of unfinished samples
+  // How long the job waits for a signal after its input pipe closes. Whatever stops a job may close the pipe
+  // first, and the job must not take that for the end of its input.
   std::chrono::milliseconds signal_delay{0};
   std::FILE* stream = stdout;
-  bool stream_passes_mpirun = false;  // which can lose or damage lines, so it gets only one
+  bool stream_passes_mpirun = false;  // mpirun can lose or corrupt lines, so only one result is allowed
   std::FILE* log = stderr;            // for progress, warnings and the summary; may be null
 };
 

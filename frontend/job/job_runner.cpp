@@ -9,11 +9,13 @@
 namespace infer_dist {
 namespace {
 
-// Bad and already answered lines never fill the generator, so a long run of them would hold up its steps.
+// Invalid and already answered lines never fill the generator, so without this cap a long run of them would
+// stall the running requests.
 constexpr int max_lines_between_steps = 4096;
 constexpr std::chrono::milliseconds idle_input_wait{200};
 
-// Only long lists of log-probabilities keep more than one busy. The steps and the reader have a CPU each.
+// Leaves one CPU each to the engine's thread and the reader. More than one writer only helps with long lists
+// of logprobs.
 int writing_threads(int cpus) { return std::clamp(cpus - 2, 1, 4); }
 
 }  // namespace
@@ -54,7 +56,8 @@ bool JobRunner::run(int64_t total_requests, const std::atomic<bool>& stop) {
   }
   const std::string rate = fmt::format("generated {} tokens in {:.1f} s: {:.0f} tokens/s",
                                        pool_.generated_tokens(), seconds(), tokens_per_second());
-  // Before the reader's failure, since a pipe that a signal has closed may look damaged.
+  // Check this before the reader's error is rethrown, since a pipe that a signal has closed may look
+  // truncated.
   if (signal_follows_pipe(stop)) {
     save_and_stop(of_total);
     return false;
@@ -94,7 +97,7 @@ void JobRunner::save_and_stop(const std::string& of_total) {
 void JobRunner::feed() {
   for (int lines = 0; lines < max_lines_between_steps; ++lines) {
     if (!pool_.idle() && !(pool_.wants_more() && running_.held_bytes() <= sink_.max_held_bytes())) return;
-    // Only a job with nothing to run waits for a silent pipe.
+    // Wait for a silent pipe only if nothing is running.
     if (!next_) next_ = reader_.next(pool_.idle() ? idle_input_wait : LineReader::no_wait);
     if (!next_ || quarantine_holds_back(next_->label.line)) return;
     if (next_->completion) admit(std::move(*next_));
@@ -125,7 +128,8 @@ void JobRunner::admit(ReadRequest request) {
   pool_.add(line, std::move(completion));
 }
 
-// An engine that fails on anything must not have its requests condemned one by one.
+// Runs a trivial prompt before the suspects. If the engine crashes on everything, it does so here, and no
+// request gets the blame.
 void JobRunner::run_canary() {
   log_message(fmt::format("after repeated crashes, the requests up to line {} run {} at a time",
                           quarantine_.last_line, quarantine_.group));
@@ -165,7 +169,8 @@ void JobRunner::save_samples() {
 }
 
 void JobRunner::answer(int64_t line, Completion completion) {
-  // With "length", it would pass for an answer that max_tokens or the model's own context has ended.
+  // Fail an answer that only the KV cache's size has cut short. With finish reason "length", it would look as
+  // if it had reached max_tokens or the model's own context.
   if (cut_by_cache_.erase(line) > 0 && !completion.error() &&
       std::ranges::count(completion.choices(), "length", &Choice::finish_reason) > 0) {
     completion = Completion(RequestError(

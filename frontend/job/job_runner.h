@@ -14,32 +14,35 @@
 #include "frontend/journal/crash_log.h"
 #include "frontend/journal/sample_file.h"
 
+// The main loop of a batch job.
+
 namespace infer_dist {
 
-// What a job's results depend on besides its requests and its model, and when it may end.
+// The settings of one run that are only known once the engine has started and the job's files have been read.
 struct RunSettings {
   ResultHeader header;
   ContextLengths contexts;
   std::chrono::milliseconds signal_delay{0};  // see JobOptions
 };
 
-// A batch job's loop: requests from a reader, steps of the generator, results to a writer. Whatever decides
-// the contents of a step happens on the caller's thread, so a file always gives the same steps.
+// Feeds requests from a RequestReader to the engine, steps it, and hands finished requests to a ResultWriter.
+// Everything that decides a step's batch happens on the caller's thread, so the same input file always gives
+// the same batches.
 class JobRunner {
  public:
-  // `log` may be null, and so are `samples` and `crashes` in a job without files. `cpus` is how many the
-  // process has.
+  // `samples` and `crashes` are null for a job without files, and `log` may be null. `cpus` is the number of
+  // CPUs that the process may use.
   JobRunner(const ModelContext& context, Generator& generator, JobInput& input, ResultSink& sink,
             SampleFile* samples, CrashLog* crashes, RunSettings settings, std::FILE* log, int cpus);
 
-  // Runs to the end of the input and finishes the sink, or returns false once `stop` is set.
-  // `total_requests` is zero when it is unknown.
+  // Runs to the end of the input, finishes the sink and returns true. Returns false if `stop` is set before
+  // that. `total_requests` is only for progress, and 0 if unknown.
   bool run(int64_t total_requests, const std::atomic<bool>& stop);
 
  private:
   using Clock = std::chrono::steady_clock;
 
-  // Waits for a signal that may be on its way, if a pipe has only just ended. True if the job is to stop.
+  // If an input pipe has only just closed, waits for a stop signal that may follow. Returns true if one came.
   bool signal_follows_pipe(const std::atomic<bool>& stop) const;
   void save_and_stop(const std::string& of_total);
   void feed();
@@ -62,7 +65,7 @@ class JobRunner {
   Quarantine quarantine_;
   std::FILE* log_;
   Progress progress_;
-  // Those of earlier runs included.
+  // Both counts include the results of earlier runs.
   int64_t answered_;
   int64_t failed_;
   Clock::time_point started_ = Clock::now();
@@ -71,7 +74,7 @@ class JobRunner {
   bool canary_has_run_ = false;
 
   std::optional<ReadRequest> next_;  // read, but not yet admitted
-  std::set<int64_t> cut_by_cache_;   // the running lines with ReadRequest::cut_by_cache
+  std::set<int64_t> cut_by_cache_;   // running lines for which ReadRequest::cut_by_cache is set
   CompletionPool pool_;
   RunningRequests running_;
   RequestReader reader_;

@@ -9,18 +9,19 @@
 
 namespace infer_dist {
 
-// Answers lists of request lines in memory, on the calling thread. The generator must outlive it.
+// Answers lists of request lines in memory, on the calling thread, for the library's sessions. The generator
+// must outlive it.
 class ListRunner {
  public:
   // `log` may be null.
   ListRunner(ModelContext context, Generator& generator, std::FILE* log);
 
-  // The result lines, without their newlines. A request's line number is its place in the list. `now` is the
-  // results' date, and that of chat templates.
+  // Returns a result line, without its newline, for each request. Line numbers are positions in the list.
+  // `now` is the date for results and chat templates.
   std::vector<std::string> run(std::span<const std::string> requests, int64_t now);
 
  private:
-  // That of a bad line has its error already.
+  // For an invalid line, the returned Completion holds the error.
   Completion prepare(const RequestLine& line);
 
   ModelContext context_;
@@ -28,7 +29,7 @@ class ListRunner {
   std::FILE* log_;
   IgnoredFields ignored_fields_;
   CompletionPool pool_;
-  // Keys are not used again, since a step in flight may still have sequences of the list before.
+  // Keys are never reused, since a step in flight may still have sequences of the previous list.
   uint64_t next_key_ = 0;
 };
 

@@ -10,7 +10,8 @@
 
 namespace infer_dist {
 
-// Writes each result to a stream as soon as all before it are written.
+// The ResultSink of a job without -o. It writes each result to a stream as soon as all earlier ones are
+// written.
 class OrderedStream : public ResultSink {
  public:
   explicit OrderedStream(std::FILE* stream, int64_t max_held_bytes = 64 << 20)
@@ -23,12 +24,12 @@ class OrderedStream : public ResultSink {
  private:
   std::FILE* stream_;
   int64_t max_held_bytes_;
-  std::map<int64_t, std::string> held_;  // by position
+  std::map<int64_t, std::string> held_;  // results that wait for earlier ones, by position
   int64_t next_position_ = 0;
   JobCounts counts_;
 };
 
-// Writes and flushes, or throws Error.
+// Writes and flushes `text`, or throws Error.
 void write_stream(std::FILE* stream, std::string_view text);
 
 }  // namespace infer_dist

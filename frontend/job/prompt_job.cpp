@@ -12,7 +12,7 @@ void run_prompt_job(std::string_view prompt, bool chat, const ModelContext& cont
                     std::FILE* stream) {
   nlohmann::json body;
   if (chat) {
-    // The body's text would hide the fault.
+    // Check here, since dumping the body below would silently replace invalid bytes.
     if (!is_valid_utf8(prompt)) throw InputError("the prompt is not valid UTF-8");
     body["messages"].push_back({{"role", "user"}, {"content", prompt}});
   } else {
@@ -24,10 +24,10 @@ void run_prompt_job(std::string_view prompt, bool chat, const ModelContext& cont
   }
   const std::string text = body.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
   CompletionPool pool(generator);
-  // Seeded as the first line of a job is, so that the two give the same text.
+  // Use the id "1", so that the seed and the text are the same as for the first line of a job.
   pool.add(0, {parse_completion_request({body, text}, "1", context, generator.limits()), context.tokenizer});
 
-  size_t shown = 0;  // bytes of text, or tokens
+  size_t shown = 0;  // bytes of text printed so far, or tokens if there is no tokenizer
   const auto show = [&](const Choice& choice) {
     if (context.tokenizer != nullptr) {
       write_stream(stream, std::string_view(choice.text).substr(shown));

@@ -6,11 +6,13 @@
 #include "engine/generator.h"
 #include "frontend/protocol/context.h"
 
+// Runs the single prompt of --prompt, and prints its completion.
+
 namespace infer_dist {
 
-// Writes the completion of `prompt` to `stream` as it grows, and then a newline. Without a tokenizer the
-// prompt is a JSON list of token ids, and ids are written. A prompt that cannot be run is an InputError.
-// With `chat`, it is a user's message.
+// Streams the completion of `prompt` to `stream`, followed by a newline. With `chat`, the prompt is sent as a
+// user message. Without a tokenizer it must be a JSON list of token ids, and ids are printed. Throws
+// InputError if the prompt is invalid.
 void run_prompt_job(std::string_view prompt, bool chat, const ModelContext& context, Generator& generator,
                     std::FILE* stream);
 

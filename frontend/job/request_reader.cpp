@@ -8,10 +8,10 @@
 namespace infer_dist {
 namespace {
 
-// Seconds of a GPU's work, in which even the longest line is tokenised.
+// The read-ahead holds seconds of GPU work, which is enough time to tokenise even the longest line.
 constexpr int64_t max_requests_ahead = 4096;
 constexpr int64_t max_bytes_ahead = 16 << 20;
-// Tokenising this much takes about as long as a step.
+// Tokenising a line of this size takes about as long as an engine step.
 constexpr size_t slow_line_bytes = 128 << 10;
 constexpr std::chrono::milliseconds silent_input_wait{100};
 

@@ -11,65 +11,70 @@
 #include "frontend/job/job_input.h"
 #include "frontend/job/result_sink.h"
 
+// The reader thread of a batch job, which parses and tokenises requests ahead of the engine.
+
 namespace infer_dist {
 
-// A line of the input, ready to run.
+// A parsed input line.
 struct ReadRequest {
   RequestLabel label;
-  // Absent when an earlier run has left its result. That of a bad line has its error already.
+  // Unset if an earlier run has answered the line. For an invalid line, it holds the error.
   std::optional<Completion> completion;
   std::vector<std::string> warnings;
-  bool cut_by_cache = false;  // only the size of the KV cache keeps its `max_tokens` from being larger
+  bool cut_by_cache = false;  // `max_tokens` was clamped only because the KV cache is small
 };
 
-// The contexts that may differ from the engine's. Zero means that one does not.
+// Context lengths that may differ from the engine's. 0 means the same as the engine's.
 struct ContextLengths {
-  int32_t job = 0;    // what requests get: a resumed job keeps that of its earlier results
+  int32_t job = 0;    // the limit for requests; a resumed job keeps that of its earlier runs
   int32_t model = 0;  // what the settings ask for, and a large enough KV cache would give
 };
 
-// Reads, checks and tokenises a job's requests on a thread of its own, a bounded way ahead of their use.
+// Reads, checks and tokenises a job's requests on a background thread, into a bounded queue.
 class RequestReader {
  public:
-  // `input` is the reader's until `finish`. `sink` is only asked which results it has.
-  // A request that the job's context allows and the engine cannot hold is a failure to read.
+  // The reader has exclusive use of `input` until `finish`. It only calls `has_result` on `sink`. Reading
+  // fails at a request that fits the job's context length but not the engine's.
   RequestReader(JobInput& input, const ModelContext& context, GeneratorLimits engine, ContextLengths contexts,
                 const ResultSink& sink);
   RequestReader(const RequestReader&) = delete;
   RequestReader& operator=(const RequestReader&) = delete;
   ~RequestReader() { queue_.close(); }
 
-  // Waits for a file's next line however long it takes, so that the caller's course does not depend on the
-  // pace of threads. A pipe that is silent, or has brought a very long line, gets only `patience`.
+  // Returns the next request, or nullopt at the end or on a timeout. For a file it waits as long as it takes,
+  // so that batches do not depend on thread timing. `timeout` only applies while a pipe is silent, or a very
+  // long line from it is being tokenised.
   std::optional<ReadRequest> next(std::chrono::milliseconds timeout);
-  // True once `next` has met the end, or a failure to read.
+  // True once `next` has reached the end of the input, or a read error.
   bool at_end() const { return at_end_; }
-  // At the end: throws that failure. So the caller can first answer the lines before it.
+  // Call at the end. It rethrows a read error, which is deferred so that the lines before it can be answered
+  // first.
   void finish() { worker_.get(); }
-  // Of all lines so far, also those that earlier runs have answered.
+  // Covers all lines read so far, including those that earlier runs have answered.
   std::set<std::string> ignored_fields() const { return ignored_fields_.names(); }
 
  private:
   void read_all();
-  // Null at the end, and once the queue is closed.
+  // Blocks for the next line. Returns null at the end, or once the queue is closed.
   const InputLine* await_line();
   ReadRequest prepare(const InputLine& text);
   bool is_cut_by_cache(const RequestLine& line, const CompletionRequest& request) const;
 
-  // The thread's own.
+  // Only the background thread uses this group.
   JobInput& input_;
   const ModelContext& context_;
-  GeneratorLimits limits_;  // with the job's context
+  GeneratorLimits limits_;  // the engine's limits, but with the job's context length
   int32_t engine_context_;
   int32_t model_context_;
   const ResultSink& sink_;
   IdSet ids_;
   IgnoredFields ignored_fields_;
 
-  BoundedQueue<std::optional<ReadRequest>> queue_;  // an empty item says that the next may be long in coming
-  bool delayed_ = false;                            // such was the last one taken
+  // An empty item announces that the next request may take long.
+  BoundedQueue<std::optional<ReadRequest>> queue_;
+  bool delayed_ = false;  // the last item popped was such an announcement
   bool at_end_ = false;
-  std::future<void> worker_;  // last, so that its thread ends first
+  std::future<void> worker_;  // declared last, so that its thread is joined first
 };
 
 }  // namespace infer_dist

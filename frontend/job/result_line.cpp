@@ -9,7 +9,7 @@
 namespace infer_dist {
 namespace {
 
-// Up to the value of "response".
+// Writes the members that all results begin with, up to the key "response".
 ResultLine begin_result(const RequestLabel& label) {
   ResultLine result{.line = label.line, .position = label.position, .counts = {.requests = 1}};
   result.text = fmt::format(R"({{"id":"{}","custom_id":)", result_id(label));
@@ -52,7 +52,7 @@ ResultLine completion_result(const RequestLabel& label, const ResultHeader& head
 }
 
 int64_t likely_result_bytes(const RequestLabel& label, const Completion& completion) {
-  // Typical lengths in JSON.
+  // Typical sizes in bytes of JSON.
   constexpr int64_t envelope = 330;
   constexpr int64_t choice_envelope = 60;
   constexpr int64_t token_id = 6;
@@ -78,7 +78,8 @@ int64_t likely_result_bytes(const RequestLabel& label, const Completion& complet
 uint64_t result_checksum(std::string_view text) { return stable_hash(text, 0); }
 
 std::optional<ResultSummary> summarize_result(std::string_view text) {
-  // A crash can leave blocks of zeros in a file, and the parser stops at the first.
+  // A crash can leave blocks of zeros in a file, and the parser would take the first NUL for the end of the
+  // text.
   if (text.find('\0') != std::string_view::npos) return std::nullopt;
   try {
     const auto result = nlohmann::json::parse(text);

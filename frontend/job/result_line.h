@@ -9,19 +9,21 @@
 #include "frontend/job/job_counts.h"
 #include "frontend/protocol/request_line.h"
 
+// Writes a job's result lines, and parses them back when the job resumes.
+
 namespace infer_dist {
 
-// One request's line in OpenAI's batch output format.
+// One request's result, as a line in OpenAI's batch output format.
 struct ResultLine {
-  // Of its request.
+  // The request's line number and position, as in RequestLabel.
   int64_t line = 0;
   int64_t position = 0;
 
   std::string text;  // with its newline
-  JobCounts counts;  // of this result alone
+  JobCounts counts;  // the counts of this result alone
 };
 
-// What all the results of a job have in common.
+// The `model` and `created` members, which are the same in all results of a job.
 struct ResultHeader {
   std::string model;
   int64_t created = 0;
@@ -29,24 +31,25 @@ struct ResultHeader {
 
 std::string result_id(const RequestLabel& label);
 
-// An error result when the completion has an error.
+// Formats the result of a finished completion, or its error if it has one.
 ResultLine completion_result(const RequestLabel& label, const ResultHeader& header,
                              const Completion& completion);
-// About the length of that result, from counts alone.
+// Estimates the length of that result without formatting it.
 int64_t likely_result_bytes(const RequestLabel& label, const Completion& completion);
 
 struct ResultSummary {
   int64_t line = 0;
   std::string id;
   JobCounts counts;
-  // If the job's context was larger than this, its end played no part in the result.
+  // An upper bound on the context that the result ran into. If the job's context length was larger than this,
+  // it did not affect the result.
   int64_t context_used = 0;
 };
 
-// Of a result line with its newline.
+// `text` is a result line, including its newline.
 uint64_t result_checksum(std::string_view text);
 
-// Reads back what `completion_result` wrote. Nothing for a damaged line.
+// Parses a line that `completion_result` wrote. Returns nullopt if it is corrupt.
 std::optional<ResultSummary> summarize_result(std::string_view text);
 
 }  // namespace infer_dist

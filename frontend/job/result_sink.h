@@ -10,26 +10,28 @@
 
 namespace infer_dist {
 
-// Where a job's results go. They arrive as they finish, and end up in input order. One thread at a time may
-// use it, but any may call the first two methods meanwhile.
+// The destination of a job's results: files (JobFiles) or a stream (OrderedStream). Results arrive in the
+// order in which they finish, and end up in input order. It is not thread-safe, except for `has_result` and
+// `max_held_bytes`.
 class ResultSink {
  public:
   virtual ~ResultSink() = default;
 
-  // Whether an earlier run has left this line's result.
+  // Whether an earlier run has already answered this line.
   virtual bool has_result(int64_t /*line*/) const { return false; }
-  // No request should start while more than this waits behind one that is still running.
+  // Backpressure: no new request should start while more result bytes than this wait behind an unfinished
+  // one.
   virtual int64_t max_held_bytes() const { return std::numeric_limits<int64_t>::max(); }
 
   virtual void put(ResultLine result) = 0;
-  // Called after every result, and now and then while there is none.
+  // For periodic work such as syncing. Called after every result, and regularly while none arrives.
   virtual void maintain() {}
   // Called once, when every request has its result.
   virtual void finish(const JobInput& /*input*/, const std::set<std::string>& /*ignored_fields*/) {}
-  // Called instead, when the job stops before that.
+  // Called instead of `finish` if the job is stopped early.
   virtual void stop(const std::set<std::string>& /*ignored_fields*/) {}
 
-  // Those of earlier runs included.
+  // Includes the results of earlier runs.
   virtual const JobCounts& counts() const = 0;
 };
 

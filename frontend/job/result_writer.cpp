@@ -6,8 +6,8 @@
 namespace infer_dist {
 namespace {
 
-// Room for a whole batch that finishes in one step, with log-probabilities. Unformatted, those take about a
-// third of the bytes that they count for.
+// Room for a whole batch with logprobs that finishes in one step. The byte limit counts formatted size;
+// queued results take about a third of that.
 constexpr int64_t max_results_behind = 4096;
 constexpr int64_t max_bytes_behind = 256 << 20;
 constexpr std::chrono::milliseconds idle_sink_wait{200};

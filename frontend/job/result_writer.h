@@ -9,17 +9,19 @@
 
 namespace infer_dist {
 
-// Formats results and puts them into a sink, on threads of its own.
+// The writer threads of a batch job. They format results as JSON and put them into a sink, off the engine's
+// thread.
 class ResultWriter {
  public:
-  // `sink` is the writer's until `finish` has returned.
+  // The writer has exclusive use of `sink` until `finish` returns.
   ResultWriter(ResultSink& sink, ResultHeader header, int threads);
   ResultWriter(const ResultWriter&) = delete;
   ResultWriter& operator=(const ResultWriter&) = delete;
-  // Writes what it has been given, so that a job that fails elsewhere loses nothing.
+  // The threads still write all queued results, so a job that fails elsewhere loses none.
   ~ResultWriter() { queue_.close(); }
 
-  // These three throw what a thread has failed with. `put` waits only when the threads are far behind.
+  // `put`, `check` and `finish` rethrow the error of a writer thread. `put` blocks only if the writers are
+  // far behind.
   void put(RequestLabel label, Completion completion);
   void check();
   // Returns when every result is in the sink.
@@ -36,9 +38,9 @@ class ResultWriter {
   ResultSink& sink_;
   ResultHeader header_;
   std::mutex sink_mutex_;
-  bool sink_failed_ = false;  // nothing may follow a torn line
+  bool sink_failed_ = false;  // after a failed write, nothing may be appended to the torn line
   BoundedQueue<Answer> queue_;
-  std::vector<std::future<void>> workers_;  // last, so that the threads end first
+  std::vector<std::future<void>> workers_;  // declared last, so that they are joined first
 };
 
 }  // namespace infer_dist

@@ -7,16 +7,17 @@
 
 namespace infer_dist {
 
-// The labels of the requests that have no result yet, and the size of the results that lie behind them in
-// input order. Sizes are estimates, since the true ones come from other threads, at moments that vary.
+// Tracks a job's unanswered requests, and how many bytes of finished results come after them in input order,
+// which a stream has to buffer. The sizes are estimates: the true ones come from the writer threads at
+// varying times, which would make batches vary.
 class RunningRequests {
  public:
-  // In input order.
+  // Requests must be added in input order.
   void add(RequestLabel label);
   RequestLabel finish(int64_t line, const Completion& completion);
 
   int64_t size() const { return std::ssize(entries_); }
-  // Of at least one.
+  // These two need at least one running request.
   const RequestLabel& first() const { return entries_.begin()->second.label; }
   const RequestLabel& last() const { return entries_.rbegin()->second.label; }
   template <typename Visit>
@@ -29,11 +30,11 @@ class RunningRequests {
  private:
   struct Entry {
     RequestLabel label;
-    int64_t bytes_behind = 0;  // of the results from here to the next entry
+    int64_t bytes_behind = 0;  // size of the finished results between this entry and the next
   };
 
-  std::map<int64_t, Entry> entries_;  // by line
-  int64_t held_bytes_ = 0;            // the sum of theirs
+  std::map<int64_t, Entry> entries_;  // by line number
+  int64_t held_bytes_ = 0;            // the sum of all entries' `bytes_behind`
 };
 
 }  // namespace infer_dist

@@ -14,7 +14,7 @@ namespace infer_dist {
 namespace {
 
 constexpr int crash_line_version = 1;
-// Every round costs a start of the job, while small groups cost throughput.
+// Each round divides the group size by this. More rounds cost restarts, and smaller groups cost throughput.
 constexpr int64_t quarantine_shrinkage = 16;
 
 }  // namespace
@@ -68,7 +68,7 @@ void CrashLog::note_crash() {
       fmt::format_to_n(line.data(), line.size(), "{} {} {} {} {} {:016x}\n", crash_line_version,
                        first_line_.load(), last_line_.load(), requests_.load(), tokens_.load(), alone_.load())
           .size;
-  // A failure here has nobody to be told to, and only costs one more crash.
+  // Errors are ignored: the process is about to end, and a lost line only costs one more crash.
   const int descriptor = open(path_.c_str(), O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
   if (descriptor < 0) return;
   if (write(descriptor, line.data(), size) > 0) fsync(descriptor);

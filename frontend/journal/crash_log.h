@@ -7,44 +7,52 @@
 
 #include "frontend/protocol/request_line.h"
 
+// Finds a poison request, one that crashes the engine on every run, so that the rest of the job can finish.
+// docs/journal.md describes the procedure.
+
 namespace infer_dist {
 
-// The requests that were running at some moment: those without a result, from one input line to another.
+// The requests that were running at some moment: the `requests` unanswered ones between two input lines.
 struct CrashSnapshot {
   int64_t first_line = 0;
   int64_t last_line = 0;
   int64_t requests = 0;
-  // Only of a request that was made to run alone: its label's hash, and the tokens that it had generated.
+  // Set only for a quarantined request that ran alone: its label's hash, and how many tokens it had
+  // generated.
   uint64_t alone = 0;
   int64_t tokens = 0;
 
   bool operator==(const CrashSnapshot&) const = default;
 };
 
-// The lines up to `last_line` run apart from all later ones, at most `group` at a time.
+// The suspects, which are the lines up to `last_line`, run apart from all later lines and at most `group` at
+// a time.
 struct Quarantine {
   int64_t last_line = 0;
   int64_t group = 0;
 };
 
-// The .crashes file: a line for each time that the engine failed, from which later runs find the request at
-// fault. A kill from outside leaves no line, so it casts no suspicion.
+// The .crashes file, with a line for each engine failure. A kill from outside writes no line, so it makes no
+// request a suspect.
 class CrashLog {
  public:
   explicit CrashLog(std::filesystem::path path);
 
   const std::filesystem::path& path() const { return path_; }
-  // Reads the file, if there is one, and passes over lines that it cannot read.
+  // Reads the file if it exists, and skips lines that it cannot parse.
   void load();
   void remove();
 
-  // None until two crashes in a row have had a request in common. Each further one makes the groups smaller.
+  // Empty until two crashes in a row have had a request in common. Each further crash makes the groups
+  // smaller.
   Quarantine quarantine() const;
-  // Whether the request has crashed the engine twice, alone and at the same token.
+  // Whether the request has crashed the engine twice, running alone and at the same token.
   bool is_poison(const RequestLabel& label) const;
 
+  // Called before each step, so that `note_crash` knows what was running.
   void track(const CrashSnapshot& snapshot);
-  // Adds the last scene to the file, at most once. Safe on any thread, and in a signal handler.
+  // Appends the latest snapshot to the file, at most once per run. Safe on any thread and in a signal
+  // handler.
   void note_crash();
 
  private:

@@ -12,9 +12,10 @@ namespace infer_dist {
 namespace {
 
 constexpr std::chrono::seconds journal_sync_interval{3};
-// Beyond this much, results that wait for the model's hash hold the job up.
+// Once this many bytes of results wait for the model's hash, `put` blocks until it is known.
 constexpr int64_t max_waiting_bytes = 256 << 20;
-// A stop drops those results rather than wait longer, since mpirun kills a job a second after its signal.
+// How long a stop waits for the model's hash before it drops the waiting results. It is short, because mpirun
+// kills a job one second after signalling it.
 constexpr std::chrono::milliseconds hash_timeout_at_stop{300};
 
 }  // namespace
@@ -22,11 +23,13 @@ constexpr std::chrono::milliseconds hash_timeout_at_stop{300};
 void JobFiles::start() {
   lease_->check();
   if (!keeps_crashes_) crashes_.remove();
-  // The results to keep are whole in the journal or in the output at every moment.
+  // The order below ensures that the results to keep are complete in the journal or the output at every
+  // moment.
   const std::filesystem::path like = existing_or(paths_.output, paths_.journal);
   if (!resumed_) {
     samples_->remove();
-    // A journal that is there is emptied in place, for whoever follows it. A new one needs the output's mode.
+    // Truncate an existing journal in place, so that `tail -f` keeps working. But if an old output exists,
+    // write a new journal, which inherits the output's mode.
     rewrites_journal_ = like == paths_.output;
     journal_.emplace(
         rewrites_journal_ ? make_scratch_file(paths_.output) : File(paths_.journal, File::Mode::update),
@@ -70,7 +73,7 @@ void JobFiles::maintain() {
     return;
   last_sync_ = Clock::now();
   record_.counts = counts();
-  // A sync can take seconds on a shared file system, during which no result would be written.
+  // Sync in the background. It can take seconds on a shared file system, and would block the result writers.
   sync_ = std::async(std::launch::async, [this, record = record_] {
     journal_->sync();
     write_record(record);
@@ -115,7 +118,7 @@ void JobFiles::stop(const std::set<std::string>& ignored_fields) {
   journal_->sync();
   record_.state = JobRecord::State::stopped;
   record_.counts = counts();
-  // An earlier run may have read further than this one.
+  // Merge rather than replace, since an earlier run may have read further than this one.
   for (const std::string& name : ignored_fields) {
     if (record_.ignored_fields.size() < IgnoredFields::max_names) record_.ignored_fields.insert(name);
   }
@@ -126,7 +129,7 @@ void JobFiles::stop(const std::set<std::string>& ignored_fields) {
 }
 
 void JobFiles::abandon(const std::function<void()>& end_process) {
-  // Held to the end, so that no other thread's record follows this one.
+  // The lock is held until the process ends, so that no other thread overwrites the stopped record.
   const std::lock_guard lock(record_mutex_);
   if (stored_ && stored_->complete()) return;
   if (stored_) {

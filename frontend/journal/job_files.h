@@ -19,28 +19,32 @@
 
 namespace infer_dist {
 
-// A job's output, and the files beside it. They change in an order that lets the job go on after a kill at
-// any moment. job_files_opening.cpp decides what to do with the files of an earlier run; job_files.cpp
-// writes.
+// The ResultSink of a job with -o. It owns the output and its side files: journal, record, samples, crash log
+// and lease. It changes them in an order that lets the job resume after a kill at any moment; see
+// docs/journal.md.
+//
+// The calls come in this order: the constructor, `scan`, `prepare`, `start`, then `put` and `maintain`, and
+// at last `finish` or `stop`. job_files_resume.cpp has those before `start`, and job_files.cpp the rest.
 class JobFiles : public ResultSink {
  public:
-  // Decides whether the job is new, resumed or complete, or refuses it with an InputError. It takes the
-  // lease, and changes no other file. Nothing has been read from `input`, which is left at its first line.
-  // `options` must outlive this.
+  // Decides whether the job is new, resumed or complete, or rejects it with an InputError. It takes the
+  // lease, but changes no results. `input` must be unread, and is left at its first line unless the job is
+  // complete. `options` must outlive this object.
   JobFiles(const JobOptions& options, JobInput& input);
 
   bool complete() const { return record_.complete(); }
   const JobRecord& record() const { return record_; }
-  // Hashes and counts the lines of a new job's files, and leaves the input at its first. This takes long for
-  // large ones, and nothing in the constructor's decision depends on it. It must precede `prepare`.
+  // Hashes and counts the lines of a new job's input files, and rewinds them. It is separate from the
+  // constructor so that it can run while the model loads.
   void scan(JobInput& input);
-  // Zero for a pipe.
+  // Zero if it is unknown, as for a new job that reads a pipe.
   int64_t total_requests() const { return total_requests_; }
 
-  // The last refusals, which need the model's hash or the input's first line. It changes no file. Afterwards
-  // `record` has the results' stamp and the requests' context, which a resumed job keeps from its first run.
+  // Makes the last checks, which need the model's hash or the input's first line, and changes no file.
+  // Afterwards `record()` has the result header and the context length to use, which a resumed job takes from
+  // its earlier runs.
   void prepare(JobInput& input, const ResultHeader& header, int32_t engine_context);
-  // Begins writing.
+  // Makes the first changes on disk: sets up the journal, removes an old output, and writes the record.
   void start();
 
   bool has_result(int64_t line) const override { return journal_->recovered(line); }
@@ -50,7 +54,7 @@ class JobFiles : public ResultSink {
   void stop(const std::set<std::string>& ignored_fields) override;
   const JobCounts& counts() const override { return journal_ ? journal_->counts() : record_.counts; }
 
-  // Of a job that is not complete.
+  // Only available if the job is not complete.
   SampleFile& samples() { return *samples_; }
   CrashLog& crashes() { return crashes_; }
 
@@ -62,50 +66,53 @@ class JobFiles : public ResultSink {
 
   void take_lease();
   bool has_unfinished_work() const;
-  // The record of the job whose results the files hold, if they hold any.
+  // Returns the record on disk if it has any results or samples to protect, and else nullopt.
   std::optional<JobRecord> earlier_job();
   void resume_from(const JobRecord& earlier, JobInput& input);
-  // Waits for the model's hash.
+  // Whether the earlier job ran the same model. Blocks until this model's hash is known.
   bool has_model_of(const JobRecord& earlier) const;
   void check_reproducible(const std::string& before, bool goes_on) const;
-  // Of a complete job. Refuses an output that has been changed in any other way.
+  // Verifies a complete job's output. Returns true if it has lost lines, and throws if it was changed in any
+  // other way.
   bool output_is_cut_short(const JobRecord& earlier) const;
-  // Reads `input` to its end. True if it begins with the lines that have these hashes.
+  // Reads `input` to its end, and records its hash and length. Returns true if it begins with the `earlier`
+  // input.
   bool hash_input(JobInput& input, const InputHashes& earlier);
   void recover_results(const JobRecord& earlier, JobInput& input, bool extends_input);
   [[noreturn]] void refuse(std::string_view reason) const;
 
-  // Once the model's hash has come, puts it in the record and writes the results that have waited for it.
-  // False if it has not come within `patience`.
+  // Waits up to `timeout` for the model's hash, and returns whether it is known. When it first is, this
+  // writes it to the record and flushes the results that were waiting for it.
   bool record_model(std::chrono::milliseconds timeout);
   void remove_side_files();
-  // From any thread.
+  // Replaces the record on disk. Thread-safe.
   void write_record(const JobRecord& record);
 
   const JobOptions& options_;
   JobPaths paths_;
 
-  std::optional<Lease> lease_;  // a complete job needs none
+  std::optional<Lease> lease_;  // not taken for a job that is already complete
   std::optional<Journal> journal_;
   std::optional<SampleFile> samples_;
   CrashLog crashes_;
   JobRecord record_;
-  std::optional<JobRecord> resumed_;  // the record of the job that this run carries on
+  std::optional<JobRecord> resumed_;  // the earlier record, if this run resumes a job
   bool drops_errors_ = false;
   bool rewrites_journal_ = false;
   bool keeps_crashes_ = false;
-  int64_t context_used_ = 0;  // by the results of earlier runs
+  int64_t context_used_ = 0;  // the largest ResultSummary::context_used among the kept results
   int64_t total_requests_ = 0;
 
-  std::vector<ResultLine> waiting_;  // for the model's hash
+  std::vector<ResultLine> waiting_;  // results held in memory until the model's hash is known
   int64_t waiting_bytes_ = 0;
 
   std::recursive_mutex record_mutex_;
-  // What a stop would mark as stopped. Absent while the record on disk has to stay as it is.
+  // The record that `abandon` would mark as stopped and write. Unset while the record on disk must not be
+  // touched.
   std::optional<JobRecord> stored_;
 
   Clock::time_point last_sync_ = Clock::now();
-  std::future<void> sync_;  // last, so that its thread ends before the journal is closed
+  std::future<void> sync_;  // declared last, so that its thread is joined before the journal closes
 };
 
 }  // namespace infer_dist

@@ -1,4 +1,4 @@
-// The part of JobFiles that judges what an earlier run has left.
+// The half of JobFiles that inspects what an earlier run has left, and decides whether and how to resume it.
 
 #include <unistd.h>
 
@@ -20,7 +20,7 @@ constexpr std::string_view changed_output =
     "has been changed or damaged since its job wrote it; delete any bad lines to have their requests run "
     "again";
 
-// The text of a finished output, in a file that can be read at any offset.
+// Opens a finished output for random access. A compressed one is first decompressed into a scratch file.
 File open_results(const std::filesystem::path& output) {
   const OutputContents contents = read_output(output);
   if (contents.text_bytes == contents.file_bytes) return {output, File::Mode::read};
@@ -39,7 +39,7 @@ JobFiles::JobFiles(const JobOptions& options, JobInput& input)
   const bool overwrite = options.overwrite && options.owner.restarts == 0;
   if (options.overwrite && !overwrite)
     log_line(options.log, "ignoring --overwrite, since SLURM has requeued this job");
-  // A complete job may lie in a folder that cannot be written.
+  // Do not take the lease for what looks like a complete job, since its folder may be read-only.
   const bool at_rest =
       path_exists(paths_.output) && !path_exists(paths_.journal) && !path_exists(paths_.lease);
   if (!at_rest || overwrite || options.retry_failed) take_lease();
@@ -85,7 +85,8 @@ std::optional<JobRecord> JobFiles::earlier_job() {
     refuse(
         fmt::format("has a job record, {}, that cannot be read: {}", paths_.record.string(), error.what()));
   }
-  // A record alone protects nothing: its results were moved away, or there never were any.
+  // A record without results protects nothing, so start a new job. Its crash log still applies if the model
+  // and settings are the same.
   if (!has_output && !has_unfinished_work()) {
     keeps_crashes_ = path_exists(paths_.crashes) &&
                      settings_change(record.identity, record_.identity).empty() &&
@@ -98,7 +99,8 @@ std::optional<JobRecord> JobFiles::earlier_job() {
 
 void JobFiles::resume_from(const JobRecord& earlier, JobInput& input) {
   const std::string change = settings_change(earlier.identity, record_.identity);
-  // If the model's hash takes long, it goes on while the model loads, and `prepare` compares it.
+  // Compare the model now if its hash is ready. Otherwise hashing continues while the model loads, and
+  // `prepare` compares it.
   const bool hash_is_quick =
       earlier.version_2 ||
       options_.model.hash.wait_for(std::chrono::milliseconds(20)) == std::future_status::ready;
@@ -107,7 +109,8 @@ void JobFiles::resume_from(const JobRecord& earlier, JobInput& input) {
   check_reproducible(earlier.identity.reproducible_on, false);
   const bool cut_short = earlier.complete() && output_is_cut_short(earlier);
 
-  // A pipe has to be checked before anything is changed, and then read again.
+  // A pipe must be compared with the earlier input before anything is changed, and then read again. So it is
+  // copied to a scratch file, unless the folder is read-only.
   const std::filesystem::path folder = std::filesystem::absolute(paths_.output).parent_path();
   if (lease_ || access(folder.c_str(), W_OK) == 0) input.spool_pipes(paths_.output);
   const bool extends_input = hash_input(input, earlier.input);
@@ -116,7 +119,7 @@ void JobFiles::resume_from(const JobRecord& earlier, JobInput& input) {
   if (!goes_on) {
     if (!hash_is_quick && !has_model_of(earlier)) refuse(other_model);
     stored_ = record_ = earlier;
-    if (lease_) remove_side_files();  // which a kill during the job's last acts leaves behind
+    if (lease_) remove_side_files();  // left behind if the job was killed while cleaning up
     return;
   }
   check_reproducible(earlier.identity.reproducible_on, true);
@@ -126,7 +129,8 @@ void JobFiles::resume_from(const JobRecord& earlier, JobInput& input) {
     if (!now || record_text(*now) != record_text(earlier))
       throw InputError("another job has just written {}", paths_.output.string());
   }
-  // A retry that was interrupted only goes on. Else two requests that crash the engine would take turns.
+  // An interrupted retry continues without dropping errors again. Otherwise two poison requests would forever
+  // take turns at crashing the engine.
   drops_errors_ = options_.retry_failed && !(earlier.retrying && extends_input);
   keeps_crashes_ = !drops_errors_;
   recover_results(earlier, input, extends_input);
@@ -147,7 +151,7 @@ bool JobFiles::has_model_of(const JobRecord& earlier) const {
          (earlier.version_2 ? options_.model.hash_in_record_v2() : options_.model.hash.get());
 }
 
-// Without the flag any build may finish the job, so that no work is ever stranded.
+// A run without --reproducible may finish any job, on any build, so that no work is ever stranded.
 void JobFiles::check_reproducible(const std::string& before, bool goes_on) const {
   const std::string& now = record_.identity.reproducible_on;
   if (now.empty()) return;
@@ -163,7 +167,8 @@ bool JobFiles::output_is_cut_short(const JobRecord& earlier) const {
   const bool has_all = found.lines == earlier.counts.requests &&
                        (earlier.version_2 || hash_text(found.hash) == earlier.output_hash);
   if (has_all && found.ends_well) return false;
-  // Damage inside compressed data also ends the text early, but may have changed the lines before it.
+  // Only a file that has shrunk counts as cut short. Corrupt compressed data also ends the text early, but
+  // may have changed the lines before that point.
   const bool smaller = earlier.version_2 || found.file_bytes < earlier.output_bytes;
   if (!smaller || (!has_all && found.lines >= earlier.counts.requests)) refuse(changed_output);
   return true;
@@ -185,7 +190,8 @@ bool JobFiles::hash_input(JobInput& input, const InputHashes& earlier) {
 }
 
 void JobFiles::recover_results(const JobRecord& earlier, JobInput& input, bool extends_input) {
-  // Version 2 has no hash of the lines before a torn one, but a complete job's results vouch for them.
+  // A version 2 record has no hash of the input before a torn last line. For a complete job, the results' ids
+  // can still show that the input has only been extended.
   const bool may_be_torn = earlier.version_2 && earlier.complete();
   if (!extends_input && !drops_errors_ && !may_be_torn) refuse(other_input);
 
@@ -203,10 +209,11 @@ void JobFiles::recover_results(const JobRecord& earlier, JobInput& input, bool e
   if (!extends_input && !drops_errors_ && !recovery.dropped_torn_line) refuse(other_input);
 
   if (earlier.complete()) {
-    // They may be the user's own, and would be lost.
+    // Unreadable lines in a finished output may be the user's own edits, which a rewrite would lose.
     if (recovery.damaged_lines > 0) refuse(changed_output);
   } else if (path_exists(paths_.output)) {
-    // A kill may have come between the output and the record. The output then has the journal's results.
+    // The job may have been killed after writing the output and before marking the record complete. The
+    // output then has exactly the journal's results.
     const OutputContents found = read_output(paths_.output);
     if (found.hash != recovery.hash || !found.ends_well)
       refuse("exists, but its job record says that it was never written");
@@ -243,7 +250,8 @@ void JobFiles::prepare(JobInput& input, const ResultHeader& header, int32_t engi
   }
   if (!resumed_->version_2 && !has_model_of(*resumed_)) refuse(other_model);
   record_.model_hash = options_.model.hash.get();
-  // A larger context may be taken as long as the smaller one has shaped none of the results that stay.
+  // Keep the earlier context length, unless this run's is larger and no kept result was affected by the
+  // smaller one.
   const int32_t before = resumed_->context_length;
   if (before > 0 && counts().requests > 0 && (before > engine_context || context_used_ >= before))
     record_.context_length = before;

@@ -9,9 +9,10 @@
 namespace infer_dist {
 namespace {
 
-// Renaming onto a symbolic link would replace the link, and leave the file that the user meant alone.
+// Resolves symbolic links. Renaming onto a link would replace the link instead of the file that the user
+// meant.
 std::filesystem::path follow_links(std::filesystem::path path) {
-  // A loop of links is left for the first use of the path to report.
+  // Give up after 40 links, as Linux does. The first use of the path then reports the loop.
   for (int links = 0; links < 40; ++links) {
     std::error_code not_a_link;
     const std::filesystem::path target = std::filesystem::read_symlink(path, not_a_link);

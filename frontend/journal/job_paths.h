@@ -6,15 +6,15 @@
 
 namespace infer_dist {
 
-// A job's output, and the files beside it. docs/journal.md describes them.
+// The paths of a job's output and its side files. docs/journal.md describes each file.
 struct JobPaths {
-  // Throws InputError if one of them cannot be used, or is one of the inputs.
+  // Throws InputError if any of the paths is unusable, or is also an input.
   JobPaths(const std::filesystem::path& given_output, const JobInput& input);
 
-  std::filesystem::path name;    // of the output as the user gave it, whose ending chooses the compression
-  std::filesystem::path output;  // where that name leads, if it is a symbolic link
+  std::filesystem::path name;    // the output as the user gave it; its extension selects the compression
+  std::filesystem::path output;  // `name` with symbolic links resolved
   std::filesystem::path journal;
-  std::filesystem::path sorted;  // the output or the journal, while it is being written anew
+  std::filesystem::path sorted;  // the temporary file for writing the output or a new journal
   std::filesystem::path record;
   std::filesystem::path samples;
   std::filesystem::path lease;

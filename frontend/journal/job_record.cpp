@@ -51,7 +51,7 @@ std::string record_text(const JobRecord& record) {
   object["device"] = record.identity.device;
   const std::string& arithmetic = record.identity.reproducible_on;
   object["reproducible_on"] = text_or_null(arithmetic);
-  // Whether a request crashes the engine can depend on what ran beside it.
+  // A job with a crash error is not reproducible, since a crash can depend on what else was in the batch.
   object["reproducible"] =
       !arithmetic.empty() && !record.counts.errors.contains(std::string(error_codes::engine_crashed));
   object["model_hash"] = text_or_null(record.model_hash);

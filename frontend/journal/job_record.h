@@ -11,23 +11,25 @@
 
 namespace infer_dist {
 
-// The .meta.json file.
+// The .meta.json file: a job's state, and what identifies its model, settings and input, so that a later run
+// can tell whether it is the same job. docs/jobs.md lists the keys.
 struct JobRecord {
   static constexpr int format_version = 3;
   enum class State { unfinished, stopped, complete };
 
   bool complete() const { return state == State::complete; }
 
-  // It was read from version 2, whose `model_hash` covers only some of the model, whose journal has no
-  // checksums, and which lacks `context_length` and the output's size and hash. It is never written so.
+  // Whether it was read from a version 2 file. There, `model_hash` covers only part of the model, the journal
+  // has no checksums, and `context_length` and the output's size and hash are missing. Records are always
+  // written as version 3.
   bool version_2 = false;
   State state = State::unfinished;
-  bool retrying = false;  // the errors of earlier runs have been dropped, and those since are to stay
+  bool retrying = false;  // --retry-failed has dropped earlier runs' errors; newer errors are kept
   JobIdentity identity;
-  std::string model_hash;      // empty while it is being computed, during which no result is saved
-  int32_t context_length = 0;  // that all of the job's requests get; zero until it has started
+  std::string model_hash;      // empty while it is being computed; no result is saved until then
+  int32_t context_length = 0;  // the same for all requests; 0 until the job has started
   InputHashes input;
-  // Of a complete job's output: the file's size, and OutputContents::hash.
+  // For a complete job: the output's file size, and its OutputContents::hash.
   int64_t output_bytes = 0;
   std::string output_hash;
   ResultHeader header;
@@ -36,10 +38,10 @@ struct JobRecord {
 };
 
 std::string record_text(const JobRecord& record);
-// Throws InputError with the reason.
+// Throws InputError if the record is malformed or has an unknown version.
 JobRecord parse_record(std::string_view text);
 
-// Names a setting that differs between the two. Empty when none does.
+// Describes the first setting that differs, for an error message. Empty if none does.
 std::string settings_change(const JobIdentity& before, const JobIdentity& now);
 
 }  // namespace infer_dist

@@ -16,7 +16,7 @@ constexpr std::string_view result_ending = "}\n";
 constexpr std::string_view checksum_key = R"(,"checksum":")";
 constexpr size_t journal_block_bytes = 1 << 20;
 
-// What the journal has in the place of the result's ending.
+// The checksum member and closing brace, which replace a result's own "}\n" in the journal.
 std::string checksum_ending(uint64_t checksum) {
   return fmt::format("{}{}\"{}", checksum_key, hash_text(checksum), result_ending);
 }
@@ -37,7 +37,7 @@ struct FoundResult {
 Journal::Recovery Journal::recover(JobInput& input, Errors errors) {
   recovered_.assign(input.digest().last_line + 1, false);
   Recovery recovery;
-  // Sums compare the two sets of (id, line) pairs in any order, without storing them.
+  // Sums of hashes compare the (id, line) pairs of results and requests in any order, without storing them.
   uint64_t result_sum = 0;
   uint64_t request_sum = 0;
   bool beyond_input = false;
@@ -53,7 +53,8 @@ Journal::Recovery Journal::recover(JobInput& input, Errors errors) {
     end_ = std::max(end_, found.end);
   };
 
-  // The result of the highest line is held back, since it may be the error of a torn line.
+  // Hold back the result with the highest line number. If it is an invalid_json error, it may be for a torn
+  // line, and is only kept if the input still has the same text there.
   std::optional<FoundResult> last;
   const int64_t size = file_.size();
   std::string text;

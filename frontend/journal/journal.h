@@ -12,46 +12,45 @@
 
 namespace infer_dist {
 
-// The .partial file: result lines in the order in which they came, each with a checksum as its last member.
-// It keeps 16 bytes a result in memory.
+// The .partial file, from which a job resumes: an append-only log of result lines in the order in which they
+// finished. Each line has a checksum as its last member. The index in memory takes 16 bytes per result.
 class Journal {
  public:
   enum class Errors { keep, drop };
-  // A finished output has no checksums, nor has the journal of a version 2 record.
+  // Checksums are optional when reading a finished output or a version 2 journal, which have none.
   enum class Checksums { required, optional };
 
   // What `recover` has found.
   struct Recovery {
-    bool fits_input = false;  // every result that was taken up answers its line of the input
+    bool fits_input = false;  // every recovered result answers the request on its input line
     bool dropped_torn_line = false;
-    int64_t damaged_lines = 0;  // a last one without its newline, which any kill can leave, is not counted
-    uint64_t hash = 0;          // the sum of all readable results' checksums, the dropped ones included
-    int64_t context_used = 0;   // the largest ResultSummary::context_used of those that were taken up
+    int64_t damaged_lines = 0;  // excludes a last line without a newline, which any kill can leave
+    uint64_t hash = 0;          // the sum of the checksums of all readable results, even dropped ones
+    int64_t context_used = 0;   // the largest ResultSummary::context_used of the recovered results
   };
 
   Journal(File file, Checksums checksums) : file_(std::move(file)), checksums_(checksums) {}
 
-  // Takes up the results in the file, without changing it, and passes over torn and damaged lines. If the
-  // input once ended in a torn line and now has another text there, that line's error is dropped.
-  // `input` has been read to its end. An InputError when a line that lost its error now has the id of a
-  // later result.
+  // Indexes the file's results without changing it, and skips torn and corrupt lines. If the input used to
+  // end in a torn line that now has other text, that line's error is dropped. `input` must have been read to
+  // its end. Throws InputError if a line that will be retried now has the id of a later result.
   Recovery recover(JobInput& input, Errors errors);
-  // Removes from the file whatever follows the last result that was taken up.
+  // Truncates the file after the last recovered result.
   void drop_tail() { file_.truncate(end_); }
 
   bool recovered(int64_t line) const { return line < std::ssize(recovered_) && recovered_[line]; }
   const JobCounts& counts() const { return counts_; }
 
   void append(const ResultLine& result);
-  // May run on another thread.
+  // May run on another thread, concurrently with `append`.
   void sync() const { file_.sync(); }
 
-  // Writes the results that were taken up, with checksums, to a new journal, and goes on with that one. The
-  // arguments are those of `replace_file`.
+  // Copies the recovered results, with checksums, to a new journal, and switches to that file. The arguments
+  // are as for `replace_file`.
   void move_to(const std::filesystem::path& path, const std::filesystem::path& temporary,
                const std::filesystem::path& like);
-  // Passes on the results in input order, some at a time, as the output has them. Returns the sum of their
-  // checksums.
+  // Passes the results to `take` in input order, in blocks and without their checksums. Returns the sum of
+  // the checksums.
   uint64_t read_in_input_order(const std::function<void(std::string_view)>& take);
 
  private:
@@ -60,18 +59,18 @@ class Journal {
     int64_t offset;
   };
 
-  // The result that was appended or taken up there. Throws if it has been damaged since.
+  // Reads the result at an entry's offset. Throws if it has been corrupted since it was indexed.
   std::string result_at(int64_t offset) const;
-  // Makes a line of the file a result line. False if it is damaged.
+  // Verifies and removes the checksum of a journal line. Returns false if the line is corrupt.
   bool strip_checksum(std::string& text) const;
-  // Appends the bytes from `offset` up to and including a newline. False when the file ends first.
+  // Appends the bytes from `offset` through the next newline to `text`. Returns false if the file ends first.
   bool read_line(int64_t offset, int64_t file_size, std::string& text) const;
 
   File file_;
   Checksums checksums_;
   int64_t end_ = 0;
   std::deque<Entry> entries_;
-  std::vector<bool> recovered_;  // by input line
+  std::vector<bool> recovered_;  // indexed by input line number
   JobCounts counts_;
 };
 

@@ -19,11 +19,12 @@
 namespace infer_dist {
 namespace {
 
-// In heartbeats. A holder stops writing well before anyone takes it for dead.
+// Both are counted in heartbeats. The gap ensures that a holder stops writing well before others take it for
+// dead.
 constexpr int lease_trusted_for = 2;
 constexpr int lease_expires_after = 10;
 
-// The file is opened anew each time, which is what makes NFS show another host's writes.
+// Opens the file anew each time, since NFS only shows another host's writes after an open.
 std::optional<std::string> read_lease(const std::filesystem::path& path) {
   try {
     return read_file(path);
@@ -39,7 +40,8 @@ struct LeaseHolder {
   std::string name = "unknown";
 };
 
-// A holder that was killed before its first beat has left an empty file.
+// Returns an unknown holder if the text does not parse. One that was killed before its first heartbeat leaves
+// an empty file.
 LeaseHolder parse_lease(const std::optional<std::string>& text) try {
   const auto object = nlohmann::json::parse(text.value_or(""));
   LeaseHolder holder;
@@ -71,7 +73,7 @@ Lease::Lease(std::filesystem::path path, const JobOptions& options)
         const std::lock_guard lock(mutex_);
         renew();
       } catch (const Error&) {
-        renewed_ = Clock::time_point();  // so `check` tries again, and reports it
+        renewed_ = Clock::time_point();  // makes `check` try again and report the error
       }
     }
   });
@@ -93,7 +95,7 @@ bool Lease::create() {
   close(descriptor);
   try {
     locked_.emplace(path_, File::Mode::update);
-    // Where this fails there are no locks, and the heartbeat alone has to do.
+    // The result is ignored: on a file system without locks, the heartbeat alone has to do.
     flock(locked_->descriptor(), LOCK_EX | LOCK_NB);
     write_heartbeat(*locked_);
   } catch (const Error& error) {
@@ -110,7 +112,7 @@ bool Lease::outwait_holder(std::FILE* log) const {
   const auto refusal = [&](const LeaseHolder& alive) {
     return InputError("another job ({}) is writing this output, and holds {}", alive.name, path_.string());
   };
-  // SLURM has given up that run, even if its node has not heard of it yet.
+  // If SLURM has requeued this job, the earlier run is obsolete even if it is still alive on its node.
   const bool requeued = !owner_.slurm_job.empty() && holder.owner.slurm_job == owner_.slurm_job &&
                         holder.owner.restarts < owner_.restarts;
   if (!holder.token.empty() && holder.owner.host == owner_.host) {
@@ -143,11 +145,11 @@ void Lease::renew() {
   if (!text) throw Error("{} was removed while the job ran", path_.string());
   if (const LeaseHolder holder = parse_lease(text); holder.token != token_)
     throw Error("another job ({}) has taken over {}", holder.name, path_.string());
-  // A successor's file is a new one, so this cannot reach it.
+  // If another job takes over just now, it creates a new file, which this write cannot clobber.
   write_heartbeat(*locked_);
 }
 
-// The text never gets shorter, so it is written in place, which a full disk allows too.
+// The text never gets shorter, so it can be overwritten in place, which works even on a full disk.
 void Lease::write_heartbeat(const File& file) {
   const Clock::time_point begun = Clock::now();
   const nlohmann::json object = {{"format_version", 1},
@@ -159,7 +161,7 @@ void Lease::write_heartbeat(const File& file) {
                                  {"beats", ++beats_}};
   const std::string text = object.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace) + '\n';
   file.write_at(0, text.data(), std::ssize(text));
-  // Closing any descriptor of a file sends its writes to an NFS server.
+  // Closing a duplicate descriptor flushes the write to an NFS server, and keeps the flock.
   close(dup(file.descriptor()));
   renewed_ = begun;
 }
@@ -172,7 +174,7 @@ void Lease::release() {
     if (ours) remove_if_present(path_);
     locked_.reset();
   } catch (const Error&) {
-    locked_.reset();  // the file expires
+    locked_.reset();  // the lease will expire on its own
   }
 }
 

@@ -13,19 +13,20 @@
 
 namespace infer_dist {
 
-// The .lock file: the right to write a job's files. It names its holder, who rewrites it at every heartbeat,
-// since on a shared file system `flock` may be missing, know only one host, or outlive a dead one.
+// The .lock file, which gives one process the right to write a job's files. It names its holder, which
+// rewrites it at every heartbeat. flock alone would not do: on a shared file system it may be missing, local
+// to one host, or outlive a dead holder.
 class Lease {
  public:
-  // Takes over from a holder that is dead, which can take ten heartbeats to find out. An InputError names
-  // one that is alive.
+  // Acquires the lease. It takes over from a dead holder, which can take ten heartbeats to detect, and throws
+  // an InputError that names a live one.
   Lease(std::filesystem::path path, const JobOptions& options);
   Lease(const Lease&) = delete;
   Lease& operator=(const Lease&) = delete;
   ~Lease();
 
-  // Both may be called from any thread. This one precedes every write, and throws if the lease has been
-  // taken over while the process was frozen or cut off. It costs nothing while the heart beats.
+  // Call `check` before every write. It throws if the lease was taken over while this process was frozen or
+  // cut off, and does no I/O while heartbeats are on time. Both methods are thread-safe.
   void check();
   void release();
 
@@ -33,23 +34,24 @@ class Lease {
   using Clock = std::chrono::steady_clock;
 
   bool create();
-  // Returns when the file that is there may be removed: true if its holder may still be running.
+  // Returns once the existing file may be removed, or throws if its holder is alive. Returns true if the
+  // holder is an earlier run of this SLURM job that may still be running.
   bool outwait_holder(std::FILE* log) const;
-  // These need the mutex.
+  // The caller must hold `mutex_` for these.
   void renew();
   void write_heartbeat(const File& file);
 
   std::filesystem::path path_;
   JobOwner owner_;
   std::chrono::milliseconds heartbeat_;
-  std::string token_;  // tells this holder from every other
+  std::string token_;  // a random id that distinguishes this holder from any other
 
   std::mutex mutex_;
-  std::optional<File> locked_;  // absent once released
+  std::optional<File> locked_;  // unset once the lease is released
   int64_t beats_ = 0;
   std::atomic<Clock::time_point> renewed_;
   std::promise<void> ending_;
-  std::future<void> heartbeat_thread_;  // last, so that its thread ends first
+  std::future<void> heartbeat_thread_;  // declared last, so that it is joined first
 };
 
 }  // namespace infer_dist

@@ -30,7 +30,7 @@ OutputContents read_output(const std::filesystem::path& path, const File* copy) 
   const File file(path, File::Mode::read);
   OutputContents contents{.file_bytes = file.size()};
   std::string block(1 << 14, '\0');
-  bool unreadable = false;  // which is the file system's fault, and no damage
+  bool unreadable = false;  // tells an I/O error, which is rethrown, from corrupt data
   Decompressor decompressor(
       [&] {
         unreadable = true;
@@ -40,7 +40,7 @@ OutputContents read_output(const std::filesystem::path& path, const File* copy) 
       },
       path.string());
   InputDecoder decoder;
-  std::string text;  // from the beginning of a line
+  std::string text;  // always begins at the start of a line
   for (bool ended = false; !ended;) {
     const size_t searched = text.size();
     try {

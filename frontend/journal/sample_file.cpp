@@ -15,9 +15,10 @@ static_assert(std::endian::native == std::endian::little && sizeof(TokenLogprob)
 
 constexpr std::string_view samples_magic = "infer_dist samples ";
 constexpr std::string_view samples_version = "1\n";
-// Fewer are soon generated again.
+// A request with fewer tokens is not worth saving.
 constexpr int64_t fewest_saved_tokens = 64;
-// Large files are saved less often, which bounds the steps' pauses and the load on a shared file system.
+// Limits the average write rate. Large files are saved less often, which bounds both the engine's pauses and
+// the load on a shared file system.
 constexpr int64_t saved_bytes_per_millisecond = 1000;
 
 template <typename Value>
@@ -25,7 +26,7 @@ void put_value(std::string& bytes, const Value& value) {
   bytes.append(reinterpret_cast<const char*>(&value), sizeof value);
 }
 
-// Zero at the end of the bytes.
+// Returns zero if too few bytes are left.
 template <typename Value>
 Value take_value(std::string_view& bytes) {
   Value value{};
@@ -57,7 +58,8 @@ std::vector<ScoredToken> take_tokens(std::string_view& bytes, bool scored) {
   return tokens;
 }
 
-// The prompt's length counts, since where a prompt is truncated can depend on the size of the KV cache.
+// The key that an entry must match to be restored. It includes the prompt's length, since truncation can
+// depend on the size of the KV cache.
 std::string entry_head(const RequestLabel& label, const Completion& completion) {
   std::string bytes;
   put_value(bytes, label.line);
@@ -133,7 +135,7 @@ void SampleFile::load() {
 }
 
 int64_t SampleFile::restore(const RequestLabel& label, Completion& completion) {
-  // The lines before have their results.
+  // Entries for earlier lines are no longer needed, since those lines have their results.
   loaded_.erase(loaded_.begin(), loaded_.lower_bound(label.line));
   const auto entry = loaded_.extract(label.line);
   if (!entry || !can_be_saved(completion)) return 0;

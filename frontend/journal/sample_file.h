@@ -14,7 +14,8 @@
 
 namespace infer_dist {
 
-// The .samples file: the tokens of long requests that have no result yet. docs/journal.md has its format.
+// The .samples file: a checkpoint of the tokens that long, unfinished requests have generated, so that a
+// resumed job need not generate them again. docs/journal.md has the format.
 class SampleFile {
  public:
   struct Unfinished {
@@ -22,21 +23,21 @@ class SampleFile {
     const Completion* completion;
   };
 
-  // A new file gets the mode of `journal`.
+  // A new file inherits the mode of `journal`. `interval` is the least time between saves.
   SampleFile(std::filesystem::path path, std::filesystem::path journal, Lease& lease,
              std::chrono::milliseconds interval);
 
-  // Reads the file, if there is one, up to any damage. A later format is an InputError.
+  // Reads the file if it exists, up to the first corrupt entry. Throws InputError for a newer format.
   void load();
-  // Gives a request that has not begun what was saved of it, and returns how many tokens those are. Requests
-  // come in input order.
+  // Restores the saved tokens of a request that has not started, and returns their number. Call it in input
+  // order.
   int64_t restore(const RequestLabel& label, Completion& completion);
 
-  // While it is held, nothing is saved. Any thread may call this.
+  // Suspends saving, as long as the record lacks the model's hash. Thread-safe.
   void hold(bool held) { held_ = held; }
-  // Whether it is time to save again. This and `wait` throw what the last save has failed with.
+  // Whether it is time to save again. This and `wait` rethrow the error of the last save.
   bool due();
-  // Replaces the file, on another thread. What has been loaded but not yet restored stays in it.
+  // Replaces the file on a background thread. Entries that were loaded but not yet restored are kept.
   void save(std::span<const Unfinished> requests);
   void wait();
   void remove();
@@ -52,10 +53,10 @@ class SampleFile {
   std::atomic<bool> held_ = false;
   Lease& lease_;
   std::chrono::milliseconds interval_;
-  std::map<int64_t, std::string> loaded_;  // entries by line
+  std::map<int64_t, std::string> loaded_;  // encoded entries by line number
   Clock::time_point saved_at_ = Clock::now();
   int64_t saved_bytes_ = 0;
-  std::future<void> writing_;  // last, so that its thread ends first
+  std::future<void> writing_;  // declared last, so that its thread is joined first
 };
 
 }  // namespace infer_dist

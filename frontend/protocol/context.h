@@ -7,19 +7,22 @@
 #include "frontend/chat/chat_context.h"
 #include "frontend/protocol/defaults.h"
 
+// What parsing a request needs to know about the loaded model.
+
 namespace infer_dist {
 
 class GrammarChecker;
 class Tokenizer;
 
-// For messages about a model without a tokenizer.
+// The remedy in error messages about a model without a tokenizer.
 constexpr std::string_view tokenizer_file_advice =
     "Only tokenizer.json is read; to make it from a tokenizer.model or vocab.json, call transformers' "
     "AutoTokenizer.from_pretrained(FOLDER).save_pretrained(FOLDER)";
 
-// What requests need to know of the model, besides its Generator.
+// The model's tokenizer, request defaults and chat template. The engine's limits come separately, as
+// GeneratorLimits.
 struct ModelContext {
-  std::string model_name;  // as results show it; not a path
+  std::string model_name;  // the name that results show, not a path
   // Not owned. When null, prompts are token ids, texts are empty and token ids are always returned.
   const Tokenizer* tokenizer = nullptr;
   GrammarChecker* grammars = nullptr;  // not owned; null without a tokenizer

@@ -17,7 +17,8 @@ constexpr std::string_view generation_file = "generation_config.json";
 
 constexpr std::string_view override_flag = "--override-generation-config";
 
-// Calls `read` with the file's object, which is empty for an absent file, and names the file in errors.
+// Parses a config file and calls `read` on its object, which is empty for a missing file. Errors are rethrown
+// with the file's name.
 template <typename Read>
 void read_model_file(std::string_view name, std::string_view text, const Read& read) {
   try {
@@ -50,9 +51,9 @@ int32_t read_token_budget(const Field& field) {
 void collect_end_ids(const nlohmann::json& config, std::set<int32_t>& ids) {
   const Field field = Field::of(config, "eos_token_id");
   if (!field) return;
-  // Iterating over a number visits the number itself.
+  // This handles one id as well as a list, since nlohmann iterates over a scalar as over one item.
   for (const nlohmann::json& item : field.value()) {
-    // Some configs say "none" by -1.
+    // Some configs use -1 for "no EOS token".
     const int64_t id = Field(&item, "eos_token_id").integer(-1, INT32_MAX);
     if (id >= 0) ids.insert(static_cast<int32_t>(id));
   }
@@ -98,7 +99,7 @@ RequestDefaults resolve_defaults(const DefaultFlags& flags, std::string_view gen
   const auto origin_of = [&](std::string_view name) {
     return overrides.contains(name) ? override_flag : generation_file;
   };
-  // What a flag overrides is not read, so a flag also gets past a wrong value in the file.
+  // A value that a flag overrides is not even read, so the flag also works around a wrong value in the file.
   read_model_file(generation_file, generation_config, [&](nlohmann::json file) {
     file.update(overrides);
     if (const Field field = Field::of(file, "max_new_tokens"); field && !flags.max_tokens) {

@@ -9,11 +9,13 @@
 
 #include "core/ops/sampling.h"
 
+// Resolves the default sampling settings and the EOS tokens from the flags and the model's config files.
+
 namespace infer_dist {
 
 class Tokenizer;
 
-// --max-tokens, --temperature and the like, where they were given.
+// The flags --max-tokens, --temperature and so on. Each is unset if it was not given.
 struct DefaultFlags {
   std::optional<int64_t> max_tokens;
   std::optional<double> temperature;
@@ -24,32 +26,32 @@ struct DefaultFlags {
   std::optional<double> presence_penalty;
   std::optional<double> frequency_penalty;
   std::optional<int64_t> seed;
-  std::string generation_config;  // a JSON object whose members replace those of the model's file, or empty
+  std::string generation_config;  // --override-generation-config: a JSON object, or empty
 };
 
 // What a request gets for the settings that it leaves out.
 struct RequestDefaults {
-  std::optional<int32_t> max_tokens;  // unset: the room left in the context
-  SamplingParams sampling;            // its seed is --seed, from which the requests' seeds derive
+  std::optional<int32_t> max_tokens;  // if unset, a request may fill the rest of the context
+  SamplingParams sampling;            // `sampling.seed` is --seed, from which request seeds derive
 
-  // These come only from generation_config.json, and have its names.
+  // These four have no flag. They come from generation_config.json, under the same names.
   std::vector<std::string> stop_strings;
   std::vector<int32_t> suppress_tokens;
   int32_t min_new_tokens = 0;
-  int32_t min_length = 0;  // of prompt and output together; used only without `min_new_tokens`
+  int32_t min_length = 0;  // counts prompt and output together; `min_new_tokens` takes precedence
 
-  std::string description;  // one line: "temperature 0.6 (generation_config.json), ..."
+  std::string description;  // for the log: "temperature 0.6 (generation_config.json), ..."
 
-  // The values by name, for JobIdentity::settings.
+  // The values as text by name. A job records them, and resumes only if they are the same.
   std::map<std::string, std::string> settings() const;
 };
 
-// Each value comes from its flag, else from the text of generation_config.json (empty when the model has
-// none), else it is built in. A wrong value is an InputError that names the flag or the file.
+// Each value comes from its flag, else from generation_config.json (pass its text, or "" if there is none),
+// else from a built-in default. A wrong value throws an InputError that names the flag or the file.
 RequestDefaults resolve_defaults(const DefaultFlags& flags, std::string_view generation_config);
 
-// The sorted union of the end-of-sequence ids in the texts of the three files, each empty when absent.
-// tokenizer_config.json names its token by its text, so it counts only with a tokenizer.
+// The sorted union of the EOS ids named in the three files. Pass their texts, or "" for a missing one.
+// tokenizer_config.json names its EOS token by text, which can only be looked up with a tokenizer.
 std::vector<int32_t> end_of_sequence_ids(std::string_view config, std::string_view generation_config,
                                          std::string_view tokenizer_config, const Tokenizer* tokenizer);
 

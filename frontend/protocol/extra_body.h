@@ -7,11 +7,11 @@
 
 namespace infer_dist {
 
-// A body whose `extra_body` has been merged into it, as OpenAI's client does before it sends one. Members of
-// `extra_body` win. Scripts that write batch files often pass the client's arguments on unmerged.
+// A request body with its `extra_body` merged in, as OpenAI's client does before sending. Members of
+// `extra_body` win. Scripts that write batch files often copy the client's arguments without merging them.
 class MergedBody {
  public:
-  // `given` has an `extra_body`. Throws RequestError.
+  // `given` must have an `extra_body`. Throws RequestError.
   explicit MergedBody(const RequestBody& given);
 
   RequestBody body() const { return {fields_, text_, url_}; }

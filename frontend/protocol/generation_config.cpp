@@ -11,13 +11,14 @@
 namespace infer_dist {
 namespace {
 
-// Read here or in defaults.cpp, beside those of sampling_fields().
+// The settings that this file and defaults.cpp implement, in addition to those in sampling_fields().
 constexpr std::string_view followed_generation_settings[] = {
     "bad_words_ids", "do_sample",      "eos_token_id", "max_new_tokens",
     "min_length",    "min_new_tokens", "stop_strings", "suppress_tokens"};
 
-// The first two act only with num_beams, and the next two only on what transformers returns. max_length is
-// mostly a leftover of training, and as in vLLM the context bounds an output instead.
+// Settings that are safe to ignore. The first two matter only for beam search, and the next two only change
+// what transformers returns. max_length is mostly a leftover of training; as in vLLM, the context limits the
+// output instead.
 constexpr std::string_view idle_generation_settings[] = {"early_stopping", "length_penalty", "output_logits",
                                                          "output_scores", "max_length"};
 
@@ -49,7 +50,7 @@ void read_suppressed_tokens(const nlohmann::json& config, std::vector<int32_t>& 
   for (const nlohmann::json& word : words.value()) {
     if (!word.is_array() || word.size() != 1)
       refuse_generation_setting("bad_words_ids", " with words of several tokens");
-    // transformers never bans the end of the sequence this way. Iterating over a number visits the number.
+    // As in transformers, bad_words_ids never bans an EOS token. `ends` may be one id or a list.
     if (std::find(ends.begin(), ends.end(), word.front()) == ends.end())
       tokens.push_back(read_config_count(word.front(), "a token id in bad_words_ids"));
   }
@@ -72,7 +73,7 @@ void read_generation_rules(const nlohmann::json& config, RequestDefaults& defaul
 
 void check_overrides(const nlohmann::json& overrides) {
   for (const auto& [name, value] : overrides.items()) {
-    // The end-of-sequence tokens are gathered from several files, so this one's cannot be replaced alone.
+    // The EOS tokens are the union over several files, so overriding one file's would not replace them.
     if (name == "eos_token_id")
       throw RequestError(error_codes::unsupported_request,
                          "eos_token_id cannot be overridden; requests have ignore_eos and stop_token_ids");

@@ -4,14 +4,16 @@
 
 #include "frontend/protocol/defaults.h"
 
+// The settings of generation_config.json beyond sampling, and the check that none is silently ignored.
+
 namespace infer_dist {
 
-// Reads the settings of a generation_config.json that say where an output ends and which tokens it may have.
-// A setting that would change the answer and that nothing follows is a RequestError.
+// Reads the stop strings, minimum lengths and suppressed tokens into `defaults`. Throws RequestError for a
+// setting that would change the output and is not implemented, such as num_beams.
 void read_generation_rules(const nlohmann::json& config, RequestDefaults& defaults);
 
-// Refuses a member of --override-generation-config that would not be applied. Null, which removes a setting
-// of the model's file, is refused only for the end of the sequence.
+// Throws RequestError for a member of --override-generation-config that would have no effect. Null removes a
+// setting of the model's file, and is accepted for any name but eos_token_id.
 void check_overrides(const nlohmann::json& overrides);
 
 }  // namespace infer_dist

@@ -12,7 +12,7 @@
 namespace infer_dist {
 namespace {
 
-// Python's str.splitlines also splits at these, so they are escaped to keep a result on one line.
+// Python's str.splitlines also splits at these characters, so they are escaped to keep a result on one line.
 constexpr std::array<std::string_view, 3> unicode_line_breaks = {"\u0085", "\u2028", "\u2029"};
 
 void append_escaped(std::string& json, std::string_view text) {
@@ -48,7 +48,7 @@ void append_decimal(std::string& json, Number value) {
   json.append(digits.data(), end - digits.data());
 }
 
-// The string, quotes included, or else the single byte that `json` begins with.
+// The next unit to scan: a whole string with its quotes if `json` begins with one, else a single byte.
 std::string_view first_json_piece(std::string_view json) {
   if (json.front() != '"') return json.substr(0, 1);
   size_t at = 1;
@@ -78,7 +78,7 @@ void append_json_integer(std::string& json, int64_t value) { append_decimal(json
 void append_json_float(std::string& json, float value) {
   const size_t begin = json.size();
   append_decimal(json, value);
-  // Readers would take "-2" for an integer.
+  // Write -2.0 rather than -2, which readers would take for an integer.
   if (json.find_first_of(".e", begin) == std::string::npos) json += ".0";
 }
 
@@ -100,7 +100,7 @@ std::string_view json_member(std::string_view object, std::string_view key,
   };
   std::string_view found;
   std::string_view last_string;
-  size_t value_begin = 0;  // zero outside the wanted member
+  size_t value_begin = 0;  // 0 while outside the wanted member
   int64_t depth = 0;
   for (size_t at = 0; at < object.size();) {
     const std::string_view piece = first_json_piece(object.substr(at));

@@ -6,13 +6,13 @@
 
 namespace infer_dist {
 
-// JSON handled as text: results are written without building a tree, and a request's own values are
-// copied as they were spelled.
+// Writes and scans JSON as plain text. Results are written without building a tree, and values of a request,
+// such as its metadata or a schema, can be copied with their key order and spelling intact.
 
-// Bytes that are not UTF-8 become U+FFFD.
+// Appends a quoted, escaped string. Invalid UTF-8 becomes U+FFFD.
 void append_json_string(std::string& json, std::string_view text);
 void append_json_integer(std::string& json, int64_t value);
-// The shortest decimal that reads back as the same float. `value` is finite.
+// Appends the shortest decimal that reads back as the same float. `value` must be finite.
 void append_json_float(std::string& json, float value);
 
 // Writes a list, with `append_item(index)` for each of `count` items.
@@ -26,19 +26,21 @@ void append_json_list(std::string& json, size_t count, const AppendItem& append_
   json += ']';
 }
 
-// The scanners below take linear time on any bytes, valid JSON or not.
+// The deepest nesting of lists and objects. This and the scanners below accept any bytes, valid JSON or not,
+// and take linear time.
 
 int64_t json_nesting(std::string_view json);
 
-// The text of an object's member, or nothing. The last of equal keys counts. A key that is spelled with
-// escapes is passed, with its quotes, to `unescape`.
+// Returns the text of an object's member, or an empty view if there is none. Of duplicate keys, the last
+// wins. A key that contains escapes is passed to `unescape`, with its quotes, before it is compared.
 std::string_view json_member(std::string_view object, std::string_view key,
                              std::string (*unescape)(std::string_view));
 
-// The beginning of `json` that closes the first list or object in it. All of it if nothing does.
+// The prefix of `json` that ends with the closing bracket of its first list or object. All of `json` if that
+// is never closed.
 std::string_view up_to_closing_bracket(std::string_view json);
 
-// Without the white space between tokens.
+// A copy without the white space between tokens.
 std::string compact_json(std::string_view json);
 
 constexpr std::string_view json_space = " \t\r\n";

@@ -5,12 +5,14 @@
 #include <cstdio>
 #include <string_view>
 
+// The frontend's logging: one flushed line per message.
+
 namespace infer_dist {
 
-// Writes a line to `log`, unless that is null.
+// Does nothing if `log` is null.
 inline void log_line(std::FILE* log, std::string_view message) {
   if (log == nullptr) return;
-  // A message that cannot be shown is no reason to stop the work.
+  // Errors are ignored: a log that cannot be written is no reason to stop the work.
   static_cast<void>(std::fputs(fmt::format("{}\n", message).c_str(), log));
   static_cast<void>(std::fflush(log));
 }

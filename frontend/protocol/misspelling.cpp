@@ -16,7 +16,8 @@ bool begins_with_swap(std::string_view first, std::string_view second) {
   return first.size() >= 2 && second.size() >= 2 && first[0] == second[1] && first[1] == second[0];
 }
 
-// An edit inserts, deletes or replaces a letter, or swaps two neighbours. Recursion is as deep as `edits`.
+// Whether the edit distance is at most `edits`, where an edit inserts, deletes or replaces a letter, or swaps
+// two neighbours. The recursion is only `edits` deep.
 bool is_within_edits(std::string_view first, std::string_view second, int edits) {
   if (std::abs(std::ssize(first) - std::ssize(second)) > edits) return false;
   drop_common_prefix(first, second);

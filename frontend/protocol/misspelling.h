@@ -3,13 +3,16 @@
 #include <string>
 #include <string_view>
 
+// Fuzzy matching of field names, for errors such as "unknown field max_token: did you mean max_tokens?".
+
 namespace infer_dist {
 
-// In lower case and without separators, so that max_tokens, maxTokens and Max-Tokens are equal.
+// Converts a name to lower case and drops separators, so that max_tokens, maxTokens and Max-Tokens are equal.
 std::string fold_name(std::string_view name);
 
-// Whether `given` looks like a slip for `known`; both are folded. A longer name tolerates more slips. A name
-// of up to four letters tolerates only a plural or two swapped letters, since "step" is no slip for "stop".
+// Whether `given` looks like a typo for `known`. Both must be folded. Longer names tolerate more edits. A
+// name of up to four letters only matches its plural or two swapped letters, since "step" is no typo for
+// "stop".
 bool is_misspelling(std::string_view given, std::string_view known);
 
 }  // namespace infer_dist

@@ -54,7 +54,7 @@ void read_logit_bias(const nlohmann::json& body, GeneratorLimits limits, Complet
                          "a key of logit_bias must be a token id from 0 to {}, not {}",
                          limits.vocabulary_size - 1, quote(key));
     }
-    // In a table's column of such objects, each row has every row's keys, with null for those not its own.
+    // Skip nulls: data frame libraries give each row the keys of all rows, with null for those that it lacks.
     if (entry.value().is_null()) continue;
     const double bias = Field(&entry.value(), "a bias in logit_bias").number(-100, 100);
     request.logit_bias.push_back({token, static_cast<float>(bias)});
@@ -105,7 +105,7 @@ void read_logprobs(const nlohmann::json& body, CompletionRequest& request) {
   }
   if (const Field field = Field::of(body, "prompt_logprobs")) {
     request.prompt_logprobs = static_cast<int32_t>(field.integer(0, max_top_logprobs));
-    // A chat has them beside its choices, for which a stream has no place.
+    // A chat returns prompt_logprobs beside its choices, and stream events have no such place.
     if (request.chat && Field::of(body, "stream").boolean_or(false))
       throw RequestError(error_codes::unsupported_request,
                          "prompt_logprobs is not supported in a chat's stream");

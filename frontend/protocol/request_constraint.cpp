@@ -14,23 +14,24 @@
 namespace infer_dist {
 namespace {
 
-// The field that asks for a constraint.
+// A constraint that the request asks for, with the field's name for error messages.
 struct ConstraintField {
   std::string_view name;
   GrammarSource::Kind kind;
   std::string_view json;
-  bool binds_only_calls = false;  // text before them is free
+  bool binds_only_calls = false;  // the output is free until a tool call begins
 };
 
 constexpr std::string_view any_object_schema = R"({"type":"object"})";
 
-// As it was written, since the parsed body has lost the order of a schema's properties.
+// The raw text of a nested member. Schemas are read from it, because the parsed body has lost the order of
+// their properties.
 std::string_view text_at(std::string_view json, std::initializer_list<std::string_view> keys) {
   for (const std::string_view key : keys) json = json_member(json, key, unescape_json_string);
   return json;
 }
 
-// Null, false and the known keys are passed over.
+// Throws for any member that is not `known`, unless its value is null or false.
 void refuse_other_members(const Field& field, std::string_view name,
                           std::initializer_list<std::string_view> known) {
   if (!field.value().is_object()) field.refuse("an object");
@@ -64,7 +65,7 @@ void read_response_format(const RequestBody& given, std::vector<ConstraintField>
   }
 }
 
-// `keys` lead from the body to the schema, which may also be a string that holds one.
+// `keys` is the path from the body to the schema, which may be an object or a string that contains one.
 ConstraintField schema_field(std::string_view name, const Field& schema, const RequestBody& given,
                              std::initializer_list<std::string_view> keys) {
   return {name, GrammarSource::Kind::json_schema,
@@ -104,7 +105,7 @@ JsonSpacing read_spacing(const RequestBody& given) {
   return compact ? JsonSpacing::compact : JsonSpacing::free;
 }
 
-// The field that constrains the answer, or `tool_choice` if there is to be no answer but calls.
+// Picks the request's constraint: a forced tool call, else the one output format field, else a strict tool.
 std::optional<ConstraintField> find_constraint(const RequestBody& given, const CompletionRequest& request) {
   std::vector<ConstraintField> found;
   read_response_format(given, found);
@@ -123,7 +124,7 @@ std::optional<ConstraintField> find_constraint(const RequestBody& given, const C
   return std::nullopt;
 }
 
-// The token at which free text turns into calls.
+// The token that opens a tool call, at which a strict tool's grammar takes over from free text.
 int32_t call_trigger(const ToolCallFormat& format, const Tokenizer& tokenizer) {
   const std::optional<int32_t> token = tokenizer.find_token(format.markers.front());
   if (token && !format.may_be_bare) return *token;
@@ -159,7 +160,8 @@ std::string_view error_code_of(const GrammarError& error) {
 }  // namespace
 
 void read_constraint(const RequestBody& given, const ModelContext& context, CompletionRequest& request) {
-  // A request that only scores its prompt has no calls to misread.
+  // Tools without a parser are rejected, except in a request that only scores its prompt and so makes no
+  // calls.
   if (request.chat && request.chat->tool_use && request.tool_use() == nullptr && request.max_tokens > 0) {
     throw RequestError(error_codes::unsupported_request, "tools is not supported: {}",
                        context.chat.call_format_refusal);

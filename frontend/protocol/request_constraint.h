@@ -2,11 +2,13 @@
 
 #include "frontend/protocol/request.h"
 
+// Turns a request's structured output fields and forced or strict tool calls into a grammar.
+
 namespace infer_dist {
 
-// Reads `response_format`, `structured_outputs`, `guided_json`, `guided_choice` and a `tool_choice` that
-// demands a call into `request.grammar`, or throws RequestError. It also refuses tools whose calls could not
-// be parsed. The request has its prompt and its stops already.
+// Reads `response_format`, `structured_outputs`, `guided_json`, `guided_choice` and `tool_choice` into
+// `request.grammar`, or throws RequestError. It also rejects tools if the model's tool calls cannot be
+// parsed. The request's prompt and stop conditions must already be filled in.
 void read_constraint(const RequestBody& given, const ModelContext& context, CompletionRequest& request);
 
 }  // namespace infer_dist

@@ -5,6 +5,8 @@
 
 #include "core/base/error.h"
 
+// The error that fails a single request, and its codes.
+
 namespace infer_dist {
 
 // The `code` of an error result. docs/requests.md explains each.
@@ -20,7 +22,7 @@ constexpr std::string_view no_token_allowed = "no_token_allowed";
 constexpr std::string_view engine_crashed = "engine_crashed";
 }  // namespace error_codes
 
-// Why one request has no completion. Other requests are not affected.
+// Fails one request. Other requests, and the job or server, carry on.
 class RequestError : public InputError {
  public:
   // `code` is one of `error_codes`.

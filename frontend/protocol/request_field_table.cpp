@@ -7,12 +7,13 @@ namespace {
 using enum FieldSupport;
 using namespace json_kind;
 
-// Another API's name for something that we have.
+// A row for another API's field whose effect we offer under a different name.
 constexpr RequestField renamed(std::string_view name, std::string_view remedy, uint8_t kinds = any,
                                std::string_view neutral_values = "[]") {
   return {name, refused, kinds, neutral_values, remedy};
 }
 
+// A row for another API's field that we have no equivalent of.
 constexpr RequestField lacking(std::string_view name, std::string_view neutral_values = "[]",
                                uint8_t kinds = any) {
   return {name, refused, kinds, neutral_values};

@@ -4,9 +4,11 @@
 #include <span>
 #include <string_view>
 
+// The table of all request fields: those that we support, and those of other LLM APIs that we reject by name.
+
 namespace infer_dist {
 
-// Kinds of JSON value, as bits of a set.
+// JSON types as bit flags.
 namespace json_kind {
 constexpr uint8_t boolean = 1, integer = 2, fraction = 4, text = 8, list = 16, object = 32;
 constexpr uint8_t number = integer | fraction;
@@ -15,22 +17,24 @@ constexpr uint8_t any = 63;
 
 enum class FieldSupport : uint8_t {
   followed,
-  chat_only,  // followed beside `messages`, refused beside `prompt`
-  no_effect,  // accepted, since it cannot change an answer
-  refused,    // some API has it, it would change the answer, and we do not follow it
+  chat_only,  // supported with `messages`, rejected with `prompt`
+  no_effect,  // accepted and ignored, since it cannot change the output
+  refused,    // another API's field that would change the output, and that we do not implement
 };
 
-// A member of a request's body that we or another LLM API know. Any other member is the user's own column.
+// A field that we or another LLM API define. A member of a request that is not in the table counts as a
+// column of the user's data set.
 struct RequestField {
   std::string_view name;
   FieldSupport support;
-  // The values that it takes. They tell a field from a data set's column with the same or a similar name.
+  // The JSON types that the field takes. They tell it from a data set's column with the same or a similar
+  // name.
   uint8_t kinds = json_kind::any;
-  std::string_view neutral_values = "[]";  // a JSON list of values that change nothing, and are never refused
-  std::string_view remedy;                 // what a refusal advises
+  std::string_view neutral_values = "[]";  // a JSON list of values that have no effect, and so are accepted
+  std::string_view remedy;                 // the advice in the error message
 };
 
-// The one table of request fields. A new field needs a row here, and a reader in request.cpp or beside it.
+// A new field needs a row in this table, and code that reads it in request.cpp or a file beside it.
 std::span<const RequestField> request_field_table();
 
 }  // namespace infer_dist

@@ -44,7 +44,7 @@ const FieldIndex& field_index() {
 
 uint8_t kind_of(const nlohmann::json& value) {
   if (value.is_number()) {
-    // pandas writes the integers of a column with gaps as 8.0.
+    // 8.0 counts as an integer, since that is how pandas writes an integer column with missing values.
     const auto number = value.get<double>();
     return number == std::floor(number) ? json_kind::integer : json_kind::fraction;
   }
@@ -53,8 +53,8 @@ uint8_t kind_of(const nlohmann::json& value) {
   return value.is_array() ? json_kind::list : value.is_object() ? json_kind::object : json_kind::any;
 }
 
-// Null for a user's column. That includes one that has only its name in common with a refused field, such as
-// a text called "reasoning".
+// Returns null for a column of the user's own. That includes one with the name of a rejected field but
+// another type, such as a string called "reasoning".
 const IndexedField* find_field(std::string_view name, const nlohmann::json& value) {
   const auto found = field_index().by_name.find(name);
   if (found == field_index().by_name.end()) return nullptr;
@@ -62,10 +62,11 @@ const IndexedField* find_field(std::string_view name, const nlohmann::json& valu
   return field.support != FieldSupport::refused || (field.kinds & kind_of(value)) != 0 ? &field : nullptr;
 }
 
-// The field that an unknown member was probably meant to be. It is not one that the body has too.
+// Returns the field that an unknown member is probably a typo for, or null. Fields that the body also has are
+// not candidates.
 const IndexedField* find_meant_field(std::string_view name, const nlohmann::json& value,
                                      const nlohmann::json& body) {
-  // A short name has many innocent neighbours, so there the value has to fit as well.
+  // Many innocent names are one edit away from a short name, so for those the value's type must match too.
   constexpr size_t short_name = 8;
   const std::string folded = fold_name(name);
   const bool has_input = Field::of(body, "prompt") || Field::of(body, "messages");
@@ -74,7 +75,7 @@ const IndexedField* find_meant_field(std::string_view name, const nlohmann::json
     if (field.name == name || field.is_neutral(value) || Field::of(body, field.name)) continue;
     if (has_input && (field.name == "prompt" || field.name == "messages")) continue;
     const bool is_short = field.folded_name.size() <= short_name;
-    // Several refused fields are plain words, whose neighbours are likely to be columns.
+    // Skip rejected fields that are plain words, such as "system": similar words are likely to be columns.
     if (field.support == FieldSupport::refused && field.name.find('_') == std::string_view::npos) continue;
     if (field.name == "documents" || (is_short && (field.kinds & kind_of(value)) == 0)) continue;
     return &field;
@@ -135,7 +136,7 @@ void check_beside_body(const nlohmann::json& line, const nlohmann::json& body) {
     const IndexedField* meant =
         changes_answer(name, value) ? find_field(name, value) : find_meant_field(name, value, body);
     if (meant == nullptr) continue;
-    // A copy of what the body says is only the user's note.
+    // A value that only repeats the one in the body is harmless.
     if (const Field inside = Field::of(body, name); inside && inside.value() == value) continue;
     throw RequestError(error_codes::invalid_request,
                        "{} stands beside body, where it would not be applied: put {} into body. {}",

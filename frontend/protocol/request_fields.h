@@ -3,21 +3,21 @@
 #include <nlohmann/json_fwd.hpp>
 #include <string_view>
 
-// Tells a request's fields from the user's own columns, so that no setting is left out in silence. The
-// checks throw RequestError.
+// Checks a request's members against the field table, so that no setting is silently ignored while the user's
+// own data columns are let through. The checks throw RequestError.
 
 namespace infer_dist {
 
-// Whether a member of a body is in the table of request fields.
+// Whether a member of a body is a known field, rather than a column of the user's own.
 bool is_request_field(std::string_view name, const nlohmann::json& value);
 
-// Refuses fields that are not followed, misspelt ones, and settings that were wrapped in another object.
+// Rejects unsupported fields, misspelt fields, and settings wrapped in an object such as "parameters".
 void check_request_fields(const nlohmann::json& body, bool is_chat);
 
-// Refuses a setting that stands beside the `body` of a batch line instead of in it.
+// Rejects a setting that stands beside the `body` of a batch line, where it would have no effect.
 void check_beside_body(const nlohmann::json& line, const nlohmann::json& body);
 
-// Whether `name` is a setting of any API that would change the answer with this value.
+// Whether `name` is a field of any known API that, with this value, would change the output.
 bool changes_answer(std::string_view name, const nlohmann::json& value);
 
 }  // namespace infer_dist

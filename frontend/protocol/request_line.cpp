@@ -17,14 +17,14 @@ namespace {
 constexpr std::array<std::string_view, 2> id_fields = {"custom_id", "id"};
 constexpr std::array<std::string_view, 4> envelope_fields = {"method", "url", "body", "metadata"};
 
-// Empty for null too.
+// The raw text of a member. Empty if it is missing or null.
 std::string_view member_text(std::string_view object, std::string_view key) {
   const std::string_view text = json_member(object, key, unescape_json_string);
   return text == "null" ? std::string_view() : text;
 }
 
-// The line's own id, if it has a usable one. This works on the text, so that a line that does not parse
-// still gets its id, and a number keeps all of its digits.
+// Returns the line's custom_id or id, or "" if it has no usable one. It scans the raw text, so that a line
+// that does not parse still gets its id, and a numeric id keeps all its digits.
 std::string given_id(std::string_view line) {
   for (const std::string_view name : id_fields) {
     const std::string_view text = member_text(line, name);
@@ -61,7 +61,7 @@ void RequestLine::read(std::string_view text) {
   object_ = std::make_unique<const nlohmann::json>(parse_json_object(text));
   claims_id_ = !label_.custom_id.empty();
 
-  // A row of a data set may have a column called "body" beside its prompt.
+  // "body" beside a prompt or messages is a data set's column, not a batch envelope.
   const Field body = Field::of(*object_, "body");
   const bool batch_form = body && !Field::of(*object_, "prompt") && !Field::of(*object_, "messages");
   if (Field::of(*object_, "metadata")) {

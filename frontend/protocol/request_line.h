@@ -11,32 +11,35 @@
 #include "frontend/protocol/request.h"
 #include "frontend/protocol/request_error.h"
 
+// Parses one line of a job's input: its id, its metadata, and the batch envelope around the request body.
+
 namespace infer_dist {
 
-// What a result says about the request that it answers.
+// The identity of a request, which its result repeats.
 struct RequestLabel {
   int64_t line = 0;
-  int64_t position = 0;  // as in InputLine
+  int64_t position = 0;  // index among the input's non-blank lines
   std::string custom_id;
   std::string metadata;  // JSON text; empty when there is none
-  uint64_t hash = 0;     // of the line and its custom_id; the result's ids show it
+  uint64_t hash = 0;     // of the line's text and custom_id; the result's ids are made from it
 };
 
-// One line of a job's input, in OpenAI's batch form or as a bare body. Any bytes have a label.
+// One input line, in OpenAI's batch format or as a bare body. Construction never fails: even a line that is
+// not JSON gets a label, and its error is thrown by `request`.
 class RequestLine {
  public:
-  // `request` needs the line's text to be still there.
+  // The line's text must stay valid until `request` has been called.
   explicit RequestLine(const InputLine& line);
   ~RequestLine();
 
   const RequestLabel& label() const { return label_; }
-  // True when the line is well formed and gives its own id. Only such ids have to be unique: a line
-  // number that stands in for an id must not fail another request.
+  // True if the line is valid JSON and gives its own id. Only such ids must be unique: a line number that
+  // stands in for a missing id must not collide with another request's.
   bool claims_id() const { return claims_id_; }
 
-  // Throws RequestError.
+  // Checks and tokenises the body, or throws RequestError.
   CompletionRequest request(const ModelContext& context, GeneratorLimits limits) const;
-  // The fields that `request` passes over.
+  // The names of the members that `request` ignores as columns of the user's own.
   std::vector<std::string> unknown_fields() const;
 
  private:
@@ -47,7 +50,7 @@ class RequestLine {
   bool claims_id_ = false;
   std::optional<RequestError> error_;
   std::unique_ptr<const nlohmann::json> object_;
-  const nlohmann::json* body_ = nullptr;  // `object_` or a part of it; null with an error
+  const nlohmann::json* body_ = nullptr;  // points at or into `object_`; null if the line has an error
   std::string_view body_text_;
   std::string_view url_;
 };

@@ -11,8 +11,8 @@
 namespace infer_dist {
 namespace {
 
-// Cuts the prompt down to `keep` tokens. Those that the tokenizer has put around the text stay, since a model
-// answers differently without its BOS.
+// Cuts the prompt down to `keep` tokens. Special tokens that the tokenizer added around the text are kept,
+// since a model answers differently without its BOS.
 void truncate_prompt(int64_t keep, bool from_right, const Tokenizer* with_special_tokens,
                      CompletionRequest& request) {
   const int64_t before = with_special_tokens != nullptr ? std::ssize(with_special_tokens->added_before()) : 0;
@@ -35,7 +35,7 @@ void read_plain_prompt(const nlohmann::json& body, const ModelContext& context, 
                        int64_t keep, CompletionRequest& request) {
   Field field = Field::of(body, "prompt");
   if (!field) throw RequestError(error_codes::invalid_request, "the request has no prompt or messages");
-  // OpenAI's clients may send a list of prompts.
+  // OpenAI's API allows a list of prompts. Accept a list of one; the server splits longer lists before this.
   if (const nlohmann::json& list = field.value(); is_list_of_prompts(list)) {
     if (list.size() > 1) {
       throw RequestError(error_codes::unsupported_request,
@@ -59,7 +59,7 @@ void read_plain_prompt(const nlohmann::json& body, const ModelContext& context, 
     truncate_prompt(keep, from_right, has_special_tokens ? context.tokenizer : nullptr, request);
 }
 
-// -1 for all the room.
+// The requested max_tokens, or -1 for as many as fit in the context.
 int64_t read_wanted_tokens(const nlohmann::json& body, const ModelContext& context) {
   int64_t wanted = context.defaults.max_tokens.value_or(-1);
   for (const char* name : {"max_tokens", "max_completion_tokens"}) {

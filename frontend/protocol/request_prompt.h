@@ -2,28 +2,31 @@
 
 #include "frontend/protocol/request.h"
 
+// Reads, tokenises and truncates a request's prompt, and fits `max_tokens` into the context.
+
 namespace infer_dist {
 
-// `item_name` is what an error calls one of the list's ids.
+// Reads a JSON list of token ids, and checks their range. Errors call a bad item `item_name`.
 std::vector<int32_t> read_token_ids(const nlohmann::json& list, std::string_view item_name,
                                     GeneratorLimits limits);
 
-// A tokenizer can have more tokens than its model has embeddings.
+// Throws for an id that the model has no embedding for. A tokenizer can have more tokens than its model.
 void require_in_vocabulary(std::span<const int32_t> prompt, GeneratorLimits limits);
 
 std::vector<int32_t> encode_prompt(const std::string& text, bool add_special_tokens,
                                    const Tokenizer* tokenizer, GeneratorLimits limits);
 
-// By `truncation_side`: whether truncation drops the end of a text instead of its beginning.
+// Reads `truncation_side`. True if truncation drops the end of the text rather than its beginning.
 bool truncates_from_right(const nlohmann::json& body);
 
-// Rather than one prompt of token ids.
+// True for a list of strings or of lists, as opposed to a single prompt given as a list of token ids.
 bool is_list_of_prompts(const nlohmann::json& prompt);
 
-// By the url, else by whether it has messages.
+// Decides by the URL if there is one, else by whether the body has `messages`.
 bool is_chat(const RequestBody& body);
 
-// Fills in the prompt, truncated if that was asked for, and `max_tokens`, cut to the room that it leaves.
+// Fills in the prompt, truncated if the request asks for that, and `max_tokens`, clamped to the room that is
+// left.
 void read_prompt(const RequestBody& body, const ModelContext& context, GeneratorLimits limits,
                  CompletionRequest& request);
 

@@ -11,7 +11,7 @@
 namespace infer_dist {
 namespace {
 
-// A word has other tokens after a space than at the start of a text, so both spellings are banned.
+// A word tokenises differently after a space than at the start of a text, so both variants are banned.
 TokenSequences tokenize_bad_words(const Field& field, const Tokenizer* tokenizer, GeneratorLimits limits) {
   if (!field.value().is_array() || std::ssize(field.value()) > max_bad_words)
     field.refuse(fmt::format("a list of at most {} strings", max_bad_words));

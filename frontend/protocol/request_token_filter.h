@@ -2,6 +2,8 @@
 
 #include "frontend/protocol/request.h"
 
+// Reads the request fields that allow or ban tokens.
+
 namespace infer_dist {
 
 // Fills in `allowed_tokens` and `banned_sequences`, from `allowed_token_ids`, `bad_words` and the tokens that

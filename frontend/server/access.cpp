@@ -12,7 +12,8 @@
 namespace infer_dist {
 namespace {
 
-// The time that it takes depends on the length of what was given, and not on how much of that is right.
+// Compares in constant time: the duration depends on the given key's length, but not on how much of it is
+// right.
 bool has_key(std::string_view authorization, std::string_view key) {
   constexpr std::string_view scheme = "bearer ";
   const auto lower = [](unsigned char letter) { return std::tolower(letter); };
@@ -24,8 +25,9 @@ bool has_key(std::string_view authorization, std::string_view key) {
   return differences == 0;
 }
 
-// A web page can point its own domain at 127.0.0.1 (DNS rebinding), and the Host header then has that domain.
-// Numeric addresses cannot be rebound. The port is not compared, since an SSH tunnel may have another.
+// Guards against DNS rebinding, in which a web page points its own domain at 127.0.0.1; the Host header then
+// has that domain. Numeric addresses cannot be rebound. The port is not compared, since an SSH tunnel may use
+// another.
 bool is_safe_host(const std::string& header, const std::string& own_name) {
   in6_addr address{};
   if (header.starts_with('['))

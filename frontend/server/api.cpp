@@ -24,7 +24,7 @@ constexpr std::string_view one_model_path = "/v1/models/";
 constexpr std::string_view tokenize_path = "/tokenize";
 constexpr std::string_view detokenize_path = "/detokenize";
 
-// Empty for a path that has no route.
+// The HTTP method that a route takes. Empty for an unknown path.
 std::string_view method_of(std::string_view path) {
   if (path == health_path || path == metrics_path || path == models_path || path.starts_with(one_model_path))
     return "GET";
@@ -46,7 +46,7 @@ ApiError no_memory_left() {
   return {429, "queue_full", "the requests that are open take all the memory that is kept for them"};
 }
 
-// Waits for events or the end. Nothing comes of a call whose client has gone.
+// Blocks until the call has stream events or has ended. Returns an empty update if the client disconnects.
 ApiCall::Update await_update(ApiCall& call, const HttpRequest& request, const CompletionService& service) {
   while (true) {
     if (service.is_cut_off())
@@ -68,7 +68,7 @@ Api::Api(ApiSettings settings, const ModelContext& context, CompletionService& s
 std::optional<ApiError> Api::refusal(HttpRequest& request) {
   const std::optional<ApiError> denial = check_access(settings_.access, request);
   request.authorized = !denial;
-  // Health probes have no key.
+  // /health is exempt from the API key, since health probes do not have it.
   if (denial && (request.path != health_path || settings_.access.key.empty())) return denial;
   const std::string_view method = method_of(request.path);
   if (method.empty()) return ApiError{404, "unknown_route", "there is no route " + quote(request.path)};
@@ -149,7 +149,7 @@ HttpResponse Api::post(HttpRequest& request) {
   BodyHeader header;
   {
     const std::shared_ptr<void> slot = service_.acquire_parsing_slot();
-    // The text and its tree are not kept while the call runs.
+    // The body's text and JSON tree are freed at the end of this block, before the call runs.
     const std::string text = std::move(request.body);
     const nlohmann::json fields = parse_json_object(text);
     if (const Field model = Field::of(fields, "model")) {

@@ -6,21 +6,25 @@
 #include "frontend/server/access.h"
 #include "frontend/server/service.h"
 
+// The server's HTTP routes: OpenAI's API, /tokenize, /detokenize, /health and /metrics. docs/serving.md
+// describes them.
+
 namespace infer_dist {
 
 struct ApiSettings {
   AccessRules access;
-  std::vector<std::string> other_names;  // that a request may call the model, beside the context's
+  std::vector<std::string> other_names;  // accepted as `model`, besides ModelContext::model_name
   bool reproducible = false;
   std::FILE* log = stderr;  // may be null
 };
 
-// OpenAI's routes and ours, as docs/serving.md describes them. The arguments must outlive it.
+// Authenticates, parses and answers requests, each on its connection's thread. `context` and `service` must
+// outlive it.
 class Api final : public HttpHandler {
  public:
   Api(ApiSettings settings, const ModelContext& context, CompletionService& service);
 
-  // Before the service runs.
+  // Sets the KV cache size that /metrics shows. Call it before the service runs.
   void set_cache_pages(int64_t pages) { cache_pages_ = pages; }
 
   std::optional<HttpResponse> check_headers(HttpRequest& request) override;

@@ -11,41 +11,44 @@
 
 namespace infer_dist {
 
-// A request for completions, one for each of its prompts, between its connection's thread and the engine's.
+// One completion or chat request of the server, with a Completion for each of its prompts. It is shared
+// between the connection's thread, which waits for output, and the engine's thread, which produces it.
 class ApiCall {
  public:
   using Clock = std::chrono::steady_clock;
 
-  // The completions have neither begun nor failed.
+  // None of the completions may have started or failed. `stream` is set for a streaming request.
   ApiCall(std::vector<Completion> completions, std::optional<CompletionStream> stream, int64_t bytes);
 
   size_t prompts() const { return completions_.size(); }
   bool streams() const { return stream_.has_value(); }
-  // It has its outcome, or nobody waits for that. What is left of it need not run.
+  // True once the call has succeeded, failed or been abandoned. Its remaining prompts need not run.
   bool over() const { return over_; }
-  // About the memory that its requests take, before anything is generated.
+  // The estimated memory of its requests, before anything is generated.
   int64_t bytes() const { return bytes_; }
-  // Keeps the service's reservation of those bytes for as long as the call exists.
+  // Keeps the service's reservation of `bytes()` for as long as the call exists.
   void hold(std::shared_ptr<void> reservation) { reservation_ = std::move(reservation); }
-  // On any thread. Only the first end counts. Returns whether that was this one.
+  // Thread-safe. Ends the call with an error, or returns false if it has already ended.
   bool fail(ApiError error);
 
-  // For the engine's thread, which borrows each completion.
+  // For the engine's thread. It takes each prompt's completion to run it, shows its progress after every
+  // step, and gives it back when it has finished.
   Completion take(size_t prompt) { return std::move(completions_[prompt]); }
   void show(size_t prompt, const Completion& completion);
   void give_back(size_t prompt, Completion completion);
   bool is_complete() const { return unfinished_ == 0; }
-  // True the first time.
+  // Returns true only on the first call, for the time-to-first-token metric.
   bool note_first_token() { return !std::exchange(has_token_, true); }
   double age() const { return std::chrono::duration<double>(Clock::now() - begun_).count(); }
 
-  // For the connection's thread: waits up to `patience` for events or the end, and takes the events.
+  // For the connection's thread: `wait` blocks up to `timeout` for new stream events or the end, and takes
+  // the events.
   struct Update {
     std::string events;
     bool over = false;
   };
   Update wait(std::chrono::milliseconds timeout);
-  // Once `wait` has said that it is over. The completions are whole if there is no error.
+  // Only valid once `wait` has reported the end. The completions are complete unless there is an error.
   const std::optional<ApiError>& error() const { return error_; }
   std::span<const Completion> completions() const { return completions_; }
 

@@ -7,13 +7,13 @@
 
 namespace infer_dist {
 
-// Why an HTTP request has no answer. docs/serving.md lists the codes.
+// An HTTP error response in OpenAI's format. docs/serving.md lists the codes.
 struct ApiError {
   int status = 0;
-  std::string_view code;  // static
+  std::string_view code;  // must have static storage
   std::string message;
 
-  // OpenAI's error object.
+  // The response body: {"error": {...}}.
   std::string json() const;
 };
 

@@ -22,7 +22,7 @@ int64_t completion_bytes(const Completion& completion) {
   return int64_t{sizeof(Completion)} + request_bytes({}, completion.request());
 }
 
-// For an object that has no other use for a field, so that none is left out in silence.
+// Rejects all other fields, so that none is silently ignored.
 void require_only_fields(const nlohmann::json& object, std::string_view owner,
                          std::initializer_list<std::string_view> names) {
   for (auto field = object.begin(); field != object.end(); ++field) {
@@ -72,7 +72,7 @@ std::vector<Completion> read_completions(const RequestBody& body, std::string_vi
   nlohmann::json single = body.fields;
   nlohmann::json prompts = std::move(single["prompt"]);
   const auto count = std::ssize(prompts);
-  // Each prompt reads and keeps the other fields for itself.
+  // The other fields are parsed and stored again for each prompt, so their total size must be bounded.
   const std::string others = json_without_prompt(body.text);
   require_at_most(count * std::ssize(others), 4 * max_line_bytes, "bytes of repeated settings");
   int64_t repeated = 0;

@@ -2,15 +2,17 @@
 
 #include "frontend/server/api_call.h"
 
+// Parses the bodies of the server's POST requests.
+
 namespace infer_dist {
 
-// Checks and tokenises the body of a request for completions, or throws RequestError. It may have a list of
-// prompts. `seed_name` takes the place of a line's custom_id.
+// Checks and tokenises a completion or chat request, which may have a list of prompts, or throws
+// RequestError. `seed_name` seeds a request without a seed, as custom_id does in a job.
 std::shared_ptr<ApiCall> read_call(const RequestBody& body, const BodyHeader& header,
                                    std::string_view seed_name, const ModelContext& context,
                                    GeneratorLimits limits);
 
-// The bodies of the responses to /tokenize and /detokenize. They throw RequestError too.
+// Return the response bodies for /tokenize and /detokenize, or throw RequestError.
 std::string answer_tokenize(const RequestBody& body, const ModelContext& context, GeneratorLimits limits);
 std::string answer_detokenize(const RequestBody& body, const ModelContext& context, GeneratorLimits limits);
 

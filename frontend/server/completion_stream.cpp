@@ -35,7 +35,8 @@ void CompletionStream::append_updates(std::string& events, size_t prompt, const 
   const CompletionRequest& request = completion.request();
   std::vector<Cursor>& cursors = cursors_[prompt];
   cursors.resize(completion.choices().size());
-  // An echo shows the prompt's scores, which come with the first choice.
+  // Wait until the first choice has scored the whole prompt, since every choice's first event may show those
+  // scores.
   if (request.score_from &&
       std::ssize(completion.prompt_scores()) < std::ssize(request.prompt) - *request.score_from)
     return;

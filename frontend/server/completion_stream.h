@@ -5,19 +5,20 @@
 
 namespace infer_dist {
 
-// A request's completions as server-sent events, whose parts add up to what its body would hold.
+// Formats a request's completions as server-sent events. Concatenated, the deltas equal the non-streaming
+// response.
 class CompletionStream {
  public:
   CompletionStream(BodyHeader header, size_t prompts, bool shows_usage)
       : header_(std::move(header)), shows_usage_(shows_usage), cursors_(prompts) {}
 
-  // An event for each choice that has something new. The completion has no error.
+  // Appends an event for each choice with new output. The completion must not have an error.
   void append_updates(std::string& events, size_t prompt, const Completion& completion);
-  // After the news of all.
+  // Appends the usage event, if the client asked for it. Call it once all completions have finished.
   void append_end(std::string& events, std::span<const Completion> completions) const;
 
  private:
-  // What has been sent of a choice.
+  // How much of a choice has been sent.
   struct Cursor {
     size_t tokens = 0;
     size_t text = 0;
@@ -33,7 +34,7 @@ class CompletionStream {
 
   BodyHeader header_;
   bool shows_usage_;
-  std::vector<std::vector<Cursor>> cursors_;  // by prompt and choice
+  std::vector<std::vector<Cursor>> cursors_;  // indexed by prompt, then by choice
 };
 
 }  // namespace infer_dist

@@ -50,7 +50,8 @@ ConnectionTable::Connections::iterator ConnectionTable::forget(Connections::iter
 }
 
 ConnectionTable::Connections::iterator ConnectionTable::drop(Connections::iterator entry) {
-  // The connection's thread wakes and closes it. This fails only if the client has gone already.
+  // This wakes the connection's thread, which closes the socket. It fails only if the client has already
+  // gone.
   shutdown(entry->first, SHUT_RDWR);
   return forget(entry);
 }

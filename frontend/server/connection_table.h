@@ -8,9 +8,9 @@
 
 namespace infer_dist {
 
-// Keeps clients from holding a server's connections. It drops a connection at its deadline, however many
-// bytes trickle in. When the table is full, a new connection displaces the oldest that is not yet trusted, so
-// strangers cannot lock out the clients that may use the server. Any thread may use it.
+// Protects the server from slow and idle clients. It drops a connection at its deadline, even if bytes still
+// trickle in. When the table is full, a new connection evicts the oldest one that has not authenticated, so
+// strangers cannot lock out legitimate clients. Thread-safe.
 class ConnectionTable {
  public:
   using Clock = std::chrono::steady_clock;
@@ -18,11 +18,12 @@ class ConnectionTable {
 
   explicit ConnectionTable(int64_t capacity);
 
-  // The caller owns `socket`, and removes it before closing it. Dropping only shuts it down.
+  // The caller owns `socket`, and must remove it before closing it. Dropping a connection only calls
+  // shutdown().
   void add(int socket, Clock::time_point deadline);
   void remove(int socket);
 
-  // These do nothing for a connection that has been dropped.
+  // `trust` exempts an authenticated connection from eviction. Both do nothing for one that has been dropped.
   void set_deadline(int socket, Clock::time_point deadline);
   void trust(int socket);
 
@@ -33,7 +34,7 @@ class ConnectionTable {
   };
   using Connections = std::map<int, Connection>;  // by socket
 
-  // These need the mutex. The last two return the next entry.
+  // The caller must hold `mutex_` for these. `forget` and `drop` return the next entry.
   void drop_overdue();
   Connections::iterator forget(Connections::iterator entry);
   Connections::iterator drop(Connections::iterator entry);
@@ -41,9 +42,9 @@ class ConnectionTable {
   int64_t capacity_;
   std::mutex mutex_;
   Connections connections_;
-  std::map<uint64_t, int> untrusted_;  // sockets by arrival
+  std::map<uint64_t, int> untrusted_;  // sockets in order of arrival
   uint64_t arrivals_ = 0;
-  std::jthread timer_;  // last, so that its thread ends first
+  std::jthread timer_;  // declared last, so that it is joined first
 };
 
 }  // namespace infer_dist

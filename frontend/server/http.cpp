@@ -27,8 +27,8 @@ ConnectionTable::Clock::time_point seconds_from_now(int32_t seconds) {
   return ConnectionTable::Clock::now() + std::chrono::seconds(seconds);
 }
 
-// Each connection takes a descriptor and a thread. The table has to fill up before the process runs out of
-// either, or idle connections would never be displaced.
+// Caps the connections below the limits on descriptors and threads. The table must fill up before the process
+// runs out of either, or idle connections would never be evicted.
 int64_t connection_capacity(int32_t wanted) {
   constexpr rlim_t for_other_uses = 512;
   allow_descriptors(wanted + int64_t{for_other_uses});
@@ -43,10 +43,12 @@ int64_t connection_capacity(int32_t wanted) {
 
 }  // namespace
 
-// A request and its response. The library calls `advance` for the headers, for each part of the body, and at
-// the body's end. No exception may pass through it, so one that gets here costs the connection.
+// One request and its response. libmicrohttpd calls `advance` for the headers, for each chunk of the body,
+// and at the body's end. Exceptions must not unwind its C frames, so one that gets here closes the
+// connection.
 struct HttpExchange {
-  // Most clients read no response until they have sent all, so a body that is refused is read this far.
+  // Most clients read no response until they have sent the whole body, so a rejected body is still drained,
+  // up to this size.
   static constexpr int64_t max_dropped_bytes = int64_t{256} << 20;
   static constexpr int64_t slowest_body_bytes_per_second = 16 << 10;
 
@@ -55,9 +57,9 @@ struct HttpExchange {
   int socket;
   HttpRequest request;
   std::optional<HttpResponse> response;
-  ConnectionTable::Clock::time_point body_deadline;  // before the time that its bytes have earned
+  ConnectionTable::Clock::time_point body_deadline;  // before the extension for bytes received
   int64_t received = 0;
-  size_t sent = 0;  // of the stream's part in `response->body`
+  size_t sent = 0;  // bytes already sent of the stream chunk in `response->body`
 
   static MHD_Result advance(void* server, MHD_Connection* connection, const char* path, const char* method,
                             const char* /*version*/, const char* data, size_t* size, void** state) try {
@@ -92,7 +94,7 @@ struct HttpExchange {
     if (exchange) exchange->set_deadline(seconds_from_now(exchange->server.settings_.idle_seconds));
   }
 
-  // The library closes a socket only after it has reported the connection's end.
+  // libmicrohttpd closes a socket only after this callback, so the table never holds a reused descriptor.
   static void track_connection(void* state, MHD_Connection* connection, void** /*unused*/,
                                MHD_ConnectionNotificationCode event) try {
     auto& server = *static_cast<HttpServer*>(state);
@@ -146,7 +148,7 @@ struct HttpExchange {
     return received > max_dropped_bytes ? MHD_NO : MHD_YES;
   }
 
-  // The client is not idle while it waits for us.
+  // Runs `wait` with the idle timeout off, since a client that waits for the engine is not idle.
   void untimed(const std::function<void()>& wait) const {
     const auto set_timeout = [&](unsigned seconds) {
       if (MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, seconds) != MHD_YES)
@@ -189,7 +191,8 @@ HttpServer::HttpServer(HttpSettings settings, HttpHandler& handler)
     throw InputError(
         "this kernel does not say which user a connection is from, so set a key in INFER_DIST_API_KEY");
   }
-  // The table is what limits connections. The library also counts those that are dropped and not yet closed.
+  // ConnectionTable enforces the real limit. libmicrohttpd's must be higher, as it also counts connections
+  // that were dropped and are not yet closed.
   const unsigned library_limit = 2 * settings_.connections + 64;
   daemon_ = MHD_start_daemon(
       MHD_USE_THREAD_PER_CONNECTION | MHD_USE_INTERNAL_POLLING_THREAD | MHD_USE_POLL | MHD_USE_ITC, 0,

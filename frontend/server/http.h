@@ -10,7 +10,7 @@
 
 #include "frontend/server/connection_table.h"
 
-// HTTP/1.1, by libmicrohttpd. Each connection has a thread, on which the handler may wait.
+// An HTTP/1.1 server on libmicrohttpd. Each connection has its own thread, so the handler may block.
 
 struct MHD_Daemon;
 
@@ -18,20 +18,22 @@ namespace infer_dist {
 
 struct HttpRequest {
   std::string method;
-  std::string path;  // decoded, and without the query
+  std::string path;  // percent-decoded, and without the query
   // These headers are empty when they are absent.
   std::string authorization;
   std::string host;
   std::string origin;
-  bool from_own_user = false;  // found out only under `HttpSettings::own_user_only`
-  int64_t max_body_bytes = 0;  // that will be kept, as far as the headers tell
+  bool from_own_user = false;  // only determined if HttpSettings::own_user_only is set
+  int64_t max_body_bytes = 0;  // an upper bound on the size of `body`, known from the headers
   std::string body;
   bool body_too_large = false;
   std::function<bool()> client_gone;
 
-  // The rest is for the handler to set. An authorized request keeps its connection from being displaced.
+  // The handler sets the members from here on. Once a request is authorized, its connection cannot be
+  // evicted.
   bool authorized = false;
-  // These are released, at the latest, once the response is sent or the connection lost.
+  // Resources that the request holds. They are released at the latest when the response has been sent or the
+  // connection is lost.
   std::shared_ptr<void> body_reservation;
   std::vector<std::shared_ptr<void>> held;
 };
@@ -41,7 +43,7 @@ struct HttpResponse {
   std::string body;
   const char* content_type = "application/json";
   std::vector<std::pair<const char*, const char*>> headers;
-  // If set, it gives the body's parts as they come, and an empty one at the end.
+  // If set, the response is streamed: each call blocks for the next chunk, and returns "" at the end.
   std::function<std::string()> stream;
 };
 
@@ -49,32 +51,35 @@ class HttpHandler {
  public:
   virtual ~HttpHandler() = default;
 
-  // Before the body is read. If there is a response, the body is dropped.
+  // Called before the body is read. Returning a response rejects the request, and its body is discarded.
   virtual std::optional<HttpResponse> check_headers(HttpRequest& request) = 0;
   virtual HttpResponse respond(HttpRequest& request) = 0;
 };
 
 struct HttpSettings {
   std::string host;
-  int32_t port = 0;  // 0: any that is free
+  int32_t port = 0;  // 0 picks any free port
   int32_t connections = 0;
   int64_t body_bytes = 0;
   bool own_user_only = false;
-  // For the headers of a new connection. Then again for a body, which also gets a second for each 16 KiB.
+  // The deadline for a new connection's headers. A body gets the same again, plus a second per 16 KiB
+  // received.
   int32_t request_seconds = 20;
-  // For the headers of a further request, and for a client to take the next bytes of a response.
+  // The deadline for the next request on a kept-alive connection, and for a client to read more of a
+  // response.
   int32_t idle_seconds = 120;
 };
 
 class HttpServer {
  public:
-  // An address that cannot be had is an InputError. The handler must outlive it, and no longer wait then.
+  // Starts listening, or throws InputError if the address is unavailable. The handler must outlive the
+  // server, and must not be blocked when the server is destroyed.
   HttpServer(HttpSettings settings, HttpHandler& handler);
   HttpServer(const HttpServer&) = delete;
   HttpServer& operator=(const HttpServer&) = delete;
   ~HttpServer();
 
-  // "http://127.0.0.1:8000"
+  // For example "http://127.0.0.1:8000".
   const std::string& url() const { return url_; }
 
  private:

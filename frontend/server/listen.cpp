@@ -23,7 +23,7 @@ bool is_loopback(const addrinfo& address) {
   return number >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
 }
 
-// False, with errno set, if a step fails.
+// Returns false, with errno set, if a system call fails.
 bool try_listening(const addrinfo& address, Listener& listener) {
   const int descriptor = listener.descriptor = socket(address.ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
   const int on = 1;

@@ -8,10 +8,10 @@
 
 namespace infer_dist {
 
-// What /metrics shows. Any thread may use it.
+// The counters and histograms behind /metrics. Thread-safe.
 class ServerMetrics {
  public:
-  // As the engine's thread last saw them.
+  // The values that the engine's thread publishes after each step.
   struct Engine {
     int64_t running_prompts = 0;
     int64_t waiting_prompts = 0;
@@ -43,7 +43,7 @@ class ServerMetrics {
 
   mutable std::mutex mutex_;
   Engine engine_;
-  std::map<int, int64_t> responses_;  // by status
+  std::map<int, int64_t> responses_;  // counts by HTTP status
   int64_t abandoned_ = 0;
   Histogram first_tokens_;
   Histogram requests_;

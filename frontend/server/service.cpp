@@ -27,7 +27,7 @@ std::shared_ptr<void> CompletionService::open_request() {
 
 std::shared_ptr<void> CompletionService::reserve(int64_t bytes) {
   const std::scoped_lock lock(mutex_);
-  // A request that is alone always fits, or it could never run.
+  // The only request is always admitted, however large, since it could otherwise never run.
   if (reserved_bytes_ > 0 && reserved_bytes_ + bytes > max_bytes_) return nullptr;
   reserved_bytes_ += bytes;
   return {this, [bytes](CompletionService* service) { service->reserved_bytes_ -= bytes; }};
@@ -60,7 +60,8 @@ void CompletionService::submit(std::shared_ptr<ApiCall> call) {
   submitted_.notify_one();
 }
 
-// False when there will be no more.
+// Moves submitted calls to `waiting_`, and waits briefly for one if idle. Returns false once the server has
+// drained.
 bool CompletionService::take_calls(bool is_idle, const std::function<void(bool)>& waiting) {
   constexpr std::chrono::milliseconds idle_wait{50};
   std::unique_lock lock(mutex_);
@@ -77,7 +78,7 @@ bool CompletionService::take_calls(bool is_idle, const std::function<void(bool)>
 }
 
 void CompletionService::step(CompletionPool& pool) {
-  // Calls that nobody waits for give their memory back now, not when their turn comes.
+  // Free the memory of abandoned calls now, rather than when they reach the front of the queue.
   if (has_abandoned_calls_.exchange(false))
     std::erase_if(waiting_, [](const Prompt& prompt) { return prompt.call->over(); });
   std::erase_if(running_, [&](const auto& entry) {
@@ -123,7 +124,8 @@ void CompletionService::run(Generator& generator, const std::function<void(bool)
   CompletionPool pool(generator);
   while (take_calls(pool.idle() && waiting_.empty(), waiting)) {
     step(pool);
-    // Steps that were in flight when the last sequences ended still hold their pages.
+    // Steps that were in flight when the last sequences ended still hold KV pages. Retire them, so that the
+    // metric falls to zero.
     if (pool.idle() && generator.held_pages() > 0) generator.step();
     metrics_.set_engine({std::ssize(running_), std::ssize(waiting_), generator.held_pages(), prompt_tokens_,
                          pool.cached_tokens(), pool.generated_tokens()});

@@ -10,8 +10,8 @@
 
 namespace infer_dist {
 
-// Runs calls on a generator, first come first served, and bounds the requests that are open and the
-// memory that they take.
+// The server's engine loop. It runs ApiCalls on a Generator, first come first served, and limits the number
+// of open requests and their memory.
 class CompletionService {
  public:
   enum class State { starting, serving, stopping };
@@ -19,33 +19,35 @@ class CompletionService {
   explicit CompletionService(int64_t max_requests, int64_t max_bytes = int64_t{1} << 30)
       : max_requests_(max_requests), max_bytes_(max_bytes) {}
 
-  // From now on it takes requests, which `run` must follow.
+  // Starts accepting requests. `run` must be called next.
   void open(GeneratorLimits limits);
-  // On the engine's thread. Returns when it has been told to stop and no request is open. `waiting` is told
-  // when it begins and ends to wait for clients.
+  // Runs on the engine's thread, until `stop` has been called and no request is open. It calls waiting(true)
+  // and waiting(false) around idle waits, so that the watchdog does not take them for a hang.
   void run(Generator& generator, const std::function<void(bool)>& waiting);
-  // The rest is for any thread.
+  // Rejects new requests, and lets the open ones finish. This and the methods below are thread-safe.
   void stop();
-  // After `stop`: the requests that still wait for the engine are to fail.
+  // After `stop`: makes the requests that are still waiting for the engine fail.
   void cut_off() { is_cut_off_ = true; }
   bool is_cut_off() const { return is_cut_off_; }
 
   State state() const { return state_; }
-  // Unless it is starting.
+  // Not valid while the state is `starting`.
   GeneratorLimits limits() const { return limits_; }
   int64_t open_requests() const { return open_; }
   int64_t max_requests() const { return max_requests_; }
   ServerMetrics& metrics() { return metrics_; }
 
-  // A request is open while it holds this. Null unless it is serving and has room.
+  // Admits a request, which counts as open until the returned handle is released. Null if the server is full
+  // or not serving.
   std::shared_ptr<void> open_request();
-  // The bytes count as taken while this is held. Null if they do not fit beside those that are taken.
+  // Reserves memory until the returned handle is released. Null if the bytes do not fit in the budget.
   std::shared_ptr<void> reserve(int64_t bytes);
-  // Reading a body takes many times its size for a moment, so only a few threads may hold this. Others wait.
+  // Blocks for one of a few parsing slots, held until the handle is released. Parsing a body briefly takes
+  // many times its size.
   std::shared_ptr<void> acquire_parsing_slot();
-  // For an open request.
+  // Queues a call for the engine. The caller must hold a handle from `open_request`.
   void submit(std::shared_ptr<ApiCall> call);
-  // Fails a call whose client has gone, unless it is over.
+  // Fails a call whose client has disconnected, unless it has already ended.
   void abandon(ApiCall& call, ApiError error);
 
  private:
@@ -75,9 +77,9 @@ class CompletionService {
   std::vector<std::shared_ptr<ApiCall>> inbox_;
   bool failed_ = false;
 
-  // The engine's thread's.
+  // Only the engine's thread uses the members from here on.
   std::deque<Prompt> waiting_;
-  std::map<uint64_t, Prompt> running_;  // by their keys in the pool
+  std::map<uint64_t, Prompt> running_;  // by key in the CompletionPool
   uint64_t next_key_ = 0;
   int64_t prompt_tokens_ = 0;
 };

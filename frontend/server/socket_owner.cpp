@@ -35,7 +35,7 @@ std::optional<SocketEnd> socket_end(int socket, int (*get_name)(int, sockaddr*, 
   return end;
 }
 
-// Of the socket that is bound to `source` and connected to `destination`.
+// The owner of the socket that is bound to `source` and connected to `destination`.
 std::optional<uid_t> socket_owner(const SocketEnd& source, const SocketEnd& destination) {
   struct {
     nlmsghdr header;
@@ -53,20 +53,20 @@ std::optional<uid_t> socket_owner(const SocketEnd& source, const SocketEnd& dest
   std::memcpy(id.idiag_dst, destination.address.data(), sizeof id.idiag_dst);
   id.idiag_cookie[0] = id.idiag_cookie[1] = INET_DIAG_NOCOOKIE;
 
-  // The attributes that follow these two are cut off.
+  // The buffer has room only for these two, so the attributes that follow in the reply are truncated.
   struct {
     nlmsghdr header;
     inet_diag_msg body;
   } answer{};
   const int kernel = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC, NETLINK_SOCK_DIAG);
   if (kernel < 0) return std::nullopt;
-  // The kernel queues its answer before `send` returns.
+  // The kernel queues its reply before `send` returns, so `recv` need not block.
   const bool answered = send(kernel, &question, sizeof question, 0) == ssize_t{sizeof question} &&
                         recv(kernel, &answer, sizeof answer, MSG_DONTWAIT) == ssize_t{sizeof answer};
   close(kernel);
   if (!answered || answer.header.nlmsg_type != SOCK_DIAG_BY_FAMILY) return std::nullopt;
-  // Without such a connection the kernel gives any listener on that port. And a socket that its process has
-  // closed has no inode, and may seem to be root's.
+  // Reject two misleading replies. If there is no such connection, the kernel describes a listener on that
+  // port instead. And a socket that its process has closed has no inode, and may appear to be root's.
   if (answer.body.id.idiag_dport != destination.port || answer.body.idiag_inode == 0) return std::nullopt;
   return answer.body.idiag_uid;
 }

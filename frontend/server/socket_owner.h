@@ -4,14 +4,16 @@
 
 #include <optional>
 
-// Who owns a TCP socket of this host, as the kernel says through sock_diag(7).
+// Asks the Linux kernel, through sock_diag(7), which user owns a local TCP socket. A server without an API
+// key uses this to admit only its own user.
 
 namespace infer_dist {
 
-// The user at the other end of a connection. Nothing if that end is on another host or has been closed.
+// The user at the other end of a connection. Returns nullopt if that end is on another host or has been
+// closed.
 std::optional<uid_t> peer_user(int socket);
 
-// Asks about our own listening socket, to learn whether this kernel answers such questions.
+// Whether this kernel supports the query, which is tested on our own listening socket.
 bool kernel_names_socket_owners(int listener);
 
 }  // namespace infer_dist

@@ -12,18 +12,20 @@
 namespace infer_dist {
 namespace {
 
-// The first two items, which a prompt need not show.
+// The origins of the first two items, which stand for text that a prompt may leave out.
 constexpr size_t optional_origin = 0;
 constexpr size_t reasoning_origin = 1;
 
 constexpr std::string_view openai_roles[] = {"system", "developer", "user", "assistant", "tool"};
-// Members that OpenAI, Ollama and some models' makers define, and that change the answer.
+// Message members of OpenAI, Ollama and some model makers that would change the answer, and so must not be
+// dropped.
 constexpr std::string_view meaningful_members[] = {"audio", "function_call", "images", "tool_responses",
                                                    "tools"};
-// With these, the APIs of Mistral, DeepSeek and Kimi continue a message.
+// The APIs of Mistral, DeepSeek and Kimi use these members to continue a message.
 constexpr std::string_view continuing_members[] = {"partial", "prefix"};
 
-// The roles that have several participants, who are told apart only by `name`. A tool's name is in its call.
+// The roles with several participants, whom only `name` tells apart. Tool results do not count, since their
+// call names the tool.
 std::set<std::string_view> roles_with_several_names(jinja::Arena& arena, const Chat& chat) {
   std::set<std::string_view> roles;
   std::map<std::string_view, std::string_view> first_names;
@@ -87,7 +89,7 @@ void ChatAudit::add_message(size_t index, bool needs_name) {
   if (message.given_calls.is_true()) {
     add_calls(index, style_.arguments_as_text ? message.given_calls : message.member(arena_, "tool_calls"));
   }
-  // Templates drop the reasoning of finished messages on purpose.
+  // Reasoning is only required in a continued message. Templates drop that of finished messages on purpose.
   const jinja::Value reasoning = message.member(arena_, "reasoning");
   if (is_continued) {
     require({.type = Type::member, .index = index, .name = "reasoning", .is_reply = is_reply}, reasoning);
@@ -117,7 +119,8 @@ void ChatAudit::add_calls(size_t index, jinja::Value calls) {
   for (size_t position = 0; const jinja::Value call : calls.items()) {
     const jinja::Value function = function_of(arena_, call);
     Item item{.type = Type::call, .index = index, .position = position++};
-    // Some templates show only the code of a call to Python, without a name.
+    // Any argument that is seen counts for its call: some templates show only the code of a Python call,
+    // without its name.
     item.parent = require(item, jinja::member_of(arena_, function, "name"));
     item.type = Type::argument;
     const jinja::Value arguments = jinja::member_of(arena_, function, "arguments");
@@ -139,7 +142,7 @@ void ChatAudit::add_tool(size_t index, jinja::Value tool) {
   const jinja::Value function = function_of(arena_, tool);
   require({.type = Type::tool, .index = index}, jinja::member_of(arena_, function, "name"));
   require({.type = Type::tool_member, .index = index}, jinja::member_of(arena_, function, "description"));
-  // Many templates write a signature for the schema, so only each parameter's name is required.
+  // Many templates turn the schema into a function signature, so only the parameters' names are required.
   const jinja::Value parameters =
       jinja::member_of(arena_, jinja::member_of(arena_, function, "parameters"), "properties");
   if (parameters.is(jinja::Kind::dict)) {
@@ -183,7 +186,8 @@ std::vector<ChatPrompt::UntrustedSpan> ChatAudit::untrusted_spans_in(const jinja
   untrusted.reserve(prompt.spans.size());
   for (const jinja::Span span : prompt.spans) {
     const Item& item = items_[span.origin];
-    // Templates build special tokens from roles, as in '<|' + role + '|>'.
+    // Trust a role that is a plain word, since templates build special tokens from it, as in '<|' + role +
+    // '|>'.
     if (item.type == Type::role && is_plain_word(chat_.messages[item.index].role)) continue;
     untrusted.push_back({span.begin, span.end, item.is_reply});
   }
@@ -193,7 +197,7 @@ std::vector<ChatPrompt::UntrustedSpan> ChatAudit::untrusted_spans_in(const jinja
 void ChatAudit::check(const jinja::Template& source) const {
   for (const Item& item : items_) {
     if (!item.required || item.seen) continue;
-    // A template that has a branch for a role need not print its name. Some compare it in lower case.
+    // A template that has a branch for a role need not print the role's name. Some compare it in lower case.
     if (item.type == Type::role) {
       const std::string_view role = chat_.messages[item.index].role;
       if (source.mentions(role) || source.mentions(jinja::change_case(role, jinja::Casing::lower))) continue;

@@ -7,26 +7,27 @@
 
 namespace infer_dist {
 
-// Checks that a prompt has everything that its chat gave. Templates skip in silence what they have no branch
-// for, so the audit gives every string of the chat an origin (see jinja/origins.h) and looks for these among
-// the prompt's spans. One byte of a string is enough, since templates trim texts and strip old reasoning.
+// Checks that a rendered prompt contains everything that the chat request gave. Templates silently skip
+// whatever they have no branch for. So the audit tags each string of the chat with an origin (see
+// jinja/origins.h), and looks for those tags in the output. One byte of a string is enough, since templates
+// trim text and strip old reasoning.
 class ChatAudit {
  public:
-  // The chat must then be rendered in the same arena. Throws jinja::TemplateError.
+  // Tags the chat's strings. The chat must then be rendered in the same arena. Throws jinja::TemplateError.
   ChatAudit(jinja::Arena& arena, const Chat& chat, const TemplateStyle& style);
 
-  // Records the origins that a prompt shows.
+  // Records which origins appear in a rendered prompt.
   void see(const jinja::Text& prompt);
 
-  // If some content has not been seen, the chat with a letter added to both ends of that content. A template
-  // that shows the letter has a place for the message, and removed its text on purpose, as it may with a
-  // reply that is only reasoning or with a switch such as /no_think.
+  // If some content is missing, returns a copy of the chat with a letter added to both ends of that content,
+  // to be rendered again. If the letter then appears, the template does have a place for the message and
+  // removed its text on purpose, as with a reply that is only reasoning or a switch such as /no_think.
   std::optional<Chat> padded_chat();
 
-  // Throws jinja::TemplateError for the first thing that has not been seen.
+  // Throws jinja::TemplateError for the first required item that has not been seen.
   void check(const jinja::Template& source) const;
 
-  // The spans of a prompt that are the request's data.
+  // The byte ranges of a prompt that came from the request rather than from the template.
   std::vector<ChatPrompt::UntrustedSpan> untrusted_spans_in(const jinja::Text& prompt) const;
 
  private:
@@ -42,21 +43,21 @@ class ChatAudit {
     document,
     document_text
   };
-  // An origin is an index among these.
+  // A part of the chat that is tracked. An origin is an index into `items_`.
   struct Item {
     Type type = Type::other;
-    size_t index = 0;       // of the message, tool or document
-    size_t position = 0;    // of the part or the call in its message
-    std::string_view name;  // of the member or the argument
-    size_t parent = 0;      // an item that counts as seen when this one is
+    size_t index = 0;       // which message, tool or document
+    size_t position = 0;    // which content part or tool call of that message
+    std::string_view name;  // the name of the member or argument
+    size_t parent = 0;      // another item that counts as seen whenever this one is
     bool is_reply = false;
     bool required = false;
     bool seen = false;
   };
 
-  // Gives the strings in `value` that have no origin yet this one. False if all are blank.
+  // Tags all strings in `value` that have no origin yet. Returns false if they are all blank.
   bool mark(jinja::Value value, size_t origin);
-  // Adds an item that must be seen, unless `value` is blank, and returns its origin.
+  // Adds an item for `value`, which must appear in the prompt unless it is blank. Returns its origin.
   size_t require(Item item, jinja::Value value);
   void add_message(size_t index, bool needs_name);
   void add_calls(size_t index, jinja::Value calls);

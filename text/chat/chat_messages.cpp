@@ -18,7 +18,7 @@ using jinja::Kind;
 using jinja::member_of;
 using jinja::Value;
 
-// Templates differ in which of these they read.
+// Templates use different keys for a message's reasoning, so it is offered under all of them.
 constexpr std::string_view reasoning_keys[] = {"reasoning_content", "thinking", "reasoning"};
 
 void set_member(Arena& arena, std::vector<Value>& entries, std::string_view key, Value value) {
@@ -50,10 +50,10 @@ void read_content(Arena& arena, Value given, size_t index, ChatMessage& message)
   } else if (content.is(Kind::string)) {
     if (content.is_true()) message.texts.push_back(content.text());
   } else if (message.role != "assistant" || !content.is(Kind::none, Kind::list)) {
-    // Only an assistant, which may have just called tools or thought, can have none.
+    // Only an assistant message may lack content, since it may consist of tool calls or reasoning.
     jinja::fail("messages[{}].content must be a string or a list of parts", index);
   }
-  // OpenAI returns a refusal in place of the content, and no template knows that key.
+  // OpenAI returns `refusal` in place of content. No template knows that key, so treat it as content.
   if (const Value refusal = member_of(arena, given, "refusal");
       refusal.is(Kind::string) && refusal.is_true()) {
     message.texts.push_back(refusal.text());
@@ -61,7 +61,7 @@ void read_content(Arena& arena, Value given, size_t index, ChatMessage& message)
   if (message.texts.empty()) message.texts.emplace_back("");
 }
 
-// The calls, with convert(arguments) in place of the arguments of each that has some.
+// Returns a copy of the calls in which each call's arguments are replaced by convert(arguments).
 template <typename Convert>
 Value with_arguments(Arena& arena, Value calls, const Convert& convert) {
   std::vector<Value> converted = jinja::items_of(arena, calls);
@@ -76,7 +76,7 @@ Value with_arguments(Arena& arena, Value calls, const Convert& convert) {
   return arena.keep(Kind::list, std::move(converted));
 }
 
-// OpenAI has a call's arguments as JSON text, and most templates expect the object.
+// Parses each call's arguments: OpenAI's API has them as JSON text, but most templates expect an object.
 Value read_calls(Arena& arena, Value calls, size_t index) {
   if (!calls.is(Kind::list)) jinja::fail("messages[{}].tool_calls must be a list", index);
   for (const Value call : calls.items()) {
@@ -98,7 +98,7 @@ ChatMessage read_message(Arena& arena, Value given, size_t index) {
   ChatMessage message{role.text()};
   read_content(arena, given, index, message);
 
-  // Nulls are left out, since templates ask whether a key is there and then use its value.
+  // Drop null members, since templates test whether a key exists and then use its value.
   for (const Value pair : jinja::pairs_of(given)) {
     const std::string_view key = pair.items()[0].text();
     Value value = pair.items()[1];
@@ -119,7 +119,7 @@ ChatMessage read_message(Arena& arena, Value given, size_t index) {
   return message;
 }
 
-// Sorts the results that follow each message's calls into the order of those calls.
+// Sorts the tool results that follow a message into the order of that message's calls.
 void sort_tool_results(Arena& arena, std::vector<const ChatMessage*>& messages) {
   for (auto caller = messages.begin(); caller != messages.end(); ++caller) {
     if (!(*caller)->given_calls.is_true()) continue;
@@ -137,7 +137,7 @@ void sort_tool_results(Arena& arena, std::vector<const ChatMessage*>& messages) 
   }
 }
 
-// The first message has the text and the reasoning, and the second the calls.
+// Splits a message in two: the first gets the text and the reasoning, and the second the tool calls.
 std::array<ChatMessage, 2> split_text_from_calls(const ChatMessage& message) {
   ChatMessage text{.role = message.role, .texts = message.texts, .has_parts = message.has_parts};
   ChatMessage calls{.role = message.role, .texts = {""}, .given_calls = message.given_calls};
@@ -235,7 +235,7 @@ Value messages_value(Arena& arena, const Chat& chat, const TemplateStyle& style)
   std::vector<const ChatMessage*> ordered;
   ordered.reserve(chat.messages.size());
   for (const ChatMessage& message : chat.messages) ordered.push_back(&message);
-  // Without ids in the prompt, only their order tells the model which result answers which call.
+  // If the prompt shows no call ids, only the order tells the model which result answers which call.
   if (!style.reads_call_ids && !chat.continue_final_message) sort_tool_results(arena, ordered);
   std::vector<Value> values;
   values.reserve(ordered.size());

@@ -11,7 +11,8 @@
 namespace infer_dist {
 namespace {
 
-// Added to a message to see where it ends in the prompt. The space shows whether the template trims it.
+// For continue_final_message: appended to the last message, to find where it ends in the prompt. The trailing
+// space reveals whether the template trims messages.
 constexpr std::string_view end_mark = "END_OF_THE_FINAL_MESSAGE ";
 
 jinja::Value read_chat_file(jinja::Arena& arena, std::string_view name, std::string_view text) {
@@ -54,7 +55,8 @@ ChatTemplate::ChatTemplate(const ChatTemplateFiles& files) {
   if (jinja::member_of(arena, config, "sanitize_control_tokens").is_true()) {
     throw InputError("sanitize_control_tokens in tokenizer_config.json is not supported");
   }
-  // The first to name a token counts. transformers reads the map only beside a config of the older kind.
+  // special_tokens_map.json takes precedence, but transformers reads it only if the config has no
+  // added_tokens_decoder.
   if (jinja::member_of(arena, config, "added_tokens_decoder").is(jinja::Kind::none)) {
     collect_special_tokens(arena, map, special_tokens_);
   }
@@ -87,7 +89,8 @@ void ChatTemplate::add_variant(std::string_view name, std::string_view source) {
   if (name != "default" && name != "tool_use") return;
   Variant& variant = (name == "default" ? default_ : tool_use_).emplace(Variant{jinja::Template(source)});
   variant.style = find_template_style(variant.source, [&](const Chat& sample, const TemplateStyle& style) {
-    // The samples are tiny, so that a template which never ends need not hold up the start.
+    // The sample chats are tiny, so tight limits do. They keep a template that never ends from delaying
+    // start-up.
     jinja::Arena arena({.steps = 1'000'000, .bytes = 16 << 20});
     return render_whole(arena, variant.source, style, sample, 0).bytes;
   });
@@ -138,7 +141,7 @@ jinja::Text ChatTemplate::render_variant(jinja::Arena& arena, const Variant& var
 
 jinja::Text ChatTemplate::render_whole(jinja::Arena& arena, const jinja::Template& source,
                                        const TemplateStyle& style, const Chat& chat, int64_t now) const {
-  // Of equal names, the first counts.
+  // If a name is defined twice, the first definition wins.
   std::vector<jinja::Value> variables;
   const auto define = [&](std::string_view name, jinja::Value value) {
     variables.insert(variables.end(), {jinja::Value::string(name), value});

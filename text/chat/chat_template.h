@@ -9,9 +9,11 @@
 #include "text/chat/template_style.h"
 #include "text/jinja/template.h"
 
+// A model's chat template: finds it in the model's files, and renders chats with it.
+
 namespace infer_dist {
 
-// The texts of a model's files, each empty when absent.
+// The contents of the model files that matter for chats. Each is empty if the file is missing.
 struct ChatTemplateFiles {
   std::string template_jinja;
   std::string template_json;
@@ -19,17 +21,17 @@ struct ChatTemplateFiles {
   std::string special_tokens_map;
 };
 
-// Turns chats into prompts, as transformers does. Several threads may use one object at once.
+// Renders chats as transformers' apply_chat_template does. Thread-safe.
 class ChatTemplate {
  public:
-  // Throws InputError when the documents have no template, or a wrong one.
+  // Throws InputError if the files have no template, or one that does not parse.
   explicit ChatTemplate(const ChatTemplateFiles& files);
 
-  // For a request. `now` is in seconds since 1970. Throws jinja::TemplateError, also if the template leaves
-  // out any of the chat's messages, calls, tools or documents.
+  // Renders a request's chat. `now` is in seconds since 1970. Throws jinja::TemplateError if rendering fails,
+  // or if the template leaves out any message, tool call, tool or document.
   ChatPrompt prompt(const Chat& chat, int64_t now) const;
 
-  // The same text without that check, for finding out what the template writes.
+  // Renders without checking for omissions. Used to probe what the template writes.
   std::string render(const Chat& chat, int64_t now) const;
 
  private:
@@ -42,13 +44,13 @@ class ChatTemplate {
   const Variant& variant_for(const Chat& chat) const;
   jinja::Text render_variant(jinja::Arena& arena, const Variant& variant, const Chat& chat,
                              int64_t now) const;
-  // Ignores continue_final_message.
+  // Renders all messages to their end, ignoring continue_final_message.
   jinja::Text render_whole(jinja::Arena& arena, const jinja::Template& source, const TemplateStyle& style,
                            const Chat& chat, int64_t now) const;
 
   std::optional<Variant> default_;
   std::optional<Variant> tool_use_;
-  std::map<std::string, std::string> special_tokens_;  // by variable, such as bos_token
+  std::map<std::string, std::string> special_tokens_;  // by variable name, such as bos_token
 };
 
 }  // namespace infer_dist

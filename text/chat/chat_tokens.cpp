@@ -20,7 +20,7 @@ ChatTokens encode_chat(const ChatPrompt& prompt, const Tokenizer& tokenizer, boo
     return stays;
   };
   std::vector<int32_t>& ids = tokens.ids = tokenizer.encode(prompt.text, add_special_tokens, untrusted);
-  // Most templates write BOS themselves.
+  // Most templates write BOS themselves, so drop the duplicate.
   if (add_special_tokens && ids.size() > 1 && ids[0] == ids[1] &&
       std::ranges::count(tokenizer.added_before(), ids[0]) > 0) {
     ids.erase(ids.begin());

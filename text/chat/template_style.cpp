@@ -7,7 +7,7 @@
 namespace infer_dist {
 namespace {
 
-// The sample chats have words in capitals, to be looked for in their prompts.
+// The sample chats contain words in capitals, which the probes look for in the rendered prompt.
 constexpr std::string_view sample_question = R"({"role": "user", "content": "SAMPLE_QUESTION"})";
 constexpr std::string_view sample_parts = R"([{"text": "SAMPLE_PART_1"}, {"text": "SAMPLE_PART_2"}])";
 
@@ -15,7 +15,7 @@ bool has_text(std::string_view text, std::string_view part) {
   return text.find(part) != std::string_view::npos;
 }
 
-// Empty unless the text has both words, in this order.
+// The text between the two words. Empty unless both occur, in this order.
 std::string_view text_between(std::string_view text, std::string_view first, std::string_view second) {
   const size_t found = text.find(first);
   if (found == std::string_view::npos) return {};
@@ -23,7 +23,7 @@ std::string_view text_between(std::string_view text, std::string_view first, std
   return has_text(text, second) ? text.substr(0, text.find(second)) : std::string_view();
 }
 
-// These give the messages of a chat, from JSON for the content of one.
+// These two return the JSON messages of a sample chat. `content` is the JSON for one message's content.
 std::string chat_beginning_with(std::string_view role, std::string_view content) {
   return fmt::format(R"({{"role": "{}", "content": {}}}, {})", role, content, sample_question);
 }
@@ -34,7 +34,8 @@ std::string chat_with_reply(std::string_view content) {
       sample_question, content);
 }
 
-// `members` are further ones of the calling message. Mistral's templates demand ids of nine characters.
+// A sample chat with a tool call and its result. `members` are added to the calling message. The id has nine
+// characters, as Mistral's templates demand.
 std::string chat_with_call(std::string_view members = "", std::string_view result = R"("SAMPLE_RESULT")") {
   return fmt::format(R"({}, {{"role": "assistant", {} "tool_calls": [{{"id": "sample123", "type": "function",
       "function": {{"name": "SAMPLE_FUNCTION", "arguments": {{"key": "SAMPLE_ARGUMENT"}}}}}}]}},
@@ -46,7 +47,7 @@ struct StyleFinder {
   const StyledRenderer& render;
   TemplateStyle style;
 
-  // Under the style so far. Empty if the template fails.
+  // Renders under the style found so far. Returns "" if the template fails.
   std::string prompt_of(std::string_view messages, std::string_view documents = "null") const try {
     jinja::Arena arena;
     const jinja::Value list = jinja::read_json(arena, fmt::format("[{}]", messages)).value();
@@ -75,8 +76,8 @@ struct StyleFinder {
     style.null_content_beside_calls = style.arguments_as_text = false;
   }
 
-  // Sets `text_apart_from_calls` if the template loses a text or its call without that, and shows both with
-  // it.
+  // Sets `text_apart_from_calls` if the template drops the text or the call of a message with both, but shows
+  // both once the message is split.
   void try_text_apart_from_calls() {
     const auto shows_both = [&] {
       const std::string prompt = prompt_of(chat_with_call(R"("content": "SAMPLE_TEXT",)"));
@@ -87,8 +88,8 @@ struct StyleFinder {
     style.text_apart_from_calls = shows_both();
   }
 
-  // A template that expects a string fails on a list, or skips it, or shows only the first part, or prints
-  // the list as Python or JSON would.
+  // Tests whether a role's content may be a list of parts. A template that expects a string fails on a list,
+  // skips it, shows only its first part, or prints it in Python or JSON syntax.
   void try_parts(const std::string& role, std::string_view messages) {
     style.roles_with_parts.insert(role);
     const std::string prompt = prompt_of(messages);
@@ -111,9 +112,10 @@ struct StyleFinder {
 }  // namespace
 
 bool TurnMarkup::has_token(std::string_view token, bool special) const {
-  // Some vocabularies have ordinary words and runs of white space among their added tokens.
+  // Ordinary words and runs of white space, which some vocabularies have as added tokens, are never markup.
   if (!special && !token.starts_with('<') && !token.starts_with('[')) return false;
-  // Only the first token after a user's text counts, since <think> may follow it.
+  // Only the first token after a user's text counts, since what follows may include <think>, which is no turn
+  // marker.
   return has_text(before_user, token) || after_user.starts_with(token) ||
          (special && has_text(elsewhere, token));
 }
@@ -124,7 +126,8 @@ TemplateStyle find_template_style(const jinja::Template& source, const StyledRen
   style.reads_call_ids = source.mentions("tool_call_id");
   finder.try_tools_list(style.needs_tools_list, "null");
   finder.try_tools_list(style.needs_tools_list_beside_documents, R"([{"title": "a", "text": "b"}])");
-  // Many templates print any role's name, although their model has never seen this one.
+  // Require the template to mention the role. Many print any role's name, even one that their model has never
+  // seen.
   if (source.mentions("developer")) {
     style.knows_developer = true;
     style.knows_developer =

@@ -29,7 +29,7 @@ Automaton::State Automaton::add_state(Items items) {
 
 Automaton::State Automaton::find_step(State state, uint8_t byte) {
   Items moved;
-  int low = 0, high = 255;  // the bytes around this one that take the same edges
+  int low = 0, high = 255;  // the byte range around `byte` that takes the same edges, cached together
   for (const Item& item : states_[state]) {
     for (const Grammar::Edge& edge : grammar_.edges_from(item.position)) {
       if (edge.kind != Grammar::Edge::Kind::bytes) continue;
@@ -51,8 +51,8 @@ Automaton::State Automaton::find_step(State state, uint8_t byte) {
 
 Automaton::State Automaton::state_after(Items pending) {
   Items items;
-  std::set<int32_t> returned;                // many alternatives may end at once
-  std::map<Grammar::Position, Items> calls;  // by rule; started once all of their callers are known
+  std::set<int32_t> returned;  // caller sets already resumed, since many alternatives may end at once
+  std::map<Grammar::Position, Items> calls;  // callers by rule; a rule starts once all its callers are known
   while (!pending.empty()) {
     const Item item = pending.back();
     pending.pop_back();
@@ -123,7 +123,8 @@ void Automaton::keep_only(std::list<State>& states) {
   rows_.clear();
   add_state({});
 
-  // A set's callers have lower numbers, so one pass each way does, however deep the text nests.
+  // A set only refers to caller sets with lower numbers. So one pass down marks them and one pass up
+  // renumbers them, without recursion.
   std::vector<bool> needed(old_callers.size());
   const auto mark = [&](const Items& items) {
     for (const Item& item : items) needed[item.callers] = true;

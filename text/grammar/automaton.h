@@ -13,17 +13,17 @@
 
 namespace infer_dist {
 
-// A deterministic automaton over bytes for a grammar, whose states are made when they are first reached.
-// Alternatives that call a rule at the same byte share the call, so a state is no larger than the grammar
-// however deep ambiguous values nest.
+// A DFA over bytes for a Grammar, built lazily: a state is created when it is first reached. A state is a set
+// of items, as in an Earley parser. Alternatives that call a rule at the same byte share that call, so a
+// state is never larger than the grammar, however deeply ambiguous values nest.
 class Automaton {
  public:
   using State = int32_t;
-  static constexpr State dead = 0;  // every other state can still be completed
+  static constexpr State dead = 0;  // no valid text is possible; from any other state, one is
 
-  // A state in two parts, which together allow the same texts.
+  // A state split for MaskBuilder's fast path. Together, the two parts allow the same texts as the state.
   struct Split {
-    int32_t free_characters = 0;  // the one takes this many characters of a JSON string, whatever they are
+    int32_t free_characters = 0;  // this many arbitrary characters of a JSON string may follow
     State rest = dead;
   };
 
@@ -37,14 +37,15 @@ class Automaton {
   }
   State walk(State state, std::string_view bytes);
   bool is_complete(State state) const;
-  // The state after one of the grammar's marker tokens. Dead for any other token.
+  // Steps by one of the grammar's marker tokens. Returns `dead` for any other token.
   State step_marker(State state, int32_t token);
+  // True inside reasoning that only a closing token can end, where any token may follow.
   bool takes_any_token(State state) const;
   Split split(State state);
 
-  // Forgets all other states, and renumbers these.
+  // Frees all states but `states`, whose entries are renumbered in place.
   void keep_only(std::list<State>& states);
-  // About the memory that it holds.
+  // An estimate of the memory that it holds.
   int64_t bytes() const;
 
  private:
@@ -54,13 +55,13 @@ class Automaton {
   struct Item {
     Grammar::Position position;
     int32_t count;
-    int32_t callers;  // in `callers_`: where to go on when the rule returns
+    int32_t callers;  // index into `callers_`: the items to continue with when the rule returns
 
     auto operator<=>(const Item&) const = default;
   };
   using Items = std::vector<Item>;
 
-  // Numbers sets of items in the order in which they come. The empty one is 0.
+  // Interns sets of items, numbering them in order of appearance. The empty set is number 0.
   class ItemSets {
    public:
     ItemSets() { add({}); }
@@ -76,14 +77,14 @@ class Automaton {
   };
 
   State find_step(State state, uint8_t byte);
-  // Follows the edges that take no byte.
+  // Returns the state for the epsilon closure of `pending`: it follows every edge that consumes no byte.
   State state_after(Items pending);
   State add_state(Items items);
 
   Grammar grammar_;
   ItemSets callers_;
-  ItemSets states_;  // items before a byte, and at the end of the text
-  std::vector<std::unique_ptr<std::array<State, 256>>> rows_;  // by state and byte
+  ItemSets states_;  // each state's items that await a byte or are at the end of the text
+  std::vector<std::unique_ptr<std::array<State, 256>>> rows_;  // transitions: [state][byte]
 };
 
 }  // namespace infer_dist

@@ -40,7 +40,7 @@ Grammar::Position GrammarBuilder::token(Position from, int32_t token) {
 }
 
 void GrammarBuilder::choice(Position from, std::vector<std::string> texts, Position to) {
-  // Texts share their beginnings, so that a state has one position for all of them.
+  // Build a trie, so that texts with a common prefix share positions and the automaton's states stay small.
   std::ranges::sort(texts);
   std::vector<Position> path = {from};
   std::string_view previous;
@@ -66,7 +66,8 @@ void GrammarBuilder::repeat(Position loop, CountRange times, Position body, Posi
 }
 
 std::vector<bool> GrammarBuilder::find_live_edges(const Alphabet& alphabet) const {
-  // Each edge waits for its target, and a call for its rule too. A position's waiters are a linked list.
+  // Propagates backwards from `end`. An edge is live once its target is, and for a call also its rule. The
+  // edges that wait for a position are kept in a linked list.
   struct Waiter {
     int32_t edge, next;
   };
@@ -104,7 +105,7 @@ Grammar GrammarBuilder::finish(const Alphabet& alphabet) const {
   Grammar grammar{.first_edge = std::vector<int32_t>(text_limit_.size() + 1),
                   .text_limit = text_limit_,
                   .marker_tokens = marker_tokens_};
-  // A counting sort, which fills each position's edges from their end.
+  // Group the live edges by source position with a counting sort.
   std::vector<int32_t>& first = grammar.first_edge;
   for (size_t index = 0; index < edges_.size(); ++index) first[edges_[index].first] += live[index] ? 1 : 0;
   std::partial_sum(first.begin(), first.end(), first.begin());

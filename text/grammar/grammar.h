@@ -10,15 +10,17 @@
 
 #include "text/grammar/grammar_error.h"
 
+// The compiled form of a structured output constraint, a graph over bytes, and the builder that makes it.
+
 namespace infer_dist {
 
-// The bytes that a model can write one at a time.
+// The set of bytes for which the tokenizer has a single-byte token.
 using Alphabet = std::bitset<256>;
 
-// UTF-8 never has this byte or a higher one, so in a grammar they stand for tokens: see `marker_tokens`.
+// Bytes from this one up never occur in UTF-8, so a grammar uses them for marker tokens. See `marker_tokens`.
 constexpr int first_marker_byte = 0xF8;
 
-// Both ends are included.
+// An inclusive range of counts, such as the allowed lengths of a string.
 struct CountRange {
   static constexpr int32_t unlimited = INT32_MAX;
 
@@ -32,20 +34,21 @@ struct CountRange {
   }
 };
 
-// A graph whose paths spell the texts that are allowed, byte by byte. A rule is a position that edges call;
-// it returns on reaching `end`, and has a counter that starts at 0. No cycle is without a byte, and every
-// edge leads to a position from which `end` can be reached.
+// A recursive transition network, whose paths spell the allowed texts byte by byte. Its nodes are called
+// positions. A rule is a position that `call` edges enter; it returns on reaching `end`, and has a counter,
+// starting at 0, for bounded repetition. Every cycle consumes a byte, and `end` is reachable through every
+// edge, so there are no dead ends.
 struct Grammar {
   using Position = int32_t;
   static constexpr Position end = 0;
 
   struct Edge {
     enum class Kind : uint8_t {
-      bytes,        // takes one from `low` to `high`
-      skip,         // open if the counter is at least `argument`
-      call,         // runs the rule at `argument` first
-      count_below,  // open if the counter is below `argument`, and adds one
-      count_up_to,  // adds one, unless the counter is at `argument`
+      bytes,        // consumes one byte from `low` to `high`
+      skip,         // consumes nothing; allowed if the counter is at least `argument`
+      call,         // runs the rule at position `argument`, then goes to `target`
+      count_below,  // allowed if the counter is below `argument`; increments it
+      count_up_to,  // always allowed; increments the counter, saturating at `argument`
     };
     Kind kind = Kind::skip;
     uint8_t low = 0, high = 0;
@@ -57,24 +60,27 @@ struct Grammar {
     return {edges.data() + first_edge[position], edges.data() + first_edge[position + 1]};
   }
   bool is_dead(Position position) const { return position != end && edges_from(position).empty(); }
-  // About the memory that it holds.
+  // An estimate of the memory that it holds.
   int64_t bytes() const {
     return static_cast<int64_t>(edges.size() * sizeof(Edge) +
                                 (first_edge.size() + text_limit.size()) * sizeof(int32_t));
   }
 
   std::vector<Edge> edges;
-  std::vector<int32_t> first_edge;  // by position, and one more
-  // By position. Above 0 before a character of a JSON string that may be any: the most that the string may
-  // have. The counter includes that character.
+  std::vector<int32_t> first_edge;  // offsets into `edges` per position, plus one for the end
+  // Per position, for MaskBuilder's fast path. If any character of a JSON string may come next, it is the
+  // string's maximum length, and else 0. The counter already includes that next character.
   std::vector<int32_t> text_limit;
   Position start = end;
-  // Where reasoning goes on with any token until its closing marker; -1 if there is no such place.
+  // The position inside reasoning at which any token is allowed, until the closing marker token. -1 if there
+  // is none.
   Position any_token = -1;
-  // Tokens that the grammar asks for as such, even special ones. Entry i is byte `first_marker_byte + i`.
+  // Tokens that the grammar matches by id, even special ones. Entry i is written as byte `first_marker_byte +
+  // i`.
   std::vector<int32_t> marker_tokens;
 };
 
+// Builds a Grammar edge by edge. Most methods add edges from position `from` to position `to`.
 class GrammarBuilder {
  public:
   using Position = Grammar::Position;
@@ -84,24 +90,25 @@ class GrammarBuilder {
   Position add(int32_t text_limit = 0);
   void bytes(Position from, uint8_t low, uint8_t high, Position to);
   void any_of(Position from, std::string_view bytes, Position to);
-  // Returns the position after the text.
+  // Adds a path that spells `text`, and returns the position after it.
   Position text(Position from, std::string_view text);
-  // Returns the position after a marker token.
+  // Adds an edge for a marker token, and returns the position after it.
   Position token(Position from, int32_t token);
-  // One of the texts.
+  // Adds a path for each of the texts.
   void choice(Position from, std::vector<std::string> texts, Position to);
   void skip(Position from, Position to) { add_edge(from, {.target = to}); }
   void call(Position from, Position rule, Position to);
-  // Leads from `loop` to `body` and to `exit`, so that `body` is entered as often as `times` says. The
-  // caller leads back from there, by bytes that can be written. A rule's loops share one counter.
+  // Adds a counted loop: edges from `loop` to `body` and to `exit`, so that `body` is entered `times` times.
+  // The caller must lead from `body` back to `loop`, through bytes in the alphabet. All loops of a rule share
+  // one counter.
   void repeat(Position loop, CountRange times, Position body, Position exit);
 
-  // Leaves out the edges that lead to a dead end, or need a byte outside the alphabet.
+  // Returns the grammar, without the edges that lead to a dead end or need a byte outside the alphabet.
   Grammar finish(const Alphabet& alphabet) const;
 
  private:
   void add_edge(Position from, Grammar::Edge edge);
-  // By edge: whether `end` can be reached through it.
+  // For each edge, whether `end` can be reached through it.
   std::vector<bool> find_live_edges(const Alphabet& alphabet) const;
 
   GrammarBudget budget_;

@@ -13,26 +13,28 @@
 #include "text/grammar/grammar_source.h"
 #include "text/grammar/mask_builder.h"
 
+// The engine-side cache of compiled grammars, their automaton states and their token masks.
+
 namespace infer_dist {
 
 using SharedMask = std::shared_ptr<const TokenMask>;
 
-// What the sequences of one grammar and one set of stop tokens share.
+// What all sequences with the same grammar and stop tokens share.
 struct CachedGrammar {
   GrammarSource::Settings settings;
   std::vector<int32_t> stop_tokens;
   Automaton automaton;
-  std::list<Automaton::State> cursors;  // one for each running sequence; the cache may renumber them
+  std::list<Automaton::State> cursors;  // the state of each running sequence; eviction renumbers them
 
-  // These are null until they are needed.
-  std::vector<SharedMask> masks;  // by state
+  // Masks are computed on first use, and null until then.
+  std::vector<SharedMask> masks;  // indexed by state
   SharedMask first_mask;
 
   int64_t counted_bytes = 0;
 };
 
-// Compiled grammars, their states and their masks. When they exceed `max_bytes`, the grammars that no
-// sequence uses are dropped; if that is not enough, so are the states in which no sequence stands.
+// When the cache exceeds `max_bytes`, it evicts the grammars that no sequence uses. If that is not enough, it
+// also evicts all masks, and all states that no sequence is in.
 class GrammarCache {
  public:
   GrammarCache(const Tokenizer& tokenizer, int32_t vocabulary_size, int64_t max_bytes);
@@ -40,13 +42,13 @@ class GrammarCache {
   const TokenTexts& texts() const { return texts_; }
   MaskBuilder& mask_builder() { return mask_builder_; }
 
-  // The result lives while it has a cursor, and until the next call of `account`.
+  // Finds or compiles a grammar. Without a cursor, the result may be evicted by the next call of `account`.
   CachedGrammar& find(std::string_view packed, std::span<const int32_t> stop_tokens);
-  // Equal masks become one object, also across grammars.
+  // Deduplicates a mask: equal masks become one object, even across grammars.
   SharedMask share(TokenMask mask);
-  // After a grammar may have grown.
+  // Updates the memory count after `grammar` may have grown, and evicts if the cache is over its limit.
   void account(CachedGrammar& grammar);
-  // About the memory that it holds, beyond what depends on the tokenizer alone.
+  // An estimate of the memory that it holds, without the tables that depend only on the tokenizer.
   int64_t bytes() const;
 
  private:
@@ -59,7 +61,7 @@ class GrammarCache {
   TokenTexts texts_;
   MaskBuilder mask_builder_;
   int64_t max_bytes_;
-  int64_t limit_;  // above `max_bytes_` while the running grammars need half of that by themselves
+  int64_t limit_;  // raised above `max_bytes_` while the grammars in use need over half of that
   std::map<Key, CachedGrammar> grammars_;
   std::unordered_multimap<size_t, SharedMask> masks_;  // by hash
   int64_t grammar_bytes_ = 0;

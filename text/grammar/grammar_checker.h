@@ -12,22 +12,24 @@
 #include "text/grammar/grammar_source.h"
 #include "text/grammar/token_texts.h"
 
+// Validates a request's constraint in the frontend, so that compiling it in the engine cannot fail.
+
 namespace infer_dist {
 
 struct CheckedGrammar {
-  std::shared_ptr<const std::string> packed;  // for a GrammarCompiler
-  int64_t compiled_bytes = 0;  // about the memory that it takes there, without states and masks
+  std::shared_ptr<const std::string> packed;  // what GrammarCompiler::start takes
+  int64_t compiled_bytes = 0;                 // estimated memory once compiled, without states and masks
   std::vector<int32_t> marker_tokens;
 };
 
-// The frontend's side: what passes here starts on any GrammarCompiler of the same tokenizer and size, and
-// never leaves a sequence without a token. Several threads may use it. The tokenizer must outlive it.
+// A grammar that passes compiles on any GrammarCompiler with the same tokenizer and vocabulary size, and
+// always allows some token. Thread-safe. The tokenizer must outlive it.
 class GrammarChecker {
  public:
   GrammarChecker(const Tokenizer& tokenizer, int32_t vocabulary_size)
       : tokenizer_(tokenizer), vocabulary_size_(vocabulary_size) {}
 
-  // Throws GrammarError. The stop tokens are in the vocabulary.
+  // Throws GrammarError. The stop tokens must be in the vocabulary.
   CheckedGrammar check(const GrammarSource& source, std::span<const int32_t> stop_tokens);
 
  private:
@@ -36,8 +38,8 @@ class GrammarChecker {
   const Tokenizer& tokenizer_;
   int32_t vocabulary_size_;
   std::mutex mutex_;
-  std::optional<TokenTexts> texts_;  // made when it is needed
-  // Most jobs have a few grammars, which are compiled once and shared.
+  std::optional<TokenTexts> texts_;  // built on first use
+  // The results of recent checks, since most jobs use only a few grammars. The keys point into the values.
   std::map<std::string_view, CheckedGrammar> recent_;
 };
 

@@ -82,10 +82,11 @@ class GrammarConstraint : public TokenConstraint {
   CachedGrammar& grammar_;
   Automaton& automaton_;
   std::list<Automaton::State>::iterator state_;
-  bool starts_text_;  // the decoder may strip the next token's first space
+  bool starts_text_;  // no text is decoded yet, so the decoder may strip the next token's leading space
 };
 
-// Allows anything until GrammarSource::Settings::trigger_token, and from there on what `grammar` allows.
+// Leaves the output free until the trigger token, which opens a tool call, and applies `grammar` from that
+// token on. A trigger inside the reasoning does not count.
 class TriggeredConstraint : public TokenConstraint {
  public:
   TriggeredConstraint(std::unique_ptr<TokenConstraint> grammar, const GrammarSource::Settings& settings)

@@ -10,13 +10,14 @@ namespace infer_dist {
 class GrammarCache;
 class Tokenizer;
 
-// Starts constraints from the strings of a GrammarChecker. The tokenizer must outlive it, and it the
-// constraints. The first one takes time by the vocabulary's size; a job without any pays nothing.
+// The engine's side of structured output: makes a sequence's TokenConstraint from a grammar that
+// GrammarChecker has packed. The first call builds tables over the whole vocabulary, so a job without
+// constraints pays nothing. The tokenizer must outlive the compiler, and the compiler its constraints.
 class GrammarCompiler : public ConstraintCompiler {
  public:
   static constexpr int64_t default_cache_bytes = 256 << 20;
 
-  // `vocabulary_size` is the model's, which may be above or below the tokenizer's.
+  // `vocabulary_size` is the model's, which may be larger or smaller than the tokenizer's.
   GrammarCompiler(const Tokenizer& tokenizer, int32_t vocabulary_size,
                   int64_t cache_bytes = default_cache_bytes);
   ~GrammarCompiler() override;

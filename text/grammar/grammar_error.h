@@ -5,6 +5,8 @@
 
 #include "core/base/error.h"
 
+// The error for a constraint that cannot be compiled, and the limits on a grammar's size.
+
 namespace infer_dist {
 
 // Why a schema or a list of choices cannot constrain a request.
@@ -28,7 +30,8 @@ constexpr int64_t max_grammar_nesting = 128;
 constexpr int64_t max_grammar_alternatives = 1024;
 constexpr int64_t max_grammar_steps = 1'000'000;
 
-// Counts the work of compiling. A step takes constant time and memory, or logarithmic time.
+// Counts the work of compiling a grammar, and throws at the limit. One step stands for constant memory, and
+// constant or logarithmic time.
 class GrammarBudget {
  public:
   void spend(size_t steps) {

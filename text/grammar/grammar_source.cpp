@@ -24,7 +24,7 @@ Grammar::Position add_choice_rule(GrammarBuilder& builder, const JsonNode& list)
   return rule;
 }
 
-// Up to two of the bytes, and then the rule.
+// Returns a position that allows up to two of `bytes` before continuing at `rule`.
 Grammar::Position add_lead_in(GrammarBuilder& builder, std::string_view bytes, Grammar::Position rule) {
   Grammar::Position next = rule;
   for (int count = 0; count < 2; ++count) {
@@ -36,7 +36,7 @@ Grammar::Position add_lead_in(GrammarBuilder& builder, std::string_view bytes, G
   return next;
 }
 
-// Free text and then the closing marker, after which `answer` follows. Returns its first position.
+// Adds free text followed by the closing marker and then `answer`. Returns its first position.
 Grammar::Position add_reasoning(GrammarBuilder& builder, const GrammarSource& source,
                                 Grammar::Position answer) {
   const Grammar::Position inside = builder.add();
@@ -93,7 +93,7 @@ Grammar GrammarSource::compile(const Alphabet& alphabet) const {
     throw GrammarError(GrammarError::Kind::unsupported, "the tokenizer has no token for a comma");
   }
   GrammarBuilder builder;
-  std::vector<Grammar::Position> rules;  // the alternatives, none of which may be impossible
+  std::vector<Grammar::Position> rules;  // the top-level alternatives; each must be satisfiable
   if (is_choice) {
     rules.push_back(add_choice_rule(builder, JsonNode::parse(json)));
   } else if (settings.kind == Kind::json_schema) {
@@ -103,11 +103,11 @@ Grammar GrammarSource::compile(const Alphabet& alphabet) const {
   const Grammar::Position answer = builder.add();
   for (const Grammar::Position rule : rules) builder.skip(answer, rule);
 
-  // Newlines after the reasoning belong to its marker, so even an exact text may follow them.
+  // Even an exact text may follow newlines after the reasoning, since the reasoning parser drops them.
   const bool is_exact = is_choice || settings.spacing == JsonSpacing::compact;
   const Grammar::Position lead_in = add_lead_in(builder, is_exact ? "\n" : " \n", answer);
   const Grammar::Position start = builder.add();
-  // With a trigger, the reasoning lies in the free output before the grammar.
+  // With a trigger token, any reasoning lies in the free output before the grammar starts.
   const Reasoning reasoning = settings.trigger_token >= 0 ? Reasoning::none : settings.reasoning;
   if (reasoning != Reasoning::open) builder.skip(start, is_exact ? answer : lead_in);
   Grammar::Position inside = -1;

@@ -37,7 +37,8 @@ class TaggedMembers {
       next = after;
     }
     builder_.skip(next, Grammar::end);
-    // Beside listed properties, a free name could repeat one of them with a value that its schema forbids.
+    // Allow arbitrary names only if the schema lists none. Otherwise such a name could repeat a listed
+    // property with a value that its schema forbids.
     if (shape.lists_properties || !shape.properties.empty()) return;
     const Position loop = builder_.add(), named = builder_.add();
     builder_.skip(rule, loop);
@@ -51,7 +52,8 @@ class TaggedMembers {
   }
 
  private:
-  // From the end of a member's name to the end of its last line.
+  // Adds everything after a member's name: the rest of its tag, the value and the closing tag. Returns the
+  // end.
   Position add_value(Position from, const SchemaList& schemas) {
     const Position rule = builder_.add(), after = builder_.add();
     std::vector<std::string> json_constants, constants;
@@ -88,7 +90,7 @@ class TaggedMembers {
   GrammarBuilder& builder_;
   JsonRules& rules_;
   MemberTags tags_;
-  std::map<std::pair<int32_t, int32_t>, Position> text_rules_;  // by the least and most characters
+  std::map<std::pair<int32_t, int32_t>, Position> text_rules_;  // by minimum and maximum length
 };
 
 }  // namespace

@@ -8,7 +8,7 @@
 namespace infer_dist {
 namespace {
 
-// nlohmann's SAX interface.
+// Builds a JsonNode from the events of nlohmann's SAX parser.
 class JsonNodeReader {
  public:
   explicit JsonNodeReader(JsonNode& root) : next_(&root) {}

@@ -7,6 +7,8 @@
 #include <string_view>
 #include <vector>
 
+// The JSON tree in which schemas are held while they are compiled.
+
 namespace infer_dist {
 
 // Whether JSON may have white space between its tokens.
@@ -18,20 +20,20 @@ struct JsonNode {
   enum class Kind { null, boolean, number, string, array, object };
 
   Kind kind = Kind::null;
-  std::string text;        // a string's content, or another scalar's spelling
+  std::string text;        // a string's content, or the source text of another scalar
   long double number = 0;  // exact for doubles and for 64-bit integers
-  std::string key;         // in the object that holds it
+  std::string key;         // its key in the parent object
   std::vector<JsonNode> children;
   std::map<std::string, size_t, std::less<>> child_by_key;
 
-  // Throws GrammarError. Of equal keys, the last gives the value.
+  // Throws GrammarError. Of duplicate keys, the last value wins.
   static JsonNode parse(std::string_view json);
 
-  // Null if a JSON pointer in a URI fragment, such as "#/$defs/a", leads nowhere.
+  // Resolves a JSON pointer in a URI fragment, such as "#/$defs/a". Returns null if there is no such node.
   const JsonNode* follow(std::string_view pointer) const;
-  // The way to a node inside this one, for messages.
+  // The JSON pointer of a node inside this one, for error messages.
   std::string pointer_to(const JsonNode& node) const;
-  // On one line, and with only the escapes that JSON needs.
+  // Serialises it on one line, with only the escapes that JSON requires.
   std::string spelling(JsonSpacing spacing = JsonSpacing::free) const;
 };
 

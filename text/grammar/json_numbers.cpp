@@ -9,7 +9,7 @@
 namespace infer_dist {
 namespace {
 
-// A number in units of its last possible digit.
+// A fixed-point number, in units of its last allowed digit.
 using Decimal = __int128;
 constexpr int max_whole_digits = 19;
 constexpr int max_fraction_digits = 18;
@@ -20,7 +20,8 @@ constexpr auto powers_of_ten = [] {
   return powers;
 }();
 
-// The least decimal that a lower bound allows. With a `sign` of -1, an upper bound is mirrored first.
+// The smallest Decimal that a lower bound allows. With `sign` -1, it takes an upper bound and negates it
+// first.
 Decimal least_decimal(const std::optional<NumberBound>& bound, int sign, int fraction_digits) {
   const Decimal one = powers_of_ten[fraction_digits];
   if (!bound || sign * bound->value < -INT64_MAX) return -INT64_MAX * one;
@@ -30,7 +31,8 @@ Decimal least_decimal(const std::optional<NumberBound>& bound, int sign, int fra
   auto least = static_cast<double>(value);
   if (least < value || (least == value && bound->exclusive)) least = std::nextafter(least, HUGE_VAL);
   if (least == std::floor(least)) return Decimal(least) * one;
-  // The shortest spelling of that double is how the schema writes an inclusive bound. Rounding keeps order.
+  // Use the double's shortest decimal form, which is how a schema would write the bound. Rounding is
+  // monotonic, so any decimal from there up parses to at least that double.
   std::array<char, 400> buffer;
   const std::string_view text(
       buffer.data(),
@@ -48,7 +50,7 @@ class DigitWriter {
   DigitWriter(GrammarBuilder& builder, int fraction_digits, Grammar::Position after)
       : builder_(builder), fraction_digits_(fraction_digits), after_(after) {}
 
-  // Numbers without a sign.
+  // Adds the unsigned numbers from `low` to `high`, with one path for each count of integer digits.
   void add_magnitudes(Grammar::Position from, Decimal low, Decimal high) {
     for (int whole = 1; whole <= max_whole_digits; ++whole) {
       const int digits = whole + fraction_digits_;
@@ -59,7 +61,7 @@ class DigitWriter {
   }
 
  private:
-  // Before the last `digits` places, which must come to a value from `low` to `high`.
+  // Returns the position before the last `digits` digits, whose value must be from `low` to `high`.
   Grammar::Position position(int digits, Decimal low, Decimal high) {
     const auto [known, is_new] = positions_.try_emplace({digits, low, high});
     if (!is_new) return known->second;
@@ -78,7 +80,7 @@ class DigitWriter {
       add(first, last, low % unit, high % unit);
       return known->second;
     }
-    // The digits in between leave the rest free.
+    // Only the lowest and the highest digit restrict the later digits. Those in between allow any.
     const int cut_low = low % unit > 0 ? 1 : 0, cut_high = high % unit < unit - 1 ? 1 : 0;
     if (cut_low > 0) add(first, first, low % unit, unit - 1);
     if (cut_high > 0) add(last, last, 0, high % unit);
@@ -92,7 +94,7 @@ class DigitWriter {
   std::map<std::tuple<int, Decimal, Decimal>, Grammar::Position> positions_;
 };
 
-// An exponent of one or two digits, or none. So no number overflows a double.
+// An optional exponent. It has at most two digits, so that no number overflows a double.
 Grammar::Position add_exponent(GrammarBuilder& builder) {
   const Grammar::Position start = builder.add(), sign = builder.add(), first = builder.add(),
                           second = builder.add();

@@ -24,7 +24,7 @@ Grammar::Position JsonRules::value_rule(const SchemaList& schemas) {
 }
 
 void JsonRules::fill_rules() {
-  for (size_t index = 0; index < unfilled_.size(); ++index) {  // the list grows meanwhile
+  for (size_t index = 0; index < unfilled_.size(); ++index) {  // the list grows during the loop
     const auto& [schemas, rule] = *unfilled_[index];
     std::vector<std::string> constants;
     for (const SchemaShape& shape : reader_.shapes(schemas)) add_shape(rule, shape, constants);
@@ -91,7 +91,7 @@ void JsonRules::add_array(Position rule, const SchemaShape& shape) {
   builder_.skip(opened, next);
   int32_t count = 0;
   for (; count < std::ssize(shape.first_items); ++count) {
-    // Even one that never comes has its keywords checked.
+    // An item beyond maxItems gets an unreachable position, so that its schema is still checked for errors.
     const Position after = value(count < most ? next : builder_.add(), shape.first_items[count]);
     if (count + 1 >= least) builder_.skip(after, close);
     next = after_comma(after);
@@ -105,7 +105,8 @@ void JsonRules::add_array(Position rule, const SchemaShape& shape) {
 
 void JsonRules::add_object(Position rule, const SchemaShape& shape) {
   const Position close = closing("}");
-  // From the last property to the first. `next_key` is before the keys that may come after the present one.
+  // The rule is built from the last property to the first. `next_key` is the position before any of the keys
+  // that may follow the current property.
   Position next_key = builder_.add();
   bool may_close = true;
   const auto add_member = [&](Position after_key, const SchemaList& schemas) {
@@ -133,7 +134,7 @@ void JsonRules::add_object(Position rule, const SchemaShape& shape) {
 
 Grammar::Position JsonRules::other_key(Position from, const SchemaShape& shape) {
   const Position to = builder_.add();
-  // Most schemas forbid them, and their rule is large.
+  // Skip the large rule for additional keys if the schema forbids them, as most do.
   const auto forbids = [](const JsonNode* schema) { return schema->text == "false"; };
   if (std::ranges::any_of(shape.other_properties, forbids)) return to;
   std::vector<std::string_view> names;

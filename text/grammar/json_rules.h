@@ -10,8 +10,8 @@
 
 namespace infer_dist {
 
-// Makes a rule for each list of schemas that some JSON value must satisfy. The builder and the document that
-// holds the schemas must outlive it.
+// The core of the JSON Schema compiler. It makes one grammar rule for each distinct list of schemas that some
+// value must satisfy. The builder and the schema document must outlive it.
 class JsonRules {
  public:
   using Position = Grammar::Position;
@@ -19,21 +19,23 @@ class JsonRules {
   JsonRules(GrammarBuilder& builder, const JsonNode& document, JsonSpacing spacing);
 
   std::vector<SchemaShape> shapes(const SchemaList& schemas) { return reader_.shapes(schemas); }
-  // The rule is empty until `fill_rules`, so neither cycles nor long chains of references cause recursion.
+  // Returns the rule for a value. It stays empty until `fill_rules`, so that neither $ref cycles nor long
+  // chains cause recursion.
   Position value_rule(const SchemaList& schemas);
-  // Adds the values of one shape to `rule`. Those with a fixed spelling go to `constants` instead, so that
-  // the caller can merge the constants of several shapes into one choice.
+  // Adds the values of one shape to `rule`. Fixed texts, such as enum values, go to `constants` instead, so
+  // that the caller can merge those of several shapes into one trie.
   void add_shape(Position rule, const SchemaShape& shape, std::vector<std::string>& constants);
   void fill_rules();
 
  private:
   Position number_rule(const SchemaShape& shape);
   Position string_rule(CountRange length);
-  // These return the position after optional white space, after a value, and after a comma and its space.
+  // These add optional white space, a value, or a comma with its white space, and return the position after
+  // it.
   Position gap(Position from);
   Position value(Position from, const SchemaList& schemas);
   Position after_comma(Position from) { return gap(builder_.text(from, ",")); }
-  // Returns the position before the bracket and its white space.
+  // Adds optional white space and the closing bracket that ends the rule. Returns the position before them.
   Position closing(std::string_view bracket);
   void add_array(Position rule, const SchemaShape& shape);
   void add_object(Position rule, const SchemaShape& shape);

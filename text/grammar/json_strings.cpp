@@ -8,8 +8,8 @@
 namespace infer_dist {
 namespace {
 
-// Where a character of a string stands: at its start, after a backslash, before its last 1, 2 or 3 bytes, or
-// after a lead byte that narrows the next one.
+// The states inside one character of a JSON string: at its start, after a backslash, before its last 1, 2 or
+// 3 UTF-8 bytes, or after a lead byte that restricts the next byte's range.
 enum CharacterPart { fresh, escaped, tail_1, tail_2, tail_3, lead_e0, lead_ed, lead_f0, lead_f4, part_count };
 using CharacterPositions = std::array<Grammar::Position, part_count>;
 
@@ -30,7 +30,7 @@ constexpr CharacterStep character_steps[] = {
     {tail_3, 0x80, 0xBF, tail_2},  {lead_e0, 0xA0, 0xBF, tail_1}, {lead_ed, 0x80, 0x9F, tail_1},
     {lead_f0, 0x90, 0xBF, tail_2}, {lead_f4, 0x80, 0x8F, tail_2}};
 
-// One character, from the position of `fresh` to `after`.
+// Adds the edges for one character, from the returned `fresh` position to `after`.
 CharacterPositions add_character(GrammarBuilder& builder, int32_t text_limit, Grammar::Position after) {
   CharacterPositions positions;
   for (int part = 0; part < part_count; ++part) positions[part] = builder.add(part == fresh ? text_limit : 0);
@@ -40,9 +40,9 @@ CharacterPositions add_character(GrammarBuilder& builder, int32_t text_limit, Gr
   return positions;
 }
 
-// What may follow \u.
+// Adds the hex digits after \u. A high surrogate must be followed by an escaped low one.
 void add_code_point_escape(GrammarBuilder& builder, Grammar::Position from, Grammar::Position after) {
-  // A position that leads by one of the bytes to `to`.
+  // Returns a new position from which any of `bytes` leads to `to`.
   const auto before = [&](std::string_view bytes, Grammar::Position to) {
     const Grammar::Position position = builder.add();
     builder.any_of(position, bytes, to);
@@ -78,7 +78,7 @@ Grammar::Position add_string_rule(GrammarBuilder& builder, CountRange length) {
 }
 
 Grammar::Position add_other_key_rule(GrammarBuilder& builder, const std::vector<std::string_view>& names) {
-  // Once the key differs from every name.
+  // `loop` accepts the rest of a key that has diverged from every name.
   const Grammar::Position loop = builder.add();
   CharacterPositions free = add_character(builder, CountRange::unlimited, loop);
   builder.skip(loop, free[fresh]);
@@ -90,7 +90,8 @@ Grammar::Position add_other_key_rule(GrammarBuilder& builder, const std::vector<
   for (const std::string_view name : names) spellings.push_back(spell_json_string(name));
   std::ranges::sort(spellings);
 
-  // Until then, a position stands for the names that begin with the same `depth` bytes.
+  // Until it diverges, the key walks a trie of the names. A branch stands for those that share their first
+  // `depth` bytes.
   struct Branch {
     Grammar::Position position;
     CharacterPart part;
@@ -128,7 +129,8 @@ Grammar::Position add_text_rule(GrammarBuilder& builder, std::span<const std::st
                                 CountRange length) {
   const Grammar::Position rule = builder.add();
   if (length.empty()) return rule;
-  // A position for each prefix of an avoided text that the text so far may end in. They share the counter.
+  // One position for each prefix of an avoided text that the output may currently end in. They all share the
+  // length counter.
   std::map<std::string, Grammar::Position> after_prefix = {{"", rule}};
   for (const std::string_view text : avoided) {
     for (size_t size = 1; size < text.size(); ++size)

@@ -6,16 +6,21 @@
 
 #include "text/grammar/grammar.h"
 
+// Grammar rules for JSON strings, object keys and plain text.
+
 namespace infer_dist {
 
-// A rule for JSON strings of that many code points. They are valid UTF-8, and escape no lone surrogate.
+// A rule for JSON strings whose length in code points is within `length`. They are valid UTF-8, and never
+// escape a lone surrogate.
 Grammar::Position add_string_rule(GrammarBuilder& builder, CountRange length);
 
-// A rule for keys other than `names`. Since they have neither \u nor \/, no key has two spellings.
+// A rule for any quoted key except `names`. It allows neither \u nor \/, so an excluded name cannot be
+// spelled another way.
 Grammar::Position add_other_key_rule(GrammarBuilder& builder, const std::vector<std::string_view>& names);
 
-// A rule for plain UTF-8 text of that many code points, which contains none of `avoided`. Those are ASCII,
-// and the first character of one occurs only as the first character of any, as in XML tags.
+// A rule for unquoted UTF-8 text whose length in code points is within `length`, and which contains none of
+// `avoided`. Those must be ASCII, and their first characters must not occur later in any of them, as with XML
+// tags.
 Grammar::Position add_text_rule(GrammarBuilder& builder, std::span<const std::string_view> avoided,
                                 CountRange length);
 

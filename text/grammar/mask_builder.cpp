@@ -8,7 +8,7 @@
 namespace infer_dist {
 namespace {
 
-// How far the bytes go in a JSON string without a quote or an escape. They may end inside a character.
+// The length of the prefix that may stand in a JSON string unescaped. It may end inside a UTF-8 character.
 size_t plain_length(std::string_view text) {
   size_t valid = valid_utf8_length(text);
   if (valid + unfinished_utf8_length(text) == text.size()) valid = text.size();

@@ -9,29 +9,31 @@
 
 namespace infer_dist {
 
-// Finds the tokens that can follow a state. Inside a JSON string nearly all can, so those that stay inside it
-// are known beforehand, and only the few with a quote or a backslash are tried.
+// Computes the mask of the tokens that an automaton state allows, by walking a trie of the vocabulary. Inside
+// a JSON string nearly all tokens are allowed, so a fast path takes those from a precomputed mask, and walks
+// only the few with a quote or a backslash.
 class MaskBuilder {
  public:
   // `texts` must outlive it.
   explicit MaskBuilder(const TokenTexts& texts);
 
   TokenMask after(Automaton& automaton, Automaton::State state) const;
-  // By TokenTexts::as_first.
+  // Like `after`, for an output's first token, whose leading space the decoder may strip.
   TokenMask as_first(Automaton& automaton, Automaton::State state);
   TokenMask every_token() const;
 
  private:
   const TokenTexts& texts_;
   TokenTrie all_;
-  TokenTrie breaking_;  // those that end a string, or begin an escape in it
-  // Those that stay in a string and begin at most `characters`, for each count that some token has, and 0.
+  TokenTrie breaking_;  // the tokens that end a JSON string, or begin an escape in it
+  // The tokens that stay inside a string and add at most `characters` to it. There is an entry for 0 and for
+  // each length that some token has, in rising order.
   struct Plain {
     int64_t characters = 0;
     TokenMask tokens;
   };
   std::vector<Plain> plain_;
-  std::optional<TokenTrie> first_;  // made when it is needed
+  std::optional<TokenTrie> first_;  // for `as_first`; built on first use
 };
 
 }  // namespace infer_dist

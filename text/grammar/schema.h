@@ -9,19 +9,20 @@
 
 namespace infer_dist {
 
-// Reads the keywords of a JSON Schema and of the schemas inside it. Each that is neither enforced nor an
-// annotation is a GrammarError, with its path. The document and the budget must outlive the reader.
+// Reads a JSON Schema into SchemaShapes, by expanding $ref, allOf and anyOf into a flat list of alternatives.
+// A keyword that is neither enforced nor an annotation throws a GrammarError with its path. The document and
+// the budget must outlive the reader.
 class SchemaReader {
  public:
   SchemaReader(const JsonNode& document, GrammarBudget& budget) : document_(document), budget_(budget) {}
 
-  // A value satisfies all of the schemas if it has one of these shapes.
+  // A value satisfies all of the schemas exactly if it matches one of the returned shapes.
   std::vector<SchemaShape> shapes(const SchemaList& schemas);
 
  private:
   const std::vector<SchemaShape>& shapes_of(const JsonNode& schema);
   std::vector<SchemaShape> read(const JsonNode& schema);
-  // The keywords that name no other schema for the same value.
+  // Reads all keywords except $ref, allOf and anyOf.
   SchemaShape read_own_shape(const JsonNode& schema);
   void read_keyword(const JsonNode& keyword, SchemaShape& shape);
   void read_required(const JsonNode& keyword, SchemaShape& shape) const;
@@ -36,8 +37,8 @@ class SchemaReader {
 
   const JsonNode& document_;
   GrammarBudget& budget_;
-  std::map<const JsonNode*, std::optional<std::vector<SchemaShape>>>
-      known_;  // nothing while it is being read
+  // A memo. An entry is nullopt while its schema is being read, which detects cycles.
+  std::map<const JsonNode*, std::optional<std::vector<SchemaShape>>> known_;
   int64_t depth_ = 0;
 };
 

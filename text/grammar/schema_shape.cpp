@@ -37,7 +37,7 @@ void intersect_values(SchemaShape& shape, const SchemaShape& other, GrammarBudge
   const auto spell = [&](const JsonNode* value) {
     std::string spelling = value->spelling();
     budget.spend(spelling.size());
-    // 1 equals 1.0.
+    // Compare numbers by value, so that 1 equals 1.0.
     return value->kind == JsonNode::Kind::number && std::abs(value->number) < 0x1p63
                ? fmt::format("{}", value->number)
                : spelling;

@@ -9,6 +9,8 @@
 #include "text/grammar/grammar.h"
 #include "text/grammar/json_node.h"
 
+// The normal form of a JSON Schema for one value, and the intersection of two such forms.
+
 namespace infer_dist {
 
 namespace json_types {
@@ -17,7 +19,7 @@ constexpr uint32_t number = integer | fraction;
 constexpr uint32_t all = 127;
 }  // namespace json_types
 
-// Schemas that a value must all satisfy. None for any value.
+// Schemas that a value must all satisfy. An empty list allows any value.
 using SchemaList = std::vector<const JsonNode*>;
 
 struct NumberBound {
@@ -27,7 +29,8 @@ struct NumberBound {
   auto operator<=>(const NumberBound&) const = default;
 };
 
-// What a schema without alternatives says of a value. It points into the schema's JSON.
+// One alternative of a schema: the constraints on a value once $ref, allOf and anyOf are expanded. It points
+// into the schema's JSON.
 struct SchemaShape {
   struct Property {
     std::string_view name;
@@ -36,23 +39,24 @@ struct SchemaShape {
   };
 
   uint32_t types = json_types::all;
-  std::optional<std::vector<const JsonNode*>> values;  // of `enum` or `const`
+  std::optional<std::vector<const JsonNode*>> values;  // from `enum` or `const`
   std::optional<NumberBound> lowest, highest;
-  CountRange length;  // of a string, in code points
+  CountRange length;  // a string's length, in code points
 
   CountRange item_count;
   std::vector<SchemaList> first_items;
   SchemaList later_items;
 
   std::vector<Property> properties;
-  SchemaList other_properties;  // empty without `additionalProperties`
+  SchemaList other_properties;  // from `additionalProperties`; empty if that is absent
   bool lists_properties = false;
 
-  // Narrows this to the values that have both shapes.
+  // Narrows this shape to the values that also match `other`.
   void intersect(const SchemaShape& other, GrammarBudget& budget);
-  // About the steps that copying it takes.
+  // The approximate cost of copying it, in GrammarBudget steps.
   size_t weight() const;
-  // Whether one of `values` satisfies the rest. It is refused where that would need its parts checked.
+  // Whether `value`, one of `values`, meets the other constraints. Throws GrammarError if that would mean
+  // checking the members of a list or an object.
   bool admits(const JsonNode& value) const;
 };
 

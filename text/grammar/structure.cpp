@@ -11,7 +11,7 @@ class StructureCompiler {
 
   StructureCompiler(GrammarBuilder& builder, JsonSpacing spacing) : builder_(builder), spacing_(spacing) {}
 
-  // Returns the position after the structure.
+  // Adds the structure's edges at `from`, and returns the position after it.
   Position add(Position from, const JsonNode& structure) {
     if (structure.kind == JsonNode::Kind::string) return builder_.text(from, structure.text);
     const JsonNode& value = structure.children.at(0);

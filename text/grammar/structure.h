@@ -10,40 +10,42 @@ namespace infer_dist {
 
 class Tokenizer;
 
-// Describes output that is more than one JSON value, such as tool calls between tags. The description is
-// itself JSON, so that it can travel to the rank that compiles it.
+// A small grammar language for output that is more than one JSON value, such as tool calls between tags. A
+// Structure is serialised as JSON, so that it can be sent to the rank that compiles it.
 class Structure {
  public:
-  // Exactly this text. The conversions are implicit, so that a sequence reads like the output it describes.
+  // Matches exactly this text. The conversions are implicit, so that a sequence reads like the output it
+  // describes.
   Structure(const std::string& text);
   Structure(const char* text) : Structure(std::string(text)) {}
 
-  // The tokenizer's token for `text`, which may be special. Plain text if it has no such token.
+  // Matches the tokenizer's token for `text`, even a special one. Matches the plain text if there is no such
+  // token.
   static Structure marker(std::string_view text, const Tokenizer& tokenizer);
-  // One of these ASCII characters.
+  // Matches one of these ASCII characters.
   static Structure one_of(std::string_view characters);
   static Structure sequence(const std::vector<Structure>& parts);
   static Structure any_of(const std::vector<Structure>& alternatives);
   static Structure optional(const Structure& part) { return any_of({"", part}); }
   // `item` must not match the empty text.
   static Structure one_or_more(const Structure& item, const Structure& separator);
-  // A JSON object that satisfies `schema`. Errors in the schema are reported under `name`.
+  // Matches a JSON object that satisfies `schema`. Errors in the schema are reported under `name`.
   static Structure object(std::string_view schema, std::string_view name);
-  // The members of such an object, each between tags.
+  // Matches the members of such an object, each written between tags.
   static Structure tagged_members(std::string_view schema, std::string_view name, const MemberTags& tags);
 
   const std::string& json() const { return json_; }
 
  private:
   Structure() = default;
-  // {"KIND": VALUE}, where `value` is JSON.
+  // Makes the node {"KIND": VALUE}, where `value` is JSON.
   static Structure node(std::string_view kind, std::string_view value);
   static std::string list(const std::vector<Structure>& parts);
 
   std::string json_;
 };
 
-// A rule for the texts that `structure`, a parsed Structure::json, describes. Throws GrammarError.
+// Compiles `structure`, a parsed Structure::json(), into a grammar rule. Throws GrammarError.
 Grammar::Position add_structure_rule(GrammarBuilder& builder, const JsonNode& structure, JsonSpacing spacing);
 
 }  // namespace infer_dist

@@ -14,7 +14,8 @@ TokenTexts::TokenTexts(const Tokenizer& tokenizer, int32_t vocabulary_size)
     if (texts_[token].size() == 1) alphabet_.set(static_cast<uint8_t>(texts_[token][0]));
   }
   for (int byte = first_marker_byte; byte <= UINT8_MAX; ++byte) alphabet_.reset(byte);
-  // A character may be begun only if every way to end it can be written.
+  // If any UTF-8 continuation byte has no token, allow only ASCII, so that no character is begun that cannot
+  // be finished.
   for (int byte = 0x80; byte < 0xC0; ++byte) {
     if (!alphabet_[byte]) alphabet_ &= Alphabet().set() >> 128;
   }
@@ -28,7 +29,7 @@ std::optional<std::string> TokenTexts::as_first(int32_t token) const {
   if (text.empty()) return std::nullopt;
   if (!is_valid_utf8(text)) return text;
   std::string first = tokenizer_.decode(std::array{token}, false);
-  // The decoder might go on to strip the next token too.
+  // Disallow a token that is stripped to nothing if the decoder might go on to strip the next token too.
   if (first.empty() && tokenizer_.decode(std::array{token, token}, false) != text) return std::nullopt;
   return first;
 }

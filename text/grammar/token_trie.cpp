@@ -6,7 +6,7 @@ namespace infer_dist {
 
 TokenTrie::TokenTrie(Entries entries) : nodes_(1) {
   std::ranges::sort(entries);
-  std::vector<int32_t> path;  // the nodes of the previous entry
+  std::vector<int32_t> path;  // the nodes along the previous entry
   const auto cut_path = [&](size_t depth) {
     for (; path.size() > depth; path.pop_back()) {
       nodes_[path.back()].after_subtree = static_cast<int32_t>(nodes_.size());

@@ -10,23 +10,25 @@
 
 namespace infer_dist {
 
-// Tokens by their bytes, so that a beginning which a state rejects rules out all that share it.
+// A trie of the tokens' bytes. When the automaton rejects a prefix, all tokens that share it are skipped at
+// once.
 class TokenTrie {
  public:
-  using Entries = std::vector<std::pair<std::string, int32_t>>;  // bytes and token
+  using Entries = std::vector<std::pair<std::string, int32_t>>;  // each token's bytes and id
 
   explicit TokenTrie(Entries entries);
 
-  // Adds the tokens that can follow the state.
+  // Sets the bits in `mask` of all tokens that can follow `state`.
   void allow(Automaton& automaton, Automaton::State state, TokenMask& mask) const;
 
  private:
-  // In depth-first order, after the root. One more at the end closes the last one's tokens.
+  // Nodes are stored in depth-first order, beginning with the root. A sentinel at the end bounds the last
+  // node's tokens.
   struct Node {
     uint8_t byte = 0;
     int32_t depth = 0;
     int32_t after_subtree = 0;
-    int32_t first_token = 0;  // in `tokens_`
+    int32_t first_token = 0;  // index into `tokens_` of the tokens that end at this node
   };
 
   std::vector<Node> nodes_;

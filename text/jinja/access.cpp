@@ -10,7 +10,8 @@
 namespace infer_dist::jinja {
 namespace {
 
-// All that the sandbox shows, implemented or not: in `schema.items`, the method hides the key.
+// All methods that the sandbox exposes, even those that we do not implement, because a method shadows a key:
+// `schema.items` is the method.
 std::string_view method_names(Kind kind) {
   switch (kind) {
     case Kind::string:
@@ -58,7 +59,7 @@ std::optional<Value> loop_attribute(Arena& arena, Loop& loop, std::string_view n
 std::optional<Value> python_attribute(Arena& arena, Value owner, std::string_view name) {
   if (has_word(method_names(owner.kind()), name))
     return arena.keep(Kind::method, {owner, Value::string(name)});
-  // The sandbox hides what would change a dict, and the key of that name with it.
+  // The sandbox makes a dict's mutating methods undefined, and they still shadow keys of the same name.
   if (owner.is(Kind::dict) && has_word("clear pop popitem setdefault update", name)) {
     return Value::undefined(name);
   }
@@ -74,7 +75,7 @@ std::optional<Value> python_attribute(Arena& arena, Value owner, std::string_vie
   return std::nullopt;
 }
 
-// A walk over a sequence's positions.
+// The indices that a slice selects.
 struct Stride {
   int64_t first;
   int64_t count;

@@ -4,24 +4,25 @@
 
 #include "text/jinja/arena.h"
 
-// Reaching into values, by the rules of Jinja's immutable sandbox.
+// Attribute access, indexing, slicing and iteration of values, by the rules of Jinja's immutable sandbox.
 
 namespace infer_dist::jinja {
 
-// Entries are keys and values in turn, as in a dict. Null when the key is absent.
+// Looks up a key in `entries`, which alternate keys and values as in a dict. Returns null if it is absent.
 const Value* find_entry(Arena& arena, std::span<const Value> entries, Value key);
-// A key that is there already keeps its place.
+// Inserts or overwrites. An existing key keeps its position, as in Python.
 void set_entry(Arena& arena, std::vector<Value>& entries, Value key, Value value);
-// Fails for what Python cannot hash.
+// Returns `value`, or fails if Python could not hash it.
 Value as_key(Arena& arena, Value value);
-// A tuple for each of a dict's entries.
+// A (key, value) tuple for each of a dict's entries.
 std::vector<Value> pairs_of(Value dict);
 
 struct Namespace : Object {
   std::vector<Value> entries;
 };
 
-// As in Python it is always true, has no length, and gives each item once.
+// The result of filters such as `map`. As in Python, it is always truthy, has no length, and yields each item
+// only once.
 struct Generator : Object {
   std::span<const Value> rest;
 };
@@ -31,21 +32,21 @@ class Iterator {
  public:
   // Fails for a value that is not iterable.
   Iterator(Arena& arena, Value iterable);
-  // Null at the end.
+  // Returns null at the end.
   const Value* next();
 
  private:
   Arena& arena_;
   std::span<const Value> rest_;
-  Generator* generator_ = nullptr;  // which has the rest instead
+  Generator* generator_ = nullptr;  // if set, items are consumed from it instead of `rest_`
 };
 std::vector<Value> items_of(Arena& arena, Value iterable);
 int64_t length_of(Arena& arena, Value value);
 
-// The variable `loop`. Items are drawn only when they are needed, since the body can change what the loop's
-// condition says of later ones.
+// Jinja's `loop` variable. Items are fetched lazily, since the loop's body can change what its `if` condition
+// says about later items.
 struct Loop : Object {
-  std::function<const Value*()> draw;  // null at the end
+  std::function<const Value*()> draw;  // fetches the next item, or null at the end
   std::vector<Value> items;
   int64_t index = 0;
 
@@ -53,7 +54,8 @@ struct Loop : Object {
   int64_t length(Arena& arena);
 };
 
-// owner.name, owner[key] and owner[start:stop:step]. The first two fall back on each other.
+// These implement owner.name, owner[key] and owner[start:stop:step]. As in Jinja, the first two fall back on
+// each other.
 Value attribute_of(Arena& arena, Value owner, std::string_view name);
 Value item_of(Arena& arena, Value owner, Value key);
 Value slice_of(Arena& arena, Value owner, Value start, Value stop, Value step);

@@ -32,7 +32,7 @@ Arena::DepthGuard::DepthGuard(Arena& arena) : arena_(arena) {
 }
 
 void Arena::mark(std::string_view text, size_t origin) {
-  allocate(3 * sizeof(Span));  // about a node of the map
+  allocate(3 * sizeof(Span));  // about the size of a map node
   origins_.mark(text, origin);
 }
 
@@ -49,13 +49,14 @@ void Arena::append(Text& text, std::string_view piece,
   const std::string converted = convert(piece);
   const std::vector<Span> spans = origins_.spans_of(piece);
   allocate(converted.size() + spans.size() * sizeof(Span));
-  // Maps rising offsets of `piece` to those of `converted`, by converting the stretches between them.
+  // Maps increasing offsets in `piece` to offsets in `converted`, by converting the stretches between them.
   size_t read = 0;
   size_t written = 0;
   const auto advance_to = [&](size_t offset) {
     written += offset == piece.size() ? converted.size() : convert(piece.substr(read, offset - read)).size();
     written = std::min(written, converted.size());
-    // A letter's case can depend on its neighbours, so a stretch may end inside a character.
+    // Round up to a character boundary. Case mapping depends on neighbours, so a stretch alone may convert to
+    // another length.
     while ((converted[written] & 0xc0) == 0x80) ++written;
     read = offset;
     return text.bytes.size() + written;
@@ -104,7 +105,7 @@ Value Arena::concatenate(std::string_view left, std::string_view right) {
     text->reserve(2 * length);
     grow(*text, left);
   }
-  // Within its capacity a string stays in place, so the values that show its beginning stay valid.
+  // A string does not move while it grows within its capacity, so values that view its prefix stay valid.
   grow(*text, right);
   growing_.emplace(text->data() + text->size(), text);
   return Value::string(std::string_view(*text).substr(text->size() - length));

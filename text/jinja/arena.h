@@ -10,17 +10,19 @@
 #include "text/jinja/origins.h"
 #include "text/jinja/value.h"
 
+// Memory and resource limits for one rendering of a template.
+
 namespace infer_dist::jinja {
 
-// docs/chat.md lists these.
+// The limits of one rendering. docs/chat.md lists them.
 struct Limits {
   int64_t steps = 50'000'000;
-  int64_t bytes = 256 << 20;  // of all that is made, the output included
-  int depth = 1000;           // of expressions, statements, macro calls and values together
+  int64_t bytes = 256 << 20;  // total allocations, including the output
+  int depth = 1000;           // nesting of expressions, statements, macro calls and values together
 };
 
-// Owns the values of one rendering until it ends, so that cycles need no care, and counts work and memory
-// against the limits. Whatever loops or recurses over values pays here.
+// Owns all values of one rendering until it ends, so reference cycles need no care. It also enforces the
+// Limits: any code that loops or recurses over values must charge its work here.
 class Arena {
  public:
   explicit Arena(Limits limits = {}) : limits_(limits) {}
@@ -28,10 +30,10 @@ class Arena {
   Arena& operator=(const Arena&) = delete;
 
   void step(size_t count = 1);
-  // Pays for one pass over the text.
+  // Charges for one pass over the text.
   void scan(std::string_view text) { step(1 + text.size() / 16); }
 
-  // Held during each call of a recursive function.
+  // Held during each call of a recursive function, to enforce the depth limit.
   class DepthGuard {
    public:
     explicit DepthGuard(Arena& arena);
@@ -43,20 +45,22 @@ class Arena {
     Arena& arena_;
   };
 
-  // Gives a string an origin, which every text that is built from it in this arena keeps.
+  // Tags a string with an origin, which is carried into every text that is built from it in this arena.
   void mark(std::string_view text, size_t origin);
 
-  // For building a value whose size is not known: they pay before it grows.
+  // `append` and `push` grow a text or a list under construction, and charge for the memory first.
   void append(Text& text, std::string_view piece);
-  // Appends convert(piece), for a conversion that goes character by character, such as escaping.
+  // Appends convert(piece) and keeps its origins. `convert` must work character by character, as escaping
+  // does.
   void append(Text& text, std::string_view piece,
               const std::function<std::string(std::string_view)>& convert);
   void push(std::vector<Value>& items, Value item);
 
+  // These move their argument into the arena, and return a value that points at it.
   Value keep(std::string text);
   Value keep(Text text);
   Value keep(Kind kind, std::vector<Value> items);
-  // Adding to a text again and again takes linear time and memory.
+  // Leaves spare capacity, so that appending to a text repeatedly takes linear time and memory in total.
   Value concatenate(std::string_view left, std::string_view right);
 
   template <typename Derived>
@@ -67,7 +71,7 @@ class Arena {
 
  private:
   void allocate(size_t bytes);
-  // Appends within the capacity of `kept`, which therefore stays in place.
+  // Appends with origins. `kept` must have the capacity, so that it does not move.
   void grow(std::string& kept, std::string_view piece);
 
   Limits limits_;
@@ -77,7 +81,7 @@ class Arena {
   std::forward_list<std::string> texts_;
   std::forward_list<std::vector<Value>> lists_;
   std::forward_list<std::unique_ptr<Object>> objects_;
-  std::map<const char*, std::string*> growing_;  // the texts with room to spare, by where they end
+  std::map<const char*, std::string*> growing_;  // texts with spare capacity, by the address of their end
   Origins origins_;
 };
 

@@ -48,7 +48,7 @@ Call Call::forward(std::string_view other, Value item, size_t first) {
 }
 
 Value apply_filter(Call call) {
-  // Jinja's filters differ in whether they keep it markup.
+  // Reject the result of `safe`, since Jinja's filters differ in whether they keep it as Markup.
   if (call.subject.is(Kind::markup) && call.name != "string" && call.name != "safe")
     call.subject.reject("a string");
   return apply_builtin(call, "filter", {text_filters(), sequence_filters()});

@@ -4,16 +4,18 @@
 
 #include "text/jinja/arena.h"
 
+// Calls of built-in filters, tests, methods and functions, whose tables are in builtins/.
+
 namespace infer_dist::jinja {
 
-// The call of a filter, test, method, function or macro. The callee takes its arguments by position and name,
-// and the call fails if any is left.
+// One call of a filter, test, method, function or macro. The callee takes each argument by position or name,
+// and the call fails if any is left over.
 struct Call {
   Arena& arena;
   std::string_view name;
-  Value subject;  // of a filter, test or method
+  Value subject;  // the value that a filter, test or method is applied to
   std::vector<Value> positional;
-  std::vector<Value> keywords;  // names and values in turn
+  std::vector<Value> keywords;  // alternating names and values
   size_t taken = 0;
 
   std::optional<Value> find(size_t index, std::string_view parameter);
@@ -24,7 +26,7 @@ struct Call {
   void take_all() { taken = positional.size() + keywords.size() / 2; }
   void check_all_taken() const;
 
-  // Of another filter or test on `item`, with this call's arguments from position `first` on.
+  // Makes a call of another filter or test on `item`, with this call's arguments from position `first` on.
   Call forward(std::string_view other, Value item, size_t first);
 };
 

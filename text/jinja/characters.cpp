@@ -45,7 +45,8 @@ bool word_goes_on(std::string_view rest) {
   return false;
 }
 
-// utf8proc maps one character to one. The small letters whose capital is several, as ß's, fold to them too.
+// Appends the upper or title case of a character. utf8proc only maps one character to one, so multi-character
+// capitals, such as SS for ß, are derived from case folding.
 void append_capital(std::string& text, char32_t character, bool title) {
   const auto code = static_cast<int32_t>(character);
   std::array<int32_t, 4> folded{};
@@ -57,7 +58,7 @@ void append_capital(std::string& text, char32_t character, bool title) {
   }
   for (int index = 0; index < count; ++index) {
     const bool small = title && index > 0 && is_cased(folded[0]);
-    // A Greek iota below the letter stays there.
+    // In title case, a Greek iota subscript stays a subscript.
     append_utf8(text, !small                  ? utf8proc_toupper(folded[index])
                       : folded[index] == U'ι' ? 0x345
                                               : folded[index]);
@@ -112,7 +113,7 @@ size_t find_text(std::string_view text, std::string_view part) {
 std::string change_case(std::string_view text, Casing casing) {
   std::string changed;
   bool after_cased = false;
-  bool in_word = false;  // the same, looking past accents and apostrophes
+  bool in_word = false;  // like `after_cased`, but ignoring accents and apostrophes
   while (!text.empty()) {
     const char32_t character = first_code_point(take_character(text));
     if (casing == Casing::upper || (casing == Casing::capitalize && changed.empty()) ||

@@ -8,7 +8,8 @@
 
 #include "text/utf8.h"
 
-// What Python knows of characters. Texts are valid UTF-8, and everything takes linear time.
+// Python's character classes, stripping and case mapping. Texts must be valid UTF-8, and every function takes
+// linear time.
 
 namespace infer_dist::jinja {
 
@@ -29,7 +30,8 @@ std::string_view strip_left(std::string_view text);
 std::string_view strip_right(std::string_view text);
 inline std::string_view strip(std::string_view text) { return strip_left(strip_right(text)); }
 
-// Nothing unless all of the text is one number, as std::from_chars reads it, that fits the type.
+// Parses the whole text with std::from_chars. Returns nullopt unless it is exactly one number that fits the
+// type.
 template <typename Number>
 std::optional<Number> spelled_number(std::string_view text) {
   Number number{};
@@ -37,7 +39,7 @@ std::optional<Number> spelled_number(std::string_view text) {
   return error == std::errc() && end == text.data() + text.size() ? std::optional(number) : std::nullopt;
 }
 
-// As std::string_view::find, which can take quadratic time.
+// Like std::string_view::find, which is avoided because it can take quadratic time.
 size_t find_text(std::string_view text, std::string_view part);
 
 enum class Casing { lower, upper, capitalize, title };

@@ -4,13 +4,15 @@
 
 #include "core/base/error.h"
 
+// The error of parsing or rendering a template, and shorthands for throwing it.
+
 namespace infer_dist::jinja {
 
 class TemplateError : public InputError {
  public:
   enum class Cause {
-    failed,       // as it would in Python
-    unsupported,  // Python might have gone on
+    failed,       // Python's Jinja would fail too
+    unsupported,  // Python's Jinja might succeed, but we do not implement this
     limit,
   };
 
@@ -32,7 +34,7 @@ template <typename... Args>
   throw_error(TemplateError::Cause::failed, format, fmt::make_format_args(args...));
 }
 
-// Says "... is not supported".
+// Throws an `unsupported` error, with " is not supported" appended to the message.
 template <typename... Args>
 [[noreturn]] void refuse(fmt::format_string<Args...> format, Args&&... args) {
   throw_error(TemplateError::Cause::unsupported, format, fmt::make_format_args(args...));

@@ -10,7 +10,7 @@
 namespace infer_dist::jinja {
 namespace {
 
-// These bound the stack of the parser, and of whatever walks the tree.
+// These limits bound the stack depth of the parser, and of any code that walks the tree.
 constexpr int deepest_nesting = 100;
 constexpr int highest_tree = 400;
 
@@ -19,7 +19,7 @@ struct Precedence {
   std::array<std::string_view, 4> symbols;
 };
 
-// The loosest first. All join from the left, ** too.
+// Lowest precedence first. As in Jinja, all operators are left-associative, even **.
 constexpr Precedence precedences[] = {
     {NodeType::logic, {"or"}},
     {NodeType::logic, {"and"}},
@@ -244,7 +244,7 @@ Node ExpressionParser::filter(Node subject) {
 Node ExpressionParser::test(Node subject) {
   const bool negated = accept("not");
   Node node = make(NodeType::test, expect_name(), std::move(subject));
-  // A single argument needs no brackets.
+  // A test's single argument needs no parentheses, as in `x is divisibleby 3`.
   const bool bare_argument =
       peek().type == Token::Type::symbol ? at("[") || at("{") : !at("else") && !at("or") && !at("and");
   if (bare_argument) {

@@ -5,21 +5,22 @@
 
 namespace infer_dist::jinja {
 
-// A position among a template's tokens, and the grammar of expressions.
+// A recursive descent parser for Jinja expressions. It also provides the token cursor for the statement
+// parser.
 class ExpressionParser {
  public:
   explicit ExpressionParser(std::string_view source) : tokens_(tokenize(source)) {}
 
   const Token& peek(size_t ahead = 0) const;
   const Token& take();
-  // Of names and symbols.
+  // `at`, `accept` and `expect` match a name or a symbol.
   bool at(std::string_view word, size_t ahead = 0) const;
   bool accept(std::string_view word);
   void expect(std::string_view word);
   std::string expect_name();
   [[noreturn]] void unexpected(std::string_view expected) const;
 
-  // On the present line.
+  // Makes a node on the current source line.
   template <typename... Children>
   Node make(NodeType type, std::string text, Children... children) {
     Node node{type, peek().line, std::move(text)};
@@ -29,7 +30,7 @@ class ExpressionParser {
   Node make_constant(Value value);
   static void add(Node& parent, Node child);
 
-  // Held by the functions that recurse.
+  // Held by each recursive function, to limit the nesting depth.
   class Nesting {
    public:
     explicit Nesting(ExpressionParser& parser);
@@ -42,12 +43,12 @@ class ExpressionParser {
   };
 
   Node expression();
-  // Without `a if b else c`, unless that is in brackets.
+  // An expression without a top-level `a if b else c`.
   Node condition() { return binary(0); }
-  // One `item`, or a tuple of them if there is a comma.
+  // Parses one `item`, or a tuple of them if a comma follows.
   Node tuple(Node (ExpressionParser::*item)() = &ExpressionParser::expression);
   Node target();
-  // What follows a `|`.
+  // Parses the filter after a `|`.
   Node filter(Node subject);
 
  private:

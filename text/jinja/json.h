@@ -4,12 +4,14 @@
 
 #include "text/jinja/arena.h"
 
+// Converts between JSON and Jinja values, as Python's json module does.
+
 namespace infer_dist::jinja {
 
-// As Python's json.loads, so keys keep their order. Nothing if the text is not JSON.
+// Like json.loads, so keys keep their order. Returns nullopt if the text is not JSON.
 std::optional<Value> read_json(Arena& arena, std::string_view text);
 
-// None if the key is absent, or `object` is not a dict.
+// Returns None if the key is absent or `object` is not a dict.
 Value member_of(Arena& arena, Value object, std::string_view key);
 
 // The arguments of Python's json.dumps.
@@ -21,7 +23,7 @@ struct JsonStyle {
   bool sort_keys = false;
 };
 std::string write_json(Arena& arena, Value value, const JsonStyle& style = {});
-// The same as a string value, which keeps the origins of the strings in `value`.
+// Like json.dumps. The resulting string keeps the origins of the strings in `value`.
 Value to_json(Arena& arena, Value value, const JsonStyle& style = {});
 
 }  // namespace infer_dist::jinja

@@ -6,7 +6,7 @@
 namespace infer_dist::jinja {
 namespace {
 
-// Of equal keys, the first gives the place and the last the value.
+// As in Python, a duplicate key keeps its first position and its last value.
 std::vector<Value> without_repeated_keys(std::span<const Value> entries) {
   std::vector<Value> unique;
   std::map<std::string_view, size_t> places;
@@ -18,7 +18,7 @@ std::vector<Value> without_repeated_keys(std::span<const Value> entries) {
   return unique;
 }
 
-// The parser's listener.
+// Builds a Value from the events of nlohmann's SAX parser.
 class ValueBuilder {
  public:
   explicit ValueBuilder(Arena& arena) : arena_(arena) {}
@@ -37,7 +37,7 @@ class ValueBuilder {
   bool string(const std::string& text) { return add(arena_.keep(text)); }
   bool key(const std::string& text) { return string(text); }
   bool start_array(size_t /*size*/) {
-    // Holds the place of the list, and so pays for the nesting.
+    // Push a placeholder for the list, which also charges the arena for each level of nesting.
     add({});
     starts_.push_back(values_.size());
     return true;
@@ -66,14 +66,14 @@ class ValueBuilder {
 
   Arena& arena_;
   std::vector<Value> values_;   // the items of all the lists and objects that are open
-  std::vector<size_t> starts_;  // where those of each begin
+  std::vector<size_t> starts_;  // for each open list or object, where its items begin in `values_`
 };
 
 }  // namespace
 
 std::optional<Value> read_json(Arena& arena, std::string_view text) {
   ValueBuilder builder(arena);
-  // The parser would take a NUL for the end.
+  // Reject NUL by hand, since the parser would take it for the end of the text.
   if (text.find('\0') != std::string_view::npos || !nlohmann::json::sax_parse(text, &builder))
     return std::nullopt;
   return builder.result();

@@ -24,7 +24,7 @@ bool skip(std::string_view& text, std::string_view expected) {
   return true;
 }
 
-// The end of a tag, and the white space that goes with it. `closer` is }} %} or #}.
+// Consumes `closer`, which is }}, %} or #}, with the white space that its modifiers or trim_blocks remove.
 bool skip_closer(std::string_view& text, std::string_view closer) {
   std::string_view rest = text;
   const bool strips = skip(rest, "-");
@@ -35,7 +35,7 @@ bool skip_closer(std::string_view& text, std::string_view closer) {
   return true;
 }
 
-// Takes a tag's only word, and the spaces around it.
+// Consumes `word` and the white space around it.
 bool skip_word(std::string_view& text, std::string_view word) {
   text = strip_left(text);
   if (!skip(text, word)) return false;
@@ -43,7 +43,7 @@ bool skip_word(std::string_view& text, std::string_view word) {
   return true;
 }
 
-// Reads what follows a backslash.
+// Consumes the escape sequence after a backslash, and appends its character to `text`.
 void append_escape(std::string& text, std::string_view& rest) {
   constexpr std::string_view letters = "\\'\"abfnrtv";
   constexpr std::string_view meanings = "\\'\"\a\b\f\n\r\t\v";
@@ -100,7 +100,7 @@ class Lexer {
 
   void add(Token::Type type, std::string_view text) { tokens_.push_back({type, std::string(text), line()}); }
 
-  // Reads `length` bytes of text and the opener after them, if there is one, which it returns.
+  // Emits `length` bytes as a text token. Consumes and returns the tag opener after them, if there is one.
   std::string_view read_text(size_t length) {
     const bool at_line_start =
         rest_.size() == source_.size() || source_[source_.size() - rest_.size() - 1] == '\n';
@@ -127,7 +127,7 @@ class Lexer {
 
   bool read_raw() {
     std::string_view body = rest_;
-    // This tag alone keeps the newline after it.
+    // As in Jinja, trim_blocks does not remove the newline after {% raw %}.
     if (!skip_word(body, "raw") || body.starts_with('+') || !(skip(body, "%}") || skip_closer(body, "%}")))
       return false;
     rest_ = body;
@@ -144,7 +144,7 @@ class Lexer {
 
   void read_tag(std::string_view opener, std::string_view closer) {
     add(Token::Type::symbol, opener);
-    // Inside a dict, }} does not end the tag.
+    // Count braces, since }} inside a dict literal does not end the tag.
     for (int braces = 0; !(rest_ = strip_left(rest_)).empty();) {
       if (braces == 0 && skip_closer(rest_, closer)) return add(Token::Type::symbol, closer);
       braces += (rest_[0] == '{') - (rest_[0] == '}');
@@ -171,7 +171,7 @@ class Lexer {
 
   void read_number() {
     std::string number;
-    // Takes `lead` and the digits after it, if there are any.
+    // Consumes `lead` and the digits after it, but only if there are digits.
     const auto read_digits = [&](std::string_view lead) {
       std::string_view rest = rest_;
       if (!skip(rest, lead) || !begins_with_any(rest, decimal_digits)) return false;
@@ -183,7 +183,7 @@ class Lexer {
       return true;
     };
     read_digits("");
-    // In pairs.0.1 the numbers are indices.
+    // After a dot a number is an index, as in pairs.0.1, so it has no fraction or exponent.
     const bool is_index = tokens_.back().type == Token::Type::symbol && tokens_.back().text == ".";
     const bool fraction = !is_index && read_digits(".");
     const bool exponent =
@@ -211,7 +211,7 @@ class Lexer {
   std::string_view rest_;
   std::vector<Token> tokens_;
   int line_ = 1;
-  size_t counted_ = 0;  // bytes whose newlines are in `line_`
+  size_t counted_ = 0;  // how many bytes of the source `line_` accounts for
 };
 
 }  // namespace

@@ -4,18 +4,20 @@
 #include <string_view>
 #include <vector>
 
+// Splits a template's source into tokens.
+
 namespace infer_dist::jinja {
 
 struct Token {
   enum class Type { text, name, string, integer, real, symbol, end };
 
   Type type;
-  // A string's is unescaped and a number's has no underscores. {{ }} {% %} are symbols.
+  // Strings are unescaped, and numbers have no underscores. The delimiters {{ }} {% %} are symbols.
   std::string text;
   int line;
 };
 
-// With trim_blocks and lstrip_blocks, and without the source's last newline. The last token is an `end`.
+// Applies trim_blocks and lstrip_blocks, and drops the source's final newline. The last token has type `end`.
 std::vector<Token> tokenize(std::string_view source);
 
 }  // namespace infer_dist::jinja

@@ -1,3 +1,5 @@
+// Implements mark_local_names of syntax.h, which reproduces Jinja's compile-time scoping.
+
 #include <map>
 
 #include "text/jinja/syntax.h"
@@ -7,10 +9,10 @@ namespace {
 
 struct Frame {
   const Frame* outer;
-  std::map<std::string_view, bool> is_local;  // for the names that no outer frame mentions
+  std::map<std::string_view, bool> is_local;  // only names that no outer frame mentions
   std::vector<Node*> inner_scopes;
 
-  // A name's first mention decides.
+  // Returns whether the name is local, which its first mention decides.
   bool mention(std::string_view name, bool surely_assigns) {
     for (const Frame* frame = this; frame != nullptr; frame = frame->outer) {
       if (const auto found = frame->is_local.find(name); found != frame->is_local.end()) return found->second;
@@ -22,7 +24,7 @@ struct Frame {
     if (node.type == NodeType::scope) return inner_scopes.push_back(&node);
     if (node.type == NodeType::name && mention(node.text, false)) node.type = NodeType::local_name;
     if (node.type == NodeType::target || node.type == NodeType::macro) mention(node.text, surely_runs);
-    // A loop's own target is bound in its scope, where it is found before any variable.
+    // Skip a loop's target: it is bound in the loop's own scope, which is searched before any variable.
     for (Node& child : std::span(node.children).subspan(node.type == NodeType::loop ? 1 : 0)) {
       visit(child, surely_runs && node.type != NodeType::branch);
     }

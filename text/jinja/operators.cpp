@@ -20,7 +20,7 @@ namespace {
   fail("{} does not take {} and {}", symbol, left.type_name(), right.type_name());
 }
 
-// A long double holds every integer and every double.
+// A long double represents every int64 and every double exactly, so mixed comparisons are exact.
 long double exactly(Value number) {
   return number.is_whole() ? static_cast<long double>(number.as_integer()) : number.as_real();
 }
@@ -69,7 +69,7 @@ Value repeat(Arena& arena, Value sequence, int64_t times) {
                                    : arena.keep(sequence.kind(), std::move(items));
 }
 
-// Jinja escapes a string that is added to markup, although it escapes no output here.
+// Jinja HTML-escapes a string that is added to Markup, even with autoescaping off.
 std::string_view as_markup(Arena& arena, Value value) {
   if (value.is(Kind::markup)) return value.text();
   constexpr std::string_view letters = "&<>'\"";
@@ -99,7 +99,7 @@ Value compute_integers(std::string_view symbol, int64_t left, int64_t right) {
   } else if (left == INT64_MIN && right == -1) {
     overflow = true;
   } else {
-    // Python rounds a quotient down.
+    // Python's division rounds towards minus infinity, and C++'s towards zero.
     const bool inexact_below_zero = left % right != 0 && (left < 0) != (right < 0);
     result =
         symbol == "%" ? left % right + (inexact_below_zero ? right : 0) : left / right - inexact_below_zero;

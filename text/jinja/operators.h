@@ -2,6 +2,8 @@
 
 #include "text/jinja/arena.h"
 
+// Jinja's comparison and arithmetic operators, with Python's semantics.
+
 namespace infer_dist::jinja {
 
 bool equal(Arena& arena, Value left, Value right);

@@ -23,21 +23,21 @@ struct Text {
   std::string bytes;
   std::vector<Span> spans;
 
-  // For a span that lies after all the others.
+  // `span` must lie after all existing spans. It is merged with an adjacent one of the same origin.
   void add_span(Span span);
 };
 
-// The origins of strings, by their addresses. A substring points into its string, so `strip`, `split` and
-// slices keep origins at no cost, and only code that copies bytes has to carry them over.
+// Maps memory addresses to origins. A substring points into its string, so `strip`, `split` and slices keep
+// their origins for free, and only code that copies bytes has to carry them over.
 class Origins {
  public:
-  // The bytes must stay in place while this object is used. If a string is marked twice, the first counts.
+  // The bytes must not move while this object is in use. If a string is marked twice, the first origin wins.
   void mark(std::string_view text, size_t origin);
-  // With offsets in `text`.
+  // The marked parts of `text`, with offsets relative to it.
   std::vector<Span> spans_of(std::string_view text) const;
 
  private:
-  std::map<uintptr_t, Span> by_end_;  // with addresses for offsets
+  std::map<uintptr_t, Span> by_end_;  // keyed by end address; `begin` and `end` are addresses too
 };
 
 }  // namespace infer_dist::jinja

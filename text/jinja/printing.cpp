@@ -12,12 +12,12 @@ namespace {
 
 std::string real_text(double number) {
   if (std::isnan(number)) return "nan";
-  // fmt has Python's digits, and turns to an exponent at the same sizes.
+  // fmt prints the same digits as Python, and switches to an exponent at the same magnitudes.
   const std::string text = fmt::format("{}", number);
   return text.find_first_of(".en") == std::string::npos ? text + ".0" : text;
 }
 
-// For a Python literal between two of `mark`.
+// Escapes text for a Python string literal whose quote character is `mark`.
 std::string escape_for_python(std::string_view text, char mark) {
   std::string literal;
   while (!text.empty()) {
@@ -72,7 +72,7 @@ void append_literal(Arena& arena, Text& text, Value value) {
   arena.append(text, brackets.substr(1));
 }
 
-// Moves what comes before the first of `marks` from `format` to `text`. False if that was all.
+// Moves the text before the first of `marks` from `format` to `text`. Returns false if no mark is left.
 bool copy_until(Arena& arena, Text& text, std::string_view& format, std::string_view marks) {
   const std::string_view plain = format.substr(0, format.find_first_of(marks));
   arena.append(text, plain);

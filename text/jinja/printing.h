@@ -2,13 +2,15 @@
 
 #include "text/jinja/arena.h"
 
+// Converts values to text as Python does: str(), % formatting and str.format.
+
 namespace infer_dist::jinja {
 
 // Python's str().
 std::string_view to_text(Arena& arena, Value value);
 
-// format % arguments, and format.format(...), whose `keywords` are names and values in turn. Widths and
-// precisions are refused.
+// These implement `format % arguments` and format.format(...). `keywords` alternates names and values. Widths
+// and precisions are not supported.
 Value format_percents(Arena& arena, std::string_view format, Value arguments);
 Value format_braces(Arena& arena, std::string_view format, std::span<const Value> positional,
                     std::span<const Value> keywords);

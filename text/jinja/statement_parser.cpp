@@ -1,3 +1,5 @@
+// Parses a template's tags, such as if, for, set and macro. It implements parse_template of syntax.h.
+
 #include <algorithm>
 #include <utility>
 
@@ -17,7 +19,7 @@ class StatementParser : ExpressionParser {
   }
 
  private:
-  // Stops at the name of one of the tags `ends`, or without any at the end of the source.
+  // Parses up to the name of one of the tags in `ends`, or to the end of the source if `ends` is empty.
   Node statements(NodeType type, std::initializer_list<std::string_view> ends) {
     const Nesting nesting(*this);
     Node node = make(type, "");
@@ -38,14 +40,14 @@ class StatementParser : ExpressionParser {
     return node;
   }
 
-  // From the end of the opening tag on.
+  // Parses the "%}" of the opening tag, and then the block's statements.
   Node block(NodeType type, std::initializer_list<std::string_view> ends) {
     accept(":");
     expect("%}");
     return statements(type, ends);
   }
 
-  // One that break and continue cannot leave, with its closing tag's name.
+  // Parses a block that break and continue cannot leave, and consumes the name of its closing tag.
   Node closed_block(std::string_view end) {
     const bool in_loop = std::exchange(in_loop_, false);
     Node node = block(NodeType::scope, {end});
@@ -101,7 +103,8 @@ class StatementParser : ExpressionParser {
     return make(NodeType::assignment, "", std::move(value), std::move(bound));
   }
 
-  // The filters come before the block that they apply to.
+  // Parses the block of {% filter %} or {% set %}. The filters come first in the source, so each gets a
+  // placeholder subject, which is replaced once the block is parsed.
   Node filtered_block(bool has_filter, std::string_view end) {
     std::vector<Node> filters;
     for (; has_filter; has_filter = accept("|")) filters.push_back(filter(make_constant({})));

@@ -6,15 +6,17 @@
 
 #include "text/jinja/value.h"
 
+// The syntax tree of a template.
+
 namespace infer_dist::jinja {
 
-// With its text in quotes, and its children.
+// The comment on each type shows a node's `text` in quotes, followed by its children.
 enum class NodeType {
   // Expressions
   constant,     // Node::constant
   string,       // "text"
   name,         // "name"
-  local_name,   // "name", which an assignment hides from the template's variables
+  local_name,   // "name", which an assignment shadows; see mark_local_names
   list,         // items...
   tuple,        // items...
   dict,         // keys and values in turn
@@ -31,15 +33,15 @@ enum class NodeType {
   arithmetic,   // "symbol" left, right
   comparison,   // first operand, then a `keyword` for each further one, named by its symbol
   conditional,  // value, condition, [other value]
-  capture,      // a `scope`, whose output it is
+  capture,      // a `scope`, whose output is the value
 
-  // What an assignment or a loop binds; a `tuple` of these unpacks
+  // The targets of an assignment or a loop. A `tuple` of these unpacks its value.
   target,            // "name"
   attribute_target,  // "attribute" namespace
 
   // Statements. An expression as a statement is printed.
   body,           // statements...
-  scope,          // statements..., whose assignments end with it
+  scope,          // statements..., whose assignments are local to it
   branch,         // conditions and bodies in turn, [the body of else]
   loop,           // target, iterable, condition, scope, the scope of else
   assignment,     // value, target
@@ -54,14 +56,15 @@ struct Node {
   std::string text;
   std::vector<Node> children;
   Value constant;
-  int height = 1;  // of the tree below, which the parser bounds
+  int height = 1;  // the height of this subtree, which the parser limits
 };
 
-// Gives a `scope`, or throws TemplateError.
+// Returns the root, a `scope` node, or throws TemplateError.
 Node parse_template(std::string_view source);
 
-// Jinja finds names when it compiles: a scope that assigns to a name before it reads it hides the template's
-// variable of that name from all scopes inside it, even from those that run before the assignment.
+// Changes the `name` nodes that an assignment shadows to `local_name`. Jinja resolves names at compile time:
+// if a scope assigns to a name before reading it, the template's variable of that name is hidden in all
+// nested scopes, even those that run before the assignment.
 void mark_local_names(Node& root);
 
 }  // namespace infer_dist::jinja

@@ -13,7 +13,8 @@ namespace infer_dist::jinja {
 namespace {
 
 constexpr size_t longest_template = 1 << 20;
-// Jinja's immutable sandbox hides these. Templates that were written for other engines call them.
+// Jinja's immutable sandbox hides these methods. Templates written for other engines call them, so they get
+// an error message of their own.
 constexpr std::string_view mutating_methods[] = {"append",     "clear",   "extend", "insert",
                                                  "pop",        "popitem", "remove", "reverse",
                                                  "setdefault", "sort",    "update"};
@@ -27,14 +28,14 @@ struct Macro : Object {
   const Scope* scope = nullptr;
 };
 
-// What a statement asks of the loop around it.
+// A statement's effect on the enclosing loop: none, continue or break.
 enum class Flow { go_on, next_item, leave };
 
 struct Renderer {
   Arena& arena;
   std::span<const Value> variables;
   int64_t now;
-  int line = 1;  // for errors
+  int line = 1;  // the current source line, for error messages
 
   Scope& open_scope(const Scope* outer) {
     auto& scope = arena.make<Scope>();
@@ -66,7 +67,7 @@ struct Renderer {
     for (size_t index = 0; index < items.size(); ++index) bind(target.children[index], items[index], scope);
   }
 
-  // Its subject is the node's first child.
+  // Evaluates the arguments of a call, filter or test. The node's first child becomes the subject.
   Call gather_arguments(const Node& node, Scope& scope) {
     Call call{arena, node.text, evaluate(node.children[0], scope)};
     for (const Node& argument : std::span(node.children).subspan(1)) {
@@ -136,7 +137,7 @@ struct Renderer {
     return true;
   }
 
-  // Of the forms that need the values of all their children.
+  // Evaluates the node types that need the values of all their children.
   Value combine(const Node& node, std::vector<Value> operands) {
     line = node.line;
     switch (node.type) {
@@ -199,7 +200,7 @@ struct Renderer {
       }
       return item;
     };
-    // As in Jinja, `else` runs unless some pass has reached the end of the body.
+    // As in Jinja, `else` runs unless some iteration has reached the end of the body.
     bool reached_end = false;
     for (int64_t index = 0; loop.has(arena, index); ++index) {
       loop.index = index;

@@ -5,42 +5,44 @@
 #include <span>
 #include <string_view>
 
+// The dynamically typed values of the Jinja interpreter.
+
 namespace infer_dist::jinja {
 
-// Python's types, by what a value of each holds.
+// The Python types that a value can have, grouped by what the Value stores.
 enum class Kind {
   none,
-  // a number
+  // These store a number.
   boolean,
   integer,
   real,
-  // a text
+  // These store a text.
   undefined,     // the name of what is missing
-  huge_integer,  // the digits of a request's number beyond 64 bits, which can only be printed
+  huge_integer,  // the digits of a JSON integer beyond 64 bits, which can only be printed
   string,
   markup,    // a string after `| safe`, which can only be printed and added to
   function,  // its name
-  // items
+  // These store a span of items.
   list,
   tuple,
   range,
-  view,    // of a dict's keys, values or items
-  dict,    // keys and values in turn
-  method,  // its owner and its name
-  // an object
+  view,    // a dict's keys(), values() or items()
+  dict,    // alternating keys and values
+  method,  // the bound object and the method's name
+  // These point at an Object.
   generator,
   name_space,
   loop,
   macro,
 };
 
-// What can change while a template runs.
+// The base of mutable values, which are held by reference.
 struct Object {
   virtual ~Object() = default;
 };
 
-// It owns nothing: what it points at lives in an Arena or a Template, or outlives both. Texts are valid
-// UTF-8.
+// A small, copyable value that owns nothing. What it points at must live in an Arena or a Template, or
+// outlive both. Texts are valid UTF-8.
 class Value {
  public:
   Value() = default;
@@ -62,16 +64,16 @@ class Value {
   bool is_whole() const { return is(Kind::boolean, Kind::integer); }
   bool is_number() const { return is_whole() || is(Kind::real); }
   bool is_true() const;
-  // As Python's messages have it.
+  // The type's name, as in Python's error messages.
   std::string_view type_name() const;
 
-  // These fail for a value of another kind.
+  // The as_ accessors throw TemplateError for a value of another kind, and `reject` throws such an error.
   int64_t as_integer() const;
   double as_real() const;
   std::string_view as_string() const;
   [[noreturn]] void reject(std::string_view expected) const;
 
-  // These need a kind that holds such a thing.
+  // Unchecked accessors: the value's kind must store a text, items or an object.
   std::string_view text() const { return {static_cast<const char*>(data_), static_cast<size_t>(number_)}; }
   std::span<const Value> items() const;
   template <typename Derived>
@@ -83,7 +85,7 @@ class Value {
   Value(Kind kind, int64_t number) : kind_(kind), number_(number) {}
 
   Kind kind_ = Kind::none;
-  int64_t number_ = 0;  // or the bits of a real, or a length
+  int64_t number_ = 0;  // an integer, the bits of a double, or the length of a text or span
   const void* data_ = nullptr;
 };
 

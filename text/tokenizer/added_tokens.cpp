@@ -71,7 +71,7 @@ std::vector<AddedTokenFinder::Piece> AddedTokenFinder::split(
     std::string_view text, const std::function<bool(const AddedToken&, size_t)>& stays_text) const {
   std::vector<Piece> pieces;
   size_t done = 0;
-  // As in the library, the search goes on inside the white space that a token took along.
+  // As in the library, the search continues inside the white space that a `strip_right` token has absorbed.
   size_t white_space_end = 0;
   for (size_t position = 0; position < text.size();) {
     const bool possible = first_bytes_[static_cast<unsigned char>(text[position])];
@@ -99,14 +99,15 @@ std::vector<AddedTokenFinder::Piece> AddedTokenFinder::split(
 
 AddedTokens::AddedTokens(const TokenizerSetting& setting, const TokenizerConfig& config,
                          const BpeVocabulary& vocabulary, const Normalizer& normalizer) {
-  // The first bounds the time that a byte of text can take, the second the tries' memory.
+  // The first limit bounds the matching time per byte of text, and the second the memory of the tries.
   constexpr size_t max_token_bytes = 1024;
   constexpr size_t max_total_bytes = 8 << 20;
   size_t total_bytes = 0;
   const bool splits_special_tokens = config.splits_special_tokens();
-  // The library numbers new tokens on from the vocabulary, whatever ids the file gives them.
+  // The library numbers new tokens consecutively after the vocabulary, whatever ids the file gives them.
   int32_t next_id = vocabulary.count();
-  // A listed token replaces an earlier one with its content. A `named` one does not, and is special.
+  // A token from a list replaces an earlier one with the same content. A `named` one, such as bos_token, does
+  // not, and is always special.
   const auto add = [&](const TokenizerSetting& entry, bool named) {
     const bool bare = named && !entry.is_object();
     const TokenizerSetting content_setting = bare ? entry : entry["content"];

@@ -16,30 +16,34 @@
 #include "text/tokenizer/tokenizer_config.h"
 #include "text/tokenizer/tokenizer_file.h"
 
+// Added tokens, such as <|im_end|>, which are matched whole in the text before BPE runs. Here and in the rest
+// of this folder, "the library" is Hugging Face's `tokenizers`, whose results we reproduce.
+
 namespace infer_dist {
 
 struct AddedToken {
   int32_t id = 0;
-  std::string content;   // as the file has it
-  std::string spelling;  // after the normalizer, if `normalized`
+  std::string content;   // as written in the file
+  std::string spelling;  // what is matched: `content`, after the normalizer if `normalized`
   bool special = false;
-  bool normalized = false;   // looked for after the normalizer has run, not before
-  bool single_word = false;  // not next to a letter, digit or underscore
-  bool strip_left = false;   // takes the white space before it along
+  bool normalized = false;   // matched in the normalized text rather than the raw text
+  bool single_word = false;  // matches only if no letter, digit or underscore is next to it
+  bool strip_left = false;   // the match includes the white space before it
   bool strip_right = false;
-  bool left_as_text = false;  // by `split_special_tokens`
+  bool left_as_text = false;  // never matched, because of `split_special_tokens`
 };
 
-// Finds added tokens in a text: the leftmost, and the longest of those.
+// Splits a text at its added tokens, taking the leftmost and then the longest match.
 class AddedTokenFinder {
  public:
   struct Piece {
     std::string_view text;         // never empty
-    std::optional<int32_t> token;  // nothing for the text between tokens
+    std::optional<int32_t> token;  // unset for the text between tokens
   };
 
   void add(const AddedToken& token);
-  // `stays_text`, if given, is asked about each token that is found, with the offset of its spelling.
+  // If `stays_text` is given, it is called with each match and its offset. Returning true leaves that match
+  // as plain text.
   std::vector<Piece> split(std::string_view text,
                            const std::function<bool(const AddedToken&, size_t)>& stays_text = {}) const;
 
@@ -51,14 +55,13 @@ class AddedTokenFinder {
   std::bitset<256> first_bytes_;
   std::unordered_map<size_t, size_t> edges_;       // 256 * node + byte -> node
   std::unordered_map<size_t, AddedToken> tokens_;  // by the node where they end
-  // \w as the library has it here.
+  // The library's definition of \w, for `single_word`.
   TextPattern word_character_ =
       TextPattern::regex(R"([\p{L}\p{M}\p{Nd}\p{Nl}\p{Pc}\x{200C}\x{200D}\x{24B6}-\x{24E9})"
                          R"(\x{1F130}-\x{1F149}\x{1F150}-\x{1F169}\x{1F170}-\x{1F189}])");
 };
 
-// The "added_tokens" of a tokenizer.json and those of its config, which are matched whole and never reach the
-// model.
+// All added tokens: those of tokenizer.json and those of tokenizer_config.json.
 struct AddedTokens {
   AddedTokens(const TokenizerSetting& setting, const TokenizerConfig& config, const BpeVocabulary& vocabulary,
               const Normalizer& normalizer);

@@ -34,7 +34,7 @@ BpeModel::BpeModel(TokenizerFile& file) : vocabulary_(std::move(file.spellings),
       fallback_bytes_[byte] = vocabulary_.find(fmt::format("<0x{:02X}>", byte)).value_or(absent);
     }
   }
-  // One that the vocabulary lacks does no harm until a text needs it.
+  // An unk_token that is not in the vocabulary is only an error once a text needs it.
   if (!model["unk_token"].is_null()) unknown_ = vocabulary_.find(model["unk_token"].text()).value_or(absent);
   read_merges(file.merges, model["merges"]);
 }
@@ -88,8 +88,8 @@ void BpeModel::spell(std::string_view word, std::vector<Workspace::Symbol>& symb
   };
   const auto fallback = [&](char byte) { return fallback_bytes_[static_cast<unsigned char>(byte)]; };
 
-  // As in the library, an unknown token waits for the next character of the vocabulary, so fallback bytes
-  // overtake it. Without an unknown token, what cannot be spelled is dropped.
+  // As in the library, an unknown token is only emitted at the next known character, so fallback bytes can
+  // overtake it. Without an unk_token, unknown characters are dropped.
   bool unknown_waits = false;
   while (!word.empty()) {
     const std::string_view character = word.substr(0, first_character_length(word));
@@ -135,7 +135,7 @@ void BpeModel::merge(Workspace& workspace) const {
     const Workspace::Candidate candidate = heap.back();
     heap.pop_back();
     const auto position = static_cast<int32_t>(candidate.order);
-    // Earlier merges may have taken one of the pair.
+    // Skip a stale candidate: an earlier merge may have consumed one of its two symbols.
     if (merge_at(position).result != candidate.result) continue;
 
     Workspace::Symbol& left = symbols[position];

@@ -11,21 +11,22 @@
 
 namespace infer_dist {
 
-// The "model" of a tokenizer.json: byte-pair encoding of one word, in O(n log n) for n characters.
+// The "model" of a tokenizer.json: byte-pair encoding (BPE) of one word, in O(n log n) for n characters.
 class BpeModel {
  public:
-  // Memory that one thread reuses from word to word.
+  // Scratch memory that one thread reuses from word to word.
   class Workspace {
     friend class BpeModel;
 
-    // A token in a doubly linked list. One that was merged into its left neighbour is `absent`.
+    // A node in the word's doubly linked list of tokens. Once merged into its left neighbour, its token is
+    // `absent`.
     struct Symbol {
       int32_t token;
       int32_t previous;
       int32_t next;
     };
     struct Candidate {
-      uint64_t order;  // the merge's rank, then the position of its left symbol
+      uint64_t order;  // heap key: the merge's rank in the high half, its position in the low half
       int32_t result;
     };
 
@@ -33,12 +34,12 @@ class BpeModel {
     std::vector<Candidate> heap_;
   };
 
-  // Takes the vocabulary out of `file`.
+  // Moves the vocabulary out of `file`.
   explicit BpeModel(TokenizerFile& file);
 
   const BpeVocabulary& vocabulary() const { return vocabulary_; }
 
-  // Appends to `tokens`.
+  // Appends the word's tokens to `tokens`.
   void encode(std::string_view word, Workspace& workspace, std::vector<int32_t>& tokens) const;
 
  private:
@@ -52,18 +53,18 @@ class BpeModel {
   };
 
   void read_merges(const PackedStrings& merges, const TokenizerSetting& setting);
-  // The slot that holds this pair's merge, or the free one where it belongs.
+  // The hash table slot that holds this pair's merge, or the free slot where it would go.
   size_t slot_of(int32_t left, int32_t right) const;
   void spell(std::string_view word, std::vector<Workspace::Symbol>& symbols) const;
   void merge(Workspace& workspace) const;
 
   BpeVocabulary vocabulary_;
-  std::vector<Merge> merges_;                    // hashed with open addressing; a power of two of them
-  std::array<int32_t, 0x800> short_characters_;  // the tokens of the characters of one or two bytes
-  std::array<int32_t, 0x100> fallback_bytes_;    // all absent without byte fallback
+  std::vector<Merge> merges_;  // a hash table with open addressing; its size is a power of two
+  std::array<int32_t, 0x800> short_characters_;  // token by code point, for one- and two-byte characters
+  std::array<int32_t, 0x100> fallback_bytes_;    // token by byte; all `absent` without byte fallback
   std::optional<int32_t> unknown_;
   bool fuse_unknown_;
-  bool ignore_merges_;  // for a word that is a token
+  bool ignore_merges_;  // a word that is in the vocabulary skips the merges
 };
 
 }  // namespace infer_dist

@@ -12,7 +12,7 @@ BpeVocabulary::BpeVocabulary(PackedStrings spellings, std::vector<int32_t> ids)
       slots_(std::bit_ceil(2 * ids_.size() + 1), no_entry),
       entry_of_id_(ids_.empty() ? 0 : std::ranges::max(ids_) + 1, no_entry) {
   for (int32_t entry = 0; entry < std::ssize(ids_); ++entry) {
-    // Of two entries with one spelling, the later counts.
+    // If two entries have the same spelling, the later one wins.
     if (std::exchange(slots_[slot_of(spellings_[entry])], entry) == no_entry) ++count_;
     entry_of_id_[ids_[entry]] = entry;
   }

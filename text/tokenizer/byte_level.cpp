@@ -8,7 +8,7 @@
 namespace infer_dist {
 namespace {
 
-// Visible Latin-1 characters spell themselves. The other 68 bytes take U+0100 and on, in order.
+// Visible Latin-1 characters stand for themselves. The other 68 bytes map to U+0100 and up, in order.
 struct ByteAlphabet {
   constexpr ByteAlphabet() {
     bytes.fill(-1);

@@ -4,12 +4,13 @@
 #include <string>
 #include <string_view>
 
-// GPT-2's alphabet, which spells each byte as one visible character: a space is "Ġ".
+// The alphabet of byte-level BPE, as in GPT-2, which writes each byte as one visible character: a space is
+// "Ġ".
 
 namespace infer_dist {
 
 std::string to_byte_level(std::string_view bytes);
-// Nothing when `spelling` has a character outside the alphabet.
+// Returns nullopt if `spelling` has a character outside the alphabet.
 std::optional<std::string> from_byte_level(std::string_view spelling);
 
 }  // namespace infer_dist

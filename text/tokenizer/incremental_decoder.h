@@ -8,18 +8,18 @@
 
 namespace infer_dist {
 
-// Turns a stream of tokens into text, in constant time a token. The tokenizer must outlive it.
-// The pieces add up to Tokenizer::decode, but for one case: where a run of byte-fallback tokens is not
-// valid UTF-8, decode replaces all of the run, and this only the stray bytes.
+// The streaming detokeniser, which takes constant time per token. The tokenizer must outlive it. The pieces
+// add up to Tokenizer::decode, with one exception: if a run of byte-fallback tokens is invalid UTF-8,
+// `decode` replaces the whole run, and this class only the stray bytes.
 class IncrementalDecoder {
  public:
-  // The prompt is only context: after one, a first word keeps the space before it. A character that
-  // the prompt leaves unfinished belongs to the output.
+  // The prompt produces no text, but gives context: after a prompt, the first word keeps its leading space. A
+  // character that the prompt leaves unfinished belongs to the output.
   IncrementalDecoder(const Tokenizer& tokenizer, std::span<const int32_t> prompt, bool skip_special_tokens);
 
-  // The text that `token` completes, as valid UTF-8. Empty while a character is unfinished.
+  // Returns the text that `token` completes, as valid UTF-8. It is empty while a character is unfinished.
   std::string push(int32_t token);
-  // What is left at the end: U+FFFD for an unfinished character.
+  // Flushes the decoder at the end. An unfinished character becomes U+FFFD.
   std::string finish();
 
  private:

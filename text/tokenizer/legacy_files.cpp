@@ -9,7 +9,7 @@
 namespace infer_dist {
 namespace {
 
-// Copying or printing a deeply nested value would overflow the stack.
+// Parses with a depth limit, since copying or printing a deeply nested value would overflow the stack.
 nlohmann::json parse_token_file(std::string_view name, std::string_view text) {
   const auto limit_depth = [&](int depth, nlohmann::json::parse_event_t, nlohmann::json&) {
     if (depth > 64) throw InputError("{} is nested too deeply", name);
@@ -30,7 +30,7 @@ std::string merge_legacy_token_files(const TokenizerFiles& files) {
   nlohmann::json added = parse_token_file("added_tokens.json", files.added_tokens);
   if (added.empty()) return config.dump();
 
-  // Where tokenizer.json lists a token too, its flags count.
+  // Skip tokens that tokenizer.json lists too, so that its flags for them are kept.
   for (const nlohmann::json& entry :
        parse_token_file("tokenizer.json", files.tokenizer).value("added_tokens", nlohmann::json())) {
     if (entry.contains("content") && entry["content"].is_string())

@@ -13,8 +13,8 @@
 namespace infer_dist {
 namespace {
 
-// One of Unicode's four normalization forms. utf8proc_map is not used, since it orders a run of marks
-// in quadratic time.
+// Applies NFC, NFD, NFKC or NFKD. It avoids utf8proc_map, which sorts a run of combining marks in quadratic
+// time.
 class NormalForm {
  public:
   NormalForm(bool compose, bool compatibility)
@@ -25,12 +25,13 @@ class NormalForm {
   std::string operator()(std::string_view text, size_t /*max_bytes*/) const {
     std::string result;
     result.reserve(text.size());
-    std::vector<utf8proc_int32_t> run;  // decomposed, not yet written
+    std::vector<utf8proc_int32_t> run;  // code points that are decomposed but not yet written
     while (!text.empty()) {
       const std::string_view character = text.substr(0, first_character_length(text));
       const char32_t code_point = first_code_point(character);
       text.remove_prefix(character.size());
-      // An ASCII character can only join with what follows it, and never with more ASCII.
+      // Fast path: an ASCII character that is followed by ASCII or the end composes with nothing, and is
+      // copied. So is a character that the library's Unicode version does not normalize.
       if (code_point < 0x80 ? text.empty() || first_character_length(text) == 1
                             : is_kept_from_normalization(code_point)) {
         write(run, result);

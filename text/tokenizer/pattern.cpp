@@ -48,7 +48,7 @@ class TextPattern::Compiled {
       throw InputError("tokenizer.json: {} in the regular expression {}", pcre2_message(error),
                        quote(expression));
     }
-    // Where the system forbids executable memory this fails, and matching falls to the interpreter.
+    // The result is ignored: if the system forbids executable memory, PCRE2 falls back to its interpreter.
     pcre2_jit_compile(code_.get(), PCRE2_JIT_COMPLETE);
   }
 
@@ -68,14 +68,14 @@ class TextPattern::Compiled {
     size_t last_end = std::string_view::npos;
     while (true) {
       int result = search(from, 0);
-      // The interpreter backtracks on the heap.
+      // If the JIT's stack overflows, retry with the interpreter, which backtracks on the heap.
       if (result == PCRE2_ERROR_JIT_STACKLIMIT) result = search(from, PCRE2_NO_JIT);
       if (result == PCRE2_ERROR_NOMATCH) break;
       if (result < 0) {
         throw InputError("the tokenizer's regular expression {} fails on this text: {}", quote(expression_),
                          pcre2_message(result));
       }
-      // As in the library, an empty match does not count where another one ends.
+      // As in the library, an empty match at the end of the previous match does not count.
       if (bounds[1] != last_end) matches.push_back(text.substr(bounds[0], bounds[1] - bounds[0]));
       from = last_end = bounds[1];
       if (from == text.size()) break;
@@ -85,7 +85,8 @@ class TextPattern::Compiled {
   }
 
  private:
-  // Room for any expression that is linear in the text, and an end to one that is exponential.
+  // These limits are enough for any expression that is linear in the text, and stop one that backtracks
+  // exponentially.
   static Pcre2Pointer<pcre2_match_context> limits_for(size_t bytes) {
     constexpr uint32_t max_heap_kibibytes = 1 << 20;
     auto context = own_pcre2(pcre2_match_context_create(nullptr), pcre2_match_context_free);

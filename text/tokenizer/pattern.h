@@ -10,20 +10,20 @@
 
 namespace infer_dist {
 
-// A string or a regular expression to look for in valid UTF-8. Thread-safe.
+// A literal string or a regular expression to search for in valid UTF-8. Thread-safe.
 class TextPattern {
  public:
   static TextPattern literal(std::string text);
-  // In the syntax that Oniguruma, the engine of the `tokenizers` library, shares with PCRE2. Anything
-  // else is an InputError.
+  // The library uses the Oniguruma regex engine, and we use PCRE2. Syntax on which they may differ throws
+  // InputError.
   static TextPattern regex(std::string_view expression);
-  // From {"String": ...} or {"Regex": ...}.
+  // Reads {"String": ...} or {"Regex": ...} from tokenizer.json.
   static TextPattern read(const TokenizerSetting& setting);
 
   // The matches from left to right, as views into `text`. They do not overlap, and may be empty.
   std::vector<std::string_view> find_all(std::string_view text) const;
-  // A result of more than `max_bytes` is an InputError: a chain of replacements can grow a text without
-  // bound.
+  // Throws InputError if the result exceeds `max_bytes`, since a chain of replacements can grow a text
+  // without bound.
   std::string replace_all(std::string_view text, std::string_view replacement, size_t max_bytes) const;
 
  private:
@@ -33,7 +33,7 @@ class TextPattern {
   std::shared_ptr<const Compiled> compiled_;  // null for a literal
 };
 
-// What the stages of a normalizer or decoder may make of a text of `bytes`.
+// The largest output that a normalizer or decoder may make from a text of this size.
 constexpr size_t max_rewritten_size(size_t bytes) { return 64 * bytes + 4096; }
 
 }  // namespace infer_dist

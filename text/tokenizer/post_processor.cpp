@@ -8,7 +8,7 @@ PostProcessor::PostProcessor(const TokenizerSetting& setting) {
   bool has_template = false;
   for (const TokenizerSetting& stage : setting.stages("processors")) {
     if (stage.type() == "ByteLevel") {
-      // It only moves the tokens' offsets in the text.
+      // Nothing to do: this stage only adjusts token offsets, which we do not report.
       stage.allow({"add_prefix_space", "trim_offsets", "use_regex"});
     } else if (stage.type() == "TemplateProcessing") {
       if (std::exchange(has_template, true)) stage.refuse("only one TemplateProcessing stage is supported");

@@ -8,7 +8,7 @@
 namespace infer_dist {
 namespace {
 
-// What becomes of the parts of a text that a pattern matches.
+// The `behavior` of a Split stage: what happens to the parts of the text that its pattern matches.
 enum class Delimiters { removed, isolated, merged_with_previous, merged_with_next, contiguous };
 
 Delimiters read_delimiters(const TokenizerSetting& setting) {
@@ -35,7 +35,7 @@ struct SplitStage {
   }
 
   void operator()(PreTokenizer::Word word, const PreTokenizer::Sink& sink) const {
-    size_t begin = 0;  // of the parts that were joined so far
+    size_t begin = 0;  // [begin, end) is the word being collected
     size_t end = 0;
     bool after_delimiter = false;
     const auto flush = [&] {
@@ -61,7 +61,7 @@ struct SplitStage {
 
 SplitStage read_digits_stage(const TokenizerSetting& setting) {
   setting.allow({"individual_digits"});
-  // Here alone the library follows Unicode 17.
+  // The library's digit test follows Unicode 17, unlike its regexes, so the newer digits are added by hand.
   const std::string digit = R"([\p{N}\x{11DE0}-\x{11DE9}\x{16FF4}-\x{16FF6}])";
   return {TextPattern::regex(setting["individual_digits"].flag(false) ? digit : digit + '+')};
 }
@@ -74,7 +74,7 @@ void add_byte_level_stages(const TokenizerSetting& setting, std::vector<PreToken
     });
   }
   if (setting["use_regex"].flag(true)) {
-    // GPT-2's rule for words, which the file format implies.
+    // GPT-2's regex for words, which tokenizer.json implies but does not contain.
     stages.emplace_back(SplitStage{
         TextPattern::regex(R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)")});
   }
@@ -142,7 +142,7 @@ void PreTokenizer::split_from(size_t stage, Word text, const Sink& sink) const {
     return;
   }
   const auto next = [&](Word word) { split_from(stage + 1, word, sink); };
-  // A reference fits into the std::function without an allocation.
+  // std::cref lets the std::function hold the lambda without a heap allocation.
   stages_[stage](text, std::cref(next));
 }
 

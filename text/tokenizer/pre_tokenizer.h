@@ -7,9 +7,12 @@
 
 #include "text/tokenizer/tokenizer_file.h"
 
+// The tokenizer's stage that splits a text into words before BPE.
+
 namespace infer_dist {
 
-// SentencePiece's way to write spaces. Both a pre-tokenizer and a decoder have these settings.
+// SentencePiece's convention of writing spaces as "▁". The pre-tokenizer and the decoder both have these
+// settings.
 struct Metaspace {
   enum class Prepend { always, first, never };
 
@@ -25,14 +28,14 @@ class PreTokenizer {
  public:
   struct Word {
     std::string_view text;  // valid only during the call that receives it
-    bool at_start;          // of the whole input, with no added token before it
+    bool at_start;          // the word begins the whole input, with no added token before it
   };
   using Sink = std::function<void(Word)>;
   using Stage = std::function<void(Word, const Sink&)>;
 
   explicit PreTokenizer(const TokenizerSetting& setting);
 
-  // Hands the words that are not empty to `sink`, in order.
+  // Passes each non-empty word to `sink`, in order.
   void split(Word text, const Sink& sink) const { split_from(0, text, sink); }
 
  private:

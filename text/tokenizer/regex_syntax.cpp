@@ -21,7 +21,7 @@ RegexConstruct read_regex_escape(std::string_view rest) {
   if (rest.size() < 2) return {1, false};
   const char letter = rest[1];
   if (letter == 'p' || letter == 'P') {
-    // General categories only: the two engines give scripts different members.
+    // Allow only general categories such as \p{L}. The two engines disagree on the members of scripts.
     const std::string_view property = rest.substr(0, length_through_brace(rest));
     return {property.size(), property.size() >= 5 && property.size() <= 6 && property[2] == '{' &&
                                  std::string_view("LMNPSZC").find(property[3]) != std::string_view::npos};
@@ -36,7 +36,8 @@ RegexConstruct read_regex_escape(std::string_view rest) {
 }
 
 RegexConstruct read_regex_class_member(std::string_view rest, bool nested) {
-  // Oniguruma intersects classes. An inner class must be a plain list whose brackets touch no range.
+  // Reject set operations, which only Oniguruma has. A nested class must be a plain list, with no range next
+  // to its brackets.
   for (const std::string_view pair : {"&&", "[^", "[:", "[]", "[-", "-["}) {
     if (rest.starts_with(pair)) return {2, false};
   }
@@ -54,7 +55,7 @@ RegexConstruct read_regex_operator(std::string_view rest) {
   if (rest.front() == '{') {
     const size_t end = rest.find_first_not_of("0123456789,", 1);
     if (end == std::string_view::npos || rest[end] != '}') return {1, true};
-    // To Oniguruma {,n} is a count, and {n,m}+ and {n}? repeat the repetition.
+    // Oniguruma reads {,n} as a count, and {n,m}+ and {n}? as repeating the repetition. PCRE2 does not.
     const std::string_view after = rest.substr(end + 1, 1);
     const bool exact = rest.substr(0, end).find(',') == std::string_view::npos;
     if (after == "+" || (exact && after == "?")) return {end + 2, false};
@@ -67,7 +68,7 @@ RegexConstruct read_regex_operator(std::string_view rest) {
 
 std::string to_pcre2_syntax(std::string_view expression) {
   std::string translated;
-  int classes = 0;  // that are open
+  int classes = 0;  // the depth of open character classes
   for (std::string_view rest = expression; !rest.empty();) {
     const char first = rest.front();
     const RegexConstruct construct = first == '\\' ? read_regex_escape(rest)
@@ -77,13 +78,14 @@ std::string to_pcre2_syntax(std::string_view expression) {
       throw InputError("tokenizer.json: {} is not supported in the regular expression {}",
                        quote(repair_utf8(rest.substr(0, construct.length))), quote(expression));
     }
-    // A bracket that comes first in a class is a member of it.
+    // A "]" at the very start of a class is a literal member.
     const size_t opening = rest.starts_with("[]") ? 2 : rest.starts_with("[^]") ? 3 : 0;
     const std::string_view piece = rest.substr(0, std::max(construct.length, opening));
     if (first == '[') ++classes;
     const bool inner_bracket = (first == '[' || first == ']') && classes > 1;
     if (first == ']' && classes > 0) --classes;
-    // An inner class adds its members to the outer. \E means nothing, but keeps its neighbours apart.
+    // Flatten a nested class by replacing its brackets with \E, which matches nothing but keeps its
+    // neighbours apart.
     translated += inner_bracket ? "\\E" : piece;
     rest.remove_prefix(piece.size());
   }

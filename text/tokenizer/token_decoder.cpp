@@ -13,7 +13,7 @@
 namespace infer_dist {
 namespace {
 
-// Reads "<0x0A>".
+// Parses a byte-fallback token such as "<0x0A>".
 std::optional<char> parse_fallback_byte(std::string_view spelling) {
   if (spelling.size() != 6 || !spelling.starts_with("<0x") || !spelling.ends_with('>')) return std::nullopt;
   unsigned char byte = 0;
@@ -93,7 +93,7 @@ TokenDecoder::Piece TokenDecoder::piece_of(std::string_view spelling, bool is_fi
 
 std::string TokenDecoder::repair(std::string_view bytes) const {
   if (bytes_ != Bytes::fallback) return repair_utf8(bytes);
-  // Each stray byte was a token, and gets a U+FFFD of its own.
+  // With byte fallback each stray byte was its own token, so each gets its own U+FFFD.
   std::string text;
   for (size_t valid = valid_utf8_length(bytes); valid < bytes.size(); valid = valid_utf8_length(bytes)) {
     text.append(bytes.substr(0, valid)).append(replacement_character);
@@ -113,7 +113,7 @@ void TokenDecoder::strip(std::string& text, int32_t& allowance) const {
 
 std::string TokenDecoder::decode(std::span<const std::string_view> spellings) const {
   std::string bytes;
-  std::string run;  // of fallback bytes: the library gives up on all of it when any part is invalid
+  std::string run;  // consecutive fallback bytes; the library replaces them all if any is invalid
   const auto end_run = [&] {
     if (is_valid_utf8(run)) {
       bytes += run;

@@ -11,20 +11,21 @@
 
 namespace infer_dist {
 
-// The "decoder" of a tokenizer.json. Its stages must come in an order that can be streamed: those that
-// rewrite single tokens, then those that join them, then one that strips the text's beginning.
+// The "decoder" of a tokenizer.json, which turns token spellings back into text. Its stages must come in an
+// order that can be streamed: those that rewrite single tokens, then those that join them, then one that
+// strips the start of the text.
 class TokenDecoder {
  public:
   explicit TokenDecoder(const TokenizerSetting& setting);
 
   std::string decode(std::span<const std::string_view> spellings) const;
 
-  // The steps of `decode`, for streams.
+  // The three steps of `decode`, for IncrementalDecoder: a token's bytes, UTF-8 repair, and stripping.
   std::string bytes_of(std::string_view spelling, bool is_first) const {
     return piece_of(spelling, is_first).bytes;
   }
   std::string repair(std::string_view bytes) const;
-  // `allowance` starts at max_stripped(), and is used up by the first text that stays.
+  // Strips leading characters. `allowance` starts at max_stripped(), and drops to 0 once any text is kept.
   void strip(std::string& text, int32_t& allowance) const;
   int32_t max_stripped() const { return max_stripped_; }
 

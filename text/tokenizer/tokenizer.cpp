@@ -17,22 +17,24 @@ Ranges overlapping(Ranges ranges, size_t begin, size_t end) {
           std::ranges::lower_bound(ranges, end, {}, &UntrustedRanges::Range::begin)};
 }
 
-// `ranges` stand for those of `quoted` from index `first` on, in the text that has the token at `offset`.
+// Whether the token found at `offset` overlaps an untrusted range and is to stay text. `ranges` are those of
+// `untrusted` from index `first` on, mapped to the text being searched.
 bool stays_plain_text(const AddedToken& token, size_t offset, const UntrustedRanges& untrusted, Ranges ranges,
                       size_t first) {
   const size_t end = offset + token.spelling.size();
-  // A space that the normalizer has put before the token's content may be a user's, and does not count.
+  // Ignore a space that the normalizer has prefixed to the token. It may come from a user's text even if the
+  // token itself is the template's.
   const size_t begin = token.spelling.ends_with(token.content) ? end - token.content.size() : offset;
   return std::ranges::any_of(overlapping(ranges, begin, end), [&](const UntrustedRanges::Range& range) {
     return untrusted.stays_text(first + (&range - ranges.data()), token.content, token.special);
   });
 }
 
-// Where `ranges` lie after the normalizer has run over `piece`, which begins at `start` in their text.
+// Maps `ranges` to offsets in the normalized `piece`, which begins at offset `start` of the raw text.
 std::vector<UntrustedRanges::Range> normalized_ranges(Ranges ranges, std::string_view piece, size_t start,
                                                       const Normalizer& normalizer) {
-  // Each stretch between two offsets is measured together with the one before it, since a normalizer may add
-  // a prefix or join characters. That takes linear time, unlike normalizing every prefix of the piece.
+  // Each stretch between two offsets is normalized together with the previous stretch, since a normalizer may
+  // add a prefix or compose characters. That takes linear time, unlike normalizing every prefix of the piece.
   size_t before = 0;
   size_t last = 0;
   size_t mapped = 0;
@@ -65,14 +67,16 @@ Tokenizer::Parts::Parts(TokenizerFile& file, const TokenizerConfig& config)
 std::optional<std::string_view> Tokenizer::Parts::spelling(int32_t token, bool skip_special_tokens) const {
   const auto found = added.by_id.find(token);
   if (found == added.by_id.end()) return model.vocabulary().spelling(token);
-  // By id. The library goes by spelling, and so lets one through that the normalizer has changed.
+  // Special tokens are skipped by id. The library skips by spelling, and so misses those that the normalizer
+  // changes.
   if (skip_special_tokens && found->second.special) return std::nullopt;
   return found->second.spelling;
 }
 
 Tokenizer::Tokenizer(std::string_view tokenizer_json, std::string_view config_json) {
   TokenizerFile file(tokenizer_json);
-  // Truncation and padding are left over from training; transformers switches them off too.
+  // "truncation" and "padding" are accepted and ignored. They are left over from training, and transformers
+  // turns them off too.
   file.root().allow({"version", "truncation", "padding", "added_tokens", "normalizer", "pre_tokenizer",
                      "model", "post_processor", "decoder"});
   const TokenizerSetting version = file.root()["version"];
@@ -109,7 +113,7 @@ std::vector<int32_t> Tokenizer::encode(std::string_view text, bool add_special_t
     const std::string normalized = parts_->normalizer.normalize(raw.text);
     const size_t start = raw.text.data() - text.data();
     const Ranges inside = overlapping(untrusted.ranges, start, start + raw.text.size());
-    std::vector<UntrustedRanges::Range> moved;  // made when a token is found, which is rare
+    std::vector<UntrustedRanges::Range> moved;  // computed only if a token is found, which is rare
     const auto stays_in_piece = [&](const AddedToken& token, size_t offset) {
       if (inside.empty()) return false;
       if (moved.empty()) moved = normalized_ranges(inside, raw.text, start, parts_->normalizer);

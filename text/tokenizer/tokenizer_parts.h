@@ -16,10 +16,12 @@
 
 namespace infer_dist {
 
+// The stages of a Tokenizer, in a private header that it shares with IncrementalDecoder.
 struct Tokenizer::Parts {
   Parts(TokenizerFile& file, const TokenizerConfig& config);
 
-  // What the decoder is given for a token. Nothing for one that is skipped, or that the tokenizer lacks.
+  // The token's spelling, as input for the decoder. Returns nullopt for a skipped special token or an unknown
+  // id.
   std::optional<std::string_view> spelling(int32_t token, bool skip_special_tokens) const;
 
   Normalizer normalizer;

@@ -14,9 +14,9 @@ struct CodePointRun {
   char32_t stand_in = 0;
 };
 
-// The characters whose general category changed between Unicode 14 and 16, each run with the nearest
-// older character of its category; and U+180E, which is a space only to PCRE2. The end-to-end tests
-// compare every code point with the library, and show the first that differs.
+// The characters whose general category changed between Unicode 14 and 16, each run with an older stand-in of
+// the same category. U+180E is included because only PCRE2 takes it for a space. The end-to-end tests compare
+// every code point with the library, and show the first that differs.
 constexpr CodePointRun recent_characters[] = {
     {0x0897, 0x0897, 0x0898},    {0x0CF3, 0x0CF3, 0x0D02},    {0x0ECE, 0x0ECE, 0x0ECD},
     {0x180E, 0x180E, 0x200B},    {0x1B4E, 0x1B4F, 0x1B5A},    {0x1B7F, 0x1B7F, 0x1B7E},

@@ -1,4 +1,4 @@
-// Hermes, Qwen 2.5 and 3, Granite 4 and others:
+// The tool call format of Hermes, Qwen 2.5 and 3, Granite 4 and others:
 //
 //   <tool_call>
 //   {"name": "f", "arguments": {...}}

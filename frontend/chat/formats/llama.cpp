@@ -1,4 +1,4 @@
-// Llama 3.1 to 3.3. The tag is optional at the beginning of the answer:
+// The tool call format of Llama 3.1 to 3.3. The tag is optional at the beginning of the answer:
 //
 //   <|python_tag|>{"name": "f", "parameters": {...}}; {"name": "g", "parameters": {...}}
 
@@ -18,7 +18,7 @@ bool take_llama_calls(std::string_view& text, Tools tools, std::vector<ToolCall>
   return false;
 }
 
-// Always one call, since the templates refuse a message that has more.
+// Always a single call, since Llama's templates reject a message with more.
 Structure llama_structure(Tools tools, bool /*several*/, const Tokenizer& tokenizer) {
   return Structure::sequence({Structure::optional(Structure::marker(python_tag, tokenizer)),
                               open_json_call(tools, "parameters"), "}"});

@@ -1,4 +1,4 @@
-// Mistral's three generations. The model may leave out the ids, and those that it writes are replaced:
+// Mistral's three tool call formats. The model may leave out the ids, and we replace those that it writes:
 //
 //   [TOOL_CALLS][{"name": "f", "arguments": {...}, "id": "a1b2c3d4e"}, ...]    Nemo
 //   [TOOL_CALLS]f[CALL_ID]a1b2c3d4e[ARGS]{...}                                 Small 3.2
@@ -15,7 +15,7 @@ constexpr std::string_view mistral_calls = "[TOOL_CALLS]";
 constexpr std::string_view mistral_id = "[CALL_ID]";
 constexpr std::string_view mistral_args = "[ARGS]";
 
-// The templates refuse any other id.
+// Mistral's templates only accept ids of nine letters or digits.
 constexpr size_t mistral_id_length = 9;
 constexpr std::string_view mistral_id_characters =
     "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ";

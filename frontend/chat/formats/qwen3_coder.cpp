@@ -1,5 +1,5 @@
-// Qwen3-Coder, Qwen 3.5, Nemotron 3 and others. Strings have no quotes, so only the tool's schema tells the
-// string "1" from the number:
+// The tool call format of Qwen3-Coder, Qwen 3.5, Nemotron 3 and others. Strings have no quotes, so only the
+// tool's schema tells the string "1" from the number:
 //
 //   <tool_call>
 //   <function=f>
@@ -19,7 +19,7 @@ constexpr std::string_view coder_open = "<tool_call>";
 constexpr std::string_view coder_close = "</tool_call>";
 constexpr MemberTags parameter_tags{"<parameter=", ">", "</parameter>"};
 
-// Takes the text before `tag`, and the tag.
+// Consumes everything up to and including `tag`, and returns the text before the tag.
 std::optional<std::string_view> take_until(std::string_view& text, std::string_view tag) {
   const size_t at = text.find(tag);
   if (at == std::string_view::npos) return std::nullopt;
@@ -37,7 +37,8 @@ bool take_coder_call(std::string_view& text, Tools tools, std::vector<ToolCall>&
   while (take_marker(text, parameter_tags.before_name)) {
     const std::optional<std::string_view> name = take_until(text, parameter_tags.after_name);
     std::optional<std::string_view> value = take_until(text, parameter_tags.after_value);
-    // A value that was never closed would swallow the next parameter.
+    // An opening tag inside a value means that the value was never closed and has swallowed the next
+    // parameter.
     if (!name || !value || value->find(parameter_tags.before_name) != std::string_view::npos) return false;
     if (value->starts_with('\n')) value->remove_prefix(1);
     if (value->ends_with('\n')) value->remove_suffix(1);

@@ -5,7 +5,8 @@
 #include "text/jinja/error.h"
 #include "text/jinja/operators.h"
 
-// Only the methods that attribute_of gives a value are called on it.
+// The methods of dicts, lists, tuples and `loop`. They need not check their subject's type, since
+// attribute_of only returns the methods that a value has.
 
 namespace infer_dist::jinja {
 namespace {

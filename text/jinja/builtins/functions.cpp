@@ -1,3 +1,5 @@
+// The global functions of templates, such as range, namespace and strftime_now.
+
 #include <algorithm>
 #include <array>
 #include <ctime>
@@ -11,10 +13,10 @@
 namespace infer_dist::jinja {
 namespace {
 
-// The last three are defined, as in Jinja, but cannot be called.
+// The last three count as defined, as in Jinja, but calling them is not supported.
 constexpr std::string_view function_names[] = {"namespace", "raise_exception", "range",  "strftime_now",
                                                "dict",      "cycler",          "joiner", "lipsum"};
-constexpr size_t longest_range = 100'000;  // the sandbox's
+constexpr size_t longest_range = 100'000;  // the limit of Jinja's sandbox
 
 std::vector<Value> given_entries(Call& call) {
   std::vector<Value> entries;
@@ -49,7 +51,7 @@ Value make_range(Call& call) {
   return call.arena.keep(Kind::range, std::move(items));
 }
 
-// In UTC, so that a job may move to a host in another time zone.
+// Implements strftime_now. It uses UTC, so that a job can resume on a host in another time zone.
 Value format_time(Call& call, std::time_t now) {
   constexpr std::string_view directives = "aAbBcCdDeFgGhHIjklmMnpPrRStTuUVwWxXyY%";
   std::tm parts{};

@@ -1,3 +1,5 @@
+// The filters of lists, dicts and other iterables, such as map, selectattr and sort.
+
 #include <algorithm>
 
 #include "text/jinja/access.h"
@@ -10,8 +12,8 @@
 namespace infer_dist::jinja {
 namespace {
 
-// `path` is None for the item itself, an index, or a text such as "function.arguments.0". `fallback`, unless
-// it is None, stands for what is missing.
+// Resolves a filter's `attribute` argument. `path` is None for the item itself, an index, or a dotted path
+// such as "function.arguments.0". Unless `fallback` is None, it replaces a missing value.
 Value follow_path(Arena& arena, Value item, Value path, Value fallback = {}) {
   if (path.is(Kind::none)) return item;
   const Value keys = path.is(Kind::string) ? apply_method({arena, "split", path, {Value::string(".")}})
@@ -31,7 +33,7 @@ struct KeyedItem {
   Value item;
 };
 
-// With the keys that they are compared by.
+// Pairs each item with its sort key.
 std::vector<KeyedItem> with_keys(Arena& arena, const std::vector<Value>& items, Value case_sensitive,
                                  Value path) {
   std::vector<KeyedItem> keyed;
@@ -100,7 +102,7 @@ Value unique_filter(Call& call) {
   return make_generator(call.arena, std::move(items));
 }
 
-// These filters take anything false, such as None, for an empty list.
+// As in Jinja, `map` and the `select` family treat a falsy subject, such as None, as an empty list.
 std::vector<Value> items_unless_false(Call& call) {
   return call.subject.is_true() ? subject_items(call) : std::vector<Value>();
 }
@@ -146,7 +148,7 @@ Value sum_filter(Call& call) {
   Value sum = call.get(1, "start", Value::integer(0));
   for (const Value item : subject_items(call)) {
     sum = compute(call.arena, "+", sum, follow_path(call.arena, item, path));
-    // Python's versions round it differently.
+    // Float sums are rejected because Python versions round them differently.
     if (sum.is(Kind::real, Kind::string)) refuse("the sum of {} values", sum.type_name());
   }
   return sum;

@@ -6,7 +6,7 @@
 #include "text/jinja/error.h"
 #include "text/jinja/printing.h"
 
-// apply_method has paid for one pass over the subject.
+// Python's string methods. apply_method has already charged the arena for one pass over the subject.
 
 namespace infer_dist::jinja {
 namespace {
@@ -69,8 +69,8 @@ Value remove_end(Call& call) {
   return Value::string(text.substr(at_start ? length : 0, text.size() - length));
 }
 
-// Cuts at most `cuts` times, or without end if that is negative. An empty separator lies around each
-// character.
+// Splits at most `cuts` times, or without limit if that is negative. An empty separator matches around each
+// character, as in str.replace.
 std::vector<Value> cut_at(Arena& arena, std::string_view text, std::string_view separator, int64_t cuts) {
   std::vector<Value> pieces;
   for (; cuts != 0; cuts -= cuts > 0) {
@@ -103,7 +103,7 @@ std::string_view backwards(Arena& arena, std::string_view text) {
   return arena.keep(std::move(reversed)).text();
 }
 
-// From the right, it cuts the reversed text.
+// Splitting from the right is done by splitting the reversed text.
 std::vector<Value> split_text(Call& call, Value separator, int64_t cuts, bool from_right) {
   const auto facing = [&](std::string_view text) { return from_right ? backwards(call.arena, text) : text; };
   const std::string_view text = facing(call.subject.text());
@@ -111,7 +111,7 @@ std::vector<Value> split_text(Call& call, Value separator, int64_t cuts, bool fr
                                   ? cut_at_spaces(call.arena, text, cuts)
                                   : cut_at(call.arena, text, facing(separator.as_string()), cuts);
   if (!from_right) return pieces;
-  // The pieces must point into the subject, to keep its origins.
+  // Map the pieces back to views of the subject, so that they keep its origins.
   for (Value& piece : pieces) {
     const size_t end = text.size() - (piece.text().data() - text.data());
     piece = Value::string(call.subject.text().substr(end - piece.text().size(), piece.text().size()));

@@ -1,3 +1,5 @@
+// Jinja's tests, as in `x is defined`.
+
 #include "text/jinja/call.h"
 #include "text/jinja/error.h"
 #include "text/jinja/operators.h"

@@ -10,7 +10,7 @@
 #include "text/jinja/operators.h"
 #include "text/jinja/printing.h"
 
-// The filters of texts and other single values.
+// The filters of strings and other scalars, such as trim, tojson and default.
 
 namespace infer_dist::jinja {
 namespace {
@@ -30,7 +30,7 @@ Value replace_filter(Call& call) {
   return string_method(call, "replace", std::move(arguments));
 }
 
-// Unlike the method, it begins words only after spaces, hyphens and opening brackets.
+// The `title` filter. Unlike str.title, it begins a word only after a space, a hyphen or an opening bracket.
 std::string title_case(std::string_view text) {
   const auto separates = [](std::string_view rest) {
     return is_space(first_code_point(rest)) ||
@@ -106,7 +106,7 @@ Value default_filter(Call& call) {
                                                                                          : call.subject;
 }
 
-// The subject, or the number that its text spells.
+// The subject as a number, parsed if it is a string. Returns nullopt if it is not one.
 std::optional<Value> read_number(Call& call) {
   if (call.subject.is(Kind::undefined, Kind::huge_integer)) call.subject.reject("a number");
   if (call.subject.is_number()) return call.subject;
@@ -116,7 +116,8 @@ std::optional<Value> read_number(Call& call) {
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
   if (const auto whole = spelled_number<int64_t>(text)) return Value::integer(*whole);
   if (const auto real = spelled_number<double>(text)) return Value::real(*real);
-  // Python also reads underscores, the digits of other scripts, and numbers too large for a double.
+  // Python also parses underscores, digits of other scripts, and numbers too large for a double. Reject those
+  // as unsupported rather than give a different result.
   bool may_be_number = false;
   for (std::string_view rest = text; !rest.empty();) {
     const std::string_view character = take_character(rest);
