@@ -16,7 +16,6 @@ namespace infer_dist {
 // on a background thread, which lets `read` time out when the pipe is silent.
 class ByteStream {
  public:
-  static constexpr std::chrono::milliseconds no_wait{0};
   static constexpr std::chrono::milliseconds wait_forever{-1};
 
   // Reads nothing until the first `read`. `name` appears in error messages.

@@ -57,8 +57,7 @@ struct BatchJob::State {
       return;
     throw InputError(
         "a job of several requests under mpirun needs -o RESULTS: mpirun can lose or damage lines of "
-        "standard "
-        "output, and still exit with code 0");
+        "standard output, and still exit with code 0");
   }
 };
 

@@ -176,8 +176,7 @@ void JobRunner::answer(int64_t line, Completion completion) {
     completion = Completion(RequestError(
         error_codes::context_length_exceeded,
         "the answer outgrew the {} tokens that the KV cache holds of the model's context of {}; use "
-        "--retry-failed "
-        "with more memory, or accept shorter answers with --max-model-len",
+        "--retry-failed with more memory, or accept shorter answers with --max-model-len",
         std::ssize(completion.request().prompt) + completion.request().max_tokens, settings_.contexts.model));
   }
   ++answered_;

@@ -83,8 +83,7 @@ ReadRequest RequestReader::prepare(const InputLine& text) {
   if (const int64_t needed = std::ssize(parsed.prompt) + parsed.max_tokens; needed > engine_context_) {
     throw InputError(
         "line {}{} may need {} tokens of the context of {} that the job's earlier results had, but this "
-        "run's KV "
-        "cache holds only {}; give it more memory or more ranks",
+        "run's KV cache holds only {}; give it more memory or more ranks",
         label.line, input_.place_in_file(), needed, limits_.context_length, engine_context_);
   }
   return request;

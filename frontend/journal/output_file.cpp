@@ -18,9 +18,8 @@ void check_output_name(const std::filesystem::path& name) {
   const std::string ending = Compressor::inner_name(name).extension();
   if (std::ranges::count(other_formats, ending) > 0) {
     throw InputError(
-        "cannot write {}: results are JSON lines, not {}; end the name in .jsonl, or in .jsonl.gz, .zst, .xz "
-        "or "
-        ".bz2 to compress them",
+        "cannot write {}: results are JSON lines, not {}; end the name in .jsonl, or in .jsonl.gz, .zst, "
+        ".xz or .bz2 to compress them",
         name.string(), ending);
   }
   Compressor::check_support(name);

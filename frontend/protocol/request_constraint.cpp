@@ -130,8 +130,7 @@ int32_t call_trigger(const ToolCallFormat& format, const Tokenizer& tokenizer) {
   if (token && !format.may_be_bare) return *token;
   throw RequestError(error_codes::unsupported_request,
                      "a strict tool is not supported with tool_choice auto, since no token marks the "
-                     "beginning of this model's "
-                     "calls: set tool_choice to required, or strict to false");
+                     "beginning of this model's calls: set tool_choice to required, or strict to false");
 }
 
 GrammarSource grammar_source(const ConstraintField& field, const Tokenizer& tokenizer,

@@ -18,8 +18,8 @@ FuzzTarget jinja_fuzz_target() {
     constexpr int64_t max_bytes = 1 << 20;
     jinja::Arena arena({.steps = 50'000, .bytes = max_bytes});
     if (const auto value = jinja::read_json(arena, input)) {
-      const std::string json = jinja::write_json(arena, *value);
-      require_property(jinja::write_json(arena, jinja::read_json(arena, json).value()) == json,
+      const std::string_view json = jinja::to_json(arena, *value).text();
+      require_property(jinja::to_json(arena, jinja::read_json(arena, json).value()).text() == json,
                        "JSON that we wrote reads back");
     }
     const jinja::Template compiled(input);

@@ -16,13 +16,10 @@ std::string_view method_names(Kind kind) {
   switch (kind) {
     case Kind::string:
       return "capitalize casefold center count encode endswith expandtabs find format format_map index "
-             "isalnum "
-             "isalpha isascii isdecimal isdigit isidentifier islower isnumeric isprintable isspace istitle "
-             "isupper join ljust lower lstrip maketrans partition removeprefix removesuffix replace rfind "
-             "rindex "
-             "rjust rpartition rsplit rstrip split splitlines startswith strip swapcase title translate "
-             "upper "
-             "zfill";
+             "isalnum isalpha isascii isdecimal isdigit isidentifier islower isnumeric isprintable isspace "
+             "istitle isupper join ljust lower lstrip maketrans partition removeprefix removesuffix "
+             "replace rfind rindex rjust rpartition rsplit rstrip split splitlines startswith strip "
+             "swapcase title translate upper zfill";
     case Kind::list: return "copy count index";
     case Kind::tuple:
     case Kind::range: return "count index";

@@ -22,7 +22,6 @@ struct JsonStyle {
   std::string_view key_separator = ": ";
   bool sort_keys = false;
 };
-std::string write_json(Arena& arena, Value value, const JsonStyle& style = {});
 // Like json.dumps. The resulting string keeps the origins of the strings in `value`.
 Value to_json(Arena& arena, Value value, const JsonStyle& style = {});
 

@@ -85,12 +85,6 @@ struct JsonWriter {
 
 }  // namespace
 
-std::string write_json(Arena& arena, Value value, const JsonStyle& style) {
-  JsonWriter writer{arena, style};
-  writer.write(value, 0);
-  return std::move(writer.json.bytes);
-}
-
 Value to_json(Arena& arena, Value value, const JsonStyle& style) {
   JsonWriter writer{arena, style};
   writer.write(value, 0);

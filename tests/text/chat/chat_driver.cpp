@@ -39,8 +39,9 @@ std::string answer(std::string_view line, std::map<std::string, ChatTemplate>& t
     outcome = causes.at(static_cast<size_t>(error.cause()));
     text = error.what();
   }
-  return jinja::write_json(
-      arena, arena.keep(jinja::Kind::list, {jinja::Value::string(outcome), jinja::Value::string(text)}));
+  const jinja::Value reply =
+      arena.keep(jinja::Kind::list, {jinja::Value::string(outcome), jinja::Value::string(text)});
+  return std::string(jinja::to_json(arena, reply).text());
 }
 
 }  // namespace

@@ -26,7 +26,8 @@ std::string answer(std::string_view line) {
     text = error.what();
   }
   Arena unspent;
-  return write_json(unspent, unspent.keep(Kind::list, {Value::string(outcome), Value::string(text)}));
+  const Value reply = unspent.keep(Kind::list, {Value::string(outcome), Value::string(text)});
+  return std::string(to_json(unspent, reply).text());
 }
 
 }  // namespace
