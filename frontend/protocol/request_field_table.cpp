@@ -98,7 +98,7 @@ constexpr RequestField rows[] = {
     renamed("sampling_params", move_members_up, any, "[{}]"),
     renamed("guided_decoding", "use structured_outputs"),
     renamed("chat_template", "use --chat-template"),
-    renamed("prompt_token_ids", "give the ids as the prompt"),
+    renamed("prompt_token_ids", "give the ids as the prompt", list),
     renamed("guided_whitespace_pattern", "use disable_any_whitespace in structured_outputs"),
     lacking("guided_regex"),
     lacking("guided_grammar"),

@@ -75,9 +75,13 @@ const IndexedField* find_meant_field(std::string_view name, const nlohmann::json
     if (field.name == name || field.is_neutral(value) || Field::of(body, field.name)) continue;
     if (has_input && (field.name == "prompt" || field.name == "messages")) continue;
     const bool is_short = field.folded_name.size() <= short_name;
+    const bool is_refused = field.support == FieldSupport::refused;
     // Skip rejected fields that are plain words, such as "system": similar words are likely to be columns.
-    if (field.support == FieldSupport::refused && field.name.find('_') == std::string_view::npos) continue;
-    if (field.name == "documents" || (is_short && (field.kinds & kind_of(value)) == 0)) continue;
+    if (is_refused && field.name.find('_') == std::string_view::npos) continue;
+    // As in find_field, a value of another type is never taken for a rejected field.
+    if ((is_short || is_refused) && (field.kinds & kind_of(value)) == 0) continue;
+    // "document" is a common column.
+    if (field.name == "documents") continue;
     return &field;
   }
   return nullptr;

@@ -103,6 +103,12 @@ TEST_F(RequestFields, AreNotConfusedWithTheColumnsOfDataSets) {
                   "reasoning", "speed", "step", "systems", "temprature", "thinking", "tool", "top_n"));
 }
 
+TEST_F(RequestFields, ACountOfPromptTokensIsAColumn) {
+  EXPECT_EQ(refusal_of(line_with(R"("prompt_tokens": 57)")), "");
+  EXPECT_THAT(refusal_of(line_with(R"("prompt_tokens": [5, 7])")),
+              HasSubstr("did you mean prompt_token_ids"));
+}
+
 TEST_F(RequestFields, BesideTheBodyFailUnlessTheyRepeatIt) {
   EXPECT_THAT(refusal_of(R"({"body": {"prompt": "x"}, "max_tokens": 3})"),
               HasSubstr("put max_tokens into body"));
