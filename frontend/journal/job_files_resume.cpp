@@ -22,8 +22,11 @@ constexpr std::string_view changed_output =
 
 // Opens a finished output for random access. A compressed one is first decompressed into a scratch file.
 File open_results(const std::filesystem::path& output) {
-  const OutputContents contents = read_output(output);
-  if (contents.text_bytes == contents.file_bytes) return {output, File::Mode::read};
+  File stored(output, File::Mode::read);
+  // Plain results begin with a brace, and no compression format does.
+  char first = '{';
+  if (stored.size() > 0) stored.read_at(0, &first, 1);
+  if (first == '{' && read_output(output).text_bytes == stored.size()) return stored;
   File text = make_scratch_file(output);
   read_output(output, &text);
   return text;

@@ -3,6 +3,7 @@
 #include <random>
 
 #include "frontend/journal/output_file.h"
+#include "tests/frontend/io/input_encodings.h"
 #include "tests/frontend/job/job_output.h"
 
 namespace infer_dist {
@@ -137,6 +138,25 @@ TEST_F(StoredResults, ACompressedOutputResumesExtendsRetriesAndIsMended) {
     EXPECT_TRUE(generator.added.empty());
     EXPECT_EQ(read_file(options.output), stored) << name;
   }
+}
+
+TEST_F(StoredResults, ACompressedOutputOfTheSameSizeAsItsTextKeepsItsResults) {
+  options.output = folder / "r.jsonl.gz";
+  run_job();
+  const std::string text = decompressed_output();
+  // Pad the file with gzip's optional name field, which follows the header and ends in a NUL.
+  constexpr size_t header_bytes = 10, flags_offset = 3;
+  constexpr char has_name = 8;
+  std::string stored = gzipped(text);
+  stored[flags_offset] = has_name;
+  stored.insert(header_bytes, std::string(text.size() - stored.size() - 1, 'x') + '\0');
+  write_text(options.output, stored);
+
+  write_text(input_path, requests + R"({"prompt": "x"})");
+  generator = {};
+  run_job();
+  EXPECT_EQ(generator.added.size(), 1);
+  EXPECT_THAT(decompressed_output(), testing::StartsWith(text));
 }
 
 TEST_F(StoredResults, TheEndingOfAnotherFormatIsRefused) {
