@@ -89,32 +89,45 @@ class GrammarConstraint : public TokenConstraint {
 // token on. A trigger inside the reasoning does not count.
 class TriggeredConstraint : public TokenConstraint {
  public:
-  TriggeredConstraint(std::unique_ptr<TokenConstraint> grammar, const GrammarSource::Settings& settings)
-      : grammar_(std::move(grammar)),
-        settings_(settings),
-        in_reasoning_(settings.reasoning == GrammarSource::Reasoning::open && settings.close_token >= 0) {}
+  TriggeredConstraint(std::unique_ptr<TokenConstraint> grammar, const GrammarSource::Settings& settings,
+                      const TokenTexts& texts)
+      : grammar_(std::move(grammar)), settings_(settings), texts_(texts) {
+    if (settings.close_token < 0) return;
+    phase_ = settings.reasoning == GrammarSource::Reasoning::open ? Phase::reasoning : Phase::opening;
+  }
 
-  SharedMask allowed() override { return triggered_ ? grammar_->allowed() : nullptr; }
+  SharedMask allowed() override { return phase_ == Phase::calls ? grammar_->allowed() : nullptr; }
 
   bool advance(int32_t token) override {
-    if (token == settings_.open_token && settings_.close_token >= 0) in_reasoning_ = true;
-    if (token == settings_.close_token) in_reasoning_ = false;
-    triggered_ = triggered_ || (token == settings_.trigger_token && !in_reasoning_);
-    return !triggered_ || grammar_->advance(token);
+    phase_ = phase_after(token);
+    return phase_ != Phase::calls || grammar_->advance(token);
   }
 
   std::unique_ptr<TokenConstraint> fork() const override {
-    auto other = std::make_unique<TriggeredConstraint>(grammar_->fork(), settings_);
-    other->in_reasoning_ = in_reasoning_;
-    other->triggered_ = triggered_;
+    auto other = std::make_unique<TriggeredConstraint>(grammar_->fork(), settings_, texts_);
+    other->phase_ = phase_;
     return other;
   }
 
  private:
+  // These must agree with the frontend's ReasoningSplitter, which decides where calls are parsed: reasoning
+  // opens at most once, and only after nothing but white space.
+  enum class Phase { opening, reasoning, answer, calls };
+
+  Phase phase_after(int32_t token) const {
+    if (phase_ == Phase::reasoning) return token == settings_.close_token ? Phase::answer : phase_;
+    if (token == settings_.trigger_token) return Phase::calls;
+    if (phase_ != Phase::opening) return phase_;
+    if (token == settings_.open_token) return Phase::reasoning;
+    const bool has_words = token >= 0 && token < texts_.size() &&
+                           texts_[token].find_first_not_of(" \t\r\n") != std::string::npos;
+    return has_words ? Phase::answer : phase_;
+  }
+
   std::unique_ptr<TokenConstraint> grammar_;
   GrammarSource::Settings settings_;
-  bool in_reasoning_;
-  bool triggered_ = false;
+  const TokenTexts& texts_;
+  Phase phase_ = Phase::answer;
 };
 
 }  // namespace
@@ -130,7 +143,7 @@ std::unique_ptr<TokenConstraint> GrammarCompiler::start(std::string_view grammar
   CachedGrammar& cached = cache_->find(grammar, stop_tokens);
   auto constraint = std::make_unique<GrammarConstraint>(*cache_, cached);
   if (cached.settings.trigger_token < 0) return constraint;
-  return std::make_unique<TriggeredConstraint>(std::move(constraint), cached.settings);
+  return std::make_unique<TriggeredConstraint>(std::move(constraint), cached.settings, cache_->texts());
 }
 
 int64_t GrammarCompiler::cached_bytes() const { return cache_ ? cache_->bytes() : 0; }

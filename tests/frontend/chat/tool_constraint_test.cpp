@@ -130,6 +130,20 @@ TEST_F(ConstrainedCalls, AStrictToolBindsItsArgumentsAndLeavesTextFree) {
   }
 }
 
+TEST_F(ConstrainedCalls, AStrictToolIsFreeOnlyInsideTheReasoning) {
+  use_template(template_with_calls(format_samples().front().calls),
+               {"<tool_call>", "</tool_call>", "<think>", "</think>"});
+  Json request = Json::parse(with_tools());
+  request["tools"][0]["function"]["strict"] = true;
+  const std::string wrong = written(Json::parse(R"([{"name": "note", "arguments": {"other": 1}}])"));
+  context.chat.reasoning = find_reasoning_block("qwen3", &tokenizer);
+  EXPECT_TRUE(allows(request.dump(), "\n<think>" + wrong + "</think>No."));
+  EXPECT_FALSE(allows(request.dump(), "<think>Hm</think>" + wrong));
+  // The reasoning parser reads these as the answer, so the calls would be returned.
+  EXPECT_FALSE(allows(request.dump(), "Well. <think>" + wrong));
+  EXPECT_FALSE(allows(request.dump(), "<think>Hm</think><think>" + wrong));
+}
+
 TEST_F(ConstrainedCalls, AFormatBindsOnlyTheText) {
   const std::string format = R"("response_format": {"type": "json_object"})";
   const Json unchecked = Json::parse(R"([{"name": "note", "arguments": {"other": 1}}])");
