@@ -114,6 +114,10 @@ bool is_request_field(std::string_view name, const nlohmann::json& value) {
   return find_field(name, value) != nullptr;
 }
 
+bool is_own_column(std::string_view name, const nlohmann::json& value, const nlohmann::json& body) {
+  return find_field(name, value) == nullptr && find_meant_field(name, value, body) == nullptr;
+}
+
 bool changes_answer(std::string_view name, const nlohmann::json& value) {
   const IndexedField* field = find_field(name, value);
   return field != nullptr && field->support != FieldSupport::no_effect && !field->is_neutral(value);

@@ -11,6 +11,10 @@ namespace infer_dist {
 // Whether a member of a body is a known field, rather than a column of the user's own.
 bool is_request_field(std::string_view name, const nlohmann::json& value);
 
+// Whether a member of `body` is ignored as a column of the user's own: it is neither a field nor a typo for
+// one.
+bool is_own_column(std::string_view name, const nlohmann::json& value, const nlohmann::json& body);
+
 // Rejects unsupported fields, misspelt fields, and settings wrapped in an object such as "parameters".
 void check_request_fields(const nlohmann::json& body, bool is_chat);
 

@@ -109,6 +109,11 @@ TEST_F(RequestFields, ACountOfPromptTokensIsAColumn) {
               HasSubstr("did you mean prompt_token_ids"));
 }
 
+TEST_F(RequestFields, ThatAreMisspeltAreNotReportedAsIgnored) {
+  const std::string text = line_with(R"("max_token": 3, "source": "a", "extra_body": {"temprature": 0})");
+  EXPECT_THAT(RequestLine({.number = 1, .text = text}).unknown_fields(), ElementsAre("source"));
+}
+
 TEST_F(RequestFields, BesideTheBodyFailUnlessTheyRepeatIt) {
   EXPECT_THAT(refusal_of(R"({"body": {"prompt": "x"}, "max_tokens": 3})"),
               HasSubstr("put max_tokens into body"));
