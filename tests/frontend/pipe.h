@@ -15,7 +15,7 @@ namespace infer_dist {
 class Pipe {
  public:
   Pipe() { EXPECT_EQ(pipe(ends_.data()), 0); }
-  // With these contents and no more.
+  // A pipe that holds `contents` and is then closed for writing.
   explicit Pipe(std::string_view contents) : Pipe() {
     send(contents);
     end();
@@ -30,9 +30,9 @@ class Pipe {
   int reading_end() const { return ends_[0]; }
   std::string path() const { return "/dev/fd/" + std::to_string(ends_[0]); }
   void send(std::string_view text) { EXPECT_EQ(write(ends_[1], text.data(), text.size()), std::ssize(text)); }
-  // The caller closes it.
+  // A stream on the pipe's writing end. The caller must close it.
   std::FILE* writing_stream() const { return fdopen(dup(ends_[1]), "w"); }
-  // Waits for it.
+  // Blocks until a whole line has arrived.
   std::string receive_line() {
     std::array<char, 4096> block{};
     while (received_.find('\n') == std::string::npos) {

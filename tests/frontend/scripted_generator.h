@@ -12,12 +12,12 @@
 
 namespace infer_dist {
 
-// Says what it is told to, and checks that its user keeps to Generator's contract.
+// A fake engine that generates scripted tokens, and checks that its caller follows Generator's contract.
 class ScriptedGenerator : public Generator {
  public:
   // In a script: the logits are not finite at this position.
   static constexpr int32_t overflow = -1;
-  // Of every prompt token, if ranks are asked for.
+  // The rank that every prompt token gets, if ranks are asked for.
   static constexpr int32_t unlikely_rank = 99;
 
   GeneratorLimits sizes{.vocabulary_size = 264, .context_length = 64};
@@ -25,7 +25,8 @@ class ScriptedGenerator : public Generator {
   int tokens_per_step = 1;
   // Every sequence begins with these tokens, and goes on with letters drawn from its seed.
   std::vector<int32_t> script;
-  // If set, it replaces both: the token at this position of the sequence, the prompt included.
+  // If set, it overrides both the script and the letters, and gives the token at a position that counts the
+  // prompt.
   std::function<int32_t(const SequenceRequest&, size_t)> draw;
   std::function<void()> before_step;
 

@@ -14,24 +14,25 @@ class ChatFixture : public JobFixture {
     set_up({});
   }
 
-  // By default with tests/fixtures/templates/chat.jinja.
+  // Loads the tokenizer and the chat template, which is tests/fixtures/templates/chat.jinja unless `flags`
+  // has one.
   void set_up(const ChatFlags& flags, bool special_markers = false) {
     tokenizer = byte_tokenizer({"<think>", "</think>"}, special_markers);
     context.chat = make_chat_context(flags,
                                      {.template_jinja = read_file("tests/fixtures/templates/chat.jinja"),
                                       .tokenizer_config = R"({"bos_token": "<s>"})"},
                                      &tokenizer);
-    context.chat.call_format = &hermes_format();  // the template has a notation of its own
+    context.chat.call_format = &hermes_format();  // the fixture's own notation has no parser
     says("");
   }
 
-  // The model's whole output.
+  // Makes `text` the model's whole output.
   void says(std::string_view text) {
     generator.script = tokenizer.encode(text, false);
     generator.script.push_back(token_eos);
   }
 
-  // A request with one user's message, and these further fields.
+  // A request with one user message, plus the JSON members in `fields`.
   static std::string chat_with(std::string_view fields, std::string_view content = "Hi") {
     return fmt::format(R"({{"messages": [{{"role": "user", "content": {}}}]{}{}}})", Json(content).dump(),
                        fields.empty() ? "" : ", ", fields);

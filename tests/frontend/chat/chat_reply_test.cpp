@@ -16,7 +16,7 @@ class ChatReplies : public ChatFixture {
   void use_parser(const char* parser, Markers markers) {
     set_up({.reasoning_parser = parser}, markers == Markers::special_tokens);
     if (markers != Markers::spelled || *parser == '\0') return;
-    // These tokens cross the ends of the markers.
+    // These tokens straddle the boundaries of the markers.
     tokenizer = byte_tokenizer({">\n\n", "m</"});
     context.chat.reasoning = find_reasoning_block(parser, &tokenizer);
   }

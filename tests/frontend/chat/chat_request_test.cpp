@@ -131,7 +131,7 @@ TEST_F(ChatRequests, TruncationKeepsTheTemplateAndTheEndOfTheLastUserMessage) {
     const std::string prompt = tokenizer.decode(generator.added.back().prompt, false);
     ASSERT_THAT(prompt, testing::AllOf(testing::StartsWith(before), testing::EndsWith(after)));
     EXPECT_THAT(content + after, testing::EndsWith(prompt.substr(before.size())));
-    // A character has up to four tokens, and the parts a newline between them.
+    // The slack is for a character of up to four tokens, or the newline between two parts.
     EXPECT_THAT(length(prompt), testing::AllOf(testing::Le(keep), testing::Ge(keep - 4)));
     EXPECT_EQ(body["truncated_prompt_tokens"],
               length(before) + length(content) + length(after) - length(prompt));

@@ -165,7 +165,7 @@ TEST_F(ToolCalls, DamagedCallsAreValidOrUntouchedAndStreamAlike) {
       says(text);
       const std::string request = with_tools(fmt::format(R"("parallel_tool_calls": {})", dice.one_in(2)));
       const Json message = message_for(request), streamed = streamed_message(request, generator.script);
-      const Json functions = functions_of(message);  // which parses the arguments
+      const Json functions = functions_of(message);  // checks that the arguments parse
       EXPECT_TRUE(!functions.empty() || message["content"] == text);
       EXPECT_EQ(functions_of(streamed), functions);
       EXPECT_EQ(streamed["content"], message["content"].is_null() ? Json("") : message["content"]);

@@ -21,7 +21,7 @@ class ConstrainedCalls : public ToolFixture {
     });
   }
 
-  // The choice of a model that draws evenly from its masks.
+  // Runs the request with a model that samples uniformly from the allowed tokens, and returns its choice.
   Json random_choice(const std::string& request, Dice& dice) {
     says("");
     body_for(request);
@@ -160,7 +160,7 @@ TEST_F(ConstrainedCalls, AFormatBindsOnlyTheText) {
     Json strict = Json::parse(with_tools(format));
     strict["tools"][0]["function"]["strict"] = true;
     EXPECT_EQ(allows(strict.dump(), call),
-              &sample.format == &llama_format());  // there it is also a JSON answer
+              &sample.format == &llama_format());  // Llama's call is also a valid JSON answer
   }
   use(mistral_args_format());
   const std::string quoting = R"({"a": "[TOOL_CALLS]note[ARGS]{}"})";

@@ -6,7 +6,7 @@
 
 namespace infer_dist {
 
-// One form of tool calls, written in a template of the tests' own.
+// A tool call format, with a small template that writes it.
 struct FormatSample {
   const ToolCallFormat& format;
   std::vector<std::string> special_tokens;

@@ -27,7 +27,7 @@ class PoolAdmission : public JobFixture {
     return {parse_completion_request({body, body.dump()}, "1", context, generator.limits()), &tokenizer};
   }
 
-  // Texts of 1,000 bytes, which share no prefix.
+  // A list of 1,000-byte strings that share no prefix.
   static Json long_texts(int count, int seed = 0) {
     Json texts;
     for (int index = 0; index < count; ++index)
@@ -54,7 +54,7 @@ class PoolAdmission : public JobFixture {
 };
 
 TEST_F(PoolAdmission, CountsEachDistinctGrammarAndStopTable) {
-  // Either takes a little over a fifth of the budget.
+  // Each of these two kinds of request takes a little over a fifth of the budget.
   const auto own_choices = [](int index) { return Json{{"guided_choice", long_texts(10, index)}}; };
   const auto stops = [](int) { return Json{{"stop", long_texts(36)}}; };
   EXPECT_EQ(most_running(generator, 20, own_choices), 5);

@@ -37,7 +37,7 @@ TEST_P(Compressed, MembersCountAsOneFile) {
 
 TEST_P(Compressed, NoCutLooksWhole) {
   const std::string whole = compress(first) + compress(second);
-  // Fewer bytes than that do not show the compression, and a cut between two members leaves a sound file.
+  // Fewer than 6 bytes do not identify the compression, and a cut between two members leaves a valid file.
   for (size_t size = 6; size < whole.size(); ++size) {
     if (size == compress(first).size()) continue;
     EXPECT_THROW(lines_of(whole.substr(0, size)), InputError) << size;

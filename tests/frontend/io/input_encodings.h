@@ -11,7 +11,7 @@
 
 namespace infer_dist {
 
-// One member.
+// Compresses `text` into a gzip file with one member.
 inline std::string gzipped(std::string_view text) {
   z_stream stream{};
   if (deflateInit2(&stream, Z_BEST_SPEED, Z_DEFLATED, MAX_WBITS + 16, 8, Z_DEFAULT_STRATEGY) != Z_OK)

@@ -107,7 +107,7 @@ TEST(InputFormats, NoFlippedBitOfGzipChangesTheText) {
       ++refused;
     }
   }
-  // The header's time and system are not checked.
+  // Nothing verifies some of the 10 header bytes, such as the timestamp and the OS.
   EXPECT_GE(refused, 8 * (whole.size() - 10));
 }
 

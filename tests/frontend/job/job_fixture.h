@@ -30,7 +30,7 @@ constexpr int32_t token_ab = 256;
 constexpr int32_t token_bos = 257;  // "<s>", which the tokenizer adds
 constexpr int32_t token_eos = 258;  // "</s>"
 
-// The tokens in `added` follow those.
+// A byte-level tokenizer. The tokens in `added` get the ids after token_eos.
 inline Tokenizer byte_tokenizer(const std::vector<std::string>& added = {}, bool special = false) {
   Json file = Json::parse(R"({
     "added_tokens": [
@@ -118,7 +118,7 @@ class JobFixture : public testing::Test {
 
   JobCounts run_job() { return BatchJob(options).run(context, generator); }
 
-  // The output of a new job.
+  // Runs a new job on `input`, and returns its output.
   std::string run_text(std::string_view input) {
     write_text(input_path, input);
     JobOptions afresh = options;

@@ -7,7 +7,7 @@
 
 namespace infer_dist {
 
-// A job with files, to be interrupted and run again.
+// A fixture for jobs with -o, which the tests interrupt and resume.
 class JobOutput : public JobFixture {
  protected:
   JobOutput() {
@@ -19,7 +19,7 @@ class JobOutput : public JobFixture {
     write_text(input_path, requests);
   }
 
-  // Runs until it ends at this step, as if killed. True when the job got to its end first.
+  // Runs the job and makes it fail at this step, as if killed. Returns true if it completed before that.
   bool run_until(int step) {
     generator = {};
     generator.before_step = [this, step] {
@@ -49,7 +49,7 @@ class JobOutput : public JobFixture {
     for (const auto& entry : std::filesystem::directory_iterator(folder.path())) {
       contents[entry.path().filename()] = entry.is_regular_file() ? read_file(entry.path()) : "";
     }
-    contents.erase("results.jsonl.lock");  // which changes with every heartbeat
+    contents.erase("results.jsonl.lock");  // it changes with every heartbeat
     return contents;
   }
 

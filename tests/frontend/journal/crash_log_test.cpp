@@ -18,7 +18,7 @@ class Crashes : public JobOutput {
     write_text(input_path, requests);
   }
 
-  // True when the job got to its end.
+  // Returns true if the job completed.
   bool run_with(const Fault& fault) {
     generator = {};
     generator.capacity = 70;

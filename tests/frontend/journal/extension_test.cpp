@@ -19,7 +19,7 @@ class Extension : public JobOutput {
     return BatchJob(piped).run(context, generator);
   }
 
-  // More than the reader takes ahead of the first step. Only the first and the last line are good requests.
+  // An input longer than the reader's read-ahead. Only its first and last lines are valid requests.
   static std::string long_input(char prompt) {
     const std::string request = fmt::format("{{\"prompt\": \"{}\"}}\n", prompt);
     std::string text = request;

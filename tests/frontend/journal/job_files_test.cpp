@@ -126,7 +126,7 @@ TEST_F(JobOutput, AResumeRunsOnlyTheRestAndKeepsTheFirstStamp) {
   ASSERT_FALSE(run_until(12));
   std::string journal = read_file(journal_path);
   const size_t done = std::ranges::count(outcomes(parse_lines(journal)), "ok");
-  // The first result is damaged as by a crash of the machine, so it is made again.
+  // Zero a part of the first result, as a machine crash can. That request must run again.
   write_text(journal_path, journal.replace(10, 20, 20, '\0'));
 
   setenv("SOURCE_DATE_EPOCH", "1800000000", 1);
@@ -143,7 +143,7 @@ TEST_F(JobOutput, AKillDuringTheLastActsIsHarmless) {
   const std::string unfinished = read_file(record_path);
   run_job();
   const auto complete = files();
-  // An extension has the whole journal on disk while its first request runs.
+  // While the first added request runs, the journal on disk already has all earlier results.
   const std::string finished = read_file(record_path);
   write_text(input_path, requests + R"({"prompt": "x"})");
   ASSERT_FALSE(run_until(1));
@@ -234,7 +234,7 @@ TEST_F(JobOutput, ASecondJobIsRefused) {
     if (generator.steps != 5) return;
     JobOptions forced = options;
     forced.overwrite = true;
-    // The files cannot be compared, since the first job's writer is at work.
+    // Unlike expect_refusal, do not compare the files, since the first job is still writing them.
     EXPECT_THAT([&] { BatchJob opened(forced); }, throws_naming<InputError>("another job"));
   };
   EXPECT_EQ(first.run(context, generator).requests, 24);

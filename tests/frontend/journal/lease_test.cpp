@@ -14,7 +14,7 @@ class Leases : public JobOutput {
     options.heartbeat = std::chrono::milliseconds(5);
   }
 
-  // As a killed job leaves it.
+  // Writes the .lock file that a killed job leaves behind.
   void leave_lease(const std::string& host, const std::string& job) const {
     std::filesystem::remove(path);
     write_text(path,
@@ -29,7 +29,7 @@ class Leases : public JobOutput {
 TEST_F(Leases, AHolderOnAnotherHostIsKnownByItsHeartbeat) {
   const Lease held(path, options);
   options.owner = {"node2", "78", 1};
-  options.heartbeat = std::chrono::milliseconds(500);  // patience for a loaded machine
+  options.heartbeat = std::chrono::milliseconds(500);  // generous, for a loaded machine
   EXPECT_THAT([&] { Lease second(path, options); }, throws_naming<InputError>("on node1, SLURM job 77"));
   EXPECT_TRUE(waited());
 }

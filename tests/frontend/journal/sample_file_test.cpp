@@ -18,7 +18,7 @@ class SavedSamples : public JobOutput {
     reset_generator();
   }
 
-  // Text of "a", "b" and a character of three tokens, by seed and position alone.
+  // Makes the model write "a", "b" and a three-token character, depending only on seed and position.
   void reset_generator() {
     generator = {};
     generator.sizes.context_length = 256;
@@ -29,7 +29,7 @@ class SavedSamples : public JobOutput {
     };
   }
 
-  // False if the job was complete first.
+  // Runs the job and stops it at this step. Returns false if it completed before that.
   bool stop_at(int step) {
     reset_generator();
     BatchJob job(options);

@@ -19,7 +19,7 @@ class RequestFields : public JobFixture {
     return RequestLine({.number = 1, .text = text}).request(context, generator.sizes);
   }
 
-  // Empty if the line is accepted.
+  // The line's error message, or "" if it is accepted.
   std::string refusal_of(const std::string& text) const {
     try {
       parse(text);

@@ -35,7 +35,7 @@ class RawClient {
     return send(socket_, text.data(), text.size(), MSG_NOSIGNAL) == std::ssize(text);
   }
 
-  // Up to `ending`, or else until the server closes the connection.
+  // Reads through `ending`, or until the server closes the connection.
   std::string read_through(std::string_view ending) const {
     std::string text;
     for (char byte = 0; !text.ends_with(ending) && read(socket_, &byte, 1) == 1;) text += byte;
@@ -86,7 +86,7 @@ HttpSettings impatient_settings() {
       .host = "127.0.0.1", .connections = 8, .body_bytes = 1 << 20, .request_seconds = 1, .idle_seconds = 1};
 }
 
-// The reading ends only because the idle connection is closed.
+// The read in this test only ends because the server closes the connection once it is idle.
 TEST(HttpServer, AClientThatWaitsForUsIsNotIdle) {
   PathHandler handler;
   const HttpServer server(impatient_settings(), handler);

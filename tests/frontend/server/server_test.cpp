@@ -9,7 +9,7 @@
 namespace infer_dist {
 namespace {
 
-// The routes, without sockets.
+// Tests the routes by calling Api directly, without sockets.
 class Serving : public ChatFixture {
  protected:
   void TearDown() override { stop(); }
@@ -45,7 +45,7 @@ class Serving : public ChatFixture {
     return refusal ? *refusal : api_->respond(request);
   }
 
-  // With a stream's parts joined in the body.
+  // Posts a request. The events of a streamed response are joined in its body.
   HttpResponse post(const Json& body) {
     HttpRequest request = request_for(body);
     HttpResponse response = answer(request);
@@ -65,7 +65,8 @@ class Serving : public ChatFixture {
     return events;
   }
 
-  // As a client does: texts and lists grow, and other values are replaced.
+  // Merges a stream event into `sum` as a client does: strings and lists are appended, and other values
+  // replaced.
   static void add_up(Json& sum, const Json& part) {
     if (part.is_object()) {
       for (const auto& [key, value] : part.items()) add_up(sum[key == "delta" ? "message" : key], value);
@@ -78,7 +79,8 @@ class Serving : public ChatFixture {
     }
   }
 
-  // A stream cannot tell an empty text from none, and its calls have ids and indices of their own.
+  // Removes what may differ between a stream and a whole response: empty texts, and the ids and indices of
+  // calls.
   static Json comparable(const Json& value) {
     if (!value.is_structured()) return value;
     Json kept = value.is_array() ? Json::array() : Json::object();

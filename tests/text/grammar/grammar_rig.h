@@ -16,7 +16,8 @@ inline bool has_token(const TokenMask& mask, int32_t token) {
   return (mask[token / 32] >> token % 32 & 1) != 0;
 }
 
-// A checker and a compiler for a model with `extra_tokens` more than its tokenizer has.
+// A GrammarChecker and a GrammarCompiler, for a model whose vocabulary is `extra_tokens` larger than its
+// tokenizer's.
 struct GrammarRig {
   GrammarRig(std::string_view tokenizer_json, std::string_view stop_spelling, int32_t extra_tokens = 0,
              int64_t cache_bytes = GrammarCompiler::default_cache_bytes)
@@ -36,7 +37,7 @@ struct GrammarRig {
     return compiler.start(*checker.check(source, {&stop, 1}).packed, {&stop, 1});
   }
 
-  // Null after a token that is refused.
+  // The constraint after `tokens`, or null if it rejects one of them.
   std::unique_ptr<TokenConstraint> after(const GrammarSource& source, std::span<const int32_t> tokens) {
     std::unique_ptr<TokenConstraint> constraint = start(source);
     for (const int32_t token : tokens) {
@@ -55,7 +56,7 @@ struct GrammarRig {
     return has_token(*constraint->allowed(), stop);
   }
 
-  // One of the mask's tokens. Delimiters and the end are likely, so that texts stay short.
+  // Draws an allowed token. It favours delimiters and the stop token, so that texts stay short.
   int32_t draw(const TokenMask& mask, Dice& dice) const {
     if (has_token(mask, stop) && dice.one_in(3)) return stop;
     for (size_t attempt = 0; attempt < delimiters.size() / 2; ++attempt) {
@@ -101,7 +102,7 @@ struct GrammarRig {
   std::vector<int32_t> delimiters;
 };
 
-// Gives a tiny tokenizer.json ordinary tokens that cross the parts of a JSON text, as large ones have.
+// Adds tokens that span several JSON tokens to a tiny tokenizer.json, as real vocabularies have.
 inline std::string with_json_tokens(std::string tokenizer_json) {
   std::string entries;
   for (const char* text : {R"({\")",  R"(\":)",    R"(\": \")",  R"(\",\")",
@@ -118,7 +119,7 @@ inline std::string with_json_tokens(std::string tokenizer_json) {
   return tokenizer_json.insert(tokenizer_json.find(list) + list.size(), entries);
 }
 
-// Between them they have every keyword that is enforced.
+// Together, these schemas use every keyword that is enforced.
 constexpr std::string_view sample_schemas[] = {
     "true",
     R"({"type":"object","properties":{"name":{"type":"string","minLength":2,"maxLength":5},

@@ -29,7 +29,7 @@ TEST(IncrementalDecoder, JoinsACharacterThatIsSplitOverTokens) {
     for (const int32_t token : std::span(tokens).last(4)) pieces.push_back(decoder.push(token));
     EXPECT_THAT(pieces, testing::ElementsAre("", "", "", "𝄞")) << family;
     EXPECT_EQ(decoder.finish(), "");
-    // Also when the prompt ends inside it.
+    // The same holds when the prompt ends inside the character.
     EXPECT_EQ(
         stream_text({tokenizer, std::span(tokens).first(tokens.size() - 1), true}, std::span(tokens).last(1)),
         "𝄞");

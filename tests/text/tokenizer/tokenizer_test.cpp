@@ -192,7 +192,7 @@ TEST(Tokenizer, ADamagedFileWorksOrIsAnInputError) {
     const std::string original = read_tokenizer_fixture(family);
     for (int trial = 0; trial < 150; ++trial) {
       std::string damaged = original;
-      // Mostly among the settings, which come first.
+      // Mostly corrupt the settings, which come before the vocabulary.
       const size_t reach = trial % 4 == 0 ? original.size() : original.find("\"vocab\"");
       damaged[random() % reach] = replacements[random() % replacements.size()];
       try {
