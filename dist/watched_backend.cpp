@@ -40,13 +40,21 @@ class WatchedBackend final : public Backend {
   AttentionTiling attention_tiling(const AttentionShape& shape, DType dtype) const override {
     return backend_->attention_tiling(shape, dtype);
   }
-  int64_t workspace_bytes(const Op& op, std::span<const MatrixType> inputs) const override {
+  std::span<const Fusion> fusions() const override { return backend_->fusions(); }
+  std::vector<Range> fusion_groups(const Graph& graph, std::span<const NodeId> order) const override {
+    return backend_->fusion_groups(graph, order);
+  }
+  int64_t workspace_bytes(const Op& op, const std::vector<TensorType>& inputs) const override {
     return backend_->workspace_bytes(op, inputs);
   }
 
-  Kernel bind(const Binding& binding) override { return marked(backend_->bind(binding)); }
-  Kernel bind_chain(std::span<const Binding> chain, const std::vector<Kernel>& parts) override {
-    return marked(backend_->bind_chain(chain, parts));
+  std::vector<BoundKernel> bind(std::span<const Binding> group, const BindContext& context) override {
+    std::vector<BoundKernel> kernels = backend_->bind(group, context);
+    for (BoundKernel& bound : kernels) {
+      // A communicator marks its own calls.
+      if (!group[bound.nodes.begin].op.is_collective()) bound.kernel = marked(std::move(bound.kernel));
+    }
+    return kernels;
   }
   std::function<void()> capture(std::function<void()> work) override {
     return marked(backend_->capture(std::move(work)));
@@ -67,7 +75,6 @@ class WatchedBackend final : public Backend {
  private:
   template <typename... Arguments>
   std::function<void(Arguments...)> marked(std::function<void(Arguments...)> call) const {
-    if (!call) return call;
     return [call = std::move(call), activity = activity_, kind = kind_](Arguments... arguments) {
       const ActivityScope scope(activity, kind);
       call(arguments...);

@@ -5,7 +5,7 @@
 #include "dist/agreement.h"
 #include "engine/plan/layout_memory.h"
 #include "frontend/job/input_stats.h"
-#include "kernels/cuda/needs.h"
+#include "kernels/backends/cuda_target.h"
 #include "launcher/commands.h"
 #include "runtime/log.h"
 #include "runtime/model_text.h"
@@ -96,7 +96,7 @@ int32_t plan_job(const Options& options, const ModelFiles& model) {
   std::vector<LayoutMemory> layouts;
   for (const Layout& layout : layouts_of(spec, options.gpus)) {
     const int64_t free = total - driver_bytes - (layout.replicas < options.gpus ? nccl_bytes : 0);
-    layouts.push_back(size_layout(spec, &model.weights(), settings, layout, typical_cuda_workspace,
+    layouts.push_back(size_layout(spec, &model.weights(), settings, layout, typical_cuda_target(),
                                   gpu_budget(options, free, total, 1), model.draft_model()));
   }
   const auto recommend = [&](const CacheDemand& demand) {

@@ -1,6 +1,7 @@
 #include "models/common_config.h"
 
 #include "core/base/format.h"
+#include "core/ops/moe.h"
 
 namespace infer_dist {
 
@@ -35,7 +36,7 @@ std::vector<int32_t> read_layer_windows(const Config& config, int32_t layers, in
 }
 
 op::Activation read_activation(const Config& config, const std::string& key, const std::string& fallback) {
-  using enum op::Activation::Function;
+  using enum ActivationFunction;
   const std::string name = config.text(key, fallback);
   if (name == "silu" || name == "swish") return {silu};
   if (name == "gelu") return {gelu};

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "core/ops/linear.h"
+#include "core/ops/moe.h"
 #include "models/blocks/builder.h"
 
 namespace infer_dist {
@@ -38,10 +40,10 @@ std::vector<WeightPiece> layer_matrices_of(const Graph& graph) {
   std::vector<WeightPiece> pieces;
   for (const NodeId id : graph.live_nodes()) {
     const Node& node = graph.node(id);
-    const auto* linear = std::get_if<op::Linear>(&node.op);
-    std::span<const ValueId> matrices;
-    if (linear != nullptr && !linear->float32_output) matrices = std::span(node.inputs).subspan(1, 1);
-    if (std::holds_alternative<op::ExpertLinear>(node.op)) matrices = std::span(node.inputs).subspan(3);
+    std::vector<ValueId> matrices;
+    if (const auto linear = node.match<op::Linear>(); linear && !linear->op.output_dtype)
+      matrices = {linear->in.weight};
+    if (const auto experts = node.match<op::ExpertLinear>()) matrices = {experts->in.weight, experts->in.up};
     for (const ValueId matrix : matrices)
       std::ranges::copy(graph.value(matrix).weight.pieces, std::back_inserter(pieces));
   }

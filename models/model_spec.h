@@ -20,7 +20,7 @@ struct ModelInfo {
   // With LongRoPE, a sequence that grows past this length is recomputed with the long frequencies. Else 0.
   int32_t short_context = 0;
   std::optional<DType> dtype;  // as published
-  std::optional<QuantizationSpec> quantization;
+  std::optional<QuantScheme> quantization;
   // For the user: parts of the model's files that have no effect, here or in transformers.
   std::vector<std::string> warnings;
 };

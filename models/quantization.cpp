@@ -1,6 +1,7 @@
 #include "models/quantization.h"
 
-#include "core/ir/weight_spec.h"
+#include <array>
+#include <string_view>
 
 namespace infer_dist {
 namespace {
@@ -9,7 +10,7 @@ void require_text(const Config& config, const std::string& key, const std::strin
   if (config.text(key, wanted) != wanted) config.refuse(key, "but only " + wanted + " is supported");
 }
 
-// 0 if it is absent.
+// The group size that a pair of block sides stands for, or 0 if the key is absent.
 int32_t read_scale_block(const Config& config, const std::string& key) {
   const std::vector<int32_t> sizes = config.indices(key);
   if (sizes.empty()) return 0;
@@ -18,7 +19,8 @@ int32_t read_scale_block(const Config& config, const std::string& key) {
   return published_scale_block;
 }
 
-Config read_float8_scheme(const Config& group, const std::string& key) {
+// In compressed-tensors, the weights and the activations each have such an object.
+Config read_float8_arguments(const Config& group, const std::string& key) {
   const std::optional<Config> scheme = group.object(key);
   if (!scheme) group.refuse(key, "but only models with FP8 weights and activations are supported");
   if (scheme->text("type", "int") != "float") scheme->refuse("type", "but only float is supported");
@@ -27,7 +29,7 @@ Config read_float8_scheme(const Config& group, const std::string& key) {
   return *scheme;
 }
 
-QuantizationSpec read_compressed_tensors(const Config& config) {
+QuantScheme read_compressed_tensors(const Config& config) {
   const std::string format = config.text("format");
   if (format != "float-quantized" && format != "naive-quantized")
     config.refuse("format", "but only float-quantized is supported");
@@ -36,42 +38,63 @@ QuantizationSpec read_compressed_tensors(const Config& config) {
   const std::optional<Config> groups = config.object("config_groups");
   if (!groups) config.refuse("config_groups", "but must say what is quantized");
 
-  QuantizationSpec spec;
+  QuantScheme scheme;
   for (const std::string& name : groups->keys()) {
     const std::optional<Config> group = groups->object(name);
     if (!group) groups->refuse(name, "but must say what is quantized");
-    const Config weights = read_float8_scheme(*group, "weights");
-    read_float8_scheme(*group, "input_activations");
+    const Config weights = read_float8_arguments(*group, "weights");
+    read_float8_arguments(*group, "input_activations");
     const std::string strategy = weights.text("strategy");
     if (strategy == "block") {
-      spec.block = read_scale_block(weights, "block_structure");
+      scheme.group = read_scale_block(weights, "block_structure");
     } else if (strategy != "tensor" && strategy != "channel") {
       weights.refuse("strategy", "but only tensor, channel and block are supported");
     }
   }
-  return spec;
+  return scheme;
 }
+
+// The format of transformers' and vLLM's own FP8 quantisers, and of DeepSeek's checkpoints.
+QuantScheme read_fp8(const Config& config) {
+  require_text(config, "fmt", "e4m3");
+  return {.group = read_scale_block(config, "weight_block_size")};
+}
+
+struct QuantImporter {
+  std::string_view method;  // config.json's quant_method
+  QuantScheme (*read)(const Config&);
+};
+
+constexpr std::array<QuantImporter, 2> importers = {
+    {{"fp8", read_fp8}, {"compressed-tensors", read_compressed_tensors}}};
 
 }  // namespace
 
-std::optional<QuantizationSpec> read_quantization(const Config& config) {
+std::optional<QuantScheme> read_quantization(const Config& config) {
   const std::optional<Config> given = config.object("quantization_config");
   if (!given) return std::nullopt;
   const std::string method = given->text("quant_method");
-  if (method == "compressed-tensors") return read_compressed_tensors(*given);
-  if (method != "fp8")
-    given->refuse("quant_method", "which is not supported; these are: fp8, compressed-tensors");
-  require_text(*given, "fmt", "e4m3");
-  return QuantizationSpec{read_scale_block(*given, "weight_block_size")};
+  std::string known;
+  for (const QuantImporter& importer : importers) {
+    if (importer.method == method) return importer.read(*given);
+    known.append(known.empty() ? "" : ", ").append(importer.method);
+  }
+  given->refuse("quant_method", "which is not supported; these are: " + known);
 }
 
-std::optional<QuantizationSpec> read_modelopt_quantization(const Config& file) {
+std::optional<QuantScheme> read_modelopt_quantization(const Config& file) {
   const Config settings = file.object("quantization").value_or(file);
   if (settings.is_null("quant_algo")) return std::nullopt;  // only its KV cache was calibrated
   const std::string algorithm = settings.text("quant_algo");
   if (algorithm != "FP8" && algorithm != "FP8_PER_CHANNEL_PER_TOKEN")
     settings.refuse("quant_algo", "which is not supported; these are: FP8, FP8_PER_CHANNEL_PER_TOKEN");
-  return QuantizationSpec{};
+  return QuantScheme{};
+}
+
+std::optional<QuantScheme> scheme_of_tensor(const TensorInfo& tensor,
+                                            const std::optional<QuantScheme>& declared) {
+  const QuantScheme scheme = declared.value_or(QuantScheme{});
+  return tensor.dtype == scheme.element ? std::optional(scheme) : std::nullopt;
 }
 
 }  // namespace infer_dist

@@ -1,19 +1,25 @@
 #pragma once
 
+#include <optional>
+
+#include "core/ir/quant_scheme.h"
+#include "core/ir/weight_source.h"
 #include "models/config.h"
+
+// The importers of quantised checkpoints. Each turns one format's description into a QuantScheme, and refuses
+// by name the settings that no kernel takes.
 
 namespace infer_dist {
 
-// Describes a checkpoint whose matrices are in FP8 (e4m3).
-struct QuantizationSpec {
-  int32_t block = 0;  // how many inputs share a scale; 0: all of them
-};
+// From config.json's `quantization_config`; unset without one.
+std::optional<QuantScheme> read_quantization(const Config& config);
 
-// From `quantization_config`; unset without one. Any format but FP8 with scaled activations is refused by
-// name.
-std::optional<QuantizationSpec> read_quantization(const Config& config);
+// From hf_quant_config.json, which NVIDIA's ModelOpt writes instead of a `quantization_config`.
+std::optional<QuantScheme> read_modelopt_quantization(const Config& file);
 
-// From the hf_quant_config.json that NVIDIA's ModelOpt writes instead of a `quantization_config`.
-std::optional<QuantizationSpec> read_modelopt_quantization(const Config& file);
+// The scheme of one stored matrix, given the checkpoint's. Any layer may have been left unquantised, so the
+// tensor's type decides. A checkpoint that declares nothing is taken to have the default scheme.
+std::optional<QuantScheme> scheme_of_tensor(const TensorInfo& tensor,
+                                            const std::optional<QuantScheme>& declared);
 
 }  // namespace infer_dist

@@ -42,14 +42,14 @@ ModelFiles read_model(const std::string& name, const std::filesystem::path& path
     throw InputError("{}: {}", path.string(), error.what());
   }
 
-  std::optional<QuantizationSpec>& quantization = model.spec.quantization;
+  std::optional<QuantScheme>& quantization = model.spec.quantization;
   const bool quantize = quantization ? options.random_weights : options.quantize;
   Graph graph = build_decoder(model.spec, {.context_length = 1}, model.checkpoint.get()).graph;
   if (options.random_weights)
     model.random_weights = make_random_weights(*model.checkpoint, tensors_of(graph));
   if (std::optional<std::string> warning = describe_unused_tensors(*model.checkpoint, tensors_of(graph)))
     model.spec.warnings.push_back(std::move(*warning));
-  quantize_products(graph, quantization.value_or(QuantizationSpec{}).block);
+  quantize_linears(graph);
   check_weights(model.weights(), weights_of(graph));
   if (quantize) {
     model.quantized = quantize_checkpoint(model.weights(), layer_matrices_of(graph));

@@ -14,7 +14,7 @@
 #include "dist/self_test.h"
 #include "dist/watched_backend.h"
 #include "kernels/attention/backend_names.h"
-#include "kernels/cpu/cpu_backend.h"
+#include "kernels/backends/cpu_backend.h"
 #include "runtime/log.h"
 #include "runtime/placement/host_resources.h"
 #include "runtime/version.h"
@@ -189,8 +189,7 @@ int32_t Rank::agree_on_pages() {
 JobMemory Rank::job_memory(int64_t held_back) {
   int64_t own = 0;
   run_together(world_, [&] { own = memory_budget() - held_back; });
-  return {model_, settings_, std::bind_front(&Backend::workspace_bytes, backend_.get()),
-          std::ranges::min(gather_counts(world_, own)), largest_cache()};
+  return {model_, settings_, *backend_, std::ranges::min(gather_counts(world_, own)), largest_cache()};
 }
 
 int64_t Rank::largest_cache() const {

@@ -4,7 +4,7 @@
 
 #include "dist/nccl_group.h"
 #include "dist/world.h"
-#include "kernels/cuda/cuda_backend.h"
+#include "kernels/backends/cuda_backend.h"
 #include "weights/formats/hdf5_file.h"
 
 namespace infer_dist {

@@ -7,10 +7,8 @@
 
 namespace infer_dist {
 
-// "bfloat16[T, 4096]"
-std::string describe(const MatrixType& type);
-
-// The graph as text: the weights and state that `order` reads, then its nodes, one to a line.
+// The graph as text: the inputs, weights and state that `order` reads, then its nodes section by section, one
+// to a line, and then its outputs. An absent operand is "-".
 std::string dump(const Graph& graph, std::span<const NodeId> order);
 
 }  // namespace infer_dist

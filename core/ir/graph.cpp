@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "core/base/error.h"
-#include "core/ir/dump.h"
 
 namespace infer_dist {
 
@@ -12,80 +11,125 @@ ValueId Graph::add_value(Value value) {
   return value_count() - 1;
 }
 
+ValueId Graph::add_input(std::string name, TensorType type) {
+  if (find_input(name) != no_value) throw Error("the graph already has an input named {}", name);
+  return inputs_.emplace_back(
+      add_value({.name = std::move(name), .type = std::move(type), .storage = Storage::input}));
+}
+
 ValueId Graph::add_weight(std::string name, WeightSpec spec, std::optional<Axis> row_axis) {
-  const MatrixType type{spec.dtype, {Extent::one, spec.rows}, spec.columns};
+  TensorType type = matrix_type(spec.dtype, spec.rows, spec.columns);
   return add_value({.name = std::move(name),
-                    .type = type,
+                    .type = std::move(type),
                     .storage = Storage::weight,
                     .weight = std::move(spec),
                     .row_axis = row_axis});
 }
 
 ValueId Graph::add_constant(std::string name, std::vector<float> row) {
-  const MatrixType type{DType::float32, {}, static_cast<int64_t>(row.size())};
-  return add_value(
-      {.name = std::move(name), .type = type, .storage = Storage::constant, .constant = std::move(row)});
+  TensorType type = matrix_type(DType::float32, 1, std::ssize(row));
+  return add_value({.name = std::move(name),
+                    .type = std::move(type),
+                    .storage = Storage::constant,
+                    .constant = std::move(row)});
 }
 
-ValueId Graph::add_state(std::string name, const MatrixType& type) {
-  return add_value({.name = std::move(name), .type = type, .storage = Storage::state});
+ValueId Graph::add_state(std::string name, TensorType type) {
+  return add_value({.name = std::move(name), .type = std::move(type), .storage = Storage::state});
+}
+
+std::vector<OutputType> Graph::infer(const std::string& name, const Op& op,
+                                     const std::vector<ValueId>& inputs) const {
+  std::vector<TensorType> types = types_of(inputs);
+  try {
+    return op.infer(types);
+  } catch (const Error& error) {
+    while (!types.empty() && !types.back()) types.pop_back();
+    std::string given;
+    for (const TensorType& input : types) given += (given.empty() ? "" : ", ") + describe(input);
+    throw Error("node {}: {}({}): {}", name, op.name(), given, error.what());
+  }
 }
 
 std::vector<ValueId> Graph::add_node(const std::string& name, Op op, std::vector<ValueId> inputs) {
-  const std::vector<MatrixType> types = types_of(inputs);
-  std::vector<OpResult> results;
-  try {
-    results = infer_results(op, types);
-  } catch (const Error& error) {
-    std::string given;
-    for (const MatrixType& type : types) given += (given.empty() ? "" : ", ") + describe(type);
-    throw Error("node {}: {}({}): {}", name, name_of(op), given, error.what());
+  std::vector<ValueId> outputs;
+  for (OutputType& output : infer(name, op, inputs)) {
+    if (!output.type) {
+      outputs.push_back(no_value);
+      continue;
+    }
+    const bool is_view = output.base_position >= 0;
+    outputs.push_back(add_value({.name = name,
+                                 .type = std::move(output.type),
+                                 .storage = is_view ? Storage::view : Storage::activation,
+                                 .producer = node_count(),
+                                 .base = is_view ? inputs.at(output.base_position) : no_value,
+                                 .origin = output.origin}));
   }
-
-  Node node{name, std::move(op), std::move(inputs), {}};
-  for (const OpResult& result : results) {
-    const bool view = result.view_of_input != no_id;
-    node.outputs.push_back(add_value({.name = name,
-                                      .type = result.type,
-                                      .storage = view ? Storage::view : Storage::activation,
-                                      .producer = node_count(),
-                                      .base = view ? node.inputs.at(result.view_of_input) : no_id,
-                                      .first_column = result.first_column}));
-  }
-  nodes_.push_back(std::move(node));
-  return nodes_.back().outputs;
+  nodes_.push_back({name, std::move(op), std::move(inputs), outputs, section_});
+  return outputs;
 }
 
-ValueId Graph::apply(const std::string& name, Op op, std::vector<ValueId> inputs) {
-  return add_node(name, std::move(op), std::move(inputs)).at(0);
+void Graph::enter_section(std::string_view name) {
+  section_ = static_cast<int32_t>(std::ranges::find(sections_, name) - sections_.begin());
+  if (section_ == std::ssize(sections_)) sections_.emplace_back(name);
 }
 
 void Graph::replace_uses(ValueId from, ValueId to) {
-  if (value(from).type != value(to).type) {
-    throw Error("{} {} cannot take the place of {} {}", value(to).name, describe(value(to).type),
-                value(from).name, describe(value(from).type));
+  if (type(from) != type(to)) {
+    throw Error("{} {} cannot take the place of {} {}", value(to).name, describe(type(to)), value(from).name,
+                describe(type(from)));
   }
-  for (Node& node : nodes_) std::ranges::replace(node.inputs, from, to);
+  for (Node& user : nodes_) std::ranges::replace(user.inputs, from, to);
   for (Value& view : values_) {
     if (view.base == from) view.base = to;
   }
-  if (result_ == from) result_ = to;
+  for (GraphOutput& output : outputs_) {
+    if (output.value == from) output.value = to;
+  }
 }
 
-std::vector<MatrixType> Graph::types_of(const std::vector<ValueId>& ids) const {
-  std::vector<MatrixType> types;
+void Graph::replace_node(NodeId id, Op op, std::vector<ValueId> inputs) {
+  Node& changed = nodes_.at(id);
+  const std::vector<OutputType> inferred = infer(changed.name, op, inputs);
+  for (size_t position = 0; position < inferred.size(); ++position) {
+    Value& output = values_[changed.outputs.at(position)];
+    if (inferred[position].type != output.type)
+      throw Error("node {}: the update changes an output's type", changed.name);
+    if (output.storage == Storage::view) output.base = inputs.at(inferred[position].base_position);
+  }
+  changed.op = std::move(op);
+  changed.inputs = std::move(inputs);
+}
+
+ValueId Graph::find_input(std::string_view name) const {
+  const auto found = std::ranges::find_if(inputs_, [&](ValueId id) { return value(id).name == name; });
+  return found != inputs_.end() ? *found : no_value;
+}
+
+ValueId Graph::find_output(std::string_view name) const {
+  const auto found = std::ranges::find(outputs_, name, &GraphOutput::name);
+  return found != outputs_.end() ? found->value : no_value;
+}
+
+bool Graph::is_output(ValueId id) const { return std::ranges::count(outputs_, id, &GraphOutput::value) > 0; }
+
+std::vector<TensorType> Graph::types_of(const std::vector<ValueId>& ids) const {
+  std::vector<TensorType> types;
   types.reserve(ids.size());
-  for (const ValueId id : ids) types.push_back(value(id).type);
+  for (const ValueId id : ids) types.push_back(type(id));
   return types;
 }
 
 std::vector<NodeId> Graph::live_nodes() const {
   std::vector<bool> seen(nodes_.size());
   std::vector<NodeId> live;
-  for (std::vector<ValueId> pending = {result_}; !pending.empty();) {
+  std::vector<ValueId> pending(outputs_.size());
+  std::ranges::transform(outputs_, pending.begin(), &GraphOutput::value);
+  while (!pending.empty()) {
     const NodeId producer = value(pending.back()).producer;
     pending.pop_back();
-    if (producer == no_id || seen[producer]) continue;
+    if (producer == no_node || seen[producer]) continue;
     seen[producer] = true;
     live.push_back(producer);
     pending.insert(pending.end(), nodes_[producer].inputs.begin(), nodes_[producer].inputs.end());
@@ -97,7 +141,9 @@ std::vector<NodeId> Graph::live_nodes() const {
 std::vector<std::vector<NodeId>> Graph::users() const {
   std::vector<std::vector<NodeId>> users(values_.size());
   for (const NodeId id : live_nodes()) {
-    for (const ValueId input : nodes_[id].inputs) users[input].push_back(id);
+    for (const ValueId input : nodes_[id].inputs) {
+      if (input != no_value) users[input].push_back(id);
+    }
   }
   return users;
 }

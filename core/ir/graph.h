@@ -1,59 +1,127 @@
 #pragma once
 
+#include <optional>
 #include <string>
+#include <string_view>
 #include <vector>
 
+#include "core/ir/op.h"
 #include "core/ir/value.h"
-#include "core/ops/ops.h"
 
 namespace infer_dist {
+
+// Every graph has this section, and it comes first.
+constexpr auto main_section = "main";
+
+// A copy of a node with its operands by name. Unlike a reference, it survives adding to the graph.
+template <typename Kind>
+struct NodeOf {
+  std::string name;
+  Kind op;
+  InputsOf<Kind, ValueId> in;
+  OutputsOf<Kind, ValueId> out;
+};
 
 struct Node {
   std::string name;
   Op op;
-  std::vector<ValueId> inputs;
+  std::vector<ValueId> inputs;  // in the order of the op's fields; `no_value` where one is absent
   std::vector<ValueId> outputs;
+  int32_t section = 0;  // an index into Graph::sections
+
+  // Empty if the op is of another kind.
+  template <typename Kind>
+  std::optional<NodeOf<Kind>> match() const {
+    if (!op.is<Kind>()) return std::nullopt;
+    return NodeOf<Kind>{name, op.as<Kind>(), name_operands<InputsOf<Kind, ValueId>>(inputs),
+                        name_operands<OutputsOf<Kind, ValueId>>(outputs)};
+  }
 };
 
-// Each value is written once. A rewrite adds nodes and redirects uses; what the result no longer depends
-// on stays in the lists, but is not live. Adding invalidates references to values and nodes.
+struct GraphOutput {
+  std::string name;
+  ValueId value = no_value;
+};
+
+// A function from named inputs to named outputs, in SSA form. It may also read weights and update state.
+//
+// Its nodes are divided into sections, which run in order, and which the caller launches one by one. It may
+// skip a section that only refines values in place.
+//
+// A rewrite adds nodes and redirects uses. What the outputs no longer depend on stays in the lists, but is
+// not live. Adding invalidates references to values and nodes.
 class Graph {
  public:
+  ValueId add_input(std::string name, TensorType type);
   ValueId add_weight(std::string name, WeightSpec spec, std::optional<Axis> row_axis = {});
   ValueId add_constant(std::string name, std::vector<float> row);
-  ValueId add_state(std::string name, const MatrixType& type);
+  ValueId add_state(std::string name, TensorType type);
 
-  // Infers the outputs. Inputs that do not suit the op are an error that names the node.
+  // Infers the outputs' types. Inputs that do not suit the op are an error that names the node.
   std::vector<ValueId> add_node(const std::string& name, Op op, std::vector<ValueId> inputs);
-  // For an op with one output.
-  ValueId apply(const std::string& name, Op op, std::vector<ValueId> inputs);
+  // The same, with operands by name.
+  template <OpDefinition Kind>
+  OutputsOf<Kind, ValueId> add(const std::string& name, const Kind& op, const InputsOf<Kind, ValueId>& in) {
+    return name_operands<OutputsOf<Kind, ValueId>>(add_node(name, op, list_operands<ValueId>(in)));
+  }
+  // The same, and returns only the first output.
+  template <OpDefinition Kind>
+  ValueId apply(const std::string& name, const Kind& op, const InputsOf<Kind, ValueId>& in) {
+    return add_node(name, op, list_operands<ValueId>(in)).at(0);
+  }
+
+  // Nodes added from now on belong to this section. A new name is appended to the sections.
+  void enter_section(std::string_view name);
+  // Lets a rewrite put its nodes where the one that they replace is.
+  void enter_section_of(NodeId id) { section_ = node(id).section; }
+  const std::vector<std::string>& sections() const { return sections_; }
 
   void replace_uses(ValueId from, ValueId to);
-  // Changes attributes of a node that do not bear on the types of its outputs.
-  void replace_op(NodeId id, Op op) { nodes_.at(id).op = std::move(op); }
+  // Gives a node other attributes or inputs, which must leave the types of its outputs as they are.
+  template <OpDefinition Kind>
+  void update_node(NodeId id, const Kind& op, const InputsOf<Kind, ValueId>& in) {
+    replace_node(id, op, list_operands<ValueId>(in));
+  }
 
-  void set_result(ValueId value) { result_ = value; }
-  ValueId result() const { return result_; }
+  const std::vector<ValueId>& inputs() const { return inputs_; }
+  const std::vector<GraphOutput>& outputs() const { return outputs_; }
+  void set_outputs(std::vector<GraphOutput> outputs) { outputs_ = std::move(outputs); }
+  // Both give `no_value` if the graph has none of that name.
+  ValueId find_input(std::string_view name) const;
+  ValueId find_output(std::string_view name) const;
+  bool is_output(ValueId id) const;
 
   const Value& value(ValueId id) const { return values_.at(id); }
+  const TensorType& type(ValueId id) const { return value(id).type; }
   const Node& node(NodeId id) const { return nodes_.at(id); }
   ValueId value_count() const { return static_cast<ValueId>(values_.size()); }
   NodeId node_count() const { return static_cast<NodeId>(nodes_.size()); }
 
-  std::vector<MatrixType> types_of(const std::vector<ValueId>& ids) const;
-  // The nodes that the result depends on, by id.
+  std::vector<TensorType> types_of(const std::vector<ValueId>& ids) const;
+  // The node that computes `id`, if its op is of this kind.
+  template <typename Kind>
+  std::optional<NodeOf<Kind>> match_producer(ValueId id) const {
+    return value(id).producer != no_node ? node(value(id).producer).template match<Kind>() : std::nullopt;
+  }
+  // The nodes that the outputs depend on, in the order of their ids.
   std::vector<NodeId> live_nodes() const;
-  // For each value, the live nodes that read it, by id.
+  // For each value, the live nodes that read it, in the order of their ids.
   std::vector<std::vector<NodeId>> users() const;
   // The value that owns the memory of `id`: itself, unless it is a view.
   ValueId owner(ValueId id) const;
 
  private:
   ValueId add_value(Value value);
+  void replace_node(NodeId id, Op op, std::vector<ValueId> inputs);
+  std::vector<OutputType> infer(const std::string& name, const Op& op,
+                                const std::vector<ValueId>& inputs) const;
 
-  std::vector<Value> values_;
+  std::vector<Value> values_ = std::vector<Value>(1);  // the first is `no_value`
   std::vector<Node> nodes_;
-  ValueId result_ = no_id;
+  std::vector<ValueId> inputs_;
+  std::vector<GraphOutput> outputs_;
+  std::vector<std::string> sections_ = {main_section};
+  int32_t section_ = 0;
 };
 
 }  // namespace infer_dist

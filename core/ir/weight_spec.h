@@ -1,22 +1,21 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "core/base/dtype.h"
 #include "core/base/range.h"
+#include "core/ir/quant_scheme.h"
 
 namespace infer_dist {
 
-// The rows and columns that share a scale, in the FP8 checkpoints that have more than one for an output.
-constexpr int32_t published_scale_block = 128;
-
-// A block of a stored tensor and its place in a weight.
+// A rectangle of a checkpoint's tensor, and where it goes in a weight.
 struct WeightPiece {
   std::string tensor;
   std::vector<int64_t> shape;  // that the whole stored tensor must have
-  Range rows;                  // of the stored tensor, as TensorInfo addresses it
+  Range rows;                  // in the stored tensor, seen as a matrix (see TensorInfo)
   Range columns;
   bool transposed = false;  // stored columns become the weight's rows
   int64_t to_row = 0;
@@ -25,16 +24,16 @@ struct WeightPiece {
   bool operator==(const WeightPiece&) const = default;
 };
 
-// A dense row-major matrix on the device, put together from pieces that do not overlap. What no piece
-// covers is zero.
+// A dense row-major matrix on the device, assembled from pieces that do not overlap. The rest of it is zero.
 struct WeightSpec {
   DType dtype = DType::float32;
   int64_t rows = 0;
   int64_t columns = 0;
   std::vector<WeightPiece> pieces;
-  // If set, the pieces are those of an e4m3 weight, and this one holds a scale for each so many of its
-  // columns.
-  int64_t scaled_block = 0;
+  std::optional<QuantScheme> scheme;  // unset: not quantised
+  // Set for the companion of a quantised weight. It has that weight's pieces, but holds one scale for each
+  // `scheme->group` of their columns.
+  bool holds_scales = false;
 
   int64_t bytes() const { return rows * columns * size_of(dtype); }
   bool operator==(const WeightSpec&) const = default;

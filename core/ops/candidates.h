@@ -3,7 +3,7 @@
 #include <cstdint>
 
 #include "core/base/host_device.h"
-#include "core/program/step.h"
+#include "core/ops/step_data.h"
 
 // What ranks that each hold a shard of the logits tell one another of a row, in order to sample it.
 //

@@ -1,6 +1,7 @@
 #include "core/passes/cut_stage.h"
 
 #include "core/base/error.h"
+#include "core/ops/collectives.h"
 #include "core/program/communicator.h"
 
 namespace infer_dist {
@@ -28,7 +29,8 @@ std::vector<int64_t> weight_bytes_by_layer(const Graph& graph, std::span<const V
 
 void cut_stage(Graph& graph, std::span<const ValueId> layer_inputs, Range layers, int32_t stage) {
   if (layers.end < std::ssize(layer_inputs))
-    graph.set_result(graph.apply("send", op::Send{pipeline_group, stage + 1}, {layer_inputs[layers.end]}));
+    graph.set_outputs(
+        {{"sent", graph.apply("send", op::Send{pipeline_group, stage + 1}, {layer_inputs[layers.end]})}});
   if (layers.begin == 0) return;
 
   const ValueId input = layer_inputs[layers.begin];
@@ -36,7 +38,7 @@ void cut_stage(Graph& graph, std::span<const ValueId> layer_inputs, Range layers
       graph.apply("receive", op::Receive{pipeline_group, stage - 1, graph.value(input).type}, {});
   graph.replace_uses(input, received);
 
-  // Earlier nodes without weights, such as the page tables' updates and RoPE's table, run on every stage.
+  // Earlier nodes without weights, such as the page tables' updates, run on every stage.
   for (const NodeId id : graph.live_nodes()) {
     if (id <= graph.value(input).producer && weight_bytes_of(graph, graph.node(id)) > 0) {
       throw InputError(

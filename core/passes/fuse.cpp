@@ -3,118 +3,140 @@
 #include <algorithm>
 #include <array>
 
+#include "core/ops/attention.h"
+#include "core/ops/elementwise.h"
+#include "core/ops/linear.h"
+#include "core/ops/norm.h"
+#include "core/ops/rope.h"
+#include "core/ops/view.h"
+
 namespace infer_dist {
 namespace {
 
-// A copy of the node that makes `value`, if its op is a `Kind`: rewrites add nodes, which moves them.
-template <typename Kind>
-std::optional<Node> made_by(const Graph& graph, ValueId value) {
-  const NodeId producer = graph.value(value).producer;
-  if (producer == no_id || !std::holds_alternative<Kind>(graph.node(producer).op)) return std::nullopt;
-  return graph.node(producer);
-}
-
+// Calls rewrite(node) for each live node of this kind. New nodes go into that node's section.
 template <typename Kind, typename Rewrite>
-void for_each_live(Graph& graph, const Rewrite& rewrite) {
+void rewrite_each(Graph& graph, const Rewrite& rewrite) {
   for (const NodeId id : graph.live_nodes()) {
-    if (std::holds_alternative<Kind>(graph.node(id).op)) rewrite(Node(graph.node(id)));
+    if (const auto node = graph.node(id).match<Kind>()) {
+      graph.enter_section_of(id);
+      rewrite(*node);
+    }
   }
 }
 
-// Joins input `index` of the linears: matrices one below the other, biases side by side.
-ValueId stack_weights(Graph& graph, const std::vector<Node>& linears, size_t index) {
-  const bool matrix = index == 1;
-  WeightSpec stack = graph.value(linears[0].inputs[index]).weight;
-  std::string name = graph.value(linears[0].inputs[index]).name;
-  for (const Node& linear : std::span(linears).subspan(1)) {
-    const Value& part = graph.value(linear.inputs[index]);
-    int64_t& length = matrix ? stack.rows : stack.columns;
+enum class Stacking { rows, columns };
+
+// One weight that holds all of `parts`, in order.
+ValueId stack_weights(Graph& graph, const std::vector<ValueId>& parts, Stacking stacking) {
+  const bool by_rows = stacking == Stacking::rows;
+  WeightSpec stack = graph.value(parts[0]).weight;
+  std::string name = graph.value(parts[0]).name;
+  for (const ValueId id : std::span(parts).subspan(1)) {
+    const Value& part = graph.value(id);
+    int64_t& length = by_rows ? stack.rows : stack.columns;
     for (WeightPiece piece : part.weight.pieces) {
-      (matrix ? piece.to_row : piece.to_column) += length;
+      (by_rows ? piece.to_row : piece.to_column) += length;
       stack.pieces.push_back(std::move(piece));
     }
-    length += matrix ? part.weight.rows : part.weight.columns;
+    length += by_rows ? part.weight.rows : part.weight.columns;
     name += "+" + part.name;
   }
   return graph.add_weight(name, std::move(stack));
 }
 
-// Linears that read the same x, such as Q, K and V, become one, and views of its columns.
-void merge_linears(Graph& graph) {
-  const auto users = graph.users();
-  // A shared weight would be stored twice, and a collective needs a dense input.
-  const auto may_merge = [&](const Node& node) {
-    return std::holds_alternative<op::Linear>(node.op) && !std::get<op::Linear>(node.op).float32_output &&
-           users[node.inputs[1]].size() == 1 && std::ranges::none_of(users[node.outputs[0]], [&](NodeId id) {
-             return is_collective(graph.node(id).op);
-           });
-  };
-  for (const std::vector<NodeId>& readers : users) {
-    std::vector<Node> linears;
-    for (const NodeId id : readers) {
-      const Node& node = graph.node(id);
-      if (!may_merge(node)) continue;
-      if (linears.empty() ||
-          (node.inputs[0] == linears[0].inputs[0] && node.inputs.size() == linears[0].inputs.size() &&
-           graph.value(node.inputs[1]).type.dtype == graph.value(linears[0].inputs[1]).type.dtype)) {
-        linears.push_back(node);
-      }
-    }
-    if (linears.size() < 2) continue;
+using LinearNode = NodeOf<op::Linear>;
 
-    std::vector<ValueId> inputs = {linears[0].inputs[0]};
-    for (size_t i = 1; i < linears[0].inputs.size(); ++i) inputs.push_back(stack_weights(graph, linears, i));
-    const ValueId merged = graph.apply(linears[0].name + ".merged", op::Linear{}, inputs);
-    Range columns;
-    for (const Node& linear : linears) {
-      columns = {columns.end, columns.end + graph.value(linear.outputs[0]).type.columns};
-      graph.replace_uses(linear.outputs[0], graph.apply(linear.name, op::Columns{columns}, {merged}));
-    }
+void merge(Graph& graph, const std::vector<LinearNode>& linears) {
+  std::vector<ValueId> weights;
+  std::vector<ValueId> biases;
+  for (const LinearNode& linear : linears) {
+    weights.push_back(linear.in.weight);
+    biases.push_back(linear.in.bias);
+  }
+  const ValueId merged = graph.apply(
+      linears[0].name + ".merged", op::Linear{},
+      {.x = linears[0].in.x,
+       .weight = stack_weights(graph, weights, Stacking::rows),
+       .bias = biases[0] != no_value ? stack_weights(graph, biases, Stacking::columns) : no_value});
+  Range columns;
+  for (const LinearNode& linear : linears) {
+    columns = {columns.end, columns.end + graph.type(linear.out.y).columns()};
+    graph.replace_uses(linear.out.y, graph.apply(linear.name, op::Slice::columns(columns), {merged}));
   }
 }
 
-void fuse_rotary_append(Graph& graph) {
-  for_each_live<op::Attention>(graph, [&](const Node& attention) {
-    const auto q = made_by<op::Rotary>(graph, attention.inputs[0]);
-    const auto append = made_by<op::AppendKv>(graph, attention.inputs[1]);
-    const auto k = append ? made_by<op::Rotary>(graph, append->inputs[0]) : std::nullopt;
-    if (!q || !k || q->inputs[1] != k->inputs[1] || q->inputs[2] != k->inputs[2]) return;
-    std::vector<ValueId> inputs = q->inputs;
-    inputs.push_back(k->inputs[0]);
-    inputs.insert(inputs.end(), append->inputs.begin() + 1, append->inputs.end());
+// Linear layers that read the same x, such as Q, K and V, become one GEMM and views of its columns.
+void merge_linears(Graph& graph) {
+  const auto users = graph.users();
+  // A shared weight would be stored twice, and a collective cannot read a strided view.
+  const auto may_merge = [&](const LinearNode& linear) {
+    return !linear.op.output_dtype && users[linear.in.weight].size() == 1 &&
+           std::ranges::none_of(users[linear.out.y],
+                                [&](NodeId id) { return graph.node(id).op.is_collective(); });
+  };
+  const auto are_alike = [&](const LinearNode& one, const LinearNode& other) {
+    const WeightSpec& first = graph.value(one.in.weight).weight;
+    const WeightSpec& second = graph.value(other.in.weight).weight;
+    return one.in.x == other.in.x && (one.in.bias == no_value) == (other.in.bias == no_value) &&
+           first.dtype == second.dtype && first.scheme == second.scheme;
+  };
+  for (const std::vector<NodeId>& readers : users) {
+    std::vector<LinearNode> linears;
+    for (const NodeId id : readers) {
+      const auto linear = graph.node(id).match<op::Linear>();
+      if (!linear || !may_merge(*linear) || !(linears.empty() || are_alike(linears[0], *linear))) continue;
+      if (linears.empty()) graph.enter_section_of(id);
+      linears.push_back(*linear);
+    }
+    if (linears.size() > 1) merge(graph, linears);
+  }
+}
+
+// RoPE of Q and of K moves into the KV append.
+void fuse_rope_append(Graph& graph) {
+  rewrite_each<op::Attention>(graph, [&](const NodeOf<op::Attention>& attention) {
+    const auto q = graph.match_producer<op::Rope>(attention.in.q);
+    const auto append = graph.match_producer<op::AppendKv>(attention.in.k_cache);
+    const auto k = graph.match_producer<op::Rope>(append ? append->in.k : no_value);
+    if (!q || !k || q->op != k->op || q->in.positions != k->in.positions ||
+        q->in.frequencies != k->in.frequencies || q->in.long_frequencies != k->in.long_frequencies)
+      return;
     const auto fused =
-        graph.add_node(append->name, op::RotaryAppend{std::get<op::AppendKv>(append->op)}, inputs);
-    graph.replace_uses(q->outputs[0], fused[0]);
-    graph.replace_uses(append->outputs[0], fused[1]);
-    graph.replace_uses(append->outputs[1], fused[2]);
+        graph.add(append->name, op::AppendKv{append->op.head_size, append->op.page_size, q->op.magnitude},
+                  {k->in.x, append->in.v, append->in.cache_rows, append->in.k_cache, append->in.v_cache,
+                   q->in.x, q->in.positions, q->in.frequencies, q->in.long_frequencies, q->in.long_context});
+    graph.replace_uses(q->out.y, fused.q);
+    graph.replace_uses(append->out.k_cache, fused.k_cache);
+    graph.replace_uses(append->out.v_cache, fused.v_cache);
   });
 }
 
+// A residual sum moves into the norm that reads it.
 void fuse_add_norm(Graph& graph) {
-  for_each_live<op::Norm>(graph, [&](const Node& norm) {
-    const auto add = made_by<op::Add>(graph, norm.inputs[0]);
-    if (!add) return;
-    std::vector<ValueId> inputs = add->inputs;
-    inputs.insert(inputs.end(), norm.inputs.begin() + 1, norm.inputs.end());
-    const auto fused = graph.add_node(norm.name, op::AddNorm{std::get<op::Norm>(norm.op)}, inputs);
-    graph.replace_uses(add->outputs[0], fused[0]);
-    graph.replace_uses(norm.outputs[0], fused[1]);
+  rewrite_each<op::Norm>(graph, [&](const NodeOf<op::Norm>& norm) {
+    const auto add = graph.match_producer<op::Add>(norm.in.x);
+    if (!add || norm.in.residual != no_value) return;
+    const auto fused =
+        graph.add(norm.name, norm.op,
+                  {.x = add->in.a, .weight = norm.in.weight, .bias = norm.in.bias, .residual = add->in.b});
+    graph.replace_uses(add->out.y, fused.sum);
+    graph.replace_uses(norm.out.y, fused.y);
   });
 }
 
+// activation(gate) * up becomes one node.
 void fuse_gated_activation(Graph& graph) {
-  for_each_live<op::Multiply>(graph, [&](const Node& product) {
-    const auto gate = made_by<op::Activation>(graph, product.inputs[0]);
-    if (!gate) return;
-    graph.replace_uses(product.outputs[0],
-                       graph.apply(product.name, op::GatedActivation{std::get<op::Activation>(gate->op)},
-                                   {gate->inputs[0], product.inputs[1]}));
+  rewrite_each<op::Multiply>(graph, [&](const NodeOf<op::Multiply>& product) {
+    const auto gate = graph.match_producer<op::Activation>(product.in.a);
+    if (!gate || gate->in.up != no_value) return;
+    graph.replace_uses(product.out.y,
+                       graph.apply(product.name, gate->op, {.x = gate->in.x, .up = product.in.b}));
   });
 }
 
 constexpr std::array<Fusion, 4> fusion_table = {{
     {"merge_linears", merge_linears},
-    {"rotary_append", fuse_rotary_append},
+    {"rope_append", fuse_rope_append},
     {"add_norm", fuse_add_norm},
     {"gated_activation", fuse_gated_activation},
 }};

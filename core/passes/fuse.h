@@ -7,13 +7,14 @@
 
 namespace infer_dist {
 
-// A rewrite that saves launches or memory traffic, and changes results by rounding at most.
+// A rewrite that replaces several nodes by one, to save launches or memory traffic. It changes results by
+// rounding at most. A backend says which of them it wants (Target::fusions).
 struct Fusion {
   std::string_view name;
   void (*rewrite)(Graph&);
 };
 
-// Every fusion, in the order to apply them. Any subset gives a valid graph.
+// merge_linears, rope_append, add_norm and gated_activation. Any subset of them gives a valid graph.
 std::span<const Fusion> all_fusions();
 
 void fuse(Graph& graph, std::span<const Fusion> fusions);

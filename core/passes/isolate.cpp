@@ -2,25 +2,24 @@
 
 #include <algorithm>
 
-#include "core/ir/add_sampling.h"
+#include "core/ops/collectives.h"
+#include "core/ops/sample.h"
+#include "core/ops/step.h"
+#include "core/passes/add_sampling.h"
 
 namespace infer_dist {
 
 int32_t isolate_first_rank(Graph& graph, int32_t vocabulary) {
-  ValueId slots = no_id;
-  ValueId positions = no_id;
-  ValueId logits = no_id;
+  std::optional<NodeOf<op::BeginStep>> begin;
+  ValueId logits = no_value;
   for (const NodeId id : graph.live_nodes()) {
     const Node& node = graph.node(id);
-    if (std::holds_alternative<op::AllReduce>(node.op)) graph.replace_uses(node.outputs[0], node.inputs[0]);
-    if (std::holds_alternative<op::BeginStep>(node.op)) {
-      slots = node.inputs[0];
-      positions = node.outputs[1];
-    }
-    if (std::holds_alternative<op::ProcessLogits>(node.op)) logits = node.inputs[0];
+    if (const auto reduce = node.match<op::AllReduce>()) graph.replace_uses(reduce->out.y, reduce->in.x);
+    if (const auto process = node.match<op::ProcessLogits>()) logits = process->in.logits;
+    if (!begin) begin = node.match<op::BeginStep>();
   }
-  const auto own = static_cast<int32_t>(std::min<int64_t>(vocabulary, graph.value(logits).type.columns));
-  add_sampling(graph, logits, own, positions, slots);
+  const auto own = static_cast<int32_t>(std::min<int64_t>(vocabulary, graph.type(logits).columns()));
+  add_sampling(graph, logits, own, begin->out.positions, begin->in.slots);
   return own;
 }
 

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <map>
 
+#include "core/ops/gather.h"
+#include "core/ops/step_inputs.h"
+
 namespace infer_dist {
 namespace {
 
@@ -21,7 +24,7 @@ std::vector<NodeId> nodes_after_state(const Graph& graph) {
     }
     for (const ValueId input : node.inputs) {
       const NodeId producer = graph.value(input).producer;
-      if (producer != no_id) needs_all_rows[producer] = true;
+      if (producer != no_node) needs_all_rows[producer] = true;
     }
   }
   std::ranges::reverse(tail);
@@ -38,12 +41,15 @@ void keep_logit_rows(Graph& graph) {
   for (const NodeId id : tail) {
     for (const ValueId input : graph.node(id).inputs) {
       const Value& value = graph.value(input);
-      if (value.type.rows.extent == Extent::tokens && !std::ranges::binary_search(tail, value.producer))
-        narrowed[input] = no_id;
+      if (value.type && value.type.rows() == symbol::tokens &&
+          !std::ranges::binary_search(tail, value.producer))
+        narrowed[input] = no_value;
     }
   }
+  const StepInputs<ValueId> step = step_inputs(graph);
   for (auto& [all_rows, selected] : narrowed)
-    selected = graph.apply(graph.value(all_rows).name + ".logit_rows", op::SelectRows{}, {all_rows});
+    selected = graph.apply(graph.value(all_rows).name + ".logit_rows", op::SelectRows{},
+                           {all_rows, step.counts, step.rows});
 
   for (const NodeId id : tail) {
     Node node = graph.node(id);  // a copy, since adding nodes moves them
@@ -51,7 +57,9 @@ void keep_logit_rows(Graph& graph) {
     const std::vector<ValueId> outputs = graph.add_node(node.name, node.op, node.inputs);
     for (size_t index = 0; index < outputs.size(); ++index) narrowed[node.outputs[index]] = outputs[index];
   }
-  graph.set_result(narrowed.at(graph.result()));
+  std::vector<GraphOutput> outputs = graph.outputs();
+  for (GraphOutput& output : outputs) output.value = narrowed.at(output.value);
+  graph.set_outputs(std::move(outputs));
 }
 
 }  // namespace infer_dist

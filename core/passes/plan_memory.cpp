@@ -2,31 +2,23 @@
 
 #include <algorithm>
 
-#include "core/passes/chain.h"
-#include "core/program/backend.h"
+#include "core/program/memory.h"
 
 namespace infer_dist {
 namespace {
 
 struct Lifetime {
   Allocation* allocation = nullptr;
-  Range steps;  // positions in the order
+  Range positions;  // in the order
 };
 
-int64_t capacity_bytes(const MatrixType& type, const Capacity& capacity) {
-  const int64_t rows = type.rows.extent == Extent::slots   ? capacity.slots * type.rows.factor
-                       : type.rows.extent == Extent::pages ? capacity.pages * type.rows.factor
-                                                           : row_count(type.rows, capacity.step);
-  return round_up(rows * type.columns * size_of(type.dtype), Memory::alignment);
-}
-
-Arena home_of(const Value& value) {
+Arena arena_of(const Value& value) {
   if (value.storage == Storage::activation) return Arena::activations;
-  if (value.storage != Storage::state) return Arena::weights;
-  return value.type.rows.extent == Extent::pages ? Arena::cache : Arena::state;
+  return value.storage == Storage::state ? Arena::state : Arena::weights;
 }
 
-// The largest first, each at the lowest offset that is free for its whole life. Returns the bytes used.
+// Places the largest allocation first, each at the lowest offset that is free for its whole life. Returns the
+// bytes used.
 int64_t pack(std::vector<Lifetime> lifetimes) {
   std::ranges::stable_sort(lifetimes, std::greater<>(),
                            [](const Lifetime& life) { return life.allocation->bytes; });
@@ -35,7 +27,7 @@ int64_t pack(std::vector<Lifetime> lifetimes) {
   for (size_t i = 0; i < lifetimes.size(); ++i) {
     taken.clear();
     for (const Lifetime& other : std::span(lifetimes).first(i)) {
-      if (intersect(other.steps, lifetimes[i].steps).empty()) continue;
+      if (intersect(other.positions, lifetimes[i].positions).empty()) continue;
       taken.push_back({other.allocation->offset, other.allocation->offset + other.allocation->bytes});
     }
     std::ranges::sort(taken, {}, &Range::begin);
@@ -49,49 +41,62 @@ int64_t pack(std::vector<Lifetime> lifetimes) {
   return total;
 }
 
-}  // namespace
-
-MemoryPlan plan_memory(const Graph& graph, std::span<const NodeId> order, const Capacity& capacity,
-                       const WorkspaceBytes& workspace_bytes) {
-  MemoryPlan plan{std::vector<Allocation>(graph.value_count()), std::vector<Allocation>(graph.node_count())};
+// Sizes the allocation of each value that `order` uses, and finds its live range.
+std::vector<Lifetime> find_lifetimes(const Graph& graph, std::span<const NodeId> order, MemoryPlan& plan) {
   std::vector<Lifetime> values(graph.value_count());
-  std::array<std::vector<Lifetime>, arena_count> arenas;
-  plan.chains = find_chains(graph, order);
-
-  auto chain = plan.chains.begin();
-  for (int64_t step = 0; step < std::ssize(order); ++step) {
-    if (chain != plan.chains.end() && chain->end == step) ++chain;
-    const int64_t end = chain != plan.chains.end() && chain->begin <= step ? chain->end : step + 1;
-    const Node& node = graph.node(order[step]);
+  auto group = plan.fusion_groups.begin();
+  for (int64_t position = 0; position < std::ssize(order); ++position) {
+    if (group != plan.fusion_groups.end() && group->end == position) ++group;
+    const bool is_grouped = group != plan.fusion_groups.end() && group->begin <= position;
+    const Node& node = graph.node(order[position]);
     const auto touch = [&](ValueId id) {
       const ValueId owner = graph.owner(id);
+      const Value& value = graph.value(owner);
+      if (value.storage == Storage::none || value.storage == Storage::input) return;
       Lifetime& life = values[owner];
       if (life.allocation == nullptr) {
-        const Value& value = graph.value(owner);
-        plan.values[owner] = {home_of(value), 0, capacity_bytes(value.type, capacity)};
-        life = {&plan.values[owner], {step, step}};
+        plan.values[owner] = {arena_of(value), 0, round_up(value.type.bytes(plan.bounds), Memory::alignment)};
+        life = {&plan.values[owner], {position, position}};
       }
-      life.steps.end = end;
-      if (is_collective(node.op)) life.allocation->arena = Arena::collectives;
+      life.positions.end = is_grouped ? group->end : position + 1;
+      if (value.storage != Storage::activation) {
+        life.positions = {0, std::ssize(order)};
+      } else if (node.op.is_collective()) {
+        life.allocation->arena = Arena::collectives;
+      }
     };
     std::ranges::for_each(node.inputs, touch);
     std::ranges::for_each(node.outputs, touch);
-
-    Allocation& workspace = plan.workspaces[order[step]];
-    workspace.bytes = round_up(workspace_bytes(node.op, graph.types_of(node.inputs)), Memory::alignment);
-    if (workspace.bytes > 0)
-      arenas[static_cast<size_t>(Arena::activations)].push_back({&workspace, {step, step + 1}});
   }
-  values[graph.owner(graph.result())].steps.end = std::ssize(order);
+  for (const GraphOutput& output : graph.outputs())
+    values[graph.owner(output.value)].positions.end = std::ssize(order);
+  std::erase_if(values, [](const Lifetime& life) { return life.allocation == nullptr; });
+  return values;
+}
 
-  for (const Lifetime& life : values) {
-    if (life.allocation == nullptr) continue;
+}  // namespace
+
+MemoryPlan plan_memory(const Graph& graph, std::span<const NodeId> order, const Sizes& bounds,
+                       const Target& target) {
+  MemoryPlan plan{bounds, target.fusion_groups(graph, order), std::vector<Allocation>(graph.value_count()),
+                  std::vector<Allocation>(graph.node_count())};
+  std::array<std::vector<Lifetime>, arena_count> arenas;
+  for (int64_t position = 0; position < std::ssize(order); ++position) {
+    const Node& node = graph.node(order[position]);
+    Allocation& workspace = plan.workspaces[order[position]];
+    workspace.bytes =
+        round_up(target.workspace_bytes(node.op, graph.types_of(node.inputs)), Memory::alignment);
+    if (workspace.bytes > 0)
+      arenas[static_cast<size_t>(Arena::activations)].push_back({&workspace, {position, position + 1}});
+  }
+  for (const Lifetime& life : find_lifetimes(graph, order, plan)) {
     const auto arena = static_cast<size_t>(life.allocation->arena);
-    if (life.allocation->arena == Arena::activations || life.allocation->arena == Arena::collectives) {
-      arenas.at(arena).push_back(life);
-    } else {
+    if (life.allocation->arena == Arena::weights) {
+      // Weights are many and never share memory, so they are simply laid end to end.
       life.allocation->offset = plan.arena_bytes.at(arena);
       plan.arena_bytes.at(arena) += life.allocation->bytes;
+    } else {
+      arenas.at(arena).push_back(life);
     }
   }
   for (size_t arena = 0; arena < arena_count; ++arena)

@@ -1,30 +1,22 @@
 #pragma once
 
 #include <array>
-#include <functional>
 #include <span>
 #include <vector>
 
 #include "core/ir/graph.h"
-#include "core/program/step.h"
+#include "core/program/target.h"
 
 namespace infer_dist {
 
+// Each arena is one allocation on the device.
 enum class Arena {
   weights,      // and constants
-  activations,  // and workspaces; shared by live range
-  collectives,  // what collectives read and write; laid out alike on all ranks
-  state,        // slots and page tables
-  cache,
+  activations,  // and workspaces; reused by live range
+  collectives,  // the activations that collectives read and write; laid out alike on all ranks
+  state,
 };
-constexpr size_t arena_count = 5;
-
-// The largest sizes that a program will see.
-struct Capacity {
-  Bucket step;
-  int64_t slots = 0;
-  int64_t pages = 0;
-};
+constexpr size_t arena_count = 4;
 
 struct Allocation {
   Arena arena = Arena::activations;
@@ -33,19 +25,19 @@ struct Allocation {
 };
 
 struct MemoryPlan {
-  std::vector<Allocation> values;      // by ValueId; of no bytes for views and unused values
+  Sizes bounds;                        // the largest sizes that the memory has room for
+  std::vector<Range> fusion_groups;    // as positions in the order; see Target::fusion_groups
+  std::vector<Allocation> values;      // by ValueId; empty for views, the graph's inputs and unused values
   std::vector<Allocation> workspaces;  // by NodeId
   std::array<int64_t, arena_count> arena_bytes{};
-  std::vector<Range> chains;  // see chain.h
 
   int64_t bytes(Arena arena) const { return arena_bytes.at(static_cast<size_t>(arena)); }
 };
 
-using WorkspaceBytes = std::function<int64_t(const Op&, std::span<const MatrixType>)>;
-
-// Two allocations overlap only if no node of `order` runs while both are live. A node's inputs, outputs
-// and workspace are all live while it runs, and its inputs and outputs until the end of its chain.
-MemoryPlan plan_memory(const Graph& graph, std::span<const NodeId> order, const Capacity& capacity,
-                       const WorkspaceBytes& workspace_bytes);
+// Two allocations overlap only if no node of `order` runs while both are live. A node's workspace is live
+// while it runs. Its inputs and outputs stay live until the end of its fusion group, since one kernel may
+// read the group's first input while it writes the last output.
+MemoryPlan plan_memory(const Graph& graph, std::span<const NodeId> order, const Sizes& bounds,
+                       const Target& target);
 
 }  // namespace infer_dist

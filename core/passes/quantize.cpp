@@ -1,102 +1,108 @@
 #include "core/passes/quantize.h"
 
 #include <map>
+#include <tuple>
 
 #include "core/base/error.h"
+#include "core/ops/linear.h"
+#include "core/ops/moe.h"
+#include "core/ops/quantize.h"
 
 namespace infer_dist {
 namespace {
 
-// A matrix in e4m3, and its scales.
-struct Quantized {
-  ValueId elements;
-  ValueId scales;
-};
+// A quantised matrix: its elements and its scales.
+using ScaledValue = op::Quantize::Outputs<ValueId>;
 
-class ProductQuantizer {
+// The one place that says which schemes have kernels.
+void require_kernels(const Value& weight) {
+  const QuantScheme& scheme = *weight.weight.scheme;
+  if (scheme != QuantScheme{.group = scheme.group} ||
+      (scheme.group != 0 && scheme.group != published_scale_block))
+    throw InputError("{}: no kernel takes its quantisation scheme", weight.name);
+}
+
+// Where a weight's shard, and the x that it multiplies, lie among whole groups.
+op::Quantize layout_of(const Value& value) {
+  require_kernels(value);
+  const WeightSpec& weight = value.weight;
+  const int64_t group = weight.scheme->group;
+  const DType dtype = *weight.scheme->activations;
+  if (group == 0) {
+    const int64_t width = round_up(weight.columns, op::Quantize::row_alignment);
+    return {0, width, width, dtype};
+  }
+  int64_t skipped = 0;  // columns of the first group that belong to other ranks; the same in all pieces
+  if (!weight.pieces.empty()) {
+    const WeightPiece& piece = weight.pieces.front();
+    skipped = (piece.transposed ? piece.rows : piece.columns).begin % group;
+  }
+  return {skipped, round_up(skipped + weight.columns, group), group, dtype};
+}
+
+class LinearQuantizer {
  public:
-  ProductQuantizer(Graph& graph, int32_t block) : graph_(graph), block_(block) {}
+  explicit LinearQuantizer(Graph& graph) : graph_(graph) {}
 
-  void rewrite(const Node& node, const op::Linear&) {
-    if (!is_quantized(node.inputs[1])) return;
-    const op::Quantize layout = layout_of(node.inputs[1]);
-    const Quantized x = quantized(node, layout);
-    const Quantized weight = padded(node.inputs[1], layout);
-    std::vector<ValueId> inputs = {x.elements, weight.elements, x.scales, weight.scales};
-    if (node.inputs.size() > 2) inputs.push_back(node.inputs[2]);
-    replace(node, op::ScaledLinear{result_type(node)}, std::move(inputs));
+  void rewrite(NodeOf<op::Linear> node) {
+    if (!scheme_of(node.in.weight)) return;
+    const op::Quantize layout = layout_of(graph_.value(node.in.weight));
+    const ScaledValue x = quantized(node.name, node.in.x, layout);
+    const ScaledValue weight = padded(node.in.weight, layout);
+    node.op.output_dtype = graph_.type(node.out.y).dtype;
+    graph_.replace_uses(node.out.y,
+                        graph_.apply(node.name, node.op,
+                                     {x.elements, weight.elements, node.in.bias, x.scales, weight.scales}));
   }
 
-  void rewrite(const Node& node, const op::ExpertLinear& linear) {
-    if (is_quantized(node.inputs[3]) != is_quantized(node.inputs.back()))
-      throw InputError("{}: only one of the gate and its factor is in FP8", node.name);
-    if (!is_quantized(node.inputs[3])) return;
-    const op::Quantize layout = layout_of(node.inputs[3]);
-    const Quantized x = quantized(node, layout);
-    std::vector<ValueId> inputs = {x.elements, node.inputs[1], node.inputs[2], x.scales};
-    for (const ValueId id : std::span(node.inputs).subspan(3)) {
-      const Quantized weight = padded(id, layout);
-      inputs.insert(inputs.end(), {weight.elements, weight.scales});
-    }
-    replace(node, op::ScaledExpertLinear{linear, result_type(node)}, std::move(inputs));
+  void rewrite(NodeOf<op::ExpertLinear> node) {
+    if (node.in.up != no_value && scheme_of(node.in.weight) != scheme_of(node.in.up))
+      throw InputError("{}: the experts' gate and up projections are not quantised alike", node.name);
+    if (!scheme_of(node.in.weight)) return;
+    const op::Quantize layout = layout_of(graph_.value(node.in.weight));
+    const ScaledValue x = quantized(node.name, node.in.x, layout);
+    const ScaledValue weight = padded(node.in.weight, layout);
+    const ScaledValue up = node.in.up != no_value ? padded(node.in.up, layout) : ScaledValue{};
+    node.op.output_dtype = graph_.type(node.out.y).dtype;
+    graph_.replace_uses(node.out.y, graph_.apply(node.name, node.op,
+                                                 {x.elements, node.in.routes, node.in.ends, weight.elements,
+                                                  up.elements, x.scales, weight.scales, up.scales}));
   }
-
-  void rewrite(const Node&, const auto&) {}
 
  private:
-  bool is_quantized(ValueId weight) const { return graph_.value(weight).type.dtype == DType::float8_e4m3; }
-  DType result_type(const Node& node) const { return graph_.value(node.outputs[0]).type.dtype; }
+  std::optional<QuantScheme> scheme_of(ValueId weight) const { return graph_.value(weight).weight.scheme; }
 
-  op::Quantize layout_of(ValueId id) const {
-    const WeightSpec& weight = graph_.value(id).weight;
-    if (block_ == 0) {
-      const int64_t width = round_up(weight.columns, op::Quantize::row_alignment);
-      return {0, width, width};
-    }
-    int64_t skipped = 0;  // all pieces have the same columns
-    if (!weight.pieces.empty()) {
-      const WeightPiece& piece = weight.pieces.front();
-      skipped = (piece.transposed ? piece.rows : piece.columns).begin % block_;
-    }
-    return {skipped, round_up(skipped + weight.columns, block_), block_};
-  }
-
-  Quantized quantized(const Node& node, const op::Quantize& layout) {
-    const auto [entry, added] = inputs_.try_emplace({node.inputs[0], layout.first_column});
-    if (added) {
-      const std::vector<ValueId> outputs = graph_.add_node(node.name + ".quantize", layout, {node.inputs[0]});
-      entry->second = {outputs[0], outputs[1]};
-    }
+  // Layers that read the same x in the same layout share its Quantize.
+  ScaledValue quantized(const std::string& name, ValueId x, const op::Quantize& layout) {
+    const auto [entry, added] = inputs_.try_emplace({x, layout.first_column, layout.group});
+    if (added) entry->second = graph_.add(name + ".quantize", layout, {x});
     return entry->second;
   }
 
-  Quantized padded(ValueId id, const op::Quantize& layout) {
+  ScaledValue padded(ValueId id, const op::Quantize& layout) {
     const std::string name = graph_.value(id).name;
     WeightSpec weight = graph_.value(id).weight;
     weight.columns = layout.width;
+    weight.scheme->group = static_cast<int32_t>(layout.group);
     for (WeightPiece& piece : weight.pieces) piece.to_column += layout.first_column;
-    WeightSpec scales{DType::float32, weight.rows, layout.blocks(), weight.pieces, layout.block};
+    WeightSpec scales{weight.scheme->scale, weight.rows, layout.groups(), weight.pieces, weight.scheme, true};
     return {graph_.add_weight(name, std::move(weight)),
             graph_.add_weight(name + ".scales", std::move(scales))};
   }
 
-  void replace(const Node& node, Op op, std::vector<ValueId> inputs) {
-    graph_.replace_uses(node.outputs[0], graph_.apply(node.name, std::move(op), std::move(inputs)));
-  }
-
   Graph& graph_;
-  int32_t block_;
-  std::map<std::pair<ValueId, int64_t>, Quantized> inputs_;  // by x and its first column
+  std::map<std::tuple<ValueId, int64_t, int64_t>, ScaledValue> inputs_;
 };
 
 }  // namespace
 
-void quantize_products(Graph& graph, int32_t block) {
-  ProductQuantizer quantizer(graph, block);
-  const auto rewrite = [&](const Node& node) {
-    std::visit([&](const auto& kind) { quantizer.rewrite(node, kind); }, node.op);
-  };
-  for (const NodeId id : graph.live_nodes()) rewrite(Node(graph.node(id)));  // adding nodes moves them
+void quantize_linears(Graph& graph) {
+  LinearQuantizer quantizer(graph);
+  for (const NodeId id : graph.live_nodes()) {
+    graph.enter_section_of(id);
+    if (const auto linear = graph.node(id).match<op::Linear>()) quantizer.rewrite(*linear);
+    if (const auto experts = graph.node(id).match<op::ExpertLinear>()) quantizer.rewrite(*experts);
+  }
 }
 
 }  // namespace infer_dist

@@ -4,10 +4,12 @@
 
 namespace infer_dist {
 
-// Makes each product with an e4m3 weight a scaled one, of a quantised x. A scale holds for `block` of the
-// whole weight's columns, or for all if that is 0. Weight and x are padded with zeros to whole blocks, so the
-// kernels need not know where a shard begins. It follows the partition and the fusions, which treat such
-// weights as any.
-void quantize_products(Graph& graph, int32_t block);
+// Completes each Linear and ExpertLinear whose weight has a scheme: adds the weight's scales as an operand,
+// and a Quantize of x. A scheme that no kernel takes is an InputError.
+//
+// It runs after partitioning and fusion, which therefore treat quantised weights like any other. A shard may
+// begin and end inside a group of the scheme. It is padded with zeros to whole groups, and so is x, so that
+// kernels see only aligned groups.
+void quantize_linears(Graph& graph);
 
 }  // namespace infer_dist

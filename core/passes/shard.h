@@ -2,19 +2,22 @@
 
 #include <string>
 
-#include "core/ir/value.h"
+#include "core/ir/axis.h"
+#include "core/ir/weight_spec.h"
 #include "core/ops/attention_shape.h"
+
+// The arithmetic of tensor parallelism: which part of an axis, and of a weight, each rank gets.
 
 namespace infer_dist {
 
-// A rank's place in the group that shares each layer.
+// A rank's place in its tensor-parallel group.
 struct TensorParallel {
   std::string group;
   int32_t rank = 0;
   int32_t size = 1;
 };
 
-// Kernels need 16-byte rows.
+// Shards are padded to a multiple of this many elements, since kernels need rows of whole 16-byte words.
 constexpr int64_t feature_alignment = 8;
 
 // A rank's part of an axis: `width` elements, of which the first `range.size()` are real and the rest zero.
@@ -24,15 +27,18 @@ struct Shard {
   int64_t width = 0;
 };
 
-// Heads are dealt whole, with each KV head on every rank that has one of its query heads. Other features
-// are cut into equal, aligned widths, so that all the padding follows the last real element.
+// This rank's part of an axis of `length` elements, cut as Axis::Kind describes.
 Shard shard_of(const Axis& axis, int64_t length, const TensorParallel& parallel);
+// All of an axis, padded to `feature_alignment`.
+inline Shard aligned_whole(int64_t length) { return {0, {0, length}, round_up(length, feature_alignment)}; }
 
+// This rank's heads of an attention layer.
 AttentionShape shard_of(const AttentionShape& whole, const TensorParallel& parallel);
 
 WeightSpec take_rows(const WeightSpec& whole, const Shard& shard);
 WeightSpec take_columns(const WeightSpec& whole, const Shard& shard);
-// Of a weight whose experts have `outputs` rows each, the shard of each held one. No piece spans two experts.
+// For a weight that stacks experts of `outputs` rows each: the same shard of each held expert. No piece of
+// the weight may span two experts.
 WeightSpec take_expert_rows(const WeightSpec& whole, int64_t outputs, Range held, const Shard& shard);
 
 }  // namespace infer_dist

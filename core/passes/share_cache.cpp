@@ -4,21 +4,23 @@
 #include <optional>
 #include <set>
 
+#include "core/ops/attention.h"
+#include "core/ops/step.h"
+#include "core/ops/step_inputs.h"
+
 namespace infer_dist {
 namespace {
 
 // The cache group whose page table or cache rows `node` reads, if any.
 std::optional<int32_t> cache_group_of(const Graph& graph, const Node& node) {
   for (const ValueId input : node.inputs) {
-    const NodeId producer = graph.value(input).producer;
-    if (producer == no_id) continue;
-    if (const auto* map = std::get_if<op::MapPages>(&graph.node(producer).op)) return map->cache_group;
+    if (const auto map = graph.match_producer<op::MapPages>(input)) return map->op.cache_group;
   }
   return std::nullopt;
 }
 
 struct SharedTensor {
-  ValueId value = no_id;
+  ValueId value = no_value;
   std::set<int32_t> groups;  // that have a layer in it
 };
 
@@ -29,7 +31,7 @@ void share_cache_tensors(Graph& graph) {
   std::vector<SharedTensor> shared;
   for (ValueId id = 0; id < graph.value_count(); ++id) {
     const Value& tensor = graph.value(id);
-    if (tensor.storage != Storage::state || tensor.type.rows.extent != Extent::pages || users[id].empty())
+    if (tensor.storage != Storage::state || tensor.type.rows() != symbol::pages || users[id].empty())
       continue;
     const int32_t group = cache_group_of(graph, graph.node(users[id].front())).value();
     const auto vacant = std::ranges::find_if(shared, [&](const SharedTensor& other) {
@@ -47,12 +49,15 @@ void share_cache_tensors(Graph& graph) {
 void share_attention_plans(Graph& graph) {
   std::vector<AttentionShape> shapes;  // by plan
   for (const NodeId id : graph.live_nodes()) {
-    const auto* attention = std::get_if<op::Attention>(&graph.node(id).op);
-    if (attention == nullptr) continue;
-    op::Attention planned = *attention;
-    planned.plan = static_cast<int32_t>(std::ranges::find(shapes, planned.shape) - shapes.begin());
-    if (planned.plan == std::ssize(shapes)) shapes.push_back(planned.shape);
-    graph.replace_op(id, planned);
+    auto attention = graph.node(id).match<op::Attention>();
+    if (!attention) continue;
+    const int64_t plan = std::ranges::find(shapes, attention->op.shape) - shapes.begin();
+    if (plan == std::ssize(shapes)) {
+      shapes.push_back(attention->op.shape);
+      graph.add_input(attention_plan_name(plan), blob_type());
+    }
+    attention->in.plan = graph.find_input(attention_plan_name(plan));
+    graph.update_node(id, attention->op, attention->in);
   }
 }
 

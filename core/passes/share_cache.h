@@ -11,7 +11,8 @@ namespace infer_dist {
 // belongs to one group at a time, so they never write the same rows.
 void share_cache_tensors(Graph& graph);
 
-// Numbers the attention plans from 0, one for each distinct AttentionShape. The host plans each once a step.
+// Adds an input to the graph for each distinct AttentionShape, and makes it the plan of the layers with that
+// shape. The host plans each once a step.
 void share_attention_plans(Graph& graph);
 
 }  // namespace infer_dist

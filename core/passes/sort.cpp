@@ -8,7 +8,8 @@
 namespace infer_dist {
 namespace {
 
-// Every node that still waits has an input from another such node, so walking back must come round.
+// Every node that is still waiting has an input from another such node, so walking backwards must find a
+// cycle.
 std::string describe_cycle(const Graph& graph, const std::vector<int>& waiting) {
   std::vector<NodeId> path;
   auto id = static_cast<NodeId>(std::ranges::find_if(waiting, [](int count) { return count > 0; }) -
@@ -17,7 +18,7 @@ std::string describe_cycle(const Graph& graph, const std::vector<int>& waiting) 
     path.push_back(id);
     for (const ValueId input : graph.node(path.back()).inputs) {
       const NodeId producer = graph.value(input).producer;
-      if (producer != no_id && waiting[producer] > 0) id = producer;
+      if (producer != no_node && waiting[producer] > 0) id = producer;
     }
   }
   std::string text = graph.node(id).name;
@@ -31,20 +32,27 @@ std::vector<NodeId> sort_nodes(const Graph& graph) {
   const std::vector<NodeId> live = graph.live_nodes();
   const auto users = graph.users();
   std::vector<int> waiting(graph.node_count());
-  std::priority_queue<NodeId, std::vector<NodeId>, std::greater<>> ready;
+  using Priority = std::pair<int32_t, NodeId>;  // section and id
+  std::priority_queue<Priority, std::vector<Priority>, std::greater<>> ready;
   for (const NodeId id : live) {
-    for (const ValueId input : graph.node(id).inputs)
-      waiting[id] += graph.value(input).producer != no_id ? 1 : 0;
-    if (waiting[id] == 0) ready.push(id);
+    const Node& node = graph.node(id);
+    for (const ValueId input : node.inputs) {
+      const NodeId producer = graph.value(input).producer;
+      if (producer == no_node) continue;
+      if (graph.node(producer).section > node.section)
+        throw Error("node {} reads {}, which is in a later section", node.name, graph.node(producer).name);
+      ++waiting[id];
+    }
+    if (waiting[id] == 0) ready.emplace(node.section, id);
   }
 
   std::vector<NodeId> order;
   while (!ready.empty()) {
-    order.push_back(ready.top());
+    order.push_back(ready.top().second);
     ready.pop();
     for (const ValueId output : graph.node(order.back()).outputs) {
       for (const NodeId user : users[output]) {
-        if (--waiting[user] == 0) ready.push(user);
+        if (--waiting[user] == 0) ready.emplace(graph.node(user).section, user);
       }
     }
   }

@@ -7,36 +7,36 @@
 #include "core/base/error.h"
 #include "core/base/nvtx_range.h"
 #include "core/ops/candidates.h"
+#include "core/ops/sample.h"
+#include "core/ops/step_inputs.h"
 #include "kernels/attention/decoder_op.h"
 
 namespace infer_dist {
 namespace {
 
-std::vector<AttentionPlanner> make_planners(const RankPlan& plan, const Backend& backend) {
-  std::vector<AttentionPlanner> planners;
-  for (const Node* node : plan.planned_attentions()) {
-    const AttentionShape& shape = std::get<op::Attention>(node->op).shape;
-    const DType dtype = plan.graph().value(node->inputs[0]).type.dtype;
-    planners.emplace_back(attention_spec(shape, dtype), backend.attention_tiling(shape, dtype));
+std::vector<NamedPlanner> make_planners(const RankPlan& plan, const Backend& backend) {
+  std::vector<NamedPlanner> planners;
+  for (const NodeOf<op::Attention>& node : plan.planned_attentions()) {
+    const AttentionShape& shape = node.op.shape;
+    const DType dtype = plan.graph().type(node.in.q).dtype;
+    planners.push_back(
+        {plan.graph().value(node.in.plan).name,
+         AttentionPlanner(attention_spec(shape, dtype), backend.attention_tiling(shape, dtype))});
   }
   return planners;
-}
-
-const void* results_of(const Graph& graph, const Program& program) {
-  const Node& last = graph.node(graph.value(graph.result()).producer);
-  return std::holds_alternative<op::Send>(last.op) ? nullptr : program.operand(graph.result()).data;
 }
 
 }  // namespace
 
 Executor::Executor(const RankPlan& plan, Backend& backend, Execution execution, Buffer collectives)
-    : limits_(plan.limits()),
+    : plan_(plan),
+      limits_(plan.limits()),
       backend_(backend),
       execution_(execution),
       buckets_(limits_),
       packer_(make_planners(plan, backend), limits_),
       program_(plan.graph(), plan.order(), plan.memory(), backend, std::move(collectives)),
-      device_results_(results_of(plan.graph(), program_)) {
+      device_results_(program_.operand(plan.graph().find_output(results_output)).data) {
   const Bucket most_decodes{limits_.max_sequences, limits_.max_sequences, limits_.max_sequences, true};
   const int64_t step_bytes = std::max(packer_.capacity(buckets_.largest()), packer_.capacity(most_decodes));
   device_step_ = backend.allocate(step_bytes);
@@ -54,38 +54,55 @@ Executor::Executor(const RankPlan& plan, Backend& backend, Execution execution, 
 void Executor::start(const Groups& groups) {
   {
     const NvtxRange range("bind");
-    program_.bind(buckets_.all(), groups);
+    std::vector<Sizes> sizes;
+    for (const Bucket& bucket : buckets_.all()) sizes.push_back(sizes_of(bucket, plan_.memory().bounds));
+    program_.bind(sizes, groups);
   }
   if (execution_ == Execution::exact) return;
   const NvtxRange range("capture");
-  // Libraries set themselves up in their first calls, which is better done outside a capture.
+  // cuBLASLt and NCCL initialise themselves in their first calls, which should not happen inside a capture.
   run_empty(buckets_.replayed().front());
   if (execution_ == Execution::eager) return;
   for (const Bucket& bucket : buckets_.replayed()) {
     Replay& replay = replays_.emplace_back();
-    replay.step = backend_.capture([this, bucket] { program_.run(launch_of(bucket)); });
+    replay.step = backend_.capture([this, bucket] { run_step(bucket); });
     if (device_results_ != nullptr)
       replay.processed_sampling = backend_.capture([this, bucket] { run_processed_sampling(bucket); });
   }
 }
 
 Launch Executor::launch_of(const Bucket& bucket) {
-  Launch launch{bucket, packer_.view(bucket, device_step_.get())};
-  launch.step.logits_processing =
-      reinterpret_cast<const LogitsProcessingHeader*>(device_logits_processing_.get());
-  return launch;
+  const std::map<std::string, int64_t> offsets = packer_.input_offsets(bucket);
+  input_addresses_.clear();
+  for (const ValueId input : plan_.graph().inputs()) {
+    const std::string& name = plan_.graph().value(input).name;
+    input_addresses_.push_back(name == step_input_names.logits_processing
+                                   ? device_logits_processing_.get()
+                                   : device_step_.get() + offsets.at(name));
+  }
+  return {sizes_of(bucket, plan_.memory().bounds), input_addresses_};
+}
+
+void Executor::run_section(const char* section, const Bucket& bucket) {
+  program_.run(section, launch_of(bucket));
+}
+
+void Executor::run_step(const Bucket& bucket, const Program::Observer& observer) {
+  const Launch launch = launch_of(bucket);
+  program_.run(main_section, launch, observer);
+  program_.run(sampling_section::draw, launch, observer);
 }
 
 void Executor::run_processed_sampling(const Bucket& bucket) {
-  for (const ProgramPart part : {ProgramPart::logits_processing, ProgramPart::proposals})
-    program_.run_part(part, launch_of(bucket));
+  run_section(sampling_section::process_logits, bucket);
+  run_section(sampling_section::draw, bucket);
 }
 
 void Executor::run_empty(const Bucket& bucket) {
   Flight& flight = next_flight();
   backend_.upload(device_step_.get(), flight.step.get(), packer_.pack({}, bucket, false, flight.step.get()));
-  program_.run(launch_of(bucket));
-  program_.run_part(ProgramPart::logits_processing, launch_of(bucket));
+  run_step(bucket);
+  run_section(sampling_section::process_logits, bucket);
   flight.done->record();
   flight.done->wait();
 }
@@ -105,22 +122,21 @@ BucketSet::Choice Executor::upload(const Step& step, bool sample) {
   return choice;
 }
 
-Executor::Rehearsal Executor::rehearse(const Step& step) {
-  const BucketSet::Choice choice = upload(step, true);
-  return {launch_of(choice.bucket), choice.replay >= 0};
-}
+BucketSet::Choice Executor::rehearse(const Step& step) { return upload(step, true); }
 
-// Every rank has the same rows, and so makes the same exchanges.
+// Launches the sections that only some steps need, and the download. Every rank has the same rows, so all of
+// them launch the same collectives.
 void Executor::finish_step(std::span<const StepRow> rows, const Bucket& bucket,
                            const LogitsProcessing& logits_processing) {
-  for (const auto& [exchange, part] :
-       {std::pair(Exchange::tallies, ProgramPart::tallies), {Exchange::logits, ProgramPart::logits}}) {
-    if (std::ranges::find(rows, exchange, settling_exchange) != rows.end())
-      program_.run_part(part, launch_of(bucket));
-  }
+  const auto needs = [&](Exchange exchange) {
+    return std::ranges::count(rows, exchange, settling_exchange) > 0;
+  };
+  // On one rank these two sections are empty.
+  if (needs(Exchange::tallies)) run_section(sampling_section::nucleus, bucket);
+  if (needs(Exchange::logits)) run_section(sampling_section::whole_rows, bucket);
   for (size_t row = 0; row < logits_processing.rows.size(); ++row) {
     if (!needs_rescoring(rows[row], logits_processing.rows[row])) continue;
-    program_.run_part(ProgramPart::rescoring, launch_of(bucket));
+    run_section(sampling_section::rescore, bucket);
     break;
   }
   Flight& flight = next_flight();
@@ -139,7 +155,7 @@ void Executor::submit(const Step& step) {
     replays_[choice.replay].step();
     ++replayed_steps_;
   } else {
-    program_.run(launch_of(choice.bucket));
+    run_step(choice.bucket);
   }
   if (watcher_) watcher_(step);
   if (plain) return finish_step(step.rows, choice.bucket, {});
@@ -149,15 +165,16 @@ void Executor::submit(const Step& step) {
 
 void Executor::process_logits(const LogitsProcessing& logits_processing) {
   const NvtxRange range("process_logits");
-  if (!held_) throw Error("logits_processing was submitted without its forward pass");
+  if (!held_) throw Error("logits processing was submitted without its forward pass");
   if (!logits_processing.rows.empty() && logits_processing.rows.size() != held_->rows.size())
-    throw Error("{} rows cannot process_logits {} logit rows", logits_processing.rows.size(),
+    throw Error("logits processing has {} rows, and its step {}", logits_processing.rows.size(),
                 held_->rows.size());
   const Held held = *std::exchange(held_, std::nullopt);
   const Bucket& bucket = held.choice.bucket;
   if (device_results_ == nullptr) return finish_step(held.rows, bucket, {});
 
-  // The first upload may not have read the staged step yet, so its new counts need a place of their own.
+  // The counts now say that the rows are to be sampled. The step's upload may still be reading its staging
+  // buffer, so they are staged elsewhere.
   Flight& flight = next_flight();
   StepCounts counts;
   std::memcpy(&counts, flight.step.get(), sizeof counts);
@@ -165,7 +182,7 @@ void Executor::process_logits(const LogitsProcessing& logits_processing) {
   std::memcpy(flight.logits_processing.get(), &counts, sizeof counts);
   backend_.upload(device_step_.get(), flight.logits_processing.get(), sizeof counts);
   if (logits_processing.rows.empty()) {
-    program_.run_part(ProgramPart::proposals, launch_of(bucket));
+    run_section(sampling_section::draw, bucket);
   } else {
     const std::span staged(flight.logits_processing.get() + sizeof counts,
                            StepPacker::logits_processing_capacity(limits_));

@@ -11,45 +11,44 @@
 namespace infer_dist {
 
 enum class Execution {
-  exact,   // each kernel is launched, at the step's own sizes
-  eager,   // the same, padded to buckets
-  replay,  // padded, and from captured graphs where the bucket has one
+  exact,   // every kernel is launched, at the step's own sizes
+  eager,   // every kernel is launched, with the sizes padded to a bucket
+  replay,  // padded too, and replayed from a captured graph if the bucket has one
 };
 
-// Runs steps on one rank's device. A replayed step is one upload, one launch and one download, and the
-// host waits for none of them before `collect`. A processed one has a second upload and launch. The ranks of
-// a group must be given the same steps. The plan, backend and communicators must outlive it.
+// Runs steps on one rank's device. A replayed step is one upload, one graph launch and one download, and the
+// host waits for none of them until `collect`. Logits processing adds a second upload and launch. All ranks
+// of a replica must be given the same steps. The plan, the backend and the communicators must outlive the
+// executor.
 class Executor {
  public:
-  // Allocates the rank's memory, but for the collectives' arena if that is given.
+  // Allocates the rank's memory. For `collectives`, see Program.
   Executor(const RankPlan& plan, Backend& backend, Execution execution, Buffer collectives = {});
 
-  // To be filled before `start`.
+  // Where the weights go. They must be loaded before the first step is submitted.
   std::vector<WeightTarget> weight_targets() const { return program_.weight_targets(); }
-  // Binds the kernels and captures the graphs, on all ranks together.
+  // Binds the kernels and captures the graphs. All ranks call it together.
   void start(const Groups& groups);
 
-  // A step that lacks its logits processing ends before sampling, and `process_logits` must be the next
-  // submission.
+  // A step whose logits processing is not known yet stops before sampling. `process_logits` must then be the
+  // next submission, and completes it.
   void submit(const Step& step);
   void process_logits(const LogitsProcessing& logits_processing);
   bool awaits_logits_processing() const { return held_.has_value(); }
 
-  // Waits for the oldest step. Its results, one for each row, last until the next submission. Only the
-  // last stage of a pipeline has any.
+  // Waits for the oldest step in flight, and gives a result for each of its logit rows. They stay valid until
+  // the next submission. Only the last stage of a pipeline has any.
   std::span<const RowResult> collect();
 
   // `watcher` is shown each step that is submitted from now on.
   void watch(std::function<void(const Step&)> watcher) { watcher_ = std::move(watcher); }
 
-  // For a profiler, while no step is in flight: uploads `step`, and leaves it to the caller to run the
-  // program.
-  struct Rehearsal {
-    Launch launch;
-    bool replayed = false;  // whether `submit` would replay a graph
-  };
-  Rehearsal rehearse(const Step& step);
-  Program& program() { return program_; }
+  // For the profiler, while no step is in flight. `rehearse` uploads a step without launching it, and gives
+  // the bucket that `submit` would use. `run_step` launches the forward pass and the draw, as often as the
+  // caller likes.
+  BucketSet::Choice rehearse(const Step& step);
+  void run_step(const Bucket& bucket, const Program::Observer& observer = {});
+  const Program& program() const { return program_; }
 
   // Whether a step is done when `submit` returns, as on the CPU.
   bool finishes_at_once() const { return execution_ == Execution::exact; }
@@ -60,22 +59,22 @@ class Executor {
   int64_t steps() const { return submitted_; }
 
  private:
+  // The pinned host buffers of one step in flight.
   struct Flight {
-    // Staging memory.
     Buffer step;
-    Buffer logits_processing;  // the step's final counts, and then its logits_processing
+    Buffer logits_processing;  // the step's final counts, and then its logits processing
     Buffer results;
     int64_t rows = 0;
     std::unique_ptr<Event> done;
   };
 
-  // A step whose forward pass has been launched.
+  // A step whose forward pass has been launched, and whose sampling waits for its logits processing.
   struct Held {
     BucketSet::Choice choice;
     std::vector<StepRow> rows;
   };
 
-  // Of a bucket. They are destroyed before the arenas.
+  // The captured graphs of one bucket.
   struct Replay {
     std::function<void()> step;
     std::function<void()> processed_sampling;  // empty on a stage that does not sample
@@ -83,12 +82,15 @@ class Executor {
 
   Flight& next_flight() { return flights_[submitted_ % std::ssize(flights_)]; }
   BucketSet::Choice upload(const Step& step, bool sample);
+  // The result is valid until the next call.
   Launch launch_of(const Bucket& bucket);
+  void run_section(const char* section, const Bucket& bucket);
   void run_processed_sampling(const Bucket& bucket);
   void run_empty(const Bucket& bucket);
   void finish_step(std::span<const StepRow> rows, const Bucket& bucket,
                    const LogitsProcessing& logits_processing);
 
+  const RankPlan& plan_;
   EngineLimits limits_;
   Backend& backend_;
   Execution execution_;
@@ -98,12 +100,13 @@ class Executor {
   const void* device_results_;  // null on a stage that does not sample
   Buffer device_step_;
   Buffer device_logits_processing_;
-  std::vector<Flight> flights_;  // a ring
+  std::vector<void*> input_addresses_;
+  std::vector<Flight> flights_;  // a ring buffer
   int64_t submitted_ = 0;
   int64_t collected_ = 0;
   int64_t replayed_steps_ = 0;
   std::optional<Held> held_;
-  std::vector<Replay> replays_;  // as BucketSet::replayed
+  std::vector<Replay> replays_;  // in the order of BucketSet::replayed; destroyed before the program's memory
   std::function<void(const Step&)> watcher_;
 };
 

@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/program/step.h"
+#include "core/ops/step_data.h"
 
 namespace infer_dist {
 

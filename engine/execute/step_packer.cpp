@@ -5,6 +5,7 @@
 
 #include "core/base/dtype.h"
 #include "core/base/error.h"
+#include "core/ops/step_inputs.h"
 #include "kernels/attention/decoder_op.h"
 
 namespace infer_dist {
@@ -30,20 +31,19 @@ int64_t logits_processing_bytes(size_t rows, size_t edits, size_t mask_words) {
 
 }  // namespace
 
-StepPacker::StepPacker(std::vector<AttentionPlanner> planners, const EngineLimits& limits)
+StepPacker::StepPacker(std::vector<NamedPlanner> planners, const EngineLimits& limits)
     : planners_(std::move(planners)),
       page_size_(limits.page_size),
       cache_groups_(limits.cache_groups),
-      max_reused_pages_(limits.max_reused_pages()),
-      plan_addresses_(planners_.size()) {}
+      max_reused_pages_(limits.max_reused_pages()) {}
 
 StepPacker::Offsets StepPacker::offsets(const Bucket& bucket) const {
   Offsets places{.sequences = after(rows_offset, bucket.logit_rows * int64_t{sizeof(StepRow)})};
   places.token_ids = after(places.sequences, bucket.sequences * int64_t{sizeof(StepSequence)});
   places.new_pages = after(places.token_ids, bucket.tokens * size_of(DType::int32));
-  for (const AttentionPlanner& planner : planners_) {
+  for (const auto& [input, planner] : planners_) {
     places.plans.push_back(places.new_pages);
-    places.new_pages = after(places.new_pages, planner.layout(attention_capacity(bucket)).bytes());
+    places.new_pages = after(places.new_pages, planner.layout(attention_capacity(sizes_of(bucket))).bytes());
   }
   return places;
 }
@@ -72,7 +72,8 @@ int64_t StepPacker::pack(const Step& step, const Bucket& bucket, bool sample, st
   sequences_.resize(step.sequences.size());
   std::ranges::transform(step.sequences, sequences_.begin(), attention_sequence);
   for (size_t plan = 0; plan < planners_.size(); ++plan) {
-    planners_[plan].plan(sequences_, attention_capacity(bucket), bytes + places.plans[plan]);
+    planners_[plan].planner.plan(sequences_, attention_capacity(sizes_of(bucket)),
+                                 bytes + places.plans[plan]);
   }
   return put(step.new_pages, bytes, places.new_pages);
 }
@@ -93,15 +94,15 @@ int64_t StepPacker::pack(const LogitsProcessing& logits_processing, std::span<st
   return put(logits_processing.masks, bytes.data(), put(logits_processing.edits, bytes.data(), edits));
 }
 
-StepView StepPacker::view(const Bucket& bucket, std::byte* bytes) {
+std::map<std::string, int64_t> StepPacker::input_offsets(const Bucket& bucket) const {
   const Offsets places = offsets(bucket);
-  for (size_t plan = 0; plan < planners_.size(); ++plan) plan_addresses_[plan] = bytes + places.plans[plan];
-  return {.counts = reinterpret_cast<const StepCounts*>(bytes),
-          .sequences = reinterpret_cast<const StepSequence*>(bytes + places.sequences),
-          .token_ids = reinterpret_cast<const int32_t*>(bytes + places.token_ids),
-          .rows = reinterpret_cast<const StepRow*>(bytes + rows_offset),
-          .new_pages = reinterpret_cast<const int32_t*>(bytes + places.new_pages),
-          .attention_plans = plan_addresses_.data()};
+  std::map<std::string, int64_t> by_name = {{step_input_names.counts, 0},
+                                            {step_input_names.rows, rows_offset},
+                                            {step_input_names.sequences, places.sequences},
+                                            {step_input_names.token_ids, places.token_ids},
+                                            {step_input_names.new_pages, places.new_pages}};
+  for (size_t plan = 0; plan < planners_.size(); ++plan) by_name[planners_[plan].input] = places.plans[plan];
+  return by_name;
 }
 
 }  // namespace infer_dist

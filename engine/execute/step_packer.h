@@ -1,5 +1,8 @@
 #pragma once
 
+#include <map>
+#include <span>
+#include <string>
 #include <vector>
 
 #include "engine/execute/step.h"
@@ -8,24 +11,31 @@
 
 namespace infer_dist {
 
-// Lays a step and its attention plans out in one run of bytes, for one upload. Places depend on the
-// bucket alone, so that captured kernels find them.
+// Plans one shape of attention, for the graph's input of this name.
+struct NamedPlanner {
+  std::string input;
+  AttentionPlanner planner;
+};
+
+// Lays out a graph's inputs for one step in one buffer, so that they take one upload. Their offsets depend
+// only on the bucket, so a captured graph finds them in every step.
 class StepPacker {
  public:
-  // With a planner for each window that the rank has layers of.
-  StepPacker(std::vector<AttentionPlanner> planners, const EngineLimits& limits);
+  StepPacker(std::vector<NamedPlanner> planners, const EngineLimits& limits);
 
+  // The most bytes that a step of this bucket can take.
   int64_t capacity(const Bucket& bucket) const;
 
-  // Returns the bytes used. With `sample` unset, the sampling kernel will do nothing.
+  // Plans attention, writes the step, and returns the bytes used. The buffer begins with the StepCounts.
+  // Without `sample` they say that there is no row to sample, so the sampling kernels do nothing.
   int64_t pack(const Step& step, const Bucket& bucket, bool sample, std::byte* bytes);
 
-  // LogitsProcessing is uploaded apart, and later.
+  // The offset in that buffer of each input, by its name.
+  std::map<std::string, int64_t> input_offsets(const Bucket& bucket) const;
+
+  // The input for logits processing has a buffer of its own, because it may be uploaded later than the step.
   static int64_t logits_processing_capacity(const EngineLimits& limits);
   static int64_t pack(const LogitsProcessing& logits_processing, std::span<std::byte> bytes);
-
-  // Does not read `bytes`. The view lasts until the next call.
-  StepView view(const Bucket& bucket, std::byte* bytes);
 
  private:
   struct Offsets {
@@ -36,12 +46,11 @@ class StepPacker {
   };
   Offsets offsets(const Bucket& bucket) const;
 
-  std::vector<AttentionPlanner> planners_;
+  std::vector<NamedPlanner> planners_;
   int32_t page_size_;
   int32_t cache_groups_;
   int32_t max_reused_pages_;
-  std::vector<std::byte*> plan_addresses_;
-  std::vector<AttentionSequence> sequences_;  // kept between steps for its capacity
+  std::vector<AttentionSequence> sequences_;  // a member only to reuse its memory
 };
 
 }  // namespace infer_dist

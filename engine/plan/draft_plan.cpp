@@ -16,7 +16,7 @@ RankPlan plan_draft(const DraftModel& model, const RankPlan& verifier, int64_t b
                               .max_tokens = std::min(given.max_tokens, longest_step),
                               .max_sequences = std::min(given.max_sequences, most_tokens_with_drafts),
                               .steps_in_flight = given.steps_in_flight};
-  RankPlan plan(model.spec, model.stored, settings, {tensor_group, 0, 1}, verifier.workspace_bytes(), {});
+  RankPlan plan(model.spec, model.stored, settings, {tensor_group, 0, 1}, verifier.target());
   const int64_t fixed = plan.weight_bytes() + plan.activation_bytes();
   const int64_t left = budget - verifier.weight_bytes() - verifier.activation_bytes() - fixed;
   int64_t pages = 0;

@@ -11,7 +11,7 @@
 namespace infer_dist {
 
 LayoutMemory size_layout(const ModelSpec& spec, const WeightSource* stored, const PlanSettings& settings,
-                         const Layout& layout, const WorkspaceBytes& workspace_bytes, int64_t budget,
+                         const Layout& layout, const Target& target, int64_t budget,
                          const std::optional<DraftModel>& draft) {
   // If heads are dealt evenly, planning the first rank of each tensor group is enough.
   const bool ranks_are_alike = std::ranges::all_of(spec.layers, [&](const DecoderLayer& layer) {
@@ -30,7 +30,7 @@ LayoutMemory size_layout(const ModelSpec& spec, const WeightSource* stored, cons
     for (int32_t rank = 0; rank < (ranks_are_alike ? 1 : layout.tensor); ++rank) {
       const RankPlan& plan =
           plans.emplace_back(spec, stored, settings, TensorParallel{tensor_group, rank, layout.tensor},
-                             workspace_bytes, Stage{stage, layout.stages});
+                             target, Stage{stage, layout.stages});
       try {
         int64_t taken = 0;
         if (draft && plans.size() == 1)

@@ -20,7 +20,7 @@ struct LayoutMemory {
 
 // Plans the ranks of one replica, each of which may use `budget` bytes.
 LayoutMemory size_layout(const ModelSpec& spec, const WeightSource* stored, const PlanSettings& settings,
-                         const Layout& layout, const WorkspaceBytes& workspace_bytes, int64_t budget,
+                         const Layout& layout, const Target& target, int64_t budget,
                          const std::optional<DraftModel>& draft = {});
 
 // What a job needs of each replica's KV cache.

@@ -1,12 +1,12 @@
 #include "engine/plan/rank_plan.h"
 
 #include <algorithm>
-#include <functional>
 #include <limits>
 
 #include "core/base/error.h"
 #include "core/base/format.h"
 #include "core/base/nvtx_range.h"
+#include "core/ops/step_inputs.h"
 #include "core/passes/cut_stage.h"
 #include "core/passes/isolate.h"
 #include "core/passes/partition.h"
@@ -18,9 +18,10 @@ namespace infer_dist {
 namespace {
 
 constexpr int32_t tokens_in_page = 16;
-// Scoring needs logits for every token, and should not crawl when few sequences are allowed.
+// Scoring needs logits for every token, so a step gets this many logit rows even if few sequences are
+// allowed.
 constexpr int32_t least_logit_rows = 256;
-// A context is not cut below this unasked.
+// Without --max-model-len, the context shrinks to what the cache holds, but never below this.
 constexpr int32_t shortest_useful_context = 512;
 
 EngineLimits limits_from(const ModelSpec& spec, const PlanSettings& settings, int32_t stages) {
@@ -45,18 +46,19 @@ EngineLimits limits_from(const ModelSpec& spec, const PlanSettings& settings, in
   return limits;
 }
 
+std::vector<Fusion> allowed_fusions(const Target& target, const PlanSettings& settings) {
+  std::vector<Fusion> fusions;
+  for (const Fusion& fusion : target.fusions()) {
+    if (std::ranges::count(settings.fusions, fusion.name, &Fusion::name) > 0) fusions.push_back(fusion);
+  }
+  return fusions;
+}
+
 }  // namespace
 
 RankPlan::RankPlan(const ModelSpec& spec, const WeightSource* stored, const PlanSettings& settings,
-                   const TensorParallel& parallel, const Backend& backend, Stage stage)
-    : RankPlan(spec, stored, settings, parallel, std::bind_front(&Backend::workspace_bytes, &backend),
-               stage) {}
-
-RankPlan::RankPlan(const ModelSpec& spec, const WeightSource* stored, const PlanSettings& settings,
-                   const TensorParallel& parallel, WorkspaceBytes workspace_bytes, Stage stage)
-    : settings_(settings),
-      workspace_bytes_(std::move(workspace_bytes)),
-      limits_(limits_from(spec, settings, stage.count)) {
+                   const TensorParallel& parallel, const Target& target, Stage stage)
+    : settings_(settings), target_(&target), limits_(limits_from(spec, settings, stage.count)) {
   const NvtxRange range("plan");
   const DecoderSettings decoder{settings.activations, settings.float8_cache, settings.matrices,
                                 limits_.page_size, limits_.context_length};
@@ -66,42 +68,51 @@ RankPlan::RankPlan(const ModelSpec& spec, const WeightSource* stored, const Plan
   graph_ = partition(whole, parallel, settings.reproducible ? Joining::gathers : Joining::sums);
   share_cache_tensors(graph_);
   share_attention_plans(graph_);
-  fuse(graph_, settings.fusions);
-  quantize_products(graph_, spec.quantization.value_or(QuantizationSpec{}).block);
+  fuse(graph_, allowed_fusions(target, settings));
+  quantize_linears(graph_);
   if (settings.isolated) limits_.vocabulary_size = isolate_first_rank(graph_, spec.vocabulary);
   order_ = sort_nodes(graph_);
   memory_ = plan_with(1);
   page_bytes_ = cache_bytes();
 }
 
-std::vector<const Node*> RankPlan::planned_attentions() const {
-  std::vector<const Node*> nodes;
+std::vector<NodeOf<op::Attention>> RankPlan::planned_attentions() const {
+  std::vector<NodeOf<op::Attention>> nodes;
   for (const NodeId id : order_) {
-    const Node& node = graph_.node(id);
-    const auto* attention = std::get_if<op::Attention>(&node.op);
-    if (attention == nullptr) continue;
-    nodes.resize(std::max<size_t>(nodes.size(), attention->plan + 1));
-    const Node*& first = nodes[attention->plan];
-    if (first == nullptr) first = &node;
-    if (std::get<op::Attention>(first->op).shape != attention->shape) {
-      throw Error("{} and {} share a plan, but not their shape", first->name, node.name);
-    }
+    const auto attention = graph_.node(id).match<op::Attention>();
+    const auto shares_plan = [&](const NodeOf<op::Attention>& known) {
+      return known.in.plan == attention->in.plan;
+    };
+    if (attention && std::ranges::none_of(nodes, shares_plan)) nodes.push_back(*attention);
   }
   return nodes;
 }
 
 MemoryPlan RankPlan::plan_with(int32_t pages) const {
-  const Capacity capacity{
-      {limits_.max_tokens, limits_.max_sequences, limits_.max_logit_rows}, limits_.max_sequences, pages};
-  return plan_memory(graph_, order_, capacity, workspace_bytes_);
+  Sizes bounds = sizes_of({limits_.max_tokens, limits_.max_sequences, limits_.max_logit_rows});
+  bounds.set(symbol::slots, limits_.max_sequences);
+  bounds.set(symbol::pages, pages);
+  return plan_memory(graph_, order_, bounds, *target_);
 }
 
 int64_t RankPlan::activation_bytes() const {
-  return memory_.bytes(Arena::activations) + memory_.bytes(Arena::collectives) + memory_.bytes(Arena::state);
+  const int64_t tables_and_slots = memory_.bytes(Arena::state) - cache_bytes();
+  return memory_.bytes(Arena::activations) + memory_.bytes(Arena::collectives) + tables_and_slots;
+}
+
+int64_t RankPlan::cache_bytes() const {
+  int64_t bytes = 0;
+  for (ValueId id = 0; id < graph_.value_count(); ++id) {
+    const Value& value = graph_.value(id);
+    if (value.storage == Storage::state && value.type.rows() == symbol::pages)
+      bytes += memory_.values[id].bytes;
+  }
+  return bytes;
 }
 
 int32_t RankPlan::affordable_pages(int64_t budget) const {
-  // The context bounds what a request gets, so under --reproducible it must not follow the memory.
+  // The context length limits a request's output, so under --reproducible it must not depend on the free
+  // memory.
   const bool is_fixed = settings_.context_length || settings_.reproducible;
   const int32_t least_context =
       is_fixed ? limits_.context_length : std::min(limits_.context_length, shortest_useful_context);

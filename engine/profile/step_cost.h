@@ -1,30 +1,29 @@
 #pragma once
 
 #include <span>
+#include <vector>
 
 #include "core/ir/graph.h"
 #include "engine/execute/step.h"
 
+// Roofline figures for a step, from the cost rules of its graph's ops. Padding does not count.
+
 namespace infer_dist {
 
-// The least that some work must move through memory and compute. Padding does not count.
+// The least that some work must move through memory, and compute.
 struct Cost {
   int64_t bytes = 0;
-  int64_t flops = 0;  // of matrix products and attention
+  int64_t flops = 0;  // of GEMMs and attention
 
   Cost& operator+=(const Cost& other);
 };
 
-// Of neighbours in the graph's order that run as one kernel: the weights, the cached keys and values that
-// they attend to or append, and the activations that enter and leave. Those between them are free.
+// The cost of `nodes` as one kernel: their weights, the cached keys and values that they read or append, and
+// the activations that enter and leave. Activations that only pass between them are free.
 Cost cost_of(const Graph& graph, std::span<const NodeId> nodes, const Step& step);
 
-// Of a product with experts: 2 if it has a gate, else 1.
-int64_t expert_matrices(const Node& node);
-
-// The bytes that no implementation of a step could leave unread: its weights, of an embedding only the rows
-// that are looked up, and the keys and values that it attends to. Of experts it counts those that even routes
-// would reach.
+// The bytes that no implementation of a step could leave unread: the weights that it uses, and the keys and
+// values that it attends to.
 class ReadFloor {
  public:
   explicit ReadFloor(const Graph& graph);
@@ -32,21 +31,17 @@ class ReadFloor {
   int64_t bytes(const Step& step) const;
 
  private:
-  struct Window {
-    int32_t keys = 0;  // as AttentionShape::window
-    int64_t bytes_of_token = 0;
+  // Nodes that cost the same, as the layers' do. Counting them once keeps `bytes` cheap enough for every
+  // step.
+  struct EqualNodes {
+    Op op;
+    std::vector<TensorType> inputs;
+    std::vector<int64_t> whole_bytes;
+    std::vector<bool> counts;  // for each input, whether it is part of the floor
+    int64_t nodes = 0;
   };
 
-  struct Mixture {
-    Dim routes;
-    int32_t experts = 0;
-    int64_t bytes = 0;
-  };
-
-  int64_t weights_ = 0;
-  int64_t embedding_row_ = 0;
-  std::vector<Mixture> mixtures_;
-  std::vector<Window> windows_;
+  std::vector<EqualNodes> kinds_;
 };
 
 }  // namespace infer_dist

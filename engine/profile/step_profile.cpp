@@ -1,4 +1,6 @@
 #include "engine/profile/step_profile.h"
+#include "core/ops/step.h"
+#include "core/ops/step_inputs.h"
 
 #include <fmt/core.h>
 
@@ -8,19 +10,19 @@
 namespace infer_dist {
 namespace {
 
-// Whole tables may be more than a step's upload has room for, so they are written apart.
+// A typical step carries its sequences' whole page tables, which may not fit a step's upload. So they are
+// written straight to the device.
 void move_pages_to_tables(Step& step, const RankPlan& plan, const Program& program, Backend& backend) {
   for (const NodeId id : plan.order()) {
-    const Node& node = plan.graph().node(id);
-    const auto* map = std::get_if<op::MapPages>(&node.op);
-    if (map == nullptr) continue;
-    const Operand tables = program.operand(node.inputs[0]);
+    const auto map = plan.graph().node(id).match<op::MapPages>();
+    if (!map) continue;
+    const MatrixView tables = Launch{}.matrix(program.operand(map->in.page_table));
     for (const StepSequence& sequence : step.sequences) {
       std::vector<int32_t> pages(sequence.page_count);
       for (size_t entry = 0; entry < pages.size(); ++entry)
         pages[entry] =
-            step.new_pages[(sequence.first_new_page + entry) * map->cache_groups + map->cache_group];
-      backend.write(tables.as<int32_t>() + sequence.slot * tables.stride, pages.data(),
+            step.new_pages[(sequence.first_new_page + entry) * map->op.cache_groups + map->op.cache_group];
+      backend.write(tables.row<int32_t>(sequence.slot), pages.data(),
                     std::ssize(pages) * size_of(DType::int32));
     }
   }
@@ -32,26 +34,17 @@ ProfileLine describe_kernel(const Graph& graph, std::span<const NodeId> nodes, c
   ProfileLine line{.cost = cost_of(graph, nodes, step)};
   for (const NodeId id : nodes) {
     const Node& node = graph.node(id);
-    line.name += fmt::format("{}{}", line.name.empty() ? "" : " + ", name_of(node.op));
-    if (is_dense_product(node.op)) {
-      const MatrixType& weight = graph.value(node.inputs[1]).type;
-      line.name += fmt::format(" {}x{}", weight.rows.factor, weight.columns);
-    }
-    if (const auto* linear = expert_product(node.op)) {
-      line.name += fmt::format(" {}x{}", expert_matrices(node) * linear->outputs,
-                               graph.value(node.inputs[0]).type.columns);
-    }
-    const auto* attention = std::get_if<op::Attention>(&node.op);
-    if (attention != nullptr && attention->shape.window > 0)
-      line.name += fmt::format(" window {}", attention->shape.window);
-    const Dim rows = graph.value(node.outputs[0]).type.rows;
-    const bool gives_state = rows.extent == Extent::slots || rows.extent == Extent::pages;
-    line.rows = row_count(gives_state ? Dim{Extent::tokens} : rows, BucketSet::exact(step));
+    line.name +=
+        fmt::format("{}{}", line.name.empty() ? "" : " + ", node.op.label(graph.types_of(node.inputs)));
+    // A node that updates state, such as the KV append, works on a row for each token.
+    const bool gives_state = graph.value(graph.owner(node.outputs[0])).storage == Storage::state;
+    line.rows = sizes_of(BucketSet::exact(step))
+                    .of(gives_state ? symbol::tokens : graph.type(node.outputs[0]).rows());
   }
   return line;
 }
 
-// For each run, its stamps.
+// The timestamps of each run.
 using StampedRuns = std::vector<std::vector<int64_t>>;
 
 double median_seconds(const StampedRuns& runs, size_t first_stamp) {
@@ -70,11 +63,12 @@ void stamp_on_host(int64_t* nanoseconds) {
 
 StepProfile profile_step(const RankPlan& plan, Backend& backend, Executor& executor, Step step,
                          const Stamp& stamp) {
-  Program& program = executor.program();
-  move_pages_to_tables(step, plan, program, backend);
-  const Executor::Rehearsal rehearsal = executor.rehearse(step);
+  move_pages_to_tables(step, plan, executor.program(), backend);
+  const BucketSet::Choice choice = executor.rehearse(step);
+  const bool replayed = choice.replay >= 0;
 
-  // Two stamps around the whole step, one before the stamped step, and one after each of its kernels.
+  // Each run launches the step twice. The first launch is timed as a whole, by two timestamps. The second has
+  // one before it and one after each kernel.
   constexpr size_t first_kernel_stamp = 2;
   std::vector<int64_t> stamps(first_kernel_stamp + 1 + plan.order().size());
   const int64_t stamp_bytes = std::ssize(stamps) * int64_t{sizeof(int64_t)};
@@ -85,17 +79,17 @@ StepProfile profile_step(const RankPlan& plan, Backend& backend, Executor& execu
     kernels.clear();
     int64_t* next = device_stamps;
     stamp(next++);
-    program.run(rehearsal.launch);
+    executor.run_step(choice.bucket);
     stamp(next++);
     stamp(next++);
-    program.run_observed(rehearsal.launch, [&](std::span<const NodeId> nodes) {
+    executor.run_step(choice.bucket, [&](std::span<const NodeId> nodes) {
       kernels.emplace_back(nodes.begin(), nodes.end());
       stamp(next++);
     });
   };
-  if (rehearsal.replayed) run_twice = backend.capture(run_twice);
+  if (replayed) run_twice = backend.capture(run_twice);
 
-  // The count must not depend on a rank's own clock. The first run only warms up.
+  // All ranks must run equally often, so the count cannot depend on a clock. An extra first run warms up.
   const int runs = step.token_ids.size() > 1024 ? 3 : 9;
   const std::unique_ptr<Event> done = backend.make_event();
   StampedRuns stamped;
@@ -107,7 +101,7 @@ StepProfile profile_step(const RankPlan& plan, Backend& backend, Executor& execu
     if (run > 0) stamped.push_back(stamps);
   }
 
-  StepProfile profile{{}, median_seconds(stamped, 0), rehearsal.launch.bucket, rehearsal.replayed};
+  StepProfile profile{{}, median_seconds(stamped, 0), choice.bucket, replayed};
   for (size_t index = 0; index < kernels.size(); ++index) {
     const ProfileLine kernel = describe_kernel(plan.graph(), kernels[index], step);
     auto line = std::ranges::find_if(profile.lines, [&](const ProfileLine& known) {

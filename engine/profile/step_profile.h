@@ -7,9 +7,9 @@
 
 namespace infer_dist {
 
-// The kernels of a step that have the same ops and shapes, as in each layer.
+// Sums up a step's kernels that have the same ops and shapes, such as one GEMM of every layer.
 struct ProfileLine {
-  std::string name;  // "add_norm + linear 6144x4096 + rotary_append"
+  std::string name;  // "add_norm + linear 6144x4096 + rope_append"
   int64_t rows = 0;
   int64_t launches = 0;
   double seconds = 0;
@@ -18,20 +18,19 @@ struct ProfileLine {
 
 struct StepProfile {
   std::vector<ProfileLine> lines;  // in the order of their first kernels
-  double whole_seconds = 0;        // without stamps between the kernels
+  double whole_seconds = 0;        // of the step without timestamps between its kernels
   Bucket bucket;
   bool replayed = false;
 };
 
-// Puts on the backend's stream a write of its clock, in nanoseconds, to its own memory.
+// Makes the backend write its clock, in nanoseconds, to device memory, in stream order.
 using Stamp = std::function<void(int64_t*)>;
 
 // For a backend whose kernels are done when their launch returns.
 void stamp_on_host(int64_t* nanoseconds);
 
-// Runs a TypicalStep's step several times on an idle executor, on all ranks together, and takes medians. It
-// is launched as in a job, and in turn with a stamp after each kernel. The cache and the slots are
-// overwritten.
+// Times a TypicalStep's step on an idle executor, as a whole and kernel by kernel, and takes the medians of
+// several runs. All ranks call it together. It overwrites the KV cache and the slots.
 StepProfile profile_step(const RankPlan& plan, Backend& backend, Executor& executor, Step step,
                          const Stamp& stamp);
 

@@ -10,12 +10,12 @@ namespace infer_dist {
 enum class StepKind {
   prefill,  // every sequence has several tokens
   mixed,
-  decode,  // every sequence has one
-  verify,  // some have drafts
+  decode,  // every sequence has one token
+  verify,  // some sequences have draft tokens
 };
 
-// A step that can be run again and again after its job: it takes no length from the slots, and its new pages
-// are its sequences' whole tables.
+// A step that can be replayed after its job has ended. It depends on no earlier step: it takes no length from
+// the slots, and its new pages are its sequences' whole page tables.
 struct TypicalStep {
   StepKind kind = StepKind::prefill;
   Step step;
@@ -29,15 +29,15 @@ class TypicalSteps {
 
   void add(const Step& step);
 
-  // For each kind that occurred. With the sample ordered by tokens and then by context, it is the step that
-  // holds the middle token.
+  // The median step of each kind that occurred, weighted by tokens. Steps of equal size are ordered by their
+  // context.
   std::vector<TypicalStep> choose() const;
 
  private:
   struct Sample {
     std::vector<Step> steps;
     int64_t seen = 0;
-    int64_t spacing = 1;
+    int64_t spacing = 1;  // one step in this many is kept; doubles whenever the sample is full
   };
 
   Step self_contained(Step step) const;

@@ -3,7 +3,7 @@
 #include <optional>
 #include <span>
 
-#include "core/program/step.h"
+#include "core/ops/step_data.h"
 #include "engine/schedule/kv_cache_manager.h"
 #include "engine/schedule/sequence.h"
 #include "engine/speculate/speculation.h"

@@ -1,21 +1,27 @@
 #pragma once
 
 #include <memory>
+#include <span>
 
-#include "core/program/backend.h"
+#include "core/ops/step_data.h"
+#include "core/program/binding.h"
+#include "core/program/kernel_options.h"
 #include "kernels/attention/kernels.h"
 
-// The decoder's attention op, in the terms of the attention library.
+// Runs the decoder's attention op (core/ops/attention.h) on the attention library.
 
 namespace infer_dist {
 
+// The library's descriptions of a layer, of the options, of one of a step's sequences, and of a launch's
+// sizes.
 AttentionSpec attention_spec(const AttentionShape& shape, DType dtype);
 AttentionOptions attention_options(const KernelOptions& options);
 AttentionSequence attention_sequence(const StepSequence& sequence);
-AttentionCapacity attention_capacity(const Bucket& bucket);
+AttentionCapacity attention_capacity(const Sizes& sizes);
 
-// What the op needs for any bucket.
+// The workspace that the op needs, which is the same for all buckets.
 int64_t attention_workspace(const AttentionSpec& spec, const AttentionKernels& kernels);
-Kernel bind_attention(const Binding& binding, std::shared_ptr<AttentionKernels> kernels, void* stream);
+Kernel bind_attention(const Binding& node, std::span<const Sizes> buckets,
+                      std::shared_ptr<AttentionKernels> kernels, void* stream);
 
 }  // namespace infer_dist

@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "core/program/backend.h"
+#include "core/base/range.h"
+#include "core/program/kernel_options.h"
 #include "kernels/cpu/instruction_set.h"
 #include "kernels/cpu/thread_pool.h"
 
@@ -14,7 +15,8 @@ struct CpuContext {
   const InstructionSet* instructions;
   KernelOptions options;
 
-  // Calls body(row) for each row, on several threads when the rows have enough elements to repay that.
+  // Calls body(row) for each row. It uses several threads only if there are enough elements to repay waking
+  // them.
   template <typename Body>
   void for_rows(int64_t rows, int64_t width, const Body& body) const {
     constexpr int64_t task_elements = 16384;
@@ -25,15 +27,5 @@ struct CpuContext {
     });
   }
 };
-
-template <typename T = float>
-T* row_of(const Operand& operand, int64_t row) {
-  return reinterpret_cast<T*>(operand.as<std::byte>() + row * operand.stride * size_of(operand.dtype));
-}
-
-// Null when the node lacks that optional input.
-inline const float* optional_vector(const Binding& binding, size_t input) {
-  return input < binding.inputs.size() ? binding.inputs[input].as<float>() : nullptr;
-}
 
 }  // namespace infer_dist

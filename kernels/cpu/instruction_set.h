@@ -4,7 +4,8 @@
 #include <span>
 
 #include "core/base/dtype.h"
-#include "core/ops/ops.h"
+#include "core/ops/activation_function.h"
+#include "core/ops/norm.h"
 
 // The SIMD inner loops of the CPU kernels, and their arguments. The loops are compiled once for each
 // instruction set, and the backend picks a set when it starts. Strides count elements.
@@ -41,7 +42,6 @@ struct NormRow {
   float* output;
   int64_t width;
   op::Norm norm;
-  float weight_offset = 0;
 };
 
 constexpr int32_t cpu_block_keys = 64;
@@ -78,7 +78,7 @@ struct InstructionSet {
   void (*linear)(const LinearBlock& block);
   void (*norm)(const NormRow& row);
   // output = function(x), times `factor` unless that is null
-  void (*activate)(op::Activation::Function function, const float* x, const float* factor, float* output,
+  void (*activate)(ActivationFunction function, const float* x, const float* factor, float* output,
                    int64_t count);
   // output = cap * tanh(x / cap)
   void (*soft_cap)(float cap, const float* x, float* output, int64_t count);

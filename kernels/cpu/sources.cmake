@@ -1,11 +1,11 @@
 # The CPU backend. Paths are relative to kernels/.
 
 target_sources(infer_dist_kernels PRIVATE
-  cpu/cpu_backend.cpp cpu/thread_pool.cpp
+  backends/cpu_backend.cpp cpu/thread_pool.cpp
   attention/cpu/backend.cpp attention/cpu/merge.cpp attention/cpu/tiles.cpp
   elementwise/elementwise_cpu.cpp moe/grouped_gemm_cpu.cpp moe/routes_cpu.cpp float8/float8_cpu.cpp
   gemm/linear_cpu.cpp norm/norm_cpu.cpp
-  rope/rope_cpu.cpp rope/table_cpu.cpp sample/sample_cpu.cpp step/step_cpu.cpp)
+  rope/rope_cpu.cpp sample/sample_cpu.cpp step/step_cpu.cpp)
 target_link_libraries(infer_dist_kernels PRIVATE Threads::Threads)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # At -O2, GCC vectorises no loop of unknown length unless it is told to.

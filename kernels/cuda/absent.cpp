@@ -4,7 +4,7 @@
 #include "kernels/attention/attention_cuda.h"
 #include "kernels/attention/checked/platform.h"
 #include "kernels/attention/merge.h"
-#include "kernels/cuda/cuda_backend.h"
+#include "kernels/backends/cuda_backend.h"
 
 namespace infer_dist {
 namespace {

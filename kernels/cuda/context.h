@@ -2,7 +2,9 @@
 
 #include <cuda_runtime_api.h>
 
-#include "core/program/backend.h"
+#include "core/base/dtype.h"
+#include "core/base/range.h"
+#include "core/program/kernel_options.h"
 
 namespace infer_dist {
 

@@ -3,7 +3,7 @@
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 
-#include "core/program/backend.h"
+#include "core/program/args.h"
 
 // Element types, and vectorised loads and stores that convert between them and float32.
 
@@ -28,7 +28,7 @@ struct Rows {
   int64_t stride = 0;
 
   Rows() = default;
-  explicit Rows(const Operand& operand) : data(operand.as<T>()), stride(operand.stride) {}
+  explicit Rows(const MatrixView& view) : data(view.as<T>()), stride(view.stride) {}
   __device__ T* operator[](int64_t row) const { return data + row * stride; }
 };
 

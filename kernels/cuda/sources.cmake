@@ -9,9 +9,10 @@ target_sources(infer_dist_kernels PRIVATE
   attention/general/merge.cu
   attention/general/queries.cu
   attention/hopper/kv_tensor_map_cuda.cpp
+  backends/cuda_backend.cpp
+  backends/cuda_kernels.cpp
   cuda/clock.cu
   cuda/context.cpp
-  cuda/cuda_backend.cpp
   cuda/survey.cpp
   cuda/tensor_map.cpp
   cuda/version.cpp
@@ -23,9 +24,7 @@ target_sources(infer_dist_kernels PRIVATE
   float8/gemm_cuda.cu
   float8/quantize_cuda.cu
   gemm/cublas_gemm_cuda.cpp
-  gemm/fused/gemm.cpp
   gemm/linear_cuda.cpp
-  gemm/link_cuda.cpp
   gemm/ordered_cuda.cu
   gemm/planner_cuda.cpp
   gemm/skinny/launch.cu
@@ -34,7 +33,6 @@ target_sources(infer_dist_kernels PRIVATE
   norm/grouped_norm_cuda.cu
   norm/norm_cuda.cu
   rope/rope_cuda.cu
-  rope/table_cuda.cu
   sample/sample_cuda.cu
   sample/process_logits_cuda.cu
   step/gather_cuda.cu

@@ -1,6 +1,6 @@
 #include "core/base/error.h"
+#include "kernels/backends/cuda_backend.h"
 #include "kernels/cuda/context.h"
-#include "kernels/cuda/cuda_backend.h"
 
 namespace infer_dist {
 namespace {

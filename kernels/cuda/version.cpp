@@ -4,7 +4,7 @@
 #include <cuda_runtime.h>
 #include <fmt/format.h>
 
-#include "kernels/cuda/cuda_backend.h"
+#include "kernels/backends/cuda_backend.h"
 
 namespace infer_dist {
 

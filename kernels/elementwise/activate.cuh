@@ -1,14 +1,14 @@
 #pragma once
 
-#include "core/ops/ops.h"
+#include "core/ops/activation_function.h"
 
 namespace infer_dist {
 
 // x * sigmoid(power). For a huge divisor the fast division returns zero, which is the right limit.
 __device__ inline float times_sigmoid(float x, float power) { return __fdividef(x, 1 + __expf(-power)); }
 
-__device__ inline float activate(op::Activation::Function function, float x) {
-  using Function = op::Activation::Function;
+__device__ inline float activate(ActivationFunction function, float x) {
+  using Function = ActivationFunction;
   switch (function) {
     case Function::silu: return times_sigmoid(x, x);
     case Function::gelu: return 0.5F * x * (1 + erff(x * 0.70710678F));

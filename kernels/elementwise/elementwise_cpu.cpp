@@ -1,62 +1,50 @@
-#include "kernels/elementwise/elementwise_cpu.h"
+#include <algorithm>
+#include <functional>
+
+#include "kernels/cpu/cpu_context.h"
+#include "kernels/elementwise/elementwise.h"
 
 namespace infer_dist {
 namespace {
 
 template <typename Combine>
-Kernel bind_cpu_pairwise(const Binding& binding, const CpuContext& cpu) {
-  return
-      [cpu, a = binding.inputs[0], b = binding.inputs[1], output = binding.outputs[0]](const Launch& launch) {
-        cpu.for_rows(launch.rows(a), a.columns, [&](int64_t row) {
-          std::transform(row_of(a, row), row_of(a, row) + a.columns, row_of(b, row), row_of(output, row),
-                         Combine());
-        });
-      };
+void combine_rows(const CpuContext& cpu, const MatrixView& a, const MatrixView& b, const MatrixView& y) {
+  cpu.for_rows(y.rows, y.columns, [&](int64_t row) {
+    std::transform(a.row(row), a.row(row) + y.columns, b.row(row), y.row(row), Combine());
+  });
 }
 
 }  // namespace
 
-Kernel bind_cpu(const op::Add&, const Binding& binding, const CpuContext& cpu) {
-  return bind_cpu_pairwise<std::plus<>>(binding, cpu);
+void add_cpu(const CpuContext& cpu, const Args<op::Add>& args) {
+  combine_rows<std::plus<>>(cpu, args.in.a, args.in.b, args.out.y);
 }
 
-Kernel bind_cpu(const op::Multiply&, const Binding& binding, const CpuContext& cpu) {
-  return bind_cpu_pairwise<std::multiplies<>>(binding, cpu);
+void multiply_cpu(const CpuContext& cpu, const Args<op::Multiply>& args) {
+  combine_rows<std::multiplies<>>(cpu, args.in.a, args.in.b, args.out.y);
 }
 
-Kernel bind_cpu(const op::Scale& op, const Binding& binding, const CpuContext& cpu) {
-  return [=, x = binding.inputs[0], output = binding.outputs[0]](const Launch& launch) {
-    cpu.for_rows(launch.rows(x), x.columns, [&](int64_t row) {
-      std::transform(row_of(x, row), row_of(x, row) + x.columns, row_of(output, row),
-                     [&](float value) { return op.factor * value; });
-    });
-  };
+void scale_cpu(const CpuContext& cpu, const Args<op::Scale>& args) {
+  const MatrixView& x = args.in.x;
+  cpu.for_rows(x.rows, x.columns, [&](int64_t row) {
+    std::transform(x.row(row), x.row(row) + x.columns, args.out.y.row(row),
+                   [factor = args.op.factor](float value) { return factor * value; });
+  });
 }
 
-Kernel bind_cpu(const op::SoftCap& op, const Binding& binding, const CpuContext& cpu) {
-  return [=, x = binding.inputs[0], output = binding.outputs[0]](const Launch& launch) {
-    cpu.for_rows(launch.rows(x), x.columns, [&](int64_t row) {
-      cpu.instructions->soft_cap(op.cap, row_of(x, row), row_of(output, row), x.columns);
-    });
-  };
+void soft_cap_cpu(const CpuContext& cpu, const Args<op::SoftCap>& args) {
+  const MatrixView& x = args.in.x;
+  cpu.for_rows(x.rows, x.columns, [&](int64_t row) {
+    cpu.instructions->soft_cap(args.op.cap, x.row(row), args.out.y.row(row), x.columns);
+  });
 }
 
-Kernel bind_cpu(const op::Activation& op, const Binding& binding, const CpuContext& cpu) {
-  return [=, x = binding.inputs[0], output = binding.outputs[0]](const Launch& launch) {
-    cpu.for_rows(launch.rows(x), x.columns, [&](int64_t row) {
-      cpu.instructions->activate(op.function, row_of(x, row), nullptr, row_of(output, row), x.columns);
-    });
-  };
-}
-
-Kernel bind_cpu(const op::GatedActivation& op, const Binding& binding, const CpuContext& cpu) {
-  return [=, gate = binding.inputs[0], up = binding.inputs[1],
-          output = binding.outputs[0]](const Launch& launch) {
-    cpu.for_rows(launch.rows(gate), gate.columns, [&](int64_t row) {
-      cpu.instructions->activate(op.activation.function, row_of(gate, row), row_of(up, row),
-                                 row_of(output, row), gate.columns);
-    });
-  };
+void activation_cpu(const CpuContext& cpu, const Args<op::Activation>& args) {
+  const auto& in = args.in;
+  cpu.for_rows(in.x.rows, in.x.columns, [&](int64_t row) {
+    cpu.instructions->activate(args.op.function, in.x.row(row), in.up ? in.up.row(row) : nullptr,
+                               args.out.y.row(row), in.x.columns);
+  });
 }
 
 }  // namespace infer_dist

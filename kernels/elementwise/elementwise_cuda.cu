@@ -1,15 +1,13 @@
-#include "kernels/cuda/binders.h"
 #include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/launch.cuh"
 #include "kernels/elementwise/activate.cuh"
+#include "kernels/elementwise/elementwise.h"
 
 namespace infer_dist {
 namespace {
 
 constexpr int elementwise_threads = 256;
 constexpr int elementwise_vector = 8;
-
-using Function = op::Activation::Function;
 
 struct AddPair {
   __device__ float operator()(float a, float b) const { return a + b; }
@@ -20,7 +18,7 @@ struct MultiplyPair {
 };
 
 struct ActivatePair {
-  Function function;
+  ActivationFunction function;
   __device__ float operator()(float a, float b) const { return activate(function, a) * b; }
 };
 
@@ -34,7 +32,7 @@ struct CapFirst {
   __device__ float operator()(float a, float) const { return cap * tanhf(a / cap); }
 };
 
-// Blocks are rows by runs of columns. An absent `b` is all ones.
+// The grid is rows by runs of columns. If `b` is absent, `combine` gets ones in its place.
 template <typename T, typename Combine>
 __global__ void elementwise_kernel(Rows<T> a, Rows<T> b, Rows<T> out, int32_t width, Combine combine) {
   pdl_trigger_and_wait();
@@ -49,45 +47,37 @@ __global__ void elementwise_kernel(Rows<T> a, Rows<T> b, Rows<T> out, int32_t wi
 }
 
 template <typename Combine>
-Kernel bind_elementwise(Combine combine, const Binding& binding, const CudaContext& context) {
-  const Operand a = binding.inputs[0];
-  const Operand b = binding.inputs.size() > 1 ? binding.inputs[1] : Operand{};
-  const Operand out = binding.outputs[0];
-  const int64_t vectors = out.columns / elementwise_vector;
+void launch_elementwise(const CudaContext& context, Combine combine, const MatrixView& a, const MatrixView& b,
+                        const MatrixView& y) {
+  const int64_t vectors = y.columns / elementwise_vector;
   const int threads = threads_for(vectors, elementwise_threads);
-  return with_element_type(out.dtype, [&]<typename T>(T) -> Kernel {
-    return [=](const Launch& launch) {
-      launch_kernel(context, elementwise_kernel<T, Combine>,
-                    {dim3(launch.rows(out), ceil_div(vectors, threads)), threads}, Rows<T>(a), Rows<T>(b),
-                    Rows<T>(out), static_cast<int32_t>(out.columns), combine);
-    };
+  with_element_type(y.dtype, [&]<typename T>(T) {
+    launch_kernel(context, elementwise_kernel<T, Combine>,
+                  {dim3(y.rows, ceil_div(vectors, threads)), threads}, Rows<T>(a), Rows<T>(b), Rows<T>(y),
+                  static_cast<int32_t>(y.columns), combine);
   });
 }
 
 }  // namespace
 
-Kernel bind_cuda(const op::Add&, const Binding& binding, const CudaContext& context) {
-  return bind_elementwise(AddPair(), binding, context);
+void add_cuda(const CudaContext& context, const Args<op::Add>& args) {
+  launch_elementwise(context, AddPair(), args.in.a, args.in.b, args.out.y);
 }
 
-Kernel bind_cuda(const op::Multiply&, const Binding& binding, const CudaContext& context) {
-  return bind_elementwise(MultiplyPair(), binding, context);
+void multiply_cuda(const CudaContext& context, const Args<op::Multiply>& args) {
+  launch_elementwise(context, MultiplyPair(), args.in.a, args.in.b, args.out.y);
 }
 
-Kernel bind_cuda(const op::Scale& scale, const Binding& binding, const CudaContext& context) {
-  return bind_elementwise(ScaleFirst{scale.factor}, binding, context);
+void scale_cuda(const CudaContext& context, const Args<op::Scale>& args) {
+  launch_elementwise(context, ScaleFirst{args.op.factor}, args.in.x, {}, args.out.y);
 }
 
-Kernel bind_cuda(const op::SoftCap& soft, const Binding& binding, const CudaContext& context) {
-  return bind_elementwise(CapFirst{soft.cap}, binding, context);
+void soft_cap_cuda(const CudaContext& context, const Args<op::SoftCap>& args) {
+  launch_elementwise(context, CapFirst{args.op.cap}, args.in.x, {}, args.out.y);
 }
 
-Kernel bind_cuda(const op::Activation& activation, const Binding& binding, const CudaContext& context) {
-  return bind_elementwise(ActivatePair{activation.function}, binding, context);
-}
-
-Kernel bind_cuda(const op::GatedActivation& gated, const Binding& binding, const CudaContext& context) {
-  return bind_cuda(gated.activation, binding, context);
+void activation_cuda(const CudaContext& context, const Args<op::Activation>& args) {
+  launch_elementwise(context, ActivatePair{args.op.function}, args.in.x, args.in.up, args.out.y);
 }
 
 }  // namespace infer_dist

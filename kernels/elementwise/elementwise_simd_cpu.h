@@ -6,8 +6,8 @@
 namespace infer_dist {
 
 template <typename S>
-typename S::Floats activation_of(op::Activation::Function function, typename S::Floats x) {
-  using enum op::Activation::Function;
+typename S::Floats activation_of(ActivationFunction function, typename S::Floats x) {
+  using enum ActivationFunction;
   switch (function) {
     case silu: return x / (1.F + S::exp(-x));
     case gelu:
@@ -21,7 +21,7 @@ typename S::Floats activation_of(op::Activation::Function function, typename S::
 }
 
 template <typename S>
-void simd_activate(op::Activation::Function function, const float* x, const float* factor, float* output,
+void simd_activate(ActivationFunction function, const float* x, const float* factor, float* output,
                    int64_t count) {
   for (int64_t at = 0; at < count; at += S::lanes) {
     auto result = activation_of<S>(function, S::load(x + at, count - at));

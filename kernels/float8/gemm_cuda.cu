@@ -1,6 +1,7 @@
-// Grids are tiles of outputs by tiles of rows. Past the matrix's end a tile repeats its last output or row.
+// The FP8 GEMM for any GPU. The grid is tiles of outputs by tiles of rows. Where a tile reaches past the
+// matrix, it repeats the last output or row, and stores nothing for it.
 
-#include "kernels/cuda/binders.h"
+#include "kernels/float8/float8.h"
 #include "kernels/float8/scaled_tile.cuh"
 
 namespace infer_dist {
@@ -52,24 +53,22 @@ void launch_scaled(const ScaledGemm<T>& gemm, int32_t rows, const CudaContext& c
 
 }  // namespace
 
-Kernel bind_cuda(const op::ScaledLinear& linear, const Binding& binding, const CudaContext& context) {
-  const std::vector<Operand>& in = binding.inputs;
-  const Operand y = binding.outputs[0];
-  return with_element_type(linear.dtype, [&]<typename T>(T) -> Kernel {
-    const ScaledGemm<T> gemm{pairs_of(in[0]),
-                             pairs_of(in[1]),
-                             Rows<float>(in[2]),
-                             Rows<float>(in[3]),
-                             in.size() > 4 ? in[4].as<T>() : nullptr,
+void scaled_linear_cuda(const CudaContext& context, const Args<op::Linear>& args) {
+  const auto& in = args.in;
+  const MatrixView& y = args.out.y;
+  const auto rows = static_cast<int32_t>(y.rows);
+  with_element_type(y.dtype, [&]<typename T>(T) {
+    const ScaledGemm<T> gemm{pairs_of(in.x),
+                             pairs_of(in.weight),
+                             Rows<float>(in.x_scales),
+                             Rows<float>(in.weight_scales),
+                             in.bias.as<T>(),
                              Rows<T>(y),
                              static_cast<int32_t>(y.columns),
-                             static_cast<int32_t>(in[0].columns / 2),
-                             static_cast<int32_t>(in[2].columns)};
-    return [=](const Launch& launch) {
-      const auto rows = static_cast<int32_t>(launch.rows(y));
-      rows <= 2 * FewOrderedRows::rows ? launch_scaled<FewOrderedRows>(gemm, rows, context)
-                                       : launch_scaled<ManyOrderedRows>(gemm, rows, context);
-    };
+                             static_cast<int32_t>(in.x.columns / 2),
+                             static_cast<int32_t>(in.x_scales.columns)};
+    rows <= 2 * FewOrderedRows::rows ? launch_scaled<FewOrderedRows>(gemm, rows, context)
+                                     : launch_scaled<ManyOrderedRows>(gemm, rows, context);
   });
 }
 

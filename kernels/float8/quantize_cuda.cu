@@ -1,18 +1,17 @@
-// Rounds a product's x to e4m3, with scales.
+// Dynamic quantisation of a GEMM's input to e4m3. Both kernels have one block for each row.
 
-#include "kernels/float8/quantize_cuda.h"
-
-#include "kernels/cuda/binders.h"
+#include "core/ir/quant_scheme.h"
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/elementwise/activate.cuh"
 #include "kernels/float8/elements.cuh"
+#include "kernels/float8/float8.h"
 
 namespace infer_dist {
 namespace {
 
 constexpr int float8_vector = 8;
 constexpr int quantizing_threads = 512;
-// Of a thread, in registers. The rest of a longer row is read twice.
+// The vectors that a thread keeps in registers. The rest of a longer row is read twice.
 constexpr int held_vectors = 4;
 
 template <typename T>
@@ -26,11 +25,11 @@ struct QuantizeArguments {
   int32_t first_column;
   int32_t width;
 
-  // Of a kernel that activates x first.
-  op::Activation::Function function{};
-  Rows<T> factors{};  // may be absent
+  // For the kernel that applies an activation first.
+  ActivationFunction function{};
+  Rows<T> factors{};  // the up projection of a gated activation, or absent
 
-  // For a column of the output.
+  // `column` counts in the padded output, so columns outside x give zeros.
   __device__ Vector load(const Rows<T>& matrix, int32_t column) const {
     const int32_t own = column - first_column;
     return own >= 0 && own < columns ? *reinterpret_cast<const Vector*>(matrix[blockIdx.x] + own) : Vector{};
@@ -52,7 +51,7 @@ struct QuantizeArguments {
   }
 };
 
-// Each of these two has a block for each row.
+// With one scale for the whole row.
 template <typename T, bool Activates>
 __global__ void __launch_bounds__(quantizing_threads) quantize_rows_kernel(QuantizeArguments<T> arguments) {
   pdl_trigger_and_wait();
@@ -79,11 +78,12 @@ __global__ void __launch_bounds__(quantizing_threads) quantize_rows_kernel(Quant
     divisor.store(elements + column, values_at(column));
 }
 
+// With a scale for each 128 columns, which a half warp reduces.
 template <typename T>
 __global__ void __launch_bounds__(quantizing_threads) quantize_blocks_kernel(QuantizeArguments<T> arguments) {
   constexpr int lanes = published_scale_block / float8_vector;
   pdl_trigger_and_wait();
-  // All lanes take part in every turn, for the sake of the reduction.
+  // All lanes run every iteration, even past the row's end, because the reduction needs them.
   for (int32_t first = 0; first < arguments.width;
        first += static_cast<int32_t>(blockDim.x * float8_vector)) {
     const int32_t column = first + static_cast<int32_t>(threadIdx.x * float8_vector);
@@ -97,44 +97,39 @@ __global__ void __launch_bounds__(quantizing_threads) quantize_blocks_kernel(Qua
 }
 
 // `activation` may be null.
-Kernel bind_quantize(const Binding& quantize, const Binding* activation, const CudaContext& context) {
-  const auto layout = std::get<op::Quantize>(quantize.op);
-  const Operand x = (activation != nullptr ? *activation : quantize).inputs[0];
-  return with_element_type(x.dtype, [&]<typename T>(T) -> Kernel {
+void launch_quantize(const CudaContext& context, const Args<op::Quantize>& quantize,
+                     const Args<op::Activation>* activation) {
+  const op::Quantize& layout = quantize.op;
+  const MatrixView& x = activation != nullptr ? activation->in.x : quantize.in.x;
+  // Few rows want the lowest latency, and so many threads each. Many rows want many blocks in flight.
+  const int64_t vectors_each = x.rows <= context.multiprocessors ? 1 : held_vectors;
+  const int threads = threads_for(ceil_div(layout.width, float8_vector * vectors_each), quantizing_threads);
+  with_element_type(x.dtype, [&]<typename T>(T) {
     QuantizeArguments<T> arguments{Rows<T>(x),
-                                   Rows<uint8_t>(quantize.outputs[0]),
-                                   Rows<float>(quantize.outputs[1]),
+                                   Rows<uint8_t>(quantize.out.elements),
+                                   Rows<float>(quantize.out.scales),
                                    static_cast<int32_t>(x.columns),
                                    static_cast<int32_t>(layout.first_column),
                                    static_cast<int32_t>(layout.width)};
-    auto kernel = layout.blocks() == 1 ? quantize_rows_kernel<T, false> : quantize_blocks_kernel<T>;
+    auto kernel = layout.groups() == 1 ? quantize_rows_kernel<T, false> : quantize_blocks_kernel<T>;
     if (activation != nullptr) {
-      const auto* gated = std::get_if<op::GatedActivation>(&activation->op);
-      arguments.function =
-          (gated != nullptr ? gated->activation : std::get<op::Activation>(activation->op)).function;
-      if (gated != nullptr) arguments.factors = Rows<T>(activation->inputs[1]);
+      arguments.function = activation->op.function;
+      arguments.factors = Rows<T>(activation->in.up);
       kernel = quantize_rows_kernel<T, true>;
     }
-    return [=](const Launch& launch) {
-      const int64_t rows = launch.rows(x);
-      // Few rows want the shortest chain of work; many want many blocks in flight.
-      const int64_t vectors_each = rows <= context.multiprocessors ? 1 : held_vectors;
-      const int threads =
-          threads_for(ceil_div(layout.width, float8_vector * vectors_each), quantizing_threads);
-      launch_kernel(context, kernel, {dim3(rows), threads}, arguments);
-    };
+    launch_kernel(context, kernel, {dim3(x.rows), threads}, arguments);
   });
 }
 
 }  // namespace
 
-Kernel bind_cuda(const op::Quantize&, const Binding& binding, const CudaContext& context) {
-  return bind_quantize(binding, nullptr, context);
+void quantize_cuda(const CudaContext& context, const Args<op::Quantize>& args) {
+  launch_quantize(context, args, nullptr);
 }
 
-Kernel bind_quantizing_activation(const Binding& activation, const Binding& quantize,
-                                  const CudaContext& context) {
-  return is_plain_quantize(quantize) ? bind_quantize(quantize, &activation, context) : Kernel();
+void activation_quantize_cuda(const CudaContext& context, const Args<op::Activation>& activation,
+                              const Args<op::Quantize>& quantize) {
+  launch_quantize(context, quantize, &activation);
 }
 
 }  // namespace infer_dist

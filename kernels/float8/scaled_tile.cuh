@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/ir/quant_scheme.h"
 #include "kernels/float8/elements.cuh"
 #include "kernels/gemm/ordered_tile.cuh"
 
@@ -13,7 +14,7 @@ struct Float8Pair {
   uint16_t bits;
 };
 
-inline Rows<Float8Pair> pairs_of(Operand elements) {
+inline Rows<Float8Pair> pairs_of(MatrixView elements) {
   elements.stride /= 2;
   return Rows<Float8Pair>(elements);
 }

@@ -4,7 +4,6 @@
 
 #include <vector>
 
-#include "kernels/cuda/needs.h"
 #include "kernels/gemm/fused/gemm.h"
 
 namespace infer_dist {

@@ -1,10 +1,33 @@
 #include "kernels/gemm/linear_cuda.h"
 
-#include "core/base/error.h"
-#include "kernels/cuda/binders.h"
-#include "kernels/gemm/link_cuda.h"
+#include <algorithm>
+#include <map>
+
+#include "kernels/backends/kernel_table.h"
+#include "kernels/float8/float8.h"
+#include "kernels/gemm/fused/operands.h"
+#include "kernels/gemm/ordered_cuda.h"
+#include "kernels/gemm/skinny/launch.h"
 
 namespace infer_dist {
+namespace {
+
+bool is_linear(const Binding& node) { return node.op.is<op::Linear>(); }
+
+// The weights of the next two linear layers, which a GEMM may prefetch into the L2 cache.
+std::vector<MatrixView> next_weights(std::span<const Binding> rest_of_group,
+                                     std::span<const Binding> later_nodes) {
+  std::vector<MatrixView> weights;
+  for (const std::span<const Binding> nodes : {rest_of_group, later_nodes}) {
+    for (const Binding& node : nodes) {
+      if (weights.size() == 2) return weights;
+      if (is_linear(node)) weights.push_back(Launch{}.matrix(node.in<op::Linear>().weight));
+    }
+  }
+  return weights;
+}
+
+}  // namespace
 
 CudaLinears::CudaLinears(const CudaContext& context,
                          const std::optional<std::filesystem::path>& tuning_folder)
@@ -13,49 +36,45 @@ CudaLinears::CudaLinears(const CudaContext& context,
                                                                      : nullptr),
       planner_(context, hopper_.get(), tuning_folder) {}
 
-bool CudaLinears::is_planned(const Binding& linear) const {
-  const auto* scaled = std::get_if<op::ScaledLinear>(&linear.op);
-  return scaled == nullptr || (hopper_ && scaled->dtype != DType::float32);
+GemmPlans& CudaLinears::plan(const Binding& linear, std::span<const Sizes> buckets) {
+  const Dim rows = linear.in<op::Linear>().x.rows();
+  std::vector<int64_t> row_counts(buckets.size());
+  std::ranges::transform(buckets, row_counts.begin(), [&](const Sizes& bucket) { return bucket.of(rows); });
+  return planner_.plan(fused_gemm({&linear, 1}, {}), row_counts);
 }
 
-Kernel CudaLinears::bind(const Binding& binding) {
-  const Operand x = binding.inputs[0];
-  if (binding.inputs[1].dtype != x.dtype) throw Error("a CUDA linear needs its weight in the type of x");
-  if (!is_planned(binding)) return bind_cuda(std::get<op::ScaledLinear>(binding.op), binding, context_);
-  GemmPlans* plans = &planner_.plan(binding);
-  const Kernel by_library = [x, plans, gemm = plain_gemm(binding), workspace = binding.workspace,
-                             stream = context_.stream](const Launch& launch) {
-    GemmPlan& plan = plans->at(launch.rows(x));
-    if (!plan.library) throw Error("a product was left to cuBLASLt, which has no plan for it");
-    plan.library->launch(gemm, plan.algorithm, workspace, stream);
-  };
-  return [link = LinearLink({.linear = {&binding, by_library}}, plans, hopper_.get(), context_)](
-             const Launch& launch) { link.run(launch, false); };
-}
-
-Kernel CudaLinears::bind_chain(std::span<const Binding> chain, const std::vector<Kernel>& parts) {
-  if (chain.front().inputs[0].dtype == DType::float32 || (context_.options.fixed_order && !hopper_))
-    return {};
-  std::vector<LinearLink> links;
-  size_t index = 0;
-  const auto take = [&]<typename... Kinds>(Kinds...) -> LinearLink::Part {
-    if (index == chain.size() || !(std::holds_alternative<Kinds>(chain[index].op) || ...)) return {};
-    ++index;
-    return {&chain[index - 1], parts[index - 1]};
-  };
-  while (index < chain.size()) {
-    const LinearLink::Parts own{take(op::Norm{}, op::AddNorm{}), take(op::Quantize{}),
-                                take(op::Linear{}, op::ScaledLinear{}),
-                                take(op::Activation{}, op::GatedActivation{}, op::RotaryAppend{}),
-                                index < chain.size() ? &chain[index] : nullptr};
-    if (own.linear.binding == nullptr) throw Error("a chain has no product");
-    const Binding& linear = *own.linear.binding;
-    links.emplace_back(own, is_planned(linear) ? &planner_.plan(linear) : nullptr, hopper_.get(), context_);
+CudaFusionSettings CudaLinears::fusion_settings(std::span<const Binding> group,
+                                                std::span<const Sizes> buckets) {
+  std::map<const Binding*, const GemmPlans*> plans;
+  for (const Binding& node : group) {
+    if (is_linear(node) && has_gemm_plan(node, hopper_ != nullptr)) plans[&node] = &plan(node, buckets);
   }
-  return [links = std::move(links)](const Launch& launch) {
-    bool is_quantized = false;
-    for (const LinearLink& link : links) is_quantized = link.run(launch, is_quantized);
-  };
+  return {hopper_ != nullptr, context_.options.fixed_order,
+          [plans](const Binding& linear, int64_t rows, float saved) {
+            return plans.at(&linear)->at(rows).prefers_ours(saved);
+          }};
+}
+
+Kernel CudaLinears::bind(std::span<const Binding> group, Range own, const BindContext& context) {
+  const std::span<const Binding> part = group.subspan(own.begin, own.size());
+  const Binding& linear = *std::ranges::find_if(part, is_linear);
+  if (!has_gemm_plan(linear, hopper_ != nullptr)) return bind_function(scaled_linear_cuda, context_, part);
+
+  return
+      [this, nodes = std::vector<Binding>(part.begin(), part.end()), plans = &plan(linear, context.buckets),
+       later_weights = next_weights(group.subspan(own.end), context.later_nodes)](const Launch& launch) {
+        const FusedGemm gemm = fused_gemm(nodes, launch);
+        GemmPlan& chosen = plans->at(gemm.rows);
+        if (nodes.size() == 1 && !chosen.prefers_ours(0)) {
+          chosen.library->launch(gemm, chosen.algorithm, nodes[0].workspace, context_.stream);
+        } else if (chosen.tiling) {
+          hopper_->launch(gemm, *chosen.tiling, later_weights);
+        } else if (context_.options.fixed_order) {
+          launch_ordered_gemm(gemm, context_);
+        } else {
+          launch_skinny_gemm(gemm, context_);
+        }
+      };
 }
 
 }  // namespace infer_dist

@@ -1,26 +1,29 @@
 #pragma once
 
+#include "core/program/backend.h"
+#include "kernels/backends/cuda_fusion.h"
 #include "kernels/gemm/planner_cuda.h"
 
 namespace infer_dist {
 
-// Linear layers, scaled or not, through our kernels or cuBLASLt's. Their kernels must not outlive this
-// object.
+// Binds linear layers to our GEMMs or to cuBLASLt. The kernels must not outlive this object.
 class CudaLinears {
  public:
   // For `tuning_folder`, see make_cuda_backend.
   CudaLinears(const CudaContext& context, const std::optional<std::filesystem::path>& tuning_folder);
 
-  Kernel bind(const Binding& binding);
-  // Runs as much of a chain as pays in the linear layer's kernel. `parts` run the rest.
-  Kernel bind_chain(std::span<const Binding> chain, const std::vector<Kernel>& parts);
+  // Plans each Linear of the group, which may mean timing its kernels, and gives the outcome in the form that
+  // the choice of fusions needs. The result refers to `group`.
+  CudaFusionSettings fusion_settings(std::span<const Binding> group, std::span<const Sizes> buckets);
+
+  // Binds the nodes `own` of a group: a Linear alone, or one that was chosen as a KernelChoice::Kind::gemm.
+  Kernel bind(std::span<const Binding> group, Range own, const BindContext& context);
 
  private:
-  // The others are scaled products that only kernels/float8 can do.
-  bool is_planned(const Binding& linear) const;
+  GemmPlans& plan(const Binding& linear, std::span<const Sizes> buckets);
 
   CudaContext context_;
-  std::unique_ptr<HopperGemm> hopper_;  // on Hopper
+  std::unique_ptr<HopperGemm> hopper_;  // null where that kernel does not run
   GemmPlanner planner_;
 };
 

@@ -11,10 +11,10 @@
 namespace infer_dist {
 namespace {
 
-// To be raised when our kernels or their tilings change, so that old times are not used.
+// Raise this when our kernels or their tilings change, so that cached timings are not used.
 constexpr int tuning_version = 1;
 
-// Large products take long to time, and differ little.
+// Large GEMMs take long to time, and their candidates differ little, so fewer are tried.
 size_t algorithms_to_try(int32_t rows) { return rows <= 1024 ? 8 : rows <= 2048 ? 4 : 2; }
 size_t tilings_to_try(int32_t rows) { return rows <= 2048 ? 2 : 1; }
 
@@ -44,12 +44,10 @@ GemmPlanner::GemmPlanner(const CudaContext& context, const HopperGemm* hopper,
   if (tuning_folder) cache_.emplace(*tuning_folder, describe_tuning());
 }
 
-GemmPlans& GemmPlanner::plan(const Binding& linear) {
-  FusedGemm gemm = plain_gemm(linear);
+GemmPlans& GemmPlanner::plan(FusedGemm gemm, std::span<const int64_t> row_counts) {
   GemmPlans& plans = plans_[{name_shape(gemm), gemm.x.stride}];
   std::set<int64_t, std::greater<>> unplanned;
-  for (const Bucket& bucket : linear.buckets) {
-    const int64_t rows = row_count(linear.inputs[0].rows, bucket);
+  for (const int64_t rows : row_counts) {
     if (!plans.contains(rows)) unplanned.insert(rows);
   }
 
@@ -77,10 +75,10 @@ GemmPlan GemmPlanner::plan_freely(const FusedGemm& gemm, std::unique_ptr<GemmBen
   }
   if (hopper_ != nullptr) plan.tiling = skinny_tiling(size_of_gemm(gemm), context_.multiprocessors);
   if (plan.tiling) return plan;
-  if (gemm.is_scaled()) return plan_in_order(gemm, bench);  // cuBLASLt may have nothing for it
+  if (gemm.is_scaled()) return plan_in_order(gemm, bench);  // cuBLASLt may have no algorithm for it
   if (gemm.rows <= max_skinny_rows) return plan;
 
-  // What is too small for unsplit sums has a narrow tiling, where there are tilings.
+  // On Hopper, a GEMM small enough to need split-K got a skinny tiling above, so cuBLASLt need not split.
   plan.library.emplace(library_, gemm, hopper_ == nullptr, algorithms_to_try(gemm.rows));
   if (!cache_) return plan;
   const std::string name = fmt::format("{}@{}", name_shape(gemm), gemm.rows);
@@ -109,7 +107,7 @@ GemmPlan GemmPlanner::plan_in_order(const FusedGemm& gemm, std::unique_ptr<GemmB
   if (!cache_->find(name)) cache_->add(name, measure(gemm, library, *bench));
   const TunedGemm tuned = cache_->find(name).value_or(TunedGemm{});
   adopt(tuned, plan);
-  // At every start, since the cache may be stale.
+  // The bits are compared at every start, since the cache may be stale.
   if (plan.algorithm != tuned.algorithm ||
       !bench->agree(gemm.rows, own_candidate(gemm, plan.tiling), cublas_candidate(library, plan.algorithm))) {
     plan.library.reset();

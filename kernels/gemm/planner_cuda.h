@@ -1,6 +1,10 @@
 #pragma once
 
+#include <filesystem>
 #include <map>
+#include <optional>
+#include <span>
+#include <string>
 #include <tuple>
 
 #include "kernels/gemm/cublas_gemm.h"
@@ -10,38 +14,40 @@
 
 namespace infer_dist {
 
-// The ways to run layers of one shape at one row count. Ours is the tiled kernel if there is a tiling,
-// and else the streaming or the ordered one. Where cuBLASLt's stands beside a tiling, they give the same
-// bits.
+// How to run GEMMs of one shape and row count. "Ours" is the Hopper kernel if there is a tiling, and
+// otherwise the skinny or the ordered one. If a plan has both a tiling and a cuBLASLt algorithm, the two give
+// the same bits.
 struct GemmPlan {
   std::optional<CublasGemm> library;
   int32_t algorithm = 0;
   std::optional<GemmTiling> tiling;
-  float lag = 0;  // as in TunedGemm
+  float lag = 0;  // the microseconds by which ours was slower than cuBLASLt
 
-  // `saved`: the microseconds of other kernels whose work ours would do.
+  // `saved` is the time, in microseconds, of the other kernels whose work ours would fuse.
   bool prefers_ours(float saved) const { return !library || (tiling && lag < saved); }
 };
 
-using GemmPlans = std::map<int64_t, GemmPlan>;  // by rows
+using GemmPlans = std::map<int64_t, GemmPlan>;  // by row count
 
-// Chooses kernels by rule where they differ in the order of their sums, and otherwise by timing them. In a
-// fixed order and in FP8 ours set the bits, and cuBLASLt runs only where it has just been seen to give the
-// same.
+// Chooses between kernels by a rule where they sum in different orders, and otherwise by timing them, so
+// tuning never changes a result. In a fixed order and in FP8, our kernels define the result, and cuBLASLt
+// runs only where it has just been seen to match them.
 class GemmPlanner {
  public:
   // `hopper` is null where that kernel does not run. For `tuning_folder`, see make_cuda_backend.
   GemmPlanner(const CudaContext& context, const HopperGemm* hopper,
               const std::optional<std::filesystem::path>& tuning_folder);
 
-  // For a linear layer's every bucket. Layers of one shape share the result, which lasts as long as this
-  // object.
-  GemmPlans& plan(const Binding& linear);
+  // Plans a GEMM without prologue or epilogue for each of these row counts. GEMMs of one shape share the
+  // result, which lasts as long as this object.
+  GemmPlans& plan(FusedGemm gemm, std::span<const int64_t> row_counts);
 
  private:
-  using Shape = std::tuple<std::string, int64_t>;  // its name, and the stride of x
+  using Shape =
+      std::tuple<std::string, int64_t>;  // the shape's name in the tuning cache, and the stride of x
 
-  // `bench` is made when it is first needed, and kept for fewer rows.
+  // `bench` is allocated at its first use. Row counts are planned from the largest down, so it fits the later
+  // ones.
   GemmPlan plan_freely(const FusedGemm& gemm, std::unique_ptr<GemmBench>& bench);
   GemmPlan plan_in_order(const FusedGemm& gemm, std::unique_ptr<GemmBench>& bench);
 

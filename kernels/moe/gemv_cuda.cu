@@ -1,17 +1,16 @@
-// Two kernels of many short blocks. Each warp finds its expert in the router's logits, so the second kernel
-// fetches its weights while the first ends, and the memory is never idle between them.
-
-#include "kernels/moe/gemv_cuda.h"
+// A whole MoE for one row, in two GEMV kernels of many short blocks. Each warp finds its own expert from the
+// router's logits. So the second kernel can fetch its weights while the first ends, and the memory never
+// idles between them.
 
 #include "kernels/elementwise/activate.cuh"
 #include "kernels/gemm/fused/norm_prologue.cuh"
+#include "kernels/moe/moe.h"
 #include "kernels/moe/top_k.cuh"
 
 namespace infer_dist {
 namespace {
 
 constexpr int gate_up_warps = 4;
-constexpr int max_gemv_routes = 8;
 constexpr int down_outputs = 4;
 
 template <typename T>
@@ -21,18 +20,19 @@ struct MoeGemv {
   const float* logits;
   Rows<T> x;
   Rows<T> weight;
-  Rows<T> up;  // of the first kernel
+  Rows<T> up;  // only in the first kernel
   Rows<T> y;
   int32_t outputs;
   int32_t width;
-  op::Activation::Function function;
+  ActivationFunction function;
 
   __device__ const T* row_of(Rows<T> matrix, int32_t expert, int32_t output) const {
     return matrix[(expert - held.begin) * outputs + output];
   }
 };
 
-// A warp's products of x with `Count` rows. `before_x` runs once their first loads are under way.
+// A warp's dot products of x with `Count` rows of weights. `before_x` runs once the first loads of weights
+// are under way, and before x is read.
 template <typename T, int Count, typename BeforeX>
 __device__ Floats<Count> dot_rows(const T* const (&rows)[Count], const T* x, int32_t width,
                                   const BeforeX& before_x) {
@@ -76,11 +76,12 @@ __device__ void prefetch_row(const T* row, int32_t width) {
     prefetch_l1(row + column);
 }
 
-// Blocks are runs of outputs by routes, with a warp for each output.
+// The gate and up projections. The grid is runs of outputs by routes, with a warp for each output.
 template <typename T>
 __global__ void __launch_bounds__(gate_up_warps* warp_size, 4)
     moe_gate_up_gemv_kernel(const __grid_constant__ MoeGemv<T> gemv) {
-  // In this order, the next kernel finds the logits written.
+  // The trigger follows the wait, so that the next kernel may read the router's logits without waiting
+  // itself.
   pdl_wait();
   pdl_trigger();
   const auto place = static_cast<int32_t>(blockIdx.y);
@@ -96,7 +97,7 @@ __global__ void __launch_bounds__(gate_up_warps* warp_size, 4)
     gemv.y[place][output] = static_cast<T>(activate(gemv.function, sums[0]) * sums[1]);
 }
 
-// A block for each run of outputs, with a warp for each route.
+// The down projection and the weighted sum. One block for each run of outputs, with a warp for each route.
 template <typename T>
 __global__ void __launch_bounds__(max_gemv_routes* warp_size, 2)
     moe_down_gemv_kernel(const __grid_constant__ MoeGemv<T> gemv) {
@@ -129,40 +130,39 @@ __global__ void __launch_bounds__(max_gemv_routes* warp_size, 2)
 }
 
 template <typename T>
-Kernel bind_moe_gemv_kernels(std::span<const Binding> chain, const CudaContext& context) {
-  const auto describe = [&](const Binding& binding, const Operand& y) {
-    const auto& linear = std::get<op::ExpertLinear>(binding.op);
-    return MoeGemv<T>{std::get<op::Route>(chain[0].op),
-                      std::get<op::GroupRoutes>(chain[1].op).held,
-                      chain[0].inputs[0].as<float>(),
-                      Rows<T>(binding.inputs[0]),
-                      Rows<T>(binding.inputs[3]),
-                      Rows<T>(binding.inputs.back()),
+void launch_moe_gemvs(const CudaContext& context, const Args<op::Route>& route, Range held,
+                      const Args<op::ExpertLinear>& gate_up, const Args<op::ExpertLinear>& down,
+                      const MatrixView& sum) {
+  const auto describe = [&](const Args<op::ExpertLinear>& linear, const MatrixView& y) {
+    return MoeGemv<T>{route.op,
+                      held,
+                      route.in.logits.as<float>(),
+                      Rows<T>(linear.in.x),
+                      Rows<T>(linear.in.weight),
+                      Rows<T>(linear.in.up),
                       Rows<T>(y),
-                      static_cast<int32_t>(linear.outputs),
-                      static_cast<int32_t>(binding.inputs[0].columns),
-                      linear.activation.function};
+                      static_cast<int32_t>(linear.op.outputs),
+                      static_cast<int32_t>(linear.in.x.columns),
+                      linear.op.function};
   };
-  return [context, gate_up = describe(chain[2], chain[2].outputs[0]),
-          down = describe(chain[3], chain[4].outputs[0])](const Launch&) {
-    const int32_t routes = gate_up.route.chosen;
-    launch_kernel(context, moe_gate_up_gemv_kernel<T>,
-                  {dim3(gate_up.outputs / gate_up_warps, routes), gate_up_warps * warp_size}, gate_up);
-    launch_kernel(context, moe_down_gemv_kernel<T>, {dim3(down.outputs / down_outputs), routes * warp_size},
-                  down);
-  };
+  const int32_t routes = route.op.chosen;
+  launch_kernel(context, moe_gate_up_gemv_kernel<T>,
+                {dim3(gate_up.op.outputs / gate_up_warps, routes), gate_up_warps * warp_size},
+                describe(gate_up, gate_up.out.y));
+  launch_kernel(context, moe_down_gemv_kernel<T>, {dim3(down.op.outputs / down_outputs), routes * warp_size},
+                describe(down, sum));
 }
 
 }  // namespace
 
-// The sums have another order than those of the grouped product.
-Kernel bind_moe_gemv(std::span<const Binding> chain, const CudaContext& context) {
-  const DType dtype = chain[2].inputs[0].dtype;
-  if (context.options.fixed_order || dtype == DType::float32 ||
-      std::get<op::Route>(chain[0].op).chosen > max_gemv_routes)
-    return {};
-  return dtype == DType::bfloat16 ? bind_moe_gemv_kernels<Bfloat16>(chain, context)
-                                  : bind_moe_gemv_kernels<Float16>(chain, context);
+void moe_gemv_cuda(const CudaContext& context, const Args<op::Route>& route,
+                   const Args<op::GroupRoutes>& group, const Args<op::ExpertLinear>& gate_up,
+                   const Args<op::ExpertLinear>& down, const Args<op::SumExperts>& sum) {
+  if (gate_up.in.x.dtype == DType::bfloat16) {
+    launch_moe_gemvs<Bfloat16>(context, route, group.op.held, gate_up, down, sum.out.y);
+  } else {
+    launch_moe_gemvs<Float16>(context, route, group.op.held, gate_up, down, sum.out.y);
+  }
 }
 
 }  // namespace infer_dist

@@ -1,11 +1,15 @@
-#include "kernels/moe/moe_cpu.h"
+#include "kernels/moe/grouped_gemm_cpu.h"
+
+#include <algorithm>
+
+#include "kernels/float8/float8.h"
 
 namespace infer_dist {
 namespace {
 
-// A thread's part of the workspace, in floats.
+// Offsets into a thread's part of the workspace, in floats. It begins with the panel of widened weights.
 struct ExpertScratch {
-  static constexpr int64_t sums = linear_panel_outputs * linear_depth_block;  // after the panel
+  static constexpr int64_t sums = linear_panel_outputs * linear_depth_block;
   static constexpr int64_t up_sums = sums + expert_task_rows * expert_task_outputs;
   static constexpr int64_t x = up_sums + expert_task_rows * expert_task_outputs;
 
@@ -14,69 +18,68 @@ struct ExpertScratch {
 
 }  // namespace
 
-void ExpertTask::store(const CpuContext& cpu, const op::ExpertLinear& linear, const float* sums,
-                       const float* up_sums, const Operand& output) const {
+void ExpertTask::store(const CpuContext& cpu, const Args<op::ExpertLinear>& args, const float* sums,
+                       const float* up_sums) const {
   for (int64_t row = 0; row < std::ssize(routes); ++row) {
     const int64_t first = row * outputs.size();
-    float* const to = row_of(output, routes[row]) + outputs.begin;
+    float* const to = args.out.y.row(routes[row]) + outputs.begin;
     if (up_sums == nullptr) {
       std::copy_n(sums + first, outputs.size(), to);
     } else {
-      cpu.instructions->activate(linear.activation.function, sums + first, up_sums + first, to,
-                                 outputs.size());
+      cpu.instructions->activate(args.op.function, sums + first, up_sums + first, to, outputs.size());
     }
   }
 }
 
-void for_each_expert_task(const CpuContext& cpu, const op::ExpertLinear& linear, const Operand& routes,
-                          const Operand& ends, const std::function<void(const ExpertTask&, int)>& body) {
-  const int64_t parts = ceil_div(linear.outputs, expert_task_outputs);
-  cpu.pool->run(ends.columns * parts, [&](int64_t task, int thread) {
+void for_each_expert_task(const CpuContext& cpu, const Args<op::ExpertLinear>& args,
+                          const std::function<void(const ExpertTask&, int)>& body) {
+  const int32_t* ends = args.in.ends.as<int32_t>();
+  const int64_t parts = ceil_div(args.op.outputs, expert_task_outputs);
+  cpu.pool->run(args.in.ends.columns * parts, [&](int64_t task, int thread) {
     const int64_t expert = task / parts;
     const int64_t first = task % parts * expert_task_outputs;
-    const Range outputs = intersect({first, first + expert_task_outputs}, {0, linear.outputs});
-    const int32_t end = ends.as<int32_t>()[expert];
-    for (int64_t at = expert == 0 ? 0 : ends.as<int32_t>()[expert - 1]; at < end; at += expert_task_rows) {
-      const std::span some(routes.as<int32_t>() + at, std::min(expert_task_rows, end - at));
-      body({some, outputs, expert * linear.outputs + first}, thread);
+    const Range outputs = intersect({first, first + expert_task_outputs}, {0, args.op.outputs});
+    for (int64_t at = expert == 0 ? 0 : ends[expert - 1]; at < ends[expert]; at += expert_task_rows) {
+      const std::span some(args.in.routes.as<int32_t>() + at, std::min(expert_task_rows, ends[expert] - at));
+      body({some, outputs, expert * args.op.outputs + first}, thread);
     }
   });
 }
 
-int64_t cpu_expert_workspace(const MatrixType& x, const CpuContext& cpu) {
-  return cpu.pool->threads() * ExpertScratch::size(x.columns) * int64_t{sizeof(float)};
+int64_t expert_linear_cpu_workspace(const CpuContext& cpu, const op::ExpertLinear::Inputs<TensorType>& in) {
+  if (in.x_scales) return scaled_cpu_workspace(cpu, in.x.columns());
+  return cpu.pool->threads() * ExpertScratch::size(in.x.columns()) * int64_t{sizeof(float)};
 }
 
-Kernel bind_cpu(const op::ExpertLinear& linear, const Binding& binding, const CpuContext& cpu) {
-  return [cpu, linear, in = binding.inputs, output = binding.outputs[0],
-          workspace = static_cast<float*>(binding.workspace)](const Launch&) {
-    const int64_t depth = in[0].columns;
-    const int64_t routes_per_row = in[1].rows.factor / in[0].rows.factor;
-    for_each_expert_task(cpu, linear, in[1], in[2], [&](const ExpertTask& task, int thread) {
-      float* const scratch = workspace + thread * ExpertScratch::size(depth);
-      const int64_t rows = std::ssize(task.routes);
-      float* const x = scratch + ExpertScratch::x;
-      for (int64_t row = 0; row < rows; ++row)
-        std::copy_n(row_of(in[0], task.routes[row] / routes_per_row), depth, x + row * depth);
-      const auto multiply = [&](const Operand& weight, float* sums) {
-        std::fill_n(sums, rows * task.outputs.size(), 0.F);
-        cpu.instructions->linear({.x = x,
-                                  .x_stride = depth,
-                                  .weight = row_of<std::byte>(weight, task.first_weight_row),
-                                  .weight_stride = weight.stride,
-                                  .weight_dtype = weight.dtype,
-                                  .sums = sums,
-                                  .sums_stride = task.outputs.size(),
-                                  .rows = rows,
-                                  .outputs = task.outputs.size(),
-                                  .depth = depth,
-                                  .panel = scratch});
-        return sums;
-      };
-      task.store(cpu, linear, multiply(in[3], scratch + ExpertScratch::sums),
-                 in.size() > 4 ? multiply(in[4], scratch + ExpertScratch::up_sums) : nullptr, output);
-    });
-  };
+void expert_linear_cpu(const CpuContext& cpu, const Args<op::ExpertLinear>& args) {
+  const auto& in = args.in;
+  if (in.x_scales) return scaled_expert_linear_cpu(cpu, args);
+  const int64_t depth = in.x.columns;
+  const int64_t routes_per_row = in.routes.rows / in.x.rows;
+  for_each_expert_task(cpu, args, [&](const ExpertTask& task, int thread) {
+    float* const scratch = static_cast<float*>(args.workspace) + thread * ExpertScratch::size(depth);
+    const int64_t rows = std::ssize(task.routes);
+    float* const x = scratch + ExpertScratch::x;
+    for (int64_t row = 0; row < rows; ++row)
+      std::copy_n(in.x.row(task.routes[row] / routes_per_row), depth, x + row * depth);
+    const auto multiply = [&](const MatrixView& weight, float* sums) {
+      std::fill_n(sums, rows * task.outputs.size(), 0.F);
+      cpu.instructions->linear({.x = x,
+                                .x_stride = depth,
+                                .weight = weight.row<std::byte>(task.first_weight_row),
+                                .weight_stride = weight.stride,
+                                .weight_dtype = weight.dtype,
+                                .sums = sums,
+                                .sums_stride = task.outputs.size(),
+                                .rows = rows,
+                                .outputs = task.outputs.size(),
+                                .depth = depth,
+                                .panel = scratch});
+      return sums;
+    };
+    task.store(cpu, args, multiply(in.weight, scratch + ExpertScratch::sums),
+               in.up ? multiply(in.up, scratch + ExpertScratch::up_sums) : nullptr);
+  });
 }
 
 }  // namespace infer_dist

@@ -1,17 +1,19 @@
-// The grouped product on any GPU. Grids are tiles of outputs by as many tiles of routes as there can be, and
-// each block finds its own from the groups' ends. Past a group's or a matrix's end, a tile repeats the last
-// route or output.
+// The grouped GEMM for any GPU. The grid is tiles of outputs by the most tiles of routes that there can be,
+// and each block finds its routes from the experts' ends. Where a tile reaches past an expert's routes or
+// outputs, it repeats the last one, and stores nothing for it.
 
-#include "kernels/cuda/binders.h"
+#include <algorithm>
+#include <type_traits>
+
 #include "kernels/elementwise/activate.cuh"
 #include "kernels/float8/scaled_tile.cuh"
-#include "kernels/moe/hopper/launch.h"
+#include "kernels/moe/moe.h"
 #include "kernels/moe/route_tiles.cuh"
 
 namespace infer_dist {
 namespace {
 
-// `Stored` is T, or Float8Pair for a scaled product.
+// `Stored` is T, or Float8Pair for an FP8 GEMM.
 template <typename T, typename Stored = T>
 struct GroupedGemm {
   Rows<Stored> x;
@@ -24,7 +26,7 @@ struct GroupedGemm {
   int32_t outputs;
   int32_t width;
   int32_t routes_per_row;  // of x
-  op::Activation::Function function;
+  ActivationFunction function;
 
   int32_t blocks = 0;
   Rows<float> x_scales{};
@@ -45,7 +47,7 @@ struct RouteTile {
   __device__ int32_t operator[](int row) const { return routes[min(row, count - 1)]; }
 };
 
-// Each warp works it out for itself.
+// This block's tile of routes. Each warp computes it for itself, so no barrier is needed.
 template <int Height, typename Gemm>
 __device__ RouteTile find_route_tile(const Gemm& gemm) {
   const TileRows rows = RouteTiles<Height, Height, Gemm>(gemm).find(static_cast<int32_t>(blockIdx.y));
@@ -70,7 +72,8 @@ __global__ void __launch_bounds__(ordered_tile* ordered_tile)
   if (ordered_thread_row() < tile.count && output < gemm.outputs) gemm.y[route][output] = sum;
 }
 
-// With a gate, a tile's outputs are by turns eight of the gate and the same eight of `up`.
+// With a gate, a tile's weight rows alternate between eight of the gate and the same eight of `up`, so that
+// one thread holds both sums of an output.
 template <typename T, typename Stored, typename Shape>
 __global__ void __launch_bounds__(ordered_threads) grouped_mma_kernel(GroupedGemm<T, Stored> gemm) {
   pdl_trigger_and_wait();
@@ -108,7 +111,7 @@ __global__ void __launch_bounds__(ordered_threads) grouped_mma_kernel(GroupedGem
       });
 }
 
-// An expert leaves at most one tile partly empty.
+// Each expert leaves at most one tile partly empty, which bounds the number of tiles.
 template <typename Gemm>
 dim3 grouped_grid(const Gemm& gemm, int64_t lines, int64_t routes, int tile_lines, int tile_rows) {
   return dim3(ceil_div(lines, tile_lines), std::min(routes, routes / tile_rows + gemm.experts));
@@ -121,65 +124,56 @@ void launch_grouped_mma(const GroupedGemm<T, Stored>& gemm, int64_t routes, cons
                 {grouped_grid(gemm, lines, routes, Shape::outputs, Shape::rows), ordered_threads}, gemm);
 }
 
-// `gemm` has its operands but for the routes and the output.
+template <typename Stored>
+Rows<Stored> stored_rows(const MatrixView& view) {
+  if constexpr (std::is_same_v<Stored, Float8Pair>) {
+    return pairs_of(view);
+  } else {
+    return Rows<Stored>(view);
+  }
+}
+
 template <typename T, typename Stored>
-Kernel bind_grouped(GroupedGemm<T, Stored> gemm, const op::ExpertLinear& linear, const Binding& binding,
-                    const CudaContext& context) {
-  const Operand x = binding.inputs[0];
-  const Operand routes = binding.inputs[1];
-  const Operand ends = binding.inputs[2];
-  if (ends.columns == 0) return [](const Launch&) {};
-  if (Kernel hopper = bind_hopper_grouped_gemm(binding, context)) return hopper;
-  gemm.y = Rows<T>(binding.outputs[0]);
-  gemm.routes = routes.as<int32_t>();
-  gemm.ends = ends.as<int32_t>();
-  gemm.experts = static_cast<int32_t>(ends.columns);
-  gemm.outputs = static_cast<int32_t>(linear.outputs);
-  gemm.width = static_cast<int32_t>(x.columns * size_of(x.dtype) / sizeof(Stored));
-  gemm.routes_per_row = static_cast<int32_t>(routes.rows.factor / x.rows.factor);
-  gemm.function = linear.activation.function;
-  return [=](const Launch& launch) {
-    const int64_t count = launch.rows(routes);
-    if constexpr (std::is_same_v<Stored, float>) {
-      launch_kernel(
-          context, grouped_float32_kernel,
-          {grouped_grid(gemm, gemm.outputs, count, ordered_tile, ordered_tile), ordered_tile * ordered_tile},
-          gemm);
-    } else if (count <= int64_t{linear.experts} * FewOrderedRows::rows) {
-      launch_grouped_mma<FewOrderedRows>(gemm, count, context);
-    } else {
-      launch_grouped_mma<ManyOrderedRows>(gemm, count, context);
-    }
-  };
+void launch_grouped(const CudaContext& context, const Args<op::ExpertLinear>& args) {
+  const auto& in = args.in;
+  const int64_t routes = in.routes.rows;
+  const GroupedGemm<T, Stored> gemm{stored_rows<Stored>(in.x),
+                                    stored_rows<Stored>(in.weight),
+                                    stored_rows<Stored>(in.up),
+                                    Rows<T>(args.out.y),
+                                    in.routes.as<int32_t>(),
+                                    in.ends.as<int32_t>(),
+                                    static_cast<int32_t>(in.ends.columns),
+                                    static_cast<int32_t>(args.op.outputs),
+                                    static_cast<int32_t>(in.x.columns * size_of(in.x.dtype) / sizeof(Stored)),
+                                    static_cast<int32_t>(routes / in.x.rows),
+                                    args.op.function,
+                                    static_cast<int32_t>(in.x_scales.columns),
+                                    Rows<float>(in.x_scales),
+                                    Rows<float>(in.weight_scales),
+                                    Rows<float>(in.up_scales)};
+  if constexpr (std::is_same_v<Stored, float>) {
+    launch_kernel(
+        context, grouped_float32_kernel,
+        {grouped_grid(gemm, gemm.outputs, routes, ordered_tile, ordered_tile), ordered_tile * ordered_tile},
+        gemm);
+  } else if (routes <= int64_t{args.op.experts} * FewOrderedRows::rows) {
+    launch_grouped_mma<FewOrderedRows>(gemm, routes, context);
+  } else {
+    launch_grouped_mma<ManyOrderedRows>(gemm, routes, context);
+  }
 }
 
 }  // namespace
 
-Kernel bind_cuda(const op::ExpertLinear& linear, const Binding& binding, const CudaContext& context) {
-  const std::vector<Operand>& in = binding.inputs;
-  return with_element_type(in[0].dtype, [&]<typename T>(T) {
-    GroupedGemm<T> gemm{};
-    gemm.x = Rows<T>(in[0]);
-    gemm.weight = Rows<T>(in[3]);
-    if (in.size() > 4) gemm.up = Rows<T>(in[4]);
-    return bind_grouped(gemm, linear, binding, context);
-  });
-}
-
-Kernel bind_cuda(const op::ScaledExpertLinear& scaled, const Binding& binding, const CudaContext& context) {
-  const std::vector<Operand>& in = binding.inputs;
-  return with_element_type(scaled.dtype, [&]<typename T>(T) {
-    GroupedGemm<T, Float8Pair> gemm{};
-    gemm.blocks = static_cast<int32_t>(in[3].columns);
-    gemm.x = pairs_of(in[0]);
-    gemm.x_scales = Rows<float>(in[3]);
-    gemm.weight = pairs_of(in[4]);
-    gemm.weight_scales = Rows<float>(in[5]);
-    if (in.size() > 6) {
-      gemm.up = pairs_of(in[6]);
-      gemm.up_scales = Rows<float>(in[7]);
+void expert_linear_cuda(const CudaContext& context, const Args<op::ExpertLinear>& args) {
+  if (args.in.ends.columns == 0) return;  // this rank holds no expert
+  with_element_type(args.out.y.dtype, [&]<typename T>(T) {
+    if (args.in.x_scales) {
+      launch_grouped<T, Float8Pair>(context, args);
+    } else {
+      launch_grouped<T, T>(context, args);
     }
-    return bind_grouped(gemm, scaled.linear, binding, context);
   });
 }
 

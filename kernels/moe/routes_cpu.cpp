@@ -1,7 +1,10 @@
+#include <algorithm>
 #include <cmath>
 #include <numeric>
+#include <span>
 
-#include "kernels/moe/moe_cpu.h"
+#include "kernels/cpu/cpu_context.h"
+#include "kernels/moe/moe.h"
 
 namespace infer_dist {
 namespace {
@@ -24,47 +27,48 @@ void route_row(const op::Route& route, const float* logits, std::span<int32_t> c
 
 }  // namespace
 
-Kernel bind_cpu(const op::Route& route, const Binding& binding, const CpuContext& cpu) {
-  return [=, logits = binding.inputs[0], choices = binding.outputs[0],
-          weights = binding.outputs[1]](const Launch& launch) {
-    const int32_t real_rows = true_count(logits.rows.extent, *launch.step.counts);
-    cpu.for_rows(launch.rows(logits), int64_t{route.experts} * route.chosen, [&](int64_t row) {
-      const std::span own(row_of<int32_t>(choices, row), route.chosen);
-      if (row < real_rows) return route_row(route, row_of(logits, row), own, row_of(weights, row));
-      std::ranges::fill(own, op::Route::no_expert);
-    });
-  };
+void route_cpu(const CpuContext& cpu, const Args<op::Route>& args) {
+  const op::Route& route = args.op;
+  const MatrixView& logits = args.in.logits;
+  const int32_t real_rows = *real_row_count(args);
+  cpu.for_rows(logits.rows, int64_t{route.experts} * route.chosen, [&](int64_t row) {
+    const std::span own(args.out.choices.row<int32_t>(row), route.chosen);
+    if (row < real_rows) return route_row(route, logits.row(row), own, args.out.weights.row(row));
+    std::ranges::fill(own, op::Route::no_expert);
+  });
 }
 
-Kernel bind_cpu(const op::GroupRoutes& group, const Binding& binding, const CpuContext&) {
-  return [held = group.held, choices = binding.inputs[0], routes = binding.outputs[0],
-          ends = std::span(binding.outputs[1].as<int32_t>(), group.held.size())](const Launch& launch) {
-    const std::span experts(choices.as<int32_t>(), launch.rows(routes));
-    std::ranges::fill(ends, 0);
-    for (const int32_t expert : experts) {
-      if (held.contains(expert)) ++ends[expert - held.begin];
-    }
-    std::exclusive_scan(ends.begin(), ends.end(), ends.begin(), 0);
-    for (int32_t route = 0; route < std::ssize(experts); ++route) {
-      if (held.contains(experts[route])) routes.as<int32_t>()[ends[experts[route] - held.begin]++] = route;
-    }
-  };
+// A counting sort. Placing the routes moves each expert's entry of `ends` from its start to its end.
+void group_routes_cpu(const CpuContext&, const Args<op::GroupRoutes>& args) {
+  const Range held = args.op.held;
+  const std::span experts(args.in.choices.as<int32_t>(), args.out.routes.rows);
+  const std::span ends(args.out.ends.as<int32_t>(), held.size());
+  std::ranges::fill(ends, 0);
+  for (const int32_t expert : experts) {
+    if (held.contains(expert)) ++ends[expert - held.begin];
+  }
+  std::exclusive_scan(ends.begin(), ends.end(), ends.begin(), 0);
+  for (int32_t route = 0; route < std::ssize(experts); ++route) {
+    if (held.contains(experts[route]))
+      args.out.routes.as<int32_t>()[ends[experts[route] - held.begin]++] = route;
+  }
 }
 
-Kernel bind_cpu(const op::SumExperts& sum, const Binding& binding, const CpuContext& cpu) {
-  return [=, parts = binding.inputs[0], choices = binding.inputs[1], weights = binding.inputs[2],
-          output = binding.outputs[0]](const Launch& launch) {
-    cpu.for_rows(launch.rows(output), output.columns * choices.columns, [&](int64_t row) {
-      float* sums = row_of(output, row);
-      std::fill_n(sums, output.columns, 0.F);
-      for (int64_t place = 0; place < choices.columns; ++place) {
-        if (!sum.held.contains(row_of<int32_t>(choices, row)[place])) continue;
-        const float weight = row_of(weights, row)[place];
-        const float* part = row_of(parts, row * choices.columns + place);
-        for (int64_t column = 0; column < output.columns; ++column) sums[column] += weight * part[column];
-      }
-    });
-  };
+void sum_experts_cpu(const CpuContext& cpu, const Args<op::SumExperts>& args) {
+  const auto& in = args.in;
+  const MatrixView& y = args.out.y;
+  const int64_t columns = y.columns;
+  const int64_t chosen = in.choices.columns;
+  cpu.for_rows(y.rows, columns * chosen, [&](int64_t row) {
+    float* sums = y.row(row);
+    std::fill_n(sums, columns, 0.F);
+    for (int64_t place = 0; place < chosen; ++place) {
+      if (!args.op.held.contains(in.choices.row<int32_t>(row)[place])) continue;
+      const float weight = in.weights.row(row)[place];
+      const float* part = in.x.row(row * chosen + place);
+      for (int64_t column = 0; column < columns; ++column) sums[column] += weight * part[column];
+    }
+  });
 }
 
 }  // namespace infer_dist

@@ -1,5 +1,9 @@
-#include "kernels/cuda/binders.h"
-#include "kernels/moe/gemv_cuda.h"
+// The small kernels around an MoE's grouped GEMMs: top-k routing, the sort by expert, and the weighted sum.
+
+#include <algorithm>
+
+#include "kernels/cuda/elements.cuh"
+#include "kernels/moe/moe.h"
 #include "kernels/moe/top_k.cuh"
 
 namespace infer_dist {
@@ -9,11 +13,11 @@ constexpr int route_warps = 4;
 constexpr int grouping_threads = op::Route::most_experts;
 constexpr int summing_threads = 256;
 constexpr int summing_vector = 8;
+static_assert(max_rows_routed_in_one_block * warp_size <= grouping_threads);
 
 struct Routing {
   op::Route route;
-  const StepCounts* counts;
-  Extent extent;
+  const int32_t* real_rows;  // the rest are padding
   int32_t rows;
   Rows<float> logits;
   Rows<int32_t> choices;
@@ -33,15 +37,15 @@ __device__ void route_rows(const Routing& routing) {
   const auto row = static_cast<int32_t>((blockIdx.x * blockDim.x + threadIdx.x) / warp_size);
   const auto lane = static_cast<int32_t>(threadIdx.x % warp_size);
   if (row >= routing.rows) return;
-  const bool is_padding = row >= true_count(routing.extent, *routing.counts);
+  const bool is_padding = row >= *routing.real_rows;
   const ExpertChoice choice = top_k_experts(routing.route, routing.logits[row], routing.route.chosen);
   if (lane >= routing.route.chosen) return;
   routing.choices[row][lane] = is_padding ? op::Route::no_expert : choice.expert;
   if (!is_padding) routing.weights[row][lane] = choice.weight;
 }
 
-// By one block, with a thread for each held expert. The order within a group differs from run to run, which
-// no sum depends on.
+// A counting sort by one block, with a thread for each held expert. The order within an expert differs from
+// run to run, but no sum depends on it.
 __device__ void group_routes(const Grouping& grouping) {
   __shared__ int32_t places[grouping_threads];
   __shared__ int32_t per_warp[warp_size];
@@ -91,30 +95,27 @@ __global__ void __launch_bounds__(grouping_threads) group_routes_kernel(Grouping
 
 __global__ void __launch_bounds__(grouping_threads)
     route_and_group_kernel(Routing routing, Grouping grouping) {
-  prefetch_l1(routing.counts);
+  prefetch_l1(routing.real_rows);
   pdl_trigger_and_wait();
   route_rows(routing);
   group_routes(grouping);
 }
 
-Routing routing_of(const Binding& route, const Launch& launch) {
-  const Operand& logits = route.inputs[0];
-  return {std::get<op::Route>(route.op),
-          launch.step.counts,
-          logits.rows.extent,
-          static_cast<int32_t>(launch.rows(logits)),
-          Rows<float>(logits),
-          Rows<int32_t>(route.outputs[0]),
-          Rows<float>(route.outputs[1])};
+Routing routing_of(const Args<op::Route>& args) {
+  return {args.op,
+          real_row_count(args),
+          static_cast<int32_t>(args.in.logits.rows),
+          Rows<float>(args.in.logits),
+          Rows<int32_t>(args.out.choices),
+          Rows<float>(args.out.weights)};
 }
 
-Grouping grouping_of(const Binding& group, const Launch& launch) {
-  return {std::get<op::GroupRoutes>(group.op).held, group.inputs[0].as<int32_t>(),
-          static_cast<int32_t>(launch.rows(group.outputs[0])), group.outputs[0].as<int32_t>(),
-          group.outputs[1].as<int32_t>()};
+Grouping grouping_of(const Args<op::GroupRoutes>& args) {
+  return {args.op.held, args.in.choices.as<int32_t>(), static_cast<int32_t>(args.out.routes.rows),
+          args.out.routes.as<int32_t>(), args.out.ends.as<int32_t>()};
 }
 
-// Blocks are rows by runs of columns.
+// The grid is rows by runs of columns.
 template <typename T>
 __global__ void sum_experts_kernel(Range held, int32_t chosen, Rows<T> parts, Rows<int32_t> choices,
                                    Rows<float> weights, Rows<T> out, int32_t width) {
@@ -122,7 +123,7 @@ __global__ void sum_experts_kernel(Range held, int32_t chosen, Rows<T> parts, Ro
   const auto column = static_cast<int32_t>((blockIdx.y * blockDim.x + threadIdx.x) * summing_vector);
   if (column >= width) return;
   Floats<summing_vector> sums{};
-  // Routes that are not held are read too, so that no load waits for another.
+  // Rows of experts that are not held are loaded too, and then ignored, so that no load depends on another.
   constexpr int in_flight = 8;
   for (int32_t first = 0; first < chosen; first += in_flight) {
     Packed<T, summing_vector> values[in_flight];
@@ -150,51 +151,33 @@ __global__ void sum_experts_kernel(Range held, int32_t chosen, Rows<T> parts, Ro
 
 }  // namespace
 
-Kernel bind_cuda(const op::Route&, const Binding& binding, const CudaContext& context) {
-  return [=](const Launch& launch) {
-    const Routing routing = routing_of(binding, launch);
-    launch_kernel(context, route_kernel, {dim3(ceil_div(routing.rows, route_warps)), route_warps * warp_size},
-                  routing);
-  };
+void route_cuda(const CudaContext& context, const Args<op::Route>& args) {
+  launch_kernel(context, route_kernel,
+                {dim3(ceil_div(args.in.logits.rows, route_warps)), route_warps * warp_size},
+                routing_of(args));
 }
 
-Kernel bind_cuda(const op::GroupRoutes&, const Binding& binding, const CudaContext& context) {
-  return [=](const Launch& launch) {
-    launch_kernel(context, group_routes_kernel, {dim3(1), grouping_threads}, grouping_of(binding, launch));
-  };
+void group_routes_cuda(const CudaContext& context, const Args<op::GroupRoutes>& args) {
+  launch_kernel(context, group_routes_kernel, {dim3(1), grouping_threads}, grouping_of(args));
 }
 
-Kernel bind_routing(std::span<const Binding> chain, const std::vector<Kernel>& parts,
-                    const CudaContext& context) {
-  const Kernel gemv = chain.size() > 2 ? bind_moe_gemv(chain, context) : Kernel();
-  return [=, route = chain[0], group = chain[1]](const Launch& launch) {
-    const Routing routing = routing_of(route, launch);
-    if (routing.rows == 1 && gemv) return gemv(launch);
-    const bool fits_a_block = routing.rows * warp_size <= grouping_threads;
-    if (fits_a_block) {
-      const Grouping grouping = grouping_of(group, launch);
-      const int threads =
-          threads_for(std::max<int64_t>(routing.rows * warp_size, grouping.held.size()), grouping_threads);
-      launch_kernel(context, route_and_group_kernel, {dim3(1), threads}, routing, grouping);
-    }
-    for (const Kernel& part : std::span(parts).subspan(fits_a_block ? 2 : 0)) part(launch);
-  };
+void route_and_group_cuda(const CudaContext& context, const Args<op::Route>& route,
+                          const Args<op::GroupRoutes>& group) {
+  const int threads = threads_for(std::max<int64_t>(route.in.logits.rows * warp_size, group.op.held.size()),
+                                  grouping_threads);
+  launch_kernel(context, route_and_group_kernel, {dim3(1), threads}, routing_of(route), grouping_of(group));
 }
 
-Kernel bind_cuda(const op::SumExperts& sum, const Binding& binding, const CudaContext& context) {
-  const Operand parts = binding.inputs[0];
-  const Operand choices = binding.inputs[1];
-  const Operand weights = binding.inputs[2];
-  const Operand out = binding.outputs[0];
-  const int64_t vectors = out.columns / summing_vector;
+void sum_experts_cuda(const CudaContext& context, const Args<op::SumExperts>& args) {
+  const auto& in = args.in;
+  const MatrixView& y = args.out.y;
+  const int64_t vectors = y.columns / summing_vector;
   const int threads = threads_for(vectors, summing_threads);
-  return with_element_type(out.dtype, [&]<typename T>(T) -> Kernel {
-    return [=](const Launch& launch) {
-      launch_kernel(context, sum_experts_kernel<T>,
-                    {dim3(launch.rows(out), ceil_div(vectors, threads)), threads}, sum.held,
-                    static_cast<int32_t>(choices.columns), Rows<T>(parts), Rows<int32_t>(choices),
-                    Rows<float>(weights), Rows<T>(out), static_cast<int32_t>(out.columns));
-    };
+  with_element_type(y.dtype, [&]<typename T>(T) {
+    launch_kernel(context, sum_experts_kernel<T>, {dim3(y.rows, ceil_div(vectors, threads)), threads},
+                  args.op.held, static_cast<int32_t>(in.choices.columns), Rows<T>(in.x),
+                  Rows<int32_t>(in.choices), Rows<float>(in.weights), Rows<T>(y),
+                  static_cast<int32_t>(y.columns));
   });
 }
 

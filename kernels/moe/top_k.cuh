@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/ops/moe.h"
 #include "kernels/cuda/ptx.cuh"
 #include "kernels/cuda/reduce.cuh"
 

@@ -1,10 +1,12 @@
-#include "kernels/cuda/binders.h"
-#include "kernels/cuda/needs.h"
+// RMSNorm and LayerNorm of whole rows, with an optional residual sum before and FP8 quantisation after.
+
+#include <type_traits>
+
 #include "kernels/cuda/ptx.cuh"
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/float8/elements.cuh"
-#include "kernels/float8/quantize_cuda.h"
 #include "kernels/gemm/fused/norm_prologue.cuh"
+#include "kernels/norm/norm.h"
 
 namespace infer_dist {
 namespace {
@@ -15,19 +17,19 @@ constexpr int norm_vector = 8;
 template <typename T>
 struct NormArguments {
   Rows<T> x;
-  Rows<T> addend;  // with `sum`, only when fused
+  Rows<T> addend;  // the residual; optional, with `sum`
   const T* weight;
   const T* bias;
   Rows<T> sum;
   Rows<T> out;
   int32_t width;
   op::Norm norm;
-  // In the place of `out`, for a kernel that quantises.
+  // The quantising kernel writes these instead of `out`.
   Rows<uint8_t> elements{};
   float* scales = nullptr;
 };
 
-// A block for each row, which it keeps in registers: `Vectors` vectors in each thread.
+// One block for each row, which stays in registers: each thread holds `Vectors` vectors of it.
 template <typename T, int Vectors, bool Quantizes>
 __global__ void __launch_bounds__(norm_threads) norm_kernel(NormArguments<T> arguments) {
   const int32_t width = arguments.width;
@@ -80,7 +82,8 @@ __global__ void __launch_bounds__(norm_threads) norm_kernel(NormArguments<T> arg
   });
 }
 
-// A block for each row, with the bits of the RMS norm that a linear layer takes of a lone row.
+// For a fixed order: one block for each row, with the arithmetic of the GEMV's norm prologue. A row then gets
+// the same bits whether it is alone or in a batch.
 template <typename T>
 __global__ void __launch_bounds__(gemv_norm_threads) ordered_norm_kernel(NormArguments<T> arguments) {
   __shared__ float warp_squares[gemv_norm_threads / warp_size];
@@ -99,53 +102,50 @@ auto norm_kernel_for(int64_t width) {
                            : norm_kernel<T, widest_cuda_norm / one_pass, Quantizes>;
 }
 
-// `quantize` may be null.
-Kernel bind_norm(const Binding& binding, const Binding* quantize, const CudaContext& context) {
-  const bool fused = std::holds_alternative<op::AddNorm>(binding.op);
-  const op::Norm norm = fused ? std::get<op::AddNorm>(binding.op).norm : std::get<op::Norm>(binding.op);
-  const Operand x = binding.inputs[0];
-  const auto vectors = std::span(binding.inputs).subspan(fused ? 2 : 1);
-  return with_element_type(x.dtype, [&]<typename T>(T) -> Kernel {
-    NormArguments<T> arguments{Rows<T>(x),
-                               fused ? Rows<T>(binding.inputs[1]) : Rows<T>(),
-                               vectors[0].as<T>(),
-                               vectors.size() > 1 ? vectors[1].as<T>() : nullptr,
-                               fused ? Rows<T>(binding.outputs[0]) : Rows<T>(),
-                               Rows<T>(binding.outputs.back()),
-                               static_cast<int32_t>(x.columns),
-                               norm};
-    auto kernel = norm_kernel_for<T, false>(x.columns);
-    if (quantize != nullptr) {
-      arguments.elements = Rows<uint8_t>(quantize->outputs[0]);
-      arguments.scales = quantize->outputs[1].as<float>();
-      kernel = norm_kernel_for<T, true>(x.columns);
-    }
-    int threads = threads_for(x.columns / norm_vector, norm_threads);
-    if constexpr (!std::is_same_v<T, float>) {
-      if (context.options.fixed_order && !norm.centred && arguments.bias == nullptr) {
-        kernel = ordered_norm_kernel<T>;
-        threads = gemv_norm_threads;
-      }
-    }
-    return [=](const Launch& launch) {
-      launch_kernel(context, kernel, {dim3(launch.rows(x)), threads}, arguments);
-    };
-  });
+template <typename T>
+NormArguments<T> norm_arguments(const Args<op::Norm>& args) {
+  const auto& in = args.in;
+  return {Rows<T>(in.x),
+          Rows<T>(in.residual),
+          in.weight.as<T>(),
+          in.bias.as<T>(),
+          Rows<T>(args.out.sum),
+          Rows<T>(args.out.y),
+          static_cast<int32_t>(in.x.columns),
+          args.op};
+}
+
+LaunchShape block_for_each_row(const MatrixView& x) {
+  return {dim3(x.rows), threads_for(x.columns / norm_vector, norm_threads)};
 }
 
 }  // namespace
 
-Kernel bind_cuda(const op::Norm&, const Binding& binding, const CudaContext& context) {
-  return bind_norm(binding, nullptr, context);
+void norm_cuda(const CudaContext& context, const Args<op::Norm>& args) {
+  if (!args.op.is_plain()) return grouped_norm_cuda(context, args);
+  const MatrixView& x = args.in.x;
+  with_element_type(x.dtype, [&]<typename T>(T) {
+    auto kernel = norm_kernel_for<T, false>(x.columns);
+    LaunchShape shape = block_for_each_row(x);
+    if constexpr (!std::is_same_v<T, float>) {
+      if (context.options.fixed_order && !args.op.centred && !args.in.bias) {
+        kernel = ordered_norm_kernel<T>;
+        shape.threads = gemv_norm_threads;
+      }
+    }
+    launch_kernel(context, kernel, shape, norm_arguments<T>(args));
+  });
 }
 
-Kernel bind_cuda(const op::AddNorm&, const Binding& binding, const CudaContext& context) {
-  return bind_norm(binding, nullptr, context);
-}
-
-Kernel bind_quantizing_norm(const Binding& norm, const Binding& quantize, const CudaContext& context) {
-  if (context.options.fixed_order || !is_plain_quantize(quantize)) return {};
-  return bind_norm(norm, &quantize, context);
+void norm_quantize_cuda(const CudaContext& context, const Args<op::Norm>& norm,
+                        const Args<op::Quantize>& quantize) {
+  const MatrixView& x = norm.in.x;
+  with_element_type(x.dtype, [&]<typename T>(T) {
+    NormArguments<T> arguments = norm_arguments<T>(norm);
+    arguments.elements = Rows<uint8_t>(quantize.out.elements);
+    arguments.scales = quantize.out.scales.as<float>();
+    launch_kernel(context, norm_kernel_for<T, true>(x.columns), block_for_each_row(x), arguments);
+  });
 }
 
 }  // namespace infer_dist

@@ -24,7 +24,7 @@ void simd_norm(const NormRow& row) {
   }
   const float scale = 1 / __builtin_sqrtf(S::sum(squares) / static_cast<float>(width) + row.norm.epsilon);
   for (int64_t at = 0; at < width; at += S::lanes) {
-    Floats result = deviation(at) * scale * (S::load(row.weight + at, width - at) + row.weight_offset);
+    Floats result = deviation(at) * scale * (S::load(row.weight + at, width - at) + row.norm.weight_offset);
     if (row.bias != nullptr) result += S::load(row.bias + at, width - at);
     S::store(row.output + at, width - at, result);
   }

@@ -1,13 +1,11 @@
-// One kernel serves rotary, append_kv and their fusion: each leaves out the operands that it lacks.
-
-#include <bit>
+// One kernel does QK-norm, RoPE and the KV append. Each op leaves out the operands that it does not have.
 
 #include "kernels/attention/spec.h"
-#include "kernels/cuda/binders.h"
 #include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/ptx.cuh"
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/float8/elements.cuh"
+#include "kernels/rope/rope.h"
 #include "kernels/rope/rotate.cuh"
 
 namespace infer_dist {
@@ -24,6 +22,10 @@ struct RopeArguments {
   Rows<T> rotated_q;
   const int32_t* positions = nullptr;
   const float* frequencies = nullptr;
+  const float* long_frequencies = nullptr;  // optional, with `long_context`
+  const int32_t* long_context = nullptr;
+  int32_t pairs = 0;  // that are rotated in each head; half a head if there is no RoPE
+  float magnitude = 1;
 
   int32_t kv_heads = 0;
   int32_t page_size = 0;
@@ -35,13 +37,13 @@ struct RopeArguments {
   int64_t page_stride = 0;
   bool float8_cache = false;
 
-  // Of the norms that Q's and K's heads may get first.
+  // For QK-norm, which needs whole heads to be rotated.
   const T* q_gains = nullptr;
   const T* k_gains = nullptr;
-  op::GroupedNorm norm;
+  op::Norm norm;
 };
 
-// The lanes that hold a head are a power of two, and all of them call this.
+// RMSNorm of one head. A power of two of neighbouring lanes hold the head, and all of them must call this.
 template <typename T>
 __device__ void normalise_head(const RopeArguments<T>& arguments, const T* gains, Floats<rope_vector>& low,
                                Floats<rope_vector>& high) {
@@ -63,12 +65,14 @@ __device__ void normalise_head(const RopeArguments<T>& arguments, const T* gains
   }
 }
 
-// A block for each token. A thread takes a vector from each half of a head; the heads are Q's, K's, then V's.
+// One block for each token, which goes through the heads of Q, K and V in turn. A thread takes two vectors of
+// a head: those that are rotated together, or two neighbours in the part that is not rotated.
 template <typename T>
 __global__ void rope_append_kernel(RopeArguments<T> arguments) {
-  __shared__ float2 cos_sin[largest_head_size / 2];  // cosine, sine
+  __shared__ float2 cos_sin[largest_head_size / 2];
   const int32_t half = arguments.head_size / 2;
-  if (static_cast<int32_t>(threadIdx.x) < half && arguments.frequencies != nullptr) {
+  const int32_t pairs = arguments.pairs;
+  if (static_cast<int32_t>(threadIdx.x) < pairs && arguments.frequencies != nullptr) {
     prefetch_l1(arguments.frequencies + threadIdx.x);
     if (arguments.q_gains != nullptr) {
       prefetch_l1(arguments.q_gains + 2 * threadIdx.x);
@@ -80,8 +84,12 @@ __global__ void rope_append_kernel(RopeArguments<T> arguments) {
   const bool rotates = arguments.frequencies != nullptr;
   if (rotates) {
     const int32_t position = arguments.positions[blockIdx.x];
-    for (int32_t i = threadIdx.x; i < half; i += blockDim.x)
-      cos_sin[i] = rope_cos_sin(position, arguments.frequencies[i]);
+    const bool is_long = arguments.long_frequencies != nullptr && arguments.long_context[blockIdx.x] != 0;
+    const float* frequencies = is_long ? arguments.long_frequencies : arguments.frequencies;
+    for (int32_t i = threadIdx.x; i < pairs; i += blockDim.x) {
+      const float2 unit = rope_cos_sin(position, frequencies[i]);
+      cos_sin[i] = {arguments.magnitude * unit.x, arguments.magnitude * unit.y};
+    }
     __syncthreads();
   }
 
@@ -90,7 +98,9 @@ __global__ void rope_append_kernel(RopeArguments<T> arguments) {
   const int32_t heads = cache_row < 0 ? arguments.query_heads : rotated_heads + arguments.kv_heads;
   for (int32_t work = threadIdx.x; work < heads * vectors; work += blockDim.x) {
     const int32_t head = work / vectors;
-    const int32_t column = work % vectors * rope_vector;
+    const int32_t pair = work % vectors * rope_vector;
+    const int32_t column = pair < pairs ? pair : 2 * pair;
+    const int32_t partner = column + (pair < pairs ? pairs : rope_vector);
     const T* source = nullptr;
     void* destination = arguments.rotated_q[blockIdx.x];
     int64_t offset = head * arguments.head_size;
@@ -107,86 +117,87 @@ __global__ void rope_append_kernel(RopeArguments<T> arguments) {
                (kv_head * arguments.page_size + cache_row % arguments.page_size) * arguments.head_size;
     }
     auto low = load_floats<rope_vector>(source + column);
-    auto high = load_floats<rope_vector>(source + half + column);
+    auto high = load_floats<rope_vector>(source + partner);
     if (arguments.q_gains != nullptr && head < rotated_heads)
       normalise_head(arguments,
                      (head < arguments.query_heads ? arguments.q_gains : arguments.k_gains) + column, low,
                      high);
-    if (rotates && head < rotated_heads) {
+    if (rotates && head < rotated_heads && pair < pairs) {
 #pragma unroll
       for (int i = 0; i < rope_vector; ++i) rotate_pair(low[i], high[i], cos_sin[column + i]);
     }
     store_cached<T>(destination, offset + column, is_float8, low);
-    store_cached<T>(destination, offset + half + column, is_float8, high);
+    store_cached<T>(destination, offset + partner, is_float8, high);
   }
 }
 
-// `rotary` holds Rotary's inputs and `append` AppendKv's; either may be empty. So may `norms`, of Q and of K.
-Kernel bind_rotary_append(const op::AppendKv& sizes, std::span<const Operand> rotary,
-                          std::span<const Operand> append, const Binding& binding, const CudaContext& context,
-                          std::span<const Binding> norms = {}) {
-  return with_element_type(binding.inputs[0].dtype, [&]<typename T>(T) -> Kernel {
-    RopeArguments<T> arguments;
-    arguments.head_size = sizes.head_size;
-    if (!rotary.empty()) {
-      arguments.query_heads = static_cast<int32_t>(rotary[0].columns / sizes.head_size);
-      arguments.q = Rows<T>(rotary[0]);
-      arguments.rotated_q = Rows<T>(binding.outputs[0]);
-      arguments.positions = rotary[1].as<int32_t>();
-      arguments.frequencies = rotary[2].as<float>();
-    }
-    if (!append.empty()) {
-      arguments.kv_heads = static_cast<int32_t>(append[0].columns / sizes.head_size);
-      arguments.page_size = sizes.page_size;
-      arguments.k = Rows<T>(append[0]);
-      arguments.v = Rows<T>(append[1]);
-      arguments.cache_rows = append[2].as<int32_t>();
-      arguments.k_cache = append[3].data;
-      arguments.v_cache = append[4].data;
-      arguments.page_stride = append[3].stride;
-      arguments.float8_cache = append[3].dtype == DType::float8_e4m3;
-    }
-    if (!norms.empty()) {
-      arguments.q = Rows<T>(norms[0].inputs[0]);
-      arguments.k = Rows<T>(norms[1].inputs[0]);
-      arguments.q_gains = norms[0].inputs[1].as<T>();
-      arguments.k_gains = norms[1].inputs[1].as<T>();
-      arguments.norm = std::get<op::GroupedNorm>(norms[0].op);
-    }
-    const int work = (arguments.query_heads + 2 * arguments.kv_heads) * sizes.head_size / (2 * rope_vector);
-    return [=](const Launch& launch) {
-      // Few tokens want the shortest chain of loads; many want many blocks in flight.
-      const int threads = threads_for(work, launch.bucket.tokens <= context.multiprocessors ? 768 : 128);
-      launch_kernel(context, rope_append_kernel<T>, {dim3(launch.bucket.tokens), threads}, arguments);
-    };
-  });
+// `Kind` is Rope or AppendKv.
+template <typename T, typename Kind>
+RopeArguments<T> rope_arguments(const Args<Kind>& args, const MatrixView& q, const MatrixView& rotated_q) {
+  const MatrixView& frequencies = args.in.frequencies;
+  RopeArguments<T> arguments;
+  arguments.head_size = args.op.head_size;
+  arguments.query_heads = static_cast<int32_t>(q.columns / args.op.head_size);
+  arguments.q = Rows<T>(q);
+  arguments.rotated_q = Rows<T>(rotated_q);
+  arguments.positions = static_cast<const int32_t*>(args.in.positions.data);
+  arguments.frequencies = static_cast<const float*>(frequencies.data);
+  arguments.long_frequencies = static_cast<const float*>(args.in.long_frequencies.data);
+  arguments.long_context = static_cast<const int32_t*>(args.in.long_context.data);
+  arguments.pairs = frequencies ? static_cast<int32_t>(frequencies.columns) : args.op.head_size / 2;
+  arguments.magnitude = args.op.magnitude;
+  return arguments;
+}
+
+template <typename T>
+RopeArguments<T> append_arguments(const Args<op::AppendKv>& args) {
+  const auto& in = args.in;
+  RopeArguments<T> arguments = rope_arguments<T>(args, in.q, args.out.q);
+  arguments.kv_heads = static_cast<int32_t>(in.k.columns / args.op.head_size);
+  arguments.page_size = args.op.page_size;
+  arguments.k = Rows<T>(in.k);
+  arguments.v = Rows<T>(in.v);
+  arguments.cache_rows = in.cache_rows.as<int32_t>();
+  arguments.k_cache = in.k_cache.data;
+  arguments.v_cache = in.v_cache.data;
+  arguments.page_stride = in.k_cache.stride;
+  arguments.float8_cache = is_float8(in.k_cache.dtype);
+  return arguments;
+}
+
+template <typename T>
+void launch_rope_append(const CudaContext& context, const RopeArguments<T>& arguments, int64_t tokens) {
+  const int work = (arguments.query_heads + 2 * arguments.kv_heads) * arguments.head_size / (2 * rope_vector);
+  // Few tokens want the lowest latency, and so many threads each. Many tokens want many blocks in flight.
+  const int threads = threads_for(work, tokens <= context.multiprocessors ? 768 : 128);
+  launch_kernel(context, rope_append_kernel<T>, {dim3(tokens), threads}, arguments);
 }
 
 }  // namespace
 
-Kernel bind_cuda(const op::Rotary& rotary, const Binding& binding, const CudaContext& context) {
-  return bind_rotary_append({rotary.head_size}, binding.inputs, {}, binding, context);
+void rope_cuda(const CudaContext& context, const Args<op::Rope>& args) {
+  with_element_type(args.in.x.dtype, [&]<typename T>(T) {
+    launch_rope_append(context, rope_arguments<T>(args, args.in.x, args.out.y), args.in.x.rows);
+  });
 }
 
-Kernel bind_cuda(const op::AppendKv& append, const Binding& binding, const CudaContext& context) {
-  return bind_rotary_append(append, {}, binding.inputs, binding, context);
+void append_kv_cuda(const CudaContext& context, const Args<op::AppendKv>& args) {
+  with_element_type(args.in.k.dtype, [&]<typename T>(T) {
+    launch_rope_append(context, append_arguments<T>(args), args.in.k.rows);
+  });
 }
 
-Kernel bind_cuda(const op::RotaryAppend& fused, const Binding& binding, const CudaContext& context) {
-  const std::span inputs(binding.inputs);
-  return bind_rotary_append(fused.append, inputs.first(3), inputs.subspan(3), binding, context);
-}
-
-// It sums in another order than the norms' own kernel.
-Kernel bind_normed_rotary(std::span<const Binding> chain, const CudaContext& context) {
-  const op::AppendKv sizes = std::get<op::RotaryAppend>(chain[2].op).append;
-  const bool suits = std::has_single_bit<uint32_t>(sizes.head_size) &&
-                     chain[0].inputs[1].columns == sizes.head_size &&
-                     chain[1].inputs[1].columns == sizes.head_size &&
-                     std::get<op::GroupedNorm>(chain[0].op) == std::get<op::GroupedNorm>(chain[1].op);
-  if (!suits || context.options.fixed_order) return {};
-  const std::span inputs(chain[2].inputs);
-  return bind_rotary_append(sizes, inputs.first(3), inputs.subspan(3), chain[2], context, chain.first(2));
+void qk_norm_rope_append_cuda(const CudaContext& context, const Args<op::Norm>& q_norm,
+                              const Args<op::Norm>& k_norm, const Args<op::AppendKv>& append) {
+  with_element_type(append.in.k.dtype, [&]<typename T>(T) {
+    RopeArguments<T> arguments = append_arguments<T>(append);
+    arguments.q = Rows<T>(q_norm.in.x);
+    arguments.k = Rows<T>(k_norm.in.x);
+    arguments.q_gains = q_norm.in.weight.as<T>();
+    arguments.k_gains = k_norm.in.weight.as<T>();
+    arguments.norm = q_norm.op;
+    launch_rope_append(context, arguments, append.in.k.rows);
+  });
 }
 
 }  // namespace infer_dist

@@ -1,33 +1,44 @@
-#include "kernels/cuda/binders.h"
 #include "kernels/sample/logits_rules.h"
 #include "kernels/sample/row_cuda.cuh"
+#include "kernels/sample/sample.h"
 #include "kernels/sample/sharded_row.h"
 
 namespace infer_dist {
 namespace {
 
-// The first two inputs of the ops that read logits.
+// The step's inputs that say what to do with each logit row.
+struct StepRequests {
+  const StepCounts* counts;
+  const StepRow* rows;
+};
+
+template <typename Kind>
+StepRequests requests_of(const Args<Kind>& args) {
+  return {static_cast<const StepCounts*>(args.in.counts.data),
+          static_cast<const StepRow*>(args.in.rows.data)};
+}
+
+// What the ops that draw tokens read. The first columns of the logits are those of the tokens `held`.
 struct LogitInputs {
   Rows<float> logits;
   const int32_t* positions;
   int32_t first_token;
   int32_t tokens;
 
-  LogitInputs(const Binding& binding, Range held)
-      : logits(binding.inputs[0]),
-        positions(binding.inputs[1].as<int32_t>()),
+  LogitInputs(const MatrixView& logit_rows, const MatrixView& token_positions, Range held)
+      : logits(logit_rows),
+        positions(token_positions.as<int32_t>()),
         first_token(static_cast<int32_t>(held.begin)),
         tokens(static_cast<int32_t>(held.size())) {}
 
   __device__ CudaLogitRow row() const { return {logits[blockIdx.x], first_token, tokens}; }
 };
 
-// Few rows are cut finest, to use more of the GPU. Many are cut too, so that those in progress fit the L2
-// cache.
-LaunchShape over_logit_rows(const CudaContext& context, const Launch& launch, int32_t tokens) {
+// On Hopper, a cluster of blocks shares each row. Few rows are split finely, to use more of the GPU. Many
+// rows are split too, so that the rows in progress fit in the L2 cache.
+LaunchShape over_logit_rows(const CudaContext& context, int64_t rows, int32_t tokens) {
   constexpr int slice_of_few = 4096;
   constexpr int slice_of_many = 32768;
-  const int rows = launch.bucket.logit_rows;
   const auto is_worth_halving = [&](int blocks) {
     const bool few = !context.options.fixed_order && rows * blocks <= context.multiprocessors / 2;
     return tokens > blocks * (few ? slice_of_few : slice_of_many);
@@ -37,15 +48,15 @@ LaunchShape over_logit_rows(const CudaContext& context, const Launch& launch, in
   return {.blocks = dim3(rows, blocks), .threads = sample_threads, .cluster = dim3(1, blocks)};
 }
 
-// False in the blocks of a row that is not sampled.
-__device__ bool begin_row(const StepView& step) {
+// Waits for the cluster and for the kernel before. Returns false in the blocks of a row that is not sampled.
+__device__ bool begin_row(const StepRequests& step) {
   wait_for_row_blocks();
   pdl_trigger_and_wait();
   return static_cast<int32_t>(blockIdx.x) < step.counts->sampled_rows;
 }
 
 __global__ void __launch_bounds__(sample_threads, 2)
-    sample_kernel(StepView step, LogitInputs inputs, bool every_row, Slot* slots, RowResult* results) {
+    sample_kernel(StepRequests step, LogitInputs inputs, bool every_row, Slot* slots, RowResult* results) {
   if (!begin_row(step)) return;
   const StepRow request = step.rows[blockIdx.x];
   if (!every_row && settling_exchange(request) != Exchange::logits) return;
@@ -54,7 +65,7 @@ __global__ void __launch_bounds__(sample_threads, 2)
 }
 
 __global__ void __launch_bounds__(sample_threads, 2)
-    propose_tokens_kernel(StepView step, LogitInputs inputs, Proposal* proposals) {
+    propose_tokens_kernel(StepRequests step, LogitInputs inputs, Proposal* proposals) {
   if (!begin_row(step)) return;
   const StepRow request = step.rows[blockIdx.x];
   CudaLogitRow shard = inputs.row();
@@ -62,7 +73,7 @@ __global__ void __launch_bounds__(sample_threads, 2)
 }
 
 __global__ void __launch_bounds__(sample_threads, 2)
-    choose_tokens_kernel(StepView step, LogitInputs inputs, PerRank<Proposal> proposals, Slot* slots,
+    choose_tokens_kernel(StepRequests step, LogitInputs inputs, PerRank<Proposal> proposals, Slot* slots,
                          RowResult* results, Tally* tallies) {
   if (!begin_row(step)) return;
   const StepRow request = step.rows[blockIdx.x];
@@ -73,15 +84,16 @@ __global__ void __launch_bounds__(sample_threads, 2)
 
 // Every thread reads the drawn token before the row's first barrier, and the result is written after it.
 __global__ void __launch_bounds__(sample_threads, 2)
-    rescore_kernel(StepView step, Rows<float> logits, int32_t vocabulary, RowResult* results) {
+    rescore_kernel(StepRequests step, const LogitsProcessingHeader* processing, Rows<float> logits,
+                   int32_t vocabulary, RowResult* results) {
   if (!begin_row(step)) return;
   const StepRow request = step.rows[blockIdx.x];
-  if (!needs_rescoring(request, step.logits_processing->rows()[blockIdx.x])) return;
+  if (!needs_rescoring(request, processing->rows()[blockIdx.x])) return;
   CudaLogitRow row(logits[blockIdx.x], 0, vocabulary);
   rescore_row(row, request, results[blockIdx.x]);
 }
 
-__global__ void choose_in_nucleus_kernel(StepView step, PerRank<Tally> tallies, Slot* slots,
+__global__ void choose_in_nucleus_kernel(StepRequests step, PerRank<Tally> tallies, Slot* slots,
                                          RowResult* results) {
   pdl_trigger_and_wait();
   const auto index = static_cast<int32_t>(blockIdx.x * warp_size + threadIdx.x);
@@ -91,45 +103,41 @@ __global__ void choose_in_nucleus_kernel(StepView step, PerRank<Tally> tallies, 
 
 }  // namespace
 
-Kernel bind_cuda(const op::Sample& sample, const Binding& binding, const CudaContext& context) {
-  return [context, inputs = LogitInputs(binding, {0, sample.vocabulary}), in = binding.inputs,
-          results = binding.outputs[0]](const Launch& launch) {
-    launch_kernel(context, sample_kernel, over_logit_rows(context, launch, inputs.tokens), launch.step,
-                  inputs, in.size() == 3, in[2].as<Slot>(), results.as<RowResult>());
-  };
+void sample_cuda(const CudaContext& context, const Args<op::Sample>& args) {
+  const auto& in = args.in;
+  const LogitInputs inputs(in.logits, in.positions, {0, args.op.vocabulary});
+  launch_kernel(context, sample_kernel, over_logit_rows(context, in.logits.rows, inputs.tokens),
+                requests_of(args), inputs, !in.results, in.slots.as<Slot>(),
+                args.out.results.as<RowResult>());
 }
 
-Kernel bind_cuda(const op::Rescore& rescore, const Binding& binding, const CudaContext& context) {
-  return [context, vocabulary = rescore.vocabulary, logits = binding.inputs[0],
-          results = binding.outputs[0]](const Launch& launch) {
-    launch_kernel(context, rescore_kernel, over_logit_rows(context, launch, vocabulary), launch.step,
-                  Rows<float>(logits), vocabulary, results.as<RowResult>());
-  };
+void rescore_cuda(const CudaContext& context, const Args<op::Rescore>& args) {
+  const auto& in = args.in;
+  launch_kernel(context, rescore_kernel, over_logit_rows(context, in.logits.rows, args.op.vocabulary),
+                requests_of(args), in.logits_processing.as<LogitsProcessingHeader>(), Rows<float>(in.logits),
+                args.op.vocabulary, args.out.results.as<RowResult>());
 }
 
-Kernel bind_cuda(const op::ProposeTokens& propose, const Binding& binding, const CudaContext& context) {
-  return [context, inputs = LogitInputs(binding, propose.tokens),
-          proposals = binding.outputs[0]](const Launch& launch) {
-    launch_kernel(context, propose_tokens_kernel, over_logit_rows(context, launch, inputs.tokens),
-                  launch.step, inputs, proposals.as<Proposal>());
-  };
+void propose_tokens_cuda(const CudaContext& context, const Args<op::ProposeTokens>& args) {
+  const auto& in = args.in;
+  const LogitInputs inputs(in.logits, in.positions, args.op.tokens);
+  launch_kernel(context, propose_tokens_kernel, over_logit_rows(context, in.logits.rows, inputs.tokens),
+                requests_of(args), inputs, args.out.proposals.as<Proposal>());
 }
 
-Kernel bind_cuda(const op::ChooseTokens& choose, const Binding& binding, const CudaContext& context) {
-  return [context, inputs = LogitInputs(binding, choose.tokens), in = binding.inputs,
-          out = binding.outputs](const Launch& launch) {
-    launch_kernel(context, choose_tokens_kernel, over_logit_rows(context, launch, inputs.tokens), launch.step,
-                  inputs, per_rank<Proposal>(in[3], launch), in[2].as<Slot>(), out[0].as<RowResult>(),
-                  out[1].as<Tally>());
-  };
+void choose_tokens_cuda(const CudaContext& context, const Args<op::ChooseTokens>& args) {
+  const auto& in = args.in;
+  const LogitInputs inputs(in.logits, in.positions, args.op.tokens);
+  launch_kernel(context, choose_tokens_kernel, over_logit_rows(context, in.logits.rows, inputs.tokens),
+                requests_of(args), inputs, per_rank<Proposal>(in.proposals, in.logits.rows),
+                in.slots.as<Slot>(), args.out.results.as<RowResult>(), args.out.tallies.as<Tally>());
 }
 
-Kernel bind_cuda(const op::ChooseInNucleus&, const Binding& binding, const CudaContext& context) {
-  return [context, in = binding.inputs, results = binding.outputs[0]](const Launch& launch) {
-    launch_kernel(context, choose_in_nucleus_kernel,
-                  {dim3(ceil_div(launch.bucket.logit_rows, warp_size)), warp_size}, launch.step,
-                  per_rank<Tally>(in[0], launch), in[1].as<Slot>(), results.as<RowResult>());
-  };
+void choose_in_nucleus_cuda(const CudaContext& context, const Args<op::ChooseInNucleus>& args) {
+  const MatrixView& results = args.out.results;
+  launch_kernel(context, choose_in_nucleus_kernel, {dim3(ceil_div(results.rows, warp_size)), warp_size},
+                requests_of(args), per_rank<Tally>(args.in.tallies, results.rows), args.in.slots.as<Slot>(),
+                results.as<RowResult>());
 }
 
 }  // namespace infer_dist

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "core/program/backend.h"
+#include "core/program/args.h"
 #include "kernels/sample/argmax_key.h"
 #include "kernels/sample/whole_row.h"
 
@@ -22,10 +22,10 @@ struct PerRank {
   INFER_DIST_SHARED PerRank row(int64_t index) const { return {first + index, ranks, pitch}; }
 };
 
-// The view for row 0. Call `row` for the others.
+// The first row's records in an all-gather's output, where each rank has `rows` rows.
 template <typename Record>
-PerRank<Record> per_rank(const Operand& gathered, const Launch& launch) {
-  return {gathered.as<Record>(), static_cast<int32_t>(gathered.rows.factor), launch.bucket.logit_rows};
+PerRank<Record> per_rank(const MatrixView& gathered, int64_t rows) {
+  return {gathered.as<Record>(), static_cast<int32_t>(gathered.rows / rows), static_cast<int32_t>(rows)};
 }
 
 // Calls visit(place, contender) for each contender in rising order of logits, and returns their number.

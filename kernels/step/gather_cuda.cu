@@ -1,25 +1,26 @@
 // The ops that only move rows. They copy 16 bytes at a time, whatever the element type.
 
-#include "kernels/cuda/binders.h"
+#include "core/ops/step_data.h"
 #include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/launch.cuh"
+#include "kernels/step/step.h"
 
 namespace infer_dist {
 namespace {
 
 constexpr int gather_threads = 256;
 
-Rows<uint4> as_words(const Operand& operand) {
-  Rows<uint4> rows(operand);
-  rows.stride = operand.stride * size_of(operand.dtype) / int64_t{sizeof(uint4)};
+Rows<uint4> as_words(const MatrixView& view) {
+  Rows<uint4> rows(view);
+  rows.stride = view.stride * size_of(view.dtype) / int64_t{sizeof(uint4)};
   return rows;
 }
 
-int32_t words_in_row(const Operand& operand) {
-  return static_cast<int32_t>(operand.columns * size_of(operand.dtype) / int64_t{sizeof(uint4)});
+int32_t words_in_row(const MatrixView& view) {
+  return static_cast<int32_t>(view.columns * size_of(view.dtype) / int64_t{sizeof(uint4)});
 }
 
-// Blocks are rows by runs of words.
+// The grid is rows by runs of 16-byte words.
 LaunchShape over_words(int64_t rows, int32_t words) {
   return {dim3(rows, ceil_div(words, gather_threads)), gather_threads};
 }
@@ -37,10 +38,11 @@ __global__ void embedding_kernel(const int32_t* ids, Rows<uint4> table, Range he
   copy_row(out[blockIdx.x], id >= held.begin && id < held.end ? table[id - held.begin] : nullptr, words);
 }
 
-__global__ void select_rows_kernel(StepView step, Rows<uint4> x, Rows<uint4> out, int32_t words) {
+__global__ void select_rows_kernel(const StepCounts* counts, const StepRow* rows, Rows<uint4> x,
+                                   Rows<uint4> out, int32_t words) {
   pdl_trigger_and_wait();
-  const bool real = static_cast<int32_t>(blockIdx.x) < step.counts->logit_rows;
-  copy_row(out[blockIdx.x], real ? x[step.rows[blockIdx.x].token_index] : nullptr, words);
+  const bool real = static_cast<int32_t>(blockIdx.x) < counts->logit_rows;
+  copy_row(out[blockIdx.x], real ? x[rows[blockIdx.x].token_index] : nullptr, words);
 }
 
 __global__ void join_shards_kernel(op::JoinShards join, Rows<uint4> shards, uint32_t rows, Rows<uint4> out,
@@ -52,28 +54,25 @@ __global__ void join_shards_kernel(op::JoinShards join, Rows<uint4> shards, uint
 
 }  // namespace
 
-Kernel bind_cuda(const op::Embedding& embedding, const Binding& binding, const CudaContext& context) {
-  const Operand table = binding.inputs[1];
-  const Range held{embedding.first_id, embedding.first_id + table.rows.factor};
-  return [=, ids = binding.inputs[0], out = binding.outputs[0]](const Launch& launch) {
-    launch_kernel(context, embedding_kernel, over_words(launch.rows(out), words_in_row(out)),
-                  ids.as<int32_t>(), as_words(table), held, as_words(out), words_in_row(out));
-  };
+void embedding_cuda(const CudaContext& context, const Args<op::Embedding>& args) {
+  const MatrixView& y = args.out.y;
+  const Range held{args.op.first_id, args.op.first_id + args.in.table.rows};
+  launch_kernel(context, embedding_kernel, over_words(y.rows, words_in_row(y)), args.in.ids.as<int32_t>(),
+                as_words(args.in.table), held, as_words(y), words_in_row(y));
 }
 
-Kernel bind_cuda(const op::SelectRows&, const Binding& binding, const CudaContext& context) {
-  return [context, x = binding.inputs[0], out = binding.outputs[0]](const Launch& launch) {
-    launch_kernel(context, select_rows_kernel, over_words(launch.rows(out), words_in_row(x)), launch.step,
-                  as_words(x), as_words(out), words_in_row(x));
-  };
+void select_rows_cuda(const CudaContext& context, const Args<op::SelectRows>& args) {
+  const auto& in = args.in;
+  const MatrixView& y = args.out.y;
+  launch_kernel(context, select_rows_kernel, over_words(y.rows, words_in_row(y)), in.counts.as<StepCounts>(),
+                in.rows.as<StepRow>(), as_words(in.x), as_words(y), words_in_row(y));
 }
 
-Kernel bind_cuda(const op::JoinShards& join, const Binding& binding, const CudaContext& context) {
-  return [join, context, shards = binding.inputs[0], out = binding.outputs[0]](const Launch& launch) {
-    launch_kernel(context, join_shards_kernel, over_words(launch.rows(shards), words_in_row(shards)), join,
-                  as_words(shards), static_cast<uint32_t>(launch.rows(out)), as_words(out),
-                  words_in_row(shards));
-  };
+void join_shards_cuda(const CudaContext& context, const Args<op::JoinShards>& args) {
+  const MatrixView& shards = args.in.x;
+  const MatrixView& y = args.out.y;
+  launch_kernel(context, join_shards_kernel, over_words(shards.rows, words_in_row(shards)), args.op,
+                as_words(shards), static_cast<uint32_t>(y.rows), as_words(y), words_in_row(shards));
 }
 
 }  // namespace infer_dist

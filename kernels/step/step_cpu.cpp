@@ -1,83 +1,82 @@
-#include "kernels/step/step_cpu.h"
+#include <algorithm>
+#include <span>
+
+#include "core/ops/step_data.h"
+#include "kernels/cpu/cpu_context.h"
+#include "kernels/step/step.h"
 
 namespace infer_dist {
 
-Kernel bind_cpu(const op::BeginStep&, const Binding& binding, const CpuContext&) {
-  return [slots = binding.inputs[0].as<Slot>(), ids = binding.outputs[0].as<int32_t>(),
-          positions = binding.outputs[1].as<int32_t>(),
-          lengths = binding.outputs[2].as<int32_t>()](const Launch& launch) {
-    std::fill_n(ids, launch.bucket.tokens, 0);
-    std::fill_n(positions, launch.bucket.tokens, 0);
-    std::fill_n(lengths, launch.bucket.sequences, 0);
-    for (int32_t index = 0; index < launch.step.counts->sequences; ++index) {
-      const StepSequence& sequence = launch.step.sequences[index];
-      Slot& slot = slots[sequence.slot];
-      const int32_t start = sequence.continues != 0 ? slot.length : sequence.start;
-      for (int32_t i = 0; i < sequence.token_count; ++i) {
-        const int32_t id = launch.step.token_ids[sequence.first_token + i];
-        ids[sequence.first_token + i] = id == token_in_slot ? slot.token : id;
-        positions[sequence.first_token + i] = start + i;
-      }
-      slot.length = lengths[index] = start + sequence.token_count;
+void begin_step_cpu(const CpuContext&, const Args<op::BeginStep>& args) {
+  const auto& [op, in, out, workspace] = args;
+  for (const MatrixView& output : {out.token_ids, out.positions, out.long_context, out.kv_lengths})
+    std::fill_n(output.as<int32_t>(), output.rows, 0);
+  for (int32_t index = 0; index < in.counts.as<StepCounts>()->sequences; ++index) {
+    const StepSequence& sequence = in.sequences.as<StepSequence>()[index];
+    Slot& slot = in.slots.as<Slot>()[sequence.slot];
+    const int32_t start = sequence.continues != 0 ? slot.length : sequence.start;
+    for (int32_t i = 0; i < sequence.token_count; ++i) {
+      const int32_t token = sequence.first_token + i;
+      const int32_t id = in.token_ids.as<int32_t>()[token];
+      out.token_ids.as<int32_t>()[token] = id == token_in_slot ? slot.token : id;
+      out.positions.as<int32_t>()[token] = start + i;
+      out.long_context.as<int32_t>()[token] = sequence.long_context;
     }
-  };
+    slot.length = out.kv_lengths.as<int32_t>()[index] = start + sequence.token_count;
+  }
 }
 
-Kernel bind_cpu(const op::MapPages& op, const Binding& binding, const CpuContext&) {
-  return [op, table = binding.inputs[0], lengths = binding.inputs[1].as<int32_t>(),
-          cache_rows = binding.outputs[1].as<int32_t>()](const Launch& launch) {
-    std::fill_n(cache_rows, launch.bucket.tokens, -1);
-    for (int32_t index = 0; index < launch.step.counts->sequences; ++index) {
-      const StepSequence& sequence = launch.step.sequences[index];
-      auto* pages = row_of<int32_t>(table, sequence.slot);
-      for (int64_t i = 0; i < sequence.page_count; ++i) {
-        pages[sequence.first_page + i] =
-            launch.step.new_pages[(sequence.first_new_page + i) * op.cache_groups + op.cache_group];
-      }
-      for (int32_t i = 0; i < sequence.token_count; ++i) {
-        const int32_t position = lengths[index] - sequence.token_count + i;
-        cache_rows[sequence.first_token + i] =
-            pages[position / op.page_size] * op.page_size + position % op.page_size;
-      }
+void map_pages_cpu(const CpuContext&, const Args<op::MapPages>& args) {
+  const auto& [op, in, out, workspace] = args;
+  auto* const cache_rows = out.cache_rows.as<int32_t>();
+  std::fill_n(cache_rows, out.cache_rows.rows, -1);
+  for (int32_t index = 0; index < in.counts.as<StepCounts>()->sequences; ++index) {
+    const StepSequence& sequence = in.sequences.as<StepSequence>()[index];
+    auto* pages = in.page_table.row<int32_t>(sequence.slot);
+    for (int64_t i = 0; i < sequence.page_count; ++i) {
+      pages[sequence.first_page + i] =
+          in.new_pages.as<int32_t>()[(sequence.first_new_page + i) * op.cache_groups + op.cache_group];
     }
-  };
+    for (int32_t i = 0; i < sequence.token_count; ++i) {
+      const int32_t position = in.kv_lengths.as<int32_t>()[index] - sequence.token_count + i;
+      cache_rows[sequence.first_token + i] =
+          pages[position / op.page_size] * op.page_size + position % op.page_size;
+    }
+  }
 }
 
-Kernel bind_cpu(const op::Embedding& op, const Binding& binding, const CpuContext& cpu) {
-  return [=, ids = binding.inputs[0].as<int32_t>(), table = binding.inputs[1],
-          output = binding.outputs[0]](const Launch& launch) {
-    cpu.for_rows(launch.rows(output), output.columns, [&](int64_t row) {
-      const int64_t entry = ids[row] - op.first_id;
-      if (entry >= 0 && entry < table.rows.factor) {
-        convert_elements(row_of<std::byte>(table, entry), table.dtype, row_of(output, row), DType::float32,
-                         output.columns);
-      } else {
-        std::fill_n(row_of(output, row), output.columns, 0.F);
-      }
-    });
-  };
+void embedding_cpu(const CpuContext& cpu, const Args<op::Embedding>& args) {
+  const MatrixView& table = args.in.table;
+  const MatrixView& y = args.out.y;
+  cpu.for_rows(y.rows, y.columns, [&](int64_t row) {
+    const int64_t entry = args.in.ids.as<int32_t>()[row] - args.op.first_id;
+    if (entry >= 0 && entry < table.rows) {
+      convert_elements(table.row<std::byte>(entry), table.dtype, y.row(row), DType::float32, y.columns);
+    } else {
+      std::fill_n(y.row(row), y.columns, 0.F);
+    }
+  });
 }
 
-Kernel bind_cpu(const op::SelectRows&, const Binding& binding, const CpuContext& cpu) {
-  return [cpu, x = binding.inputs[0], output = binding.outputs[0]](const Launch& launch) {
-    cpu.for_rows(launch.rows(output), x.columns, [&](int64_t row) {
-      if (row < launch.step.counts->logit_rows) {
-        std::copy_n(row_of(x, launch.step.rows[row].token_index), x.columns, row_of(output, row));
-      } else {
-        std::fill_n(row_of(output, row), x.columns, 0.F);
-      }
-    });
-  };
+void select_rows_cpu(const CpuContext& cpu, const Args<op::SelectRows>& args) {
+  const auto& in = args.in;
+  const MatrixView& y = args.out.y;
+  cpu.for_rows(y.rows, y.columns, [&](int64_t row) {
+    if (row < in.counts.as<StepCounts>()->logit_rows) {
+      std::copy_n(in.x.row(in.rows.as<StepRow>()[row].token_index), y.columns, y.row(row));
+    } else {
+      std::fill_n(y.row(row), y.columns, 0.F);
+    }
+  });
 }
 
-Kernel bind_cpu(const op::JoinShards& op, const Binding& binding, const CpuContext& cpu) {
-  return [op, cpu, shards = binding.inputs[0], output = binding.outputs[0]](const Launch& launch) {
-    const int64_t rows = launch.rows(output);
-    cpu.for_rows(launch.rows(shards), shards.columns, [&](int64_t row) {
-      const Range place = op.place_of(row / rows, shards.columns);
-      std::copy_n(row_of(shards, row), place.size(), row_of(output, row % rows) + place.begin);
-    });
-  };
+void join_shards_cpu(const CpuContext& cpu, const Args<op::JoinShards>& args) {
+  const MatrixView& shards = args.in.x;
+  const MatrixView& y = args.out.y;
+  cpu.for_rows(shards.rows, shards.columns, [&](int64_t row) {
+    const Range place = args.op.place_of(row / y.rows, shards.columns);
+    std::copy_n(shards.row(row), place.size(), y.row(row % y.rows) + place.begin);
+  });
 }
 
 }  // namespace infer_dist

@@ -2,6 +2,9 @@
 
 #include <cmath>
 
+#include "core/ops/attention.h"
+#include "core/ops/rope.h"
+#include "core/ops/view.h"
 #include "models/blocks/builder.h"
 
 namespace infer_dist {
@@ -36,9 +39,10 @@ void append_keys_and_values(DecoderBuilder& builder, const SelfAttention& attent
   if (attention.rope) k = attention.rope->apply(builder, "rope_k", k);
 
   LayerCache& cache = builder.cache();
-  cache.tensors = builder.graph().add_node(builder.scoped("append"),
-                                           op::AppendKv{heads.size, builder.settings().page_size},
-                                           {k, v, cache.rows, cache.tensors.at(0), cache.tensors.at(1)});
+  const auto appended =
+      builder.graph().add(builder.scoped("append"), op::AppendKv{heads.size, builder.settings().page_size},
+                          {k, v, cache.rows, cache.tensors.at(0), cache.tensors.at(1)});
+  cache.tensors = {appended.k_cache, appended.v_cache};
 }
 
 }  // namespace
@@ -70,9 +74,9 @@ ValueId SelfAttention::operator()(DecoderBuilder& builder, ValueId x) const {
   const LayerCache& cache = builder.cache();
   const ValueId keys = cache.tensors.at(0);
   const ValueId values = cache.tensors.at(1);
-  std::vector<ValueId> inputs = {q, keys, values, cache.page_table, builder.kv_lengths()};
+  op::Attention::Inputs<ValueId> inputs{q, keys, values, cache.page_table, builder.kv_lengths()};
   if (!alibi_slopes.empty())
-    inputs.push_back(builder.graph().add_constant(builder.scoped("slopes"), alibi_slopes));
+    inputs.alibi_slopes = builder.graph().add_constant(builder.scoped("slopes"), alibi_slopes);
 
   const AttentionShape shape{.query_heads = heads.query,
                              .kv_heads = heads.kv,
@@ -84,7 +88,7 @@ ValueId SelfAttention::operator()(DecoderBuilder& builder, ValueId x) const {
   const float magnitude = rope ? rope->deferred_magnitude() : 1;
   const float factor = scale.value_or(1 / std::sqrt(static_cast<float>(heads.size))) * magnitude * magnitude;
   const ValueId attended = builder.apply(
-      "attention", op::Attention{.shape = shape, .scale = factor, .soft_cap = soft_cap}, std::move(inputs));
+      "attention", op::Attention{.shape = shape, .scale = factor, .soft_cap = soft_cap}, inputs);
   return output.apply(builder, attended, builder.width_of(x));
 }
 

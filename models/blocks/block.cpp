@@ -1,5 +1,6 @@
 #include "models/blocks/block.h"
 
+#include "core/ops/elementwise.h"
 #include "models/blocks/builder.h"
 
 namespace infer_dist {

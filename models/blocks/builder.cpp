@@ -2,7 +2,8 @@
 
 #include <algorithm>
 
-#include "core/ir/add_sampling.h"
+#include "core/ops/step.h"
+#include "core/passes/add_sampling.h"
 #include "core/passes/logit_rows.h"
 #include "models/cache_layout.h"
 
@@ -27,14 +28,16 @@ DecoderBuilder::DecoderBuilder(const ModelSpec& spec, const DecoderSettings& set
 
 DecoderGraph DecoderBuilder::build() && {
   const ValueId slots = graph_.add_state("slots", slots_type());
-  const std::vector<ValueId> step = graph_.add_node("step", op::BeginStep{}, {slots});
-  const ValueId token_ids = step[0];
-  positions_ = step[1];
-  kv_lengths_ = step[2];
+  step_ = step_inputs(graph_);
+  const auto begun =
+      graph_.add("step", op::BeginStep{}, {slots, step_.counts, step_.sequences, step_.token_ids});
+  positions_ = begun.positions;
+  long_context_ = begun.long_context;
+  kv_lengths_ = begun.kv_lengths;
   add_caches();
 
   scope_ = "embedding";
-  ValueId x = spec_.embedding(*this, token_ids);
+  ValueId x = spec_.embedding(*this, begun.token_ids);
   std::vector<ValueId> layer_inputs;
   for (layer_ = 0; layer_ < spec_.layers.size(); ++layer_) {
     scope_ = "layer." + std::to_string(layer_);
@@ -42,10 +45,10 @@ DecoderGraph DecoderBuilder::build() && {
     x = spec_.layers[layer_].forward(*this, x);
   }
   scope_ = "head";
-  graph_.set_result(spec_.head(*this, x));
+  graph_.set_outputs({{"logits", spec_.head(*this, x)}});
 
   keep_logit_rows(graph_);
-  add_sampling(graph_, graph_.result(), spec_.vocabulary, positions_, slots);
+  add_sampling(graph_, graph_.find_output("logits"), spec_.vocabulary, positions_, slots);
   return {std::move(graph_), std::move(layer_inputs)};
 }
 
@@ -54,23 +57,23 @@ DecoderGraph DecoderBuilder::build() && {
 void DecoderBuilder::add_caches() {
   const CacheLayout layout = lay_out_cache(spec_);
   const auto group_count = static_cast<int32_t>(layout.windows.size());
-  const MatrixType page_table{
-      DType::int32, {Extent::slots}, ceil_div(settings_.context_length, settings_.page_size)};
+  const TensorType page_table =
+      matrix_type(DType::int32, symbol::slots, ceil_div(settings_.context_length, settings_.page_size));
   std::vector<LayerCache> groups;
   for (int32_t group = 0; group < group_count; ++group) {
     const std::string name = "pages." + std::to_string(group);
-    const std::vector<ValueId> mapped =
-        graph_.add_node(name, op::MapPages{group, group_count, settings_.page_size},
-                        {graph_.add_state(name, page_table), kv_lengths_});
-    groups.push_back({layout.windows[group], mapped[0], mapped[1]});
+    const auto mapped = graph_.add(
+        name, op::MapPages{group, group_count, settings_.page_size},
+        {graph_.add_state(name, page_table), kv_lengths_, step_.counts, step_.sequences, step_.new_pages});
+    groups.push_back({layout.windows[group], mapped.page_table, mapped.cache_rows});
   }
 
   const DType cache_dtype = settings_.float8_cache ? DType::float8_e4m3 : settings_.activations;
   for (size_t layer = 0; layer < spec_.layers.size(); ++layer) {
     LayerCache& own = caches_.emplace_back(groups[layout.groups[layer]]);
     for (const StateTensor& tensor : spec_.layers[layer].state.tensors) {
-      const MatrixType pages{
-          tensor.dtype.value_or(cache_dtype), {Extent::pages}, settings_.page_size * tensor.width};
+      const TensorType pages =
+          matrix_type(tensor.dtype.value_or(cache_dtype), symbol::pages, settings_.page_size * tensor.width);
       own.tensors.push_back(graph_.add_state("cache." + std::to_string(layer) + "." + tensor.name, pages));
     }
   }
@@ -80,17 +83,15 @@ LayerCache& DecoderBuilder::cache() {
   return caches_.at(spec_.layers[layer_].state.source_layer.value_or(layer_));
 }
 
-ValueId DecoderBuilder::apply(const std::string& name, Op op, std::vector<ValueId> inputs) {
-  return graph_.apply(scoped(name), std::move(op), std::move(inputs));
-}
-
 bool DecoderBuilder::is_stored(const std::string& tensor) const {
   return stored_ != nullptr && stored_->find(tensor) != nullptr;
 }
 
-DType DecoderBuilder::matrix_dtype(const std::string& tensor) const {
-  const bool is_quantized = is_stored(tensor) && stored_->find(tensor)->dtype == DType::float8_e4m3;
-  return is_quantized ? DType::float8_e4m3 : unquantized_dtype(tensor);
+WeightSpec DecoderBuilder::gemm_weight(int64_t rows, int64_t columns, std::vector<WeightPiece> pieces) const {
+  const std::string tensor = pieces.at(0).tensor;
+  const std::optional<QuantScheme> scheme =
+      is_stored(tensor) ? scheme_of_tensor(*stored_->find(tensor), spec_.quantization) : std::nullopt;
+  return {scheme ? scheme->element : unquantized_dtype(tensor), rows, columns, std::move(pieces), scheme};
 }
 
 DType DecoderBuilder::unquantized_dtype(const std::string& tensor) const {
@@ -110,14 +111,14 @@ ValueId DecoderBuilder::table(const std::string& module, int64_t rows, int64_t w
   const auto [entry, added] = tables_.try_emplace(module);
   if (added) {
     const std::string tensor = module + ".weight";
-    entry->second =
-        graph_.add_weight(module, whole_matrix(tensor, unquantized_dtype(tensor), rows, width), row_axis);
+    entry->second = graph_.add_weight(
+        module, {unquantized_dtype(tensor), rows, width, {whole_tensor(tensor, rows, width)}}, row_axis);
   }
   return entry->second;
 }
 
-WeightSpec whole_matrix(const std::string& tensor, DType dtype, int64_t rows, int64_t columns) {
-  return {dtype, rows, columns, {WeightPiece{tensor, {rows, columns}, {0, rows}, {0, columns}}}};
+WeightPiece whole_tensor(const std::string& tensor, int64_t rows, int64_t columns) {
+  return {tensor, {rows, columns}, {0, rows}, {0, columns}};
 }
 
 }  // namespace infer_dist

@@ -2,6 +2,8 @@
 
 #include <map>
 
+#include "core/ops/rope.h"
+#include "core/ops/step_inputs.h"
 #include "models/blocks/rope.h"
 #include "models/decoder.h"
 
@@ -10,8 +12,8 @@ namespace infer_dist {
 // A layer's declared state, as values of the graph.
 struct LayerCache {
   int32_t window = 0;
-  ValueId page_table = no_id;
-  ValueId rows = no_id;          // where this step's tokens put their entries
+  ValueId page_table = no_value;
+  ValueId rows = no_value;       // where this step's tokens put their entries
   std::vector<ValueId> tensors;  // in the order of the declaration; the block that appends updates them
 };
 
@@ -26,20 +28,25 @@ class DecoderBuilder {
   const ModelSpec& spec() const { return spec_; }
   const DecoderSettings& settings() const { return settings_; }
   Graph& graph() { return graph_; }
-  int64_t width_of(ValueId x) const { return graph_.value(x).type.columns; }
+  int64_t width_of(ValueId x) const { return graph_.type(x).columns(); }
 
   // "layer.3.`name`" while layer 3 is built. Node names appear in errors and in --dump-graph.
   std::string scoped(const std::string& name) const { return scope_ + "." + name; }
   // Adds a node with one output, under a scoped name.
-  ValueId apply(const std::string& name, Op op, std::vector<ValueId> inputs);
+  template <OpDefinition Kind>
+  ValueId apply(const std::string& name, const Kind& op, const InputsOf<Kind, ValueId>& in) {
+    return graph_.apply(scoped(name), op, in);
+  }
 
+  const StepInputs<ValueId>& step() const { return step_; }
+  ValueId long_context() const { return long_context_; }
   ValueId positions() const { return positions_; }
   ValueId kv_lengths() const { return kv_lengths_; }
   // The cache that the current layer reads, and whether the layer also appends to it.
   LayerCache& cache();
   bool owns_cache() const { return !spec_.layers[layer_].state.source_layer; }
-  // Layers with equal RoPE share its constants. The entry is `no_id` until the first of them sets it.
-  ValueId& angles_of(const Rope& rope) { return angles_.try_emplace(rope, no_id).first->second; }
+  // Layers with equal RoPE share its constants. The operands are absent until the first of them sets them.
+  op::Rope::Inputs<ValueId>& operands_of(const Rope& rope) { return rope_operands_[rope]; }
 
   const Naming& naming() const { return naming_; }
   // A module's or tensor's name in the checkpoint.
@@ -47,8 +54,8 @@ class DecoderBuilder {
 
   // The next four take names as they are in the checkpoint.
   bool is_stored(const std::string& tensor) const;
-  // The type in which a GEMM's weight is loaded.
-  DType matrix_dtype(const std::string& tensor) const;
+  // A GEMM's weight, in the type and quantisation scheme that the first piece's tensor calls for.
+  WeightSpec gemm_weight(int64_t rows, int64_t columns, std::vector<WeightPiece> pieces) const;
   // A norm's weight or bias, in the activations' type.
   ValueId add_vector(const std::string& tensor, int64_t length);
   // An embedding table. Asking again gives the same value, which is how a tied LM head shares it.
@@ -66,14 +73,16 @@ class DecoderBuilder {
   Graph graph_;
   std::string scope_;
   size_t layer_ = 0;
-  ValueId positions_ = no_id;
-  ValueId kv_lengths_ = no_id;
+  StepInputs<ValueId> step_{};
+  ValueId long_context_ = no_value;
+  ValueId positions_ = no_value;
+  ValueId kv_lengths_ = no_value;
   std::vector<LayerCache> caches_;  // by layer
-  std::map<Rope, ValueId> angles_;
+  std::map<Rope, op::Rope::Inputs<ValueId>> rope_operands_;
   std::map<std::string, ValueId> tables_;
 };
 
-// The weight that is all of `tensor`, a matrix of this shape.
-WeightSpec whole_matrix(const std::string& tensor, DType dtype, int64_t rows, int64_t columns);
+// All of `tensor`, a matrix of this shape.
+WeightPiece whole_tensor(const std::string& tensor, int64_t rows, int64_t columns);
 
 }  // namespace infer_dist

@@ -1,5 +1,8 @@
 #include "models/blocks/embedding.h"
 
+#include "core/ops/elementwise.h"
+#include "core/ops/gather.h"
+#include "core/ops/linear.h"
 #include "models/blocks/builder.h"
 
 namespace infer_dist {
@@ -15,9 +18,9 @@ ValueId head_weight(DecoderBuilder& builder, int64_t hidden_size, bool tied) {
   const std::string tensor = module + ".weight";
   // transformers unties a stored head that differs from the embedding, and using an equal one does no harm.
   if (tied && !builder.is_stored(tensor)) return token_table(builder, hidden_size);
+  const int64_t rows = builder.spec().vocabulary;
   return builder.graph().add_weight(
-      module, whole_matrix(tensor, builder.matrix_dtype(tensor), builder.spec().vocabulary, hidden_size),
-      Axis{});
+      module, builder.gemm_weight(rows, hidden_size, {whole_tensor(tensor, rows, hidden_size)}), Axis{});
 }
 
 }  // namespace
@@ -41,7 +44,7 @@ ModelBlock position_embedding(std::string module) {
 
 ModelBlock lm_head(bool tied) {
   return [=](DecoderBuilder& builder, ValueId x) {
-    return builder.graph().apply("head", op::Linear{.float32_output = true},
+    return builder.graph().apply("head", op::Linear{DType::float32},
                                  {x, head_weight(builder, builder.width_of(x), tied)});
   };
 }

@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "core/ops/ops.h"
+#include "core/ops/elementwise.h"
 #include "models/blocks/projection.h"
 
 namespace infer_dist {

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include "core/ops/linear.h"
+#include "core/ops/moe.h"
 #include "core/passes/shard.h"
 #include "models/blocks/builder.h"
 
@@ -32,17 +34,18 @@ ValueId add_expert_weight(DecoderBuilder& builder, const std::string& module, bo
                       .columns = {0, matrix.columns},
                       .to_row = expert * matrix.rows});
   }
-  const DType dtype = builder.matrix_dtype(pieces.front().tensor);
-  return builder.graph().add_weight(builder.scoped("experts." + matrix.own_module),
-                                    {dtype, experts * matrix.rows, matrix.columns, std::move(pieces)});
+  return builder.graph().add_weight(
+      builder.scoped("experts." + matrix.own_module),
+      builder.gemm_weight(experts * matrix.rows, matrix.columns, std::move(pieces)));
 }
 
 ValueId router_logits(DecoderBuilder& builder, const std::string& module, int64_t experts, ValueId x) {
   const std::string tensor = module + ".weight";
-  WeightSpec weight = whole_matrix(tensor, builder.matrix_dtype(tensor), experts, builder.width_of(x));
+  const int64_t width = builder.width_of(x);
   // The GEMM needs aligned output rows. Routing never reads the logits of the padding.
-  weight.rows = round_up(experts, feature_alignment);
-  return builder.apply("router", op::Linear{.float32_output = true},
+  WeightSpec weight = builder.gemm_weight(round_up(experts, feature_alignment), width,
+                                          {whole_tensor(tensor, experts, width)});
+  return builder.apply("router", op::Linear{DType::float32},
                        {x, builder.graph().add_weight(module, std::move(weight))});
 }
 
@@ -55,11 +58,10 @@ ValueId Moe::operator()(DecoderBuilder& builder, ValueId x) const {
   const Range all{0, routing.experts};
   Graph& graph = builder.graph();
 
-  const std::vector<ValueId> choices =
-      graph.add_node(builder.scoped("route"), op::Route{routing.experts, routing.top_k, routing.renormalize},
-                     {router_logits(builder, module + ".gate", routing.experts, x)});
-  const std::vector<ValueId> groups =
-      graph.add_node(builder.scoped("groups"), op::GroupRoutes{all}, {choices[0]});
+  const auto routed =
+      graph.add(builder.scoped("route"), op::Route{routing.experts, routing.top_k, routing.renormalize},
+                {router_logits(builder, module + ".gate", routing.experts, x), builder.step().counts});
+  const auto groups = graph.add(builder.scoped("groups"), op::GroupRoutes{all}, {routed.choices});
 
   const auto weight = [&](const ExpertMatrix& matrix) {
     return add_expert_weight(builder, module + ".experts", stacked, routing.experts, matrix);
@@ -67,11 +69,12 @@ ValueId Moe::operator()(DecoderBuilder& builder, ValueId x) const {
   const ValueId gate = weight({names.gate, "gate_up_proj", width, hidden, 2, 0});
   const ValueId up = weight({names.up, "gate_up_proj", width, hidden, 2, 1});
   const ValueId down = weight({names.down, "down_proj", hidden, width});
-  const ValueId inner = builder.apply("experts.gate_up", op::ExpertLinear{routing.experts, width, activation},
-                                      {x, groups[0], groups[1], gate, up});
+  const ValueId inner =
+      builder.apply("experts.gate_up", op::ExpertLinear{routing.experts, width, activation.function},
+                    {x, groups.routes, groups.ends, gate, up});
   const ValueId outputs = builder.apply("experts.down", op::ExpertLinear{routing.experts, hidden},
-                                        {inner, groups[0], groups[1], down});
-  return builder.apply("experts", op::SumExperts{all}, {outputs, choices[0], choices[1]});
+                                        {inner, groups.routes, groups.ends, down});
+  return builder.apply("experts", op::SumExperts{all}, {outputs, routed.choices, routed.weights});
 }
 
 }  // namespace infer_dist

@@ -2,7 +2,7 @@
 
 #include <string>
 
-#include "core/ops/ops.h"
+#include "core/ops/elementwise.h"
 #include "models/blocks/block.h"
 
 namespace infer_dist {

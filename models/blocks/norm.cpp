@@ -1,5 +1,6 @@
 #include "models/blocks/norm.h"
 
+#include "core/ops/norm.h"
 #include "models/blocks/builder.h"
 
 namespace infer_dist {
@@ -7,9 +8,9 @@ namespace infer_dist {
 ValueId RmsNorm::operator()(DecoderBuilder& builder, ValueId x) const {
   const ValueId weight = builder.add_vector(builder.stored_name(module + ".weight"),
                                             head_size > 0 ? head_size : builder.width_of(x));
-  if (head_size > 0 || weight_offset != 0)
-    return builder.graph().apply(module, op::GroupedNorm{epsilon, weight_offset}, {x, weight});
-  return builder.graph().apply(module, op::Norm{.epsilon = epsilon}, {x, weight});
+  return builder.graph().apply(
+      module, op::Norm{.epsilon = epsilon, .weight_offset = weight_offset, .group_size = head_size},
+      {x, weight});
 }
 
 ValueId LayerNorm::operator()(DecoderBuilder& builder, ValueId x) const {

@@ -1,5 +1,6 @@
 #include "models/blocks/projection.h"
 
+#include "core/ops/linear.h"
 #include "models/blocks/builder.h"
 
 namespace infer_dist {
@@ -17,21 +18,20 @@ ValueId Projection::apply(DecoderBuilder& builder, ValueId x, int64_t outputs,
   const bool is_slice = !own_outputs.empty();
   const int64_t stored = is_slice ? stored_outputs : outputs;
 
-  WeightSpec matrix{builder.matrix_dtype(matrix_tensor), outputs, width};
+  std::vector<WeightPiece> pieces;
   WeightSpec bias_row{builder.settings().activations, 1, outputs};
   int64_t next = 0;
   for (const Range& own : is_slice ? own_outputs : std::vector{Range{0, outputs}}) {
-    matrix.pieces.push_back(transposed
-                                ? WeightPiece{matrix_tensor, {width, stored}, {0, width}, own, true, next}
+    pieces.push_back(transposed ? WeightPiece{matrix_tensor, {width, stored}, {0, width}, own, true, next}
                                 : WeightPiece{matrix_tensor, {stored, width}, own, {0, width}, false, next});
     bias_row.pieces.push_back({bias_tensor, {stored}, {0, 1}, own, false, 0, next});
     next += own.size();
   }
 
   Graph& graph = builder.graph();
-  std::vector<ValueId> inputs = {x, graph.add_weight(name, std::move(matrix), axis)};
-  if (bias) inputs.push_back(graph.add_weight(bias_tensor, std::move(bias_row)));
-  return graph.apply(module, op::Linear{}, std::move(inputs));
+  const ValueId weight = graph.add_weight(name, builder.gemm_weight(outputs, width, std::move(pieces)), axis);
+  return graph.apply(module, op::Linear{},
+                     {x, weight, bias ? graph.add_weight(bias_tensor, std::move(bias_row)) : no_value});
 }
 
 }  // namespace infer_dist

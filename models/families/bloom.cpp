@@ -47,7 +47,7 @@ ModelSpec make_bloom(const Config& config) {
                                   .output = linear("self_attention.dense"),
                                   .alibi_slopes = alibi_slopes_for(heads.query)};
     const Mlp mlp{.width = 4 * hidden,
-                  .activation = {op::Activation::Function::gelu_tanh},
+                  .activation = {ActivationFunction::gelu_tanh},
                   .up = linear("mlp.dense_h_to_4h"),
                   .down = linear("mlp.dense_4h_to_h")};
     const ModelBlock forward =

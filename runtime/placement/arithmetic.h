@@ -4,7 +4,7 @@
 #include <string>
 
 #include "core/program/communicator.h"
-#include "kernels/cuda/cuda_backend.h"
+#include "kernels/backends/cuda_backend.h"
 
 namespace infer_dist {
 

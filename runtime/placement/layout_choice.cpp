@@ -19,8 +19,8 @@ int32_t common_node_size(std::span<const std::string> hosts) {
 }
 
 LayoutMemory size_in_job(const Layout& layout, const JobMemory& memory) {
-  return size_layout(memory.model.spec, &memory.model.weights(), memory.settings, layout,
-                     memory.workspace_bytes, memory.budget, memory.model.draft_model());
+  return size_layout(memory.model.spec, &memory.model.weights(), memory.settings, layout, memory.target,
+                     memory.budget, memory.model.draft_model());
 }
 
 }  // namespace

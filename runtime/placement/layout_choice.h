@@ -11,7 +11,7 @@ namespace infer_dist {
 struct JobMemory {
   const ModelFiles& model;
   PlanSettings settings;
-  WorkspaceBytes workspace_bytes;
+  const Target& target;
   int64_t budget = 0;  // of the rank that has least
   int64_t largest_cache = std::numeric_limits<int64_t>::max();
 };

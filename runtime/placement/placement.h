@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "core/program/communicator.h"
-#include "kernels/cuda/cuda_backend.h"
+#include "kernels/backends/cuda_backend.h"
 #include "launcher/options.h"
 
 namespace infer_dist {

@@ -90,6 +90,41 @@ TEST(Includes, FollowTheTableOfFolders) {
   EXPECT_THAT(include_faults(std::filesystem::current_path()), testing::IsEmpty());
 }
 
+// The project's headers that `file` includes, however indirectly.
+std::set<std::string> headers_behind(const IncludeMap& includes, const std::string& file) {
+  std::set<std::string> seen;
+  for (std::vector<std::string> pending = includes.at(file); !pending.empty();) {
+    const std::string next = std::move(pending.back());
+    pending.pop_back();
+    if (includes.contains(next) && seen.insert(next).second)
+      std::ranges::copy(includes.at(next), std::back_inserter(pending));
+  }
+  return seen;
+}
+
+// So adding an op, or changing the graph or a backend, recompiles no other op's CUDA file.
+TEST(Includes, GiveACudaFileOnlyTheOpsThatItRuns) {
+  const IncludeMap includes = read_includes(std::filesystem::current_path());
+  const auto defines_ops = [&](const std::string& header) {
+    return header.starts_with("core/ops/") &&
+           std::ranges::count(includes.at(header), "core/ir/op_rules.h") > 0;
+  };
+  int cuda_files = 0;
+  for (const auto& [file, headers] : includes) {
+    if (!file.ends_with(".cu")) continue;
+    ++cuda_files;
+    const std::set<std::string> behind = headers_behind(includes, file);
+    for (const std::string& header : behind)
+      EXPECT_FALSE(header == "core/ir/op.h" || header.starts_with("kernels/backends/"))
+          << file << " gets " << header;
+    // These kernels take most of the build's time.
+    if (file.starts_with("kernels/attention/") || file.find("/hopper/") != std::string::npos) {
+      EXPECT_EQ(std::ranges::count_if(behind, defines_ops), 0) << file;
+    }
+  }
+  EXPECT_GT(cuda_files, 0);
+}
+
 // It recurses on the text's length, and a long prompt would overflow the stack.
 TEST(Includes, LeaveOutTheStandardRegularExpressions) {
   for (const auto& [file, headers] : read_includes(std::filesystem::current_path()))

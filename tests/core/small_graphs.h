@@ -5,8 +5,14 @@
 #include <map>
 #include <string>
 
+#include "core/ops/elementwise.h"
+#include "core/ops/linear.h"
+#include "core/ops/norm.h"
+#include "core/ops/step_inputs.h"
+#include "core/ops/view.h"
 #include "core/passes/plan_memory.h"
 #include "models/decoder.h"
+#include "tests/support/test_target.h"
 
 namespace infer_dist {
 
@@ -32,13 +38,33 @@ inline ValueId add_matrix(Graph& graph, const std::string& name, int64_t rows, i
   return graph.add_weight(name, {dtype, rows, columns, {{name, {rows, columns}, {0, rows}, {0, columns}}}});
 }
 
-// The live nodes, by the name of their op.
+inline TensorType token_rows(int64_t columns, DType dtype = DType::float32) {
+  return matrix_type(dtype, symbol::tokens, columns);
+}
+
+inline ValueId add_tokens(Graph& graph, const std::string& name, int64_t columns) {
+  return graph.add_input(name, token_rows(columns));
+}
+
+// The op's name, or that of its variant, such as "add_norm": the first word of its label in a profile.
+inline std::string variant_of(const Op& op, const std::vector<TensorType>& inputs) {
+  const std::string label = op.label(inputs);
+  return label.substr(0, label.find(' '));
+}
+
+// Counts the live nodes of each variant.
 inline std::map<std::string, int> count_ops(const Graph& graph) {
   std::map<std::string, int> counts;
-  for (const NodeId id : graph.live_nodes()) ++counts[name_of(graph.node(id).op)];
+  for (const NodeId id : graph.live_nodes())
+    ++counts[variant_of(graph.node(id).op, graph.types_of(graph.node(id).inputs))];
   return counts;
 }
 
-inline int64_t no_workspace(const Op&, std::span<const MatrixType>) { return 0; }
+inline Sizes small_bounds(const Bucket& largest, int64_t pages = 5) {
+  Sizes bounds = sizes_of(largest);
+  bounds.set(symbol::slots, 4);
+  bounds.set(symbol::pages, pages);
+  return bounds;
+}
 
 }  // namespace infer_dist

@@ -7,8 +7,8 @@
 
 #include "dist/nccl_group.h"
 #include "dist/world.h"
-#include "kernels/cpu/cpu_backend.h"
-#include "kernels/cuda/cuda_backend.h"
+#include "kernels/backends/cpu_backend.h"
+#include "kernels/backends/cuda_backend.h"
 #include "tests/dist/conformance.h"
 
 namespace infer_dist {

@@ -1,6 +1,6 @@
 #include <array>
 
-#include "kernels/cpu/cpu_backend.h"
+#include "kernels/backends/cpu_backend.h"
 #include "tests/dist/conformance.h"
 #include "tests/support/errors.h"
 #include "tests/support/thread_ranks.h"

@@ -4,10 +4,11 @@ target_compile_options(kernel_rigs PRIVATE $<IF:$<BOOL:${INFER_DIST_SANITIZE}>,-
 target_link_libraries(kernel_rigs PUBLIC infer_dist_kernels)
 
 infer_dist_tests(kernels
-  SOURCES attention/decoder_op_test.cpp backend_test.cpp chain_test.cpp elementwise_test.cpp moe/moe_test.cpp
+  SOURCES attention/decoder_op_test.cpp backends/backend_test.cpp backends/cuda_fusion_test.cpp
+    backends/fused_kernels_test.cpp elementwise_test.cpp moe/moe_test.cpp
     float8_test.cpp gemm/linear_test.cpp norm_test.cpp attention/plan_test.cpp
     rope_test.cpp sample/sample_test.cpp sample/process_logits_test.cpp step_test.cpp gemm/tiling_test.cpp gemm/tuned_linear_test.cpp gemm/tuning_cache_test.cpp
-  LIBRARIES kernel_rigs nlohmann_json::nlohmann_json)
+  LIBRARIES kernel_rigs infer_dist_models nlohmann_json::nlohmann_json)
 if(INFER_DIST_HAS_CUDA)
   target_sources(kernels_tests PRIVATE gemm/bench_cuda_test.cpp)
   target_link_libraries(kernels_tests PRIVATE CUDA::cudart_static)

@@ -8,18 +8,18 @@ namespace {
 class ElementwiseKernel : public KernelTest {
  protected:
   void check_activations(const Matrix& x) {
-    using enum op::Activation::Function;
+    using enum ActivationFunction;
     const Matrix up = noise(x.rows, x.columns);
-    const std::vector inputs{rig().view(x), rig().view(up)};
+    const op::Activation::Inputs<Operand> inputs{rig().view(x), rig().view(up)};
     for (const auto function : {silu, gelu, gelu_tanh, relu}) {
       SCOPED_TRACE(fmt::format("function {}, {} rows of {}", static_cast<int>(function), x.rows, x.columns));
       const op::Activation activation{function};
-      EXPECT_EQ(errors(rig().run(activation, {inputs[0]}, x.rows)[0],
+      EXPECT_EQ(errors(rig().run(activation, {inputs.x}, x.rows)[0],
                        reference_activation(function, x, {}, dtype())),
                 "");
-      EXPECT_EQ(errors(rig().run(op::GatedActivation{activation}, inputs, x.rows)[0],
-                       reference_activation(function, x, up, dtype())),
-                "");
+      EXPECT_EQ(
+          errors(rig().run(activation, inputs, x.rows)[0], reference_activation(function, x, up, dtype())),
+          "");
     }
   }
 };
@@ -28,9 +28,8 @@ TEST_P(ElementwiseKernel, AddsAndMultiplies) {
   for (const auto& [rows, columns] : {std::pair(1, 3), {37, 1001}}) {
     const Matrix a = noise(rows, width(columns));
     const Matrix b = noise(rows, a.columns, 5);
-    Operand dense = rig().constant(b);
-    dense.rows = per_token;
-    const std::vector inputs{rig().view(a), dense};
+    const Operand dense = with_rows(rig().constant(b), per_token);
+    const op::Add::Inputs<Operand> inputs{rig().view(a), dense};
     EXPECT_EQ(errors(rig().run(op::Add{}, inputs, rows)[0], reference_sum(a, b)), "");
     EXPECT_EQ(errors(rig().run(op::Multiply{}, inputs, rows)[0], reference_product(a, b)), "");
   }

@@ -34,17 +34,17 @@ class Float8Kernels : public KernelTest {
 
   std::pair<Operand, Operand> upload(const ScaledMatrix& matrix, std::optional<Dim> rows = {}) {
     std::pair operands(rig().constant(matrix.elements, e4m3), rig().constant(matrix.scales, DType::float32));
-    if (rows) operands.first.rows = operands.second.rows = *rows;
+    if (rows) operands.first.shape[0] = operands.second.shape[0] = *rows;
     return operands;
   }
 
   Matrix multiply(const ScaledMatrix& x, const ScaledMatrix& weight, const Matrix& bias = {}) {
     const auto [x_elements, x_scales] = upload(x, per_token);
     const auto [elements, scales] = upload(weight);
-    std::vector inputs{x_elements, elements, x_scales, scales};
-    if (bias.rows > 0) inputs.push_back(rig().constant(bias));
+    op::Linear::Inputs<Operand> inputs{x_elements, elements, {}, x_scales, scales};
+    if (bias.rows > 0) inputs.bias = rig().constant(bias);
     const auto rows = static_cast<int32_t>(x.elements.rows);
-    return rig().read(rig().run(op::ScaledLinear{dtype()}, inputs, rows)[0], rows);
+    return rig().read(rig().run(op::Linear{dtype()}, inputs, rows)[0], rows);
   }
 
   // Hopper's tensor cores drop what lies 14 bits below the largest term.
@@ -74,10 +74,10 @@ TEST_P(Float8Kernels, QuantizingFillsTheRangeOfEachBlockBetweenZeros) {
                                         {{120, 256, 128}, 11},
                                         {{64, 8448, 128}, 8300}}) {
     const Matrix x = noise(5, width(columns), 7);
-    ScaledMatrix expected{Matrix(x.rows, layout.width), Matrix(x.rows, layout.blocks())};
+    ScaledMatrix expected{Matrix(x.rows, layout.width), Matrix(x.rows, layout.groups())};
     expected.elements.paste(x, 0, layout.first_column);
     for (size_t index = 0; index < expected.scales.values.size(); ++index) {
-      const auto block = std::span(expected.elements.values).subspan(index * layout.block, layout.block);
+      const auto block = std::span(expected.elements.values).subspan(index * layout.group, layout.group);
       const float largest =
           std::abs(std::ranges::max(block, {}, [](float value) { return std::abs(value); }));
       expected.scales.values[index] = largest / 448;
@@ -160,15 +160,16 @@ TEST_P(Float8Kernels, EachExpertGivesWhatItsOwnLayerWould) {
     const ScaledMatrix gate = draw(experts * outputs, 256, blocks);
     const ScaledMatrix up = draw(experts * outputs, 256, blocks);
     const auto [x_elements, x_scales] = upload(x, per_token);
-    std::vector inputs{x_elements, groups[0], groups[1], x_scales};
-    const auto with = [&](const ScaledMatrix& weight) {
-      const auto [elements, scales] = upload(weight);
-      inputs.insert(inputs.end(), {elements, scales});
-      const op::ScaledExpertLinear linear{{experts, outputs, {op::Activation::Function::relu}}, dtype()};
-      return rig().read(rig().run(linear, inputs, rows)[0], std::ssize(choices));
+    op::ExpertLinear::Inputs<Operand> inputs{
+        .x = x_elements, .routes = groups[0], .ends = groups[1], .x_scales = x_scales};
+    const auto run = [&, count = rows] {
+      const op::ExpertLinear linear{experts, outputs, ActivationFunction::relu, dtype()};
+      return rig().read(rig().run(linear, inputs, count)[0], std::ssize(choices));
     };
-    const Matrix plain = with(gate);
-    const Matrix gated = with(up);
+    std::tie(inputs.weight, inputs.weight_scales) = upload(gate);
+    const Matrix plain = run();
+    std::tie(inputs.up, inputs.up_scales) = upload(up);
+    const Matrix gated = run();
 
     const Matrix gates = multiply(x, gate);
     const Matrix ups = multiply(x, up);

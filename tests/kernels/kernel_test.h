@@ -4,6 +4,14 @@
 
 #include <optional>
 
+#include "core/ops/elementwise.h"
+#include "core/ops/gather.h"
+#include "core/ops/linear.h"
+#include "core/ops/moe.h"
+#include "core/ops/quantize.h"
+#include "core/ops/rope.h"
+#include "core/ops/sample.h"
+#include "core/ops/step.h"
 #include "tests/kernels/reference.h"
 #include "tests/kernels/rig.h"
 #include "tests/support/backends.h"

@@ -10,16 +10,16 @@ class NormKernel : public KernelTest {
     SCOPED_TRACE(fmt::format("{} rows of {}, centred {}, bias {}", x.rows, x.columns, norm.centred, biased));
     const Matrix weight = noise(1, x.columns, 0.5F, 1);
     const Matrix bias = noise(biased ? 1 : 0, x.columns);
-    std::vector inputs{rig().view(x), rig().constant(weight)};
-    if (biased) inputs.push_back(rig().constant(bias));
+    op::Norm::Inputs<Operand> inputs{rig().view(x), rig().constant(weight)};
+    if (biased) inputs.bias = rig().constant(bias);
     EXPECT_EQ(errors(rig().run(norm, inputs, x.rows)[0], reference_norm(norm, x, weight, bias, dtype())), "");
 
     const Matrix residual = noise(x.rows, x.columns, residual_deviation);
-    inputs.insert(inputs.begin(), rig().view(residual));
-    const std::vector<Operand> fused = rig().run(op::AddNorm{norm}, inputs, x.rows);
-    EXPECT_EQ(errors(fused[0], reference_sum(residual, x)), "");
+    inputs.residual = rig().view(residual);
+    const std::vector<Operand> fused = rig().run(norm, inputs, x.rows);
+    EXPECT_EQ(errors(fused[1], reference_sum(residual, x)), "");
     // The norm is that of the sum as it was stored, or fusing would change the results.
-    EXPECT_EQ(errors(fused[1], reference_norm(norm, rig().read(fused[0], x.rows), weight, bias, dtype())),
+    EXPECT_EQ(errors(fused[0], reference_norm(norm, rig().read(fused[1], x.rows), weight, bias, dtype())),
               "");
   }
 };
@@ -64,7 +64,7 @@ TEST_P(NormKernel, TakesEachGroupApartAndOffsetsItsWeight) {
       const Matrix x = noise(3, groups * size, 0.02F);  // so small that epsilon counts
       const Matrix weight = noise(1, size, 0.3F);
       const Operand output =
-          rig().run(op::GroupedNorm{1e-4F, offset}, {rig().view(x), rig().constant(weight)}, 3)[0];
+          rig().run(op::Norm{false, 1e-4F, offset, size}, {rig().view(x), rig().constant(weight)}, 3)[0];
 
       Matrix by_group(3 * groups, size);
       by_group.values = x.values;
@@ -75,6 +75,21 @@ TEST_P(NormKernel, TakesEachGroupApartAndOffsetsItsWeight) {
       expected.columns = x.columns;
       EXPECT_EQ(errors(output, expected), "");
     }
+  }
+}
+
+// Fusing the sum must not change --reproducible's results.
+TEST_P(NormKernel, AnOffsetOrGroupedNormWithAResidualHasTheBitsOfTheSumAndThenTheNorm) {
+  for (const auto& [groups, ragged] : {std::pair(1, 48), {1, 5375}, {5, 96}, {2, 257}}) {
+    const int32_t size = width(ragged);
+    const op::Norm norm{.epsilon = 1e-6F, .weight_offset = 1, .group_size = groups > 1 ? size : 0};
+    const Operand x = rig().view(noise(3, groups * size));
+    const Operand residual = rig().view(noise(3, groups * size, 7));
+    const Operand weight = rig().constant(noise(1, size, 0.3F));
+    const Operand sum = rig().run(op::Add{}, {x, residual}, 3)[0];
+    const std::vector<Operand> fused = rig().run(norm, {.x = x, .weight = weight, .residual = residual}, 3);
+    EXPECT_EQ(errors(fused[1], rig().read(sum, 3)), "") << size;
+    EXPECT_EQ(errors(fused[0], rig().read(rig().run(norm, {sum, weight}, 3)[0], 3)), "") << size;
   }
 }
 

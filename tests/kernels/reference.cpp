@@ -37,8 +37,8 @@ Estimate dot(const float* a, const float* b, int64_t count, double start = 0) {
   return {sum, size * summing_error(count)};
 }
 
-double activation_value(op::Activation::Function function, double x) {
-  using enum op::Activation::Function;
+double activation_value(ActivationFunction function, double x) {
+  using enum ActivationFunction;
   switch (function) {
     case silu: return x / (1 + std::exp(-x));
     case gelu: return x / 2 * (1 + std::erf(x / std::numbers::sqrt2));
@@ -94,8 +94,7 @@ Estimates reference_product(const Matrix& a, const Matrix& b) {
                   [&](int64_t row, int64_t column) { return dot(&a[row][column], &b[row][column], 1); });
 }
 
-Estimates reference_activation(op::Activation::Function function, const Matrix& x, const Matrix& up,
-                               DType dtype) {
+Estimates reference_activation(ActivationFunction function, const Matrix& x, const Matrix& up, DType dtype) {
   return tabulate(x.rows, x.columns, [&](int64_t row, int64_t column) {
     // Each function is x times a number from 0 to 1, which may be off by a few of the last bits of 1.
     Estimate result{activation_value(function, x[row][column]),

@@ -1,7 +1,9 @@
 #pragma once
 
-#include "core/ops/ops.h"
-#include "core/program/step.h"
+#include "core/ops/activation_function.h"
+#include "core/ops/attention.h"
+#include "core/ops/norm.h"
+#include "core/ops/step_data.h"
 #include "tests/kernels/matrix.h"
 
 // The ops, written naively in float64. Kernels are taken to compute in float32; `dtype` is what they may
@@ -14,8 +16,7 @@ Estimates reference_norm(const op::Norm& norm, const Matrix& x, const Matrix& we
                          DType dtype);
 Estimates reference_sum(const Matrix& a, const Matrix& b);
 Estimates reference_product(const Matrix& a, const Matrix& b);
-Estimates reference_activation(op::Activation::Function function, const Matrix& x, const Matrix& up,
-                               DType dtype);
+Estimates reference_activation(ActivationFunction function, const Matrix& x, const Matrix& up, DType dtype);
 Estimates reference_rotary(const Matrix& x, std::span<const int32_t> positions, const Matrix& frequencies);
 
 // Row i of q is the query at position start + i; k and v have a row for each position of the sequence.

@@ -1,12 +1,13 @@
 #include <algorithm>
 #include <cmath>
+#include <numeric>
 
 #include "tests/kernels/kernel_test.h"
 
 namespace infer_dist {
 namespace {
 
-class RotaryKernel : public KernelTest {
+class RopeKernel : public KernelTest {
  protected:
   static constexpr int32_t tokens = 40;
   static constexpr int32_t padding = 7;  // the last tokens
@@ -25,7 +26,7 @@ class RotaryKernel : public KernelTest {
     return result;
   }
 
-  // Checks append_kv, or rotary_append when `fused`. The cache must be untouched but for the true tokens.
+  // Checks append_kv, with RoPE if `fused`. The cache must be untouched but for the true tokens.
   void check_append(const AttentionShape& shape, bool fused, bool beyond_32_bits) {
     SCOPED_TRACE(fmt::format("heads of {}, pages of {}, fused {}", shape.head_size, shape.page_size, fused));
     const CachePair caches = rig().caches(shape, pages, beyond_32_bits);
@@ -41,13 +42,14 @@ class RotaryKernel : public KernelTest {
     const std::vector<int32_t> at = positions();
     const Matrix turns = frequencies(shape.head_size);
     const op::AppendKv append{shape.head_size, shape.page_size};
-    std::vector inputs{rig().view(k), rig().view(v), rig().integers(cache_rows, per_token), caches.k,
-                       caches.v};
+    op::AppendKv::Inputs<Operand> inputs{rig().view(k), rig().view(v), rig().integers(cache_rows, per_token),
+                                         caches.k, caches.v};
     if (fused) {
-      inputs.insert(inputs.begin(),
-                    {rig().view(q), rig().integers(at, per_token), rig().constant(turns, DType::float32)});
+      inputs.q = rig().view(q);
+      inputs.positions = rig().integers(at, per_token);
+      inputs.frequencies = rig().constant(turns, DType::float32);
     }
-    const Operand first = rig().run(fused ? Op(op::RotaryAppend{append}) : Op(append), inputs, tokens)[0];
+    const Operand rotated_q = rig().run(append, inputs, tokens)[2];
 
     const Range real{0, tokens - padding};
     if (!fused) k.round_to(caches.k.dtype);
@@ -55,7 +57,7 @@ class RotaryKernel : public KernelTest {
     const Matrix keys = take_tokens(shape, caches.used(caches.k), places);
     EXPECT_EQ(differences(take_tokens(shape, caches.used(caches.v), places), v.rows_in(real)), "");
     if (fused) {
-      EXPECT_EQ(errors(first, reference_rotary(q.rows_in(real), at, turns)), "");
+      EXPECT_EQ(errors(rotated_q, reference_rotary(q.rows_in(real), at, turns)), "");
       Estimates expected = reference_rotary(k.rows_in(real), at, turns);
       for (Estimate& key :
            std::span(expected.entries).first(shape.float8_cache ? expected.entries.size() : 0)) {
@@ -88,75 +90,84 @@ class RotaryKernel : public KernelTest {
   }
 };
 
-TEST_P(RotaryKernel, MatchesTheReference) {
+TEST_P(RopeKernel, MatchesTheReference) {
   for (const int32_t head_size : {width(2), width(22), 64, 128, 256}) {
     const Matrix x = noise(tokens, 3 * head_size);
     const std::vector<int32_t> at = positions();
     const Matrix turns = frequencies(head_size);
-    const std::vector inputs{rig().view(x), rig().integers(at, per_token),
-                             rig().constant(turns, DType::float32)};
-    EXPECT_EQ(errors(rig().run(op::Rotary{head_size}, inputs, tokens)[0], reference_rotary(x, at, turns)), "")
+    const op::Rope::Inputs<Operand> inputs{rig().view(x), rig().integers(at, per_token),
+                                           rig().constant(turns, DType::float32)};
+    EXPECT_EQ(errors(rig().run(op::Rope{head_size}, inputs, tokens)[0], reference_rotary(x, at, turns)), "")
         << "heads of " << head_size;
   }
 }
 
-TEST_P(RotaryKernel, TheTableHasEachSequencesOwnFrequencies) {
-  HostStep step;
-  std::vector<bool> is_long;
-  for (const int32_t count : {1, 9, 1, 1, 5, 15, 1}) {
-    const bool long_context = step.sequences.size() % 3 != 1;
-    step.sequences.push_back({.first_token = static_cast<int32_t>(is_long.size()),
-                              .token_count = count,
-                              .long_context = long_context ? 1 : 0});
-    is_long.insert(is_long.end(), count, long_context);
-  }
-  step.token_ids.resize(is_long.size());
-  ASSERT_EQ(is_long.size(), tokens - padding);
-  const Bucket bucket{tokens, 16, 1};
+TEST_P(RopeKernel, TakesEachTokensOwnFrequenciesAndScalesByTheMagnitude) {
+  constexpr int32_t pairs = 48;
+  std::vector<int32_t> is_long(tokens);
+  for (int32_t& flag : is_long) flag = random().between(0, 1);
   const std::vector<int32_t> at = positions();
-  const std::vector<Matrix> sets = {frequencies(96), random().matrix(1, 48, DType::float32, 0.01F)};
+  const std::vector<Matrix> sets = {frequencies(2 * pairs), random().matrix(1, pairs, DType::float32, 0.01F)};
+  // Rotating (1, 0) gives the cosine and the sine.
+  Matrix x(tokens, 2 * pairs);
+  x.paste(Matrix(tokens, pairs, 1), 0, 0);
 
-  std::vector inputs{rig().integers(at, per_token)};
-  for (const Matrix& last_set : sets) {
-    inputs.push_back(rig().constant(last_set, DType::float32));
-    const BoundOp table = rig().bind(op::RotaryTable{1.25F}, inputs, {bucket});
-    rig().run(table, rig().stage(step, bucket));
-    Estimates expected{96};
-    for (size_t token = 0; token < is_long.size(); ++token) {
-      for (const float frequency : (is_long[token] ? last_set : sets[0]).values) {
-        const double angle = static_cast<float>(at[token]) * frequency;
-        for (const double turn : {std::cos(angle), std::sin(angle)})
-          expected.entries.push_back({1.25 * turn, 2e-6});
+  op::Rope::Inputs<Operand> inputs{rig().view(x), rig().integers(at, per_token),
+                                   rig().constant(sets[0], DType::float32)};
+  for (const bool has_long_set : {false, true}) {
+    if (has_long_set) {
+      inputs.long_frequencies = rig().constant(sets[1], DType::float32);
+      inputs.long_context = rig().integers(is_long, per_token);
+    }
+    Estimates expected{x.columns};
+    for (int32_t token = 0; token < tokens; ++token) {
+      for (int32_t column = 0; column < x.columns; ++column) {
+        const double angle =
+            static_cast<float>(at[token]) * sets[has_long_set ? is_long[token] : 0].values[column % pairs];
+        expected.entries.push_back({1.25 * (column < pairs ? std::cos(angle) : std::sin(angle)), 2e-6});
       }
     }
-    EXPECT_EQ(errors(table.outputs[0], expected), "") << inputs.size() - 1 << " sets";
+    EXPECT_EQ(errors(rig().run(op::Rope{2 * pairs, 1.25F}, inputs, tokens)[0], expected), "") << has_long_set;
   }
 }
 
-TEST_P(RotaryKernel, TheTableTurnsTheStartOfEachHeadAndLeavesTheRest) {
-  for (const auto& [head_size, turning] :
+TEST_P(RopeKernel, RotatesTheStartOfEachHeadAndLeavesTheRest) {
+  for (const auto& [head_size, rotated] :
        {std::pair(width(5), width(2)), {32, 24}, {96, 96}, {128, 96}, {256, 8}}) {
-    SCOPED_TRACE(fmt::format("{} of {} elements", turning, head_size));
+    SCOPED_TRACE(fmt::format("{} of {} elements", rotated, head_size));
     constexpr int32_t heads = 9;
     const Matrix x = noise(tokens, heads * head_size);
     const std::vector<int32_t> at = positions();
-    const Matrix turns = frequencies(turning);
-    const Operand table = rig().run(
-        op::RotaryTable{}, {rig().integers(at, per_token), rig().constant(turns, DType::float32)}, tokens)[0];
-    const Matrix actual =
-        rig().read(rig().run(op::RotateByTable{head_size}, {rig().view(x), table}, tokens)[0], tokens);
+    const Matrix turns = frequencies(rotated);
+    const op::Rope::Inputs<Operand> inputs{rig().view(x), rig().integers(at, per_token),
+                                           rig().constant(turns, DType::float32)};
+    const Matrix actual = rig().read(rig().run(op::Rope{head_size}, inputs, tokens)[0], tokens);
     for (int64_t head = 0; head < x.columns; head += head_size) {
       const Range all{0, tokens};
-      const Range start{head, head + turning};
+      const Range start{head, head + rotated};
       const Range rest{start.end, head + head_size};
       EXPECT_EQ(
           differences(actual.part(all, start), reference_rotary(x.part(all, start), at, turns), dtype()), "");
       EXPECT_EQ(differences(actual.part(all, rest), x.part(all, rest)), "");
     }
+
+    // The KV append gives the same bits. With pages of one token, a cache's rows are laid out as x's.
+    const CachePair caches =
+        rig().caches({.kv_heads = heads, .head_size = head_size, .page_size = 1}, tokens, false);
+    std::vector<int32_t> rows(tokens);
+    std::iota(rows.begin(), rows.end(), 0);
+    const std::vector<Operand> fused =
+        rig().run(op::AppendKv{head_size, 1},
+                  {inputs.x, inputs.x, rig().integers(rows, per_token), caches.k, caches.v, inputs.x,
+                   inputs.positions, inputs.frequencies},
+                  tokens);
+    EXPECT_EQ(errors(fused[0], actual), "");
+    EXPECT_EQ(errors(fused[1], x), "");
+    EXPECT_EQ(errors(fused[2], actual), "");
   }
 }
 
-TEST_P(RotaryKernel, AppendsTrueTokensAndNoPadding) {
+TEST_P(RopeKernel, AppendsTrueTokensAndNoPadding) {
   for (const bool fused : {false, true}) {
     check_append({.query_heads = 9, .kv_heads = 3, .head_size = 64, .page_size = 16}, fused, false);
     check_append({.query_heads = 4, .kv_heads = 1, .head_size = 128, .page_size = 64}, fused, false);
@@ -165,7 +176,7 @@ TEST_P(RotaryKernel, AppendsTrueTokensAndNoPadding) {
   }
 }
 
-TEST_P(RotaryKernel, RoundsIntoAFloat8Cache) {
+TEST_P(RopeKernel, RoundsIntoAFloat8Cache) {
   check_append(
       {.query_heads = 3, .kv_heads = 3, .head_size = width(22), .page_size = 16, .float8_cache = true}, false,
       false);
@@ -175,15 +186,15 @@ TEST_P(RotaryKernel, RoundsIntoAFloat8Cache) {
                true, true);
 }
 
-TEST_P(RotaryKernel, AppendsToTheHighestPagesOfAHugeCache) {
+TEST_P(RopeKernel, AppendsToTheHighestPagesOfAHugeCache) {
   check_append({.query_heads = 4, .kv_heads = 2, .head_size = 128, .page_size = 16}, false, true);
 }
 
-TEST_P(RotaryKernel, RotatesIntoTheHighestPagesOfAHugeCache) {
+TEST_P(RopeKernel, RotatesIntoTheHighestPagesOfAHugeCache) {
   check_append({.query_heads = 4, .kv_heads = 2, .head_size = 128, .page_size = 16}, true, true);
 }
 
-INFER_DIST_TEST_ON(RotaryKernel, backend_cases());
+INFER_DIST_TEST_ON(RopeKernel, backend_cases());
 
 }  // namespace
 }  // namespace infer_dist

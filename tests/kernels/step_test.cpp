@@ -16,18 +16,20 @@ struct StepModel {
   Integers table = Integers(size_t{slot_count} * table_width, unwritten_integer);
   Integers ids;
   Integers positions;
+  Integers long_context;
   Integers lengths;
   Integers cache_rows;
 
   HostStep next_step(Random& random, int32_t sequences, int32_t most_tokens) {
     HostStep step;
-    ids = positions = lengths = cache_rows = {};
+    ids = positions = long_context = lengths = cache_rows = {};
     const Integers order = random.permutation(slot_count);
     for (const int32_t slot : std::span(order).first(sequences)) {
       add_sequence(step, random, slot, random.between(most_tokens / 8 + 1, most_tokens));
     }
     ids.resize(bucket.tokens, 0);
     positions.resize(bucket.tokens, 0);
+    long_context.resize(bucket.tokens, 0);
     lengths.resize(bucket.sequences, 0);
     cache_rows.resize(bucket.tokens, -1);
     return step;
@@ -46,7 +48,8 @@ struct StepModel {
                      .continues = continues ? 1 : 0,
                      .first_page = first_page,
                      .page_count = static_cast<int32_t>(ceil_div(start + tokens, map.page_size)) - first_page,
-                     .first_new_page = static_cast<int32_t>(step.new_pages.size() / map.cache_groups)});
+                     .first_new_page = static_cast<int32_t>(step.new_pages.size() / map.cache_groups),
+                     .long_context = slot % 2});
     const auto pages = std::span(table).subspan(size_t{table_width} * slot, table_width);
     for (int32_t entry = 0; entry < sequence.page_count * map.cache_groups; ++entry) {
       step.new_pages.push_back(random.between(0, 1 << 26));
@@ -58,6 +61,7 @@ struct StepModel {
       ids.push_back(from_slot ? slots[slot].token : random.between(0, 150000));
       step.token_ids.push_back(from_slot ? token_in_slot : ids.back());
       positions.push_back(position);
+      long_context.push_back(slot % 2);
       cache_rows.push_back(pages[position / map.page_size] * map.page_size + position % map.page_size);
     }
     lengths.push_back(slots[slot].length = start + tokens);
@@ -79,8 +83,8 @@ TEST_P(StepKernel, FollowsSlotsAndPagesThroughOneCapturedLaunch) {
   const Operand slots = rig().slots(model.slots);
   const Operand table = rig().integers(model.table, per_slot, StepModel::table_width);
   const BoundOp begin = rig().bind(op::BeginStep{}, {slots}, {bucket});
-  const BoundOp map = rig().bind(StepModel::map, {table, begin.outputs[2]}, {bucket});
-  const Launch launch = rig().stage({}, bucket);
+  const BoundOp map = rig().bind(StepModel::map, {table, begin.outputs[3]}, {bucket});
+  const StagedLaunch launch = rig().stage({}, bucket);
   const auto replay = rig().backend().capture([&] {
     begin.kernel(launch);
     map.kernel(launch);
@@ -94,7 +98,8 @@ TEST_P(StepKernel, FollowsSlotsAndPagesThroughOneCapturedLaunch) {
     rig().finish();
     ASSERT_EQ(rig().read<int32_t>(begin.outputs[0], bucket.tokens), model.ids);
     ASSERT_EQ(rig().read<int32_t>(begin.outputs[1], bucket.tokens), model.positions);
-    ASSERT_EQ(rig().read<int32_t>(begin.outputs[2], bucket.sequences), model.lengths);
+    ASSERT_EQ(rig().read<int32_t>(begin.outputs[2], bucket.tokens), model.long_context);
+    ASSERT_EQ(rig().read<int32_t>(begin.outputs[3], bucket.sequences), model.lengths);
     ASSERT_EQ(rig().read<int32_t>(slots, 2 * StepModel::slot_count), model.slot_words());
     ASSERT_EQ(rig().read<int32_t>(table, std::ssize(model.table)), model.table);
     ASSERT_EQ(rig().read<int32_t>(map.outputs[1], bucket.tokens), model.cache_rows);
@@ -109,7 +114,8 @@ TEST_P(StepKernel, EmbedsItsOwnIdsAndGivesZerosForOthers) {
     Matrix expected(std::ssize(ids), table.columns);
     for (const int32_t row : {0, 1, 5, 6})
       expected.paste(table.rows_in({ids[row] - 100, ids[row] - 99}), row, 0);
-    const std::vector inputs{rig().integers(ids, per_token), rig().constant(table, stored)};
+    const op::Embedding::Inputs<Operand> inputs{rig().integers(ids, per_token),
+                                                rig().constant(table, stored)};
     EXPECT_EQ(errors(rig().run(op::Embedding{dtype(), 100}, inputs, expected.rows)[0], expected), "");
   }
 }
@@ -134,9 +140,8 @@ TEST_P(StepKernel, JoinsShardsOfThePaddedSize) {
   constexpr int32_t ranks = 3;
   const std::vector<Bucket> buckets{{16, 16, 9}, {16, 16, 2}};
   const Matrix shards = noise(ranks * 9, width(1001));
-  Operand logits = rig().constant(shards, DType::float32);
-  logits.rows = {Extent::logit_rows, ranks};
-  for (const Operand& input : {rig().view(shards, logits.rows), logits}) {
+  const Operand logits = with_rows(rig().constant(shards, DType::float32), {symbol::logit_rows, ranks});
+  for (const Operand& input : {rig().view(shards, logits.rows()), logits}) {
     const BoundOp join = rig().bind(op::JoinShards{ranks}, {input}, buckets);
     for (const Bucket& bucket : buckets) {
       const int64_t rows = bucket.logit_rows;
@@ -157,7 +162,7 @@ TEST_P(StepKernel, JoinsUnevenHeadsWithoutTheirSpareRoom) {
   Matrix shards(3 * rows, 3 * head, unwritten);
   for (const auto& [rank, first, end] : {std::tuple(0, 0, 2), {1, 2, 4}, {2, 4, 7}})
     shards.paste(heads.part({0, rows}, {first * head, end * head}), rank * rows, 0);
-  const Operand joined = rig().run(op::JoinShards{3, 7}, {rig().view(shards, {Extent::tokens, 3})}, rows)[0];
+  const Operand joined = rig().run(op::JoinShards{3, 7}, {rig().view(shards, {symbol::tokens, 3})}, rows)[0];
   EXPECT_EQ(errors(joined, heads), "");
 }
 

@@ -51,7 +51,7 @@ TEST(ReadConfig, TakesFloat8AndRefusesOtherQuantizationByName) {
         weights, activations, more);
   };
   const auto block_of = [](const std::string& fields) {
-    return read_family("llama", fields).quantization.value().block;
+    return read_family("llama", fields).quantization.value().group;
   };
   EXPECT_EQ(block_of(compressed("")), 0);
   EXPECT_EQ(block_of(compressed(R"(, "strategy": "block", "block_structure": [128, 128])")), 128);

@@ -5,6 +5,7 @@
 #include <map>
 
 #include "core/base/error.h"
+#include "core/ops/elementwise.h"
 
 namespace infer_dist {
 namespace {
@@ -73,7 +74,7 @@ TEST(BuildDecoder, RoundsGemmasEmbeddingScaleToTheActivationsType) {
     const Graph graph = build_decoder(spec, {.activations = dtype, .context_length = 1}, nullptr).graph;
     std::vector<float> factors;
     for (const NodeId id : graph.live_nodes()) {
-      if (const auto* scale = std::get_if<op::Scale>(&graph.node(id).op)) factors.push_back(scale->factor);
+      if (const auto scale = graph.node(id).match<op::Scale>()) factors.push_back(scale->op.factor);
     }
     EXPECT_THAT(factors, testing::ElementsAre(testing::FloatEq(expected)));
   }

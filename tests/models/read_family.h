@@ -23,7 +23,7 @@ template <typename Kind>
 std::vector<Kind> ops_of(const Graph& graph) {
   std::vector<Kind> ops;
   for (const NodeId id : graph.live_nodes()) {
-    if (const auto* found = std::get_if<Kind>(&graph.node(id).op)) ops.push_back(*found);
+    if (const auto found = graph.node(id).match<Kind>()) ops.push_back(found->op);
   }
   return ops;
 }

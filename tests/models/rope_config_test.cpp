@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "core/ops/rope.h"
 #include "tests/models/read_family.h"
 
 namespace infer_dist {
@@ -88,7 +89,7 @@ TEST(LongRope, HasThreeNamesInPhi3AndTakesItsLengthFromTheTop) {
     EXPECT_THAT(constant_of(graph, ".frequencies"), testing::Pointwise(testing::FloatEq(), {1.F, 0.005F}));
     EXPECT_THAT(constant_of(graph, ".long_frequencies"),
                 testing::Pointwise(testing::FloatEq(), {0.25F, 0.00125F}));
-    EXPECT_FLOAT_EQ(ops_of<op::RotaryTable>(graph).at(0).magnitude, 1.19023807F);
+    EXPECT_FLOAT_EQ(ops_of<op::Rope>(graph).at(0).magnitude, 1.19023807F);
     EXPECT_EQ(spec.short_context, 4096);
   }
 }

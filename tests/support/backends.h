@@ -6,9 +6,9 @@
 #include <string>
 #include <vector>
 
-#include "kernels/cpu/cpu_backend.h"
+#include "kernels/backends/cpu_backend.h"
+#include "kernels/backends/cuda_backend.h"
 #include "kernels/cpu/instruction_set.h"
-#include "kernels/cuda/cuda_backend.h"
 
 namespace infer_dist {
 
@@ -61,7 +61,7 @@ inline std::vector<BackendCase> backend_and_portable_cases() {
 }
 
 // Those with linear kernels of our own.
-inline std::vector<BackendCase> chaining_cases() {
+inline std::vector<BackendCase> fusing_cases() {
   return {{"Cuda_bfloat16", DType::bfloat16}, {"Cuda_float16", DType::float16}, portable_case()};
 }
 

@@ -18,10 +18,10 @@ std::string describe_shape(std::span<const int64_t> shape);
 // Whether a shape that came from a file is small enough for its sizes and offsets not to overflow.
 bool is_plausible_shape(std::span<const int64_t> shape);
 
-// A block outside its tensor is the program's mistake, so this throws an Error.
+// Throws an Error, not an InputError, since a block outside its tensor is a bug and not the user's mistake.
 void require_block_inside(const TensorInfo& tensor, Range rows, Range columns);
 
-// A block of a tensor of any float type, widened.
+// Reads a block of a tensor of any float type, as float32.
 std::vector<float> read_floats(const WeightSource& source, const TensorInfo& tensor, Range rows,
                                Range columns);
 

@@ -16,7 +16,7 @@
 namespace infer_dist {
 namespace {
 
-// Where a piece lies in its weight.
+// The rows and the columns of its weight that a piece fills.
 Range placed_rows(const WeightPiece& piece) {
   return {piece.to_row, piece.to_row + (piece.transposed ? piece.columns : piece.rows).size()};
 }
@@ -32,20 +32,19 @@ void check_spec(const WeightSource& source, const WeightSpec& spec) {
       throw InputError("{}: tensor {} has shape {}, and the config calls for {}", source.description(),
                        quote(piece.tensor), describe_shape(tensor->shape), describe_shape(piece.shape));
     }
-    const bool is_quantized = spec.dtype == DType::float8_e4m3 || spec.scaled_block > 0;
-    if (is_quantized ? tensor->dtype != DType::float8_e4m3 : !is_float(tensor->dtype)) {
-      throw InputError(
-          "{}: tensor {} is of type {}, and {}", source.description(), quote(piece.tensor),
-          name_of(tensor->dtype),
-          is_quantized ? "the other experts are in FP8" : "this weight must be float32, float16 or bfloat16");
+    if (spec.scheme ? tensor->dtype != spec.scheme->element : !is_float(tensor->dtype)) {
+      throw InputError("{}: tensor {} is of type {}, and {}", source.description(), quote(piece.tensor),
+                       name_of(tensor->dtype),
+                       spec.scheme ? fmt::format("the other experts are in {}", name_of(spec.scheme->element))
+                                   : "this weight must be float32, float16 or bfloat16");
     }
     require_block_inside(*tensor, piece.rows, piece.columns);
     if (piece.to_row < 0 || piece.to_column < 0 || placed_rows(piece).end > spec.rows ||
-        placed_columns(piece).end > spec.columns * std::max<int64_t>(spec.scaled_block, 1)) {
+        placed_columns(piece).end > spec.columns * (spec.holds_scales ? spec.scheme->group : 1)) {
       throw Error("a piece of tensor {} does not fit its weight of {} by {}", quote(piece.tensor), spec.rows,
                   spec.columns);
     }
-    if (spec.scaled_block > 0) StoredScales(source, *tensor).check(piece, spec.scaled_block);
+    if (spec.holds_scales) StoredScales(source, *tensor).check(piece, spec.scheme->group);
   }
 }
 
@@ -79,7 +78,7 @@ void transpose_into(const std::byte* source, int64_t rows, int64_t columns, std:
   }
 }
 
-// One thread's means of putting together some whole rows of a weight on the host.
+// Assembles a band, some whole rows of a weight, in host memory. Each loading thread has one.
 class BandFiller {
  public:
   explicit BandFiller(const WeightSource& source) : source_(source) {}
@@ -90,7 +89,7 @@ class BandFiller {
     for (const WeightPiece& piece : spec.pieces) {
       covered += intersect(placed_rows(piece), rows).size() * placed_columns(piece).size();
     }
-    if (spec.scaled_block > 0 || covered != rows.size() * spec.columns)
+    if (spec.holds_scales || covered != rows.size() * spec.columns)
       std::memset(band, 0, rows.size() * stride);
 
     for (const WeightPiece& piece : spec.pieces) {
@@ -100,7 +99,7 @@ class BandFiller {
       Range& cut = part.transposed ? part.columns : part.rows;
       cut = {cut.begin + shared.begin - piece.to_row, cut.begin + shared.end - piece.to_row};
       std::byte* first_row = band + (shared.begin - rows.begin) * stride;
-      if (spec.scaled_block > 0) {
+      if (spec.holds_scales) {
         StoredScales(source_, *source_.find(piece.tensor))
             .place(part, spec, reinterpret_cast<float*>(first_row));
       } else {
@@ -166,7 +165,7 @@ std::vector<TargetBand> cut_into_bands(std::span<const WeightTarget> targets) {
     const WeightSpec& spec = target.spec;
     if (spec.bytes() == 0) continue;
     int64_t step = std::max<int64_t>(band_bytes / (spec.bytes() / spec.rows), 1);
-    // Bands that end inside a tile would both have to read it.
+    // An HDF5 checkpoint is read in whole tiles, so a tile that two bands shared would be read twice.
     if (step > standard_tile_rows) step -= step % standard_tile_rows;
     for (int64_t row = 0; row < spec.rows; row += step) {
       bands.push_back({&target, {row, std::min(row + step, spec.rows)}});
@@ -192,7 +191,7 @@ WeightLoading::WeightLoading(const WeightSource& source, std::span<const WeightT
     total += band.bytes();
     largest = std::max(largest, round_up(band.bytes(), Memory::alignment));
   }
-  constexpr int max_workers = 16;  // bounds the buffers
+  constexpr int max_workers = 16;  // bounds the pinned memory
   const int workers = std::clamp(threads, 1, max_workers);
   staging_ = memory.allocate_staging(workers * largest);
 

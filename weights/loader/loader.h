@@ -15,16 +15,17 @@ namespace infer_dist {
 // data.
 void check_weights(const WeightSource& source, std::span<const WeightSpec> specs);
 
-// Fills every byte of every target, on threads of its own. They ask `memory` only to write, so the device
-// may meanwhile be used for whatever does not need the weights' values. The arguments must outlive it.
+// Loads weights in the background, and fills every byte of every target. Its threads only call
+// `memory.write`, so the device can meanwhile do whatever does not need the weights' values. The arguments
+// must outlive this object.
 class WeightLoading {
  public:
-  // Makes the same checks first.
+  // Makes the checks of `check_weights` before it starts the threads.
   WeightLoading(const WeightSource& source, std::span<const WeightTarget> targets, Memory& memory,
                 int threads, Progress& progress);
   WeightLoading(const WeightLoading&) = delete;
   WeightLoading& operator=(const WeightLoading&) = delete;
-  // Gives up what is left.
+  // Abandons what has not been loaded yet.
   ~WeightLoading() { abandoned_ = true; }
 
   // Waits for the end, and returns the seconds that loading took. The first error has stopped all threads,

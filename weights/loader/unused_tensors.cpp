@@ -40,7 +40,7 @@ std::optional<std::string> describe_unused_tensors(const Checkpoint& checkpoint,
   for (const std::string& name : checkpoint.unsupported_tensors()) unused.insert(name);
   for (const TensorInfo& tensor : used) {
     unused.erase(tensor.name);
-    if (tensor.dtype != DType::float8_e4m3) continue;
+    if (is_float(tensor.dtype)) continue;
     unused.erase(tensor.name + StoredScales::suffix);
     unused.erase(tensor.name + StoredScales::suffix + "_inv");
   }

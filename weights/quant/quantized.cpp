@@ -56,8 +56,9 @@ class QuantizedCheckpoint final : public Checkpoint {
     const Range outputs = transposed ? columns : rows;
     const Range wanted = transposed ? rows : columns;
     const int64_t inputs = transposed ? origin->rows() : origin->columns();
-    // A scale needs all of its output's inputs, so a few outputs are read at a time. They are whole tiles,
-    // since an HDF5 source reads and verifies those however little of one is wanted.
+    // An output channel's scale depends on all of its inputs, so whole channels are read, a run of them at a
+    // time. A run is whole tiles, since an HDF5 source reads and verifies a whole tile however little of it
+    // is wanted.
     constexpr int64_t run_elements = 1 << 18;
     const int64_t run = round_up(ceil_div(run_elements, inputs), standard_tile_rows);
     std::vector<float> line(transposed ? inputs : 0);

@@ -7,8 +7,8 @@
 
 namespace infer_dist {
 
-// `source`, with the tensors of these pieces in e4m3 and a scale for each of their outputs. Its config.json
-// says so. Tensors are quantised as they are read, and `source` must outlive the result.
+// A view of `source` in which the tensors of these pieces are quantised by the default QuantScheme, and whose
+// config.json says so. Tensors are quantised as they are read, and `source` must outlive the result.
 std::unique_ptr<Checkpoint> quantize_checkpoint(const Checkpoint& source,
                                                 std::span<const WeightPiece> pieces);
 

@@ -9,15 +9,16 @@
 namespace infer_dist {
 namespace {
 
-// How many of `length` elements share each of `count` scales. 0 if no format has that many.
+// How many of `length` elements share a scale, if there are `count` scales. 0 if no known format has that
+// many.
 int64_t block_length(int64_t length, int64_t count) {
   if (count == 1) return length;
   if (count == length) return 1;
   return count == ceil_div(length, published_scale_block) ? published_scale_block : 0;
 }
 
-// Calls body(index, the piece's inputs that lie in it) for the blocks of a weight's row that the piece
-// reaches.
+// Calls body(index, inputs) for each quantisation group of the weight's row that the piece reaches. `inputs`
+// are the piece's inputs in that group, counted from its first.
 template <typename Body>
 void for_each_block(const WeightPiece& piece, int64_t block, const Body& body) {
   const int64_t inputs = (piece.transposed ? piece.rows : piece.columns).size();
@@ -86,7 +87,7 @@ void StoredScales::place(const WeightPiece& piece, const WeightSpec& spec, float
   const Range columns{first.second, last.second + 1};
   const std::vector<float> scales = read_floats(source_, *scales_, rows, columns);
   for (int64_t output = 0; output < outputs; ++output) {
-    for_each_block(piece, spec.scaled_block, [&](int64_t index, Range block) {
+    for_each_block(piece, spec.scheme->group, [&](int64_t index, Range block) {
       const auto [row, column] = place_of(piece, output, block.begin);
       first_row[output * spec.columns + index] =
           scales[(row - rows.begin) * columns.size() + column - columns.begin];

@@ -5,23 +5,25 @@
 
 namespace infer_dist {
 
-// The scales that a checkpoint keeps beside an e4m3 tensor: one in all, one for each row or column, or one
-// for each block of 128 by 128. An element stands for its value times its scale.
+// The scales that a checkpoint stores beside a quantised tensor. There may be one for the whole tensor, one
+// for each row or column, or one for each block of 128 by 128. The kernels want one for each row and group of
+// a rank's weight.
 class StoredScales {
  public:
-  // What follows the tensor's name in that of its scales. Some checkpoints have "_scale_inv" for the same.
+  // The scales' name is the tensor's with this suffix. Some checkpoints say "_scale_inv", and mean the same.
   static constexpr auto suffix = "_scale";
 
-  // Scales that are absent, or whose shape is none of those, are an InputError.
+  // Missing scales, or scales of any other shape, are an InputError.
   StoredScales(const WeightSource& source, const TensorInfo& tensor);
 
-  // An InputError unless every block of the piece's rows, in the weight of scales, has a single one.
+  // Throws an InputError if the stored scale changes within one of the piece's groups of `block` inputs.
   void check(const WeightPiece& piece, int64_t block) const;
-  // Writes the piece's scales to a dense weight of them. `first_row` is that of the piece's first.
+  // Writes the piece's scales into the weight of scales `spec`, whose row for the piece's first output is
+  // `first_row`.
   void place(const WeightPiece& piece, const WeightSpec& spec, float* first_row) const;
 
  private:
-  // For an output and an input of the piece, counted from its first.
+  // The row and column of the stored scale for an output and an input, both counted from the piece's first.
   std::pair<int64_t, int64_t> place_of(const WeightPiece& piece, int64_t output, int64_t input) const;
 
   const WeightSource& source_;

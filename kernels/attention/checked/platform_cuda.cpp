@@ -7,8 +7,8 @@
 #include "kernels/attention/attention_cuda.h"
 #include "kernels/attention/checked/platform.h"
 #include "kernels/attention/merge.h"
+#include "kernels/backends/cuda_backend.h"
 #include "kernels/cuda/context.h"
-#include "kernels/cuda/cuda_backend.h"
 #include "kernels/cuda/release.h"
 
 namespace infer_dist {

@@ -17,14 +17,14 @@ __device__ float bias_of(const Epilogue& epilogue, int32_t column) {
              : static_cast<float>(static_cast<const T*>(epilogue.bias)[column]);
 }
 
-// What rotary_append needs of a row.
+// What rope_append needs of a row.
 struct TokenPlace {
   int32_t position = 0;
   int32_t cache_row = 0;
 };
 
 __device__ inline TokenPlace place_of(const Epilogue& epilogue, int32_t row) {
-  if (epilogue.kind != Epilogue::Kind::rotary_append) return {};
+  if (epilogue.kind != Epilogue::Kind::rope_append) return {};
   return {epilogue.positions[row], epilogue.cache_rows[row]};
 }
 
@@ -34,7 +34,7 @@ class EpiloguePairs {
  public:
   __device__ EpiloguePairs(const Epilogue& epilogue, int32_t pair)
       : epilogue_(epilogue), head_(pair / epilogue.span), first_(head_ * epilogue.span + pair) {
-    if (epilogue.kind == Kind::rotary_append)
+    if (epilogue.kind == Kind::rope_append)
       frequencies_ = load_floats<Count>(epilogue.frequencies + (pair - head_ * epilogue.span));
   }
 
@@ -54,7 +54,7 @@ class EpiloguePairs {
     if (epilogue_.kind == Kind::activated) {
       activate_all(low);
       activate_all(high);
-    } else if (epilogue_.kind == Kind::rotary_append) {
+    } else if (epilogue_.kind == Kind::rope_append) {
       if (head_ < epilogue_.query_heads + epilogue_.kv_heads) {
 #pragma unroll
         for (int i = 0; i < Count; ++i)
@@ -73,7 +73,7 @@ class EpiloguePairs {
   using Kind = Epilogue::Kind;
 
   __device__ void activate_all(Floats<Count>& values) const {
-    using Function = op::Activation::Function;
+    using Function = ActivationFunction;
     // The usual function gets a loop without branches.
     if (epilogue_.function == Function::silu) {
 #pragma unroll

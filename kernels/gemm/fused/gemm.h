@@ -1,13 +1,15 @@
 #pragma once
 
-#include <optional>
+#include "core/base/dtype.h"
+#include "core/base/range.h"
+#include "core/ops/activation_function.h"
 
-#include "core/base/host_device.h"
-#include "core/program/backend.h"
-
-// A linear layer as the GPU kernels take it. Our own also do some work of the nodes before and after it.
+// The arguments of the CUDA GEMMs: y = x weight^T. Our own kernels can also do the work of the ops before and
+// after a linear layer, in a prologue and an epilogue.
 
 namespace infer_dist {
+
+constexpr int64_t cuda_linear_workspace = int64_t{32} << 20;  // what cuBLAS recommends for Hopper
 
 struct GemmMatrix {
   void* data = nullptr;
@@ -19,28 +21,28 @@ struct GemmMatrix {
   }
 };
 
-// The RMS norm of a single row. There is none without a weight.
+// A GEMV's prologue: the RMSNorm of its one row. It is absent if `weight` is null.
 struct NormPrologue {
-  const void* addend = nullptr;  // with `sum`, optional
+  const void* addend = nullptr;  // optional: the residual, which is added first and stored to `sum`
   void* sum = nullptr;
   const void* weight = nullptr;
   float epsilon = 0;
-  void* normed = nullptr;  // optional, for other readers
+  void* normed = nullptr;  // optional: where to store the normalised row, if other ops read it
 };
 
-// What becomes of the sums. They are computed in pairs that lie `span` apart, so that one thread has both a
-// gate and its factor, or both elements that a rotation mixes.
+// What is done with the accumulators. Outputs are computed in pairs that lie `span` columns apart, so that
+// one thread has both the gate and the up value, or both elements that RoPE mixes.
 struct Epilogue {
-  enum class Kind { plain, float32, activated, gated, rotary_append };
+  enum class Kind { plain, float32, activated, gated, rope_append };
 
   Kind kind = Kind::plain;
   int32_t outputs = 0;
   int32_t span = 32;
   const void* bias = nullptr;  // optional; float32 for that kind
-  GemmMatrix y;                // the rotated queries for rotary_append
-  op::Activation::Function function{};
+  GemmMatrix y;                // the rotated queries for rope_append
+  ActivationFunction function{};
 
-  // Of rotary_append, whose outputs are the heads of Q, K and V, with `span` half a head.
+  // Only for rope_append. The GEMM's outputs are then the heads of Q, K and V, and `span` is half a head.
   int32_t query_heads = 0;
   int32_t kv_heads = 0;
   int32_t page_size = 0;
@@ -51,23 +53,23 @@ struct Epilogue {
   GemmMatrix v_cache;
   bool float8_cache = false;
 
-  bool needs_pairs() const { return kind == Kind::gated || kind == Kind::rotary_append; }
+  bool needs_pairs() const { return kind == Kind::gated || kind == Kind::rope_append; }
   int32_t pairs() const { return static_cast<int32_t>(ceil_div(outputs, 2 * span) * span); }
-  // The second is `span` further. Either may lie past the end.
+  // A pair's first output. Its second is `span` further on, and either may lie past the last output.
   INFER_DIST_SHARED int32_t first_of(int32_t pair) const { return pair / span * span + pair; }
 };
 
-// With scales, x and the weight are in e4m3, and the width and their strides count pairs of elements.
+// For an FP8 GEMM. Its K and the strides of x and the weight count pairs of elements, as if they were 16-bit.
 struct GemmScales {
-  const float* weight = nullptr;  // one for each output
-  const float* x = nullptr;  // one for each row. Without them, x is a single row that is yet to be rounded.
-  int32_t blocks = 1;        // if there are more, each output and row has a scale for each
+  const float* weight = nullptr;  // [outputs, blocks]
+  const float* x = nullptr;       // [rows, blocks]; null in a GEMV that quantises its row itself
+  int32_t blocks = 1;             // scales along K
 };
 
 enum class Scaling { none, rows, blocks };
 
 struct FusedGemm {
-  DType dtype = DType::bfloat16;  // of all that is not in e4m3 or float32
+  DType dtype = DType::bfloat16;  // of every operand that is neither FP8 nor float32
   int32_t rows = 0;
   int32_t width = 0;
   GemmMatrix weight;
@@ -81,18 +83,5 @@ struct FusedGemm {
     return !is_scaled() ? Scaling::none : scales.blocks > 1 ? Scaling::blocks : Scaling::rows;
   }
 };
-
-// A Linear or a ScaledLinear, alone and without its rows.
-FusedGemm plain_gemm(const Binding& linear);
-
-// With the work of `epilogue_op`, which alone reads `gemm_output`. Empty if the kernels cannot do that.
-std::optional<FusedGemm> with_epilogue(FusedGemm gemm, const Operand& gemm_output,
-                                       const Binding& epilogue_op);
-
-// With the work of the Quantize that makes x, for a single row.
-FusedGemm with_quantize(FusedGemm gemm, const Binding& quantize);
-
-// As with_epilogue, for the norm that makes x.
-std::optional<FusedGemm> with_norm(FusedGemm gemm, const Binding& binding);
 
 }  // namespace infer_dist

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "core/ir/quant_scheme.h"
 #include "kernels/gemm/hopper/block.cuh"
 
 // The two ways in which a consumer warpgroup accumulates one stage. In both, `Rows` is how many of the tile's

@@ -28,7 +28,7 @@ class TileEpilogue {
 #pragma unroll
     for (int half = 0; half < 2 && Block::scaled; ++half)
       weight_scales_[half] = *block_.weight_scales(rows, min(column + half * 8, epilogue_.outputs - 1));
-    if (epilogue_.kind == Epilogue::Kind::rotary_append)
+    if (epilogue_.kind == Epilogue::Kind::rope_append)
       prefetch_l1(epilogue_.frequencies + (first_pair_of(tile_pair) + lane()) % epilogue_.span);
   }
 
@@ -37,7 +37,7 @@ class TileEpilogue {
 #pragma unroll
     for (int i = 0; i < own_scales && Block::scaled && !Block::gemv; ++i)
       x_scales_[i] = *block_.x_scales(rows.first + min(i * warpgroup_size + thread(), rows.count - 1));
-    if (epilogue_.kind != Epilogue::Kind::rotary_append) return;
+    if (epilogue_.kind != Epilogue::Kind::rope_append) return;
     const int32_t row = rows.first + min(static_cast<int32_t>(threadIdx.x), rows.count - 1);
     prefetch_l1(epilogue_.positions + row);
     prefetch_l1(epilogue_.cache_rows + row);

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <span>
+
+#include "core/program/args.h"
 #include "kernels/cuda/context.h"
 #include "kernels/cuda/tensor_map.h"
 #include "kernels/gemm/hopper/arguments.h"
@@ -11,19 +14,14 @@ class HopperGemm {
  public:
   explicit HopperGemm(const CudaContext& context) : context_(context) {}
 
-  // Whether the kernel's tiles can hold both outputs of each of this epilogue's pairs.
-  static bool supports_epilogue(const Epilogue& epilogue);
-  // Whether a row of x fits in a block's shared memory, as it must to fuse a norm or the FP8 quantisation.
-  static bool fits_gemv(const FusedGemm& gemm);
-
   // Raises the shared memory limit of the kernels that `launch` may pick for this GEMM and tiling. Call it
   // once before they are launched.
   void prepare(FusedGemm gemm, GemmTiling tiling) const;
   // `later_weights` are those of the next GEMMs, in order. The kernel may prefetch one into L2.
-  void launch(FusedGemm gemm, GemmTiling tiling, std::span<const Operand> later_weights) const;
+  void launch(FusedGemm gemm, GemmTiling tiling, std::span<const MatrixView> later_weights) const;
 
  private:
-  WeightPrefetch plan_weight_prefetch(std::span<const Operand> later_weights, int32_t blocks) const;
+  WeightPrefetch plan_weight_prefetch(std::span<const MatrixView> later_weights, int32_t blocks) const;
 
   CudaContext context_;
   TensorMapEncoder encoder_;

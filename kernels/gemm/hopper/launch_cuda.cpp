@@ -9,14 +9,13 @@
 namespace infer_dist {
 namespace {
 
-constexpr int32_t max_gemv_k = 32768;
 // Weight bytes in flight per SM: enough to saturate the memory. More would only queue, ahead of the small
 // loads on the step's critical path.
 constexpr int32_t max_bytes_in_flight = 64 << 10;
 
 bool is_gemv(const FusedGemm& gemm) {
   if (gemm.is_scaled()) return gemm.scales.x == nullptr;
-  return gemm.rows == 1 && HopperGemm::fits_gemv(gemm);
+  return gemm.rows == 1 && gemm.width <= max_gemv_k;
 }
 
 template <DType Type>
@@ -90,17 +89,6 @@ GemmSmemLayout GemmSmemLayout::of(const FusedGemm& gemm, const GemmTiling& tilin
   return layout;
 }
 
-// The 32-row runs of a tile's two warpgroups must be adjacent in the weight, unless the second is past its
-// end.
-bool HopperGemm::supports_epilogue(const Epilogue& epilogue) {
-  constexpr int32_t run = GemmSmemLayout::warpgroup_pairs;
-  return epilogue.span == run || epilogue.span % (epilogue.outputs == 2 * epilogue.span ? run : 2 * run) == 0;
-}
-
-bool HopperGemm::fits_gemv(const FusedGemm& gemm) {
-  return gemm.width * (gemm.is_scaled() ? 2 : 1) <= max_gemv_k;
-}
-
 void HopperGemm::prepare(FusedGemm gemm, GemmTiling tiling) const {
   check_cuda(cudaFuncSetAttribute(reinterpret_cast<const void*>(kernel_for(gemm, tiling)),
                                   cudaFuncAttributeMaxDynamicSharedMemorySize, context_.shared_bytes),
@@ -113,30 +101,30 @@ void HopperGemm::prepare(FusedGemm gemm, GemmTiling tiling) const {
 // Picks the first later weight that is too large for the stages of all SMs. A smaller one gains nothing,
 // since its own blocks load all of it during their PDL wait. Only one strip in four is prefetched, so that
 // the later GEMM keeps the memory busy while it reads those strips from L2.
-WeightPrefetch HopperGemm::plan_weight_prefetch(std::span<const Operand> later_weights,
+WeightPrefetch HopperGemm::plan_weight_prefetch(std::span<const MatrixView> later_weights,
                                                 int32_t blocks) const {
   constexpr int32_t box_bytes = WeightPrefetch::box_rows * WeightPrefetch::box_columns * sizeof(uint16_t);
   constexpr int32_t bytes_a_cycle = 1600;  // about the memory's bandwidth, shared by all blocks
-  const auto weight = std::ranges::find_if(later_weights, [&](const Operand& later) {
-    return later.rows.factor * later.columns * size_of(later.dtype) >
+  const auto weight = std::ranges::find_if(later_weights, [&](const MatrixView& later) {
+    return later.rows * later.columns * size_of(later.dtype) >
            int64_t{context_.multiprocessors} * context_.shared_bytes;
   });
   if (weight == later_weights.end()) return {};
   const auto skipped = static_cast<int32_t>(weight - later_weights.begin());
   return {.weight =
               map_rows(encoder_, {weight->data, TensorMapEncoder::columns_of(weight->stride, weight->dtype)},
-                       weight->rows.factor, TensorMapEncoder::columns_of(weight->columns, weight->dtype),
+                       weight->rows, TensorMapEncoder::columns_of(weight->columns, weight->dtype),
                        WeightPrefetch::box_rows),
           .boxes = skipped == 0 ? 32 : 6,  // together about what L2 retains
           .pause = blocks * box_bytes / bytes_a_cycle,
-          .row_boxes = static_cast<int32_t>(ceil_div(weight->rows.factor, WeightPrefetch::box_rows)),
+          .row_boxes = static_cast<int32_t>(ceil_div(weight->rows, WeightPrefetch::box_rows)),
           // GEMMs that prefetch the same weight take different strips.
           .first_column = skipped * WeightPrefetch::box_columns,
           .pitch = 4 * WeightPrefetch::box_columns,
           .width = static_cast<int32_t>(TensorMapEncoder::columns_of(weight->columns, weight->dtype))};
 }
 
-void HopperGemm::launch(FusedGemm gemm, GemmTiling tiling, std::span<const Operand> later_weights) const {
+void HopperGemm::launch(FusedGemm gemm, GemmTiling tiling, std::span<const MatrixView> later_weights) const {
   if (gemm.epilogue.needs_pairs()) tiling.halved = false;
   // A halved tile has only the first outputs of its pairs. This span puts every second output out of bounds.
   if (tiling.halved)

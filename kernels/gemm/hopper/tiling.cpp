@@ -99,4 +99,11 @@ std::vector<int32_t> promising_tilings(GemmSize size, int32_t multiprocessors, s
   return indices;
 }
 
+// The 32-row runs of a tile's two warpgroups must be adjacent in the weight, unless the second is past its
+// end.
+bool can_pair_outputs(int64_t outputs, int64_t span) {
+  constexpr int32_t run = GemmTiling::warpgroup_outputs / 2;
+  return span == run || span % (outputs == 2 * span ? run : 2 * run) == 0;
+}
+
 }  // namespace infer_dist

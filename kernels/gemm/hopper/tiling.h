@@ -47,4 +47,10 @@ GemmTiling blockwise_tiling(GemmSize size, int32_t multiprocessors, bool may_spl
 // The `count` indices into large_tilings() that waste the least of the GPU on this GEMM, best first.
 std::vector<int32_t> promising_tilings(GemmSize size, int32_t multiprocessors, size_t count);
 
+// A GEMV keeps its one row of x in shared memory, which has room for this many elements.
+constexpr int32_t max_gemv_k = 32768;
+
+// Whether a tile can hold both outputs of each pair, if those lie `span` columns apart (see Epilogue).
+bool can_pair_outputs(int64_t outputs, int64_t span);
+
 }  // namespace infer_dist

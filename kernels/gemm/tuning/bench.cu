@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "core/program/memory.h"
 #include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/cuda/release.h"

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <memory>
 
+#include "core/ops/moe.h"
 #include "kernels/cuda/launch.h"
 #include "kernels/cuda/release.h"
 #include "kernels/cuda/tensor_map.h"
@@ -14,8 +16,9 @@ namespace {
 constexpr int32_t tile_warpgroups = 2;
 constexpr int32_t tile_queue_bytes = GroupedArguments::tile_queue_stages * 16;
 
-// Its axes are the column, the output and the expert, so that a tile has zeros past its expert's outputs.
-CUtensorMap map_experts(const Operand& weight, cuuint64_t outputs, cuuint64_t experts) {
+// A TMA map whose axes are the column, the output and the expert, so that a tile reads zeros past its
+// expert's outputs.
+CUtensorMap map_experts(const MatrixView& weight, cuuint64_t outputs, cuuint64_t experts) {
   const cuuint64_t row_bytes = weight.stride * size_of(weight.dtype);
   return TensorMapEncoder().map(
       weight.data,
@@ -26,37 +29,33 @@ CUtensorMap map_experts(const Operand& weight, cuuint64_t outputs, cuuint64_t ex
       std::array<cuuint32_t, 4>{TensorMapEncoder::box_columns, GemmSmemLayout::warpgroup_pairs, 1, 1});
 }
 
-// Without what depends on the tiling.
-GroupedArguments describe_experts(const Binding& binding) {
-  const op::ExpertLinear& linear = *expert_product(binding.op);
-  const std::vector<Operand>& in = binding.inputs;
-  const Operand& y = binding.outputs[0];
-  const bool scaled = std::holds_alternative<op::ScaledExpertLinear>(binding.op);
-  const size_t weight = scaled ? 4 : 3;
-  const size_t up = in.size() - (scaled ? 2 : 1);
-  const auto outputs = static_cast<int32_t>(linear.outputs);
+// The arguments that depend on neither the tile's height nor the launch's row count.
+GroupedArguments describe_experts(const Args<op::ExpertLinear>& args) {
+  const auto& in = args.in;
+  const MatrixView& y = args.out.y;
+  const auto outputs = static_cast<int32_t>(args.op.outputs);
 
   GroupedArguments arguments{};
-  arguments.experts = static_cast<int32_t>(in[2].columns);
+  arguments.experts = static_cast<int32_t>(in.ends.columns);
   arguments.expert_outputs = outputs;
-  arguments.routes = in[1].as<int32_t>();
-  arguments.ends = in[2].as<int32_t>();
-  arguments.routes_per_row = static_cast<int32_t>(in[1].rows.factor / in[0].rows.factor);
-  arguments.weight = map_experts(in[weight], outputs, arguments.experts);
-  arguments.up = map_experts(in[up], outputs, arguments.experts);
+  arguments.routes = in.routes.as<int32_t>();
+  arguments.ends = in.ends.as<int32_t>();
+  arguments.weight = map_experts(in.weight, outputs, arguments.experts);
+  arguments.up = map_experts(in.up ? in.up : in.weight, outputs, arguments.experts);
   FusedGemm& gemm = arguments.gemm;
   gemm = {.dtype = y.dtype,
-          .width = static_cast<int32_t>(TensorMapEncoder::columns_of(in[0].columns, in[0].dtype)),
-          .x = {in[0].data, TensorMapEncoder::columns_of(in[0].stride, in[0].dtype)},
-          .epilogue = {.outputs = outputs, .y = {y.data, y.stride}, .function = linear.activation.function}};
-  if (up != weight) {
+          .width = static_cast<int32_t>(TensorMapEncoder::columns_of(in.x.columns, in.x.dtype)),
+          .x = {.stride = TensorMapEncoder::columns_of(in.x.stride, in.x.dtype)},
+          .epilogue = {.outputs = outputs, .y = {y.data, y.stride}, .function = args.op.function}};
+  if (in.up) {
     gemm.epilogue.kind = Epilogue::Kind::gated;
     gemm.epilogue.outputs = 2 * outputs;
     gemm.epilogue.span = outputs;
   }
-  if (scaled) {
-    gemm.scales = {in[weight + 1].as<float>(), in[3].as<float>(), static_cast<int32_t>(in[3].columns)};
-    arguments.up_scales = in[up + 1].as<float>();
+  if (in.x_scales) {
+    gemm.scales = {in.weight_scales.as<float>(), in.x_scales.as<float>(),
+                   static_cast<int32_t>(in.x_scales.columns)};
+    arguments.up_scales = (in.up ? in.up_scales : in.weight_scales).as<float>();
   }
   arguments.weight_units = static_cast<int32_t>(
       ceil_div(gemm.epilogue.pairs(), GemmSmemLayout::warpgroup_pairs * tile_warpgroups));
@@ -73,7 +72,9 @@ std::shared_ptr<TileCounter> make_tile_counter(const CudaContext& context) {
   return tile_counter;
 }
 
-Kernel bind_height(GroupedArguments arguments, bool few, const Operand& routes, const CudaContext& context) {
+// With `few`, tiles have few rows, for steps in which each expert gets few routes.
+Kernel bind_height(GroupedArguments arguments, bool few, const Operand& x, Dim routes,
+                   const CudaContext& context) {
   const FusedGemm& gemm = arguments.gemm;
   arguments.tiling = {tile_warpgroups,
                       few ? GroupedArguments::few_rows : GroupedArguments::many_rows(gemm.scaling())};
@@ -90,26 +91,31 @@ Kernel bind_height(GroupedArguments arguments, bool few, const Operand& routes, 
   return [=](const Launch& launch) {
     constexpr int threads = (tile_warpgroups + 1) * 128;
     const int64_t blocks =
-        std::min<int64_t>(launch.rows(routes) * arguments.weight_units, context.multiprocessors);
-    launch_kernel(context, kernel, {dim3(blocks), threads, arguments.layout.bytes + tile_queue_bytes},
-                  arguments);
+        std::min<int64_t>(launch.sizes.of(routes) * arguments.weight_units, context.multiprocessors);
+    GroupedArguments own = arguments;
+    own.gemm.x.data = launch.address(x);
+    launch_kernel(context, kernel, {dim3(blocks), threads, arguments.layout.bytes + tile_queue_bytes}, own);
   };
 }
 
 }  // namespace
 
-Kernel bind_hopper_grouped_gemm(const Binding& binding, const CudaContext& context) {
-  if (!context.is_hopper || context.options.portable_linears || binding.outputs[0].dtype == DType::float32)
+Kernel bind_hopper_grouped_gemm(const Binding& node, const CudaContext& context) {
+  const Args<op::ExpertLinear> args = node.args<op::ExpertLinear>({});
+  if (!context.is_hopper || context.options.portable_linears || args.out.y.dtype == DType::float32 ||
+      args.in.ends.columns == 0)
     return {};
+  const auto in = node.in<op::ExpertLinear>();
+  const Dim routes = in.routes.rows();
   const std::shared_ptr<TileCounter> tile_counter = make_tile_counter(context);
-  GroupedArguments arguments = describe_experts(binding);
+  GroupedArguments arguments = describe_experts(args);
+  arguments.routes_per_row = static_cast<int32_t>(routes.factor / in.x.rows().factor);
   arguments.tile_counter = tile_counter.get();
-  const Operand routes = binding.inputs[1];
-  // Up to there, most experts' routes fit one low tile.
-  const int64_t few_routes = int64_t{expert_product(binding.op)->experts} * GroupedArguments::few_rows / 2;
-  return [tile_counter, routes, few_routes, low = bind_height(arguments, true, routes, context),
-          tall = bind_height(arguments, false, routes, context)](const Launch& launch) {
-    (launch.rows(routes) <= few_routes ? low : tall)(launch);
+  // Up to this many routes in all, most experts' routes fit in one low tile.
+  const int64_t few_routes = int64_t{args.op.experts} * GroupedArguments::few_rows / 2;
+  return [tile_counter, routes, few_routes, low = bind_height(arguments, true, in.x, routes, context),
+          tall = bind_height(arguments, false, in.x, routes, context)](const Launch& launch) {
+    (launch.sizes.of(routes) <= few_routes ? low : tall)(launch);
   };
 }
 

@@ -11,8 +11,7 @@ TEST(KeepLogitRows, OnlyWhatFollowsTheLastAttentionLosesRows) {
   std::vector<std::string> narrowed;
   for (const NodeId id : graph.live_nodes()) {
     const Node& node = graph.node(id);
-    if (std::holds_alternative<op::Linear>(node.op) &&
-        graph.value(node.outputs[0]).type.rows.extent == Extent::logit_rows)
+    if (node.op.is<op::Linear>() && graph.value(node.outputs[0]).type.rows() == symbol::logit_rows)
       narrowed.push_back(node.name);
   }
   EXPECT_THAT(narrowed, testing::ElementsAre("layers.1.self_attn.o_proj", "layers.1.mlp.gate_proj",

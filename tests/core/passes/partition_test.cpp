@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "core/ops/attention.h"
+#include "core/ops/collectives.h"
+#include "core/ops/rope.h"
 #include "core/passes/fuse.h"
 #include "core/passes/sort.h"
 #include "tests/core/small_graphs.h"
@@ -74,10 +77,9 @@ TEST(Partition, GatheringGivesEachLinearLayerTheWidthOfOneRankAndAddsNoFloats) {
     std::vector<int64_t> all;
     for (const NodeId id : sort_nodes(graph)) {
       const Node& node = graph.node(id);
-      if (std::holds_alternative<op::Linear>(node.op))
-        all.push_back(graph.value(node.inputs[0]).type.columns);
-      if (const auto* sum = std::get_if<op::AllReduce>(&node.op)) {
-        EXPECT_TRUE(sum->disjoint) << node.name;
+      if (node.op.is<op::Linear>()) all.push_back(graph.value(node.inputs[0]).type.columns());
+      if (const auto sum = node.match<op::AllReduce>()) {
+        EXPECT_TRUE(sum->op.disjoint) << node.name;
       }
     }
     return all;
@@ -97,43 +99,54 @@ TEST(Partition, GatheringGivesEachLinearLayerTheWidthOfOneRankAndAddsNoFloats) {
 
 TEST(Partition, AParallelBlockHasOneAllReduce) {
   Graph whole;
-  const ValueId x = whole.add_state("x", {DType::float32, {Extent::tokens}, 16});
+  const ValueId x = add_tokens(whole, "x", 16);
   const auto branch = [&](const std::string& name) {
     const ValueId up = whole.add_weight(name + ".up", {DType::float32, 32, 16}, Axis{});
     return whole.apply(name, op::Linear{},
                        {whole.apply(name, op::Linear{}, {x, up}), add_matrix(whole, name + ".down", 16, 32)});
   };
   const ValueId branches = whole.apply("branches", op::Add{}, {branch("attention"), branch("mlp")});
-  whole.set_result(whole.apply("residual", op::Add{}, {x, branches}));
+  whole.set_outputs({{"y", whole.apply("residual", op::Add{}, {x, branches})}});
   EXPECT_EQ(count_ops(partition(whole, {"tensor", 1, 2}))["all_reduce"], 1);
 }
 
 TEST(Partition, ANormAcrossHeadsSeesTheWholeRowAndEachRankKeepsItsHeads) {
   Graph whole;
-  const ValueId x = whole.add_state("x", {DType::float32, {Extent::tokens}, 16});
+  const ValueId x = add_tokens(whole, "x", 16);
   const ValueId k =
       whole.apply("k", op::Linear{}, {x, whole.add_weight("w", {DType::float32, 12, 16}, Axis{})});
   const ValueId normed = whole.apply("norm", op::Norm{}, {k, add_matrix(whole, "gain", 1, 12)});
   const Axis kv_heads{Axis::Kind::kv_heads, 4, 2, 6};
   const ValueId heads = whole.apply("heads", op::Reshard{kv_heads}, {normed});
-  const ValueId rows = whole.add_state("rows", {DType::int32, {Extent::tokens}, 1});
-  const ValueId cache = whole.add_state("cache", {DType::float32, {Extent::pages}, 12});
-  whole.add_node("append", op::AppendKv{6, 1}, {heads, heads, rows, cache, cache});
-  const AttentionShape shape{.query_heads = 4, .kv_heads = 2, .head_size = 6, .group = 2, .page_size = 1};
-  const ValueId q = whole.apply("q", op::Reshard{{Axis::Kind::query_heads, 4, 2, 6}},
-                                {whole.add_state("q", {DType::float32, {Extent::tokens}, 24})});
+  const ValueId q =
+      whole.apply("q", op::Reshard{{Axis::Kind::query_heads, 4, 2, 6}}, {add_tokens(whole, "q", 24)});
+  const op::Attention attention{
+      {.query_heads = 4, .kv_heads = 2, .head_size = 6, .group = 2, .page_size = 1}};
+  const ValueId cache = whole.add_state("cache", attention.cache_type(DType::float32));
+  const auto caches =
+      whole.add("append", op::AppendKv{6, 1},
+                {heads, heads, whole.add_input("rows", integer_per(symbol::tokens)), cache, cache});
   const ValueId attended =
-      whole.apply("attention", op::Attention{shape},
-                  {q, heads + 3, heads + 4, whole.add_state("table", {DType::int32, {Extent::slots}, 1}),
-                   whole.add_state("lengths", {DType::int32, {Extent::sequences}, 1})});
-  whole.set_result(whole.apply("out", op::Linear{}, {attended, add_matrix(whole, "o", 16, 24)}));
+      whole.apply("attention", attention,
+                  {q, caches.k_cache, caches.v_cache, whole.add_state("table", integer_per(symbol::slots)),
+                   whole.add_input("lengths", integer_per(symbol::sequences))});
+  whole.set_outputs({{"y", whole.apply("out", op::Linear{}, {attended, add_matrix(whole, "o", 16, 24)})}});
   for (int32_t rank = 0; rank < 4; ++rank) {
     const Graph part = partition(whole, {"tensor", rank, 4});
-    for (const NodeId id : part.live_nodes()) {
-      const Node& node = part.node(id);
-      if (node.name != "heads") continue;
-      EXPECT_EQ(part.value(node.inputs[0]).type.columns, 12);
-      EXPECT_EQ(std::get<op::Columns>(node.op).range, (Range{rank / 2 * 6, rank / 2 * 6 + 6}));
+    const std::vector<NodeId> live = part.live_nodes();
+    const auto found = std::ranges::find(live, "heads", [&](NodeId id) { return part.node(id).name; });
+    ASSERT_NE(found, live.end());
+    const NodeOf<op::Slice> own = part.node(*found).match<op::Slice>().value();
+    EXPECT_EQ(own.op.range, (Range{rank / 2 * 6, rank / 2 * 6 + 6}));
+    EXPECT_EQ(part.type(part.match_producer<op::Norm>(own.in.x).value().in.x), token_rows(12));
+  }
+}
+
+TEST(Partition, TheResidualStreamIsWholeOnceItHasBeenReduced) {
+  const Graph part = partition(small_llama(), {"tensor", 1, 2});
+  for (const NodeId id : part.live_nodes()) {
+    if (const auto add = part.node(id).match<op::Add>()) {
+      EXPECT_TRUE(part.match_producer<op::AllReduce>(add->in.b)) << add->name;
     }
   }
 }
@@ -142,14 +155,12 @@ TEST(Partition, ANormAcrossHeadsSeesTheWholeRowAndEachRankKeepsItsHeads) {
 std::string schedule_of(const Graph& graph) {
   const std::vector<NodeId> order = sort_nodes(graph);
   // Workspaces differ between ranks, as their shards do.
-  const MemoryPlan plan =
-      plan_memory(graph, order, {{40, 4, 8}, 4, 16},
-                  [](const Op&, std::span<const MatrixType> in) { return in[0].columns * 99; });
+  const MemoryPlan plan = plan_memory(graph, order, small_bounds({40, 4, 8}), TestTarget(99));
   std::string text = fmt::format("{} bytes", plan.bytes(Arena::collectives));
   for (const NodeId id : order) {
     const Node& node = graph.node(id);
-    text += fmt::format("\n{} {} {}", id, node.name, name_of(node.op));
-    if (!is_collective(node.op)) continue;
+    text += fmt::format("\n{} {} {}", id, node.name, node.op.name());
+    if (!node.op.is_collective()) continue;
     for (const ValueId value : {graph.owner(node.inputs[0]), node.outputs[0]}) {
       EXPECT_EQ(plan.values[value].arena, Arena::collectives);
       text += fmt::format(" {}+{}", plan.values[value].offset, plan.values[value].bytes);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <set>
 
+#include "core/ops/collectives.h"
 #include "core/passes/sort.h"
 #include "core/program/memory.h"
 #include "tests/core/small_graphs.h"
@@ -11,28 +12,28 @@
 namespace infer_dist {
 namespace {
 
-constexpr Capacity ten_tokens{{10, 2, 4}, 3, 5};
+Sizes ten_tokens() { return small_bounds({10, 2, 4}); }
 
 // Linears, views, views of views, sums and collectives, each reading any earlier value.
 Graph random_graph(Dice& dice) {
   Graph graph;
-  std::vector<ValueId> values = {graph.add_state("x", {DType::float32, {Extent::tokens}, 32})};
+  std::vector<ValueId> values = {graph.add_state("x", token_rows(32))};
   const auto resize = [&](ValueId x, int64_t width) {
     return graph.apply("linear", op::Linear{},
-                       {x, add_matrix(graph, "w", width, graph.value(x).type.columns)});
+                       {x, add_matrix(graph, "w", width, graph.value(x).type.columns())});
   };
   for (int i = 0; i < 25; ++i) {
     const ValueId last = values.back();
-    const int64_t width = graph.value(last).type.columns;
+    const int64_t width = graph.value(last).type.columns();
     const ValueId earlier = values[dice.between(0, i)];
     switch (dice.between(0, 3)) {
       case 0: values.push_back(resize(last, dice.between(1, 90))); break;
-      case 1: values.push_back(graph.apply("view", op::Columns{{width / 3, width}}, {last})); break;
+      case 1: values.push_back(graph.apply("view", op::Slice::columns({width / 3, width}), {last})); break;
       case 2: values.push_back(graph.apply("sum", op::AllReduce{"g"}, {resize(last, width)})); break;
       default: values.push_back(graph.apply("add", op::Add{}, {last, resize(earlier, width)}));
     }
   }
-  graph.set_result(values.back());
+  graph.set_outputs({{"y", values.back()}});
   return graph;
 }
 
@@ -40,11 +41,11 @@ Graph random_graph(Dice& dice) {
 std::vector<Allocation> live_allocations(const Graph& graph, std::span<const NodeId> order,
                                          const MemoryPlan& plan, size_t position) {
   std::set<ValueId> written;
-  std::set<ValueId> needed = {graph.owner(graph.result())};
+  std::set<ValueId> needed = {graph.owner(graph.outputs()[0].value)};
   for (size_t i = 0; i < order.size(); ++i) {
     const Node& node = graph.node(order[i]);
     for (const ValueId input : node.inputs) {
-      const bool lasting = graph.value(input).producer == no_id;
+      const bool lasting = input != no_value && graph.value(input).producer == no_node;
       if (lasting) written.insert(input);
       if (lasting || i >= position) needed.insert(graph.owner(input));
     }
@@ -54,9 +55,7 @@ std::vector<Allocation> live_allocations(const Graph& graph, std::span<const Nod
   std::vector<Allocation> live = {plan.workspaces[order[position]]};
   for (const ValueId id : needed) {
     if (!written.contains(id)) continue;
-    const MatrixType& type = graph.value(id).type;
-    EXPECT_GE(plan.values[id].bytes,
-              (type.rows.extent == Extent::tokens ? 10 : type.rows.factor) * type.columns * 4);
+    EXPECT_GE(plan.values[id].bytes, graph.type(id).elements(ten_tokens()) * 4);
     live.push_back(plan.values[id]);
   }
   return live;
@@ -68,12 +67,10 @@ TEST(PlanMemory, NothingLiveOverlaps) {
     Dice dice(seed);
     const Graph graph = random_graph(dice);
     const std::vector<NodeId> order = sort_nodes(graph);
-    const MemoryPlan plan =
-        plan_memory(graph, order, ten_tokens,
-                    [](const Op&, std::span<const MatrixType> in) { return in[0].columns * 37; });
+    const MemoryPlan plan = plan_memory(graph, order, ten_tokens(), TestTarget(37));
     for (size_t position = 0; position < order.size(); ++position) {
       std::vector<Allocation> live = live_allocations(graph, order, plan, position);
-      ASSERT_GE(live[0].bytes, graph.value(graph.node(order[position]).inputs[0]).type.columns * 37);
+      ASSERT_GE(live[0].bytes, graph.value(graph.node(order[position]).inputs[0]).type.columns() * 37);
       std::ranges::sort(live, {}, &Allocation::offset);
       std::map<Arena, int64_t> ends;
       for (const Allocation& allocation : live) {
@@ -88,11 +85,11 @@ TEST(PlanMemory, NothingLiveOverlaps) {
 
 TEST(PlanMemory, ARowOfNodesNeedsRoomForTwoValues) {
   Graph graph;
-  ValueId x = graph.add_state("x", {DType::float32, {Extent::tokens}, 64});
+  ValueId x = add_tokens(graph, "x", 64);
   for (int i = 0; i < 20; ++i) x = graph.apply("link", op::Activation{}, {x});
-  graph.set_result(x);
+  graph.set_outputs({{"y", x}});
   add_matrix(graph, "unused", 8, 8);
-  const MemoryPlan plan = plan_memory(graph, sort_nodes(graph), ten_tokens, no_workspace);
+  const MemoryPlan plan = plan_memory(graph, sort_nodes(graph), ten_tokens(), TestTarget());
   EXPECT_EQ(plan.bytes(Arena::activations), 2 * 10 * 64 * 4);
   EXPECT_EQ(plan.bytes(Arena::weights), 0);
 }
@@ -100,9 +97,10 @@ TEST(PlanMemory, ARowOfNodesNeedsRoomForTwoValues) {
 TEST(PlanMemory, ACacheMayExceedFourGibibytes) {
   const Graph graph = small_llama();
   const int64_t pages = int64_t{1} << 24;
-  const MemoryPlan plan = plan_memory(graph, sort_nodes(graph), {{10, 2, 4}, 3, pages}, no_workspace);
-  // K and V of two layers, for 16 tokens of three heads of 8 floats.
-  EXPECT_EQ(plan.bytes(Arena::cache), pages * 2 * 2 * 16 * 3 * 8 * 4);
+  const MemoryPlan plan =
+      plan_memory(graph, sort_nodes(graph), small_bounds({10, 2, 4}, pages), TestTarget());
+  // K and V of two layers, for 16 tokens of three heads of 8 floats. The slots and the page table follow.
+  EXPECT_EQ(plan.bytes(Arena::state), pages * 2 * 2 * 16 * 3 * 8 * 4 + 2 * Memory::alignment);
 }
 
 }  // namespace

@@ -205,7 +205,9 @@ def test_one_token_reads_only_its_own_experts():
 def test_one_rank_of_gemma2_still_caps_its_logits():
     sizes = ["--input-len", 4, "--output-len", 2, "--num-prompts", 1, "--one-rank-of", 3]
     run("bench", "--model", MODELS / "gemma2", "--device", "cpu", *sizes, "--dump-graph", "graph.txt")
-    assert re.search(r"(%\d+) \S+ \S+ = soft_cap.*\n.* = process_logits\(\1\)", Path("graph.txt").read_text())
+    assert re.search(
+        r"(%\d+) \S+ \S+ = soft_cap.*\nsection.*\n.* = process_logits\(\1,", Path("graph.txt").read_text()
+    )
 
 
 # transformers' counts of parameters, for its default configs and for BLOOM-176B.

@@ -121,7 +121,7 @@ TEST(Executor, RefusesCallsOutOfTurnAndStepsOutOfBounds) {
   Step held = step;
   held.logits_processing.reset();
   executor.submit(held);
-  EXPECT_THAT([&] { executor.process_logits({.rows = {{}, {}}}); }, throws_naming("cannot process_logits"));
+  EXPECT_THAT([&] { executor.process_logits({.rows = {{}, {}}}); }, throws_naming("has 2 rows, and its step 1"));
   EXPECT_THAT([&] { executor.submit(step); }, throws_naming("out of turn"));
   executor.process_logits({});
   EXPECT_THAT([&] { executor.submit(step); }, throws_naming("out of turn"));

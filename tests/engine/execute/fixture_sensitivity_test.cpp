@@ -3,6 +3,8 @@
 #include <nlohmann/json.hpp>
 
 #include "core/base/file.h"
+#include "core/ops/attention.h"
+#include "core/ops/moe.h"
 #include "models/blocks/builder.h"
 #include "tests/engine/engine_rig.h"
 
@@ -232,9 +234,9 @@ TEST_F(FixtureShows, Experts) {
     shows_config(fmt::format(R"({{"num_experts_per_tok": {}}})",
                              config().at("num_experts_per_tok").get<int32_t>() - 1));
     shows_nodes(".route", [](Graph& graph, NodeId id) {
-      auto route = std::get<op::Route>(graph.node(id).op);
-      route.among_chosen = !route.among_chosen;
-      graph.replace_op(id, route);
+      NodeOf<op::Route> route = graph.node(id).match<op::Route>().value();
+      route.op.among_chosen = !route.op.among_chosen;
+      graph.update_node(id, route.op, route.in);
     });
   }
   shows_swapped("w1.weight", "w3.weight");
@@ -246,7 +248,7 @@ TEST_F(FixtureShows, Bloom) {
   shows_without("word_embeddings_layernorm");
   const auto shows_slopes = [&](const std::function<void(std::vector<float>&)>& edit) {
     shows_nodes(".attention", [&](Graph& graph, NodeId id) {
-      const ValueId slopes = graph.node(id).inputs.back();
+      const ValueId slopes = graph.node(id).match<op::Attention>().value().in.alibi_slopes;
       std::vector<float> wrong = graph.value(slopes).constant;
       edit(wrong);
       graph.replace_uses(slopes, graph.add_constant("wrong slopes", wrong));

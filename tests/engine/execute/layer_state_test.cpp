@@ -1,5 +1,6 @@
 #include "tests/engine/hand_made_model.h"
 #include "tests/support/errors.h"
+#include "tests/support/test_target.h"
 
 // Models whose layers declare different state, against HandMadeModel's own forward pass.
 
@@ -45,7 +46,8 @@ TEST_P(LayerStateTest, ALayerReadsAnEarlierLayersKeysAndValues) {
 INFER_DIST_TEST_ON(LayerStateTest, engine_cases());
 
 int64_t bytes_of_a_page(const ModelSpec& spec, Stage stage = {}) {
-  RankPlan plan(spec, nullptr, {}, {}, [](const auto&...) { return 0; }, stage);
+  const TestTarget target;
+  RankPlan plan(spec, nullptr, {}, {}, target, stage);
   plan.set_pages(64);
   return plan.cache_bytes() / 64;
 }

@@ -3,6 +3,7 @@
 #include "tests/engine/hand_made_model.h"
 #include "tests/support/errors.h"
 #include "tests/support/random.h"
+#include "tests/support/test_target.h"
 
 namespace infer_dist {
 namespace {
@@ -71,7 +72,7 @@ TEST(Layout, TheHeadCountsAsLayersOfTheLastStage) {
   // Llama 3 8B, whose head is as large as 2.4 layers.
   const ModelSpec spec = read_model_spec(
       R"({"model_type": "llama", "vocab_size": 128256, "intermediate_size": 14336, "num_key_value_heads": 8})");
-  const WorkspaceBytes none = [](const auto&...) { return 0; };
+  const TestTarget none;
   const auto layers_in = [&](Stage stage) { return RankPlan(spec, nullptr, {}, {}, none, stage).layers(); };
   EXPECT_EQ(layers_in({1, 2}), (Range{17, 32}));
   EXPECT_EQ(layers_in({3, 4}), (Range{26, 32}));

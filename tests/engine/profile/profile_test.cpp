@@ -1,6 +1,7 @@
 #include <random>
 
 #include <gtest/gtest.h>
+#include "core/ops/attention.h"
 #include "core/passes/isolate.h"
 #include "core/passes/partition.h"
 #include "engine/profile/step_cost.h"
@@ -16,7 +17,7 @@ TEST(IsolatedRank, KeepsItsLinearLayersAndHasNoCollective) {
     const int linears = count_ops(graph).at("linear");
     EXPECT_EQ(isolate_first_rank(graph, 211), std::min<int64_t>(211, round_up(ceil_div(211, ranks), 8)));
     EXPECT_EQ(count_ops(graph).at("linear"), linears);
-    for (const NodeId id : graph.live_nodes()) EXPECT_FALSE(is_collective(graph.node(id).op));
+    for (const NodeId id : graph.live_nodes()) EXPECT_FALSE(graph.node(id).op.is_collective());
   }
 }
 
@@ -27,10 +28,10 @@ TEST(StepCost, OfAttentionEqualsACountOfTheUnmaskedScores) {
     const int32_t window = below(12);
     Graph graph = small_llama();
     NodeId attention = 0;
-    while (!std::holds_alternative<op::Attention>(graph.node(attention).op)) ++attention;
-    Node node = graph.node(attention);
-    std::get<op::Attention>(node.op).shape.window = window;
-    attention = graph.value(graph.apply("windowed", node.op, node.inputs)).producer;
+    while (!graph.node(attention).op.is<op::Attention>()) ++attention;
+    NodeOf<op::Attention> node = graph.node(attention).match<op::Attention>().value();
+    node.op.shape.window = window;
+    graph.update_node(attention, node.op, node.in);
 
     Step step;
     int64_t scores = 0;

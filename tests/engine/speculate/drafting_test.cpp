@@ -6,6 +6,7 @@
 #include "tests/engine/hand_made_model.h"
 #include "tests/engine/speculate/simulated_drafter.h"
 #include "tests/support/errors.h"
+#include "tests/support/test_target.h"
 
 namespace infer_dist {
 namespace {
@@ -121,7 +122,7 @@ TEST_F(BackingOff, SequencesThatTheDrafterCannotRememberGetNone) {
 
 TEST(DraftPlan, TakesAnEighthOfWhatIsLeftOrSaysWhyNot) {
   const TestModel model = HandMadeModel(4, 2, {0, 0}).model();
-  const WorkspaceBytes none = [](const auto&...) { return int64_t{0}; };
+  const TestTarget none;
   const RankPlan verifier(model.spec, nullptr, {}, {tensor_group, 0, 1}, none, {});
   const int64_t both = 2 * (verifier.weight_bytes() + verifier.activation_bytes());
   constexpr int64_t left = 8 << 20;

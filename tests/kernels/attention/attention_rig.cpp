@@ -29,8 +29,7 @@ Bucket bucket_for(const std::vector<Piece>& pieces, int32_t padding) {
 AttentionRig::AttentionRig(Rig& rig, Random& random, AttentionSetup setup)
     : rig_(rig),
       setup_(std::move(setup)),
-      attention_{setup_.shape, 1 / std::sqrt(static_cast<float>(setup_.shape.head_size)),
-                 HostStep::plan_index, setup_.soft_cap},
+      attention_{setup_.shape, 1 / std::sqrt(static_cast<float>(setup_.shape.head_size)), setup_.soft_cap},
       replays_(setup_.buckets.size()) {
   const AttentionShape& shape = setup_.shape;
   constexpr float shared_key_element =
@@ -61,15 +60,14 @@ AttentionRig::AttentionRig(Rig& rig, Random& random, AttentionSetup setup)
 
   caches_ = rig.caches(shape, page_count, setup_.beyond_32_bits);
   const int64_t table_width = ceil_div(std::ranges::max(setup_.lengths), shape.page_size) + 1;
-  table_ = rig.blank({DType::int32, per_slot, table_width}, std::ssize(slots));
-  lengths_ = rig.blank({DType::int32, per_sequence, 1},
+  table_ = rig.blank(matrix_type(DType::int32, per_slot, table_width), std::ssize(slots));
+  lengths_ = rig.blank(integer_per(symbol::sequences),
                        std::ranges::max(setup_.buckets, {}, &Bucket::sequences).sequences);
-  wide_q_ = rig.blank({rig.dtype(), per_token, query_pool_.columns + 8},
+  wide_q_ = rig.blank(matrix_type(rig.dtype(), per_token, query_pool_.columns + 8),
                       std::ranges::max(setup_.buckets, {}, &Bucket::tokens).tokens);
-  Operand q = wide_q_;
-  q.columns = query_pool_.columns;
-  std::vector inputs{q, caches_.k, caches_.v, table_, lengths_};
-  if (setup_.slopes.rows > 0) inputs.push_back(rig.constant(setup_.slopes, DType::float32));
+  op::Attention::Inputs<Operand> inputs{columns_of(wide_q_, 0, query_pool_.columns), caches_.k, caches_.v,
+                                        table_, lengths_};
+  if (setup_.slopes.rows > 0) inputs.alibi_slopes = rig.constant(setup_.slopes, DType::float32);
   bound_ = rig.bind(attention_, inputs, setup_.buckets);
 }
 
@@ -84,14 +82,14 @@ Matrix AttentionRig::queries(const Piece& piece) const {
 
 void AttentionRig::write_state(const std::vector<Piece>& pieces) {
   const AttentionShape& shape = setup_.shape;
-  Matrix k_cache(caches_.pages, caches_.k.columns, unwritten);
+  Matrix k_cache(caches_.pages, caches_.k.columns(), unwritten);
   Matrix v_cache = k_cache;
-  std::vector<int32_t> table((histories_.size() + 1) * table_.columns, unwritten_integer);
+  std::vector<int32_t> table((histories_.size() + 1) * table_.columns(), unwritten_integer);
   for (const Piece& piece : pieces) {
     const History& history = histories_[piece.sequence];
     for (int32_t position = 0; position < piece.start + piece.tokens; ++position) {
       const int32_t page = history.pages[position / shape.page_size];
-      table[history.slot * table_.columns + position / shape.page_size] = caches_.first_page + page;
+      table[history.slot * table_.columns() + position / shape.page_size] = caches_.first_page + page;
       if (shape.window > 0 && position <= piece.start - shape.window)
         continue;  // another may have the page now
       for (int32_t head = 0; head < shape.kv_heads; ++head) {
@@ -118,7 +116,7 @@ HostStep AttentionRig::plan(const std::vector<Piece>& pieces, const Bucket& buck
   }
   const AttentionTiling tiling = rig_.backend().attention_tiling(setup_.shape, rig_.dtype());
   AttentionPlanner planner(attention_spec(setup_.shape, rig_.dtype()), tiling);
-  const AttentionLayout layout = planner.layout(attention_capacity(bucket));
+  const AttentionLayout layout = planner.layout(attention_capacity(sizes_of(bucket)));
   std::vector<AttentionSequence> sequences(step.sequences.size());
   std::ranges::transform(step.sequences, sequences.begin(), attention_sequence);
   // Where the plan leaves these bytes, they lead a kernel that reads them far astray.
@@ -136,7 +134,7 @@ HostStep AttentionRig::plan(const std::vector<Piece>& pieces, const Bucket& buck
 
 Matrix AttentionRig::run(const std::vector<Piece>& pieces, const Bucket& bucket) {
   const HostStep step = plan(pieces, bucket);
-  Matrix q(bucket.tokens, wide_q_.columns, unwritten);
+  Matrix q(bucket.tokens, wide_q_.columns(), unwritten);
   std::vector<int32_t> lengths(bucket.sequences);
   for (size_t index = 0; index < pieces.size(); ++index) {
     q.paste(queries(pieces[index]), step.sequences[index].first_token, 0);
@@ -145,14 +143,14 @@ Matrix AttentionRig::run(const std::vector<Piece>& pieces, const Bucket& bucket)
   write_state(pieces);
   rig_.write(wide_q_, q);
   rig_.write(lengths_, lengths);
-  rig_.write(bound_.outputs[0], Matrix(bucket.tokens, query_pool_.columns, unwritten));
+  rig_.write(bound_->outputs[0], Matrix(bucket.tokens, query_pool_.columns, unwritten));
 
-  const Launch launch = rig_.stage(step, bucket);
+  const StagedLaunch launch = rig_.stage(step, bucket);
   auto& replay = replays_.at(std::ranges::find(setup_.buckets, bucket) - setup_.buckets.begin());
-  if (!replay) replay = rig_.backend().capture([this, launch] { bound_.kernel(launch); });
+  if (!replay) replay = rig_.backend().capture([this, launch] { bound_->kernel(launch); });
   replay();
   rig_.finish();
-  return rig_.read(bound_.outputs[0], bucket.tokens);
+  return rig_.read(bound_->outputs[0], bucket.tokens);
 }
 
 std::string AttentionRig::errors(const Matrix& output, const std::vector<Piece>& pieces) const {

@@ -1,5 +1,8 @@
 #pragma once
 
+#include <optional>
+
+#include "core/ops/attention.h"
 #include "tests/kernels/rig.h"
 
 namespace infer_dist {
@@ -62,7 +65,7 @@ class AttentionRig {
   CachePair caches_;
   Operand table_;
   Operand lengths_;
-  BoundOp bound_;
+  std::optional<BoundOp> bound_;
   std::vector<std::function<void()>> replays_;  // by bucket
   int32_t most_splits_ = 0;
 };

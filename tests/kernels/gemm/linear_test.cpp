@@ -5,16 +5,18 @@ namespace {
 
 class LinearKernel : public KernelTest {
  protected:
-  void check(int32_t rows, int32_t outputs, int32_t depth, bool biased, const op::Linear& linear,
+  void check(int32_t rows, int32_t outputs, int32_t depth, bool biased, bool float32_output,
              DType weight_dtype) {
     SCOPED_TRACE(fmt::format("{} rows, {} outputs, depth {}, bias {}, float32 output {}, {} weights", rows,
-                             outputs, depth, biased, linear.float32_output, name_of(weight_dtype)));
+                             outputs, depth, biased, float32_output, name_of(weight_dtype)));
     const Matrix x = noise(rows, depth);
     const Matrix weight = random().matrix(outputs, depth, weight_dtype, 0.1F);
     const Matrix bias = noise(biased ? 1 : 0, outputs);
-    std::vector inputs{rig().view(x), rig().constant(weight, weight_dtype)};
-    if (biased) inputs.push_back(rig().constant(bias, linear.float32_output ? DType::float32 : dtype()));
-    EXPECT_EQ(errors(rig().run(linear, inputs, rows)[0], reference_linear(x, weight, bias)), "");
+    op::Linear::Inputs<Operand> inputs{rig().view(x), rig().constant(weight, weight_dtype)};
+    if (biased) inputs.bias = rig().constant(bias, float32_output ? DType::float32 : dtype());
+    EXPECT_EQ(errors(rig().run(op::Linear{float32_output ? DType::float32 : dtype()}, inputs, rows)[0],
+                     reference_linear(x, weight, bias)),
+              "");
   }
 
   void check_shapes(std::initializer_list<int32_t> row_counts) {
@@ -22,7 +24,7 @@ class LinearKernel : public KernelTest {
     for (const int32_t rows : row_counts) {
       for (const auto& [outputs, depth] : {std::pair(3, 5), {101, 64}, {50, 1571}}) {
         ++turn;
-        check(rows, width(outputs), width(depth), turn % 2 == 0, {.float32_output = turn % 4 >= 2}, dtype());
+        check(rows, width(outputs), width(depth), turn % 2 == 0, turn % 4 >= 2, dtype());
       }
     }
   }
@@ -33,13 +35,12 @@ TEST_P(LinearKernel, MatchesTheReferenceOnFewRows) { check_shapes({1, 2, 4, 5, 8
 TEST_P(LinearKernel, MatchesTheReferenceOnManyRows) { check_shapes({33, 70, 300}); }
 
 TEST_P(LinearKernel, HandlesManyOutputs) {
-  for (const int32_t rows : {1, 9, 17})
-    check(rows, width(9001), 72, false, {.float32_output = true}, dtype());
+  for (const int32_t rows : {1, 9, 17}) check(rows, width(9001), 72, false, true, dtype());
 }
 
 TEST_P(LinearKernel, HandlesLongRows) {
-  for (const int32_t rows : {1, 8, 9, 30, 33}) check(rows, width(21), width(4500), rows == 8, {}, dtype());
-  check(1, width(9), width(32790), true, {}, dtype());
+  for (const int32_t rows : {1, 8, 9, 30, 33}) check(rows, width(21), width(4500), rows == 8, false, dtype());
+  check(1, width(9), width(32790), true, false, dtype());
 }
 
 TEST_P(LinearKernel, RunsEachBucketOnItsOwnRows) {
@@ -73,7 +74,8 @@ TEST_P(LinearKernel, FixedOrderGivesTheSameBitsInAnyBatchAndSlice) {
   const Matrix x = noise(130, width(2051));
   const Matrix weight = noise(width(125), x.columns, 0.1F);
   const auto product = [&](Range rows, Range outputs) {
-    const std::vector inputs{rig().view(x.rows_in(rows)), rig().constant(weight.rows_in(outputs))};
+    const op::Linear::Inputs<Operand> inputs{rig().view(x.rows_in(rows)),
+                                             rig().constant(weight.rows_in(outputs))};
     return rig().read(rig().run(op::Linear{}, inputs, rows.size())[0], rows.size());
   };
   const Matrix whole = product({0, x.rows}, {0, weight.rows});
@@ -94,9 +96,11 @@ TEST_P(LinearKernel, FixedOrderGivesTheSameBitsWhereTilesWouldFillHalfTheGpu) {
   const Matrix bias = noise(1, weight.rows);
   for (const bool float32_output : {false, true}) {
     const auto product = [&](int32_t rows) {
-      const std::vector inputs{rig().view(x.rows_in({0, rows})), rig().constant(weight),
-                               rig().constant(bias, float32_output ? DType::float32 : dtype())};
-      return rig().read(rig().run(op::Linear{.float32_output = float32_output}, inputs, rows)[0], rows);
+      const op::Linear::Inputs<Operand> inputs{
+          rig().view(x.rows_in({0, rows})), rig().constant(weight),
+          rig().constant(bias, float32_output ? DType::float32 : dtype())};
+      return rig().read(rig().run(op::Linear{float32_output ? DType::float32 : dtype()}, inputs, rows)[0],
+                        rows);
     };
     const Matrix whole = product(40);
     for (const int32_t rows : {1, 5, 13, 32})
@@ -116,7 +120,8 @@ using LinearWithNarrowWeights = LinearKernel;
 
 TEST_P(LinearWithNarrowWeights, MatchesTheReference) {
   for (const DType weights : {DType::bfloat16, DType::float16}) {
-    for (const int32_t rows : {1, 2, 3, 4, 5, 6, 13, 100}) check(rows, 53, 801, rows % 2 == 0, {}, weights);
+    for (const int32_t rows : {1, 2, 3, 4, 5, 6, 13, 100})
+      check(rows, 53, 801, rows % 2 == 0, false, weights);
   }
 }
 
@@ -124,7 +129,7 @@ TEST_P(LinearWithNarrowWeights, WidensEveryValueExactly) {
   std::vector<uint16_t> patterns(1 << 16);
   for (size_t bits = 0; bits < patterns.size(); ++bits) patterns[bits] = bits;
   for (const DType narrow : {DType::bfloat16, DType::float16}) {
-    const Operand weight = rig().blank({narrow, {Extent::one, 1 << 16}, 1}, 1 << 16);
+    const Operand weight = rig().blank(matrix_type(narrow, 1 << 16, 1), 1 << 16);
     rig().write(weight, patterns);
     Matrix expected(1, 1 << 16);
     convert_elements(patterns.data(), narrow, expected.values.data(), DType::float32, 1 << 16);

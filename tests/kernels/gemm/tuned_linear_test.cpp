@@ -2,7 +2,7 @@
 
 #include "core/base/file.h"
 #include "kernels/gemm/hopper/tiling.h"
-#include "tests/kernels/bound_chain.h"
+#include "tests/kernels/bound_group.h"
 #include "tests/support/backends.h"
 #include "tests/support/scratch_folder.h"
 
@@ -14,12 +14,12 @@ namespace {
 
 class TunedLinear : public BackendTest {
  protected:
-  std::vector<Matrix> run(const ChainCase& setup, bool tuned, bool fixed_order = false) const {
+  std::vector<Matrix> run(const GroupCase& setup, bool tuned, bool fixed_order = false) const {
     Rig rig(
         make_cuda_backend(0, {.fixed_order = fixed_order, .portable_linears = GetParam().portable_linears},
                           tuned ? std::optional(folder_.path()) : std::nullopt),
         GetParam().dtype);
-    return BoundChain(rig, setup).run(tuned);
+    return BoundGroup(rig, setup).run(tuned);
   }
 
   std::filesystem::path cache_file() const { return *std::filesystem::directory_iterator(folder_.path()); }
@@ -34,7 +34,7 @@ class TunedLinear : public BackendTest {
     return text;
   }
 
-  void check_every_tiling(const ChainCase& setup) const {
+  void check_every_tiling(const GroupCase& setup) const {
     SCOPED_TRACE(setup.describe());
     const std::vector<Matrix> expected = run(setup, false);
     EXPECT_TRUE(have_same_bits(run(setup, true), expected));
@@ -50,7 +50,7 @@ class TunedLinear : public BackendTest {
 };
 
 TEST_P(TunedLinear, RotatesAndAppends) {
-  check_every_tiling({Before::add_norm, After::rotary_append, 601, 264, 128, true});
+  check_every_tiling({Before::add_norm, After::rope_append, 601, 264, 128, true});
 }
 
 TEST_P(TunedLinear, WritesFloat32IntoRaggedTiles) {
@@ -67,12 +67,12 @@ TEST_P(TunedLinear, ActivatesTilesOfFewStagesInSeveralBands) {
 
 TEST_P(TunedLinear, ScalesProductsOfFloat8) {
   if (GetParam().portable_linears) GTEST_SKIP() << "they have one kernel";
-  check_every_tiling({Before::nothing, After::rotary_append, 601, 528, 128, true, true});
+  check_every_tiling({Before::nothing, After::rope_append, 601, 528, 128, true, true});
   check_every_tiling({Before::nothing, After::gate, 1030, 1040, 456, false, true, true});
 }
 
 TEST_P(TunedLinear, IsUnharmedByAStaleCache) {
-  const ChainCase setup{Before::nothing, After::nothing, 600, 512, 128};
+  const GroupCase setup{Before::nothing, After::nothing, 600, 512, 128};
   const std::vector<Matrix> expected = run(setup, true);
   for (const char* choice : {"99 99 -1", "-7 -7 -1", "damaged"}) {
     force(choice);
@@ -83,7 +83,7 @@ TEST_P(TunedLinear, IsUnharmedByAStaleCache) {
 
 // Untuned, only our own kernel runs.
 TEST_P(TunedLinear, KeepsOurBitsInAFixedOrderWhateverTheCacheSays) {
-  const ChainCase setup{Before::add_norm, After::gate, 600, 2056, 128, true};
+  const GroupCase setup{Before::add_norm, After::gate, 600, 2056, 128, true};
   const std::vector<Matrix> expected = run(setup, false, true);
   EXPECT_TRUE(have_same_bits(run(setup, true, true), expected));
   for (int algorithm = -1; algorithm < 9; ++algorithm) {
@@ -92,7 +92,7 @@ TEST_P(TunedLinear, KeepsOurBitsInAFixedOrderWhateverTheCacheSays) {
   }
 }
 
-INFER_DIST_TEST_ON(TunedLinear, chaining_cases());
+INFER_DIST_TEST_ON(TunedLinear, fusing_cases());
 
 }  // namespace
 }  // namespace infer_dist

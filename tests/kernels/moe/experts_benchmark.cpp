@@ -7,7 +7,8 @@
 #include <chrono>
 #include <iostream>
 
-#include "kernels/cuda/cuda_backend.h"
+#include "core/ops/moe.h"
+#include "kernels/backends/cuda_backend.h"
 #include "tests/kernels/rig.h"
 
 namespace infer_dist {
@@ -15,16 +16,14 @@ namespace {
 
 // All have the same numbers, each in memory of its own.
 Operand draw_experts(Rig& rig, Random& random, int32_t experts, int64_t outputs, int64_t width) {
-  const Operand all = rig.blank({rig.dtype(), {Extent::tokens}, width}, experts * outputs);
+  Operand all = rig.blank(matrix_type(rig.dtype(), experts * outputs, width), experts * outputs);
   const Matrix one = random.matrix(outputs, width, rig.dtype(), 0.02F);
   for (int64_t expert = 0; expert < experts; ++expert) {
     Operand own = all;
-    own.data = all.as<std::byte>() + expert * outputs * width * size_of(rig.dtype());
+    own.data = static_cast<std::byte*>(all.data) + expert * outputs * width * size_of(rig.dtype());
     rig.write(own, one);
   }
-  Operand weight = all;
-  weight.rows = {Extent::one, experts * outputs};
-  return weight;
+  return all;
 }
 
 double median_seconds(Rig& rig, const std::function<void()>& work, double warm_seconds) {
@@ -61,8 +60,7 @@ int run_benchmark() {
   Random random(1);
   const auto groups =
       rig.run(op::GroupRoutes{{0, experts}}, {rig.integers(choices, per_token, chosen)}, tokens);
-  Operand x = rig.constant(random.matrix(tokens, hidden, rig.dtype()));
-  x.rows = per_token;
+  const Operand x = with_rows(rig.constant(random.matrix(tokens, hidden, rig.dtype())), per_token);
   const BoundOp inner = rig.bind(op::ExpertLinear{experts, width},
                                  {x, groups[0], groups[1], draw_experts(rig, random, experts, width, hidden),
                                   draw_experts(rig, random, experts, width, hidden)},
@@ -71,7 +69,7 @@ int run_benchmark() {
       rig.bind(op::ExpertLinear{experts, hidden},
                {inner.outputs[0], groups[0], groups[1], draw_experts(rig, random, experts, hidden, width)},
                {bucket_of(tokens)});
-  const Launch launch = rig.stage({}, bucket_of(tokens));
+  const StagedLaunch launch = rig.stage({}, bucket_of(tokens));
   const auto layer = [&] {
     inner.kernel(launch);
     outer.kernel(launch);

@@ -25,8 +25,7 @@ class ExpertKernels : public KernelTest {
     Matrix logits = random().matrix(padded, route.experts + 3, DType::float32, 3);
     for (float& logit : logits.values) logit = std::round(logit) / 2;
     for (float& logit : logits[1]) logit += 200;
-    Operand input = rig().constant(logits, DType::float32);
-    input.rows = per_logit_row;
+    const Operand input = with_rows(rig().constant(logits, DType::float32), per_logit_row);
     const Bucket bucket{16, 16, padded};
     const BoundOp bound = rig().bind(route, {input}, {bucket});
     rig().run(bound, rig().stage({.rows = std::vector<StepRow>(rows)}, bucket));
@@ -63,8 +62,10 @@ class ExpertKernels : public KernelTest {
     const auto rows = static_cast<int32_t>(choices.size() / sizes.chosen);
     const std::vector<Operand> groups =
         rig().run(op::GroupRoutes{sizes.held}, {rig().integers(choices, per_token, sizes.chosen)}, rows);
-    std::vector inputs{rig().view(x, {Extent::tokens, sizes.gated ? 1 : sizes.chosen}), groups[0], groups[1]};
-    for (const Matrix& weight : weights) inputs.push_back(rig().constant(weight));
+    op::ExpertLinear::Inputs<Operand> inputs{rig().view(x, {symbol::tokens, sizes.gated ? 1 : sizes.chosen}),
+                                             groups[0], groups[1]};
+    inputs.weight = rig().constant(weights[0]);
+    if (sizes.gated) inputs.up = rig().constant(weights[1]);
     return rig().read(rig().run(op::ExpertLinear{sizes.experts, sizes.outputs}, inputs, rows)[0],
                       std::ssize(choices));
   }
@@ -123,8 +124,7 @@ TEST_P(ExpertKernels, RoutesGoToTheLikeliestAndPaddingToNone) {
 }
 
 TEST_P(ExpertKernels, ARowOfNanStillChoosesExpertsThatExist) {
-  Operand logits = rig().constant(Matrix(1, 40, unwritten), DType::float32);
-  logits.rows = per_token;
+  const Operand logits = with_rows(rig().constant(Matrix(1, 40, unwritten), DType::float32), per_token);
   const std::vector<Operand> outputs = rig().run(op::Route{37, 3, true}, {logits}, 1);
   EXPECT_EQ(rig().read<int32_t>(outputs[0], 3), (std::vector{0, 1, 2}));
   EXPECT_TRUE(std::isnan(rig().read<float>(outputs[1], 1)[0]));
@@ -179,10 +179,9 @@ TEST_P(ExpertKernels, SumsTakeOnlyHeldExperts) {
         expected.entries[route / chosen * parts.columns + column].value +=
             weights.values[route] * parts[route][column];
     }
-    Operand weights_operand = rig().constant(weights, DType::float32);
-    weights_operand.rows = per_token;
-    const std::vector inputs{rig().view(parts, {Extent::tokens, chosen}),
-                             rig().integers(choices, per_token, chosen), weights_operand};
+    const Operand weights_operand = with_rows(rig().constant(weights, DType::float32), per_token);
+    const op::SumExperts::Inputs<Operand> inputs{rig().view(parts, {symbol::tokens, chosen}),
+                                                 rig().integers(choices, per_token, chosen), weights_operand};
     EXPECT_EQ(errors(rig().run(op::SumExperts{held}, inputs, rows)[0], expected), "");
   }
 }

@@ -35,7 +35,7 @@ std::vector<double> processed_logits(std::span<const float> own, const Course& c
 class ProcessLogitsKernel : public KernelTest {
  protected:
   // Row i follows course i % courses.size(). The bucket has one row more.
-  Launch stage(std::vector<StepRow> rows, const std::vector<Course>& courses) {
+  StagedLaunch stage(std::vector<StepRow> rows, const std::vector<Course>& courses) {
     const auto count = static_cast<int32_t>(rows.size());
     std::vector<ProcessedRow> kinds;
     std::vector<LogitEdit> edits;
@@ -59,39 +59,26 @@ class ProcessLogitsKernel : public KernelTest {
     append(processed);
     append(edits);
     append(masks);
-    const Operand memory = rig().blank({DType::uint8, {}, std::ssize(bytes)}, 1);
-    rig().write(memory, bytes);
-    Launch launch = rig().stage({.rows = rows}, {count + 1, count + 1, count + 1});
-    launch.step.logits_processing = memory.as<LogitsProcessingHeader>();
-    return launch;
+    return rig().stage({.rows = rows, .logits_processing = bytes}, {count + 1, count + 1, count + 1});
   }
 
-  Operand logits_of(const Matrix& matrix) {
-    Operand logits = rig().constant(matrix);
-    logits.rows = per_logit_row;
-    return logits;
-  }
-
-  std::vector<Operand> run(const Op& op, const std::vector<Operand>& inputs, const Launch& launch) {
-    const BoundOp bound = rig().bind(op, inputs, {launch.bucket});
-    rig().run(bound, launch);
-    return bound.outputs;
-  }
+  Operand logits_of(const Matrix& matrix) { return with_rows(rig().constant(matrix), per_logit_row); }
 
   // All that one rank does, with the same logits in every row.
   std::vector<RowResult> sample(const Matrix& row, const std::vector<StepRow>& rows,
                                 const std::vector<Course>& courses) {
     const auto vocabulary = static_cast<int32_t>(row.columns);
-    const Launch launch = stage(rows, courses);
+    const StagedLaunch launch = stage(rows, courses);
     Matrix logits(launch.bucket.logit_rows, shard_of(Axis{}, vocabulary, {}).width, unwritten);
     for (int64_t index = 0; index < std::ssize(rows); ++index) logits.paste(row, index, 0);
     const std::vector<Operand> processed =
-        run(op::ProcessLogits{{0, vocabulary}}, {logits_of(logits)}, launch);
-    const Operand drawn = run(op::Sample{vocabulary},
-                              {processed[0], rig().integers(std::vector<int32_t>(logits.rows), per_token),
-                               rig().slots(std::vector<Slot>(logits.rows))},
-                              launch)[0];
-    return rig().read<RowResult>(run(op::Rescore{vocabulary}, {processed[1], drawn}, launch)[0],
+        rig().run(op::ProcessLogits{{0, vocabulary}}, {logits_of(logits)}, launch);
+    const Operand drawn =
+        rig().run(op::Sample{vocabulary},
+                  {processed[0], rig().integers(std::vector<int32_t>(logits.rows), per_token),
+                   rig().slots(std::vector<Slot>(logits.rows))},
+                  launch)[0];
+    return rig().read<RowResult>(rig().run(op::Rescore{vocabulary}, {processed[1], drawn}, launch)[0],
                                  std::ssize(rows));
   }
 
@@ -120,14 +107,15 @@ TEST_P(ProcessLogitsKernel, EditsAndMasksEachShardAndKeepsWhatNeedsRescoring) {
     const std::vector<Course> courses = random_courses(vocabulary);
     std::vector<StepRow> rows(8, {.sampling = penalised});
     for (int32_t row = 4; row < 8; ++row) rows[row].top_logprobs = 0;
-    const Launch launch = stage(rows, courses);
+    const StagedLaunch launch = stage(rows, courses);
     const Matrix whole = noise(9, vocabulary, 3);
     for (int32_t rank = 0; rank < ranks; ++rank) {
       const Shard shard = shard_of(Axis{}, vocabulary, {"", rank, ranks});
       Matrix part(whole.rows, shard.width, 7);
       for (int64_t row = 0; row < whole.rows; ++row)
         std::copy_n(whole[row].begin() + shard.range.begin, shard.range.size(), part[row].begin());
-      const std::vector<Operand> outputs = run(op::ProcessLogits{shard.range}, {logits_of(part)}, launch);
+      const std::vector<Operand> outputs =
+          rig().run(op::ProcessLogits{shard.range}, {logits_of(part)}, launch);
       const Matrix processed = rig().read(outputs[0], whole.rows);
       const Matrix kept = rig().read(outputs[1], whole.rows);
       for (int64_t row = 0; row < whole.rows; ++row) {

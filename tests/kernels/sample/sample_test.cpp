@@ -29,16 +29,15 @@ class SampleKernel : public KernelTest {
       rows[row].slot = count + 1 - row;
       positions[rows[row].token_index] = position_of(row);
     }
-    Operand input = rig().constant(padded);
-    input.rows = per_logit_row;
+    const Operand input = with_rows(rig().constant(padded), per_logit_row);
     const Operand slots = rig().slots(std::vector<Slot>(bucket.sequences, {old_token, 9}));
-    const Launch launch =
+    const StagedLaunch launch =
         rig().stage({.token_ids = positions, .rows = rows, .sampling_held_back = held_back}, bucket);
     const auto vocabulary = static_cast<int32_t>(logits.columns);
-    std::vector<Operand> inputs = {input, rig().integers(positions, per_token), slots};
+    op::Sample::Inputs<Operand> inputs{input, rig().integers(positions, per_token), slots};
     if (ranks > 1) {
-      inputs.push_back(exchange_candidates(inputs, vocabulary, ranks, launch));
-      const auto settled = rig().read<RowResult>(inputs.back(), count);
+      inputs.results = exchange_candidates(inputs, vocabulary, ranks, launch);
+      const auto settled = rig().read<RowResult>(inputs.results, count);
       for (int32_t row = 0; row < count && !held_back; ++row) {
         EXPECT_EQ(settled[row].chosen.token == unwritten_integer,
                   settling_exchange(rows[row]) == Exchange::logits);
@@ -51,7 +50,7 @@ class SampleKernel : public KernelTest {
     }
 
     std::vector<RowResult> results =
-        rig().read<RowResult>(run(op::Sample{vocabulary}, inputs, launch)[0], bucket.logit_rows);
+        rig().read<RowResult>(rig().run(op::Sample{vocabulary}, inputs, launch)[0], bucket.logit_rows);
     std::vector<int32_t> slot_words;
     for (int32_t row = count + 1; row >= 0; --row) {
       const bool runs = row < count && !held_back;
@@ -125,49 +124,43 @@ class SampleKernel : public KernelTest {
   }
 
  private:
-  std::vector<Operand> run(const Op& op, const std::vector<Operand>& inputs, const Launch& launch) {
-    const BoundOp bound = rig().bind(op, inputs, {launch.bucket});
-    rig().run(bound, launch);
-    return bound.outputs;
-  }
-
   Operand gather(const std::vector<Operand>& parts, const Bucket& bucket) {
     std::vector<std::byte> bytes;
     for (const Operand& part : parts)
-      std::ranges::copy(rig().read<std::byte>(part, bucket.logit_rows * part.columns),
+      std::ranges::copy(rig().read<std::byte>(part, bucket.logit_rows * part.columns()),
                         std::back_inserter(bytes));
-    const Operand all = rig().blank({DType::uint8, {Extent::logit_rows, std::ssize(parts)}, parts[0].columns},
-                                    std::ssize(parts) * bucket.logit_rows);
+    Operand all =
+        rig().blank(matrix_type(DType::uint8, {symbol::logit_rows, std::ssize(parts)}, parts[0].columns()),
+                    std::ssize(parts) * bucket.logit_rows);
     rig().write(all, bytes);
     return all;
   }
 
   // Plays each rank in turn, on `sample`'s inputs. Gives the results, which must be the same on all.
-  Operand exchange_candidates(const std::vector<Operand>& whole, int32_t vocabulary, int32_t ranks,
-                              const Launch& launch) {
+  Operand exchange_candidates(const op::Sample::Inputs<Operand>& whole, int32_t vocabulary, int32_t ranks,
+                              const StagedLaunch& launch) {
     const auto shard = [&](int32_t rank) {
       const Shard part = shard_of(Axis{}, vocabulary, {"", rank, ranks});
-      Operand logits = whole[0];
-      logits.data = logits.as<float>() + part.origin;
-      logits.columns = part.width;
-      return std::pair(part.range, logits);
+      return std::pair(part.range, columns_of(whole.logits, part.origin, part.width));
     };
     std::vector<Operand> proposals(ranks);
     for (int32_t rank = 0; rank < ranks; ++rank)
-      proposals[rank] = run(op::ProposeTokens{shard(rank).first}, {shard(rank).second, whole[1]}, launch)[0];
+      proposals[rank] =
+          rig().run(op::ProposeTokens{shard(rank).first}, {shard(rank).second, whole.positions}, launch)[0];
     const Operand proposed = gather(proposals, launch.bucket);
     std::vector<Operand> results;
     std::vector<Operand> tallies;
     for (int32_t rank = 0; rank < ranks; ++rank) {
-      const std::vector<Operand> chosen = run(op::ChooseTokens{shard(rank).first},
-                                              {shard(rank).second, whole[1], whole[2], proposed}, launch);
+      const std::vector<Operand> chosen =
+          rig().run(op::ChooseTokens{shard(rank).first},
+                    {shard(rank).second, whole.positions, whole.slots, proposed}, launch);
       results.push_back(chosen[0]);
       tallies.push_back(chosen[1]);
     }
     const Operand tallied = gather(tallies, launch.bucket);
-    const int64_t bytes = launch.bucket.logit_rows * results[0].columns;
+    const int64_t bytes = launch.bucket.logit_rows * results[0].columns();
     for (const Operand& own : results) {
-      run(op::ChooseInNucleus{}, {tallied, whole[2], own}, launch);
+      rig().run(op::ChooseInNucleus{}, {tallied, whole.slots, own}, launch);
       EXPECT_TRUE(rig().read<std::byte>(own, bytes) == rig().read<std::byte>(results[0], bytes));
     }
     return results[0];

@@ -1,3 +1,8 @@
+#include "core/ops/attention.h"
+#include "core/ops/collectives.h"
+#include "core/ops/elementwise.h"
+#include "core/ops/moe.h"
+#include "core/ops/norm.h"
 #include "core/passes/partition.h"
 #include "tests/models/read_family.h"
 #include "tests/support/errors.h"
@@ -6,11 +11,11 @@ namespace infer_dist {
 namespace {
 
 // Vocabulary, hidden size, MLP width, layers, query heads, KV heads, head size and positions.
-std::vector<int64_t> sizes_of(const ModelSpec& spec) {
+std::vector<int64_t> dimensions_of(const ModelSpec& spec) {
   const Graph graph = graph_of_layer(spec, 0);
   const auto width_after = [&](std::string_view name) {
     for (ValueId id = 0; id < graph.value_count(); ++id) {
-      if (graph.value(id).name == name) return graph.value(id).type.columns;
+      if (graph.value(id).name == name) return graph.value(id).type.columns();
     }
     throw Error("the graph has no {}", name);
   };
@@ -39,9 +44,9 @@ bool caps_logits(const ModelSpec& spec) { return !ops_of<op::SoftCap>(graph_of_l
 
 TEST(ReadConfig, LlamaHasTransformersDefaults) {
   const ModelSpec spec = read_family("llama", R"("num_key_value_heads": null, "quantization_config": null)");
-  EXPECT_THAT(sizes_of(spec), testing::ElementsAre(32000, 4096, 11008, 32, 32, 32, 128, 2048));
+  EXPECT_THAT(dimensions_of(spec), testing::ElementsAre(32000, 4096, 11008, 32, 32, 32, 128, 2048));
   EXPECT_EQ(first_op<op::Norm>(spec).epsilon, 1e-6F);
-  EXPECT_EQ(first_op<op::Activation>(spec).function, op::Activation::Function::silu);
+  EXPECT_EQ(first_op<op::Activation>(spec).function, ActivationFunction::silu);
   EXPECT_TRUE(loads_tensor_ending(spec, "lm_head.weight"));
   EXPECT_FALSE(loads_tensor_ending(spec, ".bias"));
   EXPECT_FLOAT_EQ(frequencies_of(spec, 0).at(32), 0.01F);
@@ -50,9 +55,9 @@ TEST(ReadConfig, LlamaHasTransformersDefaults) {
 
 TEST(ReadConfig, Gpt2HasTransformersDefaults) {
   const ModelSpec spec = read_family("gpt2");
-  EXPECT_THAT(sizes_of(spec), testing::ElementsAre(50257, 768, 3072, 12, 12, 12, 64, 1024));
+  EXPECT_THAT(dimensions_of(spec), testing::ElementsAre(50257, 768, 3072, 12, 12, 12, 64, 1024));
   EXPECT_EQ(first_op<op::Norm>(spec).epsilon, 1e-5F);
-  EXPECT_EQ(first_op<op::Activation>(spec).function, op::Activation::Function::gelu_tanh);
+  EXPECT_EQ(first_op<op::Activation>(spec).function, ActivationFunction::gelu_tanh);
   EXPECT_FALSE(loads_tensor_ending(spec, "lm_head.weight"));
 }
 
@@ -75,21 +80,21 @@ std::string windows_of(const std::string& family, const std::string& fields) {
 
 TEST(ReadConfig, TheOtherFamiliesHaveTransformersDefaults) {
   using testing::ElementsAre;
-  EXPECT_THAT(sizes_of(read_family("mistral")), ElementsAre(32000, 4096, 14336, 32, 32, 8, 128, 131072));
-  EXPECT_THAT(sizes_of(read_family("qwen2", R"("hidden_size": 64)")),
+  EXPECT_THAT(dimensions_of(read_family("mistral")), ElementsAre(32000, 4096, 14336, 32, 32, 8, 128, 131072));
+  EXPECT_THAT(dimensions_of(read_family("qwen2", R"("hidden_size": 64)")),
               ElementsAre(151936, 64, 22016, 32, 32, 32, 2, 32768));
-  EXPECT_THAT(sizes_of(read_family("qwen3", R"("hidden_size": 64)")),
+  EXPECT_THAT(dimensions_of(read_family("qwen3", R"("hidden_size": 64)")),
               ElementsAre(151936, 64, 22016, 32, 32, 32, 128, 32768));
-  EXPECT_THAT(sizes_of(read_family("gemma2")), ElementsAre(256000, 2304, 9216, 26, 8, 4, 256, 8192));
+  EXPECT_THAT(dimensions_of(read_family("gemma2")), ElementsAre(256000, 2304, 9216, 26, 8, 4, 256, 8192));
   for (const char* family : {"gemma3", "gemma3_text"})
-    EXPECT_THAT(sizes_of(read_family(family)), ElementsAre(262208, 2304, 9216, 26, 8, 4, 256, 131072));
-  EXPECT_THAT(sizes_of(read_family("phi3")), ElementsAre(32064, 3072, 8192, 32, 32, 32, 96, 4096));
-  EXPECT_THAT(sizes_of(read_family("bloom")), ElementsAre(250880, 64, 256, 2, 8, 8, 8, 2048));
-  EXPECT_THAT(sizes_of(read_family("gpt_neox")), ElementsAre(50432, 6144, 24576, 44, 64, 64, 96, 2048));
+    EXPECT_THAT(dimensions_of(read_family(family)), ElementsAre(262208, 2304, 9216, 26, 8, 4, 256, 131072));
+  EXPECT_THAT(dimensions_of(read_family("phi3")), ElementsAre(32064, 3072, 8192, 32, 32, 32, 96, 4096));
+  EXPECT_THAT(dimensions_of(read_family("bloom")), ElementsAre(250880, 64, 256, 2, 8, 8, 8, 2048));
+  EXPECT_THAT(dimensions_of(read_family("gpt_neox")), ElementsAre(50432, 6144, 24576, 44, 64, 64, 96, 2048));
   for (const char* family : {"olmo2", "olmo3"})
-    EXPECT_THAT(sizes_of(read_family(family)), ElementsAre(50304, 4096, 11008, 32, 32, 32, 128, 2048));
-  EXPECT_THAT(sizes_of(read_family("granite")), ElementsAre(32000, 4096, 11008, 32, 32, 32, 128, 2048));
-  EXPECT_THAT(sizes_of(read_family("smollm3")), ElementsAre(128256, 2048, 11008, 36, 16, 4, 128, 32768));
+    EXPECT_THAT(dimensions_of(read_family(family)), ElementsAre(50304, 4096, 11008, 32, 32, 32, 128, 2048));
+  EXPECT_THAT(dimensions_of(read_family("granite")), ElementsAre(32000, 4096, 11008, 32, 32, 32, 128, 2048));
+  EXPECT_THAT(dimensions_of(read_family("smollm3")), ElementsAre(128256, 2048, 11008, 36, 16, 4, 128, 32768));
   EXPECT_EQ(first_op<op::Attention>(read_family("granite")).scale, 1);
   EXPECT_EQ(first_op<op::Norm>(read_family("olmo2")).epsilon, 1e-5F);
   EXPECT_EQ(first_op<op::Norm>(read_family("phi3")).epsilon, 1e-5F);
@@ -146,7 +151,7 @@ TEST(ReadConfig, ExpertsAreCountedUnderEitherName) {
 
 TEST(ReadConfig, BloomTakesTheNamesOfItsPublishedConfigs) {
   EXPECT_THAT(
-      sizes_of(read_family(
+      dimensions_of(read_family(
           "bloom", R"("n_embed": 1024, "num_attention_heads": 16, "n_layer": 24, "seq_length": 4096)")),
       testing::ElementsAre(250880, 1024, 4096, 24, 16, 16, 64, 4096));
 }

@@ -3,6 +3,7 @@
 #include <gmock/gmock.h>
 
 #include "dist/thread_group.h"
+#include "tests/support/test_target.h"
 
 namespace infer_dist {
 namespace {
@@ -12,7 +13,7 @@ class LayoutChoice : public testing::Test {
  protected:
   // Just enough for `layout` to hold the whole context.
   JobMemory memory_for(const Layout& layout, PlanSettings settings = {}) const {
-    const WorkspaceBytes none = [](const Op&, std::span<const MatrixType>) { return 0; };
+    static const TestTarget none;
     settings.max_tokens = settings.max_sequences = 1;
     const LayoutMemory sized = size_layout(model.spec, &model.weights(), settings, layout, none, 1 << 30);
     return {model, settings, none, sized.weight_bytes + sized.activation_bytes + sized.cache_bytes};

@@ -188,8 +188,12 @@ TEST_F(Loader, GivesEachBlockOfAShardItsStoredScale) {
   const TensorInfo tensor{"w", DType::float8_e4m3, {2, 130, 300}};
   // Rows 127 to 130 end one block, fill the next and begin the second matrix. The columns begin inside a
   // block.
-  const WeightSpec spec{
-      DType::float32, 5, 3, {{"w", tensor.shape, {127, 131}, {200, 300}, false, 1, 72}}, 128};
+  const WeightSpec spec{DType::float32,
+                        5,
+                        3,
+                        {{"w", tensor.shape, {127, 131}, {200, 300}, false, 1, 72}},
+                        QuantScheme{.group = 128},
+                        true};
   const auto scales_from = [&](const std::vector<int64_t>& shape) {
     TestCheckpoint source({tensor, {"w_scale", DType::float16, shape}});
     std::vector<float> values(source.find("w_scale")->bytes() / 2);

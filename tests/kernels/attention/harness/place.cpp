@@ -1,7 +1,7 @@
 #include "tests/kernels/attention/harness/place.h"
 
-#include "kernels/cpu/cpu_backend.h"
-#include "kernels/cuda/cuda_backend.h"
+#include "kernels/backends/cpu_backend.h"
+#include "kernels/backends/cuda_backend.h"
 
 namespace infer_dist {
 

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+
+// How to define an op. An op is a plain struct: its fields are its attributes, and its members are its rules.
+//
+//   static constexpr auto name
+//   Inputs<T>, Outputs<T>   structs with one field of type T for each operand. The same names then serve
+//   graph
+//                           building (T = ValueId), inference (InputType) and kernels (MatrixView).
+//   infer(in)               checks the inputs' types, and gives those of the outputs (core/ir/inference.h)
+//   partition(p, in)        emits one rank's part of the node (core/passes/partition.h). There is no default,
+//                           so that no op is replicated by accident.
+//
+// These rules are optional:
+//
+//   attributes()                   the attributes as text, for --dump-graph
+//   label(in)                      the node's line in a profile; by default its name
+//   flops(in, work)                by default none; only GEMMs and attention count theirs
+//   count_bytes(in, work, bytes)   corrects the bytes of inputs that the op touches only in part
+//   is_view, is_collective         constants; a view needs no kernel, and a communicator runs a collective
+//
+// An op's header includes little more than this one, so that its CUDA kernel can include it cheaply.
+
+namespace infer_dist {
+
+// Indexes a graph's values. Zero is no value, so an operand that an initialiser leaves out is absent.
+using ValueId = int32_t;
+constexpr ValueId no_value = 0;
+
+struct InputType;
+struct OutputType;
+struct Workload;
+class Partitioner;
+
+template <typename T>
+struct NoInputs {};
+
+template <typename T>
+struct OneInput {
+  T x;
+};
+
+template <typename T>
+struct OneOutput {
+  T y;
+};
+
+template <typename Kind, typename T>
+using InputsOf = typename Kind::template Inputs<T>;
+template <typename Kind, typename T>
+using OutputsOf = typename Kind::template Outputs<T>;
+
+}  // namespace infer_dist

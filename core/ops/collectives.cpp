@@ -1,0 +1,47 @@
+#include "core/ops/collectives.h"
+
+#include "core/passes/partition.h"
+
+namespace infer_dist::op {
+
+AllReduce::Outputs<OutputType> AllReduce::infer(const Inputs<InputType>& in) const {
+  expect(static_cast<bool>(in.x), "it needs a tensor");
+  expect(!disjoint || in.x.columns() * size_of(in.x.dtype) % size_of(DType::int32) == 0,
+         "it needs rows of whole integers");
+  return {in.x};
+}
+
+void AllReduce::partition(Partitioner& p, const Inputs<ValueId>&) const { p.replicate(); }
+
+std::string AllReduce::attributes() const {
+  return fmt::format("group={}{}", group, disjoint ? " disjoint" : "");
+}
+
+AllGather::Outputs<OutputType> AllGather::infer(const Inputs<InputType>& in) const {
+  expect(!in.x.shape.empty(), "it needs a dimension to stack along");
+  TensorType stacked(in.x.dtype, in.x.shape);
+  stacked.shape[0].factor *= ranks;
+  return {stacked};
+}
+
+void AllGather::partition(Partitioner& p, const Inputs<ValueId>&) const { p.replicate(); }
+
+std::string AllGather::attributes() const { return "group=" + group; }
+
+Send::Outputs<OutputType> Send::infer(const Inputs<InputType>& in) const {
+  expect(static_cast<bool>(in.x), "it needs a tensor");
+  return {in_place(in.x)};
+}
+
+// Every tensor-parallel rank sends the whole of x to its own peer.
+void Send::partition(Partitioner& p, const Inputs<ValueId>&) const { p.replicate(); }
+
+std::string Send::attributes() const { return fmt::format("group={} to={}", group, peer); }
+
+Receive::Outputs<OutputType> Receive::infer(const Inputs<InputType>&) const { return {type}; }
+
+void Receive::partition(Partitioner& p, const Inputs<ValueId>&) const { p.replicate(); }
+
+std::string Receive::attributes() const { return fmt::format("group={} from={}", group, peer); }
+
+}  // namespace infer_dist::op

@@ -1,0 +1,117 @@
+#include "core/ops/moe.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "core/ops/quantize.h"
+#include "core/ops/step_inputs.h"
+#include "core/passes/partition.h"
+
+namespace infer_dist::op {
+namespace {
+
+Dim routes_of(const TensorType& choices) { return {choices.rows().symbol, choices.columns()}; }
+
+// Each rank holds some whole experts. Where layers gather, it holds some outputs of every expert instead.
+Range held_experts(const Partitioner& p, int64_t experts) {
+  return p.gathers() ? Range{0, experts} : even_part(experts, p.parallel().size, p.parallel().rank);
+}
+
+}  // namespace
+
+Route::Outputs<OutputType> Route::infer(const Inputs<InputType>& in) const {
+  const Dim rows = in.logits.rows();
+  expect(in.logits.dtype == DType::float32 && in.logits.columns() >= experts &&
+             (rows == symbol::tokens || rows == symbol::logit_rows),
+         "it needs float32 logits over the experts");
+  expect(in.counts == step_input_types().counts, "it needs the step's counts");
+  expect(chosen > 0 && chosen <= std::min(experts, most_chosen) && experts <= most_experts,
+         "it has too many experts or choices");
+  return {matrix_type(DType::int32, rows, chosen), matrix_type(DType::float32, rows, chosen)};
+}
+
+void Route::partition(Partitioner& p, const Inputs<ValueId>&) const { p.replicate(); }
+
+GroupRoutes::Outputs<OutputType> GroupRoutes::infer(const Inputs<InputType>& in) const {
+  expect(in.choices.dtype == DType::int32 && in.choices.rows().factor == 1, "it needs the choices");
+  return {matrix_type(DType::int32, routes_of(in.choices), 1), matrix_type(DType::int32, 1, held.size())};
+}
+
+void GroupRoutes::partition(Partitioner& p, const Inputs<ValueId>& in) const {
+  p.emit(GroupRoutes{held_experts(p, held.size())}, {p.replicated(in.choices)}, Sharding{});
+}
+
+ExpertLinear::Outputs<OutputType> ExpertLinear::infer(const Inputs<InputType>& in) const {
+  const Dim routes = in.routes.rows();
+  expect(in.routes.dtype == DType::int32 && (in.x.rows() == routes || in.x.rows() == routes.symbol),
+         "it needs the routes of x");
+  const auto expect_weight = [&](const InputType& weight, const InputType& scales) {
+    expect(weight.rows() == in.ends.columns() * outputs && weight.columns() == in.x.columns(),
+           "a weight does not suit x and the experts");
+    if (in.x_scales || scales) expect_scaled_pair(in.x, in.x_scales, weight, scales);
+  };
+  expect_weight(in.weight, in.weight_scales);
+  if (in.up) expect_weight(in.up, in.up_scales);
+  const DType dtype = output_dtype.value_or(in.x.dtype);
+  expect(is_float(dtype), "its output must be of a float type");
+  return {matrix_type(dtype, routes, outputs)};
+}
+
+// With whole experts, the output counts as replicated although only the rank's own routes have rows. That is
+// safe because only the MoE's next op reads it, and only those rows.
+void ExpertLinear::partition(Partitioner& p, const Inputs<ValueId>& in) const {
+  if (in.x_scales != no_value) p.refuse("its scales must be added after partitioning");
+  const int64_t columns = p.unsharded(in.x).type.columns();
+  const bool is_padded = p.is_sharded(in.x) || p.graph().type(p.local(in.x)).columns() > columns;
+  const Shard inputs = is_padded ? aligned_whole(columns) : Shard{0, {0, columns}, columns};
+  const Shard own_outputs = p.gathers() ? shard_of(Axis{}, outputs, p.parallel()) : aligned_whole(outputs);
+  const auto own_weight = [&](ValueId weight) {
+    if (weight == no_value) return no_value;
+    const WeightSpec rows =
+        take_expert_rows(p.unsharded(weight).weight, outputs, held_experts(p, experts), own_outputs);
+    return p.add_weight(weight, take_columns(rows, inputs));
+  };
+  ExpertLinear own = *this;
+  own.outputs = own_outputs.width;
+  p.emit(own,
+         {p.replicated(in.x, inputs.width), p.replicated(in.routes), p.local(in.ends), own_weight(in.weight),
+          own_weight(in.up)},
+         p.gathers() ? Sharding::along(Axis{}) : Sharding{});
+}
+
+// The host does not see the routes, so both costs assume that they are spread evenly over the experts.
+int64_t ExpertLinear::flops(const Inputs<InputType>& in, const Workload& work) const {
+  const int64_t elements = in.weight.elements(work.sizes) + in.up.elements(work.sizes);
+  return 2 * work.sizes.of(in.routes.rows()) * elements / experts;
+}
+
+void ExpertLinear::count_bytes(const Inputs<InputType>& in, const Workload& work,
+                               Inputs<int64_t>& bytes) const {
+  const Dim routes = in.routes.rows();
+  const double share_reached = 1 - std::pow(1 - static_cast<double>(routes.factor) / experts,
+                                            static_cast<double>(work.sizes.of(routes.symbol)));
+  for (int64_t* weight : {&bytes.weight, &bytes.up, &bytes.weight_scales, &bytes.up_scales})
+    *weight = std::llround(static_cast<double>(*weight) * share_reached);
+}
+
+std::string ExpertLinear::attributes() const { return fmt::format("experts={}", experts); }
+
+std::string ExpertLinear::label(const Inputs<InputType>& in) const {
+  return fmt::format("{}{} {}x{}", in.x_scales ? "scaled_" : "", name, in.up ? 2 * outputs : outputs,
+                     in.x.columns());
+}
+
+SumExperts::Outputs<OutputType> SumExperts::infer(const Inputs<InputType>& in) const {
+  expect(in.x.rows() == routes_of(in.choices) &&
+             in.weights == matrix_type(DType::float32, in.choices.rows(), in.choices.columns()),
+         "it needs a row and a weight for each choice");
+  return {matrix_type(in.x.dtype, in.choices.rows(), in.x.columns())};
+}
+
+void SumExperts::partition(Partitioner& p, const Inputs<ValueId>& in) const {
+  p.emit(SumExperts{held_experts(p, held.size())},
+         {p.local(in.x), p.replicated(in.choices), p.replicated(in.weights)},
+         p.gathers() ? Sharding::along(Axis{}) : Sharding::partial());
+}
+
+}  // namespace infer_dist::op

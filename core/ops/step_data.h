@@ -1,0 +1,82 @@
+#pragma once
+
+#include <cstdint>
+
+#include "core/ops/logits_processing.h"
+#include "core/ops/sampling.h"
+
+// What kernels read of a step, and what they give back: plain records that are copied to and from the device.
+
+namespace infer_dist {
+
+// What the device remembers of a running sequence. With it the host can schedule a step before it has the
+// results of the one before.
+struct Slot {
+  int32_t token;   // the token sampled last
+  int32_t length;  // tokens in the KV cache
+};
+
+// A token id that means "the token in the sequence's slot".
+constexpr int32_t token_in_slot = -1;
+
+// The slot of a draft token's row. Its sampled token is not stored, since only the host decides whether it
+// counts.
+constexpr int32_t no_slot = -1;
+
+struct StepSequence {
+  int32_t slot = 0;         // also its row in the page tables
+  int32_t first_token = 0;  // among the step's tokens, which are packed in the order of the sequences
+  int32_t token_count = 0;
+  int32_t start = 0;      // position of its first token
+  int32_t continues = 0;  // if set, that position is the slot's length, and `start` is only an upper bound
+  // The step first writes `page_count` entries of the sequence's page tables, from index `first_page` on. It
+  // takes them from its list of new pages, from entry `first_new_page` on.
+  int32_t first_page = 0;
+  int32_t page_count = 0;
+  int32_t first_new_page = 0;
+  int32_t long_context = 0;  // set once the sequence is long enough for LongRoPE's long frequencies
+};
+
+// A logit row: a token whose logits are needed, and what to do with them.
+struct StepRow {
+  int32_t token_index = 0;    // among the step's tokens
+  int32_t slot = 0;           // receives the sampled token; or `no_slot`
+  int32_t scored_token = -1;  // if not negative, this token is scored instead of one being sampled
+  int32_t top_logprobs = -1;  // negative: no log-probabilities at all
+  int32_t ranked = 0;         // set if the scored token's rank is wanted too
+  SamplingParams sampling;
+};
+
+// Log-probabilities are those of the unprocessed logits, so such a row's are computed again after its draw.
+INFER_DIST_SHARED bool needs_rescoring(const StepRow& row, const ProcessedRow& processed) {
+  return row.top_logprobs >= 0 && processed.changes_logits();
+}
+
+// A step's true sizes, without its bucket's padding.
+struct StepCounts {
+  int32_t tokens = 0;
+  int32_t sequences = 0;
+  int32_t logit_rows = 0;
+  int32_t sampled_rows = 0;  // the logit rows, or zero while sampling waits for logits processing
+};
+
+struct RowResult {
+  static constexpr int32_t non_finite = -1;
+
+  TokenLogprob chosen;  // its token is `non_finite` if any logit is NaN or infinite
+  int32_t rank;         // only for a `ranked` row: how many tokens are at least as likely as the chosen one
+  TokenLogprob top[max_top_logprobs];  // as many as were asked for and exist; ties go to the lower id
+};
+
+// The padded sizes that a step's kernels are launched with. Padding rows write no state, and affect no other
+// row.
+struct Bucket {
+  int32_t tokens = 0;
+  int32_t sequences = 0;
+  int32_t logit_rows = 0;    // at least 1
+  bool decode_only = false;  // every sequence has one token
+
+  constexpr bool operator==(const Bucket&) const = default;
+};
+
+}  // namespace infer_dist

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <string>
+
+#include "core/ir/graph.h"
+#include "core/ops/step_data.h"
+#include "core/ops/symbols.h"
+
+// The signature of a decoder's graph: its inputs, state and output.
+
+namespace infer_dist {
+
+template <typename T>
+struct StepInputs {
+  T counts;             // [1, StepCounts]
+  T sequences;          // [S, StepSequence]
+  T token_ids;          // [T, 1]
+  T rows;               // [R, StepRow]
+  T new_pages;          // entries for the page tables, with a page for each cache group in turn
+  T logits_processing;  // a LogitsProcessingHeader and what follows it
+};
+
+constexpr StepInputs<const char*> step_input_names{"counts", "sequences", "token_ids",
+                                                   "rows",   "new_pages", "logits_processing"};
+StepInputs<TensorType> step_input_types();
+// Adds the inputs to the graph, unless it has them.
+StepInputs<ValueId> step_inputs(Graph& graph);
+
+// A further input for each distinct shape of attention: its work items, as AttentionPlanner writes them.
+std::string attention_plan_name(int64_t index);
+
+// [R, RowResult]. Only the last stage of a pipeline has this output.
+constexpr auto results_output = "results";
+
+// A matrix of bytes, with one record in each row.
+template <typename Record>
+TensorType record_type(Dim rows) {
+  return matrix_type(DType::uint8, rows, sizeof(Record));
+}
+
+inline TensorType blob_type() { return matrix_type(DType::uint8, symbol::unknown, 1); }
+inline TensorType slots_type() { return record_type<Slot>(symbol::slots); }
+inline TensorType integer_per(Symbol rows) { return matrix_type(DType::int32, rows, 1); }
+
+// `sizes`, with the symbols that change from step to step set to the bucket's counts.
+Sizes sizes_of(const Bucket& bucket, Sizes sizes = {});
+
+}  // namespace infer_dist

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <functional>
+#include <span>
+#include <vector>
+
+#include "core/program/binding.h"
+#include "core/program/target.h"
+
+// Every decision on fusion that the CUDA backend makes. This is host code, which is built and tested without
+// CUDA. There are three stages: rewrites of the graph, groups of nodes, and a group's kernels for each row
+// count.
+
+namespace infer_dist {
+
+std::span<const Fusion> cuda_fusions();
+
+// Target::fusion_groups. It looks only at the data flow, and finds three patterns:
+// - [Norm] [Quantize] Linear [Activation or AppendKv with RoPE], where each node alone reads the one before.
+// A norm
+//   before float32 logits may have other readers. If only a Quantize reads the activation, the group goes on
+//   with the next Linear.
+// - The norms of Q and of K, and the AppendKv that alone reads them.
+// - Route and GroupRoutes, with the rest of the MoE if that is a gated ExpertLinear, another, and SumExperts.
+std::vector<Range> find_cuda_fusion_groups(const Graph& graph, std::span<const NodeId> order);
+
+// A kernel, and the nodes of its group whose work it does.
+struct KernelChoice {
+  enum class Kind {
+    unfused,  // one node's own kernel
+    gemm,     // our GEMM, with a prologue, an epilogue or both
+    norm_quantize,
+    activation_quantize,
+    qk_norm_rope_append,
+    route_and_group,
+    moe_gemv,  // a whole MoE for one row
+  };
+
+  Kind kind = Kind::unfused;
+  Range nodes;
+
+  bool operator==(const KernelChoice&) const = default;
+};
+
+// What the choice of kernels depends on, besides the nodes.
+struct CudaFusionSettings {
+  bool has_hopper_gemm = false;
+  bool fixed_order = false;  // a fused kernel must then give the bits of the kernels that it replaces
+  // Whether our GEMM beats cuBLASLt on this Linear, given that it saves so many microseconds of other
+  // kernels.
+  std::function<bool(const Binding& linear, int64_t rows, float saved)> prefers_own_gemm;
+};
+
+// The kernels that run a group with this many rows, in order.
+std::vector<KernelChoice> choose_cuda_kernels(std::span<const Binding> group, int64_t rows,
+                                              const CudaFusionSettings& settings);
+
+// Backend::bind: calls `bind` once for each kernel that any bucket needs, and notes for which rows it runs.
+std::vector<BoundKernel> bind_cuda_choices(std::span<const Binding> group, std::span<const Sizes> buckets,
+                                           const CudaFusionSettings& settings,
+                                           const std::function<Kernel(const KernelChoice&)>& bind);
+
+}  // namespace infer_dist

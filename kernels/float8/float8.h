@@ -1,0 +1,28 @@
+#pragma once
+
+#include "core/ops/elementwise.h"
+#include "core/ops/linear.h"
+#include "core/ops/moe.h"
+#include "core/ops/quantize.h"
+#include "core/program/args.h"
+
+// Quantisation to FP8, and the FP8 GEMMs of the CPU and of GPUs before Hopper.
+
+namespace infer_dist {
+
+struct CpuContext;
+struct CudaContext;
+
+void quantize_cpu(const CpuContext& cpu, const Args<op::Quantize>& args);
+void scaled_linear_cpu(const CpuContext& cpu, const Args<op::Linear>& args);
+void scaled_expert_linear_cpu(const CpuContext& cpu, const Args<op::ExpertLinear>& args);
+// For either GEMM, with an x of `width` columns.
+int64_t scaled_cpu_workspace(const CpuContext& cpu, int64_t width);
+
+void quantize_cuda(const CudaContext& context, const Args<op::Quantize>& args);
+// The Quantize must take whole rows of the activation, whose own output is not written.
+void activation_quantize_cuda(const CudaContext& context, const Args<op::Activation>& activation,
+                              const Args<op::Quantize>& quantize);
+void scaled_linear_cuda(const CudaContext& context, const Args<op::Linear>& args);
+
+}  // namespace infer_dist

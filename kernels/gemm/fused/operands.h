@@ -1,0 +1,19 @@
+#pragma once
+
+#include <span>
+
+#include "core/program/binding.h"
+#include "kernels/gemm/fused/gemm.h"
+
+namespace infer_dist {
+
+// The GEMM that does the work of `nodes` in this launch: a Linear, with or without a Norm and a Quantize
+// before it and an Activation or an AppendKv after it. kernels/backends/cuda_fusion.h decides which of those
+// it can take.
+FusedGemm fused_gemm(std::span<const Binding> nodes, const Launch& launch);
+
+// Whether GemmPlanner chooses this Linear's kernel. If not, it is a quantised one that only kernels/float8
+// can run.
+bool has_gemm_plan(const Binding& linear, bool has_hopper_gemm);
+
+}  // namespace infer_dist

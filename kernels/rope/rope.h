@@ -1,0 +1,22 @@
+#pragma once
+
+#include "core/ops/norm.h"
+#include "core/ops/rope.h"
+#include "core/program/args.h"
+
+namespace infer_dist {
+
+struct CpuContext;
+struct CudaContext;
+
+void rope_cpu(const CpuContext& cpu, const Args<op::Rope>& args);
+void append_kv_cpu(const CpuContext& cpu, const Args<op::AppendKv>& args);
+
+void rope_cuda(const CudaContext& context, const Args<op::Rope>& args);
+void append_kv_cuda(const CudaContext& context, const Args<op::AppendKv>& args);
+// Two equal norms of each head, and an AppendKv that rotates whole heads of a power of two. The norms' own
+// outputs are not written.
+void qk_norm_rope_append_cuda(const CudaContext& context, const Args<op::Norm>& q_norm,
+                              const Args<op::Norm>& k_norm, const Args<op::AppendKv>& append);
+
+}  // namespace infer_dist
