@@ -29,6 +29,7 @@ endif()
 
 find_package(PkgConfig REQUIRED)
 find_package(nlohmann_json 3.10 REQUIRED)
+target_link_libraries(infer_dist_core PUBLIC nlohmann_json::nlohmann_json)
 find_package(ZLIB REQUIRED)
 pkg_check_modules(XXHASH REQUIRED IMPORTED_TARGET libxxhash)
 foreach(folder dist weights models text engine frontend launcher)

@@ -1,5 +1,9 @@
 infer_dist_find_sources(sources)
 list(FILTER sources EXCLUDE REGEX nvtx_)
+if(INFER_DIST_PYTHON)
+  # The attention module reads no JSON, and builds without nlohmann-json.
+  list(REMOVE_ITEM sources base/json.cpp)
+endif()
 infer_dist_library(core ${sources})
 target_link_libraries(infer_dist_core PUBLIC fmt::fmt Threads::Threads)
 

@@ -6,8 +6,6 @@
 #include <limits>
 #include <nlohmann/json.hpp>
 
-#include "core/base/format.h"
-#include "frontend/protocol/json_text.h"
 #include "frontend/protocol/request_error.h"
 #include "frontend/protocol/request_limits.h"
 #include "text/utf8.h"
@@ -15,19 +13,8 @@
 namespace infer_dist {
 namespace {
 
-// Short, whatever the value's size.
-std::string describe_value(const nlohmann::json& value) {
-  if (value.is_string()) return "the text " + quote(value.get_ref<const std::string&>());
-  if (value.is_array()) return fmt::format("a list of {}", value.size());
-  if (value.is_object()) return "an object";
-  return value.is_number_float() ? fmt::format("{}", value.get<double>()) : value.dump();
-}
-
-// The parser's message, less its prefix and its quotation of the input, which has no bound.
-std::string_view syntax_reason(std::string_view message) {
-  if (const size_t dash = message.find(" - "); dash != std::string_view::npos)
-    message.remove_prefix(dash + 3);
-  return message.substr(0, message.find("; last read"));
+void throw_invalid_request(const std::string& message) {
+  throw RequestError(error_codes::invalid_request, "{}", message);
 }
 
 void read_temperature(const Field& field, SamplingParams& sampling) {
@@ -93,15 +80,12 @@ nlohmann::json parse_json_object(std::string_view text) {
   }
   nlohmann::json value;
   try {
-    value = nlohmann::json::parse(text);
-  } catch (const nlohmann::json::parse_error& error) {
-    throw RequestError(error_codes::invalid_json, "invalid JSON at byte {}: {}", error.byte,
-                       syntax_reason(error.what()));
-  } catch (const nlohmann::json::out_of_range&) {
-    throw RequestError(error_codes::invalid_json, "invalid JSON: a number is too large");
+    value = parse_json(text);
+  } catch (const InputError& error) {
+    throw RequestError(error_codes::invalid_json, "{}", error.what());
   }
   if (!value.is_object()) {
-    throw RequestError(error_codes::invalid_request, "expected a JSON object, not {}", describe_value(value));
+    throw RequestError(error_codes::invalid_request, "expected a JSON object, not {}", describe_json(value));
   }
   return value;
 }
@@ -112,64 +96,26 @@ std::string unescape_json_string(std::string_view quoted) {
   return value.is_string() ? value.get<std::string>() : std::string();
 }
 
-Field::Field(const nlohmann::json* value, std::string_view name) : value_(value), name_(name) {}
+Field::Field(const nlohmann::json* value, std::string_view name)
+    : JsonField(value, name, throw_invalid_request) {}
 
 Field Field::of(const nlohmann::json& object, std::string_view key) {
   const auto found = object.find(std::string(key));
   return {found == object.end() || found->is_null() ? nullptr : &*found, key};
 }
 
-bool Field::boolean_or(bool fallback) const {
-  if (value_ == nullptr) return fallback;
-  if (!value_->is_boolean()) refuse("true or false");
-  return value_->get<bool>();
-}
-
-int64_t Field::integer(int64_t lowest, int64_t highest) const {
-  bool whole = value_->is_number_integer();
-  if (value_->is_number_unsigned()) whole = value_->get<uint64_t>() <= INT64_MAX;
-  if (value_->is_number_float()) {
-    const auto real = value_->get<double>();
-    whole = std::abs(real) <= 0x1p53 && real == std::floor(real);
-  }
-  if (whole) {
-    const auto result = value_->get<int64_t>();
-    if (result >= lowest && result <= highest) return result;
-  }
-  if (highest < INT64_MAX) refuse(fmt::format("an integer from {} to {}", lowest, highest));
-  refuse(lowest == INT64_MIN ? "a 64-bit integer" : fmt::format("a 64-bit integer of at least {}", lowest));
-}
-
-double Field::number(double lowest, double highest) const {
-  if (value_->is_number()) {
-    const auto result = value_->get<double>();
-    if (result >= lowest && result <= highest) return result;
-  }
-  refuse(fmt::format("a number from {} to {}", lowest, highest));
-}
-
-const std::string& Field::string() const {
-  if (!value_->is_string()) refuse("a string");
-  return value_->get_ref<const std::string&>();
-}
-
 std::vector<std::string> Field::stop_strings() const {
-  if (value_->is_object() || std::ssize(*value_) > max_stop_strings)
+  if (is_object() || std::ssize(value()) > max_stop_strings)
     refuse(fmt::format("a string or a list of at most {} strings", max_stop_strings));
   std::vector<std::string> strings;
   // Iterating over a string visits the string itself.
-  for (const nlohmann::json& item : *value_) {
-    const Field stop(&item, name_);
+  for (const nlohmann::json& item : value()) {
+    const Field stop(&item, root());
     if (stop.string().empty() || std::ssize(stop.string()) > max_stop_string_bytes)
       stop.refuse(fmt::format("1 to {} bytes long", max_stop_string_bytes));
     strings.push_back(stop.string());
   }
   return strings;
-}
-
-void Field::refuse(std::string_view expected) const {
-  throw RequestError(error_codes::invalid_request, "{} must be {}, not {}", name_, expected,
-                     describe_value(*value_));
 }
 
 std::span<const SamplingField> sampling_fields() { return sampling_field_table; }

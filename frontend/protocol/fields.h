@@ -7,6 +7,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/base/json.h"
 #include "core/ops/sampling.h"
 
 namespace infer_dist {
@@ -18,30 +19,16 @@ nlohmann::json parse_json_object(std::string_view text);
 // The text of a JSON string, or nothing for anything else.
 std::string unescape_json_string(std::string_view quoted);
 
-// A value, and what messages call it. Null counts as absent.
-class Field {
+// A JsonField of a request, whose errors are RequestErrors with the code invalid_request.
+class Field : public JsonField {
  public:
   Field(const nlohmann::json* value, std::string_view name);
-  // Absent too when `object` is not an object.
+  // A member of `object`, named by its key alone. It is missing if it is null, or if `object` is not an
+  // object.
   static Field of(const nlohmann::json& object, std::string_view key);
 
-  explicit operator bool() const { return value_ != nullptr; }
-  bool boolean_or(bool fallback) const;
-
-  // The rest need a value.
-  const nlohmann::json& value() const { return *value_; }
-  // Takes 8.0 too, which is how pandas writes a column of integers that has gaps.
-  int64_t integer(int64_t lowest, int64_t highest = INT64_MAX) const;
-  double number(double lowest, double highest) const;
-  const std::string& string() const;
-  // One string or a list of them, within the limits for stop strings.
+  // One string or a list of them, within the limits for stop strings. The field must not be missing.
   std::vector<std::string> stop_strings() const;
-  // Throws "NAME must be EXPECTED, not VALUE".
-  [[noreturn]] void refuse(std::string_view expected) const;
-
- private:
-  const nlohmann::json* value_;
-  std::string_view name_;
 };
 
 // A sampling setting that a request, a flag and generation_config.json can all give.

@@ -82,15 +82,6 @@ void append_json_float(std::string& json, float value) {
   if (json.find_first_of(".e", begin) == std::string::npos) json += ".0";
 }
 
-int64_t json_nesting(std::string_view json) {
-  int64_t deepest = 0;
-  for (int64_t depth = 0; !json.empty(); json.remove_prefix(first_json_piece(json).size())) {
-    depth += nesting_change(json.front());
-    deepest = std::max(deepest, depth);
-  }
-  return deepest;
-}
-
 std::string_view json_member(std::string_view object, std::string_view key,
                              std::string (*unescape)(std::string_view)) {
   const auto is_key = [&](std::string_view quoted) {

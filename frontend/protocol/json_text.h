@@ -26,10 +26,7 @@ void append_json_list(std::string& json, size_t count, const AppendItem& append_
   json += ']';
 }
 
-// The deepest nesting of lists and objects. This and the scanners below accept any bytes, valid JSON or not,
-// and take linear time.
-
-int64_t json_nesting(std::string_view json);
+// The scanners below accept any bytes, valid JSON or not, and take linear time.
 
 // Returns the text of an object's member, or an empty view if there is none. Of duplicate keys, the last
 // wins. A key that contains escapes is passed to `unescape`, with its quotes, before it is compared.

@@ -110,7 +110,7 @@ TEST(ReadConfig, RefusesWhatWouldChangeAFamilysLogitsByName) {
                  "gives no window");
   expect_refused("qwen2", R"("layer_types": ["full_attention"])", "a list of 32 strings");
   expect_refused("qwen2", R"("use_sliding_window": true, "max_window_layers": -1)",
-                 "max_window_layers is -1");
+                 "max_window_layers must be an integer from 0 to 2147483647, not -1");
   expect_refused("phi3", R"("rope_scaling": {"type": "linear", "factor": 2})", R"(type is "linear")");
   expect_refused("phi3", R"("rope_scaling": {"type": "longrope", "short_factor": [1]})",
                  "a list of 48 numbers");
@@ -129,18 +129,23 @@ TEST(ReadConfig, RefusesWhatWouldChangeAFamilysLogitsByName) {
                  "original_max_position_embeddings is 8");
   expect_refused("olmo3", R"("rope_scaling": {"type": "yarn", "factor": 2, "truncate": false})",
                  "truncate is false");
-  expect_refused("granite", R"("logits_scaling": 0)", "logits_scaling is 0");
+  expect_refused("granite", R"("logits_scaling": 0)", "logits_scaling must be a number above zero, not 0");
   expect_refused("smollm3", R"("no_rope_layers": [1, 0])", "an entry for each layer");
 }
 
 TEST(ReadConfig, RefusesValuesOfTheWrongKindOrSize) {
-  expect_refused("llama", R"("hidden_size": "64")", R"(hidden_size is "64", but must be a whole number)");
-  expect_refused("llama", R"("vocab_size": 1.5)", "vocab_size is 1.5");
-  expect_refused("llama", R"("vocab_size": 4294967297)", "vocab_size is 4294967297");
-  expect_refused("llama", R"("num_attention_heads": 0)", "num_attention_heads is 0");
-  expect_refused("llama", R"("num_hidden_layers": 1000000)", "num_hidden_layers is 1000000");
-  expect_refused("llama", R"("rms_norm_eps": -1)", "rms_norm_eps is -1");
-  expect_refused("llama", R"("mlp_bias": 1)", "mlp_bias is 1, but must be true or false");
+  expect_refused("llama", R"("hidden_size": "64")",
+                 R"(hidden_size must be an integer from 1 to 16777216, not the text "64")");
+  expect_refused("llama", R"("vocab_size": 1.5)",
+                 "vocab_size must be an integer from 1 to 16777216, not 1.5");
+  expect_refused("llama", R"("vocab_size": 4294967297)",
+                 "vocab_size must be an integer from 1 to 16777216, not 4294967297");
+  expect_refused("llama", R"("num_attention_heads": 0)",
+                 "num_attention_heads must be an integer from 1 to 4096, not 0");
+  expect_refused("llama", R"("num_hidden_layers": 1000000)",
+                 "num_hidden_layers must be an integer from 1 to 1024, not 1000000");
+  expect_refused("llama", R"("rms_norm_eps": -1)", "rms_norm_eps must be a number above zero, not -1");
+  expect_refused("llama", R"("mlp_bias": 1)", "mlp_bias must be true or false, not 1");
   expect_refused("llama", R"("hidden_act": [])", "must be a string");
   expect_refused("llama", R"("rope_scaling": 2)", "must be an object");
   expect_refused("llama", R"("rope_scaling": {"type": "yarn"})", "rope_scaling.factor is missing");
@@ -155,10 +160,11 @@ TEST(ReadConfig, RefusesSizesThatDoNotFitTogether) {
 }
 
 TEST(ReadConfig, RefusesWhatIsNoConfig) {
-  EXPECT_THAT([] { read_model_spec("{"); }, throws_naming<InputError>("not valid JSON"));
-  EXPECT_THAT([] { read_model_spec("[]"); }, throws_naming<InputError>("not a JSON object"));
+  EXPECT_THAT([] { read_model_spec("{"); }, throws_naming<InputError>("invalid JSON"));
+  EXPECT_THAT([] { read_model_spec("[]"); }, throws_naming<InputError>("must be a JSON object"));
   EXPECT_THAT([] { read_model_spec("{}"); }, throws_naming<InputError>("model_type is missing"));
-  EXPECT_THAT([] { read_model_spec(std::string(1000000, '[')); }, throws_naming<InputError>("too deeply"));
+  EXPECT_THAT([] { read_model_spec(std::string(1000000, '[')); },
+              throws_naming<InputError>("nested more than"));
 }
 
 }  // namespace

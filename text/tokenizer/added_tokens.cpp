@@ -97,7 +97,7 @@ std::vector<AddedTokenFinder::Piece> AddedTokenFinder::split(
   return pieces;
 }
 
-AddedTokens::AddedTokens(const TokenizerSetting& setting, const TokenizerConfig& config,
+AddedTokens::AddedTokens(const JsonField& setting, const TokenizerConfig& config,
                          const BpeVocabulary& vocabulary, const Normalizer& normalizer) {
   // The first limit bounds the matching time per byte of text, and the second the memory of the tries.
   constexpr size_t max_token_bytes = 1024;
@@ -108,16 +108,18 @@ AddedTokens::AddedTokens(const TokenizerSetting& setting, const TokenizerConfig&
   int32_t next_id = vocabulary.count();
   // A token from a list replaces an earlier one with the same content. A `named` one, such as bos_token, does
   // not, and is always special.
-  const auto add = [&](const TokenizerSetting& entry, bool named) {
+  const auto add = [&](const JsonField& entry, bool named) {
     const bool bare = named && !entry.is_object();
-    const TokenizerSetting content_setting = bare ? entry : entry["content"];
-    const std::string& content = content_setting.text();
+    const JsonField content_setting = bare ? entry : entry["content"];
+    const std::string& content = content_setting.string();
     if (content.empty()) return;
     const auto [known, is_new] = by_content.try_emplace(content, vocabulary.find(content).value_or(next_id));
     if (is_new && !vocabulary.find(content)) ++next_id;
     if (named && !is_new) return;
 
-    const auto flag = [&](const char* name, bool absent) { return bare ? absent : entry[name].flag(absent); };
+    const auto flag = [&](const char* name, bool absent) {
+      return bare ? absent : entry[name].boolean_or(absent);
+    };
     const bool special = named || flag("special", false);
     const bool normalized = flag("normalized", !special);
     by_id[known->second] = {.id = known->second,
@@ -131,18 +133,18 @@ AddedTokens::AddedTokens(const TokenizerSetting& setting, const TokenizerConfig&
                             .left_as_text = special && splits_special_tokens};
     const size_t bytes = by_id[known->second].spelling.size();
     total_bytes += bytes;
-    if (bytes > max_token_bytes) entry.refuse(fmt::format("longer than {} bytes", max_token_bytes));
+    if (bytes > max_token_bytes) entry.fail(fmt::format("longer than {} bytes", max_token_bytes));
     if (total_bytes > max_total_bytes)
-      entry.refuse(fmt::format("the added tokens have more than {} bytes in all", max_total_bytes));
+      entry.fail(fmt::format("the added tokens have more than {} bytes in all", max_total_bytes));
   };
   if (!setting.is_null()) {
-    for (const TokenizerSetting& entry : setting.items()) {
-      entry.allow({"id", "content", "special", "normalized", "single_word", "lstrip", "rstrip"});
+    for (const JsonField& entry : setting.items()) {
+      allow_options(entry, {"id", "content", "special", "normalized", "single_word", "lstrip", "rstrip"});
       add(entry, false);
     }
   }
-  for (const TokenizerSetting& entry : config.added_tokens()) add(entry, false);
-  for (const TokenizerSetting& entry : config.named_tokens()) add(entry, true);
+  for (const JsonField& entry : config.added_tokens()) add(entry, false);
+  for (const JsonField& entry : config.named_tokens()) add(entry, true);
   for (const auto& [id, token] : by_id) (token.normalized ? in_normalized_text : in_raw_text).add(token);
 }
 

@@ -63,7 +63,7 @@ class AddedTokenFinder {
 
 // All added tokens: those of tokenizer.json and those of tokenizer_config.json.
 struct AddedTokens {
-  AddedTokens(const TokenizerSetting& setting, const TokenizerConfig& config, const BpeVocabulary& vocabulary,
+  AddedTokens(const JsonField& setting, const TokenizerConfig& config, const BpeVocabulary& vocabulary,
               const Normalizer& normalizer);
 
   std::map<std::string, int32_t, std::less<>> by_content;

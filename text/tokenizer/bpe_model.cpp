@@ -13,15 +13,15 @@
 namespace infer_dist {
 
 BpeModel::BpeModel(TokenizerFile& file) : vocabulary_(std::move(file.spellings), std::move(file.ids)) {
-  const TokenizerSetting model = file.root()["model"];
-  model.allow({"vocab", "merges", "unk_token", "fuse_unk", "byte_fallback", "ignore_merges", "dropout",
-               "continuing_subword_prefix", "end_of_word_suffix"});
-  if (!model["dropout"].is_null() && model["dropout"].number() != 0) model["dropout"].refuse("not supported");
+  const JsonField model = file.root()["model"];
+  allow_options(model, {"vocab", "merges", "unk_token", "fuse_unk", "byte_fallback", "ignore_merges",
+                        "dropout", "continuing_subword_prefix", "end_of_word_suffix"});
+  if (!model["dropout"].is_null() && model["dropout"].number() != 0) model["dropout"].fail("not supported");
   for (const char* affix : {"continuing_subword_prefix", "end_of_word_suffix"}) {
-    if (!model[affix].is_null() && !model[affix].text().empty()) model[affix].refuse_name();
+    if (!model[affix].is_null() && !model[affix].string().empty()) refuse_name(model[affix]);
   }
-  fuse_unknown_ = model["fuse_unk"].flag(false);
-  ignore_merges_ = model["ignore_merges"].flag(false);
+  fuse_unknown_ = model["fuse_unk"].boolean_or(false);
+  ignore_merges_ = model["ignore_merges"].boolean_or(false);
 
   for (char32_t code_point = 0; code_point < short_characters_.size(); ++code_point) {
     std::string character;
@@ -29,20 +29,21 @@ BpeModel::BpeModel(TokenizerFile& file) : vocabulary_(std::move(file.spellings),
     short_characters_[code_point] = vocabulary_.find(character).value_or(absent);
   }
   fallback_bytes_.fill(absent);
-  if (model["byte_fallback"].flag(false)) {
+  if (model["byte_fallback"].boolean_or(false)) {
     for (size_t byte = 0; byte < fallback_bytes_.size(); ++byte) {
       fallback_bytes_[byte] = vocabulary_.find(fmt::format("<0x{:02X}>", byte)).value_or(absent);
     }
   }
   // An unk_token that is not in the vocabulary is only an error once a text needs it.
-  if (!model["unk_token"].is_null()) unknown_ = vocabulary_.find(model["unk_token"].text()).value_or(absent);
+  if (!model["unk_token"].is_null())
+    unknown_ = vocabulary_.find(model["unk_token"].string()).value_or(absent);
   read_merges(file.merges, model["merges"]);
 }
 
-void BpeModel::read_merges(const PackedStrings& merges, const TokenizerSetting& setting) {
+void BpeModel::read_merges(const PackedStrings& merges, const JsonField& setting) {
   const auto id_of = [&](std::string_view spelling) {
     const std::optional<int32_t> token = vocabulary_.find(spelling);
-    if (!token) setting.refuse(fmt::format("{} is not in the vocabulary", quote(spelling)));
+    if (!token) setting.fail(fmt::format("{} is not in the vocabulary", quote(spelling)));
     return *token;
   };
   merges_.resize(std::bit_ceil(merges.size() + 1));

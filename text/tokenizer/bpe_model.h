@@ -52,7 +52,7 @@ class BpeModel {
     int32_t result = absent;
   };
 
-  void read_merges(const PackedStrings& merges, const TokenizerSetting& setting);
+  void read_merges(const PackedStrings& merges, const JsonField& setting);
   // The hash table slot that holds this pair's merge, or the free slot where it would go.
   size_t slot_of(int32_t left, int32_t right) const;
   void spell(std::string_view word, std::vector<Workspace::Symbol>& symbols) const;

@@ -4,20 +4,15 @@
 #include <nlohmann/json.hpp>
 
 #include "core/base/error.h"
+#include "core/base/json.h"
 #include "text/tokenizer/tokenizer_config.h"
 
 namespace infer_dist {
 namespace {
 
-// Parses with a depth limit, since copying or printing a deeply nested value would overflow the stack.
+// The text is empty if the model has no such file.
 nlohmann::json parse_token_file(std::string_view name, std::string_view text) {
-  const auto limit_depth = [&](int depth, nlohmann::json::parse_event_t, nlohmann::json&) {
-    if (depth > 64) throw InputError("{} is nested too deeply", name);
-    return true;
-  };
-  nlohmann::json object = nlohmann::json::parse(text.empty() ? "{}" : text, limit_depth, false);
-  if (!object.is_object()) throw InputError("{}: not valid JSON, or not an object", name);
-  return object;
+  return parse_json_file(text.empty() ? "{}" : text, name);
 }
 
 }  // namespace
@@ -37,12 +32,12 @@ std::string merge_legacy_token_files(const TokenizerFiles& files) {
       added.erase(entry["content"].get<std::string>());
   }
   const TokenizerConfig merged(config.dump());
-  const std::vector<TokenizerSetting> special = merged.named_tokens();
+  const std::vector<JsonField> special = merged.named_tokens();
   for (const auto& entry : added.items()) {
     if (!entry.value().is_number_unsigned())
       throw InputError("added_tokens.json: a token's id is not a whole number");
-    const bool is_special = std::ranges::any_of(special, [&](const TokenizerSetting& token) {
-      return (token.is_object() ? token["content"] : token).text() == entry.key();
+    const bool is_special = std::ranges::any_of(special, [&](const JsonField& token) {
+      return (token.is_object() ? token["content"] : token).string() == entry.key();
     });
     config["added_tokens_decoder"][entry.value().dump()] = {{"content", entry.key()},
                                                             {"special", is_special}};

@@ -83,33 +83,33 @@ class NormalForm {
 
 }  // namespace
 
-Normalizer::Normalizer(const TokenizerSetting& setting) {
-  for (const TokenizerSetting& stage : setting.stages("normalizers")) stages_.push_back(read_stage(stage));
+Normalizer::Normalizer(const JsonField& setting) {
+  for (const JsonField& stage : stages_of(setting, "normalizers")) stages_.push_back(read_stage(stage));
 }
 
-Normalizer::Stage Normalizer::read_stage(const TokenizerSetting& setting) {
-  const std::string& type = setting.type();
+Normalizer::Stage Normalizer::read_stage(const JsonField& setting) {
+  const std::string& type = stage_type(setting);
   if (type == "NFC" || type == "NFD" || type == "NFKC" || type == "NFKD") {
-    setting.allow({});
+    allow_options(setting, {});
     return NormalForm(type.ends_with('C'), type.starts_with("NFK"));
   }
   if (type == "Prepend") {
-    setting.allow({"prepend"});
-    const TokenizerSetting prepend = setting["prepend"];
-    const std::string& prefix = prepend.text();
-    if (prefix.size() > max_rewritten_size(0)) prepend.refuse("too long");
+    allow_options(setting, {"prepend"});
+    const JsonField prepend = setting["prepend"];
+    const std::string& prefix = prepend.string();
+    if (prefix.size() > max_rewritten_size(0)) prepend.fail("too long");
     return [prefix](std::string_view text, size_t /*max_bytes*/) {
       return text.empty() ? std::string() : std::string(prefix).append(text);
     };
   }
   if (type == "Replace") {
-    setting.allow({"pattern", "content"});
-    return [pattern = TextPattern::read(setting["pattern"]), content = setting["content"].text()](
+    allow_options(setting, {"pattern", "content"});
+    return [pattern = TextPattern::read(setting["pattern"]), content = setting["content"].string()](
                std::string_view text, size_t max_bytes) {
       return pattern.replace_all(text, content, max_bytes);
     };
   }
-  setting["type"].refuse_name();
+  refuse_name(setting["type"]);
 }
 
 std::string Normalizer::normalize(std::string_view text) const {

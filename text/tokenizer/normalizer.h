@@ -13,13 +13,13 @@ namespace infer_dist {
 // The "normalizer" of a tokenizer.json: rewrites a text before it is split.
 class Normalizer {
  public:
-  explicit Normalizer(const TokenizerSetting& setting);
+  explicit Normalizer(const JsonField& setting);
 
   std::string normalize(std::string_view text) const;
 
  private:
   using Stage = std::function<std::string(std::string_view text, size_t max_bytes)>;
-  static Stage read_stage(const TokenizerSetting& setting);
+  static Stage read_stage(const JsonField& setting);
 
   std::vector<Stage> stages_;
 };

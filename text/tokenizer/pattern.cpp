@@ -112,9 +112,9 @@ TextPattern TextPattern::regex(std::string_view expression) {
   return pattern;
 }
 
-TextPattern TextPattern::read(const TokenizerSetting& setting) {
-  setting.allow({"String", "Regex"});
-  return setting["Regex"].is_null() ? literal(setting["String"].text()) : regex(setting["Regex"].text());
+TextPattern TextPattern::read(const JsonField& setting) {
+  allow_options(setting, {"String", "Regex"});
+  return setting["Regex"].is_null() ? literal(setting["String"].string()) : regex(setting["Regex"].string());
 }
 
 std::vector<std::string_view> TextPattern::find_all(std::string_view text) const {

@@ -18,7 +18,7 @@ class TextPattern {
   // InputError.
   static TextPattern regex(std::string_view expression);
   // Reads {"String": ...} or {"Regex": ...} from tokenizer.json.
-  static TextPattern read(const TokenizerSetting& setting);
+  static TextPattern read(const JsonField& setting);
 
   // The matches from left to right, as views into `text`. They do not overlap, and may be empty.
   std::vector<std::string_view> find_all(std::string_view text) const;

@@ -4,39 +4,39 @@
 
 namespace infer_dist {
 
-PostProcessor::PostProcessor(const TokenizerSetting& setting) {
+PostProcessor::PostProcessor(const JsonField& setting) {
   bool has_template = false;
-  for (const TokenizerSetting& stage : setting.stages("processors")) {
-    if (stage.type() == "ByteLevel") {
+  for (const JsonField& stage : stages_of(setting, "processors")) {
+    if (stage_type(stage) == "ByteLevel") {
       // Nothing to do: this stage only adjusts token offsets, which we do not report.
-      stage.allow({"add_prefix_space", "trim_offsets", "use_regex"});
-    } else if (stage.type() == "TemplateProcessing") {
-      if (std::exchange(has_template, true)) stage.refuse("only one TemplateProcessing stage is supported");
+      allow_options(stage, {"add_prefix_space", "trim_offsets", "use_regex"});
+    } else if (stage_type(stage) == "TemplateProcessing") {
+      if (std::exchange(has_template, true)) stage.fail("only one TemplateProcessing stage is supported");
       read_template(stage);
     } else {
-      stage["type"].refuse_name();
+      refuse_name(stage["type"]);
     }
   }
 }
 
-void PostProcessor::read_template(const TokenizerSetting& setting) {
+void PostProcessor::read_template(const JsonField& setting) {
   constexpr size_t max_tokens = 4096;
-  setting.allow({"single", "pair", "special_tokens"});
+  allow_options(setting, {"single", "pair", "special_tokens"});
   int texts = 0;
-  for (const TokenizerSetting& item : setting["single"].items()) {
-    item.allow({"Sequence", "SpecialToken"});
+  for (const JsonField& item : setting["single"].items()) {
+    allow_options(item, {"Sequence", "SpecialToken"});
     if (item["SpecialToken"].is_null()) {
-      if (item["Sequence"]["id"].text() != "A") item["Sequence"]["id"].refuse_name();
+      if (item["Sequence"]["id"].string() != "A") refuse_name(item["Sequence"]["id"]);
       ++texts;
       continue;
     }
-    for (const TokenizerSetting& id :
-         setting["special_tokens"][item["SpecialToken"]["id"].text()]["ids"].items()) {
-      (texts == 0 ? before : after).push_back(id.whole_number());
+    for (const JsonField& id :
+         setting["special_tokens"][item["SpecialToken"]["id"].string()]["ids"].items()) {
+      (texts == 0 ? before : after).push_back(static_cast<int32_t>(id.integer(0, max_token_id)));
     }
-    if (before.size() + after.size() > max_tokens) setting["single"].refuse("too many tokens");
+    if (before.size() + after.size() > max_tokens) setting["single"].fail("too many tokens");
   }
-  if (texts != 1) setting["single"].refuse("expected the text exactly once");
+  if (texts != 1) setting["single"].fail("expected the text exactly once");
 }
 
 }  // namespace infer_dist

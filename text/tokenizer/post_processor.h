@@ -9,13 +9,13 @@ namespace infer_dist {
 
 // The "post_processor" of a tokenizer.json: the special tokens that go around a single text.
 struct PostProcessor {
-  explicit PostProcessor(const TokenizerSetting& setting);
+  explicit PostProcessor(const JsonField& setting);
 
   std::vector<int32_t> before;
   std::vector<int32_t> after;
 
  private:
-  void read_template(const TokenizerSetting& setting);
+  void read_template(const JsonField& setting);
 };
 
 }  // namespace infer_dist

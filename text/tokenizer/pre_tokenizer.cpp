@@ -11,13 +11,13 @@ namespace {
 // The `behavior` of a Split stage: what happens to the parts of the text that its pattern matches.
 enum class Delimiters { removed, isolated, merged_with_previous, merged_with_next, contiguous };
 
-Delimiters read_delimiters(const TokenizerSetting& setting) {
-  if (setting.text() == "Removed") return Delimiters::removed;
-  if (setting.text() == "Isolated") return Delimiters::isolated;
-  if (setting.text() == "MergedWithPrevious") return Delimiters::merged_with_previous;
-  if (setting.text() == "MergedWithNext") return Delimiters::merged_with_next;
-  if (setting.text() == "Contiguous") return Delimiters::contiguous;
-  setting.refuse_name();
+Delimiters read_delimiters(const JsonField& setting) {
+  if (setting.string() == "Removed") return Delimiters::removed;
+  if (setting.string() == "Isolated") return Delimiters::isolated;
+  if (setting.string() == "MergedWithPrevious") return Delimiters::merged_with_previous;
+  if (setting.string() == "MergedWithNext") return Delimiters::merged_with_next;
+  if (setting.string() == "Contiguous") return Delimiters::contiguous;
+  refuse_name(setting);
 }
 
 struct SplitStage {
@@ -59,21 +59,21 @@ struct SplitStage {
   }
 };
 
-SplitStage read_digits_stage(const TokenizerSetting& setting) {
-  setting.allow({"individual_digits"});
+SplitStage read_digits_stage(const JsonField& setting) {
+  allow_options(setting, {"individual_digits"});
   // The library's digit test follows Unicode 17, unlike its regexes, so the newer digits are added by hand.
   const std::string digit = R"([\p{N}\x{11DE0}-\x{11DE9}\x{16FF4}-\x{16FF6}])";
-  return {TextPattern::regex(setting["individual_digits"].flag(false) ? digit : digit + '+')};
+  return {TextPattern::regex(setting["individual_digits"].boolean_or(false) ? digit : digit + '+')};
 }
 
-void add_byte_level_stages(const TokenizerSetting& setting, std::vector<PreTokenizer::Stage>& stages) {
-  setting.allow({"add_prefix_space", "trim_offsets", "use_regex"});
-  if (setting["add_prefix_space"].flag(true)) {
+void add_byte_level_stages(const JsonField& setting, std::vector<PreTokenizer::Stage>& stages) {
+  allow_options(setting, {"add_prefix_space", "trim_offsets", "use_regex"});
+  if (setting["add_prefix_space"].boolean_or(true)) {
     stages.emplace_back([](PreTokenizer::Word word, const PreTokenizer::Sink& sink) {
       sink({std::string(word.text.starts_with(' ') ? "" : " ").append(word.text), word.at_start});
     });
   }
-  if (setting["use_regex"].flag(true)) {
+  if (setting["use_regex"].boolean_or(true)) {
     // GPT-2's regex for words, which tokenizer.json implies but does not contain.
     stages.emplace_back(SplitStage{
         TextPattern::regex(R"('s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+)")});
@@ -101,32 +101,32 @@ void add_metaspace_stages(const Metaspace& metaspace, std::vector<PreTokenizer::
 
 }  // namespace
 
-Metaspace::Metaspace(const TokenizerSetting& setting)
-    : replacement(setting["replacement"].character()), split(setting["split"].flag(true)) {
-  setting.allow({"replacement", "prepend_scheme", "split", "add_prefix_space", "str_rep"});
-  const TokenizerSetting scheme = setting["prepend_scheme"];
-  if (!setting["add_prefix_space"].flag(true) || (!scheme.is_null() && scheme.text() == "never")) {
+Metaspace::Metaspace(const JsonField& setting)
+    : replacement(read_character(setting["replacement"])), split(setting["split"].boolean_or(true)) {
+  allow_options(setting, {"replacement", "prepend_scheme", "split", "add_prefix_space", "str_rep"});
+  const JsonField scheme = setting["prepend_scheme"];
+  if (!setting["add_prefix_space"].boolean_or(true) || (!scheme.is_null() && scheme.string() == "never")) {
     prepend = Prepend::never;
-  } else if (!scheme.is_null() && scheme.text() != "always") {
-    if (scheme.text() != "first") scheme.refuse_name();
+  } else if (!scheme.is_null() && scheme.string() != "always") {
+    if (scheme.string() != "first") refuse_name(scheme);
     prepend = Prepend::first;
   }
 }
 
-PreTokenizer::PreTokenizer(const TokenizerSetting& setting) {
+PreTokenizer::PreTokenizer(const JsonField& setting) {
   bool respelled = false;
-  for (const TokenizerSetting& stage : setting.stages("pretokenizers")) {
-    const std::string& type = stage.type();
+  for (const JsonField& stage : stages_of(setting, "pretokenizers")) {
+    const std::string& type = stage_type(stage);
     if (type == "Split") {
-      stage.allow({"pattern", "behavior", "invert"});
+      allow_options(stage, {"pattern", "behavior", "invert"});
       stages_.emplace_back(SplitStage{TextPattern::read(stage["pattern"]), read_delimiters(stage["behavior"]),
-                                      stage["invert"].flag(false)});
+                                      stage["invert"].boolean_or(false)});
     } else if (type == "Digits") {
       stages_.emplace_back(read_digits_stage(stage));
     } else if (type != "ByteLevel" && type != "Metaspace") {
-      stage["type"].refuse_name();
+      refuse_name(stage["type"]);
     } else if (std::exchange(respelled, true)) {
-      stage.refuse("only one ByteLevel or Metaspace stage is supported");
+      stage.fail("only one ByteLevel or Metaspace stage is supported");
     } else if (type == "ByteLevel") {
       add_byte_level_stages(stage, stages_);
     } else {

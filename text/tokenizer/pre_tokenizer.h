@@ -16,7 +16,7 @@ namespace infer_dist {
 struct Metaspace {
   enum class Prepend { always, first, never };
 
-  explicit Metaspace(const TokenizerSetting& setting);
+  explicit Metaspace(const JsonField& setting);
 
   std::string replacement;
   Prepend prepend = Prepend::always;
@@ -33,7 +33,7 @@ class PreTokenizer {
   using Sink = std::function<void(Word)>;
   using Stage = std::function<void(Word, const Sink&)>;
 
-  explicit PreTokenizer(const TokenizerSetting& setting);
+  explicit PreTokenizer(const JsonField& setting);
 
   // Passes each non-empty word to `sink`, in order.
   void split(Word text, const Sink& sink) const { split_from(0, text, sink); }

@@ -23,7 +23,7 @@ std::optional<char> parse_fallback_byte(std::string_view spelling) {
 
 }  // namespace
 
-TokenDecoder::TokenDecoder(const TokenizerSetting& setting) {
+TokenDecoder::TokenDecoder(const JsonField& setting) {
   if (setting.is_null()) {
     rewrites_.emplace_back([](std::string_view spelling, bool is_first, size_t /*max_bytes*/) {
       return std::string(is_first ? "" : " ").append(spelling);
@@ -31,40 +31,40 @@ TokenDecoder::TokenDecoder(const TokenizerSetting& setting) {
   }
   enum class Phase { tokens, bytes, joined, stripped };
   Phase phase = Phase::tokens;
-  for (const TokenizerSetting& stage : setting.stages("decoders")) {
-    const std::string& type = stage.type();
+  for (const JsonField& stage : stages_of(setting, "decoders")) {
+    const std::string& type = stage_type(stage);
     const auto advance = [&](bool in_place, Phase next) {
-      if (!in_place) stage.refuse(fmt::format("{} is not supported at this place among the decoders", type));
+      if (!in_place) stage.fail(fmt::format("{} is not supported at this place among the decoders", type));
       phase = next;
     };
     if (type == "Replace" || type == "Metaspace") {
       advance(phase == Phase::tokens, Phase::tokens);
       rewrites_.push_back(read_rewrite(stage));
     } else if (type == "ByteLevel") {
-      stage.allow({"add_prefix_space", "trim_offsets", "use_regex"});
+      allow_options(stage, {"add_prefix_space", "trim_offsets", "use_regex"});
       advance(phase == Phase::tokens, Phase::joined);
       bytes_ = Bytes::byte_level;
     } else if (type == "ByteFallback") {
-      stage.allow({});
+      allow_options(stage, {});
       advance(phase == Phase::tokens, Phase::bytes);
       bytes_ = Bytes::fallback;
     } else if (type == "Fuse") {
-      stage.allow({});
+      allow_options(stage, {});
       advance(phase != Phase::stripped, Phase::joined);
     } else if (type == "Strip") {
-      stage.allow({"content", "start", "stop"});
+      allow_options(stage, {"content", "start", "stop"});
       advance(phase == Phase::joined, Phase::stripped);
-      if (stage["stop"].whole_number() != 0) stage["stop"].refuse("only 0 is supported");
-      stripped_ = stage["content"].character();
-      max_stripped_ = stage["start"].whole_number();
+      if (stage["stop"].integer(0) != 0) stage["stop"].fail("only 0 is supported");
+      stripped_ = read_character(stage["content"]);
+      max_stripped_ = static_cast<int32_t>(stage["start"].integer(0, max_token_id));
     } else {
-      stage["type"].refuse_name();
+      refuse_name(stage["type"]);
     }
   }
 }
 
-TokenDecoder::Rewrite TokenDecoder::read_rewrite(const TokenizerSetting& setting) {
-  if (setting.type() == "Metaspace") {
+TokenDecoder::Rewrite TokenDecoder::read_rewrite(const JsonField& setting) {
+  if (stage_type(setting) == "Metaspace") {
     const Metaspace metaspace(setting);
     return [pattern = TextPattern::literal(metaspace.replacement),
             prepends = metaspace.prepend != Metaspace::Prepend::never](std::string_view spelling,
@@ -72,8 +72,8 @@ TokenDecoder::Rewrite TokenDecoder::read_rewrite(const TokenizerSetting& setting
       return pattern.replace_all(spelling, is_first && prepends ? "" : " ", max_bytes);
     };
   }
-  setting.allow({"pattern", "content"});
-  return [pattern = TextPattern::read(setting["pattern"]), content = setting["content"].text()](
+  allow_options(setting, {"pattern", "content"});
+  return [pattern = TextPattern::read(setting["pattern"]), content = setting["content"].string()](
              std::string_view spelling, bool /*is_first*/, size_t max_bytes) {
     return pattern.replace_all(spelling, content, max_bytes);
   };

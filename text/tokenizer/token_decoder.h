@@ -16,7 +16,7 @@ namespace infer_dist {
 // strips the start of the text.
 class TokenDecoder {
  public:
-  explicit TokenDecoder(const TokenizerSetting& setting);
+  explicit TokenDecoder(const JsonField& setting);
 
   std::string decode(std::span<const std::string_view> spellings) const;
 
@@ -37,7 +37,7 @@ class TokenDecoder {
   };
   using Rewrite = std::function<std::string(std::string_view spelling, bool is_first, size_t max_bytes)>;
 
-  static Rewrite read_rewrite(const TokenizerSetting& setting);
+  static Rewrite read_rewrite(const JsonField& setting);
   Piece piece_of(std::string_view spelling, bool is_first) const;
 
   std::vector<Rewrite> rewrites_;

@@ -77,10 +77,10 @@ Tokenizer::Tokenizer(std::string_view tokenizer_json, std::string_view config_js
   TokenizerFile file(tokenizer_json);
   // "truncation" and "padding" are accepted and ignored. They are left over from training, and transformers
   // turns them off too.
-  file.root().allow({"version", "truncation", "padding", "added_tokens", "normalizer", "pre_tokenizer",
-                     "model", "post_processor", "decoder"});
-  const TokenizerSetting version = file.root()["version"];
-  if (!version.is_null() && version.text() != "1.0") version.refuse_name();
+  allow_options(file.root(), {"version", "truncation", "padding", "added_tokens", "normalizer",
+                              "pre_tokenizer", "model", "post_processor", "decoder"});
+  const JsonField version = file.root()["version"];
+  if (!version.is_null() && version.string() != "1.0") refuse_name(version);
   const TokenizerConfig config(config_json);
   config.apply_prefix_space(file);
   parts_ = std::make_unique<const Parts>(file, config);

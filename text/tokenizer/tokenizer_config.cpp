@@ -24,34 +24,32 @@ void remove_stages(nlohmann::json& sequence, const char* list_key, std::string_v
 
 TokenizerConfig::TokenizerConfig(std::string_view text)
     : settings_(std::make_shared<nlohmann::json>(
-          nlohmann::json::parse(text.empty() ? "{}" : text, nullptr, false))) {
-  if (settings_->is_discarded()) root().refuse("not valid JSON");
-}
+          parse_json_file(text.empty() ? "{}" : text, "tokenizer_config.json"))) {}
 
 bool TokenizerConfig::has_class(std::string_view name) const {
-  const TokenizerSetting given = root()["tokenizer_class"];
-  return !given.is_null() && (given.text() == name || given.text() == std::string(name) + "Fast");
+  const JsonField given = root()["tokenizer_class"];
+  return !given.is_null() && (given.string() == name || given.string() == std::string(name) + "Fast");
 }
 
-std::vector<TokenizerSetting> TokenizerConfig::added_tokens() const {
-  const TokenizerSetting table = root()["added_tokens_decoder"];
+std::vector<JsonField> TokenizerConfig::added_tokens() const {
+  const JsonField table = root()["added_tokens_decoder"];
   if (table.is_null()) return {};
   std::vector<std::string_view> ids = table.keys();
   std::ranges::sort(ids, {}, [](std::string_view id) { return std::pair(id.size(), id); });
-  std::vector<TokenizerSetting> entries;
+  std::vector<JsonField> entries;
   entries.reserve(ids.size());
   for (const std::string_view id : ids) entries.push_back(table[id]);
   return entries;
 }
 
-std::vector<TokenizerSetting> TokenizerConfig::named_tokens() const {
-  std::vector<TokenizerSetting> tokens;
+std::vector<JsonField> TokenizerConfig::named_tokens() const {
+  std::vector<JsonField> tokens;
   for (const char* name :
        {"bos_token", "eos_token", "unk_token", "sep_token", "pad_token", "cls_token", "mask_token"}) {
     if (!root()[name].is_null()) tokens.push_back(root()[name]);
   }
   for (const char* name : {"additional_special_tokens", "extra_special_tokens"}) {
-    const TokenizerSetting more = root()[name];
+    const JsonField more = root()[name];
     if (more.is_object()) {
       for (const std::string_view key : more.keys()) tokens.push_back(more[key]);
     } else if (!more.is_null()) {
@@ -62,13 +60,13 @@ std::vector<TokenizerSetting> TokenizerConfig::named_tokens() const {
 }
 
 void TokenizerConfig::apply_prefix_space(TokenizerFile& file) const {
-  const TokenizerSetting setting = root()["add_prefix_space"];
+  const JsonField setting = root()["add_prefix_space"];
   if (setting.is_null()) return;
   nlohmann::json& stages = *file.settings;
   nlohmann::json& pre_tokenizer = stages["pre_tokenizer"];
   if (has_class("GPT2Tokenizer") && has_stage_type(pre_tokenizer, "ByteLevel")) {
-    pre_tokenizer["add_prefix_space"] = setting.flag(false);
-  } else if (has_class("LlamaTokenizer") && !setting.flag(true)) {
+    pre_tokenizer["add_prefix_space"] = setting.boolean_or(false);
+  } else if (has_class("LlamaTokenizer") && !setting.boolean_or(true)) {
     if (has_stage_type(pre_tokenizer, "Metaspace")) pre_tokenizer["prepend_scheme"] = "never";
     remove_stages(stages["normalizer"], "normalizers", "Prepend");
     remove_stages(stages["decoder"], "decoders", "Strip");
@@ -80,7 +78,7 @@ std::vector<std::string> TokenizerConfig::warnings(const PostProcessor& post_pro
   if (!has_class("LlamaTokenizer") && !has_class("GemmaTokenizer")) return found;
   for (const auto& [name, adds] : {std::pair("add_bos_token", !post_processor.before.empty()),
                                    std::pair("add_eos_token", !post_processor.after.empty())}) {
-    if (root()[name].flag(adds) == adds) continue;
+    if (root()[name].boolean_or(adds) == adds) continue;
     found.push_back(
         fmt::format("tokenizer_config.json sets {} to {}, which is ignored, as in transformers 5: "
                     "tokenizer.json adds {} token",

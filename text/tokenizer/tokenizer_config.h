@@ -18,12 +18,12 @@ class TokenizerConfig {
   explicit TokenizerConfig(std::string_view text);
 
   // The entries of "added_tokens_decoder", by rising id.
-  std::vector<TokenizerSetting> added_tokens() const;
+  std::vector<JsonField> added_tokens() const;
   // The values of "bos_token" and the like, each a string or an object. They become added tokens even if no
   // list has them.
-  std::vector<TokenizerSetting> named_tokens() const;
+  std::vector<JsonField> named_tokens() const;
   // If true, special tokens in a text are tokenised as plain text.
-  bool splits_special_tokens() const { return root()["split_special_tokens"].flag(false); }
+  bool splits_special_tokens() const { return root()["split_special_tokens"].boolean_or(false); }
 
   // Changes the file's stages as "add_prefix_space" asks.
   void apply_prefix_space(TokenizerFile& file) const;
@@ -31,7 +31,7 @@ class TokenizerConfig {
   std::vector<std::string> warnings(const PostProcessor& post_processor) const;
 
  private:
-  TokenizerSetting root() const { return {settings_.get(), "tokenizer_config.json", ""}; }
+  JsonField root() const { return {settings_.get(), "tokenizer_config.json"}; }
   // Whether "tokenizer_class" is `name`, with or without the suffix "Fast".
   bool has_class(std::string_view name) const;
 

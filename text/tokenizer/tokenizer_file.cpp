@@ -130,94 +130,41 @@ class TokenizerFileReader {
 TokenizerFile::TokenizerFile(std::string_view json) : settings(std::make_shared<nlohmann::json>()) {
   TokenizerFileReader reader(*this);
   if (!nlohmann::json::sax_parse(json, &reader)) throw InputError("tokenizer.json: not valid JSON");
-  const TokenizerSetting model = root()["model"];
+  const JsonField model = root()["model"];
   // Before the tables are looked at, since other kinds of model shape them differently.
-  if (!model["type"].is_null() && model.type() != "BPE") model["type"].refuse_name();
-  if (ids.empty()) model["vocab"].refuse("expected an object that maps tokens to ids");
-  if (!model["merges"].items().empty()) model["merges"].refuse("expected one list");
+  if (!model["type"].is_null() && stage_type(model) != "BPE") refuse_name(model["type"]);
+  if (ids.empty()) model["vocab"].fail("expected an object that maps tokens to ids");
+  if (!model["merges"].items().empty()) model["merges"].fail("expected one list");
 }
 
-bool TokenizerSetting::is_null() const { return value_ == nullptr || value_->is_null(); }
-
-bool TokenizerSetting::is_object() const { return !is_null() && value_->is_object(); }
-
-TokenizerSetting TokenizerSetting::operator[](std::string_view key) const {
-  if (!is_object()) refuse("expected an object");
-  const auto member = value_->find(std::string(key));
-  const std::string quoted = quote(key);
-  const std::string name = quoted.size() == key.size() + 2 ? std::string(key) : quoted;
-  return {member == value_->end() ? nullptr : &*member, file_, path_.empty() ? name : path_ + '.' + name};
-}
-
-std::vector<std::string_view> TokenizerSetting::keys() const {
-  if (!is_object()) refuse("expected an object");
-  std::vector<std::string_view> result;
-  for (const auto& [key, value] : value_->get_ref<const nlohmann::json::object_t&>())
-    result.emplace_back(key);
-  return result;
-}
-
-std::vector<TokenizerSetting> TokenizerSetting::items() const {
-  if (is_null() || !value_->is_array()) refuse("expected a list");
-  std::vector<TokenizerSetting> result;
-  for (const auto& item : *value_)
-    result.emplace_back(&item, file_, fmt::format("{}[{}]", path_, result.size()));
-  return result;
-}
-
-const std::string& TokenizerSetting::text() const {
-  if (is_null() || !value_->is_string()) refuse("expected a string");
-  return value_->get_ref<const std::string&>();
-}
-
-const std::string& TokenizerSetting::character() const {
-  if (text().empty() || first_character_length(text()) != text().size()) refuse("expected one character");
-  return text();
-}
-
-bool TokenizerSetting::flag(bool when_null) const {
-  if (is_null()) return when_null;
-  if (!value_->is_boolean()) refuse("expected true or false");
-  return value_->get<bool>();
-}
-
-double TokenizerSetting::number() const {
-  if (is_null() || !value_->is_number()) refuse("expected a number");
-  return value_->get<double>();
-}
-
-int32_t TokenizerSetting::whole_number() const {
-  if (is_null() || !value_->is_number_unsigned() || value_->get<uint64_t>() > max_token_id) {
-    refuse(fmt::format("expected a whole number from 0 to {}", max_token_id));
-  }
-  return value_->get<int32_t>();
-}
-
-std::vector<TokenizerSetting> TokenizerSetting::stages(std::string_view list_key) const {
+std::vector<JsonField> stages_of(const JsonField& setting, std::string_view list_key) {
   constexpr size_t max_stages = 16;
-  if (is_null()) return {};
-  if (type() != "Sequence") return {*this};
-  allow({list_key});
-  std::vector<TokenizerSetting> result;
-  for (const TokenizerSetting& item : (*this)[list_key].items()) {
-    for (TokenizerSetting& stage : item.stages(list_key)) result.push_back(std::move(stage));
-    if (result.size() > max_stages) refuse(fmt::format("more than {} stages", max_stages));
+  if (setting.is_null()) return {};
+  if (stage_type(setting) != "Sequence") return {setting};
+  allow_options(setting, {list_key});
+  std::vector<JsonField> result;
+  for (const JsonField& item : setting[list_key].items()) {
+    for (JsonField& stage : stages_of(item, list_key)) result.push_back(std::move(stage));
+    if (result.size() > max_stages) setting.fail(fmt::format("more than {} stages", max_stages));
   }
   return result;
 }
 
-void TokenizerSetting::allow(std::initializer_list<std::string_view> known) const {
-  for (const std::string_view key : keys()) {
-    if (key != "type" && std::ranges::find(known, key) == known.end()) {
-      refuse(fmt::format("the option {} is not supported", quote(key)));
-    }
+void allow_options(const JsonField& stage, std::initializer_list<std::string_view> known) {
+  for (const std::string_view key : stage.keys()) {
+    if (key != "type" && std::ranges::find(known, key) == known.end())
+      stage.fail(fmt::format("the option {} is not supported", quote(key)));
   }
 }
 
-void TokenizerSetting::refuse(std::string_view reason) const {
-  throw InputError("{}: {}{}{}", file_, path_, path_.empty() ? "" : ": ", reason);
+void refuse_name(const JsonField& setting) {
+  setting.fail(fmt::format("{} is not supported", quote(setting.string())));
 }
 
-void TokenizerSetting::refuse_name() const { refuse(fmt::format("{} is not supported", quote(text()))); }
+const std::string& read_character(const JsonField& setting) {
+  const std::string& text = setting.string();
+  if (text.empty() || first_character_length(text) != text.size()) setting.refuse("one character");
+  return text;
+}
 
 }  // namespace infer_dist

@@ -6,44 +6,25 @@
 #include <nlohmann/json_fwd.hpp>
 #include <string>
 #include <string_view>
-#include <utility>
 #include <vector>
+
+#include "core/base/json.h"
 
 namespace infer_dist {
 
-// A value in a TokenizerFile or TokenizerConfig, which must outlive it. A member that is missing reads as
-// null. Reading a value as what it is not is an InputError that gives its path, such as "model.fuse_unk".
-class TokenizerSetting {
- public:
-  TokenizerSetting(const nlohmann::json* value, std::string_view file, std::string path)
-      : value_(value), file_(file), path_(std::move(path)) {}
+// tokenizer.json describes its normalizer, pre-tokenizer, post-processor and decoder as stages: objects with
+// a "type" and options. These functions throw an InputError that gives the setting's path.
 
-  bool is_null() const;
-  bool is_object() const;
-  TokenizerSetting operator[](std::string_view key) const;
-  std::vector<std::string_view> keys() const;
-  std::vector<TokenizerSetting> items() const;
-  const std::string& text() const;
-  const std::string& character() const;
-  bool flag(bool when_null) const;
-  double number() const;
-  int32_t whole_number() const;  // from 0 to max_token_id
-
-  // The components of this one, in order, with every "Sequence" (whose list is `list_key`) opened.
-  std::vector<TokenizerSetting> stages(std::string_view list_key) const;
-  const std::string& type() const { return (*this)["type"].text(); }
-
-  // Refuses an object with other members than these and "type".
-  void allow(std::initializer_list<std::string_view> known) const;
-  [[noreturn]] void refuse(std::string_view reason) const;
-  // Refuses a string that names something unknown.
-  [[noreturn]] void refuse_name() const;
-
- private:
-  const nlohmann::json* value_;  // null when missing
-  std::string_view file_;
-  std::string path_;
-};
+// The stages of `setting` in order, with every "Sequence" flattened. A Sequence has its list under
+// `list_key`.
+std::vector<JsonField> stages_of(const JsonField& setting, std::string_view list_key);
+inline const std::string& stage_type(const JsonField& stage) { return stage["type"].string(); }
+// Refuses a stage with any member but "type" and the `known` ones, since ignoring it could change the tokens.
+void allow_options(const JsonField& stage, std::initializer_list<std::string_view> known);
+// Refuses a string that names something that is not implemented.
+[[noreturn]] void refuse_name(const JsonField& setting);
+// A string of exactly one UTF-8 character.
+const std::string& read_character(const JsonField& setting);
 
 // Tables are indexed by id, so a file must not choose their size freely.
 constexpr int32_t max_token_id = (1 << 24) - 1;
@@ -71,7 +52,7 @@ class PackedStrings {
 struct TokenizerFile {
   explicit TokenizerFile(std::string_view json);
 
-  TokenizerSetting root() const { return {settings.get(), "tokenizer.json", ""}; }
+  JsonField root() const { return {settings.get(), "tokenizer.json"}; }
 
   std::shared_ptr<nlohmann::json> settings;
   PackedStrings spellings;

@@ -13,6 +13,9 @@
 
 namespace infer_dist {
 
+// The largest size or offset that a header or an index may state, so that adding two cannot overflow.
+constexpr int64_t max_stored_size = (int64_t{1} << 62) - 1;
+
 // A model on disk: its tensors, and its documents (config, tokenizer and chat template). docs/checkpoints.md
 // describes the formats.
 class Checkpoint : public WeightSource {

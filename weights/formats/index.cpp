@@ -6,7 +6,8 @@
 
 #include "core/base/error.h"
 #include "core/base/format.h"
-#include "weights/formats/json.h"
+#include "core/base/json.h"
+#include "weights/formats/checkpoint.h"
 #include "weights/loader/blocks.h"
 
 namespace infer_dist {
@@ -17,12 +18,12 @@ namespace {
 constexpr int64_t max_tile_elements = 1 << 24;
 constexpr int64_t max_index_tiles = 1 << 26;
 
-std::vector<TensorPart> parse_parts(const nlohmann::json& values, const TileGrid& grid, int shards) {
+std::vector<TensorPart> parse_parts(const JsonField& values, const TileGrid& grid, int shards) {
   std::vector<TensorPart> parts;
   int64_t row = 0;
-  for (const nlohmann::json& value : values) {
-    const int64_t shard = count_at(value, "shard");
-    const std::vector<int64_t> rows = counts_at(value, "rows");
+  for (const JsonField& value : values.items()) {
+    const int64_t shard = value["shard"].integer(0, max_stored_size);
+    const std::vector<int64_t> rows = value["rows"].integers(0, max_stored_size);
     if (shard >= shards) throw InputError("it has a part in shard {} of {}", shard, shards);
     if (rows.size() != 2 || rows[0] != row || row % grid.tile_rows != 0 || rows[1] <= row) {
       throw InputError("its parts do not follow each other in whole tiles");
@@ -34,9 +35,10 @@ std::vector<TensorPart> parse_parts(const nlohmann::json& values, const TileGrid
   return parts;
 }
 
-IndexedTensor parse_indexed_tensor(const nlohmann::json& value, int shards) {
-  IndexedTensor tensor{.info = {.name = text_at(value, "name"), .shape = counts_at(value, "shape")}};
-  const std::string& type = text_at(value, "dtype");
+IndexedTensor parse_indexed_tensor(const JsonField& value, int shards) {
+  IndexedTensor tensor{
+      .info = {.name = value["name"].string(), .shape = value["shape"].integers(0, max_stored_size)}};
+  const std::string& type = value["dtype"].string();
   if (type.empty()) throw InputError("it has no type");
   // DType has more types, for attention's arguments. This version of the format cannot hold those.
   const std::optional<DType> dtype = parse_dtype(type);
@@ -47,12 +49,12 @@ IndexedTensor parse_indexed_tensor(const nlohmann::json& value, int shards) {
     tensor.unsupported_type = type;
   }
   if (!is_plausible_shape(tensor.info.shape)) throw InputError("its shape is too large");
-  const std::vector<int64_t> tile = counts_at(value, "tile");
+  const std::vector<int64_t> tile = value["tile"].integers(0, max_stored_size);
   if (tile.size() != 2 || tile[0] == 0 || tile[1] == 0 || tile[0] > max_tile_elements / tile[1]) {
     throw InputError("its tiles are empty or too large");
   }
   tensor.grid = {tensor.info.rows(), tensor.info.columns(), tile[0], tile[1]};
-  tensor.parts = parse_parts(list_at(value, "parts"), tensor.grid, shards);
+  tensor.parts = parse_parts(value["parts"], tensor.grid, shards);
   return tensor;
 }
 
@@ -115,23 +117,22 @@ std::string serialize_index(const CheckpointIndex& index) {
 }
 
 CheckpointIndex parse_index(std::string_view text) {
-  const nlohmann::json root = parse_shallow_json(text);
-  const int64_t shards = count_at(root, "shards");
+  const nlohmann::json json = parse_json_file(text, "");
+  const JsonField root(&json, "");
+  const int64_t shards = root["shards"].integer(0, max_stored_size);
   if (shards < 1 || shards > max_shards) throw InputError("it has {} shards", shards);
-  CheckpointIndex index{.identity = text_at(root, "identity"),
+  CheckpointIndex index{.identity = root["identity"].string(),
                         .shards = static_cast<int>(shards),
-                        .checksum_of_checksums = text_at(root, "checksums")};
+                        .checksum_of_checksums = root["checksums"].string()};
   if (index.identity.size() != 32 ||
       index.identity.find_first_not_of("0123456789abcdef") != std::string::npos) {
     throw InputError("its identity is not 32 hexadecimal digits");
   }
-  const nlohmann::json& documents = object_at(root, "documents");
-  for (const auto& [name, checksum] : documents.get_ref<const nlohmann::json::object_t&>()) {
-    if (!checksum.is_string()) throw InputError("document {} has no checksum", quote(name));
-    index.document_checksums.emplace(name, checksum.get_ref<const std::string&>());
-  }
-  for (const nlohmann::json& value : list_at(root, "tensors")) {
-    const std::string& name = text_at(value, "name");
+  const JsonField documents = root["documents"];
+  for (const std::string_view name : documents.keys())
+    index.document_checksums.emplace(name, documents[name].string());
+  for (const JsonField& value : root["tensors"].items()) {
+    const std::string& name = value["name"].string();
     try {
       if (!index.tensors.empty() && name <= index.tensors.back().info.name) {
         throw InputError("it is listed twice or out of order");

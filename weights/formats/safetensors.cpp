@@ -6,8 +6,9 @@
 #include "core/base/error.h"
 #include "core/base/file.h"
 #include "core/base/format.h"
+#include "core/base/json.h"
+#include "weights/formats/checkpoint.h"
 #include "weights/formats/documents.h"
-#include "weights/formats/json.h"
 #include "weights/loader/blocks.h"
 
 namespace infer_dist {
@@ -45,11 +46,12 @@ std::string read_header_text(const File& file) {
   return text;
 }
 
-SafetensorsEntry parse_entry(const nlohmann::json& value, int64_t data_start) {
-  SafetensorsEntry entry{.type = text_at(value, "dtype"), .shape = counts_at(value, "shape")};
+SafetensorsEntry parse_entry(const JsonField& value, int64_t data_start) {
+  SafetensorsEntry entry{.type = value["dtype"].string(),
+                         .shape = value["shape"].integers(0, max_stored_size)};
   entry.dtype = safetensors_dtype(entry.type);
   if (!is_plausible_shape(entry.shape)) throw InputError("its shape is too large");
-  const std::vector<int64_t> offsets = counts_at(value, "data_offsets");
+  const std::vector<int64_t> offsets = value["data_offsets"].integers(0, max_stored_size);
   if (offsets.size() != 2 || offsets[0] > offsets[1]) throw InputError("\"data_offsets\" is not a range");
   entry.bytes = {data_start + offsets[0], data_start + offsets[1]};
   if (entry.dtype) {
@@ -91,12 +93,12 @@ std::map<std::string, SafetensorsEntry> read_safetensors_header(const std::files
   try {
     const std::string text = read_header_text(file);
     const int64_t data_start = header_length_bytes + std::ssize(text);
-    const nlohmann::json header = parse_shallow_json(text);
+    const nlohmann::json header = parse_json_file(text, "");
     SafetensorsEntries entries;
     for (const auto& [name, value] : header.get_ref<const nlohmann::json::object_t&>()) {
       if (name == "__metadata__") continue;
       try {
-        entries.emplace(name, parse_entry(value, data_start));
+        entries.emplace(name, parse_entry(JsonField(&value, ""), data_start));
       } catch (const InputError& error) {
         throw InputError("tensor {}: {}", quote(name), error.what());
       }
@@ -111,15 +113,16 @@ std::map<std::string, SafetensorsEntry> read_safetensors_header(const std::files
 std::map<std::string, std::vector<std::string>> read_safetensors_index(const std::filesystem::path& path) {
   const std::string text = read_document(path);
   try {
-    const nlohmann::json index = parse_shallow_json(text);
-    const nlohmann::json& places = object_at(index, "weight_map");
+    const nlohmann::json index = parse_json_file(text, "");
+    const JsonField places = JsonField(&index, "")["weight_map"];
     std::map<std::string, std::vector<std::string>> files;
-    for (const auto& [tensor, file] : places.get_ref<const nlohmann::json::object_t&>()) {
-      if (!file.is_string() || !is_plain_file_name(file.get_ref<const std::string&>())) {
+    for (const std::string_view tensor : places.keys()) {
+      const JsonField file = places[tensor];
+      if (!file.value().is_string() || !is_plain_file_name(file.string())) {
         throw InputError("the place of tensor {} is not the name of a file in the same folder",
                          quote(tensor));
       }
-      files[file.get_ref<const std::string&>()].push_back(tensor);
+      files[file.string()].emplace_back(tensor);
     }
     if (files.empty()) throw InputError("it lists no tensors");
     return files;

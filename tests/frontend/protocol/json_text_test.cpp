@@ -53,8 +53,7 @@ TEST(JsonText, FindsMembersAsAParserDoes) {
   EXPECT_EQ(member(R"({"key": 5, "torn": "\)"), "5");
 }
 
-TEST(JsonText, BracketsAndSpacesInStringsAreText) {
-  EXPECT_EQ(json_nesting(R"({"a": "[[[\"[[", "b": [[], [1]]})"), 3);
+TEST(JsonText, SpacesInStringsAreText) {
   EXPECT_EQ(compact_json("{ \"a b\" :\r[1,\t2] }"), R"({"a b":[1,2]})");
 }
 

@@ -54,15 +54,16 @@ TEST(TokenizerConfig, BosAndEosFollowTheOtherFileWithAWarning) {
 
 TEST(TokenizerConfig, AWrongValueIsNamed) {
   const std::vector<std::pair<std::string, std::string>> cases = {
-      {"{", "not valid JSON"},
-      {"[]", "expected an object"},
+      {"{", "invalid JSON"},
       {R"({"added_tokens_decoder": {"7": {"content": 1}}})", "added_tokens_decoder.7.content"},
-      {R"({"pad_token": 0})", "pad_token: expected a string"},
+      {R"({"pad_token": 0})", "pad_token must be a string"},
       {R"({"split_special_tokens": "yes"})", "split_special_tokens"}};
   for (const auto& refused : cases) {
     EXPECT_THAT([&] { configured("qwen", refused.first); },
                 throws_naming<InputError>("tokenizer_config.json: " + refused.second));
   }
+  EXPECT_THAT([] { configured("qwen", "[]"); },
+              throws_naming<InputError>("tokenizer_config.json must be a JSON object"));
 }
 
 }  // namespace

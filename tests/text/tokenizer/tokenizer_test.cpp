@@ -140,7 +140,7 @@ TEST(Tokenizer, NamesWhatItDoesNotSupport) {
       {R"({"model": {"type": "Unigram", "vocab": [["a", -1.5]]}})", R"(model.type: "Unigram")"},
       {R"({"model": {"dropout": 0.1}})", "model.dropout"},
       {R"({"model": {"end_of_word_suffix": "</w>"}})", "model.end_of_word_suffix"},
-      {R"({"model": {"fuse_unk": 1}})", "model.fuse_unk: expected true or false"},
+      {R"({"model": {"fuse_unk": 1}})", "model.fuse_unk must be true or false"},
       {R"({"model": {"novelty": true}})", R"(model: the option "novelty")"},
       {R"({"model": {"vocab": {"a": -1}}})", R"(model.vocab: "a")"},
       {R"({"model": {"vocab": {"a": 4000000000}}})", R"(model.vocab: "a")"},
@@ -148,7 +148,7 @@ TEST(Tokenizer, NamesWhatItDoesNotSupport) {
       {R"({"model": {"merges": ["t h", "a b c"]}})", "model.merges[1]"},
       {R"({"model": {"merges": [["a"]]}})", "model.merges[0]"},
       {R"({"model": {"merges": [["q", "q"]]}})", R"("qq" is not in the vocabulary)"},
-      {R"({"model": null})", "model: expected an object"},
+      {R"({"model": null})", "model is missing, but must be an object"},
       {R"({"version": "2.0"})", R"(version: "2.0")"},
       {R"({"normalizer": {"type": "Sequence", "normalizers": [{"type": "Nmt"}]}})",
        R"(normalizer.normalizers[0].type: "Nmt")"},
@@ -179,7 +179,7 @@ TEST(Tokenizer, RefusesExpressionsThatTheTwoEnginesReadDifferently) {
 
 TEST(Tokenizer, RefusesFilesThatAreNotTokenizers) {
   EXPECT_THAT([] { Tokenizer(R"({"model": )"); }, throws_naming<InputError>("not valid JSON"));
-  EXPECT_THAT([] { Tokenizer("[]"); }, throws_naming<InputError>("expected an object"));
+  EXPECT_THAT([] { Tokenizer("[]"); }, throws_naming<InputError>("must be an object"));
   EXPECT_THAT([] { Tokenizer(repeated("[", 100'000)); }, throws_naming<InputError>("nested"));
 }
 

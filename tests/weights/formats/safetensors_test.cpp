@@ -72,10 +72,10 @@ TEST_F(Safetensors, BadHeadersAreRefusedWithTheirCause) {
       {entry("w", "F32", "[1]", "[4, 8]"), "gap"},
       {entry("v", "F32", "[2]", "[0, 8]") + "," + entry("w", "F32", "[2]", "[0, 8]"), "overlaps"},
       {entry("w", "F32", "[4294967296, 4294967296]", "[0, 0]"), "too large"},
-      {entry("w", "F32", "[-2]", "[0, 8]"), "not a size"},
-      {entry("w", "F32", "[2]", "[0, 18446744073709551615]"), "not a size"},
+      {entry("w", "F32", "[-2]", "[0, 8]"), "shape[0] must be an integer"},
+      {entry("w", "F32", "[2]", "[0, 18446744073709551615]"), "data_offsets[1] must be an integer"},
       {entry("w", "F32", "[2]", "[8, 0]"), "not a range"},
-      {R"("w": 3)", "dtype"},
+      {R"("w": 3)", "must be an object"},
       {R"("w": )" + std::string(100000, '['), "nested"},
       {"w", "valid JSON"}};
   for (const auto& [entries, cause] : cases) {
