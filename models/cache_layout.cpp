@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "core/base/error.h"
 #include "models/model_spec.h"
@@ -72,11 +73,19 @@ CacheLayout lay_out_cache(const ModelSpec& spec) {
   if (by_window.size() > most_cache_groups)
     throw InputError("the model's layers have more than {} different windows", most_cache_groups);
 
-  CacheLayout best = deal_layers(spec, by_window, std::ssize(spec.layers));
-  for (int64_t depth = std::ssize(spec.layers) - 1; depth > 0; --depth) {
+  CacheLayout best;
+  int64_t least_room = INT64_MAX;
+  int64_t tried_groups = 0;
+  for (int64_t depth = std::ssize(spec.layers); depth > 0; --depth) {
+    int64_t groups = 0;
+    for (const auto& [window, layers] : by_window) groups += ceil_div(std::ssize(layers), depth);
+    if (groups > most_cache_groups) break;
+    if (groups == std::exchange(tried_groups, groups)) continue;  // the same layout again
     CacheLayout layout = deal_layers(spec, by_window, depth);
-    if (layout.windows.size() > most_cache_groups) break;
-    if (room_for_a_token(spec, layout) < room_for_a_token(spec, best)) best = std::move(layout);
+    const int64_t room = room_for_a_token(spec, layout);
+    if (room >= least_room) continue;
+    best = std::move(layout);
+    least_room = room;
   }
   return best;
 }

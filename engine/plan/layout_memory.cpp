@@ -42,9 +42,10 @@ LayoutMemory size_layout(const ModelSpec& spec, const WeightSource* stored, cons
       memory.weight_bytes = std::max(memory.weight_bytes, bytes_on_rank(plan, &RankPlan::weight_bytes));
       memory.activation_bytes =
           std::max(memory.activation_bytes, bytes_on_rank(plan, &RankPlan::activation_bytes));
+      // Each plan builds the whole graph, and a search through layouts meets many that do not fit.
+      if (!memory.refusal.empty()) return memory;
     }
   }
-  if (!memory.refusal.empty()) return memory;
   for (RankPlan& plan : plans) {
     plan.set_pages(pages);
     memory.cache_bytes = std::max(memory.cache_bytes, bytes_on_rank(plan, &RankPlan::cache_bytes));

@@ -8,7 +8,8 @@ namespace infer_dist {
 
 struct LayoutMemory {
   Layout layout;
-  // Each is the maximum over the layout's ranks, and includes a draft model.
+  // Each is the maximum over the layout's ranks, and includes a draft model. If the model does not fit,
+  // only the ranks up to the first that lacks memory count.
   int64_t weight_bytes = 0;
   int64_t activation_bytes = 0;
   int64_t cache_bytes = 0;
