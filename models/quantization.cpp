@@ -73,6 +73,8 @@ constexpr std::array<QuantImporter, 2> importers = {
 std::optional<QuantScheme> read_quantization(const Config& config) {
   const std::optional<Config> given = config.object("quantization_config");
   if (!given) return std::nullopt;
+  // Older versions of ModelOpt name no method, and repeat the settings of their own file here.
+  if (!given->has("quant_method") && given->has("quant_algo")) return read_modelopt_quantization(*given);
   const std::string method = given->text("quant_method");
   std::string known;
   for (const QuantImporter& importer : importers) {

@@ -11,7 +11,7 @@ namespace infer_dist {
 // The backends' names in flags and in Python, in the order of AttentionBackend.
 constexpr std::array<const char*, 4> attention_backend_names = {"auto", "native", "mma_sync", "cudnn"};
 
-constexpr std::string_view name_of(AttentionBackend backend) {
+constexpr std::string_view attention_backend_name(AttentionBackend backend) {
   return attention_backend_names.at(static_cast<size_t>(backend));
 }
 

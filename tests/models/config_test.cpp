@@ -39,6 +39,7 @@ TEST(ReadConfig, ReadsOrRefusesModelOptsFile) {
   };
   EXPECT_TRUE(with(R"("FP8")").quantization);
   EXPECT_FALSE(with("null").quantization);
+  EXPECT_TRUE(read_family("llama", R"("quantization_config": {"quant_algo": "FP8"})").quantization);
   EXPECT_THAT([&] { with(R"("NVFP4")"); }, throws_naming<InputError>("hf_quant_config.json", "NVFP4"));
 }
 

@@ -29,7 +29,8 @@ class CpuPlatform final : public AttentionPlatform {
   std::unique_ptr<AttentionKernels> make_kernels(const AttentionSpec& spec,
                                                  const AttentionOptions& options) override {
     if (needs_gpu(options.backend)) {
-      throw InputError("the {} backend needs a GPU, but device is the CPU", name_of(options.backend));
+      throw InputError("the {} backend needs a GPU, but device is the CPU",
+                       attention_backend_name(options.backend));
     }
     pool_ = std::make_unique<ThreadPool>(threads_ > 0 ? threads_ : cores_of_this_thread());
     return make_cpu_attention(spec, options,
