@@ -20,6 +20,8 @@ std::unique_ptr<AttentionPlatform> make_platform(const AttentionDevice& device) 
   return device.is_gpu ? make_cuda_platform(device.ordinal) : make_cpu_platform(device.threads);
 }
 
+}  // namespace
+
 // Device memory that only grows. Growing it discards the contents.
 struct GrowingBuffer {
   Buffer bytes;
@@ -62,8 +64,6 @@ struct PlanRoom {
     within("pages of one sequence", wanted_pages.longest_row, pages.longest_row);
   }
 };
-
-}  // namespace
 
 struct Attention::State {
   AttentionSpec spec;
