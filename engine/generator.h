@@ -84,20 +84,20 @@ class Generator {
   // The data-parallel replicas that the sequences are spread over.
   virtual int32_t replicas() const { return 1; }
 
-  // Back pressure: false while enough is queued to keep the next steps full. `add` works either way.
+  // Back pressure: false while enough is queued to keep the next steps full. `submit` works either way.
   virtual bool wants_more() const = 0;
   // `id` must differ from those of all unfinished sequences.
-  virtual void add(SequenceId id, SequenceRequest request) = 0;
-  // No later `step` reports this sequence. Does nothing if it has already finished.
+  virtual void submit(SequenceId id, SequenceRequest request) = 0;
+  // No later `poll` reports this sequence. Does nothing if it has already finished.
   virtual void cancel(SequenceId id) = 0;
 
   // True when no sequence is unfinished.
   virtual bool idle() const = 0;
   // The KV cache pages that sequences hold. A finished sequence holds its pages while it has steps in flight,
-  // so keep calling `step`, even when idle, to bring this to zero.
+  // so keep calling `poll`, even when idle, to bring this to zero.
   virtual int64_t held_pages() const { return 0; }
   // Starts as many steps as may be in flight, waits for the oldest, and returns its updates, if any.
-  virtual std::vector<SequenceUpdate> step() = 0;
+  virtual std::vector<SequenceUpdate> poll() = 0;
 };
 
 }  // namespace infer_dist

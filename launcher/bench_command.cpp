@@ -40,11 +40,11 @@ BenchTimes time_prompts(Generator& generator, const Options& options, SamplingPa
     for (; added < options.num_prompts && generator.wants_more(); ++added) {
       sampling.seed = random();
       std::generate(own_part, prompt.end(), random_token);
-      generator.add(added, {prompt, options.output_len, sampling});
+      generator.submit(added, {prompt, options.output_len, sampling});
     }
     const bool decoding = unstarted == 0;
     times.decode_steps += decoding ? 1 : 0;
-    for (const SequenceUpdate& update : generator.step()) {
+    for (const SequenceUpdate& update : generator.poll()) {
       if (update.finish == FinishReason::non_finite_logits)
         throw Error("the model gave logits that are not finite");
       if (times.tokens == 0) times.first_token = seconds_since(begun);

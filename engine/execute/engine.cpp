@@ -11,7 +11,7 @@ GeneratorLimits Engine::limits() const {
   return {executor_.limits().vocabulary_size, executor_.limits().context_length};
 }
 
-std::vector<SequenceUpdate> Engine::step() {
+std::vector<SequenceUpdate> Engine::poll() {
   // Keep the device's queue full. A step that waits for its logits processing blocks those after it.
   while (!executor_.awaits_logits_processing() &&
          executor_.steps_in_flight() < executor_.limits().steps_in_flight) {

@@ -17,11 +17,11 @@ class Engine final : public Generator {
 
   GeneratorLimits limits() const override;
   bool wants_more() const override { return scheduler_.wants_more(); }
-  void add(SequenceId id, SequenceRequest request) override { scheduler_.add(id, std::move(request)); }
+  void submit(SequenceId id, SequenceRequest request) override { scheduler_.add(id, std::move(request)); }
   void cancel(SequenceId id) override { scheduler_.cancel(id); }
   bool idle() const override { return scheduler_.idle(); }
   int64_t held_pages() const override { return executor_.limits().pages - scheduler_.free_pages(); }
-  std::vector<SequenceUpdate> step() override;
+  std::vector<SequenceUpdate> poll() override;
 
   // Waits for the steps in flight, and lets the other ranks return. Unfinished sequences are dropped.
   void shut_down();

@@ -26,7 +26,7 @@ int64_t Router::held_pages() const {
   return pages;
 }
 
-void Router::add(SequenceId id, SequenceRequest request) {
+void Router::submit(SequenceId id, SequenceRequest request) {
   if (!tickets_.emplace(id, next_ticket_).second) throw Error("sequence {} was added twice", id);
   Replica& replica = *std::ranges::min_element(
       replicas_, {}, [](const Replica& other) { return std::pair(!other.room.any(), other.unfinished); });
@@ -43,7 +43,7 @@ void Router::cancel(SequenceId id) {
   if (found == tickets_.end()) return;
   assignments_.at(found->second).replica->outgoing.cancellations.push_back(found->second);
   forget(found->second);
-  if (idle()) send_messages();  // the next call of `step` may be far off
+  if (idle()) send_messages();  // the next call of `poll` may be far off
 }
 
 void Router::forget(SequenceId ticket) {
@@ -99,7 +99,7 @@ void Router::wait_until(const std::function<bool()>& done) const {
   while (!done()) pause_between_polls();
 }
 
-std::vector<SequenceUpdate> Router::step() {
+std::vector<SequenceUpdate> Router::poll() {
   send_messages();
   std::vector<SequenceUpdate> updates;
   wait_until([&] { return read_reports(updates) || idle(); });

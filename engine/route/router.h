@@ -27,12 +27,12 @@ class Router final : public Generator {
   GeneratorLimits limits() const override { return limits_; }
   int32_t replicas() const override { return static_cast<int32_t>(replicas_.size()); }
   bool wants_more() const override;
-  void add(SequenceId id, SequenceRequest request) override;
+  void submit(SequenceId id, SequenceRequest request) override;
   void cancel(SequenceId id) override;
   bool idle() const override { return tickets_.empty(); }
   int64_t held_pages() const override;
   // Sends the added and cancelled sequences. Unless idle, it then waits for the next report from any replica.
-  std::vector<SequenceUpdate> step() override;
+  std::vector<SequenceUpdate> poll() override;
 
   // Stops the replicas, and waits for their last reports. Unfinished sequences are dropped.
   void shut_down();

@@ -14,7 +14,7 @@ void apply_message(Engine& engine, RouterMessage message, ReplicaReport& report)
   int64_t tokens = 0;
   for (auto& [id, request] : message.additions) {
     tokens += std::ssize(request.prompt);
-    engine.add(id, std::move(request));
+    engine.submit(id, std::move(request));
   }
   const int64_t counted = room_before - engine.scheduler().room().tokens;
   if (tokens > 0) report.uncached_share = static_cast<double>(counted) / static_cast<double>(tokens);
@@ -34,7 +34,7 @@ void run_replica(Peer router, Engine& engine, const std::function<std::string()>
       if (!bytes) break;
       apply_message(engine, deserialize_router_message(*bytes), report);
     }
-    report.updates = report.stopped ? std::vector<SequenceUpdate>() : engine.step();
+    report.updates = report.stopped ? std::vector<SequenceUpdate>() : engine.poll();
     report.room = engine.scheduler().room();
     report.held_pages = engine.held_pages();
     router.group->post(serialize(report), router.rank);

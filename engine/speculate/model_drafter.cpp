@@ -34,11 +34,11 @@ std::vector<std::vector<int32_t>> ModelDrafter::draft(std::span<const DraftReque
     }
     // The draft model may have a shorter context or a smaller vocabulary. A sequence that exceeds either gets
     // no drafts.
-    if (request_error(request, limits_) == nullptr) engine_.add(index, std::move(request));
+    if (request_error(request, limits_) == nullptr) engine_.submit(index, std::move(request));
   }
   std::vector<std::vector<int32_t>> drafts(requests.size());
   while (!engine_.idle() || engine_.scheduler().steps_in_flight() > 0) {
-    for (const SequenceUpdate& update : engine_.step()) {
+    for (const SequenceUpdate& update : engine_.poll()) {
       for (const ScoredToken& drawn : update.tokens) drafts[update.id].push_back(drawn.token);
     }
   }

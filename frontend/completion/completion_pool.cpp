@@ -21,7 +21,7 @@ void CompletionPool::add(uint64_t key, Completion completion) {
 std::vector<CompletionPool::Finished> CompletionPool::step() {
   start_choices();
   if (!generator_.idle()) {
-    for (SequenceUpdate& update : generator_.step()) route(std::move(update));
+    for (SequenceUpdate& update : generator_.poll()) route(std::move(update));
   }
   start_choices();
   return std::exchange(finished_, {});
@@ -39,7 +39,7 @@ void CompletionPool::start_choices() {
     const SequenceId id = sequence_id(key, completion.choices().size());
     if (auto sequence = completion.start_choice()) {
       budget_.add_sample(completion.request());
-      generator_.add(id, std::move(*sequence));
+      generator_.submit(id, std::move(*sequence));
     }
     if (completion.all_started()) starting_.pop_front();
     if (completion.finished()) retire(key);

@@ -133,8 +133,8 @@ void JobRunner::admit(ReadRequest request) {
 void JobRunner::run_canary() {
   log_message(fmt::format("after repeated crashes, the requests up to line {} run {} at a time",
                           quarantine_.last_line, quarantine_.group));
-  generator_.add(0, {.prompt = {0}, .max_tokens = std::min(2, generator_.limits().context_length - 1)});
-  while (!generator_.idle()) generator_.step();
+  generator_.submit(0, {.prompt = {0}, .max_tokens = std::min(2, generator_.limits().context_length - 1)});
+  while (!generator_.idle()) generator_.poll();
 }
 
 void JobRunner::step() {

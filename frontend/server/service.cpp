@@ -126,7 +126,7 @@ void CompletionService::run(Generator& generator, const std::function<void(bool)
     step(pool);
     // Steps that were in flight when the last sequences ended still hold KV pages. Retire them, so that the
     // metric falls to zero.
-    if (pool.idle() && generator.held_pages() > 0) generator.step();
+    if (pool.idle() && generator.held_pages() > 0) generator.poll();
     metrics_.set_engine({std::ssize(running_), std::ssize(waiting_), generator.held_pages(), prompt_tokens_,
                          pool.cached_tokens(), pool.generated_tokens()});
   }

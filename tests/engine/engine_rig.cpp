@@ -99,8 +99,9 @@ std::vector<SequenceUpdate> generate_all(Generator& generator, const std::vector
                                          bool at_once) {
   std::vector<SequenceUpdate> sequences(requests.size());
   for (size_t id = 0; id < requests.size() || !generator.idle();) {
-    for (; id < requests.size() && (at_once || generator.wants_more()); ++id) generator.add(id, requests[id]);
-    for (const SequenceUpdate& update : generator.step()) {
+    for (; id < requests.size() && (at_once || generator.wants_more()); ++id)
+      generator.submit(id, requests[id]);
+    for (const SequenceUpdate& update : generator.poll()) {
       SequenceUpdate& whole = sequences.at(update.id);
       EXPECT_FALSE(whole.finish) << "sequence " << update.id << " goes on after its end";
       std::ranges::copy(update.prompt_scores, std::back_inserter(whole.prompt_scores));
@@ -123,7 +124,7 @@ JobOutcome run_requests(const TestModel& model, const RigSettings& settings,
       outcome.sequences = generate_all(generator, requests, layout.replicas == 1);
       auto* engine = dynamic_cast<Engine*>(&generator);
       if (engine == nullptr) return;
-      while (engine->scheduler().steps_in_flight() > 0) engine->step();
+      while (engine->scheduler().steps_in_flight() > 0) engine->poll();
       EXPECT_EQ(engine->scheduler().free_pages(), rank.executor().limits().pages);
     };
     std::optional<Speculation> speculation;

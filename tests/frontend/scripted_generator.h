@@ -42,7 +42,7 @@ class ScriptedGenerator : public Generator {
   bool idle() const override { return running_.empty(); }
   void cancel(SequenceId id) override { cancelled += static_cast<int>(running_.erase(id)); }
 
-  void add(SequenceId id, SequenceRequest request) override {
+  void submit(SequenceId id, SequenceRequest request) override {
     EXPECT_FALSE(request.prompt.empty());
     for (const int32_t token : request.prompt) EXPECT_TRUE(token >= 0 && token < sizes.vocabulary_size);
     EXPECT_LE(std::ssize(request.prompt) + request.max_tokens, sizes.context_length);
@@ -57,7 +57,7 @@ class ScriptedGenerator : public Generator {
     most_running = std::max(most_running, running_.size());
   }
 
-  std::vector<SequenceUpdate> step() override {
+  std::vector<SequenceUpdate> poll() override {
     ++steps;
     if (before_step) before_step();
     std::vector<SequenceUpdate> updates;

@@ -98,8 +98,8 @@ void serve_in_every_direction(const std::function<void(Generator&)>& drive) {
 
 TEST(Mesh, ShutsDownWithSequencesUnfinished) {
   serve_in_every_direction([](Generator& generator) {
-    for (SequenceId id = 0; id < 20; ++id) generator.add(id, {{1, 2}, 500});
-    while (generator.step().empty()) continue;
+    for (SequenceId id = 0; id < 20; ++id) generator.submit(id, {{1, 2}, 500});
+    while (generator.poll().empty()) continue;
     EXPECT_FALSE(generator.idle());
   });
 }
@@ -116,8 +116,8 @@ TEST(Mesh, AFailureOfEitherThreadOfTheFirstRankEndsTheOther) {
   };
   expect_failure("a full disk", [](Generator&) { throw Error("a full disk"); });
   expect_failure("outside the vocabulary", [](Generator& generator) {
-    generator.add(0, {{-1}, 1});
-    generator.step();
+    generator.submit(0, {{-1}, 1});
+    generator.poll();
   });
 }
 

@@ -23,35 +23,35 @@ class RouterTest : public testing::Test {
 
 TEST_F(RouterTest, RoutesOnlyToReplicasWithRoom) {
   SequenceId id = 0;
-  while (router.wants_more()) router.add(id++, {{1}, 1});
+  while (router.wants_more()) router.submit(id++, {{1}, 1});
   EXPECT_EQ(id, 6);
   report(2, {.room = {100, 3}});  // from before the message
-  router.step();
+  router.poll();
   EXPECT_FALSE(router.wants_more());
   EXPECT_EQ(message_to(1).additions.size(), 3);
   EXPECT_EQ(message_to(2).additions.size(), 3);
 
   // Each prompt counts as 40 tokens.
   report(2, {.messages_taken = 1, .room = {70, 3}, .uncached_share = 0.1});
-  router.step();
-  while (router.wants_more()) router.add(id++, {std::vector<int32_t>(400), 1});
+  router.poll();
+  while (router.wants_more()) router.submit(id++, {std::vector<int32_t>(400), 1});
   report(2, {});
-  router.step();
+  router.poll();
   EXPECT_EQ(message_to(2).additions.size(), 2);
   EXPECT_FALSE(group[1]->poll(0));
 }
 
 TEST_F(RouterTest, ALateUpdateOfACancelledSequenceDoesNotReachItsSuccessor) {
-  router.add(7, {{1}, 5});
+  router.submit(7, {{1}, 5});
   router.cancel(7);
   const RouterMessage first = message_to(1);
   EXPECT_EQ(first.cancellations, std::vector{first.additions.at(0).id});
-  router.add(7, {{2}, 5});
+  router.submit(7, {{2}, 5});
   report(1, {{{.id = first.additions[0].id, .finish = FinishReason::length}}});
-  EXPECT_TRUE(router.step().empty());
+  EXPECT_TRUE(router.poll().empty());
   EXPECT_FALSE(router.idle());
   report(1, {{{.id = message_to(1).additions.at(0).id, .finish = FinishReason::length}}});
-  EXPECT_EQ(router.step().at(0).id, 7);
+  EXPECT_EQ(router.poll().at(0).id, 7);
   EXPECT_TRUE(router.idle());
 }
 
@@ -69,8 +69,8 @@ TEST(Replicas, ASlowOneDoesNotHoldUpTheOther) {
         constexpr SequenceId total = 100;
         constexpr SequenceId queue = 4;
         for (SequenceId added = 0, finished = 0; finished < total;) {
-          for (; added < total && generator.wants_more(); ++added) generator.add(added, {{1, 2}, 1});
-          for (size_t count = generator.step().size(); count > 0; --count) {
+          for (; added < total && generator.wants_more(); ++added) generator.submit(added, {{1, 2}, 1});
+          for (size_t count = generator.poll().size(); count > 0; --count) {
             if (++finished == total - queue) nearly_done.set_value();
           }
         }
