@@ -2,7 +2,7 @@
 
 set(exports ${PROJECT_SOURCE_DIR}/cmake/exports.map)
 add_library(infer_dist_shared SHARED runtime/session.cpp)
-target_link_libraries(infer_dist_shared PRIVATE infer_dist_launcher)
+target_link_libraries(infer_dist_shared PRIVATE infer_dist_runtime)
 target_link_options(infer_dist_shared PRIVATE LINKER:--version-script=${exports})
 target_include_directories(infer_dist_shared INTERFACE
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)

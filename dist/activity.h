@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <cstdint>
+#include <ctime>
 
 #include "core/program/communicator.h"
 
@@ -22,8 +23,11 @@ struct Activity {
   // Set while the engine runs steps. Nothing then takes long outside a scope, so CPU time there is not
   // progress.
   std::atomic<bool> stepping = false;
-  // Set while a server is idle, which is not a stall. With replicas, it is the router's thread that sets it.
+  // Set while a server is idle, which is not a stall. Any thread may set it.
   std::atomic<bool> awaits_clients = false;
+  // The CPU-time clock of a thread that stands in for the main one; see WatchedThreadScope.
+  static constexpr clockid_t no_stand_in = CLOCK_REALTIME;
+  std::atomic<clockid_t> stand_in_clock = no_stand_in;
 };
 
 // Tells the watchdog what kind of call the main thread is in. Every blocking MPI and NCCL call needs one.

@@ -40,6 +40,12 @@ std::vector<std::string> gather_texts(Communicator& group, std::string_view text
   return texts;
 }
 
+std::vector<int64_t> gather_counts(Communicator& group, int64_t count) {
+  std::vector<int64_t> counts(group.size());
+  group.all_gather(&count, counts.data(), sizeof count, DType::uint8);
+  return counts;
+}
+
 std::string broadcast_text(Communicator& group, std::string text, int root) {
   auto length = static_cast<int32_t>(text.size());
   group.broadcast(&length, 1, DType::int32, root);

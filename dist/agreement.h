@@ -16,6 +16,9 @@ namespace infer_dist {
 // All-gathers strings of any lengths. The result is indexed by rank.
 std::vector<std::string> gather_texts(Communicator& group, std::string_view text);
 
+// All-gathers one 64-bit number from each rank, for sums and minima that the reductions' types cannot hold.
+std::vector<int64_t> gather_counts(Communicator& group, int64_t count);
+
 // Broadcasts the root's `text`. On the other ranks, that argument is ignored.
 std::string broadcast_text(Communicator& group, std::string text, int root);
 

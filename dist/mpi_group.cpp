@@ -168,4 +168,14 @@ std::unique_ptr<HostGroup> make_mpi_world(Activity* activity) {
   return std::make_unique<MpiCommunicator>(MPI_COMM_WORLD, size > 1 ? activity : nullptr);
 }
 
+std::unique_ptr<HostGroup> duplicate_mpi_group(MpiHandle communicator, Activity* activity) {
+  MPI_Comm given = MPI_Comm_f2c(communicator.fortran);
+  if (given == MPI_COMM_NULL) throw InputError("the MPI communicator is MPI_COMM_NULL");
+  int size = 0;
+  check_mpi(MPI_Comm_size(given, &size), "MPI_Comm_size");
+  MPI_Comm own = MPI_COMM_NULL;
+  check_mpi(MPI_Comm_dup(given, &own), "MPI_Comm_dup");
+  return std::make_unique<MpiCommunicator>(own, size > 1 ? activity : nullptr);
+}
+
 }  // namespace infer_dist

@@ -15,10 +15,28 @@ namespace {
 constexpr int64_t progress_bytes = 1024;
 constexpr double progress_cpu_share = 0.1;
 
+Seconds seconds_in(const timespec& time) {
+  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+}
+
 Seconds cpu_time(clockid_t clock) {
   timespec time{};
   if (clock_gettime(clock, &time) != 0) throw Error("cannot read a thread's CPU time");
-  return std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
+  return seconds_in(time);
+}
+
+clockid_t clock_of_this_thread() {
+  clockid_t clock{};
+  if (pthread_getcpuclockid(pthread_self(), &clock) != 0) throw Error("cannot find a thread's clock");
+  return clock;
+}
+
+Seconds watched_thread_time(const Activity& activity, clockid_t main_clock) {
+  const clockid_t stand_in = activity.stand_in_clock;
+  timespec time{};
+  // The call fails if the stand-in has just exited. The main thread is then the watched one again.
+  if (stand_in == Activity::no_stand_in || clock_gettime(stand_in, &time) != 0) return cpu_time(main_clock);
+  return seconds_in(time);
 }
 
 // The bytes that the process has read and written. Zero if the operating system does not count them.
@@ -33,18 +51,22 @@ int64_t bytes_moved() {
 
 }  // namespace
 
+WatchedThreadScope::WatchedThreadScope(Activity* activity) : activity_(activity) {
+  if (activity_ != nullptr) activity_->stand_in_clock = clock_of_this_thread();
+}
+
 Seconds AwakeClock::advance() {
   const auto before = std::exchange(last_, std::chrono::steady_clock::now());
   return std::min<Seconds>(last_ - before, 3 * tick_);
 }
 
 ProgressMonitor::ProgressMonitor(const Activity& activity, std::function<bool()> blocked_on_pipe)
-    : activity_(activity), blocked_on_pipe_(std::move(blocked_on_pipe)) {
-  if (pthread_getcpuclockid(pthread_self(), &main_clock_) != 0) throw Error("cannot find a thread's clock");
-}
+    : activity_(activity),
+      blocked_on_pipe_(std::move(blocked_on_pipe)),
+      main_clock_(clock_of_this_thread()) {}
 
 ProgressMonitor::Counters ProgressMonitor::read_counters() const {
-  return {activity_.changes, bytes_moved(), cpu_time(main_clock_),
+  return {activity_.changes, bytes_moved(), watched_thread_time(activity_, main_clock_),
           cpu_time(CLOCK_PROCESS_CPUTIME_ID) - cpu_time(CLOCK_THREAD_CPUTIME_ID)};
 }
 

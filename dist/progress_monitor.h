@@ -32,6 +32,21 @@ class AwakeClock {
   std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();
 };
 
+// For its lifetime, the watchdog watches the calling thread in place of the main thread, which must meanwhile
+// enter no ActivityScope. `activity` may be null.
+class WatchedThreadScope {
+ public:
+  explicit WatchedThreadScope(Activity* activity);
+  WatchedThreadScope(const WatchedThreadScope&) = delete;
+  WatchedThreadScope& operator=(const WatchedThreadScope&) = delete;
+  ~WatchedThreadScope() {
+    if (activity_ != nullptr) activity_->stand_in_clock = Activity::no_stand_in;
+  }
+
+ private:
+  Activity* activity_;
+};
+
 // Tells a slow rank from a stalled one. Entering or leaving an ActivityScope is always progress. What else
 // counts depends on where the main thread is:
 //

@@ -1,20 +1,24 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <string>
 
 #include "dist/host_group.h"
+#include "dist/mpi_group.h"
 
 namespace infer_dist {
 
 class Watchdog;
 
-// The process's membership in the job: it starts and ends MPI, and owns the watchdog. A process has one
-// World, and uses it from the thread that made it.
+// The process's membership in the job: its ranks and its watchdog. Use it from the thread that made it.
 class World {
  public:
-  // Starts MPI if a launcher started this process. Otherwise the world has one rank and MPI is left alone.
-  World();
+  // Without `communicator`: starts MPI if a launcher started this process, and ends it on destruction, which
+  // MPI allows only once in a process. Without a launcher, the world has one rank and MPI is left alone.
+  //
+  // With `communicator`: the job is its ranks. The caller starts MPI, with MPI_THREAD_MULTIPLE, and ends it.
+  explicit World(std::optional<MpiHandle> communicator = std::nullopt);
   World(const World&) = delete;
   World& operator=(const World&) = delete;
   ~World();
@@ -25,7 +29,7 @@ class World {
   Watchdog& watchdog() const { return *watchdog_; }
 
  private:
-  bool uses_mpi_;
+  bool owns_mpi_;
   std::unique_ptr<Watchdog> watchdog_;
   std::unique_ptr<HostGroup> ranks_;
 };

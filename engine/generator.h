@@ -75,7 +75,7 @@ struct GeneratorLimits {
 };
 
 // The engine as the frontend sees it: token prompts go in, and tokens come out a step at a time. Engine
-// implements it for one replica, and Router for several. Only one thread may use it.
+// implements it for one replica, Router for several, and Runtime for a whole job. Only one thread may use it.
 class Generator {
  public:
   virtual ~Generator() = default;

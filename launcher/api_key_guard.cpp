@@ -21,7 +21,7 @@ std::string process_file(pid_t process, const char* name) {
   return text.str();
 }
 
-// Zero if there is none.
+// Returns 0 if the process has no parent, or cannot be read.
 pid_t parent_process(pid_t process) {
   constexpr std::string_view label = "\nPPid:";
   const std::string status = process_file(process, "status");
@@ -29,8 +29,8 @@ pid_t parent_process(pid_t process) {
   return found == std::string::npos ? 0 : std::stoi(status.substr(found + label.size()));
 }
 
-// As an argument, a value after '=', or a word of a shell's script. A part of a longer word gives nothing
-// away.
+// Whether the key appears as a whole word: an argument, a value after '=', or a word of a shell script. A
+// short key inside a longer word is a coincidence, and gives nothing away.
 bool shows_as_word(std::string_view command_line, std::string_view key) {
   const auto is_break = [&](size_t at) {
     using namespace std::string_view_literals;
@@ -43,7 +43,8 @@ bool shows_as_word(std::string_view command_line, std::string_view key) {
   return false;
 }
 
-// mpirun or srun gave us our arguments, but may be on another host. With --pty, srun has started a shell.
+// Whether our arguments are also in the command line of mpirun or srun, which we cannot inspect if it runs on
+// another host. With --pty, srun has started only a shell.
 bool has_arguments_from_launcher() {
   const auto is_set = [](const char* name) { return std::getenv(name) != nullptr; };
   return is_set("OMPI_COMM_WORLD_SIZE") ||

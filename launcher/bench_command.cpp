@@ -6,19 +6,21 @@
 #include "launcher/commands.h"
 #include "launcher/profile_table.h"
 #include "launcher/user_streams.h"
+#include "runtime/bootstrap.h"
 #include "runtime/log.h"
-#include "runtime/rank.h"
+#include "runtime/runtime.h"
 
 namespace infer_dist {
 namespace {
 
+// Times are in seconds.
 struct BenchTimes {
   double first_token = 0;
   double total = 0;
-  // From the step in which the last prompt got its first token.
+  // The decode phase, which begins once every prompt has its first token.
   double decode = 0;
   int64_t decode_tokens = 0;
-  int64_t decode_steps = 0;  // the last ones of the job
+  int64_t decode_steps = 0;
   int64_t tokens = 0;
   int64_t cached_tokens = 0;
 };
@@ -60,8 +62,9 @@ BenchTimes time_prompts(Generator& generator, const Options& options, SamplingPa
   return times;
 }
 
-// The fields for the steps after the last prompt's first token, which are the last of `step_bytes`. That is
-// empty with replicas, whose steps are not the generator's.
+// The JSON fields about the decode phase. `step_bytes` has the bytes that each of this rank's steps had to
+// read, and ends with the decode steps. With replicas it is empty, since a poll is then not one step of this
+// rank.
 std::string decode_fields(const BenchTimes& times, std::span<const int64_t> step_bytes) {
   const auto steps = step_bytes.last(step_bytes.empty() ? 0 : times.decode_steps);
   const auto bytes = static_cast<double>(std::reduce(steps.begin(), steps.end()));
@@ -78,28 +81,25 @@ std::string decode_fields(const BenchTimes& times, std::span<const int64_t> step
 
 }  // namespace
 
-int run_bench(const World& world, const Options& given) {
-  Options options = given;
-  std::FILE* const results = reserve_standard_output(options.dump_graph);
+int run_bench(const World& world, const Options& options) {
+  RuntimeConfig config = options.config;
+  config.model.skip_tokenizer = true;
+  std::FILE* const results = reserve_standard_output(config.dump_graph);
   SamplingParams sampling;
   run_together(world.ranks(), [&] {
-    if (options.one_rank_of && world.ranks().size() > 1)
-      throw InputError("--one-rank-of runs one rank alone, but the job has {}", world.ranks().size());
-    DefaultFlags flags = options.defaults;
+    DefaultFlags flags = config.requests.defaults;
     flags.temperature = flags.temperature.value_or(0);
     sampling = resolve_defaults(flags, "").sampling;
   });
-  const Placement placement = place_rank(world.ranks(), options);
-  const ModelFiles model = open_model(world.ranks(), options);
-  Rank rank(world.ranks(), options, placement, model);
+  Runtime runtime(config, world);
   abort_on_lone_failure(world, [&] {
-    run_together(world.ranks(), [&] {
+    runtime.load([&](const EngineLimits& limits) {
       const int32_t length = options.input_len + options.output_len;
-      if (length <= rank.limits().context_length) return;
+      if (length <= limits.context_length) return;
       throw InputError("--input-len and --output-len come to {}, but the context is {}", length,
-                       rank.limits().context_length);
+                       limits.context_length);
     });
-    rank.load();
+    Rank& rank = runtime.rank();
     const ReadFloor floor(rank.plan().graph());
     std::vector<int64_t> step_bytes;
     TypicalSteps typical_steps(rank.limits());
@@ -108,8 +108,7 @@ int run_bench(const World& world, const Options& given) {
       if (options.profile) typical_steps.add(step);
     });
     BenchTimes times;
-    const ServedCounts counts =
-        rank.serve([&](Generator& generator) { times = time_prompts(generator, options, sampling); });
+    const EngineCounts counts = runtime.drive([&] { times = time_prompts(runtime, options, sampling); });
     if (rank.layout().replicas > 1) step_bytes.clear();
     run_on_first(world.ranks(), [&] {
       print_result(
@@ -128,7 +127,7 @@ int run_bench(const World& world, const Options& given) {
     rank.executor().watch({});
     for (const TypicalStep& typical : typical_steps.choose()) {
       const StepProfile profile = rank.profile(typical.step);
-      if (world.ranks().rank() == 0) say(profile_table(typical, profile));
+      if (runtime.is_first()) say(profile_table(typical, profile));
     }
   });
   return exit_code::complete;

@@ -12,7 +12,7 @@ namespace infer_dist {
 
 int run_convert(const World& world, const Options& options) {
   const auto begun = std::chrono::steady_clock::now();
-  const ModelFiles model = open_model(world.ranks(), options);
+  const ModelFiles model = open_model(world.ranks(), options.config.model);
   run_on_first(world.ranks(), [&] {
     const int threads = std::clamp(static_cast<int>(std::thread::hardware_concurrency()), 2, 8);
     convert_checkpoint(model.weights(), options.output, {options.shards, options.overwrite, threads, stderr});

@@ -24,15 +24,17 @@ void restore_crash_actions() {
 }
 
 void on_crash_signal(int number, siginfo_t* origin, void* /*context*/) {
+  // A positive code means a hardware fault. `abort` sends its signal from this very process.
   if (origin->si_code > 0 || origin->si_pid == getpid()) {
     if (const std::function<void()>* act = pending_last_act.exchange(nullptr)) {
       (*act)();
     } else {
-      sleep(2);  // a kernel's threads tend to fault together, and the first one is still at it
+      // A CPU kernel's threads tend to fault together. Give the first one time to finish the last act.
+      sleep(2);
     }
   }
   restore_crash_actions();
-  // A fault comes again by itself, with its address.
+  // A hardware fault recurs when the handler returns, with its address intact. Others must be raised again.
   if (origin->si_code <= 0) static_cast<void>(std::raise(number));
 }
 

@@ -4,11 +4,12 @@
 
 namespace infer_dist {
 
-// While it lives, `last_act` runs when the process faults or aborts, before that takes its usual course. It
-// does not run for such a signal that another process has sent. There is at most one of these at a time.
+// Handles SIGSEGV, SIGABRT and the like for its lifetime: it runs `last_act`, and then lets the signal take
+// its usual course. A signal sent by another process is no crash of ours, so `last_act` does not run for it.
+// At most one of these may exist at a time.
 class CrashSignals {
  public:
-  // `last_act` must be safe in a signal handler.
+  // `last_act` must be async-signal-safe.
   explicit CrashSignals(std::function<void()> last_act);
   CrashSignals(const CrashSignals&) = delete;
   CrashSignals& operator=(const CrashSignals&) = delete;

@@ -10,24 +10,25 @@
 namespace infer_dist {
 namespace {
 
-// mpirun leaves a second between its SIGTERM and its SIGKILL.
+// It is short because mpirun leaves only a second between its SIGTERM and its SIGKILL.
 constexpr std::chrono::milliseconds stop_poll_interval{20};
+// How long a generating job gets to save its work and return.
 constexpr std::chrono::seconds stop_patience{5};
-// For a request to reach the first rank's thread: two of the watchdog's ticks, and some.
+// How long a stop request takes to reach rank 0's stopper: two of the watchdog's ticks, plus a margin.
 constexpr std::chrono::milliseconds stop_delivery{800};
 
 }  // namespace
 
 JobStopper::JobStopper(const World& world, std::optional<std::chrono::seconds> time_limit)
     : watchdog_(world.watchdog()),
-      acts_(world.ranks().rank() == 0),
+      is_first_(world.ranks().rank() == 0),
       time_limit_(time_limit),
       worker_(std::async(std::launch::async,
                          [this, dismissed = dismissal_.get_future()] { watch(dismissed); })) {}
 
 void JobStopper::report_crash() const {
   if (BatchJob* job = job_) job->note_crash();
-  if (acts_) return;
+  if (is_first_) return;
   watchdog_.request_stop(stop_reason::crash);
   std::this_thread::sleep_for(stop_delivery);
 }
@@ -44,8 +45,8 @@ void JobStopper::watch(const std::future<void>& dismissed) const {
   while (!(request = poll_stop(watchdog_, time_limit_))) {
     if (dismissed_within(stop_poll_interval)) return;
   }
-  if (!acts_) return;
-  // The watchdog ends the job when that rank dies.
+  if (!is_first_) return;
+  // Another rank has crashed. Only record that: the watchdog ends the job when the rank dies.
   if (request->reason == stop_reason::crash) return report_crash();
   say("stopping because of " + describe(*request));
   BatchJob* job = job_;

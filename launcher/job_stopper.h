@@ -10,9 +10,9 @@
 
 namespace infer_dist {
 
-// A thread on each rank that looks out for a reason to stop. The first rank's acts on it. A job that is
-// generating is asked to save its work and return. One that is still loading, or does not return soon, ends
-// with its process, which its files always survive.
+// Stops a job on a signal or at its time limit. A thread on each rank passes these to the watchdog, which
+// carries them to rank 0. There, a job that is generating is asked to save its work and return. If it is
+// still loading, or does not return soon, the process exits instead. The job's files are safe against that.
 class JobStopper {
  public:
   JobStopper(const World& world, std::optional<std::chrono::seconds> time_limit);
@@ -20,20 +20,21 @@ class JobStopper {
   JobStopper& operator=(const JobStopper&) = delete;
   ~JobStopper() { dismissal_.set_value(); }
 
-  // `job` must outlive this.
+  // On rank 0, once the job is open. `job` must outlive the stopper.
   void attach(BatchJob& job) { job_ = &job; }
-  // This rank's engine has failed. Returns when the job has had time to note that. Safe in a signal handler.
+  // Tells rank 0's job that this rank's engine has failed, so that it records which requests were running.
+  // Returns when there has been time for that. It is async-signal-safe.
   void report_crash() const;
 
  private:
   void watch(const std::future<void>& dismissed) const;
 
   Watchdog& watchdog_;
-  bool acts_;
+  bool is_first_;
   std::optional<std::chrono::seconds> time_limit_;
   std::atomic<BatchJob*> job_ = nullptr;
-  std::promise<void> dismissal_;
-  std::future<void> worker_;  // last, so that its thread ends first
+  std::promise<void> dismissal_;  // set to end the thread
+  std::future<void> worker_;      // last, so that its thread ends first
 };
 
 }  // namespace infer_dist

@@ -3,6 +3,7 @@
 #include "launcher/api_key_guard.h"
 #include "launcher/commands.h"
 #include "launcher/stop_signals.h"
+#include "launcher/user_streams.h"
 #include "runtime/bootstrap.h"
 #include "runtime/log.h"
 
@@ -25,16 +26,23 @@ int run_command(const World& world, const Options& options) {
 
 int run_world(const std::vector<std::string>& arguments) {
   catch_stop_signals();
-  // A closed pipe or a file that grows past its limit should be an error with a message.
+  // These would kill the process silently. Ignored, they make the write fail, and that error gets a message.
   for (const int number : {SIGPIPE, SIGXFSZ}) {
     if (std::signal(number, SIG_IGN) == SIG_ERR) throw Error("cannot ignore signal {}", number);
   }
   int code = exit_code::failed;
+  Options options;
+  const auto read_flags = [&] {
+    options = parse_options(arguments);
+    return JoinSettings{.parallel = options.config.parallel,
+                        .may_run_alone = options.command == Command::show_text,
+                        .blocked_on_pipe = make_blocked_pipe_test(options.inputs)};
+  };
   run_ranks(
-      arguments, parse_options,
-      [&](const World& world, const Options& options) { code = run_command(world, options); },
+      arguments, read_flags, [&](const World& world) { code = run_command(world, options); },
       [&](const World& world, const SharedFailure& failure) {
-        // mpirun ends the job when the first rank exits, so the others wait until this has been said.
+        // mpirun kills the job as soon as any rank exits with an error, so all wait until rank 0 has printed
+        // it.
         run_on_first(world.ranks(), [&] { say(std::string("error: ") + failure.what()); });
         code = failure.bad_input() ? exit_code::bad_input : exit_code::failed;
       });

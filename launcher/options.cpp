@@ -1,151 +1,20 @@
 #include "launcher/options.h"
 
-#include <CLI/CLI.hpp>
 #include <algorithm>
-#include <charconv>
 #include <cstdlib>
 #include <filesystem>
 
 #include "core/base/error.h"
-#include "core/base/format.h"
-#include "kernels/attention/backend_names.h"
 #include "launcher/time_limit.h"
 #include "launcher/user_streams.h"
+#include "runtime/config/config_flags.h"
+#include "runtime/config/flag_parser.h"
 #include "runtime/version.h"
 
 namespace infer_dist {
 namespace {
 
-constexpr int32_t largest_size = 1 << 24;
-constexpr int32_t largest_step = 1 << 17;
-
-template <typename T>
-void add_optional(CLI::App& app, const std::string& name, std::optional<T>& value, const std::string& help) {
-  app.add_option_function<T>(name, [&value](const T& given) { value = given; }, help);
-}
-
-void add_size(CLI::App& app, const std::string& name, std::optional<int32_t>& value, int32_t most,
-              const std::string& help) {
-  add_optional(app, name, value, help);
-  app.get_option(name)->check(CLI::Range(1, most).description(""));
-}
-
-void add_choice(CLI::App& app, const std::string& name, const std::vector<std::string>& choices,
-                const std::function<void(const std::string&)>& take, const std::string& help) {
-  app.add_option_function<std::string>(name, take, help)->check(CLI::IsMember(choices));
-}
-
-// The first flags of every command.
-void add_model(CLI::App& app, Options& options) {
-  app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
-  app.add_option("--model", options.model, "An HDF5 checkpoint, a Hugging Face folder or a hub name");
-  add_choice(
-      app, "--load-format", {"auto", "dummy"},
-      [&](const std::string& name) { options.random_weights = name == "dummy"; },
-      "dummy makes random weights from config.json alone");
-  add_choice(
-      app, "--quantization", {"fp8"}, [&](const std::string&) { options.quantize = true; },
-      "Round the layers' weights to 8 bits, with a scale for each output");
-}
-
-void add_memory_flags(CLI::App& app, Options& options) {
-  add_choice(
-      app, "--dtype", {"auto", "bfloat16", "float16", "float32"},
-      [&](const std::string& name) { options.dtype = parse_dtype(name); },
-      "float32 is slow, and precise for checking");
-  add_choice(
-      app, "--kv-cache-dtype", {"auto", "fp8", "fp8_e4m3"},
-      [&](const std::string& name) { options.float8_cache = name != "auto"; },
-      "fp8 holds twice the tokens of a 16-bit type, less exactly");
-  add_size(app, "--max-model-len", options.max_model_len, largest_size,
-           "Tokens of prompt and output together (default: the model's, as far as memory allows)");
-  add_size(app, "--max-num-seqs", options.max_num_seqs, largest_step,
-           "Sequences that run at once (default: 1024; CPU: 64)");
-  add_size(app, "--max-num-batched-tokens", options.max_num_batched_tokens, largest_step,
-           "Tokens in one step (default: 8192; CPU: 512)");
-  app.add_option("--gpu-memory-utilization", options.gpu_memory_utilization,
-                 "The share of each GPU's memory to fill")
-      ->capture_default_str();
-  add_size(app, "--num-gpu-blocks-override", options.num_gpu_blocks_override, largest_size,
-           "Pages of 16 tokens in the KV cache, instead of as many as fit");
-  app.add_flag("--reproducible", options.reproducible,
-               "The same bytes in any batch and layout, and after any resume, at some cost in speed");
-  app.add_option_function<std::string>(
-      "--speculative-config",
-      [&](const std::string& text) { options.speculation = parse_speculative_config(text); },
-      R"(Verify several guessed tokens a step: {"method": "ngram"}, or {"model": "A_SMALLER_ONE"})");
-}
-
-void add_timeout(CLI::App& app, Options& options) {
-  app.add_option("--distributed-timeout-seconds", options.distributed_timeout_seconds,
-                 "All ranks end within this time when one is stopped, stalled or cut off")
-      ->check(CLI::Range(1, largest_size).description(""))
-      ->capture_default_str();
-}
-
-void add_engine_flags(CLI::App& app, Options& options) {
-  add_choice(
-      app, "--device", {"auto", "cuda", "cpu"},
-      [&](const std::string& name) {
-        options.device = name == "cuda"  ? DeviceChoice::cuda
-                         : name == "cpu" ? DeviceChoice::cpu
-                                         : DeviceChoice::automatic;
-      },
-      "auto takes the GPUs if there are any");
-  add_size(app, "--tensor-parallel-size", options.tensor_parallel_size, largest_size,
-           "Or -tp. Ranks that share each layer (default: those on a node)");
-  add_size(app, "--pipeline-parallel-size", options.pipeline_parallel_size, largest_size,
-           "Or -pp. Stages, each with a run of the layers");
-  add_size(app, "--data-parallel-size", options.data_parallel_size, largest_size,
-           "Or -dp. Replicas of the model, which share the requests");
-  add_memory_flags(app, options);
-  app.add_flag("--enforce-eager", options.enforce_eager,
-               "Launch each kernel instead of replaying CUDA Graphs");
-  app.add_flag("--no-enable-prefix-caching", options.no_prefix_caching,
-               "Compute every prompt whole, even where it begins like another");
-  add_choice(
-      app, "--attention-backend", {attention_backend_names.begin(), attention_backend_names.end()},
-      [&](const std::string& name) { options.attention_backend = parse_attention_backend(name).value(); },
-      "auto is native, our fastest kernels; mma_sync and cudnn need a GPU");
-  app.add_flag("--share-gpu", options.share_gpu,
-               "Let several ranks use one GPU; slow, and meant for checking");
-  app.add_flag("--nccl-symmetric-memory", options.nccl_symmetric_memory,
-               "Run the collectives in an NCCL symmetric window; untested on several GPUs");
-  add_timeout(app, options);
-  app.add_option("--dump-graph", options.dump_graph, "Write the first rank's graph to this file, as text");
-}
-
-void add_sampling_flags(CLI::App& app, DefaultFlags& defaults) {
-  add_optional(app, "--temperature", defaults.temperature, "For requests that give none; 0 is greedy");
-  add_optional(app, "--top-p", defaults.top_p, "For requests that give none");
-  add_optional(app, "--top-k", defaults.top_k, "For requests that give none");
-  add_optional(app, "--min-p", defaults.min_p, "For requests that give none");
-  add_optional(app, "--repetition-penalty", defaults.repetition_penalty, "For requests that give none");
-  add_optional(app, "--presence-penalty", defaults.presence_penalty, "For requests that give none");
-  add_optional(app, "--frequency-penalty", defaults.frequency_penalty, "For requests that give none");
-  add_optional(app, "--seed", defaults.seed, "From which requests without a seed derive theirs (default: 0)");
-}
-
-// Flags that replace what the model's own files say.
-void add_model_overrides(CLI::App& app, Options& options) {
-  app.add_option("--override-generation-config", options.defaults.generation_config,
-                 "A JSON object whose members replace those of generation_config.json; null removes one");
-  app.add_option("--chat-template", options.chat_flags.chat_template,
-                 "A Jinja file, or its text, to use instead of the model's template");
-}
-
-void add_request_flags(CLI::App& app, Options& options) {
-  add_model_overrides(app, options);
-  add_choice(
-      app, "--reasoning-parser", {reasoning_parser_names.begin(), reasoning_parser_names.end()},
-      [&](const std::string& name) { options.chat_flags.reasoning_parser = name; },
-      "Return a chat's thinking apart from its answer");
-  add_optional(app, "--max-tokens", options.defaults.max_tokens,
-               "For requests that give none (default: the room left)");
-  add_sampling_flags(app, options.defaults);
-}
-
-// `read_flags` collects the values.
+// This only declares the flag. `read_flags` collects its values.
 void add_inputs(CLI::App& app, const std::string& help) {
   app.add_option("-i,--input,--input-file")->description(help)->type_name("TEXT");
 }
@@ -162,8 +31,8 @@ void add_job_flags(CLI::App& app, Options& options) {
   app.add_option_function<std::string>(
       "--time-limit", [&](const std::string& text) { options.time_limit = parse_time_limit(text); },
       "Stop with exit code 75 this long after the start; minutes, or [D-]H:M:S as for sbatch");
-  add_request_flags(app, options);
-  add_engine_flags(app, options);
+  add_request_flags(app, options.config.requests);
+  add_engine_flags(app, options.config);
   app.set_version_flag("--version", describe_versions);
   app.footer(
       "Other commands, each with its own --help:\n"
@@ -184,8 +53,8 @@ void add_serve_flags(CLI::App& app, Options& options) {
   app.add_option("--max-concurrent-requests", options.max_concurrent_requests, "Further ones get status 429")
       ->check(CLI::Range(1, 1 << 15).description(""))
       ->capture_default_str();
-  add_request_flags(app, options);
-  add_engine_flags(app, options);
+  add_request_flags(app, options.config.requests);
+  add_engine_flags(app, options.config);
 }
 
 void add_convert_flags(CLI::App& app, Options& options) {
@@ -193,7 +62,7 @@ void add_convert_flags(CLI::App& app, Options& options) {
   app.add_option("--shards", options.shards, "Files to spread the weights over (default: one for each 4 GiB)")
       ->check(CLI::Range(1, 4096).description(""));
   app.add_flag("--overwrite", options.overwrite, "Replace an earlier checkpoint");
-  add_timeout(app, options);
+  add_timeout_flag(app, options.config.parallel);
 }
 
 void add_plan_flags(CLI::App& app, Options& options) {
@@ -204,9 +73,9 @@ void add_plan_flags(CLI::App& app, Options& options) {
       ->check(up_to_many)
       ->capture_default_str();
   add_inputs(app, "Requests to check and count. Repeat it for several files");
-  add_optional(app, "--max-tokens", options.defaults.max_tokens, "As in a job");
-  add_model_overrides(app, options);
-  add_memory_flags(app, options);
+  add_optional(app, "--max-tokens", options.config.requests.defaults.max_tokens, "As in a job");
+  add_override_flags(app, options.config.requests);
+  add_memory_flags(app, options.config);
 }
 
 void add_bench_flags(CLI::App& app, Options& options) {
@@ -223,62 +92,20 @@ void add_bench_flags(CLI::App& app, Options& options) {
                  "Of each prompt's tokens, the first ones that are the same in all")
       ->check(CLI::Range(0, largest_size).description(""))
       ->capture_default_str();
-  add_size(app, "--one-rank-of", options.one_rank_of, largest_size,
+  add_size(app, "--one-rank-of", options.config.parallel.one_rank_of, largest_size,
            "Run only the first rank's share of this many tensor-parallel ranks, without collectives");
   app.add_flag("--profile", options.profile,
                "Afterwards, show where typical steps spend their time, op by op");
-  add_sampling_flags(app, options.defaults);
-  add_engine_flags(app, options);
+  add_sampling_flags(app, options.config.requests.defaults);
+  add_engine_flags(app, options.config);
 }
 
-// CLI11 would read 010 as octal, and a number that is too large as the largest one.
-std::string plain_decimal(const std::string& flag, const std::string& text) {
-  int64_t number = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), number);
-  if (error != std::errc() || end != text.data() + text.size())
-    throw InputError("{} must be a signed 64-bit integer, not {}", flag, quote(text));
-  return std::to_string(number);
-}
-
-// vLLM's spellings: underscores for dashes, and -tp. Values are joined to their flags and left as they
-// are, so that a prompt may look like a flag.
-std::vector<std::string> respell(const CLI::App& app, std::span<const std::string> arguments) {
-  std::vector<std::string> words;
-  for (size_t i = 0; i < arguments.size(); ++i) {
-    const std::string& word = arguments[i];
-    const size_t equals = std::min(word.find('='), word.size());
-    std::string flag = word.substr(0, equals);
-    if (flag == "-tp") flag = "--tensor-parallel-size";
-    if (flag == "-pp") flag = "--pipeline-parallel-size";
-    if (flag == "-dp") flag = "--data-parallel-size";
-    if (!flag.starts_with('-')) throw InputError("unexpected argument {}; see --help", quote(word));
-    std::ranges::replace(flag, '_', '-');
-    const CLI::Option* option = app.get_option_no_throw(flag);
-    if (option == nullptr) throw InputError("unknown flag {}; see --help", quote(word.substr(0, equals)));
-    const std::string long_flag = "--" + option->get_lnames().front();
-    if (option->get_expected_max() == 0) {
-      words.push_back(long_flag + word.substr(equals));
-      continue;
-    }
-    const bool value_follows =
-        i + 1 < arguments.size() && (flag == "--prompt" || !arguments[i + 1].starts_with("--"));
-    if (equals == word.size() && !value_follows) throw InputError("{} needs a value", flag);
-    const std::string value = equals < word.size() ? word.substr(equals + 1) : arguments[++i];
-    if (value.empty()) throw InputError("{} is empty", flag);
-    const bool integer = option->get_type_name().starts_with("INT");
-    words.push_back(fmt::format("{}={}", long_flag, integer ? plain_decimal(flag, value) : value));
-  }
-  std::ranges::reverse(words);  // as CLI11 takes them
-  return words;
-}
-
-// In the order of the command line, of which `words` is the reverse.
+// The values of all the `words` that start with `prefix`, such as "--input=".
 std::vector<std::string> values_of(std::string_view prefix, const std::vector<std::string>& words) {
   std::vector<std::string> values;
   for (const std::string& word : words) {
     if (word.starts_with(prefix)) values.push_back(word.substr(prefix.size()));
   }
-  std::ranges::reverse(values);
   return values;
 }
 
@@ -290,30 +117,21 @@ bool is_same_path(const std::string& first, const std::string& second) {
   return !first.empty() && !second.empty() && resolve(first) == resolve(second) && !error;
 }
 
+// Refuses flags that are valid one by one, but not together.
 void check_together(const Options& options) {
-  if (options.model.empty()) throw InputError("--model is required; see --help");
-  if (!(options.gpu_memory_utilization > 0 && options.gpu_memory_utilization <= 1)) {
-    throw InputError("--gpu-memory-utilization is {}, but must be above 0 and at most 1",
-                     options.gpu_memory_utilization);
-  }
+  check_config(options.config);
   if (options.shared_prefix_len > options.input_len) {
     throw InputError("--shared-prefix-len is {}, but --input-len is only {}", options.shared_prefix_len,
                      options.input_len);
   }
   if (options.command == Command::plan && !(options.gpu_memory > 0 && options.gpu_memory <= 4096))
     throw InputError("--gpu-memory is {}, but must be above 0 and at most 4096 GiB", options.gpu_memory);
-  if (options.reproducible && options.attention_backend == AttentionBackend::cudnn)
-    throw InputError("--reproducible cannot use --attention-backend cudnn, whose sums depend on the batch");
-  if (options.float8_cache && options.attention_backend == AttentionBackend::cudnn)
-    throw InputError("--kv-cache-dtype fp8 cannot use --attention-backend cudnn");
-  if (options.reproducible && options.one_rank_of)
-    throw InputError("--one-rank-of leaves out the collectives, which --reproducible needs");
   if (options.no_auth && options.api_key) throw InputError("give either --api-key or --no-auth");
   if (std::ranges::count(options.inputs, "-") > 1) throw InputError("-i - can be given only once");
   if (options.command != Command::job) return;
-  const auto is_dump = [&](const std::string& path) { return is_same_path(options.dump_graph, path); };
+  const auto is_dump = [&](const std::string& path) { return is_same_path(options.config.dump_graph, path); };
   if (is_dump(options.output) || std::ranges::any_of(options.inputs, is_dump))
-    throw InputError("--dump-graph would overwrite the job's own file {}", options.dump_graph);
+    throw InputError("--dump-graph would overwrite the job's own file {}", options.config.dump_graph);
   if (options.prompt.has_value() == !options.inputs.empty())
     throw InputError("give either -i REQUESTS or --prompt TEXT");
   if (options.retry_failed &&
@@ -325,13 +143,12 @@ void check_together(const Options& options) {
     throw InputError("--prompt writes to standard output, and takes no -o");
 }
 
-// `app` writes to `options`.
+// `options` is the object that the flags of `app` write to.
 Options read_flags(CLI::App& app, std::span<const std::string> arguments, Options& options) {
   try {
-    const std::vector<std::string> words = respell(app, arguments);
-    app.parse(std::vector(words));
-    // These two are taken as written, since newer versions of CLI11 take "[[aabb]]" for an escaped "[ab]".
-    // Each is a piece of work, so a later one must not replace an earlier one.
+    const std::vector<std::string> words = parse_flags(app, arguments, "--prompt");
+    // Inputs and prompts bypass CLI11, for two reasons. Its newer versions unescape "[[aabb]]" to "[ab]". And
+    // it keeps only the last of a repeated flag, which would silently drop some of the user's work.
     const std::vector<std::string> inputs = values_of("--input=", words);
     options.inputs.assign(inputs.begin(), inputs.end());
     const std::vector<std::string> prompts = values_of("--prompt=", words);
@@ -342,8 +159,6 @@ Options read_flags(CLI::App& app, std::span<const std::string> arguments, Option
     return {.command = Command::show_text, .text = app.help()};
   } catch (const CLI::CallForVersion& version) {
     return {.command = Command::show_text, .text = std::string(version.what()) + "\n"};
-  } catch (const CLI::ParseError& error) {
-    throw InputError("{}; see --help", error.what());
   }
   check_together(options);
   return options;
@@ -356,7 +171,7 @@ std::string api_key_of(const Options& options) {
   const char* set = std::getenv(variable);
   if (!options.api_key && set == nullptr) return "";
   std::string key = options.api_key ? *options.api_key : set;
-  // An empty one is likely to come from a variable that is not set.
+  // An empty key most likely comes from an unset shell variable, and must not be taken for no key.
   if (key.empty() || !std::ranges::all_of(key, [](char letter) { return letter > ' ' && letter <= '~'; })) {
     throw InputError("{} must be one or more printable ASCII characters, without spaces",
                      options.api_key ? "--api-key" : variable);
@@ -377,7 +192,7 @@ Options parse_options(std::span<const std::string> arguments) {
   CLI::App app("Completes prompts with a language model. Under mpirun, the ranks share the work.",
                "infer_dist");
   app.get_formatter()->column_width(36);
-  add_model(app, options);
+  add_model_flags(app, options.config.model);
   if (options.command == Command::convert) {
     app.name("infer_dist convert")
         ->description("Writes a model as an HDF5 checkpoint, for any number of ranks.");
@@ -397,16 +212,6 @@ Options parse_options(std::span<const std::string> arguments) {
   } else {
     add_job_flags(app, options);
   }
-  return read_flags(app, arguments, options);
-}
-
-Options parse_session_options(std::span<const std::string> arguments) {
-  Options options{.command = Command::serve};
-  CLI::App app;
-  app.set_help_flag();
-  add_model(app, options);
-  add_request_flags(app, options);
-  add_engine_flags(app, options);
   return read_flags(app, arguments, options);
 }
 

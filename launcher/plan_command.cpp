@@ -7,21 +7,25 @@
 #include "frontend/job/input_stats.h"
 #include "kernels/backends/cuda_target.h"
 #include "launcher/commands.h"
+#include "launcher/user_streams.h"
 #include "runtime/log.h"
 #include "runtime/model_text.h"
-#include "runtime/rank.h"
+#include "runtime/plan_settings.h"
 
 namespace infer_dist {
 namespace {
 
 constexpr int64_t gibibyte = int64_t{1} << 30;
-// Of the memory that nvidia-smi shows, what the driver and a context take on an H100.
+// The driver and a CUDA context take this much of the memory that nvidia-smi shows, as measured on an H100.
 constexpr int64_t driver_bytes = gibibyte;
-// A guess, since it depends on the links.
+// NCCL's buffers. This is a guess, since their size depends on the links between the GPUs.
 constexpr int64_t nccl_bytes = gibibyte / 2;
+// A batch of this many sequences amortises reading the weights.
 constexpr int32_t worthwhile_sequences = 128;
+// A typical sequence's tokens, when there is no input to measure.
 constexpr int64_t assumed_length = 2048;
 
+// Quotes `text` for a shell, if it needs that.
 std::string shell_word(const std::string& text) {
   const auto is_plain = [](unsigned char letter) {
     return std::isalnum(letter) != 0 ||
@@ -33,29 +37,31 @@ std::string shell_word(const std::string& text) {
   return word + "'";
 }
 
-// With the flags that the figures depend on.
+// The command line that runs the planned job. It repeats every flag that the plan's figures depend on.
 std::string planned_command(const Options& options, const Layout& layout) {
+  const RuntimeConfig& config = options.config;
   std::string command = fmt::format("mpirun -np {} infer_dist --model={} {}", layout.ranks(),
-                                    shell_word(options.model), flags_of(layout));
-  if (options.random_weights) command += " --load-format dummy";
-  if (options.quantize) command += " --quantization fp8";
-  if (options.float8_cache) command += " --kv-cache-dtype fp8";
-  if (options.reproducible) command += " --reproducible";
-  if (options.speculation) command += " --speculative-config=" + shell_word(options.speculation->text);
-  if (options.dtype) command += fmt::format(" --dtype {}", name_of(*options.dtype));
-  for (const auto& [flag, size] : {std::pair("--max-model-len", options.max_model_len),
-                                   {"--max-num-seqs", options.max_num_seqs},
-                                   {"--max-num-batched-tokens", options.max_num_batched_tokens},
-                                   {"--num-gpu-blocks-override", options.num_gpu_blocks_override}}) {
+                                    shell_word(config.model.name), flags_of(layout));
+  if (config.model.random_weights) command += " --load-format dummy";
+  if (config.model.quantize) command += " --quantization fp8";
+  if (config.memory.float8_cache) command += " --kv-cache-dtype fp8";
+  if (config.reproducible) command += " --reproducible";
+  if (config.speculation) command += " --speculative-config=" + shell_word(config.speculation->text);
+  if (config.model.dtype) command += fmt::format(" --dtype {}", name_of(*config.model.dtype));
+  for (const auto& [flag, size] : {std::pair("--max-model-len", config.model.max_model_len),
+                                   {"--max-num-seqs", config.batch.max_num_seqs},
+                                   {"--max-num-batched-tokens", config.batch.max_num_batched_tokens},
+                                   {"--num-gpu-blocks-override", config.memory.num_gpu_blocks_override}}) {
     if (size) command += fmt::format(" {} {}", flag, *size);
   }
-  if (options.gpu_memory_utilization != Options().gpu_memory_utilization)
-    command += fmt::format(" --gpu-memory-utilization {}", options.gpu_memory_utilization);
-  if (options.defaults.max_tokens) command += fmt::format(" --max-tokens {}", *options.defaults.max_tokens);
-  if (!options.defaults.generation_config.empty())
-    command += " --override-generation-config=" + shell_word(options.defaults.generation_config);
-  if (!options.chat_flags.chat_template.empty())
-    command += " --chat-template=" + shell_word(options.chat_flags.chat_template);
+  if (config.memory.gpu_memory_utilization != MemoryConfig().gpu_memory_utilization)
+    command += fmt::format(" --gpu-memory-utilization {}", config.memory.gpu_memory_utilization);
+  if (config.requests.defaults.max_tokens)
+    command += fmt::format(" --max-tokens {}", *config.requests.defaults.max_tokens);
+  if (!config.requests.defaults.generation_config.empty())
+    command += " --override-generation-config=" + shell_word(config.requests.defaults.generation_config);
+  if (!config.requests.chat.chat_template.empty())
+    command += " --chat-template=" + shell_word(config.requests.chat.chat_template);
   for (const std::filesystem::path& input : options.inputs) command += " --input=" + shell_word(input);
   return command + (options.inputs.empty() ? " --input=requests.jsonl" : "") + " --output=results.jsonl";
 }
@@ -90,14 +96,15 @@ std::string describe_layouts(std::span<const LayoutMemory> layouts, const Layout
 }
 
 int32_t plan_job(const Options& options, const ModelFiles& model) {
+  const RuntimeConfig& config = options.config;
   const ModelSpec& spec = model.spec;
-  const PlanSettings settings = plan_settings(options, spec, true);
+  const PlanSettings settings = plan_settings(config, spec, true);
   const auto total = static_cast<int64_t>(options.gpu_memory * gibibyte);
   std::vector<LayoutMemory> layouts;
   for (const Layout& layout : layouts_of(spec, options.gpus)) {
     const int64_t free = total - driver_bytes - (layout.replicas < options.gpus ? nccl_bytes : 0);
     layouts.push_back(size_layout(spec, &model.weights(), settings, layout, typical_cuda_target(),
-                                  gpu_budget(options, free, total, 1), model.draft_model()));
+                                  gpu_budget(config.memory, free, total, 1), model.draft_model()));
   }
   const auto recommend = [&](const CacheDemand& demand) {
     return recommend_layout(layouts, demand, options.gpus_per_node);
@@ -114,7 +121,7 @@ int32_t plan_job(const Options& options, const ModelFiles& model) {
   InputStats survey;
   std::string text;
   if (!options.inputs.empty()) {
-    const ModelText model_text(options, model);
+    const ModelText model_text(model, config.requests, config.reproducible);
     const int32_t context = std::ranges::max(layouts, {}, &LayoutMemory::context_length).context_length;
     survey = collect_input_stats(options.inputs, model_text.context, {spec.vocabulary, context});
     text = describe_input(survey);
@@ -129,7 +136,7 @@ int32_t plan_job(const Options& options, const ModelFiles& model) {
 }  // namespace
 
 int run_plan(const World& world, const Options& options) {
-  const ModelFiles model = open_model(world.ranks(), options);
+  const ModelFiles model = open_model(world.ranks(), options.config.model, options.config.speculation);
   int32_t code = exit_code::complete;
   run_on_first(world.ranks(), [&] { code = plan_job(options, model); });
   world.ranks().broadcast(&code, 1, DType::int32, 0);

@@ -21,7 +21,7 @@ std::string describe_step(const TypicalStep& typical, const StepProfile& profile
                      profile.replayed ? "replayed" : "launched", count_of(profile.bucket.tokens, "token"));
 }
 
-// Nothing for an amount of zero, or for a time below the clock's resolution.
+// Formats amount / unit. Gives "-" for an amount of zero, or for a time below the clock's resolution.
 std::string amount_over(int64_t amount, double unit, int decimals) {
   return amount > 0 && unit > 0 ? fmt::format("{:.{}f}", static_cast<double>(amount) / unit, decimals) : "-";
 }

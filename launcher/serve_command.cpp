@@ -4,12 +4,12 @@
 #include "frontend/server/api.h"
 #include "launcher/api_key_guard.h"
 #include "launcher/commands.h"
+#include "launcher/engine_counts.h"
 #include "launcher/server_stopper.h"
 #include "launcher/stop_signals.h"
+#include "runtime/bootstrap.h"
 #include "runtime/log.h"
-#include "runtime/model_text.h"
-#include "runtime/rank.h"
-#include "runtime/replica_compiler.h"
+#include "runtime/runtime.h"
 
 namespace infer_dist {
 namespace {
@@ -22,18 +22,21 @@ AccessRules access_rules(const Options& options) {
   return rules;
 }
 
-// The first rank's side of a server. It listens from the start, so that a port in use is refused early.
-struct ServerFrontend : ModelText {
+// Rank 0's HTTP side. It listens before the weights are loaded, so that a port in use is refused early.
+struct ServerFrontend {
+  ModelContext context;
   CompletionService service;
   std::optional<Api> api;
   std::optional<HttpServer> http;
 
-  ServerFrontend(const Options& options, const ModelFiles& model)
-      : ModelText(options, model), service(options.max_concurrent_requests) {
+  ServerFrontend(const Options& options, const Runtime& runtime)
+      : context(runtime.context()), service(options.max_concurrent_requests) {
     if (!options.served_model_name.empty()) context.model_name = options.served_model_name;
     const AccessRules access = access_rules(options);
-    api.emplace(ApiSettings{access, {options.model, model.name}, options.reproducible}, context, service);
-    // Clients keep idle connections, and those that are refused need one too.
+    api.emplace(
+        ApiSettings{access, {options.config.model.name, runtime.model()->name}, options.config.reproducible},
+        context, service);
+    // More connections than requests: clients keep idle ones open, and a refused request needs one too.
     const int32_t connections = 2 * options.max_concurrent_requests + 1024;
     http.emplace(
         HttpSettings{options.host, options.port, connections, max_line_bytes, access.own_user_only()}, *api);
@@ -43,29 +46,25 @@ struct ServerFrontend : ModelText {
 }  // namespace
 
 int run_serve(const World& world, const Options& options) {
-  const Placement placement = place_rank(world.ranks(), options);
-  const ModelFiles model = open_model(world.ranks(), options);
+  Runtime runtime(options.config, world);
   std::optional<ServerFrontend> frontend;
-  run_on_first(world.ranks(), [&] { frontend.emplace(options, model); });
-  Rank rank(world.ranks(), options, placement, model);
+  run_on_first(world.ranks(), [&] { frontend.emplace(options, runtime); });
   abort_on_lone_failure(world, [&] {
-    if (frontend) frontend->print_defaults();
-    rank.load();
+    runtime.load();
+    // Until here a signal simply ends the process. From here on it drains the open requests.
     run_together(world.ranks(), catch_stop_signals);
     const std::jthread stopper =
         start_server_stopper(world.watchdog(), frontend ? &frontend->service : nullptr);
-    const auto drive = [&](Generator& generator) {
-      frontend->api->set_cache_pages(int64_t{rank.limits().pages} * rank.layout().replicas);
-      frontend->service.open(generator.limits());
+    const EngineCounts counts = runtime.drive([&] {
+      frontend->api->set_cache_pages(int64_t{runtime.rank().limits().pages} * runtime.replicas());
+      frontend->service.open(runtime.limits());
       say(fmt::format("serving {} on {}", quote(frontend->context.model_name), frontend->http->url()));
-      frontend->service.run(generator,
-                            [&](bool waits) { world.watchdog().activity().awaits_clients = waits; });
-    };
-    ReplicaCompiler compiler(options, model, frontend ? frontend->context.tokenizer : nullptr);
-    const ServedCounts counts = rank.serve(drive, &compiler);
-    if (frontend) print_engine_counts(counts, options);
+      frontend->service.run(runtime, [&](bool waits) { runtime.set_awaiting_clients(waits); });
+    });
+    if (frontend) print_engine_counts(counts, options.config.speculation.has_value());
   });
-  // If the first rank has cut requests off, it never comes here, and the others exit with its code.
+  // A barrier. If rank 0 has cut requests off and exited, the others wait here until their watchdogs exit
+  // with its code.
   run_together(world.ranks(), [] {});
   return exit_code::complete;
 }

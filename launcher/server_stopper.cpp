@@ -11,12 +11,13 @@ namespace infer_dist {
 namespace {
 
 constexpr std::chrono::milliseconds server_poll_interval{20};
-// mpirun and srun hand one signal to every rank, and sometimes twice. All that come within this time are one.
+// mpirun and srun deliver one signal to every rank, sometimes twice. So all signals within this time of the
+// first count as that one.
 constexpr Seconds signal_echo_time{2};
-// For clients to be told that their requests are cut off.
+// How long to wait for error responses to reach the clients whose requests are cut off.
 constexpr Seconds farewell_time{1};
 
-// Why the drain must be cut short, or nothing if it has ended by itself.
+// Waits while the server drains. Returns why the drain must be cut short, or nothing if it has finished.
 std::optional<std::string> watch_drain(Watchdog& watchdog, std::chrono::seconds drain_time,
                                        const std::stop_token& drained) {
   AwakeClock clock(server_poll_interval * 10);
@@ -31,7 +32,7 @@ std::optional<std::string> watch_drain(Watchdog& watchdog, std::chrono::seconds 
   return std::nullopt;
 }
 
-// The process exits from this thread, since the engine's may be in a long step.
+// Exits from the stopper's own thread, because the engine's thread may be in a long step.
 [[noreturn]] void cut_off_and_exit(Watchdog& watchdog, CompletionService& service) {
   service.cut_off();
   for (Seconds waited{}; service.open_requests() > 0 && waited < farewell_time;

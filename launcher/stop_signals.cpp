@@ -13,8 +13,8 @@ namespace {
 constexpr std::array<std::pair<int, const char*>, 3> stop_signals = {
     {{SIGUSR1, "SIGUSR1"}, {SIGTERM, "SIGTERM"}, {SIGINT, "SIGINT"}}};
 
-// A handler can reach nothing but a global. Blocking the signals and waiting for them would need none, but
-// would miss the threads that libraries start before `main`.
+// A signal handler can reach only globals. Blocking the signals and using sigwait would avoid this one, but
+// the mask would not cover threads that libraries start before `main`.
 std::atomic<int> noted_stop_signal = 0;
 const std::chrono::steady_clock::time_point process_start = std::chrono::steady_clock::now();
 
@@ -41,7 +41,7 @@ void release_stop_signals() {
 
 std::optional<StopRequest> poll_stop(Watchdog& watchdog, std::optional<std::chrono::seconds> time_limit) {
   if (const int number = noted_stop_signal.exchange(0); number != 0) watchdog.request_stop(number);
-  // In seconds, since a limit of centuries would overflow the clock's own unit.
+  // Compare in seconds, since a limit of centuries would overflow in the clock's nanoseconds.
   const auto age = std::chrono::floor<std::chrono::seconds>(std::chrono::steady_clock::now() - process_start);
   if (time_limit && age >= *time_limit) watchdog.request_stop(stop_reason::time_limit);
   return watchdog.stop_request();

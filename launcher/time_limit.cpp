@@ -30,6 +30,7 @@ std::optional<std::chrono::seconds> parse_time_limit(std::string_view text) {
   if (numbers.size() > (has_days ? 4 : 3)) throw refusal();
 
   constexpr std::array<int64_t, 4> units = {86400, 3600, 60, 1};
+  // The first number is days with a dash, hours in H:M:S, and otherwise minutes.
   size_t unit = has_days ? 0 : numbers.size() == 3 ? 1 : 2;
   int64_t seconds = 0;
   for (const uint32_t number : numbers) seconds += number * units.at(unit++);

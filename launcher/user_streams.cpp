@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "core/base/error.h"
+#include "runtime/bootstrap.h"
 
 namespace infer_dist {
 namespace {
@@ -18,18 +19,15 @@ namespace {
 // Read before MPI starts, which may set mpirun's variables in a process that runs alone.
 const bool started_by_mpirun = std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr;
 
+// The descriptor that leads to the user's standard output; see `reserve_standard_output`.
 std::atomic<int> users_output = STDOUT_FILENO;
 
 bool stat_input(const std::filesystem::path& input, struct stat& status) {
   return (input == "-" ? fstat(STDIN_FILENO, &status) : stat(input.c_str(), &status)) == 0;
 }
 
-bool would_block(int descriptor, short event) {
-  pollfd entry{descriptor, event, 0};
-  return poll(&entry, 1, 0) == 0;
-}
-
-// Opening a named pipe waits for its writer, so one that is not open yet is silent too.
+// Whether a pipe or terminal has nothing to read. Opening a named pipe waits for its writer, so one that this
+// process has not opened yet counts too.
 bool is_silent(const struct stat& stream) {
   std::error_code error;
   for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fd", error)) {
@@ -43,16 +41,13 @@ bool is_silent(const struct stat& stream) {
 
 }  // namespace
 
-std::function<bool()> make_held_up_test(std::span<const std::filesystem::path> inputs) {
+std::function<bool()> make_blocked_pipe_test(std::span<const std::filesystem::path> inputs) {
   std::vector<struct stat> streams;
   for (const std::filesystem::path& input : inputs) {
     struct stat status{};
     if (stat_input(input, status) && !S_ISREG(status.st_mode)) streams.push_back(status);
   }
-  return [streams] {
-    return would_block(users_output, POLLOUT) || would_block(STDERR_FILENO, POLLOUT) ||
-           std::ranges::any_of(streams, is_silent);
-  };
+  return [streams] { return would_block(users_output, POLLOUT) || std::ranges::any_of(streams, is_silent); };
 }
 
 bool names_standard_output(std::string_view path) {
@@ -72,7 +67,13 @@ std::FILE* reserve_standard_output(std::string& other_output) {
   return stream;
 }
 
-// mpirun gives a rank a terminal or an unnamed pipe. Anything else comes from a script around the rank.
+void print_result(const std::string& text, std::FILE* output) {
+  if (std::fputs(text.c_str(), output) < 0 || std::fflush(output) != 0)
+    throw Error("cannot write to standard output");
+}
+
+// mpirun gives a rank a terminal or an unnamed pipe. Anything else means that a wrapper script has redirected
+// the output past mpirun.
 bool mpirun_forwards_output() {
   std::error_code error;
   const std::string target =
@@ -81,7 +82,7 @@ bool mpirun_forwards_output() {
 }
 
 std::chrono::milliseconds signal_delay_after(std::span<const std::filesystem::path> inputs) {
-  // Ctrl-C ends a producer at the moment that it signals the job, which then has to notice.
+  // Ctrl-C signals the producer and the job at once, but the job takes a moment to notice.
   constexpr std::chrono::milliseconds noticing{100};
   const bool reads_pipe = std::ranges::any_of(inputs, [](const std::filesystem::path& input) {
     struct stat status{};

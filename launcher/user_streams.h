@@ -10,23 +10,28 @@
 
 namespace infer_dist {
 
-// Returns a test, for any thread, of whether the user's side holds this process up: standard output or error
-// is full, or one of `inputs` is a pipe or terminal that is open and silent. An input is a path or "-".
-std::function<bool()> make_held_up_test(std::span<const std::filesystem::path> inputs);
+// Returns a test for the watchdog's thread: whether this process may be waiting for the user's side of a
+// pipe. That is so if the results' stream is full, or if one of `inputs` is a pipe or terminal with nothing
+// to read. An input is a path or "-".
+std::function<bool()> make_blocked_pipe_test(std::span<const std::filesystem::path> inputs);
 
-// "-", "/dev/stdout" and the like.
+// True for "-", "/dev/stdout" and the like.
 bool names_standard_output(std::string_view path);
 
 // Returns a stream to the user's standard output, and sends whatever else the process prints there to
 // standard error. NCCL logs to standard output, and NCCL_DEBUG_FILE cannot move that safely: NCCL opens the
 // file anew, which empties a redirected standard error, and ignores it for NCCL_DEBUG=VERSION.
-// If `other_output` is a path to standard output, it is changed to lead to that stream.
+// If `other_output` is a path such as /dev/stdout, it is rewritten so that it still reaches the user.
 std::FILE* reserve_standard_output(std::string& other_output);
 
-// Whether mpirun has started this process, and passes its standard output on.
+// Prints a command's result to `output`, and throws if that fails.
+void print_result(const std::string& text, std::FILE* output = stdout);
+
+// Whether mpirun has started this process, and relays its standard output.
 bool mpirun_forwards_output();
 
-// How long after the end of one of `inputs` a signal may still come from whoever has closed it.
+// When a piped input ends, the cause may be a signal that has not reached this process yet. Returns how long
+// a job should wait for that signal before it takes the input for complete.
 std::chrono::milliseconds signal_delay_after(std::span<const std::filesystem::path> inputs);
 
 }  // namespace infer_dist

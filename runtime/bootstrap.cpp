@@ -1,18 +1,21 @@
 #include "runtime/bootstrap.h"
 
+#include <poll.h>
+#include <unistd.h>
+
+#include <algorithm>
 #include <cstdlib>
+#include <exception>
 
 #include "dist/self_test.h"
 #include "dist/watchdog.h"
-#include "launcher/commands.h"
-#include "launcher/user_streams.h"
 #include "runtime/build_id.h"
 #include "runtime/version.h"
 
 namespace infer_dist {
 namespace {
 
-// Ranks that differ would build different graphs, and hang or give nonsense.
+// Ranks that differ would build different graphs, and then hang or give nonsense.
 void require_same_command(Communicator& ranks, const std::vector<std::string>& arguments) {
   std::string command = program_version() + build_id();
   for (const std::string& argument : arguments) command.append(1, '\0').append(argument);
@@ -22,8 +25,8 @@ void require_same_command(Communicator& ranks, const std::vector<std::string>& a
   });
 }
 
-// How many copies of the program srun has started, or 1 if something else has. Call it before MPI starts,
-// which may set mpirun's variables. With --pty, srun has started a shell.
+// How many copies of the program srun has started, or 1 if mpirun or a shell has started it. With --pty, what
+// srun has started is a shell.
 int copies_from_srun() {
   const char* tasks = std::getenv("SLURM_STEP_NUM_TASKS");
   if (tasks == nullptr || std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr ||
@@ -32,62 +35,99 @@ int copies_from_srun() {
   return static_cast<int>(std::strtol(tasks, nullptr, 10));
 }
 
-// Until the watchdog runs, nobody can tell which rank is missing. Processes can be slow to start on a busy
-// cluster, so a short deadline is not held against them.
-std::unique_ptr<Countdown> limit_the_start(const std::vector<std::string>& arguments, OptionReader read) {
-  constexpr int32_t shortest = 20;
-  int32_t seconds = 0;
-  try {
-    seconds = std::max(read(arguments).distributed_timeout_seconds, shortest);
-  } catch (const InputError&) {
-    seconds = Options().distributed_timeout_seconds;  // the ranks report it together
+// One rank's way into the job. Make it before the World: it puts a deadline on MPI's start, and reads
+// environment variables that MPI_Init may set.
+class Joining {
+ public:
+  explicit Joining(const std::function<JoinSettings()>& read_settings) {
+    try {
+      settings_ = read_settings();
+    } catch (const InputError&) {
+      refusal_ = std::current_exception();
+    }
+    // Processes can be slow to start on a busy cluster, so a short timeout does not apply to the start.
+    constexpr int32_t shortest = 20;
+    // The message cannot name the missing rank, since only the watchdog could tell.
+    countdown_.emplace(Seconds(std::max(settings_.parallel.timeout_seconds, shortest)),
+                       fmt::format("a rank on {} gave up waiting for the others to start: one is stopped or "
+                                   "missing, or MPI cannot connect them (see --distributed-timeout-seconds)",
+                                   host_name()));
   }
-  return std::make_unique<Countdown>(
-      Seconds(seconds), fmt::format("a rank on {} gave up waiting for the others to start: one is stopped or "
-                                    "missing, or MPI cannot connect them (see --distributed-timeout-seconds)",
-                                    host_name()));
-}
 
-// Reads the flags, and leaves the ranks connected, tested and watched.
-Options join_ranks(const World& world, const std::vector<std::string>& arguments, OptionReader read,
-                   int srun_copies) {
-  Communicator& ranks = world.ranks();
-  Options options;
-  run_together(ranks, [&] {
-    options = read(arguments);
-    if (srun_copies > 1 && ranks.size() == 1 && options.command != Command::show_text) {
+  // Leaves the ranks connected, tested and watched.
+  void finish(const World& world, const std::vector<std::string>& arguments) {
+    Communicator& ranks = world.ranks();
+    run_together(ranks, [&] { check_settings(ranks.size()); });
+    require_same_command(ranks, arguments);
+    const std::function<bool()> users_pipes = ranks.rank() == 0 ? settings_.blocked_on_pipe : nullptr;
+    world.watchdog().start(ranks, Seconds(settings_.parallel.timeout_seconds), [users_pipes] {
+      return would_block(STDOUT_FILENO, POLLOUT) || would_block(STDERR_FILENO, POLLOUT) ||
+             (users_pipes && users_pipes());
+    });
+    self_test(ranks, "MPI");
+    countdown_.reset();
+  }
+
+ private:
+  void check_settings(int ranks) const {
+    if (refusal_) std::rethrow_exception(refusal_);
+    if (srun_copies_ > 1 && ranks == 1 && !settings_.may_run_alone) {
       throw InputError(
           "srun started {} copies that each run alone; join them with srun --mpi=pmix, or unset "
           "SLURM_STEP_NUM_TASKS if they are separate jobs",
-          srun_copies);
+          srun_copies_);
     }
-    choose_layout(layout_flags(options), ranks.size(), ranks.size(), {});  // refuses sizes that do not suit
-  });
-  require_same_command(ranks, arguments);
-  world.watchdog().start(
-      ranks, Seconds(options.distributed_timeout_seconds),
-      make_held_up_test(ranks.rank() == 0 ? options.inputs : std::vector<std::filesystem::path>()));
-  self_test(ranks, "MPI");
-  return options;
-}
+    // Throws if the parallel sizes do not suit the number of ranks. The real choice needs the model.
+    choose_layout(settings_.parallel.layout, ranks, ranks, {});
+  }
+
+  int srun_copies_ = copies_from_srun();
+  JoinSettings settings_;
+  std::exception_ptr refusal_;
+  std::optional<Countdown> countdown_;
+};
 
 }  // namespace
 
-void run_ranks(const std::vector<std::string>& arguments, OptionReader read,
-               const std::function<void(const World&, const Options&)>& task,
+void run_ranks(const std::vector<std::string>& arguments, const std::function<JoinSettings()>& read_flags,
+               const std::function<void(const World&)>& task,
                const std::function<void(const World&, const SharedFailure&)>& refused) {
-  const int srun_copies = copies_from_srun();
-  std::unique_ptr<Countdown> start = limit_the_start(arguments, read);
+  Joining joining(read_flags);
   const World world;
   try {
     abort_on_lone_failure(world, [&] {
-      const Options options = join_ranks(world, arguments, read, srun_copies);
-      start.reset();
-      task(world, options);
+      joining.finish(world, arguments);
+      task(world);
     });
   } catch (const SharedFailure& failure) {
     refused(world, failure);
   }
+}
+
+std::unique_ptr<World> join_world(const RuntimeConfig& config, std::optional<MpiHandle> communicator) {
+  Joining joining([&] {
+    check_config(config);
+    return JoinSettings{.parallel = config.parallel, .may_run_alone = communicator.has_value()};
+  });
+  auto world = std::make_unique<World>(communicator);
+  abort_on_lone_failure(*world, [&] { joining.finish(*world, {}); });
+  return world;
+}
+
+void abort_on_lone_failure(const World& world, const std::function<void()>& task) {
+  try {
+    task();
+  } catch (const SharedFailure&) {
+    throw;
+  } catch (const std::exception& error) {
+    const Communicator& ranks = world.ranks();
+    world.watchdog().fail((ranks.size() > 1 ? name_rank(ranks.rank()) + ": " : "") + cause_of(error));
+  }
+}
+
+bool would_block(int descriptor, short event) {
+  pollfd entry{descriptor, event, 0};
+  return poll(&entry, 1, 0) == 0;
 }
 
 }  // namespace infer_dist

@@ -8,7 +8,7 @@
 
 namespace infer_dist {
 
-// The linker's hash is among the program's ELF notes.
+// The linker stores its --build-id hash in one of the program's ELF notes, so hashing all notes covers it.
 std::string build_id() {
   const auto append_notes = [](dl_phdr_info* program, size_t /*size*/, void* notes) {
     for (const ElfW(Phdr) & segment : std::span(program->dlpi_phdr, program->dlpi_phnum)) {
@@ -17,7 +17,7 @@ std::string build_id() {
       const auto* bytes = reinterpret_cast<const char*>(program->dlpi_addr + segment.p_vaddr);
       static_cast<std::string*>(notes)->append(bytes, segment.p_memsz);
     }
-    return 1;  // the libraries, which follow, may differ
+    return 1;  // stops after the program itself: shared libraries may differ between nodes
   };
   std::string notes;
   dl_iterate_phdr(append_notes, &notes);

@@ -3,23 +3,17 @@
 #include <fmt/core.h>
 
 #include <chrono>
+#include <cstdint>
 #include <cstdio>
 #include <string>
-
-#include "core/base/error.h"
+#include <string_view>
 
 namespace infer_dist {
 
-// A line on stderr. One that cannot be written is no reason to stop the job.
+// Writes a line to standard error. A failure is ignored, since a lost log line is no reason to stop the job.
 inline void say(const std::string& line) { static_cast<void>(std::fputs((line + "\n").c_str(), stderr)); }
 
-// A command's result. `output` is the user's standard output; see reserve_standard_output.
-inline void print_result(const std::string& text, std::FILE* output = stdout) {
-  if (std::fputs(text.c_str(), output) < 0 || std::fflush(output) != 0)
-    throw Error("cannot write to standard output");
-}
-
-// "1 rank", "2 ranks"
+// A count with its noun, such as "1 rank" or "2 ranks".
 inline std::string count_of(int64_t count, std::string_view noun) {
   return fmt::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }

@@ -20,6 +20,7 @@
 namespace infer_dist {
 namespace {
 
+// A path is shortened to the model's folder or file name, so that results do not reveal where it is stored.
 std::string display_name(const std::string& given) {
   std::error_code error;
   std::filesystem::path path = std::filesystem::canonical(given, error);
@@ -31,9 +32,9 @@ std::string display_name(const std::string& given) {
   return repair_utf8(path.filename().string());
 }
 
-ModelFiles read_model(const std::string& name, const std::filesystem::path& path, const Options& options) {
-  ModelFiles model{display_name(name),
-                   options.random_weights ? open_documents_only(path) : open_checkpoint(path)};
+ModelFiles read_model(const ModelConfig& wanted, const std::filesystem::path& path) {
+  ModelFiles model{wanted.name, display_name(wanted.name),
+                   wanted.random_weights ? open_documents_only(path) : open_checkpoint(path)};
   const std::optional<std::string> config = model.checkpoint->document("config.json");
   if (!config) throw InputError("{} has no config.json", path.string());
   try {
@@ -43,10 +44,10 @@ ModelFiles read_model(const std::string& name, const std::filesystem::path& path
   }
 
   std::optional<QuantScheme>& quantization = model.spec.quantization;
-  const bool quantize = quantization ? options.random_weights : options.quantize;
+  // Random weights for a quantised config are made unquantised, and so have to be rounded too.
+  const bool quantize = quantization ? wanted.random_weights : wanted.quantize;
   Graph graph = build_decoder(model.spec, {.context_length = 1}, model.checkpoint.get()).graph;
-  if (options.random_weights)
-    model.random_weights = make_random_weights(*model.checkpoint, tensors_of(graph));
+  if (wanted.random_weights) model.random_weights = make_random_weights(*model.checkpoint, tensors_of(graph));
   if (std::optional<std::string> warning = describe_unused_tensors(*model.checkpoint, tensors_of(graph)))
     model.spec.warnings.push_back(std::move(*warning));
   quantize_linears(graph);
@@ -58,8 +59,8 @@ ModelFiles read_model(const std::string& name, const std::filesystem::path& path
   return model;
 }
 
-// One name can lead to other files on another node. Ranks that see the very same files, as on a shared file
-// system, read nothing. Otherwise the first rank to see each copy finds its identity.
+// The same path can hold different files on different nodes. If all ranks see the very same files, as on a
+// shared file system, their cheap fingerprints match. Otherwise one rank per copy hashes its contents.
 void require_same_model(Communicator& world, const std::filesystem::path& path,
                         const Checkpoint& checkpoint) {
   if (world.size() == 1) return;
@@ -82,15 +83,16 @@ void require_same_model(Communicator& world, const std::filesystem::path& path,
   });
 }
 
-ModelFiles open_named(Communicator& world, const std::string& name, const Options& options) {
+ModelFiles open_one_model(Communicator& world, const ModelConfig& wanted) {
   std::filesystem::path path;
-  run_on_first(world,
-               [&] { path = resolve_model(name, {.weights = !options.random_weights, .progress = stderr}); });
+  run_on_first(world, [&] {
+    path = resolve_model(wanted.name, {.weights = !wanted.random_weights, .progress = stderr});
+  });
   ModelFiles model;
   run_together(world, [&] {
     if (world.rank() != 0)
-      path = resolve_model(name, {.weights = !options.random_weights, .download = false});
-    model = read_model(name, path, options);
+      path = resolve_model(wanted.name, {.weights = !wanted.random_weights, .download = false});
+    model = read_model(wanted, path);
   });
   require_same_model(world, path, *model.checkpoint);
   if (world.rank() == 0) {
@@ -100,7 +102,8 @@ ModelFiles open_named(Communicator& world, const std::string& name, const Option
   return model;
 }
 
-// Related models differ in their special tokens and in how many they have, which only costs a few drafts.
+// A draft model must number its tokens as the target model does. Related models often differ in special
+// tokens and in vocabulary size. That is allowed, since it only costs a few rejected drafts.
 void require_same_tokens(const ModelFiles& model, const ModelFiles& draft) {
   const std::string ours = model.checkpoint->document("tokenizer.json").value_or("");
   const std::string theirs = draft.checkpoint->document("tokenizer.json").value_or("");
@@ -118,14 +121,15 @@ void require_same_tokens(const ModelFiles& model, const ModelFiles& draft) {
 
 }  // namespace
 
-ModelFiles open_model(Communicator& world, const Options& options) {
+ModelFiles open_model(Communicator& world, const ModelConfig& config,
+                      const std::optional<SpeculativeConfig>& speculation) {
   const NvtxRange range("open model");
-  ModelFiles model = open_named(world, options.model, options);
-  if (!options.speculation || options.speculation->model.empty()) return model;
-  Options unquantized = options;
-  unquantized.quantize = false;
-  model.draft = std::make_unique<ModelFiles>(open_named(world, options.speculation->model, unquantized));
-  if (!options.random_weights) run_on_first(world, [&] { require_same_tokens(model, *model.draft); });
+  ModelFiles model = open_one_model(world, config);
+  if (!speculation || speculation->model.empty()) return model;
+  // --quantization does not apply to the draft model.
+  const ModelConfig draft{.name = speculation->model, .random_weights = config.random_weights};
+  model.draft = std::make_unique<ModelFiles>(open_one_model(world, draft));
+  if (!config.random_weights) run_on_first(world, [&] { require_same_tokens(model, *model.draft); });
   return model;
 }
 

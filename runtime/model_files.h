@@ -1,24 +1,29 @@
 #pragma once
 
 #include <memory>
+#include <optional>
+#include <string>
 
 #include "core/program/communicator.h"
 #include "engine/plan/draft_plan.h"
-#include "launcher/options.h"
 #include "models/model_spec.h"
+#include "runtime/config/config.h"
 #include "weights/formats/checkpoint.h"
 
 namespace infer_dist {
 
-// A model whose config is supported and whose tensors have the right names and shapes. No weights are read.
+// An open model: its config is supported, and its tensors have the right names and shapes. No weight has been
+// read yet.
 struct ModelFiles {
-  std::string name;  // for results: a hub name, or the last part of a path
+  std::string given_name;  // as the user wrote it
+  std::string name;        // as results show it: a hub name, or the last part of a path
   std::unique_ptr<Checkpoint> checkpoint;
   ModelSpec spec;
-  std::unique_ptr<Checkpoint> random_weights;  // for --load-format dummy
-  std::unique_ptr<Checkpoint> quantized;       // one of those two, for --quantization
-  std::unique_ptr<ModelFiles> draft;           // the model of --speculative-config
+  std::unique_ptr<Checkpoint> random_weights;  // set for --load-format dummy
+  std::unique_ptr<Checkpoint> quantized;       // set for --quantization; it reads from one of the two above
+  std::unique_ptr<ModelFiles> draft;           // set if --speculative-config names a draft model
 
+  // Where the weights are loaded from.
   const Checkpoint& weights() const {
     return quantized ? *quantized : random_weights ? *random_weights : *checkpoint;
   }
@@ -27,7 +32,9 @@ struct ModelFiles {
   }
 };
 
-// On all ranks together. Only the first downloads.
-ModelFiles open_model(Communicator& world, const Options& options);
+// Collective. Opens the model and any draft model, and checks that all ranks have the same ones. Only rank 0
+// downloads from the hub.
+ModelFiles open_model(Communicator& world, const ModelConfig& config,
+                      const std::optional<SpeculativeConfig>& speculation = std::nullopt);
 
 }  // namespace infer_dist

@@ -9,52 +9,52 @@
 namespace infer_dist {
 namespace {
 
-std::string document_or_nothing(const Options& options, const ModelFiles& model, std::string_view name) {
+// Returns "" for a missing file. An empty file is refused, since it would pass for a missing one.
+std::string document_or_nothing(const ModelFiles& model, std::string_view name) {
   const std::optional<std::string> text = model.checkpoint->document(name);
-  if (text && text->empty()) throw InputError("{}: {} is empty", options.model, name);
+  if (text && text->empty()) throw InputError("{}: {} is empty", model.given_name, name);
   return text.value_or("");
 }
 
-std::string tokenizer_config_of(const Options& options, const ModelFiles& model) {
+std::string tokenizer_config_of(const ModelFiles& model) {
   const auto optional_document = [&](std::string_view name) {
     return model.checkpoint->document(name).value_or("");
   };
   return merge_legacy_token_files(
-      {optional_document("tokenizer.json"), document_or_nothing(options, model, "tokenizer_config.json"),
+      {optional_document("tokenizer.json"), document_or_nothing(model, "tokenizer_config.json"),
        optional_document("special_tokens_map.json"), optional_document("added_tokens.json")});
 }
 
 }  // namespace
 
-std::optional<Tokenizer> read_tokenizer(const Options& options, const ModelFiles& model) {
-  const std::string json =
-      options.random_weights ? "" : document_or_nothing(options, model, "tokenizer.json");
+std::optional<Tokenizer> read_tokenizer(const ModelFiles& model) {
+  const std::string json = model.random_weights ? "" : document_or_nothing(model, "tokenizer.json");
   if (json.empty()) return std::nullopt;
-  return Tokenizer(json, tokenizer_config_of(options, model));
+  return Tokenizer(json, tokenizer_config_of(model));
 }
 
-ModelText::ModelText(const Options& options, const ModelFiles& model)
-    : tokenizer(read_tokenizer(options, model)) {
-  const auto document = [&](std::string_view name) { return document_or_nothing(options, model, name); };
+ModelText::ModelText(const ModelFiles& model, const RequestConfig& requests, bool reproducible)
+    : tokenizer(read_tokenizer(model)) {
+  const auto document = [&](std::string_view name) { return document_or_nothing(model, name); };
   if (tokenizer) {
     context.tokenizer = &*tokenizer;
     context.grammars = &grammars.emplace(*tokenizer, model.spec.vocabulary);
   }
   context.model_name = model.name;
-  context.defaults = resolve_defaults(options.defaults, document("generation_config.json"));
+  context.defaults = resolve_defaults(requests.defaults, document("generation_config.json"));
   context.end_of_sequence_ids =
       end_of_sequence_ids(document("config.json"), document("generation_config.json"),
-                          tokenizer_config_of(options, model), context.tokenizer);
-  // An empty one of these must not keep completions from running.
+                          tokenizer_config_of(model), context.tokenizer);
+  // Only chats need these files, so an empty one is not refused here.
   const auto chat_document = [&](std::string_view name) {
     return model.checkpoint->document(name).value_or("");
   };
   context.chat =
-      make_chat_context(options.chat_flags,
+      make_chat_context(requests.chat,
                         {chat_document("chat_template.jinja"), chat_document("chat_template.json"),
                          chat_document("tokenizer_config.json"), chat_document("special_tokens_map.json")},
                         context.tokenizer);
-  context.chat.now = creation_time(options.reproducible);
+  context.chat.now = creation_time(reproducible);
 }
 
 void ModelText::print_defaults() const {

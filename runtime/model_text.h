@@ -9,18 +9,21 @@
 
 namespace infer_dist {
 
-std::optional<Tokenizer> read_tokenizer(const Options& options, const ModelFiles& model);
+// Parses tokenizer.json. Returns nothing if the model has none, or if its weights are random.
+std::optional<Tokenizer> read_tokenizer(const ModelFiles& model);
 
-// What requests need of a model's documents and of the flags. The context points at the other members.
+// The text side of a model: its tokenizer, chat template and default sampling settings. `context` points at
+// the other members, so the struct cannot be copied.
 struct ModelText {
   std::optional<Tokenizer> tokenizer;
   std::optional<GrammarChecker> grammars;
   ModelContext context;
 
-  ModelText(const Options& options, const ModelFiles& model);
+  ModelText(const ModelFiles& model, const RequestConfig& requests, bool reproducible);
   ModelText(const ModelText&) = delete;
   ModelText& operator=(const ModelText&) = delete;
 
+  // Logs the defaults for requests, and any warnings about the tokenizer.
   void print_defaults() const;
 };
 

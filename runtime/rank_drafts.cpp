@@ -8,10 +8,12 @@
 namespace infer_dist {
 namespace {
 
-// docs/speculation.md says where these come from.
+// What drafts cost, relative to a plain decode step. docs/speculation.md explains the figures.
 constexpr DraftCosts gpu_draft_costs{.token = 1.0 / 200, .waiting = 0.1};
 constexpr DraftCosts cpu_draft_costs{.token = 0.2};
 
+// The bytes that a step with this many tokens must read. Decode is bound by memory, so they stand for its
+// time.
 double bytes_for_tokens(const RankPlan& plan, size_t tokens) {
   const Step step{.token_ids = std::vector<int32_t>(tokens), .rows = std::vector<StepRow>(tokens)};
   return static_cast<double>(ReadFloor(plan.graph()).bytes(step));
@@ -26,6 +28,7 @@ RankDrafts::RankDrafts(const SpeculativeConfig& config, const RankPlan& verifier
       lookup_(config.shortest_match, config.longest_match),
       plan_(std::move(draft_plan)) {
   const double plain = bytes_for_tokens(verifier, 1);
+  // In an MoE model, each further token reads more experts. In a dense model this is about zero.
   settings_.costs.experts = bytes_for_tokens(verifier, 2) / plain - 1;
   if (plan_) settings_.costs.draft_step = bytes_for_tokens(*plan_, 1) / plain;
 }

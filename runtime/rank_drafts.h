@@ -7,18 +7,21 @@
 
 namespace infer_dist {
 
-// Where a replica's first rank gets its drafts: from prompt lookup, or from a model that it holds.
+// Speculative decoding on a replica's first rank. Drafts come from prompt lookup, or from a draft model that
+// this rank holds whole.
 class RankDrafts {
  public:
-  // `draft_plan` is set if the config has a model. The other arguments must outlive it.
+  // `verifier` is the target model's plan, and must outlive this. `draft_plan` is set if the config names a
+  // draft model.
   RankDrafts(const SpeculativeConfig& config, const RankPlan& verifier, std::optional<RankPlan> draft_plan,
              bool on_gpu);
 
   // A line for the start-up summary.
   std::string describe(const ModelFiles& model) const;
-  // Only with a plan.
+  // Loads the draft model's weights. Call it only if there is a draft model.
   void load(const Checkpoint& weights, Backend& backend, Execution execution, int threads);
 
+  // Makes the object that the scheduler asks for drafts. It lives as long as this one.
   Speculation& start(ConstraintCompiler* compiler);
 
  private:

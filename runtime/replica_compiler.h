@@ -7,23 +7,23 @@
 
 namespace infer_dist {
 
-// The constraints of one rank. Only a replica's first rank is ever asked, and only in a job that has
-// constraints, so a rank without the frontend's tokenizer parses its own then.
+// Compiles grammars for a replica's scheduler. That needs the tokenizer, which only rank 0 parses at
+// start-up. Another replica's first rank parses its own at the first grammar, so jobs without grammars never
+// pay for it.
 class ReplicaCompiler final : public ConstraintCompiler {
  public:
-  // `tokenizer` may be null.
-  ReplicaCompiler(const Options& options, const ModelFiles& model, const Tokenizer* tokenizer)
-      : options_(options), model_(model), tokenizer_(tokenizer) {}
+  // `tokenizer` is null on a rank that has none yet.
+  ReplicaCompiler(const ModelFiles& model, const Tokenizer* tokenizer)
+      : model_(model), tokenizer_(tokenizer) {}
 
   std::unique_ptr<TokenConstraint> start(std::string_view grammar,
                                          std::span<const int32_t> stop_tokens) override {
-    if (tokenizer_ == nullptr) tokenizer_ = &own_tokenizer_.emplace(read_tokenizer(options_, model_).value());
+    if (tokenizer_ == nullptr) tokenizer_ = &own_tokenizer_.emplace(read_tokenizer(model_).value());
     if (!compiler_) compiler_.emplace(*tokenizer_, model_.spec.vocabulary);
     return compiler_->start(grammar, stop_tokens);
   }
 
  private:
-  const Options& options_;
   const ModelFiles& model_;
   const Tokenizer* tokenizer_;
   std::optional<Tokenizer> own_tokenizer_;

@@ -1,76 +1,69 @@
 #include "infer_dist/session.h"
 
-#include "dist/watchdog.h"
+#include <exception>
+
 #include "frontend/job/batch_job.h"
 #include "frontend/job/list_runner.h"
-#include "launcher/commands.h"
 #include "runtime/bootstrap.h"
-#include "runtime/model_text.h"
-#include "runtime/rank.h"
-#include "runtime/replica_compiler.h"
+#include "runtime/config/config_flags.h"
+#include "runtime/runtime.h"
 
 namespace infer_dist {
 namespace {
 
-// Between calls, the caller may take as long as it likes without being judged to have stalled.
-class LoadedSession final : public Session {
+// Between calls of `complete`, the watchdog lets the caller take as long as it likes.
+class RuntimeSession final : public Session {
  public:
-  LoadedSession(const World& world, const ModelContext& context, Generator& generator, bool reproducible)
-      : world_(world), runner_(context, generator, stderr), reproducible_(reproducible) {
-    await_caller(true);
+  RuntimeSession(const World& world, Runtime& runtime, bool reproducible)
+      : world_(world),
+        runtime_(runtime),
+        runner_(runtime.context(), runtime, stderr),
+        reproducible_(reproducible) {
+    runtime_.set_awaiting_clients(true);
   }
-  ~LoadedSession() { await_caller(false); }
+  ~RuntimeSession() { runtime_.set_awaiting_clients(false); }
 
   std::vector<std::string> complete(const std::vector<std::string>& requests) override {
     std::vector<std::string> results;
-    await_caller(false);
+    runtime_.set_awaiting_clients(false);
     abort_on_lone_failure(world_, [&] { results = runner_.run(requests, creation_time(reproducible_)); });
-    await_caller(true);
+    runtime_.set_awaiting_clients(true);
     return results;
   }
 
  private:
-  void await_caller(bool waits) const { world_.watchdog().activity().awaits_clients = waits; }
-
   const World& world_;
+  Runtime& runtime_;
   ListRunner runner_;
   bool reproducible_;
 };
 
-void host_session(const World& world, const Options& options, const std::function<void(Session&)>& work) {
-  const Placement placement = place_rank(world.ranks(), options);
-  const ModelFiles model = open_model(world.ranks(), options);
-  std::optional<ModelText> text;
-  run_on_first(world.ranks(), [&] { text.emplace(options, model); });
-  Rank rank(world.ranks(), options, placement, model);
-  abort_on_lone_failure(world, [&] {
-    if (text) text->print_defaults();
-    rank.load();
-    const auto drive = [&](Generator& generator) {
-      LoadedSession session(world, text->context, generator, options.reproducible);
-      work(session);
-    };
-    ReplicaCompiler compiler(options, model, text ? text->context.tokenizer : nullptr);
-    rank.serve(drive, &compiler);
-  });
-}
-
 }  // namespace
 
 void run_session(const std::vector<std::string>& flags, const std::function<void(Session&)>& work) {
-  // It waits until the ranks have parted in order.
-  std::exception_ptr thrown;
-  const auto guarded_work = [&](Session& session) {
-    try {
-      work(session);
-    } catch (...) {
-      thrown = std::current_exception();
-    }
+  RuntimeConfig config;
+  const auto read_flags = [&] {
+    config = parse_config(flags);
+    return JoinSettings{config.parallel};
   };
-  run_ranks(
-      flags, parse_session_options,
-      [&](const World& world, const Options& options) { host_session(world, options, guarded_work); },
-      [&](const World&, const SharedFailure& failure) { thrown = std::make_exception_ptr(failure); });
+  // An exception for the caller is kept here until the ranks have parted in order.
+  std::exception_ptr thrown;
+  const auto host_session = [&](const World& world) {
+    Runtime runtime(config, world);
+    abort_on_lone_failure(world, [&] {
+      runtime.load();
+      runtime.drive([&] {
+        RuntimeSession session(world, runtime, config.reproducible);
+        try {
+          work(session);
+        } catch (...) {
+          thrown = std::current_exception();
+        }
+      });
+    });
+  };
+  run_ranks(flags, read_flags, host_session,
+            [&](const World&, const SharedFailure& failure) { thrown = std::make_exception_ptr(failure); });
   if (thrown) std::rethrow_exception(thrown);
 }
 

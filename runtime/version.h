@@ -4,7 +4,7 @@
 
 namespace infer_dist {
 
-// "0.1.0"
+// Such as "0.1.0".
 std::string program_version();
 
 // What --version prints: a line for the program, and one for each of the large libraries.

@@ -20,6 +20,6 @@ function(infer_dist_tests name)
   add_dependencies(unit_tests ${name}_tests)
 endfunction()
 
-foreach(folder core kernels dist weights models text engine frontend launcher fuzz)
+foreach(folder core kernels dist weights models text engine frontend runtime launcher fuzz)
   add_subdirectory(${folder})
 endforeach()

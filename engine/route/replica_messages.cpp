@@ -34,7 +34,8 @@ void visit_report(auto& wire, auto& report) {
     visit_each(wire, prompt_scores, visit_token);
     visit_each(wire, tokens, visit_token);
   });
-  wire(report.messages_taken, report.room, report.uncached_share, report.held_pages, report.stopped);
+  wire(report.messages_taken, report.room, report.uncached_share, report.held_pages, report.stopped,
+       report.failure);
 }
 
 }  // namespace

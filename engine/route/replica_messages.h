@@ -32,6 +32,9 @@ struct ReplicaReport {
   double uncached_share = 1;
   int64_t held_pages = 0;
   bool stopped = false;  // this is the last report
+  // Set if the replica that runs beside the router has failed: the cause, for the router to throw. On any
+  // other rank, a replica that fails ends the job itself.
+  std::string failure;
 };
 
 std::string serialize(const RouterMessage& message);

@@ -63,6 +63,7 @@ void Router::send_messages() {
 }
 
 void Router::take_report(Replica& replica, ReplicaReport report, std::vector<SequenceUpdate>& updates) {
+  if (!report.failure.empty()) throw Error("{}", report.failure);
   replica.unacknowledged.erase(replica.unacknowledged.begin(),
                                replica.unacknowledged.begin() + report.messages_taken);
   replica.room = report.room;

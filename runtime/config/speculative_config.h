@@ -5,17 +5,17 @@
 
 namespace infer_dist {
 
-// What --speculative-config says. docs/speculation.md describes each key.
+// The parsed JSON of --speculative-config. docs/speculation.md describes each key.
 struct SpeculativeConfig {
-  std::string text;   // as it was given
-  std::string model;  // empty for prompt lookup
-  int32_t most_drafts = 4;
-  int32_t shortest_match = 2;
+  std::string text;            // the JSON itself, for `plan` to repeat in the command that it prints
+  std::string model;           // the draft model, or empty for prompt lookup
+  int32_t most_drafts = 4;     // per sequence and step
+  int32_t shortest_match = 2;  // prompt lookup's n-gram lengths, in tokens
   int32_t longest_match = 8;
-  bool back_off = true;
+  bool back_off = true;  // draft less where drafts do not pay
 };
 
-// A key that is unknown, or does not suit the method, is an InputError like any wrong value.
+// Throws an InputError for a wrong value, and for a key that is unknown or does not suit the method.
 SpeculativeConfig parse_speculative_config(const std::string& text);
 
 }  // namespace infer_dist

@@ -11,7 +11,8 @@
 namespace infer_dist {
 namespace {
 
-// Its mathematical functions give the rotary frequencies, and their last bits change between versions.
+// The C library's version. The RoPE frequencies come from its math functions, whose last bits can change
+// between versions.
 std::string c_library() {
   std::array<char, 64> name{};
   return confstr(_CS_GNU_LIBC_VERSION, name.data(), name.size()) > 1 ? name.data() : "another C library";

@@ -8,8 +8,8 @@
 
 namespace infer_dist {
 
-// Names what a reproducible job's bits depend on besides its model and requests: the build and the kind of
-// device. On all ranks together, and refused if they differ.
+// Collective. Describes what a reproducible job's bits depend on besides its model and requests: the build,
+// the C library and the kind of device. Throws a SharedFailure if the ranks differ in these.
 std::string agree_on_arithmetic(Communicator& world, const std::optional<CudaDevice>& gpu,
                                 AttentionBackend attention);
 

@@ -18,7 +18,7 @@
 namespace infer_dist {
 namespace {
 
-// Empty for a file that this system lacks.
+// Returns "" if the file does not exist on this system.
 std::string first_line(const std::filesystem::path& path) {
   std::string line;
   std::ifstream file(path);
@@ -44,8 +44,9 @@ std::string cpu_list(const std::vector<int>& cpus) {
 
 std::string process_name(pid_t process) { return first_line(fmt::format("/proc/{}/comm", process)); }
 
-// The launcher's daemon, whose CPUs are the job's on this node. Zero unless it bound this rank unasked.
-pid_t unasked_binder() {
+// If Open MPI bound this rank by its own default, returns the pid of its daemon, whose CPUs are all that the
+// job has on this node. Returns 0 if the user chose the binding, or if something else started the rank.
+pid_t default_binder() {
   const pid_t parent = getppid();
   const std::string name = process_name(parent);
   constexpr std::array daemons = {"mpirun", "mpiexec", "orterun", "orted", "prterun", "prted"};
@@ -69,7 +70,7 @@ pid_t unasked_binder() {
   return parent;
 }
 
-// The number that a file begins with. A control group says "max" or -1 for no limit.
+// Reads a limit from a cgroup's file. "max", -1 and a missing file all mean no limit.
 double limit_in(const std::filesystem::path& file) {
   double value = 0;
   return std::istringstream(first_line(file)) >> value && value >= 0 ? value : INFINITY;
@@ -79,6 +80,7 @@ double memory_limit(const std::filesystem::path& group) {
   return std::min(limit_in(group / "memory.max"), limit_in(group / "memory.limit_in_bytes"));
 }
 
+// In CPUs: the quota over the period. v2 has both in cpu.max, and v1 has a file for each.
 double cpu_limit(const std::filesystem::path& group) {
   double time = 0;
   double period = 0;
@@ -87,8 +89,8 @@ double cpu_limit(const std::filesystem::path& group) {
   return fields >> time >> period && time > 0 ? time / period : INFINITY;
 }
 
-// The least that `read` finds in the process's control groups and those above them. Version 1 has a folder
-// for each set of controllers; version 2 names none.
+// The smallest limit that `read` finds in the process's cgroups and their ancestors. cgroup v1 has a folder
+// for each set of controllers. In v2 that name is empty, so the same code finds its single hierarchy.
 double cgroup_limit(double (*read)(const std::filesystem::path& group)) {
   double least = INFINITY;
   std::ifstream groups("/proc/self/cgroup");
@@ -141,7 +143,7 @@ std::vector<int> share_of_cpus(const std::vector<CpuWish>& node, int node_rank) 
 }
 
 int claim_cpus(Communicator& world, const Placement& placement) {
-  const pid_t binder = unasked_binder();
+  const pid_t binder = default_binder();
   const std::string near =
       binder != 0 && placement.gpu
           ? first_line("/sys/bus/pci/devices/" + placement.gpu->pci_address + "/local_cpulist")

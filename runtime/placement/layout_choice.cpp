@@ -9,7 +9,7 @@
 namespace infer_dist {
 namespace {
 
-// The largest tensor group that fills every node.
+// The largest tensor group size that divides every node's number of ranks.
 int32_t common_node_size(std::span<const std::string> hosts) {
   std::map<std::string_view, int32_t> sizes;
   for (const std::string& host : hosts) ++sizes[host];
@@ -25,11 +25,11 @@ LayoutMemory size_in_job(const Layout& layout, const JobMemory& memory) {
 
 }  // namespace
 
-Layout layout_of_job(const Options& options, std::span<const std::string> hosts, const JobMemory& memory) {
+Layout layout_of_job(const LayoutFlags& flags, std::span<const std::string> hosts, const JobMemory& memory) {
   const auto ranks = static_cast<int32_t>(hosts.size());
   const ModelSpec& spec = memory.model.spec;
   const int32_t context = memory.settings.context_length.value_or(spec.max_positions);
-  return choose_layout(layout_flags(options), ranks, common_node_size(hosts), [&](const Layout& layout) {
+  return choose_layout(flags, ranks, common_node_size(hosts), [&](const Layout& layout) {
     if (std::ranges::count(layouts_of(spec, ranks), layout) == 0) return false;
     const LayoutMemory sized = size_in_job(layout, memory);
     if (sized.cache_tokens == 0) return false;
@@ -46,7 +46,7 @@ std::string advise_layout(std::span<const std::string> hosts, const JobMemory& m
   const int32_t widest = std::max(common_node_size(hosts), usual_node_size);
   for (int32_t ranks = own_ranks; ranks <= std::max(most_ranks, own_ranks); ranks *= 2) {
     for (const Layout& layout : layouts_of(memory.model.spec, ranks)) {
-      // With replicas, more ranks would hold no more than fewer did.
+      // Adding replicas frees no memory, so such a layout on more ranks cannot help.
       if (layout.tensor > widest || (ranks > own_ranks && layout.replicas > 1)) continue;
       if (size_in_job(layout, memory).cache_tokens == 0) continue;
       if (ranks == own_ranks) return fmt::format(" On these ranks it would fit with {}.", flags_of(layout));

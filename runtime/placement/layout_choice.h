@@ -7,21 +7,22 @@
 
 namespace infer_dist {
 
-// What the ranks of a running job have for the model. It must be the same on all, so that all choose alike.
+// What is needed to tell whether a layout fits a job's devices. It must be equal on all ranks, so that they
+// all choose the same layout.
 struct JobMemory {
   const ModelFiles& model;
   PlanSettings settings;
   const Target& target;
-  int64_t budget = 0;  // of the rank that has least
-  int64_t largest_cache = std::numeric_limits<int64_t>::max();
+  int64_t budget = 0;                                           // in bytes, on the rank that has least
+  int64_t largest_cache = std::numeric_limits<int64_t>::max();  // in bytes
 };
 
-// By the rules of `choose_layout`, with `hosts` by rank. A layout fits if it holds the whole context, so that
-// having more nodes never shortens that.
-Layout layout_of_job(const Options& options, std::span<const std::string> hosts, const JobMemory& memory);
+// Chooses the layout by the rules of `choose_layout`. `hosts` is indexed by rank. A layout fits only if a
+// replica holds the model's whole context, so that adding nodes never shortens the context.
+Layout layout_of_job(const LayoutFlags& flags, std::span<const std::string> hosts, const JobMemory& memory);
 
-// A sentence for the error of a model that does not fit: a layout that would, of as many ranks or of more.
-// Empty if there is none.
+// A sentence to append to the error when a model does not fit. It names a layout that would fit, on these
+// ranks or on more. It is empty if there is no such layout.
 std::string advise_layout(std::span<const std::string> hosts, const JobMemory& memory);
 
 }  // namespace infer_dist

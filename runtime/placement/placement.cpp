@@ -14,7 +14,7 @@
 namespace infer_dist {
 namespace {
 
-// A field to a line.
+// Serialises a site for `gather_texts`, one field per line.
 std::string site_text(const RankSite& site) {
   std::string text = fmt::format("{}\n{}\n{}\n", site.host, site.absence, site.broken ? "broken" : "");
   for (const std::string& uuid : site.gpus) text += uuid + "\n";
@@ -33,6 +33,7 @@ RankSite parse_site(const std::string& text) {
   return site;
 }
 
+// `auto` falls back to the CPU only if no rank has a GPU or a broken driver. A mix is an error.
 bool chooses_gpus(const std::vector<RankSite>& sites, DeviceChoice choice) {
   if (choice == DeviceChoice::cpu) return false;
   const auto without = [](const RankSite& site) { return site.gpus.empty(); };
@@ -50,7 +51,7 @@ bool chooses_gpus(const std::vector<RankSite>& sites, DeviceChoice choice) {
 
 GpuAssignment assign_gpus(const std::vector<RankSite>& sites, DeviceChoice choice, bool share) {
   if (!chooses_gpus(sites, choice)) return {};
-  // Ranks with the least choice go first.
+  // Ranks that see the fewest GPUs choose first, so that others do not take their only one.
   std::vector<size_t> turns(sites.size());
   std::iota(turns.begin(), turns.end(), 0);
   std::ranges::sort(turns, {}, [&](size_t rank) { return std::pair(sites[rank].gpus.size(), rank); });
@@ -64,8 +65,7 @@ GpuAssignment assign_gpus(const std::vector<RankSite>& sites, DeviceChoice choic
     if (users[*gpu]++ > 0 && !share) {
       throw InputError(
           "rank {} has no GPU of its own: {} runs {} ranks, and this one sees {} GPU{}. Start one rank for "
-          "each GPU, or "
-          "pass --share-gpu (slow, for checking).",
+          "each GPU, or pass --share-gpu (slow, for checking).",
           rank, site.host, std::ranges::count(sites, site.host, &RankSite::host), site.gpus.size(),
           site.gpus.size() == 1 ? "" : "s");
     }
@@ -82,23 +82,23 @@ GpuAssignment assign_gpus(const std::vector<RankSite>& sites, DeviceChoice choic
 
 namespace {
 
-Placement choose_device(Communicator& world, const Options& options) {
+Placement choose_device(Communicator& world, const DeviceConfig& device) {
   DeviceSurvey survey;
   RankSite own;
   run_together(world, [&] {
-    if (options.device != DeviceChoice::cpu) survey = survey_cuda_devices();
+    if (device.kind != DeviceChoice::cpu) survey = survey_cuda_devices();
     own = {host_name(), {}, survey.absence, survey.broken};
-    for (const CudaDevice& device : survey.devices) own.gpus.push_back(device.uuid);
+    for (const CudaDevice& gpu : survey.devices) own.gpus.push_back(gpu.uuid);
   });
   std::vector<RankSite> sites;
   for (const std::string& text : gather_texts(world, site_text(own))) sites.push_back(parse_site(text));
   GpuAssignment assignment;
   run_together(world, [&] {
-    assignment = assign_gpus(sites, options.device, options.share_gpu);
-    if (assignment.ordinals.empty() && needs_gpu(options.attention_backend)) {
+    assignment = assign_gpus(sites, device.kind, device.share_gpu);
+    if (assignment.ordinals.empty() && needs_gpu(device.attention_backend)) {
       throw InputError(
-          "--attention-backend {} needs a GPU, but {}", name_of(options.attention_backend),
-          options.device == DeviceChoice::cpu ? "--device is cpu" : "there is none: " + own.absence);
+          "--attention-backend {} needs a GPU, but {}", name_of(device.attention_backend),
+          device.kind == DeviceChoice::cpu ? "--device is cpu" : "there is none: " + own.absence);
     }
   });
 
@@ -109,7 +109,7 @@ Placement choose_device(Communicator& world, const Options& options) {
   placement.node_size = static_cast<int>(std::ranges::count(sites, own.host, &RankSite::host));
   placement.single_host = placement.node_size == world.size();
   if (assignment.ordinals.empty()) {
-    if (options.device == DeviceChoice::automatic) placement.notes.push_back("using the CPU: " + own.absence);
+    if (device.kind == DeviceChoice::automatic) placement.notes.push_back("using the CPU: " + own.absence);
     return placement;
   }
 
@@ -123,18 +123,17 @@ Placement choose_device(Communicator& world, const Options& options) {
   if (assignment.hidden_peers) {
     placement.notes.emplace_back(
         "warning: ranks cannot see each other's GPUs, which can cost NCCL its direct paths; under SLURM, ask "
-        "for "
-        "--gpus-per-node rather than --gpus-per-task");
+        "for --gpus-per-node rather than --gpus-per-task");
   }
   return placement;
 }
 
 }  // namespace
 
-Placement place_rank(Communicator& world, const Options& options) {
-  Placement placement = choose_device(world, options);
-  if (options.reproducible) {
-    placement.reproducible_on = agree_on_arithmetic(world, placement.gpu, options.attention_backend);
+Placement place_rank(Communicator& world, const DeviceConfig& device, bool reproducible) {
+  Placement placement = choose_device(world, device);
+  if (reproducible) {
+    placement.reproducible_on = agree_on_arithmetic(world, placement.gpu, device.attention_backend);
     placement.notes.push_back("reproducible: " + placement.reproducible_on);
   }
   placement.threads = claim_cpus(world, placement);

@@ -7,43 +7,44 @@
 
 #include "core/program/communicator.h"
 #include "kernels/backends/cuda_backend.h"
-#include "launcher/options.h"
+#include "runtime/config/config.h"
 
 namespace infer_dist {
 
-// What a rank sees of its node.
+// A rank's host and the GPUs that it can see. The ranks exchange these to assign the GPUs.
 struct RankSite {
   std::string host;
-  std::vector<std::string> gpus;  // UUIDs, in the rank's own order
-  std::string absence;            // why there are none
+  std::vector<std::string> gpus;  // UUIDs, by the rank's CUDA ordinals
+  std::string absence;            // why it sees no GPU
   bool broken = false;            // the GPU driver failed
 };
 
 struct GpuAssignment {
-  std::vector<int> ordinals;  // for each rank, an index into its own list; empty for the CPU
+  std::vector<int> ordinals;  // by rank: an index into its own `gpus`; empty for the CPU
   bool hidden_peers = false;  // a rank cannot see the GPU of another on its node
 };
 
-// Gives each rank a GPU that no other has, by UUID and in the order of the node's ranks, or chooses the CPU.
-// Every rank computes the same answer, or the same InputError.
+// Gives each rank a GPU of its own, unless `share` is set, or chooses the CPU for all. GPUs are told apart by
+// UUID, since ranks may number them differently. Every rank computes the same answer or the same InputError.
 GpuAssignment assign_gpus(const std::vector<RankSite>& sites, DeviceChoice choice, bool share);
 
 // Where this rank runs.
 struct Placement {
-  std::vector<std::string> hosts;  // of every rank
-  int node_rank = 0;
+  std::vector<std::string> hosts;  // by rank
+  int node_rank = 0;               // among the `node_size` ranks on this host
   int node_size = 1;
   bool single_host = true;
-  int threads = 1;  // to run on its CPUs
-  std::optional<CudaDevice> gpu;
-  std::shared_future<void> gpu_started;
+  int threads = 1;                       // how many threads suit its share of the CPUs
+  std::optional<CudaDevice> gpu;         // unset on the CPU
+  std::shared_future<void> gpu_started;  // ready once the GPU's context has been made
   int ranks_on_gpu = 1;
   bool any_gpu_shared = false;
-  std::string reproducible_on;     // as in JobIdentity
+  std::string reproducible_on;     // with --reproducible; see `agree_on_arithmetic`
   std::vector<std::string> notes;  // for the start-up summary
 };
 
-// On all ranks together, before they start threads. Moves the rank to its CPUs, and begins to start its GPU.
-Placement place_rank(Communicator& world, const Options& options);
+// Collective. Chooses the rank's device, moves it to its CPUs, and starts making the GPU's context in the
+// background. Call it before starting compute threads, which inherit the CPU affinity.
+Placement place_rank(Communicator& world, const DeviceConfig& device, bool reproducible);
 
 }  // namespace infer_dist

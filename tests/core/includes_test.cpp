@@ -25,6 +25,7 @@ const std::map<std::string, std::set<std::string>> may_include = {
     {"engine", {"core", "kernels", "dist", "weights", "models"}},
     {"frontend", {"core", "text", "engine"}},
     {"python", {"core", "kernels"}},
+    {"runtime", {"core", "kernels", "dist", "weights", "models", "text", "engine", "frontend"}},
     {"launcher", {"core", "kernels", "dist", "weights", "models", "text", "engine", "frontend", "runtime"}}};
 
 std::string top_folder(const std::string& path) { return path.substr(0, path.find('/')); }

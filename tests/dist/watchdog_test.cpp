@@ -1,6 +1,7 @@
 #include "dist/watchdog.h"
 
 #include <array>
+#include <future>
 #include <random>
 
 #include "dist/self_test.h"
@@ -109,6 +110,26 @@ TEST(ProgressMonitor, ComputingIsProgressInAKernelAndAtTheStart) {
   EXPECT_EQ(stall_time_while_busy(ActivityKind::unmarked, false), Seconds(0));
   EXPECT_EQ(stall_time_while_busy(ActivityKind::device, false), Seconds(19));
   EXPECT_EQ(stall_time_while_busy(ActivityKind::peers, false), Seconds(19));
+}
+
+TEST(ProgressMonitor, AStandInThatSleepsIsNotHiddenByABusyMainThread) {
+  Activity activity;
+  const ActivityScope waiting(&activity, ActivityKind::peers);
+  ProgressMonitor monitor(activity, {});
+  std::promise<void> watched;
+  std::promise<void> released;
+  std::thread stand_in([&] {
+    const WatchedThreadScope scope(&activity);
+    watched.set_value();
+    released.get_future().wait();
+  });
+  watched.get_future().wait();
+  // This thread runs between any two samples, so the loop ends only if its own clock is left out.
+  while (monitor.sample(Seconds(1)).since_running < Seconds(3)) std::this_thread::yield();
+  released.set_value();
+  stand_in.join();
+  monitor.sample(Seconds(1));
+  EXPECT_EQ(monitor.sample(Seconds(1)).since_running, Seconds(0));
 }
 
 TEST(Watchdog, CarriesAStopRequestToTheFirstRank) {

@@ -4,7 +4,6 @@
 #include <bit>
 
 #include "engine/plan/draft_plan.h"
-#include "engine/route/serve.h"
 #include "engine/speculate/model_drafter.h"
 #include "engine/speculate/prompt_lookup.h"
 #include "tests/support/random.h"
@@ -89,6 +88,18 @@ Drafter& RigRank::start_drafter(const RigSettings& settings) {
   return *drafter_;
 }
 
+EngineCounts drive_mesh(Executor& executor, Mesh& mesh, const std::function<void(Generator&)>& drive,
+                        ConstraintCompiler* compiler, Speculation* speculation) {
+  MeshEngine engine(executor, mesh, compiler, speculation);
+  if (mesh.replica->rank() == 0 && mesh.peers->rank() == 0) {
+    drive(engine.generator());
+    engine.shut_down();
+  } else {
+    engine.follow();
+  }
+  return engine.counts();
+}
+
 int64_t JobOutcome::cached_tokens() const {
   int64_t total = 0;
   for (const SequenceUpdate& sequence : sequences) total += sequence.cached_tokens;
@@ -132,8 +143,8 @@ JobOutcome run_requests(const TestModel& model, const RigSettings& settings,
       speculation.emplace(rank.start_drafter(settings), SpeculationSettings{settings.most_drafts, false},
                           rank.executor().limits());
     }
-    const ServedCounts counts =
-        serve(rank.executor(), mesh, drive, settings.compiler, speculation ? &*speculation : nullptr);
+    const EngineCounts counts =
+        drive_mesh(rank.executor(), mesh, drive, settings.compiler, speculation ? &*speculation : nullptr);
     if (world.rank() != 0) return;
     outcome.steps = counts.steps;
     outcome.replayed_steps = counts.replayed_steps;

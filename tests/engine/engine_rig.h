@@ -1,10 +1,11 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
-#include "engine/execute/engine.h"
+#include "engine/route/mesh_engine.h"
 #include "tests/support/backends.h"
 
 namespace infer_dist {
@@ -57,6 +58,10 @@ class RigRank {
   std::unique_ptr<Executor> draft_executor_;
   std::unique_ptr<Drafter> drafter_;
 };
+
+// Runs the engine on all ranks of `mesh`, until `drive` returns on rank 0.
+EngineCounts drive_mesh(Executor& executor, Mesh& mesh, const std::function<void(Generator&)>& drive,
+                        ConstraintCompiler* compiler = nullptr, Speculation* speculation = nullptr);
 
 struct JobOutcome {
   std::vector<SequenceUpdate> sequences;  // by request: all of its updates, joined

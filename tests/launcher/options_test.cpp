@@ -3,7 +3,6 @@
 #include <iterator>
 #include <sstream>
 
-#include "runtime/rank.h"
 #include "runtime/version.h"
 #include "tests/support/errors.h"
 
@@ -23,11 +22,12 @@ Options parse_job(const std::string& flags) { return parse_line("--model m -i in
 TEST(ParseOptions, LeavesUnsetWhatIsNotGiven) {
   const Options options = parse_job("");
   EXPECT_EQ(options.command, Command::job);
-  EXPECT_EQ(options.device, DeviceChoice::automatic);
-  EXPECT_EQ(options.attention_backend, AttentionBackend::automatic);
-  EXPECT_FALSE(options.dtype || options.max_model_len || options.prompt || options.defaults.temperature ||
-               options.defaults.seed || options.overwrite || options.share_gpu || options.enforce_eager ||
-               options.random_weights || options.no_prefix_caching);
+  EXPECT_EQ(options.config.device.kind, DeviceChoice::automatic);
+  EXPECT_EQ(options.config.device.attention_backend, AttentionBackend::automatic);
+  EXPECT_FALSE(options.config.model.dtype || options.config.model.max_model_len || options.prompt ||
+               options.config.requests.defaults.temperature || options.config.requests.defaults.seed ||
+               options.overwrite || options.config.device.share_gpu || options.config.device.enforce_eager ||
+               options.config.model.random_weights || options.config.memory.no_prefix_caching);
 }
 
 TEST(ParseOptions, EachFlagReachesItsField) {
@@ -36,16 +36,19 @@ TEST(ParseOptions, EachFlagReachesItsField) {
       "--max-model-len 11 --max-num-seqs 12 --max-num-batched-tokens 13 --num-gpu-blocks-override 14 "
       "--gpu-memory-utilization 0.5 --dump-graph g --max-tokens 15 --temperature 0 --top-p 0.25 --top-k -1 "
       "--min-p 0.125 --seed 9007199254740993");
-  EXPECT_THAT((std::vector{options.model, options.inputs.at(0).string(), options.output, options.dump_graph}),
+  EXPECT_THAT((std::vector{options.config.model.name, options.inputs.at(0).string(), options.output,
+                           options.config.dump_graph}),
               testing::ElementsAre("m", "in", "out", "g"));
-  EXPECT_TRUE(options.overwrite && options.random_weights && options.share_gpu && options.enforce_eager);
-  EXPECT_EQ(options.device, DeviceChoice::cpu);
-  EXPECT_EQ(options.dtype, DType::float16);
-  EXPECT_THAT((std::vector{options.max_model_len, options.max_num_seqs, options.max_num_batched_tokens,
-                           options.num_gpu_blocks_override}),
+  EXPECT_TRUE(options.overwrite && options.config.model.random_weights && options.config.device.share_gpu &&
+              options.config.device.enforce_eager);
+  EXPECT_EQ(options.config.device.kind, DeviceChoice::cpu);
+  EXPECT_EQ(options.config.model.dtype, DType::float16);
+  EXPECT_THAT((std::vector{options.config.model.max_model_len, options.config.batch.max_num_seqs,
+                           options.config.batch.max_num_batched_tokens,
+                           options.config.memory.num_gpu_blocks_override}),
               testing::ElementsAre(11, 12, 13, 14));
-  EXPECT_EQ(options.gpu_memory_utilization, 0.5);
-  const DefaultFlags& flags = options.defaults;
+  EXPECT_EQ(options.config.memory.gpu_memory_utilization, 0.5);
+  const DefaultFlags& flags = options.config.requests.defaults;
   EXPECT_THAT((std::vector{flags.temperature, flags.top_p, flags.min_p}),
               testing::ElementsAre(0.0, 0.25, 0.125));
   EXPECT_THAT((std::vector{flags.max_tokens, flags.top_k, flags.seed}),
@@ -54,12 +57,13 @@ TEST(ParseOptions, EachFlagReachesItsField) {
 
 TEST(ParseOptions, TakesEachAttentionBackendInJobsAndBench) {
   const auto backend = [](const std::string& name) {
-    return parse_job("--attention-backend native --attention_backend " + name).attention_backend;
+    return parse_job("--attention-backend native --attention_backend " + name)
+        .config.device.attention_backend;
   };
   EXPECT_EQ(backend("auto"), AttentionBackend::automatic);
   EXPECT_EQ(backend("native"), AttentionBackend::native);
   EXPECT_EQ(backend("mma_sync"), AttentionBackend::mma_sync);
-  EXPECT_EQ(parse_line("bench --model m --attention-backend cudnn").attention_backend,
+  EXPECT_EQ(parse_line("bench --model m --attention-backend cudnn").config.device.attention_backend,
             AttentionBackend::cudnn);
   EXPECT_THAT(parse_line("--help").text, testing::HasSubstr("auto,native,mma_sync,cudnn"));
 }
@@ -67,11 +71,11 @@ TEST(ParseOptions, TakesEachAttentionBackendInJobsAndBench) {
 TEST(ParseOptions, TakesVllmsSpellings) {
   for (const char* flags :
        {"-tp 2", "-tp=2", "--tensor-parallel-size 2", "--tensor_parallel_size=2", "-tp 4 -tp 2"})
-    EXPECT_EQ(parse_job(flags).tensor_parallel_size, 2) << flags;
-  EXPECT_TRUE(parse_job("--enforce_eager").enforce_eager);
-  EXPECT_EQ(parse_job("--dtype float16 --dtype auto").dtype, std::nullopt);
+    EXPECT_EQ(parse_job(flags).config.parallel.layout.tensor, 2) << flags;
+  EXPECT_TRUE(parse_job("--enforce_eager").config.device.enforce_eager);
+  EXPECT_EQ(parse_job("--dtype float16 --dtype auto").config.model.dtype, std::nullopt);
   const Options files = parse_line("--model=a_b --input_file - --output-file c_d=e");
-  EXPECT_THAT((std::vector{files.model, files.inputs.at(0).string(), files.output}),
+  EXPECT_THAT((std::vector{files.config.model.name, files.inputs.at(0).string(), files.output}),
               testing::ElementsAre("a_b", "-", "c_d=e"));
 }
 
@@ -92,9 +96,9 @@ TEST(ParseOptions, NoInputOrPromptIsLeftOut) {
 }
 
 TEST(ParseOptions, NumbersAreDecimal) {
-  EXPECT_EQ(parse_job("--seed 010").defaults.seed, 10);
-  EXPECT_EQ(parse_job("--max-num-seqs 09").max_num_seqs, 9);
-  EXPECT_EQ(parse_job("--seed -9223372036854775808").defaults.seed, INT64_MIN);
+  EXPECT_EQ(parse_job("--seed 010").config.requests.defaults.seed, 10);
+  EXPECT_EQ(parse_job("--max-num-seqs 09").config.batch.max_num_seqs, 9);
+  EXPECT_EQ(parse_job("--seed -9223372036854775808").config.requests.defaults.seed, INT64_MIN);
   EXPECT_EQ(parse_line("bench --model m --input-len 0100").input_len, 100);
 }
 
@@ -156,22 +160,6 @@ TEST(ParseOptions, WhatIsMissingIsNamed) {
               throws_naming<InputError>("leaves out the collectives"));
   // As from an unset variable of the shell.
   EXPECT_THAT([] { parse_line("--model m -i in -o", {""}); }, throws_naming<InputError>("is empty"));
-}
-
-TEST(PlanSettingsTest, PrefixCachingIsOnUnlessTurnedOff) {
-  EXPECT_TRUE(plan_settings(parse_job(""), {}, true).prefix_caching);
-  EXPECT_FALSE(plan_settings(parse_job("--no_enable_prefix_caching"), {}, true).prefix_caching);
-}
-
-TEST(PlanSettingsTest, PrecisionFollowsDeviceModelAndFlag) {
-  const auto precision = [](const char* flags, DType published, bool on_gpu) {
-    return describe_precision(plan_settings(parse_job(flags), {.dtype = published}, on_gpu), {});
-  };
-  EXPECT_EQ(precision("", DType::float32, true), "bfloat16");
-  EXPECT_EQ(precision("", DType::float16, true), "float16");
-  EXPECT_EQ(precision("--dtype float32", DType::bfloat16, true), "float32");
-  EXPECT_EQ(precision("", DType::bfloat16, false), "float32");
-  EXPECT_EQ(precision("--dtype bfloat16", DType::float32, false), "float32 with bfloat16 weights");
 }
 
 }  // namespace

@@ -1,6 +1,5 @@
 #include <numeric>
 
-#include "engine/route/serve.h"
 #include "tests/engine/hand_made_model.h"
 #include "tests/support/errors.h"
 #include "tests/support/thread_ranks.h"
@@ -91,7 +90,7 @@ void serve_in_every_direction(const std::function<void(Generator&)>& drive) {
   on_thread_ranks(8, [&](HostGroup& world) {
     Mesh mesh(world, {2, 2, 2}, std::vector<std::string>(8));
     RigRank rank(model, {.execution = Execution::replay}, *mesh.tensor, mesh.pipeline.get());
-    serve(rank.executor(), mesh, drive);
+    drive_mesh(rank.executor(), mesh, drive);
     EXPECT_EQ(rank.executor().steps_in_flight(), 0);
   });
 }
@@ -110,7 +109,7 @@ TEST(Mesh, AFailureOfEitherThreadOfTheFirstRankEndsTheOther) {
     on_thread_ranks(2, [&](HostGroup& world) {
       Mesh mesh(world, {1, 1, 2}, std::vector<std::string>(2));
       RigRank rank(model, {}, *mesh.tensor);
-      EXPECT_THAT([&] { serve(rank.executor(), mesh, drive); },
+      EXPECT_THAT([&] { drive_mesh(rank.executor(), mesh, drive); },
                   throws_naming(world.rank() == 0 ? cause : "has left"));
     });
   };

@@ -2,7 +2,6 @@
 
 #include <future>
 
-#include "engine/route/serve.h"
 #include "tests/engine/hand_made_model.h"
 #include "tests/support/thread_ranks.h"
 
@@ -65,7 +64,7 @@ TEST(Replicas, ASlowOneDoesNotHoldUpTheOther) {
       Mesh mesh(world, {1, 1, 2}, std::vector<std::string>(2));
       RigRank rank(model, {.plan = {.max_sequences = 2}}, *mesh.tensor);
       if (world.rank() == slow) rank.executor().watch([&](const Step&) { released.wait(); });
-      serve(rank.executor(), mesh, [&](Generator& generator) {
+      drive_mesh(rank.executor(), mesh, [&](Generator& generator) {
         constexpr SequenceId total = 100;
         constexpr SequenceId queue = 4;
         for (SequenceId added = 0, finished = 0; finished < total;) {

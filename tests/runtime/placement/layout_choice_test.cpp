@@ -19,23 +19,22 @@ class LayoutChoice : public testing::Test {
     return {model, settings, none, sized.weight_bytes + sized.activation_bytes + sized.cache_bytes};
   }
 
-  Options options{.model = "examples/tiny-llama"};
-  ModelFiles model = open_model(*make_thread_group(1)[0], options);
+  ModelFiles model = open_model(*make_thread_group(1)[0], {.name = "examples/tiny-llama"});
   std::vector<std::string> two_nodes = {"a", "b", "a", "b"};
 };
 
 TEST_F(LayoutChoice, NodesAreReplicasUnlessTheModelNeedsStages) {
-  EXPECT_EQ(flags_of(layout_of_job(options, two_nodes, memory_for({2, 1, 1}))), "-tp 2 -pp 1 -dp 2");
-  EXPECT_EQ(flags_of(layout_of_job(options, two_nodes, memory_for({2, 2, 1}))), "-tp 2 -pp 2 -dp 1");
+  EXPECT_EQ(flags_of(layout_of_job({}, two_nodes, memory_for({2, 1, 1}))), "-tp 2 -pp 1 -dp 2");
+  EXPECT_EQ(flags_of(layout_of_job({}, two_nodes, memory_for({2, 2, 1}))), "-tp 2 -pp 2 -dp 1");
 }
 
 TEST_F(LayoutChoice, AReplicaMustHoldTheWholeContext) {
   model.spec.max_positions = 4096;
   JobMemory memory = memory_for({2, 1, 1});
   --memory.budget;
-  EXPECT_EQ(flags_of(layout_of_job(options, two_nodes, memory)), "-tp 2 -pp 2 -dp 1");
+  EXPECT_EQ(flags_of(layout_of_job({}, two_nodes, memory)), "-tp 2 -pp 2 -dp 1");
   memory.largest_cache = 1;
-  EXPECT_EQ(flags_of(layout_of_job(options, two_nodes, memory)), "-tp 4 -pp 1 -dp 1");
+  EXPECT_EQ(flags_of(layout_of_job({}, two_nodes, memory)), "-tp 4 -pp 1 -dp 1");
 }
 
 TEST_F(LayoutChoice, AdvisesTheSameRanksOrMoreOrNothing) {

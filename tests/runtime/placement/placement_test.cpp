@@ -55,7 +55,7 @@ TEST(AssignGpus, FallsBackToTheCpuOnlyWhenNoRankHasAGpuOrABrokenDriver) {
 
 TEST(PlaceRank, CountsTheRanksOfTheNode) {
   on_thread_ranks(3, [](Communicator& group) {
-    const Placement placement = place_rank(group, {.device = DeviceChoice::cpu});
+    const Placement placement = place_rank(group, {.kind = DeviceChoice::cpu}, false);
     EXPECT_EQ(placement.node_rank, group.rank());
     EXPECT_EQ(placement.node_size, 3);
     EXPECT_TRUE(placement.single_host);

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <optional>
+#include <thread>
+#include <vector>
+
+#include "dist/mesh.h"
+#include "engine/execute/engine.h"
+#include "engine/route/router.h"
+#include "engine/speculate/speculation.h"
+
+namespace infer_dist {
+
+// What the engine has done, from its start until it shut down.
+struct EngineCounts {
+  int64_t steps = 0;
+  int64_t replayed_steps = 0;
+  int64_t preemptions = 0;
+  DraftCounts drafts;
+};
+
+// One rank's part in running the engine on a whole mesh. All ranks make one. Rank 0 uses `generator` and then
+// calls `shut_down`, while every other rank is inside `follow`.
+//
+// With several replicas, rank 0's generator is a Router, and its own replica runs on a separate thread, so
+// that its steps never keep the other replicas waiting for work.
+class MeshEngine {
+ public:
+  // Each replica's first rank needs its own `compiler` for grammars, and its own `speculation` for
+  // speculative decoding. If a separate thread is started, it first calls `select_device`, because CUDA's
+  // current device is a per-thread setting.
+  MeshEngine(Executor& executor, Mesh& mesh, ConstraintCompiler* compiler = nullptr,
+             Speculation* speculation = nullptr, std::function<void()> select_device = {});
+  MeshEngine(const MeshEngine&) = delete;
+  MeshEngine& operator=(const MeshEngine&) = delete;
+  ~MeshEngine();
+
+  Generator& generator();
+  // Drops the unfinished sequences, and makes `follow` return on the other ranks.
+  void shut_down();
+  void follow();
+
+  // Once the engine has shut down: this replica's counts on its first rank, and zeros on its other ranks.
+  EngineCounts counts() const;
+
+ private:
+  void run_local_replica(const std::stop_token& router_done, const std::function<void()>& select_device);
+
+  Executor& executor_;
+  Mesh& mesh_;
+  Speculation* speculation_;
+  std::optional<Engine> engine_;  // on each replica's first rank
+
+  // These are used only on rank 0, and only with several replicas.
+  std::vector<std::unique_ptr<HostGroup>> local_link_;  // the router's end, then the local replica's
+  Activity router_activity_;
+  std::optional<Router> router_;
+  std::jthread local_replica_;  // last, so that it ends before what it uses
+};
+
+}  // namespace infer_dist

@@ -1,0 +1,130 @@
+#include "runtime/config/config_flags.h"
+
+#include "kernels/attention/backend_names.h"
+#include "runtime/config/flag_parser.h"
+
+namespace infer_dist {
+
+RuntimeConfig parse_config(std::span<const std::string> flags) {
+  RuntimeConfig config;
+  CLI::App app;
+  app.set_help_flag();  // removes --help
+  add_model_flags(app, config.model);
+  add_request_flags(app, config.requests);
+  add_engine_flags(app, config);
+  parse_flags(app, flags);
+  check_config(config);
+  return config;
+}
+
+void add_model_flags(CLI::App& app, ModelConfig& model) {
+  app.option_defaults()->multi_option_policy(CLI::MultiOptionPolicy::TakeLast);
+  app.add_option("--model", model.name, "An HDF5 checkpoint, a Hugging Face folder or a hub name");
+  add_choice(
+      app, "--load-format", {"auto", "dummy"},
+      [&](const std::string& name) { model.random_weights = name == "dummy"; },
+      "dummy makes random weights from config.json alone");
+  add_choice(
+      app, "--quantization", {"fp8"}, [&](const std::string&) { model.quantize = true; },
+      "Round the layers' weights to 8 bits, with a scale for each output");
+}
+
+void add_memory_flags(CLI::App& app, RuntimeConfig& config) {
+  add_choice(
+      app, "--dtype", {"auto", "bfloat16", "float16", "float32"},
+      [&](const std::string& name) { config.model.dtype = parse_dtype(name); },
+      "float32 is slow, and precise for checking");
+  add_choice(
+      app, "--kv-cache-dtype", {"auto", "fp8", "fp8_e4m3"},
+      [&](const std::string& name) { config.memory.float8_cache = name != "auto"; },
+      "fp8 holds twice the tokens of a 16-bit type, less exactly");
+  add_size(app, "--max-model-len", config.model.max_model_len, largest_size,
+           "Tokens of prompt and output together (default: the model's, as far as memory allows)");
+  add_size(app, "--max-num-seqs", config.batch.max_num_seqs, largest_step,
+           "Sequences that run at once (default: 1024; CPU: 64)");
+  add_size(app, "--max-num-batched-tokens", config.batch.max_num_batched_tokens, largest_step,
+           "Tokens in one step (default: 8192; CPU: 512)");
+  app.add_option("--gpu-memory-utilization", config.memory.gpu_memory_utilization,
+                 "The share of each GPU's memory to fill")
+      ->capture_default_str();
+  add_size(app, "--num-gpu-blocks-override", config.memory.num_gpu_blocks_override, largest_size,
+           "Pages of 16 tokens in the KV cache, instead of as many as fit");
+  app.add_flag("--reproducible", config.reproducible,
+               "The same bytes in any batch and layout, and after any resume, at some cost in speed");
+  app.add_option_function<std::string>(
+      "--speculative-config",
+      [&](const std::string& text) { config.speculation = parse_speculative_config(text); },
+      R"(Verify several guessed tokens a step: {"method": "ngram"}, or {"model": "A_SMALLER_ONE"})");
+}
+
+void add_timeout_flag(CLI::App& app, ParallelConfig& parallel) {
+  app.add_option("--distributed-timeout-seconds", parallel.timeout_seconds,
+                 "All ranks end within this time when one is stopped, stalled or cut off")
+      ->check(CLI::Range(1, largest_size).description(""))
+      ->capture_default_str();
+}
+
+void add_engine_flags(CLI::App& app, RuntimeConfig& config) {
+  add_choice(
+      app, "--device", {"auto", "cuda", "cpu"},
+      [&](const std::string& name) {
+        config.device.kind = name == "cuda"  ? DeviceChoice::cuda
+                             : name == "cpu" ? DeviceChoice::cpu
+                                             : DeviceChoice::automatic;
+      },
+      "auto takes the GPUs if there are any");
+  add_size(app, "--tensor-parallel-size", config.parallel.layout.tensor, largest_size,
+           "Or -tp. Ranks that share each layer (default: those on a node)");
+  add_size(app, "--pipeline-parallel-size", config.parallel.layout.stages, largest_size,
+           "Or -pp. Stages, each with a run of the layers");
+  add_size(app, "--data-parallel-size", config.parallel.layout.replicas, largest_size,
+           "Or -dp. Replicas of the model, which share the requests");
+  add_memory_flags(app, config);
+  app.add_flag("--enforce-eager", config.device.enforce_eager,
+               "Launch each kernel instead of replaying CUDA Graphs");
+  app.add_flag("--no-enable-prefix-caching", config.memory.no_prefix_caching,
+               "Compute every prompt whole, even where it begins like another");
+  add_choice(
+      app, "--attention-backend", {attention_backend_names.begin(), attention_backend_names.end()},
+      [&](const std::string& name) {
+        config.device.attention_backend = parse_attention_backend(name).value();
+      },
+      "auto is native, our fastest kernels; mma_sync and cudnn need a GPU");
+  app.add_flag("--share-gpu", config.device.share_gpu,
+               "Let several ranks use one GPU; slow, and meant for checking");
+  app.add_flag("--nccl-symmetric-memory", config.parallel.nccl_symmetric_memory,
+               "Run the collectives in an NCCL symmetric window; untested on several GPUs");
+  add_timeout_flag(app, config.parallel);
+  app.add_option("--dump-graph", config.dump_graph, "Write the first rank's graph to this file, as text");
+}
+
+void add_sampling_flags(CLI::App& app, DefaultFlags& defaults) {
+  add_optional(app, "--temperature", defaults.temperature, "For requests that give none; 0 is greedy");
+  add_optional(app, "--top-p", defaults.top_p, "For requests that give none");
+  add_optional(app, "--top-k", defaults.top_k, "For requests that give none");
+  add_optional(app, "--min-p", defaults.min_p, "For requests that give none");
+  add_optional(app, "--repetition-penalty", defaults.repetition_penalty, "For requests that give none");
+  add_optional(app, "--presence-penalty", defaults.presence_penalty, "For requests that give none");
+  add_optional(app, "--frequency-penalty", defaults.frequency_penalty, "For requests that give none");
+  add_optional(app, "--seed", defaults.seed, "From which requests without a seed derive theirs (default: 0)");
+}
+
+void add_override_flags(CLI::App& app, RequestConfig& requests) {
+  app.add_option("--override-generation-config", requests.defaults.generation_config,
+                 "A JSON object whose members replace those of generation_config.json; null removes one");
+  app.add_option("--chat-template", requests.chat.chat_template,
+                 "A Jinja file, or its text, to use instead of the model's template");
+}
+
+void add_request_flags(CLI::App& app, RequestConfig& requests) {
+  add_override_flags(app, requests);
+  add_choice(
+      app, "--reasoning-parser", {reasoning_parser_names.begin(), reasoning_parser_names.end()},
+      [&](const std::string& name) { requests.chat.reasoning_parser = name; },
+      "Return a chat's thinking apart from its answer");
+  add_optional(app, "--max-tokens", requests.defaults.max_tokens,
+               "For requests that give none (default: the room left)");
+  add_sampling_flags(app, requests.defaults);
+}
+
+}  // namespace infer_dist

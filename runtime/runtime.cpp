@@ -1,0 +1,139 @@
+#include "runtime/runtime.h"
+
+#include <numeric>
+#include <utility>
+
+#include "dist/agreement.h"
+#include "dist/watchdog.h"
+#include "runtime/bootstrap.h"
+
+namespace infer_dist {
+
+template <typename Task>
+auto Runtime::noting_failure(const Task& task) {
+  if (failure_) std::rethrow_exception(failure_);
+  try {
+    return task();
+  } catch (const SharedFailure&) {
+    throw;
+  } catch (const std::exception&) {
+    failure_ = std::current_exception();
+    throw;
+  }
+}
+
+Runtime::Runtime(RuntimeConfig config, std::optional<MpiHandle> communicator)
+    : config_(std::move(config)), own_world_(join_world(config_, communicator)), world_(*own_world_) {
+  // If one rank unwound alone, it would wait in the World's destructor for ranks that never come.
+  abort_on_lone_failure(world_, [this] { open(); });
+}
+
+Runtime::Runtime(RuntimeConfig config, const World& world) : config_(std::move(config)), world_(world) {
+  open();
+}
+
+// NOLINTNEXTLINE(bugprone-exception-escape): what the lambda throws ends the job instead
+Runtime::~Runtime() {
+  // A broken Runtime must end the job only if other ranks wait for this one.
+  if (failure_ && world_.ranks().size() == 1) return;
+  abort_on_lone_failure(world_, [this] {
+    if (failure_) std::rethrow_exception(failure_);
+    if (engine_) shut_down_or_follow();
+  });
+}
+
+void Runtime::open() {
+  HostGroup& ranks = world_.ranks();
+  run_together(ranks, [&] {
+    check_config(config_);
+    if (config_.parallel.one_rank_of && ranks.size() > 1)
+      throw InputError("--one-rank-of runs one rank alone, but the job has {}", ranks.size());
+  });
+  placement_ = place_rank(ranks, config_.device, config_.reproducible);
+  model_ = std::make_shared<const ModelFiles>(open_model(ranks, config_.model, config_.speculation));
+  if (config_.model.skip_tokenizer) return;
+  run_on_first(ranks, [&] { text_.emplace(*model_, config_.requests, config_.reproducible); });
+}
+
+void Runtime::load(const std::function<void(const EngineLimits&)>& check_limits) {
+  if (rank_) throw Error("a Runtime can be loaded only once");
+  noting_failure([&] {
+    Rank& own = rank_.emplace(world_.ranks(), config_, placement_, *model_);
+    if (check_limits) run_together(world_.ranks(), [&] { check_limits(own.limits()); });
+    if (text_) text_->print_defaults();
+    own.load();
+    compiler_.emplace(*model_, text_ ? text_->context.tokenizer : nullptr);
+    stepping_.emplace(activity_of(world_.ranks()));
+    engine_ = own.start_engine(*compiler_);
+  });
+}
+
+MeshEngine& Runtime::running_engine() const {
+  if (!engine_) throw Error("the Runtime is not running: it has not been loaded, or it has shut down");
+  return *engine_;
+}
+
+Generator& Runtime::generator() const {
+  if (!is_first()) throw Error("only the first rank drives a Runtime; the others follow it");
+  return running_engine().generator();
+}
+
+void Runtime::submit(SequenceId id, SequenceRequest request) { generator().submit(id, std::move(request)); }
+
+std::vector<SequenceUpdate> Runtime::poll() {
+  Generator& running = generator();
+  return noting_failure([&] { return running.poll(); });
+}
+
+void Runtime::set_awaiting_clients(bool awaiting) { world_.watchdog().activity().awaits_clients = awaiting; }
+
+EngineCounts Runtime::shut_down() {
+  if (!is_first()) throw Error("only the first rank shuts a Runtime down; the others follow it");
+  MeshEngine& engine = running_engine();
+  return noting_failure([&] {
+    engine.shut_down();
+    return retire_engine();
+  });
+}
+
+EngineCounts Runtime::follow() {
+  if (is_first()) throw Error("the first rank drives a Runtime, and cannot follow it");
+  MeshEngine& engine = running_engine();
+  return noting_failure([&] {
+    engine.follow();
+    return retire_engine();
+  });
+}
+
+EngineCounts Runtime::shut_down_or_follow() { return is_first() ? shut_down() : follow(); }
+
+// Destroys the engine, which has shut down, and sums its counts over the ranks.
+EngineCounts Runtime::retire_engine() {
+  EngineCounts counts = std::exchange(engine_, nullptr)->counts();
+  for (int64_t* count : {&counts.steps, &counts.replayed_steps, &counts.preemptions,
+                         &counts.drafts.verifications, &counts.drafts.drafted, &counts.drafts.accepted}) {
+    const std::vector<int64_t> all = gather_counts(world_.ranks(), *count);
+    *count = std::reduce(all.begin(), all.end());
+  }
+  stepping_.reset();
+  return counts;
+}
+
+EngineCounts Runtime::drive(const std::function<void()>& client) {
+  std::exception_ptr refusal;
+  if (is_first()) {
+    try {
+      noting_failure(client);
+    } catch (const InputError&) {
+      // Wrong input leaves the engine sound, so the ranks can part in order and report it together.
+      refusal = std::exchange(failure_, nullptr);
+    }
+  }
+  const EngineCounts counts = shut_down_or_follow();
+  run_on_first(world_.ranks(), [&] {
+    if (refusal) std::rethrow_exception(refusal);
+  });
+  return counts;
+}
+
+}  // namespace infer_dist

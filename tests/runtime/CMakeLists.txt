@@ -1,0 +1,30 @@
+infer_dist_find_sources(sources)
+list(REMOVE_ITEM sources communicator_test.cpp session_user.cpp)
+infer_dist_tests(runtime SOURCES ${sources} LIBRARIES infer_dist_runtime)
+
+# Every rank runs every test of this program, so they cannot be discovered one by one.
+set(MPI_CXX_SKIP_MPICXX ON)
+find_package(MPI REQUIRED COMPONENTS CXX)
+add_executable(runtime_mpi_tests communicator_test.cpp)
+set_target_properties(runtime_mpi_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+target_compile_options(runtime_mpi_tests PRIVATE -O0)
+target_link_libraries(runtime_mpi_tests PRIVATE infer_dist_runtime GTest::gmock MPI::MPI_CXX)
+add_dependencies(unit_tests runtime_mpi_tests)
+
+find_program(MPIRUN_PROGRAM mpirun)
+add_test(NAME Runtime.Mpi COMMAND ${MPIRUN_PROGRAM} --oversubscribe -np 3 $<TARGET_FILE:runtime_mpi_tests>
+  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+# Leak detection is off because Open MPI leaks.
+set_tests_properties(Runtime.Mpi PROPERTIES TIMEOUT 300
+  ENVIRONMENT "OMPI_ALLOW_RUN_AS_ROOT=1;OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1;ASAN_OPTIONS=detect_leaks=0")
+
+# For the end-to-end tests. They build the example again, against an installed copy.
+if(INFER_DIST_LIBRARY)
+  add_executable(session_user session_user.cpp)
+  add_executable(session_example ${PROJECT_SOURCE_DIR}/examples/session.cpp)
+  foreach(program session_user session_example)
+    set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+    target_link_libraries(${program} PRIVATE infer_dist_shared)
+    add_dependencies(tests ${program})
+  endforeach()
+endif()
