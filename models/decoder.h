@@ -8,8 +8,8 @@ namespace infer_dist {
 
 struct DecoderSettings {
   DType activations = DType::float32;  // also the type of biases and norm weights
-  bool float8_cache = false;
-  std::optional<DType> matrices;  // unset: each matrix keeps its stored type. FP8 matrices always do.
+  std::optional<DType> kv_dtype;       // of the KV cache; unset: that of the activations
+  std::optional<DType> matrices;       // unset: each matrix keeps its stored type. FP8 matrices always do.
   int32_t page_size = 16;
   int32_t context_length = 0;
 };

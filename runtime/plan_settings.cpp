@@ -7,15 +7,16 @@
 namespace infer_dist {
 
 PlanSettings plan_settings(const RuntimeConfig& config, const ModelSpec& spec, bool on_gpu) {
-  PlanSettings settings{.float8_cache = config.memory.float8_cache,
-                        .matrices = config.model.dtype,
-                        .context_length = config.model.max_model_len,
-                        .max_sequences = config.batch.max_num_seqs.value_or(on_gpu ? 1024 : 64),
-                        .pages = config.memory.num_gpu_blocks_override,
-                        .steps_in_flight = on_gpu ? 2 : 1,
-                        .prefix_caching = !config.memory.no_prefix_caching,
-                        .reproducible = config.reproducible,
-                        .isolated = config.parallel.one_rank_of.has_value()};
+  PlanSettings settings{
+      .kv_dtype = config.memory.float8_cache ? std::optional(DType::float8_e4m3) : std::nullopt,
+      .matrices = config.model.dtype,
+      .context_length = config.model.max_model_len,
+      .max_sequences = config.batch.max_num_seqs.value_or(on_gpu ? 1024 : 64),
+      .pages = config.memory.num_gpu_blocks_override,
+      .steps_in_flight = on_gpu ? 2 : 1,
+      .prefix_caching = !config.memory.no_prefix_caching,
+      .reproducible = config.reproducible,
+      .isolated = config.parallel.one_rank_of.has_value()};
   settings.max_tokens =
       config.batch.max_num_batched_tokens.value_or(std::max(on_gpu ? 8192 : 512, settings.max_sequences));
   if (on_gpu) {
@@ -42,7 +43,7 @@ std::string describe_precision(const PlanSettings& settings, const ModelSpec& sp
   const DType matrices = settings.matrices.value_or(settings.activations);
   if (matrices != settings.activations) text += fmt::format(" with {} weights", name_of(matrices));
   if (spec.quantization) text += ", fp8 layers";
-  if (settings.float8_cache) text += ", fp8 KV cache";
+  if (settings.kv_dtype == DType::float8_e4m3) text += ", fp8 KV cache";
   return text;
 }
 

@@ -23,7 +23,7 @@ constexpr int64_t size_of(DType dtype) {
   return 0;
 }
 
-// The 8-bit floats only store values, beside a scale, and do not count.
+// Whether kernels compute in this type. The 8-bit floats are only for storage, so they do not count.
 constexpr bool is_float(DType dtype) {
   return dtype == DType::float32 || dtype == DType::float16 || dtype == DType::bfloat16;
 }
@@ -39,9 +39,9 @@ std::optional<DType> parse_dtype(std::string_view name);
 // not overlap.
 void convert_elements(const void* source, DType from, void* destination, DType to, int64_t count);
 
-// See float8_scale.
+// The bits of the largest magnitude among `values`, as float8_scale takes them.
 uint32_t largest_magnitude_bits(const float* values, int64_t count);
-// Each value over `scale`, in e4m3.
+// Divides each value by `scale`, and rounds it to e4m3.
 void quantize_elements(const float* values, float scale, uint8_t* destination, int64_t count);
 
 }  // namespace infer_dist

@@ -26,10 +26,11 @@ class File {
   int descriptor() const { return descriptor_; }
   int64_t size() const;
 
-  // All of the bytes or an error. Several threads may read and write at once.
+  // These two transfer all of the bytes, or throw. Several threads may read and write at once.
   void read_at(int64_t offset, void* destination, int64_t bytes) const;
   void write_at(int64_t offset, const void* source, int64_t bytes) const;
-  // Up to `bytes` from the current position, which suits pipes too. Zero at the end.
+  // Reads up to `bytes` from the current position, so it works on pipes too. Returns 0 at the end of the
+  // file.
   int64_t read_some(void* destination, int64_t bytes) const;
 
   void truncate(int64_t bytes) const;
@@ -48,7 +49,7 @@ void rename_durably(const std::filesystem::path& from, const std::filesystem::pa
 // Readers see the old contents or the new, never a part.
 void write_file_atomically(const std::filesystem::path& path, std::string_view contents);
 
-// Raises the process's limit on open files, as far as it may. A failure shows only when one cannot be opened.
+// Raises the process's limit on open files, as far as the hard limit allows. It does not report a failure.
 void allow_descriptors(int64_t more);
 
 }  // namespace infer_dist

@@ -5,7 +5,8 @@
 
 #include "core/base/host_device.h"
 
-// The short float types, from and to their bits. Narrowing rounds to nearest even.
+// Conversions between float32 and the bits of the 16-bit and 8-bit float types. Narrowing rounds to nearest
+// even.
 
 namespace infer_dist {
 
@@ -60,7 +61,7 @@ INFER_DIST_SHARED uint16_t narrow_float16(float value) {
   return sign | narrow_magnitude<10, 15>(magnitude);
 }
 
-// It has no infinity, and one NaN of each sign.
+// e4m3 has no infinity, and one NaN of each sign.
 INFER_DIST_SHARED float widen_float8_e4m3(uint8_t bits) {
   const uint32_t magnitude = bits & 0x7fU;
   return widen_float16((bits & 0x80U) << 8 | (magnitude == 0x7f ? 0x7e00 : magnitude << 7)) * 256;
@@ -82,13 +83,13 @@ INFER_DIST_SHARED uint8_t narrow_float8(float value, float largest) {
 INFER_DIST_SHARED uint8_t narrow_float8_e4m3(float value) { return narrow_float8<3, 7>(value, 448); }
 INFER_DIST_SHARED uint8_t narrow_float8_e5m2(float value) { return narrow_float8<2, 15>(value, 57344); }
 
-// These order as the magnitudes do, with NaN above all.
+// As unsigned integers, these bits sort like the magnitudes, with NaN above all numbers.
 INFER_DIST_SHARED uint32_t magnitude_bits(float value) { return bits_of_float(value) & 0x7fffffff; }
 
-// What values up to this magnitude are divided by to fill e4m3's range. It is not finite unless they all are,
-// so a product shows that whatever its kernel makes of the elements.
+// The scale that maps values up to this magnitude onto e4m3's range. If any value is not finite, neither is
+// the scale. So an overflow still shows in a GEMM's result, although e4m3 itself saturates.
 INFER_DIST_SHARED float float8_scale(uint32_t largest_bits) {
-  constexpr float least = 0x1p-60F;  // the product of two stays a normal number
+  constexpr float least = 0x1p-60F;  // so that the product of two scales is a normal number
   const float scale = float_of_bits(largest_bits) / 448;
   return scale < least ? least : scale;
 }

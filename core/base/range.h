@@ -24,7 +24,7 @@ constexpr Range intersect(Range a, Range b) {
   return {begin, end > begin ? end : begin};
 }
 
-// Part `index` of `total` things dealt in order into `parts` runs whose sizes differ by one at most.
+// Part `index` of `total` items, split in order into `parts` ranges whose sizes differ by one at most.
 constexpr INFER_DIST_SHARED Range even_part(int64_t total, int64_t parts, int64_t index) {
   return {total * index / parts, total * (index + 1) / parts};
 }

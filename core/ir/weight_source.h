@@ -10,7 +10,8 @@
 
 namespace infer_dist {
 
-// A stored tensor. It is addressed as a row-major matrix: its last dimension by all the others.
+// A tensor of a checkpoint. It is addressed as a row-major matrix: the last dimension gives the columns, and
+// all the others together the rows.
 struct TensorInfo {
   std::string name;
   DType dtype = DType::float32;
@@ -36,8 +37,8 @@ class WeightSource {
   // Null when there is no such tensor.
   virtual const TensorInfo* find(std::string_view name) const = 0;
 
-  // Copies a block of a tensor, densely and in its stored type. Damage is an InputError that names the
-  // file and the tensor.
+  // Copies a block of a tensor, densely and in its stored type. A damaged file is an InputError that names
+  // the file and the tensor.
   virtual void read(const TensorInfo& tensor, Range rows, Range columns, void* destination) const = 0;
 };
 

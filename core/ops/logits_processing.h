@@ -4,18 +4,18 @@
 
 #include "core/base/host_device.h"
 
-// What changes a row's logits before the draw: biases, penalties and a grammar's mask. The host works it out
-// from the sequence's tokens, so the device remembers nothing.
+// Logits processing: the biases, penalties and grammar masks that change a row before its draw. The host
+// derives them from the sequence's tokens for every step, so the device keeps no history.
 
 namespace infer_dist {
 
-// A row has at most one for each token.
+// The change to one token's logit. A row has at most one edit for each token.
 struct LogitEdit {
   static constexpr int32_t unseen = -1;
 
   int32_t token = 0;
-  float bias = 0;          // minus infinity bans the token, unless a mask leaves only such ones
-  int32_t count = unseen;  // in the output; 0 if only the prompt has the token
+  float bias = 0;          // minus infinity bans the token, unless the mask allows only banned tokens
+  int32_t count = unseen;  // how often the output has the token; 0 if only the prompt has it
 
   bool operator==(const LogitEdit&) const = default;
 };
@@ -25,12 +25,13 @@ struct ProcessedRow {
 
   int32_t first_edit = 0;
   int32_t edit_count = 0;
-  int32_t mask = no_mask;  // its first word; see TokenMask
+  int32_t mask = no_mask;  // the index of its first word among the step's masks; see TokenMask
 
   INFER_DIST_SHARED bool changes_logits() const { return edit_count > 0 || mask != no_mask; }
 };
 
-// One run of bytes on the device: this, an entry for each logit row, the edits and the masks' words.
+// Begins a step's logits processing on the device. A ProcessedRow for each logit row follows it, then the
+// edits, and then the words of the masks.
 struct LogitsProcessingHeader {
   int32_t row_count = 0;
   int32_t edit_count = 0;

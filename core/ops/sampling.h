@@ -13,10 +13,10 @@ struct SamplingParams {
   float top_p = 1;               // in (0, 1]
   float min_p = 0;               // in [0, 1]
   int32_t top_k = 0;             // 0 keeps all
-  uint64_t seed = 0;             // with a token's position and id, all that a draw depends on
+  uint64_t seed = 0;             // a token's noise depends only on this, its position and its id
   float repetition_penalty = 1;  // above 0; for tokens of the prompt and the output
-  float presence_penalty = 0;    // for those of the output
-  float frequency_penalty = 0;   // likewise, for each time
+  float presence_penalty = 0;    // for tokens of the output
+  float frequency_penalty = 0;   // for each occurrence in the output
 };
 
 // The model's own log-probability, before temperature and filters.

@@ -11,8 +11,9 @@ namespace infer_dist {
 
 enum class Reduction { sum, product, min, max, mean };
 
-// A group of ranks. All of them make the same collective calls in the same order, with equal counts. Buffers
-// lie where the communicator works: NCCL's on the device, in stream order; the others' on the host, blocking.
+// A group of ranks. All of them must make the same collective calls in the same order, with equal counts.
+// NCCL's communicator takes device buffers, and works in stream order. The others take host buffers, and
+// block.
 class Communicator {
  public:
   virtual ~Communicator() = default;
@@ -27,12 +28,13 @@ class Communicator {
   virtual void all_gather(const void* input, void* output, int64_t count, DType dtype) = 0;
   virtual void broadcast(void* buffer, int64_t count, DType dtype, int root) = 0;
 
-  // Between two different ranks alone, with equal counts. A send may last until it has been received.
+  // Point to point, between two different ranks and with equal counts. A send may block until it has been
+  // received.
   virtual void send(const void* buffer, int64_t count, DType dtype, int to) = 0;
   virtual void receive(void* buffer, int64_t count, DType dtype, int from) = 0;
 };
 
-// The groups that a graph's collectives name.
+// The communicators of a graph's collectives, by the group names in their attributes.
 using Groups = std::map<std::string, Communicator*, std::less<>>;
 
 constexpr auto tensor_group = "tensor";

@@ -18,7 +18,7 @@ class Memory {
 
   // Uninitialised memory on the device.
   virtual Buffer allocate(int64_t bytes) = 0;
-  // Host memory that the device copies from and to at full speed.
+  // Pinned host memory, which the device can copy from and to asynchronously.
   virtual Buffer allocate_staging(int64_t bytes) = 0;
 
   virtual void write(void* device, const void* host, int64_t bytes) = 0;

@@ -6,7 +6,8 @@
 #include <string_view>
 #include <vector>
 
-// How a grammar, which knows text, restricts an engine, which knows only tokens.
+// Constrained decoding. These interfaces let the engine, which knows only token ids, follow a grammar over
+// text.
 
 namespace infer_dist {
 
@@ -19,21 +20,22 @@ inline bool allows_token(const TokenMask& mask, int32_t token) {
 inline void allow_token(TokenMask& mask, int32_t token) { mask[token / 32] |= 1U << (token % 32); }
 inline void forbid_token(TokenMask& mask, int32_t token) { mask[token / 32] &= ~(1U << (token % 32)); }
 
-// Where one sequence stands in its grammar.
+// One sequence's state in its grammar.
 class TokenConstraint {
  public:
   virtual ~TokenConstraint() = default;
 
-  // What may come next; null for anything. Stop tokens are allowed exactly where the text is complete. A
-  // step uploads each object once, so sequences that stand alike should share theirs.
+  // The tokens that may come next, or null if all may. Stop tokens are allowed exactly where the text is
+  // complete. A step uploads each mask object once, so sequences in the same state should return the same
+  // object.
   virtual std::shared_ptr<const TokenMask> allowed() = 0;
-  // False if `allowed` does not have the token, after which the constraint is of no more use.
+  // Consumes a token. Returns false if it was not allowed, and the constraint must then be discarded.
   virtual bool advance(int32_t token) = 0;
-  // Another that stands where this one does, and goes on by itself.
+  // An independent copy in the same state.
   virtual std::unique_ptr<TokenConstraint> fork() const = 0;
 };
 
-// Each replica has one, which it calls from one thread, as it does the constraints.
+// Makes constraints. Each replica has one, and calls it and its constraints from a single thread.
 class ConstraintCompiler {
  public:
   virtual ~ConstraintCompiler() = default;

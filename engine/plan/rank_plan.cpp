@@ -60,8 +60,8 @@ RankPlan::RankPlan(const ModelSpec& spec, const WeightSource* stored, const Plan
                    const TensorParallel& parallel, const Target& target, Stage stage)
     : settings_(settings), target_(&target), limits_(limits_from(spec, settings, stage.count)) {
   const NvtxRange range("plan");
-  const DecoderSettings decoder{settings.activations, settings.float8_cache, settings.matrices,
-                                limits_.page_size, limits_.context_length};
+  const DecoderSettings decoder{settings.activations, settings.kv_dtype, settings.matrices, limits_.page_size,
+                                limits_.context_length};
   auto [whole, layer_inputs] = build_decoder(spec, decoder, stored);
   layers_ = layers_of(weight_bytes_by_layer(whole, layer_inputs), stage);
   cut_stage(whole, layer_inputs, layers_, stage.index);

@@ -14,8 +14,8 @@
 namespace infer_dist {
 
 struct PlanSettings {
-  DType activations = DType::float32;  // also the KV cache's type, without `float8_cache`
-  bool float8_cache = false;
+  DType activations = DType::float32;
+  std::optional<DType> kv_dtype;          // of the KV cache; unset: that of the activations
   std::optional<DType> matrices;          // unset: each keeps its stored type
   std::optional<int32_t> context_length;  // unset: the model's, or as much of it as the cache holds
   int32_t max_tokens = 512;               // in a step

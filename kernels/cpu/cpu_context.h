@@ -9,7 +9,7 @@
 
 namespace infer_dist {
 
-// What the CPU backend lends to its kernels, which must not outlive it.
+// The threads and SIMD loops that the CPU backend gives its kernels. Those must not outlive the backend.
 struct CpuContext {
   ThreadPool* pool;
   const InstructionSet* instructions;

@@ -1,5 +1,7 @@
 #include "kernels/gemm/cublas_gemm.h"
 
+#include <span>
+
 #include "core/base/error.h"
 
 // cuBLASLt is column-major, so y[rows, out] = x[rows, in] weight[out, in]^T is computed as

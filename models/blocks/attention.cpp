@@ -84,7 +84,7 @@ ValueId SelfAttention::operator()(DecoderBuilder& builder, ValueId x) const {
                              .group = heads.query / heads.kv,
                              .page_size = builder.settings().page_size,
                              .window = cache.window,
-                             .float8_cache = builder.graph().value(keys).type.dtype == DType::float8_e4m3};
+                             .kv_dtype = builder.graph().type(keys).dtype};
   const float magnitude = rope ? rope->deferred_magnitude() : 1;
   const float factor = scale.value_or(1 / std::sqrt(static_cast<float>(heads.size))) * magnitude * magnitude;
   const ValueId attended = builder.apply(

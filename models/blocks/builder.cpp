@@ -68,7 +68,7 @@ void DecoderBuilder::add_caches() {
     groups.push_back({layout.windows[group], mapped.page_table, mapped.cache_rows});
   }
 
-  const DType cache_dtype = settings_.float8_cache ? DType::float8_e4m3 : settings_.activations;
+  const DType cache_dtype = settings_.kv_dtype.value_or(settings_.activations);
   for (size_t layer = 0; layer < spec_.layers.size(); ++layer) {
     LayerCache& own = caches_.emplace_back(groups[layout.groups[layer]]);
     for (const StateTensor& tensor : spec_.layers[layer].state.tensors) {

@@ -141,7 +141,7 @@ class BoundGroup {
                                .head_size = size,
                                .group = 2,
                                .page_size = 16,
-                               .float8_cache = setup_.scaled};
+                               .kv_dtype = setup_.scaled ? DType::float8_e4m3 : rig_.dtype()};
     const int32_t pages = setup_.rows / shape.page_size + 2;
     const CachePair caches = rig_.caches(shape, pages, false);
     std::vector<int32_t> cache_rows = random_.permutation(pages * shape.page_size);

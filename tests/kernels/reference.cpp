@@ -144,7 +144,7 @@ Estimates reference_attention(const op::Attention& attention, const Matrix& q, i
 
     // Tensor cores take the weights in `dtype`; a weight and the total may each be off by that much.
     const double weight_error = 2 * (roundoff(dtype) + score_error) + summing_error(end - begin);
-    const double underflow = dtype == DType::float16 || shape.float8_cache ? 0x1p-25 : 0x1p-100;
+    const double underflow = dtype == DType::float16 || shape.kv_dtype ? 0x1p-25 : 0x1p-100;
     Estimate* head = &result.entries[index * shape.head_size];
     for (int64_t key = begin; key < end; ++key) {
       const double weight = scores[key - begin] / total;

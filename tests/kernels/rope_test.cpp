@@ -36,8 +36,7 @@ class RopeKernel : public KernelTest {
       cache_rows[i] = caches.first_page * shape.page_size + places[i];
 
     const Matrix q = noise(tokens, shape.query_heads * shape.head_size);
-    Matrix k =
-        noise(tokens, shape.kv_heads * shape.head_size, shape.float8_cache ? 200 : 1);  // some saturate
+    Matrix k = noise(tokens, shape.kv_heads * shape.head_size, shape.kv_dtype ? 200 : 1);  // some saturate
     Matrix v = noise(tokens, k.columns);
     const std::vector<int32_t> at = positions();
     const Matrix turns = frequencies(shape.head_size);
@@ -59,8 +58,7 @@ class RopeKernel : public KernelTest {
     if (fused) {
       EXPECT_EQ(errors(rotated_q, reference_rotary(q.rows_in(real), at, turns)), "");
       Estimates expected = reference_rotary(k.rows_in(real), at, turns);
-      for (Estimate& key :
-           std::span(expected.entries).first(shape.float8_cache ? expected.entries.size() : 0)) {
+      for (Estimate& key : std::span(expected.entries).first(shape.kv_dtype ? expected.entries.size() : 0)) {
         key.value = std::clamp(key.value, -448., 448.);
         key.slack += std::abs(key.value) / 16 + 0x1p-10;
       }
@@ -177,13 +175,18 @@ TEST_P(RopeKernel, AppendsTrueTokensAndNoPadding) {
 }
 
 TEST_P(RopeKernel, RoundsIntoAFloat8Cache) {
+  check_append({.query_heads = 3,
+                .kv_heads = 3,
+                .head_size = width(22),
+                .page_size = 16,
+                .kv_dtype = DType::float8_e4m3},
+               false, false);
   check_append(
-      {.query_heads = 3, .kv_heads = 3, .head_size = width(22), .page_size = 16, .float8_cache = true}, false,
-      false);
-  check_append({.query_heads = 9, .kv_heads = 9, .head_size = 256, .page_size = 16, .float8_cache = true},
-               false, true);
-  check_append({.query_heads = 4, .kv_heads = 2, .head_size = 192, .page_size = 16, .float8_cache = true},
-               true, true);
+      {.query_heads = 9, .kv_heads = 9, .head_size = 256, .page_size = 16, .kv_dtype = DType::float8_e4m3},
+      false, true);
+  check_append(
+      {.query_heads = 4, .kv_heads = 2, .head_size = 192, .page_size = 16, .kv_dtype = DType::float8_e4m3},
+      true, true);
 }
 
 TEST_P(RopeKernel, AppendsToTheHighestPagesOfAHugeCache) {

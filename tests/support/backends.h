@@ -3,6 +3,7 @@
 #include <gtest/gtest.h>
 
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -19,7 +20,7 @@ struct BackendCase {
   const InstructionSet* instructions = nullptr;  // of a CPU case
   bool portable_linears = false;
   // Only for attention.
-  bool float8_cache = false;
+  std::optional<DType> kv_dtype;
   AttentionBackend attention = AttentionBackend::automatic;
 
   bool is_cpu() const { return instructions != nullptr; }

@@ -51,7 +51,7 @@ class Float8Models : public BackendTest {
     const nlohmann::json expected = expected_of(fixture);
     const std::vector<double> errors =
         score_errors(fixture_model(fixture), settings, expected.at("cases"),
-                     settings.plan.float8_cache ? "with_float8_cache" : "prompt_logprobs");
+                     settings.plan.kv_dtype ? "with_float8_cache" : "prompt_logprobs");
     const double rounding = expected.at("rounding_error");
     EXPECT_LT(mean_of(errors), 1.25 * rounding);
     if (rounds_alike && GetParam().dtype == DType::float32) {
@@ -71,8 +71,8 @@ TEST_P(Float8Models, EqualCompressedTensors) {
 }
 
 TEST_P(Float8Models, EqualTransformersWithRoundedKeysAndValues) {
-  check("float8_block", {.plan = {.float8_cache = true, .max_tokens = 20, .max_sequences = 3}});
-  check("float8_block", {.plan = {.float8_cache = true, .reproducible = true}, .ranks = 4});
+  check("float8_block", {.plan = {.kv_dtype = DType::float8_e4m3, .max_tokens = 20, .max_sequences = 3}});
+  check("float8_block", {.plan = {.kv_dtype = DType::float8_e4m3, .reproducible = true}, .ranks = 4});
 }
 
 // These sharp models magnify errors. A wrong scale or a misplaced weight costs over a nat.

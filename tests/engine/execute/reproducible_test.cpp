@@ -62,15 +62,15 @@ class Reproducible : public BackendTest {
   }
 
   static void check_drawn_settings(const TestModel& model, uint64_t first_seed, uint64_t count,
-                                   bool float8_cache = false) {
+                                   std::optional<DType> kv_dtype = {}) {
     const std::vector<SequenceRequest> requests = varied_requests(model.spec.vocabulary);
     RigSettings first = usual();
-    first.plan.float8_cache = float8_cache;
+    first.plan.kv_dtype = kv_dtype;
     const JobOutcome expected = run_requests(model, first, requests);
     for (uint64_t seed = first_seed; seed < first_seed + count; ++seed) {
       Dice dice(seed);
       RigSettings settings = drawn(dice, model.spec);
-      settings.plan.float8_cache = float8_cache;
+      settings.plan.kv_dtype = kv_dtype;
       if (seed % 2 == 1) settings.most_drafts = dice.between(1, 6);
       if (dice.one_in(2)) settings.draft_model = &model;
       EXPECT_EQ(differing(run_requests(model, settings, requests), expected), std::vector<size_t>())
@@ -95,8 +95,8 @@ TEST_P(Reproducible, HoldsForEveryFamily) {
 
 TEST_P(Reproducible, HoldsInFloat8) {
   check_drawn_settings(fixture_model("float8_block"), 300, 3);
-  check_drawn_settings(quantized(fixture_model("llama")), 310, 3, true);
-  check_drawn_settings(quantized(fixture_model("qwen3_moe")), 320, 3, true);
+  check_drawn_settings(quantized(fixture_model("llama")), 310, 3, DType::float8_e4m3);
+  check_drawn_settings(quantized(fixture_model("qwen3_moe")), 320, 3, DType::float8_e4m3);
 }
 
 TEST_P(Reproducible, HoldsThroughPreemption) {

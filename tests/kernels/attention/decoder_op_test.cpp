@@ -19,7 +19,7 @@ class AttentionKernel : public KernelTest {
             .group = group,
             .group_offset = group_offset,
             .page_size = 16,
-            .float8_cache = GetParam().float8_cache};
+            .kv_dtype = GetParam().kv_dtype};
   }
 
   // Checks one step, with some padding, in which each piece is a sequence of its own. Gives the most splits.
@@ -247,11 +247,11 @@ TEST_P(AttentionKernel, MatchesTheReferenceOnRandomSteps) {
 
 std::vector<BackendCase> attention_cases() {
   std::vector<BackendCase> cases = backend_cases();
-  cases.push_back({.name = "Cuda_bfloat16_float8", .dtype = DType::bfloat16, .float8_cache = true});
-  cases.push_back({.name = "Cuda_float16_float8", .dtype = DType::float16, .float8_cache = true});
+  cases.push_back({.name = "Cuda_bfloat16_float8", .dtype = DType::bfloat16, .kv_dtype = DType::float8_e4m3});
+  cases.push_back({.name = "Cuda_float16_float8", .dtype = DType::float16, .kv_dtype = DType::float8_e4m3});
   cases.push_back({.name = "Cuda_mma_sync_float8",
                    .dtype = DType::bfloat16,
-                   .float8_cache = true,
+                   .kv_dtype = DType::float8_e4m3,
                    .attention = AttentionBackend::mma_sync});
   return cases;
 }
