@@ -94,8 +94,7 @@ void MeshEngine::run_local_replica(const std::stop_token& router_done,
     run_replica(router, *engine_, [&] {
       const bool has_worked = watched.has_value();
       watched.reset();
-      // Before the first message, the main thread may still call collectives, and marks them in `shown`
-      // itself.
+      // Before the first message, the main thread may still call collectives, which write to `shown`.
       std::string message =
           has_worked ? await_local_router(router, router_activity_, shown) : router.group->take(router.rank);
       watched.emplace(shown);

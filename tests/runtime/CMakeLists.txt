@@ -12,10 +12,13 @@ target_link_libraries(runtime_mpi_tests PRIVATE infer_dist_runtime GTest::gmock 
 add_dependencies(unit_tests runtime_mpi_tests)
 
 find_program(MPIRUN_PROGRAM mpirun)
-add_test(NAME Runtime.Mpi COMMAND ${MPIRUN_PROGRAM} --oversubscribe -np 3 $<TARGET_FILE:runtime_mpi_tests>
-  WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+set(three_ranks ${MPIRUN_PROGRAM} --oversubscribe -np 3 $<TARGET_FILE:runtime_mpi_tests>)
+add_test(NAME Runtime.Mpi COMMAND ${three_ranks} --gtest_filter=-*EndsTheJob)
+add_test(NAME Runtime.MpiFailure COMMAND ${three_ranks} --gtest_filter=*EndsTheJob)
+set_tests_properties(Runtime.MpiFailure PROPERTIES
+  PASS_REGULAR_EXPRESSION "error: rank 0 on [^ ]+: a lost device" FAIL_REGULAR_EXPRESSION ": Failure")
 # Leak detection is off because Open MPI leaks.
-set_tests_properties(Runtime.Mpi PROPERTIES TIMEOUT 300
+set_tests_properties(Runtime.Mpi Runtime.MpiFailure PROPERTIES TIMEOUT 300 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR}
   ENVIRONMENT "OMPI_ALLOW_RUN_AS_ROOT=1;OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1;ASAN_OPTIONS=detect_leaks=0")
 
 # For the end-to-end tests. They build the example again, against an installed copy.

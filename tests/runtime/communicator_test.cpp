@@ -67,6 +67,21 @@ TEST_F(RuntimeOnCommunicator, WrongInputOnTheFirstRankIsThrownOnAll) {
               throws_naming<SharedFailure>("a wrong prompt"));
 }
 
+// It ends the processes, so ctest runs it by itself and checks what it prints.
+TEST_F(RuntimeOnCommunicator, DestroyingABrokenOneEndsTheJob) {
+  if (!in_pair()) return;
+  {
+    Runtime runtime(tiny_config({.replicas = 2}), handle());
+    runtime.load();
+    if (runtime.is_first()) {
+      runtime.rank().executor().watch([](const Step&) { throw Error("a lost device"); });
+      runtime.submit(0, greedy_case(0).request);
+      EXPECT_THAT([&] { runtime.poll(); }, throws_naming("a lost device"));
+    }
+  }
+  FAIL() << "the job goes on";
+}
+
 TEST_F(RuntimeOnCommunicator, AMissingOrNullCommunicatorIsRefused) {
   EXPECT_THAT([] { const Runtime runtime(tiny_config()); }, throws_naming<InputError>("started MPI before"));
   EXPECT_THAT([] { const Runtime runtime(tiny_config(), MpiHandle{MPI_Comm_c2f(MPI_COMM_NULL)}); },
