@@ -177,7 +177,7 @@ void Rank::print_summary() const {
     say(fmt::format("running the share of one rank of {}, without collectives",
                     *config_.parallel.one_rank_of));
   if (config_.device.attention_backend != AttentionBackend::automatic)
-    say(fmt::format("attention backend: {}", name_of(config_.device.attention_backend)));
+    say(fmt::format("attention backend: {}", attention_backend_name(config_.device.attention_backend)));
   for (const std::string& line : ranks) say("  " + line);
   say(fmt::format("KV cache of {} tokens; context {}; up to {} sequences and {} tokens a step",
                   limits.cache_tokens(), limits.context_length, limits.max_sequences, limits.max_tokens));

@@ -97,7 +97,7 @@ Placement choose_device(Communicator& world, const DeviceConfig& device) {
     assignment = assign_gpus(sites, device.kind, device.share_gpu);
     if (assignment.ordinals.empty() && needs_gpu(device.attention_backend)) {
       throw InputError(
-          "--attention-backend {} needs a GPU, but {}", name_of(device.attention_backend),
+          "--attention-backend {} needs a GPU, but {}", attention_backend_name(device.attention_backend),
           device.kind == DeviceChoice::cpu ? "--device is cpu" : "there is none: " + own.absence);
     }
   });
