@@ -36,7 +36,7 @@ TEST_F(CudnnHost, AJobsBucketsShareFewPlansAndBindingBuildsThemAll) {
   std::vector<FusedShape> shapes;
   const auto plans_after = [&](const std::vector<Bucket>& list) {
     for (const Bucket& bucket : list) {
-      for (const CudnnPass& pass : arrange_for_cudnn(spec_, attention_capacity(bucket), tensors_)) {
+      for (const CudnnPass& pass : arrange_for_cudnn(spec_, attention_capacity(sizes_of(bucket)), tensors_)) {
         const FusedShape& shape = pass.runs.at(0).shape;
         if (std::ranges::count(shapes, shape) == 0) shapes.push_back(shape);
       }
