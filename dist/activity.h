@@ -6,7 +6,7 @@
 
 #include "core/program/communicator.h"
 
-namespace infer_dist {
+namespace infer_dist::dist {
 
 // The kinds of call that the watchdog tells apart, since each shows progress in another way.
 enum class ActivityKind : int32_t {
@@ -85,4 +85,4 @@ inline Activity* activity_of(const Communicator& group) {
   return watched != nullptr ? watched->activity() : nullptr;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

@@ -4,7 +4,7 @@
 
 #include "dist/world.h"
 
-namespace infer_dist {
+namespace infer_dist::dist {
 namespace {
 
 constexpr char bad_input_mark = 'I';
@@ -78,4 +78,4 @@ void run_on_first(Communicator& group, const std::function<void()>& task) {
   if (!outcome.empty()) throw SharedFailure(outcome.substr(1), outcome.front() == bad_input_mark);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

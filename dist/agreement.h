@@ -11,7 +11,7 @@
 // Collectives for control messages, and for agreeing on whether a phase of start-up has failed. All ranks of
 // `group` must make the same call, and the group must work on host memory.
 
-namespace infer_dist {
+namespace infer_dist::dist {
 
 // All-gathers strings of any lengths. The result is indexed by rank.
 std::vector<std::string> gather_texts(Communicator& group, std::string_view text);
@@ -49,4 +49,4 @@ std::string cause_of(const std::exception& error);
 // Names the calling process for a message, as in "rank 3 on node17".
 std::string name_rank(int rank);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

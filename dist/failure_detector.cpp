@@ -6,7 +6,7 @@
 #include <set>
 #include <vector>
 
-namespace infer_dist {
+namespace infer_dist::dist {
 namespace {
 
 using Suspects = std::vector<const RankHealth*>;
@@ -106,4 +106,4 @@ std::optional<std::string> find_fault(std::span<const RankHealth> ranks, Seconds
                      limit.count());
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

@@ -6,7 +6,7 @@
 
 #include "dist/progress_monitor.h"
 
-namespace infer_dist {
+namespace infer_dist::dist {
 
 // What one rank's watchdog knows of a rank.
 struct RankHealth {
@@ -26,4 +26,4 @@ struct RankHealth {
 // wait.
 std::optional<std::string> find_fault(std::span<const RankHealth> ranks, Seconds limit, bool whole_job);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

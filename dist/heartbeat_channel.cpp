@@ -19,7 +19,7 @@
 #include "dist/agreement.h"
 #include "dist/world.h"
 
-namespace infer_dist {
+namespace infer_dist::dist {
 namespace {
 
 // Connecting may take ten seconds. They are counted in rounds, and not by the clock, so that a suspended job
@@ -197,4 +197,4 @@ std::vector<HeartbeatChannel> connect_heartbeat_channels(Communicator& world) {
   return channels;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

@@ -6,7 +6,7 @@
 
 #include "core/program/communicator.h"
 
-namespace infer_dist {
+namespace infer_dist::dist {
 
 // Owns a file descriptor. A negative number stands for none.
 class Descriptor {
@@ -59,4 +59,4 @@ class HeartbeatChannel {
 // one channel. All ranks must call this, and all throw a SharedFailure if one cannot connect.
 std::vector<HeartbeatChannel> connect_heartbeat_channels(Communicator& world);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

@@ -6,7 +6,7 @@
 
 #include "core/program/communicator.h"
 
-namespace infer_dist {
+namespace infer_dist::dist {
 
 // A communicator on host memory, which also carries point-to-point messages of any length. Messages from one
 // sender arrive in order, and never mix with the data of `send` and `receive`. Only one thread at a time may
@@ -27,4 +27,4 @@ class HostGroup : public Communicator {
   virtual std::optional<std::string> poll(int from) = 0;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

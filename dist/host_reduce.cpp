@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-namespace infer_dist {
+namespace infer_dist::dist {
 namespace {
 
 template <typename T>
@@ -52,4 +52,4 @@ void reduce_on_host(std::span<const void* const> inputs, void* output, int64_t c
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

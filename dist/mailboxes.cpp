@@ -2,7 +2,7 @@
 
 #include "core/base/error.h"
 
-namespace infer_dist {
+namespace infer_dist::dist {
 
 void Mailboxes::put(int from, int to, std::string message) {
   const std::lock_guard lock(mutex_);
@@ -37,4 +37,4 @@ void Mailboxes::leave(int rank) {
   changed_.notify_all();
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

@@ -8,7 +8,7 @@
 #include <set>
 #include <string>
 
-namespace infer_dist {
+namespace infer_dist::dist {
 
 // The point-to-point queues of a thread group, one for each ordered pair of ranks. Waiting for a rank that
 // has left the group throws, and so does polling its empty queue.
@@ -27,4 +27,4 @@ class Mailboxes {
   std::set<int> departed_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

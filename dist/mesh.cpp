@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-namespace infer_dist {
+namespace infer_dist::dist {
 
 std::vector<int> order_ranks(std::span<const std::string> hosts, int32_t tensor_size) {
   std::map<std::string_view, size_t> indices;
@@ -35,4 +35,4 @@ Mesh::Mesh(HostGroup& world, const Layout& layout, std::span<const std::string> 
   peers = world.split(replica->rank(), place);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

@@ -8,7 +8,7 @@
 
 #include "dist/host_group.h"
 
-namespace infer_dist {
+namespace infer_dist::dist {
 
 // How a job's ranks share the work: the degrees of tensor, pipeline and data parallelism.
 struct Layout {
@@ -44,4 +44,4 @@ struct Mesh {
   std::unique_ptr<HostGroup> peers;     // the rank in this position in each replica
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

@@ -9,7 +9,7 @@
 #include "core/base/error.h"
 #include "dist/host_reduce.h"
 
-namespace infer_dist {
+namespace infer_dist::dist {
 namespace {
 
 constexpr int transfer_tag = 0;
@@ -178,4 +178,4 @@ std::unique_ptr<HostGroup> duplicate_mpi_group(MpiHandle communicator, Activity*
   return std::make_unique<MpiCommunicator>(own, size > 1 ? activity : nullptr);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

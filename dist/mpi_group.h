@@ -3,7 +3,7 @@
 #include "dist/activity.h"
 #include "dist/host_group.h"
 
-namespace infer_dist {
+namespace infer_dist::dist {
 
 // An MPI communicator, named so that this header needs no mpi.h. `MPI_Comm_c2f` gives the number in C, and
 // `Comm.py2f` in mpi4py.
@@ -22,4 +22,4 @@ std::unique_ptr<HostGroup> make_mpi_world(Activity* activity);
 // All of its ranks must call this.
 std::unique_ptr<HostGroup> duplicate_mpi_group(MpiHandle communicator, Activity* activity);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

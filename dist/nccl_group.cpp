@@ -9,7 +9,7 @@
 #include "dist/activity.h"
 #include "dist/agreement.h"
 
-namespace infer_dist {
+namespace infer_dist::dist {
 namespace {
 
 void check_nccl(ncclResult_t status, const char* call) {
@@ -169,4 +169,4 @@ std::string nccl_version() {
   return fmt::format("{}.{}.{}", code / 10000, code / 100 % 100, code % 100);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

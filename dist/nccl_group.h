@@ -5,7 +5,7 @@
 
 #include "dist/window.h"
 
-namespace infer_dist {
+namespace infer_dist::dist {
 
 // A communicator for GPU memory, over NCCL.
 class NcclGroup : public Communicator {
@@ -28,4 +28,4 @@ void let_nccl_share_gpus(int rank, bool single_host);
 // The version of the NCCL library that is loaded, or "none" in a build without CUDA.
 std::string nccl_version();
 
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

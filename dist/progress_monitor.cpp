@@ -8,7 +8,7 @@
 
 #include "core/base/error.h"
 
-namespace infer_dist {
+namespace infer_dist::dist {
 namespace {
 
 // The least I/O and CPU use in one tick that count as progress. Housekeeping threads stay below both.
@@ -88,4 +88,4 @@ Heartbeat ProgressMonitor::sample(Seconds elapsed) {
   return heartbeat_;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

@@ -6,7 +6,7 @@
 
 #include "dist/activity.h"
 
-namespace infer_dist {
+namespace infer_dist::dist {
 
 using Seconds = std::chrono::duration<double>;
 
@@ -81,4 +81,4 @@ class ProgressMonitor {
   Heartbeat heartbeat_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

@@ -6,7 +6,7 @@
 #include "core/base/error.h"
 #include "dist/world.h"
 
-namespace infer_dist {
+namespace infer_dist::dist {
 namespace {
 
 using Elements = std::vector<int32_t>;
@@ -89,4 +89,4 @@ void self_test(Communicator& group, std::string_view name, Backend* device) {
   if (!fault.empty()) throw Error("the self-test of {} failed: {}", name, fault);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

@@ -5,7 +5,7 @@
 #include "core/program/backend.h"
 #include "core/program/communicator.h"
 
-namespace infer_dist {
+namespace infer_dist::dist {
 
 // Checks a communicator before it is trusted: runs all-reduce, all-gather and broadcast on a short and a long
 // message, and compares every element. All ranks of `group` must call this. `device` holds the buffers, or is
@@ -13,4 +13,4 @@ namespace infer_dist {
 // other rank is left waiting.
 void self_test(Communicator& group, std::string_view name, Backend* device = nullptr);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

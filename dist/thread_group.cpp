@@ -10,7 +10,7 @@
 #include "dist/host_reduce.h"
 #include "dist/mailboxes.h"
 
-namespace infer_dist {
+namespace infer_dist::dist {
 namespace {
 
 // Describes a collective, to check that all ranks make the same one.
@@ -193,4 +193,4 @@ std::unique_ptr<HostGroup> make_single_rank_world(Activity* activity) {
   return std::make_unique<ThreadCommunicator>(std::make_shared<Rendezvous>(1), 0, activity);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

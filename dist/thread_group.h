@@ -6,7 +6,7 @@
 #include "dist/activity.h"
 #include "dist/host_group.h"
 
-namespace infer_dist {
+namespace infer_dist::dist {
 
 // Makes a group whose ranks are threads of this process, and returns a communicator for each rank. Where NCCL
 // would hang or give garbage, this group throws: on all ranks if their collectives differ, and on a rank that
@@ -17,4 +17,4 @@ std::vector<std::unique_ptr<HostGroup>> make_thread_group(int size);
 // still sees this rank's kernels and its waits for the GPU.
 std::unique_ptr<HostGroup> make_single_rank_world(Activity* activity);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

@@ -14,7 +14,7 @@
 #include "dist/agreement.h"
 #include "dist/world.h"
 
-namespace infer_dist {
+namespace infer_dist::dist {
 namespace {
 
 // The fractions of the deadline after which a rank declares a fault. Rank 0 goes first, because it sees all
@@ -198,4 +198,4 @@ Countdown::Countdown(Seconds time, std::string message)
         std::_Exit(EXIT_FAILURE);
       }) {}
 
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

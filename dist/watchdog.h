@@ -8,7 +8,7 @@
 #include "dist/failure_detector.h"
 #include "dist/heartbeat_channel.h"
 
-namespace infer_dist {
+namespace infer_dist::dist {
 
 struct StopRequest {
   int32_t rank = 0;    // the rank that asked
@@ -87,4 +87,4 @@ class Countdown {
   std::jthread thread_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

@@ -1,6 +1,6 @@
 #include "dist/watched_backend.h"
 
-namespace infer_dist {
+namespace infer_dist::dist {
 namespace {
 
 class WatchedEvent final : public Event {
@@ -94,4 +94,4 @@ std::unique_ptr<Backend> watch_backend(std::unique_ptr<Backend> backend, Activit
   return std::make_unique<WatchedBackend>(std::move(backend), activity, kind);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

@@ -2,7 +2,7 @@
 
 #include "dist/agreement.h"
 
-namespace infer_dist {
+namespace infer_dist::dist {
 
 Window make_window(Communicator& host_group, int64_t bytes, const WindowCalls& calls) {
   struct Owned {
@@ -21,4 +21,4 @@ Window make_window(Communicator& host_group, int64_t bytes, const WindowCalls& c
   return {Buffer(owned->memory.get(), [owned](std::byte*) mutable { owned.reset(); })};
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

@@ -7,7 +7,7 @@
 #include "core/program/communicator.h"
 #include "core/program/memory.h"
 
-namespace infer_dist {
+namespace infer_dist::dist {
 
 // An NCCL window: memory that is registered on all ranks of a group, with the same layout on each. Either
 // every rank has `memory`, or every rank has the same `refusal`, which says why not. Freeing the memory
@@ -34,4 +34,4 @@ constexpr bool symmetric_kernels_wait(int nccl_version) {
 // All ranks of `host_group` must call this, with the same size.
 Window make_window(Communicator& host_group, int64_t bytes, const WindowCalls& calls);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

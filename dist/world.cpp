@@ -14,7 +14,7 @@
 #include "dist/thread_group.h"
 #include "dist/watchdog.h"
 
-namespace infer_dist {
+namespace infer_dist::dist {
 namespace {
 
 // Whether mpirun or srun started this process. Without a launcher, MPI_Init would start a daemon, which is
@@ -91,4 +91,4 @@ std::string mpi_version() {
   return std::string(all.substr(0, all.find_first_of(",\n")));
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

@@ -7,7 +7,7 @@
 #include "dist/host_group.h"
 #include "dist/mpi_group.h"
 
-namespace infer_dist {
+namespace infer_dist::dist {
 
 class Watchdog;
 
@@ -39,4 +39,4 @@ std::string host_name();
 // The name and version of the MPI library that is loaded.
 std::string mpi_version();
 
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

@@ -9,7 +9,7 @@
 #include "core/ops/sampling.h"
 #include "core/program/token_constraint.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 using SequenceId = uint64_t;
 
@@ -100,4 +100,4 @@ class Generator {
   virtual std::vector<SequenceUpdate> poll() = 0;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -11,7 +11,7 @@
 
 #include "core/base/error.h"
 
-namespace infer_dist {
+namespace infer_dist::launcher {
 namespace {
 
 // Empty if the process has ended or /proc hides it, in which case other users cannot read it either.
@@ -79,4 +79,4 @@ void require_private_api_key(std::string_view key, bool from_flag) {
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::launcher

@@ -5,7 +5,7 @@
 
 // Every user of a host can read the command lines of its processes, so the API key must be in none.
 
-namespace infer_dist {
+namespace infer_dist::launcher {
 
 // Overwrites the value of --api-key in `main`'s own arguments, which are what `ps` shows.
 void hide_api_key(std::span<char*> arguments);
@@ -14,4 +14,4 @@ void hide_api_key(std::span<char*> arguments);
 // that --api-key gave it, rather than the environment.
 void require_private_api_key(std::string_view key, bool from_flag);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::launcher

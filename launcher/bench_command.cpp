@@ -10,7 +10,7 @@
 #include "runtime/log.h"
 #include "runtime/runtime.h"
 
-namespace infer_dist {
+namespace infer_dist::launcher {
 namespace {
 
 // Times are in seconds.
@@ -25,8 +25,8 @@ struct BenchTimes {
   int64_t cached_tokens = 0;
 };
 
-BenchTimes time_prompts(Generator& generator, const Options& options, SamplingParams sampling) {
-  const GeneratorLimits limits = generator.limits();
+BenchTimes time_prompts(engine::Generator& generator, const Options& options, SamplingParams sampling) {
+  const engine::GeneratorLimits limits = generator.limits();
   std::mt19937_64 random(sampling.seed);
   const auto random_token = [&] { return static_cast<int32_t>(random() % limits.vocabulary_size); };
   std::vector<int32_t> prompt(options.input_len);
@@ -46,18 +46,18 @@ BenchTimes time_prompts(Generator& generator, const Options& options, SamplingPa
     }
     const bool decoding = unstarted == 0;
     times.decode_steps += decoding ? 1 : 0;
-    for (const SequenceUpdate& update : generator.poll()) {
-      if (update.finish == FinishReason::non_finite_logits)
+    for (const engine::SequenceUpdate& update : generator.poll()) {
+      if (update.finish == engine::FinishReason::non_finite_logits)
         throw Error("the model gave logits that are not finite");
-      if (times.tokens == 0) times.first_token = seconds_since(begun);
+      if (times.tokens == 0) times.first_token = runtime::seconds_since(begun);
       times.tokens += std::ssize(update.tokens);
       times.cached_tokens += update.cached_tokens;
       times.decode_tokens += decoding ? std::ssize(update.tokens) : 0;
-      if (!started[update.id] && --unstarted == 0) last_start = seconds_since(begun);
+      if (!started[update.id] && --unstarted == 0) last_start = runtime::seconds_since(begun);
       started[update.id] = true;
     }
   }
-  times.total = seconds_since(begun);
+  times.total = runtime::seconds_since(begun);
   times.decode = times.total - last_start;
   return times;
 }
@@ -81,36 +81,37 @@ std::string decode_fields(const BenchTimes& times, std::span<const int64_t> step
 
 }  // namespace
 
-int run_bench(const World& world, const Options& options) {
-  RuntimeConfig config = options.config;
+int run_bench(const dist::World& world, const Options& options) {
+  runtime::RuntimeConfig config = options.config;
   config.model.skip_tokenizer = true;
   std::FILE* const results = reserve_standard_output(config.dump_graph);
   SamplingParams sampling;
-  run_together(world.ranks(), [&] {
-    DefaultFlags flags = config.requests.defaults;
+  dist::run_together(world.ranks(), [&] {
+    frontend::DefaultFlags flags = config.requests.defaults;
     flags.temperature = flags.temperature.value_or(0);
-    sampling = resolve_defaults(flags, "").sampling;
+    sampling = frontend::resolve_defaults(flags, "").sampling;
   });
-  Runtime runtime(config, world);
-  abort_on_lone_failure(world, [&] {
-    runtime.load([&](const EngineLimits& limits) {
+  runtime::Runtime runtime(config, world);
+  runtime::abort_on_lone_failure(world, [&] {
+    runtime.load([&](const engine::EngineLimits& limits) {
       const int32_t length = options.input_len + options.output_len;
       if (length <= limits.context_length) return;
       throw InputError("--input-len and --output-len come to {}, but the context is {}", length,
                        limits.context_length);
     });
-    Rank& rank = runtime.rank();
-    const ReadFloor floor(rank.plan().graph());
+    runtime::Rank& rank = runtime.rank();
+    const engine::ReadFloor floor(rank.plan().graph());
     std::vector<int64_t> step_bytes;
-    TypicalSteps typical_steps(rank.limits());
-    rank.executor().watch([&](const Step& step) {
+    engine::TypicalSteps typical_steps(rank.limits());
+    rank.executor().watch([&](const engine::Step& step) {
       step_bytes.push_back(floor.bytes(step));
       if (options.profile) typical_steps.add(step);
     });
     BenchTimes times;
-    const EngineCounts counts = runtime.drive([&] { times = time_prompts(runtime, options, sampling); });
+    const engine::EngineCounts counts =
+        runtime.drive([&] { times = time_prompts(runtime, options, sampling); });
     if (rank.layout().replicas > 1) step_bytes.clear();
-    run_on_first(world.ranks(), [&] {
+    dist::run_on_first(world.ranks(), [&] {
       print_result(
           fmt::format(
               R"({{"num_prompts": {}, "input_len": {}, "output_len": {}, "seconds": {:.4f}, "first_token_seconds": {:.4f}, )"
@@ -125,12 +126,12 @@ int run_bench(const World& world, const Options& options) {
           results);
     });
     rank.executor().watch({});
-    for (const TypicalStep& typical : typical_steps.choose()) {
-      const StepProfile profile = rank.profile(typical.step);
-      if (runtime.is_first()) say(profile_table(typical, profile));
+    for (const engine::TypicalStep& typical : typical_steps.choose()) {
+      const engine::StepProfile profile = rank.profile(typical.step);
+      if (runtime.is_first()) runtime::say(profile_table(typical, profile));
     }
   });
   return exit_code::complete;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::launcher

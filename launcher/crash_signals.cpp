@@ -9,7 +9,7 @@
 
 #include "core/base/error.h"
 
-namespace infer_dist {
+namespace infer_dist::launcher {
 namespace {
 
 constexpr std::array crash_signals = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
@@ -56,4 +56,4 @@ CrashSignals::~CrashSignals() {
   pending_last_act = nullptr;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::launcher

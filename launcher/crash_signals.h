@@ -2,7 +2,7 @@
 
 #include <functional>
 
-namespace infer_dist {
+namespace infer_dist::launcher {
 
 // Handles SIGSEGV, SIGABRT and the like for its lifetime: it runs `last_act`, and then lets the signal take
 // its usual course. A signal sent by another process is no crash of ours, so `last_act` does not run for it.
@@ -19,4 +19,4 @@ class CrashSignals {
   std::function<void()> last_act_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::launcher

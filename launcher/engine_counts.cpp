@@ -2,16 +2,17 @@
 
 #include "runtime/log.h"
 
-namespace infer_dist {
+namespace infer_dist::launcher {
 
-void print_engine_counts(const EngineCounts& counts, bool speculation) {
+void print_engine_counts(const engine::EngineCounts& counts, bool speculation) {
   if (counts.preemptions > 0)
-    say(fmt::format("the KV cache ran out, and sequences were preempted {}",
-                    count_of(counts.preemptions, "time")));
+    runtime::say(fmt::format("the KV cache ran out, and sequences were preempted {}",
+                             runtime::count_of(counts.preemptions, "time")));
   if (!speculation) return;
-  const DraftCounts& drafts = counts.drafts;
-  say(fmt::format("accepted {} of {} in {}", drafts.accepted, count_of(drafts.drafted, "draft"),
-                  count_of(drafts.verifications, "verification")));
+  const engine::DraftCounts& drafts = counts.drafts;
+  runtime::say(fmt::format("accepted {} of {} in {}", drafts.accepted,
+                           runtime::count_of(drafts.drafted, "draft"),
+                           runtime::count_of(drafts.verifications, "verification")));
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::launcher

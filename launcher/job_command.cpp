@@ -18,19 +18,19 @@
 #include "runtime/runtime.h"
 #include "runtime/version.h"
 
-namespace infer_dist {
+namespace infer_dist::launcher {
 namespace {
 
-JobOwner job_owner() {
+frontend::JobOwner job_owner() {
   const char* job = std::getenv("SLURM_JOB_ID");
   const char* restarts = std::getenv("SLURM_RESTART_COUNT");
-  return {host_name(), job == nullptr ? "" : job,
+  return {dist::host_name(), job == nullptr ? "" : job,
           restarts == nullptr ? 0 : std::strtol(restarts, nullptr, 10)};
 }
 
 // Hashes the model's files for the job's record, while the weights load. The thread is detached, so that an
 // error need not wait until a large model has been read. That is why it shares ownership of the model.
-std::shared_future<std::string> hash_in_background(std::shared_ptr<const ModelFiles> model) {
+std::shared_future<std::string> hash_in_background(std::shared_ptr<const runtime::ModelFiles> model) {
   std::packaged_task<std::string()> task([model = std::move(model)]() mutable {
     // Release the model before the result is ready. The main thread is then its last owner, and the files are
     // not closed on this thread while the process exits.
@@ -41,32 +41,34 @@ std::shared_future<std::string> hash_in_background(std::shared_ptr<const ModelFi
   return hash;
 }
 
-void check_prompt_flags(const Options& options, const ModelContext& context) {
+void check_prompt_flags(const Options& options, const frontend::ModelContext& context) {
   if (options.chat) context.chat.require_template();
   if (!options.chat && !options.config.requests.chat.chat_template.empty())
     throw InputError("--chat-template applies to --prompt only with --chat");
 }
 
 // A job's files, and the settings that must be the same when it is resumed.
-JobOptions job_options(const Options& options, const Runtime& runtime, std::FILE* results) {
-  const ModelConfig& wanted = options.config.model;
-  const std::shared_ptr<const ModelFiles>& model = runtime.model();
-  const ModelContext& context = runtime.context();
-  const Placement& placement = runtime.placement();
-  JobOptions job{.inputs = options.inputs,
-                 .output = names_standard_output(options.output) ? "" : options.output,
-                 .overwrite = options.overwrite,
-                 .retry_failed = options.retry_failed,
-                 .identity = {program_version(), placement.gpu ? placement.gpu->name : "CPU",
-                              context.defaults.settings(), placement.reproducible_on},
-                 .owner = job_owner(),
-                 .signal_delay = signal_delay_after(options.inputs),
-                 .stream = results,
-                 .stream_passes_mpirun = mpirun_forwards_output()};
+frontend::JobOptions job_options(const Options& options, const runtime::Runtime& runtime,
+                                 std::FILE* results) {
+  const runtime::ModelConfig& wanted = options.config.model;
+  const std::shared_ptr<const runtime::ModelFiles>& model = runtime.model();
+  const frontend::ModelContext& context = runtime.context();
+  const runtime::Placement& placement = runtime.placement();
+  frontend::JobOptions job{
+      .inputs = options.inputs,
+      .output = names_standard_output(options.output) ? "" : options.output,
+      .overwrite = options.overwrite,
+      .retry_failed = options.retry_failed,
+      .identity = {runtime::program_version(), placement.gpu ? placement.gpu->name : "CPU",
+                   context.defaults.settings(), placement.reproducible_on},
+      .owner = job_owner(),
+      .signal_delay = signal_delay_after(options.inputs),
+      .stream = results,
+      .stream_passes_mpirun = mpirun_forwards_output()};
   std::map<std::string, std::string>& settings = job.identity.settings;
   settings.insert(context.chat.settings.begin(), context.chat.settings.end());
-  settings["dtype"] =
-      describe_precision(plan_settings(options.config, model->spec, placement.gpu.has_value()), model->spec);
+  settings["dtype"] = runtime::describe_precision(
+      runtime::plan_settings(options.config, model->spec, placement.gpu.has_value()), model->spec);
   settings["load_format"] = wanted.random_weights ? "dummy" : "auto";
   settings["max_model_len"] = wanted.max_model_len ? std::to_string(*wanted.max_model_len) : "auto";
 
@@ -80,31 +82,32 @@ JobOptions job_options(const Options& options, const Runtime& runtime, std::FILE
 // can neither turn that off nor see whether it is off.
 void warn_if_launcher_mixes_streams() {
   if (std::getenv("PRTE_LAUNCHED") == nullptr) return;
-  say("warning: this mpirun can lose parts of standard output unless it is given --output :raw; "
+  runtime::say(
+      "warning: this mpirun can lose parts of standard output unless it is given --output :raw; "
       "results in a file (-o) are safe");
 }
 
-int32_t exit_code_of(const BatchJob& job) {
+int32_t exit_code_of(const frontend::BatchJob& job) {
   if (!job.finished()) return exit_code::stopped;
   return job.finished()->all_failed() ? exit_code::only_errors : exit_code::complete;
 }
 
 }  // namespace
 
-int run_job(const World& world, const Options& options) {
-  RuntimeConfig config = options.config;
+int run_job(const dist::World& world, const Options& options) {
+  runtime::RuntimeConfig config = options.config;
   std::FILE* const results = reserve_standard_output(config.dump_graph);
 
   Communicator& ranks = world.ranks();
-  std::optional<BatchJob> batch;  // only on rank 0, and not for --prompt
+  std::optional<frontend::BatchJob> batch;  // only on rank 0, and not for --prompt
   // It starts before the Runtime, so that a signal or the time limit also ends a long download.
   JobStopper stopper(world, options.time_limit);
-  Runtime runtime(config, world);
+  runtime::Runtime runtime(config, world);
 
   // Open the job's files before loading, so that wrong input or a complete job costs no time.
   constexpr int32_t undecided = -1;
   int32_t code = undecided;
-  run_on_first(ranks, [&] {
+  dist::run_on_first(ranks, [&] {
     if (options.prompt) {
       check_prompt_flags(options, runtime.context());
     } else {
@@ -120,17 +123,18 @@ int run_job(const World& world, const Options& options) {
 
   const auto generate = [&] {
     code = exit_code::complete;
-    if (!batch) return run_prompt_job(*options.prompt, options.chat, runtime.context(), runtime, results);
+    if (!batch)
+      return frontend::run_prompt_job(*options.prompt, options.chat, runtime.context(), runtime, results);
     batch->run(runtime.context(), runtime, runtime.placement().threads);
     code = exit_code_of(*batch);
   };
-  abort_on_lone_failure(world, [&] {
+  runtime::abort_on_lone_failure(world, [&] {
     runtime.load();
     const CrashSignals crashes([&] { stopper.report_crash(); });
     try {
-      const EngineCounts counts = runtime.drive(generate);
+      const engine::EngineCounts counts = runtime.drive(generate);
       if (runtime.is_first()) print_engine_counts(counts, config.speculation.has_value());
-    } catch (const SharedFailure&) {
+    } catch (const dist::SharedFailure&) {
       throw;
     } catch (const std::exception&) {
       // On rank 0 the job records crashes itself, since only it can tell them from failures of its files.
@@ -142,4 +146,4 @@ int run_job(const World& world, const Options& options) {
   return code;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::launcher

@@ -7,7 +7,7 @@
 #include "launcher/stop_signals.h"
 #include "runtime/log.h"
 
-namespace infer_dist {
+namespace infer_dist::launcher {
 namespace {
 
 // It is short because mpirun leaves only a second between its SIGTERM and its SIGKILL.
@@ -19,7 +19,7 @@ constexpr std::chrono::milliseconds stop_delivery{800};
 
 }  // namespace
 
-JobStopper::JobStopper(const World& world, std::optional<std::chrono::seconds> time_limit)
+JobStopper::JobStopper(const dist::World& world, std::optional<std::chrono::seconds> time_limit)
     : watchdog_(world.watchdog()),
       is_first_(world.ranks().rank() == 0),
       time_limit_(time_limit),
@@ -27,7 +27,7 @@ JobStopper::JobStopper(const World& world, std::optional<std::chrono::seconds> t
                          [this, dismissed = dismissal_.get_future()] { watch(dismissed); })) {}
 
 void JobStopper::report_crash() const {
-  if (BatchJob* job = job_) job->note_crash();
+  if (frontend::BatchJob* job = job_) job->note_crash();
   if (is_first_) return;
   watchdog_.request_stop(stop_reason::crash);
   std::this_thread::sleep_for(stop_delivery);
@@ -41,17 +41,17 @@ void JobStopper::watch(const std::future<void>& dismissed) const {
     watchdog_.announce_leaving();
     std::_Exit(exit_code::stopped);
   };
-  std::optional<StopRequest> request;
+  std::optional<dist::StopRequest> request;
   while (!(request = poll_stop(watchdog_, time_limit_))) {
     if (dismissed_within(stop_poll_interval)) return;
   }
   if (!is_first_) return;
   // Another rank has crashed. Only record that: the watchdog ends the job when the rank dies.
   if (request->reason == stop_reason::crash) return report_crash();
-  say("stopping because of " + describe(*request));
-  BatchJob* job = job_;
+  runtime::say("stopping because of " + describe(*request));
+  frontend::BatchJob* job = job_;
   if (job == nullptr) return end_process();
   if (!job->request_stop() || !dismissed_within(stop_patience)) job->abandon(end_process);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::launcher

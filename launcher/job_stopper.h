@@ -8,20 +8,20 @@
 #include "dist/world.h"
 #include "frontend/job/batch_job.h"
 
-namespace infer_dist {
+namespace infer_dist::launcher {
 
 // Stops a job on a signal or at its time limit. A thread on each rank passes these to the watchdog, which
 // carries them to rank 0. There, a job that is generating is asked to save its work and return. If it is
 // still loading, or does not return soon, the process exits instead. The job's files are safe against that.
 class JobStopper {
  public:
-  JobStopper(const World& world, std::optional<std::chrono::seconds> time_limit);
+  JobStopper(const dist::World& world, std::optional<std::chrono::seconds> time_limit);
   JobStopper(const JobStopper&) = delete;
   JobStopper& operator=(const JobStopper&) = delete;
   ~JobStopper() { dismissal_.set_value(); }
 
   // On rank 0, once the job is open. `job` must outlive the stopper.
-  void attach(BatchJob& job) { job_ = &job; }
+  void attach(frontend::BatchJob& job) { job_ = &job; }
   // Tells rank 0's job that this rank's engine has failed, so that it records which requests were running.
   // Returns when there has been time for that. It is async-signal-safe.
   void report_crash() const;
@@ -29,12 +29,12 @@ class JobStopper {
  private:
   void watch(const std::future<void>& dismissed) const;
 
-  Watchdog& watchdog_;
+  dist::Watchdog& watchdog_;
   bool is_first_;
   std::optional<std::chrono::seconds> time_limit_;
-  std::atomic<BatchJob*> job_ = nullptr;
+  std::atomic<frontend::BatchJob*> job_ = nullptr;
   std::promise<void> dismissal_;  // set to end the thread
   std::future<void> worker_;      // last, so that its thread ends first
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::launcher

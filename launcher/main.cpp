@@ -7,10 +7,10 @@
 #include "runtime/bootstrap.h"
 #include "runtime/log.h"
 
-namespace infer_dist {
+namespace infer_dist::launcher {
 namespace {
 
-int run_command(const World& world, const Options& options) {
+int run_command(const dist::World& world, const Options& options) {
   if (options.command != Command::job) release_stop_signals();
   switch (options.command) {
     case Command::job: return run_job(world, options);
@@ -20,7 +20,7 @@ int run_command(const World& world, const Options& options) {
     case Command::serve: return run_serve(world, options);
     case Command::show_text: break;
   }
-  run_on_first(world.ranks(), [&] { print_result(options.text); });
+  dist::run_on_first(world.ranks(), [&] { print_result(options.text); });
   return exit_code::complete;
 }
 
@@ -34,31 +34,31 @@ int run_world(const std::vector<std::string>& arguments) {
   Options options;
   const auto read_flags = [&] {
     options = parse_options(arguments);
-    return JoinSettings{.parallel = options.config.parallel,
-                        .may_run_alone = options.command == Command::show_text,
-                        .blocked_on_pipe = make_blocked_pipe_test(options.inputs)};
+    return runtime::JoinSettings{.parallel = options.config.parallel,
+                                 .may_run_alone = options.command == Command::show_text,
+                                 .blocked_on_pipe = make_blocked_pipe_test(options.inputs)};
   };
-  run_ranks(
-      arguments, read_flags, [&](const World& world) { code = run_command(world, options); },
-      [&](const World& world, const SharedFailure& failure) {
+  runtime::run_ranks(
+      arguments, read_flags, [&](const dist::World& world) { code = run_command(world, options); },
+      [&](const dist::World& world, const dist::SharedFailure& failure) {
         // mpirun kills the job as soon as any rank exits with an error, so all wait until rank 0 has printed
         // it.
-        run_on_first(world.ranks(), [&] { say(std::string("error: ") + failure.what()); });
+        dist::run_on_first(world.ranks(), [&] { runtime::say(std::string("error: ") + failure.what()); });
         code = failure.bad_input() ? exit_code::bad_input : exit_code::failed;
       });
   return code;
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::launcher
 
 int main(int argc, char** argv) {
   try {
     const std::vector<std::string> arguments(argv + 1, argv + argc);
-    infer_dist::hide_api_key({argv, argv + argc});
-    return infer_dist::run_world(arguments);
+    infer_dist::launcher::hide_api_key({argv, argv + argc});
+    return infer_dist::launcher::run_world(arguments);
   } catch (const std::exception& error) {
     static_cast<void>(std::fprintf(stderr, "error: %s\n", error.what()));
-    return infer_dist::exit_code::failed;
+    return infer_dist::launcher::exit_code::failed;
   }
 }

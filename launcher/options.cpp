@@ -11,7 +11,7 @@
 #include "runtime/config/flag_parser.h"
 #include "runtime/version.h"
 
-namespace infer_dist {
+namespace infer_dist::launcher {
 namespace {
 
 // This only declares the flag. `read_flags` collects its values.
@@ -23,7 +23,7 @@ void add_job_flags(CLI::App& app, Options& options) {
   add_inputs(app, "Requests, one JSON object a line; - is standard input. Repeat it for several files");
   app.add_option("-o,--output,--output-file", options.output,
                  "Where the results go; .gz, .zst, .xz or .bz2 compresses them (default: standard output)");
-  add_optional(app, "--prompt", options.prompt, "Complete this text, to standard output");
+  runtime::add_optional(app, "--prompt", options.prompt, "Complete this text, to standard output");
   app.add_flag("--chat", options.chat, "Send --prompt as a user's message, through the chat template");
   app.add_flag("--overwrite", options.overwrite, "Start afresh, replacing an earlier output");
   app.add_flag("--retry-failed", options.retry_failed,
@@ -31,9 +31,9 @@ void add_job_flags(CLI::App& app, Options& options) {
   app.add_option_function<std::string>(
       "--time-limit", [&](const std::string& text) { options.time_limit = parse_time_limit(text); },
       "Stop with exit code 75 this long after the start; minutes, or [D-]H:M:S as for sbatch");
-  add_request_flags(app, options.config.requests);
-  add_engine_flags(app, options.config);
-  app.set_version_flag("--version", describe_versions);
+  runtime::add_request_flags(app, options.config.requests);
+  runtime::add_engine_flags(app, options.config);
+  app.set_version_flag("--version", runtime::describe_versions);
   app.footer(
       "Other commands, each with its own --help:\n"
       "  infer_dist convert          Write a model as an HDF5 checkpoint\n"
@@ -47,14 +47,15 @@ void add_serve_flags(CLI::App& app, Options& options) {
   app.add_option("--port", options.port, "0 takes any that is free")
       ->check(CLI::Range(0, 65535).description(""))
       ->capture_default_str();
-  add_optional(app, "--api-key", options.api_key, "Clients must send it (default: INFER_DIST_API_KEY)");
+  runtime::add_optional(app, "--api-key", options.api_key,
+                        "Clients must send it (default: INFER_DIST_API_KEY)");
   app.add_flag("--no-auth", options.no_auth, "Answer anyone who can reach the port, without a key");
   app.add_option("--served-model-name", options.served_model_name, "What responses call the model");
   app.add_option("--max-concurrent-requests", options.max_concurrent_requests, "Further ones get status 429")
       ->check(CLI::Range(1, 1 << 15).description(""))
       ->capture_default_str();
-  add_request_flags(app, options.config.requests);
-  add_engine_flags(app, options.config);
+  runtime::add_request_flags(app, options.config.requests);
+  runtime::add_engine_flags(app, options.config);
 }
 
 void add_convert_flags(CLI::App& app, Options& options) {
@@ -62,7 +63,7 @@ void add_convert_flags(CLI::App& app, Options& options) {
   app.add_option("--shards", options.shards, "Files to spread the weights over (default: one for each 4 GiB)")
       ->check(CLI::Range(1, 4096).description(""));
   app.add_flag("--overwrite", options.overwrite, "Replace an earlier checkpoint");
-  add_timeout_flag(app, options.config.parallel);
+  runtime::add_timeout_flag(app, options.config.parallel);
 }
 
 void add_plan_flags(CLI::App& app, Options& options) {
@@ -73,15 +74,15 @@ void add_plan_flags(CLI::App& app, Options& options) {
       ->check(up_to_many)
       ->capture_default_str();
   add_inputs(app, "Requests to check and count. Repeat it for several files");
-  add_optional(app, "--max-tokens", options.config.requests.defaults.max_tokens, "As in a job");
-  add_override_flags(app, options.config.requests);
-  add_memory_flags(app, options.config);
+  runtime::add_optional(app, "--max-tokens", options.config.requests.defaults.max_tokens, "As in a job");
+  runtime::add_override_flags(app, options.config.requests);
+  runtime::add_memory_flags(app, options.config);
 }
 
 void add_bench_flags(CLI::App& app, Options& options) {
   const auto add = [&](const std::string& name, int32_t& value, const std::string& help) {
     app.add_option(name, value, help)
-        ->check(CLI::Range(1, largest_size).description(""))
+        ->check(CLI::Range(1, runtime::largest_size).description(""))
         ->capture_default_str();
   };
   add("--input-len", options.input_len, "Random tokens in each prompt");
@@ -90,14 +91,15 @@ void add_bench_flags(CLI::App& app, Options& options) {
   add("--num-prompts", options.num_prompts, "Prompts, all queued at once");
   app.add_option("--shared-prefix-len", options.shared_prefix_len,
                  "Of each prompt's tokens, the first ones that are the same in all")
-      ->check(CLI::Range(0, largest_size).description(""))
+      ->check(CLI::Range(0, runtime::largest_size).description(""))
       ->capture_default_str();
-  add_size(app, "--one-rank-of", options.config.parallel.one_rank_of, largest_size,
-           "Run only the first rank's share of this many tensor-parallel ranks, without collectives");
+  runtime::add_size(
+      app, "--one-rank-of", options.config.parallel.one_rank_of, runtime::largest_size,
+      "Run only the first rank's share of this many tensor-parallel ranks, without collectives");
   app.add_flag("--profile", options.profile,
                "Afterwards, show where typical steps spend their time, op by op");
-  add_sampling_flags(app, options.config.requests.defaults);
-  add_engine_flags(app, options.config);
+  runtime::add_sampling_flags(app, options.config.requests.defaults);
+  runtime::add_engine_flags(app, options.config);
 }
 
 // The values of all the `words` that start with `prefix`, such as "--input=".
@@ -119,7 +121,7 @@ bool is_same_path(const std::string& first, const std::string& second) {
 
 // Refuses flags that are valid one by one, but not together.
 void check_together(const Options& options) {
-  check_config(options.config);
+  runtime::check_config(options.config);
   if (options.shared_prefix_len > options.input_len) {
     throw InputError("--shared-prefix-len is {}, but --input-len is only {}", options.shared_prefix_len,
                      options.input_len);
@@ -146,7 +148,7 @@ void check_together(const Options& options) {
 // `options` is the object that the flags of `app` write to.
 Options read_flags(CLI::App& app, std::span<const std::string> arguments, Options& options) {
   try {
-    const std::vector<std::string> words = parse_flags(app, arguments, "--prompt");
+    const std::vector<std::string> words = runtime::parse_flags(app, arguments, "--prompt");
     // Inputs and prompts bypass CLI11, for two reasons. Its newer versions unescape "[[aabb]]" to "[ab]". And
     // it keeps only the last of a repeated flag, which would silently drop some of the user's work.
     const std::vector<std::string> inputs = values_of("--input=", words);
@@ -192,7 +194,7 @@ Options parse_options(std::span<const std::string> arguments) {
   CLI::App app("Completes prompts with a language model. Under mpirun, the ranks share the work.",
                "infer_dist");
   app.get_formatter()->column_width(36);
-  add_model_flags(app, options.config.model);
+  runtime::add_model_flags(app, options.config.model);
   if (options.command == Command::convert) {
     app.name("infer_dist convert")
         ->description("Writes a model as an HDF5 checkpoint, for any number of ranks.");
@@ -215,4 +217,4 @@ Options parse_options(std::span<const std::string> arguments) {
   return read_flags(app, arguments, options);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::launcher

@@ -10,7 +10,7 @@
 
 #include "runtime/config/config.h"
 
-namespace infer_dist {
+namespace infer_dist::launcher {
 
 enum class Command { job, convert, plan, bench, serve, show_text };
 
@@ -19,7 +19,7 @@ struct Options {
   Command command = Command::job;
   std::string text;  // what `show_text` prints: the help or the version
 
-  RuntimeConfig config;
+  runtime::RuntimeConfig config;
 
   // A job's flags. `plan` also takes the inputs, and `convert` the output and `overwrite`.
   std::vector<std::filesystem::path> inputs;
@@ -60,4 +60,4 @@ Options parse_options(std::span<const std::string> arguments);
 // The server's API key: from --api-key, else from INFER_DIST_API_KEY, else empty.
 std::string api_key_of(const Options& options);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::launcher

@@ -12,7 +12,7 @@
 #include "runtime/model_text.h"
 #include "runtime/plan_settings.h"
 
-namespace infer_dist {
+namespace infer_dist::launcher {
 namespace {
 
 constexpr int64_t gibibyte = int64_t{1} << 30;
@@ -38,10 +38,10 @@ std::string shell_word(const std::string& text) {
 }
 
 // The command line that runs the planned job. It repeats every flag that the plan's figures depend on.
-std::string planned_command(const Options& options, const Layout& layout) {
-  const RuntimeConfig& config = options.config;
+std::string planned_command(const Options& options, const dist::Layout& layout) {
+  const runtime::RuntimeConfig& config = options.config;
   std::string command = fmt::format("mpirun -np {} infer_dist --model={} {}", layout.ranks(),
-                                    shell_word(config.model.name), flags_of(layout));
+                                    shell_word(config.model.name), engine::flags_of(layout));
   if (config.model.random_weights) command += " --load-format dummy";
   if (config.model.quantize) command += " --quantization fp8";
   if (config.memory.float8_cache) command += " --kv-cache-dtype fp8";
@@ -54,7 +54,7 @@ std::string planned_command(const Options& options, const Layout& layout) {
                                    {"--num-gpu-blocks-override", config.memory.num_gpu_blocks_override}}) {
     if (size) command += fmt::format(" {} {}", flag, *size);
   }
-  if (config.memory.gpu_memory_utilization != MemoryConfig().gpu_memory_utilization)
+  if (config.memory.gpu_memory_utilization != runtime::MemoryConfig().gpu_memory_utilization)
     command += fmt::format(" --gpu-memory-utilization {}", config.memory.gpu_memory_utilization);
   if (config.requests.defaults.max_tokens)
     command += fmt::format(" --max-tokens {}", *config.requests.defaults.max_tokens);
@@ -66,81 +66,86 @@ std::string planned_command(const Options& options, const Layout& layout) {
   return command + (options.inputs.empty() ? " --input=requests.jsonl" : "") + " --output=results.jsonl";
 }
 
-std::string describe_input(const InputStats& survey) {
-  const JobCounts& counts = survey.counts;
+std::string describe_input(const frontend::InputStats& survey) {
+  const frontend::JobCounts& counts = survey.counts;
   std::string text =
       fmt::format("input: {} with {}; {} prompt tokens, {} in the longest; up to {} output tokens\n",
-                  count_of(counts.requests, "request"), count_of(survey.samples, "sample"),
+                  runtime::count_of(counts.requests, "request"), runtime::count_of(survey.samples, "sample"),
                   counts.prompt_tokens, survey.longest_prompt, survey.max_output_tokens);
   if (survey.chats > 0) {
-    text += fmt::format("  {}, {} with special tokens inside content\n", count_of(survey.chats, "chat"),
-                        survey.chats_with_special_content);
+    text += fmt::format("  {}, {} with special tokens inside content\n",
+                        runtime::count_of(survey.chats, "chat"), survey.chats_with_special_content);
   }
   for (const auto& [code, count] : counts.errors)
-    text += fmt::format("  {} would fail with {}\n", count_of(count, "request"), code);
+    text += fmt::format("  {} would fail with {}\n", runtime::count_of(count, "request"), code);
   for (const std::string& remark : survey.remarks) text += "  " + remark + "\n";
   return text + "\n";
 }
 
-std::string describe_layouts(std::span<const LayoutMemory> layouts, const LayoutMemory& chosen) {
+std::string describe_layouts(std::span<const engine::LayoutMemory> layouts,
+                             const engine::LayoutMemory& chosen) {
   constexpr auto row = "{} {:<22}{:>12}{:>13}{:>12}{:>12}{:>10}\n";
   std::string text =
       fmt::format(row, ' ', "layout", "weights", "activations", "KV cache", "KV tokens", "context");
-  for (const LayoutMemory& memory : layouts) {
+  for (const engine::LayoutMemory& memory : layouts) {
     if (memory.cache_tokens == 0) continue;
-    text += fmt::format(row, &memory == &chosen ? '*' : ' ', flags_of(memory.layout),
+    text += fmt::format(row, &memory == &chosen ? '*' : ' ', engine::flags_of(memory.layout),
                         format_bytes(memory.weight_bytes), format_bytes(memory.activation_bytes),
                         format_bytes(memory.cache_bytes), memory.cache_tokens, memory.context_length);
   }
   return text + "Bytes are those of the fullest rank, and tokens those of a replica.\n\n";
 }
 
-int32_t plan_job(const Options& options, const ModelFiles& model) {
-  const RuntimeConfig& config = options.config;
-  const ModelSpec& spec = model.spec;
-  const PlanSettings settings = plan_settings(config, spec, true);
+int32_t plan_job(const Options& options, const runtime::ModelFiles& model) {
+  const runtime::RuntimeConfig& config = options.config;
+  const models::ModelSpec& spec = model.spec;
+  const engine::PlanSettings settings = runtime::plan_settings(config, spec, true);
   const auto total = static_cast<int64_t>(options.gpu_memory * gibibyte);
-  std::vector<LayoutMemory> layouts;
-  for (const Layout& layout : layouts_of(spec, options.gpus)) {
+  std::vector<engine::LayoutMemory> layouts;
+  for (const dist::Layout& layout : engine::layouts_of(spec, options.gpus)) {
     const int64_t free = total - driver_bytes - (layout.replicas < options.gpus ? nccl_bytes : 0);
-    layouts.push_back(size_layout(spec, &model.weights(), settings, layout, typical_cuda_target(),
-                                  gpu_budget(config.memory, free, total, 1), model.draft_model()));
+    layouts.push_back(
+        engine::size_layout(spec, &model.weights(), settings, layout, kernels::typical_cuda_target(),
+                            runtime::gpu_budget(config.memory, free, total, 1), model.draft_model()));
   }
-  const auto recommend = [&](const CacheDemand& demand) {
-    return recommend_layout(layouts, demand, options.gpus_per_node);
+  const auto recommend = [&](const engine::CacheDemand& demand) {
+    return engine::recommend_layout(layouts, demand, options.gpus_per_node);
   };
-  CacheDemand demand{
+  engine::CacheDemand demand{
       .typical = std::min<int64_t>(assumed_length, settings.context_length.value_or(spec.max_positions)),
       .sequences = std::min(worthwhile_sequences, settings.max_sequences)};
   if (recommend(demand) == nullptr) {
-    const LayoutMemory& leanest = *std::ranges::min_element(layouts, {}, &LayoutMemory::weight_bytes);
-    throw InputError("no layout of {} works; with {}, {}", count_of(options.gpus, "GPU"),
-                     flags_of(leanest.layout), leanest.refusal);
+    const engine::LayoutMemory& leanest =
+        *std::ranges::min_element(layouts, {}, &engine::LayoutMemory::weight_bytes);
+    throw InputError("no layout of {} works; with {}, {}", runtime::count_of(options.gpus, "GPU"),
+                     engine::flags_of(leanest.layout), leanest.refusal);
   }
 
-  InputStats survey;
+  frontend::InputStats survey;
   std::string text;
   if (!options.inputs.empty()) {
-    const ModelText model_text(model, config.requests, config.reproducible);
-    const int32_t context = std::ranges::max(layouts, {}, &LayoutMemory::context_length).context_length;
-    survey = collect_input_stats(options.inputs, model_text.context, {spec.vocabulary, context});
+    const runtime::ModelText model_text(model, config.requests, config.reproducible);
+    const int32_t context =
+        std::ranges::max(layouts, {}, &engine::LayoutMemory::context_length).context_length;
+    survey = frontend::collect_input_stats(options.inputs, model_text.context, {spec.vocabulary, context});
     text = describe_input(survey);
     demand.longest = survey.longest_prompt + 1;
     demand.typical = survey.typical_length;
   }
-  const LayoutMemory& chosen = *recommend(demand);
+  const engine::LayoutMemory& chosen = *recommend(demand);
   print_result(text + describe_layouts(layouts, chosen) + planned_command(options, chosen.layout) + "\n");
   return survey.counts.all_failed() ? exit_code::only_errors : exit_code::complete;
 }
 
 }  // namespace
 
-int run_plan(const World& world, const Options& options) {
-  const ModelFiles model = open_model(world.ranks(), options.config.model, options.config.speculation);
+int run_plan(const dist::World& world, const Options& options) {
+  const runtime::ModelFiles model =
+      runtime::open_model(world.ranks(), options.config.model, options.config.speculation);
   int32_t code = exit_code::complete;
-  run_on_first(world.ranks(), [&] { code = plan_job(options, model); });
+  dist::run_on_first(world.ranks(), [&] { code = plan_job(options, model); });
   world.ranks().broadcast(&code, 1, DType::int32, 0);
   return code;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::launcher

@@ -5,20 +5,21 @@
 
 #include "runtime/log.h"
 
-namespace infer_dist {
+namespace infer_dist::launcher {
 namespace {
 
-std::string describe_step(const TypicalStep& typical, const StepProfile& profile) {
+std::string describe_step(const engine::TypicalStep& typical, const engine::StepProfile& profile) {
   constexpr std::array kinds = {"prefill", "mixed", "decode", "verify"};
-  const Step& step = typical.step;
+  const engine::Step& step = typical.step;
   int64_t context = 0;
   for (const StepSequence& sequence : step.sequences) context += sequence.start + sequence.token_count;
   return fmt::format("{} step, typical of {}: {}, {}, {}, mean context {}; {} at {}",
                      kinds.at(static_cast<size_t>(typical.kind)), typical.steps_of_kind,
-                     count_of(std::ssize(step.sequences), "sequence"),
-                     count_of(std::ssize(step.token_ids), "token"),
-                     count_of(std::ssize(step.rows), "logit row"), context / std::ssize(step.sequences),
-                     profile.replayed ? "replayed" : "launched", count_of(profile.bucket.tokens, "token"));
+                     runtime::count_of(std::ssize(step.sequences), "sequence"),
+                     runtime::count_of(std::ssize(step.token_ids), "token"),
+                     runtime::count_of(std::ssize(step.rows), "logit row"),
+                     context / std::ssize(step.sequences), profile.replayed ? "replayed" : "launched",
+                     runtime::count_of(profile.bucket.tokens, "token"));
 }
 
 // Formats amount / unit. Gives "-" for an amount of zero, or for a time below the clock's resolution.
@@ -28,16 +29,16 @@ std::string amount_over(int64_t amount, double unit, int decimals) {
 
 }  // namespace
 
-std::string profile_table(const TypicalStep& typical, const StepProfile& profile) {
-  ProfileLine sum{.name = "sum"};
+std::string profile_table(const engine::TypicalStep& typical, const engine::StepProfile& profile) {
+  engine::ProfileLine sum{.name = "sum"};
   size_t width = 0;
-  for (const ProfileLine& line : profile.lines) {
+  for (const engine::ProfileLine& line : profile.lines) {
     sum.launches += line.launches;
     sum.seconds += line.seconds;
     sum.cost += line.cost;
     width = std::max(width, line.name.size());
   }
-  const ProfileLine whole{"whole step", 0, 1, profile.whole_seconds, sum.cost};
+  const engine::ProfileLine whole{"whole step", 0, 1, profile.whole_seconds, sum.cost};
   width = std::max(width, whole.name.size());
 
   std::string table = "\n" + describe_step(typical, profile);
@@ -45,7 +46,7 @@ std::string profile_table(const TypicalStep& typical, const StepProfile& profile
     table += fmt::format("\n{:{}}", name, width);
     for (const std::string& cell : cells) table += fmt::format(" {:>9}", cell);
   };
-  const auto add_line = [&](const ProfileLine& line) {
+  const auto add_line = [&](const engine::ProfileLine& line) {
     const double microseconds = 1e6 * line.seconds;
     add_row(line.name,
             {amount_over(line.rows, 1, 0), std::to_string(line.launches),
@@ -61,4 +62,4 @@ std::string profile_table(const TypicalStep& typical, const StepProfile& profile
   return table;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::launcher

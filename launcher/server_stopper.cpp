@@ -7,22 +7,22 @@
 #include "launcher/stop_signals.h"
 #include "runtime/log.h"
 
-namespace infer_dist {
+namespace infer_dist::launcher {
 namespace {
 
 constexpr std::chrono::milliseconds server_poll_interval{20};
 // mpirun and srun deliver one signal to every rank, sometimes twice. So all signals within this time of the
 // first count as that one.
-constexpr Seconds signal_echo_time{2};
+constexpr dist::Seconds signal_echo_time{2};
 // How long to wait for error responses to reach the clients whose requests are cut off.
-constexpr Seconds farewell_time{1};
+constexpr dist::Seconds farewell_time{1};
 
 // Waits while the server drains. Returns why the drain must be cut short, or nothing if it has finished.
-std::optional<std::string> watch_drain(Watchdog& watchdog, std::chrono::seconds drain_time,
+std::optional<std::string> watch_drain(dist::Watchdog& watchdog, std::chrono::seconds drain_time,
                                        const std::stop_token& drained) {
-  AwakeClock clock(server_poll_interval * 10);
+  dist::AwakeClock clock(server_poll_interval * 10);
   int64_t first_signals = watchdog.stop_request_count();
-  for (Seconds waited{}; !drained.stop_requested(); waited += clock.advance()) {
+  for (dist::Seconds waited{}; !drained.stop_requested(); waited += clock.advance()) {
     poll_stop(watchdog, {});
     if (waited < signal_echo_time) first_signals = watchdog.stop_request_count();
     if (watchdog.stop_request_count() > first_signals) return "of a second signal";
@@ -33,9 +33,9 @@ std::optional<std::string> watch_drain(Watchdog& watchdog, std::chrono::seconds 
 }
 
 // Exits from the stopper's own thread, because the engine's thread may be in a long step.
-[[noreturn]] void cut_off_and_exit(Watchdog& watchdog, CompletionService& service) {
+[[noreturn]] void cut_off_and_exit(dist::Watchdog& watchdog, frontend::CompletionService& service) {
   service.cut_off();
-  for (Seconds waited{}; service.open_requests() > 0 && waited < farewell_time;
+  for (dist::Seconds waited{}; service.open_requests() > 0 && waited < farewell_time;
        waited += server_poll_interval)
     std::this_thread::sleep_for(server_poll_interval);
   watchdog.announce_leaving();
@@ -44,24 +44,24 @@ std::optional<std::string> watch_drain(Watchdog& watchdog, std::chrono::seconds 
 
 }  // namespace
 
-std::jthread start_server_stopper(Watchdog& watchdog, CompletionService* service,
+std::jthread start_server_stopper(dist::Watchdog& watchdog, frontend::CompletionService* service,
                                   std::chrono::seconds drain_time) {
   return std::jthread([&watchdog, service, drain_time](const std::stop_token& dismissed) {
-    std::optional<StopRequest> request;
+    std::optional<dist::StopRequest> request;
     while (!(request = poll_stop(watchdog, {})) || service == nullptr) {
       if (dismissed.stop_requested()) return;
       std::this_thread::sleep_for(server_poll_interval);
     }
     service->stop();
-    say(fmt::format("stopping because of {}, after {}; they have {} s, or until a second signal",
-                    describe(*request), count_of(service->open_requests(), "open request"),
-                    drain_time.count()));
+    runtime::say(fmt::format("stopping because of {}, after {}; they have {} s, or until a second signal",
+                             describe(*request), runtime::count_of(service->open_requests(), "open request"),
+                             drain_time.count()));
     if (const std::optional<std::string> cause = watch_drain(watchdog, drain_time, dismissed)) {
-      say(fmt::format("cutting off {}, because {}", count_of(service->open_requests(), "open request"),
-                      *cause));
+      runtime::say(fmt::format("cutting off {}, because {}",
+                               runtime::count_of(service->open_requests(), "open request"), *cause));
       cut_off_and_exit(watchdog, *service);
     }
   });
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::launcher

@@ -7,7 +7,7 @@
 
 #include "core/base/error.h"
 
-namespace infer_dist {
+namespace infer_dist::launcher {
 namespace {
 
 constexpr std::array<std::pair<int, const char*>, 3> stop_signals = {
@@ -39,7 +39,8 @@ void release_stop_signals() {
     throw Error("cannot pass on signal {}", number);
 }
 
-std::optional<StopRequest> poll_stop(Watchdog& watchdog, std::optional<std::chrono::seconds> time_limit) {
+std::optional<dist::StopRequest> poll_stop(dist::Watchdog& watchdog,
+                                           std::optional<std::chrono::seconds> time_limit) {
   if (const int number = noted_stop_signal.exchange(0); number != 0) watchdog.request_stop(number);
   // Compare in seconds, since a limit of centuries would overflow in the clock's nanoseconds.
   const auto age = std::chrono::floor<std::chrono::seconds>(std::chrono::steady_clock::now() - process_start);
@@ -47,11 +48,11 @@ std::optional<StopRequest> poll_stop(Watchdog& watchdog, std::optional<std::chro
   return watchdog.stop_request();
 }
 
-std::string describe(const StopRequest& request) {
+std::string describe(const dist::StopRequest& request) {
   for (const auto& [number, name] : stop_signals) {
     if (request.reason == number) return fmt::format("{} to rank {}", name, request.rank);
   }
   return "the time limit";
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::launcher

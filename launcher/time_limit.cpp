@@ -9,7 +9,7 @@
 #include "core/base/error.h"
 #include "core/base/format.h"
 
-namespace infer_dist {
+namespace infer_dist::launcher {
 
 std::optional<std::chrono::seconds> parse_time_limit(std::string_view text) {
   if (text == "UNLIMITED" || text == "INFINITE") return std::nullopt;
@@ -38,4 +38,4 @@ std::optional<std::chrono::seconds> parse_time_limit(std::string_view text) {
   return std::chrono::seconds(seconds);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::launcher

@@ -13,7 +13,7 @@
 #include "core/base/error.h"
 #include "runtime/bootstrap.h"
 
-namespace infer_dist {
+namespace infer_dist::launcher {
 namespace {
 
 // Read before MPI starts, which may set mpirun's variables in a process that runs alone.
@@ -34,7 +34,7 @@ bool is_silent(const struct stat& stream) {
     const int descriptor = std::stoi(entry.path().filename());
     struct stat open{};
     if (fstat(descriptor, &open) == 0 && open.st_dev == stream.st_dev && open.st_ino == stream.st_ino)
-      return would_block(descriptor, POLLIN);
+      return runtime::would_block(descriptor, POLLIN);
   }
   return true;
 }
@@ -47,7 +47,9 @@ std::function<bool()> make_blocked_pipe_test(std::span<const std::filesystem::pa
     struct stat status{};
     if (stat_input(input, status) && !S_ISREG(status.st_mode)) streams.push_back(status);
   }
-  return [streams] { return would_block(users_output, POLLOUT) || std::ranges::any_of(streams, is_silent); };
+  return [streams] {
+    return runtime::would_block(users_output, POLLOUT) || std::ranges::any_of(streams, is_silent);
+  };
 }
 
 bool names_standard_output(std::string_view path) {
@@ -97,4 +99,4 @@ std::chrono::milliseconds signal_delay_after(std::span<const std::filesystem::pa
   return sleep + 3 * noticing;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::launcher

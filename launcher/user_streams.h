@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-namespace infer_dist {
+namespace infer_dist::launcher {
 
 // Returns a test for the watchdog's thread: whether this process may be waiting for the user's side of a
 // pipe. That is so if the results' stream is full, or if one of `inputs` is a pipe or terminal with nothing
@@ -34,4 +34,4 @@ bool mpirun_forwards_output();
 // a job should wait for that signal before it takes the input for complete.
 std::chrono::milliseconds signal_delay_after(std::span<const std::filesystem::path> inputs);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::launcher

@@ -7,7 +7,7 @@
 #include "core/base/error.h"
 #include "models/model_spec.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 namespace {
 
 struct WidestWindowFirst {
@@ -90,4 +90,4 @@ CacheLayout lay_out_cache(const ModelSpec& spec) {
   return best;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace infer_dist {
+namespace infer_dist::models {
 
 struct ModelSpec;
 
@@ -22,4 +22,4 @@ struct CacheLayout {
 // groups.
 CacheLayout lay_out_cache(const ModelSpec& spec);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

@@ -3,7 +3,7 @@
 #include "core/base/format.h"
 #include "core/ops/moe.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 
 HeadShape read_mha_heads(const Config& config, const std::string& key, int32_t fallback,
                          int32_t hidden_size) {
@@ -62,4 +62,4 @@ void refuse_unsupported_settings(const Config& config) {
     config.refuse("use_bidirectional_attention", only_causal);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

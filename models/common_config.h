@@ -8,7 +8,7 @@
 
 // Settings of config.json that several families read in the same way.
 
-namespace infer_dist {
+namespace infer_dist::models {
 
 // Upper bounds, so that a damaged config cannot ask for a graph that exhausts the host's memory.
 constexpr int32_t most_layers = 1024;
@@ -35,4 +35,4 @@ MoeRouting read_routing(const Config& config, MoeRouting defaults);
 // Refuses the settings that transformers follows in every family, and that no family here implements.
 void refuse_unsupported_settings(const Config& config);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

@@ -5,7 +5,7 @@
 #include "core/base/error.h"
 #include "core/base/format.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 namespace {
 
 double positive_number(const JsonField& field) {
@@ -87,4 +87,4 @@ void Config::refuse(const std::string& key, std::string_view reason) const {
   throw InputError("{}: {} is {}, {}", object_.root(), full_name(key), shown, reason);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

@@ -8,7 +8,7 @@
 
 #include "core/base/json.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 
 // An object of config.json, read as transformers does: a key that is absent or null takes the `fallback`. A
 // key that is needed and missing, or a value of the wrong kind, is an InputError that names the key.
@@ -57,4 +57,4 @@ class Config {
   JsonField object_;  // the document, or an object inside it
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

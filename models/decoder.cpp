@@ -7,7 +7,7 @@
 #include "core/ops/moe.h"
 #include "models/blocks/builder.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 
 DecoderGraph build_decoder(const ModelSpec& spec, const DecoderSettings& settings,
                            const WeightSource* stored) {
@@ -50,4 +50,4 @@ std::vector<WeightPiece> layer_matrices_of(const Graph& graph) {
   return pieces;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

@@ -4,7 +4,7 @@
 #include "core/ir/weight_source.h"
 #include "models/model_spec.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 
 struct DecoderSettings {
   DType activations = DType::float32;  // also the type of biases and norm weights
@@ -33,4 +33,4 @@ std::vector<TensorInfo> tensors_of(const Graph& graph);
 // The pieces of the matrices that --quantization converts: all but the embeddings, the head and the routers.
 std::vector<WeightPiece> layer_matrices_of(const Graph& graph);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

@@ -7,7 +7,7 @@
 
 #include "core/base/dtype.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 
 // A tensor to which a layer adds one entry for each token, such as its keys or its values.
 struct StateTensor {
@@ -31,4 +31,4 @@ struct LayerState {
   std::optional<int32_t> source_layer;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

@@ -10,7 +10,7 @@
 #include "models/layer_state.h"
 #include "models/quantization.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 
 // What the engine and the launcher know of a model, apart from its graph.
 struct ModelInfo {
@@ -66,4 +66,4 @@ struct ModelSpec : ModelInfo {
 // InputError for an unknown family, or for a setting that the family does not implement.
 ModelSpec read_model_spec(std::string_view config_json, std::string_view modelopt_json = {});
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

@@ -3,7 +3,7 @@
 #include <array>
 #include <string_view>
 
-namespace infer_dist {
+namespace infer_dist::models {
 namespace {
 
 void require_text(const Config& config, const std::string& key, const std::string& wanted) {
@@ -99,4 +99,4 @@ std::optional<QuantScheme> scheme_of_tensor(const TensorInfo& tensor,
   return tensor.dtype == scheme.element ? std::optional(scheme) : std::nullopt;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

@@ -9,7 +9,7 @@
 // The importers of quantised checkpoints. Each turns one format's description into a QuantScheme, and refuses
 // by name the settings that no kernel takes.
 
-namespace infer_dist {
+namespace infer_dist::models {
 
 // From config.json's `quantization_config`; unset without one.
 std::optional<QuantScheme> read_quantization(const Config& config);
@@ -22,4 +22,4 @@ std::optional<QuantScheme> read_modelopt_quantization(const Config& file);
 std::optional<QuantScheme> scheme_of_tensor(const TensorInfo& tensor,
                                             const std::optional<QuantScheme>& declared);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

@@ -10,7 +10,7 @@
 // Frequencies are computed in float32, in the order in which transformers does it. Long positions magnify
 // their rounding, so more precision would give other logits.
 
-namespace infer_dist {
+namespace infer_dist::models {
 namespace {
 
 // Divides the low frequencies by `factor`, keeps the high ones, and interpolates between the two by the
@@ -194,4 +194,4 @@ RopeByLayerType read_rope_by_layer_type(const Config& config, int32_t head_size,
   return {read_rope_from(config, full, head_size, info), read_rope_from(config, sliding, head_size, info)};
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

@@ -9,7 +9,7 @@
 // Reads RoPE's settings, in the spellings of transformers 4 and 5. Both functions update `info`: YaRN extends
 // `max_positions`, LongRoPE sets `short_context`, and a setting without effect adds a warning.
 
-namespace infer_dist {
+namespace infer_dist::models {
 
 enum class RopeScaling { none, linear, llama3, yarn, longrope };
 
@@ -48,4 +48,4 @@ struct RopeByLayerType {
 RopeByLayerType read_rope_by_layer_type(const Config& config, int32_t head_size, ModelInfo& info,
                                         RopeSource full, RopeSource sliding);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

@@ -23,12 +23,12 @@ std::vector<int32_t> for_each_sequence(Arguments& arguments, const char* name,
 
 OwnedBatch::OwnedBatch(Arguments& arguments, bool packed, bool packed_kv) {
   const std::vector<int32_t> keys =
-      for_each_sequence(arguments, "kv_lengths", std::nullopt, longest_sequence);
+      for_each_sequence(arguments, "kv_lengths", std::nullopt, kernels::longest_sequence);
   const size_t count = keys.size();
   const std::vector<int32_t> queries =
       arguments.is_integer("query_lengths")
           ? std::vector(count, arguments.count("query_lengths", 0))
-          : for_each_sequence(arguments, "query_lengths", count, longest_sequence);
+          : for_each_sequence(arguments, "query_lengths", count, kernels::longest_sequence);
   sequences_ = packed_sequences(queries, keys, packed_kv);
   for (int32_t index = 0; !packed && index < std::ssize(sequences_); ++index) {
     sequences_[index].entry = index;

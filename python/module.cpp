@@ -47,7 +47,7 @@ Attention make_attention(const Arguments& settings, std::optional<int> gpu) {
       .page_size = settings.count("page_size", 0),
       .mask = {side("window[0]"), side("window[1]"), settings.choice("align", alignment_names) == 1}};
   const AttentionOptions options{
-      .backend = static_cast<AttentionBackend>(settings.choice("backend", attention_backend_names)),
+      .backend = static_cast<AttentionBackend>(settings.choice("backend", kernels::attention_backend_names)),
       .fixed_order = settings.count("fixed_order", 0) != 0,
       .splits = settings.count("splits", 0)};
   return {spec, options, device_of(gpu, settings.count("threads", 0))};

@@ -12,15 +12,15 @@
 #include "runtime/build_id.h"
 #include "runtime/version.h"
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 namespace {
 
 // Ranks that differ would build different graphs, and then hang or give nonsense.
 void require_same_command(Communicator& ranks, const std::vector<std::string>& arguments) {
   std::string command = program_version() + build_id();
   for (const std::string& argument : arguments) command.append(1, '\0').append(argument);
-  const std::string first = broadcast_text(ranks, command, 0);
-  run_together(ranks, [&] {
+  const std::string first = dist::broadcast_text(ranks, command, 0);
+  dist::run_together(ranks, [&] {
     if (command != first) throw InputError("its build or its flags differ from those of rank 0");
   });
 }
@@ -48,23 +48,23 @@ class Joining {
     // Processes can be slow to start on a busy cluster, so a short timeout does not apply to the start.
     constexpr int32_t shortest = 20;
     // The message cannot name the missing rank, since only the watchdog could tell.
-    countdown_.emplace(Seconds(std::max(settings_.parallel.timeout_seconds, shortest)),
+    countdown_.emplace(dist::Seconds(std::max(settings_.parallel.timeout_seconds, shortest)),
                        fmt::format("a rank on {} gave up waiting for the others to start: one is stopped or "
                                    "missing, or MPI cannot connect them (see --distributed-timeout-seconds)",
-                                   host_name()));
+                                   dist::host_name()));
   }
 
   // Leaves the ranks connected, tested and watched.
-  void finish(const World& world, const std::vector<std::string>& arguments) {
+  void finish(const dist::World& world, const std::vector<std::string>& arguments) {
     Communicator& ranks = world.ranks();
-    run_together(ranks, [&] { check_settings(ranks.size()); });
+    dist::run_together(ranks, [&] { check_settings(ranks.size()); });
     require_same_command(ranks, arguments);
     const std::function<bool()> users_pipes = ranks.rank() == 0 ? settings_.blocked_on_pipe : nullptr;
-    world.watchdog().start(ranks, Seconds(settings_.parallel.timeout_seconds), [users_pipes] {
+    world.watchdog().start(ranks, dist::Seconds(settings_.parallel.timeout_seconds), [users_pipes] {
       return would_block(STDOUT_FILENO, POLLOUT) || would_block(STDERR_FILENO, POLLOUT) ||
              (users_pipes && users_pipes());
     });
-    self_test(ranks, "MPI");
+    dist::self_test(ranks, "MPI");
     countdown_.reset();
   }
 
@@ -78,50 +78,52 @@ class Joining {
           srun_copies_);
     }
     // Throws if the parallel sizes do not suit the number of ranks. The real choice needs the model.
-    choose_layout(settings_.parallel.layout, ranks, ranks, {});
+    engine::choose_layout(settings_.parallel.layout, ranks, ranks, {});
   }
 
   int srun_copies_ = copies_from_srun();
   JoinSettings settings_;
   std::exception_ptr refusal_;
-  std::optional<Countdown> countdown_;
+  std::optional<dist::Countdown> countdown_;
 };
 
 }  // namespace
 
 void run_ranks(const std::vector<std::string>& arguments, const std::function<JoinSettings()>& read_flags,
-               const std::function<void(const World&)>& task,
-               const std::function<void(const World&, const SharedFailure&)>& refused) {
+               const std::function<void(const dist::World&)>& task,
+               const std::function<void(const dist::World&, const dist::SharedFailure&)>& refused) {
   Joining joining(read_flags);
-  const World world;
+  const dist::World world;
   try {
     abort_on_lone_failure(world, [&] {
       joining.finish(world, arguments);
       task(world);
     });
-  } catch (const SharedFailure& failure) {
+  } catch (const dist::SharedFailure& failure) {
     refused(world, failure);
   }
 }
 
-std::unique_ptr<World> join_world(const RuntimeConfig& config, std::optional<MpiHandle> communicator) {
+std::unique_ptr<dist::World> join_world(const RuntimeConfig& config,
+                                        std::optional<dist::MpiHandle> communicator) {
   Joining joining([&] {
     check_config(config);
     return JoinSettings{.parallel = config.parallel, .may_run_alone = communicator.has_value()};
   });
-  auto world = std::make_unique<World>(communicator);
+  auto world = std::make_unique<dist::World>(communicator);
   abort_on_lone_failure(*world, [&] { joining.finish(*world, {}); });
   return world;
 }
 
-void abort_on_lone_failure(const World& world, const std::function<void()>& task) {
+void abort_on_lone_failure(const dist::World& world, const std::function<void()>& task) {
   try {
     task();
-  } catch (const SharedFailure&) {
+  } catch (const dist::SharedFailure&) {
     throw;
   } catch (const std::exception& error) {
     const Communicator& ranks = world.ranks();
-    world.watchdog().fail((ranks.size() > 1 ? name_rank(ranks.rank()) + ": " : "") + cause_of(error));
+    world.watchdog().fail((ranks.size() > 1 ? dist::name_rank(ranks.rank()) + ": " : "") +
+                          dist::cause_of(error));
   }
 }
 
@@ -130,4 +132,4 @@ bool would_block(int descriptor, short event) {
   return poll(&entry, 1, 0) == 0;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

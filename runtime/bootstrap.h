@@ -13,7 +13,7 @@
 // How a process becomes a rank. Joining starts MPI, checks that all ranks have the same build and flags,
 // starts the watchdog, and runs a self-test of the collectives.
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 
 // The part of a rank's settings that joining needs.
 struct JoinSettings {
@@ -31,19 +31,20 @@ struct JoinSettings {
 // That and every other SharedFailure goes to `refused`, on all ranks and before they part. Any other failure
 // after MPI's start ends the job, as in `abort_on_lone_failure`.
 void run_ranks(const std::vector<std::string>& arguments, const std::function<JoinSettings()>& read_flags,
-               const std::function<void(const World&)>& task,
-               const std::function<void(const World&, const SharedFailure&)>& refused);
+               const std::function<void(const dist::World&)>& task,
+               const std::function<void(const dist::World&, const dist::SharedFailure&)>& refused);
 
 // Joins the ranks of `communicator`, or without one those that the launcher started. A wrong `config` is a
 // SharedFailure.
-std::unique_ptr<World> join_world(const RuntimeConfig& config, std::optional<MpiHandle> communicator);
+std::unique_ptr<dist::World> join_world(const RuntimeConfig& config,
+                                        std::optional<dist::MpiHandle> communicator);
 
 // Runs `task`. If it throws anything but a SharedFailure, prints the cause and ends all ranks with exit code
 // 1, without unwinding further. The other ranks may be waiting in a collective, and then NCCL's destructor
 // would hang.
-void abort_on_lone_failure(const World& world, const std::function<void()>& task);
+void abort_on_lone_failure(const dist::World& world, const std::function<void()>& task);
 
 // Whether `descriptor` is not ready for `event`, which is POLLIN or POLLOUT.
 bool would_block(int descriptor, short event);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

@@ -6,7 +6,7 @@
 
 #include "frontend/protocol/hash.h"
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 
 // The linker stores its --build-id hash in one of the program's ELF notes, so hashing all notes covers it.
 std::string build_id() {
@@ -21,7 +21,7 @@ std::string build_id() {
   };
   std::string notes;
   dl_iterate_phdr(append_notes, &notes);
-  return hash_text(stable_hash(notes, 0));
+  return frontend::hash_text(frontend::stable_hash(notes, 0));
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

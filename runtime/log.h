@@ -8,7 +8,7 @@
 #include <string>
 #include <string_view>
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 
 // Writes a line to standard error. A failure is ignored, since a lost log line is no reason to stop the job.
 inline void say(const std::string& line) { static_cast<void>(std::fputs((line + "\n").c_str(), stderr)); }
@@ -22,4 +22,4 @@ inline double seconds_since(std::chrono::steady_clock::time_point start) {
   return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

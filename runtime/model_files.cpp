@@ -17,7 +17,7 @@
 #include "weights/loader/unused_tensors.h"
 #include "weights/quant/quantized.h"
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 namespace {
 
 // A path is shortened to the model's folder or file name, so that results do not reveal where it is stored.
@@ -29,16 +29,18 @@ std::string display_name(const std::string& given) {
       (path.filename() == "model.h5" || path.filename() == "config.json")) {
     path = path.parent_path();
   }
-  return repair_utf8(path.filename().string());
+  return text::repair_utf8(path.filename().string());
 }
 
 ModelFiles read_model(const ModelConfig& wanted, const std::filesystem::path& path) {
-  ModelFiles model{wanted.name, display_name(wanted.name),
-                   wanted.random_weights ? open_documents_only(path) : open_checkpoint(path)};
+  ModelFiles model{
+      wanted.name, display_name(wanted.name),
+      wanted.random_weights ? weights::open_documents_only(path) : weights::open_checkpoint(path)};
   const std::optional<std::string> config = model.checkpoint->document("config.json");
   if (!config) throw InputError("{} has no config.json", path.string());
   try {
-    model.spec = read_model_spec(*config, model.checkpoint->document("hf_quant_config.json").value_or(""));
+    model.spec =
+        models::read_model_spec(*config, model.checkpoint->document("hf_quant_config.json").value_or(""));
   } catch (const InputError& error) {
     throw InputError("{}: {}", path.string(), error.what());
   }
@@ -46,14 +48,16 @@ ModelFiles read_model(const ModelConfig& wanted, const std::filesystem::path& pa
   std::optional<QuantScheme>& quantization = model.spec.quantization;
   // Random weights for a quantised config are made unquantised, and so have to be rounded too.
   const bool quantize = quantization ? wanted.random_weights : wanted.quantize;
-  Graph graph = build_decoder(model.spec, {.context_length = 1}, model.checkpoint.get()).graph;
-  if (wanted.random_weights) model.random_weights = make_random_weights(*model.checkpoint, tensors_of(graph));
-  if (std::optional<std::string> warning = describe_unused_tensors(*model.checkpoint, tensors_of(graph)))
+  Graph graph = models::build_decoder(model.spec, {.context_length = 1}, model.checkpoint.get()).graph;
+  if (wanted.random_weights)
+    model.random_weights = weights::make_random_weights(*model.checkpoint, models::tensors_of(graph));
+  if (std::optional<std::string> warning =
+          weights::describe_unused_tensors(*model.checkpoint, models::tensors_of(graph)))
     model.spec.warnings.push_back(std::move(*warning));
   quantize_linears(graph);
-  check_weights(model.weights(), weights_of(graph));
+  weights::check_weights(model.weights(), models::weights_of(graph));
   if (quantize) {
-    model.quantized = quantize_checkpoint(model.weights(), layer_matrices_of(graph));
+    model.quantized = weights::quantize_checkpoint(model.weights(), models::layer_matrices_of(graph));
     if (!quantization) quantization.emplace();
   }
   return model;
@@ -62,22 +66,22 @@ ModelFiles read_model(const ModelConfig& wanted, const std::filesystem::path& pa
 // The same path can hold different files on different nodes. If all ranks see the very same files, as on a
 // shared file system, their cheap fingerprints match. Otherwise one rank per copy hashes its contents.
 void require_same_model(Communicator& world, const std::filesystem::path& path,
-                        const Checkpoint& checkpoint) {
+                        const weights::Checkpoint& checkpoint) {
   if (world.size() == 1) return;
   std::string fingerprint;
-  run_together(world, [&] { fingerprint = checkpoint.fingerprint(); });
-  const std::vector<std::string> copies = gather_texts(world, fingerprint);
+  dist::run_together(world, [&] { fingerprint = checkpoint.fingerprint(); });
+  const std::vector<std::string> copies = dist::gather_texts(world, fingerprint);
   if (std::ranges::count(copies, fingerprint) == world.size()) return;
   const bool first_here = std::ranges::find(copies, fingerprint) - copies.begin() == world.rank();
   std::string identity;
-  run_together(world, [&] {
+  dist::run_together(world, [&] {
     if (first_here) identity = checkpoint.identity();
   });
   std::error_code ignored;
-  const std::string place = host_name() + ':' + std::filesystem::canonical(path, ignored).string();
-  const std::string first_place = broadcast_text(world, place, 0);
-  const std::string expected = broadcast_text(world, identity, 0);
-  run_together(world, [&] {
+  const std::string place = dist::host_name() + ':' + std::filesystem::canonical(path, ignored).string();
+  const std::string first_place = dist::broadcast_text(world, place, 0);
+  const std::string expected = dist::broadcast_text(world, identity, 0);
+  dist::run_together(world, [&] {
     if (first_here && identity != expected)
       throw InputError("the model at {} is not the one that rank 0 has at {}", place, first_place);
   });
@@ -85,13 +89,13 @@ void require_same_model(Communicator& world, const std::filesystem::path& path,
 
 ModelFiles open_one_model(Communicator& world, const ModelConfig& wanted) {
   std::filesystem::path path;
-  run_on_first(world, [&] {
-    path = resolve_model(wanted.name, {.weights = !wanted.random_weights, .progress = stderr});
+  dist::run_on_first(world, [&] {
+    path = weights::resolve_model(wanted.name, {.weights = !wanted.random_weights, .progress = stderr});
   });
   ModelFiles model;
-  run_together(world, [&] {
+  dist::run_together(world, [&] {
     if (world.rank() != 0)
-      path = resolve_model(wanted.name, {.weights = !wanted.random_weights, .download = false});
+      path = weights::resolve_model(wanted.name, {.weights = !wanted.random_weights, .download = false});
     model = read_model(wanted, path);
   });
   require_same_model(world, path, *model.checkpoint);
@@ -108,14 +112,14 @@ void require_same_tokens(const ModelFiles& model, const ModelFiles& draft) {
   const std::string ours = model.checkpoint->document("tokenizer.json").value_or("");
   const std::string theirs = draft.checkpoint->document("tokenizer.json").value_or("");
   if (ours.empty() || theirs.empty() || ours == theirs) return;
-  const Tokenizer tokenizer(ours);
-  const Tokenizer other(theirs);
+  const text::Tokenizer tokenizer(ours);
+  const text::Tokenizer other(theirs);
   for (int32_t token = 0; token < std::min(tokenizer.size(), other.size()); ++token) {
     if (tokenizer.is_special(token) || other.is_special(token)) continue;
     if (tokenizer.token_bytes(token) == other.token_bytes(token)) continue;
     throw InputError("the draft model needs the model's tokenizer, but token {} is {} in {} and {} in {}",
-                     token, quote(repair_utf8(tokenizer.token_bytes(token))), quote(model.name),
-                     quote(repair_utf8(other.token_bytes(token))), quote(draft.name));
+                     token, quote(text::repair_utf8(tokenizer.token_bytes(token))), quote(model.name),
+                     quote(text::repair_utf8(other.token_bytes(token))), quote(draft.name));
   }
 }
 
@@ -129,8 +133,8 @@ ModelFiles open_model(Communicator& world, const ModelConfig& config,
   // --quantization does not apply to the draft model.
   const ModelConfig draft{.name = speculation->model, .random_weights = config.random_weights};
   model.draft = std::make_unique<ModelFiles>(open_one_model(world, draft));
-  if (!config.random_weights) run_on_first(world, [&] { require_same_tokens(model, *model.draft); });
+  if (!config.random_weights) dist::run_on_first(world, [&] { require_same_tokens(model, *model.draft); });
   return model;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

@@ -10,25 +10,26 @@
 #include "runtime/config/config.h"
 #include "weights/formats/checkpoint.h"
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 
 // An open model: its config is supported, and its tensors have the right names and shapes. No weight has been
 // read yet.
 struct ModelFiles {
   std::string given_name;  // as the user wrote it
   std::string name;        // as results show it: a hub name, or the last part of a path
-  std::unique_ptr<Checkpoint> checkpoint;
-  ModelSpec spec;
-  std::unique_ptr<Checkpoint> random_weights;  // set for --load-format dummy
-  std::unique_ptr<Checkpoint> quantized;       // set for --quantization; it reads from one of the two above
-  std::unique_ptr<ModelFiles> draft;           // set if --speculative-config names a draft model
+  std::unique_ptr<weights::Checkpoint> checkpoint;
+  models::ModelSpec spec;
+  std::unique_ptr<weights::Checkpoint> random_weights;  // set for --load-format dummy
+  std::unique_ptr<weights::Checkpoint>
+      quantized;                      // set for --quantization; it reads from one of the two above
+  std::unique_ptr<ModelFiles> draft;  // set if --speculative-config names a draft model
 
   // Where the weights are loaded from.
-  const Checkpoint& weights() const {
+  const weights::Checkpoint& weights() const {
     return quantized ? *quantized : random_weights ? *random_weights : *checkpoint;
   }
-  std::optional<DraftModel> draft_model() const {
-    return draft ? std::optional(DraftModel{draft->spec, &draft->weights()}) : std::nullopt;
+  std::optional<engine::DraftModel> draft_model() const {
+    return draft ? std::optional(engine::DraftModel{draft->spec, &draft->weights()}) : std::nullopt;
   }
 };
 
@@ -37,4 +38,4 @@ struct ModelFiles {
 ModelFiles open_model(Communicator& world, const ModelConfig& config,
                       const std::optional<SpeculativeConfig>& speculation = std::nullopt);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

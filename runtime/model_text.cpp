@@ -6,7 +6,7 @@
 #include "text/chat/chat_template.h"
 #include "text/tokenizer/legacy_files.h"
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 namespace {
 
 // Returns "" for a missing file. An empty file is refused, since it would pass for a missing one.
@@ -20,17 +20,17 @@ std::string tokenizer_config_of(const ModelFiles& model) {
   const auto optional_document = [&](std::string_view name) {
     return model.checkpoint->document(name).value_or("");
   };
-  return merge_legacy_token_files(
+  return text::merge_legacy_token_files(
       {optional_document("tokenizer.json"), document_or_nothing(model, "tokenizer_config.json"),
        optional_document("special_tokens_map.json"), optional_document("added_tokens.json")});
 }
 
 }  // namespace
 
-std::optional<Tokenizer> read_tokenizer(const ModelFiles& model) {
+std::optional<text::Tokenizer> read_tokenizer(const ModelFiles& model) {
   const std::string json = model.random_weights ? "" : document_or_nothing(model, "tokenizer.json");
   if (json.empty()) return std::nullopt;
-  return Tokenizer(json, tokenizer_config_of(model));
+  return text::Tokenizer(json, tokenizer_config_of(model));
 }
 
 ModelText::ModelText(const ModelFiles& model, const RequestConfig& requests, bool reproducible)
@@ -41,28 +41,28 @@ ModelText::ModelText(const ModelFiles& model, const RequestConfig& requests, boo
     context.grammars = &grammars.emplace(*tokenizer, model.spec.vocabulary);
   }
   context.model_name = model.name;
-  context.defaults = resolve_defaults(requests.defaults, document("generation_config.json"));
+  context.defaults = frontend::resolve_defaults(requests.defaults, document("generation_config.json"));
   context.end_of_sequence_ids =
-      end_of_sequence_ids(document("config.json"), document("generation_config.json"),
-                          tokenizer_config_of(model), context.tokenizer);
+      frontend::end_of_sequence_ids(document("config.json"), document("generation_config.json"),
+                                    tokenizer_config_of(model), context.tokenizer);
   // Only chats need these files, so an empty one is not refused here.
   const auto chat_document = [&](std::string_view name) {
     return model.checkpoint->document(name).value_or("");
   };
-  context.chat =
-      make_chat_context(requests.chat,
-                        {chat_document("chat_template.jinja"), chat_document("chat_template.json"),
-                         chat_document("tokenizer_config.json"), chat_document("special_tokens_map.json")},
-                        context.tokenizer);
-  context.chat.now = creation_time(reproducible);
+  context.chat = frontend::make_chat_context(
+      requests.chat,
+      {chat_document("chat_template.jinja"), chat_document("chat_template.json"),
+       chat_document("tokenizer_config.json"), chat_document("special_tokens_map.json")},
+      context.tokenizer);
+  context.chat.now = frontend::creation_time(reproducible);
 }
 
 void ModelText::print_defaults() const {
   say("defaults: " + context.defaults.description);
   if (!tokenizer)
     return say(fmt::format("there is no tokenizer, so prompts and results are token ids. {}",
-                           tokenizer_file_advice));
+                           frontend::tokenizer_file_advice));
   for (const std::string& warning : tokenizer->warnings()) say("warning: " + warning);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

@@ -7,17 +7,17 @@
 #include "text/grammar/grammar_checker.h"
 #include "text/tokenizer/tokenizer.h"
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 
 // Parses tokenizer.json. Returns nothing if the model has none, or if its weights are random.
-std::optional<Tokenizer> read_tokenizer(const ModelFiles& model);
+std::optional<text::Tokenizer> read_tokenizer(const ModelFiles& model);
 
 // The text side of a model: its tokenizer, chat template and default sampling settings. `context` points at
 // the other members, so the struct cannot be copied.
 struct ModelText {
-  std::optional<Tokenizer> tokenizer;
-  std::optional<GrammarChecker> grammars;
-  ModelContext context;
+  std::optional<text::Tokenizer> tokenizer;
+  std::optional<text::GrammarChecker> grammars;
+  frontend::ModelContext context;
 
   ModelText(const ModelFiles& model, const RequestConfig& requests, bool reproducible);
   ModelText(const ModelText&) = delete;
@@ -27,4 +27,4 @@ struct ModelText {
   void print_defaults() const;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

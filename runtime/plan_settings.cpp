@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 
-PlanSettings plan_settings(const RuntimeConfig& config, const ModelSpec& spec, bool on_gpu) {
-  PlanSettings settings{
+engine::PlanSettings plan_settings(const RuntimeConfig& config, const models::ModelSpec& spec, bool on_gpu) {
+  engine::PlanSettings settings{
       .kv_dtype = config.memory.float8_cache ? std::optional(DType::float8_e4m3) : std::nullopt,
       .matrices = config.model.dtype,
       .context_length = config.model.max_model_len,
@@ -38,7 +38,7 @@ int64_t gpu_budget(const MemoryConfig& memory, int64_t free_bytes, int64_t total
   return (free_bytes - std::max(spared, gpu_reserve * ranks_on_gpu)) / ranks_on_gpu;
 }
 
-std::string describe_precision(const PlanSettings& settings, const ModelSpec& spec) {
+std::string describe_precision(const engine::PlanSettings& settings, const models::ModelSpec& spec) {
   std::string text(name_of(settings.activations));
   const DType matrices = settings.matrices.value_or(settings.activations);
   if (matrices != settings.activations) text += fmt::format(" with {} weights", name_of(matrices));
@@ -47,4 +47,4 @@ std::string describe_precision(const PlanSettings& settings, const ModelSpec& sp
   return text;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

@@ -20,7 +20,7 @@
 #include "runtime/version.h"
 #include "weights/loader/loader.h"
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 namespace {
 
 // The default limit of a KV cache in host memory. A CPU is too slow to use more, and the memory is shared
@@ -49,68 +49,71 @@ std::optional<std::filesystem::path> tuning_folder(const Placement& placement) {
 
 }  // namespace
 
-Rank::Rank(HostGroup& world, const RuntimeConfig& config, const Placement& placement, const ModelFiles& model)
+Rank::Rank(dist::HostGroup& world, const RuntimeConfig& config, const Placement& placement,
+           const ModelFiles& model)
     : world_(world),
       config_(config),
       placement_(placement),
       model_(model),
       settings_(plan_settings(config, model.spec, placement.gpu.has_value())) {
-  run_together(world, [&] {
+  dist::run_together(world, [&] {
     const KernelOptions kernels{.fixed_order = config.reproducible,
                                 .attention_backend = config.device.attention_backend};
     if (placement.gpu) {
       placement.gpu_started.get();
-      std::unique_ptr<CudaBackend> cuda =
-          make_cuda_backend(placement.gpu->ordinal, kernels, tuning_folder(placement));
+      std::unique_ptr<kernels::CudaBackend> cuda =
+          kernels::make_cuda_backend(placement.gpu->ordinal, kernels, tuning_folder(placement));
       cuda_ = cuda.get();
       backend_ = std::move(cuda);
-      if (placement.any_gpu_shared) let_nccl_share_gpus(world.rank(), placement.single_host);
+      if (placement.any_gpu_shared) dist::let_nccl_share_gpus(world.rank(), placement.single_host);
     } else {
-      backend_ = make_cpu_backend(placement.threads, kernels);
+      backend_ = kernels::make_cpu_backend(placement.threads, kernels);
     }
-    backend_ = watch_backend(std::move(backend_), activity_of(world),
-                             placement.gpu ? ActivityKind::device : ActivityKind::kernel);
+    backend_ = dist::watch_backend(std::move(backend_), dist::activity_of(world),
+                                   placement.gpu ? dist::ActivityKind::device : dist::ActivityKind::kernel);
   });
   // The layout decides the NCCL groups, so NCCL has not allocated its buffers yet. Leave room for them.
   const JobMemory memory = job_memory(cuda_ != nullptr ? gpu_reserve : 0);
-  run_together(world, [&] { layout_ = layout_of_job(config.parallel.layout, placement.hosts, memory); });
-  const Mesh& mesh = mesh_.emplace(world, layout_, placement.hosts);
-  run_together(world, [&] {
+  dist::run_together(world,
+                     [&] { layout_ = layout_of_job(config.parallel.layout, placement.hosts, memory); });
+  const dist::Mesh& mesh = mesh_.emplace(world, layout_, placement.hosts);
+  dist::run_together(world, [&] {
     const TensorParallel parallel{tensor_group, mesh.tensor->rank(),
                                   config.parallel.one_rank_of.value_or(layout_.tensor)};
-    plan_ = std::make_unique<RankPlan>(model.spec, &model.weights(), settings_, parallel, *backend_,
-                                       mesh.stage());
+    plan_ = std::make_unique<engine::RankPlan>(model.spec, &model.weights(), settings_, parallel, *backend_,
+                                               mesh.stage());
   });
   tensor_nccl_ = join_with_nccl(*mesh.tensor);
   pipeline_nccl_ = join_with_nccl(*mesh.pipeline);
   plan_->set_pages(agree_on_pages());
   if (!config.dump_graph.empty())
-    run_on_first(world, [&] { write_in_place(config.dump_graph, dump(plan_->graph(), plan_->order())); });
+    dist::run_on_first(world,
+                       [&] { write_in_place(config.dump_graph, dump(plan_->graph(), plan_->order())); });
   print_summary();
 }
 
-std::unique_ptr<NcclGroup> Rank::join_with_nccl(HostGroup& group) {
+std::unique_ptr<dist::NcclGroup> Rank::join_with_nccl(dist::HostGroup& group) {
   if (cuda_ == nullptr || group.size() == 1) return nullptr;
-  std::unique_ptr<NcclGroup> nccl;
+  std::unique_ptr<dist::NcclGroup> nccl;
   // So far only the ranks of `group` know of a failure. The whole world has to agree on it.
   std::exception_ptr failure;
   try {
-    nccl = make_nccl_group(group, cuda_->stream());
-  } catch (const SharedFailure&) {
+    nccl = dist::make_nccl_group(group, cuda_->stream());
+  } catch (const dist::SharedFailure&) {
     failure = std::current_exception();
   }
-  run_together(world_, [&] {
+  dist::run_together(world_, [&] {
     if (failure) std::rethrow_exception(failure);
-    self_test(*nccl, "NCCL", backend_.get());
+    dist::self_test(*nccl, "NCCL", backend_.get());
   });
   return nccl;
 }
 
 int64_t Rank::plan_drafts(int64_t budget) {
   if (!config_.speculation || mesh_->replica->rank() != 0) return 0;
-  std::optional<RankPlan> plan;
-  if (const std::optional<DraftModel> model = model_.draft_model())
-    plan = plan_draft(*model, *plan_, budget, largest_cache());
+  std::optional<engine::RankPlan> plan;
+  if (const std::optional<engine::DraftModel> model = model_.draft_model())
+    plan = engine::plan_draft(*model, *plan_, budget, largest_cache());
   const int64_t bytes = plan ? plan->total_bytes() : 0;
   drafts_.emplace(*config_.speculation, *plan_, std::move(plan), cuda_ != nullptr);
   return bytes;
@@ -119,15 +122,15 @@ int64_t Rank::plan_drafts(int64_t budget) {
 int32_t Rank::agree_on_pages() {
   int32_t pages = 0;
   try {
-    run_together(world_, [&] {
+    dist::run_together(world_, [&] {
       const int64_t planned = plan_->weight_bytes() + plan_->activation_bytes();
       int64_t budget = memory_budget();
       budget -= plan_drafts(budget);
       pages = plan_->affordable_pages(planned + std::min(budget - planned, largest_cache()));
     });
-  } catch (const SharedFailure& failure) {
+  } catch (const dist::SharedFailure& failure) {
     if (!failure.bad_input() || config_.parallel.one_rank_of) throw;
-    throw SharedFailure(failure.what() + advise_layout(placement_.hosts, job_memory(0)), true);
+    throw dist::SharedFailure(failure.what() + advise_layout(placement_.hosts, job_memory(0)), true);
   }
   world_.all_reduce(&pages, &pages, 1, DType::int32, Reduction::min);
   return pages;
@@ -135,8 +138,8 @@ int32_t Rank::agree_on_pages() {
 
 JobMemory Rank::job_memory(int64_t held_back) {
   int64_t own = 0;
-  run_together(world_, [&] { own = memory_budget() - held_back; });
-  return {model_, settings_, *backend_, std::ranges::min(gather_counts(world_, own)), largest_cache()};
+  dist::run_together(world_, [&] { own = memory_budget() - held_back; });
+  return {model_, settings_, *backend_, std::ranges::min(dist::gather_counts(world_, own)), largest_cache()};
 }
 
 int64_t Rank::largest_cache() const {
@@ -159,25 +162,26 @@ void Rank::print_summary() const {
     const Range layers = plan_->layers();
     share += fmt::format("; layers {} to {}", layers.begin, layers.end - 1);
   }
-  const std::vector<std::string> ranks =
-      gather_texts(world_, fmt::format("{}: {}; weights {}, activations {}, KV cache {}{}",
-                                       name_rank(world_.rank()), device, format_bytes(plan_->weight_bytes()),
-                                       format_bytes(plan_->activation_bytes()),
-                                       format_bytes(plan_->cache_bytes()), share));
+  const std::vector<std::string> ranks = dist::gather_texts(
+      world_,
+      fmt::format("{}: {}; weights {}, activations {}, KV cache {}{}", dist::name_rank(world_.rank()), device,
+                  format_bytes(plan_->weight_bytes()), format_bytes(plan_->activation_bytes()),
+                  format_bytes(plan_->cache_bytes()), share));
   if (world_.rank() != 0) return;
-  const ModelSpec& spec = model_.spec;
-  const EngineLimits& limits = plan_->limits();
+  const models::ModelSpec& spec = model_.spec;
+  const engine::EngineLimits& limits = plan_->limits();
   say(fmt::format("infer_dist {}: {} ({}, {}{}) in {} on {}", program_version(), quote(model_.name),
                   spec.family, count_of(std::ssize(spec.layers), "layer"),
                   config_.model.random_weights ? ", random weights" : "", describe_precision(settings_, spec),
                   count_of(world_.size(), "rank")));
-  if (world_.size() > 1) say("layout: " + flags_of(layout_));
+  if (world_.size() > 1) say("layout: " + engine::flags_of(layout_));
   for (const std::string& note : placement_.notes) say(note);
   if (config_.parallel.one_rank_of)
     say(fmt::format("running the share of one rank of {}, without collectives",
                     *config_.parallel.one_rank_of));
   if (config_.device.attention_backend != AttentionBackend::automatic)
-    say(fmt::format("attention backend: {}", attention_backend_name(config_.device.attention_backend)));
+    say(fmt::format("attention backend: {}",
+                    kernels::attention_backend_name(config_.device.attention_backend)));
   for (const std::string& line : ranks) say("  " + line);
   say(fmt::format("KV cache of {} tokens; context {}; up to {} sequences and {} tokens a step",
                   limits.cache_tokens(), limits.context_length, limits.max_sequences, limits.max_tokens));
@@ -191,8 +195,9 @@ void Rank::print_summary() const {
 Buffer Rank::symmetric_arena() const {
   if (!config_.parallel.nccl_symmetric_memory) return {};
   const int64_t bytes = plan_->memory().bytes(Arena::collectives);
-  Window window = tensor_nccl_ ? tensor_nccl_->make_symmetric_window(bytes)
-                               : Window{.refusal = "this job does not use NCCL for tensor parallelism"};
+  dist::Window window = tensor_nccl_
+                            ? tensor_nccl_->make_symmetric_window(bytes)
+                            : dist::Window{.refusal = "this job does not use NCCL for tensor parallelism"};
   if (world_.rank() == 0) {
     say(window.memory ? fmt::format("NCCL registered the collectives' {} as a window", format_bytes(bytes))
                       : "going on without --nccl-symmetric-memory: " + window.refusal);
@@ -201,16 +206,16 @@ Buffer Rank::symmetric_arena() const {
 }
 
 void Rank::load() {
-  const Execution execution = !backend_->prefers_buckets()   ? Execution::exact
-                              : config_.device.enforce_eager ? Execution::eager
-                                                             : Execution::replay;
+  const engine::Execution execution = !backend_->prefers_buckets()   ? engine::Execution::exact
+                                      : config_.device.enforce_eager ? engine::Execution::eager
+                                                                     : engine::Execution::replay;
   Buffer collectives = symmetric_arena();
   Progress progress("loading", world_.rank() == 0 ? stderr : nullptr);
   const int threads = std::max(placement_.threads, 2);
   std::vector<WeightTarget> targets;
-  std::optional<WeightLoading> loading;
-  run_together(world_, [&] {
-    executor_ = std::make_unique<Executor>(*plan_, *backend_, execution, std::move(collectives));
+  std::optional<weights::WeightLoading> loading;
+  dist::run_together(world_, [&] {
+    executor_ = std::make_unique<engine::Executor>(*plan_, *backend_, execution, std::move(collectives));
     targets = executor_->weight_targets();
     loading.emplace(model_.weights(), targets, *backend_, threads, progress);
   });
@@ -222,28 +227,30 @@ void Rank::load() {
                     {pipeline_group, either(pipeline_nccl_.get(), *mesh_->pipeline)}});
   const double capturing = seconds_since(begun);
   std::string line;
-  run_together(world_, [&] {
+  dist::run_together(world_, [&] {
     if (drafts_ && model_.draft) drafts_->load(model_.draft->weights(), *backend_, execution, threads);
     line = fmt::format("loaded the weights in {:.1f} s", loading->finish());
   });
   if (world_.rank() != 0) return;
-  if (execution == Execution::replay)
+  if (execution == engine::Execution::replay)
     line += fmt::format("; chose kernels and captured {} CUDA Graphs in {:.1f} s",
                         executor_->captured_graphs(), capturing);
   say(line);
 }
 
-StepProfile Rank::profile(const Step& step) {
-  const Stamp on_gpu = [this](int64_t* nanoseconds) { cuda_->stamp(nanoseconds); };
-  return profile_step(*plan_, *backend_, *executor_, step, cuda_ != nullptr ? on_gpu : stamp_on_host);
+engine::StepProfile Rank::profile(const engine::Step& step) {
+  const engine::Stamp on_gpu = [this](int64_t* nanoseconds) { cuda_->stamp(nanoseconds); };
+  return engine::profile_step(*plan_, *backend_, *executor_, step,
+                              cuda_ != nullptr ? on_gpu : engine::stamp_on_host);
 }
 
-std::unique_ptr<MeshEngine> Rank::start_engine(ConstraintCompiler& compiler) {
+std::unique_ptr<engine::MeshEngine> Rank::start_engine(ConstraintCompiler& compiler) {
   std::function<void()> select_device;
-  if (placement_.gpu) select_device = [ordinal = placement_.gpu->ordinal] { start_cuda_device(ordinal); };
-  return std::make_unique<MeshEngine>(*executor_, *mesh_, &compiler,
-                                      drafts_ ? &drafts_->start(&compiler) : nullptr,
-                                      std::move(select_device));
+  if (placement_.gpu)
+    select_device = [ordinal = placement_.gpu->ordinal] { kernels::start_cuda_device(ordinal); };
+  return std::make_unique<engine::MeshEngine>(*executor_, *mesh_, &compiler,
+                                              drafts_ ? &drafts_->start(&compiler) : nullptr,
+                                              std::move(select_device));
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

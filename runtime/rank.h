@@ -10,7 +10,7 @@
 #include "runtime/placement/placement.h"
 #include "runtime/rank_drafts.h"
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 
 // One rank's device, NCCL groups, shard of the model and executor. The constructor, `load` and `profile` are
 // collective: all ranks must call them together.
@@ -18,21 +18,22 @@ class Rank {
  public:
   // Chooses the layout, plans the memory, and prints the start-up summary. A model that does not fit is
   // refused here. The arguments must outlive the Rank.
-  Rank(HostGroup& world, const RuntimeConfig& config, const Placement& placement, const ModelFiles& model);
+  Rank(dist::HostGroup& world, const RuntimeConfig& config, const Placement& placement,
+       const ModelFiles& model);
 
   // Loads the weights, and meanwhile binds the kernels and captures the CUDA Graphs.
   void load();
 
   // Call it after `load`. The Rank and `compiler` must outlive the engine.
-  std::unique_ptr<MeshEngine> start_engine(ConstraintCompiler& compiler);
+  std::unique_ptr<engine::MeshEngine> start_engine(ConstraintCompiler& compiler);
 
   // Times one step op by op; see `profile_step`. The engine must have shut down.
-  StepProfile profile(const Step& step);
+  engine::StepProfile profile(const engine::Step& step);
 
-  const Layout& layout() const { return layout_; }
-  const RankPlan& plan() const { return *plan_; }
-  const EngineLimits& limits() const { return plan_->limits(); }
-  Executor& executor() { return *executor_; }
+  const dist::Layout& layout() const { return layout_; }
+  const engine::RankPlan& plan() const { return *plan_; }
+  const engine::EngineLimits& limits() const { return plan_->limits(); }
+  engine::Executor& executor() { return *executor_; }
 
  private:
   // The bytes that this rank may use, given what is free now.
@@ -40,7 +41,7 @@ class Rank {
   int64_t largest_cache() const;
   // Collective. The budget is the least of any rank, less `held_back`.
   JobMemory job_memory(int64_t held_back);
-  std::unique_ptr<NcclGroup> join_with_nccl(HostGroup& group);
+  std::unique_ptr<dist::NcclGroup> join_with_nccl(dist::HostGroup& group);
   // Sets up speculative decoding, and returns the bytes that a draft model takes out of `budget`.
   int64_t plan_drafts(int64_t budget);
   // The KV cache pages that every rank can afford.
@@ -49,22 +50,22 @@ class Rank {
   // The collectives' arena as an NCCL window. Empty without --nccl-symmetric-memory, or if NCCL refuses.
   Buffer symmetric_arena() const;
 
-  HostGroup& world_;
+  dist::HostGroup& world_;
   const RuntimeConfig& config_;
   const Placement& placement_;
   const ModelFiles& model_;
-  PlanSettings settings_;
+  engine::PlanSettings settings_;
   // The order matters: each member uses those before it, and NCCL requires that CUDA Graphs are destroyed
   // before the communicator that they captured.
   std::unique_ptr<Backend> backend_;
-  CudaBackend* cuda_ = nullptr;  // the backend, if it is a GPU
-  Layout layout_;
-  std::optional<Mesh> mesh_;
-  std::unique_ptr<NcclGroup> tensor_nccl_;  // null on the CPU, and in a group of one
-  std::unique_ptr<NcclGroup> pipeline_nccl_;
-  std::unique_ptr<RankPlan> plan_;
-  std::unique_ptr<Executor> executor_;
+  kernels::CudaBackend* cuda_ = nullptr;  // the backend, if it is a GPU
+  dist::Layout layout_;
+  std::optional<dist::Mesh> mesh_;
+  std::unique_ptr<dist::NcclGroup> tensor_nccl_;  // null on the CPU, and in a group of one
+  std::unique_ptr<dist::NcclGroup> pipeline_nccl_;
+  std::unique_ptr<engine::RankPlan> plan_;
+  std::unique_ptr<engine::Executor> executor_;
   std::optional<RankDrafts> drafts_;  // only on a replica's first rank
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

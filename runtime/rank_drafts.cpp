@@ -5,24 +5,24 @@
 #include "runtime/log.h"
 #include "weights/loader/loader.h"
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 namespace {
 
 // What drafts cost, relative to a plain decode step. docs/speculation.md explains the figures.
-constexpr DraftCosts gpu_draft_costs{.token = 1.0 / 200, .waiting = 0.1};
-constexpr DraftCosts cpu_draft_costs{.token = 0.2};
+constexpr engine::DraftCosts gpu_draft_costs{.token = 1.0 / 200, .waiting = 0.1};
+constexpr engine::DraftCosts cpu_draft_costs{.token = 0.2};
 
 // The bytes that a step with this many tokens must read. Decode is bound by memory, so they stand for its
 // time.
-double bytes_for_tokens(const RankPlan& plan, size_t tokens) {
-  const Step step{.token_ids = std::vector<int32_t>(tokens), .rows = std::vector<StepRow>(tokens)};
-  return static_cast<double>(ReadFloor(plan.graph()).bytes(step));
+double bytes_for_tokens(const engine::RankPlan& plan, size_t tokens) {
+  const engine::Step step{.token_ids = std::vector<int32_t>(tokens), .rows = std::vector<StepRow>(tokens)};
+  return static_cast<double>(engine::ReadFloor(plan.graph()).bytes(step));
 }
 
 }  // namespace
 
-RankDrafts::RankDrafts(const SpeculativeConfig& config, const RankPlan& verifier,
-                       std::optional<RankPlan> draft_plan, bool on_gpu)
+RankDrafts::RankDrafts(const SpeculativeConfig& config, const engine::RankPlan& verifier,
+                       std::optional<engine::RankPlan> draft_plan, bool on_gpu)
     : verifier_(verifier),
       settings_{config.most_drafts, config.back_off, on_gpu ? gpu_draft_costs : cpu_draft_costs},
       lookup_(config.shortest_match, config.longest_match),
@@ -43,20 +43,21 @@ std::string RankDrafts::describe(const ModelFiles& model) const {
       plan_->limits().cache_tokens());
 }
 
-void RankDrafts::load(const Checkpoint& weights, Backend& backend, Execution execution, int threads) {
-  Executor& executor = executor_.emplace(plan_.value(), backend, execution);
+void RankDrafts::load(const weights::Checkpoint& weights, Backend& backend, engine::Execution execution,
+                      int threads) {
+  engine::Executor& executor = executor_.emplace(plan_.value(), backend, execution);
   const std::vector<WeightTarget> targets = executor.weight_targets();
   Progress silent("", nullptr);
-  WeightLoading loading(weights, targets, backend, threads, silent);
+  weights::WeightLoading loading(weights, targets, backend, threads, silent);
   executor.start({});
   loading.finish();
 }
 
-Speculation& RankDrafts::start(ConstraintCompiler* compiler) {
-  const EngineLimits& limits = verifier_.limits();
+engine::Speculation& RankDrafts::start(ConstraintCompiler* compiler) {
+  const engine::EngineLimits& limits = verifier_.limits();
   if (!executor_) return speculation_.emplace(lookup_, settings_, limits);
   return speculation_.emplace(model_.emplace(*executor_, limits.vocabulary_size, compiler), settings_,
                               limits);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

@@ -5,7 +5,7 @@
 #include "runtime/model_text.h"
 #include "text/grammar/grammar_compiler.h"
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 
 // Compiles grammars for a replica's scheduler. That needs the tokenizer, which only rank 0 parses at
 // start-up. Another replica's first rank parses its own at the first grammar, so jobs without grammars never
@@ -13,7 +13,7 @@ namespace infer_dist {
 class ReplicaCompiler final : public ConstraintCompiler {
  public:
   // `tokenizer` is null on a rank that has none yet.
-  ReplicaCompiler(const ModelFiles& model, const Tokenizer* tokenizer)
+  ReplicaCompiler(const ModelFiles& model, const text::Tokenizer* tokenizer)
       : model_(model), tokenizer_(tokenizer) {}
 
   std::unique_ptr<TokenConstraint> start(std::string_view grammar,
@@ -25,9 +25,9 @@ class ReplicaCompiler final : public ConstraintCompiler {
 
  private:
   const ModelFiles& model_;
-  const Tokenizer* tokenizer_;
-  std::optional<Tokenizer> own_tokenizer_;
-  std::optional<GrammarCompiler> compiler_;
+  const text::Tokenizer* tokenizer_;
+  std::optional<text::Tokenizer> own_tokenizer_;
+  std::optional<text::GrammarCompiler> compiler_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

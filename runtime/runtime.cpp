@@ -7,14 +7,14 @@
 #include "dist/watchdog.h"
 #include "runtime/bootstrap.h"
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 
 template <typename Task>
 auto Runtime::noting_failure(const Task& task) {
   if (failure_) std::rethrow_exception(failure_);
   try {
     return task();
-  } catch (const SharedFailure&) {
+  } catch (const dist::SharedFailure&) {
     throw;
   } catch (const std::exception&) {
     failure_ = std::current_exception();
@@ -22,13 +22,13 @@ auto Runtime::noting_failure(const Task& task) {
   }
 }
 
-Runtime::Runtime(RuntimeConfig config, std::optional<MpiHandle> communicator)
+Runtime::Runtime(RuntimeConfig config, std::optional<dist::MpiHandle> communicator)
     : config_(std::move(config)), own_world_(join_world(config_, communicator)), world_(*own_world_) {
   // If one rank unwound alone, it would wait in the World's destructor for ranks that never come.
   abort_on_lone_failure(world_, [this] { open(); });
 }
 
-Runtime::Runtime(RuntimeConfig config, const World& world) : config_(std::move(config)), world_(world) {
+Runtime::Runtime(RuntimeConfig config, const dist::World& world) : config_(std::move(config)), world_(world) {
   open();
 }
 
@@ -43,8 +43,8 @@ Runtime::~Runtime() {
 }
 
 void Runtime::open() {
-  HostGroup& ranks = world_.ranks();
-  run_together(ranks, [&] {
+  dist::HostGroup& ranks = world_.ranks();
+  dist::run_together(ranks, [&] {
     check_config(config_);
     if (config_.parallel.one_rank_of && ranks.size() > 1)
       throw InputError("--one-rank-of runs one rank alone, but the job has {}", ranks.size());
@@ -52,74 +52,76 @@ void Runtime::open() {
   placement_ = place_rank(ranks, config_.device, config_.reproducible);
   model_ = std::make_shared<const ModelFiles>(open_model(ranks, config_.model, config_.speculation));
   if (config_.model.skip_tokenizer) return;
-  run_on_first(ranks, [&] { text_.emplace(*model_, config_.requests, config_.reproducible); });
+  dist::run_on_first(ranks, [&] { text_.emplace(*model_, config_.requests, config_.reproducible); });
 }
 
-void Runtime::load(const std::function<void(const EngineLimits&)>& check_limits) {
+void Runtime::load(const std::function<void(const engine::EngineLimits&)>& check_limits) {
   if (rank_) throw Error("a Runtime can be loaded only once");
   noting_failure([&] {
     Rank& own = rank_.emplace(world_.ranks(), config_, placement_, *model_);
-    if (check_limits) run_together(world_.ranks(), [&] { check_limits(own.limits()); });
+    if (check_limits) dist::run_together(world_.ranks(), [&] { check_limits(own.limits()); });
     if (text_) text_->print_defaults();
     own.load();
     compiler_.emplace(*model_, text_ ? text_->context.tokenizer : nullptr);
-    stepping_.emplace(activity_of(world_.ranks()));
+    stepping_.emplace(dist::activity_of(world_.ranks()));
     engine_ = own.start_engine(*compiler_);
   });
 }
 
-MeshEngine& Runtime::running_engine() const {
+engine::MeshEngine& Runtime::running_engine() const {
   if (!engine_) throw Error("the Runtime is not running: it has not been loaded, or it has shut down");
   return *engine_;
 }
 
-Generator& Runtime::generator() const {
+engine::Generator& Runtime::generator() const {
   if (!is_first()) throw Error("only the first rank drives a Runtime; the others follow it");
   return running_engine().generator();
 }
 
-void Runtime::submit(SequenceId id, SequenceRequest request) { generator().submit(id, std::move(request)); }
+void Runtime::submit(engine::SequenceId id, engine::SequenceRequest request) {
+  generator().submit(id, std::move(request));
+}
 
-std::vector<SequenceUpdate> Runtime::poll() {
-  Generator& running = generator();
+std::vector<engine::SequenceUpdate> Runtime::poll() {
+  engine::Generator& running = generator();
   return noting_failure([&] { return running.poll(); });
 }
 
 void Runtime::set_awaiting_clients(bool awaiting) { world_.watchdog().activity().awaits_clients = awaiting; }
 
-EngineCounts Runtime::shut_down() {
+engine::EngineCounts Runtime::shut_down() {
   if (!is_first()) throw Error("only the first rank shuts a Runtime down; the others follow it");
-  MeshEngine& engine = running_engine();
+  engine::MeshEngine& engine = running_engine();
   return noting_failure([&] {
     engine.shut_down();
     return retire_engine();
   });
 }
 
-EngineCounts Runtime::follow() {
+engine::EngineCounts Runtime::follow() {
   if (is_first()) throw Error("the first rank drives a Runtime, and cannot follow it");
-  MeshEngine& engine = running_engine();
+  engine::MeshEngine& engine = running_engine();
   return noting_failure([&] {
     engine.follow();
     return retire_engine();
   });
 }
 
-EngineCounts Runtime::shut_down_or_follow() { return is_first() ? shut_down() : follow(); }
+engine::EngineCounts Runtime::shut_down_or_follow() { return is_first() ? shut_down() : follow(); }
 
 // Destroys the engine, which has shut down, and sums its counts over the ranks.
-EngineCounts Runtime::retire_engine() {
-  EngineCounts counts = std::exchange(engine_, nullptr)->counts();
+engine::EngineCounts Runtime::retire_engine() {
+  engine::EngineCounts counts = std::exchange(engine_, nullptr)->counts();
   for (int64_t* count : {&counts.steps, &counts.replayed_steps, &counts.preemptions,
                          &counts.drafts.verifications, &counts.drafts.drafted, &counts.drafts.accepted}) {
-    const std::vector<int64_t> all = gather_counts(world_.ranks(), *count);
+    const std::vector<int64_t> all = dist::gather_counts(world_.ranks(), *count);
     *count = std::reduce(all.begin(), all.end());
   }
   stepping_.reset();
   return counts;
 }
 
-EngineCounts Runtime::drive(const std::function<void()>& client) {
+engine::EngineCounts Runtime::drive(const std::function<void()>& client) {
   std::exception_ptr refusal;
   if (is_first()) {
     try {
@@ -129,11 +131,11 @@ EngineCounts Runtime::drive(const std::function<void()>& client) {
       refusal = std::exchange(failure_, nullptr);
     }
   }
-  const EngineCounts counts = shut_down_or_follow();
-  run_on_first(world_.ranks(), [&] {
+  const engine::EngineCounts counts = shut_down_or_follow();
+  dist::run_on_first(world_.ranks(), [&] {
     if (refusal) std::rethrow_exception(refusal);
   });
   return counts;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

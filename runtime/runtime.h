@@ -13,7 +13,7 @@
 #include "runtime/rank.h"
 #include "runtime/replica_compiler.h"
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 
 // A model that runs on the ranks of a job. Every rank makes one from the same config, and loads it. The first
 // rank then drives it, and the others follow until it shuts down:
@@ -31,14 +31,14 @@ namespace infer_dist {
 // Use it from the thread that made it. A wrong config, or a model that cannot be loaded, is a SharedFailure
 // on all ranks. Any other failure is thrown only on the rank where it happens, so that the client can save
 // its work. The Runtime is then broken, and if there are other ranks, destroying it ends the whole job.
-class Runtime final : public Generator {
+class Runtime final : public engine::Generator {
  public:
   // Joins the other ranks, takes a device and opens the model; see World for `communicator`. This is quick
   // and reads no weight, so a client can check its own input before it pays for `load`. The GPU's context is
   // made in the background meanwhile.
-  explicit Runtime(RuntimeConfig config, std::optional<MpiHandle> communicator = std::nullopt);
+  explicit Runtime(RuntimeConfig config, std::optional<dist::MpiHandle> communicator = std::nullopt);
   // The same for ranks that have joined already, in `run_ranks`. `world` must outlive the Runtime.
-  Runtime(RuntimeConfig config, const World& world);
+  Runtime(RuntimeConfig config, const dist::World& world);
   Runtime(const Runtime&) = delete;
   Runtime& operator=(const Runtime&) = delete;
   // If the engine is still running, shuts it down on the first rank, and follows it on the others.
@@ -49,21 +49,21 @@ class Runtime final : public Generator {
   // It is shared so that a background thread, such as one that hashes the files, may outlive the Runtime.
   const std::shared_ptr<const ModelFiles>& model() const { return model_; }
   // What reading a request needs. Only the first rank has it, and not with `skip_tokenizer`.
-  const ModelContext& context() const { return text_.value().context; }
+  const frontend::ModelContext& context() const { return text_.value().context; }
 
   // Call it once, on all ranks. It chooses the layout, plans the memory, loads the weights and starts the
   // engine. `check_limits` may refuse the plan by throwing, before any weight is read.
-  void load(const std::function<void(const EngineLimits&)>& check_limits = {});
+  void load(const std::function<void(const engine::EngineLimits&)>& check_limits = {});
   // After `load`: this rank's plan and executor, for measuring.
   Rank& rank() { return rank_.value(); }
 
   // These are for the first rank, between `load` and `shut_down`. Generator describes them.
-  void submit(SequenceId id, SequenceRequest request) override;
-  std::vector<SequenceUpdate> poll() override;
-  void cancel(SequenceId id) override { generator().cancel(id); }
+  void submit(engine::SequenceId id, engine::SequenceRequest request) override;
+  std::vector<engine::SequenceUpdate> poll() override;
+  void cancel(engine::SequenceId id) override { generator().cancel(id); }
   bool wants_more() const override { return generator().wants_more(); }
   bool idle() const override { return generator().idle(); }
-  GeneratorLimits limits() const override { return generator().limits(); }
+  engine::GeneratorLimits limits() const override { return generator().limits(); }
   int32_t replicas() const override { return generator().replicas(); }
   int64_t held_pages() const override { return generator().held_pages(); }
 
@@ -73,35 +73,35 @@ class Runtime final : public Generator {
 
   // The first rank calls `shut_down`, which drops the unfinished sequences. Every other rank calls `follow`,
   // which runs its part of each step until then. Both return the counts of all replicas together.
-  EngineCounts shut_down();
-  EngineCounts follow();
+  engine::EngineCounts shut_down();
+  engine::EngineCounts follow();
 
   // Call it on all ranks: the first runs `client` and shuts down, and the others follow. An InputError from
   // `client` is then thrown on all of them, as a SharedFailure.
-  EngineCounts drive(const std::function<void()>& client);
+  engine::EngineCounts drive(const std::function<void()>& client);
 
  private:
   void open();
-  MeshEngine& running_engine() const;
-  Generator& generator() const;
-  EngineCounts shut_down_or_follow();
-  EngineCounts retire_engine();
+  engine::MeshEngine& running_engine() const;
+  engine::Generator& generator() const;
+  engine::EngineCounts shut_down_or_follow();
+  engine::EngineCounts retire_engine();
   // Runs `task`, and if that fails on this rank alone, marks the Runtime as broken.
   template <typename Task>
   auto noting_failure(const Task& task);
 
   // Each member may refer to those before it.
   RuntimeConfig config_;
-  std::unique_ptr<World> own_world_;  // null if the world is the client's
-  const World& world_;
+  std::unique_ptr<dist::World> own_world_;  // null if the world is the client's
+  const dist::World& world_;
   Placement placement_;
   std::shared_ptr<const ModelFiles> model_;
   std::optional<ModelText> text_;
   std::optional<Rank> rank_;
   std::optional<ReplicaCompiler> compiler_;
-  std::optional<SteppingScope> stepping_;
-  std::unique_ptr<MeshEngine> engine_;  // null before `load`, and after the engine has shut down
-  std::exception_ptr failure_;          // what broke the Runtime
+  std::optional<dist::SteppingScope> stepping_;
+  std::unique_ptr<engine::MeshEngine> engine_;  // null before `load`, and after the engine has shut down
+  std::exception_ptr failure_;                  // what broke the Runtime
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

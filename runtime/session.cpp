@@ -14,7 +14,7 @@ namespace {
 // Between calls of `complete`, the watchdog lets the caller take as long as it likes.
 class RuntimeSession final : public Session {
  public:
-  RuntimeSession(const World& world, Runtime& runtime, bool reproducible)
+  RuntimeSession(const dist::World& world, runtime::Runtime& runtime, bool reproducible)
       : world_(world),
         runtime_(runtime),
         runner_(runtime.context(), runtime, stderr),
@@ -26,31 +26,32 @@ class RuntimeSession final : public Session {
   std::vector<std::string> complete(const std::vector<std::string>& requests) override {
     std::vector<std::string> results;
     runtime_.set_awaiting_clients(false);
-    abort_on_lone_failure(world_, [&] { results = runner_.run(requests, creation_time(reproducible_)); });
+    runtime::abort_on_lone_failure(
+        world_, [&] { results = runner_.run(requests, frontend::creation_time(reproducible_)); });
     runtime_.set_awaiting_clients(true);
     return results;
   }
 
  private:
-  const World& world_;
-  Runtime& runtime_;
-  ListRunner runner_;
+  const dist::World& world_;
+  runtime::Runtime& runtime_;
+  frontend::ListRunner runner_;
   bool reproducible_;
 };
 
 }  // namespace
 
 void run_session(const std::vector<std::string>& flags, const std::function<void(Session&)>& work) {
-  RuntimeConfig config;
+  runtime::RuntimeConfig config;
   const auto read_flags = [&] {
-    config = parse_config(flags);
-    return JoinSettings{config.parallel};
+    config = runtime::parse_config(flags);
+    return runtime::JoinSettings{config.parallel};
   };
   // An exception for the caller is kept here until the ranks have parted in order.
   std::exception_ptr thrown;
-  const auto host_session = [&](const World& world) {
-    Runtime runtime(config, world);
-    abort_on_lone_failure(world, [&] {
+  const auto host_session = [&](const dist::World& world) {
+    runtime::Runtime runtime(config, world);
+    runtime::abort_on_lone_failure(world, [&] {
       runtime.load();
       runtime.drive([&] {
         RuntimeSession session(world, runtime, config.reproducible);
@@ -62,8 +63,10 @@ void run_session(const std::vector<std::string>& flags, const std::function<void
       });
     });
   };
-  run_ranks(flags, read_flags, host_session,
-            [&](const World&, const SharedFailure& failure) { thrown = std::make_exception_ptr(failure); });
+  runtime::run_ranks(flags, read_flags, host_session,
+                     [&](const dist::World&, const dist::SharedFailure& failure) {
+                       thrown = std::make_exception_ptr(failure);
+                     });
   if (thrown) std::rethrow_exception(thrown);
 }
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 StopTable::Stop::Stop(std::string stop) : text(std::move(stop)), border(text.size() + 1) {
   for (size_t i = 1; i < text.size(); ++i) border[i + 1] = extend(border[i], text[i]);
@@ -93,4 +93,4 @@ std::string StopMatcher::finish() {
   return std::exchange(held_, {});
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

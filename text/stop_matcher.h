@@ -11,7 +11,7 @@
 
 // Finds stop strings in streamed text, and holds back any tail that may become one.
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 // Stop strings with their Knuth-Morris-Pratt (KMP) tables. It is immutable, so all samples of a request share
 // one.
@@ -84,4 +84,4 @@ class StopMatcher {
   std::optional<size_t> match_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

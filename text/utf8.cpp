@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 // A valid character, or else the longest run of bytes that could have begun one, which has at least one byte.
@@ -89,4 +89,4 @@ char32_t first_code_point(std::string_view text) {
   return code_point;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

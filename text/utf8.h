@@ -7,7 +7,7 @@
 
 // UTF-8 validation, repair and iteration.
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 constexpr std::string_view replacement_character = "\xEF\xBF\xBD";  // U+FFFD
 constexpr std::string_view byte_order_mark = "\xEF\xBB\xBF";
@@ -35,4 +35,4 @@ constexpr size_t first_character_length(std::string_view text) {
 size_t last_character_length(std::string_view text);
 char32_t first_code_point(std::string_view text);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

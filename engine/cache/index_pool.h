@@ -6,7 +6,7 @@
 
 #include "core/base/error.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // A free list of page or slot numbers. The index released last is taken first, so a small job touches little
 // memory.
@@ -29,4 +29,4 @@ class IndexPool {
   std::vector<int32_t> free_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

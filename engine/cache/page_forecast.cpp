@@ -5,7 +5,7 @@
 
 #include "engine/cache/page_pool.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 void PageForecast::reset(std::vector<PageDemand> sequences) {
   sequences_ = std::move(sequences);
@@ -61,4 +61,4 @@ int64_t PageForecast::peak_pages() const {
   return peak / limits_.page_size;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

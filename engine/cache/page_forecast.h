@@ -5,7 +5,7 @@
 
 #include "engine/plan/limits.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // One sequence's expected use of the KV cache. Lengths are in tokens.
 struct PageDemand {
@@ -42,4 +42,4 @@ class PageForecast {
   uint64_t resets_ = 0;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

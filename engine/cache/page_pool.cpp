@@ -1,6 +1,6 @@
 #include "engine/cache/page_pool.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 PagePool::PagePool(int32_t count) : free_(count), pages_(count + 1), sentinel_(count) {
   pages_[sentinel_] = {.older = sentinel_, .newer = sentinel_};
@@ -37,4 +37,4 @@ void PagePool::release(int32_t page, bool keep) {
   ++evictable_;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -5,7 +5,7 @@
 
 #include "engine/cache/index_pool.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 constexpr int32_t no_page = -1;
 
@@ -41,4 +41,4 @@ class PagePool {
   int64_t evictable_ = 0;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -6,7 +6,7 @@
 #include <bit>
 #include <utility>
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 PrefixCache::PrefixCache(const EngineLimits& limits)
     : limits_(limits),
@@ -192,4 +192,4 @@ void PrefixCache::erase(int32_t page) {
   entries_[page] = {};
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

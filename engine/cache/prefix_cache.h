@@ -8,7 +8,7 @@
 #include "engine/cache/page_pool.h"
 #include "engine/plan/limits.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // A sequence's pages in one cache group. A block is `page_size` consecutive tokens, and has one page in each
 // group.
@@ -19,7 +19,7 @@ struct GroupPages {
 
 // The host's copy of a sequence's page tables.
 struct PageTable {
-  std::array<GroupPages, most_cache_groups> groups;
+  std::array<GroupPages, models::most_cache_groups> groups;
   int32_t published = 0;      // how many leading blocks came from the prefix cache or were added to it
   uint64_t last_serial = 0;   // the serial number of the last of those blocks
   bool closed = false;        // no further block may be published
@@ -114,4 +114,4 @@ class PrefixCache {
   int64_t step_ = 0;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

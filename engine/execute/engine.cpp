@@ -2,9 +2,10 @@
 
 #include "core/base/nvtx_range.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
-Engine::Engine(Executor& executor, HostGroup& replica, ConstraintCompiler* compiler, Speculation* speculation)
+Engine::Engine(Executor& executor, dist::HostGroup& replica, ConstraintCompiler* compiler,
+               Speculation* speculation)
     : executor_(executor), link_(executor, replica), scheduler_(executor.limits(), compiler, speculation) {}
 
 GeneratorLimits Engine::limits() const {
@@ -43,4 +44,4 @@ void Engine::shut_down() {
   link_.close();
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -4,7 +4,7 @@
 #include "engine/generator.h"
 #include "engine/schedule/scheduler.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // The Generator of one replica. It lives on the replica's first rank, where it schedules each step, sends it
 // to the other ranks, and runs this rank's part of it.
@@ -12,7 +12,7 @@ class Engine final : public Generator {
  public:
   // The other ranks of `replica` must call `follow_engine`. `compiler` is needed for requests with a grammar,
   // and `speculation` turns on speculative decoding.
-  Engine(Executor& executor, HostGroup& replica, ConstraintCompiler* compiler = nullptr,
+  Engine(Executor& executor, dist::HostGroup& replica, ConstraintCompiler* compiler = nullptr,
          Speculation* speculation = nullptr);
 
   GeneratorLimits limits() const override;
@@ -36,4 +36,4 @@ class Engine final : public Generator {
   Scheduler scheduler_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

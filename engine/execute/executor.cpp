@@ -11,7 +11,7 @@
 #include "core/ops/step_inputs.h"
 #include "kernels/attention/decoder_op.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 std::vector<NamedPlanner> make_planners(const RankPlan& plan, const Backend& backend) {
@@ -19,9 +19,9 @@ std::vector<NamedPlanner> make_planners(const RankPlan& plan, const Backend& bac
   for (const NodeOf<op::Attention>& node : plan.planned_attentions()) {
     const AttentionShape& shape = node.op.shape;
     const DType dtype = plan.graph().type(node.in.q).dtype;
-    planners.push_back(
-        {plan.graph().value(node.in.plan).name,
-         AttentionPlanner(attention_spec(shape, dtype), backend.attention_tiling(shape, dtype))});
+    planners.push_back({plan.graph().value(node.in.plan).name,
+                        kernels::AttentionPlanner(kernels::attention_spec(shape, dtype),
+                                                  backend.attention_tiling(shape, dtype))});
   }
   return planners;
 }
@@ -205,4 +205,4 @@ std::span<const RowResult> Executor::collect() {
   return {reinterpret_cast<const RowResult*>(flight.results.get()), static_cast<size_t>(flight.rows)};
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -8,7 +8,7 @@
 #include "engine/plan/buckets.h"
 #include "engine/plan/rank_plan.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 enum class Execution {
   exact,   // every kernel is launched, at the step's own sizes
@@ -110,4 +110,4 @@ class Executor {
   std::function<void(const Step&)> watcher_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

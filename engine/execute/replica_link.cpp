@@ -8,7 +8,7 @@
 // holds it. That never happens in a pipeline, where the host has each token before it schedules the next. An
 // empty message ends the job.
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 // Asks the reporting rank for the results of its oldest step. That rank cannot wait for its GPU and for a new
@@ -16,15 +16,15 @@ namespace {
 constexpr std::string_view results_request = "?";
 
 // The rank that sends results back: the first of the last stage. Without a pipeline that is rank 0 itself.
-int reporting_rank(const Executor& executor, const HostGroup& replica) {
+int reporting_rank(const Executor& executor, const dist::HostGroup& replica) {
   return replica.size() - replica.size() / executor.limits().stages;
 }
 
-std::string next_message(const Executor& executor, HostGroup& replica) {
-  return executor.limits().stages == 1 ? broadcast_text(replica, "", 0) : replica.take(0);
+std::string next_message(const Executor& executor, dist::HostGroup& replica) {
+  return executor.limits().stages == 1 ? dist::broadcast_text(replica, "", 0) : replica.take(0);
 }
 
-void follow_and_report(Executor& executor, HostGroup& replica) {
+void follow_and_report(Executor& executor, dist::HostGroup& replica) {
   std::deque<int32_t> top_logprobs;  // for each step in flight: how many alternatives to send per row
   for (std::string message; !(message = next_message(executor, replica)).empty();) {
     if (message != results_request) {
@@ -44,7 +44,7 @@ void follow_and_report(Executor& executor, HostGroup& replica) {
 void ReplicaLink::send_to_followers(const std::string& message) {
   if (replica_.size() == 1) return;
   if (executor_.limits().stages == 1) {
-    broadcast_text(replica_, message, 0);
+    dist::broadcast_text(replica_, message, 0);
     return;
   }
   // A broadcast would wait for stages that are still computing earlier steps on the CPU, so post instead.
@@ -78,7 +78,7 @@ void ReplicaLink::close() {
   replica_.flush();
 }
 
-void follow_engine(Executor& executor, HostGroup& replica) {
+void follow_engine(Executor& executor, dist::HostGroup& replica) {
   if (replica.rank() == reporting_rank(executor, replica)) return follow_and_report(executor, replica);
   for (std::string message; !(message = next_message(executor, replica)).empty();) {
     if (executor.steps_in_flight() == executor.limits().steps_in_flight) executor.collect();
@@ -89,4 +89,4 @@ void follow_engine(Executor& executor, HostGroup& replica) {
   while (executor.steps_in_flight() > 0) executor.collect();
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -4,7 +4,7 @@
 
 #include "engine/execute/wire.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 void visit_logits_processing(auto& wire, auto& logits_processing) {
@@ -72,4 +72,4 @@ std::vector<RowResult> deserialize_results(std::string_view bytes) {
   return results;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -8,7 +8,7 @@
 
 #include "core/ops/step_data.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // The logit edits and token masks of a step's rows. core/ops/logits_processing.h describes the format.
 struct LogitsProcessing {
@@ -42,4 +42,4 @@ int32_t most_top_logprobs(const Step& step);
 std::string serialize(std::span<const RowResult> results, int32_t top_logprobs);
 std::vector<RowResult> deserialize_results(std::string_view bytes);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

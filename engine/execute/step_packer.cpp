@@ -8,7 +8,7 @@
 #include "core/ops/step_inputs.h"
 #include "kernels/attention/decoder_op.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 // The counts come first, and the rows right after them.
@@ -43,7 +43,8 @@ StepPacker::Offsets StepPacker::offsets(const Bucket& bucket) const {
   places.new_pages = after(places.token_ids, bucket.tokens * size_of(DType::int32));
   for (const auto& [input, planner] : planners_) {
     places.plans.push_back(places.new_pages);
-    places.new_pages = after(places.new_pages, planner.layout(attention_capacity(sizes_of(bucket))).bytes());
+    places.new_pages =
+        after(places.new_pages, planner.layout(kernels::attention_capacity(sizes_of(bucket))).bytes());
   }
   return places;
 }
@@ -70,9 +71,9 @@ int64_t StepPacker::pack(const Step& step, const Bucket& bucket, bool sample, st
   put(step.sequences, bytes, places.sequences);
   put(step.token_ids, bytes, places.token_ids);
   sequences_.resize(step.sequences.size());
-  std::ranges::transform(step.sequences, sequences_.begin(), attention_sequence);
+  std::ranges::transform(step.sequences, sequences_.begin(), kernels::attention_sequence);
   for (size_t plan = 0; plan < planners_.size(); ++plan) {
-    planners_[plan].planner.plan(sequences_, attention_capacity(sizes_of(bucket)),
+    planners_[plan].planner.plan(sequences_, kernels::attention_capacity(sizes_of(bucket)),
                                  bytes + places.plans[plan]);
   }
   return put(step.new_pages, bytes, places.new_pages);
@@ -105,4 +106,4 @@ std::map<std::string, int64_t> StepPacker::input_offsets(const Bucket& bucket) c
   return by_name;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -9,12 +9,12 @@
 #include "engine/plan/limits.h"
 #include "kernels/attention/plan.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // Plans one shape of attention, for the graph's input of this name.
 struct NamedPlanner {
   std::string input;
-  AttentionPlanner planner;
+  kernels::AttentionPlanner planner;
 };
 
 // Lays out a graph's inputs for one step in one buffer, so that they take one upload. Their offsets depend
@@ -53,4 +53,4 @@ class StepPacker {
   std::vector<AttentionSequence> sequences_;  // a member only to reuse its memory
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

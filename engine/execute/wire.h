@@ -13,7 +13,7 @@
 // because all ranks run the same build. Writer and reader are called alike, as `wire(a, b, c)`, so one
 // generic function can list a message's fields for both directions.
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 template <typename T>
 concept PlainData = std::is_trivially_copyable_v<T>;
@@ -104,4 +104,4 @@ class WireReader {
   std::string_view bytes_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

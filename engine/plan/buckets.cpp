@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 // Mixed steps with more tokens are not captured: their GEMMs hide the launch overhead, except in tiny models.
@@ -63,4 +63,4 @@ BucketSet::Choice BucketSet::padded(const Step& step) const {
   return {bucket};
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

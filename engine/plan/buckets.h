@@ -5,7 +5,7 @@
 #include "engine/execute/step.h"
 #include "engine/plan/limits.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // The sizes to which steps are padded, so that kernels can be tuned and CUDA graphs captured for a few of
 // them. Every decode-only step and every short mixed step has a captured bucket. Longer steps run eagerly,
@@ -37,4 +37,4 @@ class BucketSet {
   std::vector<Bucket> replayed_;  // the decode-only ones and then the mixed ones, each ascending
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -5,7 +5,7 @@
 #include "core/base/error.h"
 #include "core/program/communicator.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 RankPlan plan_draft(const DraftModel& model, const RankPlan& verifier, int64_t budget,
                     int64_t largest_cache) {
@@ -34,4 +34,4 @@ RankPlan plan_draft(const DraftModel& model, const RankPlan& verifier, int64_t b
   return plan;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -4,10 +4,10 @@
 
 #include "engine/plan/rank_plan.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 struct DraftModel {
-  const ModelSpec& spec;
+  const models::ModelSpec& spec;
   const WeightSource* stored;
 };
 
@@ -17,4 +17,4 @@ struct DraftModel {
 RankPlan plan_draft(const DraftModel& model, const RankPlan& verifier, int64_t budget,
                     int64_t largest_cache = std::numeric_limits<int64_t>::max());
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -5,15 +5,16 @@
 
 #include "core/base/error.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 // One tensor group on each node, and as few pipeline stages as fit. Failing that, all ranks are one tensor
 // group.
-Layout default_layout(int32_t ranks, int32_t ranks_on_node, const std::function<bool(const Layout&)>& fits) {
+dist::Layout default_layout(int32_t ranks, int32_t ranks_on_node,
+                            const std::function<bool(const dist::Layout&)>& fits) {
   const int32_t nodes = ranks % ranks_on_node == 0 ? ranks / ranks_on_node : 1;
   for (int32_t stages = 1; nodes > 1 && stages <= nodes; ++stages) {
-    const Layout layout{ranks_on_node, stages, nodes / stages};
+    const dist::Layout layout{ranks_on_node, stages, nodes / stages};
     if (nodes % stages == 0 && fits(layout)) return layout;
   }
   return {.tensor = ranks};
@@ -31,14 +32,14 @@ Layout default_layout(int32_t ranks, int32_t ranks_on_node, const std::function<
 
 }  // namespace
 
-std::string flags_of(const Layout& layout) {
+std::string flags_of(const dist::Layout& layout) {
   return fmt::format("-tp {} -pp {} -dp {}", layout.tensor, layout.stages, layout.replicas);
 }
 
-Layout choose_layout(const LayoutFlags& flags, int32_t ranks, int32_t ranks_on_node,
-                     const std::function<bool(const Layout&)>& fits) {
+dist::Layout choose_layout(const LayoutFlags& flags, int32_t ranks, int32_t ranks_on_node,
+                           const std::function<bool(const dist::Layout&)>& fits) {
   if (!flags.tensor && !flags.stages && !flags.replicas) return default_layout(ranks, ranks_on_node, fits);
-  Layout layout{flags.tensor.value_or(1), flags.stages.value_or(1), flags.replicas.value_or(1)};
+  dist::Layout layout{flags.tensor.value_or(1), flags.stages.value_or(1), flags.replicas.value_or(1)};
   // In floating point, since three sizes from the command line can overflow any integer.
   const double product = 1.0 * layout.tensor * layout.stages * layout.replicas;
   if (product > ranks || ranks % layout.ranks() != 0) refuse_product(flags, product, ranks);
@@ -48,8 +49,8 @@ Layout choose_layout(const LayoutFlags& flags, int32_t ranks, int32_t ranks_on_n
   return layout;
 }
 
-std::vector<Layout> layouts_of(const ModelSpec& spec, int32_t ranks) {
-  std::vector<Layout> layouts;
+std::vector<dist::Layout> layouts_of(const models::ModelSpec& spec, int32_t ranks) {
+  std::vector<dist::Layout> layouts;
   for (int32_t replica = 1; replica <= ranks; ++replica) {
     if (ranks % replica != 0) continue;
     for (int32_t stages = 1; stages <= std::min<int64_t>(replica, std::ssize(spec.layers)); ++stages) {
@@ -60,7 +61,7 @@ std::vector<Layout> layouts_of(const ModelSpec& spec, int32_t ranks) {
   return layouts;
 }
 
-Range layers_of(std::span<const int64_t> layer_costs, Stage stage) {
+Range layers_of(std::span<const int64_t> layer_costs, dist::Stage stage) {
   const int64_t layers = std::ssize(layer_costs);
   if (stage.count > layers) {
     throw InputError("the model has {0} layers, too few for {1} pipeline stages; run at most {0}", layers,
@@ -81,4 +82,4 @@ Range layers_of(std::span<const int64_t> layer_costs, Stage stage) {
   return own;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -8,13 +8,13 @@
 #include "core/base/error.h"
 #include "core/program/communicator.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
-LayoutMemory size_layout(const ModelSpec& spec, const WeightSource* stored, const PlanSettings& settings,
-                         const Layout& layout, const Target& target, int64_t budget,
-                         const std::optional<DraftModel>& draft) {
+LayoutMemory size_layout(const models::ModelSpec& spec, const WeightSource* stored,
+                         const PlanSettings& settings, const dist::Layout& layout, const Target& target,
+                         int64_t budget, const std::optional<DraftModel>& draft) {
   // If heads are dealt evenly, planning the first rank of each tensor group is enough.
-  const bool ranks_are_alike = std::ranges::all_of(spec.layers, [&](const DecoderLayer& layer) {
+  const bool ranks_are_alike = std::ranges::all_of(spec.layers, [&](const models::DecoderLayer& layer) {
     return layer.heads.query % layout.tensor == 0 &&
            (layer.heads.kv % layout.tensor == 0 || layout.tensor % layer.heads.kv == 0);
   });
@@ -30,7 +30,7 @@ LayoutMemory size_layout(const ModelSpec& spec, const WeightSource* stored, cons
     for (int32_t rank = 0; rank < (ranks_are_alike ? 1 : layout.tensor); ++rank) {
       const RankPlan& plan =
           plans.emplace_back(spec, stored, settings, TensorParallel{tensor_group, rank, layout.tensor},
-                             target, Stage{stage, layout.stages});
+                             target, dist::Stage{stage, layout.stages});
       try {
         int64_t taken = 0;
         if (draft && plans.size() == 1)
@@ -59,7 +59,7 @@ const LayoutMemory* recommend_layout(std::span<const LayoutMemory> layouts, cons
                                      int32_t ranks_on_node) {
   // The criteria, from the most important to the least.
   const auto merit = [&](const LayoutMemory& memory) {
-    const Layout& layout = memory.layout;
+    const dist::Layout& layout = memory.layout;
     const bool in_one_node = layout.ranks() <= ranks_on_node || ranks_on_node % layout.tensor == 0;
     const int64_t stage_tokens = memory.cache_tokens / layout.stages;
     const bool is_enough = stage_tokens >= demand.sequences * demand.typical;
@@ -70,4 +70,4 @@ const LayoutMemory* recommend_layout(std::span<const LayoutMemory> layouts, cons
   return best != layouts.end() && best->cache_tokens > 0 ? &*best : nullptr;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

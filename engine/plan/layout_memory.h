@@ -4,10 +4,10 @@
 
 // Predicts a layout's memory use without any device, for `plan` and for choosing a job's default layout.
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 struct LayoutMemory {
-  Layout layout;
+  dist::Layout layout;
   // Each is the maximum over the layout's ranks, and includes a draft model. If the model does not fit,
   // only the ranks up to the first that lacks memory count.
   int64_t weight_bytes = 0;
@@ -20,9 +20,9 @@ struct LayoutMemory {
 };
 
 // Plans the ranks of one replica, each of which may use `budget` bytes.
-LayoutMemory size_layout(const ModelSpec& spec, const WeightSource* stored, const PlanSettings& settings,
-                         const Layout& layout, const Target& target, int64_t budget,
-                         const std::optional<DraftModel>& draft = {});
+LayoutMemory size_layout(const models::ModelSpec& spec, const WeightSource* stored,
+                         const PlanSettings& settings, const dist::Layout& layout, const Target& target,
+                         int64_t budget, const std::optional<DraftModel>& draft = {});
 
 // What a job needs of each replica's KV cache.
 struct CacheDemand {
@@ -37,4 +37,4 @@ struct CacheDemand {
 const LayoutMemory* recommend_layout(std::span<const LayoutMemory> layouts, const CacheDemand& demand,
                                      int32_t ranks_on_node);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

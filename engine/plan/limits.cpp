@@ -2,7 +2,7 @@
 
 #include "core/base/range.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 int64_t EngineLimits::pages_for(int32_t length) const {
   const int64_t whole = ceil_div(length, page_size);
@@ -27,4 +27,4 @@ int32_t EngineLimits::longest_context_in(int64_t available) const {
   return fitting;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

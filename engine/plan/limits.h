@@ -7,7 +7,7 @@
 
 #include "models/cache_layout.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // A step's upload and the waiting queue are sized for up to this many prefix-cache hits, in tokens, for each
 // token that is computed.
@@ -32,7 +32,7 @@ struct EngineLimits {
   bool prefix_caching = true;
   int32_t short_context = 0;  // LongRoPE's original length; see ModelInfo
 
-  std::array<int32_t, most_cache_groups> group_windows{};  // by cache group; see CacheLayout
+  std::array<int32_t, models::most_cache_groups> group_windows{};  // by cache group; see CacheLayout
 
   std::span<const int32_t> windows() const { return std::span(group_windows).first(cache_groups); }
   // The most pages that a sequence of this length holds at any time, if it runs alone.
@@ -55,4 +55,4 @@ struct EngineLimits {
   }
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

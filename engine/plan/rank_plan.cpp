@@ -14,7 +14,7 @@
 #include "core/passes/share_cache.h"
 #include "core/passes/sort.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 constexpr int32_t tokens_in_page = 16;
@@ -24,7 +24,7 @@ constexpr int32_t least_logit_rows = 256;
 // Without --max-model-len, the context shrinks to what the cache holds, but never below this.
 constexpr int32_t shortest_useful_context = 512;
 
-EngineLimits limits_from(const ModelSpec& spec, const PlanSettings& settings, int32_t stages) {
+EngineLimits limits_from(const models::ModelSpec& spec, const PlanSettings& settings, int32_t stages) {
   if (settings.context_length > spec.max_positions) {
     throw InputError("--max-model-len is {}, but the model has only {} positions", *settings.context_length,
                      spec.max_positions);
@@ -40,7 +40,7 @@ EngineLimits limits_from(const ModelSpec& spec, const PlanSettings& settings, in
   limits.max_tokens = static_cast<int32_t>(
       std::min<int64_t>(settings.max_tokens, int64_t{limits.max_sequences} * limits.context_length));
   limits.max_logit_rows = std::max(limits.max_sequences, std::min(least_logit_rows, limits.max_tokens));
-  const CacheLayout cache = lay_out_cache(spec);
+  const models::CacheLayout cache = models::lay_out_cache(spec);
   limits.cache_groups = static_cast<int32_t>(cache.windows.size());
   std::ranges::copy(cache.windows, limits.group_windows.begin());
   return limits;
@@ -56,13 +56,13 @@ std::vector<Fusion> allowed_fusions(const Target& target, const PlanSettings& se
 
 }  // namespace
 
-RankPlan::RankPlan(const ModelSpec& spec, const WeightSource* stored, const PlanSettings& settings,
-                   const TensorParallel& parallel, const Target& target, Stage stage)
+RankPlan::RankPlan(const models::ModelSpec& spec, const WeightSource* stored, const PlanSettings& settings,
+                   const TensorParallel& parallel, const Target& target, dist::Stage stage)
     : settings_(settings), target_(&target), limits_(limits_from(spec, settings, stage.count)) {
   const NvtxRange range("plan");
-  const DecoderSettings decoder{settings.activations, settings.kv_dtype, settings.matrices, limits_.page_size,
-                                limits_.context_length};
-  auto [whole, layer_inputs] = build_decoder(spec, decoder, stored);
+  const models::DecoderSettings decoder{settings.activations, settings.kv_dtype, settings.matrices,
+                                        limits_.page_size, limits_.context_length};
+  auto [whole, layer_inputs] = models::build_decoder(spec, decoder, stored);
   layers_ = layers_of(weight_bytes_by_layer(whole, layer_inputs), stage);
   cut_stage(whole, layer_inputs, layers_, stage.index);
   graph_ = partition(whole, parallel, settings.reproducible ? Joining::gathers : Joining::sums);
@@ -155,4 +155,4 @@ void RankPlan::set_pages(int32_t pages) {
   memory_ = plan_with(pages);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -11,7 +11,7 @@
 #include "engine/plan/limits.h"
 #include "models/decoder.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 struct PlanSettings {
   DType activations = DType::float32;
@@ -34,8 +34,8 @@ struct PlanSettings {
 class RankPlan {
  public:
   // Runs all passes, and plans the memory with a cache of one page. `target` must outlive the plan.
-  RankPlan(const ModelSpec& spec, const WeightSource* stored, const PlanSettings& settings,
-           const TensorParallel& parallel, const Target& target, Stage stage = {});
+  RankPlan(const models::ModelSpec& spec, const WeightSource* stored, const PlanSettings& settings,
+           const TensorParallel& parallel, const Target& target, dist::Stage stage = {});
 
   // How many pages this rank can have within `budget` bytes in all. When the model and a useful cache do
   // not fit, the InputError says what would help.
@@ -73,4 +73,4 @@ class RankPlan {
   int64_t page_bytes_ = 0;  // of one page in all cache tensors together
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -5,7 +5,7 @@
 #include "core/ops/step_inputs.h"
 #include "engine/plan/buckets.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 std::vector<Range> computed_positions(const Step& step) {
@@ -104,4 +104,4 @@ int64_t ReadFloor::bytes(const Step& step) const {
   return total;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

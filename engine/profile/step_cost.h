@@ -8,7 +8,7 @@
 
 // Roofline figures for a step, from the cost rules of its graph's ops. Padding does not count.
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // The least that some work must move through memory, and compute.
 struct Cost {
@@ -44,4 +44,4 @@ class ReadFloor {
   std::vector<EqualNodes> kinds_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

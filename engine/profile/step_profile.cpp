@@ -7,7 +7,7 @@
 #include <algorithm>
 #include <chrono>
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 // A typical step carries its sequences' whole page tables, which may not fit a step's upload. So they are
@@ -115,4 +115,4 @@ StepProfile profile_step(const RankPlan& plan, Backend& backend, Executor& execu
   return profile;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

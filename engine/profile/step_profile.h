@@ -5,7 +5,7 @@
 #include "engine/execute/executor.h"
 #include "engine/profile/step_cost.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // Sums up a step's kernels that have the same ops and shapes, such as one GEMM of every layer.
 struct ProfileLine {
@@ -34,4 +34,4 @@ void stamp_on_host(int64_t* nanoseconds);
 StepProfile profile_step(const RankPlan& plan, Backend& backend, Executor& executor, Step step,
                          const Stamp& stamp);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 constexpr size_t most_sampled_steps = 64;
@@ -76,4 +76,4 @@ std::vector<TypicalStep> TypicalSteps::choose() const {
   return typical;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

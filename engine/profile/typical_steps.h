@@ -5,7 +5,7 @@
 #include "engine/execute/step.h"
 #include "engine/plan/limits.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 enum class StepKind {
   prefill,  // every sequence has several tokens
@@ -47,4 +47,4 @@ class TypicalSteps {
   std::array<Sample, 4> samples_;                  // by kind
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -6,7 +6,7 @@
 #include "dist/progress_monitor.h"
 #include "dist/thread_group.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 void apply_message(Engine& engine, RouterMessage message, ReplicaReport& report) {
@@ -46,11 +46,11 @@ void run_replica(Peer router, Engine& engine, const std::function<std::string()>
 
 // Waits for a message from the router on this rank. The watchdog reads only one Activity, `shown`, so
 // meanwhile the router's is mirrored there. A stalled router is then noticed too.
-std::string await_local_router(Peer router, const Activity& router_activity, Activity* shown) {
+std::string await_local_router(Peer router, const dist::Activity& router_activity, dist::Activity* shown) {
   while (true) {
     const uint64_t changes = router_activity.changes;
-    const ActivityKind kind = router_activity.kind;
-    const ActivityScope mirrored(shown, kind);
+    const dist::ActivityKind kind = router_activity.kind;
+    const dist::ActivityScope mirrored(shown, kind);
     while (router_activity.changes == changes && router_activity.kind == kind) {
       if (std::optional<std::string> bytes = router.group->poll(router.rank)) return std::move(*bytes);
       pause_between_polls();
@@ -60,15 +60,15 @@ std::string await_local_router(Peer router, const Activity& router_activity, Act
 
 }  // namespace
 
-MeshEngine::MeshEngine(Executor& executor, Mesh& mesh, ConstraintCompiler* compiler, Speculation* speculation,
-                       std::function<void()> select_device)
+MeshEngine::MeshEngine(Executor& executor, dist::Mesh& mesh, ConstraintCompiler* compiler,
+                       Speculation* speculation, std::function<void()> select_device)
     : executor_(executor), mesh_(mesh), speculation_(speculation) {
   if (mesh.replica->rank() != 0) return;
   engine_.emplace(executor, *mesh.replica, compiler, speculation);
-  HostGroup& leaders = *mesh.peers;
+  dist::HostGroup& leaders = *mesh.peers;
   if (leaders.size() == 1 || leaders.rank() != 0) return;
 
-  local_link_ = make_thread_group(2);
+  local_link_ = dist::make_thread_group(2);
   std::vector<Peer> replicas = {{local_link_[0].get(), 1}};
   for (int rank = 1; rank < leaders.size(); ++rank) replicas.push_back({&leaders, rank});
   router_.emplace(replicas, engine_->limits(), engine_->scheduler().room(), &router_activity_);
@@ -86,11 +86,11 @@ MeshEngine::~MeshEngine() {
 void MeshEngine::run_local_replica(const std::stop_token& router_done,
                                    const std::function<void()>& select_device) {
   const Peer router{local_link_[1].get(), 0};
-  Activity* const shown = activity_of(*mesh_.peers);
+  dist::Activity* const shown = dist::activity_of(*mesh_.peers);
   try {
     if (select_device) select_device();
     // The watchdog watches this thread while the replica has work, and otherwise the router's.
-    std::optional<WatchedThreadScope> watched;
+    std::optional<dist::WatchedThreadScope> watched;
     run_replica(router, *engine_, [&] {
       const bool has_worked = watched.has_value();
       watched.reset();
@@ -102,10 +102,10 @@ void MeshEngine::run_local_replica(const std::stop_token& router_done,
     });
     watched.reset();
     // The router may still wait for other replicas to stop, and this rank must not be blamed for that.
-    const ActivityScope waiting(shown, ActivityKind::peers);
+    const dist::ActivityScope waiting(shown, dist::ActivityKind::peers);
     while (!router_done.stop_requested()) pause_between_polls();
   } catch (const std::exception& error) {
-    router.group->post(serialize(ReplicaReport{.failure = cause_of(error)}), router.rank);
+    router.group->post(serialize(ReplicaReport{.failure = dist::cause_of(error)}), router.rank);
   }
 }
 
@@ -136,4 +136,4 @@ EngineCounts MeshEngine::counts() const {
           speculation_ != nullptr ? speculation_->counts() : DraftCounts()};
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -11,7 +11,7 @@
 #include "engine/route/router.h"
 #include "engine/speculate/speculation.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // What the engine has done, from its start until it shut down.
 struct EngineCounts {
@@ -31,7 +31,7 @@ class MeshEngine {
   // Each replica's first rank needs its own `compiler` for grammars, and its own `speculation` for
   // speculative decoding. If a separate thread is started, it first calls `select_device`, because CUDA's
   // current device is a per-thread setting.
-  MeshEngine(Executor& executor, Mesh& mesh, ConstraintCompiler* compiler = nullptr,
+  MeshEngine(Executor& executor, dist::Mesh& mesh, ConstraintCompiler* compiler = nullptr,
              Speculation* speculation = nullptr, std::function<void()> select_device = {});
   MeshEngine(const MeshEngine&) = delete;
   MeshEngine& operator=(const MeshEngine&) = delete;
@@ -49,15 +49,15 @@ class MeshEngine {
   void run_local_replica(const std::stop_token& router_done, const std::function<void()>& select_device);
 
   Executor& executor_;
-  Mesh& mesh_;
+  dist::Mesh& mesh_;
   Speculation* speculation_;
   std::optional<Engine> engine_;  // on each replica's first rank
 
   // These are used only on rank 0, and only with several replicas.
-  std::vector<std::unique_ptr<HostGroup>> local_link_;  // the router's end, then the local replica's
-  Activity router_activity_;
+  std::vector<std::unique_ptr<dist::HostGroup>> local_link_;  // the router's end, then the local replica's
+  dist::Activity router_activity_;
   std::optional<Router> router_;
   std::jthread local_replica_;  // last, so that it ends before what it uses
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -4,7 +4,7 @@
 
 // Each `visit` function lists a message's fields once, and serves both for writing and for reading it.
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 template <typename List>
@@ -66,4 +66,4 @@ ReplicaReport deserialize_report(std::string_view bytes) {
   return report;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

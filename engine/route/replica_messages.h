@@ -8,7 +8,7 @@
 
 // The messages between the Router and each replica's first rank.
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // From the router to a replica.
 struct RouterMessage {
@@ -43,4 +43,4 @@ RouterMessage deserialize_router_message(std::string_view bytes);
 std::string serialize(const ReplicaReport& report);
 ReplicaReport deserialize_report(std::string_view bytes);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -7,11 +7,12 @@
 
 #include "core/base/error.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 void pause_between_polls() { std::this_thread::sleep_for(std::chrono::microseconds(200)); }
 
-Router::Router(const std::vector<Peer>& replicas, GeneratorLimits limits, QueueRoom room, Activity* activity)
+Router::Router(const std::vector<Peer>& replicas, GeneratorLimits limits, QueueRoom room,
+               dist::Activity* activity)
     : limits_(limits), activity_(activity) {
   for (const Peer& leader : replicas) replicas_.push_back({leader, room});
 }
@@ -96,7 +97,7 @@ bool Router::read_reports(std::vector<SequenceUpdate>& updates) {
 }
 
 void Router::wait_until(const std::function<bool()>& done) const {
-  const ActivityScope waiting(activity_, ActivityKind::peers);
+  const dist::ActivityScope waiting(activity_, dist::ActivityKind::peers);
   while (!done()) pause_between_polls();
 }
 
@@ -116,4 +117,4 @@ void Router::shut_down() {
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

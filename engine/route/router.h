@@ -7,11 +7,11 @@
 #include "dist/host_group.h"
 #include "engine/route/replica_messages.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // A rank to exchange messages with, and the group that reaches it.
 struct Peer {
-  HostGroup* group = nullptr;
+  dist::HostGroup* group = nullptr;
   int rank = 0;
 };
 
@@ -22,7 +22,7 @@ class Router final : public Generator {
  public:
   // `replicas` are the replicas' first ranks, and `room` is that of an empty queue. Waits are marked in
   // `activity`, for the watchdog.
-  Router(const std::vector<Peer>& replicas, GeneratorLimits limits, QueueRoom room, Activity* activity);
+  Router(const std::vector<Peer>& replicas, GeneratorLimits limits, QueueRoom room, dist::Activity* activity);
 
   GeneratorLimits limits() const override { return limits_; }
   int32_t replicas() const override { return static_cast<int32_t>(replicas_.size()); }
@@ -62,7 +62,7 @@ class Router final : public Generator {
 
   std::vector<Replica> replicas_;
   GeneratorLimits limits_;
-  Activity* activity_;
+  dist::Activity* activity_;
   // Replicas know a sequence by a ticket that is never reused. The caller may reuse a cancelled sequence's id
   // while updates for the old sequence are still on their way.
   SequenceId next_ticket_ = 0;
@@ -73,4 +73,4 @@ class Router final : public Generator {
 // Sleeps briefly between two polls for messages. Spinning would take a CPU away from the rank's own replica.
 void pause_between_polls();
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

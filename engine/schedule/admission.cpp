@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 void Admission::admit(WaitingQueue& waiting, RunningQueue& running, StepBuilder& builder) {
   // A sequence whose prefix this very step computes is deferred to the next step, where it gets a cache hit.
@@ -60,4 +60,4 @@ PageDemand Admission::demand_of(const Sequence& sequence, double pacing_cost) co
           .in_flight_tokens = std::min(uncomputed, steps * limits_.max_tokens) + steps};
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

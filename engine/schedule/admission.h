@@ -8,7 +8,7 @@
 #include "engine/schedule/step_builder.h"
 #include "engine/schedule/waiting_queue.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // Decides which waiting sequences start. A sequence is admitted if there are pages for its prompt now, and
 // if the KV cache is forecast not to overflow while it and the running sequences generate their outputs.
@@ -34,4 +34,4 @@ class Admission {
   PageForecast forecast_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

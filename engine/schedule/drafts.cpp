@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 bool verifies_drafts(std::span<const ScheduledChunk> chunks) {
   return std::ranges::any_of(chunks, [](const ScheduledChunk& chunk) { return !chunk.drafts.empty(); });
@@ -19,4 +19,4 @@ void trim_drafts(std::span<StepCandidate> candidates, int64_t spare_pages, const
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

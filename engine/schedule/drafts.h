@@ -7,7 +7,7 @@
 
 // What the scheduler has to observe with speculative decoding. engine/speculate chooses the drafts.
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // Whether a step verifies any drafts. Until it retires, the lengths of those sequences are unknown.
 bool verifies_drafts(std::span<const ScheduledChunk> chunks);
@@ -16,4 +16,4 @@ bool verifies_drafts(std::span<const ScheduledChunk> chunks);
 // draft never causes a preemption.
 void trim_drafts(std::span<StepCandidate> candidates, int64_t spare_pages, const KvCacheManager& cache);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

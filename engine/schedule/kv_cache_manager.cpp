@@ -2,7 +2,7 @@
 
 #include <span>
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 KvCacheManager::KvCacheManager(const EngineLimits& limits)
     : limits_(limits), slots_(limits.max_sequences), pages_(limits), uploaded_blocks_(limits.max_sequences) {}
@@ -54,4 +54,4 @@ void KvCacheManager::release(Sequence& sequence) {
   sequence.rewind();
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -10,7 +10,7 @@
 #include "engine/plan/limits.h"
 #include "engine/schedule/sequence.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // Gives sequences their slots and KV cache pages, and takes them back.
 //
@@ -79,4 +79,4 @@ class KvCacheManager {
   std::vector<int64_t> uploaded_blocks_;  // by slot: the length of the page table on the device
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

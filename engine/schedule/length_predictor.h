@@ -5,7 +5,7 @@
 
 #include "engine/schedule/sequence.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // Predicts how many more tokens a sequence will generate, for admission, pacing and drafts.
 class LengthPredictor {
@@ -31,4 +31,4 @@ class LengthPredictor {
   bool any_cancelled_ = false;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -6,7 +6,7 @@
 
 #include "core/base/error.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 bool has_penalty(const SamplingParams& sampling) {
@@ -77,4 +77,4 @@ bool LogitsProcessor::advance(int32_t token) {
   return !stuck_;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -9,7 +9,7 @@
 #include "engine/plan/limits.h"
 #include "engine/schedule/token_filter.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // Follows one sequence's tokens on the host, and says how its next logits must be changed before sampling.
 // Logit biases, penalties and `min_tokens` become edits of single logits. The grammar, the allowed tokens and
@@ -56,4 +56,4 @@ class LogitsProcessor {
   bool stuck_ = false;  // `advance` has been given a forbidden token
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

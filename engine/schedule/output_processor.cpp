@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 // A draft is accepted if the row before it sampled that very token. Sampling depends only on the seed, the
@@ -94,4 +94,4 @@ SequenceUpdate OutputProcessor::make_update(const ScheduledChunk& chunk,
   return update;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

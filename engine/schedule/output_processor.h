@@ -8,7 +8,7 @@
 #include "engine/schedule/sequence.h"
 #include "engine/speculate/speculation.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // Applies a step's results to its sequences: it verifies drafts, appends the new tokens, and decides whether
 // a sequence has ended.
@@ -31,4 +31,4 @@ class OutputProcessor {
   Speculation* speculation_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 int64_t spare_pages(const RunningQueue& running, const KvCacheManager& cache) {
   int64_t spare = cache.free_pages();
@@ -30,4 +30,4 @@ void release_stopped(RunningQueue& running, WaitingQueue& waiting, KvCacheManage
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -7,7 +7,7 @@
 // How sequences leave the running queue. Nothing is swapped to the host: a sequence that goes back to waiting
 // later recomputes whatever the prefix cache has lost of it by then.
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // The pages that stay free when every running sequence gets its next chunk. Negative if there are too few.
 int64_t spare_pages(const RunningQueue& running, const KvCacheManager& cache);
@@ -20,4 +20,4 @@ int64_t preempt_newest(RunningQueue& running, WaitingQueue& waiting, KvCacheMana
 // are destroyed. Those that must restart go to the front of the waiting queue.
 void release_stopped(RunningQueue& running, WaitingQueue& waiting, KvCacheManager& cache);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

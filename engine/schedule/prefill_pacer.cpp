@@ -1,6 +1,6 @@
 #include "engine/schedule/prefill_pacer.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 double PrefillPacer::cost_per_token(const Sequence& sequence, int64_t output_tokens) const {
   // Halfway through its output, a sequence holds its average number of pages.
@@ -19,4 +19,4 @@ void PrefillPacer::begin_step(bool stay_engaged) {
   step_has_prefill_ = false;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -7,7 +7,7 @@
 #include "engine/plan/limits.h"
 #include "engine/schedule/sequence.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // Limits the rate of prefill when a job is too large for the KV cache, so that its sequences start staggered.
 //
@@ -54,4 +54,4 @@ class PrefillPacer {
   double credit_ = 0;  // in steps; debt carries over to the next step, but a surplus does not
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 const char* request_error(const SequenceRequest& request, const EngineLimits& limits) {
   const int64_t length = std::ssize(request.prompt);
@@ -40,4 +40,4 @@ const char* request_error(const SequenceRequest& request, const EngineLimits& li
   return error;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -4,7 +4,7 @@
 
 #include "core/base/range.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 std::vector<StepCandidate> RunningQueue::ready(int32_t stages) const {
   std::vector<StepCandidate> candidates;
@@ -39,4 +39,4 @@ std::vector<std::unique_ptr<Sequence>> RunningQueue::take_stopped() {
   return stopped;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

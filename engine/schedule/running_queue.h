@@ -5,7 +5,7 @@
 
 #include "engine/schedule/sequence.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // The sequences that hold a slot, oldest first. One that has finished or must restart stays here until its
 // steps have retired, because the device still uses its slot and pages.
@@ -28,4 +28,4 @@ class RunningQueue {
   std::vector<std::unique_ptr<Sequence>> sequences_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

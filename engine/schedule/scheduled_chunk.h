@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <vector>
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 class Sequence;
 
@@ -28,4 +28,4 @@ struct StepCandidate {
   std::vector<int32_t> drafts;  // guesses for the positions from Sequence::length() on
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

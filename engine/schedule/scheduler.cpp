@@ -9,7 +9,7 @@
 #include "engine/schedule/step_builder.h"
 #include "engine/schedule/step_logits.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 Scheduler::Scheduler(const EngineLimits& limits, ConstraintCompiler* compiler, Speculation* speculation)
     : limits_(limits), compiler_(compiler), speculation_(speculation) {}
@@ -95,4 +95,4 @@ void Scheduler::finish(Sequence& sequence) {
   unfinished_.erase(sequence.id());
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -13,7 +13,7 @@
 #include "engine/schedule/token_filter.h"
 #include "engine/speculate/speculation.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // Plans the steps of one replica: continuous batching with chunked prefill, first come first served. Running
 // sequences go first, and new prompts fill what is left of a step. docs/scheduling.md explains the policies.
@@ -71,4 +71,4 @@ class Scheduler {
   int64_t preemptions_ = 0;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -5,7 +5,7 @@
 #include "core/base/error.h"
 #include "engine/schedule/request_check.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 Sequence::Sequence(SequenceId id, SequenceRequest request, const EngineLimits& limits,
                    ConstraintCompiler* compiler)
@@ -69,4 +69,4 @@ void Sequence::rewind() {
   slot_is_current_ = false;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

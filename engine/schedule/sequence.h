@@ -12,7 +12,7 @@
 #include "engine/schedule/scheduled_chunk.h"
 #include "engine/speculate/draft_policy.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // One sample of a request: its tokens, and how far the engine has got with them.
 //
@@ -141,4 +141,4 @@ class Sequence {
   std::unique_ptr<LogitsProcessor> logits_processor_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 StepBuilder::StepBuilder(const EngineLimits& limits, KvCacheManager& cache, PrefillPacer& pacer,
                          int64_t expected_sequences)
@@ -106,4 +106,4 @@ StepRow& StepBuilder::add_row(const Sequence& sequence) {
                                          .sampling = sequence.request().sampling});
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -7,7 +7,7 @@
 #include "engine/schedule/prefill_pacer.h"
 #include "engine/schedule/sequence.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 struct ScheduledStep {
   Step step;                           // for the executor
@@ -55,4 +55,4 @@ class StepBuilder {
   int64_t edits_left_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -6,7 +6,7 @@
 #include "core/base/error.h"
 #include "engine/schedule/sequence.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 // Packs the rows' edits and masks into the flat arrays that are uploaded. A mask object that several rows
@@ -75,4 +75,4 @@ std::optional<LogitsProcessing> gather_logits_processing(std::span<const Schedul
   return std::move(builder).finish();
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

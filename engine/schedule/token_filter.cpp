@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <functional>
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 TokenFilter::TokenFilter(const SequenceRequest& request, int32_t mask_words)
     : allowed_(request.allowed_tokens), banned_(request.banned_sequences), mask_words_(mask_words) {
@@ -43,4 +43,4 @@ std::shared_ptr<const TokenMask> MaskInterner::intern(std::shared_ptr<const Toke
   return latest_.emplace_front(std::move(mask));
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

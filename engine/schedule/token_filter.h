@@ -6,7 +6,7 @@
 
 #include "engine/generator.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // Enforces a request's `allowed_tokens` and `banned_sequences` on one sequence's output.
 class TokenFilter {
@@ -40,4 +40,4 @@ class MaskInterner {
   std::deque<std::shared_ptr<const TokenMask>> latest_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 QueueRoom WaitingQueue::room() const {
   // Enough to fill every step that can start before the caller gets to add more, and one step to spare.
@@ -37,4 +37,4 @@ void WaitingQueue::recount(int64_t index) {
   queued_tokens_ += tokens - std::exchange(entry.tokens, tokens);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

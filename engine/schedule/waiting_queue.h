@@ -6,7 +6,7 @@
 #include "engine/plan/limits.h"
 #include "engine/schedule/sequence.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // How much more work a waiting queue wants, to keep the next steps full. Negative if it has too much.
 struct QueueRoom {
@@ -46,4 +46,4 @@ class WaitingQueue {
   int64_t queued_tokens_ = 0;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

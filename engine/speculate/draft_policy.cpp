@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 // The prior weighs as much as this many observed drafts.
@@ -76,4 +76,4 @@ bool DraftPolicy::pays(std::span<const DraftEstimate> estimates) const {
   return tokens / step_cost(sequences, drafts, longest) > step_tokens_ / step_cost(0, 0, 0);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

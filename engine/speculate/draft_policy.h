@@ -6,7 +6,7 @@
 // The cost model that decides how many draft tokens are worth verifying. It uses fixed costs and counts of
 // accepted drafts, and never a clock, so that an input file always gives the same steps.
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // Decaying counts of accepted and rejected drafts. Drafts that follow a rejected one are not counted.
 class AcceptanceRate {
@@ -63,4 +63,4 @@ class DraftPolicy {
   double step_tokens_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -6,7 +6,7 @@
 
 #include "engine/generator.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // Asks a Drafter for the next tokens of one sequence.
 struct DraftRequest {
@@ -29,4 +29,4 @@ class Drafter {
   virtual int64_t capacity_tokens() const { return std::numeric_limits<int64_t>::max(); }
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

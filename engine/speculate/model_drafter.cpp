@@ -4,12 +4,12 @@
 #include "dist/thread_group.h"
 #include "engine/schedule/request_check.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 ModelDrafter::ModelDrafter(Executor& executor, int32_t vocabulary_size, ConstraintCompiler* compiler)
     : limits_(executor.limits()),
       verified_vocabulary_(vocabulary_size),
-      alone_(std::move(make_thread_group(1).front())),
+      alone_(std::move(dist::make_thread_group(1).front())),
       engine_(executor, *alone_, compiler) {}
 
 // A quarter of the KV cache is left for the drafts themselves, and for partly filled pages.
@@ -45,4 +45,4 @@ std::vector<std::vector<int32_t>> ModelDrafter::draft(std::span<const DraftReque
   return drafts;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -3,7 +3,7 @@
 #include "engine/execute/engine.h"
 #include "engine/speculate/drafter.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // Drafts with a smaller model, which runs unsharded on this rank in an Engine of its own. Each round of
 // drafts is a short new request to that engine. Its prefix cache holds what earlier rounds computed, so
@@ -23,8 +23,8 @@ class ModelDrafter final : public Drafter {
  private:
   const EngineLimits& limits_;
   int32_t verified_vocabulary_;
-  std::unique_ptr<HostGroup> alone_;  // a group of just this rank
+  std::unique_ptr<dist::HostGroup> alone_;  // a group of just this rank
   Engine engine_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // The tokens that follow the best match, or none. A linear scan needs no index: per token, it is far cheaper
 // than the attention of the same step.
@@ -35,4 +35,4 @@ std::vector<std::vector<int32_t>> PromptLookup::draft(std::span<const DraftReque
   return drafts;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -2,7 +2,7 @@
 
 #include "engine/speculate/drafter.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // N-gram drafting. It finds the longest suffix of a sequence that also occurs earlier in it, and guesses that
 // the same tokens will follow again. Of equally long matches it takes the latest.
@@ -20,4 +20,4 @@ class PromptLookup final : public Drafter {
   int32_t longest_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 // The acceptance rate assumed at first, which is high enough that drafts get tried. Observed rates decay back
@@ -94,4 +94,4 @@ void Speculation::record(Sequence& sequence, int32_t drafted, int32_t accepted) 
   counts_.accepted += accepted;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

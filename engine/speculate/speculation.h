@@ -8,7 +8,7 @@
 #include "engine/speculate/draft_policy.h"
 #include "engine/speculate/drafter.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 struct SpeculationSettings {
   int32_t most_drafts = 4;  // per sequence and step
@@ -49,4 +49,4 @@ class Speculation {
   DraftCounts counts_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -7,14 +7,15 @@
 #include "frontend/protocol/json_text.h"
 #include "text/grammar/grammar_error.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
-using ValueKind = JsonNode::Kind;
+using ValueKind = text::JsonNode::Kind;
 
-bool names_kind(const JsonNode& type, ValueKind kind) {
+bool names_kind(const text::JsonNode& type, ValueKind kind) {
   if (type.kind == ValueKind::array) {
-    return std::ranges::any_of(type.children, [&](const JsonNode& each) { return names_kind(each, kind); });
+    return std::ranges::any_of(type.children,
+                               [&](const text::JsonNode& each) { return names_kind(each, kind); });
   }
   static const std::map<std::string_view, ValueKind> kinds = {
       {"null", ValueKind::null},     {"boolean", ValueKind::boolean}, {"integer", ValueKind::number},
@@ -29,17 +30,17 @@ bool names_kind(const JsonNode& type, ValueKind kind) {
 // Walks a tool's schema to find out whether it allows one argument to have one JSON type.
 class KindCheck {
  public:
-  KindCheck(const JsonNode& document, std::string_view name, ValueKind kind)
+  KindCheck(const text::JsonNode& document, std::string_view name, ValueKind kind)
       : document_(document), name_(name), kind_(kind) {}
 
   // `schema` describes the argument itself if `of_argument`, and else the object that holds all arguments.
-  bool allows(const JsonNode& schema, bool of_argument) {
-    if (depth_ == max_grammar_nesting) return true;
+  bool allows(const text::JsonNode& schema, bool of_argument) {
+    if (depth_ == text::max_grammar_nesting) return true;
     // Memoising before recursing ends $ref cycles, and keeps shared definitions from being walked repeatedly.
     const auto [known, is_new] = known_.try_emplace({&schema, of_argument}, true);
     if (!is_new) return known->second;
     ++depth_;
-    known->second = std::ranges::all_of(schema.children, [&](const JsonNode& keyword) {
+    known->second = std::ranges::all_of(schema.children, [&](const text::JsonNode& keyword) {
       return keyword_allows(schema, keyword, of_argument);
     });
     --depth_;
@@ -47,36 +48,36 @@ class KindCheck {
   }
 
  private:
-  bool keyword_allows(const JsonNode& schema, const JsonNode& keyword, bool of_argument) {
-    const auto part_allows = [&](const JsonNode& part) { return allows(part, of_argument); };
+  bool keyword_allows(const text::JsonNode& schema, const text::JsonNode& keyword, bool of_argument) {
+    const auto part_allows = [&](const text::JsonNode& part) { return allows(part, of_argument); };
     if (keyword.key == "allOf") return std::ranges::all_of(keyword.children, part_allows);
     if (keyword.key == "anyOf" || keyword.key == "oneOf")
       return std::ranges::any_of(keyword.children, part_allows);
     if (keyword.key == "$ref") {
-      const JsonNode* target = keyword.text.starts_with('#') ? document_.follow(keyword.text) : nullptr;
+      const text::JsonNode* target = keyword.text.starts_with('#') ? document_.follow(keyword.text) : nullptr;
       return target == nullptr || part_allows(*target);
     }
     if (of_argument) {
       if (keyword.key == "type") return names_kind(keyword, kind_);
       if (keyword.key == "const") return keyword.kind == kind_;
-      return keyword.key != "enum" || std::ranges::count(keyword.children, kind_, &JsonNode::kind) > 0;
+      return keyword.key != "enum" || std::ranges::count(keyword.children, kind_, &text::JsonNode::kind) > 0;
     }
-    const JsonNode* listed = listed_schema(schema);
+    const text::JsonNode* listed = listed_schema(schema);
     if (keyword.key == "properties") return listed == nullptr || allows(*listed, true);
     return keyword.key != "additionalProperties" || listed != nullptr || allows(keyword, true);
   }
 
-  const JsonNode* listed_schema(const JsonNode& schema) const {
-    const JsonNode* properties = schema.follow("#/properties");
+  const text::JsonNode* listed_schema(const text::JsonNode& schema) const {
+    const text::JsonNode* properties = schema.follow("#/properties");
     if (properties == nullptr) return nullptr;
     const auto found = properties->child_by_key.find(name_);
     return found == properties->child_by_key.end() ? nullptr : &properties->children[found->second];
   }
 
-  const JsonNode& document_;
+  const text::JsonNode& document_;
   std::string_view name_;
   ValueKind kind_;
-  std::map<std::pair<const JsonNode*, bool>, bool> known_;
+  std::map<std::pair<const text::JsonNode*, bool>, bool> known_;
   int64_t depth_ = 0;
 };
 
@@ -95,7 +96,7 @@ ValueKind kind_of_json(std::string_view json) {
 
 }  // namespace
 
-std::string typed_argument(const JsonNode& schema, std::string_view name, std::string_view text) {
+std::string typed_argument(const text::JsonNode& schema, std::string_view name, std::string_view text) {
   std::string_view json = trim_json_space(text);
   if (json == "True") json = "true";
   if (json == "False") json = "false";
@@ -106,7 +107,7 @@ std::string typed_argument(const JsonNode& schema, std::string_view name, std::s
   const ValueKind kind = is_json ? kind_of_json(json) : ValueKind::string;
   if (kind != ValueKind::string && KindCheck(schema, name, kind).allows(schema, false))
     return std::string(json);
-  return spell_json_string(text);
+  return text::spell_json_string(text);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

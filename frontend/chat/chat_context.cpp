@@ -9,7 +9,7 @@
 #include "text/chat/chat_template.h"
 #include "text/utf8.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 std::string given_template(const std::string& flag) {
@@ -17,19 +17,20 @@ std::string given_template(const std::string& flag) {
   if (flag.find('{') != std::string::npos && !std::filesystem::exists(flag, too_long)) return flag;
   std::string text = read_file(flag);
   // Drop a byte order mark left by an editor, which would otherwise begin every prompt.
-  if (text.starts_with(byte_order_mark)) text.erase(0, byte_order_mark.size());
+  if (text.starts_with(text::byte_order_mark)) text.erase(0, text::byte_order_mark.size());
   if (text.empty()) throw InputError("{} is empty", flag);
   return text;
 }
 
 }  // namespace
 
-const ChatTemplate& ChatContext::require_template() const {
+const text::ChatTemplate& ChatContext::require_template() const {
   if (!chat_template) throw RequestError(error_codes::unsupported_request, "{}", refusal);
   return *chat_template;
 }
 
-ChatContext make_chat_context(const ChatFlags& flags, ChatTemplateFiles files, const Tokenizer* tokenizer) {
+ChatContext make_chat_context(const ChatFlags& flags, text::ChatTemplateFiles files,
+                              const text::Tokenizer* tokenizer) {
   // Only the flags are recorded as settings. The model's own template is covered by the model's hash.
   ChatContext context;
   if (!flags.reasoning_parser.empty()) {
@@ -42,7 +43,7 @@ ChatContext make_chat_context(const ChatFlags& flags, ChatTemplateFiles files, c
       files.template_jinja = given_template(flags.chat_template);
       context.settings["chat_template"] = hash_text(stable_hash(files.template_jinja, 0));
     }
-    context.chat_template = std::make_shared<const ChatTemplate>(files);
+    context.chat_template = std::make_shared<const text::ChatTemplate>(files);
   } catch (const InputError& error) {
     if (!flags.chat_template.empty()) throw InputError("--chat-template: {}", error.what());
     context.refusal = fmt::format("{}; send prompts{}", error.what(),
@@ -57,4 +58,4 @@ ChatContext make_chat_context(const ChatFlags& flags, ChatTemplateFiles files, c
   return context;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -10,11 +10,14 @@
 
 // Loads what chat requests need from a model: its template, its tool call format and its reasoning markers.
 
-namespace infer_dist {
-
+namespace infer_dist::text {
 class ChatTemplate;
-struct ToolCallFormat;
 struct ChatTemplateFiles;
+}  // namespace infer_dist::text
+
+namespace infer_dist::frontend {
+
+struct ToolCallFormat;
 
 // --chat-template and --reasoning-parser. Each is empty if it was not given.
 struct ChatFlags {
@@ -24,7 +27,7 @@ struct ChatFlags {
 
 // The chat part of ModelContext.
 struct ChatContext {
-  std::shared_ptr<const ChatTemplate> chat_template;
+  std::shared_ptr<const text::ChatTemplate> chat_template;
   std::string refusal = "the model has no chat template";  // the error if `chat_template` is null
   const ToolCallFormat* call_format = nullptr;             // how the model writes tool calls
   std::string call_format_refusal;                         // the error if `call_format` is null
@@ -33,11 +36,12 @@ struct ChatContext {
   std::map<std::string, std::string> settings;  // the flags, as a job records them
 
   // Throws RequestError with `refusal` if the model has no usable template.
-  const ChatTemplate& require_template() const;
+  const text::ChatTemplate& require_template() const;
 };
 
 // Throws InputError for a wrong flag. A missing or broken template of the model's own only fails chat
 // requests later, since completions do not need it.
-ChatContext make_chat_context(const ChatFlags& flags, ChatTemplateFiles files, const Tokenizer* tokenizer);
+ChatContext make_chat_context(const ChatFlags& flags, text::ChatTemplateFiles files,
+                              const text::Tokenizer* tokenizer);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -12,7 +12,7 @@
 #include "text/jinja/error.h"
 #include "text/jinja/json.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 void check_template_variables(const nlohmann::json& body) {
@@ -28,32 +28,32 @@ void check_template_variables(const nlohmann::json& body) {
 }
 
 // `documents` may be a field, as in vLLM, or a member of chat_template_kwargs, as in transformers.
-jinja::Value read_documents(jinja::Arena& arena, jinja::Value fields) {
-  const jinja::Value field = jinja::member_of(arena, fields, "documents");
-  const jinja::Value keyword =
-      jinja::member_of(arena, jinja::member_of(arena, fields, "chat_template_kwargs"), "documents");
-  if (!field.is(jinja::Kind::none) && !keyword.is(jinja::Kind::none)) {
+text::jinja::Value read_documents(text::jinja::Arena& arena, text::jinja::Value fields) {
+  const text::jinja::Value field = text::jinja::member_of(arena, fields, "documents");
+  const text::jinja::Value keyword = text::jinja::member_of(
+      arena, text::jinja::member_of(arena, fields, "chat_template_kwargs"), "documents");
+  if (!field.is(text::jinja::Kind::none) && !keyword.is(text::jinja::Kind::none)) {
     throw RequestError(error_codes::invalid_request,
                        "give documents beside chat_template_kwargs or in it, not both");
   }
-  const jinja::Value documents = field.is(jinja::Kind::none) ? keyword : field;
-  const auto is_object = [](jinja::Value document) { return document.is(jinja::Kind::dict); };
-  if (documents.is(jinja::Kind::none) ||
-      (documents.is(jinja::Kind::list) && std::ranges::all_of(documents.items(), is_object))) {
+  const text::jinja::Value documents = field.is(text::jinja::Kind::none) ? keyword : field;
+  const auto is_object = [](text::jinja::Value document) { return document.is(text::jinja::Kind::dict); };
+  if (documents.is(text::jinja::Kind::none) ||
+      (documents.is(text::jinja::Kind::list) && std::ranges::all_of(documents.items(), is_object))) {
     return documents;
   }
   throw RequestError(error_codes::invalid_request, "documents must be a list of objects, such as {}",
                      R"({"title": "...", "text": "..."})");
 }
 
-Chat read_chat(jinja::Arena& arena, const RequestBody& body, bool with_tools) {
+text::Chat read_chat(text::jinja::Arena& arena, const RequestBody& body, bool with_tools) {
   check_template_variables(body.fields);
   // Parse the raw text again: templates print keys in their order, which `body.fields` has lost.
-  const jinja::Value fields = jinja::read_json(arena, body.text).value();
-  Chat chat{read_messages(arena, jinja::member_of(arena, fields, "messages"))};
-  if (with_tools) chat.tools = jinja::member_of(arena, fields, "tools");
+  const text::jinja::Value fields = text::jinja::read_json(arena, body.text).value();
+  text::Chat chat{text::read_messages(arena, text::jinja::member_of(arena, fields, "messages"))};
+  if (with_tools) chat.tools = text::jinja::member_of(arena, fields, "tools");
   chat.documents = read_documents(arena, fields);
-  if (const jinja::Value variables = jinja::member_of(arena, fields, "chat_template_kwargs");
+  if (const text::jinja::Value variables = text::jinja::member_of(arena, fields, "chat_template_kwargs");
       variables.is_true()) {
     chat.variables = variables.items();
   }
@@ -73,12 +73,12 @@ struct RenderedChat {
   bool left_token_as_text = false;
 };
 
-RenderedChat render_and_encode(const Chat& chat, const ModelContext& context, GeneratorLimits limits,
-                               bool add_special_tokens) {
-  ChatPrompt prompt = context.chat.require_template().prompt(chat, context.chat.now);
-  ChatTokens tokens;
+RenderedChat render_and_encode(const text::Chat& chat, const ModelContext& context,
+                               engine::GeneratorLimits limits, bool add_special_tokens) {
+  text::ChatPrompt prompt = context.chat.require_template().prompt(chat, context.chat.now);
+  text::ChatTokens tokens;
   try {
-    tokens = encode_chat(prompt, *context.tokenizer, add_special_tokens);
+    tokens = text::encode_chat(prompt, *context.tokenizer, add_special_tokens);
   } catch (const Error& error) {
     throw RequestError(error_codes::invalid_request, "cannot tokenise the prompt: {}", error.what());
   }
@@ -89,16 +89,16 @@ RenderedChat render_and_encode(const Chat& chat, const ModelContext& context, Ge
 // Binary-searches for the longest part of the last user message with which the chat fits in `keep` tokens.
 // Each attempt renders and tokenises the whole chat, since templates trim text and tokens merge across it.
 template <typename Render>
-RenderedChat truncate_chat(const Chat& chat, int64_t keep, bool drop_end, const Render& render) {
+RenderedChat truncate_chat(const text::Chat& chat, int64_t keep, bool drop_end, const Render& render) {
   const auto user =
-      std::ranges::find(chat.messages.rbegin(), chat.messages.rend(), "user", &ChatMessage::role);
+      std::ranges::find(chat.messages.rbegin(), chat.messages.rend(), "user", &text::ChatMessage::role);
   if (user == chat.messages.rend()) {
     throw RequestError(error_codes::context_length_exceeded,
                        "the chat has more than {} tokens, and no user message to truncate", keep);
   }
   const auto render_with = [&](size_t bytes) {
-    Chat cut = chat;
-    ChatMessage& message = cut.messages.rbegin()[user - chat.messages.rbegin()];
+    text::Chat cut = chat;
+    text::ChatMessage& message = cut.messages.rbegin()[user - chat.messages.rbegin()];
     if (drop_end) {
       message.keep_first(bytes);
     } else {
@@ -123,26 +123,26 @@ RenderedChat truncate_chat(const Chat& chat, int64_t keep, bool drop_end, const 
   return best;
 }
 
-std::string_view error_code_of(jinja::TemplateError::Cause cause) {
-  if (cause == jinja::TemplateError::Cause::failed) return error_codes::invalid_request;
-  return cause == jinja::TemplateError::Cause::limit ? error_codes::request_too_large
-                                                     : error_codes::unsupported_request;
+std::string_view error_code_of(text::jinja::TemplateError::Cause cause) {
+  if (cause == text::jinja::TemplateError::Cause::failed) return error_codes::invalid_request;
+  return cause == text::jinja::TemplateError::Cause::limit ? error_codes::request_too_large
+                                                           : error_codes::unsupported_request;
 }
 
 }  // namespace
 
-void read_chat_prompt(const RequestBody& body, const ModelContext& context, GeneratorLimits limits,
+void read_chat_prompt(const RequestBody& body, const ModelContext& context, engine::GeneratorLimits limits,
                       int64_t keep, CompletionRequest& request) try {
   context.chat.require_template();
   ChatSettings& settings = request.chat.emplace();
   settings.tool_use = read_tool_use(body, context);
-  jinja::Arena arena;
-  const Chat chat = read_chat(arena, body, settings.tool_use.has_value());
+  text::jinja::Arena arena;
+  const text::Chat chat = read_chat(arena, body, settings.tool_use.has_value());
 
   // The default is false for chats, because templates write their special tokens themselves.
   const bool add_special_tokens = Field::of(body.fields, "add_special_tokens").boolean_or(false);
   const bool drop_end = truncates_from_right(body.fields);
-  const auto render = [&](const Chat& shown) {
+  const auto render = [&](const text::Chat& shown) {
     return render_and_encode(shown, context, limits, add_special_tokens);
   };
   RenderedChat prompt = render(chat);
@@ -151,7 +151,7 @@ void read_chat_prompt(const RequestBody& body, const ModelContext& context, Gene
   request.prompt = std::move(prompt.tokens);
   request.truncated_prompt_tokens = whole_length - std::ssize(request.prompt);
 
-  const ChatMessage& last = chat.messages.back();
+  const text::ChatMessage& last = chat.messages.back();
   const std::string_view last_text = last.joined_text(arena);
   settings.continues_message = !chat.add_generation_prompt;
   if (request.echo && last.role == "assistant") settings.echoed_content = last_text;
@@ -160,12 +160,12 @@ void read_chat_prompt(const RequestBody& body, const ModelContext& context, Gene
     // message.
     const size_t continued = !chat.continue_final_message       ? 0
                              : prompt.text.ends_with(last_text) ? last_text.size()
-                                                                : jinja::strip(last_text).size();
+                                                                : text::jinja::strip(last_text).size();
     request.reasoning = reasoning_after(prompt.text, continued, *context.chat.reasoning);
   }
   settings.has_special_content = prompt.left_token_as_text;
-} catch (const jinja::TemplateError& error) {
+} catch (const text::jinja::TemplateError& error) {
   throw RequestError(error_code_of(error.cause()), "{}", error.what());
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

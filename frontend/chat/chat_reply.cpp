@@ -4,7 +4,7 @@
 #include "frontend/protocol/hash.h"
 #include "frontend/protocol/json_text.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 void append_text_or_null(std::string& json, std::optional<std::string_view> text) {
@@ -89,4 +89,4 @@ std::string_view ReplyDeltas::append(std::string& json, const Completion& comple
   return reason_with(found.calls, choice);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -8,7 +8,7 @@
 // Writes a chat choice as JSON, with its text split into content, reasoning and tool calls: whole as a
 // `message`, or streamed as `delta`s.
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // Writes the `message` of a chat's choice, and returns the choice's finish reason. The ids of tool calls
 // derive from `seed`.
@@ -30,4 +30,4 @@ class ReplyDeltas {
   size_t content_ = 0;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -11,7 +11,7 @@
 #include "text/jinja/json.h"
 #include "text/utf8.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 // Order matters: Qwen3-Coder's calls contain the signature of Hermes, for example, so it must be tried first.
@@ -30,7 +30,7 @@ std::string probe_arguments() { return fmt::format(R"({{"text":"{}"}})", probe_v
 
 // Renders a question with one tool. It is followed by a reply that calls the tool if `with_call`, and else by
 // the generation prompt.
-std::string render_probe(const ChatTemplate& chat_template, bool with_call) {
+std::string render_probe(const text::ChatTemplate& chat_template, bool with_call) {
   const std::string tools = fmt::format(
       R"([{{"type": "function", "function": {{"name": "{}", "description": "A tool.", "parameters": {}}}}}])",
       probe_name, probe_parameters);
@@ -40,16 +40,16 @@ std::string render_probe(const ChatTemplate& chat_template, bool with_call) {
       probe_name, probe_arguments());
   const std::string messages =
       fmt::format(R"([{{"role": "user", "content": "{}"}}{}])", probe_question, with_call ? call : "");
-  jinja::Arena arena;
-  Chat chat{read_messages(arena, jinja::read_json(arena, messages).value())};
-  chat.tools = jinja::read_json(arena, tools).value();
+  text::jinja::Arena arena;
+  text::Chat chat{text::read_messages(arena, text::jinja::read_json(arena, messages).value())};
+  chat.tools = text::jinja::read_json(arena, tools).value();
   chat.add_generation_prompt = !with_call;
   return chat_template.render(chat, 0);
 }
 
 // The part of the rendered chat that the model would have generated. Empty if the template does not render
 // the call.
-std::string rendered_call(const ChatTemplate& chat_template, const std::string& opening) try {
+std::string rendered_call(const text::ChatTemplate& chat_template, const std::string& opening) try {
   const std::string whole = render_probe(chat_template, true);
   const size_t value = whole.find(probe_value);
   if (value == std::string::npos) return {};
@@ -57,7 +57,7 @@ std::string rendered_call(const ChatTemplate& chat_template, const std::string& 
   // generation prompt. Then cut at the question instead.
   return whole.substr(whole.starts_with(opening) ? opening.size()
                                                  : std::min(whole.rfind(probe_question), value));
-} catch (const jinja::TemplateError&) {
+} catch (const text::jinja::TemplateError&) {
   return {};
 }
 
@@ -70,7 +70,7 @@ bool reads_back(const ToolCallFormat& format, std::string_view reply) {
 
 }  // namespace
 
-const ToolCallFormat& detect_tool_call_format(const ChatTemplate& chat_template) {
+const ToolCallFormat& detect_tool_call_format(const text::ChatTemplate& chat_template) {
   const std::string opening = render_probe(chat_template, false);
   const std::string reply = rendered_call(chat_template, opening);
   for (const ToolCallFormat* format : all_call_formats()) {
@@ -82,7 +82,7 @@ const ToolCallFormat& detect_tool_call_format(const ChatTemplate& chat_template)
   const size_t name = std::min(reply.find(probe_name), reply.size());
   constexpr size_t bytes_before_name = 32;
   throw InputError("the chat template writes tool calls in a form that cannot be parsed: {}",
-                   quote(repair_utf8(reply.substr(name - std::min(name, bytes_before_name)))));
+                   quote(text::repair_utf8(reply.substr(name - std::min(name, bytes_before_name)))));
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -9,7 +9,7 @@
 #include "frontend/protocol/hash.h"
 #include "frontend/protocol/json_text.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 std::string prefixed_call_id(uint64_t hash) { return "call_" + hash_text(hash); }
 
@@ -57,15 +57,15 @@ std::string parameters_name(const Tool& tool) {
   return fmt::format("the parameters of tools[{}]", tool.index);
 }
 
-Structure open_json_call(Tools tools, std::string_view arguments_key) {
-  std::vector<Structure> named;
+text::Structure open_json_call(Tools tools, std::string_view arguments_key) {
+  std::vector<text::Structure> named;
   named.reserve(tools.size());
   for (const Tool& tool : tools) {
-    named.push_back(
-        Structure::sequence({fmt::format(R"({}, "{}": )", spell_json_string(tool.name), arguments_key),
-                             Structure::object(tool.parameters, parameters_name(tool))}));
+    named.push_back(text::Structure::sequence(
+        {fmt::format(R"({}, "{}": )", text::spell_json_string(tool.name), arguments_key),
+         text::Structure::object(tool.parameters, parameters_name(tool))}));
   }
-  return Structure::sequence({R"({"name": )", Structure::any_of(named)});
+  return text::Structure::sequence({R"({"name": )", text::Structure::any_of(named)});
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

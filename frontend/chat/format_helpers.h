@@ -8,7 +8,7 @@
 // Parsing and grammar helpers that several tool call formats share. Each `take_` function skips white space,
 // and advances `text` past what it reads.
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // Returns false, and leaves `text` unchanged, unless the marker comes next.
 bool take_marker(std::string_view& text, std::string_view marker);
@@ -24,6 +24,6 @@ bool take_json_call(std::string_view& text, Tools tools, std::vector<ToolCall>& 
 std::string parameters_name(const Tool& tool);
 // The grammar of a JSON call of any of the tools. The closing brace is left out, so that a format can add
 // members.
-Structure open_json_call(Tools tools, std::string_view arguments_key);
+text::Structure open_json_call(Tools tools, std::string_view arguments_key);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -7,7 +7,7 @@
 #include "frontend/protocol/json_text.h"
 #include "text/tokenizer/tokenizer.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 // Newlines next to the markers are dropped, since templates add them again in the next turn.
@@ -31,7 +31,7 @@ constexpr int32_t not_a_token = -2;
 
 }  // namespace
 
-ReasoningBlock find_reasoning_block(std::string_view parser, const Tokenizer* tokenizer) {
+ReasoningBlock find_reasoning_block(std::string_view parser, const text::Tokenizer* tokenizer) {
   if (tokenizer == nullptr) throw InputError("--reasoning-parser needs a tokenizer, and the model has none");
   // DeepSeek-R1 always reasons, and may leave out <think>.
   ReasoningBlock block{
@@ -125,4 +125,4 @@ ReasoningSplit ReasoningSplitter::split(std::string_view text) const {
       between_newlines(may_end_in_marker ? before_partial_marker(reasoning, block_.close_text) : reasoning)};
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -8,9 +8,11 @@
 
 // The reasoning parser: separates a model's <think> block from its answer as the tokens arrive.
 
-namespace infer_dist {
-
+namespace infer_dist::text {
 class Tokenizer;
+}  // namespace infer_dist::text
+
+namespace infer_dist::frontend {
 
 // The markers of the reasoning that may precede a chat's answer. Constraints and stop strings apply only to
 // the answer.
@@ -29,7 +31,7 @@ constexpr std::array<std::string_view, 2> reasoning_parser_names = {"deepseek_r1
 
 // The markers for a --reasoning-parser, before any prompt is considered. Throws InputError without a
 // tokenizer.
-ReasoningBlock find_reasoning_block(std::string_view parser, const Tokenizer* tokenizer);
+ReasoningBlock find_reasoning_block(std::string_view parser, const text::Tokenizer* tokenizer);
 
 // Adjusts `block` to how the prompt ends. Returns nullopt if the prompt is already past the reasoning. The
 // last `continued_bytes` of the prompt are the beginning of the reply, as with continue_final_message.
@@ -78,4 +80,4 @@ class ReasoningSplitter {
   size_t answer_begin_ = 0;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -6,7 +6,7 @@
 
 // A tool that a chat request offers, and a call of one that the model has made.
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 struct Tool {
   std::string name;
@@ -22,4 +22,4 @@ struct ToolCall {
   std::string arguments;  // the text of a JSON object
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

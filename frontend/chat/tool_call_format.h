@@ -9,10 +9,12 @@
 
 // The formats in which model families write tool calls. Each has a parser, and a grammar for forced calls.
 
-namespace infer_dist {
-
+namespace infer_dist::text {
 class Structure;
 class Tokenizer;
+}  // namespace infer_dist::text
+
+namespace infer_dist::frontend {
 
 // A tool call id in OpenAI's style: "call_" and the hash.
 std::string prefixed_call_id(uint64_t hash);
@@ -37,7 +39,7 @@ struct ToolCallFormat {
   // closing tag may be missing at the very end of `text`, since a stop string may have removed it.
   bool (*take_calls)(std::string_view& text, Tools tools, std::vector<ToolCall>& calls) = nullptr;
   // The grammar for one call of any of the tools or, with `several`, for one or more calls.
-  Structure (*structure)(Tools tools, bool several, const Tokenizer& tokenizer) = nullptr;
+  text::Structure (*structure)(Tools tools, bool several, const text::Tokenizer& tokenizer) = nullptr;
   // Makes a call id that the template will accept when the client sends the call back in the next turn.
   std::string (*call_id)(uint64_t hash) = prefixed_call_id;
 };
@@ -49,4 +51,4 @@ const ToolCallFormat& mistral_call_id_format();
 const ToolCallFormat& mistral_list_format();
 const ToolCallFormat& qwen3_coder_format();
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -4,7 +4,7 @@
 
 #include "frontend/protocol/json_text.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 constexpr size_t no_call = std::string_view::npos;
@@ -52,4 +52,4 @@ size_t streamable_length(std::string_view answer, size_t known, const ToolUse& u
   return answer.substr(0, end).find_last_not_of(json_space) + 1;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

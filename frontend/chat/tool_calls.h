@@ -9,7 +9,7 @@
 
 // Parses tool calls out of a model's answer. All functions here need a ToolUse whose `format` is set.
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 struct ParsedAnswer {
   std::string text;  // the answer without its calls
@@ -27,4 +27,4 @@ std::optional<size_t> end_of_first_call(std::string_view answer, size_t checked,
 // whatever follows. The first `known` bytes are known to be safe.
 size_t streamable_length(std::string_view answer, size_t known, const ToolUse& use);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -10,7 +10,7 @@
 #include "text/grammar/structure.h"
 #include "text/tokenizer/tokenizer.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 // The "function" member of a tool or a `tool_choice`. As in transformers, that wrapper may be left out.
@@ -71,7 +71,7 @@ std::optional<ToolUse> read_tool_use(const RequestBody& body, const ModelContext
   return use;
 }
 
-std::string call_structure(const ToolUse& use, const Tokenizer& tokenizer) {
+std::string call_structure(const ToolUse& use, const text::Tokenizer& tokenizer) {
   std::vector<Tool> tools;
   for (const Tool& tool : use.tools) {
     if (use.named && tool.name != *use.named) continue;
@@ -81,4 +81,4 @@ std::string call_structure(const ToolUse& use, const Tokenizer& tokenizer) {
   return use.format->structure(tools, use.parallel && !use.named, tokenizer).json();
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -9,7 +9,7 @@
 
 // Reads the tool fields of a chat request.
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 struct ModelContext;
 struct RequestBody;
@@ -32,6 +32,6 @@ std::optional<ToolUse> read_tool_use(const RequestBody& body, const ModelContext
 
 // The grammar of the allowed calls, as a serialised Structure for GrammarSource::calls. Arguments must
 // satisfy their tool's schema if a call is forced or the tool is strict.
-std::string call_structure(const ToolUse& use, const Tokenizer& tokenizer);
+std::string call_structure(const ToolUse& use, const text::Tokenizer& tokenizer);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -9,7 +9,7 @@
 #include "engine/generator.h"
 #include "frontend/chat/reasoning.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // The output so far of one of a request's `n` samples: an entry of OpenAI's `choices`. Its members only ever
 // grow, so they can be streamed.
@@ -17,7 +17,7 @@ struct Choice {
   std::string text;  // excludes the prompt, and a tail that may still become a stop string
   std::vector<int32_t> tokens;
   // One entry per token, if the request asks for logprobs. The offsets count code points of `text`.
-  std::vector<ScoredToken> scores;
+  std::vector<engine::ScoredToken> scores;
   std::vector<int64_t> text_offsets;
   std::string_view finish_reason;             // "stop" or "length"; empty while the choice runs
   std::optional<ReasoningSplitter> splitter;  // set if the output may begin with reasoning
@@ -25,4 +25,4 @@ struct Choice {
   ReasoningSplit parts() const { return splitter ? splitter->split(text) : ReasoningSplit{.answer = text}; }
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -5,7 +5,7 @@
 #include "frontend/chat/tool_calls.h"
 #include "text/utf8.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 void ChoiceDecoder::push(const CompletionRequest& request, Choice& choice) {
   const int32_t token = choice.tokens.back();
@@ -28,7 +28,7 @@ void ChoiceDecoder::push(const CompletionRequest& request, Choice& choice) {
     piece = decoder_.finish() + special;
     is_hidden = false;
   }
-  characters_ += count_characters(piece);
+  characters_ += text::count_characters(piece);
 
   if (choice.splitter) piece = choice.splitter->push(token, std::move(piece), choice.text);
   if (may_stop && in_reasoning && !choice.splitter->is_inside()) {
@@ -62,4 +62,4 @@ void ChoiceDecoder::add_answer(const CompletionRequest& request, Choice& choice,
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -9,13 +9,13 @@
 #include "text/stop_matcher.h"
 #include "text/tokenizer/incremental_decoder.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // Detokenises one running choice, and detects when its text ends it: at a stop string in the answer, or after
 // the first tool call if the request allows only one.
 class ChoiceDecoder {
  public:
-  ChoiceDecoder(const Tokenizer& tokenizer, IncrementalDecoder decoder, StopMatcher stops)
+  ChoiceDecoder(const text::Tokenizer& tokenizer, text::IncrementalDecoder decoder, text::StopMatcher stops)
       : tokenizer_(tokenizer), decoder_(std::move(decoder)), stops_(std::move(stops)) {}
 
   // Decodes the newest token in `choice.tokens`, and appends its text to `choice.text`.
@@ -31,12 +31,12 @@ class ChoiceDecoder {
   // Appends text that has passed the stop matcher, and ends the choice after its single allowed tool call.
   void add_answer(const CompletionRequest& request, Choice& choice, std::string_view text);
 
-  const Tokenizer& tokenizer_;
-  IncrementalDecoder decoder_;
-  StopMatcher stops_;
+  const text::Tokenizer& tokenizer_;
+  text::IncrementalDecoder decoder_;
+  text::StopMatcher stops_;
   // Ended by a tool call, or by a stop inside the reasoning, which `stops_` does not see.
   bool ended_ = false;
   int64_t characters_ = 0;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -10,15 +10,15 @@
 #include "text/tokenizer/tokenizer.h"
 #include "text/utf8.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 // Returns the offset of each token in `text`, in code points. The tokens need not decode to exactly `text`:
 // the tokenizer may have added special tokens or a leading space, or normalised some characters.
-std::vector<int64_t> locate_tokens(const Tokenizer& tokenizer, std::span<const int32_t> tokens,
+std::vector<int64_t> locate_tokens(const text::Tokenizer& tokenizer, std::span<const int32_t> tokens,
                                    std::string_view text) {
   std::vector<int64_t> offsets;
-  IncrementalDecoder decoder(tokenizer, {}, false);
+  text::IncrementalDecoder decoder(tokenizer, {}, false);
   int64_t offset = 0;
   for (const int32_t token : tokens) {
     offsets.push_back(offset);
@@ -28,8 +28,8 @@ std::vector<int64_t> locate_tokens(const Tokenizer& tokenizer, std::span<const i
       piece.remove_prefix(1);
     }
     if (tokenizer.is_special(token) && !text.starts_with(piece)) continue;
-    for (int64_t left = count_characters(piece); left > 0 && !text.empty(); --left, ++offset) {
-      text.remove_prefix(first_character_length(text));
+    for (int64_t left = text::count_characters(piece); left > 0 && !text.empty(); --left, ++offset) {
+      text.remove_prefix(text::first_character_length(text));
     }
   }
   return offsets;
@@ -37,10 +37,10 @@ std::vector<int64_t> locate_tokens(const Tokenizer& tokenizer, std::span<const i
 
 // A token's text in logprobs. Partial UTF-8 is written as "bytes:\xe2", as OpenAI does, since U+FFFD would
 // give all such tokens the same key.
-std::string token_name(const Tokenizer* tokenizer, int32_t token) {
+std::string token_name(const text::Tokenizer* tokenizer, int32_t token) {
   std::string bytes = tokenizer == nullptr ? std::string() : tokenizer->token_bytes(token);
   if (bytes.empty()) return "token_id:" + std::to_string(token);
-  if (is_valid_utf8(bytes)) return bytes;
+  if (text::is_valid_utf8(bytes)) return bytes;
   std::string name = "bytes:";
   for (const char byte : bytes) name += fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
   return name;
@@ -53,14 +53,14 @@ void append_logprob(std::string& json, float logprob) {
 
 // The engine returns as many alternatives as the larger of `logprobs` and `prompt_logprobs` asks for, so each
 // list is cut to its own count.
-std::span<const TokenLogprob> first_alternatives(const ScoredToken& score, size_t count) {
+std::span<const TokenLogprob> first_alternatives(const engine::ScoredToken& score, size_t count) {
   return std::span(score.top).first(std::min(count, score.top.size()));
 }
 
 // Writes one entry of `top_logprobs`: the most likely tokens, then the chosen one if it is not among them.
 // Two tokens can have the same text, such as "A" and the byte 0x41. The chosen or else the likelier one keeps
 // the text, and the other is named by its id. `names` is scratch space.
-void append_alternatives(std::string& json, const Completion& completion, const ScoredToken& score,
+void append_alternatives(std::string& json, const Completion& completion, const engine::ScoredToken& score,
                          std::vector<std::string>& names) {
   names.assign(1, token_name(completion.tokenizer(), score.token));
   char separator = '{';
@@ -86,7 +86,7 @@ void append_alternatives(std::string& json, const Completion& completion, const 
 }
 
 // An entry of vLLM's `prompt_logprobs`: the prompt's token first, and then the likeliest others.
-void append_ranked_tokens(std::string& json, const Completion& completion, const ScoredToken& score) {
+void append_ranked_tokens(std::string& json, const Completion& completion, const engine::ScoredToken& score) {
   char separator = '{';
   const auto append_entry = [&](int32_t token, float logprob, int64_t rank) {
     json += fmt::format(R"({}"{}":{{"logprob":)", std::exchange(separator, ','), token);
@@ -109,7 +109,7 @@ void append_ranked_tokens(std::string& json, const Completion& completion, const
 // Indexes the tokens of a choice's `logprobs` as one list: the echoed prompt, then the output.
 // `prompt_scores` covers the last tokens of the prompt.
 struct ListedTokens : ShownTokens {
-  const std::vector<ScoredToken>& prompt_scores;
+  const std::vector<engine::ScoredToken>& prompt_scores;
 
   size_t size() const { return echo.tokens.size() + choice.tokens.size() - first; }
   size_t in_choice(size_t at) const { return first + at - echo.tokens.size(); }
@@ -117,7 +117,7 @@ struct ListedTokens : ShownTokens {
     return at < echo.tokens.size() ? echo.tokens[at] : choice.tokens[in_choice(at)];
   }
   // Null for a token that was not scored.
-  const ScoredToken* score(size_t at) const {
+  const engine::ScoredToken* score(size_t at) const {
     if (at >= echo.tokens.size()) return &choice.scores[in_choice(at)];
     const size_t unscored = echo.tokens.size() - prompt_scores.size();
     return at < unscored ? nullptr : &prompt_scores[at - unscored];
@@ -131,7 +131,7 @@ void append_logprobs(std::string& json, const Completion& completion, const List
   const size_t count = listed.size();
   const auto append_scores = [&](const auto& append_score) {
     append_json_list(json, count, [&](size_t at) {
-      if (const ScoredToken* score = listed.score(at)) return append_score(*score);
+      if (const engine::ScoredToken* score = listed.score(at)) return append_score(*score);
       json += "null";
     });
   };
@@ -141,13 +141,14 @@ void append_logprobs(std::string& json, const Completion& completion, const List
     append_json_string(json, token_name(completion.tokenizer(), listed.token(at)));
   });
   json += R"(,"token_logprobs":)";
-  append_scores([&](const ScoredToken& score) { append_logprob(json, score.logprob); });
+  append_scores([&](const engine::ScoredToken& score) { append_logprob(json, score.logprob); });
   json += R"(,"top_logprobs":)";
   std::vector<std::string> names;
-  append_scores([&](const ScoredToken& score) { append_alternatives(json, completion, score, names); });
+  append_scores(
+      [&](const engine::ScoredToken& score) { append_alternatives(json, completion, score, names); });
   json += R"(,"text_offset":)";
   // The tokens of a stop string lie past the end of the text, so their offsets are clamped to it.
-  const int64_t length = choice.finish_reason.empty() ? INT64_MAX : count_characters(choice.text);
+  const int64_t length = choice.finish_reason.empty() ? INT64_MAX : text::count_characters(choice.text);
   append_json_list(json, count, [&](size_t at) {
     append_json_integer(json, at < echoed ? echo.text_offsets[at]
                                           : listed.characters_before +
@@ -157,7 +158,7 @@ void append_logprobs(std::string& json, const Completion& completion, const List
 }
 
 // Writes a token of a chat's logprobs, and leaves the object open. An unscored token gets a null `logprob`.
-void begin_chat_token(std::string& json, const Tokenizer& tokenizer, int32_t token,
+void begin_chat_token(std::string& json, const text::Tokenizer& tokenizer, int32_t token,
                       std::optional<float> logprob) {
   json += R"({"token":)";
   append_json_string(json, token_name(&tokenizer, token));
@@ -170,10 +171,10 @@ void begin_chat_token(std::string& json, const Tokenizer& tokenizer, int32_t tok
 }
 
 void append_chat_logprobs(std::string& json, const Completion& completion, const ListedTokens& listed) {
-  const Tokenizer& tokenizer = *completion.tokenizer();
+  const text::Tokenizer& tokenizer = *completion.tokenizer();
   json += R"({"content":)";
   append_json_list(json, listed.size(), [&](size_t at) {
-    const ScoredToken* score = listed.score(at);
+    const engine::ScoredToken* score = listed.score(at);
     begin_chat_token(json, tokenizer, listed.token(at),
                      score != nullptr ? std::optional(score->logprob) : std::nullopt);
     json += R"(,"top_logprobs":)";
@@ -190,18 +191,18 @@ void append_chat_logprobs(std::string& json, const Completion& completion, const
 
 }  // namespace
 
-EchoedPrompt echo_prompt(const CompletionRequest& request, const Tokenizer* tokenizer) {
+EchoedPrompt echo_prompt(const CompletionRequest& request, const text::Tokenizer* tokenizer) {
   if (!request.echo) return {};
   EchoedPrompt echo{.tokens = request.prompt, .text = request.prompt_text};
   echo.text_offsets.resize(request.prompt.size());
   if (tokenizer == nullptr || request.chat) return echo;
   if (echo.text.empty()) {
     // No decoder.finish() here: an incomplete last character belongs to the output, which may complete it.
-    IncrementalDecoder decoder(*tokenizer, {}, request.skip_special_tokens);
+    text::IncrementalDecoder decoder(*tokenizer, {}, request.skip_special_tokens);
     for (const int32_t token : request.prompt) echo.text += decoder.push(token);
   }
   if (request.logprobs) echo.text_offsets = locate_tokens(*tokenizer, request.prompt, echo.text);
-  echo.characters = count_characters(echo.text);
+  echo.characters = text::count_characters(echo.text);
   return echo;
 }
 
@@ -212,7 +213,7 @@ void append_token_ids(std::string& json, std::span<const int32_t> tokens) {
 void append_prompt_logprobs(std::string& json, const Completion& completion) {
   const CompletionRequest& request = completion.request();
   if (!request.prompt_logprobs) return;
-  const std::vector<ScoredToken>& scores = completion.prompt_scores();
+  const std::vector<engine::ScoredToken>& scores = completion.prompt_scores();
   const size_t unscored = request.prompt.size() - scores.size();
   json += R"(,"prompt_logprobs":)";
   append_json_list(json, request.prompt.size(), [&](size_t at) {
@@ -245,4 +246,4 @@ void append_choice_rest(std::string& json, const Completion& completion, const S
   json += '}';
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

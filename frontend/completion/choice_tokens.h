@@ -8,7 +8,7 @@
 
 // Writes the token-level members of a choice as JSON: the echoed prompt, logprobs and token ids.
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // The prompt as `echo` shows it. All members are empty if the request has no `echo`.
 struct EchoedPrompt {
@@ -18,7 +18,7 @@ struct EchoedPrompt {
   int64_t characters = 0;
 };
 
-EchoedPrompt echo_prompt(const CompletionRequest& request, const Tokenizer* tokenizer);
+EchoedPrompt echo_prompt(const CompletionRequest& request, const text::Tokenizer* tokenizer);
 
 // The tokens that one response or stream event shows: the echoed prompt, then the choice's from index `first`
 // on.
@@ -40,4 +40,4 @@ void append_prompt_logprobs(std::string& json, const Completion& completion);
 
 void append_token_ids(std::string& json, std::span<const int32_t> tokens);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

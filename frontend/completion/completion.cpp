@@ -6,44 +6,46 @@
 
 #include "frontend/protocol/hash.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
-bool has_nan_score(const std::vector<ScoredToken>& tokens) {
-  return std::ranges::any_of(tokens, [](const ScoredToken& token) { return std::isnan(token.logprob); });
+bool has_nan_score(const std::vector<engine::ScoredToken>& tokens) {
+  return std::ranges::any_of(tokens,
+                             [](const engine::ScoredToken& token) { return std::isnan(token.logprob); });
 }
 
 }  // namespace
 
-Completion::Completion(CompletionRequest request, const Tokenizer* tokenizer)
+Completion::Completion(CompletionRequest request, const text::Tokenizer* tokenizer)
     : request_(std::move(request)), tokenizer_(tokenizer) {
   if (tokenizer != nullptr)
     after_prompt_.emplace(*tokenizer, request_.before_output(), request_.skip_special_tokens);
 }
 
-void Completion::resume(std::vector<ScoredToken> prompt_scores,
-                        std::vector<std::vector<ScoredToken>> choices) {
+void Completion::resume(std::vector<engine::ScoredToken> prompt_scores,
+                        std::vector<std::vector<engine::ScoredToken>> choices) {
   prompt_scores_ = std::move(prompt_scores);
   waiting_choices_ = std::move(choices);
 }
 
 bool Completion::add_resumed_tokens(int32_t index) {
   if (waiting_choices_.empty()) return false;
-  std::vector<ScoredToken> tokens = std::move(waiting_choices_.front());
+  std::vector<engine::ScoredToken> tokens = std::move(waiting_choices_.front());
   waiting_choices_.erase(waiting_choices_.begin());
   // The earlier run may have had a longer context, and so more tokens than fit now.
   tokens.resize(std::min<size_t>(tokens.size(), request_.max_tokens));
-  return std::ranges::any_of(tokens, [&](ScoredToken& token) { return add_token(index, std::move(token)); });
+  return std::ranges::any_of(tokens,
+                             [&](engine::ScoredToken& token) { return add_token(index, std::move(token)); });
 }
 
 std::unique_ptr<ChoiceDecoder> Completion::new_decoder() {
-  if (!stop_table_) stop_table_ = std::make_shared<const StopTable>(request_.stop);
-  StopMatcher stops(all_started() ? std::exchange(stop_table_, nullptr) : stop_table_,
-                    request_.include_stop_str_in_output);
+  if (!stop_table_) stop_table_ = std::make_shared<const text::StopTable>(request_.stop);
+  text::StopMatcher stops(all_started() ? std::exchange(stop_table_, nullptr) : stop_table_,
+                          request_.include_stop_str_in_output);
   return std::make_unique<ChoiceDecoder>(*tokenizer_, *after_prompt_, std::move(stops));
 }
 
-std::optional<SequenceRequest> Completion::start_choice() {
+std::optional<engine::SequenceRequest> Completion::start_choice() {
   const auto index = static_cast<int32_t>(choices_.size());
   choices_.emplace_back();
   if (request_.reasoning) choices_.back().splitter.emplace(*request_.reasoning);
@@ -61,7 +63,7 @@ std::optional<SequenceRequest> Completion::start_choice() {
     finish_choice(index, stopped);
     return std::nullopt;
   }
-  SequenceRequest sequence{
+  engine::SequenceRequest sequence{
       .prompt = request_.prompt,
       .max_tokens = max_tokens,
       .sampling = request_.sampling,
@@ -82,29 +84,29 @@ std::optional<SequenceRequest> Completion::start_choice() {
   return sequence;
 }
 
-void Completion::apply(int32_t index, SequenceUpdate update) {
-  if (update.finish == FinishReason::non_finite_logits || has_nan_score(update.prompt_scores) ||
+void Completion::apply(int32_t index, engine::SequenceUpdate update) {
+  if (update.finish == engine::FinishReason::non_finite_logits || has_nan_score(update.prompt_scores) ||
       has_nan_score(update.tokens)) {
     error_ = RequestError(error_codes::non_finite_logits,
                           "the model's logits were not finite; if it runs in float16, try --dtype bfloat16");
     return;
   }
-  if (update.finish == FinishReason::no_token_allowed) {
+  if (update.finish == engine::FinishReason::no_token_allowed) {
     error_ = RequestError(error_codes::no_token_allowed,
                           "no token of the model can continue the output under the request's constraint, "
                           "allowed_token_ids and bad_words");
     return;
   }
-  for (ScoredToken& score : update.prompt_scores) prompt_scores_.push_back(std::move(score));
-  for (ScoredToken& token : update.tokens) {
+  for (engine::ScoredToken& score : update.prompt_scores) prompt_scores_.push_back(std::move(score));
+  for (engine::ScoredToken& token : update.tokens) {
     if (!add_token(index, std::move(token))) continue;
     finish_choice(index, true);
     return;
   }
-  if (update.finish) finish_choice(index, update.finish == FinishReason::stop_token);
+  if (update.finish) finish_choice(index, update.finish == engine::FinishReason::stop_token);
 }
 
-bool Completion::add_token(int32_t index, ScoredToken token) {
+bool Completion::add_token(int32_t index, engine::ScoredToken token) {
   Choice& choice = choices_[index];
   ChoiceDecoder* decoder = decoders_[index].get();
   const int32_t id = token.token;
@@ -130,4 +132,4 @@ void Completion::finish_choice(int32_t index, bool stopped) {
   ++finished_choices_;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

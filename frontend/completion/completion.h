@@ -10,7 +10,7 @@
 #include "frontend/protocol/request.h"
 #include "frontend/protocol/request_error.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // The state of one request while it runs. It makes an engine sequence for each of the `n` choices, and
 // collects their updates into text, logprobs and finish reasons.
@@ -18,57 +18,59 @@ class Completion {
  public:
   // Decodes the prompt once, as context for detokenising. That takes time linear in the prompt, so construct
   // it off the engine's thread.
-  Completion(CompletionRequest request, const Tokenizer* tokenizer);
+  Completion(CompletionRequest request, const text::Tokenizer* tokenizer);
   // A request that has failed before it could run.
   explicit Completion(const RequestError& error) : error_(error) {}
 
   // Restores the tokens that an earlier run generated, per choice. Call it before the first choice starts.
   // Each choice replays its tokens as if they had just been sampled, and its sequence prefills them after the
   // prompt.
-  void resume(std::vector<ScoredToken> prompt_scores, std::vector<std::vector<ScoredToken>> choices);
+  void resume(std::vector<engine::ScoredToken> prompt_scores,
+              std::vector<std::vector<engine::ScoredToken>> choices);
   // The restored tokens of the choices that have not started yet.
-  const std::vector<std::vector<ScoredToken>>& waiting_choices() const { return waiting_choices_; }
+  const std::vector<std::vector<engine::ScoredToken>>& waiting_choices() const { return waiting_choices_; }
 
   // Starts the next choice and returns its sequence for the engine, or nullopt if the choice is already
   // complete.
-  std::optional<SequenceRequest> start_choice();
+  std::optional<engine::SequenceRequest> start_choice();
   // Applies an engine update to an unfinished choice. If the choice then has a finish reason, or the
   // completion has an error, the caller should cancel the sequence.
-  void apply(int32_t index, SequenceUpdate update);
+  void apply(int32_t index, engine::SequenceUpdate update);
 
   bool all_started() const { return std::ssize(choices_) == request_.samples; }
   bool finished() const { return error_ || finished_choices_ == request_.samples; }
 
   const CompletionRequest& request() const { return request_; }
-  const Tokenizer* tokenizer() const { return tokenizer_; }
+  const text::Tokenizer* tokenizer() const { return tokenizer_; }
   const std::vector<Choice>& choices() const { return choices_; }
   // Logprobs of the prompt's tokens from `request().score_from` on. All choices share them.
-  const std::vector<ScoredToken>& prompt_scores() const { return prompt_scores_; }
+  const std::vector<engine::ScoredToken>& prompt_scores() const { return prompt_scores_; }
   const std::optional<RequestError>& error() const { return error_; }
   int64_t completion_tokens() const { return completion_tokens_; }
 
  private:
   std::unique_ptr<ChoiceDecoder> new_decoder();
   // Returns true if the token ends the choice.
-  bool add_token(int32_t index, ScoredToken token);
+  bool add_token(int32_t index, engine::ScoredToken token);
   // Replays the choice's restored tokens. Returns true if one of them ends the choice.
   bool add_resumed_tokens(int32_t index);
   void finish_choice(int32_t index, bool stopped);
 
   CompletionRequest request_;
-  const Tokenizer* tokenizer_ = nullptr;
-  std::optional<IncrementalDecoder> after_prompt_;  // has seen the prompt; each choice starts from a copy
+  const text::Tokenizer* tokenizer_ = nullptr;
+  std::optional<text::IncrementalDecoder>
+      after_prompt_;  // has seen the prompt; each choice starts from a copy
   std::vector<Choice> choices_;
   // Per choice. Null once the choice has finished, and for a model without a tokenizer.
   std::vector<std::unique_ptr<ChoiceDecoder>> decoders_;
   // Built when the first choice starts, so that queued requests do not pay for it. After the last choice has
   // started, only the decoders hold it.
-  std::shared_ptr<const StopTable> stop_table_;
-  std::vector<ScoredToken> prompt_scores_;
-  std::vector<std::vector<ScoredToken>> waiting_choices_;
+  std::shared_ptr<const text::StopTable> stop_table_;
+  std::vector<engine::ScoredToken> prompt_scores_;
+  std::vector<std::vector<engine::ScoredToken>> waiting_choices_;
   std::optional<RequestError> error_;
   int32_t finished_choices_ = 0;
   int64_t completion_tokens_ = 0;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -7,7 +7,7 @@
 #include "frontend/protocol/hash.h"
 #include "frontend/protocol/json_text.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 uint64_t call_seed(const BodyHeader& header, size_t choice) { return stable_hash(header.id, choice); }
 
@@ -60,4 +60,4 @@ std::vector<std::string_view> append_completion_body(std::string& json, const Bo
   return finish_reasons;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

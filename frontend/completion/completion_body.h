@@ -10,7 +10,7 @@
 
 // Writes the JSON body of a response: OpenAI's completion or chat completion object.
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 struct BodyHeader {
   std::string id;
@@ -30,4 +30,4 @@ void end_body(std::string& json, std::span<const Completion> completions);
 // The seed from which the ids of a choice's tool calls are derived.
 uint64_t call_seed(const BodyHeader& header, size_t choice);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

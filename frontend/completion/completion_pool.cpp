@@ -4,10 +4,10 @@
 
 #include "frontend/protocol/request_limits.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
-SequenceId sequence_id(uint64_t key, size_t choice) { return key * max_samples + choice; }
+engine::SequenceId sequence_id(uint64_t key, size_t choice) { return key * max_samples + choice; }
 
 }  // namespace
 
@@ -21,7 +21,7 @@ void CompletionPool::add(uint64_t key, Completion completion) {
 std::vector<CompletionPool::Finished> CompletionPool::step() {
   start_choices();
   if (!generator_.idle()) {
-    for (SequenceUpdate& update : generator_.poll()) route(std::move(update));
+    for (engine::SequenceUpdate& update : generator_.poll()) route(std::move(update));
   }
   start_choices();
   return std::exchange(finished_, {});
@@ -36,7 +36,7 @@ void CompletionPool::start_choices() {
   while (!starting_.empty() && (has_room() || generator_.idle())) {
     const uint64_t key = starting_.front();
     Completion& completion = running_.at(key);
-    const SequenceId id = sequence_id(key, completion.choices().size());
+    const engine::SequenceId id = sequence_id(key, completion.choices().size());
     if (auto sequence = completion.start_choice()) {
       budget_.add_sample(completion.request());
       generator_.submit(id, std::move(*sequence));
@@ -46,8 +46,8 @@ void CompletionPool::start_choices() {
   }
 }
 
-void CompletionPool::route(SequenceUpdate update) {
-  const SequenceId id = update.id;
+void CompletionPool::route(engine::SequenceUpdate update) {
+  const engine::SequenceId id = update.id;
   const uint64_t key = id / max_samples;
   const auto index = static_cast<int32_t>(id % max_samples);
   cached_tokens_ += update.cached_tokens;
@@ -94,4 +94,4 @@ void CompletionPool::retire(uint64_t key) {
   budget_.remove_request(finished_.back().completion.request());
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

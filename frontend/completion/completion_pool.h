@@ -9,7 +9,7 @@
 #include "frontend/completion/completion.h"
 #include "frontend/completion/request_memory_budget.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // Runs requests on a Generator, which nothing else may use meanwhile. Jobs and the server both drive the
 // engine through it. It submits a request's samples only when the generator has room and the
@@ -21,7 +21,7 @@ class CompletionPool {
     Completion completion;
   };
 
-  explicit CompletionPool(Generator& generator,
+  explicit CompletionPool(engine::Generator& generator,
                           int64_t replica_budget_bytes = RequestMemoryBudget::default_replica_bytes)
       : generator_(generator), budget_(generator.replicas(), replica_budget_bytes) {}
 
@@ -46,11 +46,11 @@ class CompletionPool {
  private:
   bool has_room() const { return generator_.wants_more() && budget_.has_room(); }
   void start_choices();
-  void route(SequenceUpdate update);
+  void route(engine::SequenceUpdate update);
   void drop_choices(uint64_t key, const Completion& completion);
   void retire(uint64_t key);
 
-  Generator& generator_;
+  engine::Generator& generator_;
   RequestMemoryBudget budget_;
   std::unordered_map<uint64_t, Completion> running_;
   std::deque<uint64_t> starting_;  // running requests with choices left to start, oldest first
@@ -59,4 +59,4 @@ class CompletionPool {
   int64_t cached_tokens_ = 0;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

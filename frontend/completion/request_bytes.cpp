@@ -3,7 +3,7 @@
 #include "core/ops/logits_processing.h"
 #include "text/stop_matcher.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 size_t token_filter_bytes(const CompletionRequest& request) {
@@ -17,7 +17,8 @@ size_t token_filter_bytes(const CompletionRequest& request) {
 
 // The stop token ids and the logit bias, which are copied into each sequence.
 size_t token_list_bytes(const CompletionRequest& request) {
-  return request.stop_token_ids.size() * sizeof(int32_t) + request.logit_bias.size() * sizeof(TokenBias);
+  return request.stop_token_ids.size() * sizeof(int32_t) +
+         request.logit_bias.size() * sizeof(engine::TokenBias);
 }
 
 size_t settings_bytes(const CompletionRequest& request) {
@@ -45,13 +46,13 @@ int64_t request_bytes(const RequestLabel& label, const CompletionRequest& reques
 }
 
 int64_t running_request_bytes(const CompletionRequest& request) {
-  return static_cast<int64_t>(settings_bytes(request)) + StopTable::table_bytes(request.stop);
+  return static_cast<int64_t>(settings_bytes(request)) + text::StopTable::table_bytes(request.stop);
 }
 
 int64_t running_sample_bytes(const CompletionRequest& request, bool is_sent) {
   size_t bytes = token_list_bytes(request) + request.logit_bias.size() * sizeof(LogitEdit);
   if (is_sent) bytes += token_filter_bytes(request) + grammar_text_bytes(request);
-  return static_cast<int64_t>(bytes) + StopTable::matcher_bytes(request.stop);
+  return static_cast<int64_t>(bytes) + text::StopTable::matcher_bytes(request.stop);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -5,7 +5,7 @@
 // Estimates of the host memory that requests take, used to bound queues and to admit requests to the engine.
 // They count only the variable-size parts.
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // The memory of a queued request and its label.
 int64_t request_bytes(const RequestLabel& label, const CompletionRequest& request);
@@ -18,4 +18,4 @@ int64_t running_request_bytes(const CompletionRequest& request);
 // the token filter and the grammar, which samples otherwise share.
 int64_t running_sample_bytes(const CompletionRequest& request, bool is_sent);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

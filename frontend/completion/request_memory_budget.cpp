@@ -2,7 +2,7 @@
 
 #include "frontend/completion/request_bytes.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 void RequestMemoryBudget::add_request(const CompletionRequest& request) {
   bytes_ += running_request_bytes(request);
@@ -31,4 +31,4 @@ int64_t RequestMemoryBudget::sample_bytes(const CompletionRequest& request, int6
   return bytes + request.compiled_grammar_bytes + 2 * std::ssize(*request.grammar);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -6,7 +6,7 @@
 
 #include "frontend/protocol/request.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // Limits the host memory of the stop string tables, compiled grammars and token lists of the requests in the
 // engine. These can take megabytes per request, and the engine's own admission counts only tokens and
@@ -37,4 +37,4 @@ class RequestMemoryBudget {
   std::unordered_map<const std::string*, int64_t> samples_by_grammar_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

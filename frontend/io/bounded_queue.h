@@ -8,7 +8,7 @@
 #include <optional>
 #include <utility>
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // A FIFO queue between threads, bounded by both item count and bytes. Once full, it accepts nothing until it
 // is half empty, so that a blocked producer is not woken for every item.
@@ -96,4 +96,4 @@ class BoundedQueue {
   bool closed_ = false;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -9,7 +9,7 @@
 
 #include "core/base/error.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 // Kept small, because a block of gzip can expand a thousandfold.
@@ -60,4 +60,4 @@ std::string_view ByteStream::read_stored() {
   return {};
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -10,7 +10,7 @@
 #include "frontend/io/bounded_queue.h"
 #include "frontend/io/compression.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // Reads an open file or pipe through a Decompressor. libarchive only does blocking reads, so a pipe is read
 // on a background thread, which lets `read` time out when the pipe is silent.
@@ -46,4 +46,4 @@ class ByteStream {
   std::shared_future<void> pump_;  // declared last, so that its thread is joined first
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -10,7 +10,7 @@
 
 #include "core/base/error.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 using ArchiveHandle = std::unique_ptr<archive, int (*)(archive*)>;
@@ -167,4 +167,4 @@ void Compressor::require(bool succeeded) const {
   if (!succeeded) throw Error("cannot write {}: {}", file_.path().string(), archive_reason(archive_.get()));
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

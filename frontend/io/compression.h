@@ -14,7 +14,7 @@
 
 struct archive;
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // Decompresses zstd, xz and bzip2, and passes all other bytes through unchanged. That includes gzip, which
 // InputDecoder inflates with zlib: libarchive does not verify gzip's checksum, so a flipped bit would
@@ -73,4 +73,4 @@ class Compressor {
   std::unique_ptr<archive, int (*)(archive*)> archive_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

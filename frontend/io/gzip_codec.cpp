@@ -7,7 +7,7 @@
 #include "core/base/error.h"
 #include "frontend/io/input_codec.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 class GzipCodec final : public InputCodec {
@@ -55,4 +55,4 @@ CodecDetection detect_gzip(std::string_view beginning, bool ended) {
   return {.codec = std::make_unique<GzipCodec>()};
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -7,7 +7,7 @@
 // The codecs that turn an input file into UTF-8 JSON lines: gzip, UTF-16/32, and JSON arrays. InputDecoder
 // detects and chains them.
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // Decodes one layer of an input, chunk by chunk and in bounded memory. Corrupt data throws an InputError
 // whose message is meant to follow the file's name: "is cut short: ...".
@@ -38,4 +38,4 @@ CodecDetection detect_wide_text(std::string_view beginning, bool ended);
 // A JSON array, or indented objects one after another, as jq writes them. Each element becomes a line.
 CodecDetection detect_json_values(std::string_view beginning, bool ended);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

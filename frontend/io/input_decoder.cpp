@@ -1,6 +1,6 @@
 #include "frontend/io/input_decoder.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 void InputDecoder::decode(std::string_view bytes, bool ended, std::string& text) {
   for (Layer& layer : layers_) bytes = layer.decode(bytes, ended);
@@ -20,4 +20,4 @@ std::string_view InputDecoder::Layer::decode(std::string_view bytes, bool ended)
   return decoded;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -6,7 +6,7 @@
 
 #include "frontend/io/input_codec.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // Turns the bytes of an input into UTF-8 JSON lines, by detecting which InputCodecs it needs and chaining
 // them. The output does not depend on how the bytes are split into chunks.
@@ -31,4 +31,4 @@ class InputDecoder {
   std::array<Layer, 3> layers_{{{detect_gzip}, {detect_wide_text}, {detect_json_values}}};
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -6,7 +6,7 @@
 #include "frontend/io/input_codec.h"
 #include "frontend/protocol/json_text.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 // What may surround the top-level values: white space, and the bytes of a byte order mark.
@@ -160,4 +160,4 @@ CodecDetection detect_json_values(std::string_view beginning, bool ended) {
   return {.codec = opened ? std::make_unique<JsonValuesCodec>(Layout::array) : nullptr};
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -16,7 +16,7 @@
 #include "frontend/protocol/request_limits.h"
 #include "text/utf8.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 static_assert(LineReader::wait_forever == ByteStream::wait_forever);
@@ -60,7 +60,7 @@ const InputLine* LineReader::peek(std::chrono::milliseconds timeout) {
     buffer_.erase(0, std::exchange(begin_, 0));
     // The margin is for a byte order mark and a carriage return, which the limit does not count.
     overflowed_ = overflowed_ || std::ssize(buffer_) > max_line_bytes + 4;
-    if (overflowed_) buffer_.resize(byte_order_mark.size() + kept_line_bytes);
+    if (overflowed_) buffer_.resize(text::byte_order_mark.size() + kept_line_bytes);
     searched_ = buffer_.size();
     if (!fill(timeout)) break;
   }
@@ -73,7 +73,7 @@ void LineReader::take_line(size_t end) {
   begin_ = searched_ = std::min(end + 1, buffer_.size());
   ++lines_;
   // Files that were joined with cat can have a byte order mark on any line.
-  if (text.starts_with(byte_order_mark)) text.remove_prefix(byte_order_mark.size());
+  if (text.starts_with(text::byte_order_mark)) text.remove_prefix(text::byte_order_mark.size());
   if (text.ends_with('\r')) text.remove_suffix(1);
   const bool too_long = std::exchange(overflowed_, false) || std::ssize(text) > max_line_bytes;
   text = trim_json_space(too_long ? text.substr(0, kept_line_bytes) : text);
@@ -163,4 +163,4 @@ void LineReader::fail_reading() const {
   throw InputError("cannot read {}: {}", name_, std::generic_category().message(errno));
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

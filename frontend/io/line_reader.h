@@ -16,7 +16,7 @@
 
 // Reads the request lines of one input file or pipe, and notices if a file changes while a job runs.
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 class ByteStream;
 
@@ -108,4 +108,4 @@ class LineReader {
   InputDigest digest_with_line_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -10,7 +10,7 @@
 
 #include "core/base/error.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 File create_like(const std::filesystem::path& path, const std::filesystem::path& like) {
@@ -77,4 +77,4 @@ void remove_if_present(const std::filesystem::path& path) {
   if (error) throw Error("cannot remove {}: {}", path.string(), error.message());
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

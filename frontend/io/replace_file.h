@@ -7,7 +7,7 @@
 
 // File system helpers for a job's files: atomic replacement that keeps permissions, and scratch files.
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // Calls `fill` to write `temporary`, syncs it, and renames it to `path`. The caller names the temporary file,
 // so repeated kills leave at most one behind, unlike with `write_file_atomically`.
@@ -26,4 +26,4 @@ bool path_exists(const std::filesystem::path& path);
 std::filesystem::path existing_or(const std::filesystem::path& path, const std::filesystem::path& other);
 void remove_if_present(const std::filesystem::path& path);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -3,7 +3,7 @@
 #include "core/base/error.h"
 #include "frontend/io/compression.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 struct UnsupportedFormat {
@@ -52,4 +52,4 @@ void refuse_unsupported_format(const std::string& name, std::string_view first_l
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -6,7 +6,7 @@
 #include "core/base/error.h"
 #include "frontend/io/input_codec.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 class WideTextCodec final : public InputCodec {
@@ -68,4 +68,4 @@ CodecDetection detect_wide_text(std::string_view beginning, bool ended) {
   return {.codec = std::make_unique<WideTextCodec>(encoding)};
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -13,7 +13,7 @@
 #include "frontend/journal/job_files.h"
 #include "frontend/protocol/log_line.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 int64_t creation_time(bool reproducible) {
   constexpr int64_t fixed_date = 1735689600;  // 2025-01-01, which a model finds less strange than 1970
@@ -32,8 +32,9 @@ namespace {
 
 // For a resumed job whose KV cache has shrunk: parses all unanswered requests, which throws at the first that
 // no longer fits.
-void require_remaining_requests_fit(JobInput& input, const ModelContext& context, GeneratorLimits engine,
-                                    int32_t job_context, const ResultSink& sink) {
+void require_remaining_requests_fit(JobInput& input, const ModelContext& context,
+                                    engine::GeneratorLimits engine, int32_t job_context,
+                                    const ResultSink& sink) {
   RequestReader reader(input, context, engine, {.job = job_context}, sink);
   while (!reader.at_end()) reader.next(std::chrono::seconds(1));
   reader.finish();
@@ -89,7 +90,7 @@ const std::optional<JobCounts>& BatchJob::finished() const { return state_->fini
 
 bool BatchJob::writes_files() const { return state_->files.has_value(); }
 
-JobCounts BatchJob::run(const ModelContext& context, Generator& generator, int cpus) {
+JobCounts BatchJob::run(const ModelContext& context, engine::Generator& generator, int cpus) {
   auto& [job, created, input, files, finished, scan] = *state_;
   if (finished) return *finished;
   if (scan.valid()) scan.get();
@@ -97,7 +98,7 @@ JobCounts BatchJob::run(const ModelContext& context, Generator& generator, int c
   input.peek(LineReader::wait_forever);
   state_->check_stream();
 
-  const GeneratorLimits engine = generator.limits();
+  const engine::GeneratorLimits engine = generator.limits();
   RunSettings settings{
       {context.model_name, created}, {engine.context_length, job.model.context_length}, job.signal_delay};
   if (files) {
@@ -145,4 +146,4 @@ void BatchJob::abandon(const std::function<void()>& end_process) {
   end_process();
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

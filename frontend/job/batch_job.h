@@ -13,7 +13,7 @@
 // The entry point for batch jobs, which answer files of requests and can be stopped and resumed. docs/jobs.md
 // describes their behaviour.
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // The `created` time of results, in seconds since 1970: SOURCE_DATE_EPOCH if set, else a fixed date with
 // --reproducible, else now.
@@ -35,7 +35,7 @@ class BatchJob {
 
   // Returns once the whole output is on disk, or the job has been stopped. The counts include the results of
   // earlier runs. `cpus` is the number of CPUs that the process may use.
-  JobCounts run(const ModelContext& context, Generator& generator, int cpus = 1);
+  JobCounts run(const ModelContext& context, engine::Generator& generator, int cpus = 1);
 
   // Thread-safe. Asks `run` to save its work and return after the current step. Returns false if generation
   // has not begun.
@@ -54,4 +54,4 @@ class BatchJob {
   std::atomic<bool> stop_ = false;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

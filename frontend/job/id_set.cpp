@@ -5,7 +5,7 @@
 
 #include "frontend/protocol/hash.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 bool IdSet::insert(std::string_view id) {
   const uint64_t hash = std::max<uint64_t>(stable_hash(id, 0), 1);
@@ -27,4 +27,4 @@ uint64_t& IdSet::slot_for(uint64_t hash) {
   return slots_[at];
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

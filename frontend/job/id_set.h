@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // Detects duplicate request ids. It stores only their 64-bit hashes, at 11 to 22 bytes per id. Among a
 // million distinct ids, the chance of a false duplicate is 3 in 100 million.
@@ -20,4 +20,4 @@ class IdSet {
   size_t size_ = 0;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

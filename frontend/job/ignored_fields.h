@@ -7,7 +7,7 @@
 
 #include "frontend/protocol/request_line.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // Collects the names of the request members that were ignored as the user's own columns, for the job's
 // summary and record. Thread-safe.
@@ -25,4 +25,4 @@ class IgnoredFields {
   std::set<std::string> names_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

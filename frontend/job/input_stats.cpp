@@ -4,7 +4,7 @@
 
 #include "frontend/job/request_reader.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 constexpr int64_t max_named_errors = 10;
@@ -22,7 +22,7 @@ class NoResults final : public ResultSink {
 }  // namespace
 
 InputStats collect_input_stats(std::span<const std::filesystem::path> paths, const ModelContext& context,
-                               GeneratorLimits limits) {
+                               engine::GeneratorLimits limits) {
   JobInput input(paths);
   const NoResults sink;
   RequestReader reader(input, context, limits, {}, sink);
@@ -59,4 +59,4 @@ InputStats collect_input_stats(std::span<const std::filesystem::path> paths, con
   return stats;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -12,7 +12,7 @@
 // Statistics of a job's input, for the `plan` command. The input is parsed exactly as the job would parse it,
 // but nothing runs.
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 struct InputStats {
   JobCounts counts;  // has no completion tokens or finish reasons
@@ -28,6 +28,6 @@ struct InputStats {
 };
 
 InputStats collect_input_stats(std::span<const std::filesystem::path> paths, const ModelContext& context,
-                               GeneratorLimits limits);
+                               engine::GeneratorLimits limits);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -7,7 +7,7 @@
 #include "core/base/format.h"
 #include "text/utf8.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 constexpr size_t max_first_errors = 5;
@@ -24,7 +24,8 @@ std::string describe_breakdown(const std::map<std::string, int64_t>& counts) {
 
 void JobCounts::add_error(int64_t line, std::string_view code, std::string_view message) {
   JobCounts error{.errors = {{std::string(code), 1}}};
-  std::string& shown = error.first_errors[line] = repair_utf8(message.substr(0, max_error_message_bytes));
+  std::string& shown = error.first_errors[line] =
+      text::repair_utf8(message.substr(0, max_error_message_bytes));
   // Blank out control characters: a template can put request text into the message, which must not forge log
   // lines.
   std::ranges::replace_if(shown, [](unsigned char byte) { return byte < ' ' || byte == 0x7f; }, ' ');
@@ -68,4 +69,4 @@ std::vector<std::string> describe_remarks(const JobCounts& counts,
   return lines;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // Totals over a job's results, for its summary and its record.
 struct JobCounts {
@@ -34,4 +34,4 @@ std::string describe(const JobCounts& counts);
 std::vector<std::string> describe_remarks(const JobCounts& counts,
                                           const std::set<std::string>& ignored_fields);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

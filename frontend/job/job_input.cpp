@@ -7,7 +7,7 @@
 #include "frontend/io/replace_file.h"
 #include "frontend/protocol/hash.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 JobInput::JobInput(std::span<const std::filesystem::path> paths) {
   if (paths.empty()) throw Error("a job needs an input");
@@ -127,4 +127,4 @@ std::string JobInput::names() const {
   return text;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

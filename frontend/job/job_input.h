@@ -7,7 +7,7 @@
 
 // A job's input: one or more files or pipes, read as a single sequence of lines.
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // The hashes by which a job's record identifies its input.
 struct InputHashes {
@@ -76,4 +76,4 @@ class JobInput {
   std::optional<std::string> only_request_;  // backs `line_` after `has_at_most_one_request` has read past it
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -12,7 +12,7 @@
 
 // The configuration of a BatchJob.
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // The program and the settings, as a job's record stores them.
 struct JobIdentity {
@@ -62,4 +62,4 @@ struct JobOptions {
   std::FILE* log = stderr;            // for progress, warnings and the summary; may be null
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

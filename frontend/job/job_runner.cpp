@@ -6,7 +6,7 @@
 
 #include "frontend/protocol/log_line.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 // Invalid and already answered lines never fill the generator, so without this cap a long run of them would
@@ -20,8 +20,9 @@ int writing_threads(int cpus) { return std::clamp(cpus - 2, 1, 4); }
 
 }  // namespace
 
-JobRunner::JobRunner(const ModelContext& context, Generator& generator, JobInput& input, ResultSink& sink,
-                     SampleFile* samples, CrashLog* crashes, RunSettings settings, std::FILE* log, int cpus)
+JobRunner::JobRunner(const ModelContext& context, engine::Generator& generator, JobInput& input,
+                     ResultSink& sink, SampleFile* samples, CrashLog* crashes, RunSettings settings,
+                     std::FILE* log, int cpus)
     : generator_(generator),
       input_(input),
       settings_(std::move(settings)),
@@ -190,4 +191,4 @@ void JobRunner::log_message(std::string_view message) {
   log_line(log_, message);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -16,7 +16,7 @@
 
 // The main loop of a batch job.
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // The settings of one run that are only known once the engine has started and the job's files have been read.
 struct RunSettings {
@@ -32,7 +32,7 @@ class JobRunner {
  public:
   // `samples` and `crashes` are null for a job without files, and `log` may be null. `cpus` is the number of
   // CPUs that the process may use.
-  JobRunner(const ModelContext& context, Generator& generator, JobInput& input, ResultSink& sink,
+  JobRunner(const ModelContext& context, engine::Generator& generator, JobInput& input, ResultSink& sink,
             SampleFile* samples, CrashLog* crashes, RunSettings settings, std::FILE* log, int cpus);
 
   // Runs to the end of the input, finishes the sink and returns true. Returns false if `stop` is set before
@@ -56,7 +56,7 @@ class JobRunner {
   double seconds() const { return std::chrono::duration<double>(Clock::now() - started_).count(); }
   double tokens_per_second() const { return static_cast<double>(pool_.generated_tokens()) / seconds(); }
 
-  Generator& generator_;
+  engine::Generator& generator_;
   JobInput& input_;
   RunSettings settings_;
   ResultSink& sink_;
@@ -81,4 +81,4 @@ class JobRunner {
   ResultWriter writer_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -7,9 +7,9 @@
 #include "frontend/protocol/log_line.h"
 #include "frontend/protocol/request_limits.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
-ListRunner::ListRunner(ModelContext context, Generator& generator, std::FILE* log)
+ListRunner::ListRunner(ModelContext context, engine::Generator& generator, std::FILE* log)
     : context_(std::move(context)), limits_(generator.limits()), log_(log), pool_(generator) {}
 
 Completion ListRunner::prepare(const RequestLine& line) {
@@ -49,4 +49,4 @@ std::vector<std::string> ListRunner::run(std::span<const std::string> requests, 
   return results;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

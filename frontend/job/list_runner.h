@@ -7,14 +7,14 @@
 #include "frontend/job/ignored_fields.h"
 #include "frontend/protocol/request_line.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // Answers lists of request lines in memory, on the calling thread, for the library's sessions. The generator
 // must outlive it.
 class ListRunner {
  public:
   // `log` may be null.
-  ListRunner(ModelContext context, Generator& generator, std::FILE* log);
+  ListRunner(ModelContext context, engine::Generator& generator, std::FILE* log);
 
   // Returns a result line, without its newline, for each request. Line numbers are positions in the list.
   // `now` is the date for results and chat templates.
@@ -25,7 +25,7 @@ class ListRunner {
   Completion prepare(const RequestLine& line);
 
   ModelContext context_;
-  GeneratorLimits limits_;
+  engine::GeneratorLimits limits_;
   std::FILE* log_;
   IgnoredFields ignored_fields_;
   CompletionPool pool_;
@@ -33,4 +33,4 @@ class ListRunner {
   uint64_t next_key_ = 0;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

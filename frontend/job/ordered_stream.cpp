@@ -6,7 +6,7 @@
 
 #include "core/base/error.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 void OrderedStream::put(ResultLine result) {
   counts_ += result.counts;
@@ -22,4 +22,4 @@ void write_stream(std::FILE* stream, std::string_view text) {
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

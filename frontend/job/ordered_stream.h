@@ -8,7 +8,7 @@
 
 #include "frontend/job/result_sink.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // The ResultSink of a job without -o. It writes each result to a stream as soon as all earlier ones are
 // written.
@@ -32,4 +32,4 @@ class OrderedStream : public ResultSink {
 // Writes and flushes `text`, or throws Error.
 void write_stream(std::FILE* stream, std::string_view text);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -6,14 +6,14 @@
 #include "frontend/job/ordered_stream.h"
 #include "text/utf8.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
-void run_prompt_job(std::string_view prompt, bool chat, const ModelContext& context, Generator& generator,
-                    std::FILE* stream) {
+void run_prompt_job(std::string_view prompt, bool chat, const ModelContext& context,
+                    engine::Generator& generator, std::FILE* stream) {
   nlohmann::json body;
   if (chat) {
     // Check here, since dumping the body below would silently replace invalid bytes.
-    if (!is_valid_utf8(prompt)) throw InputError("the prompt is not valid UTF-8");
+    if (!text::is_valid_utf8(prompt)) throw InputError("the prompt is not valid UTF-8");
     body["messages"].push_back({{"role", "user"}, {"content", prompt}});
   } else {
     body["prompt"] = std::string(prompt);
@@ -47,4 +47,4 @@ void run_prompt_job(std::string_view prompt, bool chat, const ModelContext& cont
   if (completion.error()) throw Error("{}", completion.error()->what());
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

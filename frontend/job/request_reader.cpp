@@ -5,7 +5,7 @@
 #include "core/base/format.h"
 #include "frontend/completion/request_bytes.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 // The read-ahead holds seconds of GPU work, which is enough time to tokenise even the longest line.
@@ -15,14 +15,14 @@ constexpr int64_t max_bytes_ahead = 16 << 20;
 constexpr size_t slow_line_bytes = 128 << 10;
 constexpr std::chrono::milliseconds silent_input_wait{100};
 
-GeneratorLimits with_context(GeneratorLimits limits, int32_t context_length) {
+engine::GeneratorLimits with_context(engine::GeneratorLimits limits, int32_t context_length) {
   if (context_length > 0) limits.context_length = context_length;
   return limits;
 }
 
 }  // namespace
 
-RequestReader::RequestReader(JobInput& input, const ModelContext& context, GeneratorLimits engine,
+RequestReader::RequestReader(JobInput& input, const ModelContext& context, engine::GeneratorLimits engine,
                              ContextLengths contexts, const ResultSink& sink)
     : input_(input),
       context_(context),
@@ -95,4 +95,4 @@ bool RequestReader::is_cut_by_cache(const RequestLine& line, const CompletionReq
   return line.request(context_, with_context(limits_, context + 1)).max_tokens > request.max_tokens;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -13,7 +13,7 @@
 
 // The reader thread of a batch job, which parses and tokenises requests ahead of the engine.
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // A parsed input line.
 struct ReadRequest {
@@ -35,8 +35,8 @@ class RequestReader {
  public:
   // The reader has exclusive use of `input` until `finish`. It only calls `has_result` on `sink`. Reading
   // fails at a request that fits the job's context length but not the engine's.
-  RequestReader(JobInput& input, const ModelContext& context, GeneratorLimits engine, ContextLengths contexts,
-                const ResultSink& sink);
+  RequestReader(JobInput& input, const ModelContext& context, engine::GeneratorLimits engine,
+                ContextLengths contexts, const ResultSink& sink);
   RequestReader(const RequestReader&) = delete;
   RequestReader& operator=(const RequestReader&) = delete;
   ~RequestReader() { queue_.close(); }
@@ -63,7 +63,7 @@ class RequestReader {
   // Only the background thread uses this group.
   JobInput& input_;
   const ModelContext& context_;
-  GeneratorLimits limits_;  // the engine's limits, but with the job's context length
+  engine::GeneratorLimits limits_;  // the engine's limits, but with the job's context length
   int32_t engine_context_;
   int32_t model_context_;
   const ResultSink& sink_;
@@ -77,4 +77,4 @@ class RequestReader {
   std::future<void> worker_;  // declared last, so that its thread is joined first
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

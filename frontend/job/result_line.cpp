@@ -6,7 +6,7 @@
 #include "frontend/protocol/hash.h"
 #include "frontend/protocol/json_text.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 // Writes the members that all results begin with, up to the key "response".
@@ -107,4 +107,4 @@ std::optional<ResultSummary> summarize_result(std::string_view text) {
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

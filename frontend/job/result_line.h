@@ -11,7 +11,7 @@
 
 // Writes a job's result lines, and parses them back when the job resumes.
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // One request's result, as a line in OpenAI's batch output format.
 struct ResultLine {
@@ -52,4 +52,4 @@ uint64_t result_checksum(std::string_view text);
 // Parses a line that `completion_result` wrote. Returns nullopt if it is corrupt.
 std::optional<ResultSummary> summarize_result(std::string_view text);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -8,7 +8,7 @@
 #include "frontend/job/job_input.h"
 #include "frontend/job/result_line.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // The destination of a job's results: files (JobFiles) or a stream (OrderedStream). Results arrive in the
 // order in which they finish, and end up in input order. It is not thread-safe, except for `has_result` and
@@ -35,4 +35,4 @@ class ResultSink {
   virtual const JobCounts& counts() const = 0;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

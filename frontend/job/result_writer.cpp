@@ -3,7 +3,7 @@
 #include <utility>
 #include "frontend/completion/request_bytes.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 // Room for a whole batch with logprobs that finishes in one step. The byte limit counts formatted size;
@@ -59,4 +59,4 @@ void ResultWriter::write_all() {
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -7,7 +7,7 @@
 #include "frontend/io/bounded_queue.h"
 #include "frontend/job/result_sink.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // The writer threads of a batch job. They format results as JSON and put them into a sink, off the engine's
 // thread.
@@ -43,4 +43,4 @@ class ResultWriter {
   std::vector<std::future<void>> workers_;  // declared last, so that they are joined first
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

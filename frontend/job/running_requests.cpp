@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 void RunningRequests::add(RequestLabel label) {
   const int64_t line = label.line;
@@ -22,4 +22,4 @@ RequestLabel RunningRequests::finish(int64_t line, const Completion& completion)
   return std::move(entries_.extract(found).mapped().label);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

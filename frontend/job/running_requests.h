@@ -5,7 +5,7 @@
 
 #include "frontend/job/result_line.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // Tracks a job's unanswered requests, and how many bytes of finished results come after them in input order,
 // which a stream has to buffer. The sizes are estimates: the true ones come from the writer threads at
@@ -37,4 +37,4 @@ class RunningRequests {
   int64_t held_bytes_ = 0;            // the sum of all entries' `bytes_behind`
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -10,7 +10,7 @@
 
 #include "frontend/io/replace_file.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 constexpr int crash_line_version = 1;
@@ -75,4 +75,4 @@ void CrashLog::note_crash() {
   close(descriptor);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -10,7 +10,7 @@
 // Finds a poison request, one that crashes the engine on every run, so that the rest of the job can finish.
 // docs/journal.md describes the procedure.
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // The requests that were running at some moment: the `requests` unanswered ones between two input lines.
 struct CrashSnapshot {
@@ -67,4 +67,4 @@ class CrashLog {
   std::atomic<bool> noted_ = false;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -8,7 +8,7 @@
 #include "frontend/job/ignored_fields.h"
 #include "frontend/protocol/hash.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 constexpr std::chrono::seconds journal_sync_interval{3};
@@ -149,4 +149,4 @@ void JobFiles::write_record(const JobRecord& record) {
   stored_ = record;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

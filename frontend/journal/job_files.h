@@ -17,7 +17,7 @@
 #include "frontend/journal/lease.h"
 #include "frontend/journal/sample_file.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // The ResultSink of a job with -o. It owns the output and its side files: journal, record, samples, crash log
 // and lease. It changes them in an order that lets the job resume after a kill at any moment; see
@@ -115,4 +115,4 @@ class JobFiles : public ResultSink {
   std::future<void> sync_;  // declared last, so that its thread is joined before the journal closes
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -10,7 +10,7 @@
 #include "frontend/protocol/hash.h"
 #include "frontend/protocol/log_line.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 constexpr std::string_view other_model = "belongs to a job with another model";
@@ -266,4 +266,4 @@ void JobFiles::refuse(std::string_view reason) const {
                    options_.owner.restarts > 0 ? " in a job that has not been requeued" : "");
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

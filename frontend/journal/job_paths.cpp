@@ -6,7 +6,7 @@
 #include "frontend/io/replace_file.h"
 #include "frontend/journal/output_file.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 // Resolves symbolic links. Renaming onto a link would replace the link instead of the file that the user
@@ -45,4 +45,4 @@ JobPaths::JobPaths(const std::filesystem::path& given_output, const JobInput& in
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

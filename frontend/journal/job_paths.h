@@ -4,7 +4,7 @@
 
 #include "frontend/job/job_input.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // The paths of a job's output and its side files. docs/journal.md describes each file.
 struct JobPaths {
@@ -21,4 +21,4 @@ struct JobPaths {
   std::filesystem::path crashes;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

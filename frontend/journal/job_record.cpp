@@ -9,7 +9,7 @@
 #include "frontend/protocol/fields.h"
 #include "frontend/protocol/request_error.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 constexpr std::array<std::string_view, 3> state_names = {"unfinished", "stopped", "complete"};
@@ -126,4 +126,4 @@ std::string settings_change(const JobIdentity& before, const JobIdentity& now) {
   return {};
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -9,7 +9,7 @@
 #include "frontend/job/job_options.h"
 #include "frontend/job/result_line.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // The .meta.json file: a job's state, and what identifies its model, settings and input, so that a later run
 // can tell whether it is the same job. docs/jobs.md lists the keys.
@@ -44,4 +44,4 @@ JobRecord parse_record(std::string_view text);
 // Describes the first setting that differs, for an error message. Empty if none does.
 std::string settings_change(const JobIdentity& before, const JobIdentity& now);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -9,7 +9,7 @@
 #include "frontend/job/id_set.h"
 #include "frontend/protocol/hash.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 constexpr std::string_view result_ending = "}\n";
@@ -174,4 +174,4 @@ bool Journal::read_line(int64_t offset, int64_t file_size, std::string& text) co
   return false;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

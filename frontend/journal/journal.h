@@ -10,7 +10,7 @@
 #include "frontend/job/job_input.h"
 #include "frontend/job/result_line.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // The .partial file, from which a job resumes: an append-only log of result lines in the order in which they
 // finished. Each line has a checksum as its last member. The index in memory takes 16 bytes per result.
@@ -74,4 +74,4 @@ class Journal {
   JobCounts counts_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -16,7 +16,7 @@
 #include "frontend/protocol/hash.h"
 #include "frontend/protocol/log_line.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 // Both are counted in heartbeats. The gap ensures that a holder stops writing well before others take it for
@@ -178,4 +178,4 @@ void Lease::release() {
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -11,7 +11,7 @@
 #include "core/base/file.h"
 #include "frontend/job/job_options.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // The .lock file, which gives one process the right to write a job's files. It names its holder, which
 // rewrites it at every heartbeat. flock alone would not do: on a shared file system it may be missing, local
@@ -54,4 +54,4 @@ class Lease {
   std::future<void> heartbeat_thread_;  // declared last, so that it is joined first
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -7,7 +7,7 @@
 #include "frontend/io/input_decoder.h"
 #include "frontend/job/result_line.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 void check_output_name(const std::filesystem::path& name) {
   constexpr std::string_view other_formats[] = {
@@ -65,4 +65,4 @@ OutputContents read_output(const std::filesystem::path& path, const File* copy) 
   return contents;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

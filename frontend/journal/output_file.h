@@ -8,7 +8,7 @@
 // Checks on a job's final output file: that its name suits JSON lines, and that its contents are still
 // intact.
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // Throws InputError if the name's extension promises a format other than plain or compressed JSON lines.
 void check_output_name(const std::filesystem::path& name);
@@ -26,4 +26,4 @@ struct OutputContents {
 // written to it.
 OutputContents read_output(const std::filesystem::path& path, const File* copy = nullptr);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

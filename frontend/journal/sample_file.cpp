@@ -8,7 +8,7 @@
 #include "frontend/io/replace_file.h"
 #include "frontend/protocol/hash.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 static_assert(std::endian::native == std::endian::little && sizeof(TokenLogprob) == 8);
@@ -35,9 +35,9 @@ Value take_value(std::string_view& bytes) {
   return value;
 }
 
-void put_tokens(std::string& bytes, const std::vector<ScoredToken>& tokens, bool scored) {
+void put_tokens(std::string& bytes, const std::vector<engine::ScoredToken>& tokens, bool scored) {
   put_value(bytes, static_cast<uint32_t>(tokens.size()));
-  for (const ScoredToken& token : tokens) {
+  for (const engine::ScoredToken& token : tokens) {
     put_value(bytes, token.token);
     if (!scored) continue;
     put_value(bytes, token.logprob);
@@ -46,10 +46,11 @@ void put_tokens(std::string& bytes, const std::vector<ScoredToken>& tokens, bool
   }
 }
 
-std::vector<ScoredToken> take_tokens(std::string_view& bytes, bool scored) {
-  std::vector<ScoredToken> tokens;
+std::vector<engine::ScoredToken> take_tokens(std::string_view& bytes, bool scored) {
+  std::vector<engine::ScoredToken> tokens;
   for (auto count = take_value<uint32_t>(bytes); count > 0 && !bytes.empty(); --count) {
-    ScoredToken& token = tokens.emplace_back(ScoredToken{.token = take_value<int32_t>(bytes)});
+    engine::ScoredToken& token =
+        tokens.emplace_back(engine::ScoredToken{.token = take_value<int32_t>(bytes)});
     if (!scored) continue;
     token.logprob = take_value<float>(bytes);
     token.top.resize(take_value<uint8_t>(bytes));
@@ -83,7 +84,7 @@ std::string encode_entry(const RequestLabel& label, const Completion& completion
       for (const int32_t token : choice.tokens) put_value(bytes, token);
     }
   }
-  for (const std::vector<ScoredToken>& tokens : completion.waiting_choices())
+  for (const std::vector<engine::ScoredToken>& tokens : completion.waiting_choices())
     put_tokens(bytes, tokens, scored);
   return bytes;
 }
@@ -145,8 +146,8 @@ int64_t SampleFile::restore(const RequestLabel& label, Completion& completion) {
   bytes.remove_prefix(head.size());
 
   const bool scored = completion.request().logprobs.has_value();
-  std::vector<ScoredToken> prompt_scores = take_tokens(bytes, scored);
-  std::vector<std::vector<ScoredToken>> choices;
+  std::vector<engine::ScoredToken> prompt_scores = take_tokens(bytes, scored);
+  std::vector<std::vector<engine::ScoredToken>> choices;
   int64_t tokens = 0;
   while (!bytes.empty()) tokens += std::ssize(choices.emplace_back(take_tokens(bytes, scored)));
   completion.resume(std::move(prompt_scores), std::move(choices));
@@ -197,4 +198,4 @@ void SampleFile::remove_files() const {
   remove_if_present(temporary_);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

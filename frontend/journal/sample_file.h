@@ -12,7 +12,7 @@
 #include "frontend/journal/lease.h"
 #include "frontend/protocol/request_line.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // The .samples file: a checkpoint of the tokens that long, unfinished requests have generated, so that a
 // resumed job need not generate them again. docs/journal.md has the format.
@@ -59,4 +59,4 @@ class SampleFile {
   std::future<void> writing_;  // declared last, so that its thread is joined first
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -9,10 +9,12 @@
 
 // What parsing a request needs to know about the loaded model.
 
-namespace infer_dist {
-
+namespace infer_dist::text {
 class GrammarChecker;
 class Tokenizer;
+}  // namespace infer_dist::text
+
+namespace infer_dist::frontend {
 
 // The remedy in error messages about a model without a tokenizer.
 constexpr std::string_view tokenizer_file_advice =
@@ -24,11 +26,11 @@ constexpr std::string_view tokenizer_file_advice =
 struct ModelContext {
   std::string model_name;  // the name that results show, not a path
   // Not owned. When null, prompts are token ids, texts are empty and token ids are always returned.
-  const Tokenizer* tokenizer = nullptr;
-  GrammarChecker* grammars = nullptr;  // not owned; null without a tokenizer
+  const text::Tokenizer* tokenizer = nullptr;
+  text::GrammarChecker* grammars = nullptr;  // not owned; null without a tokenizer
   RequestDefaults defaults;
   std::vector<int32_t> end_of_sequence_ids;
   ChatContext chat;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

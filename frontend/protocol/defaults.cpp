@@ -10,7 +10,7 @@
 #include "frontend/protocol/request_error.h"
 #include "text/tokenizer/tokenizer.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 constexpr std::string_view generation_file = "generation_config.json";
@@ -140,7 +140,8 @@ RequestDefaults resolve_defaults(const DefaultFlags& flags, std::string_view gen
 }
 
 std::vector<int32_t> end_of_sequence_ids(std::string_view config, std::string_view generation_config,
-                                         std::string_view tokenizer_config, const Tokenizer* tokenizer) {
+                                         std::string_view tokenizer_config,
+                                         const text::Tokenizer* tokenizer) {
   std::set<int32_t> ids;
   const auto collect = [&](const nlohmann::json& file) {
     collect_end_ids(file, ids);
@@ -158,4 +159,4 @@ std::vector<int32_t> end_of_sequence_ids(std::string_view config, std::string_vi
   return {ids.begin(), ids.end()};
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -11,9 +11,11 @@
 
 // Resolves the default sampling settings and the EOS tokens from the flags and the model's config files.
 
-namespace infer_dist {
-
+namespace infer_dist::text {
 class Tokenizer;
+}  // namespace infer_dist::text
+
+namespace infer_dist::frontend {
 
 // The flags --max-tokens, --temperature and so on. Each is unset if it was not given.
 struct DefaultFlags {
@@ -53,6 +55,6 @@ RequestDefaults resolve_defaults(const DefaultFlags& flags, std::string_view gen
 // The sorted union of the EOS ids named in the three files. Pass their texts, or "" for a missing one.
 // tokenizer_config.json names its EOS token by text, which can only be looked up with a tokenizer.
 std::vector<int32_t> end_of_sequence_ids(std::string_view config, std::string_view generation_config,
-                                         std::string_view tokenizer_config, const Tokenizer* tokenizer);
+                                         std::string_view tokenizer_config, const text::Tokenizer* tokenizer);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

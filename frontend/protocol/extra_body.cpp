@@ -4,7 +4,7 @@
 #include "frontend/protocol/json_text.h"
 #include "frontend/protocol/request_error.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 MergedBody::MergedBody(const RequestBody& given) : fields_(given.fields), text_(given.text), url_(given.url) {
   const Field extra = Field::of(given.fields, "extra_body");
@@ -22,4 +22,4 @@ MergedBody::MergedBody(const RequestBody& given) : fields_(given.fields), text_(
   text_ += json_member(given.text, "extra_body", unescape_json_string).substr(1);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

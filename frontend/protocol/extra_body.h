@@ -5,7 +5,7 @@
 
 #include "frontend/protocol/request.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // A request body with its `extra_body` merged in, as OpenAI's client does before sending. Members of
 // `extra_body` win. Scripts that write batch files often copy the client's arguments without merging them.
@@ -22,4 +22,4 @@ class MergedBody {
   std::string_view url_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

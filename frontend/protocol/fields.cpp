@@ -10,7 +10,7 @@
 #include "frontend/protocol/request_limits.h"
 #include "text/utf8.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 void throw_invalid_request(const std::string& message) {
@@ -67,7 +67,7 @@ constexpr std::array<SamplingField, 7> sampling_field_table = {{
 }  // namespace
 
 nlohmann::json parse_json_object(std::string_view text) {
-  if (const size_t valid = valid_utf8_length(text); valid < text.size()) {
+  if (const size_t valid = text::valid_utf8_length(text); valid < text.size()) {
     throw RequestError(error_codes::invalid_json, "invalid UTF-8 at byte {}", valid + 1);
   }
   // The parser would take it for the end, and ignore the rest.
@@ -120,4 +120,4 @@ std::vector<std::string> Field::stop_strings() const {
 
 std::span<const SamplingField> sampling_fields() { return sampling_field_table; }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -10,7 +10,7 @@
 #include "core/base/json.h"
 #include "core/ops/sampling.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // Checked reading of JSON that users wrote. Every refusal is a RequestError.
 
@@ -41,4 +41,4 @@ struct SamplingField {
 };
 std::span<const SamplingField> sampling_fields();
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

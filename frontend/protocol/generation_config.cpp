@@ -8,7 +8,7 @@
 #include "frontend/protocol/request_error.h"
 #include "frontend/protocol/request_fields.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 // The settings that this file and defaults.cpp implement, in addition to those in sampling_fields().
@@ -85,4 +85,4 @@ void check_overrides(const nlohmann::json& overrides) {
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -6,7 +6,7 @@
 
 // The settings of generation_config.json beyond sampling, and the check that none is silently ignored.
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // Reads the stop strings, minimum lengths and suppressed tokens into `defaults`. Throws RequestError for a
 // setting that would change the output and is not implemented, such as num_beams.
@@ -16,4 +16,4 @@ void read_generation_rules(const nlohmann::json& config, RequestDefaults& defaul
 // setting of the model's file, and is accepted for any name but eos_token_id.
 void check_overrides(const nlohmann::json& overrides);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 #include <xxhash.h>
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 uint64_t stable_hash(std::string_view bytes, uint64_t seed) {
   return XXH64(bytes.data(), bytes.size(), seed);
@@ -11,4 +11,4 @@ uint64_t stable_hash(std::string_view bytes, uint64_t seed) {
 
 std::string hash_text(uint64_t hash) { return fmt::format("{:016x}", hash); }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

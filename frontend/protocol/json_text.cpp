@@ -9,7 +9,7 @@
 
 #include "text/utf8.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 // Python's str.splitlines also splits at these characters, so they are escaped to keep a result on one line.
@@ -28,9 +28,9 @@ void append_escaped(std::string& json, std::string_view text) {
     } else if (byte < 0x20) {
       json += fmt::format("\\u{:04x}", byte);
     } else if (byte == 0xc2 || byte == 0xe2) {
-      const std::string_view character = text.substr(at, first_character_length(text.substr(at)));
+      const std::string_view character = text.substr(at, text::first_character_length(text.substr(at)));
       if (std::ranges::count(unicode_line_breaks, character) > 0) {
-        json += fmt::format("\\u{:04x}", static_cast<uint32_t>(first_code_point(character)));
+        json += fmt::format("\\u{:04x}", static_cast<uint32_t>(text::first_code_point(character)));
       } else {
         json += character;
       }
@@ -65,10 +65,10 @@ int nesting_change(char byte) {
 
 void append_json_string(std::string& json, std::string_view text) {
   json += '"';
-  if (is_valid_utf8(text)) {
+  if (text::is_valid_utf8(text)) {
     append_escaped(json, text);
   } else {
-    append_escaped(json, repair_utf8(text));
+    append_escaped(json, text::repair_utf8(text));
   }
   json += '"';
 }
@@ -136,4 +136,4 @@ std::string_view trim_json_space(std::string_view text) {
   return text.substr(begin, text.find_last_not_of(json_space) + 1 - begin);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

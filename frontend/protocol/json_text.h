@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // Writes and scans JSON as plain text. Results are written without building a tree, and values of a request,
 // such as its metadata or a schema, can be copied with their key order and spelling intact.
@@ -43,4 +43,4 @@ std::string compact_json(std::string_view json);
 constexpr std::string_view json_space = " \t\r\n";
 std::string_view trim_json_space(std::string_view text);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

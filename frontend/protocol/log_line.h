@@ -7,7 +7,7 @@
 
 // The frontend's logging: one flushed line per message.
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // Does nothing if `log` is null.
 inline void log_line(std::FILE* log, std::string_view message) {
@@ -17,4 +17,4 @@ inline void log_line(std::FILE* log, std::string_view message) {
   static_cast<void>(std::fflush(log));
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

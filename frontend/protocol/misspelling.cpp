@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstdlib>
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 void drop_common_prefix(std::string_view& first, std::string_view& second) {
@@ -48,4 +48,4 @@ bool is_misspelling(std::string_view given, std::string_view known) {
   return begins_with_swap(given, known) && given.substr(2) == known.substr(2);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

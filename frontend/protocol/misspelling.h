@@ -5,7 +5,7 @@
 
 // Fuzzy matching of field names, for errors such as "unknown field max_token: did you mean max_tokens?".
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // Converts a name to lower case and drops separators, so that max_tokens, maxTokens and Max-Tokens are equal.
 std::string fold_name(std::string_view name);
@@ -15,4 +15,4 @@ std::string fold_name(std::string_view name);
 // "stop".
 bool is_misspelling(std::string_view given, std::string_view known);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

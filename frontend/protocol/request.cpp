@@ -15,11 +15,11 @@
 #include "frontend/protocol/request_prompt.h"
 #include "frontend/protocol/request_token_filter.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 void read_sampling(const nlohmann::json& body, std::string_view custom_id, const ModelContext& context,
-                   GeneratorLimits limits, CompletionRequest& request) {
+                   engine::GeneratorLimits limits, CompletionRequest& request) {
   SamplingParams& sampling = request.sampling;
   sampling = context.defaults.sampling;
   for (const SamplingField& setting : sampling_fields()) {
@@ -40,7 +40,7 @@ void read_sampling(const nlohmann::json& body, std::string_view custom_id, const
   }
 }
 
-void read_logit_bias(const nlohmann::json& body, GeneratorLimits limits, CompletionRequest& request) {
+void read_logit_bias(const nlohmann::json& body, engine::GeneratorLimits limits, CompletionRequest& request) {
   const Field field = Field::of(body, "logit_bias");
   if (!field) return;
   if (!field.value().is_object()) field.refuse("an object from token ids to numbers");
@@ -75,7 +75,7 @@ void read_stop_strings(const nlohmann::json& body, const ModelContext& context, 
   }
 }
 
-void read_stop_tokens(const nlohmann::json& body, const ModelContext& context, GeneratorLimits limits,
+void read_stop_tokens(const nlohmann::json& body, const ModelContext& context, engine::GeneratorLimits limits,
                       CompletionRequest& request) {
   std::vector<int32_t>& ids = request.stop_token_ids;
   if (const Field field = Field::of(body, "stop_token_ids")) {
@@ -118,8 +118,8 @@ void read_logprobs(const nlohmann::json& body, CompletionRequest& request) {
     request.score_from = static_cast<int32_t>(first);
 }
 
-void read_min_tokens(const nlohmann::json& body, const RequestDefaults& defaults, GeneratorLimits limits,
-                     CompletionRequest& request) {
+void read_min_tokens(const nlohmann::json& body, const RequestDefaults& defaults,
+                     engine::GeneratorLimits limits, CompletionRequest& request) {
   const Field field = Field::of(body, "min_tokens");
   const int64_t wanted = field                         ? field.integer(0)
                          : defaults.min_new_tokens > 0 ? defaults.min_new_tokens
@@ -128,7 +128,7 @@ void read_min_tokens(const nlohmann::json& body, const RequestDefaults& defaults
 }
 
 CompletionRequest parse_merged_request(const RequestBody& given, std::string_view custom_id,
-                                       const ModelContext& context, GeneratorLimits limits) {
+                                       const ModelContext& context, engine::GeneratorLimits limits) {
   const nlohmann::json& body = given.fields;
   check_request_fields(body, is_chat(given));
   CompletionRequest request;
@@ -158,9 +158,9 @@ CompletionRequest parse_merged_request(const RequestBody& given, std::string_vie
 }  // namespace
 
 CompletionRequest parse_completion_request(const RequestBody& given, std::string_view custom_id,
-                                           const ModelContext& context, GeneratorLimits limits) {
+                                           const ModelContext& context, engine::GeneratorLimits limits) {
   if (!Field::of(given.fields, "extra_body")) return parse_merged_request(given, custom_id, context, limits);
   return parse_merged_request(MergedBody(given).body(), custom_id, context, limits);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -15,7 +15,7 @@
 
 // A parsed completion or chat request, and the function that makes one from a JSON body.
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // The part of a request that only chats have.
 struct ChatSettings {
@@ -34,10 +34,10 @@ struct CompletionRequest {
   int64_t truncated_prompt_tokens = 0;
   int32_t max_tokens = 0;   // already clamped to the room left in the context
   SamplingParams sampling;  // `sampling.seed` is the request's; each sample derives its own from it
-  std::vector<TokenBias> logit_bias;
+  std::vector<engine::TokenBias> logit_bias;
   // See SequenceRequest. All samples of the request share these.
   std::shared_ptr<const TokenMask> allowed_tokens;
-  std::shared_ptr<const TokenSequences> banned_sequences;
+  std::shared_ptr<const engine::TokenSequences> banned_sequences;
   int32_t min_tokens = 0;  // stop tokens and stop strings do not apply before this many tokens
   int32_t samples = 1;
   std::vector<std::string> stop;
@@ -88,6 +88,6 @@ struct RequestBody {
 // Checks and tokenises a completion or chat request, or throws RequestError. `custom_id` seeds a request that
 // has no seed of its own.
 CompletionRequest parse_completion_request(const RequestBody& given, std::string_view custom_id,
-                                           const ModelContext& context, GeneratorLimits limits);
+                                           const ModelContext& context, engine::GeneratorLimits limits);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -11,13 +11,13 @@
 #include "frontend/protocol/request_error.h"
 #include "text/grammar/grammar_checker.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 // A constraint that the request asks for, with the field's name for error messages.
 struct ConstraintField {
   std::string_view name;
-  GrammarSource::Kind kind;
+  text::GrammarSource::Kind kind;
   std::string_view json;
   bool binds_only_calls = false;  // the output is free until a tool call begins
 };
@@ -52,7 +52,7 @@ void read_response_format(const RequestBody& given, std::vector<ConstraintField>
       throw RequestError(error_codes::invalid_request, "response_format has no json_schema.schema");
     }
     refuse_other_members(wrapper, "response_format.json_schema", {"name", "description", "strict", "schema"});
-    found.push_back({"response_format.json_schema.schema", GrammarSource::Kind::json_schema,
+    found.push_back({"response_format.json_schema.schema", text::GrammarSource::Kind::json_schema,
                      text_at(given.text, {"response_format", "json_schema", "schema"})});
   } else if (type.string() != "json_object" && type.string() != "text") {
     throw RequestError(error_codes::unsupported_request,
@@ -61,21 +61,22 @@ void read_response_format(const RequestBody& given, std::vector<ConstraintField>
   } else if (wrapper) {
     throw RequestError(error_codes::invalid_request, "response_format has a json_schema, but another type");
   } else if (type.string() == "json_object") {
-    found.push_back({"response_format", GrammarSource::Kind::json_schema, any_object_schema});
+    found.push_back({"response_format", text::GrammarSource::Kind::json_schema, any_object_schema});
   }
 }
 
 // `keys` is the path from the body to the schema, which may be an object or a string that contains one.
 ConstraintField schema_field(std::string_view name, const Field& schema, const RequestBody& given,
                              std::initializer_list<std::string_view> keys) {
-  return {name, GrammarSource::Kind::json_schema,
+  return {name, text::GrammarSource::Kind::json_schema,
           schema.value().is_string() ? schema.string() : text_at(given.text, keys)};
 }
 
 // vLLM's earlier names for the members of `structured_outputs`.
 void read_guided_fields(const RequestBody& given, std::vector<ConstraintField>& found) {
   if (Field::of(given.fields, "guided_choice")) {
-    found.push_back({"guided_choice", GrammarSource::Kind::choice, text_at(given.text, {"guided_choice"})});
+    found.push_back(
+        {"guided_choice", text::GrammarSource::Kind::choice, text_at(given.text, {"guided_choice"})});
   }
   if (const Field schema = Field::of(given.fields, "guided_json")) {
     found.push_back(schema_field("guided_json", schema, given, {"guided_json"}));
@@ -88,21 +89,22 @@ void read_structured_outputs(const RequestBody& given, std::vector<ConstraintFie
   refuse_other_members(outputs, "structured_outputs",
                        {"choice", "json", "json_object", "disable_any_whitespace"});
   if (Field::of(outputs.value(), "choice")) {
-    found.push_back({"structured_outputs.choice", GrammarSource::Kind::choice,
+    found.push_back({"structured_outputs.choice", text::GrammarSource::Kind::choice,
                      text_at(given.text, {"structured_outputs", "choice"})});
   }
   if (const Field schema = Field::of(outputs.value(), "json")) {
     found.push_back(schema_field("structured_outputs.json", schema, given, {"structured_outputs", "json"}));
   }
   if (Field::of(outputs.value(), "json_object").boolean_or(false)) {
-    found.push_back({"structured_outputs.json_object", GrammarSource::Kind::json_schema, any_object_schema});
+    found.push_back(
+        {"structured_outputs.json_object", text::GrammarSource::Kind::json_schema, any_object_schema});
   }
 }
 
-JsonSpacing read_spacing(const RequestBody& given) {
+text::JsonSpacing read_spacing(const RequestBody& given) {
   const Field outputs = Field::of(given.fields, "structured_outputs");
   const bool compact = outputs && Field::of(outputs.value(), "disable_any_whitespace").boolean_or(false);
-  return compact ? JsonSpacing::compact : JsonSpacing::free;
+  return compact ? text::JsonSpacing::compact : text::JsonSpacing::free;
 }
 
 // Picks the request's constraint: a forced tool call, else the one output format field, else a strict tool.
@@ -115,17 +117,17 @@ std::optional<ConstraintField> find_constraint(const RequestBody& given, const C
     throw RequestError(error_codes::invalid_request, "give {} or {}, not both", found[0].name, found[1].name);
   }
   if (const ToolUse* tools = request.tool_use(); tools != nullptr && tools->required) {
-    return ConstraintField{"tool_choice", GrammarSource::Kind::calls_only};
+    return ConstraintField{"tool_choice", text::GrammarSource::Kind::calls_only};
   }
   if (!found.empty()) return found.front();
   if (const ToolUse* tools = request.tool_use();
       tools != nullptr && std::ranges::any_of(tools->tools, &Tool::strict))
-    return ConstraintField{"a strict tool", GrammarSource::Kind::calls_only, {}, true};
+    return ConstraintField{"a strict tool", text::GrammarSource::Kind::calls_only, {}, true};
   return std::nullopt;
 }
 
 // The token that opens a tool call, at which a strict tool's grammar takes over from free text.
-int32_t call_trigger(const ToolCallFormat& format, const Tokenizer& tokenizer) {
+int32_t call_trigger(const ToolCallFormat& format, const text::Tokenizer& tokenizer) {
   const std::optional<int32_t> token = tokenizer.find_token(format.markers.front());
   if (token && !format.may_be_bare) return *token;
   throw RequestError(error_codes::unsupported_request,
@@ -133,15 +135,16 @@ int32_t call_trigger(const ToolCallFormat& format, const Tokenizer& tokenizer) {
                      "beginning of this model's calls: set tool_choice to required, or strict to false");
 }
 
-GrammarSource grammar_source(const ConstraintField& field, const Tokenizer& tokenizer,
-                             const CompletionRequest& request) {
+text::GrammarSource grammar_source(const ConstraintField& field, const text::Tokenizer& tokenizer,
+                                   const CompletionRequest& request) {
   const auto is_skipped = [&](int32_t token) {
     return tokenizer.is_special(token) ? request.skip_special_tokens : tokenizer.token_bytes(token).empty();
   };
-  GrammarSource source{{field.kind, std::ranges::all_of(request.before_output(), is_skipped)}, field.json};
+  text::GrammarSource source{{field.kind, std::ranges::all_of(request.before_output(), is_skipped)},
+                             field.json};
   if (const std::optional<ReasoningBlock>& block = request.reasoning) {
-    source.settings.reasoning =
-        block->begins_inside ? GrammarSource::Reasoning::open : GrammarSource::Reasoning::may_open;
+    source.settings.reasoning = block->begins_inside ? text::GrammarSource::Reasoning::open
+                                                     : text::GrammarSource::Reasoning::may_open;
     source.settings.open_token = block->open_token;
     source.settings.close_token = block->close_token;
     source.open_text = block->open_text;
@@ -150,10 +153,10 @@ GrammarSource grammar_source(const ConstraintField& field, const Tokenizer& toke
   return source;
 }
 
-std::string_view error_code_of(const GrammarError& error) {
-  if (error.kind() == GrammarError::Kind::invalid) return error_codes::invalid_request;
-  return error.kind() == GrammarError::Kind::too_large ? error_codes::request_too_large
-                                                       : error_codes::unsupported_request;
+std::string_view error_code_of(const text::GrammarError& error) {
+  if (error.kind() == text::GrammarError::Kind::invalid) return error_codes::invalid_request;
+  return error.kind() == text::GrammarError::Kind::too_large ? error_codes::request_too_large
+                                                             : error_codes::unsupported_request;
 }
 
 }  // namespace
@@ -165,7 +168,7 @@ void read_constraint(const RequestBody& given, const ModelContext& context, Comp
     throw RequestError(error_codes::unsupported_request, "tools is not supported: {}",
                        context.chat.call_format_refusal);
   }
-  const JsonSpacing spacing = read_spacing(given);
+  const text::JsonSpacing spacing = read_spacing(given);
   const std::optional<ConstraintField> found = find_constraint(given, request);
   if (!found) return;
   const ConstraintField& field = *found;
@@ -178,7 +181,7 @@ void read_constraint(const RequestBody& given, const ModelContext& context, Comp
     throw RequestError(error_codes::unsupported_request,
                        "stop is not supported together with {}, whose text it could cut short", field.name);
   }
-  GrammarSource source = grammar_source(field, *context.tokenizer, request);
+  text::GrammarSource source = grammar_source(field, *context.tokenizer, request);
   source.settings.spacing = spacing;
   std::string calls;
   if (request.tool_use() != nullptr) {
@@ -188,12 +191,12 @@ void read_constraint(const RequestBody& given, const ModelContext& context, Comp
       source.settings.trigger_token = call_trigger(*request.tool_use()->format, *context.tokenizer);
   }
   try {
-    CheckedGrammar checked = context.grammars->check(source, request.stop_token_ids);
+    text::CheckedGrammar checked = context.grammars->check(source, request.stop_token_ids);
     request.grammar = std::move(checked.packed);
     request.compiled_grammar_bytes = checked.compiled_bytes;
-  } catch (const GrammarError& error) {
+  } catch (const text::GrammarError& error) {
     throw RequestError(error_code_of(error), "{}: {}", field.name, error.what());
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

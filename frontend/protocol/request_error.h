@@ -7,7 +7,7 @@
 
 // The error that fails a single request, and its codes.
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // The `code` of an error result. docs/requests.md explains each.
 namespace error_codes {
@@ -36,4 +36,4 @@ class RequestError : public InputError {
   std::string_view code_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -1,6 +1,6 @@
 #include "frontend/protocol/request_field_table.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace field_table {
 namespace {
 
@@ -202,4 +202,4 @@ constexpr RequestField rows[] = {
 
 std::span<const RequestField> request_field_table() { return field_table::rows; }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

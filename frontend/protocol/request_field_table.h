@@ -6,7 +6,7 @@
 
 // The table of all request fields: those that we support, and those of other LLM APIs that we reject by name.
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // JSON types as bit flags.
 namespace json_kind {
@@ -37,4 +37,4 @@ struct RequestField {
 // A new field needs a row in this table, and code that reads it in request.cpp or a file beside it.
 std::span<const RequestField> request_field_table();
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

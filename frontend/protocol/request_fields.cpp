@@ -11,7 +11,7 @@
 #include "frontend/protocol/request_error.h"
 #include "frontend/protocol/request_field_table.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 constexpr std::string_view own_column_advice = "A column of your own with this name can go into metadata";
@@ -152,4 +152,4 @@ void check_beside_body(const nlohmann::json& line, const nlohmann::json& body) {
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

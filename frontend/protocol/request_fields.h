@@ -6,7 +6,7 @@
 // Checks a request's members against the field table, so that no setting is silently ignored while the user's
 // own data columns are let through. The checks throw RequestError.
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // Whether a member of a body is a known field, rather than a column of the user's own.
 bool is_request_field(std::string_view name, const nlohmann::json& value);
@@ -24,4 +24,4 @@ void check_beside_body(const nlohmann::json& line, const nlohmann::json& body);
 // Whether `name` is a field of any known API that, with this value, would change the output.
 bool changes_answer(std::string_view name, const nlohmann::json& value);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

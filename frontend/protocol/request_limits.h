@@ -4,7 +4,7 @@
 
 // Limits that bound the time and memory that one request can take. docs/requests.md lists them.
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 constexpr int64_t max_line_bytes = 16 << 20;
 constexpr int64_t max_request_nesting = 128;
@@ -18,4 +18,4 @@ constexpr int64_t max_bad_word_bytes = 256;
 // Bounds `n` times the prompt's length, for results in which every choice repeats the prompt.
 constexpr int64_t max_repeated_prompt_tokens = 1 << 22;
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

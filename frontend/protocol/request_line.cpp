@@ -11,7 +11,7 @@
 #include "frontend/protocol/request_fields.h"
 #include "frontend/protocol/request_limits.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 constexpr std::array<std::string_view, 2> id_fields = {"custom_id", "id"};
@@ -96,7 +96,7 @@ void RequestLine::read_endpoint() {
   }
 }
 
-CompletionRequest RequestLine::request(const ModelContext& context, GeneratorLimits limits) const {
+CompletionRequest RequestLine::request(const ModelContext& context, engine::GeneratorLimits limits) const {
   if (error_) throw RequestError(*error_);
   return parse_completion_request({*body_, body_text_, url_}, label_.custom_id, context, limits);
 }
@@ -124,4 +124,4 @@ std::vector<std::string> RequestLine::unknown_fields() const {
   return names;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

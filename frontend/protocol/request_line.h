@@ -13,7 +13,7 @@
 
 // Parses one line of a job's input: its id, its metadata, and the batch envelope around the request body.
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // The identity of a request, which its result repeats.
 struct RequestLabel {
@@ -38,7 +38,7 @@ class RequestLine {
   bool claims_id() const { return claims_id_; }
 
   // Checks and tokenises the body, or throws RequestError.
-  CompletionRequest request(const ModelContext& context, GeneratorLimits limits) const;
+  CompletionRequest request(const ModelContext& context, engine::GeneratorLimits limits) const;
   // The names of the members that `request` ignores as columns of the user's own.
   std::vector<std::string> unknown_fields() const;
 
@@ -55,4 +55,4 @@ class RequestLine {
   std::string_view url_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

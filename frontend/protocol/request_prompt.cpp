@@ -8,12 +8,12 @@
 #include "frontend/protocol/request_error.h"
 #include "text/tokenizer/tokenizer.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 // Cuts the prompt down to `keep` tokens. Special tokens that the tokenizer added around the text are kept,
 // since a model answers differently without its BOS.
-void truncate_prompt(int64_t keep, bool from_right, const Tokenizer* with_special_tokens,
+void truncate_prompt(int64_t keep, bool from_right, const text::Tokenizer* with_special_tokens,
                      CompletionRequest& request) {
   const int64_t before = with_special_tokens != nullptr ? std::ssize(with_special_tokens->added_before()) : 0;
   const int64_t after = with_special_tokens != nullptr ? std::ssize(with_special_tokens->added_after()) : 0;
@@ -31,8 +31,8 @@ void truncate_prompt(int64_t keep, bool from_right, const Tokenizer* with_specia
   request.prompt_text.clear();
 }
 
-void read_plain_prompt(const nlohmann::json& body, const ModelContext& context, GeneratorLimits limits,
-                       int64_t keep, CompletionRequest& request) {
+void read_plain_prompt(const nlohmann::json& body, const ModelContext& context,
+                       engine::GeneratorLimits limits, int64_t keep, CompletionRequest& request) {
   Field field = Field::of(body, "prompt");
   if (!field) throw RequestError(error_codes::invalid_request, "the request has no prompt or messages");
   // OpenAI's API allows a list of prompts. Accept a list of one; the server splits longer lists before this.
@@ -80,7 +80,7 @@ int64_t read_kept_tokens(const nlohmann::json& body, int64_t wanted, int64_t con
 }  // namespace
 
 std::vector<int32_t> read_token_ids(const nlohmann::json& list, std::string_view item_name,
-                                    GeneratorLimits limits) {
+                                    engine::GeneratorLimits limits) {
   std::vector<int32_t> ids;
   ids.reserve(list.size());
   for (const nlohmann::json& item : list) {
@@ -89,7 +89,7 @@ std::vector<int32_t> read_token_ids(const nlohmann::json& list, std::string_view
   return ids;
 }
 
-void require_in_vocabulary(std::span<const int32_t> prompt, GeneratorLimits limits) {
+void require_in_vocabulary(std::span<const int32_t> prompt, engine::GeneratorLimits limits) {
   for (const int32_t id : prompt) {
     if (id < limits.vocabulary_size) continue;
     throw RequestError(error_codes::invalid_request,
@@ -99,7 +99,7 @@ void require_in_vocabulary(std::span<const int32_t> prompt, GeneratorLimits limi
 }
 
 std::vector<int32_t> encode_prompt(const std::string& text, bool add_special_tokens,
-                                   const Tokenizer* tokenizer, GeneratorLimits limits) {
+                                   const text::Tokenizer* tokenizer, engine::GeneratorLimits limits) {
   if (tokenizer == nullptr) {
     throw RequestError(error_codes::unsupported_request,
                        "the model has no tokenizer, so the prompt must be a list of token ids. {}",
@@ -129,7 +129,7 @@ bool is_chat(const RequestBody& body) {
   return body.url.empty() ? static_cast<bool>(Field::of(body.fields, "messages")) : body.url == chat_url;
 }
 
-void read_prompt(const RequestBody& body, const ModelContext& context, GeneratorLimits limits,
+void read_prompt(const RequestBody& body, const ModelContext& context, engine::GeneratorLimits limits,
                  CompletionRequest& request) {
   const bool chat = is_chat(body);
   if (Field::of(body.fields, chat ? "prompt" : "messages")) {
@@ -155,4 +155,4 @@ void read_prompt(const RequestBody& body, const ModelContext& context, Generator
   request.max_tokens = static_cast<int32_t>(wanted < 0 ? room : std::min(wanted, room));
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

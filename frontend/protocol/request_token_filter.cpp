@@ -8,18 +8,19 @@
 #include "frontend/protocol/request_limits.h"
 #include "frontend/protocol/request_prompt.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 // A word tokenises differently after a space than at the start of a text, so both variants are banned.
-TokenSequences tokenize_bad_words(const Field& field, const Tokenizer* tokenizer, GeneratorLimits limits) {
+engine::TokenSequences tokenize_bad_words(const Field& field, const text::Tokenizer* tokenizer,
+                                          engine::GeneratorLimits limits) {
   if (!field.value().is_array() || std::ssize(field.value()) > max_bad_words)
     field.refuse(fmt::format("a list of at most {} strings", max_bad_words));
   if (!field.value().empty() && tokenizer == nullptr) {
     throw RequestError(error_codes::unsupported_request,
                        "the model has no tokenizer, so bad_words is not supported; see allowed_token_ids");
   }
-  TokenSequences sequences;
+  engine::TokenSequences sequences;
   for (const nlohmann::json& item : field.value()) {
     const Field entry(&item, "each of bad_words");
     const std::string& given = entry.string();
@@ -33,7 +34,7 @@ TokenSequences tokenize_bad_words(const Field& field, const Tokenizer* tokenizer
   return sequences;
 }
 
-TokenMask read_allowed_tokens(const Field& field, GeneratorLimits limits) {
+TokenMask read_allowed_tokens(const Field& field, engine::GeneratorLimits limits) {
   TokenMask mask((limits.vocabulary_size + 31) / 32, field ? 0 : ~0U);
   if (!field) return mask;
   if (!field.value().is_array() || field.value().empty()) field.refuse("a list of one or more token ids");
@@ -44,17 +45,18 @@ TokenMask read_allowed_tokens(const Field& field, GeneratorLimits limits) {
 
 }  // namespace
 
-void read_token_filter(const nlohmann::json& body, const ModelContext& context, GeneratorLimits limits,
-                       CompletionRequest& request) {
+void read_token_filter(const nlohmann::json& body, const ModelContext& context,
+                       engine::GeneratorLimits limits, CompletionRequest& request) {
   const Field bad_words = Field::of(body, "bad_words");
-  TokenSequences banned =
-      bad_words ? tokenize_bad_words(bad_words, context.tokenizer, limits) : TokenSequences();
+  engine::TokenSequences banned =
+      bad_words ? tokenize_bad_words(bad_words, context.tokenizer, limits) : engine::TokenSequences();
   std::vector<int32_t> banned_alone = context.defaults.suppress_tokens;
   for (const std::vector<int32_t>& tokens : banned) {
     if (tokens.size() == 1) banned_alone.push_back(tokens.front());
   }
   std::erase_if(banned, [](const std::vector<int32_t>& tokens) { return tokens.size() < 2; });
-  if (!banned.empty()) request.banned_sequences = std::make_shared<const TokenSequences>(std::move(banned));
+  if (!banned.empty())
+    request.banned_sequences = std::make_shared<const engine::TokenSequences>(std::move(banned));
 
   const Field allowed = Field::of(body, "allowed_token_ids");
   if (!allowed && banned_alone.empty()) return;
@@ -69,4 +71,4 @@ void read_token_filter(const nlohmann::json& body, const ModelContext& context, 
   request.allowed_tokens = std::make_shared<const TokenMask>(std::move(mask));
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

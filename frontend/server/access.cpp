@@ -9,7 +9,7 @@
 #include "core/base/error.h"
 #include "core/base/format.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 // Compares in constant time: the duration depends on the given key's length, but not on how much of it is
@@ -55,4 +55,4 @@ std::optional<ApiError> check_access(const AccessRules& rules, const HttpRequest
   return std::nullopt;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

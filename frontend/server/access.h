@@ -5,7 +5,7 @@
 
 // The server's authentication: by API key, or by the local user if there is no key.
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // With a key, whoever sends it gets in. Without one, only programs of the user who started the server do, but
 // not web pages in that user's browser. If `open` is set and there is no key, anyone does.
@@ -20,4 +20,4 @@ struct AccessRules {
 // Returns the error for a request that is not allowed in, and else nullopt.
 std::optional<ApiError> check_access(const AccessRules& rules, const HttpRequest& request);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -14,7 +14,7 @@
 #include "frontend/protocol/request_limits.h"
 #include "frontend/server/call_reader.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 constexpr std::string_view health_path = "/health";
@@ -201,4 +201,4 @@ void Api::warn_of_unknown_fields(const nlohmann::json& fields) {
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

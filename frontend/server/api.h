@@ -9,7 +9,7 @@
 // The server's HTTP routes: OpenAI's API, /tokenize, /detokenize, /health and /metrics. docs/serving.md
 // describes them.
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 struct ApiSettings {
   AccessRules access;
@@ -48,4 +48,4 @@ class Api final : public HttpHandler {
   std::set<std::string> unknown_fields_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

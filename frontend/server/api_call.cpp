@@ -1,6 +1,6 @@
 #include "frontend/server/api_call.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 ApiCall::ApiCall(std::vector<Completion> completions, std::optional<CompletionStream> stream, int64_t bytes)
     : completions_(std::move(completions)),
@@ -52,4 +52,4 @@ ApiCall::Update ApiCall::wait(std::chrono::milliseconds timeout) {
   return {std::exchange(events_, {}), over_};
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -9,7 +9,7 @@
 #include "frontend/server/api_error.h"
 #include "frontend/server/completion_stream.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // One completion or chat request of the server, with a Completion for each of its prompts. It is shared
 // between the connection's thread, which waits for output, and the engine's thread, which produces it.
@@ -70,4 +70,4 @@ class ApiCall {
   std::atomic<bool> over_ = false;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

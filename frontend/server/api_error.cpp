@@ -2,7 +2,7 @@
 
 #include "frontend/protocol/json_text.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 std::string ApiError::json() const {
   const char* type = status >= 500   ? "server_error"
@@ -18,4 +18,4 @@ ApiError api_error(const RequestError& error) {
   return {error.code() == error_codes::non_finite_logits ? 500 : 400, error.code(), error.what()};
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

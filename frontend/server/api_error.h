@@ -5,7 +5,7 @@
 
 #include "frontend/protocol/request_error.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // An HTTP error response in OpenAI's format. docs/serving.md lists the codes.
 struct ApiError {
@@ -19,4 +19,4 @@ struct ApiError {
 
 ApiError api_error(const RequestError& error);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -13,7 +13,7 @@
 #include "frontend/protocol/request_limits.h"
 #include "frontend/protocol/request_prompt.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 constexpr int64_t max_prompt_list_bytes = 256 << 20;
@@ -60,7 +60,7 @@ std::string json_without_prompt(std::string_view body) {
 }
 
 std::vector<Completion> read_completions(const RequestBody& body, std::string_view seed_name,
-                                         const ModelContext& context, GeneratorLimits limits) {
+                                         const ModelContext& context, engine::GeneratorLimits limits) {
   std::vector<Completion> completions;
   const Field prompt = Field::of(body.fields, "prompt");
   const Field extra = Field::of(body.fields, "extra_body");
@@ -95,7 +95,7 @@ std::vector<Completion> read_completions(const RequestBody& body, std::string_vi
   return completions;
 }
 
-const Tokenizer& require_tokenizer(const ModelContext& context) {
+const text::Tokenizer& require_tokenizer(const ModelContext& context) {
   if (context.tokenizer == nullptr)
     throw RequestError(error_codes::unsupported_request, "the model has no tokenizer");
   return *context.tokenizer;
@@ -111,7 +111,7 @@ Field required_field(const RequestBody& body, std::string_view name) {
 
 std::shared_ptr<ApiCall> read_call(const RequestBody& body, const BodyHeader& header,
                                    std::string_view seed_name, const ModelContext& context,
-                                   GeneratorLimits limits) {
+                                   engine::GeneratorLimits limits) {
   const bool streams = Field::of(body.fields, "stream").boolean_or(false);
   const bool shows_usage = read_include_usage(body);
   std::vector<Completion> completions = read_completions(body, seed_name, context, limits);
@@ -122,7 +122,8 @@ std::shared_ptr<ApiCall> read_call(const RequestBody& body, const BodyHeader& he
   return std::make_shared<ApiCall>(std::move(completions), std::move(stream), bytes);
 }
 
-std::string answer_tokenize(const RequestBody& body, const ModelContext& context, GeneratorLimits limits) {
+std::string answer_tokenize(const RequestBody& body, const ModelContext& context,
+                            engine::GeneratorLimits limits) {
   require_not_true(body.fields, "return_token_strs");
   CompletionRequest request;
   if (Field::of(body.fields, "messages")) {
@@ -146,7 +147,8 @@ std::string answer_tokenize(const RequestBody& body, const ModelContext& context
   return json + '}';
 }
 
-std::string answer_detokenize(const RequestBody& body, const ModelContext& context, GeneratorLimits limits) {
+std::string answer_detokenize(const RequestBody& body, const ModelContext& context,
+                              engine::GeneratorLimits limits) {
   require_only_fields(body.fields, "/detokenize", {"model", "tokens"});
   const Field tokens = required_field(body, "tokens");
   if (!tokens.value().is_array()) tokens.refuse("a list of token ids");
@@ -156,4 +158,4 @@ std::string answer_detokenize(const RequestBody& body, const ModelContext& conte
   return json + '}';
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -3,7 +3,7 @@
 #include "frontend/completion/choice_tokens.h"
 #include "frontend/protocol/json_text.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 void CompletionStream::begin_event(std::string& events, bool chat) const {
   events += "data: ";
@@ -59,4 +59,4 @@ void CompletionStream::append_end(std::string& events, std::span<const Completio
   events += "\n\n";
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

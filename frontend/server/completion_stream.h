@@ -3,7 +3,7 @@
 #include "frontend/chat/chat_reply.h"
 #include "frontend/completion/completion_body.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // Formats a request's completions as server-sent events. Concatenated, the deltas equal the non-streaming
 // response.
@@ -37,4 +37,4 @@ class CompletionStream {
   std::vector<std::vector<Cursor>> cursors_;  // indexed by prompt, then by choice
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -4,7 +4,7 @@
 
 #include <condition_variable>
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 ConnectionTable::ConnectionTable(int64_t capacity)
     : capacity_(capacity), timer_([this](const std::stop_token& stop) {
@@ -56,4 +56,4 @@ ConnectionTable::Connections::iterator ConnectionTable::drop(Connections::iterat
   return forget(entry);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <thread>
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // Protects the server from slow and idle clients. It drops a connection at its deadline, even if bytes still
 // trickle in. When the table is full, a new connection evicts the oldest one that has not authenticated, so
@@ -47,4 +47,4 @@ class ConnectionTable {
   std::jthread timer_;  // declared last, so that it is joined first
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -15,7 +15,7 @@
 #include "frontend/server/listen.h"
 #include "frontend/server/socket_owner.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 int socket_of(MHD_Connection* connection) {
@@ -205,4 +205,4 @@ HttpServer::HttpServer(HttpSettings settings, HttpHandler& handler)
 
 HttpServer::~HttpServer() { MHD_stop_daemon(daemon_); }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -14,7 +14,7 @@
 
 struct MHD_Daemon;
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 struct HttpRequest {
   std::string method;
@@ -92,4 +92,4 @@ class HttpServer {
   MHD_Daemon* daemon_ = nullptr;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

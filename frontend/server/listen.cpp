@@ -13,7 +13,7 @@
 #include "core/base/error.h"
 #include "core/base/format.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 bool is_loopback(const addrinfo& address) {
@@ -74,4 +74,4 @@ Listener listen_on(const std::string& host, int32_t port, bool loopback_only) {
                    std::generic_category().message(cause));
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

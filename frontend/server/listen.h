@@ -5,7 +5,7 @@
 
 // Opens the server's listening socket.
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 struct Listener {
   int descriptor = -1;  // the caller must close it
@@ -16,4 +16,4 @@ struct Listener {
 // a server without an API key, rejects any other address.
 Listener listen_on(const std::string& host, int32_t port, bool loopback_only);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 void ServerMetrics::Histogram::add(double seconds) {
   ++counts.at(std::ranges::lower_bound(bounds, seconds) - bounds.begin());
@@ -76,4 +76,4 @@ std::string ServerMetrics::text(int64_t open_requests, int64_t pages) const {
   return text + requests_.lines(name);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -6,7 +6,7 @@
 #include <mutex>
 #include <string>
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // The counters and histograms behind /metrics. Thread-safe.
 class ServerMetrics {
@@ -49,4 +49,4 @@ class ServerMetrics {
   Histogram requests_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -1,13 +1,13 @@
 #include "frontend/server/service.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 ApiError engine_failure() { return {500, error_codes::engine_crashed, "the engine has failed"}; }
 
 }  // namespace
 
-void CompletionService::open(GeneratorLimits limits) {
+void CompletionService::open(engine::GeneratorLimits limits) {
   const std::scoped_lock lock(mutex_);
   limits_ = limits;
   if (state_ == State::starting) state_ = State::serving;
@@ -120,7 +120,7 @@ void CompletionService::fail_all() {
   for (const auto& [key, prompt] : running_) prompt.call->fail(engine_failure());
 }
 
-void CompletionService::run(Generator& generator, const std::function<void(bool)>& waiting) try {
+void CompletionService::run(engine::Generator& generator, const std::function<void(bool)>& waiting) try {
   CompletionPool pool(generator);
   while (take_calls(pool.idle() && waiting_.empty(), waiting)) {
     step(pool);
@@ -135,4 +135,4 @@ void CompletionService::run(Generator& generator, const std::function<void(bool)
   throw;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

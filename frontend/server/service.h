@@ -8,7 +8,7 @@
 #include "frontend/server/api_call.h"
 #include "frontend/server/metrics.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // The server's engine loop. It runs ApiCalls on a Generator, first come first served, and limits the number
 // of open requests and their memory.
@@ -20,10 +20,10 @@ class CompletionService {
       : max_requests_(max_requests), max_bytes_(max_bytes) {}
 
   // Starts accepting requests. `run` must be called next.
-  void open(GeneratorLimits limits);
+  void open(engine::GeneratorLimits limits);
   // Runs on the engine's thread, until `stop` has been called and no request is open. It calls waiting(true)
   // and waiting(false) around idle waits, so that the watchdog does not take them for a hang.
-  void run(Generator& generator, const std::function<void(bool)>& waiting);
+  void run(engine::Generator& generator, const std::function<void(bool)>& waiting);
   // Rejects new requests, and lets the open ones finish. This and the methods below are thread-safe.
   void stop();
   // After `stop`: makes the requests that are still waiting for the engine fail.
@@ -32,7 +32,7 @@ class CompletionService {
 
   State state() const { return state_; }
   // Not valid while the state is `starting`.
-  GeneratorLimits limits() const { return limits_; }
+  engine::GeneratorLimits limits() const { return limits_; }
   int64_t open_requests() const { return open_; }
   int64_t max_requests() const { return max_requests_; }
   ServerMetrics& metrics() { return metrics_; }
@@ -62,7 +62,7 @@ class CompletionService {
 
   int64_t max_requests_;
   int64_t max_bytes_;
-  GeneratorLimits limits_;
+  engine::GeneratorLimits limits_;
   ServerMetrics metrics_;
 
   std::mutex mutex_;
@@ -84,4 +84,4 @@ class CompletionService {
   int64_t prompt_tokens_ = 0;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

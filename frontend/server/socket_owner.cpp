@@ -10,7 +10,7 @@
 #include <array>
 #include <cstring>
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 // One end of a connection, in network byte order.
@@ -84,4 +84,4 @@ bool kernel_names_socket_owners(int listener) {
   return ours && socket_owner(*ours, {}) == geteuid();
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -16,8 +16,9 @@
 namespace infer_dist {
 namespace {
 
-std::unique_ptr<AttentionPlatform> make_platform(const AttentionDevice& device) {
-  return device.is_gpu ? make_cuda_platform(device.ordinal) : make_cpu_platform(device.threads);
+std::unique_ptr<kernels::AttentionPlatform> make_platform(const AttentionDevice& device) {
+  return device.is_gpu ? kernels::make_cuda_platform(device.ordinal)
+                       : kernels::make_cpu_platform(device.threads);
 }
 
 }  // namespace
@@ -27,7 +28,7 @@ struct GrowingBuffer {
   Buffer bytes;
   int64_t size = 0;
 
-  void fit(AttentionPlatform& platform, int64_t needed) {
+  void fit(kernels::AttentionPlatform& platform, int64_t needed) {
     if (bytes != nullptr && needed <= size) return;
     const int64_t larger = std::max({needed, size + size / 2, Memory::alignment});
     bytes = platform.allocate(larger);
@@ -38,15 +39,15 @@ struct GrowingBuffer {
 // The sizes that the plan's buffers are allocated for.
 struct PlanRoom {
   AttentionCapacity capacity{.queries = 1, .sequences = 1, .decode_only = true};
-  PageCounts pages{1, 1};
+  kernels::PageCounts pages{1, 1};
 
-  PlanRoom with(const AttentionCapacity& more, const PageCounts& more_pages) const {
+  PlanRoom with(const AttentionCapacity& more, const kernels::PageCounts& more_pages) const {
     return {{std::max(capacity.queries, more.queries), std::max(capacity.sequences, more.sequences),
              capacity.decode_only && more.decode_only},
             {std::max(pages.total, more_pages.total), std::max(pages.longest_row, more_pages.longest_row)}};
   }
 
-  void require(const AttentionCapacity& wanted, const PageCounts& wanted_pages) const {
+  void require(const AttentionCapacity& wanted, const kernels::PageCounts& wanted_pages) const {
     const auto within = [](const char* name, int64_t count, int64_t most) {
       if (count <= most) return;
       throw InputError("{} {} do not fit: a launch was captured with room for {}; reserve more before that",
@@ -68,14 +69,14 @@ struct PlanRoom {
 struct Attention::State {
   AttentionSpec spec;
   bool on_gpu;
-  std::unique_ptr<AttentionPlatform> platform;
-  std::unique_ptr<AttentionKernels> kernels;
-  std::optional<AttentionPlanner> planner;
+  std::unique_ptr<kernels::AttentionPlatform> platform;
+  std::unique_ptr<kernels::AttentionKernels> kernels;
+  std::optional<kernels::AttentionPlanner> planner;
 
   PlanRoom reserved;
-  PlanRoom room;                         // what the current plan's buffers hold
-  std::optional<TensorLimits> captured;  // the tightest limits among all captured launches' tensors
-  std::optional<CheckedStep> step;
+  PlanRoom room;                                  // what the current plan's buffers hold
+  std::optional<kernels::TensorLimits> captured;  // the tightest limits among all captured launches' tensors
+  std::optional<kernels::CheckedStep> step;
   bool traced = false;  // `times` holds a run of the current plan
 
   std::vector<std::byte> host_plan;
@@ -84,11 +85,11 @@ struct Attention::State {
   GrowingBuffer workspace;
   GrowingBuffer times;
 
-  AttentionLayout layout() const { return planner->layout(room.capacity); }
-  int64_t times_bytes() const { return layout().item_capacity() * int64_t{sizeof(ItemTimes)}; }
+  kernels::AttentionLayout layout() const { return planner->layout(room.capacity); }
+  int64_t times_bytes() const { return layout().item_capacity() * int64_t{sizeof(kernels::ItemTimes)}; }
 
   void require_countable(const AttentionCapacity& capacity) const {
-    const AttentionLayout places = planner->layout(capacity);
+    const kernels::AttentionLayout places = planner->layout(capacity);
     if (std::max({int64_t{capacity.queries} * spec.query_heads, places.item_capacity(),
                   places.partial_rows()}) > INT32_MAX) {
       throw InputError("{} sequences with {} queries have so many rows that their counts overflow int32",
@@ -101,19 +102,19 @@ struct Attention::State {
     plan.fit(*platform, layout().bytes());
     pages.fit(*platform, room.pages.total * int64_t{sizeof(int32_t)});
     workspace.fit(*platform, kernels->workspace_bytes(layout()));
-    if (attention_traces()) times.fit(*platform, times_bytes());
+    if (kernels::attention_traces()) times.fit(*platform, times_bytes());
     host_plan.resize(std::max<size_t>(host_plan.size(), layout().bytes()));
   }
 
   // Checks the tensors against the spec and the plan, and fills in what the kernels need, such as the
   // uploaded page table. Returns the limits that these tensors put on a plan.
   template <typename Tensors>
-  TensorLimits prepare(Tensors& tensors) const {
+  kernels::TensorLimits prepare(Tensors& tensors) const {
     if (!step) throw InputError("there is no plan: call plan first, and again after reserve");
-    const TensorLimits found = check_call(spec, *platform, tensors);
+    const kernels::TensorLimits found = kernels::check_call(spec, *platform, tensors);
     found.require(step->needs);
     KvCache& cache = tensors.cache;
-    if (!on_gpu) check_cache_values(spec, *step, cache, std::is_same_v<Tensors, AppendTensors>);
+    if (!on_gpu) kernels::check_cache_values(spec, *step, cache, std::is_same_v<Tensors, AppendTensors>);
     // An empty cache is never read, but the kernels still need a valid address.
     for (TensorView* half : {&cache.k, &cache.v}) {
       if (!half->present())
@@ -131,10 +132,10 @@ struct Attention::State {
   template <typename Tensors, typename Send>
   void launch(Tensors tensors, TensorView Tensors::* rows, void* stream, const Send& send) {
     platform->enter([&] {
-      const TensorLimits found = prepare(tensors);
+      const kernels::TensorLimits found = prepare(tensors);
       const bool capturing = platform->is_capturing(stream);
       if ((tensors.*rows).present() && (capturing || step->capacity.queries > 0)) {
-        send(tensors, AttentionLaunch{layout(), plan.bytes.get(), workspace.bytes.get(), stream});
+        send(tensors, kernels::AttentionLaunch{layout(), plan.bytes.get(), workspace.bytes.get(), stream});
       }
       if (capturing) (captured ? *captured : captured.emplace()).lower(found);
     });
@@ -143,8 +144,8 @@ struct Attention::State {
 
 Attention::Attention(const AttentionSpec& spec, const AttentionOptions& options,
                      const AttentionDevice& device)
-    : state_(std::make_unique<State>(State{.spec = checked_spec(spec), .on_gpu = device.is_gpu})) {
-  check_options(options);
+    : state_(std::make_unique<State>(State{.spec = kernels::checked_spec(spec), .on_gpu = device.is_gpu})) {
+  kernels::check_options(options);
   State& state = *state_;
   state.platform = make_platform(device);
   state.platform->enter([&] { state.kernels = state.platform->make_kernels(state.spec, options); });
@@ -159,9 +160,9 @@ const AttentionSpec& Attention::spec() const { return state_->spec; }
 
 void Attention::reserve(const AttentionCapacity& capacity, int64_t pages) {
   State& state = *state_;
-  require_between("sequences", capacity.sequences, 0, INT32_MAX);
-  require_between("queries", capacity.queries, 0, INT32_MAX);
-  require_between("pages", pages, 0, INT32_MAX);
+  kernels::require_between("sequences", capacity.sequences, 0, INT32_MAX);
+  kernels::require_between("queries", capacity.queries, 0, INT32_MAX);
+  kernels::require_between("pages", pages, 0, INT32_MAX);
   if (state.captured) return state.room.require(capacity, {pages, pages});
   state.require_countable(capacity);
   state.reserved = PlanRoom().with(capacity, {pages, pages});
@@ -170,7 +171,7 @@ void Attention::reserve(const AttentionCapacity& capacity, int64_t pages) {
 
 void Attention::plan(const AttentionBatch& batch, void* stream) {
   State& state = *state_;
-  AttentionPlatform& platform = *state.platform;
+  kernels::AttentionPlatform& platform = *state.platform;
   platform.enter([&] {
     if (platform.is_capturing(stream)) {
       throw InputError("stream is being captured, but plan cannot be: call it before capturing or replaying");
@@ -179,7 +180,7 @@ void Attention::plan(const AttentionBatch& batch, void* stream) {
     platform.require_on_host("page_table", batch.page_table.data);
     platform.require_on_host("page_offsets", batch.page_offsets.data());
     platform.require_on_host("page_indices", batch.page_indices.data());
-    CheckedStep step = checked_step(state.spec, batch);
+    kernels::CheckedStep step = kernels::checked_step(state.spec, batch);
     state.kernels->refuse_unsupported(step.sequences);
     const PlanRoom wanted = state.reserved.with(step.capacity, step.used).with(step.capacity, step.offered);
     if (state.captured) {
@@ -206,10 +207,10 @@ void Attention::plan(const AttentionBatch& batch, void* stream) {
 void Attention::run(const AttentionTensors& tensors, void* stream) {
   State& state = *state_;
   state.launch(tensors, &AttentionTensors::q, stream,
-               [&](const AttentionTensors& ready, AttentionLaunch launch) {
-                 if (attention_traces()) {
+               [&](const AttentionTensors& ready, kernels::AttentionLaunch launch) {
+                 if (kernels::attention_traces()) {
                    state.platform->clear(state.times.bytes.get(), state.times_bytes(), stream);
-                   launch.times = reinterpret_cast<ItemTimes*>(state.times.bytes.get());
+                   launch.times = reinterpret_cast<kernels::ItemTimes*>(state.times.bytes.get());
                    state.traced = true;
                  }
                  state.kernels->run(ready, launch);
@@ -219,7 +220,7 @@ void Attention::run(const AttentionTensors& tensors, void* stream) {
 void Attention::append(const AppendTensors& tensors, void* stream) {
   State& state = *state_;
   state.launch(tensors, &AppendTensors::k, stream,
-               [&](const AppendTensors& ready, const AttentionLaunch& launch) {
+               [&](const AppendTensors& ready, const kernels::AttentionLaunch& launch) {
                  state.kernels->append(ready, launch);
                });
 }
@@ -236,19 +237,21 @@ const char* Attention::kernel_name(const AttentionTensors& tensors) const {
 
 std::string Attention::trace() {
   State& state = *state_;
-  if (!attention_traces()) throw InputError("trace needs a build with -DINFER_DIST_ATTENTION_TRACE=ON");
+  if (!kernels::attention_traces())
+    throw InputError("trace needs a build with -DINFER_DIST_ATTENTION_TRACE=ON");
   if (!state.traced || !state.step) throw InputError("there is no trace: the present plan has not been run");
-  std::vector<ItemTimes> times(state.layout().item_capacity());
+  std::vector<kernels::ItemTimes> times(state.layout().item_capacity());
   state.platform->enter(
       [&] { state.platform->download(times.data(), state.times.bytes.get(), state.times_bytes()); });
-  return attention_trace(state.layout().view(state.host_plan.data()), state.kernels->tiling(), times);
+  return kernels::attention_trace(state.layout().view(state.host_plan.data()), state.kernels->tiling(),
+                                  times);
 }
 
 void merge(const MergeTensors& tensors, const AttentionDevice& device, void* stream) {
-  const std::unique_ptr<AttentionPlatform> platform = make_platform(device);
+  const std::unique_ptr<kernels::AttentionPlatform> platform = make_platform(device);
   MergeTensors ready = tensors;
   platform->enter([&] {
-    check_call(*platform, ready);
+    kernels::check_call(*platform, ready);
     if (ready.out.present() || ready.lse.present()) platform->merge(ready, stream);
   });
 }

@@ -10,7 +10,7 @@
 #include "kernels/attention/tuned/binding.cuh"
 #include "kernels/cuda/launch.cuh"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 // The instantiated tensor-core kernels. A spec takes the first row whose sizes are large enough, and the
@@ -228,4 +228,4 @@ std::unique_ptr<AttentionKernels> make_cuda_attention(const AttentionSpec& spec,
   return std::make_unique<GeneralAttention>(spec, options, context);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -6,7 +6,7 @@
 
 #include "core/ops/attention_shape.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // The backends' names in flags and in Python, in the order of AttentionBackend.
 constexpr std::array<const char*, 4> attention_backend_names = {"auto", "native", "mma_sync", "cudnn"};
@@ -26,4 +26,4 @@ constexpr bool needs_gpu(AttentionBackend backend) {
   return backend == AttentionBackend::mma_sync || backend == AttentionBackend::cudnn;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -3,7 +3,7 @@
 #include "core/ops/attention.h"
 #include "core/ops/symbols.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 // Stands for the numbers of tokens and sequences, which only a step's plan knows.
@@ -93,4 +93,4 @@ Kernel bind_attention(const Binding& node, std::span<const Sizes> buckets,
   };
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

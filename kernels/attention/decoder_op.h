@@ -10,7 +10,7 @@
 
 // Runs the decoder's attention op (core/ops/attention.h) on the attention library.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // The library's descriptions of a layer, of the options, of one of a step's sequences, and of a launch's
 // sizes.
@@ -24,4 +24,4 @@ int64_t attention_workspace(const AttentionSpec& spec, const AttentionKernels& k
 Kernel bind_attention(const Binding& node, std::span<const Sizes> buckets,
                       std::shared_ptr<AttentionKernels> kernels, void* stream);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

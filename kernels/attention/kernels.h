@@ -6,7 +6,7 @@
 #include "kernels/attention/layout.h"
 #include "kernels/attention/tensors.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // The plan, workspace and stream for one launch.
 struct AttentionLaunch {
@@ -42,4 +42,4 @@ class AttentionKernels {
   virtual const char* kernel_name(const AttentionTensors& tensors) const = 0;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

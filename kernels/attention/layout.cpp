@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 constexpr int64_t word_bytes = sizeof(int32_t);
@@ -48,4 +48,4 @@ AttentionWork AttentionLayout::view(std::byte* plan) const {
           .items = reinterpret_cast<const AttentionItem*>(plan + items_)};
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

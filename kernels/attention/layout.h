@@ -5,7 +5,7 @@
 #include "core/ops/attention_shape.h"
 #include "kernels/attention/work.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // The offsets of a plan's arrays within its buffer. They depend on the capacity and not on the step, so a
 // captured launch can read any step's plan.
@@ -36,4 +36,4 @@ class AttentionLayout {
   int64_t items_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

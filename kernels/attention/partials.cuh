@@ -7,7 +7,7 @@
 // The online softmax's state, and the merge of split-KV partial results. GPU kernels keep scores multiplied
 // by log2(e), so that they can use exp2.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 constexpr float log2_e = 1.44269504F;
 
@@ -132,4 +132,4 @@ __device__ void merge_when_last(const AttentionItem& item, const Partials& parti
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -9,7 +9,7 @@
 // over the workers. Prefill tiles are assigned first, each to the least loaded worker. Decode tiles then fill
 // the workers up to an equal load: whole where they fit, and otherwise split along their keys (split-KV).
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 // Costs, in units of the time that a prefill tile takes for one block of keys. A decode tile's block takes
@@ -328,4 +328,4 @@ int64_t AttentionPlanner::write_items(const AttentionWork& work) {
   return offsets[workers];
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -7,7 +7,7 @@
 
 #include "kernels/attention/layout.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Distributes a step's attention work over the workers: thread blocks on a GPU, tasks on the CPU. It runs on
 // the host once per step, and the plan serves every layer with the same spec. work.h describes the plan.
@@ -71,4 +71,4 @@ class AttentionPlanner {
   std::vector<double> loads_;  // one per worker
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -6,7 +6,7 @@
 
 // The kernels' limits on a spec, and its mapping of heads.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 constexpr int32_t largest_head_size = 256;
 constexpr int32_t longest_sequence = 1 << 29;
@@ -17,4 +17,4 @@ constexpr Range query_heads_of(const AttentionSpec& spec, int32_t kv_head) {
                    {0, spec.query_heads});
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

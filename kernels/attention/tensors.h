@@ -6,7 +6,7 @@
 
 // Properties of a layer's tensors that several backends need.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // The factor from the dot product of stored q and k to a score. It leaves out scales that are device tensors.
 inline float score_scale(const AttentionTensors& tensors) {
@@ -21,4 +21,4 @@ inline bool has_aligned_heads(const TensorView& heads) {
   return aligned;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

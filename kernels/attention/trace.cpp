@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <limits>
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 std::string attention_trace(const AttentionWork& work, const AttentionTiling& tiling,
                             std::span<const ItemTimes> times) {
@@ -45,4 +45,4 @@ std::string attention_trace(const AttentionWork& work, const AttentionTiling& ti
   return json + "\n]}\n";
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -7,7 +7,7 @@
 #include "core/ops/attention_shape.h"
 #include "kernels/attention/work.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Whether the tensor-core kernels were built to record AttentionLaunch::times.
 constexpr bool attention_traces() { return INFER_DIST_ATTENTION_TRACE != 0; }
@@ -17,4 +17,4 @@ constexpr bool attention_traces() { return INFER_DIST_ATTENTION_TRACE != 0; }
 std::string attention_trace(const AttentionWork& work, const AttentionTiling& tiling,
                             std::span<const ItemTimes> times);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -7,7 +7,7 @@
 
 // The attention plan, in the form that the kernels read.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // One work item: a tile of query rows against a range of keys, for one sequence and one KV head. The query
 // heads of the GQA group are packed into the rows: the sequence's row r is query r / heads, head first_head +
@@ -90,4 +90,4 @@ struct ItemTimes {
   int64_t end;  // after the output's store, or after the merge if this item ran it
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -23,7 +23,7 @@
 #include "kernels/sample/sample.h"
 #include "kernels/step/step.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 template <typename Kind>
@@ -177,4 +177,4 @@ std::unique_ptr<Backend> make_cpu_backend(int threads, const KernelOptions& opti
   return std::make_unique<CpuBackend>(threads, options, instructions);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -4,7 +4,7 @@
 
 #include "core/program/backend.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 struct InstructionSet;
 
@@ -16,4 +16,4 @@ std::unique_ptr<Backend> make_cpu_backend(int threads, const KernelOptions& opti
 std::unique_ptr<Backend> make_cpu_backend(int threads, const KernelOptions& options,
                                           const InstructionSet& instructions);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

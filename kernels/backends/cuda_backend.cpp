@@ -14,7 +14,7 @@
 #include "kernels/cuda/release.h"
 #include "kernels/gemm/linear_cuda.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 class CudaEvent final : public Event {
@@ -203,4 +203,4 @@ std::unique_ptr<CudaBackend> make_cuda_backend(int ordinal, const KernelOptions&
   return std::make_unique<CudaStreamBackend>(ordinal, options, tuning_folder);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -8,7 +8,7 @@
 
 #include "core/program/backend.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 struct CudaDevice {
   int ordinal = 0;  // in this process; other ranks may number the same GPU otherwise
@@ -51,4 +51,4 @@ std::unique_ptr<CudaBackend> make_cuda_backend(
 // The versions of the CUDA runtime and of cuBLASLt, or "none". It needs no driver.
 std::string cuda_version();
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -14,7 +14,7 @@
 #include "kernels/gemm/hopper/tiling.h"
 #include "kernels/moe/moe.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 // Whether a Quantize takes one scale for each row and adds no padding, as the kernels that fuse it do.
@@ -217,4 +217,4 @@ std::vector<BoundKernel> bind_cuda_choices(std::span<const Binding> group, std::
   return kernels;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

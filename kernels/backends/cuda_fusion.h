@@ -11,7 +11,7 @@
 // CUDA. There are three stages: rewrites of the graph, groups of nodes, and a group's kernels for each row
 // count.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 std::span<const Fusion> cuda_fusions();
 
@@ -60,4 +60,4 @@ std::vector<BoundKernel> bind_cuda_choices(std::span<const Binding> group, std::
                                            const CudaFusionSettings& settings,
                                            const std::function<Kernel(const KernelChoice&)>& bind);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -8,7 +8,7 @@
 #include "core/ops/rope.h"
 #include "kernels/backends/cuda_fusion.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 // Works on the nodes that need a kernel, by their index among those. Past the last one nothing matches.
@@ -118,4 +118,4 @@ std::vector<Range> find_cuda_fusion_groups(const Graph& graph, std::span<const N
   return FusionGroupFinder(graph, order).find();
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -11,7 +11,7 @@
 #include "kernels/sample/sample.h"
 #include "kernels/step/step.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 const std::vector<KernelEntry<CudaContext>>& cuda_kernels() {
@@ -58,4 +58,4 @@ int64_t cuda_workspace(const Op& op, const std::vector<TensorType>& inputs, cons
   return entry != nullptr ? entry->workspace_bytes(context, inputs) : 0;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

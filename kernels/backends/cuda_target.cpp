@@ -11,7 +11,7 @@
 #include "kernels/gemm/fused/gemm.h"
 #include "kernels/norm/norm.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 template <typename Kind>
@@ -86,4 +86,4 @@ const Target& typical_cuda_target() {
   return target;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -4,7 +4,7 @@
 
 // What the CUDA backend can run, in plain C++, so that a job can be planned without a GPU.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Throws an InputError for sizes that the kernels do not take.
 void require_cuda_support(const Op& op, const std::vector<TensorType>& inputs);
@@ -13,4 +13,4 @@ void require_cuda_support(const Op& op, const std::vector<TensorType>& inputs);
 // MiB.
 const Target& typical_cuda_target();
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -11,7 +11,7 @@
 
 // Turns plain kernel functions into bound kernels. `Context` is a backend's CpuContext or CudaContext.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Does the work of one node for each of its Args.
 template <typename Context, typename... Kinds>
@@ -61,4 +61,4 @@ const KernelEntry<Context>* find_kernel(const std::vector<KernelEntry<Context>>&
   return found != table.end() ? &*found : nullptr;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

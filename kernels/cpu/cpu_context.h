@@ -7,7 +7,7 @@
 #include "kernels/cpu/instruction_set.h"
 #include "kernels/cpu/thread_pool.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // The threads and SIMD loops that the CPU backend gives its kernels. Those must not outlive the backend.
 struct CpuContext {
@@ -28,4 +28,4 @@ struct CpuContext {
   }
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -4,7 +4,7 @@
 
 #include "kernels/cpu/instruction_set.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 // Asks CPUID directly, since not every compiler's __builtin_cpu_supports knows F16C.
@@ -26,4 +26,4 @@ std::span<const InstructionSet* const> supported_instruction_sets() {
   return std::span(sets).subspan(avx512 ? 0 : avx2 ? 1 : 2);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

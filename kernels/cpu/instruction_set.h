@@ -10,7 +10,7 @@
 // The SIMD inner loops of the CPU kernels, and their arguments. The loops are compiled once for each
 // instruction set, and the backend picks a set when it starts. Strides count elements.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // The GEMM sums along K (`depth`) in blocks of this length. It is fixed, so that a result's bits do not
 // depend on the number of rows or outputs.
@@ -100,4 +100,4 @@ extern const InstructionSet avx512_instructions;  // x86-64 only
 // The sets that this machine runs, fastest first.
 std::span<const InstructionSet* const> supported_instruction_sets();
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

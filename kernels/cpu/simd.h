@@ -15,7 +15,7 @@
 // instantiated with it. The loops must call no other inline function, not even std::min: the linker might
 // keep the AVX-512 copy of it for the whole program.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 enum class Bfloat16 : uint16_t {};
 enum class Float16 : uint16_t {};
@@ -113,4 +113,4 @@ struct Simd : Set {
   }
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

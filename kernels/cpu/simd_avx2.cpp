@@ -2,7 +2,7 @@
 
 #include "kernels/cpu/simd_loops.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 struct Avx2 {
@@ -35,4 +35,4 @@ struct Avx2 {
 
 constinit const InstructionSet avx2_instructions = simd_loops<Avx2>("avx2");
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

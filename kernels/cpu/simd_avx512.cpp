@@ -2,7 +2,7 @@
 
 #include "kernels/cpu/simd_loops.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 struct Avx512 {
@@ -42,4 +42,4 @@ struct Avx512 {
 
 constinit const InstructionSet avx512_instructions = simd_loops<Avx512>("avx512");
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

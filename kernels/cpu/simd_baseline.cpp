@@ -1,6 +1,6 @@
 #include "kernels/cpu/simd_loops.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 // The portable set. The compiler lowers its generic vectors to SSE2, NEON or VSX.
@@ -46,4 +46,4 @@ struct Baseline {
 
 constinit const InstructionSet baseline_instructions = simd_loops<Baseline>("baseline");
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -7,7 +7,7 @@
 #include "kernels/norm/norm_simd_cpu.h"
 #include "kernels/sample/sample_simd_cpu.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 template <typename Set>
 consteval InstructionSet simd_loops(const char* name) {
@@ -24,4 +24,4 @@ consteval InstructionSet simd_loops(const char* name) {
           simd_softmax_total<S>};
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

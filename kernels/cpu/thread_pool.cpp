@@ -5,7 +5,7 @@
 
 #include "core/base/error.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 // How long an idle thread spins before it sleeps: longer than the gaps between a step's kernels, and far
@@ -91,4 +91,4 @@ void ThreadPool::serve(int thread) {
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

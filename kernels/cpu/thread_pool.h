@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // A parallel-for that runs one kernel's tasks at a time. Threads claim tasks from a counter, and the caller
 // waits only for the tasks, not for the threads. So a worker that is asleep or descheduled delays nothing
@@ -55,4 +55,4 @@ class ThreadPool {
   std::vector<std::thread> workers_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -6,7 +6,7 @@
 #include "kernels/attention/merge.h"
 #include "kernels/backends/cuda_backend.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 constexpr const char* no_cuda_support = "this build has no CUDA support";
@@ -34,4 +34,4 @@ std::unique_ptr<AttentionPlatform> make_cuda_platform(int) {
 
 std::string cuda_version() { return "none"; }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -1,7 +1,7 @@
 #include "kernels/cuda/clock.h"
 #include "kernels/cuda/launch.cuh"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 __global__ void stamp_kernel(int64_t* nanoseconds) {
@@ -17,4 +17,4 @@ void launch_stamp(int64_t* nanoseconds, const CudaContext& context) {
   launch_kernel(context, stamp_kernel, {dim3(1), 1}, nanoseconds);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -3,7 +3,7 @@
 #include "core/base/error.h"
 #include "kernels/cuda/pdl.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 void check_cuda(cudaError_t status, const char* action) {
   if (status != cudaSuccess) throw Error("CUDA failed {}: {}", action, cudaGetErrorString(status));
@@ -33,4 +33,4 @@ CudaContext current_cuda_context() {
           .use_pdl = supports_pdl(major, driver_version)};
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -6,7 +6,7 @@
 #include "core/base/range.h"
 #include "core/program/kernel_options.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // The stream and the GPU properties that a kernel's launcher needs.
 struct CudaContext {
@@ -25,4 +25,4 @@ CudaContext current_cuda_context();
 // Throws an Error unless `status` is success. `action` completes the message "CUDA failed ...".
 void check_cuda(cudaError_t status, const char* action);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

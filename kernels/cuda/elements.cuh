@@ -7,7 +7,7 @@
 
 // Element types, and vectorised loads and stores that convert between them and float32.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 using Bfloat16 = __nv_bfloat16;
 using Float16 = __half;
@@ -70,4 +70,4 @@ __device__ void store_floats(T* destination, const Floats<Count>& floats) {
   *reinterpret_cast<Packed<T, Count>*>(destination) = packed;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

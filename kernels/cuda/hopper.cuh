@@ -8,7 +8,7 @@
 // tensor memory accelerator), fences and stmatrix. Files that use them are compiled for sm_90a only. Shared
 // memory is named by 32-bit addresses; see shared_address in ptx.cuh.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Maps a shared memory address to the same offset in block `block` of the cluster (distributed shared
 // memory).
@@ -258,4 +258,4 @@ __device__ inline void store_async_remote(uint32_t block, uint32_t address, cons
       : "memory");
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -4,7 +4,7 @@
 
 // The device side of programmatic dependent launch (PDL; see pdl.h). Before sm_90 these calls do nothing.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 constexpr int warp_size = 32;
 
@@ -35,4 +35,4 @@ inline int threads_for(int64_t work, int most) {
   return static_cast<int>(work < most ? round_up(work, warp_size) : most);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

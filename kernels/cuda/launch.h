@@ -4,7 +4,7 @@
 
 #include "kernels/cuda/context.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 struct LaunchShape {
   dim3 blocks;
@@ -40,4 +40,4 @@ void launch_kernel(const CudaContext& context, void (*kernel)(Parameters...), co
   check_cuda(cudaLaunchKernelEx(&config, kernel, arguments...), "launching a kernel");
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

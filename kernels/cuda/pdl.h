@@ -1,6 +1,6 @@
 #pragma once
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Whether to use programmatic dependent launch (PDL), which lets a kernel start while the previous one in the
 // stream still runs. launch.cuh has the device side.
@@ -12,4 +12,4 @@ constexpr bool supports_pdl(int compute_major, int driver_version) {
   return compute_major == 9 && driver_version >= 12030;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -6,7 +6,7 @@
 
 // Wrappers for the sm_80 PTX instructions that have no intrinsic. Shared memory is named by 32-bit addresses.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 __device__ inline uint32_t shared_address(const void* pointer) {
   return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
@@ -154,4 +154,4 @@ __device__ inline void prefetch_l1(const void* address) {
   asm volatile("prefetch.global.L1 [%0];" ::"l"(address));
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

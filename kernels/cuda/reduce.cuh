@@ -5,7 +5,7 @@
 // Warp and block reductions. Every thread must take part, and every thread gets the result. The order of the
 // operations depends only on the number of threads, so the results are deterministic.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 constexpr unsigned all_lanes = 0xffffffff;
 
@@ -68,4 +68,4 @@ __device__ T* shuffle_pointer(T* own, int lane) {
   return reinterpret_cast<T*>(__shfl_sync(all_lanes, reinterpret_cast<uintptr_t>(own), lane));
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

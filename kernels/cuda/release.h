@@ -5,7 +5,7 @@
 #include <cstdio>
 #include <exception>
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Checks a CUDA call in a destructor, where it can only warn. It stays silent in the two cases where a
 // failure is expected: while an exception is carrying an earlier, sticky error to the user, and while the
@@ -17,4 +17,4 @@ inline void release_cuda(cudaError_t status) {
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

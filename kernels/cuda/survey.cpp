@@ -2,7 +2,7 @@
 #include "kernels/backends/cuda_backend.h"
 #include "kernels/cuda/context.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 CudaDevice describe_device(int ordinal) {
@@ -44,4 +44,4 @@ DeviceSurvey survey_cuda_devices() {
 
 void start_cuda_device(int ordinal) { check_cuda(cudaSetDevice(ordinal), "opening the GPU"); }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -3,7 +3,7 @@
 #include "core/base/error.h"
 #include "kernels/cuda/context.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // The driver's function is looked up at run time, so that the program also starts on machines without a
 // driver.
@@ -36,4 +36,4 @@ CUtensorMap TensorMapEncoder::map(void* data, std::span<const cuuint64_t> shape,
   return map;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

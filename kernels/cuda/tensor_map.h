@@ -6,7 +6,7 @@
 
 #include "core/base/dtype.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Makes TMA tensor maps for tensors of 16-bit elements. TMA writes a box to shared memory in rows of 128
 // bytes, with the 128-byte swizzle, and fills what is out of bounds with zeros.
@@ -29,4 +29,4 @@ class TensorMapEncoder {
   decltype(&cuTensorMapEncodeTiled) encode_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

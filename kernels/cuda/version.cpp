@@ -6,7 +6,7 @@
 
 #include "kernels/backends/cuda_backend.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 std::string cuda_version() {
   const size_t blas = cublasLtGetVersion();
@@ -14,4 +14,4 @@ std::string cuda_version() {
                      blas / 10000, blas / 100 % 100, blas % 100);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -6,7 +6,7 @@
 // the result, 16 in each warp. The accumulator is an array of fragments of 8 columns, each laid out as in
 // mma_m16n8k16. One instruction covers 32 bytes of K.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 constexpr int warpgroup_size = 128;
 
@@ -149,4 +149,4 @@ __device__ void wgmma_rs(float (*c)[4], const uint32_t (&a)[4], uint64_t b) {
 
 // NOLINTEND(bugprone-branch-clone)
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -2,7 +2,7 @@
 
 #include "core/ops/activation_function.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // x * sigmoid(power). For a huge divisor the fast division returns zero, which is the right limit.
 __device__ inline float times_sigmoid(float x, float power) { return __fdividef(x, 1 + __expf(-power)); }
@@ -19,4 +19,4 @@ __device__ inline float activate(ActivationFunction function, float x) {
   return x < 0 ? 0 : x;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

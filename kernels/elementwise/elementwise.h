@@ -3,7 +3,7 @@
 #include "core/ops/elementwise.h"
 #include "core/program/args.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 struct CpuContext;
 struct CudaContext;
@@ -20,4 +20,4 @@ void scale_cuda(const CudaContext& context, const Args<op::Scale>& args);
 void soft_cap_cuda(const CudaContext& context, const Args<op::SoftCap>& args);
 void activation_cuda(const CudaContext& context, const Args<op::Activation>& args);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -4,7 +4,7 @@
 #include "kernels/cpu/cpu_context.h"
 #include "kernels/elementwise/elementwise.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 template <typename Combine>
@@ -47,4 +47,4 @@ void activation_cpu(const CpuContext& cpu, const Args<op::Activation>& args) {
   });
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

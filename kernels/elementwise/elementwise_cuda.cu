@@ -3,7 +3,7 @@
 #include "kernels/elementwise/activate.cuh"
 #include "kernels/elementwise/elementwise.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 constexpr int elementwise_threads = 256;
@@ -80,4 +80,4 @@ void activation_cuda(const CudaContext& context, const Args<op::Activation>& arg
   launch_elementwise(context, ActivatePair{args.op.function}, args.in.x, args.in.up, args.out.y);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

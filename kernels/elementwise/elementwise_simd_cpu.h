@@ -3,7 +3,7 @@
 #include "kernels/cpu/instruction_set.h"
 #include "kernels/cpu/simd.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 template <typename S>
 typename S::Floats activation_of(ActivationFunction function, typename S::Floats x) {
@@ -39,4 +39,4 @@ void simd_soft_cap(float cap, const float* x, float* output, int64_t count) {
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

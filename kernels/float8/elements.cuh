@@ -7,7 +7,7 @@
 
 // Conversions to and from FP8 e4m3, in registers.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Rounds to e4m3 and stores. Values out of range saturate.
 template <int Count>
@@ -105,4 +105,4 @@ __device__ inline uint2 widen_float8(uint32_t bytes) {
   return pairs;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -8,7 +8,7 @@
 
 // Quantisation to FP8, and the FP8 GEMMs of the CPU and of GPUs before Hopper.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 struct CpuContext;
 struct CudaContext;
@@ -25,4 +25,4 @@ void activation_quantize_cuda(const CudaContext& context, const Args<op::Activat
                               const Args<op::Quantize>& quantize);
 void scaled_linear_cuda(const CudaContext& context, const Args<op::Linear>& args);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -5,7 +5,7 @@
 #include "kernels/float8/float8.h"
 #include "kernels/moe/grouped_gemm_cpu.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 // An e4m3 matrix and its scales.
@@ -139,4 +139,4 @@ void scaled_expert_linear_cpu(const CpuContext& cpu, const Args<op::ExpertLinear
   });
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

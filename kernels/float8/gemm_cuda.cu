@@ -4,7 +4,7 @@
 #include "kernels/float8/float8.h"
 #include "kernels/float8/scaled_tile.cuh"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 template <typename T>
@@ -72,4 +72,4 @@ void scaled_linear_cuda(const CudaContext& context, const Args<op::Linear>& args
   });
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

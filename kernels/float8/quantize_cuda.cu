@@ -6,7 +6,7 @@
 #include "kernels/float8/elements.cuh"
 #include "kernels/float8/float8.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 constexpr int float8_vector = 8;
@@ -132,4 +132,4 @@ void activation_quantize_cuda(const CudaContext& context, const Args<op::Activat
   launch_quantize(context, quantize, &activation);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -7,7 +7,7 @@
 // FP8 support for the ordered GEMM (kernels/gemm/ordered_tile.cuh), on any GPU. Elements are converted to
 // float16 in registers, so every product is exact and the sums have float32's precision.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Two e4m3 elements, which the GEMM's loads treat as one 16-bit element.
 struct Float8Pair {
@@ -77,4 +77,4 @@ __device__ auto scaled_accumulation(int32_t blocks, const WeightScales& weight_s
   return ScaledAccumulation<Shape, WeightScales, XScales>(blocks, weight_scales, x_scales);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -6,7 +6,7 @@
 
 #include "kernels/gemm/fused/gemm.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Owns a cuBLASLt handle.
 class Cublas {
@@ -40,4 +40,4 @@ class CublasGemm {
   std::vector<cublasLtMatmulAlgo_t> algorithms_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -7,7 +7,7 @@
 // cuBLASLt is column-major, so y[rows, out] = x[rows, in] weight[out, in]^T is computed as
 // y^T[out, rows] = (weight^T)^T x^T: the weight is its A, transposed, and x its B.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 void check_cublas(cublasStatus_t status, const char* action) {
@@ -115,4 +115,4 @@ void CublasGemm::launch(const FusedGemm& gemm, int32_t algorithm, void* workspac
       "launching a product");
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

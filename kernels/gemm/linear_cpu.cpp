@@ -4,7 +4,7 @@
 #include "kernels/float8/float8.h"
 #include "kernels/gemm/linear.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 constexpr int64_t panel_floats = linear_panel_outputs * linear_depth_block;
@@ -69,4 +69,4 @@ void linear_cpu(const CpuContext& cpu, const Args<op::Linear>& args) {
   });
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

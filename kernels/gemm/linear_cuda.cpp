@@ -9,7 +9,7 @@
 #include "kernels/gemm/ordered_cuda.h"
 #include "kernels/gemm/skinny/launch.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 bool is_linear(const Binding& node) { return node.op.is<op::Linear>(); }
@@ -77,4 +77,4 @@ Kernel CudaLinears::bind(std::span<const Binding> group, Range own, const BindCo
       };
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -4,7 +4,7 @@
 #include "kernels/backends/cuda_fusion.h"
 #include "kernels/gemm/planner_cuda.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Binds linear layers to our GEMMs or to cuBLASLt. The kernels must not outlive this object.
 class CudaLinears {
@@ -27,4 +27,4 @@ class CudaLinears {
   GemmPlanner planner_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -6,7 +6,7 @@
 // The CPU GEMM's inner loops. Each output element has its own vector accumulator, which runs along K and is
 // summed horizontally at the end. So weights need no repacking, and a result has the same bits in any tile.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // The micro-kernel: calls take(row, dots) with the dot products of each of `rows` rows of x with the `four`
 // vectors. Unless `ahead` is 0, it prefetches the memory that many bytes past each of the four.
@@ -124,4 +124,4 @@ void simd_linear(const LinearBlock& block) {
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

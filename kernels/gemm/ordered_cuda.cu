@@ -5,7 +5,7 @@
 // The ordered GEMM; ordered_tile.cuh has its main loop. The grid is [tiles of outputs, tiles of rows]. A tile
 // that overhangs a matrix re-reads its last row, and those results are not stored.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 __global__ void __launch_bounds__(ordered_tile* ordered_tile) ordered_float32_kernel(FusedGemm gemm) {
@@ -74,4 +74,4 @@ void launch_ordered_gemm(const FusedGemm& gemm, const CudaContext& context) {
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -10,7 +10,7 @@
 // The dense, FP8 and grouped (MoE) kernels share it: the caller supplies the addresses of the tile's rows,
 // and stores the results.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 constexpr int ordered_tile = 16;  // a float32 tile's size along M, N and K
 
@@ -161,4 +161,4 @@ __device__ void multiply_ordered_tile(Arithmetic arithmetic, const WeightRow& we
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -8,7 +8,7 @@
 #include "kernels/gemm/ordered_cuda.h"
 #include "kernels/gemm/skinny/launch.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 // Raise this when our kernels or their tilings change, so that cached timings are not used.
@@ -159,4 +159,4 @@ void GemmPlanner::adopt(const TunedGemm& tuned, GemmPlan& plan) const {
   plan.lag = tuned.lag;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -12,7 +12,7 @@
 #include "kernels/gemm/tuning/bench.h"
 #include "kernels/gemm/tuning/cache.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // How to run GEMMs of one shape and row count. "Ours" is the Hopper kernel if there is a tiling, and
 // otherwise the skinny or the ordered one. If a plan has both a tiling and a cuBLASLt algorithm, the two give
@@ -63,4 +63,4 @@ class GemmPlanner {
   std::map<Shape, GemmPlans> plans_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

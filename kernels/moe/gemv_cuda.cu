@@ -7,7 +7,7 @@
 #include "kernels/moe/moe.h"
 #include "kernels/moe/top_k.cuh"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 constexpr int gate_up_warps = 4;
@@ -165,4 +165,4 @@ void moe_gemv_cuda(const CudaContext& context, const Args<op::Route>& route,
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

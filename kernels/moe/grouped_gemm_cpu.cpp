@@ -4,7 +4,7 @@
 
 #include "kernels/float8/float8.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 // Offsets into a thread's part of the workspace, in floats. It begins with the panel of widened weights.
@@ -82,4 +82,4 @@ void expert_linear_cpu(const CpuContext& cpu, const Args<op::ExpertLinear>& args
   });
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -8,7 +8,7 @@
 #include "core/program/args.h"
 #include "kernels/cpu/cpu_context.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 void expert_linear_cpu(const CpuContext& cpu, const Args<op::ExpertLinear>& args);
 int64_t expert_linear_cpu_workspace(const CpuContext& cpu, const op::ExpertLinear::Inputs<TensorType>& in);
@@ -33,4 +33,4 @@ struct ExpertTask {
 void for_each_expert_task(const CpuContext& cpu, const Args<op::ExpertLinear>& args,
                           const std::function<void(const ExpertTask&, int)>& body);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -10,7 +10,7 @@
 #include "kernels/moe/moe.h"
 #include "kernels/moe/route_tiles.cuh"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 // `Stored` is T, or Float8Pair for an FP8 GEMM.
@@ -177,4 +177,4 @@ void expert_linear_cuda(const CudaContext& context, const Args<op::ExpertLinear>
   });
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -5,7 +5,7 @@
 #include "core/ops/symbols.h"
 #include "core/program/args.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 struct CpuContext;
 struct CudaContext;
@@ -38,4 +38,4 @@ void moe_gemv_cuda(const CudaContext& context, const Args<op::Route>& route,
                    const Args<op::GroupRoutes>& group, const Args<op::ExpertLinear>& gate_up,
                    const Args<op::ExpertLinear>& down, const Args<op::SumExperts>& sum);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

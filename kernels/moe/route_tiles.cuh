@@ -4,7 +4,7 @@
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/gemm/hopper/arguments.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Maps a grouped GEMM's row tile index to its expert and rows, on the device. A whole warp calls it, and
 // scans 32 experts at a time, one in each lane.
@@ -50,4 +50,4 @@ class RouteTiles {
   int32_t tiles_so_far_ = 0;  // tiles of all experts up to and including this lane's
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

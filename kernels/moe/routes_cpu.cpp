@@ -6,7 +6,7 @@
 #include "kernels/cpu/cpu_context.h"
 #include "kernels/moe/moe.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 void route_row(const op::Route& route, const float* logits, std::span<int32_t> choices, float* weights) {
@@ -71,4 +71,4 @@ void sum_experts_cpu(const CpuContext& cpu, const Args<op::SumExperts>& args) {
   });
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -6,7 +6,7 @@
 #include "kernels/moe/moe.h"
 #include "kernels/moe/top_k.cuh"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 constexpr int route_warps = 4;
@@ -181,4 +181,4 @@ void sum_experts_cuda(const CudaContext& context, const Args<op::SumExperts>& ar
   });
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

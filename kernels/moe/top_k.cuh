@@ -6,7 +6,7 @@
 
 // The MoE router's top-k and softmax, computed by one warp for one token.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 static_assert(op::Route::most_chosen <= warp_size);
 
@@ -70,4 +70,4 @@ __device__ inline ExpertChoice top_k_experts(const op::Route& route, const float
              : top_k_among<op::Route::most_experts / warp_size>(route, logits, places);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

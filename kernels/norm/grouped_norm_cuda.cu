@@ -4,7 +4,7 @@
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/norm/norm.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 constexpr int grouped_norm_threads = 512;
@@ -84,4 +84,4 @@ void grouped_norm_cuda(const CudaContext& context, const Args<op::Norm>& args) {
   });
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -4,7 +4,7 @@
 #include "core/ops/quantize.h"
 #include "core/program/args.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 struct CpuContext;
 struct CudaContext;
@@ -21,4 +21,4 @@ void grouped_norm_cuda(const CudaContext& context, const Args<op::Norm>& args);
 void norm_quantize_cuda(const CudaContext& context, const Args<op::Norm>& norm,
                         const Args<op::Quantize>& quantize);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

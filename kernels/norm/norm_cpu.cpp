@@ -4,7 +4,7 @@
 #include "kernels/cpu/cpu_context.h"
 #include "kernels/norm/norm.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 void norm_cpu(const CpuContext& cpu, const Args<op::Norm>& args) {
   const auto& in = args.in;
@@ -22,4 +22,4 @@ void norm_cpu(const CpuContext& cpu, const Args<op::Norm>& args) {
   });
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -8,7 +8,7 @@
 #include "kernels/gemm/fused/norm_prologue.cuh"
 #include "kernels/norm/norm.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 constexpr int norm_threads = 512;
@@ -148,4 +148,4 @@ void norm_quantize_cuda(const CudaContext& context, const Args<op::Norm>& norm,
   });
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

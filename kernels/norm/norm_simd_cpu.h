@@ -3,7 +3,7 @@
 #include "kernels/cpu/instruction_set.h"
 #include "kernels/cpu/simd.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 template <typename S>
 void simd_norm(const NormRow& row) {
@@ -30,4 +30,4 @@ void simd_norm(const NormRow& row) {
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

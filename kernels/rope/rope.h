@@ -4,7 +4,7 @@
 #include "core/ops/rope.h"
 #include "core/program/args.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 struct CpuContext;
 struct CudaContext;
@@ -19,4 +19,4 @@ void append_kv_cuda(const CudaContext& context, const Args<op::AppendKv>& args);
 void qk_norm_rope_append_cuda(const CudaContext& context, const Args<op::Norm>& q_norm,
                               const Args<op::Norm>& k_norm, const Args<op::AppendKv>& append);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

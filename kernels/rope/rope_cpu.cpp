@@ -5,7 +5,7 @@
 #include "kernels/cpu/cpu_context.h"
 #include "kernels/rope/rope.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 // One token's heads on their way to an output row or into the cache. They are dense in `from`, and
@@ -109,4 +109,4 @@ void append_kv_cpu(const CpuContext& cpu, const Args<op::AppendKv>& args) {
   });
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -8,7 +8,7 @@
 #include "kernels/rope/rope.h"
 #include "kernels/rope/rotate.cuh"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 constexpr int rope_vector = 4;
@@ -200,4 +200,4 @@ void qk_norm_rope_append_cuda(const CudaContext& context, const Args<op::Norm>& 
   });
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -2,7 +2,7 @@
 
 #include <cuda_runtime.h>
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // The cosine and sine of a RoPE angle, to about 5e-7. The hardware's functions are that accurate only within
 // [-pi, pi], so whole revolutions are subtracted first, with 2 pi split into a high and a low part.
@@ -21,4 +21,4 @@ __device__ inline void rotate_pair(float& first, float& second, float2 cos_sin) 
   second = fmaf(second, cos_sin.x, __fmul_rn(low, cos_sin.y));
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -5,7 +5,7 @@
 
 #include "core/base/host_device.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Maps floats to unsigned integers that sort in the same order. A positive NaN sorts above infinity.
 INFER_DIST_SHARED uint32_t ordered_bits(float value) {
@@ -34,4 +34,4 @@ INFER_DIST_SHARED int32_t id_of(ArgmaxKey entry) {
 }
 INFER_DIST_SHARED float value_of(ArgmaxKey entry) { return from_ordered_bits(entry >> 32); }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -9,7 +9,7 @@
 // tokens that the filters keep. The noise is a function of seed, position and token id, so a draw does not
 // depend on the batch, the sharding or the thread.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // An upper bound on the noise. A token that trails the best score by more than this cannot win.
 constexpr float largest_gumbel_noise = 23;
@@ -42,4 +42,4 @@ INFER_DIST_SHARED float gumbel_noise(uint64_t key, int32_t token) {
   return -logf(-log1pf(-uniform_noise(noise_bits(key, token))));
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -5,7 +5,7 @@
 // The arithmetic of logits processing (`process_logits` and `rescore`), shared by the CPU and CUDA kernels.
 // Processed logits stay finite, so that a non-finite one still tells the sampler that the model overflowed.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Edited logits are clamped to the first bound, and masked ones are set to the second. They are so far apart
 // that a masked token never wins, at any temperature.
@@ -35,4 +35,4 @@ INFER_DIST_SHARED void rescore_row(Row& row, StepRow request, RowResult& result)
   if (request.scored_token != RowResult::non_finite) sample_whole_row(row, 0, {request, nullptr, result});
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -5,7 +5,7 @@
 #include "kernels/sample/logits_rules.h"
 #include "kernels/sample/sample.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 constexpr int process_logits_threads = 256;
@@ -56,4 +56,4 @@ void process_logits_cuda(const CudaContext& context, const Args<op::ProcessLogit
                 static_cast<int32_t>(held.size()));
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -9,7 +9,7 @@
 #include "kernels/sample/argmax_key.h"
 #include "kernels/sample/whole_row.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // The CPU's `Row` (see whole_row.h), which one thread works on. drop_below compacts the surviving logits into
 // scratch memory, so later passes are short.
@@ -130,4 +130,4 @@ class CpuLogitRow {
   const InstructionSet& instructions_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -12,7 +12,7 @@
 // Each block makes several passes over its slice of the logits, which stay in the caches. Nothing is sorted,
 // and the order of a sum depends only on the number of blocks.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 constexpr int sample_threads = 512;
 constexpr int max_blocks_per_row = 8;  // the largest portable cluster size
@@ -254,4 +254,4 @@ class CudaLogitRow {
   int buffer_index_ = 0;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -3,7 +3,7 @@
 #include "core/ops/sample.h"
 #include "core/program/args.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 struct CpuContext;
 struct CudaContext;
@@ -24,4 +24,4 @@ void propose_tokens_cuda(const CudaContext& context, const Args<op::ProposeToken
 void choose_tokens_cuda(const CudaContext& context, const Args<op::ChooseTokens>& args);
 void choose_in_nucleus_cuda(const CudaContext& context, const Args<op::ChooseInNucleus>& args);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

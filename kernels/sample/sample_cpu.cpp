@@ -7,7 +7,7 @@
 #include "kernels/sample/sample.h"
 #include "kernels/sample/sharded_row.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 // Calls body(index, request, row) for each sampled row, whose first columns are the logits of `tokens`.
@@ -104,4 +104,4 @@ void choose_in_nucleus_cpu(const CpuContext&, const Args<op::ChooseInNucleus>& a
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

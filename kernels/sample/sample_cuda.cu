@@ -3,7 +3,7 @@
 #include "kernels/sample/sample.h"
 #include "kernels/sample/sharded_row.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 // The step's inputs that say what to do with each logit row.
@@ -140,4 +140,4 @@ void choose_in_nucleus_cuda(const CudaContext& context, const Args<op::ChooseInN
                 results.as<RowResult>());
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

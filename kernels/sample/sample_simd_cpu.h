@@ -2,7 +2,7 @@
 
 #include "kernels/cpu/simd.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 template <typename S>
 float simd_largest(const float* values, int64_t count) {
@@ -31,4 +31,4 @@ double simd_softmax_total(const float* values, int64_t count, float largest, flo
   return total;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -9,7 +9,7 @@
 // steps are propose_tokens, an all-gather, and choose_token. Top-p adds another all-gather and
 // choose_in_nucleus. Every rank computes with the same numbers in the same order, so all pick the same token.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // A view of one row's record from every rank, in an all-gather's [ranks, rows] result.
 template <typename Record>
@@ -217,4 +217,4 @@ INFER_DIST_SHARED void choose_in_nucleus(PerRank<Tally> tallies, const SampleOut
   output.write(tallies[0].contenders[place]);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

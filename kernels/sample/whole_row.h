@@ -18,7 +18,7 @@
 //   winner(draw)                 the token with the highest noisy score, among those that min-p keeps
 //   max_key(count, function)     the maximum ArgmaxKey of function(0) to function(count - 1)
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 INFER_DIST_SHARED int32_t at_most(int32_t count, int32_t limit) { return count < limit ? count : limit; }
 INFER_DIST_SHARED float just_above(float logit) { return nextafterf(logit, INFINITY); }
@@ -112,4 +112,4 @@ INFER_DIST_SHARED void sample_whole_row(Row& row, int32_t position, const Sample
   if (row.is_leader()) output.write(log_softmax(chosen));
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

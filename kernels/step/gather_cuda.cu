@@ -5,7 +5,7 @@
 #include "kernels/cuda/launch.cuh"
 #include "kernels/step/step.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 constexpr int gather_threads = 256;
@@ -75,4 +75,4 @@ void join_shards_cuda(const CudaContext& context, const Args<op::JoinShards>& ar
                 as_words(shards), static_cast<uint32_t>(y.rows), as_words(y), words_in_row(shards));
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -4,7 +4,7 @@
 #include "core/ops/step.h"
 #include "core/program/args.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 struct CpuContext;
 struct CudaContext;
@@ -21,4 +21,4 @@ void embedding_cuda(const CudaContext& context, const Args<op::Embedding>& args)
 void select_rows_cuda(const CudaContext& context, const Args<op::SelectRows>& args);
 void join_shards_cuda(const CudaContext& context, const Args<op::JoinShards>& args);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

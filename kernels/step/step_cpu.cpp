@@ -5,7 +5,7 @@
 #include "kernels/cpu/cpu_context.h"
 #include "kernels/step/step.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 void begin_step_cpu(const CpuContext&, const Args<op::BeginStep>& args) {
   const auto& [op, in, out, workspace] = args;
@@ -79,4 +79,4 @@ void join_shards_cpu(const CpuContext& cpu, const Args<op::JoinShards>& args) {
   });
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

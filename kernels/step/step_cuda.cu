@@ -6,7 +6,7 @@
 #include "kernels/cuda/launch.cuh"
 #include "kernels/step/step.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 constexpr int step_threads = 128;
@@ -90,4 +90,4 @@ void map_pages_cuda(const CudaContext& context, const Args<op::MapPages>& args) 
                 in.kv_lengths.as<int32_t>(), args.out.cache_rows.as<int32_t>());
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

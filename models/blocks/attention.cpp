@@ -7,7 +7,7 @@
 #include "core/ops/view.h"
 #include "models/blocks/builder.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 namespace {
 
 // Projects x to heads along `axis`, and applies their QK-norm, if they have one.
@@ -98,4 +98,4 @@ DecoderLayer attention_layer(const HeadShape& heads, int32_t window, ModelBlock 
           .forward = std::move(forward)};
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

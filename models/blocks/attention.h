@@ -7,7 +7,7 @@
 #include "models/blocks/rope.h"
 #include "models/model_spec.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 
 struct QkvProjections {
   Projection query;
@@ -40,4 +40,4 @@ struct SelfAttention {
 // needs. A `window` of 0 is full attention.
 DecoderLayer attention_layer(const HeadShape& heads, int32_t window, ModelBlock forward);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

@@ -3,7 +3,7 @@
 #include "core/ops/elementwise.h"
 #include "models/blocks/builder.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 
 ModelBlock sequential(std::vector<ModelBlock> blocks) {
   return [blocks = std::move(blocks)](DecoderBuilder& builder, ValueId x) {
@@ -32,4 +32,4 @@ ModelBlock soft_cap_at(float cap) {
   return [=](DecoderBuilder& builder, ValueId x) { return builder.apply("soft_cap", op::SoftCap{cap}, {x}); };
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

@@ -5,7 +5,7 @@
 
 #include "core/ir/value.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 
 class DecoderBuilder;
 
@@ -28,4 +28,4 @@ ModelBlock scale_by(float factor);
 // cap * tanh(x / cap)
 ModelBlock soft_cap_at(float cap);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

@@ -7,7 +7,7 @@
 #include "core/passes/logit_rows.h"
 #include "models/cache_layout.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 namespace {
 
 // The embedding tells the prefix. The head only breaks ties, since a tied one is not stored.
@@ -121,4 +121,4 @@ WeightPiece whole_tensor(const std::string& tensor, int64_t rows, int64_t column
   return {tensor, {rows, columns}, {0, rows}, {0, columns}};
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

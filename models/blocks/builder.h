@@ -7,7 +7,7 @@
 #include "models/blocks/rope.h"
 #include "models/decoder.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 
 // A layer's declared state, as values of the graph.
 struct LayerCache {
@@ -85,4 +85,4 @@ class DecoderBuilder {
 // All of `tensor`, a matrix of this shape.
 WeightPiece whole_tensor(const std::string& tensor, int64_t rows, int64_t columns);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

@@ -5,7 +5,7 @@
 #include "core/ops/linear.h"
 #include "models/blocks/builder.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 namespace {
 
 ValueId token_table(DecoderBuilder& builder, int64_t hidden_size) {
@@ -49,4 +49,4 @@ ModelBlock lm_head(bool tied) {
   };
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

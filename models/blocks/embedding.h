@@ -7,7 +7,7 @@
 // The two ends of a model. The token embedding and the LM head are sharded by vocabulary, and take their
 // tensors' names from the model's Naming.
 
-namespace infer_dist {
+namespace infer_dist::models {
 
 // token ids -> hidden states
 ModelBlock token_embedding(int32_t hidden_size);
@@ -19,4 +19,4 @@ ModelBlock position_embedding(std::string module);
 // one.
 ModelBlock lm_head(bool tied);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

@@ -2,7 +2,7 @@
 
 #include "models/blocks/builder.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 
 ValueId Mlp::operator()(DecoderBuilder& builder, ValueId x) const {
   const Projection& activated = gate ? *gate : up;
@@ -11,4 +11,4 @@ ValueId Mlp::operator()(DecoderBuilder& builder, ValueId x) const {
   return down.apply(builder, inner, builder.width_of(x));
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

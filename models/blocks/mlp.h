@@ -5,7 +5,7 @@
 #include "core/ops/elementwise.h"
 #include "models/blocks/projection.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 
 // down(activation(up(x))), or with a gate, as in SwiGLU: down(activation(gate(x)) * up(x))
 struct Mlp {
@@ -18,4 +18,4 @@ struct Mlp {
   ValueId operator()(DecoderBuilder& builder, ValueId x) const;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

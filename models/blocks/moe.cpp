@@ -7,7 +7,7 @@
 #include "core/passes/shard.h"
 #include "models/blocks/builder.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 namespace {
 
 // Where a checkpoint has one of the experts' three matrices.
@@ -77,4 +77,4 @@ ValueId Moe::operator()(DecoderBuilder& builder, ValueId x) const {
   return builder.apply("experts", op::SumExperts{all}, {outputs, routed.choices, routed.weights});
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

@@ -5,7 +5,7 @@
 #include "core/ops/elementwise.h"
 #include "models/blocks/block.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 
 // Each token goes to the `top_k` experts to which the router's softmax gives the most weight.
 struct MoeRouting {
@@ -34,4 +34,4 @@ struct Moe {
   ValueId operator()(DecoderBuilder& builder, ValueId x) const;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

@@ -3,7 +3,7 @@
 #include "core/ops/norm.h"
 #include "models/blocks/builder.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 
 ValueId RmsNorm::operator()(DecoderBuilder& builder, ValueId x) const {
   const ValueId weight = builder.add_vector(builder.stored_name(module + ".weight"),
@@ -19,4 +19,4 @@ ValueId LayerNorm::operator()(DecoderBuilder& builder, ValueId x) const {
   return builder.graph().apply(module, op::Norm{.centred = true, .epsilon = epsilon}, {x, weight, bias});
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

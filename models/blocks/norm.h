@@ -4,7 +4,7 @@
 
 #include "models/blocks/block.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 
 // RMSNorm of each row, with the weight `module`.weight.
 struct RmsNorm {
@@ -24,4 +24,4 @@ struct LayerNorm {
   ValueId operator()(DecoderBuilder& builder, ValueId x) const;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

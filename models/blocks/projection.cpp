@@ -3,7 +3,7 @@
 #include "core/ops/linear.h"
 #include "models/blocks/builder.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 
 Projection Projection::slice(int64_t total_outputs, std::vector<Range> outputs) const {
   return {module, bias, transposed, total_outputs, std::move(outputs)};
@@ -34,4 +34,4 @@ ValueId Projection::apply(DecoderBuilder& builder, ValueId x, int64_t outputs,
                      {x, weight, bias ? graph.add_weight(bias_tensor, std::move(bias_row)) : no_value});
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

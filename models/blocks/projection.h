@@ -6,7 +6,7 @@
 
 #include "models/blocks/block.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 
 // A linear layer, with the checkpoint's tensors `module`.weight and optionally `module`.bias.
 struct Projection {
@@ -25,4 +25,4 @@ struct Projection {
   ValueId apply(DecoderBuilder& builder, ValueId x, int64_t outputs, std::optional<Axis> axis = {}) const;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

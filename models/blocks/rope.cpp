@@ -2,7 +2,7 @@
 
 #include "models/blocks/builder.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 
 ValueId Rope::apply(DecoderBuilder& builder, const std::string& name, ValueId x) const {
   op::Rope::Inputs<ValueId>& in = builder.operands_of(*this);
@@ -25,4 +25,4 @@ float Rope::deferred_magnitude() const {
   return long_frequencies.empty() && 2 * std::ssize(frequencies) == head_size ? magnitude : 1;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

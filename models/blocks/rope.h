@@ -5,7 +5,7 @@
 
 #include "models/blocks/block.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 
 // Rotary position embedding in the NeoX style: element i of a head is paired with element i + pairs.
 struct Rope {
@@ -23,4 +23,4 @@ struct Rope {
   auto operator<=>(const Rope&) const = default;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

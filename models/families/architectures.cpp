@@ -6,7 +6,7 @@
 #include "core/base/error.h"
 #include "core/base/format.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 namespace {
 
 // transformers names a class after its family and then its head, as in LlamaForCausalLM. A name that ends in
@@ -51,4 +51,4 @@ void require_generating_architecture(const Config& config) {
                   quote(architectures.front()), quote(model_type)));
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

@@ -7,7 +7,7 @@
 #include "models/common_config.h"
 #include "models/families/families.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 namespace {
 
 // ALiBi's slopes are a geometric series over the largest power of two that `heads` holds. The remaining heads
@@ -59,4 +59,4 @@ ModelSpec make_bloom(const Config& config) {
   return model;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

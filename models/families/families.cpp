@@ -7,7 +7,7 @@
 #include "models/families/architectures.h"
 #include "models/quantization.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 namespace {
 
 struct Family {
@@ -63,4 +63,4 @@ ModelSpec read_model_spec(std::string_view config_json, std::string_view modelop
   return spec;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

@@ -6,7 +6,7 @@
 // One function for each `model_type`. It reads the config, with transformers' defaults for absent keys, and
 // puts the model together from blocks. families.cpp has the table that finds it.
 
-namespace infer_dist {
+namespace infer_dist::models {
 
 ModelSpec make_bloom(const Config& config);
 ModelSpec make_gemma2(const Config& config);
@@ -26,4 +26,4 @@ ModelSpec make_qwen3(const Config& config);
 ModelSpec make_qwen3_moe(const Config& config);
 ModelSpec make_smollm3(const Config& config);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

@@ -4,7 +4,7 @@
 #include "models/families/families.h"
 #include "models/families/llama_like.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 namespace {
 
 // Without `layer_types`, the last of every `period` layers has full attention, and the others slide.
@@ -107,4 +107,4 @@ ModelSpec make_gemma3(const Config& config) {
   return model;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

@@ -6,7 +6,7 @@
 #include "models/common_config.h"
 #include "models/families/families.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 
 // Its config has names of its own for the sizes, but transformers accepts the usual ones too.
 ModelSpec make_gpt2(const Config& config) {
@@ -46,4 +46,4 @@ ModelSpec make_gpt2(const Config& config) {
   return model;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

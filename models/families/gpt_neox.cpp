@@ -5,7 +5,7 @@
 #include "models/families/families.h"
 #include "models/rope_config.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 namespace {
 
 // GPT-NeoX rotates only the start of each head, but only RoPE over whole heads fuses into the QKV GEMM and
@@ -81,4 +81,4 @@ ModelSpec make_gpt_neox(const Config& config) {
   return model;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

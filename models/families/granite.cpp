@@ -1,7 +1,7 @@
 #include "models/families/families.h"
 #include "models/families/llama_like.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 
 // Llama with constant multipliers on the embedding, the attention scores, the residual branches and the
 // logits.
@@ -24,4 +24,4 @@ ModelSpec make_granite(const Config& config) {
   return model;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

@@ -1,7 +1,7 @@
 #include "models/families/families.h"
 #include "models/families/llama_like.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 
 ModelSpec make_llama(const Config& config) {
   LlamaOptions options = read_llama_options(config, {});
@@ -11,4 +11,4 @@ ModelSpec make_llama(const Config& config) {
   return llama_like(options);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

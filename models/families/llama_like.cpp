@@ -2,7 +2,7 @@
 
 #include "models/blocks/embedding.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 namespace {
 
 HeadShape read_gqa_heads(const Config& config, const LlamaDefaults& defaults, int32_t hidden_size) {
@@ -94,4 +94,4 @@ ModelSpec llama_like(const LlamaOptions& options,
   return model;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

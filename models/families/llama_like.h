@@ -10,7 +10,7 @@
 // Most families have Llama's config keys and tensor names, and differ in a few options or in how a layer is
 // put together. Such a family reads the options, adjusts them, and calls `llama_like`.
 
-namespace infer_dist {
+namespace infer_dist::models {
 
 // A family's values for the keys that its config leaves out. The defaults here are Llama's.
 struct LlamaDefaults {
@@ -65,4 +65,4 @@ ModelBlock llama_layer(const LlamaOptions& options, int32_t layer, ModelBlock at
 ModelSpec llama_like(const LlamaOptions& options);
 ModelSpec llama_like(const LlamaOptions& options, const std::function<ModelBlock(int32_t layer)>& make_layer);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

@@ -2,7 +2,7 @@
 #include "models/families/families.h"
 #include "models/families/llama_like.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 
 // Also Ministral, which is transformers' name for a Mistral with `layer_types`.
 ModelSpec make_mistral(const Config& config) {
@@ -31,4 +31,4 @@ ModelSpec make_mixtral(const Config& config) {
   });
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

@@ -1,7 +1,7 @@
 #include "models/families/families.h"
 #include "models/families/llama_like.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 namespace {
 
 constexpr double olmo3_rope_base = 500000;
@@ -64,4 +64,4 @@ ModelSpec make_olmo3(const Config& config) {
   });
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

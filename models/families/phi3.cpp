@@ -1,7 +1,7 @@
 #include "models/families/families.h"
 #include "models/families/llama_like.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 
 // Llama with Q, K and V in one tensor, and the MLP's gate and up in another.
 ModelSpec make_phi3(const Config& config) {
@@ -28,4 +28,4 @@ ModelSpec make_phi3(const Config& config) {
   });
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

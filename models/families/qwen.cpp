@@ -4,7 +4,7 @@
 #include "models/families/families.h"
 #include "models/families/llama_like.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 namespace {
 
 int32_t read_qwen_window(const Config& config) {
@@ -66,4 +66,4 @@ ModelSpec make_qwen3_moe(const Config& config) {
   });
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

@@ -1,7 +1,7 @@
 #include "models/families/families.h"
 #include "models/families/llama_like.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 namespace {
 
 // Despite its name, `no_rope_layers` has 1 for a layer with RoPE, and 0 for one without.
@@ -42,4 +42,4 @@ ModelSpec make_smollm3(const Config& config) {
   });
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

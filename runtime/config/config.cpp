@@ -4,7 +4,7 @@
 
 #include "core/base/error.h"
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 namespace {
 
 void check_size(std::string_view flag, std::optional<int32_t> size, int32_t most = largest_size) {
@@ -37,4 +37,4 @@ void check_config(const RuntimeConfig& config) {
     throw InputError("--one-rank-of leaves out the collectives, which --reproducible needs");
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

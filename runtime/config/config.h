@@ -14,7 +14,7 @@
 // The settings of a Runtime. Nearly every field has a flag, which docs/usage.md describes and error messages
 // name. An unset optional takes a default that depends on the model or the device.
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 
 // Upper bounds that keep the engine's 32-bit arithmetic from overflowing.
 constexpr int32_t largest_size = 1 << 24;
@@ -40,7 +40,7 @@ struct DeviceConfig {
 };
 
 struct ParallelConfig {
-  LayoutFlags layout;
+  engine::LayoutFlags layout;
   bool nccl_symmetric_memory = false;
   int32_t timeout_seconds = 300;  // the watchdog's deadline
   // For benchmarks: a lone rank runs the first shard of a tensor group of this size, without collectives.
@@ -62,8 +62,8 @@ struct BatchConfig {
 
 // What overrides the model's generation_config.json and chat template when requests are read.
 struct RequestConfig {
-  DefaultFlags defaults;
-  ChatFlags chat;
+  frontend::DefaultFlags defaults;
+  frontend::ChatFlags chat;
 };
 
 struct RuntimeConfig {
@@ -81,4 +81,4 @@ struct RuntimeConfig {
 // Throws an InputError if a value is out of range, or if two settings conflict.
 void check_config(const RuntimeConfig& config);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

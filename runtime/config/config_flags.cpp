@@ -3,7 +3,7 @@
 #include "kernels/attention/backend_names.h"
 #include "runtime/config/flag_parser.h"
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 
 RuntimeConfig parse_config(std::span<const std::string> flags) {
   RuntimeConfig config;
@@ -85,9 +85,10 @@ void add_engine_flags(CLI::App& app, RuntimeConfig& config) {
   app.add_flag("--no-enable-prefix-caching", config.memory.no_prefix_caching,
                "Compute every prompt whole, even where it begins like another");
   add_choice(
-      app, "--attention-backend", {attention_backend_names.begin(), attention_backend_names.end()},
+      app, "--attention-backend",
+      {kernels::attention_backend_names.begin(), kernels::attention_backend_names.end()},
       [&](const std::string& name) {
-        config.device.attention_backend = parse_attention_backend(name).value();
+        config.device.attention_backend = kernels::parse_attention_backend(name).value();
       },
       "auto is native, our fastest kernels; mma_sync and cudnn need a GPU");
   app.add_flag("--share-gpu", config.device.share_gpu,
@@ -98,7 +99,7 @@ void add_engine_flags(CLI::App& app, RuntimeConfig& config) {
   app.add_option("--dump-graph", config.dump_graph, "Write the first rank's graph to this file, as text");
 }
 
-void add_sampling_flags(CLI::App& app, DefaultFlags& defaults) {
+void add_sampling_flags(CLI::App& app, frontend::DefaultFlags& defaults) {
   add_optional(app, "--temperature", defaults.temperature, "For requests that give none; 0 is greedy");
   add_optional(app, "--top-p", defaults.top_p, "For requests that give none");
   add_optional(app, "--top-k", defaults.top_k, "For requests that give none");
@@ -119,7 +120,8 @@ void add_override_flags(CLI::App& app, RequestConfig& requests) {
 void add_request_flags(CLI::App& app, RequestConfig& requests) {
   add_override_flags(app, requests);
   add_choice(
-      app, "--reasoning-parser", {reasoning_parser_names.begin(), reasoning_parser_names.end()},
+      app, "--reasoning-parser",
+      {frontend::reasoning_parser_names.begin(), frontend::reasoning_parser_names.end()},
       [&](const std::string& name) { requests.chat.reasoning_parser = name; },
       "Return a chat's thinking apart from its answer");
   add_optional(app, "--max-tokens", requests.defaults.max_tokens,
@@ -127,4 +129,4 @@ void add_request_flags(CLI::App& app, RequestConfig& requests) {
   add_sampling_flags(app, requests.defaults);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

@@ -12,7 +12,7 @@ namespace CLI {  // NOLINT(readability-identifier-naming): the library's own nam
 class App;
 }
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 
 // Reads the flags of `run_session`: the model, request and engine groups below. A wrong one is an InputError.
 RuntimeConfig parse_config(std::span<const std::string> flags);
@@ -28,10 +28,10 @@ void add_timeout_flag(CLI::App& app, ParallelConfig& parallel);
 // The device and the layout, with the memory and timeout flags.
 void add_engine_flags(CLI::App& app, RuntimeConfig& config);
 
-void add_sampling_flags(CLI::App& app, DefaultFlags& defaults);
+void add_sampling_flags(CLI::App& app, frontend::DefaultFlags& defaults);
 // The flags that replace the model's generation config and chat template.
 void add_override_flags(CLI::App& app, RequestConfig& requests);
 // All of RequestConfig, with the sampling and override flags.
 void add_request_flags(CLI::App& app, RequestConfig& requests);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

@@ -6,7 +6,7 @@
 #include "core/base/error.h"
 #include "core/base/format.h"
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 namespace {
 
 // Checks an integer flag's value. CLI11 alone would read 010 as octal, and clamp a number that is too large.
@@ -76,4 +76,4 @@ std::vector<std::string> parse_flags(CLI::App& app, std::span<const std::string>
   return words;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

@@ -11,7 +11,7 @@
 
 // Our conventions for flags, on top of CLI11. The program and the installed library share them.
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 
 // Each of these adds one flag to `app`, and parsing stores its value if it is given.
 template <typename T>
@@ -33,4 +33,4 @@ void add_choice(CLI::App& app, const std::string& name, const std::vector<std::s
 std::vector<std::string> parse_flags(CLI::App& app, std::span<const std::string> arguments,
                                      std::string_view free_text_flag = {});
 
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

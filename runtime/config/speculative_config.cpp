@@ -9,12 +9,12 @@
 #include "core/base/format.h"
 #include "frontend/protocol/fields.h"
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 namespace {
 
 bool uses_draft_model(const nlohmann::json& object) {
-  const Field method = Field::of(object, "method");
-  if (!method) return static_cast<bool>(Field::of(object, "model"));
+  const frontend::Field method = frontend::Field::of(object, "method");
+  if (!method) return static_cast<bool>(frontend::Field::of(object, "model"));
   if (method.string() != "ngram" && method.string() != "draft_model")
     method.refuse(R"("ngram" or "draft_model")");
   return method.string() == "draft_model";
@@ -23,22 +23,24 @@ bool uses_draft_model(const nlohmann::json& object) {
 SpeculativeConfig read_speculative_keys(const nlohmann::json& object) {
   SpeculativeConfig config;
   std::vector<std::string_view> known = {"method"};
-  const auto take = [&](std::string_view key) { return Field::of(object, known.emplace_back(key)); };
+  const auto take = [&](std::string_view key) {
+    return frontend::Field::of(object, known.emplace_back(key));
+  };
   const auto take_count = [&](std::string_view key, int32_t fallback, int32_t least, int32_t most) {
-    const Field field = take(key);
+    const frontend::Field field = take(key);
     return field ? static_cast<int32_t>(field.integer(least, most)) : std::clamp(fallback, least, most);
   };
   config.most_drafts = take_count("num_speculative_tokens", config.most_drafts, 1, 32);
   config.back_off = take("back_off").boolean_or(config.back_off);
   const bool with_model = uses_draft_model(object);
   if (with_model) {
-    const Field model = take("model");
+    const frontend::Field model = take("model");
     if (!model || model.string().empty()) throw InputError("the method draft_model needs a model");
     config.model = model.string();
     if (config.model.find('\0') != std::string::npos) model.refuse("a name without NUL bytes");
   } else {
     constexpr int32_t longest = 64;
-    const Field shortest = Field::of(object, "prompt_lookup_min");
+    const frontend::Field shortest = frontend::Field::of(object, "prompt_lookup_min");
     const auto least = static_cast<int32_t>(shortest ? shortest.integer(1, longest) : 1);
     config.longest_match = take_count("prompt_lookup_max", config.longest_match, least, longest);
     config.shortest_match = take_count("prompt_lookup_min", config.shortest_match, 1, config.longest_match);
@@ -55,7 +57,7 @@ SpeculativeConfig read_speculative_keys(const nlohmann::json& object) {
 
 SpeculativeConfig parse_speculative_config(const std::string& text) {
   try {
-    SpeculativeConfig config = read_speculative_keys(parse_json_object(text));
+    SpeculativeConfig config = read_speculative_keys(frontend::parse_json_object(text));
     config.text = text;
     return config;
   } catch (const InputError& error) {
@@ -63,4 +65,4 @@ SpeculativeConfig parse_speculative_config(const std::string& text) {
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

@@ -3,7 +3,7 @@
 #include <cstdint>
 #include <string>
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 
 // The parsed JSON of --speculative-config. docs/speculation.md describes each key.
 struct SpeculativeConfig {
@@ -18,4 +18,4 @@ struct SpeculativeConfig {
 // Throws an InputError for a wrong value, and for a key that is unknown or does not suit the method.
 SpeculativeConfig parse_speculative_config(const std::string& text);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

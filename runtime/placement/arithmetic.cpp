@@ -8,7 +8,7 @@
 #include "kernels/cpu/instruction_set.h"
 #include "runtime/build_id.h"
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 namespace {
 
 // The C library's version. The RoPE frequencies come from its math functions, whose last bits can change
@@ -20,14 +20,14 @@ std::string c_library() {
 
 }  // namespace
 
-std::string agree_on_arithmetic(Communicator& world, const std::optional<CudaDevice>& gpu,
+std::string agree_on_arithmetic(Communicator& world, const std::optional<kernels::CudaDevice>& gpu,
                                 AttentionBackend attention) {
-  const std::string own =
-      fmt::format("build {} with {} on {}{}", build_id(), c_library(),
-                  gpu ? gpu->name : fmt::format("CPU ({})", supported_instruction_sets().front()->name),
-                  attention == AttentionBackend::mma_sync ? " with mma_sync attention" : "");
-  std::string first = broadcast_text(world, own, 0);
-  run_together(world, [&] {
+  const std::string own = fmt::format(
+      "build {} with {} on {}{}", build_id(), c_library(),
+      gpu ? gpu->name : fmt::format("CPU ({})", kernels::supported_instruction_sets().front()->name),
+      attention == AttentionBackend::mma_sync ? " with mma_sync attention" : "");
+  std::string first = dist::broadcast_text(world, own, 0);
+  dist::run_together(world, [&] {
     if (own != first)
       throw InputError("--reproducible needs ranks that are alike, but this is {}, and rank 0 is {}", own,
                        first);
@@ -35,4 +35,4 @@ std::string agree_on_arithmetic(Communicator& world, const std::optional<CudaDev
   return first;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

@@ -15,7 +15,7 @@
 #include "dist/agreement.h"
 #include "dist/world.h"
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 namespace {
 
 // Returns "" if the file does not exist on this system.
@@ -148,10 +148,10 @@ int claim_cpus(Communicator& world, const Placement& placement) {
       binder != 0 && placement.gpu
           ? first_line("/sys/bus/pci/devices/" + placement.gpu->pci_address + "/local_cpulist")
           : "";
-  const std::string prefix = host_name() + "\n";
+  const std::string prefix = dist::host_name() + "\n";
   const std::string own = prefix + cpu_list(cpus_of(binder)) + "\n" + near;
   std::vector<CpuWish> node;
-  for (const std::string& text : gather_texts(world, own)) {
+  for (const std::string& text : dist::gather_texts(world, own)) {
     if (!text.starts_with(prefix)) continue;
     const size_t end = text.find('\n', prefix.size());
     node.push_back({parse_cpu_list(text.substr(prefix.size(), end - prefix.size())),
@@ -179,4 +179,4 @@ int64_t available_host_bytes() {
   return static_cast<int64_t>(std::min(available, cgroup_limit(memory_limit)));
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

@@ -7,7 +7,7 @@
 #include "core/program/communicator.h"
 #include "runtime/placement/placement.h"
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 
 // Parses Linux's format for a list of CPUs, such as "0-3,8".
 std::vector<int> parse_cpu_list(std::string_view list);
@@ -30,4 +30,4 @@ int claim_cpus(Communicator& world, const Placement& placement);
 // The host's available memory, but at most the limit of the process's cgroup.
 int64_t available_host_bytes();
 
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

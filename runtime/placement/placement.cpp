@@ -11,7 +11,7 @@
 #include "runtime/placement/arithmetic.h"
 #include "runtime/placement/host_resources.h"
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 namespace {
 
 // Serialises a site for `gather_texts`, one field per line.
@@ -83,21 +83,22 @@ GpuAssignment assign_gpus(const std::vector<RankSite>& sites, DeviceChoice choic
 namespace {
 
 Placement choose_device(Communicator& world, const DeviceConfig& device) {
-  DeviceSurvey survey;
+  kernels::DeviceSurvey survey;
   RankSite own;
-  run_together(world, [&] {
-    if (device.kind != DeviceChoice::cpu) survey = survey_cuda_devices();
-    own = {host_name(), {}, survey.absence, survey.broken};
-    for (const CudaDevice& gpu : survey.devices) own.gpus.push_back(gpu.uuid);
+  dist::run_together(world, [&] {
+    if (device.kind != DeviceChoice::cpu) survey = kernels::survey_cuda_devices();
+    own = {dist::host_name(), {}, survey.absence, survey.broken};
+    for (const kernels::CudaDevice& gpu : survey.devices) own.gpus.push_back(gpu.uuid);
   });
   std::vector<RankSite> sites;
-  for (const std::string& text : gather_texts(world, site_text(own))) sites.push_back(parse_site(text));
+  for (const std::string& text : dist::gather_texts(world, site_text(own))) sites.push_back(parse_site(text));
   GpuAssignment assignment;
-  run_together(world, [&] {
+  dist::run_together(world, [&] {
     assignment = assign_gpus(sites, device.kind, device.share_gpu);
-    if (assignment.ordinals.empty() && needs_gpu(device.attention_backend)) {
+    if (assignment.ordinals.empty() && kernels::needs_gpu(device.attention_backend)) {
       throw InputError(
-          "--attention-backend {} needs a GPU, but {}", attention_backend_name(device.attention_backend),
+          "--attention-backend {} needs a GPU, but {}",
+          kernels::attention_backend_name(device.attention_backend),
           device.kind == DeviceChoice::cpu ? "--device is cpu" : "there is none: " + own.absence);
     }
   });
@@ -138,8 +139,9 @@ Placement place_rank(Communicator& world, const DeviceConfig& device, bool repro
   }
   placement.threads = claim_cpus(world, placement);
   if (placement.gpu)
-    placement.gpu_started = std::async(std::launch::async, start_cuda_device, placement.gpu->ordinal);
+    placement.gpu_started =
+        std::async(std::launch::async, kernels::start_cuda_device, placement.gpu->ordinal);
   return placement;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

@@ -9,7 +9,7 @@
 #include "kernels/backends/cuda_backend.h"
 #include "runtime/config/config.h"
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 
 // A rank's host and the GPUs that it can see. The ranks exchange these to assign the GPUs.
 struct RankSite {
@@ -34,9 +34,9 @@ struct Placement {
   int node_rank = 0;               // among the `node_size` ranks on this host
   int node_size = 1;
   bool single_host = true;
-  int threads = 1;                       // how many threads suit its share of the CPUs
-  std::optional<CudaDevice> gpu;         // unset on the CPU
-  std::shared_future<void> gpu_started;  // ready once the GPU's context has been made
+  int threads = 1;                         // how many threads suit its share of the CPUs
+  std::optional<kernels::CudaDevice> gpu;  // unset on the CPU
+  std::shared_future<void> gpu_started;    // ready once the GPU's context has been made
   int ranks_on_gpu = 1;
   bool any_gpu_shared = false;
   std::string reproducible_on;     // with --reproducible; see `agree_on_arithmetic`
@@ -47,4 +47,4 @@ struct Placement {
 // background. Call it before starting compute threads, which inherit the CPU affinity.
 Placement place_rank(Communicator& world, const DeviceConfig& device, bool reproducible);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

@@ -23,14 +23,14 @@ inline Graph small_llama(bool tied = false) {
            "num_attention_heads": 9, "num_key_value_heads": 3, "num_hidden_layers": 2,
            "attention_bias": true, "mlp_bias": true, "tie_word_embeddings": {}}})",
       tied);
-  return build_decoder(read_model_spec(config), {.context_length = 64}, nullptr).graph;
+  return models::build_decoder(models::read_model_spec(config), {.context_length = 64}, nullptr).graph;
 }
 
 // Its tensors are transposed, and one of them holds Q, K and V.
 inline Graph small_gpt2() {
   const auto* config = R"({"model_type": "gpt2", "vocab_size": 21, "n_embd": 72, "n_head": 9, "n_layer": 2,
                            "n_inner": 20, "n_positions": 64})";
-  return build_decoder(read_model_spec(config), {.context_length = 64}, nullptr).graph;
+  return models::build_decoder(models::read_model_spec(config), {.context_length = 64}, nullptr).graph;
 }
 
 inline ValueId add_matrix(Graph& graph, const std::string& name, int64_t rows, int64_t columns,

@@ -12,7 +12,7 @@
 
 // No test here returns early on a failure, which would leave the other ranks waiting.
 
-namespace infer_dist {
+namespace infer_dist::dist {
 namespace {
 
 constexpr DType every_dtype[] = {DType::float32, DType::float16, DType::bfloat16, DType::int32, DType::uint8};
@@ -279,4 +279,4 @@ TEST_P(Agreement, RunOnFirstSharesItsFailure) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

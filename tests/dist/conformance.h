@@ -8,7 +8,7 @@
 #include "core/program/backend.h"
 #include "core/program/communicator.h"
 
-namespace infer_dist {
+namespace infer_dist::dist {
 
 // A test's body, which runs on each rank. `backend` allocates the kind of memory that `group` works on.
 using RankTask = std::function<void(Communicator& group, Backend& backend)>;
@@ -28,4 +28,4 @@ class Collectives : public testing::TestWithParam<GroupCase> {};
 // The tests of dist/agreement.h, for communicators on host memory.
 class Agreement : public testing::TestWithParam<GroupCase> {};
 
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

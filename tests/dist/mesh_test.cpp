@@ -7,7 +7,7 @@
 
 #include "tests/support/random.h"
 
-namespace infer_dist {
+namespace infer_dist::dist {
 namespace {
 
 TEST(Mesh, KeepsTensorGroupsOnOneHostWhereTheyFit) {
@@ -30,4 +30,4 @@ TEST(Mesh, KeepsTensorGroupsOnOneHostWhereTheyFit) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

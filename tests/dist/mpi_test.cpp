@@ -11,24 +11,24 @@
 #include "kernels/backends/cuda_backend.h"
 #include "tests/dist/conformance.h"
 
-namespace infer_dist {
+namespace infer_dist::dist {
 namespace {
 
 // MPI starts only once in a process, and NCCL slowly, so all tests use the same groups.
 struct SharedGroups {
   World world;
-  std::unique_ptr<CudaBackend> gpu;
+  std::unique_ptr<kernels::CudaBackend> gpu;
   std::unique_ptr<Communicator> nccl;
 };
 std::optional<SharedGroups> shared_groups;
 
-void on_mpi_rank(const RankTask& task) { task(shared_groups->world.ranks(), *make_cpu_backend(1)); }
+void on_mpi_rank(const RankTask& task) { task(shared_groups->world.ranks(), *kernels::make_cpu_backend(1)); }
 
 void on_nccl_rank(const RankTask& task) {
   auto& [world, gpu, nccl] = *shared_groups;
   if (!nccl) {
-    if (survey_cuda_devices().devices.empty()) GTEST_SKIP() << "there is no GPU";
-    gpu = make_cuda_backend(0);
+    if (kernels::survey_cuda_devices().devices.empty()) GTEST_SKIP() << "there is no GPU";
+    gpu = kernels::make_cuda_backend(0);
     let_nccl_share_gpus(world.ranks().rank(), true);
     nccl = make_nccl_group(world.ranks(), gpu->stream());
   }
@@ -51,10 +51,10 @@ TEST(MpiWorld, HasTheRanksThatMpirunStarted) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::dist
 
 int main(int argc, char** argv) {
-  auto& groups = infer_dist::shared_groups;
+  auto& groups = infer_dist::dist::shared_groups;
   groups.emplace();
   if (groups->world.ranks().rank() != 0) testing::GTEST_FLAG(brief) = true;
   testing::InitGoogleMock(&argc, argv);

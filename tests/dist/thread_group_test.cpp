@@ -5,14 +5,15 @@
 #include "tests/support/errors.h"
 #include "tests/support/thread_ranks.h"
 
-namespace infer_dist {
+namespace infer_dist::dist {
 namespace {
 
 std::vector<GroupCase> thread_cases() {
   std::vector<GroupCase> cases;
   for (const int size : {1, 4}) {
     cases.push_back({"Threads" + std::to_string(size), [size](const RankTask& task) {
-                       on_thread_ranks(size, [&](Communicator& group) { task(group, *make_cpu_backend(1)); });
+                       on_thread_ranks(
+                           size, [&](Communicator& group) { task(group, *kernels::make_cpu_backend(1)); });
                      }});
   }
   return cases;
@@ -55,4 +56,4 @@ TEST(ThreadGroup, SumsOf16BitFloatsAreRoundedOnce) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

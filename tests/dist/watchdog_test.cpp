@@ -12,7 +12,7 @@
 
 // Faults in real jobs are tested in tests/end_to_end/cluster/test_watchdog.py.
 
-namespace infer_dist {
+namespace infer_dist::dist {
 namespace {
 
 using testing::HasSubstr;
@@ -190,4 +190,4 @@ TEST(SelfTest, FindsAWrongLastElementAndLeavesNobodyWaiting) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

@@ -5,7 +5,7 @@
 #include "core/base/error.h"
 #include "tests/support/thread_ranks.h"
 
-namespace infer_dist {
+namespace infer_dist::dist {
 namespace {
 
 using testing::ElementsAre;
@@ -79,4 +79,4 @@ TEST(WindowTest, AllRanksWithdrawWhenOneIsRefused) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::dist

@@ -12,7 +12,7 @@
 #include "weights/loader/loader.h"
 #include "weights/quant/quantized.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 RankPlan complete_plan(const TestModel& model, const RigSettings& settings, const Communicator& group,
@@ -20,7 +20,8 @@ RankPlan complete_plan(const TestModel& model, const RigSettings& settings, cons
   PlanSettings wanted = settings.plan;
   wanted.activations = settings.backend.dtype;
   if (!settings.backend.is_cpu()) wanted.matrices = wanted.activations;
-  const Stage stage = pipeline != nullptr ? Stage{pipeline->rank(), pipeline->size()} : Stage{};
+  const dist::Stage stage =
+      pipeline != nullptr ? dist::Stage{pipeline->rank(), pipeline->size()} : dist::Stage{};
   RankPlan plan(model.spec, model.weights.get(), wanted, {tensor_group, group.rank(), group.size()}, backend,
                 stage);
   plan.set_pages(plan.affordable_pages(int64_t{1} << 32));
@@ -29,7 +30,7 @@ RankPlan complete_plan(const TestModel& model, const RigSettings& settings, cons
 
 void load_and_start(const TestModel& model, Backend& backend, Executor& executor, const Groups& groups) {
   Progress silent("", nullptr);
-  WeightLoading(*model.weights, executor.weight_targets(), backend, 1, silent).finish();
+  weights::WeightLoading(*model.weights, executor.weight_targets(), backend, 1, silent).finish();
   executor.start(groups);
 }
 
@@ -49,14 +50,15 @@ void expect_same_tokens(const std::vector<ScoredToken>& actual, const std::vecto
 }  // namespace
 
 TestModel fixture_model(const std::string& name) {
-  const std::shared_ptr<const Checkpoint> checkpoint = open_checkpoint("tests/fixtures/models/" + name);
-  return {read_model_spec(checkpoint->document("config.json").value()), checkpoint};
+  const std::shared_ptr<const weights::Checkpoint> checkpoint =
+      weights::open_checkpoint("tests/fixtures/models/" + name);
+  return {models::read_model_spec(checkpoint->document("config.json").value()), checkpoint};
 }
 
 TestModel quantized(TestModel model) {
-  const auto source = std::dynamic_pointer_cast<const Checkpoint>(model.weights);
-  const Graph graph = build_decoder(model.spec, {.context_length = 1}, source.get()).graph;
-  model.weights = {quantize_checkpoint(*source, layer_matrices_of(graph)).release(),
+  const auto source = std::dynamic_pointer_cast<const weights::Checkpoint>(model.weights);
+  const Graph graph = models::build_decoder(model.spec, {.context_length = 1}, source.get()).graph;
+  model.weights = {weights::quantize_checkpoint(*source, models::layer_matrices_of(graph)).release(),
                    [source](const WeightSource* weights) { delete weights; }};
   return model;
 }
@@ -88,7 +90,7 @@ Drafter& RigRank::start_drafter(const RigSettings& settings) {
   return *drafter_;
 }
 
-EngineCounts drive_mesh(Executor& executor, Mesh& mesh, const std::function<void(Generator&)>& drive,
+EngineCounts drive_mesh(Executor& executor, dist::Mesh& mesh, const std::function<void(Generator&)>& drive,
                         ConstraintCompiler* compiler, Speculation* speculation) {
   MeshEngine engine(executor, mesh, compiler, speculation);
   if (mesh.replica->rank() == 0 && mesh.peers->rank() == 0) {
@@ -127,9 +129,9 @@ std::vector<SequenceUpdate> generate_all(Generator& generator, const std::vector
 JobOutcome run_requests(const TestModel& model, const RigSettings& settings,
                         const std::vector<SequenceRequest>& requests) {
   JobOutcome outcome;
-  const Layout layout{settings.ranks, settings.stages, settings.replicas};
-  on_thread_ranks(layout.ranks(), [&](HostGroup& world) {
-    Mesh mesh(world, layout, std::vector<std::string>(layout.ranks()));
+  const dist::Layout layout{settings.ranks, settings.stages, settings.replicas};
+  on_thread_ranks(layout.ranks(), [&](dist::HostGroup& world) {
+    dist::Mesh mesh(world, layout, std::vector<std::string>(layout.ranks()));
     RigRank rank(model, settings, *mesh.tensor, mesh.pipeline.get());
     const auto drive = [&](Generator& generator) {
       outcome.sequences = generate_all(generator, requests, layout.replicas == 1);
@@ -198,4 +200,4 @@ void expect_same_outcome(const JobOutcome& actual, const JobOutcome& expected, d
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

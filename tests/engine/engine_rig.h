@@ -8,10 +8,10 @@
 #include "engine/route/mesh_engine.h"
 #include "tests/support/backends.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 struct TestModel {
-  ModelSpec spec;
+  models::ModelSpec spec;
   std::shared_ptr<const WeightSource> weights;
 };
 
@@ -60,7 +60,7 @@ class RigRank {
 };
 
 // Runs the engine on all ranks of `mesh`, until `drive` returns on rank 0.
-EngineCounts drive_mesh(Executor& executor, Mesh& mesh, const std::function<void(Generator&)>& drive,
+EngineCounts drive_mesh(Executor& executor, dist::Mesh& mesh, const std::function<void(Generator&)>& drive,
                         ConstraintCompiler* compiler = nullptr, Speculation* speculation = nullptr);
 
 struct JobOutcome {
@@ -92,4 +92,4 @@ bool have_same_bits(const std::vector<ScoredToken>& some, const std::vector<Scor
 // Expects the same tokens and finish reasons, and log-probabilities within `tolerance`.
 void expect_same_outcome(const JobOutcome& actual, const JobOutcome& expected, double tolerance = 5e-4);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -8,7 +8,7 @@
 #include "models/families/llama_like.h"
 #include "tests/support/random.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 constexpr auto embedding_tensor = "model.embed_tokens.weight";
@@ -25,27 +25,29 @@ void add_to(std::vector<double>& sum, const std::vector<double>& part) {
   std::ranges::transform(sum, part, sum.begin(), std::plus<>());
 }
 
-ModelSpec llama_with_layers(const std::vector<HandMadeLayer>& layers) {
-  const Config config(fmt::format(
+models::ModelSpec llama_with_layers(const std::vector<HandMadeLayer>& layers) {
+  const models::Config config(fmt::format(
       R"({{"vocab_size": {}, "hidden_size": {}, "intermediate_size": 44, "num_attention_heads": 1,
            "max_position_embeddings": 512}})",
       HandMadeModel::vocabulary, hand_made_width));
-  LlamaOptions options = read_llama_options(config, {.layers = 0});
+  models::LlamaOptions options = models::read_llama_options(config, {.layers = 0});
   options.qkv_bias = options.output_bias = options.mlp_bias = true;
-  ModelSpec spec = llama_like(options);
+  models::ModelSpec spec = models::llama_like(options);
   for (const HandMadeLayer& layer : layers) {
     const auto index = static_cast<int32_t>(spec.layers.size());
     options.heads = layer.heads;
-    options.rope = read_rope(config, layer.heads.size, spec);
-    spec.layers.push_back(attention_layer(
-        layer.heads, layer.window,
-        llama_layer(options, index, llama_attention(options, index), llama_mlp(options, index))));
+    options.rope = models::read_rope(config, layer.heads.size, spec);
+    spec.layers.push_back(
+        models::attention_layer(layer.heads, layer.window,
+                                models::llama_layer(options, index, models::llama_attention(options, index),
+                                                    models::llama_mlp(options, index))));
     if (layer.source_layer) spec.layers.back().state = {.source_layer = layer.source_layer};
   }
   return spec;
 }
 
-std::vector<HandMadeLayer> layers_with_windows(const HeadShape& heads, const std::vector<int32_t>& windows) {
+std::vector<HandMadeLayer> layers_with_windows(const models::HeadShape& heads,
+                                               const std::vector<int32_t>& windows) {
   std::vector<HandMadeLayer> layers;
   layers.reserve(windows.size());
   for (const int32_t window : windows) layers.push_back({heads, window});
@@ -60,7 +62,8 @@ HandMadeModel::HandMadeModel(int32_t query_heads, int32_t kv_heads, const std::v
 HandMadeModel::HandMadeModel(std::vector<HandMadeLayer> layers)
     : layers_(std::move(layers)), spec_(llama_with_layers(layers_)) {
   Dice dice(7);
-  for (const TensorInfo& tensor : tensors_of(build_decoder(spec_, {.context_length = 1}, nullptr).graph)) {
+  for (const TensorInfo& tensor :
+       models::tensors_of(models::build_decoder(spec_, {.context_length = 1}, nullptr).graph)) {
     const bool matrix = tensor.shape.size() == 2;
     const float spread = matrix ? 2.5F / std::sqrt(static_cast<float>(tensor.columns())) : 0.3F;
     const float centre = !matrix && tensor.name.ends_with(".weight") ? 1 : 0;
@@ -120,8 +123,8 @@ HandMadeModel::Row HandMadeModel::rotate(Row x, int32_t head_size, int64_t posit
   return x;
 }
 
-HandMadeModel::Row HandMadeModel::attend(const HeadShape& heads, const Row& query, std::span<const Row> keys,
-                                         std::span<const Row> values) {
+HandMadeModel::Row HandMadeModel::attend(const models::HeadShape& heads, const Row& query,
+                                         std::span<const Row> keys, std::span<const Row> values) {
   const int32_t size = heads.size;
   Row output(query.size());
   for (int32_t head = 0; head < heads.query; ++head) {
@@ -149,7 +152,7 @@ std::vector<std::vector<double>> HandMadeModel::logits(std::span<const int32_t> 
   std::vector<std::vector<Row>> values(layers_.size());
   for (size_t layer = 0; layer < layers_.size(); ++layer) {
     const std::string name = fmt::format("model.layers.{}.", layer);
-    const HeadShape& heads = layers_[layer].heads;
+    const models::HeadShape& heads = layers_[layer].heads;
     const size_t source = layers_[layer].source_layer.value_or(layer);
     const int64_t window = layers_[source].window;
     for (int64_t position = 0; position < std::ssize(rows); ++position) {
@@ -183,4 +186,4 @@ std::vector<std::vector<double>> HandMadeModel::logprobs(std::span<const int32_t
   return rows;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

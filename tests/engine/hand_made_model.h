@@ -5,10 +5,10 @@
 
 #include "tests/engine/engine_rig.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 struct HandMadeLayer {
-  HeadShape heads;
+  models::HeadShape heads;
   int32_t window = 0;
   std::optional<int32_t> source_layer;  // whose keys and values it reads instead of its own
 };
@@ -41,13 +41,13 @@ class HandMadeModel final : public WeightSource {
   Row project(const std::string& name, const Row& x) const;
   Row normalize(const std::string& name, Row x) const;
   static Row rotate(Row x, int32_t head_size, int64_t position);
-  static Row attend(const HeadShape& heads, const Row& query, std::span<const Row> keys,
+  static Row attend(const models::HeadShape& heads, const Row& query, std::span<const Row> keys,
                     std::span<const Row> values);
 
   std::vector<HandMadeLayer> layers_;
-  ModelSpec spec_;
+  models::ModelSpec spec_;
   std::map<std::string, TensorInfo, std::less<>> tensors_;
   std::map<std::string, std::vector<float>> values_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -12,7 +12,7 @@
 #include "engine/execute/step.h"
 #include "engine/plan/limits.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // The poison token gives non-finite K and V. The simulated model never samples it.
 constexpr int32_t simulated_poison(int32_t vocabulary) { return vocabulary - 1; }
@@ -205,4 +205,4 @@ class SimulatedDevice {
   int64_t computed_tokens_ = 0;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -9,7 +9,7 @@
 #include <string_view>
 #include <utility>
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // A pipe that a job can open by name. It holds a few kilobytes without a reader.
 class Pipe {
@@ -53,4 +53,4 @@ class Pipe {
   std::string received_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -10,39 +10,39 @@
 
 #include "engine/generator.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // A fake engine that generates scripted tokens, and checks that its caller follows Generator's contract.
-class ScriptedGenerator : public Generator {
+class ScriptedGenerator : public engine::Generator {
  public:
   // In a script: the logits are not finite at this position.
   static constexpr int32_t overflow = -1;
   // The rank that every prompt token gets, if ranks are asked for.
   static constexpr int32_t unlikely_rank = 99;
 
-  GeneratorLimits sizes{.vocabulary_size = 264, .context_length = 64};
+  engine::GeneratorLimits sizes{.vocabulary_size = 264, .context_length = 64};
   size_t capacity = 4;
   int tokens_per_step = 1;
   // Every sequence begins with these tokens, and goes on with letters drawn from its seed.
   std::vector<int32_t> script;
   // If set, it overrides both the script and the letters, and gives the token at a position that counts the
   // prompt.
-  std::function<int32_t(const SequenceRequest&, size_t)> draw;
+  std::function<int32_t(const engine::SequenceRequest&, size_t)> draw;
   std::function<void()> before_step;
 
-  std::vector<SequenceRequest> added;
+  std::vector<engine::SequenceRequest> added;
   int steps = 0;
   int cancelled = 0;
   size_t most_running = 0;
 
   static float logprob_at(size_t position) { return -static_cast<float>(position) / 3; }
 
-  GeneratorLimits limits() const override { return sizes; }
+  engine::GeneratorLimits limits() const override { return sizes; }
   bool wants_more() const override { return running_.size() < capacity; }
   bool idle() const override { return running_.empty(); }
-  void cancel(SequenceId id) override { cancelled += static_cast<int>(running_.erase(id)); }
+  void cancel(engine::SequenceId id) override { cancelled += static_cast<int>(running_.erase(id)); }
 
-  void submit(SequenceId id, SequenceRequest request) override {
+  void submit(engine::SequenceId id, engine::SequenceRequest request) override {
     EXPECT_FALSE(request.prompt.empty());
     for (const int32_t token : request.prompt) EXPECT_TRUE(token >= 0 && token < sizes.vocabulary_size);
     EXPECT_LE(std::ssize(request.prompt) + request.max_tokens, sizes.context_length);
@@ -57,13 +57,13 @@ class ScriptedGenerator : public Generator {
     most_running = std::max(most_running, running_.size());
   }
 
-  std::vector<SequenceUpdate> poll() override {
+  std::vector<engine::SequenceUpdate> poll() override {
     ++steps;
     if (before_step) before_step();
-    std::vector<SequenceUpdate> updates;
+    std::vector<engine::SequenceUpdate> updates;
     updates.reserve(running_.size());
     for (auto& [id, sequence] : running_) updates.push_back(advance(id, sequence));
-    for (const SequenceUpdate& update : updates) {
+    for (const engine::SequenceUpdate& update : updates) {
       if (update.finish) running_.erase(update.id);
     }
     return updates;
@@ -71,23 +71,23 @@ class ScriptedGenerator : public Generator {
 
  private:
   struct Sequence {
-    SequenceRequest request;
+    engine::SequenceRequest request;
     std::minstd_rand random;
     int32_t generated = 0;
   };
 
   // The alternatives are always "A", "B" and so on, at -0.5, -1.5 and so on.
-  static ScoredToken scored(const SequenceRequest& request, int32_t token, size_t position) {
-    ScoredToken score{.token = token, .logprob = request.top_logprobs ? logprob_at(position) : 0};
+  static engine::ScoredToken scored(const engine::SequenceRequest& request, int32_t token, size_t position) {
+    engine::ScoredToken score{.token = token, .logprob = request.top_logprobs ? logprob_at(position) : 0};
     for (int32_t rank = 0; rank < request.top_logprobs.value_or(0); ++rank) {
       score.top.push_back({'A' + rank, -0.5F - static_cast<float>(rank)});
     }
     return score;
   }
 
-  SequenceUpdate advance(SequenceId id, Sequence& sequence) const {
-    const SequenceRequest& request = sequence.request;
-    SequenceUpdate update{.id = id};
+  engine::SequenceUpdate advance(engine::SequenceId id, Sequence& sequence) const {
+    const engine::SequenceRequest& request = sequence.request;
+    engine::SequenceUpdate update{.id = id};
     if (sequence.generated == 0 && request.score_from) {
       for (size_t at = *request.score_from; at < request.prompt.size(); ++at) {
         update.prompt_scores.push_back(scored(request, request.prompt[at], at));
@@ -100,20 +100,20 @@ class ScriptedGenerator : public Generator {
                             : index < script.size() ? script[index]
                                                     : static_cast<int32_t>('a' + sequence.random() % 26);
       if (token == overflow) {
-        update.finish = FinishReason::non_finite_logits;
+        update.finish = engine::FinishReason::non_finite_logits;
         return update;
       }
       update.tokens.push_back(scored(request, token, request.prompt.size() + index));
       if (std::ranges::count(request.stop_token_ids, token) > 0) {
-        update.finish = FinishReason::stop_token;
+        update.finish = engine::FinishReason::stop_token;
         return update;
       }
     }
-    if (sequence.generated == request.max_tokens) update.finish = FinishReason::length;
+    if (sequence.generated == request.max_tokens) update.finish = engine::FinishReason::length;
     return update;
   }
 
-  std::map<SequenceId, Sequence> running_;
+  std::map<engine::SequenceId, Sequence> running_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -11,10 +11,11 @@
 namespace infer_dist {
 namespace {
 
-void fuzz_grammar(GrammarRig& rig, uint8_t seed, std::string_view json) {
+void fuzz_grammar(text::GrammarRig& rig, uint8_t seed, std::string_view json) {
   const bool is_choice = json.starts_with('[');
-  const GrammarSource source{
-      {.kind = is_choice ? GrammarSource::Kind::choice : GrammarSource::Kind::json_schema, .starts_text = 1},
+  const text::GrammarSource source{
+      {.kind = is_choice ? text::GrammarSource::Kind::choice : text::GrammarSource::Kind::json_schema,
+       .starts_text = 1},
       json};
   Dice dice(seed);
   const std::vector<int32_t> tokens = rig.walk(source, dice, 100);
@@ -38,10 +39,11 @@ void fuzz_grammar(GrammarRig& rig, uint8_t seed, std::string_view json) {
 
 FuzzTarget grammar_fuzz_target() {
   const auto make_rig = [](const char* file, const char* stop) {
-    return std::make_shared<GrammarRig>(with_json_tokens(read_tokenizer_fixture(file)), stop, 3, 1 << 20);
+    return std::make_shared<text::GrammarRig>(text::with_json_tokens(text::read_tokenizer_fixture(file)),
+                                              stop, 3, 1 << 20);
   };
   std::vector<std::string> seeds = {R"(1["yes", " no", "né🙂", ""])"};
-  for (const std::string_view schema : sample_schemas) seeds.push_back("0" + std::string(schema));
+  for (const std::string_view schema : text::sample_schemas) seeds.push_back("0" + std::string(schema));
   return {seeds, [byte_level = make_rig("llama3.json", "<|eot_id|>"),
                   fallback = make_rig("llama2.json", "</s>")](std::string_view input) {
             if (!input.empty())

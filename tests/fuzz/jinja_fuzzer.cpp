@@ -16,26 +16,28 @@ FuzzTarget jinja_fuzz_target() {
   }
   const auto run = [variables](std::string_view input) {
     constexpr int64_t max_bytes = 1 << 20;
-    jinja::Arena arena({.steps = 50'000, .bytes = max_bytes});
-    if (const auto value = jinja::read_json(arena, input)) {
-      const std::string_view json = jinja::to_json(arena, *value).text();
-      require_property(jinja::to_json(arena, jinja::read_json(arena, json).value()).text() == json,
-                       "JSON that we wrote reads back");
+    text::jinja::Arena arena({.steps = 50'000, .bytes = max_bytes});
+    if (const auto value = text::jinja::read_json(arena, input)) {
+      const std::string_view json = text::jinja::to_json(arena, *value).text();
+      require_property(
+          text::jinja::to_json(arena, text::jinja::read_json(arena, json).value()).text() == json,
+          "JSON that we wrote reads back");
     }
-    const jinja::Template compiled(input);
-    const std::span<const jinja::Value> entries = jinja::read_json(arena, variables)->items();
-    for (const jinja::Value entry : entries) {
-      if (entry.is(jinja::Kind::string)) arena.mark(entry.text(), 0);
+    const text::jinja::Template compiled(input);
+    const std::span<const text::jinja::Value> entries = text::jinja::read_json(arena, variables)->items();
+    for (const text::jinja::Value entry : entries) {
+      if (entry.is(text::jinja::Kind::string)) arena.mark(entry.text(), 0);
     }
     const auto [output, spans] = compiled.render(arena, entries, 0);
     size_t done = 0;
-    for (const jinja::Span span : spans) {
+    for (const text::jinja::Span span : spans) {
       require_property(done <= span.begin && span.begin < span.end && span.end <= output.size() &&
-                           is_valid_utf8(output.substr(span.begin, span.end - span.begin)),
+                           text::is_valid_utf8(output.substr(span.begin, span.end - span.begin)),
                        "spans are in order, and hold whole characters");
       done = span.end;
     }
-    require_property(is_valid_utf8(output) && std::ssize(output) <= max_bytes, "the output is bounded UTF-8");
+    require_property(text::is_valid_utf8(output) && std::ssize(output) <= max_bytes,
+                     "the output is bounded UTF-8");
   };
   return {seeds, run};
 }

@@ -12,7 +12,7 @@ namespace {
 void fuzz_safetensors(std::string_view input) {
   uint32_t size = 0;
   if (input.size() < sizeof size || input.starts_with("{\n")) {
-    for (const auto& [name, tensors] : read_safetensors_index(MemoryFile(input).path()))
+    for (const auto& [name, tensors] : weights::read_safetensors_index(MemoryFile(input).path()))
       require_property(name.find('/') == std::string::npos && name != "..",
                        "a shard is in the index's folder");
     return;
@@ -21,7 +21,7 @@ void fuzz_safetensors(std::string_view input) {
   size %= 1 << 22;
   const MemoryFile file(input.substr(sizeof size));
   resize_file(file.path(), size);
-  for (const auto& [name, entry] : read_safetensors_header(file.path())) {
+  for (const auto& [name, entry] : weights::read_safetensors_header(file.path())) {
     require_property(0 < entry.bytes.begin && entry.bytes.begin <= entry.bytes.end && entry.bytes.end <= size,
                      "a tensor lies in its file");
     if (!entry.dtype) continue;

@@ -11,7 +11,7 @@ namespace infer_dist {
 FuzzTarget tokenizer_file_fuzz_target() {
   const auto run = [](std::string_view input) {
     const size_t end = std::min(input.find('\0'), input.size());
-    const Tokenizer tokenizer(input.substr(0, end), input.substr(std::min(end + 1, input.size())));
+    const text::Tokenizer tokenizer(input.substr(0, end), input.substr(std::min(end + 1, input.size())));
     std::vector<int32_t> tokens = tokenizer.encode(tokenizer_seed_text, false);
     for (const int32_t token : tokens)
       require_property(0 <= token && token < tokenizer.size(), "ids are in range");
@@ -20,10 +20,10 @@ FuzzTarget tokenizer_file_fuzz_target() {
     decode_both_ways(tokenizer, tokenizer.encode(tokenizer_seed_text, true), true);
   };
   std::vector<std::string> seeds = read_seeds("tests/fixtures/tokenizers", ".json");
-  std::istringstream lines(read_tokenizer_fixture("configs.expected.jsonl"));
+  std::istringstream lines(text::read_tokenizer_fixture("configs.expected.jsonl"));
   for (std::string line; std::getline(lines, line);) {
     const nlohmann::json sample = nlohmann::json::parse(line);
-    seeds.push_back(read_tokenizer_fixture(sample.at("family").get<std::string>() + ".json") + '\0' +
+    seeds.push_back(text::read_tokenizer_fixture(sample.at("family").get<std::string>() + ".json") + '\0' +
                     sample.at("config").dump());
   }
   return {seeds, run};

@@ -15,14 +15,15 @@ constexpr std::string_view tokenizer_seed_text =
     "<|endoftext|>  ";
 
 // Returns the text of any tokens, checked against their decoding one by one.
-inline std::string decode_both_ways(const Tokenizer& tokenizer, std::span<const int32_t> tokens, bool skip) {
+inline std::string decode_both_ways(const text::Tokenizer& tokenizer, std::span<const int32_t> tokens,
+                                    bool skip) {
   std::string whole = tokenizer.decode(tokens, skip);
-  IncrementalDecoder decoder(tokenizer, {}, skip);
+  text::IncrementalDecoder decoder(tokenizer, {}, skip);
   std::string streamed;
   for (const int32_t token : tokens) streamed += decoder.push(token);
   streamed += decoder.finish();
-  require_property(is_valid_utf8(whole) && is_valid_utf8(streamed), "decoded text is UTF-8");
-  require_property(whole == streamed || whole.find(replacement_character) != std::string::npos,
+  require_property(text::is_valid_utf8(whole) && text::is_valid_utf8(streamed), "decoded text is UTF-8");
+  require_property(whole == streamed || whole.find(text::replacement_character) != std::string::npos,
                    "streamed text equals whole text");
   return whole;
 }

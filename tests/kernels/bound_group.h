@@ -15,7 +15,7 @@
 
 // A fusion group for tests: a linear layer between its possible neighbours.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 enum class Before { nothing, norm, add_norm, layer_norm };
 enum class After { nothing, float32, activation, gate, swapped_gate, rope_append };
@@ -166,4 +166,4 @@ class BoundGroup {
   std::vector<std::pair<Operand, int64_t>> results_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

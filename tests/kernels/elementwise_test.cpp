@@ -2,7 +2,7 @@
 
 #include "tests/kernels/kernel_test.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 class ElementwiseKernel : public KernelTest {
@@ -69,4 +69,4 @@ TEST_P(ElementwiseKernel, ActivationsStayFiniteFarFromZero) {
 INFER_DIST_TEST_ON(ElementwiseKernel, backend_cases());
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -3,7 +3,7 @@
 
 #include "tests/kernels/kernel_test.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 constexpr DType e4m3 = DType::float8_e4m3;
@@ -190,4 +190,4 @@ TEST_P(Float8Kernels, EachExpertGivesWhatItsOwnLayerWould) {
 INFER_DIST_TEST_ON(Float8Kernels, backend_and_portable_cases());
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -16,7 +16,7 @@
 #include "tests/kernels/rig.h"
 #include "tests/support/backends.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 class KernelTest : public BackendTest {
  protected:
@@ -48,4 +48,4 @@ class KernelTest : public BackendTest {
   Random random_{1};
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -7,7 +7,7 @@
 #include <cmath>
 #include <numeric>
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 Matrix Matrix::part(Range row_range, Range column_range) const {
   Matrix result(row_range.size(), column_range.size());
@@ -83,4 +83,4 @@ std::string differences(const Matrix& actual, const Matrix& expected) {
                      *found, *wanted);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -9,7 +9,7 @@
 #include "core/base/dtype.h"
 #include "core/base/range.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // On the host. A float holds any value of the narrower types exactly.
 struct Matrix {
@@ -66,4 +66,4 @@ std::string differences(const Matrix& actual, const Estimates& expected, DType d
 // Bits must be equal, except that NaN, which marks unwritten memory, stands for any NaN.
 std::string differences(const Matrix& actual, const Matrix& expected);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

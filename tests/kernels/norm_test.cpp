@@ -1,6 +1,6 @@
 #include "tests/kernels/kernel_test.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 class NormKernel : public KernelTest {
@@ -96,4 +96,4 @@ TEST_P(NormKernel, AnOffsetOrGroupedNormWithAResidualHasTheBitsOfTheSumAndThenTh
 INFER_DIST_TEST_ON(NormKernel, backend_cases());
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -8,7 +8,7 @@
 #include "kernels/sample/keyed_random.h"
 #include "tests/support/statistics.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 constexpr double float_roundoff = 0x1p-24;
@@ -215,4 +215,4 @@ bool follow_distribution(std::span<const RowResult> draws, std::span<const doubl
   return fit_weights(counts, weights);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

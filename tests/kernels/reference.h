@@ -9,7 +9,7 @@
 // The ops, written naively in float64. Kernels are taken to compute in float32; `dtype` is what they may
 // round intermediate results to. An optional operand is absent when it has no rows.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 Estimates reference_linear(const Matrix& x, const Matrix& weight, const Matrix& bias);
 Estimates reference_norm(const op::Norm& norm, const Matrix& x, const Matrix& weight, const Matrix& bias,
@@ -38,4 +38,4 @@ bool wins_draw(int32_t token, std::span<const float> logits, std::span<const int
 // A chi-squared test at four standard deviations, of the tokens drawn against weights of any sum.
 bool follow_distribution(std::span<const RowResult> draws, std::span<const double> weights);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

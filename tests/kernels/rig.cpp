@@ -6,7 +6,7 @@
 #include "core/base/error.h"
 #include "core/ops/attention.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 constexpr int64_t step_part_bytes = 128 << 10;
@@ -183,4 +183,4 @@ void Rig::run(const BoundOp& op, const Launch& launch) {
   finish();
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -6,7 +6,7 @@
 #include "core/program/backend.h"
 #include "tests/kernels/matrix.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 constexpr Dim per_token{symbol::tokens};
 constexpr Dim per_sequence{symbol::sequences};
@@ -135,4 +135,4 @@ Operand with_rows(Operand operand, Dim rows);
 // One sequence of `tokens` tokens.
 Bucket bucket_of(int32_t tokens);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

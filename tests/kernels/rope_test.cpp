@@ -4,7 +4,7 @@
 
 #include "tests/kernels/kernel_test.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 class RopeKernel : public KernelTest {
@@ -200,4 +200,4 @@ TEST_P(RopeKernel, RotatesIntoTheHighestPagesOfAHugeCache) {
 INFER_DIST_TEST_ON(RopeKernel, backend_cases());
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

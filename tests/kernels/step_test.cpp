@@ -1,6 +1,6 @@
 #include "tests/kernels/kernel_test.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 using Integers = std::vector<int32_t>;
@@ -169,4 +169,4 @@ TEST_P(StepKernel, JoinsUnevenHeadsWithoutTheirSpareRoom) {
 INFER_DIST_TEST_ON(StepKernel, backend_cases());
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -6,7 +6,7 @@
 #include "runtime/version.h"
 #include "tests/support/errors.h"
 
-namespace infer_dist {
+namespace infer_dist::launcher {
 namespace {
 
 // `line` is split at spaces, and `last` follows as it is.
@@ -22,7 +22,7 @@ Options parse_job(const std::string& flags) { return parse_line("--model m -i in
 TEST(ParseOptions, LeavesUnsetWhatIsNotGiven) {
   const Options options = parse_job("");
   EXPECT_EQ(options.command, Command::job);
-  EXPECT_EQ(options.config.device.kind, DeviceChoice::automatic);
+  EXPECT_EQ(options.config.device.kind, runtime::DeviceChoice::automatic);
   EXPECT_EQ(options.config.device.attention_backend, AttentionBackend::automatic);
   EXPECT_FALSE(options.config.model.dtype || options.config.model.max_model_len || options.prompt ||
                options.config.requests.defaults.temperature || options.config.requests.defaults.seed ||
@@ -41,14 +41,14 @@ TEST(ParseOptions, EachFlagReachesItsField) {
               testing::ElementsAre("m", "in", "out", "g"));
   EXPECT_TRUE(options.overwrite && options.config.model.random_weights && options.config.device.share_gpu &&
               options.config.device.enforce_eager);
-  EXPECT_EQ(options.config.device.kind, DeviceChoice::cpu);
+  EXPECT_EQ(options.config.device.kind, runtime::DeviceChoice::cpu);
   EXPECT_EQ(options.config.model.dtype, DType::float16);
   EXPECT_THAT((std::vector{options.config.model.max_model_len, options.config.batch.max_num_seqs,
                            options.config.batch.max_num_batched_tokens,
                            options.config.memory.num_gpu_blocks_override}),
               testing::ElementsAre(11, 12, 13, 14));
   EXPECT_EQ(options.config.memory.gpu_memory_utilization, 0.5);
-  const DefaultFlags& flags = options.config.requests.defaults;
+  const frontend::DefaultFlags& flags = options.config.requests.defaults;
   EXPECT_THAT((std::vector{flags.temperature, flags.top_p, flags.min_p}),
               testing::ElementsAre(0.0, 0.25, 0.125));
   EXPECT_THAT((std::vector{flags.max_tokens, flags.top_k, flags.seed}),
@@ -123,7 +123,8 @@ TEST(ParseOptions, HelpAndVersionNeedNoModel) {
   EXPECT_EQ(parse_line("-h").command, Command::show_text);
   EXPECT_THAT(parse_line("--help").text, testing::HasSubstr("--max-model-len"));
   EXPECT_THAT(parse_line("convert --help").text, testing::HasSubstr("--shards"));
-  EXPECT_THAT(parse_line("--version").text, testing::StartsWith("infer_dist " + program_version() + "\n"));
+  EXPECT_THAT(parse_line("--version").text,
+              testing::StartsWith("infer_dist " + runtime::program_version() + "\n"));
 }
 
 TEST(ParseOptions, AWrongFlagOrValueIsNamed) {
@@ -163,4 +164,4 @@ TEST(ParseOptions, WhatIsMissingIsNamed) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::launcher

@@ -6,13 +6,13 @@
 
 // Signals, and what clients see, are tested in tests/end_to_end/server/test_serve.py.
 
-namespace infer_dist {
+namespace infer_dist::launcher {
 namespace {
 
 TEST(ServerStopperDeathTest, ARequestCannotHoldUpTheDrainForEver) {
   const auto drain = [] {
-    Watchdog watchdog;
-    CompletionService service(1);
+    dist::Watchdog watchdog;
+    frontend::CompletionService service(1);
     service.open({});
     const std::shared_ptr<void> endless = service.open_request();
     watchdog.request_stop(SIGTERM);
@@ -23,4 +23,4 @@ TEST(ServerStopperDeathTest, ARequestCannotHoldUpTheDrainForEver) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::launcher

@@ -4,7 +4,7 @@
 
 #include "tests/support/errors.h"
 
-namespace infer_dist {
+namespace infer_dist::launcher {
 namespace {
 
 TEST(TimeLimit, TakesTheFormsOfSbatch) {
@@ -27,4 +27,4 @@ TEST(TimeLimit, RefusesAnythingElse) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::launcher

@@ -3,7 +3,7 @@
 #include "models/blocks/attention.h"
 #include "tests/support/errors.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 namespace {
 
 using testing::ElementsAre;
@@ -66,4 +66,4 @@ TEST(CacheLayout, TooManyWindowsAreRefused) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::models

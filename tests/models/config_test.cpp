@@ -1,7 +1,7 @@
 #include "tests/models/read_family.h"
 #include "tests/support/errors.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 namespace {
 
 TEST(ReadConfig, TakesTheTypeUnderEitherName) {
@@ -169,4 +169,4 @@ TEST(ReadConfig, RefusesWhatIsNoConfig) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::models

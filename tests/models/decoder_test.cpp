@@ -7,7 +7,7 @@
 #include "core/base/error.h"
 #include "core/ops/elementwise.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 namespace {
 
 // Has a float16 embedding under this name, and nothing else.
@@ -81,4 +81,4 @@ TEST(BuildDecoder, RoundsGemmasEmbeddingScaleToTheActivationsType) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::models

@@ -5,7 +5,7 @@
 
 // A family's settings end up in its graph, so these helpers read them back from there.
 
-namespace infer_dist {
+namespace infer_dist::models {
 
 // From a config with only `fields` beside its model_type.
 inline ModelSpec read_family(const std::string& family, const std::string& fields = "") {
@@ -42,4 +42,4 @@ inline std::vector<float> frequencies_of(const ModelSpec& spec, size_t layer) {
   return constant_of(graph_of_layer(spec, layer), ".frequencies");
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::models

@@ -5,7 +5,7 @@
 #include "core/ops/rope.h"
 #include "tests/models/read_family.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 namespace {
 
 void expect_frequencies(const std::string& fields, const std::vector<float>& expected) {
@@ -148,4 +148,4 @@ TEST(ReadConfig, NamesRotaryKeysThatHaveNoEffect) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::models

@@ -6,7 +6,7 @@
 #include "tests/runtime/tiny_runtime.h"
 #include "tests/support/errors.h"
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 namespace {
 
 // Splits the world in two: rank 0 alone, and a pair of ranks 2 and 1, in that order.
@@ -22,7 +22,7 @@ class RuntimeOnCommunicator : public testing::Test {
   void TearDown() override { EXPECT_EQ(MPI_Comm_free(&part), MPI_SUCCESS); }
 
   bool in_pair() const { return world_rank != 0; }
-  MpiHandle handle() const { return {MPI_Comm_c2f(part)}; }
+  dist::MpiHandle handle() const { return {MPI_Comm_c2f(part)}; }
 
   int world_rank = 0;
   MPI_Comm part = MPI_COMM_NULL;
@@ -30,7 +30,8 @@ class RuntimeOnCommunicator : public testing::Test {
 
 TEST_F(RuntimeOnCommunicator, APairRunsEachLayoutInTurnWithoutTheThirdRank) {
   if (!in_pair()) return;
-  for (const LayoutFlags& layout : std::vector<LayoutFlags>{{.tensor = 2}, {.stages = 2}, {.replicas = 2}}) {
+  for (const engine::LayoutFlags& layout :
+       std::vector<engine::LayoutFlags>{{.tensor = 2}, {.stages = 2}, {.replicas = 2}}) {
     Runtime runtime(tiny_config(layout), handle());
     EXPECT_EQ(runtime.is_first(), world_rank == 2);
     runtime.load();
@@ -64,7 +65,7 @@ TEST_F(RuntimeOnCommunicator, WrongInputOnTheFirstRankIsThrownOnAll) {
   Runtime runtime(tiny_config(), handle());
   runtime.load();
   EXPECT_THAT([&] { runtime.drive([] { throw InputError("a wrong prompt"); }); },
-              throws_naming<SharedFailure>("a wrong prompt"));
+              throws_naming<dist::SharedFailure>("a wrong prompt"));
 }
 
 // It ends the processes, so ctest runs it by itself and checks what it prints.
@@ -74,7 +75,7 @@ TEST_F(RuntimeOnCommunicator, DestroyingABrokenOneEndsTheJob) {
     Runtime runtime(tiny_config({.replicas = 2}), handle());
     runtime.load();
     if (runtime.is_first()) {
-      runtime.rank().executor().watch([](const Step&) { throw Error("a lost device"); });
+      runtime.rank().executor().watch([](const engine::Step&) { throw Error("a lost device"); });
       runtime.submit(0, greedy_case(0).request);
       EXPECT_THAT([&] { runtime.poll(); }, throws_naming("a lost device"));
     }
@@ -84,12 +85,12 @@ TEST_F(RuntimeOnCommunicator, DestroyingABrokenOneEndsTheJob) {
 
 TEST_F(RuntimeOnCommunicator, AMissingOrNullCommunicatorIsRefused) {
   EXPECT_THAT([] { const Runtime runtime(tiny_config()); }, throws_naming<InputError>("started MPI before"));
-  EXPECT_THAT([] { const Runtime runtime(tiny_config(), MpiHandle{MPI_Comm_c2f(MPI_COMM_NULL)}); },
+  EXPECT_THAT([] { const Runtime runtime(tiny_config(), dist::MpiHandle{MPI_Comm_c2f(MPI_COMM_NULL)}); },
               throws_naming<InputError>("MPI_COMM_NULL"));
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime
 
 int main(int argc, char** argv) {
   int provided = 0;

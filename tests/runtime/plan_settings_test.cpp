@@ -4,7 +4,7 @@
 
 #include "runtime/config/config_flags.h"
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 namespace {
 
 RuntimeConfig config_with(std::vector<std::string> flags) {
@@ -19,7 +19,7 @@ TEST(PlanSettingsTest, PrefixCachingIsOnUnlessTurnedOff) {
 
 TEST(PlanSettingsTest, PrecisionFollowsDeviceModelAndFlag) {
   const auto precision = [](const char* dtype, DType published, bool on_gpu) {
-    ModelSpec spec;
+    models::ModelSpec spec;
     spec.dtype = published;
     return describe_precision(plan_settings(config_with({"--dtype", dtype}), spec, on_gpu), spec);
   };
@@ -31,4 +31,4 @@ TEST(PlanSettingsTest, PrecisionFollowsDeviceModelAndFlag) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

@@ -6,7 +6,7 @@
 
 // A Runtime of one rank, without MPI. communicator_test.cpp has several ranks.
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 namespace {
 
 TEST(Runtime, PollReturnsTheTokensOfWhatWasSubmitted) {
@@ -56,20 +56,22 @@ TEST(Runtime, KnowsTheTokenizerAndTheDefaultsBeforeItIsLoaded) {
 
 TEST(Runtime, RefusesAWrongConfig) {
   const auto expect_refusal = [](const RuntimeConfig& config, const char* cause) {
-    EXPECT_THAT([&] { const Runtime runtime(config); }, throws_naming<SharedFailure>(cause));
+    EXPECT_THAT([&] { const Runtime runtime(config); }, throws_naming<dist::SharedFailure>(cause));
   };
   expect_refusal({}, "--model is required");
   expect_refusal({.model = {.name = "./nowhere"}}, "nowhere");
   expect_refusal(tiny_config({.tensor = 0}), "--tensor-parallel-size is 0, but must be from 1");
   expect_refusal(tiny_config({.stages = 2}), "the job has 1 rank");
-  EXPECT_THAT([] { const Runtime runtime(tiny_config(), MpiHandle{}); },
+  EXPECT_THAT([] { const Runtime runtime(tiny_config(), dist::MpiHandle{}); },
               throws_naming<InputError>("MPI is not running"));
 }
 
 TEST(Runtime, AClientMayRefuseThePlan) {
   Runtime runtime(tiny_config());
-  const auto refuse = [](const EngineLimits& limits) { throw InputError("only {}", limits.context_length); };
-  EXPECT_THAT([&] { runtime.load(refuse); }, throws_naming<SharedFailure>("only 512"));
+  const auto refuse = [](const engine::EngineLimits& limits) {
+    throw InputError("only {}", limits.context_length);
+  };
+  EXPECT_THAT([&] { runtime.load(refuse); }, throws_naming<dist::SharedFailure>("only 512"));
   EXPECT_THAT([&] { runtime.poll(); }, throws_naming("not running"));
 }
 
@@ -87,7 +89,7 @@ TEST(Runtime, CallsOutOfOrderAreErrors) {
 TEST(Runtime, AFailedStepBreaksItButLeavesALoneProcessRunning) {
   Runtime runtime(tiny_config());
   runtime.load();
-  runtime.rank().executor().watch([](const Step&) { throw Error("a lost device"); });
+  runtime.rank().executor().watch([](const engine::Step&) { throw Error("a lost device"); });
   runtime.submit(0, greedy_case(0).request);
   EXPECT_THAT([&] { runtime.poll(); }, throws_naming("a lost device"));
   runtime.rank().executor().watch({});
@@ -96,4 +98,4 @@ TEST(Runtime, AFailedStepBreaksItButLeavesALoneProcessRunning) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

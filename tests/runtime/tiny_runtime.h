@@ -9,16 +9,16 @@
 
 // Runs examples/tiny-llama on the CPU, and knows what transformers answers for it.
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 
-inline RuntimeConfig tiny_config(LayoutFlags layout = {}) {
+inline RuntimeConfig tiny_config(engine::LayoutFlags layout = {}) {
   return {.model = {.name = "examples/tiny-llama"},
           .device = {.kind = DeviceChoice::cpu},
           .parallel = {.layout = layout}};
 }
 
 struct GreedyCase {
-  SequenceRequest request;
+  engine::SequenceRequest request;
   std::vector<int32_t> tokens;  // transformers' greedy continuation
 };
 
@@ -31,16 +31,16 @@ inline GreedyCase greedy_case(int index) {
           tokens};
 }
 
-using TokensById = std::map<SequenceId, std::vector<int32_t>>;
+using TokensById = std::map<engine::SequenceId, std::vector<int32_t>>;
 
 inline TokensById poll_until_idle(Runtime& runtime) {
   TokensById tokens;
   while (!runtime.idle()) {
-    for (const SequenceUpdate& update : runtime.poll()) {
-      for (const ScoredToken& scored : update.tokens) tokens[update.id].push_back(scored.token);
+    for (const engine::SequenceUpdate& update : runtime.poll()) {
+      for (const engine::ScoredToken& scored : update.tokens) tokens[update.id].push_back(scored.token);
     }
   }
   return tokens;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

@@ -17,7 +17,7 @@ namespace infer_dist {
 struct BackendCase {
   std::string name;
   DType dtype = DType::float32;
-  const InstructionSet* instructions = nullptr;  // of a CPU case
+  const kernels::InstructionSet* instructions = nullptr;  // of a CPU case
   bool portable_linears = false;
   // Only for attention.
   std::optional<DType> kv_dtype;
@@ -28,8 +28,8 @@ struct BackendCase {
   std::unique_ptr<Backend> make(KernelOptions options = {}, int cpu_threads = 3) const {
     options.portable_linears = portable_linears;
     if (attention != AttentionBackend::automatic) options.attention_backend = attention;
-    if (is_cpu()) return make_cpu_backend(cpu_threads, options, *instructions);
-    return make_cuda_backend(0, options);
+    if (is_cpu()) return kernels::make_cpu_backend(cpu_threads, options, *instructions);
+    return kernels::make_cuda_backend(0, options);
   }
 
   friend std::ostream& operator<<(std::ostream& out, const BackendCase& backend) {
@@ -40,7 +40,7 @@ struct BackendCase {
 // One for each instruction set that this machine has.
 inline std::vector<BackendCase> cpu_backend_cases() {
   std::vector<BackendCase> cases;
-  for (const InstructionSet* set : supported_instruction_sets()) {
+  for (const kernels::InstructionSet* set : kernels::supported_instruction_sets()) {
     cases.push_back({std::string("Cpu_") + set->name, DType::float32, set});
   }
   return cases;
@@ -71,7 +71,7 @@ class BackendTest : public testing::TestWithParam<BackendCase> {
  protected:
   void SetUp() override {
     if (GetParam().is_cpu()) return;
-    static const bool has_gpu = !survey_cuda_devices().devices.empty();
+    static const bool has_gpu = !kernels::survey_cuda_devices().devices.empty();
     if (!has_gpu) GTEST_SKIP() << "there is no GPU";
   }
 };

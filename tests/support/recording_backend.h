@@ -44,7 +44,7 @@ class RecordingBackend : public Backend {
   }
 
  private:
-  std::unique_ptr<Backend> host_ = make_cpu_backend(1);
+  std::unique_ptr<Backend> host_ = kernels::make_cpu_backend(1);
 };
 
 }  // namespace infer_dist

@@ -12,8 +12,8 @@ namespace infer_dist {
 
 // Runs `task` on each rank of a thread group, and throws the first failure. The first rank is the calling
 // thread. A rank leaves the group when its task ends, so the others do not wait for one that has failed.
-inline void on_thread_ranks(int size, const std::function<void(HostGroup&)>& task) {
-  std::vector<std::unique_ptr<HostGroup>> group = make_thread_group(size);
+inline void on_thread_ranks(int size, const std::function<void(dist::HostGroup&)>& task) {
+  std::vector<std::unique_ptr<dist::HostGroup>> group = dist::make_thread_group(size);
   std::mutex mutex;
   std::exception_ptr failure;
   const auto run = [&](int rank) {

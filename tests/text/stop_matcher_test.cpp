@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <random>
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 using Stops = std::vector<std::string>;
@@ -77,4 +77,4 @@ TEST(StopMatcher, EqualsASearchOfTheWholeTextAfterEachPiece) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::text

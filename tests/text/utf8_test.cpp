@@ -4,7 +4,7 @@
 
 #include <random>
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 TEST(Utf8, RepairsEachMaximalIllFormedPartOnce) {
@@ -45,4 +45,4 @@ TEST(Utf8, RepairingInTwoPartsEqualsRepairingWhole) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::text

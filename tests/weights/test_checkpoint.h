@@ -13,7 +13,7 @@
 #include "weights/formats/identity.h"
 #include "weights/loader/blocks.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 
 // A checkpoint in memory. Tests write files from it, and compare what they read back with it.
 class TestCheckpoint : public Checkpoint {
@@ -123,4 +123,4 @@ inline void flip_byte(const std::filesystem::path& path, int64_t offset) {
   file.write_at(offset, &byte, 1);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

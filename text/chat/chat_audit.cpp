@@ -9,7 +9,7 @@
 #include "text/jinja/error.h"
 #include "text/jinja/json.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 // The origins of the first two items, which stand for text that a prompt may leave out.
@@ -256,4 +256,4 @@ std::string ChatAudit::describe(const Item& item, const jinja::Template& source)
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

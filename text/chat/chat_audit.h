@@ -5,7 +5,7 @@
 #include "text/chat/chat_tokens.h"
 #include "text/chat/template_style.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 // Checks that a rendered prompt contains everything that the chat request gave. Templates silently skip
 // whatever they have no branch for. So the audit tags each string of the chat with an origin (see
@@ -72,4 +72,4 @@ class ChatAudit {
   std::vector<Item> items_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -10,7 +10,7 @@
 #include "text/jinja/json.h"
 #include "text/jinja/operators.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 using jinja::Arena;
@@ -255,4 +255,4 @@ Value function_of(Arena& arena, Value tool_or_call) {
   return function.is(Kind::dict) ? function : tool_or_call;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

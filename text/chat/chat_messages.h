@@ -7,7 +7,7 @@
 
 // Reads chat messages in OpenAI's format, and converts them to the variables that a chat template expects.
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 struct TemplateStyle;
 
@@ -51,4 +51,4 @@ jinja::Value messages_value(jinja::Arena& arena, const Chat& chat, const Templat
 // The "function" member of a tool or a call. As in transformers, that wrapper may be left out.
 jinja::Value function_of(jinja::Arena& arena, jinja::Value tool_or_call);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -8,7 +8,7 @@
 #include "text/jinja/error.h"
 #include "text/jinja/json.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 // For continue_final_message: appended to the last message, to find where it ends in the prompt. The trailing
@@ -157,4 +157,4 @@ jinja::Text ChatTemplate::render_whole(jinja::Arena& arena, const jinja::Templat
   return source.render(arena, variables, now);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

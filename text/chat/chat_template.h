@@ -11,7 +11,7 @@
 
 // A model's chat template: finds it in the model's files, and renders chats with it.
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 // The contents of the model files that matter for chats. Each is empty if the file is missing.
 struct ChatTemplateFiles {
@@ -53,4 +53,4 @@ class ChatTemplate {
   std::map<std::string, std::string> special_tokens_;  // by variable name, such as bos_token
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

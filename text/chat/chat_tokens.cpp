@@ -5,7 +5,7 @@
 #include "text/chat/template_style.h"
 #include "text/tokenizer/tokenizer.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 ChatTokens encode_chat(const ChatPrompt& prompt, const Tokenizer& tokenizer, bool add_special_tokens) {
   ChatTokens tokens;
@@ -28,4 +28,4 @@ ChatTokens encode_chat(const ChatPrompt& prompt, const Tokenizer& tokenizer, boo
   return tokens;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

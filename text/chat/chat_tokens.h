@@ -6,7 +6,7 @@
 
 // Tokenises a rendered chat so that special tokens in the request's text cannot inject a turn.
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 class Tokenizer;
 struct TurnMarkup;
@@ -35,4 +35,4 @@ struct ChatTokens {
 // as Tokenizer::encode does.
 ChatTokens encode_chat(const ChatPrompt& prompt, const Tokenizer& tokenizer, bool add_special_tokens);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -4,7 +4,7 @@
 #include "text/jinja/error.h"
 #include "text/jinja/json.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 // The sample chats contain words in capitals, which the probes look for in the rendered prompt.
@@ -148,4 +148,4 @@ TemplateStyle find_template_style(const jinja::Template& source, const StyledRen
   return std::move(style);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -9,7 +9,7 @@
 
 // Probes a chat template with sample chats, to find out how it wants its messages and how it marks turns.
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 // The text that a template writes between messages, which tells which added tokens open or close a turn.
 struct TurnMarkup {
@@ -39,4 +39,4 @@ struct TemplateStyle {
 using StyledRenderer = std::function<std::string(const Chat&, const TemplateStyle&)>;
 TemplateStyle find_template_style(const jinja::Template& source, const StyledRenderer& render);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -4,7 +4,7 @@
 #include <set>
 #include <utility>
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 int32_t Automaton::ItemSets::add(Items items) {
   std::ranges::sort(items);
@@ -149,4 +149,4 @@ int64_t Automaton::bytes() const {
          states_.bytes();
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -11,7 +11,7 @@
 
 #include "text/grammar/grammar.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 // A DFA over bytes for a Grammar, built lazily: a state is created when it is first reached. A state is a set
 // of items, as in an Earley parser. Alternatives that call a rule at the same byte share that call, so a
@@ -87,4 +87,4 @@ class Automaton {
   std::vector<std::unique_ptr<std::array<State, 256>>> rows_;  // transitions: [state][byte]
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

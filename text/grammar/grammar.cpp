@@ -3,7 +3,7 @@
 #include <numeric>
 #include <utility>
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 Grammar::Position GrammarBuilder::add(int32_t text_limit) {
   text_limit_.push_back(text_limit);
@@ -116,4 +116,4 @@ Grammar GrammarBuilder::finish(const Alphabet& alphabet) const {
   return grammar;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

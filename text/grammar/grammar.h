@@ -12,7 +12,7 @@
 
 // The compiled form of a structured output constraint, a graph over bytes, and the builder that makes it.
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 // The set of bytes for which the tokenizer has a single-byte token.
 using Alphabet = std::bitset<256>;
@@ -117,4 +117,4 @@ class GrammarBuilder {
   std::vector<int32_t> marker_tokens_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

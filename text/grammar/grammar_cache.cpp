@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <utility>
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 GrammarCache::GrammarCache(const Tokenizer& tokenizer, int32_t vocabulary_size, int64_t max_bytes)
     : texts_(tokenizer, vocabulary_size), mask_builder_(texts_), max_bytes_(max_bytes), limit_(max_bytes) {}
@@ -64,4 +64,4 @@ void GrammarCache::account(CachedGrammar& grammar) {
   limit_ = std::max(max_bytes_, 2 * bytes());
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -15,7 +15,7 @@
 
 // The engine-side cache of compiled grammars, their automaton states and their token masks.
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 using SharedMask = std::shared_ptr<const TokenMask>;
 
@@ -67,4 +67,4 @@ class GrammarCache {
   int64_t grammar_bytes_ = 0;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

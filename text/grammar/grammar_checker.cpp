@@ -4,7 +4,7 @@
 
 #include "core/base/format.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 CheckedGrammar GrammarChecker::check(const GrammarSource& source, std::span<const int32_t> stop_tokens) {
   constexpr size_t max_recent = 32;
@@ -41,4 +41,4 @@ void GrammarChecker::check_tokens(std::span<const int32_t> markers,
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

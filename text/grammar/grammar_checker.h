@@ -14,7 +14,7 @@
 
 // Validates a request's constraint in the frontend, so that compiling it in the engine cannot fail.
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 struct CheckedGrammar {
   std::shared_ptr<const std::string> packed;  // what GrammarCompiler::start takes
@@ -43,4 +43,4 @@ class GrammarChecker {
   std::map<std::string_view, CheckedGrammar> recent_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -4,7 +4,7 @@
 
 #include "text/grammar/grammar_cache.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 class GrammarConstraint : public TokenConstraint {
@@ -148,4 +148,4 @@ std::unique_ptr<TokenConstraint> GrammarCompiler::start(std::string_view grammar
 
 int64_t GrammarCompiler::cached_bytes() const { return cache_ ? cache_->bytes() : 0; }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

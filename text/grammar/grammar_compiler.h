@@ -5,7 +5,7 @@
 
 #include "core/program/token_constraint.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 class GrammarCache;
 class Tokenizer;
@@ -33,4 +33,4 @@ class GrammarCompiler : public ConstraintCompiler {
   std::unique_ptr<GrammarCache> cache_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -7,7 +7,7 @@
 
 // The error for a constraint that cannot be compiled, and the limits on a grammar's size.
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 // Why a schema or a list of choices cannot constrain a request.
 class GrammarError : public InputError {
@@ -45,4 +45,4 @@ class GrammarBudget {
   int64_t spent_ = 0;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

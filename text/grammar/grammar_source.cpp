@@ -8,7 +8,7 @@
 #include "text/grammar/json_strings.h"
 #include "text/grammar/structure.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 Grammar::Position add_choice_rule(GrammarBuilder& builder, const JsonNode& list) {
@@ -126,4 +126,4 @@ Grammar GrammarSource::compile(const Alphabet& alphabet) const {
   return grammar;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

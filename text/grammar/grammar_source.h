@@ -7,7 +7,7 @@
 #include "text/grammar/grammar.h"
 #include "text/grammar/json_node.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 // The description of a constraint, which the frontend sends to the engine with each sequence. Together with
 // the stop tokens, it decides which tokens the sequence may generate.
@@ -46,4 +46,4 @@ struct GrammarSource {
   Grammar compile(const Alphabet& alphabet) const;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

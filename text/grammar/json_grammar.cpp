@@ -5,7 +5,7 @@
 #include "text/grammar/json_rules.h"
 #include "text/grammar/json_strings.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 const JsonNode& any_object() {
@@ -119,4 +119,4 @@ Grammar::Position add_tagged_members_rule(GrammarBuilder& builder, const JsonNod
   return rule;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -5,7 +5,7 @@
 #include "text/grammar/grammar.h"
 #include "text/grammar/json_node.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 // Compiles JSON Schemas into grammar rules. Each function returns the rule's position, needs the comma to be
 // in the grammar's alphabet, and throws GrammarError.
@@ -34,4 +34,4 @@ struct MemberTags {
 Grammar::Position add_tagged_members_rule(GrammarBuilder& builder, const JsonNode& schema,
                                           JsonSpacing spacing, const MemberTags& tags);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -5,7 +5,7 @@
 
 #include "text/grammar/grammar_error.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 // Builds a JsonNode from the events of nlohmann's SAX parser.
@@ -151,4 +151,4 @@ std::string JsonNode::spelling(JsonSpacing spacing) const {
 
 std::string spell_json_string(std::string_view text) { return nlohmann::json(text).dump(); }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -9,7 +9,7 @@
 
 // The JSON tree in which schemas are held while they are compiled.
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 // Whether JSON may have white space between its tokens.
 enum class JsonSpacing : int32_t { free, compact };
@@ -39,4 +39,4 @@ struct JsonNode {
 
 std::string spell_json_string(std::string_view text);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -6,7 +6,7 @@
 #include <map>
 #include <tuple>
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 // A fixed-point number, in units of its last allowed digit.
@@ -124,4 +124,4 @@ Grammar::Position add_number_rule(GrammarBuilder& builder, bool integer,
   return rule;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -6,7 +6,7 @@
 
 // The grammar of JSON numbers within a schema's minimum and maximum.
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 // Returns a rule for numbers within the bounds, even after rounding to a double. The integer part fits in 64
 // bits, and at most 18 digits follow the point. Only a non-integer without bounds may have an exponent.
@@ -14,4 +14,4 @@ Grammar::Position add_number_rule(GrammarBuilder& builder, bool integer,
                                   const std::optional<NumberBound>& lowest,
                                   const std::optional<NumberBound>& highest);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

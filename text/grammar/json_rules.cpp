@@ -3,7 +3,7 @@
 #include "text/grammar/json_numbers.h"
 #include "text/grammar/json_strings.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 JsonRules::JsonRules(GrammarBuilder& builder, const JsonNode& document, JsonSpacing spacing)
     : builder_(builder), reader_(document, builder.budget()), spacing_(spacing), space_rule_(builder.add()) {
@@ -144,4 +144,4 @@ Grammar::Position JsonRules::other_key(Position from, const SchemaShape& shape) 
   return to;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

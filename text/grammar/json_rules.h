@@ -8,7 +8,7 @@
 
 #include "text/grammar/schema.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 // The core of the JSON Schema compiler. It makes one grammar rule for each distinct list of schemas that some
 // value must satisfy. The builder and the schema document must outlive it.
@@ -51,4 +51,4 @@ class JsonRules {
   std::map<std::pair<int32_t, int32_t>, Position> string_rules_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

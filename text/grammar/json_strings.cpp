@@ -5,7 +5,7 @@
 
 #include "text/grammar/json_node.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 // The states inside one character of a JSON string: at its start, after a backslash, before its last 1, 2 or
@@ -164,4 +164,4 @@ Grammar::Position add_text_rule(GrammarBuilder& builder, std::span<const std::st
   return rule;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -8,7 +8,7 @@
 
 // Grammar rules for JSON strings, object keys and plain text.
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 // A rule for JSON strings whose length in code points is within `length`. They are valid UTF-8, and never
 // escape a lone surrogate.
@@ -24,4 +24,4 @@ Grammar::Position add_other_key_rule(GrammarBuilder& builder, const std::vector<
 Grammar::Position add_text_rule(GrammarBuilder& builder, std::span<const std::string_view> avoided,
                                 CountRange length);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

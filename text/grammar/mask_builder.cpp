@@ -5,7 +5,7 @@
 
 #include "text/utf8.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 // The length of the prefix that may stand in a JSON string unescaped. It may end inside a UTF-8 character.
@@ -76,4 +76,4 @@ TokenMask MaskBuilder::every_token() const {
   return mask;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

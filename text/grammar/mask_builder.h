@@ -7,7 +7,7 @@
 #include "text/grammar/token_texts.h"
 #include "text/grammar/token_trie.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 // Computes the mask of the tokens that an automaton state allows, by walking a trie of the vocabulary. Inside
 // a JSON string nearly all tokens are allowed, so a fast path takes those from a precomputed mask, and walks
@@ -36,4 +36,4 @@ class MaskBuilder {
   std::optional<TokenTrie> first_;  // for `as_first`; built on first use
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

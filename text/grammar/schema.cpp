@@ -6,7 +6,7 @@
 
 #include "core/base/format.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 constexpr std::string_view schema_annotations[] = {"title",    "description", "default",    "examples",
@@ -195,4 +195,4 @@ void SchemaReader::expect(bool holds, const JsonNode& node, std::string_view exp
 
 std::string SchemaReader::path(const JsonNode& node) const { return quote(document_.pointer_to(node)); }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -7,7 +7,7 @@
 
 #include "text/grammar/schema_shape.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 // Reads a JSON Schema into SchemaShapes, by expanding $ref, allOf and anyOf into a flat list of alternatives.
 // A keyword that is neither enforced nor an annotation throws a GrammarError with its path. The document and
@@ -42,4 +42,4 @@ class SchemaReader {
   int64_t depth_ = 0;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -7,7 +7,7 @@
 
 #include "text/utf8.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 void join_schemas(SchemaList& schemas, const SchemaList& more, GrammarBudget& budget) {
@@ -119,4 +119,4 @@ bool SchemaShape::admits(const JsonNode& value) const {
   return false;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

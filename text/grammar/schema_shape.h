@@ -11,7 +11,7 @@
 
 // The normal form of a JSON Schema for one value, and the intersection of two such forms.
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 namespace json_types {
 constexpr uint32_t null = 1, boolean = 2, integer = 4, fraction = 8, string = 16, array = 32, object = 64;
@@ -60,4 +60,4 @@ struct SchemaShape {
   bool admits(const JsonNode& value) const;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -2,7 +2,7 @@
 
 #include "text/tokenizer/tokenizer.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 class StructureCompiler {
@@ -107,4 +107,4 @@ Grammar::Position add_structure_rule(GrammarBuilder& builder, const JsonNode& st
   return rule;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -6,7 +6,7 @@
 
 #include "text/grammar/json_grammar.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 class Tokenizer;
 
@@ -48,4 +48,4 @@ class Structure {
 // Compiles `structure`, a parsed Structure::json(), into a grammar rule. Throws GrammarError.
 Grammar::Position add_structure_rule(GrammarBuilder& builder, const JsonNode& structure, JsonSpacing spacing);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -5,7 +5,7 @@
 
 #include "text/utf8.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 TokenTexts::TokenTexts(const Tokenizer& tokenizer, int32_t vocabulary_size)
     : tokenizer_(tokenizer), texts_(vocabulary_size) {
@@ -34,4 +34,4 @@ std::optional<std::string> TokenTexts::as_first(int32_t token) const {
   return first;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

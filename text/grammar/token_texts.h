@@ -8,7 +8,7 @@
 #include "text/grammar/grammar.h"
 #include "text/tokenizer/tokenizer.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 // The bytes that each token of the vocabulary adds to a constrained output. The tokenizer must outlive it.
 class TokenTexts {
@@ -30,4 +30,4 @@ class TokenTexts {
   Alphabet alphabet_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 TokenTrie::TokenTrie(Entries entries) : nodes_(1) {
   std::ranges::sort(entries);
@@ -44,4 +44,4 @@ void TokenTrie::allow(Automaton& automaton, Automaton::State state, TokenMask& m
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -8,7 +8,7 @@
 #include "core/program/token_constraint.h"
 #include "text/grammar/automaton.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 // A trie of the tokens' bytes. When the automaton rejects a prefix, all tokens that share it are skipped at
 // once.
@@ -36,4 +36,4 @@ class TokenTrie {
   int32_t depth_ = 0;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -7,7 +7,7 @@
 #include "text/jinja/error.h"
 #include "text/jinja/operators.h"
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 namespace {
 
 // All methods that the sandbox exposes, even those that we do not implement, because a method shadows a key:
@@ -244,4 +244,4 @@ Value slice_of(Arena& arena, Value owner, Value start, Value stop, Value step) {
   return arena.keep(std::move(text));
 }
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

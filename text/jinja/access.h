@@ -6,7 +6,7 @@
 
 // Attribute access, indexing, slicing and iteration of values, by the rules of Jinja's immutable sandbox.
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 
 // Looks up a key in `entries`, which alternate keys and values as in a dict. Returns null if it is absent.
 const Value* find_entry(Arena& arena, std::span<const Value> entries, Value key);
@@ -60,4 +60,4 @@ Value attribute_of(Arena& arena, Value owner, std::string_view name);
 Value item_of(Arena& arena, Value owner, Value key);
 Value slice_of(Arena& arena, Value owner, Value start, Value stop, Value step);
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

@@ -5,7 +5,7 @@
 #include "core/base/format.h"
 #include "text/jinja/error.h"
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 
 void Arena::step(size_t count) {
   steps_ += static_cast<int64_t>(count);
@@ -111,4 +111,4 @@ Value Arena::concatenate(std::string_view left, std::string_view right) {
   return Value::string(std::string_view(*text).substr(text->size() - length));
 }
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

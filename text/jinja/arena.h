@@ -12,7 +12,7 @@
 
 // Memory and resource limits for one rendering of a template.
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 
 // The limits of one rendering. docs/chat.md lists them.
 struct Limits {
@@ -85,4 +85,4 @@ class Arena {
   Origins origins_;
 };
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

@@ -6,7 +6,7 @@
 #include "text/jinja/access.h"
 #include "text/jinja/error.h"
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 namespace {
 
 Value apply_builtin(Call& call, std::string_view what,
@@ -62,4 +62,4 @@ Value apply_method(Call call) {
   return apply_builtin(call, "string method", {string_methods()});
 }
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

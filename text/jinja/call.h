@@ -6,7 +6,7 @@
 
 // Calls of built-in filters, tests, methods and functions, whose tables are in builtins/.
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 
 // One call of a filter, test, method, function or macro. The callee takes each argument by position or name,
 // and the call fails if any is left over.
@@ -49,4 +49,4 @@ Value apply_method(Call call);
 bool is_function(std::string_view name);
 Value apply_function(Call call, int64_t now);
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

@@ -5,7 +5,7 @@
 #include <array>
 #include <cstring>
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 namespace {
 
 template <typename... Categories>
@@ -132,4 +132,4 @@ std::string change_case(std::string_view text, Casing casing) {
   return changed;
 }
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

@@ -11,7 +11,7 @@
 // Python's character classes, stripping and case mapping. Texts must be valid UTF-8, and every function takes
 // linear time.
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 
 // Removes the first character of a text that is not empty, and returns it.
 inline std::string_view take_character(std::string_view& text) {
@@ -45,4 +45,4 @@ size_t find_text(std::string_view text, std::string_view part);
 enum class Casing { lower, upper, capitalize, title };
 std::string change_case(std::string_view text, Casing casing);
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

@@ -6,7 +6,7 @@
 
 // The error of parsing or rendering a template, and shorthands for throwing it.
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 
 class TemplateError : public InputError {
  public:
@@ -40,4 +40,4 @@ template <typename... Args>
   throw_error(TemplateError::Cause::unsupported, format, fmt::make_format_args(args...));
 }
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

@@ -7,7 +7,7 @@
 #include "text/jinja/characters.h"
 #include "text/jinja/error.h"
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 namespace {
 
 // These limits bound the stack depth of the parser, and of any code that walks the tree.
@@ -275,4 +275,4 @@ Node ExpressionParser::with_arguments(Node node) {
   return node;
 }
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

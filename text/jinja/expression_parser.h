@@ -3,7 +3,7 @@
 #include "text/jinja/lexer.h"
 #include "text/jinja/syntax.h"
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 
 // A recursive descent parser for Jinja expressions. It also provides the token cursor for the statement
 // parser.
@@ -69,4 +69,4 @@ class ExpressionParser {
   int depth_ = 0;
 };
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

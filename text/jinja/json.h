@@ -6,7 +6,7 @@
 
 // Converts between JSON and Jinja values, as Python's json module does.
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 
 // Like json.loads, so keys keep their order. Returns nullopt if the text is not JSON.
 std::optional<Value> read_json(Arena& arena, std::string_view text);
@@ -25,4 +25,4 @@ struct JsonStyle {
 // Like json.dumps. The resulting string keeps the origins of the strings in `value`.
 Value to_json(Arena& arena, Value value, const JsonStyle& style = {});
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

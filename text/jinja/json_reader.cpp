@@ -3,7 +3,7 @@
 #include "text/jinja/access.h"
 #include "text/jinja/json.h"
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 namespace {
 
 // As in Python, a duplicate key keeps its first position and its last value.
@@ -85,4 +85,4 @@ Value member_of(Arena& arena, Value object, std::string_view key) {
   return found != nullptr ? *found : Value();
 }
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

@@ -8,7 +8,7 @@
 #include "text/jinja/operators.h"
 #include "text/jinja/printing.h"
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 namespace {
 
 std::string escape_for_json(std::string_view text, bool ensure_ascii) {
@@ -91,4 +91,4 @@ Value to_json(Arena& arena, Value value, const JsonStyle& style) {
   return arena.keep(std::move(writer.json));
 }
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

@@ -7,7 +7,7 @@
 #include "text/jinja/characters.h"
 #include "text/jinja/error.h"
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 namespace {
 
 constexpr std::string_view decimal_digits = "0123456789";
@@ -226,4 +226,4 @@ std::vector<Token> tokenize(std::string_view source) {
   return Lexer(lines).run();
 }
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

@@ -6,7 +6,7 @@
 
 // Splits a template's source into tokens.
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 
 struct Token {
   enum class Type { text, name, string, integer, real, symbol, end };
@@ -20,4 +20,4 @@ struct Token {
 // Applies trim_blocks and lstrip_blocks, and drops the source's final newline. The last token has type `end`.
 std::vector<Token> tokenize(std::string_view source);
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

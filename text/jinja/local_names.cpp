@@ -4,7 +4,7 @@
 
 #include "text/jinja/syntax.h"
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 namespace {
 
 struct Frame {
@@ -41,4 +41,4 @@ void mark_scope(Node& scope, const Frame* outer) {
 
 void mark_local_names(Node& root) { mark_scope(root, nullptr); }
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

@@ -9,7 +9,7 @@
 #include "text/jinja/error.h"
 #include "text/jinja/printing.h"
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 namespace {
 
 [[noreturn]] void reject_operands(std::string_view symbol, Value left, Value right) {
@@ -191,4 +191,4 @@ Value compute(Arena& arena, std::string_view symbol, Value left, Value right) {
   reject_operands(symbol, left, right);
 }
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 
 void Text::add_span(Span span) {
   if (!spans.empty() && spans.back().end == span.begin && spans.back().origin == span.origin) {
@@ -32,4 +32,4 @@ std::vector<Span> Origins::spans_of(std::string_view text) const {
   return spans;
 }
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

@@ -9,7 +9,7 @@
 // Taint tracking: which bytes of a template's output came from which of its inputs. The caller numbers the
 // input strings that it cares about, and such a number is an "origin".
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 
 // The bytes [begin, end) of a text, which came from one origin.
 struct Span {
@@ -40,4 +40,4 @@ class Origins {
   std::map<uintptr_t, Span> by_end_;  // keyed by end address; `begin` and `end` are addresses too
 };
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

@@ -7,7 +7,7 @@
 #include "text/jinja/characters.h"
 #include "text/jinja/error.h"
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 namespace {
 
 std::string real_text(double number) {
@@ -141,4 +141,4 @@ Value format_braces(Arena& arena, std::string_view format, std::span<const Value
   return arena.keep(std::move(text));
 }
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

@@ -7,7 +7,7 @@
 #include "text/jinja/error.h"
 #include "text/jinja/expression_parser.h"
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 namespace {
 
 class StatementParser : ExpressionParser {
@@ -138,4 +138,4 @@ class StatementParser : ExpressionParser {
 
 Node parse_template(std::string_view source) { return StatementParser(source).run(); }
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

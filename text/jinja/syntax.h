@@ -8,7 +8,7 @@
 
 // The syntax tree of a template.
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 
 // The comment on each type shows a node's `text` in quotes, followed by its children.
 enum class NodeType {
@@ -67,4 +67,4 @@ Node parse_template(std::string_view source);
 // nested scopes, even those that run before the assignment.
 void mark_local_names(Node& root);
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

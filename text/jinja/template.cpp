@@ -9,7 +9,7 @@
 #include "text/jinja/operators.h"
 #include "text/jinja/printing.h"
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 namespace {
 
 constexpr size_t longest_template = 1 << 20;
@@ -283,4 +283,4 @@ bool Template::mentions(std::string_view word) const {
   return has_node(root_, NodeType::string, word) || has_node(root_, NodeType::attribute, word);
 }
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

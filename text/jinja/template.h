@@ -3,7 +3,7 @@
 #include "text/jinja/arena.h"
 #include "text/jinja/syntax.h"
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 
 // A parsed Jinja template, configured as transformers does for chats. docs/chat.md lists what is supported.
 // Every failure is a TemplateError. Several threads may render one template at once.
@@ -26,4 +26,4 @@ class Template {
   Node root_;
 };
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

@@ -3,7 +3,7 @@
 #include "core/base/format.h"
 #include "text/jinja/error.h"
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 
 bool Value::is_true() const {
   if (is(Kind::none, Kind::undefined)) return false;
@@ -58,4 +58,4 @@ void Value::reject(std::string_view expected) const {
   fail("expected {}, not {}", expected, type_name());
 }
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

@@ -7,7 +7,7 @@
 
 // The dynamically typed values of the Jinja interpreter.
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 
 // The Python types that a value can have, grouped by what the Value stores.
 enum class Kind {
@@ -96,4 +96,4 @@ inline std::span<const Value> Value::items() const {
   return {static_cast<const Value*>(data_), static_cast<size_t>(number_)};
 }
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

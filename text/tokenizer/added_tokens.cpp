@@ -6,7 +6,7 @@
 
 #include "text/utf8.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 // Unicode's White_Space property.
@@ -148,4 +148,4 @@ AddedTokens::AddedTokens(const JsonField& setting, const TokenizerConfig& config
   for (const auto& [id, token] : by_id) (token.normalized ? in_normalized_text : in_raw_text).add(token);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

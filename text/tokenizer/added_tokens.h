@@ -19,7 +19,7 @@
 // Added tokens, such as <|im_end|>, which are matched whole in the text before BPE runs. Here and in the rest
 // of this folder, "the library" is Hugging Face's `tokenizers`, whose results we reproduce.
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 struct AddedToken {
   int32_t id = 0;
@@ -72,4 +72,4 @@ struct AddedTokens {
   AddedTokenFinder in_normalized_text;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

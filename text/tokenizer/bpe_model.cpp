@@ -10,7 +10,7 @@
 #include "core/base/format.h"
 #include "text/utf8.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 BpeModel::BpeModel(TokenizerFile& file) : vocabulary_(std::move(file.spellings), std::move(file.ids)) {
   const JsonField model = file.root()["model"];
@@ -150,4 +150,4 @@ void BpeModel::merge(Workspace& workspace) const {
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -9,7 +9,7 @@
 #include "text/tokenizer/bpe_vocabulary.h"
 #include "text/tokenizer/tokenizer_file.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 // The "model" of a tokenizer.json: byte-pair encoding (BPE) of one word, in O(n log n) for n characters.
 class BpeModel {
@@ -67,4 +67,4 @@ class BpeModel {
   bool ignore_merges_;  // a word that is in the vocabulary skips the merges
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -4,7 +4,7 @@
 #include <bit>
 #include <utility>
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 BpeVocabulary::BpeVocabulary(PackedStrings spellings, std::vector<int32_t> ids)
     : spellings_(std::move(spellings)),
@@ -36,4 +36,4 @@ std::optional<std::string_view> BpeVocabulary::spelling(int32_t token) const {
   return spellings_[entry_of_id_[token]];
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

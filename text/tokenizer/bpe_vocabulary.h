@@ -7,7 +7,7 @@
 
 #include "text/tokenizer/tokenizer_file.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 // A BPE vocabulary, with lookups in both directions. A token's spelling is its string in tokenizer.json.
 class BpeVocabulary {
@@ -34,4 +34,4 @@ class BpeVocabulary {
   int32_t count_ = 0;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -5,7 +5,7 @@
 
 #include "text/utf8.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 // Visible Latin-1 characters stand for themselves. The other 68 bytes map to U+0100 and up, in order.
@@ -45,4 +45,4 @@ std::optional<std::string> from_byte_level(std::string_view spelling) {
   return bytes;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -5,7 +5,7 @@
 #include "text/tokenizer/tokenizer_parts.h"
 #include "text/utf8.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 IncrementalDecoder::IncrementalDecoder(const Tokenizer& tokenizer, std::span<const int32_t> prompt,
                                        bool skip_special_tokens)
@@ -32,4 +32,4 @@ std::string IncrementalDecoder::release(size_t kept) {
   return text;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

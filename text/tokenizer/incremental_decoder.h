@@ -6,7 +6,7 @@
 
 #include "text/tokenizer/tokenizer.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 // The streaming detokeniser, which takes constant time per token. The tokenizer must outlive it. The pieces
 // add up to Tokenizer::decode, with one exception: if a run of byte-fallback tokens is invalid UTF-8,
@@ -33,4 +33,4 @@ class IncrementalDecoder {
   std::string pending_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -7,7 +7,7 @@
 #include "core/base/json.h"
 #include "text/tokenizer/tokenizer_config.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 // The text is empty if the model has no such file.
@@ -45,4 +45,4 @@ std::string merge_legacy_token_files(const TokenizerFiles& files) {
   return config.dump();
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

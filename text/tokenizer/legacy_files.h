@@ -6,7 +6,7 @@
 // Support for special_tokens_map.json and added_tokens.json, in which transformers kept special and added
 // tokens before version 4.34.
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 // The contents of a tokenizer's files. Each is empty if the model lacks that file.
 struct TokenizerFiles {
@@ -20,4 +20,4 @@ struct TokenizerFiles {
 // ignored if the config has `added_tokens_decoder`.
 std::string merge_legacy_token_files(const TokenizerFiles& files);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -10,7 +10,7 @@
 #include "text/tokenizer/unicode_versions.h"
 #include "text/utf8.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 // Applies NFC, NFD, NFKC or NFKD. It avoids utf8proc_map, which sorts a run of combining marks in quadratic
@@ -118,4 +118,4 @@ std::string Normalizer::normalize(std::string_view text) const {
   return result;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -8,7 +8,7 @@
 
 #include "text/tokenizer/tokenizer_file.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 // The "normalizer" of a tokenizer.json: rewrites a text before it is split.
 class Normalizer {
@@ -24,4 +24,4 @@ class Normalizer {
   std::vector<Stage> stages_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -14,7 +14,7 @@
 #include "text/tokenizer/unicode_versions.h"
 #include "text/utf8.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 template <typename Object>
@@ -144,4 +144,4 @@ std::string TextPattern::replace_all(std::string_view text, std::string_view rep
   return result.append(text.substr(copied));
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -8,7 +8,7 @@
 
 #include "text/tokenizer/tokenizer_file.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 // A literal string or a regular expression to search for in valid UTF-8. Thread-safe.
 class TextPattern {
@@ -36,4 +36,4 @@ class TextPattern {
 // The largest output that a normalizer or decoder may make from a text of this size.
 constexpr size_t max_rewritten_size(size_t bytes) { return 64 * bytes + 4096; }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

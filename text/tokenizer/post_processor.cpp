@@ -2,7 +2,7 @@
 
 #include <utility>
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 PostProcessor::PostProcessor(const JsonField& setting) {
   bool has_template = false;
@@ -39,4 +39,4 @@ void PostProcessor::read_template(const JsonField& setting) {
   if (texts != 1) setting["single"].fail("expected the text exactly once");
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -5,7 +5,7 @@
 
 #include "text/tokenizer/tokenizer_file.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 // The "post_processor" of a tokenizer.json: the special tokens that go around a single text.
 struct PostProcessor {
@@ -18,4 +18,4 @@ struct PostProcessor {
   void read_template(const JsonField& setting);
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -5,7 +5,7 @@
 #include "text/tokenizer/byte_level.h"
 #include "text/tokenizer/pattern.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 // The `behavior` of a Split stage: what happens to the parts of the text that its pattern matches.
@@ -146,4 +146,4 @@ void PreTokenizer::split_from(size_t stage, Word text, const Sink& sink) const {
   stages_[stage](text, std::cref(next));
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

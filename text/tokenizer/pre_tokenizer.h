@@ -9,7 +9,7 @@
 
 // The tokenizer's stage that splits a text into words before BPE.
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 // SentencePiece's convention of writing spaces as "▁". The pre-tokenizer and the decoder both have these
 // settings.
@@ -44,4 +44,4 @@ class PreTokenizer {
   std::vector<Stage> stages_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -7,7 +7,7 @@
 #include "core/base/format.h"
 #include "text/utf8.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 struct RegexConstruct {
@@ -92,4 +92,4 @@ std::string to_pcre2_syntax(std::string_view expression) {
   return translated;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -10,7 +10,7 @@
 #include "text/tokenizer/pre_tokenizer.h"
 #include "text/utf8.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 // Parses a byte-fallback token such as "<0x0A>".
@@ -135,4 +135,4 @@ std::string TokenDecoder::decode(std::span<const std::string_view> spellings) co
   return text;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -9,7 +9,7 @@
 
 #include "text/tokenizer/tokenizer_file.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 // The "decoder" of a tokenizer.json, which turns token spellings back into text. Its stages must come in an
 // order that can be streamed: those that rewrite single tokens, then those that join them, then one that
@@ -46,4 +46,4 @@ class TokenDecoder {
   int32_t max_stripped_ = 0;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

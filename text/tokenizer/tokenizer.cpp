@@ -7,7 +7,7 @@
 #include "text/tokenizer/tokenizer_parts.h"
 #include "text/utf8.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 using Ranges = std::span<const UntrustedRanges::Range>;
@@ -169,4 +169,4 @@ int32_t Tokenizer::size() const {
   return std::max(parts_->model.vocabulary().id_limit(), added.empty() ? 0 : added.rbegin()->first + 1);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

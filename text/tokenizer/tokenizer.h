@@ -11,7 +11,7 @@
 
 // The tokenizer's public interface. docs/tokenizer.md lists the supported components.
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 // Parts of a text in which added tokens may be treated as plain text, such as users' messages in a chat
 // prompt.
@@ -64,4 +64,4 @@ class Tokenizer {
   std::unique_ptr<const Parts> parts_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 bool has_stage_type(const nlohmann::json& stage, std::string_view type) {
@@ -87,4 +87,4 @@ std::vector<std::string> TokenizerConfig::warnings(const PostProcessor& post_pro
   return found;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

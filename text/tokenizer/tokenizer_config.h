@@ -8,7 +8,7 @@
 #include "text/tokenizer/post_processor.h"
 #include "text/tokenizer/tokenizer_file.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 // The changes that tokenizer_config.json makes to tokenizer.json. We apply those on which the AutoTokenizer
 // of transformers 4 and 5 agree. Where they differ, one of them follows tokenizer.json alone, and so do we.
@@ -38,4 +38,4 @@ class TokenizerConfig {
   std::shared_ptr<nlohmann::json> settings_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

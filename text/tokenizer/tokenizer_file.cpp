@@ -7,7 +7,7 @@
 #include "core/base/format.h"
 #include "text/utf8.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 // Receives the parser's events, and builds JSON values of all but model.vocab and model.merges.
@@ -167,4 +167,4 @@ const std::string& read_character(const JsonField& setting) {
   return text;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

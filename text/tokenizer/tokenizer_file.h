@@ -10,7 +10,7 @@
 
 #include "core/base/json.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 // tokenizer.json describes its normalizer, pre-tokenizer, post-processor and decoder as stages: objects with
 // a "type" and options. These functions throw an InputError that gives the setting's path.
@@ -60,4 +60,4 @@ struct TokenizerFile {
   PackedStrings merges;      // left, right, left, right, ...
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

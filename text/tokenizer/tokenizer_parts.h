@@ -14,7 +14,7 @@
 #include "text/tokenizer/token_decoder.h"
 #include "text/tokenizer/tokenizer.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 // The stages of a Tokenizer, in a private header that it shares with IncrementalDecoder.
 struct Tokenizer::Parts {
@@ -33,4 +33,4 @@ struct Tokenizer::Parts {
   std::vector<std::string> warnings;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -5,7 +5,7 @@
 
 #include "text/utf8.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 struct CodePointRun {
@@ -105,4 +105,4 @@ bool is_kept_from_normalization(char32_t code_point) {
          find_run(recent_characters, code_point) != nullptr;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -4,7 +4,7 @@
 #include "core/base/format.h"
 #include "weights/loader/blocks.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 
 Checkpoint::Checkpoint(std::filesystem::path path, Documents documents)
     : path_(std::move(path)), documents_(std::move(documents)) {}
@@ -56,4 +56,4 @@ void Checkpoint::read(const TensorInfo& tensor, Range rows, Range columns, void*
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

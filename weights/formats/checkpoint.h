@@ -11,7 +11,7 @@
 #include "core/ir/weight_source.h"
 #include "weights/formats/documents.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 
 // The largest size or offset that a header or an index may state, so that adding two cannot overflow.
 constexpr int64_t max_stored_size = (int64_t{1} << 62) - 1;
@@ -70,4 +70,4 @@ std::unique_ptr<Checkpoint> open_checkpoint(const std::filesystem::path& path);
 // model.h5 or a config file.
 std::unique_ptr<Checkpoint> open_documents_only(const std::filesystem::path& path);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

@@ -15,7 +15,7 @@
 #include "weights/formats/shard_file.h"
 #include "weights/loader/parallel.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 namespace {
 
 // Copies a checkpoint's tensors into shard files, and records each tile's checksum in `model` as it goes.
@@ -135,4 +135,4 @@ void convert_checkpoint(const Checkpoint& source, const std::filesystem::path& o
   folder.publish();
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

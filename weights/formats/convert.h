@@ -5,7 +5,7 @@
 
 #include "weights/formats/checkpoint.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 
 struct ConvertOptions {
   int shards = 0;          // at most 4,096; 0 makes one for every 4 GiB
@@ -19,4 +19,4 @@ struct ConvertOptions {
 void convert_checkpoint(const Checkpoint& source, const std::filesystem::path& output,
                         const ConvertOptions& options);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

@@ -4,7 +4,7 @@
 #include "core/base/file.h"
 #include "core/base/format.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 
 bool is_present(const std::filesystem::path& path) {
   std::error_code error;
@@ -39,4 +39,4 @@ Documents read_documents(const std::filesystem::path& folder) {
   return documents;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-namespace infer_dist {
+namespace infer_dist::weights {
 
 // A model's "documents": the small files of a Hugging Face repository that are downloaded and converted along
 // with its weights.
@@ -35,4 +35,4 @@ std::string read_document(const std::filesystem::path& path);
 // Reads those of `document_names` that are in `folder`. Only config.json is required.
 Documents read_documents(const std::filesystem::path& folder);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

@@ -9,7 +9,7 @@
 #include "weights/formats/shard_reader.h"
 #include "weights/loader/blocks.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 namespace {
 
 class Hdf5Checkpoint final : public Checkpoint {
@@ -129,4 +129,4 @@ std::unique_ptr<Checkpoint> open_hdf5_checkpoint(const std::filesystem::path& mo
   return std::make_unique<Hdf5Checkpoint>(folder, read_model_file(model_file));
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

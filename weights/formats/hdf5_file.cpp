@@ -12,7 +12,7 @@
 #include "weights/formats/documents.h"
 #include "weights/loader/blocks.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 
 static_assert(std::is_same_v<hid_t, int64_t>);
 
@@ -298,4 +298,4 @@ std::string hdf5_version() {
   return fmt::format("{}.{}.{}", major, minor, release);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

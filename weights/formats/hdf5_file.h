@@ -10,7 +10,7 @@
 
 #include "core/base/range.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 
 // RAII wrappers for the part of HDF5's C API that checkpoints need. They are thread-safe, through one global
 // lock. A failure names the file. It is an InputError when reading, and an Error when writing.
@@ -112,4 +112,4 @@ std::string escape_hdf5_name(std::string_view name);
 // The version of the HDF5 library that is loaded.
 std::string hdf5_version();
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

@@ -9,7 +9,7 @@
 #include "weights/loader/blocks.h"
 #include "weights/loader/parallel.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 namespace {
 
 // Jobs record identities and compare them when they resume, so what is hashed here must not change.
@@ -99,4 +99,4 @@ std::string folder_identity_in_record_v2(const Checkpoint& checkpoint) {
   return hash_model("tiles", documents, tensors, checksum_tiles(checkpoint, tensors));
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

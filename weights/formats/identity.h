@@ -6,7 +6,7 @@
 
 #include "weights/formats/checkpoint.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 
 // Computes Checkpoint::identity from the documents, the tensors' names, types and shapes, and `checksums`:
 // those of all standard tiles, tensor by tensor.
@@ -20,4 +20,4 @@ std::string identity_by_reading(const Checkpoint& checkpoint);
 // covers only samples of each tensor.
 std::string folder_identity_in_record_v2(const Checkpoint& checkpoint);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

@@ -10,7 +10,7 @@
 #include "weights/formats/checkpoint.h"
 #include "weights/loader/blocks.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 namespace {
 
 // These limits keep a corrupt or hostile index from allocating much memory. In standard tiles they allow 4
@@ -148,4 +148,4 @@ CheckpointIndex parse_index(std::string_view text) {
   return index;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

@@ -10,7 +10,7 @@
 #include "core/ir/weight_source.h"
 #include "weights/formats/tiles.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 
 constexpr std::string_view model_file_name = "model.h5";
 constexpr int max_shards = 4096;
@@ -56,4 +56,4 @@ std::string serialize_index(const CheckpointIndex& index);
 // Throws an InputError that says what is wrong. The caller adds the file's name.
 CheckpointIndex parse_index(std::string_view text);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

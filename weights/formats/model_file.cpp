@@ -7,7 +7,7 @@
 #include "core/base/format.h"
 #include "weights/formats/tiles.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 namespace {
 
 constexpr std::string_view checkpoint_format_name = "infer_dist checkpoint";
@@ -125,4 +125,4 @@ bool is_marked_with_format(const std::filesystem::path& path) {
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

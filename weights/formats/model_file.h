@@ -8,7 +8,7 @@
 #include "weights/formats/hdf5_file.h"
 #include "weights/formats/index.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 
 // The contents of model.h5, an HDF5 checkpoint's main file. Its checksums form a chain: an attribute covers
 // the index, the index covers the documents and the list of tile checksums, and that list covers the shards.
@@ -29,4 +29,4 @@ void mark_with_format(Hdf5File& file);
 // Whether the file has that name. False also if the file cannot be read.
 bool is_marked_with_format(const std::filesystem::path& path);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

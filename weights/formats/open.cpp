@@ -11,7 +11,7 @@
 #include "weights/formats/safetensors.h"
 #include "weights/formats/safetensors_checkpoint.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 namespace {
 
 class DocumentsOnly final : public Checkpoint {
@@ -105,4 +105,4 @@ std::unique_ptr<Checkpoint> open_documents_only(const std::filesystem::path& pat
   return std::make_unique<DocumentsOnly>(path, Documents{{"config.json", read_document(path)}});
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

@@ -9,7 +9,7 @@
 #include "weights/formats/model_file.h"
 #include "weights/hub/file_lock.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 namespace {
 
 // Makes the path absolute, resolves symlinks and drops a trailing slash, so that `parent_path` is the real
@@ -123,4 +123,4 @@ void OutputFolder::publish() try {
   throw Error("cannot replace {}: {}", output_.string(), error.code().message());
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

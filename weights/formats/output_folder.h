@@ -5,7 +5,7 @@
 
 #include "core/base/file.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 
 // Creates a checkpoint's folder atomically. The files are written inside a hidden sibling,
 // `.NAME.converting`, and renamed into place when they are complete. If a conversion is killed, the next one
@@ -36,4 +36,4 @@ class OutputFolder {
   std::optional<File> lock_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

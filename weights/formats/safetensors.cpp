@@ -11,7 +11,7 @@
 #include "weights/formats/documents.h"
 #include "weights/loader/blocks.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 namespace {
 
 using SafetensorsEntries = std::map<std::string, SafetensorsEntry>;
@@ -137,4 +137,4 @@ bool is_plain_file_name(std::string_view name) {
          std::ranges::none_of(name, forbidden);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

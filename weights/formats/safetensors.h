@@ -11,7 +11,7 @@
 #include "core/base/dtype.h"
 #include "core/base/range.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 
 constexpr std::string_view safetensors_file_name = "model.safetensors";
 constexpr std::string_view safetensors_index_name = "model.safetensors.index.json";
@@ -33,4 +33,4 @@ std::map<std::string, std::vector<std::string>> read_safetensors_index(const std
 // Whether an untrusted name is a single short, printable path component other than "." and "..".
 bool is_plain_file_name(std::string_view name);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

@@ -13,7 +13,7 @@
 #include "weights/formats/tiles.h"
 #include "weights/loader/blocks.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 namespace {
 
 class SafetensorsCheckpoint final : public Checkpoint {
@@ -120,4 +120,4 @@ std::unique_ptr<Checkpoint> open_safetensors_checkpoint(const std::filesystem::p
   return std::make_unique<SafetensorsCheckpoint>(folder);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

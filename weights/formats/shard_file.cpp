@@ -5,7 +5,7 @@
 #include "core/base/error.h"
 #include "weights/formats/model_file.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 namespace {
 
 Hdf5Type stored_type_of(DType dtype) {
@@ -66,4 +66,4 @@ Hdf5Dataset open_piece(const Hdf5File& shard, const ShardEntry& entry, int64_t s
   return piece;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

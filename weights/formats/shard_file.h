@@ -10,7 +10,7 @@
 #include "weights/formats/hdf5_file.h"
 #include "weights/formats/index.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 
 // The rows of one tensor that a shard holds.
 struct ShardEntry {
@@ -26,4 +26,4 @@ std::vector<std::vector<int64_t>> create_shard_file(const std::filesystem::path&
 // Opens the dataset of one strip of an entry, and checks its shape.
 Hdf5Dataset open_piece(const Hdf5File& shard, const ShardEntry& entry, int64_t strip);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

@@ -1,6 +1,6 @@
 #include "weights/formats/shard_reader.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 namespace {
 
 template <typename Key, typename Value, typename Open>
@@ -46,4 +46,4 @@ void ShardReader::read(const File& shard, const ShardEntry& entry, int64_t strip
   shard.read_at(*offset + own.begin * row_bytes, destination, own.size() * row_bytes);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

@@ -13,7 +13,7 @@
 #include "weights/formats/hdf5_file.h"
 #include "weights/formats/shard_file.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 
 // Reads rows from a checkpoint's shards, without verifying them. Thread-safe.
 //
@@ -39,4 +39,4 @@ class ShardReader {
   std::deque<std::pair<PieceKey, Hdf5Dataset>> repacked_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

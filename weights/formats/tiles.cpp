@@ -5,7 +5,7 @@
 
 #include <bit>
 
-namespace infer_dist {
+namespace infer_dist::weights {
 
 static_assert(std::endian::native == std::endian::little, "files are read and checksummed as they are");
 
@@ -68,4 +68,4 @@ void StripReader::read(const WeightSource& source, const TensorInfo& tensor, Ran
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

@@ -12,7 +12,7 @@
 #include "core/ir/weight_source.h"
 #include "weights/loader/blocks.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 
 // The height of the tiles that `convert` writes. Usual head sizes are multiples of it, so a rank's slice
 // starts at a tile boundary.
@@ -71,4 +71,4 @@ class StripReader {
   ScratchBytes strip_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

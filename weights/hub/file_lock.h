@@ -6,7 +6,7 @@
 
 #include "core/base/file.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 
 enum class LockResult {
   held,
@@ -21,4 +21,4 @@ inline LockResult try_lock_file(const File& file) {
   return errno == EWOULDBLOCK ? LockResult::busy : LockResult::unsupported;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

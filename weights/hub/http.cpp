@@ -7,7 +7,7 @@
 #include <cctype>
 #include <exception>
 
-namespace infer_dist {
+namespace infer_dist::weights {
 namespace {
 
 constexpr long connect_timeout_seconds = 8;
@@ -184,4 +184,4 @@ std::string escape_for_url(std::string_view text) {
   return escaped;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

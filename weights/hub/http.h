@@ -11,7 +11,7 @@
 
 #include "core/base/error.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 
 // A transient failure: no answer, a truncated one, or a busy server. It is not an InputError, so the exit
 // code tells a script that requeueing the job may help.
@@ -69,4 +69,4 @@ std::string origin_of(const std::string& url);
 // Percent-encodes `text` as one component of a URL's path.
 std::string escape_for_url(std::string_view text);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

@@ -12,7 +12,7 @@
 #include "weights/hub/hub_client.h"
 #include "weights/hub/hub_settings.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 namespace {
 
 constexpr const char* hub_adapter_config = "adapter_config.json";
@@ -194,4 +194,4 @@ std::filesystem::path resolve_model(const std::string& name_or_path, const HubOp
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

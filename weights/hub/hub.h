@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <string>
 
-namespace infer_dist {
+namespace infer_dist::weights {
 
 struct HubOptions {
   bool weights = true;   // if false, only the config, the tokenizer and other documents are needed
@@ -19,4 +19,4 @@ struct HubOptions {
 // Failures are InputErrors, except for transient ones: those of the network or the hub, and a full disk.
 std::filesystem::path resolve_model(const std::string& name_or_path, const HubOptions& options);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

@@ -15,7 +15,7 @@
 #include "weights/hub/hub_partials.h"
 #include "weights/hub/hub_settings.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 namespace {
 
 // Negative when there is no such file.
@@ -154,4 +154,4 @@ void HubCache::link_file(const std::string& commit, const std::string& name, con
   });
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

@@ -9,7 +9,7 @@
 
 #include "core/base/file.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 
 // Whether an untrusted commit or etag is safe to use as a file name.
 bool is_hub_hash(std::string_view text);
@@ -50,4 +50,4 @@ class HubCache {
   std::filesystem::path locks_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

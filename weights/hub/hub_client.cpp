@@ -9,7 +9,7 @@
 #include "core/base/format.h"
 #include "weights/hub/hub_cache.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 namespace {
 
 // Strips the weak prefix and the quotes: W/"abc" gives abc.
@@ -185,4 +185,4 @@ void HubClient::download(const HubFile& file, const File& target,
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

@@ -9,7 +9,7 @@
 #include "weights/hub/http.h"
 #include "weights/hub/hub_settings.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 
 // The hub's metadata for one file of a model. `commit` and `etag` have passed `is_hub_hash`.
 struct HubFile {
@@ -56,4 +56,4 @@ class HubClient {
   bool has_answered_ = false;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

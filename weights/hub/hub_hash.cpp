@@ -10,7 +10,7 @@
 
 #include "core/base/error.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 namespace {
 
 // Hashes `prefix` followed by the file's contents.
@@ -46,4 +46,4 @@ bool matches_etag(const File& file, std::string_view etag) {
   return hex_digest(EVP_sha1(), fmt::format("blob {}", file.size()) + '\0', file) == etag;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

@@ -15,7 +15,7 @@
 #include "core/base/error.h"
 #include "weights/hub/http.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 namespace {
 
 // Longer than the hub client ever waits between two attempts.
@@ -121,4 +121,4 @@ void remove_abandoned_partials(const std::filesystem::path& blobs) {
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

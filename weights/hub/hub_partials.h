@@ -8,7 +8,7 @@
 // flock may succeed on every host at once. A partial file is abandoned if its process is known to have ended,
 // or if it has not changed for 15 minutes.
 
-namespace infer_dist {
+namespace infer_dist::weights {
 
 // A path for a partial file of `blob` that no other process uses.
 std::filesystem::path new_partial_path(const std::filesystem::path& blob);
@@ -27,4 +27,4 @@ void remove_partials(const std::filesystem::path& blob);
 // Removes the abandoned partial files of all blobs in the folder.
 void remove_abandoned_partials(const std::filesystem::path& blobs);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

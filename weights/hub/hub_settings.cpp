@@ -11,7 +11,7 @@
 #include "core/base/format.h"
 #include "weights/formats/documents.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 namespace {
 
 // The first of these variables that is set and not empty.
@@ -102,4 +102,4 @@ std::string trim_white_space(const std::string& text) {
   return first == std::string::npos ? "" : text.substr(first, text.find_last_not_of(white) + 1 - first);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

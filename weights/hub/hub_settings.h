@@ -6,7 +6,7 @@
 
 #include "weights/hub/http.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 
 // Settings from the environment. The variables and their precedence are those of huggingface_hub.
 
@@ -25,4 +25,4 @@ HubSettings read_hub_settings();
 
 std::string trim_white_space(const std::string& text);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

@@ -6,7 +6,7 @@
 #include "core/base/error.h"
 #include "core/base/format.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 
 std::string describe_shape(std::span<const int64_t> shape) {
   std::string text;
@@ -58,4 +58,4 @@ std::byte* ScratchBytes::at_least(int64_t bytes) {
   return data_.get();
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

@@ -10,7 +10,7 @@
 #include "core/base/range.h"
 #include "core/ir/weight_source.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 
 // "[576, 1536]"
 std::string describe_shape(std::span<const int64_t> shape);
@@ -39,4 +39,4 @@ class ScratchBytes {
   int64_t capacity_ = 0;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

@@ -13,7 +13,7 @@
 #include "weights/loader/parallel.h"
 #include "weights/quant/scales.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 namespace {
 
 // The rows and the columns of its weight that a piece fills.
@@ -217,4 +217,4 @@ WeightLoading::WeightLoading(const WeightSource& source, std::span<const WeightT
       });
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

@@ -9,7 +9,7 @@
 #include "core/ir/weight_spec.h"
 #include "core/program/memory.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 
 // Throws an InputError when a tensor is missing, has another shape or type, or lacks its scales. Reads no
 // data.
@@ -38,4 +38,4 @@ class WeightLoading {
   std::future<double> seconds_;  // last, so that the threads end first
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

@@ -5,7 +5,7 @@
 #include <thread>
 #include <vector>
 
-namespace infer_dist {
+namespace infer_dist::weights {
 
 void run_tasks_in_parallel(int64_t tasks, int workers,
                            const std::function<void(int64_t task, int worker)>& run) {
@@ -27,4 +27,4 @@ void run_tasks_in_parallel(int64_t tasks, int workers,
   if (first_error) std::rethrow_exception(first_error);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

@@ -9,7 +9,7 @@
 #include "weights/formats/identity.h"
 #include "weights/formats/tiles.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 namespace {
 
 // Drawing each value would take minutes for a large model. Instead each run of a row is copied from its own
@@ -101,4 +101,4 @@ std::unique_ptr<Checkpoint> make_random_weights(const Checkpoint& model,
   return std::make_unique<RandomWeights>(model, tensors);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

@@ -5,7 +5,7 @@
 
 #include "weights/formats/checkpoint.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 
 // A checkpoint for --load-format dummy. It has normally distributed values with a deviation of 0.02, around 1
 // for one-dimensional `*.weight` tensors (the scales of norms) and around 0 for the rest. A value depends on
@@ -14,4 +14,4 @@ namespace infer_dist {
 std::unique_ptr<Checkpoint> make_random_weights(const Checkpoint& model,
                                                 const std::vector<TensorInfo>& tensors);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

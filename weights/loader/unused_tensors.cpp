@@ -7,7 +7,7 @@
 #include "core/base/format.h"
 #include "weights/quant/scales.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 namespace {
 
 // Tables that old versions of transformers saved and newer ones compute, and FP8's static scales of
@@ -60,4 +60,4 @@ std::optional<std::string> describe_unused_tensors(const Checkpoint& checkpoint,
       "the model that config.json describes has no place for these tensors, which are not used: {}", names);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

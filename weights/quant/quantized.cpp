@@ -9,7 +9,7 @@
 #include "weights/loader/blocks.h"
 #include "weights/quant/scales.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 namespace {
 
 Documents with_quantization_config(Documents documents) {
@@ -99,4 +99,4 @@ std::unique_ptr<Checkpoint> quantize_checkpoint(const Checkpoint& source,
   return std::make_unique<QuantizedCheckpoint>(source, pieces);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

@@ -6,7 +6,7 @@
 #include "core/base/format.h"
 #include "weights/loader/blocks.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 namespace {
 
 // How many of `length` elements share a scale, if there are `count` scales. 0 if no known format has that
@@ -95,4 +95,4 @@ void StoredScales::place(const WeightPiece& piece, const WeightSpec& spec, float
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

@@ -3,7 +3,7 @@
 #include "core/ir/weight_source.h"
 #include "core/ir/weight_spec.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 
 // The scales that a checkpoint stores beside a quantised tensor. There may be one for the whole tensor, one
 // for each row or column, or one for each block of 128 by 128. The kernels want one for each row and group of
@@ -34,4 +34,4 @@ class StoredScales {
   int64_t block_columns_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

@@ -6,7 +6,7 @@
 
 #include "frontend/chat/format_helpers.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 constexpr std::string_view hermes_open = "<tool_call>";
@@ -17,12 +17,12 @@ bool take_hermes_call(std::string_view& text, Tools tools, std::vector<ToolCall>
          take_closing(text, hermes_close);
 }
 
-Structure hermes_structure(Tools tools, bool several, const Tokenizer& tokenizer) {
-  const Structure newline = Structure::optional("\n");
-  const Structure call = Structure::sequence({Structure::marker(hermes_open, tokenizer), newline,
-                                              open_json_call(tools, "arguments"), "}", newline,
-                                              Structure::marker(hermes_close, tokenizer)});
-  return several ? Structure::one_or_more(call, newline) : call;
+text::Structure hermes_structure(Tools tools, bool several, const text::Tokenizer& tokenizer) {
+  const text::Structure newline = text::Structure::optional("\n");
+  const text::Structure call = text::Structure::sequence(
+      {text::Structure::marker(hermes_open, tokenizer), newline, open_json_call(tools, "arguments"), "}",
+       newline, text::Structure::marker(hermes_close, tokenizer)});
+  return several ? text::Structure::one_or_more(call, newline) : call;
 }
 
 }  // namespace
@@ -37,4 +37,4 @@ const ToolCallFormat& hermes_format() {
   return format;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -4,7 +4,7 @@
 
 #include "frontend/chat/format_helpers.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 constexpr std::string_view python_tag = "<|python_tag|>";
@@ -19,9 +19,9 @@ bool take_llama_calls(std::string_view& text, Tools tools, std::vector<ToolCall>
 }
 
 // Always a single call, since Llama's templates reject a message with more.
-Structure llama_structure(Tools tools, bool /*several*/, const Tokenizer& tokenizer) {
-  return Structure::sequence({Structure::optional(Structure::marker(python_tag, tokenizer)),
-                              open_json_call(tools, "parameters"), "}"});
+text::Structure llama_structure(Tools tools, bool /*several*/, const text::Tokenizer& tokenizer) {
+  return text::Structure::sequence({text::Structure::optional(text::Structure::marker(python_tag, tokenizer)),
+                                    open_json_call(tools, "parameters"), "}"});
 }
 
 }  // namespace
@@ -36,4 +36,4 @@ const ToolCallFormat& llama_format() {
   return format;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

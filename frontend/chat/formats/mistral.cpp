@@ -8,7 +8,7 @@
 
 #include "frontend/chat/format_helpers.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 constexpr std::string_view mistral_calls = "[TOOL_CALLS]";
@@ -28,8 +28,9 @@ std::string mistral_call_id(uint64_t hash) {
   return id;
 }
 
-Structure any_mistral_id() {
-  return Structure::sequence(std::vector(mistral_id_length, Structure::one_of(mistral_id_characters)));
+text::Structure any_mistral_id() {
+  return text::Structure::sequence(
+      std::vector(mistral_id_length, text::Structure::one_of(mistral_id_characters)));
 }
 
 bool take_mistral_list(std::string_view& text, Tools tools, std::vector<ToolCall>& calls) {
@@ -40,12 +41,13 @@ bool take_mistral_list(std::string_view& text, Tools tools, std::vector<ToolCall
   return take_closing(text, "]");
 }
 
-Structure mistral_list_structure(Tools tools, bool several, const Tokenizer& tokenizer) {
-  const Structure id = Structure::sequence({R"(, "id": ")", any_mistral_id(), "\""});
-  const Structure call =
-      Structure::sequence({open_json_call(tools, "arguments"), Structure::optional(id), "}"});
-  return Structure::sequence({Structure::marker(mistral_calls, tokenizer), Structure::optional(" "), "[",
-                              several ? Structure::one_or_more(call, ", ") : call, "]"});
+text::Structure mistral_list_structure(Tools tools, bool several, const text::Tokenizer& tokenizer) {
+  const text::Structure id = text::Structure::sequence({R"(, "id": ")", any_mistral_id(), "\""});
+  const text::Structure call =
+      text::Structure::sequence({open_json_call(tools, "arguments"), text::Structure::optional(id), "}"});
+  return text::Structure::sequence({text::Structure::marker(mistral_calls, tokenizer),
+                                    text::Structure::optional(" "), "[",
+                                    several ? text::Structure::one_or_more(call, ", ") : call, "]"});
 }
 
 bool take_mistral_call(std::string_view& text, Tools tools, std::vector<ToolCall>& calls) {
@@ -61,25 +63,28 @@ bool take_mistral_call(std::string_view& text, Tools tools, std::vector<ToolCall
   return arguments.has_value();
 }
 
-Structure named_mistral_calls(Tools tools, bool several, const Tokenizer& tokenizer, const Structure& id) {
-  std::vector<Structure> named;
+text::Structure named_mistral_calls(Tools tools, bool several, const text::Tokenizer& tokenizer,
+                                    const text::Structure& id) {
+  std::vector<text::Structure> named;
   named.reserve(tools.size());
   for (const Tool& tool : tools) {
-    named.push_back(Structure::sequence({tool.name, id, Structure::marker(mistral_args, tokenizer),
-                                         Structure::object(tool.parameters, parameters_name(tool))}));
+    named.push_back(
+        text::Structure::sequence({tool.name, id, text::Structure::marker(mistral_args, tokenizer),
+                                   text::Structure::object(tool.parameters, parameters_name(tool))}));
   }
-  const Structure call =
-      Structure::sequence({Structure::marker(mistral_calls, tokenizer), Structure::any_of(named)});
-  return several ? Structure::one_or_more(call, "") : call;
+  const text::Structure call = text::Structure::sequence(
+      {text::Structure::marker(mistral_calls, tokenizer), text::Structure::any_of(named)});
+  return several ? text::Structure::one_or_more(call, "") : call;
 }
 
-Structure mistral_args_structure(Tools tools, bool several, const Tokenizer& tokenizer) {
+text::Structure mistral_args_structure(Tools tools, bool several, const text::Tokenizer& tokenizer) {
   return named_mistral_calls(tools, several, tokenizer, "");
 }
 
-Structure mistral_call_id_structure(Tools tools, bool several, const Tokenizer& tokenizer) {
-  const Structure id = Structure::sequence({Structure::marker(mistral_id, tokenizer), any_mistral_id()});
-  return named_mistral_calls(tools, several, tokenizer, Structure::optional(id));
+text::Structure mistral_call_id_structure(Tools tools, bool several, const text::Tokenizer& tokenizer) {
+  const text::Structure id =
+      text::Structure::sequence({text::Structure::marker(mistral_id, tokenizer), any_mistral_id()});
+  return named_mistral_calls(tools, several, tokenizer, text::Structure::optional(id));
 }
 
 }  // namespace
@@ -117,4 +122,4 @@ const ToolCallFormat& mistral_args_format() {
   return format;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

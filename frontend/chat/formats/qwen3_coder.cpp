@@ -12,12 +12,12 @@
 #include "frontend/chat/argument_types.h"
 #include "frontend/chat/format_helpers.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 constexpr std::string_view coder_open = "<tool_call>";
 constexpr std::string_view coder_close = "</tool_call>";
-constexpr MemberTags parameter_tags{"<parameter=", ">", "</parameter>"};
+constexpr text::MemberTags parameter_tags{"<parameter=", ">", "</parameter>"};
 
 // Consumes everything up to and including `tag`, and returns the text before the tag.
 std::optional<std::string_view> take_until(std::string_view& text, std::string_view tag) {
@@ -32,7 +32,7 @@ bool take_coder_call(std::string_view& text, Tools tools, std::vector<ToolCall>&
   if (!take_marker(text, coder_open) || !take_marker(text, "<function=")) return false;
   const Tool* tool = take_tool_name(text, tools, ">");
   if (tool == nullptr) return false;
-  const JsonNode schema = JsonNode::parse(tool->parameters);
+  const text::JsonNode schema = text::JsonNode::parse(tool->parameters);
   std::string members;
   while (take_marker(text, parameter_tags.before_name)) {
     const std::optional<std::string_view> name = take_until(text, parameter_tags.after_name);
@@ -42,25 +42,25 @@ bool take_coder_call(std::string_view& text, Tools tools, std::vector<ToolCall>&
     if (!name || !value || value->find(parameter_tags.before_name) != std::string_view::npos) return false;
     if (value->starts_with('\n')) value->remove_prefix(1);
     if (value->ends_with('\n')) value->remove_suffix(1);
-    members += fmt::format("{}{}: {}", members.empty() ? "" : ", ", spell_json_string(*name),
+    members += fmt::format("{}{}: {}", members.empty() ? "" : ", ", text::spell_json_string(*name),
                            typed_argument(schema, *name, *value));
   }
   calls.push_back({tool->name, '{' + members + '}'});
   return take_marker(text, "</function>") && take_closing(text, coder_close);
 }
 
-Structure coder_structure(Tools tools, bool several, const Tokenizer& tokenizer) {
-  std::vector<Structure> named;
+text::Structure coder_structure(Tools tools, bool several, const text::Tokenizer& tokenizer) {
+  std::vector<text::Structure> named;
   named.reserve(tools.size());
   for (const Tool& tool : tools) {
-    named.push_back(Structure::sequence(
+    named.push_back(text::Structure::sequence(
         {tool.name + ">\n",
-         Structure::tagged_members(tool.parameters, parameters_name(tool), parameter_tags)}));
+         text::Structure::tagged_members(tool.parameters, parameters_name(tool), parameter_tags)}));
   }
-  const Structure call =
-      Structure::sequence({Structure::marker(coder_open, tokenizer), "\n<function=", Structure::any_of(named),
-                           "</function>\n", Structure::marker(coder_close, tokenizer)});
-  return several ? Structure::one_or_more(call, Structure::optional("\n")) : call;
+  const text::Structure call = text::Structure::sequence(
+      {text::Structure::marker(coder_open, tokenizer), "\n<function=", text::Structure::any_of(named),
+       "</function>\n", text::Structure::marker(coder_close, tokenizer)});
+  return several ? text::Structure::one_or_more(call, text::Structure::optional("\n")) : call;
 }
 
 }  // namespace
@@ -75,4 +75,4 @@ const ToolCallFormat& qwen3_coder_format() {
   return format;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

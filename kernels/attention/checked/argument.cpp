@@ -5,7 +5,7 @@
 
 #include "core/base/error.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 // Larger than any memory, and small enough that sums of offsets, even in bytes, cannot overflow.
@@ -129,4 +129,4 @@ TensorArgument& TensorArgument::apart_from(const char* other_name, const TensorV
   return *this;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

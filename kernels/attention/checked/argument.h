@@ -3,7 +3,7 @@
 #include "kernels/attention/checked/needs.h"
 #include "kernels/attention/checked/platform.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Chainable checks on one tensor argument. A failed check throws an InputError that names the tensor. Except
 // for `required`, the checks pass for an absent tensor.
@@ -43,4 +43,4 @@ class TensorArgument {
 
 bool is_empty(const TensorView& view);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

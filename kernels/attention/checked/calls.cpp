@@ -6,7 +6,7 @@
 #include "core/base/error.h"
 #include "kernels/attention/checked/argument.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 // The checks that `run` and `append` share. `limits` collects what the tensors allow of a plan.
@@ -229,4 +229,4 @@ void check_call(const AttentionPlatform& platform, MergeTensors& tensors) {
   result(tensor("lse", tensors.lse, 2)).of_type(DType::float32).apart_from("out", tensors.out);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

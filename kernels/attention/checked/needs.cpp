@@ -4,7 +4,7 @@
 
 #include "core/base/error.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 std::string shortage(Need need, int64_t room, int64_t needed) {
@@ -59,4 +59,4 @@ void TensorLimits::require(const PlanNeeds& needs, const char* prefix) const {
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -8,7 +8,7 @@
 // launch fixes its tensors before later plans exist. So each side is reduced to a few counts (PlanNeeds and
 // TensorLimits), which are compared whenever either changes.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 enum class Need {
   sequences,
@@ -54,4 +54,4 @@ class TensorLimits {
   std::array<Limit, static_cast<size_t>(Need::count)> limits_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

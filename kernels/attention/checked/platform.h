@@ -7,7 +7,7 @@
 #include "infer_dist/attention.h"
 #include "kernels/attention/kernels.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // The memory, copies and kernels of the CPU or a GPU, as the `Attention` class needs them. A platform must
 // outlive the kernels and buffers that it makes.
@@ -39,4 +39,4 @@ class AttentionPlatform {
 std::unique_ptr<AttentionPlatform> make_cpu_platform(int threads);
 std::unique_ptr<AttentionPlatform> make_cuda_platform(int ordinal);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -10,7 +10,7 @@
 #include "kernels/attention/cpu/backend.h"
 #include "kernels/attention/merge.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 int cores_of_this_thread() {
@@ -68,4 +68,4 @@ std::unique_ptr<AttentionPlatform> make_cpu_platform(int threads) {
   return std::make_unique<CpuPlatform>(threads);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -11,7 +11,7 @@
 #include "kernels/cuda/context.h"
 #include "kernels/cuda/release.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 cudaStream_t as_stream(void* stream) { return static_cast<cudaStream_t>(stream); }
@@ -159,4 +159,4 @@ std::unique_ptr<AttentionPlatform> make_cuda_platform(int ordinal) {
   return std::make_unique<CudaPlatform>(ordinal);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -4,7 +4,7 @@
 
 #include "core/base/error.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 constexpr int32_t most_heads = INT16_MAX;  // AttentionItem stores head counts in 16 bits
@@ -73,4 +73,4 @@ void check_options(const AttentionOptions& options) {
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -6,7 +6,7 @@
 #include "core/base/error.h"
 #include "kernels/attention/spec.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 void check_sequence(size_t index, const AttentionSequence& sequence) {
@@ -202,4 +202,4 @@ void check_cache_values(const AttentionSpec& spec, const CheckedStep& step, cons
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -6,7 +6,7 @@
 #include "kernels/attention/checked/needs.h"
 #include "kernels/attention/tensors.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 struct PageCounts {
   int64_t total = 0;
@@ -32,4 +32,4 @@ CheckedStep checked_step(const AttentionSpec& spec, const AttentionBatch& batch)
 void check_cache_values(const AttentionSpec& spec, const CheckedStep& step, const KvCache& cache,
                         bool appending);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

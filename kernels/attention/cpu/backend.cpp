@@ -4,7 +4,7 @@
 #include "kernels/attention/elements/append.h"
 #include "kernels/attention/elements/matrices.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 // The team for MatrixRow::write when one thread has the whole row, so there is nothing to reduce.
@@ -69,4 +69,4 @@ std::unique_ptr<AttentionKernels> make_cpu_attention(const AttentionSpec& spec,
   return std::make_unique<CpuAttention>(spec, options, cpu);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

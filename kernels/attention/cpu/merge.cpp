@@ -1,7 +1,7 @@
 #include "kernels/attention/merge.h"
 #include "kernels/attention/elements/merge_row.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 void merge_on_cpu(const MergeTensors& tensors) {
   for (int64_t token = 0; token < tensors.parts.shape[1]; ++token) {
@@ -9,4 +9,4 @@ void merge_on_cpu(const MergeTensors& tensors) {
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

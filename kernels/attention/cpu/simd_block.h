@@ -7,7 +7,7 @@
 // The SIMD loops of CPU attention, for one block of keys: Q K^T, the online softmax, and P V. A masked key
 // adds an exact zero, so a row's bits do not depend on the other rows of its tile.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 template <typename S, int rows>
 [[gnu::noinline]] void score_keys(const AttentionBlock& block, int64_t first_row) {
@@ -99,4 +99,4 @@ void simd_add_values(const AttentionBlock& block) {
   });
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -5,7 +5,7 @@
 
 #include "kernels/attention/elements/scores.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 constexpr int32_t cpu_decode_rows = 24;
@@ -256,4 +256,4 @@ void attend_on_cpu(const AttentionSpec& spec, const AttentionTiling& tiling, con
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -5,7 +5,7 @@
 
 // Runs the items of an attention plan on the CPU, FlashAttention-style: a block of keys at a time.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 AttentionTiling cpu_attention_tiling(const AttentionOptions& options, const CpuContext& cpu);
 int64_t cpu_attention_workspace(const AttentionSpec& spec, const AttentionLayout& layout,
@@ -15,4 +15,4 @@ int64_t cpu_attention_workspace(const AttentionSpec& spec, const AttentionLayout
 void attend_on_cpu(const AttentionSpec& spec, const AttentionTiling& tiling, const AttentionTensors& tensors,
                    const AttentionLaunch& launch, const CpuContext& cpu);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -6,7 +6,7 @@
 
 #include "core/base/error.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 int64_t next_power_of_two(int64_t count) {
@@ -178,4 +178,4 @@ CudnnLists place_cudnn_lists(const CudnnBatch& batch, void* workspace) {
   return lists;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -8,7 +8,7 @@
 
 // Works out, on the host, which cuDNN launches a step needs and their shapes.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // The workspace holds the lists (CudnnLists), followed by cuDNN's own scratch. Neither grows with the
 // capacity: a step whose lists do not fit takes several launches.
@@ -36,4 +36,4 @@ std::vector<CudnnPass> arrange_for_cudnn(const AttentionSpec& spec, const Attent
 
 CudnnLists place_cudnn_lists(const CudnnBatch& batch, void* workspace);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

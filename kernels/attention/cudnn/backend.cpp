@@ -10,7 +10,7 @@
 #include "kernels/attention/cudnn/lists.h"
 #include "kernels/attention/general/launch.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 // While it exists, this thread may make calls that stream capture normally forbids, such as loading a kernel.
@@ -152,4 +152,4 @@ std::unique_ptr<AttentionKernels> make_cudnn_attention(const AttentionSpec& spec
   return std::make_unique<CudnnAttention>(spec, context);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

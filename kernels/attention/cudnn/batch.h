@@ -2,7 +2,7 @@
 
 #include "kernels/attention/work.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // cuDNN reads the page table for whole blocks of keys, which have at most this many.
 constexpr int32_t cudnn_block_keys = 256;
@@ -43,4 +43,4 @@ struct CudnnBatch {
   CudnnLists lists{};
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -2,7 +2,7 @@
 
 #include "core/base/error.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 void cudnn_lacks(bool asked, std::string_view what) {
@@ -61,4 +61,4 @@ void require_cudnn_covers(const AttentionSpec& spec, const AttentionTensors& ten
   require_cudnn_strides("v", cache.v, spec.page_size == 0);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -2,7 +2,7 @@
 
 #include <limits>
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 constexpr cudnnDataType_t float32 = CUDNN_DATA_FLOAT;
@@ -155,4 +155,4 @@ CudnnGraph describe_fused_attention(const CudnnLibrary& library, const FusedShap
   return graph;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

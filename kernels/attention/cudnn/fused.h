@@ -3,7 +3,7 @@
 #include "kernels/attention/cudnn/graph.h"
 #include "kernels/attention/cudnn/shape.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Indices into the array of addresses that a launch takes. Those that the shape does not use are not read.
 namespace fused {
@@ -31,4 +31,4 @@ enum Argument {
 // Describes attention in cuDNN's graph operations, in the exact form that cuDNN recognises and fuses.
 CudnnGraph describe_fused_attention(const CudnnLibrary& library, const FusedShape& shape);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -5,7 +5,7 @@
 
 #include "core/base/error.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 constexpr CudnnAxes single_element = {1, 1, 1, 1};
@@ -191,4 +191,4 @@ void CudnnGraph::launch(std::span<void* const> arguments, void* workspace, cudaS
   library_.execute(plan_->raw(), pack.raw(), stream);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

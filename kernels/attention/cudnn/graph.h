@@ -5,7 +5,7 @@
 
 #include "kernels/attention/cudnn/library.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 using CudnnAxes = std::array<int64_t, 4>;
 
@@ -76,4 +76,4 @@ class CudnnGraph {
   std::optional<CudnnDescriptor> plan_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -8,7 +8,7 @@
 
 #include "core/base/error.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 constexpr const char* cudnn_file = "libcudnn.so.9";
@@ -146,4 +146,4 @@ std::vector<CudnnDescriptor> CudnnDescriptor::list(Attribute name, cudnnBackendD
   return parts;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // cuDNN's functions, and a handle for the current GPU. The library is loaded with dlopen rather than linked,
 // so a program that does not use it needs no cuDNN and does not pay for loading it.
@@ -87,4 +87,4 @@ class CudnnDescriptor {
   std::shared_ptr<Object> object_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

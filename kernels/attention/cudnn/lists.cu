@@ -5,7 +5,7 @@
 #include "kernels/attention/elements/access.h"
 #include "kernels/cuda/launch.cuh"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 constexpr int list_threads = 256;
@@ -185,4 +185,4 @@ void finish_cudnn_decoding(const CudnnBatch& batch, const AttentionTensors& tens
   launch_kernel(context, finish_cudnn_kernel, {dim3(batch.entries), list_threads}, batch, tensors);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

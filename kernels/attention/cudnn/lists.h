@@ -7,7 +7,7 @@
 // The kernels that run before and after cuDNN's. They build its index lists from the plan on the device, so
 // that a captured launch works for any plan.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Fills the lists, and writes the results of rows that see no key, which cuDNN is not given.
 //
@@ -20,4 +20,4 @@ void prepare_cudnn_batch(const CudnnBatch& batch, const AttentionTensors& tensor
 void finish_cudnn_decoding(const CudnnBatch& batch, const AttentionTensors& tensors,
                            const CudaContext& context);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

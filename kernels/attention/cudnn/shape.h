@@ -2,7 +2,7 @@
 
 #include "kernels/attention/spec.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Strides in elements between batch entries (or pages), heads and tokens. A head's own elements are
 // contiguous.
@@ -37,4 +37,4 @@ struct FusedShape {
   bool operator==(const FusedShape&) const = default;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -9,7 +9,7 @@
 // Element access for any dtype and strides, and the lookup of keys in the cache. The CPU and the general GPU
 // kernels share it.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // A thread's part of a strided loop: index `first`, and every `step`th after it. The default is the whole
 // loop.
@@ -90,4 +90,4 @@ class Paging {
   int32_t page_bits_;  // log2 of the page size; negative for a contiguous cache
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -6,7 +6,7 @@
 
 // Appends one token to the KV cache, with optional RoPE. The CPU and the GPU share this code.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // The heads of one token within a tensor.
 struct TokenHeads {
@@ -102,4 +102,4 @@ INFER_DIST_SHARED void append_token(const AttentionSpec& spec, const Paging& pag
   v.copy(heads, columns, 0, spec.value_size);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

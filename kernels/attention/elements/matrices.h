@@ -6,7 +6,7 @@
 // values. They are meant for inspection, so they are recomputed a row at a time, apart from the attention
 // output.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 inline bool wants_matrices(const AttentionTensors& tensors) {
   return tensors.scores.present() || tensors.probabilities.present() || tensors.random_values.present();
@@ -89,4 +89,4 @@ class MatrixRow {
   KeyRange visible_{};
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

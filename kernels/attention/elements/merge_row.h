@@ -4,7 +4,7 @@
 
 #include "kernels/attention/elements/access.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // The public `merge` for one head of one token. The CPU and the GPU share this code.
 INFER_DIST_SHARED void merge_row(const MergeTensors& tensors, int64_t token, int64_t head,
@@ -42,4 +42,4 @@ INFER_DIST_SHARED void merge_row(const MergeTensors& tensors, int64_t token, int
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -4,7 +4,7 @@
 
 #include "core/base/host_device.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 struct PhiloxWords {
   uint32_t x;
@@ -26,4 +26,4 @@ INFER_DIST_SHARED PhiloxWords philox(PhiloxWords counter, uint32_t key_low, uint
   return counter;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -8,7 +8,7 @@
 
 // Scales, masks, biases and dropout for a single score. The CPU and the general GPU kernels share this code.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // The coordinates of one head of one query.
 struct QueryRow {
@@ -99,4 +99,4 @@ INFER_DIST_SHARED float after_dropout(const AttentionDropout& dropout, float ran
   return random_value >= dropout.probability ? weight / (1 - dropout.probability) : 0;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -7,7 +7,7 @@
 // The general kernel's arguments and shared memory. It takes 32 keys at a time, one for each lane, and
 // converts everything to float32 in shared memory. A "chunk" is four consecutive elements of a head.
 
-namespace infer_dist::general {
+namespace infer_dist::kernels::general {
 
 constexpr int warps = 8;
 constexpr int block_keys = warp_size;
@@ -49,4 +49,4 @@ struct Staging {
 __device__ inline int own_lane() { return static_cast<int>(threadIdx.x % warp_size); }
 __device__ inline int own_warp() { return static_cast<int>(threadIdx.x / warp_size); }
 
-}  // namespace infer_dist::general
+}  // namespace infer_dist::kernels::general

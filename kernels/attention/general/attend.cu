@@ -6,7 +6,7 @@
 #include "kernels/attention/general/queries.h"
 #include "kernels/attention/general/warp_rows.cuh"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace general {
 namespace {
 
@@ -99,4 +99,4 @@ void run_general_attention(const AttentionSpec& spec, const AttentionTiling& til
   general::write_matrices(spec, tensors, launch, context);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

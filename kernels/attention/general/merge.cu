@@ -4,7 +4,7 @@
 #include "kernels/attention/merge.h"
 #include "kernels/cuda/launch.cuh"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 constexpr int merge_warps = 4;
@@ -31,4 +31,4 @@ void merge_on_gpu(const MergeTensors& tensors, void* stream) {
                 {dim3(std::min(blocks, most_blocks)), merge_warps * warp_size}, tensors);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

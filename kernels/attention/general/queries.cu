@@ -10,7 +10,7 @@
 #include "kernels/attention/general/launch.h"
 #include "kernels/cuda/reduce.cuh"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace general {
 namespace {
 
@@ -92,4 +92,4 @@ void append_on_gpu(const AttentionSpec& spec, const AppendTensors& tensors, cons
                 spec, Paging(spec), tensors, launch.layout.view(launch.plan));
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -8,7 +8,7 @@
 // Loads a block of K and V into shared memory, as float32. Each warp loads `warp_keys` consecutive keys, and
 // each lane looks up the cache slot of one of them. A slot that does not exist gives zeros.
 
-namespace infer_dist::general {
+namespace infer_dist::kernels::general {
 
 constexpr int warp_keys = block_keys / warps;
 
@@ -101,4 +101,4 @@ __device__ inline void stage(const Arguments& arguments, const Staging& staging,
   }
 }
 
-}  // namespace infer_dist::general
+}  // namespace infer_dist::kernels::general

@@ -3,7 +3,7 @@
 #include "kernels/attention/elements/scores.h"
 #include "kernels/attention/general/stage.cuh"
 
-namespace infer_dist::general {
+namespace infer_dist::kernels::general {
 
 // The rarely used steps are not inlined. That saves the main loop's registers, and makes every caller round
 // alike.
@@ -193,4 +193,4 @@ class WarpRows {
   State total_[Rows];
 };
 
-}  // namespace infer_dist::general
+}  // namespace infer_dist::kernels::general

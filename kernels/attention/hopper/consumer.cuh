@@ -3,7 +3,7 @@
 #include "kernels/attention/hopper/epilogue.cuh"
 #include "kernels/attention/tuned/item_clock.cuh"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // A consumer warpgroup of the Hopper kernel, for 64 query rows. Its main loop is software-pipelined: it runs
 // the softmax of one block of keys while the tensor cores compute P V for the previous block. On tiles that
@@ -215,4 +215,4 @@ class AttentionConsumer {
   StageRing values_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

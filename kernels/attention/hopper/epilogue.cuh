@@ -3,7 +3,7 @@
 #include "kernels/attention/hopper/shape.cuh"
 #include "kernels/attention/tuned/warp_softmax.cuh"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // A warp's output accumulators (the weighted sums of V for its 16 rows), and the ways to store them.
 template <typename T, typename Shape>
@@ -112,4 +112,4 @@ struct WarpOutput {
   }
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

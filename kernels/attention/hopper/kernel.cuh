@@ -14,7 +14,7 @@
 // A decode tile fills few of wgmma's 64 rows, which costs nothing since it is memory-bound. In return, decode
 // and prefill have exactly the same arithmetic.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 template <typename T, typename Shape>
 __global__ void __launch_bounds__(Shape::threads, 1)
@@ -82,4 +82,4 @@ HopperKernel hopper_attention() {
           Shape::block_keys};
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -3,7 +3,7 @@
 #include "core/base/dtype.h"
 #include "kernels/cuda/tensor_map.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Makes the TMA tensor map for a cache's K or V, with the axes (16-bit column, slot in the page, KV head,
 // page). Columns past the head size, and pages that do not exist, read as zeros.
@@ -17,4 +17,4 @@ class KvTensorMapEncoder {
   TensorMapEncoder encoder_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <array>
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 // An axis of length 1 may have any stride, but TMA still requires a valid one.
@@ -30,4 +30,4 @@ CUtensorMap KvTensorMapEncoder::map(const TensorView& cache, int32_t box_keys) c
   return encoder_.map(cache.data, shape, strides, box);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -5,7 +5,7 @@
 // The Hopper kernel's producer warps: one for K, one for V, and one for each consumer warpgroup's Q. Each
 // goes through the block's items on its own, as far ahead as its ring allows.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Calls body(item, index, KV length) for each of the block's items. The first item is loaded before the PDL
 // wait.
@@ -207,4 +207,4 @@ __device__ void widen_kv(const TunedArguments& arguments, int32_t first, int32_t
   });
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -6,7 +6,7 @@
 
 // How a block of the Hopper kernel divides its threads and its shared memory. kernel.cuh has the overview.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // There are two consumer warpgroups and one of producers. With an FP8 cache a fourth widens it to float16,
 // two of its warps for K and two for V.
@@ -87,4 +87,4 @@ struct HopperShape {
   static_assert(bytes <= 227 * 1024);
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

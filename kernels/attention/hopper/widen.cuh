@@ -5,7 +5,7 @@
 
 // For an FP8 cache: converts Q, K and V to float16 in shared memory.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Converts the first `rows` rows of a warpgroup's Q from bfloat16, in place. Each lane converts the words
 // that it copied itself, so no barrier is needed.
@@ -57,4 +57,4 @@ __device__ void widen_block(typename Shape::Landed from, typename Shape::Keys to
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

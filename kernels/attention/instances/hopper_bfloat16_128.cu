@@ -1,7 +1,7 @@
 #include "kernels/attention/hopper/kernel.cuh"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 template HopperKernel hopper_attention<Bfloat16, 128, 128>();
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -1,7 +1,7 @@
 #include "kernels/attention/hopper/kernel.cuh"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 template HopperKernel hopper_attention<Bfloat16, 256, 256>();
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

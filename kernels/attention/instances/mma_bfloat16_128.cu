@@ -1,7 +1,7 @@
 #include "kernels/attention/mma/instance.cuh"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 template MmaKernels mma_attention<Bfloat16, 128>();
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -1,7 +1,7 @@
 #include "kernels/attention/mma/instance.cuh"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 template MmaKernels mma_attention<Float8Cache, 256>();
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

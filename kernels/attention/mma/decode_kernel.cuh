@@ -7,7 +7,7 @@
 // and each takes a different chunk of every block of keys. A warp has its own cp.async ring, so the warps
 // synchronise only at the end of a tile, to merge their results.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 template <typename T, int HeadSize>
 struct DecodeShape {
@@ -134,4 +134,4 @@ __global__ void __launch_bounds__(DecodeShape<T, HeadSize>::Block::threads)
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -6,7 +6,7 @@
 // Attention with mma.sync and cp.async, for sm_80 and later: one kernel for decode tiles and one for prefill
 // tiles.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 template <typename T, int HeadSize>
 MmaKernels mma_attention() {
@@ -16,4 +16,4 @@ MmaKernels mma_attention() {
           {prefill_attention_kernel<T, HeadSize>, Prefill::threads, Prefill::shared_bytes}};
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -7,7 +7,7 @@
 // owns 16 query rows, and all read the same blocks of K and V from one cp.async ring. Its tiles are never
 // split.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 template <typename T, int HeadSize>
 struct PrefillShape {
@@ -100,4 +100,4 @@ __global__ void __launch_bounds__(PrefillShape<T, HeadSize>::threads)
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

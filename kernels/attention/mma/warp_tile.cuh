@@ -7,7 +7,7 @@
 // The per-warp code that both mma.sync kernels share: finding keys in the paged cache, and attending to them
 // from 16 query rows.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // A warp loads this many keys at a time.
 constexpr int chunk_keys = 16;
@@ -132,4 +132,4 @@ struct WarpTile {
   }
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

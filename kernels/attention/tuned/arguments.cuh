@@ -7,7 +7,7 @@
 // The arguments of the tuned (tensor-core) kernels in hopper/ and mma/. They take 16-bit queries, and a cache
 // of the same type or of FP8 e4m3. Heads must be contiguous and 16-byte aligned.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Stands in for the element type T when the cache is e4m3. The kernels then compute in float16: they convert
 // ("widen") K and V, and also bfloat16 queries, which saturate.
@@ -190,4 +190,4 @@ MmaKernels mma_attention();
 template <typename T, int HeadSize, int ValueSize>
 HopperKernel hopper_attention();
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

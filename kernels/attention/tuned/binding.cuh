@@ -9,7 +9,7 @@
 
 // Decides whether the tuned kernels can run a call, and builds their arguments.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 inline bool is_tuned_case(const AttentionTensors& tensors) {
   const KvCache& cache = tensors.cache;
@@ -81,4 +81,4 @@ inline TunedArguments tuned_arguments(const AttentionSpec& spec, const Attention
           .times = launch.times};
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

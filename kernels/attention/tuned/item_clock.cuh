@@ -2,7 +2,7 @@
 
 #include "kernels/attention/trace.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Records an item's ItemTimes from the block's first thread. Without tracing it compiles to nothing.
 class ItemClock {
@@ -25,4 +25,4 @@ class ItemClock {
   int32_t item_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -3,7 +3,7 @@
 #include "kernels/attention/tuned/arguments.cuh"
 #include "kernels/cuda/reduce.cuh"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // A [Rows, Columns] matrix of 16-bit elements in shared memory, in the 128-byte swizzled layout of TMA and
 // wgmma. It is stored as slabs of 64 columns, and within a slab the index of a row's 16-byte word is XORed
@@ -60,4 +60,4 @@ __device__ inline KeyRange from_block_start(const KeyRange& keys, int32_t block_
   return keys.begin < keys.end ? KeyRange{keys.begin & -block_keys, keys.end} : KeyRange{0, 0};
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

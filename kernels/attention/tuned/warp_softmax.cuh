@@ -7,7 +7,7 @@
 // in each fragment of 8 keys, a lane holds keys 2 * (lane % 4) and the next, for row lane / 4 and the row
 // 8 below it. `half` selects one of those two rows. A row's results never depend on another row.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 class WarpSoftmax {
  public:
@@ -141,4 +141,4 @@ __device__ void pack_weights(uint32_t (&packed)[4], const float (&first)[4], con
   packed[3] = pack_pair<T>(second[2], second[3]);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -6,7 +6,7 @@
 #include "kernels/gemm/fused/gemm.h"
 #include "kernels/rope/rotate.cuh"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Zero past the end.
 template <typename T>
@@ -103,4 +103,4 @@ class EpiloguePairs {
   Floats<Count> frequencies_{};
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

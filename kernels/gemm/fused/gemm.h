@@ -7,7 +7,7 @@
 // The arguments of the CUDA GEMMs: y = x weight^T. Our own kernels can also do the work of the ops before and
 // after a linear layer, in a prologue and an epilogue.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 constexpr int64_t cuda_linear_workspace = int64_t{32} << 20;  // what cuBLAS recommends for Hopper
 
@@ -84,4 +84,4 @@ struct FusedGemm {
   }
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

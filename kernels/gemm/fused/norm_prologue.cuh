@@ -7,7 +7,7 @@
 // The RMS norm of a single row before a linear layer. Every block takes it for itself, into shared
 // memory, while its first weights are on their way. For more rows, a kernel of its own is faster.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 constexpr int word_elements = 8;
 
@@ -106,4 +106,4 @@ constexpr int gemv_norm_threads = 128;
 template <typename T>
 using GemvRowNorm = RowNorm<T, gemv_norm_threads, 8>;
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -8,7 +8,7 @@
 #include "core/ops/quantize.h"
 #include "core/ops/rope.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 GemmMatrix matrix_of(const MatrixView& view) { return {view.data, view.stride}; }
@@ -91,4 +91,4 @@ bool has_gemm_plan(const Binding& linear, bool has_hopper_gemm) {
          (has_hopper_gemm && linear.out<op::Linear>().y.dtype != DType::float32);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

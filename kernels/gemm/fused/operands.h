@@ -5,7 +5,7 @@
 #include "core/program/binding.h"
 #include "kernels/gemm/fused/gemm.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // The GEMM that does the work of `nodes` in this launch: a Linear, with or without a Norm and a Quantize
 // before it and an Activation or an AppendKv after it. kernels/backends/cuda_fusion.h decides which of those
@@ -16,4 +16,4 @@ FusedGemm fused_gemm(std::span<const Binding> nodes, const Launch& launch);
 // can run.
 bool has_gemm_plan(const Binding& linear, bool has_hopper_gemm);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -6,7 +6,7 @@
 // The two ways in which a consumer warpgroup accumulates one stage. In both, `Rows` is how many of the tile's
 // rows to compute, and `column` is the stage's first column of K.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Issues and commits the wgmmas for slabs [first, end) of a stage. Unless `adds`, they overwrite `sums`.
 template <typename T, int Rows, typename Block>
@@ -122,4 +122,4 @@ class BlockwiseAccumulation {
   float fetched_[3];
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -7,7 +7,7 @@
 
 // The Hopper GEMM's arguments and shared memory layout. kernel.cuh explains the kernel and its terms.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // The rows of x that a tile covers.
 struct TileRows {
@@ -86,4 +86,4 @@ using HopperGemmKernel = void (*)(HopperGemmArguments);
 template <DType Type, Scaling Scales>
 HopperGemmKernel find_hopper_gemm_kernel(const GemmTiling& tiling, bool gemv);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

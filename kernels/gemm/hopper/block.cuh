@@ -7,7 +7,7 @@
 
 // What the producer and consumer warps of a block share: its sequence of tiles, and its shared memory.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // The stages along K that one block sums: `count` of them from `first`. It starts `rotation` stages into that
 // range, and wraps around.
@@ -122,4 +122,4 @@ struct GemmBlock {
   }
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -8,7 +8,7 @@
 // The main loop of a consumer warpgroup. For each tile it issues the wgmmas of every stage along K, releases
 // a stage once the next one's are under way, and then runs the epilogue.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 template <typename T, typename Block>
 __device__ void consume_tiles(const Block& block, int warpgroup, std::byte* shared) {
@@ -72,4 +72,4 @@ __device__ void consume_tiles(const Block& block, int warpgroup, std::byte* shar
   if (defers) epilogue.store(ConsumerEpilogue::most_rounds);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

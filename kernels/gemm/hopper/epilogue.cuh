@@ -4,7 +4,7 @@
 #include "kernels/gemm/fused/norm_prologue.cuh"
 #include "kernels/gemm/hopper/block.cuh"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // A consumer warpgroup's epilogue. With A and B swapped the accumulators are transposed: a thread holds two
 // outputs, 8 apart, for two rows in every 8. `take` applies scales and bias, rounds to T and transposes the
@@ -186,4 +186,4 @@ class TileEpilogue {
   uint32_t held_[held_fragments > 0 ? held_fragments : 1][2] = {};
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -7,7 +7,7 @@
 // The Hopper GEMM's prologue for a single row. Every block keeps the whole of x in shared memory, where it
 // can apply the RMS norm and quantise to FP8 without a kernel of their own.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Quantises columns [first, end) to e4m3 in place, and returns the scale, which is that of the whole row.
 // Every 16 elements end up in the first half of their 32 bytes.
@@ -73,4 +73,4 @@ __device__ float load_gemv_row(const Block& block, const KRange<Block::stage_col
   return scale;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -16,7 +16,7 @@
 // FP8 elements count as pairs. A "pair" of outputs is two that the epilogue needs in one thread, such as a
 // gate and its up projection; see Epilogue.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 template <typename T, typename Block>
 __global__ void __launch_bounds__(Block::consumer_threads + warpgroup_size, 1)
@@ -91,4 +91,4 @@ HopperGemmKernel find_hopper_gemm_kernel(const GemmTiling& tiling, bool gemv) {
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -7,7 +7,7 @@
 #include "kernels/cuda/tensor_map.h"
 #include "kernels/gemm/hopper/arguments.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Launches the Hopper GEMM of kernel.cuh. It needs an sm_90 GPU.
 class HopperGemm {
@@ -27,4 +27,4 @@ class HopperGemm {
   TensorMapEncoder encoder_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -6,7 +6,7 @@
 
 #include "kernels/cuda/launch.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 // Weight bytes in flight per SM: enough to saturate the memory. More would only queue, ahead of the small
@@ -165,4 +165,4 @@ void HopperGemm::launch(FusedGemm gemm, GemmTiling tiling, std::span<const Matri
       arguments);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -5,7 +5,7 @@
 
 // The Hopper GEMM's two producer warps. One loads the weight into the stages by TMA, and the other loads x.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Prefetches a later layer's weight into L2, paced to the memory's bandwidth. A burst would delay the loads
 // of the earlier kernel that this block is waiting for.
@@ -121,4 +121,4 @@ __device__ void produce_x(const Block& block) {
   });
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

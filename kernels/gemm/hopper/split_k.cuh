@@ -2,7 +2,7 @@
 
 #include "kernels/gemm/hopper/block.cuh"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Reduces a split-K tile through distributed shared memory. Each block of the cluster owns a share of the
 // rows, and all blocks send it their partial sums for those. It adds them in the order of the blocks' ranks,
@@ -58,4 +58,4 @@ __device__ TileRows reduce_split_k(const Block& block, typename Block::Accumulat
   return {rows.first + skipped, min(rows.count - skipped, share * 8)};
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

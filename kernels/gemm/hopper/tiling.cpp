@@ -6,7 +6,7 @@
 
 #include "core/base/range.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 constexpr int32_t max_skinny_tile_rows = 128;
@@ -106,4 +106,4 @@ bool can_pair_outputs(int64_t outputs, int64_t span) {
   return span == run || span % (outputs == 2 * span ? run : 2 * run) == 0;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

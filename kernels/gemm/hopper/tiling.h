@@ -7,7 +7,7 @@
 
 // Chooses the Hopper GEMM's tile shapes. It is plain C++, so that tests can run it without a GPU.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // M, N and K.
 struct GemmSize {
@@ -53,4 +53,4 @@ constexpr int32_t max_gemv_k = 32768;
 // Whether a tile can hold both outputs of each pair, if those lie `span` columns apart (see Epilogue).
 bool can_pair_outputs(int64_t outputs, int64_t span);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -14,7 +14,7 @@
 // A lane loads 8 consecutive elements where mma.sync expects scattered pairs. That permutes K in the same way
 // for both operands, so the dot products are unaffected.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 constexpr int skinny_warps = 8;
 constexpr int skinny_threads = skinny_warps * warp_size;
@@ -241,4 +241,4 @@ __global__ void __launch_bounds__(skinny_threads, Shape::blocks_per_sm)
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -1,7 +1,7 @@
 #include "kernels/gemm/skinny/kernel.cuh"
 #include "kernels/gemm/skinny/launch.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 template <typename Shape, bool Normed = false>
@@ -31,4 +31,4 @@ void launch_skinny_gemm(const FusedGemm& gemm, const CudaContext& context) {
   launch_skinny_shape<SkinnyShape<2, 4, 2, 1>>(gemm, context);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -8,7 +8,7 @@
 #include "kernels/gemm/tuning/bench.h"
 #include "kernels/sample/keyed_random.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 constexpr int bench_threads = 256;
@@ -191,4 +191,4 @@ std::vector<float> GemmBench::time(int32_t rows, const std::vector<Candidate>& c
   return times;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

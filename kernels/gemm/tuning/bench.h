@@ -7,7 +7,7 @@
 #include "kernels/cuda/context.h"
 #include "kernels/gemm/fused/gemm.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Times and compares candidate kernels for a 16-bit or FP8 GEMM without fused work. It runs them on random
 // data in its own memory, so it needs no loaded weights.
@@ -50,4 +50,4 @@ class GemmBench {
   cudaEvent_t ended_ = nullptr;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

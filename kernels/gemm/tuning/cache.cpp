@@ -8,7 +8,7 @@
 #include "core/base/error.h"
 #include "core/base/file.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 TuningCache::TuningCache(const std::filesystem::path& folder, std::string_view setting) {
   if (folder.empty()) return;
@@ -60,4 +60,4 @@ void TuningCache::save() {
   }
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

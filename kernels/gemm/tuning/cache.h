@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // The result of tuning one GEMM shape.
 struct TunedGemm {
@@ -43,4 +43,4 @@ class TuningCache {
   bool changed_ = false;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -2,7 +2,7 @@
 
 #include "kernels/gemm/hopper/arguments.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // The counters of the dynamic tile scheduler: tiles claimed, and blocks that have run out of tiles. The
 // kernel leaves both at zero.
@@ -36,4 +36,4 @@ using GroupedKernel = void (*)(GroupedArguments);
 template <DType Type>
 GroupedKernel find_grouped_kernel(bool few, Scaling scaling);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

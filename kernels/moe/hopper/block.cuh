@@ -7,7 +7,7 @@
 // The grouped GEMM's version of GemmBlock. A tile's rows are positions in the sorted list of routes, and all
 // belong to one expert.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 template <int Rows, Scaling Scales>
 struct GroupedBlock : GemmBlock<2, Rows, false, false, Scales> {
@@ -80,4 +80,4 @@ struct GroupedBlock : GemmBlock<2, Rows, false, false, Scales> {
   }
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

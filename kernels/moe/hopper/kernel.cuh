@@ -8,7 +8,7 @@
 // weights by TMA, two gather the routed rows of x, and one fences those for wgmma. The epilogue scatters each
 // result to its route's row. K is never split.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 template <typename T, typename Block>
 __global__ void __launch_bounds__(Block::consumer_threads + warpgroup_size, 1)
@@ -52,4 +52,4 @@ GroupedKernel find_grouped_kernel(bool few, Scaling scaling) {
                                   : grouped_kernel_of<T, Scaling::blocks>(few);
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -10,7 +10,7 @@
 #include "kernels/cuda/tensor_map.h"
 #include "kernels/moe/hopper/arguments.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 constexpr int32_t tile_warpgroups = 2;
@@ -119,4 +119,4 @@ Kernel bind_hopper_grouped_gemm(const Binding& node, const CudaContext& context)
   };
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -7,7 +7,7 @@
 // The grouped GEMM's producer warps. TMA loads the weights, but it cannot gather, so two warps copy the rows
 // of x with cp.async.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 constexpr int gathering_threads = 2 * warp_size;
 
@@ -140,4 +140,4 @@ __device__ void fence_gathered_x(const Block& block) {
   });
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

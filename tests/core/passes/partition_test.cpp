@@ -24,10 +24,10 @@ class EitherJoining : public testing::TestWithParam<Joining> {};
 // For each stored tensor, how often each of its elements is loaded by all ranks together.
 std::map<std::string, std::vector<int>> count_loads(const Graph& whole, int32_t ranks, Joining joining) {
   std::map<std::string, std::vector<int>> loads;
-  for (const TensorInfo& tensor : tensors_of(whole))
+  for (const TensorInfo& tensor : models::tensors_of(whole))
     loads[tensor.name].resize(tensor.rows() * tensor.columns());
   for (int32_t rank = 0; rank < ranks; ++rank) {
-    for (const WeightSpec& weight : weights_of(fused_part(whole, rank, ranks, joining))) {
+    for (const WeightSpec& weight : models::weights_of(fused_part(whole, rank, ranks, joining))) {
       for (const WeightPiece& piece : weight.pieces) {
         EXPECT_LE(piece.to_row + (piece.transposed ? piece.columns : piece.rows).size(), weight.rows);
         EXPECT_LE(piece.to_column + (piece.transposed ? piece.rows : piece.columns).size(), weight.columns);

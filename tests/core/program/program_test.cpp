@@ -38,7 +38,7 @@ TEST(ProgramTest, RunsAGraphThatIsNoDecoderAsAFunctionOfItsInputs) {
       graph.apply("sum", op::Add{}, {a, graph.apply("tail", op::Slice::columns({1, 3}), {b})});
   graph.enter_section("extra");
   graph.set_outputs({{"sum", sum}, {"twice", graph.apply("twice", op::Scale{2}, {sum})}});
-  const std::unique_ptr<Backend> cpu = make_cpu_backend(1);
+  const std::unique_ptr<Backend> cpu = kernels::make_cpu_backend(1);
   Sizes sizes;
   sizes.set(batch, 2);
   const std::vector<NodeId> order = sort_nodes(graph);
@@ -149,7 +149,7 @@ TEST(ProgramTest, BindingRefusesAMissingOrUnfitGroup) {
   const Graph graph = partition(small_llama(), {"named", 0, 2});
   RecordingBackend backend;
   Program program = make_program(graph, backend);
-  const auto alone = make_thread_group(1);
+  const auto alone = dist::make_thread_group(1);
   const auto bind_as = [&](const char* name) { program.bind({}, {{name, alone[0].get()}}); };
   EXPECT_THAT([&] { bind_as("other"); }, throws_naming("embedding.sum", "no group \"named\""));
   EXPECT_THAT([&] { bind_as("named"); }, throws_naming("from 2 ranks", "has 1"));
@@ -179,7 +179,7 @@ TEST(ProgramTest, AViewKeepsItsOwnersStrideAndCannotBeReduced) {
   Program program = make_program(graph, backend);
   EXPECT_EQ(*static_cast<float*>(program.operand(inner).data), 13);
   EXPECT_EQ(program.operand(inner).strides[0], 6);
-  const auto alone = make_thread_group(1);
+  const auto alone = dist::make_thread_group(1);
   const Groups groups = {{"g", alone[0].get()}};
   EXPECT_THAT([&] { program.bind({}, groups); }, throws_naming("node sum", "strided"));
 }

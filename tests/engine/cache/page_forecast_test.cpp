@@ -9,7 +9,7 @@
 #include "core/base/range.h"
 #include "tests/support/random.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 constexpr int32_t longest_growth = 60;
@@ -65,4 +65,4 @@ TEST(PageForecast, BoundsASimulationClosely) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -6,7 +6,7 @@
 #include "tests/support/errors.h"
 #include "tests/support/random.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 using Tokens = std::vector<int32_t>;
@@ -176,4 +176,4 @@ TEST(PrefixCache, EqualsAMapOfPrefixesUnderRandomUse) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -2,7 +2,7 @@
 
 #include "tests/engine/hand_made_model.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 // Three cache groups, with windows that end inside the shared pages.
@@ -89,4 +89,4 @@ TEST_P(PrefixEngineTest, ANonFiniteTokenAfterASharedPrefixEndsOnlyItsSequences) 
 INFER_DIST_TEST_ON(PrefixEngineTest, engine_cases());
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

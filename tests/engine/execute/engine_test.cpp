@@ -5,7 +5,7 @@
 #include "tests/engine/hand_made_model.h"
 #include "tests/support/errors.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 void expect_as_own_forward_pass(const HandMadeModel& model, const std::vector<SequenceRequest>& requests,
@@ -223,4 +223,4 @@ TEST_P(EngineTest, NonFiniteLogitsEndOnlyTheirSequence) {
 INFER_DIST_TEST_ON(EngineTest, engine_cases());
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -5,7 +5,7 @@
 #include "tests/support/mock_communicator.h"
 #include "tests/support/thread_ranks.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 using ExecutorTest = BackendTest;
@@ -71,8 +71,8 @@ TEST(Executor, OnlyTheLastStageSamplesWhenSamplingIsHeldBack) {
   const TestModel model = fixture_model("llama");
   const SequenceRequest request{{3}, 1, {.temperature = 2, .seed = 5}, {}, 0};
   const ScoredToken expected = run_requests(model, {}, {request}).sequences[0].tokens.at(0);
-  on_thread_ranks(3, [&](HostGroup& pipeline) {
-    const auto alone = make_thread_group(1);
+  on_thread_ranks(3, [&](dist::HostGroup& pipeline) {
+    const auto alone = dist::make_thread_group(1);
     RigRank rank(model, {.execution = Execution::replay}, *alone[0], &pipeline);
     const StepRow row{.top_logprobs = 0, .sampling = request.sampling};
     rank.executor().submit({{{.token_count = 1, .page_count = 1}}, {3}, {row}, {0}, std::nullopt});
@@ -107,7 +107,7 @@ TEST(Executor, MakesOnlyTheExchangesThatAStepsRowsNeed) {
 }
 
 TEST(Executor, RefusesCallsOutOfTurnAndStepsOutOfBounds) {
-  const auto group = make_thread_group(1);
+  const auto group = dist::make_thread_group(1);
   RigRank rank(fixture_model("gpt2"), {}, *group[0]);
   Executor& executor = rank.executor();
   const Step step{{{.token_count = 1, .page_count = 1}}, {3}, {StepRow{}}, {0}};
@@ -121,7 +121,8 @@ TEST(Executor, RefusesCallsOutOfTurnAndStepsOutOfBounds) {
   Step held = step;
   held.logits_processing.reset();
   executor.submit(held);
-  EXPECT_THAT([&] { executor.process_logits({.rows = {{}, {}}}); }, throws_naming("has 2 rows, and its step 1"));
+  EXPECT_THAT([&] { executor.process_logits({.rows = {{}, {}}}); },
+              throws_naming("has 2 rows, and its step 1"));
   EXPECT_THAT([&] { executor.submit(step); }, throws_naming("out of turn"));
   executor.process_logits({});
   EXPECT_THAT([&] { executor.submit(step); }, throws_naming("out of turn"));
@@ -136,4 +137,4 @@ TEST(StepBytes, OneThatIsCutShortIsAnError) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

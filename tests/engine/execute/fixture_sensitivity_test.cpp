@@ -12,15 +12,15 @@
 // These tests make a mistake in each feature, through the config, the weights or the graph, and check that it
 // shows.
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 // A copy of a model's tensors in float32, which a test may change.
 class EditableWeights final : public WeightSource {
  public:
   explicit EditableWeights(const TestModel& model) {
-    const Graph graph = build_decoder(model.spec, {.context_length = 1}, model.weights.get()).graph;
-    for (const TensorInfo& used : tensors_of(graph)) {
+    const Graph graph = models::build_decoder(model.spec, {.context_length = 1}, model.weights.get()).graph;
+    for (const TensorInfo& used : models::tensors_of(graph)) {
       const TensorInfo& stored = *model.weights->find(used.name);
       std::vector<std::byte> bytes(stored.bytes());
       model.weights->read(stored, {0, stored.rows()}, {0, stored.columns()}, bytes.data());
@@ -70,7 +70,7 @@ class FixtureShows : public testing::Test {
   void shows_config(const std::string& patch) const {
     nlohmann::json wrong = config_;
     (wrong.contains("text_config") ? wrong["text_config"] : wrong).merge_patch(nlohmann::json::parse(patch));
-    shows(patch, {read_model_spec(wrong.dump()), model_.weights});
+    shows(patch, {models::read_model_spec(wrong.dump()), model_.weights});
   }
 
   // `edit` changes each tensor whose name has this ending.
@@ -94,14 +94,14 @@ class FixtureShows : public testing::Test {
 
   // `edit` gets each node before the head whose name has this ending.
   void shows_nodes(const std::string& ending, const std::function<void(Graph&, NodeId)>& edit) const {
-    const ModelBlock edit_graph = [&](DecoderBuilder& builder, ValueId x) {
+    const models::ModelBlock edit_graph = [&](models::DecoderBuilder& builder, ValueId x) {
       for (NodeId id = 0; id < builder.graph().node_count(); ++id) {
         if (builder.graph().node(id).name.ends_with(ending)) edit(builder.graph(), id);
       }
       return x;
     };
     TestModel wrong = model_;
-    wrong.spec.head = sequential({edit_graph, wrong.spec.head});
+    wrong.spec.head = models::sequential({edit_graph, wrong.spec.head});
     shows("a change to the node " + ending, wrong);
   }
 
@@ -297,4 +297,4 @@ TEST_F(FixtureShows, SmolLm3) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -6,7 +6,7 @@
 #include "core/base/file.h"
 #include "tests/engine/engine_rig.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 // Of a fixture's prompts, the distances from one of its lists of log-probabilities, in rising order.
@@ -92,4 +92,4 @@ TEST_P(Float8Models, StayNearTheOriginalsOfEveryFamily) {
 INFER_DIST_TEST_ON(Float8Models, engine_cases({DType::bfloat16, DType::float16, DType::float32}));
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -4,7 +4,7 @@
 
 // Models whose layers declare different state, against HandMadeModel's own forward pass.
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 // The prompt is scored in chunks, and then continued from the cache.
@@ -45,7 +45,7 @@ TEST_P(LayerStateTest, ALayerReadsAnEarlierLayersKeysAndValues) {
 
 INFER_DIST_TEST_ON(LayerStateTest, engine_cases());
 
-int64_t bytes_of_a_page(const ModelSpec& spec, Stage stage = {}) {
+int64_t bytes_of_a_page(const models::ModelSpec& spec, dist::Stage stage = {}) {
   const TestTarget target;
   RankPlan plan(spec, nullptr, {}, {}, target, stage);
   plan.set_pages(64);
@@ -53,24 +53,25 @@ int64_t bytes_of_a_page(const ModelSpec& spec, Stage stage = {}) {
 }
 
 TEST(LayerStatePages, GroupsShareTheTensorsOfOneWidthAndType) {
-  ModelSpec spec = HandMadeModel({{{4, 2, 8}, 0}, {{4, 4, 8}, 0}, {{2, 1, 16}, 20}}).model().spec;
+  models::ModelSpec spec = HandMadeModel({{{4, 2, 8}, 0}, {{4, 4, 8}, 0}, {{2, 1, 16}, 20}}).model().spec;
   // K and V of 16 tokens: one pair 16 wide, which the first and last layers share, and one 32 wide.
   EXPECT_EQ(bytes_of_a_page(spec), 2 * 16 * (16 + 32) * 4);
-  for (StateTensor& tensor : spec.layers[1].state.tensors) tensor.dtype = DType::float8_e4m3;
+  for (models::StateTensor& tensor : spec.layers[1].state.tensors) tensor.dtype = DType::float8_e4m3;
   EXPECT_EQ(bytes_of_a_page(spec), 2 * 16 * (16 * 4 + 32));
 }
 
 TEST(LayerStatePages, AStageHasRoomOnlyForItsOwnLayers) {
   // The middle stage has layers 4 to 8: the last two of one group, and the first three of the other.
-  const ModelSpec spec = HandMadeModel(4, 2, {0, 0, 0, 0, 0, 0, 5, 5, 5, 5, 5, 5}).model().spec;
+  const models::ModelSpec spec = HandMadeModel(4, 2, {0, 0, 0, 0, 0, 0, 5, 5, 5, 5, 5, 5}).model().spec;
   EXPECT_EQ(bytes_of_a_page(spec), 6 * 2 * 16 * 16 * 4);
   EXPECT_EQ(bytes_of_a_page(spec, {1, 3}), 3 * 2 * 16 * 16 * 4);
 }
 
 TEST(LayerStatePages, AStageCannotReadTheStateOfAnother) {
-  const ModelSpec spec = HandMadeModel({{{4, 2, 8}}, {.heads = {4, 2, 8}, .source_layer = 0}}).model().spec;
+  const models::ModelSpec spec =
+      HandMadeModel({{{4, 2, 8}}, {.heads = {4, 2, 8}, .source_layer = 0}}).model().spec;
   EXPECT_THAT(([&] { bytes_of_a_page(spec, {1, 2}); }), throws_naming<InputError>("layer 1", "fewer stages"));
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

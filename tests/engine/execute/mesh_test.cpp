@@ -4,10 +4,10 @@
 #include "tests/support/errors.h"
 #include "tests/support/thread_ranks.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
-RigSettings laid_out(const Layout& layout) {
+RigSettings laid_out(const dist::Layout& layout) {
   return {.ranks = layout.tensor, .stages = layout.stages, .replicas = layout.replicas};
 }
 
@@ -22,7 +22,7 @@ TEST(Mesh, EveryLayoutOfUpToEightRanksEqualsOneRank) {
   const JobOutcome one = run_requests(model, {}, requests);
   int layouts = 0;
   for (int32_t ranks = 1; ranks <= 8; ++ranks) {
-    for (const Layout& layout : layouts_of(model.spec, ranks)) {
+    for (const dist::Layout& layout : layouts_of(model.spec, ranks)) {
       SCOPED_TRACE(flags_of(layout));
       RigSettings settings = laid_out(layout);
       if (++layouts % 2 == 0) {  // as on a GPU
@@ -87,8 +87,8 @@ TEST(Mesh, EachStageHasAStepWithItsShareOfTheSequences) {
 
 void serve_in_every_direction(const std::function<void(Generator&)>& drive) {
   const TestModel model = HandMadeModel(2, 1, {0, 0}).model();
-  on_thread_ranks(8, [&](HostGroup& world) {
-    Mesh mesh(world, {2, 2, 2}, std::vector<std::string>(8));
+  on_thread_ranks(8, [&](dist::HostGroup& world) {
+    dist::Mesh mesh(world, {2, 2, 2}, std::vector<std::string>(8));
     RigRank rank(model, {.execution = Execution::replay}, *mesh.tensor, mesh.pipeline.get());
     drive_mesh(rank.executor(), mesh, drive);
     EXPECT_EQ(rank.executor().steps_in_flight(), 0);
@@ -106,8 +106,8 @@ TEST(Mesh, ShutsDownWithSequencesUnfinished) {
 TEST(Mesh, AFailureOfEitherThreadOfTheFirstRankEndsTheOther) {
   const TestModel model = HandMadeModel(2, 1, {0}).model();
   const auto expect_failure = [&](const char* cause, const std::function<void(Generator&)>& drive) {
-    on_thread_ranks(2, [&](HostGroup& world) {
-      Mesh mesh(world, {1, 1, 2}, std::vector<std::string>(2));
+    on_thread_ranks(2, [&](dist::HostGroup& world) {
+      dist::Mesh mesh(world, {1, 1, 2}, std::vector<std::string>(2));
       RigRank rank(model, {}, *mesh.tensor);
       EXPECT_THAT([&] { drive_mesh(rank.executor(), mesh, drive); },
                   throws_naming(world.rank() == 0 ? cause : "has left"));
@@ -121,4 +121,4 @@ TEST(Mesh, AFailureOfEitherThreadOfTheFirstRankEndsTheOther) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

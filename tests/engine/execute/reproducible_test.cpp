@@ -1,7 +1,7 @@
 #include "tests/engine/hand_made_model.h"
 #include "tests/support/random.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 // Every way to sample, and prompts that begin alike.
@@ -39,7 +39,7 @@ class Reproducible : public BackendTest {
   }
 
   // Ranks are threads, and so only on the CPU.
-  static RigSettings drawn(Dice& dice, const ModelSpec& spec) {
+  static RigSettings drawn(Dice& dice, const models::ModelSpec& spec) {
     RigSettings settings = usual();
     settings.plan.max_tokens = dice.between(1, 3) * dice.between(1, 40);
     settings.plan.max_sequences = dice.between(1, 12);
@@ -53,8 +53,8 @@ class Reproducible : public BackendTest {
     if (!GetParam().is_cpu()) return settings;
     if (dice.one_in(2)) settings.execution = Execution::exact;
     settings.cpu_threads = dice.between(1, 3);
-    const std::vector<Layout> layouts = layouts_of(spec, dice.between(1, 6));
-    const Layout& layout = layouts.at(dice.between(0, static_cast<int32_t>(layouts.size()) - 1));
+    const std::vector<dist::Layout> layouts = layouts_of(spec, dice.between(1, 6));
+    const dist::Layout& layout = layouts.at(dice.between(0, static_cast<int32_t>(layouts.size()) - 1));
     settings.ranks = layout.tensor;
     settings.stages = layout.stages;
     settings.replicas = layout.replicas;
@@ -171,4 +171,4 @@ TEST(ReproducibleRanks, ExpertsGiveTheBitsOfOneRankToo) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -4,7 +4,7 @@
 #include "core/base/file.h"
 #include "tests/engine/engine_rig.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 // A 16-bit type rounds about eight results on a token's way through a layer. The errors add up like a random
@@ -145,4 +145,4 @@ TEST_P(EqualsTransformers, MixturesOfExperts) {
 INFER_DIST_TEST_ON(EqualsTransformers, backend_cases());
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

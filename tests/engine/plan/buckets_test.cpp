@@ -6,7 +6,7 @@
 
 #include "tests/support/random.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 void check_bucket(const BucketSet& buckets, const EngineLimits& limits, int32_t tokens, int32_t sequences,
@@ -55,4 +55,4 @@ TEST(BucketSet, CoversEveryLegalStep) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -5,12 +5,12 @@
 #include "tests/support/random.h"
 #include "tests/support/test_target.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 // Of a model that needs `least_ranks` for a replica.
 std::string chosen_flags(const LayoutFlags& flags, int32_t ranks, int32_t on_node, int32_t least_ranks = 1) {
-  return flags_of(choose_layout(flags, ranks, on_node, [&](const Layout& layout) {
+  return flags_of(choose_layout(flags, ranks, on_node, [&](const dist::Layout& layout) {
     return layout.tensor * layout.stages >= least_ranks;
   }));
 }
@@ -39,8 +39,8 @@ TEST(Layout, SizesThatMissTheRanksAreRefused) {
 }
 
 TEST(Layout, ListsThoseThatTheModelAllows) {
-  const ModelSpec spec = HandMadeModel(2, 1, {0, 0, 0}).model().spec;
-  EXPECT_EQ(layouts_of(spec, 4), (std::vector<Layout>{{1, 1, 4}, {2, 1, 2}, {1, 2, 2}, {2, 2, 1}}));
+  const models::ModelSpec spec = HandMadeModel(2, 1, {0, 0, 0}).model().spec;
+  EXPECT_EQ(layouts_of(spec, 4), (std::vector<dist::Layout>{{1, 1, 4}, {2, 1, 2}, {1, 2, 2}, {2, 2, 1}}));
 }
 
 TEST(Layout, StagesTakeEachLayerOnce) {
@@ -70,14 +70,16 @@ TEST(Layout, StagesHaveAboutEqualCosts) {
 
 TEST(Layout, TheHeadCountsAsLayersOfTheLastStage) {
   // Llama 3 8B, whose head is as large as 2.4 layers.
-  const ModelSpec spec = read_model_spec(
+  const models::ModelSpec spec = models::read_model_spec(
       R"({"model_type": "llama", "vocab_size": 128256, "intermediate_size": 14336, "num_key_value_heads": 8})");
   const TestTarget none;
-  const auto layers_in = [&](Stage stage) { return RankPlan(spec, nullptr, {}, {}, none, stage).layers(); };
+  const auto layers_in = [&](dist::Stage stage) {
+    return RankPlan(spec, nullptr, {}, {}, none, stage).layers();
+  };
   EXPECT_EQ(layers_in({1, 2}), (Range{17, 32}));
   EXPECT_EQ(layers_in({3, 4}), (Range{26, 32}));
   EXPECT_THAT(([&] { layers_in({0, 33}); }), throws_naming<InputError>("32 layers", "33 pipeline"));
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -1,7 +1,7 @@
 #include "tests/engine/hand_made_model.h"
 #include "tests/support/errors.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 class RankPlanTest : public testing::Test {
@@ -16,8 +16,8 @@ class RankPlanTest : public testing::Test {
   }
 
  private:
-  ModelSpec spec_ = HandMadeModel(4, 2, {0, 5, 0}).model().spec;
-  std::unique_ptr<Backend> backend_ = make_cpu_backend(1);
+  models::ModelSpec spec_ = HandMadeModel(4, 2, {0, 5, 0}).model().spec;
+  std::unique_ptr<Backend> backend_ = kernels::make_cpu_backend(1);
 };
 
 TEST_F(RankPlanTest, FillsTheBudgetAndNoMore) {
@@ -71,4 +71,4 @@ TEST_F(RankPlanTest, RefusesAContextThatModelOrCacheCannotHold) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -8,7 +8,7 @@
 #include "engine/profile/typical_steps.h"
 #include "tests/core/small_graphs.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 TEST(IsolatedRank, KeepsItsLinearLayersAndHasNoCollective) {
@@ -84,4 +84,4 @@ TEST(TypicalSteps, AreFromTheMiddleOfTheJobAndBringTheirWholeTables) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -5,7 +5,7 @@
 #include "tests/engine/hand_made_model.h"
 #include "tests/support/thread_ranks.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 // The test itself acts as the two replicas.
@@ -16,7 +16,7 @@ class RouterTest : public testing::Test {
   }
   void report(int replica, const ReplicaReport& report) { group[replica]->post(serialize(report), 0); }
 
-  std::vector<std::unique_ptr<HostGroup>> group = make_thread_group(3);
+  std::vector<std::unique_ptr<dist::HostGroup>> group = dist::make_thread_group(3);
   Router router{{{group[0].get(), 1}, {group[0].get(), 2}}, {}, {100, 3}, nullptr};
 };
 
@@ -60,8 +60,8 @@ TEST(Replicas, ASlowOneDoesNotHoldUpTheOther) {
   for (const int slow : {0, 1}) {
     std::promise<void> nearly_done;
     const std::shared_future<void> released = nearly_done.get_future();
-    on_thread_ranks(2, [&](HostGroup& world) {
-      Mesh mesh(world, {1, 1, 2}, std::vector<std::string>(2));
+    on_thread_ranks(2, [&](dist::HostGroup& world) {
+      dist::Mesh mesh(world, {1, 1, 2}, std::vector<std::string>(2));
       RigRank rank(model, {.plan = {.max_sequences = 2}}, *mesh.tensor);
       if (world.rank() == slow) rank.executor().watch([&](const Step&) { released.wait(); });
       drive_mesh(rank.executor(), mesh, [&](Generator& generator) {
@@ -80,4 +80,4 @@ TEST(Replicas, ASlowOneDoesNotHoldUpTheOther) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -6,7 +6,7 @@
 #include "tests/engine/hand_made_model.h"
 #include "tests/support/errors.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 constexpr int32_t model_vocabulary = HandMadeModel::vocabulary;
@@ -156,7 +156,7 @@ TEST_P(LogitsProcessingTest, LateEqualsEarlyOnAnyLayout) {
   for (const int32_t steps : {2, 3})
     expect_same_outcome(run_requests(model, rig(Execution::replay, steps), requests), early);
   if (!GetParam().is_cpu()) return;
-  for (const Layout& layout : {Layout{2, 1, 1}, {3, 1, 1}, {1, 2, 1}, {1, 1, 2}, {2, 2, 2}}) {
+  for (const dist::Layout& layout : {dist::Layout{2, 1, 1}, {3, 1, 1}, {1, 2, 1}, {1, 1, 2}, {2, 2, 2}}) {
     for (RigSettings settings : {rig(), rig(Execution::exact, 1)}) {
       SCOPED_TRACE(flags_of(layout));
       settings.ranks = layout.tensor;
@@ -331,4 +331,4 @@ TEST(LogitsProcessing, RequestsThatWouldHarmTheDeviceAreRefused) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -6,7 +6,7 @@
 #include "tests/engine/simulated_device.h"
 #include "tests/support/random.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 using testing::ElementsAre;
@@ -274,4 +274,4 @@ TEST(PrefixScheduling, ReadersOfCorruptPagesStartAgainWithoutThem) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

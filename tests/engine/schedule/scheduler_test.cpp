@@ -7,7 +7,7 @@
 #include "tests/support/errors.h"
 #include "tests/support/random.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 // The results that a sequence has yet to report.
@@ -302,4 +302,4 @@ TEST(Scheduler, RefusesRequestsThatWouldHarmTheDevice) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

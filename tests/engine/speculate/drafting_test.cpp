@@ -8,7 +8,7 @@
 #include "tests/support/errors.h"
 #include "tests/support/test_target.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 using Tokens = std::vector<int32_t>;
@@ -133,4 +133,4 @@ TEST(DraftPlan, TakesAnEighthOfWhatIsLeftOrSaysWhyNot) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -4,7 +4,7 @@
 #include "tests/engine/simulated_device.h"
 #include "tests/support/random.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 
 // A drafter that knows SimulatedDevice's model, and makes mistakes at a chosen rate.
 class SimulatedDrafter final : public Drafter {
@@ -43,4 +43,4 @@ class SimulatedDrafter final : public Drafter {
   Dice dice_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

@@ -5,7 +5,7 @@
 #include "tests/engine/hand_made_model.h"
 #include "tests/support/statistics.h"
 
-namespace infer_dist {
+namespace infer_dist::engine {
 namespace {
 
 // With the same weights, a model with windows agrees with one without only now and then.
@@ -33,7 +33,7 @@ TEST_P(Speculating, ChangesNoResultOnAnyLayout) {
   std::vector<SequenceRequest> requests = mixed_requests(HandMadeModel::vocabulary);
   for (SequenceRequest& request : requests) request.max_tokens *= 3;
   const JobOutcome expected = run_requests(model, plain(), requests);
-  for (const Layout& layout : {Layout{1, 1, 1}, {3, 1, 1}, {1, 2, 1}, {2, 2, 2}}) {
+  for (const dist::Layout& layout : {dist::Layout{1, 1, 1}, {3, 1, 1}, {1, 2, 1}, {2, 2, 2}}) {
     if (layout.ranks() > 1 && !GetParam().is_cpu()) continue;
     for (RigSettings settings : {drafting_with(nullptr), drafting_with(&similar)}) {
       SCOPED_TRACE(flags_of(layout));
@@ -128,4 +128,4 @@ TEST_P(Speculating, OutputsFollowTheModelsOwnDistribution) {
 INFER_DIST_TEST_ON(Speculating, engine_cases());
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::engine

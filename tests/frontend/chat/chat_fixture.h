@@ -4,7 +4,7 @@
 #include "tests/frontend/job/job_fixture.h"
 #include "text/chat/chat_template.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 class ChatFixture : public JobFixture {
  protected:
@@ -45,4 +45,4 @@ class ChatFixture : public JobFixture {
   Json message_for(std::string_view request) { return choice_for(request).at("message"); }
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -5,7 +5,7 @@
 #include "tests/frontend/chat/chat_fixture.h"
 #include "tests/support/random.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 class ChatReplies : public ChatFixture {
@@ -149,4 +149,4 @@ TEST_F(ChatReplies, StreamedReasoningAddsUpToTheWhole) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

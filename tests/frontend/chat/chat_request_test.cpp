@@ -3,7 +3,7 @@
 #include "frontend/protocol/json_text.h"
 #include "tests/frontend/chat/chat_fixture.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 class ChatRequests : public ChatFixture {};
@@ -221,4 +221,4 @@ TEST_F(ChatRequests, FaultsNameTheirCause) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

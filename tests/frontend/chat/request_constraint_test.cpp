@@ -1,16 +1,16 @@
 #include "tests/frontend/chat/chat_fixture.h"
 #include "text/grammar/grammar_checker.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 class ConstrainedRequests : public ChatFixture {
  protected:
   ConstrainedRequests() { context.grammars = &checker; }
 
-  GrammarSource source_for(std::string_view request) {
+  text::GrammarSource source_for(std::string_view request) {
     body_for(request);
-    return GrammarSource::unpack(*generator.added.back().grammar);
+    return text::GrammarSource::unpack(*generator.added.back().grammar);
   }
 
   void expect_error(std::string_view fields, std::string_view code, const std::string& message) {
@@ -20,7 +20,7 @@ class ConstrainedRequests : public ChatFixture {
     EXPECT_THAT(error.at("message").get<std::string>(), HasSubstr(message));
   }
 
-  GrammarChecker checker{tokenizer, generator.limits().vocabulary_size};
+  text::GrammarChecker checker{tokenizer, generator.limits().vocabulary_size};
 };
 
 TEST_F(ConstrainedRequests, TheSchemaKeepsItsOrder) {
@@ -50,7 +50,7 @@ TEST_F(ConstrainedRequests, GuidedFieldsAndSpacingAreFollowed) {
       source_for(
           R"({"prompt": "c", "guided_json": {}, "structured_outputs": {"disable_any_whitespace": true}})")
           .settings.spacing,
-      JsonSpacing::compact);
+      text::JsonSpacing::compact);
 }
 
 TEST_F(ConstrainedRequests, SequencesShareTheirGrammar) {
@@ -82,7 +82,7 @@ TEST_F(ConstrainedRequests, KnowWhenTheOutputBeginsTheText) {
 }
 
 TEST_F(ConstrainedRequests, WaitForTheReasoningThatThePromptLeaves) {
-  using enum GrammarSource::Reasoning;
+  using enum text::GrammarSource::Reasoning;
   set_up({.reasoning_parser = "qwen3"});
   const auto request = [](std::string_view opening) {
     return chat_with(fmt::format(
@@ -90,11 +90,11 @@ TEST_F(ConstrainedRequests, WaitForTheReasoningThatThePromptLeaves) {
   };
   EXPECT_THAT(source_for(request("")).settings,
               testing::FieldsAre(testing::_, 1, may_open, tokenizer.find_token("<think>"),
-                                 tokenizer.find_token("</think>"), JsonSpacing::free, -1));
+                                 tokenizer.find_token("</think>"), text::JsonSpacing::free, -1));
   EXPECT_EQ(source_for(request("<think>")).settings.reasoning, open);
   EXPECT_EQ(source_for(request("<think></think>")).settings.reasoning, none);
 
-  GrammarChecker without_markers(tokenizer, token_eos + 1);
+  text::GrammarChecker without_markers(tokenizer, token_eos + 1);
   context.grammars = &without_markers;
   EXPECT_THAT(run_text(request("")), HasSubstr("outside the model's vocabulary"));
 }
@@ -127,4 +127,4 @@ TEST_F(ConstrainedRequests, RefusalsNameTheirCause) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

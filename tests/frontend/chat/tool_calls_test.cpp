@@ -8,7 +8,7 @@
 #include "tests/frontend/chat/tool_fixture.h"
 #include "tests/support/random.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 class ToolCalls : public ToolFixture {
@@ -254,13 +254,14 @@ TEST(ArgumentTypes, FollowTheSchema) {
                          {R"({"allOf": [{"$ref": "#/$defs/text"}]})", "1", R"("1")"},
                          {R"({"$ref": "#/properties/a"})", "[1]", "[1]"},
                          {"{}", "", R"("")"}}) {
-    const JsonNode schema = JsonNode::parse(fmt::format(
+    const text::JsonNode schema = text::JsonNode::parse(fmt::format(
         R"({{"properties": {{"a": {}}}, "$defs": {{"text": {{"type": "string"}}}}}})", each.schema));
     EXPECT_EQ(typed_argument(schema, "a", each.text), each.json) << each.schema;
   }
-  EXPECT_EQ(typed_argument(JsonNode::parse(R"({"additionalProperties": {"type": "string"}})"), "a", "1"),
-            R"("1")");
+  EXPECT_EQ(
+      typed_argument(text::JsonNode::parse(R"({"additionalProperties": {"type": "string"}})"), "a", "1"),
+      R"("1")");
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -4,7 +4,7 @@
 #include "tests/support/random.h"
 #include "text/grammar/grammar_compiler.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 class ConstrainedCalls : public ToolFixture {
@@ -13,7 +13,7 @@ class ConstrainedCalls : public ToolFixture {
   bool allows(const std::string& request, const std::string& text) {
     says(text);
     body_for(request);
-    GrammarCompiler compiler(tokenizer, generator.sizes.vocabulary_size);
+    text::GrammarCompiler compiler(tokenizer, generator.sizes.vocabulary_size);
     const auto constraint = compiler.start(*generator.added.back().grammar, {&token_eos, 1});
     return std::ranges::all_of(generator.script, [&](int32_t token) {
       const auto mask = constraint->allowed();
@@ -25,7 +25,7 @@ class ConstrainedCalls : public ToolFixture {
   Json random_choice(const std::string& request, Dice& dice) {
     says("");
     body_for(request);
-    GrammarCompiler compiler(tokenizer, generator.sizes.vocabulary_size);
+    text::GrammarCompiler compiler(tokenizer, generator.sizes.vocabulary_size);
     const auto constraint = compiler.start(*generator.added.back().grammar, {&token_eos, 1});
     std::vector<int32_t>& script = generator.script = {};
     while (script.empty() || script.back() != token_eos) {
@@ -80,7 +80,7 @@ TEST_F(ConstrainedCalls, WhateverTheMasksAllowIsReadAsValidCalls) {
         EXPECT_EQ(arguments.contains("text"), function["name"] == "note");
         for (const auto& [key, value] : arguments.items()) {
           keys.insert(key);
-          EXPECT_TRUE((key == "text" && count_characters(value.get<std::string>()) <= 30) ||
+          EXPECT_TRUE((key == "text" && text::count_characters(value.get<std::string>()) <= 30) ||
                       (key == "count" && value.is_number_integer() && value >= 1 && value <= 9) ||
                       (key == "tags" && value.is_array()) ||
                       (key == "done" && (value.is_boolean() || value.is_null())) ||
@@ -193,4 +193,4 @@ TEST_F(ConstrainedCalls, RefusalsNameTheToolOrTheToken) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -4,7 +4,7 @@
 #include "tests/frontend/chat/chat_fixture.h"
 #include "text/grammar/grammar_checker.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // A tool call format, with a small template that writes it.
 struct FormatSample {
@@ -105,7 +105,7 @@ class ToolFixture : public ChatFixture {
     return functions;
   }
 
-  std::optional<GrammarChecker> checker;
+  std::optional<text::GrammarChecker> checker;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -5,7 +5,7 @@
 #include "tests/frontend/job/job_fixture.h"
 #include "text/grammar/grammar_checker.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 class TwoReplicas : public ScriptedGenerator {
@@ -50,7 +50,7 @@ class PoolAdmission : public JobFixture {
     return engine.most_running;
   }
 
-  GrammarChecker checker{tokenizer, generator.limits().vocabulary_size};
+  text::GrammarChecker checker{tokenizer, generator.limits().vocabulary_size};
 };
 
 TEST_F(PoolAdmission, CountsEachDistinctGrammarAndStopTable) {
@@ -96,8 +96,8 @@ TEST_F(PoolAdmission, SamplesShareOneStopTable) {
   const int64_t with_one = allocated();
   if (with_one == at_first) GTEST_SKIP() << "a sanitizer has replaced the allocator";
   while (!completion.all_started()) completion.start_choice();
-  EXPECT_LT(allocated() - with_one, StopTable::table_bytes(completion.request().stop));
+  EXPECT_LT(allocated() - with_one, text::StopTable::table_bytes(completion.request().stop));
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -3,7 +3,7 @@
 #include "frontend/job/prompt_job.h"
 #include "tests/frontend/job/job_fixture.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 class Completions : public JobFixture {};
@@ -98,7 +98,7 @@ TEST_F(Completions, AnyBytesGiveTheRepairedTextAndOffsetsInsideIt) {
     while (text.size() < 12) text += bytes[random() % bytes.size()];
     generator.script = byte_tokens(text);
     const Json choice = choice_for(R"({"prompt": "x", "max_tokens": 12, "logprobs": 1})");
-    EXPECT_EQ(choice["text"], repair_utf8(text));
+    EXPECT_EQ(choice["text"], text::repair_utf8(text));
     const auto offsets = choice["logprobs"]["text_offset"].get<std::vector<int>>();
     EXPECT_TRUE(offsets.size() == 12 && std::ranges::is_sorted(offsets) && offsets.back() < 12);
   }
@@ -216,4 +216,4 @@ TEST_F(PromptJob, NamesWhatGoesWrong) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -6,7 +6,7 @@
 #include <random>
 #include <thread>
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 TEST(BoundedQueue, KeepsItsOrderAndItsBounds) {
@@ -45,4 +45,4 @@ TEST(BoundedQueue, ClosingFreesTheProducerAndKeepsTheItems) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

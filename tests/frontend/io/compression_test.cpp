@@ -4,7 +4,7 @@
 #include "tests/frontend/job/job_fixture.h"
 #include "tests/frontend/pipe.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 class Compressed : public testing::TestWithParam<const char*> {
@@ -70,4 +70,4 @@ INSTANTIATE_TEST_SUITE_P(Each, Compressed, testing::Values("gz", "zst", "xz", "b
                          [](const auto& each) { return std::string(each.param); });
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

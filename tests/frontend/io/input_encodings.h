@@ -9,7 +9,7 @@
 #include "core/base/error.h"
 #include "frontend/io/input_decoder.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // Compresses `text` into a gzip file with one member.
 inline std::string gzipped(std::string_view text) {
@@ -45,4 +45,4 @@ inline std::string decode_in_pieces(std::string_view bytes, size_t piece_bytes) 
   return text;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

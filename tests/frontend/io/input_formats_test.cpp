@@ -4,7 +4,7 @@
 #include "tests/frontend/pipe.h"
 #include "tests/support/random.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 constexpr std::string_view two_lines = "{\"a\": [1, {}], \"b\": \"\\\"]\\\\\"}\n{\"c\": \"é €, 🙂\"}\n";
@@ -208,4 +208,4 @@ TEST_F(InputEncodings, ElementsPastTheLimitsFailAlone) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

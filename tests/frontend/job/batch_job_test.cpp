@@ -7,7 +7,7 @@
 #include "tests/frontend/job/job_fixture.h"
 #include "tests/frontend/pipe.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 class BatchJobs : public JobFixture {
@@ -224,4 +224,4 @@ TEST_F(BatchJobs, AStreamThatCannotTakeTheResultsIsAnError) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

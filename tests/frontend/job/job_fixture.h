@@ -19,7 +19,7 @@
 #include "text/tokenizer/tokenizer.h"
 #include "text/utf8.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 using Json = nlohmann::json;
 using testing::ElementsAre;
@@ -31,7 +31,7 @@ constexpr int32_t token_bos = 257;  // "<s>", which the tokenizer adds
 constexpr int32_t token_eos = 258;  // "</s>"
 
 // A byte-level tokenizer. The tokens in `added` get the ids after token_eos.
-inline Tokenizer byte_tokenizer(const std::vector<std::string>& added = {}, bool special = false) {
+inline text::Tokenizer byte_tokenizer(const std::vector<std::string>& added = {}, bool special = false) {
   Json file = Json::parse(R"({
     "added_tokens": [
       {"id": 257, "content": "<s>", "special": true, "normalized": false, "single_word": false,
@@ -53,10 +53,10 @@ inline Tokenizer byte_tokenizer(const std::vector<std::string>& added = {}, bool
   for (char32_t byte = 0; byte < 256; ++byte) {
     const bool printable = (byte > 32 && byte < 127) || (byte > 160 && byte != 173);
     std::string spelling;
-    append_utf8(spelling, printable ? byte : stand_in++);
+    text::append_utf8(spelling, printable ? byte : stand_in++);
     file["model"]["vocab"][spelling] = static_cast<int>(byte);
   }
-  return Tokenizer(file.dump());
+  return text::Tokenizer(file.dump());
 }
 
 inline std::vector<int32_t> byte_tokens(std::string_view text) {
@@ -136,7 +136,7 @@ class JobFixture : public testing::Test {
   Json choice_for(std::string_view request) { return body_for(request).at("choices").at(0); }
 
   ScratchFolder folder;
-  Tokenizer tokenizer = byte_tokenizer();
+  text::Tokenizer tokenizer = byte_tokenizer();
   ModelContext context{.model_name = "tiny",
                        .tokenizer = &tokenizer,
                        .defaults = resolve_defaults({.max_tokens = 4}, ""),
@@ -153,4 +153,4 @@ class JobFixture : public testing::Test {
                      .log = log.file()};
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

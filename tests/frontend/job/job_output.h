@@ -5,7 +5,7 @@
 
 #include "tests/frontend/job/job_fixture.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 
 // A fixture for jobs with -o, which the tests interrupt and resume.
 class JobOutput : public JobFixture {
@@ -66,4 +66,4 @@ class JobOutput : public JobFixture {
   const std::filesystem::path record_path = folder / "results.jsonl.meta.json";
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -1,6 +1,6 @@
 #include "tests/frontend/job/job_output.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 class ReproducibleJob : public JobOutput {
@@ -48,7 +48,7 @@ TEST_F(ReproducibleJob, LosesItsPromiseForGoodInARunWithoutTheFlag) {
 TEST_F(ReproducibleJob, DoesNotHoldWhileARequestHasCrashedTheEngine) {
   const auto crashing = [this] {
     generator = {};
-    generator.draw = [](const SequenceRequest& request, size_t) {
+    generator.draw = [](const engine::SequenceRequest& request, size_t) {
       if (request.prompt.back() == '!') throw Error("illegal memory access");
       return 'a';
     };
@@ -66,4 +66,4 @@ TEST_F(ReproducibleJob, DoesNotHoldWhileARequestHasCrashedTheEngine) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

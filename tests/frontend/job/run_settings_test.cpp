@@ -2,7 +2,7 @@
 
 #include "tests/frontend/job/job_output.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 class JobTermsTest : public JobOutput {
@@ -140,4 +140,4 @@ TEST_F(JobTermsTest, ARecordOfAnotherVersionIsRefused) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -2,12 +2,12 @@
 
 #include "tests/frontend/job/job_output.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 class Crashes : public JobOutput {
  protected:
-  using Fault = std::function<bool(const SequenceRequest&, size_t position)>;
+  using Fault = std::function<bool(const engine::SequenceRequest&, size_t position)>;
 
   void write_requests(const std::set<int>& poisoned) {
     requests.clear();
@@ -22,7 +22,7 @@ class Crashes : public JobOutput {
   bool run_with(const Fault& fault) {
     generator = {};
     generator.capacity = 70;
-    generator.draw = [&](const SequenceRequest& request, size_t position) {
+    generator.draw = [&](const engine::SequenceRequest& request, size_t position) {
       if (fault(request, position)) throw Error("illegal memory access");
       return 'a';
     };
@@ -47,7 +47,7 @@ class Crashes : public JobOutput {
     return lines;
   }
 
-  static bool poison(const SequenceRequest& request, size_t position) {
+  static bool poison(const engine::SequenceRequest& request, size_t position) {
     return request.prompt.back() == '!' && position == 5;
   }
 };
@@ -79,7 +79,7 @@ TEST_F(Crashes, AnEngineThatFailsOnAnythingCondemnsNothing) {
 TEST_F(Crashes, FailuresAtDifferentTokensCondemnNothing) {
   write_requests({1});
   for (size_t run = 0; run < 7; ++run) {
-    ASSERT_FALSE(run_with([&](const SequenceRequest& request, size_t position) {
+    ASSERT_FALSE(run_with([&](const engine::SequenceRequest& request, size_t position) {
       return request.prompt.back() == '!' && position == 2 + run;
     }));
   }
@@ -89,4 +89,4 @@ TEST_F(Crashes, FailuresAtDifferentTokensCondemnNothing) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

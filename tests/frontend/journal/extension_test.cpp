@@ -6,7 +6,7 @@
 #include "tests/frontend/job/job_output.h"
 #include "tests/frontend/pipe.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 class Extension : public JobOutput {
@@ -198,4 +198,4 @@ TEST_F(Extension, AFileThatGrowsBeforeAnotherShiftsNoLine) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -7,7 +7,7 @@
 #include "tests/frontend/job/job_output.h"
 #include "tests/frontend/pipe.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 TEST_F(JobOutput, AppearsWholeBesideItsRecord) {
@@ -250,4 +250,4 @@ TEST_F(JobOutput, TheDateIsTheClocksUnlessTheEnvironmentGivesOne) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -4,7 +4,7 @@
 
 #include "tests/frontend/job/job_output.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 class Leases : public JobOutput {
@@ -92,4 +92,4 @@ TEST_F(Leases, OverwriteNeverStartsAfreshOnARequeue) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -1,7 +1,7 @@
 #include "tests/frontend/job/job_output.h"
 #include "tests/frontend/pipe.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 class Retry : public JobOutput {
@@ -93,4 +93,4 @@ TEST_F(Retry, OtherChangesAreRefused) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

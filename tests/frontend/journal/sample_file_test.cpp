@@ -4,7 +4,7 @@
 #include "frontend/protocol/hash.h"
 #include "tests/frontend/job/job_output.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 class SavedSamples : public JobOutput {
@@ -22,7 +22,7 @@ class SavedSamples : public JobOutput {
   void reset_generator() {
     generator = {};
     generator.sizes.context_length = 256;
-    generator.draw = [](const SequenceRequest& request, size_t position) -> int32_t {
+    generator.draw = [](const engine::SequenceRequest& request, size_t position) -> int32_t {
       const uint64_t hash = stable_hash(std::to_string(position / 3), request.sampling.seed);
       if (hash % 2 == 0) return static_cast<unsigned char>("€"[position % 3]);
       return "ab"[(hash >> (8 + position % 3)) % 2];
@@ -65,7 +65,7 @@ TEST_F(SavedSamples, AStopStringMaySpanTheSeam) {
   const auto run = [&](int stop_step) {
     generator = {};
     generator.sizes.context_length = 256;
-    generator.draw = [](const SequenceRequest&, size_t at) {
+    generator.draw = [](const engine::SequenceRequest&, size_t at) {
       return at >= 70 && at < 73 ? "END"[at - 70] : '.';
     };
     BatchJob job(options);
@@ -126,4 +126,4 @@ TEST_F(SavedSamples, BelongToTheirJobAndFormat) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

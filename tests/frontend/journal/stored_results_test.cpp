@@ -6,7 +6,7 @@
 #include "tests/frontend/io/input_encodings.h"
 #include "tests/frontend/job/job_output.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 using std::filesystem::perms;
@@ -167,4 +167,4 @@ TEST_F(StoredResults, TheEndingOfAnotherFormatIsRefused) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

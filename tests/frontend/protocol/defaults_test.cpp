@@ -4,7 +4,7 @@
 
 #include "tests/frontend/job/job_fixture.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 TEST(Defaults, AreBuiltInWithoutFlagsOrFile) {
@@ -82,7 +82,7 @@ TEST(Defaults, AWrongValueNamesItsFlagOrFile) {
 }
 
 TEST(EndOfSequenceIds, AreTheUnionOfThreeFiles) {
-  const Tokenizer tokenizer = byte_tokenizer();
+  const text::Tokenizer tokenizer = byte_tokenizer();
   EXPECT_THAT(end_of_sequence_ids(R"({"eos_token_id": 7})", R"({"eos_token_id": [9, 7, 2]})",
                                   R"({"eos_token": "</s>"})", &tokenizer),
               ElementsAre(2, 7, 9, token_eos));
@@ -96,4 +96,4 @@ TEST(EndOfSequenceIds, AreTheUnionOfThreeFiles) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

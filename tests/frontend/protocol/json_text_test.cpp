@@ -8,7 +8,7 @@
 #include "frontend/protocol/fields.h"
 #include "tests/frontend/job/job_fixture.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 TEST(JsonText, AnyBytesBecomeAStringThatReadsBack) {
@@ -22,7 +22,7 @@ TEST(JsonText, AnyBytesBecomeAStringThatReadsBack) {
     }
     std::string json;
     append_json_string(json, text);
-    ASSERT_EQ(Json::parse(json), repair_utf8(text));
+    ASSERT_EQ(Json::parse(json), text::repair_utf8(text));
     ASSERT_EQ(json.find("\u2028"), std::string::npos);
   }
 }
@@ -64,4 +64,4 @@ TEST(IdSet, KnowsEveryIdAsItGrows) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

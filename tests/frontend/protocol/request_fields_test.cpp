@@ -6,7 +6,7 @@
 #include "frontend/protocol/request_line.h"
 #include "tests/frontend/job/job_fixture.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 class RequestFields : public JobFixture {
@@ -183,7 +183,7 @@ TEST_F(RequestFields, PromptLogprobsHaveVllmsFormAndTheirOwnCount) {
 
 TEST_F(RequestFields, TokensWithTheSameTextKeepTheirOwnLogprobs) {
   // Llama 2's tokenizer has such pairs: a letter, and the byte of that letter.
-  tokenizer = Tokenizer(R"({"decoder": {"type": "ByteFallback"}, "model": {"type": "BPE", "merges": [],
+  tokenizer = text::Tokenizer(R"({"decoder": {"type": "ByteFallback"}, "model": {"type": "BPE", "merges": [],
       "byte_fallback": true, "vocab": {"A": 65, "<0x41>": 66, "x": 1}}})");
   generator.script = {66};
   const Json logprobs = choice_for(R"({"prompt": "x", "logprobs": 2, "max_tokens": 1})").at("logprobs");
@@ -192,4 +192,4 @@ TEST_F(RequestFields, TokensWithTheSameTextKeepTheirOwnLogprobs) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -4,12 +4,12 @@
 #include "frontend/protocol/request_limits.h"
 #include "tests/frontend/job/job_fixture.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 class Requests : public JobFixture {
  protected:
-  SequenceRequest sequence_for(std::string_view request) {
+  engine::SequenceRequest sequence_for(std::string_view request) {
     body_for(request);
     return generator.added.back();
   }
@@ -19,7 +19,7 @@ class Requests : public JobFixture {
     run_text(input);
     std::vector<uint64_t> seeds;
     seeds.reserve(generator.added.size());
-    for (const SequenceRequest& sequence : generator.added) seeds.push_back(sequence.sampling.seed);
+    for (const engine::SequenceRequest& sequence : generator.added) seeds.push_back(sequence.sampling.seed);
     return seeds;
   }
 
@@ -29,7 +29,7 @@ class Requests : public JobFixture {
 };
 
 TEST_F(Requests, SettingsReachTheGenerator) {
-  const SequenceRequest sequence = sequence_for(
+  const engine::SequenceRequest sequence = sequence_for(
       R"({"prompt": "abc", "max_tokens": 9, "max_completion_tokens": 3.0, "temperature": 0.5, "top_p": 0.25,)"
       R"( "top_k": 7, "min_p": 0.125, "repetition_penalty": 1.5, "presence_penalty": -2, "frequency_penalty": 0.75,)"
       R"( "logit_bias": {"263": -100, "7": null}, "min_tokens": 2, "logprobs": 2, "stop_token_ids": [9, 8, 9]})");
@@ -45,7 +45,7 @@ TEST_F(Requests, SettingsReachTheGenerator) {
 
 TEST_F(Requests, NullAndNeutralValuesChangeNothing) {
   context.defaults = resolve_defaults({.max_tokens = 2, .temperature = 0.75, .top_k = 5}, "");
-  const SequenceRequest sequence = sequence_for(
+  const engine::SequenceRequest sequence = sequence_for(
       R"({"prompt": ["c"], "max_tokens": null, "temperature": null, "stop": null, "messages": null, "n": null,)"
       R"( "logprobs": false, "presence_penalty": 0.0, "logit_bias": {}, "best_of": 1, "tools": [], "suffix": "",)"
       R"( "response_format": {"type": "text"}, "repetition_penalty": 1.0, "model": 5, "custom_id": null})");
@@ -266,4 +266,4 @@ TEST_F(Requests, CopiesDifferAndMoreSamplesExtendFewer) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -12,7 +12,7 @@
 #include "core/base/error.h"
 #include "frontend/server/socket_owner.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 using namespace std::chrono_literals;
@@ -159,4 +159,4 @@ TEST(SocketOwner, AClosedPeerHasNoUser) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

@@ -6,7 +6,7 @@
 #include "tests/frontend/chat/chat_fixture.h"
 #include "tests/support/random.h"
 
-namespace infer_dist {
+namespace infer_dist::frontend {
 namespace {
 
 // Tests the routes by calling Api directly, without sockets.
@@ -130,7 +130,7 @@ TEST_F(Serving, StreamedChatsAddUpToTheirBodies) {
                                  R"(<tool_call>{"name": "f", "arguments": {"a": 1}}</tool_call>)"};
   Dice dice(1);
   std::vector<std::vector<int32_t>> outputs;
-  generator.draw = [&](const SequenceRequest& request, size_t position) {
+  generator.draw = [&](const engine::SequenceRequest& request, size_t position) {
     return outputs.at(request.logit_bias.at(0).token).at(position - request.prompt.size());
   };
   for (const bool special_markers : {false, true}) {
@@ -184,7 +184,7 @@ TEST_F(Serving, TextIsStreamedUntilACallMayBegin) {
 }
 
 TEST_F(Serving, AFailedPromptEndsItsRequestAndItsOtherPrompts) {
-  generator.draw = [](const SequenceRequest& request, size_t position) {
+  generator.draw = [](const engine::SequenceRequest& request, size_t position) {
     return request.prompt[0] == 1 && position == 3 ? ScriptedGenerator::overflow : 'a';
   };
   start();
@@ -231,4 +231,4 @@ TEST_F(Serving, AdmitsOnlyWhatFitsItsMemory) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::frontend

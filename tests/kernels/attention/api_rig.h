@@ -7,7 +7,7 @@
 #include "tests/support/backends.h"
 #include "tests/support/errors.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 constexpr AttentionSpec small_spec{.query_heads = 4,
                                    .kv_heads = 2,
@@ -114,4 +114,4 @@ class ApiTest : public BackendTest {
   std::vector<Buffer> buffers_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -9,7 +9,7 @@
 #include "kernels/attention/plan.h"
 #include "tests/kernels/reference.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 // Makes the first element of every head `value`.
@@ -174,4 +174,4 @@ std::string AttentionRig::errors(const Matrix& output, const std::vector<Piece>&
   return found.empty() ? found : "padding: " + found;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

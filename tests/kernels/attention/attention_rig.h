@@ -5,7 +5,7 @@
 #include "core/ops/attention.h"
 #include "tests/kernels/rig.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // A sequence's part in a step. Sequences are numbered in the order of the rig's `lengths`.
 struct Piece {
@@ -73,4 +73,4 @@ class AttentionRig {
 // Holds the pieces and `padding` more sequences of one token.
 Bucket bucket_for(const std::vector<Piece>& pieces, int32_t padding);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -2,7 +2,7 @@
 
 #include "tests/kernels/attention/api_rig.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 class AttentionCall : public ApiTest {
@@ -193,4 +193,4 @@ TEST_P(AttentionCall, WrongTensorsOfAMergeAreRefused) {
 INFER_DIST_TEST_ON(AttentionCall, api_devices());
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

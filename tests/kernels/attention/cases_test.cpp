@@ -6,7 +6,7 @@
 #include "tests/kernels/attention/harness/harness.h"
 #include "tests/support/backends.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 constexpr std::pair<int32_t, int32_t> tuned_sizes[] = {{64, 64}, {128, 128}, {192, 128}, {256, 256}};
@@ -198,4 +198,4 @@ TEST_P(AttentionCases, AKeyTooFewAndAStrayRowAreNoticed) {
 INFER_DIST_TEST_ON(AttentionCases, all_places());
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "core/base/error.h"
+#include "core/ops/step_inputs.h"
 #include "engine/plan/buckets.h"
 #include "infer_dist/attention.h"
 #include "kernels/attention/cudnn/arrangement.h"
@@ -11,7 +12,7 @@
 #include "kernels/attention/decoder_op.h"
 #include "tests/support/errors.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 // Llama-3.1-8B's attention shapes. The tensors' elements are never read.
@@ -32,7 +33,7 @@ class CudnnHost : public testing::Test {
 };
 
 TEST_F(CudnnHost, AJobsBucketsShareFewPlansAndBindingBuildsThemAll) {
-  const BucketSet buckets({.max_tokens = 8192, .max_sequences = 1024, .max_logit_rows = 1024});
+  const engine::BucketSet buckets({.max_tokens = 8192, .max_sequences = 1024, .max_logit_rows = 1024});
   std::vector<FusedShape> shapes;
   const auto plans_after = [&](const std::vector<Bucket>& list) {
     for (const Bucket& bucket : list) {
@@ -123,4 +124,4 @@ TEST_F(CudnnHost, MissingTensorsAndLayoutsAreNamed) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

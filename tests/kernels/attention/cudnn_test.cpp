@@ -5,7 +5,7 @@
 #include "tests/support/backends.h"
 #include "tests/support/errors.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 class CudnnCases : public PlaceTest {
@@ -213,4 +213,4 @@ INFER_DIST_TEST_ON(CudnnCases,
                    (std::vector<Place>{{"Cuda_cudnn", AttentionDevice::gpu(), AttentionBackend::cudnn}}));
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

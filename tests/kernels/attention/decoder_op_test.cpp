@@ -1,7 +1,7 @@
 #include "tests/kernels/attention/attention_rig.h"
 #include "tests/kernels/kernel_test.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 using Pieces = std::vector<Piece>;
@@ -259,4 +259,4 @@ std::vector<BackendCase> attention_cases() {
 INFER_DIST_TEST_ON(AttentionKernel, attention_cases());
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

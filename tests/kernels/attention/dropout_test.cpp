@@ -8,7 +8,7 @@
 #include "tests/kernels/attention/harness/harness.h"
 #include "tests/support/backends.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 // The known-answer vectors that Philox's authors publish with Random123.
@@ -82,4 +82,4 @@ TEST_P(Dropout, ValuesAreTheSameOnAnyDeviceAndWhereverTheSeedLies) {
 INFER_DIST_TEST_ON(Dropout, each_device());
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

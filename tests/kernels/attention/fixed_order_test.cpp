@@ -3,7 +3,7 @@
 #include "tests/kernels/attention/harness/harness.h"
 #include "tests/support/backends.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 using Batch = std::vector<AttentionSequence>;
@@ -161,4 +161,4 @@ TEST_P(FixedOrder, DoesNotHoldWithoutTheSetting) {
 INFER_DIST_TEST_ON(FixedOrder, all_places());
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

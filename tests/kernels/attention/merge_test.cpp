@@ -5,7 +5,7 @@
 #include "tests/support/backends.h"
 #include "tests/support/random.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 using Merge = PlaceTest;
@@ -99,4 +99,4 @@ TEST_P(Merge, OfTwoHalvesOfTheKeysIsAttentionOverAll) {
 INFER_DIST_TEST_ON(Merge, each_device());
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

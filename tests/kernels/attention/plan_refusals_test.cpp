@@ -1,6 +1,6 @@
 #include "tests/kernels/attention/api_rig.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 Attention on_cpu(const AttentionSpec& spec = small_spec, const AttentionOptions& options = {}) {
@@ -130,4 +130,4 @@ TEST(AttentionBatch, HelpersLayOutSequencesAndViews) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

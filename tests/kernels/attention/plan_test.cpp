@@ -11,7 +11,7 @@
 #include "tests/kernels/matrix.h"
 #include "tests/support/errors.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 constexpr AttentionSpec llama_heads{
@@ -289,4 +289,4 @@ TEST(AttentionTrace, HasTwoSlicesForEachItemThatRan) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -2,7 +2,7 @@
 
 #include "tests/kernels/attention/api_rig.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 class AttentionPlans : public ApiTest {};
@@ -210,4 +210,4 @@ TEST_P(AttentionCapture, MemoryOnTheWrongSideIsRefused) {
 INFER_DIST_TEST_ON(AttentionCapture, std::vector{api_devices().back()});
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -5,7 +5,7 @@
 #include "tests/kernels/attention/harness/harness.h"
 #include "tests/support/backends.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 // Calls the CPU kernels directly, as the engine does. `Attention` would read the bad values and refuse them.
@@ -65,4 +65,4 @@ TEST_P(UncheckedIndices, ReachNothingOutsideTheTensors) {
 INFER_DIST_TEST_ON(UncheckedIndices, all_places());
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

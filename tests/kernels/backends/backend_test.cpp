@@ -11,7 +11,7 @@
 #include "tests/kernels/kernel_test.h"
 #include "tests/support/errors.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 TEST(Pdl, NeedsHopperAndADriverThatCanCaptureIt) {
@@ -93,4 +93,4 @@ TEST(CpuThreadPool, RunsEachTaskOnceAwakeOrAsleep) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -16,7 +16,7 @@
 // The CUDA backend's choice of kernels, without a GPU: its own host code runs on a backend that only records
 // them.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 using testing::ElementsAre;
@@ -67,12 +67,13 @@ class CudaFusion : public testing::Test {
   // Three layers with heads of 64, unless `fields` say otherwise.
   void use(const std::string& family, const std::string& fields = "", const WeightSource* stored = nullptr,
            DType dtype = DType::bfloat16) {
-    const ModelSpec spec = read_model_spec(fmt::format(
+    const models::ModelSpec spec = models::read_model_spec(fmt::format(
         R"({{"model_type": "{}", "vocab_size": 64, "hidden_size": 128, "intermediate_size": 128,
              "num_hidden_layers": 3, "num_attention_heads": 2, "num_key_value_heads": 2 {}}})",
         family, fields));
     graph_ = partition(
-        build_decoder(spec, {.activations = dtype, .matrices = dtype, .context_length = 16}, stored).graph,
+        models::build_decoder(spec, {.activations = dtype, .matrices = dtype, .context_length = 16}, stored)
+            .graph,
         {});
     share_attention_plans(graph_);
     fuse(graph_, cuda_fusions());
@@ -296,4 +297,4 @@ TEST(CudaFusionGroups, WriteOverNothingThatTheyRead) {
 
 }  // namespace
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -6,7 +6,7 @@
 // Compares the fused CUDA kernels with the kernels of their single nodes, which other tests hold to the
 // references.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 class FusedKernels : public KernelTest {
@@ -213,4 +213,4 @@ TEST_P(FusedKernels, MixesExpertsForASingleRowAsItsPartsDo) {
 INFER_DIST_TEST_ON(FusedKernels, fusing_cases());
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -7,7 +7,7 @@
 // Under a fixed order, cuBLASLt runs only if GemmBench finds that it gives our kernel's bits. So GemmBench
 // must detect a different order of summation, even in a small GEMM.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 class OrderCheck : public BackendTest {
@@ -61,4 +61,4 @@ std::vector<BackendCase> order_check_cases() {
 INFER_DIST_TEST_ON(OrderCheck, order_check_cases());
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

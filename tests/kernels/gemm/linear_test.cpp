@@ -1,6 +1,6 @@
 #include "tests/kernels/kernel_test.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 class LinearKernel : public KernelTest {
@@ -154,4 +154,4 @@ TEST_P(LinearWithNarrowWeights, GivesTheSameBitsOnAnyNumberOfThreads) {
 INFER_DIST_TEST_ON(LinearWithNarrowWeights, cpu_backend_cases());
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

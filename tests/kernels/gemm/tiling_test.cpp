@@ -5,7 +5,7 @@
 #include "core/base/range.h"
 #include "tests/support/random.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 TEST(GemmTiling, SplitsOnlyWhereEachPartHasColumnsAndAMultiprocessor) {
@@ -82,4 +82,4 @@ TEST(GemmTiling, PrefersTilesThatFillTheLastWave) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

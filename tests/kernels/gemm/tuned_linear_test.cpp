@@ -9,7 +9,7 @@
 // Whatever tuning picks must give the bits of cuBLASLt's first algorithm, followed by the reader's own
 // kernel.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 class TunedLinear : public BackendTest {
@@ -95,4 +95,4 @@ TEST_P(TunedLinear, KeepsOurBitsInAFixedOrderWhateverTheCacheSays) {
 INFER_DIST_TEST_ON(TunedLinear, fusing_cases());
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -4,7 +4,7 @@
 #include "kernels/gemm/tuning/cache.h"
 #include "tests/support/scratch_folder.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 constexpr TunedGemm first_gemm{3, 13, -2.5F};
@@ -57,4 +57,4 @@ TEST(TuningCache, WorksInMemoryWhereItCannotWrite) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -11,7 +11,7 @@
 #include "kernels/backends/cuda_backend.h"
 #include "tests/kernels/rig.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 // All have the same numbers, each in memory of its own.
@@ -79,11 +79,11 @@ int run_benchmark() {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels
 
 int main() {
   try {
-    return infer_dist::run_benchmark();
+    return infer_dist::kernels::run_benchmark();
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';
     return 1;

@@ -3,7 +3,7 @@
 
 #include "tests/kernels/kernel_test.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 class ExpertKernels : public KernelTest {
@@ -189,4 +189,4 @@ TEST_P(ExpertKernels, SumsTakeOnlyHeldExperts) {
 INFER_DIST_TEST_ON(ExpertKernels, backend_and_portable_cases());
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

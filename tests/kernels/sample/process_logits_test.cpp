@@ -6,7 +6,7 @@
 #include "kernels/sample/logits_rules.h"
 #include "tests/kernels/kernel_test.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 // What processes one row.
@@ -191,4 +191,4 @@ TEST_P(ProcessLogitsKernel, DrawsFollowTheProcessedDistribution) {
 INFER_DIST_TEST_ON(ProcessLogitsKernel, backend_cases({DType::float32}));
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -5,7 +5,7 @@
 #include "kernels/sample/sharded_row.h"
 #include "tests/kernels/kernel_test.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 constexpr int32_t old_token = 777;  // in every slot at first
@@ -310,4 +310,4 @@ TEST(Contenders, TooManyEndWithTheLikeliestToken) {
 INFER_DIST_TEST_ON(SampleKernel, backend_cases({DType::float32}));
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -7,7 +7,7 @@
 #include "tests/models/read_family.h"
 #include "tests/support/errors.h"
 
-namespace infer_dist {
+namespace infer_dist::models {
 namespace {
 
 // Vocabulary, hidden size, MLP width, layers, query heads, KV heads, head size and positions.
@@ -169,4 +169,4 @@ TEST(GptNeoX, AParallelLayerHasOneAllReduce) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::models

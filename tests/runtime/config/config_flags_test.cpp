@@ -4,7 +4,7 @@
 
 // Each flag's spellings and values are tested through the program's parser, in tests/launcher.
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 namespace {
 
 TEST(ParseConfig, TakesTheModelRequestAndEngineFlags) {
@@ -25,4 +25,4 @@ TEST(ParseConfig, RefusesTheFlagsOfTheCommands) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

@@ -2,7 +2,7 @@
 
 #include "tests/support/errors.h"
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 namespace {
 
 TEST(SpeculativeConfig, EachKeyReachesItsField) {
@@ -44,4 +44,4 @@ TEST(SpeculativeConfig, WhatIsWrongIsNamed) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

@@ -2,7 +2,7 @@
 
 #include <gmock/gmock.h>
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 namespace {
 
 using CpuLists = std::vector<std::vector<int>>;
@@ -44,4 +44,4 @@ TEST(ShareOfCpus, ABindingOfItsOwnIsKept) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

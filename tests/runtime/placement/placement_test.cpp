@@ -3,7 +3,7 @@
 #include "tests/support/errors.h"
 #include "tests/support/thread_ranks.h"
 
-namespace infer_dist {
+namespace infer_dist::runtime {
 namespace {
 
 using testing::ElementsAre;
@@ -64,4 +64,4 @@ TEST(PlaceRank, CountsTheRanksOfTheNode) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::runtime

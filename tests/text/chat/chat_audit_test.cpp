@@ -7,7 +7,7 @@
 #include "text/jinja/error.h"
 #include "text/jinja/json.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 // `fields` are the members of a request. The prompt has «» around what came from the request.
@@ -136,4 +136,4 @@ TEST(ChatAudit, ResultsFollowTheirCallsUnlessTheTemplateReadsIds) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -10,7 +10,7 @@
 #include "text/jinja/error.h"
 #include "text/jinja/json.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 Chat read_request(jinja::Arena& arena, jinja::Value request) {
@@ -45,13 +45,13 @@ std::string answer(std::string_view line, std::map<std::string, ChatTemplate>& t
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::text
 
 int main() try {
   std::ios::sync_with_stdio(false);
-  std::map<std::string, infer_dist::ChatTemplate> templates;
+  std::map<std::string, infer_dist::text::ChatTemplate> templates;
   for (std::string line; std::getline(std::cin, line);)
-    std::cout << infer_dist::answer(line, templates) << '\n';
+    std::cout << infer_dist::text::answer(line, templates) << '\n';
   return std::cout.flush() ? 0 : 1;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

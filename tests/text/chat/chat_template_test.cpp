@@ -5,7 +5,7 @@
 #include "tests/support/errors.h"
 #include "text/jinja/json.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 std::string render_chat(const ChatTemplateFiles& documents,
@@ -77,4 +77,4 @@ TEST(ChatTemplate, WrongDocumentsAreNamed) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::text

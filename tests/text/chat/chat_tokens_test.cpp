@@ -11,7 +11,7 @@
 #include "text/jinja/json.h"
 #include "text/tokenizer/tokenizer.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 // The parameter says whether the added tokens are looked for after the normalizer, which in this tokenizer
@@ -107,4 +107,4 @@ TEST_P(ChatTokensTest, NoContentForgesATurn) {
 INSTANTIATE_TEST_SUITE_P(Normalized, ChatTokensTest, testing::Bool());
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -8,7 +8,7 @@
 #include "core/base/file.h"
 #include "tests/text/grammar/grammar_rig.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 struct BenchmarkRequest {
@@ -129,13 +129,13 @@ void run_grammar_benchmark(GrammarRig& rig) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::text
 
 int main(int argc, char** argv) {
   try {
     if (argc != 3) throw infer_dist::InputError("usage: grammar_benchmark tokenizer.json STOP_TOKEN");
-    infer_dist::GrammarRig rig(infer_dist::read_file(argv[1]), argv[2]);
-    infer_dist::run_grammar_benchmark(rig);
+    infer_dist::text::GrammarRig rig(infer_dist::read_file(argv[1]), argv[2]);
+    infer_dist::text::run_grammar_benchmark(rig);
     return 0;
   } catch (const std::exception& error) {
     std::cerr << error.what() << '\n';

@@ -10,7 +10,7 @@
 #include "core/base/file.h"
 #include "tests/text/grammar/grammar_rig.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 nlohmann::json answer_about_grammar(GrammarRig& rig, Dice& dice, const nlohmann::json& question) {
@@ -30,15 +30,16 @@ nlohmann::json answer_about_grammar(GrammarRig& rig, Dice& dice, const nlohmann:
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::text
 
 int main(int argc, char** argv) {
   try {
     if (argc != 3) throw infer_dist::InputError("usage: grammar_driver tokenizer.json STOP_TOKEN");
-    infer_dist::GrammarRig rig(infer_dist::read_file(argv[1]), argv[2]);
+    infer_dist::text::GrammarRig rig(infer_dist::read_file(argv[1]), argv[2]);
     infer_dist::Dice dice(1);
     for (std::string line; std::getline(std::cin, line);) {
-      std::cout << infer_dist::answer_about_grammar(rig, dice, nlohmann::json::parse(line)).dump() << '\n';
+      std::cout << infer_dist::text::answer_about_grammar(rig, dice, nlohmann::json::parse(line)).dump()
+                << '\n';
     }
     return std::cout.flush() ? 0 : 1;
   } catch (const std::exception& error) {

@@ -7,7 +7,7 @@
 #include "tests/text/fixtures.h"
 #include "tests/text/grammar/grammar_rig.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 using Reasoning = GrammarSource::Reasoning;
@@ -231,4 +231,4 @@ TEST(GrammarMasks, AmbiguousNestingTakesLinearMemory) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -10,7 +10,7 @@
 #include "text/grammar/grammar_checker.h"
 #include "text/grammar/grammar_compiler.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 
 inline bool has_token(const TokenMask& mask, int32_t token) {
   return (mask[token / 32] >> token % 32 & 1) != 0;
@@ -130,4 +130,4 @@ constexpr std::string_view sample_schemas[] = {
     R"({"type":"array","prefixItems":[{"type":"number","exclusiveMinimum":0,"maximum":1},{"type":"number"}],
         "items":{"anyOf":[{"type":"string","maxLength":1},{"const":"abcdefghijklmnop"}]},"minItems":4})"};
 
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -7,7 +7,7 @@
 #include "tests/text/grammar/grammar_rig.h"
 #include "text/grammar/automaton.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 Grammar compile_schema(std::string_view schema) { return GrammarSource{.json = schema}.compile(~Alphabet()); }
@@ -136,4 +136,4 @@ TEST(GrammarSchema, RefusesWhatIsTooLarge) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -9,7 +9,7 @@
 #include "text/jinja/json.h"
 #include "text/jinja/template.h"
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 namespace {
 
 std::string answer(std::string_view line) {
@@ -31,11 +31,12 @@ std::string answer(std::string_view line) {
 }
 
 }  // namespace
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja
 
 int main() try {
   std::ios::sync_with_stdio(false);
-  for (std::string line; std::getline(std::cin, line);) std::cout << infer_dist::jinja::answer(line) << '\n';
+  for (std::string line; std::getline(std::cin, line);)
+    std::cout << infer_dist::text::jinja::answer(line) << '\n';
   return std::cout.flush() ? 0 : 1;
 } catch (const std::exception& error) {
   std::cerr << error.what() << '\n';

@@ -7,7 +7,7 @@
 #include "tests/text/fixtures.h"
 #include "text/utf8.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 std::string stream_text(IncrementalDecoder decoder, std::span<const int32_t> tokens) {
@@ -67,4 +67,4 @@ TEST(IncrementalDecoder, EqualsDecodeOnAnyByteLevelTokens) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::text

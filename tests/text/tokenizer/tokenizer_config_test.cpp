@@ -5,7 +5,7 @@
 #include "tests/text/fixtures.h"
 #include "text/tokenizer/legacy_files.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 Tokenizer configured(const std::string& family, const std::string& config) {
@@ -67,4 +67,4 @@ TEST(TokenizerConfig, AWrongValueIsNamed) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::text

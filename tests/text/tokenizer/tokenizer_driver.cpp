@@ -12,7 +12,7 @@
 #include "text/tokenizer/incremental_decoder.h"
 #include "text/tokenizer/tokenizer.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 nlohmann::json answer(const Tokenizer& tokenizer, const nlohmann::json& question) {
@@ -26,17 +26,17 @@ nlohmann::json answer(const Tokenizer& tokenizer, const nlohmann::json& question
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::text
 
 int main(int argc, char** argv) {
   try {
     if (argc != 2 && argc != 3)
       throw infer_dist::InputError("usage: tokenizer_driver tokenizer.json [tokenizer_config.json]");
     std::ios::sync_with_stdio(false);
-    const infer_dist::Tokenizer tokenizer(infer_dist::read_file(argv[1]),
-                                          argc == 3 ? infer_dist::read_file(argv[2]) : "");
+    const infer_dist::text::Tokenizer tokenizer(infer_dist::read_file(argv[1]),
+                                                argc == 3 ? infer_dist::read_file(argv[2]) : "");
     for (std::string line; std::getline(std::cin, line);) {
-      std::cout << infer_dist::answer(tokenizer, nlohmann::json::parse(line)).dump() << '\n';
+      std::cout << infer_dist::text::answer(tokenizer, nlohmann::json::parse(line)).dump() << '\n';
     }
     return std::cout.flush() ? 0 : 1;
   } catch (const std::exception& error) {

@@ -11,7 +11,7 @@
 #include "tests/text/fixtures.h"
 #include "text/utf8.h"
 
-namespace infer_dist {
+namespace infer_dist::text {
 namespace {
 
 using Ids = std::vector<int32_t>;
@@ -209,4 +209,4 @@ TEST(Tokenizer, ADamagedFileWorksOrIsAnInputError) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::text

@@ -11,7 +11,7 @@
 #include "tests/weights/test_checkpoint.h"
 #include "weights/formats/index.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 namespace {
 
 class Convert : public testing::Test {
@@ -149,4 +149,4 @@ TEST_F(Convert, AFailedWriteLeavesTheOldCheckpoint) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

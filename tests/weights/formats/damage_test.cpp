@@ -10,7 +10,7 @@
 // NOLINTNEXTLINE(bugprone-reserved-identifier,readability-identifier-naming): LeakSanitizer's name for this
 extern "C" const char* __lsan_default_suppressions() { return "leak:libhdf5"; }
 
-namespace infer_dist {
+namespace infer_dist::weights {
 namespace {
 
 class Damage : public testing::Test {
@@ -138,4 +138,4 @@ TEST_F(Damage, AnIndexThatMakesNoSenseIsRefused) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

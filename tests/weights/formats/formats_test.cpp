@@ -13,7 +13,7 @@
 #include "weights/hub/file_lock.h"
 #include "weights/loader/parallel.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 namespace {
 
 std::vector<TensorInfo> varied_tensors() {
@@ -242,4 +242,4 @@ TEST(Formats, WhatIsNoCheckpointIsExplained) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

@@ -5,7 +5,7 @@
 #include "tests/weights/test_checkpoint.h"
 #include "weights/formats/convert.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 namespace {
 
 class Safetensors : public testing::Test {
@@ -101,4 +101,4 @@ TEST_F(Safetensors, APipeOrABrokenLinkIsRefused) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

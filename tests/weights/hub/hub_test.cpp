@@ -14,7 +14,7 @@
 #include "tests/weights/test_checkpoint.h"
 #include "weights/hub/hub_settings.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 namespace {
 
 // Serves one model on the loopback interface, one request to a connection.
@@ -166,4 +166,4 @@ TEST_F(Hub, WrongSettingsAreNamedButNotShown) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

@@ -10,7 +10,7 @@
 #include "tests/support/errors.h"
 #include "tests/weights/test_checkpoint.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 namespace {
 
 // Hands out dirty buffers, and counts.
@@ -212,4 +212,4 @@ TEST_F(Loader, GivesEachBlockOfAShardItsStoredScale) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

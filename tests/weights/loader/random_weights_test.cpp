@@ -6,7 +6,7 @@
 
 #include "tests/weights/test_checkpoint.h"
 
-namespace infer_dist {
+namespace infer_dist::weights {
 namespace {
 
 std::unique_ptr<Checkpoint> random_weights_for(const std::vector<TensorInfo>& tensors) {
@@ -63,4 +63,4 @@ TEST(RandomWeights, DependOnNameRowAndColumnAlone) {
 }
 
 }  // namespace
-}  // namespace infer_dist
+}  // namespace infer_dist::weights

@@ -8,7 +8,7 @@
 // The methods of dicts, lists, tuples and `loop`. They need not check their subject's type, since
 // attribute_of only returns the methods that a value has.
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 namespace {
 
 Value get_method(Call& call) {
@@ -57,4 +57,4 @@ constexpr Builtin container_method_table[] = {
 
 std::span<const Builtin> container_methods() { return container_method_table; }
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

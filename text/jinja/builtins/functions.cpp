@@ -10,7 +10,7 @@
 #include "text/jinja/error.h"
 #include "text/jinja/printing.h"
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 namespace {
 
 // The last three count as defined, as in Jinja, but calling them is not supported.
@@ -98,4 +98,4 @@ Value apply_function(Call call, int64_t now) {
   return result;
 }
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

@@ -9,7 +9,7 @@
 #include "text/jinja/operators.h"
 #include "text/jinja/printing.h"
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 namespace {
 
 // Resolves a filter's `attribute` argument. `path` is None for the item itself, an index, or a dotted path
@@ -206,4 +206,4 @@ constexpr Builtin sequence_filter_table[] = {
 
 std::span<const Builtin> sequence_filters() { return sequence_filter_table; }
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

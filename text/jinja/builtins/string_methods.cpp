@@ -8,7 +8,7 @@
 
 // Python's string methods. apply_method has already charged the arena for one pass over the subject.
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 namespace {
 
 constexpr size_t nowhere = std::string_view::npos;
@@ -226,4 +226,4 @@ constexpr Builtin string_method_table[] = {
 
 std::span<const Builtin> string_methods() { return string_method_table; }
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

@@ -4,7 +4,7 @@
 #include "text/jinja/error.h"
 #include "text/jinja/operators.h"
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 namespace {
 
 template <Kind... kinds>
@@ -77,4 +77,4 @@ constexpr Builtin test_table[] = {
 
 std::span<const Builtin> tests() { return test_table; }
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

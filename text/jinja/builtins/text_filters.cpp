@@ -12,7 +12,7 @@
 
 // The filters of strings and other scalars, such as trim, tojson and default.
 
-namespace infer_dist::jinja {
+namespace infer_dist::text::jinja {
 namespace {
 
 Value as_text(Arena& arena, Value value) { return Value::string(to_text(arena, value)); }
@@ -175,4 +175,4 @@ constexpr Builtin text_filter_table[] = {
 
 std::span<const Builtin> text_filters() { return text_filter_table; }
 
-}  // namespace infer_dist::jinja
+}  // namespace infer_dist::text::jinja

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 constexpr int blank_byte = 0xff;
@@ -81,4 +81,4 @@ void Array::download() {
   if (present()) memory_->read(host_.data(), device_.get() + skipped_bytes_, std::ssize(host_));
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -7,7 +7,7 @@
 #include "core/base/dtype.h"
 #include "core/program/memory.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // The memory layout of an Array.
 struct Arrangement {
@@ -63,4 +63,4 @@ class Array {
   int64_t skipped_bytes_ = 0;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 std::string describe(const Arrangement& arrangement) {
@@ -68,4 +68,4 @@ AttentionCase plain_case(std::vector<SequenceCase> sequences, int32_t head_size,
           .sequences = std::move(sequences)};
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

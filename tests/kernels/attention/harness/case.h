@@ -9,7 +9,7 @@
 
 // A short description of an attention test problem. Its data is generated from its seed.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 struct SequenceCase {
   int32_t queries = 0;
@@ -75,4 +75,4 @@ AttentionCase plain_case(std::vector<SequenceCase> sequences, int32_t head_size 
 // and tiles.
 AttentionCase draw_case(uint64_t seed, bool large);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

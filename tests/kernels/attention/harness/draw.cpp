@@ -5,7 +5,7 @@
 #include "tests/kernels/attention/harness/case.h"
 #include "tests/support/random.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 class CaseDraw {
@@ -195,4 +195,4 @@ class CaseDraw {
 
 AttentionCase draw_case(uint64_t seed, bool large) { return CaseDraw(seed, large).result(); }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -10,7 +10,7 @@
 #include "tests/kernels/attention/harness/naive.h"
 #include "tests/support/random.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 // Collects mismatches from several threads, and reports the first few and the last in row order.
@@ -214,4 +214,4 @@ Outcome try_case(const Bench& bench, const AttentionCase& problem) {
   return outcome;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

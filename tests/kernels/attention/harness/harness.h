@@ -8,7 +8,7 @@
 // Compares the library's results in a Scene with the naive attention. Errors are returned as text, which is
 // empty if there are none.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Checks the outputs after `kernel` has run the first `count` sequences into blank results. In a large case a
 // sample of the rows is compared, and the others are checked for NaN. A write outside the rows is an error.
@@ -26,4 +26,4 @@ struct Outcome {
 // Plans the case, appends if it asks for that, runs it and checks the results.
 Outcome try_case(const Bench& bench, const AttentionCase& problem);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

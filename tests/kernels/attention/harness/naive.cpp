@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 constexpr double float_rounding = 0x1p-24;
@@ -131,4 +131,4 @@ std::string first_difference(std::span<const float> actual, std::span<const Expe
   return {};
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

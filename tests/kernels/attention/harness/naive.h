@@ -8,7 +8,7 @@
 
 // The reference: attention by its definition, in float64. It shares no code with the kernels.
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // An exact value, and the error that float32 arithmetic may add to it.
 struct Expected {
@@ -32,4 +32,4 @@ NaiveRow naive_row(const Scene& scene, size_t sequence, int32_t query, int32_t h
 // Empty if there is none.
 std::string first_difference(std::span<const float> actual, std::span<const Expected> expected, DType dtype);
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -6,7 +6,7 @@
 
 #include "kernels/sample/keyed_random.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 void in_parallel(int64_t count, const std::function<void(int64_t)>& body) {
   constexpr int64_t run = 16;
@@ -33,4 +33,4 @@ std::vector<float> noise_row(std::initializer_list<uint64_t> key, int64_t size, 
   return values;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -3,7 +3,7 @@
 #include "kernels/backends/cpu_backend.h"
 #include "kernels/backends/cuda_backend.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 std::vector<Place> gpu_places() {
   return {{"Cuda_native", AttentionDevice::gpu()},
@@ -47,4 +47,4 @@ void PlaceTest::SetUp() {
   bench_ = std::make_unique<Bench>(GetParam());
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -8,7 +8,7 @@
 #include "core/program/backend.h"
 #include "infer_dist/attention.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // A device and backend to run attention on. Test names end in `name`, so the filters `*Cpu*` and `*Cuda*`
 // select them.
@@ -55,4 +55,4 @@ class PlaceTest : public testing::TestWithParam<Place> {
   std::unique_ptr<Bench> bench_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -5,7 +5,7 @@
 
 #include "tests/support/random.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 std::vector<int32_t> shuffled(int64_t count, uint64_t seed) {
@@ -127,4 +127,4 @@ AttentionBatch PlacedTensors::batch(size_t count) const {
   return batch;
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -6,7 +6,7 @@
 #include "infer_dist/attention.h"
 #include "tests/kernels/attention/harness/case.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // Lays out a case's queries and keys in their tensors. Pages and batch entries are shuffled. Page indices
 // that a kernel should not read are out of range, as far as the host's checks allow.
@@ -44,4 +44,4 @@ class PlacedTensors {
   std::vector<int64_t> first_pages_;  // each sequence's offset in `pages`
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 namespace {
 
 enum Stream : uint64_t { of_q, of_k, of_v, of_bias, of_mask, of_slopes, of_scales };
@@ -276,4 +276,4 @@ AppendTensors Scene::append_tensors() const {
           .rotated_q = turns_q ? tensors().q : TensorView{}};
 }
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels

@@ -4,7 +4,7 @@
 #include "tests/kernels/attention/harness/numbers.h"
 #include "tests/kernels/attention/harness/placement.h"
 
-namespace infer_dist {
+namespace infer_dist::kernels {
 
 // The values stored for one sequence, by token and head, independent of any layout.
 struct SequenceNumbers {
@@ -61,4 +61,4 @@ class Scene {
   Memory& memory_;
 };
 
-}  // namespace infer_dist
+}  // namespace infer_dist::kernels
