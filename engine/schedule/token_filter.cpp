@@ -11,7 +11,7 @@ TokenFilter::TokenFilter(const SequenceRequest& request, int32_t mask_words)
   for (const std::vector<int32_t>& ban : *banned_) longest_ban_ = std::max(longest_ban_, ban.size());
 }
 
-std::shared_ptr<const TokenMask> TokenFilter::narrow(std::shared_ptr<const TokenMask> mask) const {
+std::shared_ptr<const TokenMask> TokenFilter::narrow(const std::shared_ptr<const TokenMask>& mask) const {
   if (banned_next_.empty() && !(mask && allowed_)) return mask ? mask : allowed_;
   TokenMask narrowed = allowed_ ? *allowed_ : TokenMask(mask_words_, ~0U);
   if (mask) std::ranges::transform(narrowed, *mask, narrowed.begin(), std::bit_and());

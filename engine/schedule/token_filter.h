@@ -15,7 +15,7 @@ class TokenFilter {
 
   // Returns `mask` without the tokens that may not come next. A null mask, given or returned, allows all
   // tokens.
-  std::shared_ptr<const TokenMask> narrow(std::shared_ptr<const TokenMask> mask) const;
+  std::shared_ptr<const TokenMask> narrow(const std::shared_ptr<const TokenMask>& mask) const;
   // Appends a token to the output. Returns false if the token was not allowed.
   bool advance(int32_t token);
   // Whether what is allowed depends on the output so far.

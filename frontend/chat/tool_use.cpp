@@ -14,14 +14,14 @@ namespace infer_dist::frontend {
 namespace {
 
 // The "function" member of a tool or a `tool_choice`. As in transformers, that wrapper may be left out.
-const nlohmann::json& function_of(const nlohmann::json& tool) {
+const nlohmann::json* function_of(const nlohmann::json& tool) {
   const Field function = Field::of(tool, "function");
-  return function ? function.value() : tool;
+  return function ? &function.value() : &tool;
 }
 
 // `text` is the tool's raw JSON, which preserves the order of its schema's properties.
 Tool read_tool(const nlohmann::json& given, std::string_view text, size_t index) {
-  const nlohmann::json& function = function_of(given);
+  const nlohmann::json& function = *function_of(given);
   const Field name = Field::of(function, "name"), parameters = Field::of(function, "parameters");
   if (!name)
     throw RequestError(error_codes::invalid_request, "tools[{}] must be a function with a name", index);
@@ -57,7 +57,7 @@ std::optional<ToolUse> read_tool_use(const RequestBody& body, const ModelContext
   ToolUse use{.tools = read_tools(body), .format = context.chat.call_format, .parallel = parallel};
   if (choice && choice.value() != "auto") {
     use.required = true;
-    if (const Field name = Field::of(function_of(choice.value()), "name")) use.named = name.string();
+    if (const Field name = Field::of(*function_of(choice.value()), "name")) use.named = name.string();
     const bool can_be_met = use.named ? std::ranges::count(use.tools, *use.named, &Tool::name) > 0
                                       : choice.value() == "required" && !use.tools.empty();
     if (!can_be_met) choice.refuse(R"("auto" or "none", or with tools "required" or one of their functions)");

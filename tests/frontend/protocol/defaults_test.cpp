@@ -69,7 +69,7 @@ TEST(Defaults, OverridesReplaceOrRemoveSettingsOfTheFile) {
 }
 
 TEST(Defaults, AWrongValueNamesItsFlagOrFile) {
-  const auto with = [](DefaultFlags flags, std::string_view file = "") {
+  const auto with = [](const DefaultFlags& flags, std::string_view file = "") {
     return [=] { resolve_defaults(flags, file); };
   };
   EXPECT_THAT(with({.max_tokens = -1}), throws_naming<InputError>("--max-tokens", "-1"));
