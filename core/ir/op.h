@@ -7,8 +7,8 @@
 #include <vector>
 
 #include "core/ir/cost.h"
-#include "core/ir/inference.h"
 #include "core/ir/operands.h"
+#include "core/ir/type_inference.h"
 
 namespace infer_dist {
 

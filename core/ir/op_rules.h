@@ -9,8 +9,9 @@
 //   Inputs<T>, Outputs<T>   structs with one field of type T for each operand. The same names then serve
 //   graph
 //                           building (T = ValueId), inference (InputType) and kernels (MatrixView).
-//   infer(in)               checks the inputs' types, and gives those of the outputs (core/ir/inference.h)
-//   partition(p, in)        emits one rank's part of the node (core/passes/partition.h). There is no default,
+//   infer(in)               checks the inputs' types, and gives those of the outputs
+//   (core/ir/type_inference.h) partition(p, in)        emits one rank's part of the node
+//   (core/passes/partition.h). There is no default,
 //                           so that no op is replicated by accident.
 //
 // These rules are optional:

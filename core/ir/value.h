@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "core/ir/axis.h"
-#include "core/ir/inference.h"
+#include "core/ir/type_inference.h"
 #include "core/ir/weight_spec.h"
 
 namespace infer_dist {

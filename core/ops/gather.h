@@ -64,7 +64,7 @@ struct JoinShards {
 
   INFER_DIST_SHARED int64_t piece_width(int64_t width) const { return width / ceil_div(pieces, ranks); }
   // The output columns that a rank's shard fills.
-  INFER_DIST_SHARED Range place_of(int64_t rank, int64_t width) const {
+  INFER_DIST_SHARED Range columns_of_rank(int64_t rank, int64_t width) const {
     const Range own = even_part(pieces, ranks, rank);
     return {own.begin * piece_width(width), own.end * piece_width(width)};
   }

@@ -10,7 +10,7 @@
 namespace infer_dist::op {
 namespace {
 
-Dim routes_of(const TensorType& choices) { return {choices.rows().symbol, choices.columns()}; }
+Dim route_count(const TensorType& choices) { return {choices.rows().symbol, choices.columns()}; }
 
 // Each rank holds some whole experts. Where layers gather, it holds some outputs of every expert instead.
 Range held_experts(const Partitioner& p, int64_t experts) {
@@ -34,7 +34,7 @@ void Route::partition(Partitioner& p, const Inputs<ValueId>&) const { p.replicat
 
 GroupRoutes::Outputs<OutputType> GroupRoutes::infer(const Inputs<InputType>& in) const {
   expect(in.choices.dtype == DType::int32 && in.choices.rows().factor == 1, "it needs the choices");
-  return {matrix_type(DType::int32, routes_of(in.choices), 1), matrix_type(DType::int32, 1, held.size())};
+  return {matrix_type(DType::int32, route_count(in.choices), 1), matrix_type(DType::int32, 1, held.size())};
 }
 
 void GroupRoutes::partition(Partitioner& p, const Inputs<ValueId>& in) const {
@@ -63,19 +63,19 @@ void ExpertLinear::partition(Partitioner& p, const Inputs<ValueId>& in) const {
   if (in.x_scales != no_value) p.refuse("its scales must be added after partitioning");
   const int64_t columns = p.unsharded(in.x).type.columns();
   const bool is_padded = p.is_sharded(in.x) || p.graph().type(p.local(in.x)).columns() > columns;
-  const Shard inputs = is_padded ? aligned_whole(columns) : Shard{0, {0, columns}, columns};
-  const Shard own_outputs = p.gathers() ? shard_of(Axis{}, outputs, p.parallel()) : aligned_whole(outputs);
-  const auto own_weight = [&](ValueId weight) {
+  const Shard k_shard = is_padded ? aligned_whole(columns) : Shard{0, {0, columns}, columns};
+  const Shard n_shard = p.gathers() ? shard_of(Axis{}, outputs, p.parallel()) : aligned_whole(outputs);
+  const auto local_weight = [&](ValueId weight) {
     if (weight == no_value) return no_value;
     const WeightSpec rows =
-        take_expert_rows(p.unsharded(weight).weight, outputs, held_experts(p, experts), own_outputs);
-    return p.add_weight(weight, take_columns(rows, inputs));
+        take_expert_rows(p.unsharded(weight).weight, outputs, held_experts(p, experts), n_shard);
+    return p.add_weight(weight, take_columns(rows, k_shard));
   };
-  ExpertLinear own = *this;
-  own.outputs = own_outputs.width;
-  p.emit(own,
-         {p.replicated(in.x, inputs.width), p.replicated(in.routes), p.local(in.ends), own_weight(in.weight),
-          own_weight(in.up)},
+  ExpertLinear local = *this;
+  local.outputs = n_shard.width;
+  p.emit(local,
+         {p.replicated(in.x, k_shard.width), p.replicated(in.routes), p.local(in.ends),
+          local_weight(in.weight), local_weight(in.up)},
          p.gathers() ? Sharding::along(Axis{}) : Sharding{});
 }
 
@@ -88,10 +88,10 @@ int64_t ExpertLinear::flops(const Inputs<InputType>& in, const Workload& work) c
 void ExpertLinear::count_bytes(const Inputs<InputType>& in, const Workload& work,
                                Inputs<int64_t>& bytes) const {
   const Dim routes = in.routes.rows();
-  const double share_reached = 1 - std::pow(1 - static_cast<double>(routes.factor) / experts,
-                                            static_cast<double>(work.sizes.of(routes.symbol)));
+  const double fraction_of_experts_used = 1 - std::pow(1 - static_cast<double>(routes.factor) / experts,
+                                                       static_cast<double>(work.sizes.of(routes.symbol)));
   for (int64_t* weight : {&bytes.weight, &bytes.up, &bytes.weight_scales, &bytes.up_scales})
-    *weight = std::llround(static_cast<double>(*weight) * share_reached);
+    *weight = std::llround(static_cast<double>(*weight) * fraction_of_experts_used);
 }
 
 std::string ExpertLinear::attributes() const { return fmt::format("experts={}", experts); }
@@ -102,7 +102,7 @@ std::string ExpertLinear::label(const Inputs<InputType>& in) const {
 }
 
 SumExperts::Outputs<OutputType> SumExperts::infer(const Inputs<InputType>& in) const {
-  expect(in.x.rows() == routes_of(in.choices) &&
+  expect(in.x.rows() == route_count(in.choices) &&
              in.weights == matrix_type(DType::float32, in.choices.rows(), in.choices.columns()),
          "it needs a row and a weight for each choice");
   return {matrix_type(in.x.dtype, in.choices.rows(), in.x.columns())};

@@ -47,7 +47,7 @@ __global__ void select_rows_kernel(const StepCounts* counts, const StepRow* rows
 
 __global__ void join_shards_kernel(op::JoinShards join, Rows<uint4> shards, uint32_t rows, Rows<uint4> out,
                                    int32_t words) {
-  const Range place = join.place_of(blockIdx.x / rows, words);
+  const Range place = join.columns_of_rank(blockIdx.x / rows, words);
   pdl_trigger_and_wait();
   copy_row(out[blockIdx.x % rows] + place.begin, shards[blockIdx.x], static_cast<int32_t>(place.size()));
 }

@@ -74,7 +74,7 @@ void join_shards_cpu(const CpuContext& cpu, const Args<op::JoinShards>& args) {
   const MatrixView& shards = args.in.x;
   const MatrixView& y = args.out.y;
   cpu.for_rows(shards.rows, shards.columns, [&](int64_t row) {
-    const Range place = args.op.place_of(row / y.rows, shards.columns);
+    const Range place = args.op.columns_of_rank(row / y.rows, shards.columns);
     std::copy_n(shards.row(row), place.size(), y.row(row % y.rows) + place.begin);
   });
 }

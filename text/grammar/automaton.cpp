@@ -90,7 +90,7 @@ Automaton::State Automaton::walk(State state, std::string_view bytes) {
   return state;
 }
 
-bool Automaton::is_complete(State state) const {
+bool Automaton::is_accepting(State state) const {
   return state != dead && states_[state].front().position == Grammar::end;
 }
 

@@ -36,7 +36,7 @@ class Automaton {
     return next == unknown ? find_step(state, byte) : next;
   }
   State walk(State state, std::string_view bytes);
-  bool is_complete(State state) const;
+  bool is_accepting(State state) const;
   // Steps by one of the grammar's marker tokens. Returns `dead` for any other token.
   State step_marker(State state, int32_t token);
   // True inside reasoning that only a closing token can end, where any token may follow.

@@ -46,7 +46,7 @@ class GrammarConstraint : public TokenConstraint {
   }
 
  private:
-  bool may_stop() const { return automaton_.is_complete(*state_); }
+  bool may_stop() const { return automaton_.is_accepting(*state_); }
 
   Automaton::State state_after(int32_t token) {
     if (const Automaton::State next = automaton_.step_marker(*state_, token); next != Automaton::dead)

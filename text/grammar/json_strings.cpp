@@ -10,32 +10,45 @@ namespace {
 
 // The states inside one character of a JSON string: at its start, after a backslash, before its last 1, 2 or
 // 3 UTF-8 bytes, or after a lead byte that restricts the next byte's range.
-enum CharacterPart { fresh, escaped, tail_1, tail_2, tail_3, lead_e0, lead_ed, lead_f0, lead_f4, part_count };
-using CharacterPositions = std::array<Grammar::Position, part_count>;
+enum CharacterState {
+  boundary,
+  escaped,
+  tail_1,
+  tail_2,
+  tail_3,
+  lead_e0,
+  lead_ed,
+  lead_f0,
+  lead_f4,
+  state_count
+};
+using CharacterPositions = std::array<Grammar::Position, state_count>;
 
 struct CharacterStep {
-  CharacterPart from;
+  CharacterState from;
   uint8_t low, high;
-  CharacterPart to;
+  CharacterState to;
 };
 
 constexpr CharacterStep character_steps[] = {
-    {fresh, ' ', '!', fresh},      {fresh, '#', '[', fresh},      {fresh, '\\', '\\', escaped},
-    {fresh, ']', 0x7F, fresh},     {fresh, 0xC2, 0xDF, tail_1},   {fresh, 0xE0, 0xE0, lead_e0},
-    {fresh, 0xE1, 0xEC, tail_2},   {fresh, 0xED, 0xED, lead_ed},  {fresh, 0xEE, 0xEF, tail_2},
-    {fresh, 0xF0, 0xF0, lead_f0},  {fresh, 0xF1, 0xF3, tail_3},   {fresh, 0xF4, 0xF4, lead_f4},
-    {escaped, '"', '"', fresh},    {escaped, '\\', '\\', fresh},  {escaped, 'b', 'b', fresh},
-    {escaped, 'f', 'f', fresh},    {escaped, 'n', 'n', fresh},    {escaped, 'r', 'r', fresh},
-    {escaped, 't', 't', fresh},    {tail_1, 0x80, 0xBF, fresh},   {tail_2, 0x80, 0xBF, tail_1},
-    {tail_3, 0x80, 0xBF, tail_2},  {lead_e0, 0xA0, 0xBF, tail_1}, {lead_ed, 0x80, 0x9F, tail_1},
-    {lead_f0, 0x90, 0xBF, tail_2}, {lead_f4, 0x80, 0x8F, tail_2}};
+    {boundary, ' ', '!', boundary},  {boundary, '#', '[', boundary},  {boundary, '\\', '\\', escaped},
+    {boundary, ']', 0x7F, boundary}, {boundary, 0xC2, 0xDF, tail_1},  {boundary, 0xE0, 0xE0, lead_e0},
+    {boundary, 0xE1, 0xEC, tail_2},  {boundary, 0xED, 0xED, lead_ed}, {boundary, 0xEE, 0xEF, tail_2},
+    {boundary, 0xF0, 0xF0, lead_f0}, {boundary, 0xF1, 0xF3, tail_3},  {boundary, 0xF4, 0xF4, lead_f4},
+    {escaped, '"', '"', boundary},   {escaped, '\\', '\\', boundary}, {escaped, 'b', 'b', boundary},
+    {escaped, 'f', 'f', boundary},   {escaped, 'n', 'n', boundary},   {escaped, 'r', 'r', boundary},
+    {escaped, 't', 't', boundary},   {tail_1, 0x80, 0xBF, boundary},  {tail_2, 0x80, 0xBF, tail_1},
+    {tail_3, 0x80, 0xBF, tail_2},    {lead_e0, 0xA0, 0xBF, tail_1},   {lead_ed, 0x80, 0x9F, tail_1},
+    {lead_f0, 0x90, 0xBF, tail_2},   {lead_f4, 0x80, 0x8F, tail_2}};
 
-// Adds the edges for one character, from the returned `fresh` position to `after`.
+// Adds the edges for one character, from the returned `boundary` position to `after`.
 CharacterPositions add_character(GrammarBuilder& builder, int32_t text_limit, Grammar::Position after) {
   CharacterPositions positions;
-  for (int part = 0; part < part_count; ++part) positions[part] = builder.add(part == fresh ? text_limit : 0);
+  for (int state = 0; state < state_count; ++state)
+    positions[state] = builder.add(state == boundary ? text_limit : 0);
   for (const CharacterStep& step : character_steps) {
-    builder.bytes(positions[step.from], step.low, step.high, step.to == fresh ? after : positions[step.to]);
+    builder.bytes(positions[step.from], step.low, step.high,
+                  step.to == boundary ? after : positions[step.to]);
   }
   return positions;
 }
@@ -72,7 +85,7 @@ Grammar::Position add_string_rule(GrammarBuilder& builder, CountRange length) {
   const CharacterPositions character = add_character(builder, length.most, loop);
   builder.any_of(character[escaped], "/", loop);
   add_code_point_escape(builder, builder.text(character[escaped], "u"), loop);
-  builder.repeat(loop, length, character[fresh], exit);
+  builder.repeat(loop, length, character[boundary], exit);
   builder.any_of(exit, "\"", Grammar::end);
   return rule;
 }
@@ -80,10 +93,10 @@ Grammar::Position add_string_rule(GrammarBuilder& builder, CountRange length) {
 Grammar::Position add_other_key_rule(GrammarBuilder& builder, const std::vector<std::string_view>& names) {
   // `loop` accepts the rest of a key that has diverged from every name.
   const Grammar::Position loop = builder.add();
-  CharacterPositions free = add_character(builder, CountRange::unlimited, loop);
-  builder.skip(loop, free[fresh]);
+  CharacterPositions diverged = add_character(builder, CountRange::unlimited, loop);
+  builder.skip(loop, diverged[boundary]);
   builder.any_of(loop, "\"", Grammar::end);
-  free[fresh] = loop;
+  diverged[boundary] = loop;
 
   std::vector<std::string> spellings;
   spellings.reserve(names.size());
@@ -94,31 +107,31 @@ Grammar::Position add_other_key_rule(GrammarBuilder& builder, const std::vector<
   // `depth` bytes.
   struct Branch {
     Grammar::Position position;
-    CharacterPart part;
+    CharacterState state;
     size_t depth;
     std::span<const std::string> names;
   };
   const Grammar::Position rule = builder.add();
-  std::vector<Branch> branches = {{builder.add(CountRange::unlimited), fresh, 1, spellings}};
+  std::vector<Branch> branches = {{builder.add(CountRange::unlimited), boundary, 1, spellings}};
   builder.any_of(rule, "\"", branches.back().position);
   while (!branches.empty()) {
     const Branch branch = branches.back();
     branches.pop_back();
     const auto next_byte = [&](const std::string& name) -> int { return uint8_t(name[branch.depth]); };
-    if (branch.part == fresh && !std::ranges::binary_search(branch.names, '"', {}, next_byte)) {
+    if (branch.state == boundary && !std::ranges::binary_search(branch.names, '"', {}, next_byte)) {
       builder.any_of(branch.position, "\"", Grammar::end);
     }
     for (const CharacterStep& step : character_steps) {
-      for (int low = step.low; step.from == branch.part && low <= step.high;) {
+      for (int low = step.low; step.from == branch.state && low <= step.high;) {
         const auto first = std::ranges::lower_bound(branch.names, low, {}, next_byte);
-        const int taken = std::min(first == branch.names.end() ? 256 : next_byte(*first), step.high + 1);
-        if (taken > low) builder.bytes(branch.position, low, taken - 1, free[step.to]);
-        if (taken > step.high) break;
-        const Grammar::Position next = builder.add(step.to == fresh ? CountRange::unlimited : 0);
-        builder.bytes(branch.position, taken, taken, next);
-        const auto last = std::ranges::upper_bound(branch.names, taken, {}, next_byte);
+        const int name_byte = std::min(first == branch.names.end() ? 256 : next_byte(*first), step.high + 1);
+        if (name_byte > low) builder.bytes(branch.position, low, name_byte - 1, diverged[step.to]);
+        if (name_byte > step.high) break;
+        const Grammar::Position next = builder.add(step.to == boundary ? CountRange::unlimited : 0);
+        builder.bytes(branch.position, name_byte, name_byte, next);
+        const auto last = std::ranges::upper_bound(branch.names, name_byte, {}, next_byte);
         branches.push_back({next, step.to, branch.depth + 1, {first, last}});
-        low = taken + 1;
+        low = name_byte + 1;
       }
     }
   }
@@ -151,7 +164,7 @@ Grammar::Position add_text_rule(GrammarBuilder& builder, std::span<const std::st
     const Grammar::Position character = builder.add();
     builder.repeat(loop, length, character, Grammar::end);
     for (const CharacterStep& step : character_steps) {
-      if (step.from == fresh && step.low >= 0x80)
+      if (step.from == boundary && step.low >= 0x80)
         builder.bytes(character, step.low, step.high, multibyte[step.to]);
     }
     // One edge for each run of ASCII characters that lead to the same position.

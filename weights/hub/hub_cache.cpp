@@ -110,7 +110,7 @@ void HubCache::note_absent(const std::string& commit, const std::string& name) c
 }
 
 bool HubCache::ensure_blob(const std::string& etag, int64_t size,
-                           const std::function<void(const File&)>& complete,
+                           const std::function<void(const File&)>& download,
                            const std::function<void(int64_t bytes)>& report) const {
   const std::filesystem::path blob = folder_ / "blobs" / etag;
   const auto has_arrived = [&] { return size_if_present(blob) == size; };
@@ -128,7 +128,7 @@ bool HubCache::ensure_blob(const std::string& etag, int64_t size,
     if (resumes) resume_partial(blob, own);
     try {
       const File file(own, File::Mode::update);
-      complete(file);
+      download(file);
       file.sync();
       if (!has_arrived() && matches_etag(file, etag)) rename_durably(own, blob);
     } catch (const Error&) {

@@ -39,7 +39,7 @@ class HubCache {
   // download's progress to `report`. Returns false if the contents do not match the etag, even after a second
   // download from the start.
   [[nodiscard]] bool ensure_blob(const std::string& etag, int64_t size,
-                                 const std::function<void(const File&)>& complete,
+                                 const std::function<void(const File&)>& download,
                                  const std::function<void(int64_t bytes)>& report) const;
   // Enters a blob into a snapshot under `name`. It is copied if the file system has no symlinks.
   void link_file(const std::string& commit, const std::string& name, const std::string& etag) const;

@@ -17,9 +17,9 @@ void expect_texts(std::string_view schema, const std::vector<std::string>& allow
   Automaton automaton(compile_schema(schema));
   const Automaton::State start = automaton.state_at(automaton.grammar().start);
   for (const std::string& text : allowed)
-    EXPECT_TRUE(automaton.is_complete(automaton.walk(start, text))) << text;
+    EXPECT_TRUE(automaton.is_accepting(automaton.walk(start, text))) << text;
   for (const std::string& text : refused)
-    EXPECT_FALSE(automaton.is_complete(automaton.walk(start, text))) << text;
+    EXPECT_FALSE(automaton.is_accepting(automaton.walk(start, text))) << text;
 }
 
 void expect_refusal(std::string_view schema, GrammarError::Kind kind, std::string_view message) {

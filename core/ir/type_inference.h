@@ -39,8 +39,8 @@ inline OutputType in_place(const InputType& input) { return {input, input, {}}; 
 inline TensorType matrix_type(DType dtype, Dim rows, int64_t columns) { return {dtype, {rows, columns}}; }
 
 // The graph puts the node's name and its inputs' types before `rule`.
-inline void expect(bool holds, const char* rule) {
-  if (!holds) throw Error("{}", rule);
+inline void expect(bool holds, const char* message) {
+  if (!holds) throw Error("{}", message);
 }
 
 inline void expect_vector(const TensorType& vector, DType dtype, int64_t width) {
