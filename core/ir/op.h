@@ -37,7 +37,7 @@ class Op {
   // Throws if the op is of another kind.
   template <typename Kind>
   const Kind& as() const {
-    if (!is<Kind>()) throw Error("{} was taken for {}", name(), Kind::name);
+    if (!is<Kind>()) throw Error("the op is {}, but must be {} here", name(), Kind::name);
     return static_cast<const RulesOf<Kind>&>(*rules_).op;
   }
 

@@ -44,7 +44,8 @@ inline void expect(bool holds, const char* message) {
 }
 
 inline void expect_vector(const TensorType& vector, DType dtype, int64_t width) {
-  expect(vector == matrix_type(dtype, 1, width), "a vector has the wrong type or width");
+  const TensorType expected = matrix_type(dtype, 1, width);
+  if (vector != expected) throw Error("a vector must be {}, not {}", describe(expected), describe(vector));
 }
 
 }  // namespace infer_dist

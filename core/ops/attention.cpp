@@ -13,17 +13,19 @@ TensorType Attention::cache_type(DType dtype) const {
 }
 
 Attention::Outputs<OutputType> Attention::infer(const Inputs<InputType>& in) const {
-  expect(is_float(in.q.dtype) && in.q.rows() == symbol::tokens, "it needs a query for each token");
-  expect(in.q.columns() == int64_t{shape.query_heads} * shape.head_size, "q has another number of heads");
+  expect(is_float(in.q.dtype) && in.q.rows() == symbol::tokens,
+         "q must be a float matrix with a row for each token");
+  expect(in.q.columns() == int64_t{shape.query_heads} * shape.head_size,
+         "q's width must be the number of heads times the head size");
   expect(shape.group > 0 && ceil_div(shape.query_heads + shape.group_offset, shape.group) == shape.kv_heads,
-         "the query heads do not map onto the KV heads");
+         "kv_heads must be the number of GQA groups that the query heads span");
   expect(in.k_cache == cache_type(in.q.dtype) && in.k_cache == in.v_cache,
-         "the caches do not suit the heads");
+         "both caches must be [pages, kv_heads * page_size * head_size] in the KV cache's dtype");
   expect(in.page_table.dtype == DType::int32 && in.page_table.rows() == symbol::slots,
-         "it needs a page table");
-  expect(in.kv_lengths == integer_per(symbol::sequences), "it needs the KV lengths");
+         "the page table must be int32 with a row for each slot");
+  expect(in.kv_lengths == integer_per(symbol::sequences), "kv_lengths must be int32[S, 1]");
   if (in.alibi_slopes) expect_vector(in.alibi_slopes, DType::float32, shape.query_heads);
-  expect(!in.plan || in.plan == blob_type(), "it needs a plan");
+  expect(!in.plan || in.plan == blob_type(), "plan must be uint8[?, 1]");
   return {matrix_type(in.q.dtype, in.q.rows(), in.q.columns() + int64_t{spare_heads} * shape.head_size)};
 }
 

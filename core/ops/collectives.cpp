@@ -5,9 +5,9 @@
 namespace infer_dist::op {
 
 AllReduce::Outputs<OutputType> AllReduce::infer(const Inputs<InputType>& in) const {
-  expect(static_cast<bool>(in.x), "it needs a tensor");
+  expect(static_cast<bool>(in.x), "x must be given");
   expect(!disjoint || in.x.columns() * size_of(in.x.dtype) % size_of(DType::int32) == 0,
-         "it needs rows of whole integers");
+         "with disjoint, the bytes in a row of x must be a multiple of 4");
   return {in.x};
 }
 
@@ -18,7 +18,7 @@ std::string AllReduce::attributes() const {
 }
 
 AllGather::Outputs<OutputType> AllGather::infer(const Inputs<InputType>& in) const {
-  expect(!in.x.shape.empty(), "it needs a dimension to stack along");
+  expect(!in.x.shape.empty(), "x must have at least one dimension");
   TensorType stacked(in.x.dtype, in.x.shape);
   stacked.shape[0].factor *= ranks;
   return {stacked};
@@ -29,7 +29,7 @@ void AllGather::partition(Partitioner& p, const Inputs<ValueId>&) const { p.repl
 std::string AllGather::attributes() const { return "group=" + group; }
 
 Send::Outputs<OutputType> Send::infer(const Inputs<InputType>& in) const {
-  expect(static_cast<bool>(in.x), "it needs a tensor");
+  expect(static_cast<bool>(in.x), "x must be given");
   return {in_place(in.x)};
 }
 

@@ -15,12 +15,12 @@ namespace op {
 namespace {
 
 OneOutput<OutputType> infer_unary(const TensorType& x) {
-  expect(is_float(x.dtype), "it needs floats");
+  expect(is_float(x.dtype), "x must have a float dtype");
   return {matrix_type(x.dtype, x.rows(), x.columns())};
 }
 
 OneOutput<OutputType> infer_binary(const TensorType& a, const TensorType& b) {
-  expect(a == b && is_float(a.dtype), "it needs two equal float matrices");
+  expect(a == b && is_float(a.dtype), "the operands must be float matrices of the same dtype and shape");
   return infer_unary(a);
 }
 

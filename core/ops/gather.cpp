@@ -6,7 +6,8 @@
 namespace infer_dist::op {
 
 Embedding::Outputs<OutputType> Embedding::infer(const Inputs<InputType>& in) const {
-  expect(in.ids == integer_per(symbol::tokens) && in.table.rows().is_constant(), "it needs ids and a table");
+  expect(in.ids == integer_per(symbol::tokens) && in.table.rows().is_constant(),
+         "ids must be int32[T, 1], and table must have a constant number of rows");
   return {matrix_type(dtype, in.ids.rows(), in.table.columns())};
 }
 
@@ -25,8 +26,9 @@ std::string Embedding::attributes() const { return fmt::format("first_id={}", fi
 
 SelectRows::Outputs<OutputType> SelectRows::infer(const Inputs<InputType>& in) const {
   const StepInputs<TensorType> step = step_input_types();
-  expect(in.x.rows() == symbol::tokens, "it needs a row for each token");
-  expect(in.counts == step.counts && in.rows == step.rows, "it needs the step's counts and logit rows");
+  expect(in.x.rows() == symbol::tokens, "x must have a row for each token");
+  expect(in.counts == step.counts && in.rows == step.rows,
+         "counts and rows must be the step's counts and logit rows");
   return {matrix_type(in.x.dtype, symbol::logit_rows, in.x.columns())};
 }
 
@@ -39,9 +41,9 @@ void SelectRows::count_bytes(const Inputs<InputType>& in, const Workload& work,
 
 JoinShards::Outputs<OutputType> JoinShards::infer(const Inputs<InputType>& in) const {
   const Dim rows = in.x.rows();
-  expect(rows.factor % ranks == 0, "it needs the rows of every rank");
+  expect(rows.factor % ranks == 0, "x must stack the same number of rows from every rank");
   expect(pieces >= ranks && in.x.columns() % ceil_div(pieces, ranks) == 0,
-         "it needs whole pieces on every rank");
+         "each rank must have a piece, and x's width must divide into the pieces of the largest shard");
   return {matrix_type(in.x.dtype, {rows.symbol, rows.factor / ranks}, piece_width(in.x.columns()) * pieces)};
 }
 

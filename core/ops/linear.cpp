@@ -54,10 +54,10 @@ void gather_inputs(const Linear& linear, Partitioner& p, const LinearValues& in)
 
 Linear::Outputs<OutputType> Linear::infer(const Inputs<InputType>& in) const {
   expect(in.weight.rows().is_constant() && in.weight.columns() == in.x.columns(),
-         "the weight's width differs from x's");
+         "weight must be [N, K] with a constant N, where K is x's width");
   if (in.x_scales || in.weight_scales) expect_scaled_pair(in.x, in.x_scales, in.weight, in.weight_scales);
   const DType dtype = output_dtype.value_or(in.x.dtype);
-  expect(is_float(dtype), "its output must be of a float type");
+  expect(is_float(dtype), "the output must have a float dtype");
   const int64_t outputs = in.weight.rows().factor;
   if (in.bias) expect_vector(in.bias, dtype, outputs);
   return {matrix_type(dtype, in.x.rows(), outputs)};

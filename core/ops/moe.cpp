@@ -23,17 +23,18 @@ Route::Outputs<OutputType> Route::infer(const Inputs<InputType>& in) const {
   const Dim rows = in.logits.rows();
   expect(in.logits.dtype == DType::float32 && in.logits.columns() >= experts &&
              (rows == symbol::tokens || rows == symbol::logit_rows),
-         "it needs float32 logits over the experts");
-  expect(in.counts == step_input_types().counts, "it needs the step's counts");
+         "logits must be float32, with T or R rows and a column for each expert");
+  expect(in.counts == step_input_types().counts, "counts must be the step's counts");
   expect(chosen > 0 && chosen <= std::min(experts, most_chosen) && experts <= most_experts,
-         "it has too many experts or choices");
+         "top-k must be from 1 to min(experts, most_chosen), and experts at most most_experts");
   return {matrix_type(DType::int32, rows, chosen), matrix_type(DType::float32, rows, chosen)};
 }
 
 void Route::partition(Partitioner& p, const Inputs<ValueId>&) const { p.replicate(); }
 
 GroupRoutes::Outputs<OutputType> GroupRoutes::infer(const Inputs<InputType>& in) const {
-  expect(in.choices.dtype == DType::int32 && in.choices.rows().factor == 1, "it needs the choices");
+  expect(in.choices.dtype == DType::int32 && in.choices.rows().factor == 1,
+         "choices must be int32[rows, top-k], as Route gives them");
   return {matrix_type(DType::int32, route_count(in.choices), 1), matrix_type(DType::int32, 1, held.size())};
 }
 
@@ -44,16 +45,16 @@ void GroupRoutes::partition(Partitioner& p, const Inputs<ValueId>& in) const {
 ExpertLinear::Outputs<OutputType> ExpertLinear::infer(const Inputs<InputType>& in) const {
   const Dim routes = in.routes.rows();
   expect(in.routes.dtype == DType::int32 && (in.x.rows() == routes || in.x.rows() == routes.symbol),
-         "it needs the routes of x");
+         "routes must be int32, and x must have a row for each token or for each route");
   const auto expect_weight = [&](const InputType& weight, const InputType& scales) {
     expect(weight.rows() == in.ends.columns() * outputs && weight.columns() == in.x.columns(),
-           "a weight does not suit x and the experts");
+           "weight and up must be [local experts * N, K], where K is x's width");
     if (in.x_scales || scales) expect_scaled_pair(in.x, in.x_scales, weight, scales);
   };
   expect_weight(in.weight, in.weight_scales);
   if (in.up) expect_weight(in.up, in.up_scales);
   const DType dtype = output_dtype.value_or(in.x.dtype);
-  expect(is_float(dtype), "its output must be of a float type");
+  expect(is_float(dtype), "the output must have a float dtype");
   return {matrix_type(dtype, routes, outputs)};
 }
 
@@ -104,7 +105,7 @@ std::string ExpertLinear::label(const Inputs<InputType>& in) const {
 SumExperts::Outputs<OutputType> SumExperts::infer(const Inputs<InputType>& in) const {
   expect(in.x.rows() == route_count(in.choices) &&
              in.weights == matrix_type(DType::float32, in.choices.rows(), in.choices.columns()),
-         "it needs a row and a weight for each choice");
+         "x must have a row for each route, and weights must be float32 in the shape of choices");
   return {matrix_type(in.x.dtype, in.choices.rows(), in.x.columns())};
 }
 

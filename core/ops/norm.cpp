@@ -6,11 +6,11 @@ namespace infer_dist::op {
 
 Norm::Outputs<OutputType> Norm::infer(const Inputs<InputType>& in) const {
   const int64_t width = group_size > 0 ? group_size : in.x.columns();
-  expect(width > 0 && in.x.columns() % width == 0, "it needs whole groups");
+  expect(width > 0 && in.x.columns() % width == 0, "x's width must divide into whole groups");
   expect_vector(in.weight, in.x.dtype, width);
   if (in.bias) expect_vector(in.bias, in.x.dtype, width);
   expect(is_plain() || !(centred || in.bias), "only an RMSNorm without a bias takes groups or an offset");
-  expect(!in.residual || in.residual == in.x, "the residual differs from x");
+  expect(!in.residual || in.residual == in.x, "residual must have the dtype and shape of x");
   return {.y = in.x, .sum = in.residual};
 }
 

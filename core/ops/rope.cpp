@@ -8,20 +8,21 @@ namespace {
 
 void expect_heads(const TensorType& x, int32_t head_size) {
   expect(is_float(x.dtype) && x.rows() == symbol::tokens && head_size > 0 && x.columns() % head_size == 0,
-         "it needs whole heads for each token");
+         "q, k or x must be a float matrix with a row of whole heads for each token");
 }
 
 }  // namespace
 
 Rope::Outputs<OutputType> Rope::infer(const Inputs<InputType>& in) const {
   expect_heads(in.x, head_size);
-  expect(in.positions == integer_per(symbol::tokens), "it needs the positions");
+  expect(in.positions == integer_per(symbol::tokens), "positions must be int32[T, 1]");
   const int64_t pairs = in.frequencies.columns();
   expect_vector(in.frequencies, DType::float32, pairs);
-  expect(2 * pairs <= head_size, "it has more frequencies than a head has pairs");
+  expect(2 * pairs <= head_size, "there must be no more frequencies than half the head size");
   if (in.long_frequencies) {
     expect_vector(in.long_frequencies, DType::float32, pairs);
-    expect(in.long_context == in.positions, "it needs the tokens' long-context flags");
+    expect(in.long_context == in.positions,
+           "with long_frequencies, the long-context flags must be int32[T, 1]");
   }
   return {in.x};
 }
@@ -35,13 +36,13 @@ std::string Rope::attributes() const { return magnitude != 1 ? fmt::format("magn
 AppendKv::Outputs<OutputType> AppendKv::infer(const Inputs<InputType>& in) const {
   expect_heads(in.k, head_size);
   expect(in.k == in.v && in.cache_rows == integer_per(symbol::tokens),
-         "it needs equal K and V, and cache rows");
+         "k and v must have the same type, and cache_rows must be int32[T, 1]");
   expect(in.k_cache == in.v_cache && in.k_cache.rows() == symbol::pages &&
              in.k_cache.columns() == in.k.columns() * page_size &&
              (in.k_cache.dtype == in.k.dtype || in.k_cache.dtype == DType::float8_e4m3),
-         "the caches do not suit K and V");
+         "both caches must be [pages, k's width * page_size], in k's dtype or float8_e4m3fn");
   if (!in.q) return {in_place(in.k_cache), in_place(in.v_cache)};
-  expect(in.q.dtype == in.k.dtype, "it needs Q in the type of K");
+  expect(in.q.dtype == in.k.dtype, "q must have the dtype of k");
   const Rope rope{head_size, magnitude};
   return {in_place(in.k_cache), in_place(in.v_cache),
           rope.infer({in.q, in.positions, in.frequencies, in.long_frequencies, in.long_context}).y};

@@ -21,18 +21,22 @@ void expect_sampling_inputs(const Named& in, [[maybe_unused]] int64_t tokens) {
   if constexpr (requires { in.logits; }) {
     expect(in.logits.dtype == DType::float32 && in.logits.rows() == symbol::logit_rows &&
                in.logits.columns() >= tokens,
-           "it needs float32 logits over the vocabulary");
+           "logits must be float32, with R rows and a column for each token of the vocabulary");
   }
   if constexpr (requires { in.positions; })
-    expect(in.positions == integer_per(symbol::tokens), "it needs the positions");
-  if constexpr (requires { in.slots; }) expect(in.slots == slots_type(), "it needs the slots");
+    expect(in.positions == integer_per(symbol::tokens), "positions must be int32[T, 1]");
+  if constexpr (requires { in.slots; })
+    expect(in.slots == slots_type(), "slots must have a Slot record in each row");
   if constexpr (requires { in.logits_processing; })
-    expect(in.logits_processing == step.logits_processing, "it needs the step's logits processing");
-  expect(in.counts == step.counts && in.rows == step.rows, "it needs the step's counts and logit rows");
+    expect(in.logits_processing == step.logits_processing,
+           "logits_processing must be the step's input of that name");
+  expect(in.counts == step.counts && in.rows == step.rows,
+         "counts and rows must be the step's counts and logit rows");
 }
 
 OutputType updated_results(const InputType& results) {
-  expect(results == results_type(), "it needs the results so far");
+  expect(results == results_type(),
+         "results must be the results so far, with a RowResult for each logit row");
   return in_place(results);
 }
 
@@ -120,7 +124,8 @@ std::string ProposeTokens::attributes() const {
 
 ChooseTokens::Outputs<OutputType> ChooseTokens::infer(const Inputs<InputType>& in) const {
   expect_sampling_inputs(in, tokens.size());
-  expect(is_from_all_ranks<Proposal>(in.proposals), "it needs every rank's proposals");
+  expect(is_from_all_ranks<Proposal>(in.proposals),
+         "proposals must be all-gathered, with R Proposal records from each rank");
   return {results_type(), record_type<Tally>(symbol::logit_rows)};
 }
 
@@ -130,7 +135,8 @@ void ChooseTokens::partition(Partitioner& p, const Inputs<ValueId>&) const {
 
 ChooseInNucleus::Outputs<OutputType> ChooseInNucleus::infer(const Inputs<InputType>& in) const {
   expect_sampling_inputs(in, 0);
-  expect(is_from_all_ranks<Tally>(in.tallies), "it needs every rank's tallies");
+  expect(is_from_all_ranks<Tally>(in.tallies),
+         "tallies must be all-gathered, with R Tally records from each rank");
   return {updated_results(in.results)};
 }
 

@@ -45,7 +45,7 @@ ValueId Partitioner::local(ValueId id) {
 
 ValueId Partitioner::sharded(ValueId id, Axis::Kind kind) {
   if (!is_sharded(id) || sharding(id).axis.kind != kind)
-    refuse(unsharded(id).name + " is not sharded as it needs");
+    refuse(unsharded(id).name + " must be sharded along the op's own kind of axis");
   return local(id);
 }
 

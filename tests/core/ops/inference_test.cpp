@@ -45,8 +45,8 @@ TEST(ShapeInference, RefusesInputsThatDoNotSuitALayer) {
   const TensorType weight = matrix_type(DType::float32, 24, 16);
   const TensorType vector = matrix_type(DType::float32, 1, 4);
   expect_refusal(op::Linear{}, {x}, "an operand is missing");
-  expect_refusal(op::Add{}, {x, token_rows(16, DType::float16)}, "two equal float");
-  expect_refusal(op::Multiply{}, {ids, ids}, "two equal float");
+  expect_refusal(op::Add{}, {x, token_rows(16, DType::float16)}, "same dtype and shape");
+  expect_refusal(op::Multiply{}, {ids, ids}, "same dtype and shape");
   expect_refusal(op::Linear{}, {token_rows(24), weight}, "width");
   expect_refusal(op::Linear{}, {x, weight, vector}, "a vector");
   expect_refusal(op::Linear{}, {.x = x, .weight = weight, .x_scales = token_rows(1)}, "quantised alike");
@@ -71,7 +71,7 @@ TEST(ShapeInference, RefusesInputsThatDoNotSuitALayer) {
   expect_refusal(attention, {x, cache, cache, table, lengths, vector}, "a vector");
   expect_refusal(op::AppendKv{8, 4}, {x, x, ids, cache, cache}, "caches");
   expect_refusal(attention, {token_rows(8), cache, cache, table, lengths}, "number of heads");
-  expect_refusal(straddling, {x, cache, cache, table, lengths}, "do not map");
+  expect_refusal(straddling, {x, cache, cache, table, lengths}, "GQA groups");
   expect_refusal(attention, {x, cache, cache, lengths, table}, "page table");
 }
 
