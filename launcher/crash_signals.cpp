@@ -29,7 +29,7 @@ void on_crash_signal(int number, siginfo_t* origin, void* /*context*/) {
     if (const std::function<void()>* act = pending_last_act.exchange(nullptr)) {
       (*act)();
     } else {
-      // A CPU kernel's threads tend to fault together. Give the first one time to finish the last act.
+      // A CPU kernel's threads tend to fault together. Give the first one time to finish `last_act`.
       sleep(2);
     }
   }

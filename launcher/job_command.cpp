@@ -100,7 +100,7 @@ int run_job(const dist::World& world, const Options& options) {
 
   Communicator& ranks = world.ranks();
   std::optional<frontend::BatchJob> batch;  // only on rank 0, and not for --prompt
-  // It starts before the Runtime, so that a signal or the time limit also ends a long download.
+  // The stopper starts before the Runtime, so that a signal or the time limit also ends a long download.
   JobStopper stopper(world, options.time_limit);
   runtime::Runtime runtime(config, world);
 

@@ -10,7 +10,7 @@
 namespace infer_dist::launcher {
 namespace {
 
-// It is short because mpirun leaves only a second between its SIGTERM and its SIGKILL.
+// The interval is short because mpirun leaves only a second between its SIGTERM and its SIGKILL.
 constexpr std::chrono::milliseconds stop_poll_interval{20};
 // How long a generating job gets to save its work and return.
 constexpr std::chrono::seconds stop_patience{5};

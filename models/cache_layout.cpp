@@ -19,8 +19,9 @@ struct WidestWindowFirst {
 
 using LayersByWindow = std::map<int32_t, std::vector<size_t>, WidestWindowFirst>;
 
-// Only the layers that own their state. Those with equal tensors are neighbours, so that dealing a list out
-// in turn spreads each kind evenly.
+// Lists the layers by window, leaving out those that read another layer's cache. In each list, layers with
+// equal cache tensors are adjacent, so that assigning them round-robin spreads each kind of tensor evenly
+// over the groups.
 LayersByWindow sort_by_window(const ModelSpec& spec) {
   LayersByWindow by_window;
   for (size_t layer = 0; layer < spec.layers.size(); ++layer) {
@@ -34,8 +35,8 @@ LayersByWindow sort_by_window(const ModelSpec& spec) {
   return by_window;
 }
 
-// With at most `depth` layers in a group. They are dealt in turn, so that a pipeline stage gets about as many
-// layers of each group.
+// Makes a layout with at most `depth` layers in each cache group. Layers are assigned round-robin, so that
+// every pipeline stage has about equally many layers of each group.
 CacheLayout deal_layers(const ModelSpec& spec, const LayersByWindow& by_window, int64_t depth) {
   CacheLayout layout{.groups = std::vector<int32_t>(spec.layers.size())};
   for (const auto& [window, layers] : by_window) {
@@ -51,10 +52,10 @@ CacheLayout deal_layers(const ModelSpec& spec, const LayersByWindow& by_window, 
   return layout;
 }
 
-// The elements that a token takes in a page of every group. Groups can only share tensors of the same kind,
-// so a page has as many of each kind as the group that needs the most.
+// The cache elements that one token occupies, with one page in every group. Groups can only share equal
+// tensors, so a page has as many tensors of each kind as the group that needs the most.
 int64_t room_for_a_token(const ModelSpec& spec, const CacheLayout& layout) {
-  std::map<StateTensor, std::vector<int64_t>> counts;  // of each kind, by group
+  std::map<StateTensor, std::vector<int64_t>> counts;  // for each kind of tensor, how many each group has
   for (size_t layer = 0; layer < spec.layers.size(); ++layer) {
     const LayerState& state = spec.layers[layer].state;
     if (state.source_layer) continue;

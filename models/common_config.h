@@ -22,14 +22,14 @@ HeadShape read_mha_heads(const Config& config, const std::string& key, int32_t f
 int32_t read_window(const Config& config, int32_t fallback);
 
 // Each layer's window: `window` for the sliding layers, and 0 for the others. `layer_types` says which layers
-// slide; without that list, `slides` does.
+// slide; if the config lacks that key, the function `slides` decides.
 std::vector<int32_t> read_layer_windows(const Config& config, int32_t layers, int32_t window,
                                         const std::function<bool(int32_t layer)>& slides);
 
 // An activation function, by its name in transformers.
 op::Activation read_activation(const Config& config, const std::string& key, const std::string& fallback);
 
-// `defaults`, with the counts of experts that the config gives.
+// Returns `defaults`, with the number of experts and the top-k replaced by the config's where it has them.
 MoeRouting read_routing(const Config& config, MoeRouting defaults);
 
 // Refuses the settings that transformers follows in every family, and that no family here implements.

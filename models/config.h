@@ -23,7 +23,7 @@ class Config {
   bool has(const std::string& key) const { return !object_[key].is_null(); }
   // Whether the key is there with the value null. For a few keys that means "off", and not the default.
   bool is_null(const std::string& key) const { return !has(key) && !object_[key].is_missing(); }
-  // For a setting with two spellings: `key` if the config has that, and otherwise `other`.
+  // For a setting with two names: `key` if the config has that, and otherwise `other`.
   std::string either(const std::string& key, const std::string& other) const {
     return has(key) ? key : other;
   }
@@ -47,7 +47,7 @@ class Config {
   std::vector<float> positives(const std::string& key, size_t length) const;
   std::vector<std::string> texts(const std::string& key, size_t length) const;
 
-  // The key with those of the objects around it, such as "rope_scaling.factor".
+  // The key's full path, such as "rope_scaling.factor".
   std::string full_name(const std::string& key) const { return object_[key].path(); }
   // Refuses a well-formed setting: throws "config.json: `key` is VALUE, `reason`".
   [[noreturn]] void refuse(const std::string& key, std::string_view reason) const;

@@ -41,6 +41,7 @@ std::vector<WeightPiece> layer_matrices_of(const Graph& graph) {
   for (const NodeId id : graph.live_nodes()) {
     const Node& node = graph.node(id);
     std::vector<ValueId> matrices;
+    // Only the LM head and the routers set an output dtype (float32), and those are not quantised.
     if (const auto linear = node.match<op::Linear>(); linear && !linear->op.output_dtype)
       matrices = {linear->in.weight};
     if (const auto experts = node.match<op::ExpertLinear>()) matrices = {experts->in.weight, experts->in.up};

@@ -8,8 +8,8 @@ namespace infer_dist::models {
 
 struct DecoderSettings {
   DType activations = DType::float32;  // also the type of biases and norm weights
-  std::optional<DType> kv_dtype;       // of the KV cache; unset: that of the activations
-  std::optional<DType> matrices;       // unset: each matrix keeps its stored type. FP8 matrices always do.
+  std::optional<DType> kv_dtype;       // the KV cache's dtype; unset: that of the activations
+  std::optional<DType> matrices;       // the GEMM weights' dtype; unset: as stored. FP8 always stays FP8.
   int32_t page_size = 16;
   int32_t context_length = 0;
 };

@@ -18,8 +18,8 @@ struct StateTensor {
   auto operator<=>(const StateTensor&) const = default;
 };
 
-// What a layer remembers of a sequence from one step to the next. The cache is laid out from these
-// declarations alone, without knowing what the layers compute.
+// Declares what a layer keeps of a sequence from one step to the next, such as its KV cache. The cache is
+// laid out from these declarations alone, without knowing what the layers compute.
 struct LayerState {
   std::vector<StateTensor> tensors;
   // The layer reads only the last `window` entries, so older pages can be freed. 0: it reads all of them.

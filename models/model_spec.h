@@ -17,9 +17,10 @@ struct ModelInfo {
   std::string family;  // the config's model_type
   int32_t vocabulary = 0;
   int32_t max_positions = 0;
-  // With LongRoPE, a sequence that grows past this length is recomputed with the long frequencies. Else 0.
+  // With LongRoPE, a sequence that grows past this length is recomputed with the long frequencies. 0 without
+  // LongRoPE.
   int32_t short_context = 0;
-  std::optional<DType> dtype;  // as published
+  std::optional<DType> dtype;  // the config's dtype or torch_dtype
   std::optional<QuantScheme> quantization;
   // For the user: parts of the model's files that have no effect, here or in transformers.
   std::vector<std::string> warnings;
@@ -43,19 +44,19 @@ struct HeadShape {
 };
 
 struct DecoderLayer {
-  HeadShape heads;  // which tensor parallelism deals out to the ranks
+  HeadShape heads;  // the attention heads, which tensor parallelism splits over the ranks
   LayerState state;
   ModelBlock forward;  // hidden states -> hidden states
 };
 
 // A causal language model, as its family put it together from blocks.
 struct ModelSpec : ModelInfo {
-  std::vector<Naming> namings;  // the checkpoint decides among them; random weights take the first
+  std::vector<Naming> namings;  // the one that matches the checkpoint is used; the first for random weights
   ModelBlock embedding;         // token ids -> hidden states
   std::vector<DecoderLayer> layers;
   ModelBlock head;  // hidden states -> float32 logits
 
-  // Every rank of a tensor group needs a query head of every layer.
+  // The largest tensor-parallel size: each rank needs at least one query head in every layer.
   int32_t most_tensor_ranks() const {
     return std::ranges::min_element(layers, {}, [](const DecoderLayer& layer) { return layer.heads.query; })
         ->heads.query;

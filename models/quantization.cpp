@@ -10,7 +10,7 @@ void require_text(const Config& config, const std::string& key, const std::strin
   if (config.text(key, wanted) != wanted) config.refuse(key, "but only " + wanted + " is supported");
 }
 
-// The group size that a pair of block sides stands for, or 0 if the key is absent.
+// Reads a block shape such as [128, 128], and returns its size along K. Returns 0 if the key is absent.
 int32_t read_scale_block(const Config& config, const std::string& key) {
   const std::vector<int32_t> sizes = config.indices(key);
   if (sizes.empty()) return 0;
@@ -19,7 +19,8 @@ int32_t read_scale_block(const Config& config, const std::string& key) {
   return published_scale_block;
 }
 
-// In compressed-tensors, the weights and the activations each have such an object.
+// Reads the quantisation settings of the weights or of the activations in a compressed-tensors config group,
+// and checks that they describe symmetric FP8.
 Config read_float8_arguments(const Config& group, const std::string& key) {
   const std::optional<Config> scheme = group.object(key);
   if (!scheme) group.refuse(key, "but only models with FP8 weights and activations are supported");
@@ -73,7 +74,7 @@ constexpr std::array<QuantImporter, 2> importers = {
 std::optional<QuantScheme> read_quantization(const Config& config) {
   const std::optional<Config> given = config.object("quantization_config");
   if (!given) return std::nullopt;
-  // Older versions of ModelOpt name no method, and repeat the settings of their own file here.
+  // Older versions of ModelOpt name no method, and repeat the settings of hf_quant_config.json here.
   if (!given->has("quant_method") && given->has("quant_algo")) return read_modelopt_quantization(*given);
   const std::string method = given->text("quant_method");
   std::string known;

@@ -17,8 +17,9 @@ std::optional<QuantScheme> read_quantization(const Config& config);
 // From hf_quant_config.json, which NVIDIA's ModelOpt writes instead of a `quantization_config`.
 std::optional<QuantScheme> read_modelopt_quantization(const Config& file);
 
-// The scheme of one stored matrix, given the checkpoint's. Any layer may have been left unquantised, so the
-// tensor's type decides. A checkpoint that declares nothing is taken to have the default scheme.
+// The scheme of one stored matrix, given the scheme that the checkpoint declares. Any layer may have been
+// left unquantised, so the tensor's type decides. A checkpoint that declares nothing is taken to have the
+// default scheme.
 std::optional<QuantScheme> scheme_of_tensor(const TensorInfo& tensor,
                                             const std::optional<QuantScheme>& declared);
 

@@ -6,8 +6,8 @@
 #include "models/config.h"
 #include "models/model_spec.h"
 
-// Reads RoPE's settings, in the spellings of transformers 4 and 5. Both functions update `info`: YaRN extends
-// `max_positions`, LongRoPE sets `short_context`, and a setting without effect adds a warning.
+// Reads RoPE's settings, in the formats of transformers 4 and 5. Both `read_` functions update `info`: YaRN
+// extends `max_positions`, LongRoPE sets `short_context`, and a setting without effect adds a warning.
 
 namespace infer_dist::models {
 
@@ -30,7 +30,8 @@ struct RopeSource {
                      {"yarn", RopeScaling::yarn}};
   // The default for a top-level original_max_position_embeddings, in a family whose config has that field.
   std::optional<int32_t> original_length;
-  std::optional<Config> parameters;  // the object with the scaling's type and settings; the readers find it
+  // The config's rope_scaling or rope_parameters; set by the `read_` functions.
+  std::optional<Config> parameters;
 };
 
 // For a family whose layers all have the same RoPE.

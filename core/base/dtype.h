@@ -23,23 +23,23 @@ constexpr int64_t size_of(DType dtype) {
   return 0;
 }
 
-// Whether kernels compute in this type. The 8-bit floats are only for storage, so they do not count.
+// Whether kernels compute in this type. False for the 8-bit floats, which are only a storage format.
 constexpr bool is_float(DType dtype) {
   return dtype == DType::float32 || dtype == DType::float16 || dtype == DType::bfloat16;
 }
 
 constexpr bool is_float8(DType dtype) { return dtype == DType::float8_e4m3 || dtype == DType::float8_e5m2; }
 
-// The names are PyTorch's: "bfloat16".
+// A dtype's name is PyTorch's, such as "bfloat16".
 std::string_view name_of(DType dtype);
 std::optional<DType> parse_dtype(std::string_view name);
 
-// Copies `count` elements from one float type to another, rounding to nearest even. The 8-bit floats count
-// here, and saturate. Equal types of any kind are copied as they are. The buffers need no alignment and must
-// not overlap.
+// Copies `count` elements from one float type to another, rounding to nearest even. Either type may be an
+// 8-bit float; conversion to one saturates. If the two types are equal, even integers, the bytes are copied.
+// The buffers need no alignment and must not overlap.
 void convert_elements(const void* source, DType from, void* destination, DType to, int64_t count);
 
-// The bits of the largest magnitude among `values`, as float8_scale takes them.
+// The bits of the largest magnitude among `values`, which is the argument of float8_scale.
 uint32_t largest_magnitude_bits(const float* values, int64_t count);
 // Divides each value by `scale`, and rounds it to e4m3.
 void quantize_elements(const float* values, float scale, uint8_t* destination, int64_t count);

@@ -15,7 +15,7 @@ class Error : public std::runtime_error {
       : std::runtime_error(fmt::format(format, std::forward<Args>(args)...)) {}
 };
 
-// A flag, model or input file that the user has to mend: exit code 2.
+// A flag, model or input file that the user has to fix: exit code 2.
 class InputError : public Error {
  public:
   using Error::Error;

@@ -46,10 +46,10 @@ std::string read_file(const std::filesystem::path& path);
 // Renames, and syncs the folder so that the new name survives a crash.
 void rename_durably(const std::filesystem::path& from, const std::filesystem::path& to);
 
-// Readers see the old contents or the new, never a part.
+// Replaces the file atomically: readers see the old contents or the new, never a partial file.
 void write_file_atomically(const std::filesystem::path& path, std::string_view contents);
 
-// Raises the process's limit on open files, as far as the hard limit allows. It does not report a failure.
+// Raises the process's limit on open files by `more`, as far as the hard limit allows. A failure is ignored.
 void allow_descriptors(int64_t more);
 
 }  // namespace infer_dist

@@ -30,12 +30,14 @@ INFER_DIST_SHARED uint16_t narrow_bfloat16(float value) {
   return (bits + 0x7fff + ((bits >> 16) & 1)) >> 16;
 }
 
-// The bits of a float32 magnitude in a type with a shorter exponent, which it must not overflow.
+// Rounds a non-negative float32, given as bits, to a type with fewer exponent bits, and returns that type's
+// bits. The value must not overflow the narrow type.
 template <uint32_t FractionBits, uint32_t Bias>
 INFER_DIST_SHARED uint32_t narrow_magnitude(uint32_t magnitude) {
   constexpr uint32_t dropped = 23 - FractionBits;
   if (magnitude < (128 - Bias) << 23) {
-    // Floats just above this one are as far apart as the type's subnormals, so the sum does the rounding.
+    // The result is subnormal. Floats just above `rounder` are as far apart as the narrow type's subnormals,
+    // so adding `rounder` in float32 does the rounding.
     constexpr uint32_t rounder = (128 - Bias + dropped) << 23;
     return bits_of_float(float_of_bits(magnitude) + float_of_bits(rounder)) - rounder;
   }
@@ -69,7 +71,7 @@ INFER_DIST_SHARED float widen_float8_e4m3(uint8_t bits) {
 
 INFER_DIST_SHARED float widen_float8_e5m2(uint8_t bits) { return widen_float16(bits << 8); }
 
-// Saturates: whatever is larger than `largest`, infinity too, becomes that.
+// Saturates: a magnitude above `largest`, including infinity, becomes `largest`.
 template <uint32_t FractionBits, uint32_t Bias>
 INFER_DIST_SHARED uint8_t narrow_float8(float value, float largest) {
   const uint32_t bits = bits_of_float(value);
@@ -83,11 +85,12 @@ INFER_DIST_SHARED uint8_t narrow_float8(float value, float largest) {
 INFER_DIST_SHARED uint8_t narrow_float8_e4m3(float value) { return narrow_float8<3, 7>(value, 448); }
 INFER_DIST_SHARED uint8_t narrow_float8_e5m2(float value) { return narrow_float8<2, 15>(value, 57344); }
 
-// As unsigned integers, these bits sort like the magnitudes, with NaN above all numbers.
+// The bits of |value|. As unsigned integers they sort like the magnitudes, with NaN above all numbers.
 INFER_DIST_SHARED uint32_t magnitude_bits(float value) { return bits_of_float(value) & 0x7fffffff; }
 
-// The scale that maps values up to this magnitude onto e4m3's range. If any value is not finite, neither is
-// the scale. So an overflow still shows in a GEMM's result, although e4m3 itself saturates.
+// The FP8 scale for a group of values, given the bits of their largest magnitude (amax). It maps them onto
+// e4m3's range. If any value is not finite, neither is the scale. So an overflow still shows in a GEMM's
+// result, although e4m3 itself saturates.
 INFER_DIST_SHARED float float8_scale(uint32_t largest_bits) {
   constexpr float least = 0x1p-60F;  // so that the product of two scales is a normal number
   const float scale = float_of_bits(largest_bits) / 448;

@@ -6,7 +6,7 @@
 
 namespace infer_dist {
 
-// "1.50 GiB"
+// A size in binary units, such as "1.50 GiB".
 std::string format_bytes(int64_t bytes);
 
 // `text` in quotes, fit for one line of a log: quotes and control characters are escaped, and

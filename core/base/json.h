@@ -17,19 +17,20 @@ int64_t json_nesting(std::string_view text);
 // deeply nested value overflows the stack.
 nlohmann::json parse_json(std::string_view text);
 
-// Parses a file that must hold one object, and refuses deep nesting. Errors begin with `name`, if there is
-// one.
+// Parses a file that must hold one object, and refuses deep nesting. Error messages begin with `name`, unless
+// that is empty.
 nlohmann::json parse_json_file(std::string_view text, std::string_view name);
 
-// A value in a JSON document, with the path that leads to it. Reading it as something that it is not throws
-// an error such as "config.json: rope_scaling.factor must be a number, not a list of 2". The value may be
+// A value in a JSON document, with the path that leads to it. Reading the value as the wrong type throws an
+// error such as "config.json: rope_scaling.factor must be a number, not a list of 2". The value may be
 // missing, which for most purposes is the same as null.
 class JsonField {
  public:
   using Thrower = void (*)(const std::string& message);
 
-  // `value` is null for a missing one. `root` is what messages call it, such as a file's name. Both must
-  // outlive this field and its members. Errors are InputErrors, unless `thrower` throws another kind.
+  // `value` is null for a missing value. `root` is the document's name in messages, such as a file's name.
+  // Both must outlive this field and the fields made from it. Errors are InputErrors, unless `thrower` is
+  // given, which then throws them.
   JsonField(const nlohmann::json* value, std::string_view root, Thrower thrower = nullptr)
       : value_(value), root_(root), thrower_(thrower) {}
 
@@ -40,7 +41,7 @@ class JsonField {
   // The value must not be missing.
   const nlohmann::json& value() const { return *value_; }
   std::string_view root() const { return root_; }
-  // From the root, such as "added_tokens[3].content".
+  // The path from the document's root, such as "added_tokens[3].content".
   const std::string& path() const { return path_; }
 
   // An object's member, which may be missing.
@@ -72,7 +73,7 @@ class JsonField {
   Thrower thrower_;
 };
 
-// A value for a message. It is short, however large the value is.
+// Describes a value for an error message. The text is short, however large the value is.
 std::string describe_json(const nlohmann::json& value);
 
 }  // namespace infer_dist

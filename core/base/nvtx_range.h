@@ -3,7 +3,7 @@
 namespace infer_dist {
 
 // Names a stretch of the calling thread's time for a profiler such as Nsight Systems, in the NVTX domain
-// "infer_dist". Without a profiler it tests a pointer, and in a build without CUDA it does nothing.
+// "infer_dist". Without a profiler it costs one pointer test, and in a build without CUDA it does nothing.
 class NvtxRange {
  public:
   explicit NvtxRange(const char* name) { push(name); }

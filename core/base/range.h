@@ -6,7 +6,7 @@
 
 namespace infer_dist {
 
-// The indices from `begin` up to, but without, `end`.
+// The half-open range of indices [begin, end).
 struct Range {
   int64_t begin = 0;
   int64_t end = 0;
@@ -17,7 +17,7 @@ struct Range {
   constexpr bool operator==(const Range&) const = default;
 };
 
-// Empty, with a size of zero, when the two do not meet.
+// The overlap of two ranges. Its size is zero, never negative, if they are disjoint.
 constexpr Range intersect(Range a, Range b) {
   const int64_t begin = a.begin > b.begin ? a.begin : b.begin;
   const int64_t end = a.end < b.end ? a.end : b.end;

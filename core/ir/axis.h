@@ -4,7 +4,8 @@
 
 namespace infer_dist {
 
-// A dimension that tensor parallelism may shard, and how it is cut.
+// A dimension that tensor parallelism may shard, and how it is split over the ranks. The default is
+// `features`, which serves for hidden sizes, MLP widths and the vocabulary.
 struct Axis {
   enum class Kind {
     features,     // into equal, aligned widths, padded with zeros at the end
@@ -13,7 +14,7 @@ struct Axis {
   };
 
   Kind kind = Kind::features;
-  // For the two kinds of heads: the layer's head counts before sharding.
+  // Only for query_heads and kv_heads: the attention layer's head counts and head size, before sharding.
   int32_t query_heads = 0;
   int32_t kv_heads = 0;
   int32_t head_size = 0;

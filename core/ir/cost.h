@@ -8,15 +8,15 @@
 
 namespace infer_dist {
 
-// What a node's cost depends on besides its types.
+// What a node's cost depends on, besides the types of its operands.
 struct Workload {
-  Sizes sizes;                       // without padding
-  std::span<const Range> sequences;  // for ops that read a sequence's past: the positions that each computes
+  Sizes sizes;                       // the step's true sizes, without its bucket's padding
+  std::span<const Range> sequences;  // for attention: the token positions that each sequence computes
 };
 
-// The least that a node must do.
+// A lower bound on a node's memory traffic and arithmetic, for the profiler's roofline.
 struct OpCost {
-  std::vector<int64_t> input_bytes;  // touched in each input
+  std::vector<int64_t> input_bytes;  // for each input, the bytes that the node reads or writes
   int64_t flops = 0;
 };
 

@@ -10,10 +10,12 @@
 
 namespace infer_dist {
 
-// Every graph has this section, and it comes first.
+// The first section of every graph. In a decoder it is the forward pass. The comment on Graph explains
+// sections.
 constexpr auto main_section = "main";
 
-// A copy of a node with its operands by name. Unlike a reference, it survives adding to the graph.
+// A copy of a node whose op is a `Kind`, with its operands as named fields. Unlike a reference to a Node, it
+// stays valid when nodes are added to the graph.
 template <typename Kind>
 struct NodeOf {
   std::string name;
@@ -45,11 +47,12 @@ struct GraphOutput {
 
 // A function from named inputs to named outputs, in SSA form. It may also read weights and update state.
 //
-// Its nodes are divided into sections, which run in order, and which the caller launches one by one. It may
-// skip a section that only refines values in place.
+// The nodes are divided into *sections*: named runs of nodes that the caller launches separately, in order.
+// The caller may skip a section that only updates values in place, such as logits processing.
 //
-// A rewrite adds nodes and redirects uses. What the outputs no longer depend on stays in the lists, but is
-// not live. Adding invalidates references to values and nodes.
+// A pass rewrites the graph by adding nodes and redirecting uses. Nothing is removed: a node that the outputs
+// no longer depend on is dead, and `live_nodes` leaves it out. Adding a value or a node invalidates
+// references to all others.
 class Graph {
  public:
   ValueId add_input(std::string name, TensorType type);
@@ -57,14 +60,15 @@ class Graph {
   ValueId add_constant(std::string name, std::vector<float> row);
   ValueId add_state(std::string name, TensorType type);
 
-  // Infers the outputs' types. Inputs that do not suit the op are an error that names the node.
+  // Adds a node, infers its outputs' types, and returns the outputs. If the op rejects the inputs' types, the
+  // error names the node.
   std::vector<ValueId> add_node(const std::string& name, Op op, std::vector<ValueId> inputs);
-  // The same, with operands by name.
+  // Like `add_node`, with the inputs and outputs as named fields.
   template <OpDefinition Kind>
   OutputsOf<Kind, ValueId> add(const std::string& name, const Kind& op, const InputsOf<Kind, ValueId>& in) {
     return name_operands<OutputsOf<Kind, ValueId>>(add_node(name, op, list_operands<ValueId>(in)));
   }
-  // The same, and returns only the first output.
+  // Like `add`, but returns only the first output.
   template <OpDefinition Kind>
   ValueId apply(const std::string& name, const Kind& op, const InputsOf<Kind, ValueId>& in) {
     return add_node(name, op, list_operands<ValueId>(in)).at(0);
@@ -72,7 +76,7 @@ class Graph {
 
   // Nodes added from now on belong to this section. A new name is appended to the sections.
   void enter_section(std::string_view name);
-  // Lets a rewrite put its nodes where the one that they replace is.
+  // Enters the section of node `id`, so that a pass can add that node's replacement to the same section.
   void enter_section_of(NodeId id) { section_ = node(id).section; }
   const std::vector<std::string>& sections() const { return sections_; }
 
@@ -86,7 +90,7 @@ class Graph {
   const std::vector<ValueId>& inputs() const { return inputs_; }
   const std::vector<GraphOutput>& outputs() const { return outputs_; }
   void set_outputs(std::vector<GraphOutput> outputs) { outputs_ = std::move(outputs); }
-  // Both give `no_value` if the graph has none of that name.
+  // Both give `no_value` if the graph has no input or output of that name.
   ValueId find_input(std::string_view name) const;
   ValueId find_output(std::string_view name) const;
   bool is_output(ValueId id) const;
@@ -98,7 +102,7 @@ class Graph {
   NodeId node_count() const { return static_cast<NodeId>(nodes_.size()); }
 
   std::vector<TensorType> types_of(const std::vector<ValueId>& ids) const;
-  // The node that computes `id`, if its op is of this kind.
+  // The node that computes value `id`. Empty if there is none, or if its op is not a `Kind`.
   template <typename Kind>
   std::optional<NodeOf<Kind>> match_producer(ValueId id) const {
     return value(id).producer != no_node ? node(value(id).producer).template match<Kind>() : std::nullopt;
@@ -107,7 +111,8 @@ class Graph {
   std::vector<NodeId> live_nodes() const;
   // For each value, the live nodes that read it, in the order of their ids.
   std::vector<std::vector<NodeId>> users() const;
-  // The value that owns the memory of `id`: itself, unless it is a view.
+  // The value whose memory holds `id`: the base of a view, followed through any further views, and otherwise
+  // `id` itself.
   ValueId owner(ValueId id) const;
 
  private:

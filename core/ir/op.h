@@ -12,7 +12,7 @@
 
 namespace infer_dist {
 
-// The required rules of core/ir/op_rules.h.
+// An op struct with the members that core/ir/op_rules.h requires.
 template <typename Kind>
 concept OpDefinition = requires { typename InputsOf<Kind, ValueId>; } &&
                        requires(const Kind kind, const InputsOf<Kind, InputType> types,
@@ -22,8 +22,9 @@ concept OpDefinition = requires { typename InputsOf<Kind, ValueId>; } &&
                          kind.partition(partitioner, values);
                        };
 
-// Holds an op of any kind, and calls its rules with operands given by position. No list of the kinds exists,
-// so adding one recompiles nothing else.
+// A type-erased op. It holds any op struct, and forwards to that struct's member functions (its rules),
+// converting lists of operands to the struct's named fields. There is no central list of ops, so adding an op
+// recompiles nothing else.
 class Op {
  public:
   template <OpDefinition Kind>
@@ -34,7 +35,7 @@ class Op {
   bool is() const {
     return ((kind() == typeid(Kinds)) || ...);
   }
-  // Throws if the op is of another kind.
+  // The op struct itself. Throws unless it is a `Kind`.
   template <typename Kind>
   const Kind& as() const {
     if (!is<Kind>()) throw Error("the op is {}, but must be {} here", name(), Kind::name);
@@ -51,7 +52,8 @@ class Op {
   void partition(Partitioner& partitioner, const std::vector<ValueId>& inputs) const {
     rules_->partition(partitioner, inputs);
   }
-  // `whole_bytes` are the bytes to count for each input unless the op knows better.
+  // The node's FLOPs and memory traffic. `whole_bytes` has a default byte count for each input. An op that
+  // touches only part of an input, such as an embedding table, overrides that count in `count_bytes`.
   OpCost cost(const std::vector<TensorType>& inputs, const Workload& work,
               const std::vector<int64_t>& whole_bytes) const {
     return rules_->cost(inputs, work, whole_bytes);

@@ -3,16 +3,15 @@
 #include <cstdint>
 #include <string>
 
-// How to define an op. An op is a plain struct: its fields are its attributes, and its members are its rules.
+// How to define an op. An op is a plain struct. Its fields are its attributes, and the members below are its
+// *rules*, which the graph and the passes call:
 //
-//   static constexpr auto name
-//   Inputs<T>, Outputs<T>   structs with one field of type T for each operand. The same names then serve
-//   graph
-//                           building (T = ValueId), inference (InputType) and kernels (MatrixView).
-//   infer(in)               checks the inputs' types, and gives those of the outputs
-//   (core/ir/type_inference.h) partition(p, in)        emits one rank's part of the node
-//   (core/passes/partition.h). There is no default,
-//                           so that no op is replicated by accident.
+//   name                    a static string, for dumps and errors
+//   Inputs<T>, Outputs<T>   structs with one field of type T for each operand. T is ValueId in a graph,
+//                           InputType or OutputType in type inference, and MatrixView in a kernel.
+//   infer(in)               checks the inputs' types, and returns the outputs' (core/ir/type_inference.h)
+//   partition(p, in)        emits one tensor-parallel rank's part of the node (core/passes/partition.h).
+//                           There is no default, so that no op is replicated by accident.
 //
 // These rules are optional:
 //
@@ -22,11 +21,12 @@
 //   count_bytes(in, work, bytes)   corrects the bytes of inputs that the op touches only in part
 //   is_view, is_collective         constants; a view needs no kernel, and a communicator runs a collective
 //
-// An op's header includes little more than this one, so that its CUDA kernel can include it cheaply.
+// An op's header should include little besides this file, so that its CUDA kernel compiles quickly.
 
 namespace infer_dist {
 
-// Indexes a graph's values. Zero is no value, so an operand that an initialiser leaves out is absent.
+// The index of a value in its graph. Zero means no value, so an operand that a braced initialiser leaves out
+// is absent.
 using ValueId = int32_t;
 constexpr ValueId no_value = 0;
 

@@ -15,7 +15,7 @@ constexpr int32_t published_scale_block = 128;
 // --quantization writes: FP8 with a scale for each output channel, and activations rounded for each token.
 struct QuantScheme {
   DType element = DType::float8_e4m3;
-  int32_t group = 0;             // consecutive inputs of a channel that share a scale; 0: all of them
+  int32_t group = 0;             // consecutive elements along K that share a scale; 0: all of K
   DType scale = DType::float32;  // on the device; the loader converts the stored scales
   bool zero_point = false;
   // The type that a GEMM's input is rounded to, with a dynamic scale for each token and group. Unset for a

@@ -5,8 +5,9 @@
 
 namespace infer_dist {
 
-// A size that is not known until a launch, such as a step's number of tokens. Whoever builds a graph numbers
-// its symbols, and gives the memory planner an upper bound for each.
+// A size that is not known until a launch, such as a step's number of tokens. A graph's builder numbers the
+// symbols, and gives the memory planner an upper bound for each. A decoder's symbols are in
+// core/ops/symbols.h.
 struct Symbol {
   static constexpr int32_t max_count = 8;
 

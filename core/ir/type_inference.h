@@ -6,7 +6,7 @@
 #include "core/ir/op_rules.h"
 #include "core/ir/type.h"
 
-// What an op's `infer` rule works with.
+// The arguments, results and checks of an op's `infer` function, which does type and shape inference.
 
 namespace infer_dist {
 
@@ -20,7 +20,8 @@ struct ViewOrigin {
   int64_t start = 0;
 };
 
-// A new dense tensor, or else a view of one of the inputs. A default-constructed one is an absent output.
+// The type of an op's output, which is either a new dense tensor or a view of one of the inputs. A
+// default-constructed OutputType is an optional output that is absent.
 struct OutputType {
   OutputType() = default;
   OutputType(TensorType dense) : type(std::move(dense)) {}
@@ -29,20 +30,23 @@ struct OutputType {
       : type(std::move(part)), base_position(base.position), origin(at) {}
 
   TensorType type;
-  int32_t base_position = -1;  // of the input that it is a view of, if any
+  int32_t base_position = -1;  // for a view, the position of its base among the inputs; otherwise -1
   ViewOrigin origin;
 };
 
-// An input that the op updates. Readers of the output are thereby ordered after the write.
+// The output for an input that the op updates in place. Later nodes read this output instead of the input,
+// which orders them after the write.
 inline OutputType in_place(const InputType& input) { return {input, input, {}}; }
 
 inline TensorType matrix_type(DType dtype, Dim rows, int64_t columns) { return {dtype, {rows, columns}}; }
 
-// The graph puts the node's name and its inputs' types before `rule`.
+// Throws `message` unless the condition holds. The message should say what the operand must be. Graph
+// prefixes it with the node's name and the inputs' actual types.
 inline void expect(bool holds, const char* message) {
   if (!holds) throw Error("{}", message);
 }
 
+// Throws unless `vector` is a [1, width] matrix of this dtype, as biases and norm weights are.
 inline void expect_vector(const TensorType& vector, DType dtype, int64_t width) {
   const TensorType expected = matrix_type(dtype, 1, width);
   if (vector != expected) throw Error("a vector must be {}, not {}", describe(expected), describe(vector));

@@ -19,7 +19,7 @@ enum class Storage {
   weight,      // loaded from the checkpoint
   constant,    // written once, from `Value::constant`
   state,       // keeps its contents between launches, as the KV cache does
-  activation,  // a node's output, which lives within a launch
+  activation,  // a node's output, valid only during one launch
   view,        // a node's output that lies inside another value
 };
 
@@ -29,7 +29,7 @@ struct Value {
   Storage storage = Storage::none;
   NodeId producer = no_node;
 
-  // For a view: the value that it lies in, and where.
+  // For a view: the value that it is a view of, and its offset there.
   ValueId base = no_value;
   ViewOrigin origin;
 

@@ -14,7 +14,7 @@ namespace infer_dist {
 // A rectangle of a checkpoint's tensor, and where it goes in a weight.
 struct WeightPiece {
   std::string tensor;
-  std::vector<int64_t> shape;  // that the whole stored tensor must have
+  std::vector<int64_t> shape;  // the expected shape of the whole stored tensor
   Range rows;                  // in the stored tensor, seen as a matrix (see TensorInfo)
   Range columns;
   bool transposed = false;  // stored columns become the weight's rows
@@ -31,8 +31,8 @@ struct WeightSpec {
   int64_t columns = 0;
   std::vector<WeightPiece> pieces;
   std::optional<QuantScheme> scheme;  // unset: not quantised
-  // Set for the companion of a quantised weight. It has that weight's pieces, but holds one scale for each
-  // `scheme->group` of their columns.
+  // Set if this matrix holds the scales of a quantised weight. `pieces` are then those of the quantised
+  // weight, and the matrix has one scale for every `scheme->group` columns of that weight.
   bool holds_scales = false;
 
   int64_t bytes() const { return rows * columns * size_of(dtype); }

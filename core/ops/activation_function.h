@@ -2,7 +2,7 @@
 
 namespace infer_dist {
 
-// Apart from op::Activation, so that the GEMMs' epilogues do not depend on any op's header.
+// This enum has a header of its own, so that the GEMM epilogues can use it without including op::Activation.
 enum class ActivationFunction { silu, gelu, gelu_tanh, relu };
 
 const char* name_of(ActivationFunction function);

@@ -48,7 +48,8 @@ void Attention::partition(Partitioner& p, const Inputs<ValueId>& in) const {
 }
 
 int64_t Attention::flops(const Inputs<InputType>& in, const Workload& work) const {
-  // The scores of a sequence's first `queries` queries: a triangle, until the window is full.
+  // The number of attention scores for a sequence's first `queries` queries. Each query sees one more key
+  // than the query before, until the sliding window is full.
   const auto scores_up_to = [&](int64_t queries) {
     const int64_t growing = shape.window > 0 ? std::min<int64_t>(queries, shape.window) : queries;
     return growing * (growing + 1) / 2 + (queries - growing) * shape.window;

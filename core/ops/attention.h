@@ -7,14 +7,14 @@
 namespace infer_dist::op {
 
 // Causal attention over the paged KV cache, which already holds the step's own keys and values. Padding rows
-// of the output are left unwritten.
+// of the output are left unwritten. T is the step's number of tokens (core/ops/symbols.h).
 struct Attention {
   static constexpr auto name = "attention";
   AttentionShape shape;
   float scale = 1;
   float soft_cap = 0;  // on the scaled scores; 0 is none
-  // The output has room for this many more heads, left unwritten, so that all ranks can gather the same
-  // width.
+  // Under --reproducible the output is all-gathered, which needs the same width on every rank. A rank with
+  // fewer heads than the others pads its output with this many heads, which are left unwritten.
   int32_t spare_heads = 0;
 
   template <typename T>
@@ -25,7 +25,8 @@ struct Attention {
     T page_table;
     T kv_lengths;
     T alibi_slopes;  // optional; [1, query_heads] in float32
-    T plan;          // an input of the graph, which `share_attention_plans` adds once the shape is final
+    // The attention planner's work items: a graph input that `share_attention_plans` adds after sharding.
+    T plan;
   };
   template <typename T>
   using Outputs = OneOutput<T>;

@@ -19,7 +19,7 @@ struct AttentionShape {
   // (h + group_offset) / group.
   int32_t group_offset = 0;
   int32_t page_size = 0;          // in tokens; a power of two
-  int32_t window = 0;             // a query sees this many keys, its own included; 0: no sliding window
+  int32_t window = 0;             // a query sees this many keys, including its own; 0: no sliding window
   std::optional<DType> kv_dtype;  // unset: the queries' type
 
   constexpr DType cache_dtype(DType queries) const { return kv_dtype.value_or(queries); }
@@ -31,26 +31,26 @@ struct AttentionShape {
   constexpr bool operator==(const AttentionShape&) const = default;
 };
 
-// For --reproducible: how a plan keeps a query row's bits independent of its batch, and of its prompt's
-// chunks.
+// For --reproducible: how the attention planner keeps a query's result bitwise independent of the batch and
+// of how the prompt was chunked.
 enum class AttentionOrder {
-  free,      // not at all
-  whole,     // it uses only decode tiles, and no split-KV
-  segments,  // the kernels sum fixed segments of the keys separately, so a tile may be split at their bounds
+  free,      // no such guarantee
+  whole,     // the planner uses only decode tiles, and no split-KV
+  segments,  // the kernels reduce fixed segments of keys separately, so split-KV may cut between segments
 };
 
 // What a backend's attention kernels want from the planner. A worker is a thread block or a CPU task.
 struct AttentionTiling {
   int32_t block_keys = 64;   // key ranges begin at multiples of this, so a key keeps its place in a block
-  int32_t decode_rows = 16;  // most query rows of a tile for decoding
+  int32_t decode_rows = 16;  // the most query rows in a decode tile
   int32_t decode_workers = 1;
-  int32_t prefill_rows = 128;   // most query rows of a tile for prefill
+  int32_t prefill_rows = 128;   // the most query rows in a prefill tile
   int32_t prefill_workers = 1;  // 0: the decode workers take the prefill tiles too, in the same launch
   AttentionOrder order = AttentionOrder::free;
-  int32_t splits = 0;                 // parts to cut each decode tile into; 0 leaves it to the planner
+  int32_t splits = 0;                 // split-KV parts for each decode tile; 0 lets the planner choose
   bool merges_prefill_tiles = false;  // whether the prefill workers' kernel can merge split tiles
 
-  // How many workers may take parts of prefill tiles.
+  // The number of workers over which a prefill tile may be split by split-KV. 0 if it cannot be split.
   constexpr int32_t split_prefill_workers() const {
     return prefill_workers == 0 ? decode_workers : merges_prefill_tiles ? prefill_workers : 0;
   }

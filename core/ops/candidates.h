@@ -5,13 +5,13 @@
 #include "core/base/host_device.h"
 #include "core/ops/step_data.h"
 
-// Sampling with a sharded vocabulary: what the ranks tell each other about a row, instead of gathering its
-// logits.
+// Sampling with a sharded vocabulary. Instead of all-gathering a row's logits, the ranks exchange the small
+// records below, in up to three all-gathers (see Exchange).
 //
-// A draw is the argmax of logit plus Gumbel noise, and every filter keeps the logits above some bound. So
-// whatever the bound, the winner is a *contender*: a token whose noisy score beats that of every likelier
-// token. Contenders are the records of a random sequence, so V tokens have at most ln(V) + 1 of them on
-// average.
+// Sampling takes the argmax of logit plus Gumbel noise, and top-k, top-p and min-p all keep the logits above
+// some threshold. Whatever that threshold, the winner is a *contender*: a token whose noisy score beats that
+// of every likelier token. Contenders are the running maxima of a random sequence, so among V tokens there
+// are at most ln(V) + 1 on average.
 
 namespace infer_dist {
 
@@ -21,32 +21,32 @@ constexpr int most_listed_tokens = 64;
 static_assert(max_top_logprobs <= most_listed_tokens);
 
 struct TokenLogit {
-  int32_t token;  // negative where there is none
+  int32_t token;  // negative for an empty entry
   float logit;
 };
 
 // What a rank sends in the first exchange. Entries past a list's count are undefined.
 struct Proposal {
   TokenLogit likeliest;  // its logit is NaN if any logit is not finite
-  float mass;            // the sum of exp(logit - the likeliest's), if log-probabilities are wanted
-  float scored_logit;    // of the scored token, if the shard has it, and else zero
+  float mass;            // the sum of exp(logit - likeliest.logit), if log-probabilities are wanted
+  float scored_logit;    // the logit of StepRow::scored_token if this shard has it, and else zero
   int32_t listed_count;
   int32_t contender_count;
   TokenLogit listed[most_listed_tokens];   // the likeliest tokens, for top-k and top_logprobs
-  TokenLogit contenders[most_contenders];  // of the shard alone, in rising order of logits
+  TokenLogit contenders[most_contenders];  // the contenders within this shard, by ascending logit
 };
 
-// What a rank sends in the second exchange, for top-p. Masses are sums of exp((logit - the row's largest) /
-// temperature).
+// What a rank sends in the second exchange, for top-p. A mass is a sum of exp((logit - the row's largest
+// logit) / temperature) over tokens of this shard.
 struct Tally {
-  float mass;  // of the tokens that top-k keeps
+  float mass;  // the mass of the tokens that top-k keeps
   int32_t contender_count;
-  TokenLogprob contenders[most_contenders];  // of the whole row, in rising order of logits
-  float mass_above[most_contenders];         // of the tokens that are likelier than each of them
+  TokenLogprob contenders[most_contenders];  // the contenders of the whole row, by ascending logit
+  float mass_above[most_contenders];         // for each contender, the mass of the likelier tokens
 };
 
-// Every step makes the first exchange. It makes a later one only if some row needs it. The last gathers whole
-// rows.
+// The three all-gathers, in order. Every step runs the first, and runs a later one only if some row needs it.
+// The last gathers whole rows of logits.
 enum class Exchange { proposals, tallies, logits };
 
 // The exchange after which a row's result is known.

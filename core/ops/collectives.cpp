@@ -33,7 +33,8 @@ Send::Outputs<OutputType> Send::infer(const Inputs<InputType>& in) const {
   return {in_place(in.x)};
 }
 
-// Every tensor-parallel rank sends the whole of x to its own peer.
+// Every tensor-parallel rank sends the whole of x to the rank with the same tensor-parallel index in the next
+// stage.
 void Send::partition(Partitioner& p, const Inputs<ValueId>&) const { p.replicate(); }
 
 std::string Send::attributes() const { return fmt::format("group={} to={}", group, peer); }

@@ -4,7 +4,7 @@
 #include "core/ir/type.h"
 
 // Communication within a named group of ranks (core/program/communicator.h). The operands are dense tensors
-// of any rank.
+// with any number of dimensions.
 
 namespace infer_dist::op {
 
@@ -13,7 +13,8 @@ struct AllReduce {
   static constexpr auto name = "all_reduce";
   static constexpr bool is_collective = true;
   std::string group;
-  // Each row is zero on all ranks but one. The rows are then added as integers, so that nothing is rounded.
+  // Set if each row is zero on all ranks but one, as after a sharded embedding. The bits are then summed as
+  // integers, which is exact.
   bool disjoint = false;
 
   template <typename T>
@@ -43,7 +44,7 @@ struct AllGather {
   std::string attributes() const;
 };
 
-// Sends x to rank `peer`. The output is x again, so that the graph has something to depend on.
+// Sends x to rank `peer`. The output is a view of x. Making it an output of the graph keeps the node live.
 struct Send {
   static constexpr auto name = "send";
   static constexpr bool is_collective = true;

@@ -11,7 +11,8 @@ Embedding::Outputs<OutputType> Embedding::infer(const Inputs<InputType>& in) con
   return {matrix_type(dtype, in.ids.rows(), in.table.columns())};
 }
 
-// With a sharded vocabulary, each rank looks up its own ids and gives zeros for the others.
+// With a sharded vocabulary, each rank looks up the ids in its shard and writes zeros for the others. The
+// output is therefore a partial sum.
 void Embedding::partition(Partitioner& p, const Inputs<ValueId>& in) const {
   if (!p.unsharded(in.table).row_axis) return p.replicate();
   p.emit(Embedding{dtype, p.row_shard(in.table).origin}, {p.replicated(in.ids), p.weight_rows(in.table)},

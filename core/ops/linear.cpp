@@ -8,19 +8,20 @@ namespace {
 
 using LinearValues = Linear::Inputs<ValueId>;
 
-// The bias of a shard of the outputs.
+// The part of the bias that belongs to this rank's shard of N, the output features.
 ValueId bias_columns(Partitioner& p, ValueId bias, const Shard& outputs) {
   return bias != no_value ? p.add_weight(bias, take_columns(p.unsharded(bias).weight, outputs)) : no_value;
 }
 
-// Megatron's column-parallel layer: each rank computes some of the outputs from all of x.
+// Column-parallel, as in Megatron: N is sharded, so each rank computes some output features from all of x.
 void shard_outputs(const Linear& linear, Partitioner& p, const LinearValues& in) {
   p.emit(linear,
          {p.replicated(in.x), p.weight_rows(in.weight), bias_columns(p, in.bias, p.row_shard(in.weight))},
          Sharding::along(*p.unsharded(in.weight).row_axis));
 }
 
-// Megatron's row-parallel layer: each rank multiplies its columns of x, which leaves partial sums.
+// Row-parallel, as in Megatron: K is sharded, so each rank multiplies its columns of x, and the result is a
+// partial sum.
 void shard_inputs(const Linear& linear, Partitioner& p, const LinearValues& in) {
   const WeightSpec& weight = p.unsharded(in.weight).weight;
   const Shard inputs = shard_of(p.sharding(in.x).axis, weight.columns, p.parallel());
@@ -34,11 +35,12 @@ void shard_inputs(const Linear& linear, Partitioner& p, const LinearValues& in) 
   p.emit(linear, local, Sharding::partial());
 }
 
-// Instead of that, gathers x and shards the outputs, so that no sum crosses ranks.
+// Replaces a row-parallel layer under --reproducible: x is all-gathered and N is sharded, so that no sum
+// crosses ranks.
 void gather_inputs(const Linear& linear, Partitioner& p, const LinearValues& in) {
   const WeightSpec& weight = p.unsharded(in.weight).weight;
-  // The shards' padding depends on their number, and a kernel's order of sums may depend on K. So x is cut to
-  // a width that is the same in every layout.
+  // The padding of the gathered x depends on the number of ranks, and a kernel's summation order may depend
+  // on K. So x is trimmed to a K that is the same for any number of ranks.
   const bool is_padded = p.sharding(in.x).axis.kind == Axis::Kind::features;
   const Shard inputs =
       is_padded ? aligned_whole(weight.columns) : Shard{0, {0, weight.columns}, weight.columns};
@@ -65,6 +67,7 @@ Linear::Outputs<OutputType> Linear::infer(const Inputs<InputType>& in) const {
 
 void Linear::partition(Partitioner& p, const Inputs<ValueId>& in) const {
   if (in.x_scales != no_value) p.refuse("its scales must be added after partitioning");
+  // A model marks a layer as column-parallel by giving its weight a row axis.
   if (p.unsharded(in.weight).row_axis) return shard_outputs(*this, p, in);
   if (!p.is_sharded(in.x)) return p.replicate();
   p.gathers() ? gather_inputs(*this, p, in) : shard_inputs(*this, p, in);

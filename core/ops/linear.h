@@ -9,19 +9,20 @@ namespace infer_dist::op {
 
 // y = x weight^T + bias. On the CPU the weight may be of a narrower float type than x.
 //
-// For a quantised weight, `quantize_linears` adds the scales and a Quantize of x. The GEMM then sums each
-// group's products, and multiplies that sum by the two scales.
+// For a quantised weight, `quantize_linears` adds the scales and a Quantize of x. The GEMM then sums the
+// products within each quantisation group along K, and multiplies that sum by the group's scale of x and its
+// scale of the weight.
 struct Linear {
   static constexpr auto name = "linear";
-  std::optional<DType> output_dtype;  // unset: x's. Logits are float32.
+  std::optional<DType> output_dtype;  // unset: the dtype of x. LM heads and routers set float32.
 
   template <typename T>
   struct Inputs {
-    T x;              // [rows, in]
-    T weight;         // [out, in]
-    T bias;           // optional; [1, out] in the output's type
-    T x_scales;       // optional; [rows, groups]
-    T weight_scales;  // with x_scales; [out, groups]
+    T x;              // [M, K]
+    T weight;         // [N, K]
+    T bias;           // optional; [1, N] in the output's type
+    T x_scales;       // optional; [M, groups]
+    T weight_scales;  // with x_scales; [N, groups]
   };
   template <typename T>
   using Outputs = OneOutput<T>;

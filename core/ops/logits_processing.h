@@ -4,8 +4,8 @@
 
 #include "core/base/host_device.h"
 
-// Logits processing: the biases, penalties and grammar masks that change a row before its draw. The host
-// derives them from the sequence's tokens for every step, so the device keeps no history.
+// Logits processing: the biases, penalties and grammar masks that change a row of logits before sampling. The
+// host derives them from the sequence's tokens for every step, so the device keeps no history.
 
 namespace infer_dist {
 
@@ -15,23 +15,24 @@ struct LogitEdit {
 
   int32_t token = 0;
   float bias = 0;          // minus infinity bans the token, unless the mask allows only banned tokens
-  int32_t count = unseen;  // how often the output has the token; 0 if only the prompt has it
+  int32_t count = unseen;  // occurrences in the sequence's output; 0 if the token is only in the prompt
 
   bool operator==(const LogitEdit&) const = default;
 };
 
+// The edits and the mask of one logit row.
 struct ProcessedRow {
   static constexpr int32_t no_mask = -1;
 
   int32_t first_edit = 0;
   int32_t edit_count = 0;
-  int32_t mask = no_mask;  // the index of its first word among the step's masks; see TokenMask
+  int32_t mask = no_mask;  // the offset of the row's TokenMask in the step's masks, in words
 
   INFER_DIST_SHARED bool changes_logits() const { return edit_count > 0 || mask != no_mask; }
 };
 
-// Begins a step's logits processing on the device. A ProcessedRow for each logit row follows it, then the
-// edits, and then the words of the masks.
+// The start of a step's logits processing buffer on the device. After it come a ProcessedRow for each logit
+// row, then the edits, and then the words of the masks.
 struct LogitsProcessingHeader {
   int32_t row_count = 0;
   int32_t edit_count = 0;

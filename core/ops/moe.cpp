@@ -10,9 +10,12 @@
 namespace infer_dist::op {
 namespace {
 
+// Rows times top-k, as a symbolic dimension.
 Dim route_count(const TensorType& choices) { return {choices.rows().symbol, choices.columns()}; }
 
-// Each rank holds some whole experts. Where layers gather, it holds some outputs of every expert instead.
+// The experts whose weights this rank holds. The default is expert parallelism, which splits the experts
+// evenly over the ranks. Under --reproducible (`p.gathers()`), every rank instead holds a column-parallel
+// shard of every expert, so that no sum crosses ranks.
 Range held_experts(const Partitioner& p, int64_t experts) {
   return p.gathers() ? Range{0, experts} : even_part(experts, p.parallel().size, p.parallel().rank);
 }
@@ -58,11 +61,14 @@ ExpertLinear::Outputs<OutputType> ExpertLinear::infer(const Inputs<InputType>& i
   return {matrix_type(dtype, routes, outputs)};
 }
 
-// With whole experts, the output counts as replicated although only the rank's own routes have rows. That is
-// safe because only the MoE's next op reads it, and only those rows.
+// With expert parallelism, a rank writes only the rows of the routes to its local experts. The output is
+// still marked as replicated, so that no collective is inserted. That is safe because its only reader, the
+// next ExpertLinear or SumExperts, uses only those rows.
 void ExpertLinear::partition(Partitioner& p, const Inputs<ValueId>& in) const {
   if (in.x_scales != no_value) p.refuse("its scales must be added after partitioning");
   const int64_t columns = p.unsharded(in.x).type.columns();
+  // If x comes from the gate and up projection, its columns are padded for alignment, and K is padded to
+  // match.
   const bool is_padded = p.is_sharded(in.x) || p.graph().type(p.local(in.x)).columns() > columns;
   const Shard k_shard = is_padded ? aligned_whole(columns) : Shard{0, {0, columns}, columns};
   const Shard n_shard = p.gathers() ? shard_of(Axis{}, outputs, p.parallel()) : aligned_whole(outputs);
@@ -80,7 +86,7 @@ void ExpertLinear::partition(Partitioner& p, const Inputs<ValueId>& in) const {
          p.gathers() ? Sharding::along(Axis{}) : Sharding{});
 }
 
-// The host does not see the routes, so both costs assume that they are spread evenly over the experts.
+// Routing happens on the device, so `flops` and `count_bytes` assume that tokens choose experts uniformly.
 int64_t ExpertLinear::flops(const Inputs<InputType>& in, const Workload& work) const {
   const int64_t elements = in.weight.elements(work.sizes) + in.up.elements(work.sizes);
   return 2 * work.sizes.of(in.routes.rows()) * elements / experts;
@@ -89,6 +95,8 @@ int64_t ExpertLinear::flops(const Inputs<InputType>& in, const Workload& work) c
 void ExpertLinear::count_bytes(const Inputs<InputType>& in, const Workload& work,
                                Inputs<int64_t>& bytes) const {
   const Dim routes = in.routes.rows();
+  // A token chooses a given expert with probability top-k / experts. An expert's weights are read if at least
+  // one token chooses it.
   const double fraction_of_experts_used = 1 - std::pow(1 - static_cast<double>(routes.factor) / experts,
                                                        static_cast<double>(work.sizes.of(routes.symbol)));
   for (int64_t* weight : {&bytes.weight, &bytes.up, &bytes.weight_scales, &bytes.up_scales})

@@ -7,8 +7,9 @@
 #include "core/ir/op_rules.h"
 #include "core/ops/activation_function.h"
 
-// The ops of a mixture of experts (MoE). A *route* is one (row, expert) choice, numbered row * chosen +
-// place. The *held* experts are those whose weights this rank has.
+// The ops of a mixture of experts (MoE). Each row, which is a token, goes to its top-k experts. A *route* is
+// one such (row, expert) pair, and the routes of row r are numbered r * top-k to (r + 1) * top-k - 1. The
+// *held* experts are the local ones, whose weights this rank has.
 
 namespace infer_dist::op {
 
@@ -20,25 +21,27 @@ struct Route {
   static constexpr int32_t most_chosen = 32;
   static constexpr int32_t no_expert = -1;
   int32_t experts = 0;
+  // The k of top-k: experts per token.
   int32_t chosen = 0;
-  bool among_chosen = false;  // the softmax is over the chosen experts, rather than over all
+  bool among_chosen = false;  // the softmax is over the top-k experts, rather than over all
 
   template <typename T>
   struct Inputs {
-    T logits;  // [T or R, at least the experts] in float32
-    T counts;  // the step's, which tell the padding rows
+    T logits;  // float32 [tokens or logit rows, experts], possibly with padding columns
+    T counts;  // the step's StepCounts, which say how many rows are not padding
   };
   template <typename T>
   struct Outputs {
-    T choices;  // [rows, chosen]
-    T weights;  // [rows, chosen] in float32
+    T choices;  // [rows, top-k]: expert ids
+    T weights;  // [rows, top-k] in float32
   };
 
   Outputs<OutputType> infer(const Inputs<InputType>& in) const;
   void partition(Partitioner& p, const Inputs<ValueId>& in) const;
 };
 
-// Sorts the routes to held experts by expert. Their order within an expert is arbitrary.
+// Sorts the routes by expert, and drops those to other ranks' experts. The order within an expert is
+// arbitrary.
 struct GroupRoutes {
   static constexpr auto name = "group_routes";
   Range held;
@@ -49,30 +52,30 @@ struct GroupRoutes {
   };
   template <typename T>
   struct Outputs {
-    T routes;  // [rows * chosen, 1]
-    T ends;    // [1, held experts]: where each expert's routes end
+    T routes;  // [rows * top-k, 1]: route numbers
+    T ends;    // [1, held experts]: the end of each expert's run in `routes`
   };
 
   Outputs<OutputType> infer(const Inputs<InputType>& in) const;
   void partition(Partitioner& p, const Inputs<ValueId>& in) const;
 };
 
-// A grouped GEMM: each route's row of x times its expert's weight. With `up`, the result is function(that)
-// times the product with `up`. Rows of routes to experts that are not held are left unwritten. Narrow and
-// quantised weights are as in Linear.
+// A grouped GEMM: for each route, y = x weight^T with that route's expert. With `up` it is gated: y =
+// function(x weight^T) * (x up^T). Rows of routes to other ranks' experts are left unwritten. As in Linear,
+// the weights may be quantised, or on the CPU of a narrower float type than x.
 struct ExpertLinear {
   static constexpr auto name = "expert_linear";
-  int32_t experts = 0;  // in the whole layer
-  int64_t outputs = 0;  // of each expert
+  int32_t experts = 0;  // the MoE layer's total, over all ranks
+  int64_t outputs = 0;  // N of each expert's GEMM
   ActivationFunction function = ActivationFunction::silu;
-  std::optional<DType> output_dtype;  // unset: x's
+  std::optional<DType> output_dtype;  // unset: the dtype of x
 
   template <typename T>
   struct Inputs {
-    T x;  // [rows or routes, in]
+    T x;  // [rows, K], or [routes, K] for the down projection
     T routes;
     T ends;
-    T weight;  // [held experts * outputs, in]
+    T weight;  // [held experts * N, K]
     T up;      // optional; like the weight
     // Optional, as in Linear.
     T x_scales;
@@ -80,7 +83,7 @@ struct ExpertLinear {
     T up_scales;
   };
   template <typename T>
-  using Outputs = OneOutput<T>;  // [routes, outputs]
+  using Outputs = OneOutput<T>;  // [routes, N]
 
   Outputs<OutputType> infer(const Inputs<InputType>& in) const;
   void partition(Partitioner& p, const Inputs<ValueId>& in) const;
@@ -90,8 +93,8 @@ struct ExpertLinear {
   std::string label(const Inputs<InputType>& in) const;
 };
 
-// [routes, width] -> [rows, width]: each row's weighted sum over its held experts, in the order of its
-// choices.
+// [routes, width] -> [rows, width]: sums each row's expert outputs, weighted by the router, in top-k order.
+// Other ranks' experts are skipped.
 struct SumExperts {
   static constexpr auto name = "sum_experts";
   Range held;

@@ -14,7 +14,7 @@ Norm::Outputs<OutputType> Norm::infer(const Inputs<InputType>& in) const {
   return {.y = in.x, .sum = in.residual};
 }
 
-// Only groups that are heads are sure to lie whole on a rank.
+// A norm can run on a shard only if its groups are heads, since sharding never splits a head.
 void Norm::partition(Partitioner& p, const Inputs<ValueId>& in) const {
   if (group_size == 0 || p.sharding(in.x).axis.head_size != group_size) return p.replicate();
   p.keep_sharding({in.x, in.residual});

@@ -4,9 +4,9 @@
 
 namespace infer_dist::op {
 
-// RMSNorm or LayerNorm of each row, or of each group of its columns: y = normalised(x) * (weight_offset +
-// weight)
-// + bias. With a residual, x + residual is rounded to x's type, stored, and normalised in x's place.
+// RMSNorm or LayerNorm of each row, or of each group of columns in a row:
+// `y = normalised(x) * (weight_offset + weight) + bias`
+// With a residual, x + residual is rounded to x's type, stored in `sum`, and normalised instead of x.
 struct Norm {
   static constexpr auto name = "norm";
   bool centred = false;  // LayerNorm: the mean is subtracted first
@@ -33,7 +33,7 @@ struct Norm {
   std::string attributes() const;
   std::string label(const Inputs<InputType>& in) const;
 
-  // Whether it takes whole rows and the weight as it is.
+  // Whether this is an ordinary norm: over whole rows, and without a weight offset.
   bool is_plain() const { return weight_offset == 0 && group_size == 0; }
   bool operator==(const Norm&) const = default;
 };

@@ -31,7 +31,8 @@ struct Quantize {
   constexpr int64_t groups() const { return width / group; }
 };
 
-// For the inference of the ops that multiply quantised matrices.
+// For the `infer` of Linear and ExpertLinear: checks the types of a quantised x and weight, and of their
+// scales.
 void expect_scaled_pair(const InputType& x, const InputType& x_scales, const InputType& weight,
                         const InputType& weight_scales);
 

@@ -48,7 +48,7 @@ AppendKv::Outputs<OutputType> AppendKv::infer(const Inputs<InputType>& in) const
           rope.infer({in.q, in.positions, in.frequencies, in.long_frequencies, in.long_context}).y};
 }
 
-// A rank caches only its own KV heads.
+// A rank caches only its local KV heads.
 void AppendKv::partition(Partitioner& p, const Inputs<ValueId>& in) const {
   if (in.q != no_value) p.refuse("RoPE must be fused into it after partitioning");
   const ValueId k = p.sharded(in.k, Axis::Kind::kv_heads);

@@ -17,7 +17,8 @@ struct Rope {
     T x;            // [T, heads * head_size]
     T positions;    // [T, 1]
     T frequencies;  // [1, pairs] in float32
-    // Optional, for LongRoPE: the frequencies of the tokens whose flag is set, and those flags as [T, 1].
+    // Optional, for LongRoPE: a second set of frequencies, and a [T, 1] flag from BeginStep that says which
+    // tokens use that set.
     T long_frequencies;
     T long_context;
   };
@@ -31,8 +32,8 @@ struct Rope {
   bool operator==(const Rope&) const = default;
 };
 
-// Writes the step's keys and values to the paged KV cache. Given q, it also does the work of Rope on q, and
-// on k on its way into the cache.
+// Writes the step's keys and values to the paged KV cache. If q is given, RoPE is fused in: q is rotated into
+// the output q, and k is rotated before it is cached.
 struct AppendKv {
   static constexpr auto name = "append_kv";
   int32_t head_size = 0;
@@ -44,7 +45,7 @@ struct AppendKv {
     T k;           // [T, kv_heads * head_size]
     T v;           // like k
     T cache_rows;  // from MapPages
-    T k_cache;     // [pages, kv_heads * page_size * head_size], in k's type or an 8-bit one, which saturates
+    T k_cache;     // [pages, kv_heads * page_size * head_size], in k's dtype or FP8 (saturating)
     T v_cache;     // like k_cache
     // Optional: the inputs of Rope.
     T q;

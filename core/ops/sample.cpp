@@ -14,7 +14,7 @@ bool is_from_all_ranks(const TensorType& gathered) {
   return gathered == record_type<Record>({symbol::logit_rows, gathered.rows().factor});
 }
 
-// Checks those of the inputs that several sampling ops have in common.
+// Checks the inputs that several sampling ops share, skipping those that this op lacks.
 template <typename Named>
 void expect_sampling_inputs(const Named& in, [[maybe_unused]] int64_t tokens) {
   const StepInputs<TensorType> step = step_input_types();
@@ -47,7 +47,8 @@ ProcessLogits::Outputs<OutputType> ProcessLogits::infer(const Inputs<InputType>&
   return {in_place(in.logits), in.logits};
 }
 
-// Where layers gather, so does sampling, since a softmax over shards would be a sum across ranks.
+// Normally each rank processes its shard of the logits. Under --reproducible (`p.gathers()`) the logits are
+// all-gathered first, since a softmax over shards would be a sum across ranks.
 void ProcessLogits::partition(Partitioner& p, const Inputs<ValueId>& in) const {
   Inputs<ValueId> local{p.local(in.logits), p.replicated(in.counts), p.replicated(in.rows),
                         p.replicated(in.logits_processing)};
@@ -55,7 +56,7 @@ void ProcessLogits::partition(Partitioner& p, const Inputs<ValueId>& in) const {
     const Sharding sharding = p.sharding(in.logits);
     return p.emit(ProcessLogits{shard_of(sharding.axis, tokens.size(), p.parallel()).range}, local, sharding);
   }
-  // Most steps skip this op's section, and all need the gathered logits.
+  // The all-gather goes into the main section: every step needs it, but most skip the process_logits section.
   p.graph().enter_section(main_section);
   local.logits = p.padded(in.logits);
   p.graph().enter_section(sampling_section::process_logits);
@@ -67,8 +68,8 @@ Sample::Outputs<OutputType> Sample::infer(const Inputs<InputType>& in) const {
   return {in.results ? updated_results(in.results) : results_type()};
 }
 
-// Ranks exchange candidates instead of their logits. The later exchanges get sections of their own, which a
-// step runs only if one of its rows needs them.
+// With sharded logits, the ranks exchange candidate tokens instead (core/ops/candidates.h). The second and
+// third exchanges get sections of their own, which a step runs only if one of its rows needs them.
 void Sample::partition(Partitioner& p, const Inputs<ValueId>& in) const {
   const ValueId positions = p.replicated(in.positions);
   const ValueId slots = p.replicated(in.slots);

@@ -3,15 +3,16 @@
 #include "core/base/range.h"
 #include "core/ir/op_rules.h"
 
-// The ops that turn logits into results. Logits are [R, at least the tokens] in float32, and further columns
-// are padding. `counts`, `rows` and `logits_processing` are the step's inputs, and `results` is [R,
-// RowResult].
+// The ops that turn logits into sampled tokens and log-probabilities. With R logit rows in a step, `logits`
+// is float32 [R, vocabulary or its shard], possibly with padding columns, and `results` holds R RowResults.
+// `counts`, `rows` and `logits_processing` are the step's inputs (core/ops/step_inputs.h), and `slots` is the
+// sequences' state on the device (Slot in core/ops/step_data.h).
 
 namespace infer_dist {
 
-// The sections that follow a decoder's forward pass, in order. Only `draw` runs in every step. With sharded
-// logits, `draw`, `nucleus` and `whole_rows` are the three exchanges of core/ops/candidates.h; otherwise the
-// last two of them are empty.
+// The graph's sections (see Graph) that follow a decoder's forward pass, in order. Only `draw` runs in every
+// step. With sharded logits, `draw`, `nucleus` and `whole_rows` are the three exchanges of
+// core/ops/candidates.h; otherwise the last two of them are empty.
 namespace sampling_section {
 constexpr auto process_logits = "process_logits";
 constexpr auto draw = "draw";
@@ -25,7 +26,7 @@ namespace op {
 // Applies biases, penalties and grammar masks (core/ops/logits_processing.h).
 struct ProcessLogits {
   static constexpr auto name = "process_logits";
-  Range tokens;  // whose logits the first columns are
+  Range tokens;  // the token ids that the columns of `logits` stand for
 
   template <typename T>
   struct Inputs {
@@ -37,15 +38,15 @@ struct ProcessLogits {
   template <typename T>
   struct Outputs {
     T logits;      // in place
-    T raw_logits;  // a copy from before, of the rows that need rescoring
+    T raw_logits;  // the unprocessed logits, only of the rows that Rescore needs
   };
 
   Outputs<OutputType> infer(const Inputs<InputType>& in) const;
   void partition(Partitioner& p, const Inputs<ValueId>& in) const;
 };
 
-// Samples or scores a token in each row. A sampled token also goes to its slot, or 0 if the logits are not
-// finite.
+// Samples a token in each row, or scores the row's given token. A sampled token is also stored in its
+// sequence's slot, for the next step. If the logits are not finite, token 0 is stored there.
 struct Sample {
   static constexpr auto name = "sample";
   int32_t vocabulary = 0;
@@ -57,8 +58,8 @@ struct Sample {
     T slots;
     T counts;
     T rows;
-    T results;  // optional, from ChooseInNucleus. Only the rows that candidates cannot settle are then filled
-                // in.
+    // Optional, from ChooseInNucleus. If it is given, only the rows that still lack a result are sampled.
+    T results;
   };
   template <typename T>
   struct Outputs {
@@ -70,7 +71,8 @@ struct Sample {
   std::string attributes() const;
 };
 
-// Replaces the log-probabilities of processed rows by those of the raw logits.
+// Log-probabilities are reported for the raw logits. So for the rows that ProcessLogits has changed, this op
+// computes them again from its raw copy.
 struct Rescore {
   static constexpr auto name = "rescore";
   int32_t vocabulary = 0;
@@ -90,8 +92,8 @@ struct Rescore {
   void partition(Partitioner& p, const Inputs<ValueId>& in) const;
 };
 
-// Partitioning a Sample adds the next three ops. The first lists the candidates in a rank's shard of the
-// logits.
+// With a sharded vocabulary, Sample::partition adds the next three ops. This one lists the candidate tokens
+// in the rank's shard of the logits.
 struct ProposeTokens {
   static constexpr auto name = "propose_tokens";
   Range tokens;  // of the shard
@@ -113,8 +115,8 @@ struct ProposeTokens {
   std::string attributes() const;
 };
 
-// Settles the rows that the proposals suffice for, and tallies this shard's probability mass for those with
-// top-p.
+// Writes the result of each row that the ranks' proposals decide. For a row with top-p, it instead sums this
+// shard's probability mass into a Tally.
 struct ChooseTokens {
   static constexpr auto name = "choose_tokens";
   Range tokens;  // of the shard
@@ -138,7 +140,7 @@ struct ChooseTokens {
   void partition(Partitioner& p, const Inputs<ValueId>& in) const;
 };
 
-// Settles the rows with top-p.
+// Writes the results of the rows with top-p, from all ranks' tallies.
 struct ChooseInNucleus {
   static constexpr auto name = "choose_in_nucleus";
 

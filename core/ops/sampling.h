@@ -13,10 +13,10 @@ struct SamplingParams {
   float top_p = 1;               // in (0, 1]
   float min_p = 0;               // in [0, 1]
   int32_t top_k = 0;             // 0 keeps all
-  uint64_t seed = 0;             // a token's noise depends only on this, its position and its id
-  float repetition_penalty = 1;  // above 0; for tokens of the prompt and the output
-  float presence_penalty = 0;    // for tokens of the output
-  float frequency_penalty = 0;   // for each occurrence in the output
+  uint64_t seed = 0;             // a token's noise depends only on the seed, the position and the token id
+  float repetition_penalty = 1;  // above 0; applies to tokens in the prompt or the output
+  float presence_penalty = 0;    // applies once to each token in the output
+  float frequency_penalty = 0;   // applies for each occurrence in the output
 };
 
 // The model's own log-probability, before temperature and filters.

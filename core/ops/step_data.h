@@ -5,12 +5,13 @@
 #include "core/ops/logits_processing.h"
 #include "core/ops/sampling.h"
 
-// What kernels read of a step, and what they give back: plain records that are copied to and from the device.
+// The records that describe a step, which is one forward pass over a batch, and its results. They are copied
+// to and from the device as they are.
 
 namespace infer_dist {
 
-// What the device remembers of a running sequence. With it the host can schedule a step before it has the
-// results of the one before.
+// A running sequence's state on the device. Each running sequence has an index, also called its slot, into an
+// array of these. It lets the host schedule a step before it has the previous step's results.
 struct Slot {
   int32_t token;   // the token sampled last
   int32_t length;  // tokens in the KV cache
@@ -19,18 +20,18 @@ struct Slot {
 // A token id that means "the token in the sequence's slot".
 constexpr int32_t token_in_slot = -1;
 
-// The slot of a draft token's row. Its sampled token is not stored, since only the host decides whether it
-// counts.
+// The slot of a draft token's row. The token sampled there is not stored, since only the host decides whether
+// the draft is accepted.
 constexpr int32_t no_slot = -1;
 
 struct StepSequence {
-  int32_t slot = 0;         // also its row in the page tables
+  int32_t slot = 0;         // the sequence's Slot, and its row in the page tables
   int32_t first_token = 0;  // among the step's tokens, which are packed in the order of the sequences
   int32_t token_count = 0;
   int32_t start = 0;      // position of its first token
-  int32_t continues = 0;  // if set, that position is the slot's length, and `start` is only an upper bound
-  // The step first writes `page_count` entries of the sequence's page tables, from index `first_page` on. It
-  // takes them from its list of new pages, from entry `first_new_page` on.
+  int32_t continues = 0;  // if set, the position comes from Slot::length, and `start` is an upper bound
+  // The step writes `page_count` entries of the sequence's page tables, from index `first_page` on. They come
+  // from the step's `new_pages`, from entry `first_new_page` on.
   int32_t first_page = 0;
   int32_t page_count = 0;
   int32_t first_new_page = 0;
@@ -43,11 +44,12 @@ struct StepRow {
   int32_t slot = 0;           // receives the sampled token; or `no_slot`
   int32_t scored_token = -1;  // if not negative, this token is scored instead of one being sampled
   int32_t top_logprobs = -1;  // negative: no log-probabilities at all
-  int32_t ranked = 0;         // set if the scored token's rank is wanted too
+  int32_t ranked = 0;         // set to also report how the scored token ranks by probability
   SamplingParams sampling;
 };
 
-// Log-probabilities are those of the unprocessed logits, so such a row's are computed again after its draw.
+// Log-probabilities are reported for the unprocessed logits. So if logits processing changes a row that asks
+// for them, op::Rescore computes them again after sampling.
 INFER_DIST_SHARED bool needs_rescoring(const StepRow& row, const ProcessedRow& processed) {
   return row.top_logprobs >= 0 && processed.changes_logits();
 }
@@ -68,8 +70,8 @@ struct RowResult {
   TokenLogprob top[max_top_logprobs];  // as many as were asked for and exist; ties go to the lower id
 };
 
-// The padded sizes that a step's kernels are launched with. Padding rows write no state, and affect no other
-// row.
+// The sizes to which a step is padded, so that one CUDA Graph serves many steps. Padding rows write no state,
+// and affect no other row.
 struct Bucket {
   int32_t tokens = 0;
   int32_t sequences = 0;

@@ -6,7 +6,8 @@
 #include "core/ops/step_data.h"
 #include "core/ops/symbols.h"
 
-// The signature of a decoder's graph: its inputs, state and output.
+// The signature of a decoder's graph: its inputs, state and output. A step has T tokens, S sequences and R
+// logit rows. A shape such as [S, StepSequence] means S records of that struct.
 
 namespace infer_dist {
 
@@ -23,10 +24,11 @@ struct StepInputs {
 constexpr StepInputs<const char*> step_input_names{"counts", "sequences", "token_ids",
                                                    "rows",   "new_pages", "logits_processing"};
 StepInputs<TensorType> step_input_types();
-// Adds the inputs to the graph, unless it has them.
+// Returns the graph's step inputs, and adds them first if the graph lacks them.
 StepInputs<ValueId> step_inputs(Graph& graph);
 
-// A further input for each distinct shape of attention: its work items, as AttentionPlanner writes them.
+// The name of a further input, of which there is one for each distinct AttentionShape. It holds an attention
+// plan: the work items that AttentionPlanner writes for each step.
 std::string attention_plan_name(int64_t index);
 
 // [R, RowResult]. Only the last stage of a pipeline has this output.
@@ -38,11 +40,12 @@ TensorType record_type(Dim rows) {
   return matrix_type(DType::uint8, rows, sizeof(Record));
 }
 
+// Bytes of a length that only the contents tell.
 inline TensorType blob_type() { return matrix_type(DType::uint8, symbol::unknown, 1); }
 inline TensorType slots_type() { return record_type<Slot>(symbol::slots); }
 inline TensorType integer_per(Symbol rows) { return matrix_type(DType::int32, rows, 1); }
 
-// `sizes`, with the symbols that change from step to step set to the bucket's counts.
+// `sizes`, with the symbols that change from step to step set to the bucket's padded sizes.
 Sizes sizes_of(const Bucket& bucket, Sizes sizes = {});
 
 }  // namespace infer_dist

@@ -8,7 +8,8 @@
 
 namespace infer_dist::op {
 
-// A range of one constant dimension, in a tensor of any rank.
+// Keeps the indices `range` of dimension `axis`, which must not be symbolic. The tensor may have any number
+// of dimensions.
 struct Slice {
   static constexpr auto name = "slice";
   static constexpr bool is_view = true;
@@ -27,9 +28,12 @@ struct Slice {
   std::string attributes() const;
 };
 
-// A sharding constraint: x itself, but with its columns sharded by heads from here on. It lets a norm span
-// all heads: shard the projection by features, so that it can be gathered, normalise the whole row, and
-// reshard.
+// A sharding constraint. Without tensor parallelism it is the identity. With it, x is gathered if need be,
+// and each rank keeps the columns of its local heads.
+//
+// It serves a QK-norm that spans all heads, as in OLMo. That norm needs whole rows, but shards by heads may
+// be uneven and cannot be all-gathered. So the model shards the projection evenly, normalises the gathered
+// rows, and then applies Reshard.
 struct Reshard {
   static constexpr auto name = "reshard";
   static constexpr bool is_view = true;

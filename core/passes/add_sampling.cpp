@@ -15,7 +15,7 @@ void add_sampling(Graph& graph, ValueId logits, int32_t vocabulary, ValueId posi
   const ValueId drawn = graph.apply("sample", op::Sample{vocabulary},
                                     {processed.logits, positions, slots, step.counts, step.rows});
 
-  // Partitioning fills these two, but their place in the order is fixed here.
+  // These two sections stay empty until Sample::partition fills them. Entering them here fixes their order.
   graph.enter_section(sampling_section::nucleus);
   graph.enter_section(sampling_section::whole_rows);
 

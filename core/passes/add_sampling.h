@@ -4,8 +4,8 @@
 
 namespace infer_dist {
 
-// Ends a decoder's graph with the sections of core/ops/sample.h, which turn the first `vocabulary` columns of
-// its logits into its output, `results_output`.
+// Appends logits processing and sampling (core/ops/sample.h) to a decoder's graph, and makes their results
+// its only output, `results_output`. Columns of `logits` past `vocabulary` are padding.
 void add_sampling(Graph& graph, ValueId logits, int32_t vocabulary, ValueId positions, ValueId slots);
 
 }  // namespace infer_dist

@@ -38,7 +38,9 @@ void cut_stage(Graph& graph, std::span<const ValueId> layer_inputs, Range layers
       graph.apply("receive", op::Receive{pipeline_group, stage - 1, graph.value(input).type}, {});
   graph.replace_uses(input, received);
 
-  // Earlier nodes without weights, such as the page tables' updates, run on every stage.
+  // The stage now receives its hidden states, so the earlier layers should be dead. Earlier nodes without
+  // weights, such as the page table updates, rightly stay live on every stage. But a live earlier node with
+  // weights means that this stage still needs part of an earlier layer, as with KV sharing.
   for (const NodeId id : graph.live_nodes()) {
     if (id <= graph.value(input).producer && weight_bytes_of(graph, graph.node(id)) > 0) {
       throw InputError(

@@ -10,13 +10,13 @@
 
 namespace infer_dist {
 
-// The bytes of the weights that each layer reads. The last layer's include the LM head's. The embedding
+// The bytes of the weights that each layer reads. The LM head counts as part of the last layer. The embedding
 // counts for no layer, since a step reads only a few of its rows.
 std::vector<int64_t> weight_bytes_by_layer(const Graph& graph, std::span<const ValueId> layer_inputs);
 
-// Leaves only `layers` live, as the rank `stage` of the pipeline's group runs them: it receives their input
-// from the stage before, and sends their output to the stage after. A cut that anything but the hidden states
-// would have to cross, such as a shared KV cache, is an InputError.
+// Cuts the graph down to `layers`, for pipeline stage number `stage`. The stage receives its hidden states
+// from the stage before, and sends its output to the stage after. Throws an InputError if anything else would
+// have to cross between stages, such as a shared KV cache.
 void cut_stage(Graph& graph, std::span<const ValueId> layer_inputs, Range layers, int32_t stage);
 
 }  // namespace infer_dist

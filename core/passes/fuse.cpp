@@ -13,7 +13,8 @@
 namespace infer_dist {
 namespace {
 
-// Calls rewrite(node) for each live node of this kind. New nodes go into that node's section.
+// Calls rewrite(node) for each live node whose op is a `Kind`. The nodes that `rewrite` adds go into the same
+// section of the graph as the node that they replace, so that they are launched in the same steps.
 template <typename Kind, typename Rewrite>
 void rewrite_each(Graph& graph, const Rewrite& rewrite) {
   for (const NodeId id : graph.live_nodes()) {
@@ -26,7 +27,8 @@ void rewrite_each(Graph& graph, const Rewrite& rewrite) {
 
 enum class Stacking { rows, columns };
 
-// One weight that holds all of `parts`, in order.
+// Adds a weight that concatenates `parts`, in order. Only its WeightSpec is built: the loader does the
+// copying.
 ValueId stack_weights(Graph& graph, const std::vector<ValueId>& parts, Stacking stacking) {
   const bool by_rows = stacking == Stacking::rows;
   WeightSpec stack = graph.value(parts[0]).weight;
@@ -68,7 +70,9 @@ void merge(Graph& graph, const std::vector<LinearNode>& linears) {
 // Linear layers that read the same x, such as Q, K and V, become one GEMM and views of its columns.
 void merge_linears(Graph& graph) {
   const auto users = graph.users();
-  // A shared weight would be stored twice, and a collective cannot read a strided view.
+  // Three kinds of layer are left alone: one with its own output dtype (an LM head or a router), one whose
+  // weight has another reader and would be stored twice, and one that feeds a collective, which cannot read a
+  // strided view.
   const auto may_merge = [&](const LinearNode& linear) {
     return !linear.op.output_dtype && users[linear.in.weight].size() == 1 &&
            std::ranges::none_of(users[linear.out.y],
@@ -92,7 +96,7 @@ void merge_linears(Graph& graph) {
   }
 }
 
-// RoPE of Q and of K moves into the KV append.
+// Fuses the RoPE of Q and of K into AppendKv.
 void fuse_rope_append(Graph& graph) {
   rewrite_each<op::Attention>(graph, [&](const NodeOf<op::Attention>& attention) {
     const auto q = graph.match_producer<op::Rope>(attention.in.q);
@@ -111,7 +115,7 @@ void fuse_rope_append(Graph& graph) {
   });
 }
 
-// A residual sum moves into the norm that reads it.
+// Fuses a residual Add into the Norm that reads it.
 void fuse_add_norm(Graph& graph) {
   rewrite_each<op::Norm>(graph, [&](const NodeOf<op::Norm>& norm) {
     const auto add = graph.match_producer<op::Add>(norm.in.x);

@@ -8,7 +8,7 @@
 namespace infer_dist {
 
 // A rewrite that replaces several nodes by one, to save launches or memory traffic. It changes results by
-// rounding at most. A backend says which of them it wants (Target::fusions).
+// rounding at most. A backend chooses which fusions to apply (Target::fusions).
 struct Fusion {
   std::string_view name;
   void (*rewrite)(Graph&);

@@ -9,8 +9,8 @@
 namespace infer_dist {
 namespace {
 
-// The live nodes that use no state, and whose results reach no node that does. Needs ids in topological
-// order.
+// The tail of the graph after the last attention: the live nodes that use no state, such as the KV cache, and
+// that feed no node that does. Node ids must be in topological order.
 std::vector<NodeId> nodes_after_state(const Graph& graph) {
   const auto is_state = [&](ValueId id) { return graph.value(graph.owner(id)).storage == Storage::state; };
   const std::vector<NodeId> live = graph.live_nodes();
@@ -36,7 +36,7 @@ std::vector<NodeId> nodes_after_state(const Graph& graph) {
 void keep_logit_rows(Graph& graph) {
   const std::vector<NodeId> tail = nodes_after_state(graph);
 
-  // All selections come first, so that none stands between two nodes that could be fused.
+  // All SelectRows nodes are added first, so that none comes between two nodes that could be fused.
   std::map<ValueId, ValueId> narrowed;
   for (const NodeId id : tail) {
     for (const ValueId input : graph.node(id).inputs) {

@@ -56,9 +56,11 @@ ValueId Partitioner::padded(ValueId id) {
     if (part.gathered == no_value) part.gathered = join_shards(id);
     return part.gathered;
   }
-  // Where layers gather, only an embedding is partial, and each of its rows comes from one rank.
+  // The value is a partial sum. Under --reproducible (`gathers()`) only the embedding can be one, and each of
+  // its rows comes from a single rank, so the all-reduce is disjoint.
   const op::AllReduce reduce{parallel_.group, gathers()};
-  // Later readers take the sum too. Otherwise the residual stream would stay partial from the embedding on.
+  // From now on the value is the reduced one, for later readers too. Otherwise the residual stream would stay
+  // a partial sum from the embedding on.
   part = {Sharding{}, graph_.apply(unsharded(id).name + ".sum", reduce, {part.local})};
   return part.local;
 }
@@ -68,7 +70,8 @@ ValueId Partitioner::join_shards(ValueId id) {
   const Axis axis = sharding(id).axis;
   op::JoinShards join{parallel_.size};
   if (axis.kind != Axis::Kind::features) {
-    // An all-gather needs equal widths, which attention's output has if it leaves room for spare heads.
+    // An all-gather needs the same width on every rank. Of the values sharded by heads, only attention's
+    // output is padded for that (Attention::spare_heads).
     const int64_t widest = ceil_div(axis.query_heads, parallel_.size) * axis.head_size;
     if (axis.kind == Axis::Kind::kv_heads || graph_.type(local(id)).columns() != widest)
       refuse(name + " is sharded by heads that cannot be gathered");

@@ -10,16 +10,16 @@
 
 namespace infer_dist {
 
-// How a linear layer reads an x whose columns are sharded.
+// How a linear layer handles an x whose columns are sharded. `gathers` is what --reproducible selects.
 enum class Joining {
-  sums,     // each rank multiplies its columns, and an all-reduce adds the products
-  gathers,  // each rank gathers x and computes some of the outputs, so no sum depends on the number of ranks
+  sums,     // row-parallel: each rank multiplies its shard of K, and an all-reduce adds the results
+  gathers,  // x is all-gathered and N is sharded, so no sum depends on the number of ranks
 };
 
-// Tensor parallelism: gives one rank's part of an unsharded, unfused graph. Sharding starts at the weights
-// that name a row axis, and each op's `partition` rule carries it on. A collective is inserted where an op
-// needs a whole value, except in a group of one. The new graph's weights are the slices to load, and all
-// ranks get the same nodes under the same ids.
+// Tensor parallelism: returns one rank's part of an unsharded, unfused graph. Sharding starts at the weights
+// that have a Value::row_axis, and each op's `partition` function propagates it. Where an op needs a
+// replicated value, a collective is inserted, unless the group has only one rank. The new graph's weights are
+// the slices to load, and all ranks get the same nodes under the same ids.
 Graph partition(const Graph& whole, const TensorParallel& parallel, Joining joining = Joining::sums);
 
 // How a value is distributed over the ranks.
@@ -38,20 +38,21 @@ struct Sharding {
   bool operator==(const Sharding&) const = default;
 };
 
-// What an op's `partition` rule works with. The rule looks at how its inputs are sharded, asks for them in
-// the form that it needs, and ends with one call of `emit`, `replicate` or `keep_sharding`.
+// The interface for an op's `partition` function. That function looks at how its inputs are sharded, asks for
+// each in the form that it needs, and ends with one call of `emit`, `replicate` or `keep_sharding`.
 //
-// Arguments are values of the unsharded graph, and results are values of the rank's. `no_value` maps to
-// itself.
+// The methods take values of the unsharded graph, and return values of the rank's new graph. `no_value` maps
+// to itself.
 class Partitioner {
  public:
   Partitioner(const Graph& whole, const TensorParallel& parallel, Joining joining);
   Graph run() &&;
 
   const TensorParallel& parallel() const { return parallel_; }
+  // True under --reproducible, where all-gathers replace the layers' all-reduces.
   bool gathers() const { return joining_ == Joining::gathers; }
   const std::string& node_name() const { return node_->name; }
-  Graph& graph() { return graph_; }  // the rank's
+  Graph& graph() { return graph_; }  // the rank's new graph
 
   const Value& unsharded(ValueId id) const { return whole_.value(id); }
   Sharding sharding(ValueId id) const { return parts_[id].sharding; }
@@ -59,34 +60,35 @@ class Partitioner {
 
   // The rank's part of a value, however it is sharded.
   ValueId local(ValueId id);
-  // The same, but it is an error unless the value is sharded along an axis of this kind.
+  // Like `local`, but throws unless the value is sharded along an axis of this kind.
   ValueId sharded(ValueId id, Axis::Kind kind);
-  // The whole value, by an all-reduce or an all-gather if need be, with the shards' padding after its last
-  // column.
+  // The full value on every rank, by an all-reduce or an all-gather if need be. The shards' padding remains
+  // after the last column.
   ValueId padded(ValueId id);
-  // The whole value without that padding, or with only so much of it that it has `columns` columns.
+  // Like `padded`, but trimmed to the value's true width, or to `columns`.
   ValueId replicated(ValueId id);
   ValueId replicated(ValueId id, int64_t columns);
 
-  // For a weight that names a row axis: this rank's rows, and the weight that holds them.
+  // For a weight with a row axis: this rank's range of rows, and a weight that holds just those rows.
   Shard row_shard(ValueId weight) const;
   ValueId weight_rows(ValueId weight);
-  // A weight that holds some other `slice` of it.
+  // Adds a weight that holds any other `slice` of `weight`, under the same name.
   ValueId add_weight(ValueId weight, WeightSpec slice);
-  // State of which each rank keeps `columns` columns of its own.
+  // The rank's shard of a state tensor, such as the KV cache, with `columns` columns.
   ValueId state_columns(ValueId state, int64_t columns);
-  // Unlike the others, this takes a value of the rank's graph.
+  // Adds an all-gather. Unlike the other methods, this takes a value of the rank's graph.
   ValueId all_gather(const std::string& name, ValueId own);
 
-  // Adds the rank's node, whose outputs are all sharded like this.
+  // Adds the rank's version of the current node, and records `outputs` as the sharding of all its outputs.
   template <OpDefinition Kind>
   void emit(const Kind& op, const InputsOf<Kind, ValueId>& in, const Sharding& outputs) {
     emit_node(op, list_operands<ValueId>(in), outputs);
   }
-  // Every rank runs the whole node.
+  // Emits the current node unchanged, with all inputs replicated.
   void replicate();
-  // For an op that treats the columns of these inputs independently. If they are sharded alike, so are the
-  // outputs, and the other inputs are replicated. If not, the node is.
+  // Emits the current node, for an op that treats each column of the `columnwise` inputs independently. If
+  // those inputs are all sharded alike, the outputs are sharded the same way, and the other inputs are
+  // replicated. Otherwise this falls back to `replicate`.
   void keep_sharding(std::initializer_list<ValueId> columnwise);
   [[noreturn]] void refuse(const std::string& reason) const;
 
@@ -104,9 +106,10 @@ class Partitioner {
   const TensorParallel& parallel_;
   Joining joining_;
   Graph graph_;
-  const Node* node_ = nullptr;  // being partitioned
-  std::vector<Part> parts_;     // by value
-  // Kept so that readers share them: a tied LM head its embedding's memory, and Q, K and V their x.
+  const Node* node_ = nullptr;  // the node being partitioned
+  std::vector<Part> parts_;     // by ValueId of the unsharded graph
+  // Memos, so that several readers get the same value. A tied LM head then shares the embedding's weight, and
+  // the Q, K and V projections share one x, which lets them be merged.
   std::map<ValueId, ValueId> weight_rows_;
   std::map<std::pair<ValueId, int64_t>, ValueId> trimmed_;
 };

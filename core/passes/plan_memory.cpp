@@ -9,7 +9,7 @@ namespace {
 
 struct Lifetime {
   Allocation* allocation = nullptr;
-  Range positions;  // in the order
+  Range positions;  // the live range, as positions in the sorted order of nodes
 };
 
 Arena arena_of(const Value& value) {

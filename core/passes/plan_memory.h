@@ -25,8 +25,8 @@ struct Allocation {
 };
 
 struct MemoryPlan {
-  Sizes bounds;                        // the largest sizes that the memory has room for
-  std::vector<Range> fusion_groups;    // as positions in the order; see Target::fusion_groups
+  Sizes bounds;                        // the symbols' upper bounds, which the memory has room for
+  std::vector<Range> fusion_groups;    // ranges of the sorted nodes; see Target::fusion_groups
   std::vector<Allocation> values;      // by ValueId; empty for views, the graph's inputs and unused values
   std::vector<Allocation> workspaces;  // by NodeId
   std::array<int64_t, arena_count> arena_bytes{};
@@ -34,9 +34,10 @@ struct MemoryPlan {
   int64_t bytes(Arena arena) const { return arena_bytes.at(static_cast<size_t>(arena)); }
 };
 
-// Two allocations overlap only if no node of `order` runs while both are live. A node's workspace is live
-// while it runs. Its inputs and outputs stay live until the end of its fusion group, since one kernel may
-// read the group's first input while it writes the last output.
+// Assigns each value and workspace an offset in an arena. Two allocations overlap only if their live ranges
+// in `order` do not. A node's workspace is live while the node runs. A node's inputs and outputs stay live
+// until the end of its fusion group, since one kernel may read the group's first input while it writes the
+// last output.
 MemoryPlan plan_memory(const Graph& graph, std::span<const NodeId> order, const Sizes& bounds,
                        const Target& target);
 

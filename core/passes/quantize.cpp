@@ -22,7 +22,7 @@ void require_kernels(const Value& weight) {
     throw InputError("{}: no kernel takes its quantisation scheme", weight.name);
 }
 
-// Where a weight's shard, and the x that it multiplies, lie among whole groups.
+// The padding that aligns a weight's shard of K, and the x that it multiplies, to whole quantisation groups.
 op::Quantize layout_of(const Value& value) {
   require_kernels(value);
   const WeightSpec& weight = value.weight;
@@ -72,7 +72,7 @@ class LinearQuantizer {
  private:
   std::optional<QuantScheme> scheme_of(ValueId weight) const { return graph_.value(weight).weight.scheme; }
 
-  // Layers that read the same x in the same layout share its Quantize.
+  // Linear layers that read the same x with the same padding share one Quantize.
   ScaledValue quantized(const std::string& name, ValueId x, const op::Quantize& layout) {
     const auto [entry, added] = inputs_.try_emplace({x, layout.first_column, layout.group});
     if (added) entry->second = graph_.add(name + ".quantize", layout, {x});

@@ -4,12 +4,12 @@
 
 namespace infer_dist {
 
-// Completes each Linear and ExpertLinear whose weight has a scheme: adds the weight's scales as an operand,
-// and a Quantize of x. A scheme that no kernel takes is an InputError.
+// Completes each Linear and ExpertLinear whose weight has a QuantScheme: adds the weight's scales as an
+// operand, and a Quantize of x. A scheme that no kernel takes is an InputError.
 //
-// It runs after partitioning and fusion, which therefore treat quantised weights like any other. A shard may
-// begin and end inside a group of the scheme. It is padded with zeros to whole groups, and so is x, so that
-// kernels see only aligned groups.
+// This pass runs after partitioning and fusion, which therefore treat quantised weights like any other. A
+// shard may begin and end inside a quantisation group. The shard is then padded with zeros to whole groups,
+// and so is x, so that kernels see only aligned groups.
 void quantize_linears(Graph& graph);
 
 }  // namespace infer_dist

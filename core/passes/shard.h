@@ -10,7 +10,7 @@
 
 namespace infer_dist {
 
-// A rank's place in its tensor-parallel group.
+// A rank's index in its tensor-parallel group, and that group's name and size.
 struct TensorParallel {
   std::string group;
   int32_t rank = 0;
@@ -37,8 +37,8 @@ AttentionShape shard_of(const AttentionShape& whole, const TensorParallel& paral
 
 WeightSpec take_rows(const WeightSpec& whole, const Shard& shard);
 WeightSpec take_columns(const WeightSpec& whole, const Shard& shard);
-// For a weight that stacks experts of `outputs` rows each: the same shard of each held expert. No piece of
-// the weight may span two experts.
+// For a weight that stacks experts of `outputs` (N) rows each: takes the rows `shard` from each of the local
+// experts `held`. No piece of the weight may span two experts.
 WeightSpec take_expert_rows(const WeightSpec& whole, int64_t outputs, Range held, const Shard& shard);
 
 }  // namespace infer_dist

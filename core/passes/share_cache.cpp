@@ -21,7 +21,7 @@ std::optional<int32_t> cache_group_of(const Graph& graph, const Node& node) {
 
 struct SharedTensor {
   ValueId value = no_value;
-  std::set<int32_t> groups;  // that have a layer in it
+  std::set<int32_t> groups;  // the cache groups that already have a layer in this tensor
 };
 
 }  // namespace
@@ -47,7 +47,7 @@ void share_cache_tensors(Graph& graph) {
 }
 
 void share_attention_plans(Graph& graph) {
-  std::vector<AttentionShape> shapes;  // by plan
+  std::vector<AttentionShape> shapes;  // the shape of each attention plan
   for (const NodeId id : graph.live_nodes()) {
     auto attention = graph.node(id).match<op::Attention>();
     if (!attention) continue;

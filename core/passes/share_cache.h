@@ -7,12 +7,14 @@
 
 namespace infer_dist {
 
-// Lets layers of different cache groups use the same cache tensors, where their types are equal. A page
-// belongs to one group at a time, so they never write the same rows.
+// A cache group is a set of layers that share a page table (models/cache_layout.h). This lets layers of
+// different groups use the same cache tensors, where their types are equal. A page belongs to one group at a
+// time, so they never write the same rows.
 void share_cache_tensors(Graph& graph);
 
-// Adds an input to the graph for each distinct AttentionShape, and makes it the plan of the layers with that
-// shape. The host plans each once a step.
+// Adds a graph input for each distinct AttentionShape, and makes it the `plan` operand of all attention nodes
+// with that shape. The host then plans attention's work items once per step and shape, instead of once per
+// layer.
 void share_attention_plans(Graph& graph);
 
 }  // namespace infer_dist

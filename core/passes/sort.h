@@ -7,8 +7,8 @@
 namespace infer_dist {
 
 // The live nodes in topological order, section by section. Ties go to the lower id, so ranks whose graphs
-// differ only in sizes order their collectives alike. A cycle is an error that names its nodes, and so is a
-// node that reads from a later section.
+// differ only in sizes order their collectives alike. A cycle is an error that names its nodes, and a node
+// that reads from a later section is an error too.
 std::vector<NodeId> sort_nodes(const Graph& graph);
 
 }  // namespace infer_dist

@@ -17,7 +17,7 @@ struct MatrixView {
   int64_t rows = 0;
   int64_t columns = 0;
   int64_t stride = 0;  // elements from one row to the next
-  Symbol row_symbol;   // that `rows` is a multiple of, if any
+  Symbol row_symbol;   // the symbol that `rows` is a multiple of, if any
 
   explicit operator bool() const { return data != nullptr; }
 
@@ -32,13 +32,13 @@ struct MatrixView {
 };
 
 // One node's attributes and operands. Inputs may be strided. Outputs are dense, and overlap no input unless
-// the op updates it in place.
+// the op updates that input in place.
 template <typename Kind>
 struct Args {
   Kind op;
   InputsOf<Kind, MatrixView> in;
   OutputsOf<Kind, MatrixView> out;
-  void* workspace = nullptr;  // of Target::workspace_bytes; the node's own while it runs
+  void* workspace = nullptr;  // scratch memory of Target::workspace_bytes, valid while the node runs
 };
 
 }  // namespace infer_dist

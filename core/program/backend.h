@@ -14,10 +14,10 @@
 
 namespace infer_dist {
 
-// What a fusion group is bound with, besides the backend's own stream and share of the device.
+// What Backend::bind needs to know besides the nodes.
 struct BindContext {
-  // Every value that a symbol will have in a launch occurs in one of these. A backend that does not prefer
-  // buckets gets any values up to the largest.
+  // The padded sizes of the launches to come. Every value that a symbol will have occurs in one of these,
+  // unless `prefers_buckets` is false: a symbol may then have any value up to the largest here.
   std::span<const Sizes> buckets;
   const Groups* communicators = nullptr;  // needed only for collectives
   std::span<const Binding> later_nodes;   // the rest of the program, whose weights a kernel may prefetch
@@ -34,14 +34,15 @@ class Event {
 // A device with one stream, driven from one thread.
 class Backend : public Memory, public Target {
  public:
-  // Whether it pays to pad launches to a few buckets of sizes, and to replay those.
+  // Whether it pays to pad launches to a few buckets of sizes, and to replay those as captured graphs.
   virtual bool prefers_buckets() const = 0;
 
   // What the attention planner has to know of the kernels for this shape.
   virtual AttentionTiling attention_tiling(const AttentionShape& shape, DType dtype) const = 0;
 
-  // Chooses the kernels of a fusion group, without its views, or of a single node. At any sizes, those of
-  // them that run do each node's work once, in order.
+  // Chooses the kernels for a single node, or for the nodes of a fusion group (Target::fusion_groups) other
+  // than views. Some kernels may run only at some sizes. For any sizes, the kernels that run must do each
+  // node's work exactly once, in order.
   virtual std::vector<BoundKernel> bind(std::span<const Binding> group, const BindContext& context) = 0;
 
   // These copies are in stream order, and `host` must be staging memory.

@@ -5,7 +5,8 @@ namespace infer_dist {
 bool Operand::is_contiguous() const {
   int64_t dense_stride = 1;
   for (size_t axis = shape.size(); axis-- > 0;) {
-    // A symbolic dimension is laid out for its upper bound, so only the first may be one.
+    // A symbolic dimension is laid out for its upper bound, which leaves gaps unless it is the first
+    // dimension.
     if (strides[axis] != dense_stride || (axis > 0 && !shape[axis].is_constant())) return false;
     dense_stride *= shape[axis].factor;
   }

@@ -14,7 +14,8 @@ namespace infer_dist {
 struct Operand : TensorType {
   void* data = nullptr;          // null if it lies in one of the graph's inputs
   std::vector<int64_t> strides;  // in elements, for each dimension
-  // If it lies in an input, whose address comes with each launch: which one, and at what byte.
+  // For an operand inside a graph input, whose address comes with each launch: the input's index, and the
+  // byte offset in it.
   int32_t input = -1;
   int64_t input_offset = 0;
 
@@ -25,15 +26,15 @@ struct Operand : TensorType {
 // The arguments of one call of a graph.
 struct Launch {
   Sizes sizes;
-  // The device addresses of the graph's inputs, in their order. A backend leaves this empty to look at a
-  // bucket's shapes while it binds.
+  // The device addresses of the graph's inputs, in their order. It is empty during binding, when a backend
+  // needs only the operands' shapes.
   std::span<void* const> inputs;
 
   void* address(const Operand& operand) const;
   MatrixView matrix(const Operand& operand) const;
 };
 
-// A node with its memory.
+// A node whose operands have been placed in device memory.
 struct Binding {
   Op op;
   std::vector<Operand> inputs;
@@ -48,7 +49,7 @@ struct Binding {
   OutputsOf<Kind, Operand> out() const {
     return name_operands<OutputsOf<Kind, Operand>>(outputs);
   }
-  // For an op whose operands are all matrices.
+  // The kernel's arguments for one launch. All operands of the op must be matrices.
   template <typename Kind>
   Args<Kind> args(const Launch& launch) const {
     return {op.as<Kind>(),
@@ -65,7 +66,8 @@ using Kernel = std::function<void(const Launch&)>;
 struct BoundKernel {
   Range nodes;
   Kernel kernel;
-  // Empty if it always runs. Otherwise other kernels do its nodes' work at the sizes for which this is false.
+  // Whether the kernel runs at these sizes. Where it does not, other kernels do its nodes' work. Empty if it
+  // always runs.
   std::function<bool(const Sizes&)> runs_at;
 
   bool runs(const Launch& launch) const { return !runs_at || runs_at(launch.sizes); }

@@ -111,7 +111,7 @@ void Program::bind_group(std::span<const NodeId> nodes, std::span<const Binding>
       throw Error("its fusion group spans two sections");
     kernels = backend_.bind(bindings, context);
   } catch (const InputError&) {
-    throw;  // its message is for the user, who knows no nodes
+    throw;  // its message is for the user, to whom a node's name means nothing
   } catch (const Error& error) {
     throw Error("node {}: {}", first.name, error.what());
   }

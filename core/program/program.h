@@ -16,8 +16,8 @@ namespace infer_dist {
 // communicators must outlive it.
 class Program {
  public:
-  // Allocates the arenas and writes the constants. The caller may bring the collectives' arena, if that has
-  // to be registered with the communicator.
+  // Allocates the arenas and writes the constants. The caller may supply the collectives' arena as
+  // `collectives`, for example as memory that is registered with NCCL.
   Program(const Graph& graph, std::vector<NodeId> order, MemoryPlan plan, Backend& backend,
           Buffer collectives = {});
 
@@ -29,7 +29,7 @@ class Program {
   // Has the backend choose the kernels. It does not read the weights, so those may still be loading.
   void bind(std::span<const Sizes> buckets, const Groups& communicators);
 
-  // Is told after each kernel which nodes it has computed.
+  // A callback that runs after each kernel's launch, with the nodes that the kernel computes.
   using Observer = std::function<void(std::span<const NodeId>)>;
   // Launches a section's kernels. What later sections read stays in memory until the first section runs
   // again.

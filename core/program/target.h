@@ -17,12 +17,14 @@ class Target {
   // The rewrites to apply to a partitioned graph.
   virtual std::span<const Fusion> fusions() const = 0;
 
-  // Runs of neighbours in `order` that the backend wants to bind together, as ascending ranges of positions.
-  // Their nodes stay in the graph, since how many of them share a kernel may depend on the sizes of a launch.
-  // A fused kernel need not write the values that only its group reads.
+  // Returns the *fusion groups*: runs of consecutive nodes in `order` that the backend wants to bind
+  // together, as ascending ranges of positions. Unlike with `fusions`, the nodes stay separate in the graph,
+  // since how many of them share a kernel may depend on the sizes of a launch. A fused kernel need not write
+  // the values that only its group reads.
   virtual std::vector<Range> fusion_groups(const Graph& graph, std::span<const NodeId> order) const = 0;
 
-  // Called for every node before memory is allocated, so it also refuses what the backend cannot run.
+  // The scratch memory that a node's kernel needs. It is called for every node before memory is allocated, so
+  // it also throws for a node that the backend cannot run.
   virtual int64_t workspace_bytes(const Op& op, const std::vector<TensorType>& inputs) const = 0;
 };
 

@@ -35,7 +35,8 @@ class TokenConstraint {
   virtual std::unique_ptr<TokenConstraint> fork() const = 0;
 };
 
-// Makes constraints. Each replica has one, and calls it and its constraints from a single thread.
+// Makes TokenConstraints. Each replica has one compiler, and uses the compiler and its constraints from a
+// single thread.
 class ConstraintCompiler {
  public:
   virtual ~ConstraintCompiler() = default;

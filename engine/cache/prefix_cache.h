@@ -23,7 +23,7 @@ struct PageTable {
   int32_t published = 0;      // how many leading blocks came from the prefix cache or were added to it
   uint64_t last_serial = 0;   // the serial number of the last of those blocks
   bool closed = false;        // no further block may be published
-  bool long_context = false;  // its keys use LongRoPE's long factors, so it shares only with others that do
+  bool long_context = false;  // its keys use LongRoPE's long factors, which have their own prefix tree
 };
 
 // Allocates KV cache pages, and finds full pages again by their tokens and all the tokens before them.
@@ -58,8 +58,8 @@ class PrefixCache {
 
   // Allocates a page for the group's next block, evicting a cached page if none is free.
   void append_page(GroupPages& group);
-  // Enters the pages that `tokens` fill completely into the cache. The steps planned so far must compute all
-  // of those tokens.
+  // Adds the pages that `tokens` fill completely to the prefix cache. The steps planned so far must compute
+  // all of those tokens.
   void publish(std::span<const int32_t> tokens, PageTable& table);
   // Releases the pages that no token from `position` on attends to. No step in flight may hold an earlier
   // token.

@@ -124,8 +124,8 @@ BucketSet::Choice Executor::upload(const Step& step, bool sample) {
 
 BucketSet::Choice Executor::rehearse(const Step& step) { return upload(step, true); }
 
-// Launches the sections that only some steps need, and the download. Every rank has the same rows, so all of
-// them launch the same collectives.
+// Launches the graph's sampling sections that only some steps need, and the download. Every rank has the same
+// rows, so all of them launch the same collectives.
 void Executor::finish_step(std::span<const StepRow> rows, const Bucket& bucket,
                            const LogitsProcessing& logits_processing) {
   const auto needs = [&](Exchange exchange) {
@@ -173,8 +173,8 @@ void Executor::process_logits(const LogitsProcessing& logits_processing) {
   const Bucket& bucket = held.choice.bucket;
   if (device_results_ == nullptr) return finish_step(held.rows, bucket, {});
 
-  // The counts now say that the rows are to be sampled. The step's upload may still be reading its staging
-  // buffer, so they are staged elsewhere.
+  // Upload the StepCounts again, now with `sampled_rows` set. The step's first upload may still be reading
+  // its staging buffer, so they are staged in another.
   Flight& flight = next_flight();
   StepCounts counts;
   std::memcpy(&counts, flight.step.get(), sizeof counts);

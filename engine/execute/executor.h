@@ -44,7 +44,7 @@ class Executor {
   void watch(std::function<void(const Step&)> watcher) { watcher_ = std::move(watcher); }
 
   // For the profiler, while no step is in flight. `rehearse` uploads a step without launching it, and gives
-  // the bucket that `submit` would use. `run_step` launches the forward pass and the draw, as often as the
+  // the bucket that `submit` would use. `run_step` launches the forward pass and sampling, as often as the
   // caller likes.
   BucketSet::Choice rehearse(const Step& step);
   void run_step(const Bucket& bucket, const Program::Observer& observer = {});
@@ -62,7 +62,7 @@ class Executor {
   // The pinned host buffers of one step in flight.
   struct Flight {
     Buffer step;
-    Buffer logits_processing;  // the step's final counts, and then its logits processing
+    Buffer logits_processing;  // the step's final StepCounts, and then its logits processing
     Buffer results;
     int64_t rows = 0;
     std::unique_ptr<Event> done;

@@ -11,7 +11,7 @@
 namespace infer_dist::engine {
 namespace {
 
-// The counts come first, and the rows right after them.
+// The StepCounts come first, and the logit rows right after them.
 constexpr int64_t rows_offset = sizeof(StepCounts);
 static_assert(rows_offset % alignof(StepRow) == 0);
 

@@ -26,8 +26,8 @@ class StepPacker {
   // The most bytes that a step of this bucket can take.
   int64_t capacity(const Bucket& bucket) const;
 
-  // Plans attention, writes the step, and returns the bytes used. The buffer begins with the StepCounts.
-  // Without `sample` they say that there is no row to sample, so the sampling kernels do nothing.
+  // Plans attention, writes the step, and returns the bytes used. The buffer begins with the StepCounts. If
+  // `sample` is false, those say that there is no row to sample, so the sampling kernels do nothing.
   int64_t pack(const Step& step, const Bucket& bucket, bool sample, std::byte* bytes);
 
   // The offset in that buffer of each input, by its name.

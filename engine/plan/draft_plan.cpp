@@ -25,8 +25,8 @@ RankPlan plan_draft(const DraftModel& model, const RankPlan& verifier, int64_t b
   } catch (const InputError& error) {
     throw InputError("with the draft model on a replica's first rank, {}", error.what());
   }
-  // More is of no use than room for the sequences that the verifier can hold, and as much again for the pages
-  // of rejected drafts.
+  // The draft model's cache needs room only for the sequences that the target model can hold, and as much
+  // again for the pages of rejected drafts.
   const EngineLimits& limits = verifier.limits();
   int64_t blocks = settings.max_sequences * ceil_div(limits.context_length, limits.page_size);
   if (given.pages) blocks = std::min<int64_t>(blocks, *given.pages);

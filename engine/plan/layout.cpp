@@ -67,7 +67,7 @@ Range layers_of(std::span<const int64_t> layer_costs, dist::Stage stage) {
     throw InputError("the model has {0} layers, too few for {1} pipeline stages; run at most {0}", layers,
                      stage.count);
   }
-  // Stages are filled from the last one, whose head may alone exceed an even share. Each takes the layers
+  // Stages are filled from the last one, whose LM head alone may exceed an even share. Each takes the layers
   // that bring it nearest to an even share of what is left.
   Range own{layers, layers};
   int64_t left = std::reduce(layer_costs.begin(), layer_costs.end());

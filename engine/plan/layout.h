@@ -23,12 +23,10 @@ struct LayoutFlags {
 };
 
 // Completes the user's flags to a layout of exactly `ranks`, or throws an InputError.
-// - With -tp, the ranks that the flags leave over become replicas. With only other flags, they join the
-// tensor
-//   group.
-// - With no flag, each node is a tensor group, and a replica spans as few nodes as `fits` accepts. If it
-// accepts
-//   no such layout, all ranks form one tensor group.
+// - With -tp, the ranks that the flags leave over become replicas. With only other flags, those ranks join
+//   the tensor group.
+// - With no flag, each node is a tensor group, and a replica spans as few nodes as `fits` accepts. If `fits`
+//   accepts no such layout, all ranks form one tensor group.
 dist::Layout choose_layout(const LayoutFlags& flags, int32_t ranks, int32_t ranks_on_node,
                            const std::function<bool(const dist::Layout&)>& fits);
 

@@ -13,7 +13,7 @@ namespace infer_dist::engine {
 LayoutMemory size_layout(const models::ModelSpec& spec, const WeightSource* stored,
                          const PlanSettings& settings, const dist::Layout& layout, const Target& target,
                          int64_t budget, const std::optional<DraftModel>& draft) {
-  // If heads are dealt evenly, planning the first rank of each tensor group is enough.
+  // If the heads divide evenly among the ranks, planning the first rank of each tensor group is enough.
   const bool ranks_are_alike = std::ranges::all_of(spec.layers, [&](const models::DecoderLayer& layer) {
     return layer.heads.query % layout.tensor == 0 &&
            (layer.heads.kv % layout.tensor == 0 || layout.tensor % layer.heads.kv == 0);

@@ -44,7 +44,8 @@ struct EngineLimits {
 
   // The 32-bit words of a bitmask over the vocabulary.
   int32_t mask_words() const { return (vocabulary_size + 31) / 32; }
-  // How many logits one step's logits processing may change. A single row that changes all of its own fits.
+  // How many logits one step's logits processing may change. It is enough for one row that changes every
+  // logit.
   int64_t max_logit_edits() const {
     return std::max<int64_t>(vocabulary_size, int64_t{max_sequences} * std::min(vocabulary_size, 1024));
   }

@@ -15,19 +15,19 @@ namespace infer_dist::engine {
 
 struct PlanSettings {
   DType activations = DType::float32;
-  std::optional<DType> kv_dtype;          // of the KV cache; unset: that of the activations
-  std::optional<DType> matrices;          // unset: each keeps its stored type
+  std::optional<DType> kv_dtype;          // the KV cache's dtype; unset: that of the activations
+  std::optional<DType> matrices;          // the GEMM weights' dtype; unset: as stored
   std::optional<int32_t> context_length;  // unset: the model's, or as much of it as the cache holds
   int32_t max_tokens = 512;               // in a step
   int32_t max_sequences = 64;
   std::optional<int32_t> pages;  // for each cache group; unset: as many as fit and can be used
   int32_t steps_in_flight = 1;   // a pipeline gets at least one for each stage
   bool prefix_caching = true;
-  // Layers gather instead of summing across ranks, and the context length never depends on the memory. The
-  // backend needs KernelOptions::fixed_order too.
+  // For --reproducible: all-gathers replace the layers' all-reduces, so that no sum crosses ranks, and the
+  // context length never depends on the memory. The backend needs KernelOptions::fixed_order too.
   bool reproducible = false;
   bool isolated = false;  // the first rank runs without the others; see core/passes/isolate.h
-  std::span<const Fusion> fusions = all_fusions();  // that the backend may use; tests leave some out
+  std::span<const Fusion> fusions = all_fusions();  // the fusions that are allowed; tests leave some out
 };
 
 // What one rank will run, and the memory that this takes. It is worked out without touching the device.
@@ -51,8 +51,8 @@ class RankPlan {
   const EngineLimits& limits() const { return limits_; }
   // The layers of this rank's pipeline stage.
   Range layers() const { return layers_; }
-  // One attention node for each of the graph's plan inputs. The others that read that plan have the same
-  // shape.
+  // One attention node for each attention plan among the graph's inputs. All nodes that share a plan have the
+  // same shape.
   std::vector<NodeOf<op::Attention>> planned_attentions() const;
 
   int64_t weight_bytes() const { return memory_.bytes(Arena::weights); }
@@ -70,7 +70,7 @@ class RankPlan {
   Graph graph_;
   std::vector<NodeId> order_;
   MemoryPlan memory_;
-  int64_t page_bytes_ = 0;  // of one page in all cache tensors together
+  int64_t page_bytes_ = 0;  // the size of one page, summed over all cache tensors
 };
 
 }  // namespace infer_dist::engine

@@ -18,7 +18,8 @@ std::vector<Range> computed_positions(const Step& step) {
 
 Storage storage_of(const Graph& graph, ValueId id) { return graph.value(graph.owner(id)).storage; }
 
-// Each input counts whole, except for state: an op touches only a part of that, and its rule says how much.
+// The default bytes of each input, for Op::cost. An input counts whole, except for state such as the KV
+// cache: an op touches only part of that, and its `count_bytes` says how much.
 std::vector<int64_t> whole_input_bytes(const Graph& graph, const Node& node, const Sizes& sizes) {
   std::vector<int64_t> bytes;
   bytes.reserve(node.inputs.size());

@@ -20,7 +20,7 @@ class Admission {
       : limits_(limits), cache_(cache), pacer_(pacer), lengths_(lengths), forecast_(limits) {}
 
   // Moves sequences from `waiting` to `running`, first come first served, and adds their first chunks to the
-  // step, until one does not fit. If pages are what it lacks, the pacer is engaged.
+  // step, until one does not fit. If that sequence lacks pages, the pacer is engaged.
   void admit(WaitingQueue& waiting, RunningQueue& running, StepBuilder& builder);
 
  private:

@@ -12,7 +12,8 @@
 
 namespace infer_dist::engine {
 
-// Gives sequences their slots and KV cache pages, and takes them back.
+// Gives sequences their slots and KV cache pages, and takes them back. A slot is the index of a running
+// sequence's state and page tables on the device.
 //
 // A cache group with full attention allocates pages for the whole prompt with its first chunk, so that a
 // prefill cannot run out of pages halfway. A group with a sliding window allocates them a chunk at a time,

@@ -13,7 +13,8 @@ class LengthPredictor {
   int64_t remaining_tokens(const Sequence& sequence) const {
     int64_t output = sequence.request().max_tokens;
     if (any_cancelled_ || !sequence.request().stop_token_ids.empty()) {
-      // It may stop early. Expect the mean length, or half as much again as it has if that is more.
+      // The sequence may stop early. Expect the mean output length, or 1.5 times its output so far if that is
+      // more.
       output = std::min<int64_t>(output, std::max(mean_output_, 1.5 * sequence.generated()) + 1);
     }
     return sequence.active() ? output - sequence.generated() : 0;

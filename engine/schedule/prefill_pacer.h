@@ -24,8 +24,8 @@ class PrefillPacer {
   // The cost of each prefill token of a waiting sequence that will generate `output_tokens` more.
   double cost_per_token(const Sequence& sequence, int64_t output_tokens) const;
 
-  // Pacing begins when admission runs out of pages. It does not when slots run out: steps are large then
-  // anyway, and mixing prefill into all of them costs 2%.
+  // Pacing begins when admission runs out of pages. It does not begin when the limit on running sequences is
+  // reached: steps are large then anyway, and mixing prefill into all of them costs 2%.
   void engage() { engaged_ = true; }
   bool engaged() const { return engaged_; }
   // Adds the new step's credit. Pacing ends unless `stay_engaged` is set.

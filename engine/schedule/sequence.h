@@ -77,7 +77,7 @@ class Sequence {
 
   // Whether its keys use LongRoPE's long factors.
   bool long_context() const { return long_context_; }
-  // How many more tokens it can take before it has to switch to them.
+  // How many more tokens it can take before it has to switch to the long factors.
   int32_t tokens_until_long_context() const { return long_context_ ? INT32_MAX : short_context_ - length(); }
 
   // Valid from `start` until `rewind`.

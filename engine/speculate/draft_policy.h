@@ -4,7 +4,7 @@
 #include <span>
 
 // The cost model that decides how many draft tokens are worth verifying. It uses fixed costs and counts of
-// accepted drafts, and never a clock, so that an input file always gives the same steps.
+// accepted drafts, and never a clock, so that the same input file always gives the same batches.
 
 namespace infer_dist::engine {
 

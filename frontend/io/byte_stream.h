@@ -13,7 +13,7 @@
 namespace infer_dist::frontend {
 
 // Reads an open file or pipe through a Decompressor. libarchive only does blocking reads, so a pipe is read
-// on a background thread, which lets `read` time out when the pipe is silent.
+// on a background thread, which lets `read` time out when the pipe is open but has no data (is "silent").
 class ByteStream {
  public:
   static constexpr std::chrono::milliseconds wait_forever{-1};

@@ -98,7 +98,7 @@ void JobRunner::save_and_stop(const std::string& of_total) {
 void JobRunner::feed() {
   for (int lines = 0; lines < max_lines_between_steps; ++lines) {
     if (!pool_.idle() && !(pool_.wants_more() && running_.held_bytes() <= sink_.max_held_bytes())) return;
-    // Wait for a silent pipe only if nothing is running.
+    // Wait for more input from a pipe only if no request is running.
     if (!next_) next_ = reader_.next(pool_.idle() ? idle_input_wait : LineReader::no_wait);
     if (!next_ || quarantine_holds_back(next_->label.line)) return;
     if (next_->completion) admit(std::move(*next_));

@@ -42,8 +42,8 @@ class RequestReader {
   ~RequestReader() { queue_.close(); }
 
   // Returns the next request, or nullopt at the end or on a timeout. For a file it waits as long as it takes,
-  // so that batches do not depend on thread timing. `timeout` only applies while a pipe is silent, or a very
-  // long line from it is being tokenised.
+  // so that batches do not depend on thread timing. `timeout` only applies while a pipe has no data, or a
+  // very long line from it is being tokenised.
   std::optional<ReadRequest> next(std::chrono::milliseconds timeout);
   // True once `next` has reached the end of the input, or a read error.
   bool at_end() const { return at_end_; }

@@ -19,7 +19,8 @@ void throw_invalid_request(const std::string& message) {
 
 void read_temperature(const Field& field, SamplingParams& sampling) {
   const double temperature = field.number(0, 1e6);
-  // Dividing logits by less could overflow, and would pick the largest anyway.
+  // A tiny temperature is treated as greedy: dividing logits by it could overflow, and would pick the largest
+  // logit anyway.
   sampling.temperature = temperature < 1e-5 ? 0 : static_cast<float>(temperature);
 }
 
@@ -70,7 +71,7 @@ nlohmann::json parse_json_object(std::string_view text) {
   if (const size_t valid = text::valid_utf8_length(text); valid < text.size()) {
     throw RequestError(error_codes::invalid_json, "invalid UTF-8 at byte {}", valid + 1);
   }
-  // The parser would take it for the end, and ignore the rest.
+  // The JSON parser would take a NUL byte for the end of the text, and ignore the rest.
   if (const size_t zero = text.find('\0'); zero != std::string_view::npos) {
     throw RequestError(error_codes::invalid_json, "invalid JSON at byte {}: a NUL byte", zero + 1);
   }
@@ -108,7 +109,7 @@ std::vector<std::string> Field::stop_strings() const {
   if (is_object() || std::ssize(value()) > max_stop_strings)
     refuse(fmt::format("a string or a list of at most {} strings", max_stop_strings));
   std::vector<std::string> strings;
-  // Iterating over a string visits the string itself.
+  // This handles one string as well as a list, since nlohmann iterates over a scalar as over one item.
   for (const nlohmann::json& item : value()) {
     const Field stop(&item, root());
     if (stop.string().empty() || std::ssize(stop.string()) > max_stop_string_bytes)

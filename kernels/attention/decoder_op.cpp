@@ -6,7 +6,8 @@
 namespace infer_dist::kernels {
 namespace {
 
-// Stands for the numbers of tokens and sequences, which only a step's plan knows.
+// A placeholder in the tensors' shapes for the numbers of tokens and sequences. The kernels take the true
+// numbers from the step's attention plan.
 constexpr int64_t any_count = INT32_MAX;
 
 TensorView heads_of(const MatrixView& rows, int64_t head_size) {

@@ -12,8 +12,7 @@
 
 namespace infer_dist::kernels {
 
-// The library's descriptions of a layer, of the options, of one of a step's sequences, and of a launch's
-// sizes.
+// These convert the decoder's types to the attention library's.
 AttentionSpec attention_spec(const AttentionShape& shape, DType dtype);
 AttentionOptions attention_options(const KernelOptions& options);
 AttentionSequence attention_sequence(const StepSequence& sequence);

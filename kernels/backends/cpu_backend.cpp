@@ -31,7 +31,7 @@ int64_t logits_workspace(const CpuContext& cpu, const InputsOf<Kind, TensorType>
   return sampling_cpu_workspace(cpu, in.logits.columns());
 }
 
-// Every op but attention, whose kernels keep state, and the collectives.
+// The kernels of all ops except attention, whose kernels keep state, and the collectives.
 const std::vector<KernelEntry<CpuContext>>& cpu_kernels() {
   static const std::vector<KernelEntry<CpuContext>> table = {
       {begin_step_cpu},
@@ -88,7 +88,8 @@ Buffer allocate_host(int64_t bytes) {
   return {static_cast<std::byte*>(mapped), [bytes](std::byte* data) { munmap(data, bytes); }};
 }
 
-// Only weights may be of a narrower float type. An op's first input is never a weight, nor is any output.
+// The CPU computes in float32, and only weights may be of a narrower float type. Checking the first input and
+// the outputs is enough, since they are never weights.
 void require_float32(const Op& op, const std::vector<TensorType>& inputs) {
   const auto require = [&](DType dtype) {
     if (!is_float(dtype) || dtype == DType::float32) return;
@@ -118,7 +119,8 @@ class CpuBackend final : public Backend {
   }
 
   std::span<const Fusion> fusions() const override { return all_fusions(); }
-  // Launches cost nothing here, and a row is still in the cache when the next op reads it.
+  // The CPU has no fusion groups: launches cost nothing, and a row is still in the cache when the next op
+  // reads it.
   std::vector<Range> fusion_groups(const Graph&, std::span<const NodeId>) const override { return {}; }
 
   int64_t workspace_bytes(const Op& op, const std::vector<TensorType>& inputs) const override {

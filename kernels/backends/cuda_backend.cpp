@@ -162,7 +162,7 @@ class CudaStreamBackend final : public CudaBackend {
     return bind_cuda_kernel(choice.kind, group.subspan(choice.nodes.begin, choice.nodes.size()), context_);
   }
 
-  // Layers of one shape share their kernels, and with them cuDNN's plans.
+  // Attention layers of one shape share their kernels, and with them cuDNN's execution plans.
   std::shared_ptr<AttentionKernels> attention_kernels(const AttentionShape& shape, DType dtype) const {
     for (const SharedAttention& known : attentions_) {
       if (known.shape == shape && known.dtype == dtype) return known.kernels;

@@ -19,8 +19,8 @@ struct CudaDevice {
 
 struct DeviceSurvey {
   std::vector<CudaDevice> devices;
-  std::string absence;  // why there are none
-  bool broken = false;  // there is a driver, and it failed
+  std::string absence;  // why no device was found, if so
+  bool broken = false;  // a driver is installed, but it failed
 };
 
 // Works without a driver, and in a build without CUDA.

@@ -46,6 +46,7 @@ bool are_side_by_side(const Operand& whole, std::initializer_list<Operand> parts
 // Whether our GEMM's epilogue can do the work of `reader` on the GEMM's output y.
 bool fits_epilogue(const Operand& y, const Binding& reader, bool has_hopper_gemm) {
   if (y.dtype == DType::float32) return false;
+  // The Hopper GEMM computes output columns in pairs, `span` apart (see Epilogue), which not every N allows.
   const auto can_pair = [&](int64_t span) { return !has_hopper_gemm || can_pair_outputs(y.columns(), span); };
   if (reader.op.is<op::Activation>()) {
     const auto in = reader.in<op::Activation>();
@@ -57,8 +58,10 @@ bool fits_epilogue(const Operand& y, const Binding& reader, bool has_hopper_gemm
          are_side_by_side(y, {in.q, in.k, in.v}) && can_pair(append.head_size / 2);
 }
 
-// The microseconds that an epilogue saves. As a kernel of its own, it is launched, reads y and writes up to
-// half as much. But such a kernel can quantise too, which spares the next Quantize its launch and that half.
+// Estimates the microseconds saved by fusing the reader of y into the GEMM's epilogue. A separate kernel
+// costs a launch, one pass to read y, and half a pass to write its output. But a separate kernel can also
+// absorb the Quantize after it (`own_kernel_quantizes`), and an epilogue cannot. The epilogue then saves no
+// launch, and only half a pass.
 float microseconds_saved_by_epilogue(const Operand& y, int64_t rows, bool own_kernel_quantizes) {
   constexpr float launch = 1.5F;
   constexpr float bytes_a_microsecond = 3e6F;
@@ -66,13 +69,14 @@ float microseconds_saved_by_epilogue(const Operand& y, int64_t rows, bool own_ke
   return own_kernel_quantizes ? 0.5F * pass : launch + 1.5F * pass;
 }
 
-// Walks a group from its first node to its last, and gives each node to a kernel.
+// Walks a group from its first node to its last, and assigns each node to a kernel.
 class KernelChooser {
  public:
   KernelChooser(std::span<const Binding> group, int64_t rows, const CudaFusionSettings& settings)
       : group_(group), rows_(rows), settings_(settings) {}
 
   std::vector<KernelChoice> choose() && {
+    // The first two nodes tell which of the patterns of find_cuda_fusion_groups this group is.
     if (is<op::Route>(0)) {
       fuse_moe();
     } else if (is<op::Norm>(1)) {
@@ -89,7 +93,8 @@ class KernelChooser {
  private:
   using Kind = KernelChoice::Kind;
 
-  // The GEMMs for float32, and those for a fixed order before Hopper, have no prologue and no epilogue.
+  // Whether the GEMM kernels for this group support a prologue and an epilogue. Those for float32 do not, nor
+  // do those for --reproducible on GPUs before Hopper.
   bool gemms_fuse() const {
     return group_.front().inputs[0].dtype != DType::float32 &&
            (!settings_.fixed_order || settings_.has_hopper_gemm);
@@ -112,8 +117,8 @@ class KernelChooser {
     if (gemm.end == reader && reader_can_quantize) take(Kind::activation_quantize, {reader, reader + 2});
   }
 
-  // In a GEMV, every block normalises and quantises the one row for itself while it waits for its first
-  // weights.
+  // The first node that a GEMV (M = 1) can absorb as its prologue, or `linear` if there is none. Every thread
+  // block normalises and quantises the one row for itself, while it waits for its first weights.
   int64_t start_of_prologue(int64_t linear) const {
     int64_t start = linear;
     if (is<op::Quantize>(start - 1)) {
@@ -125,15 +130,16 @@ class KernelChooser {
     return is<op::Norm>(start - 1) && is_plain_rms_norm(group_[start - 1]) ? start - 1 : start;
   }
 
-  // In a fixed order an RMSNorm has to sum as the GEMV's prologue does, which the quantising kernel does not.
+  // Not under --reproducible: an RMSNorm must then sum in the order of the GEMV's prologue, and the kernel
+  // that also quantises does not.
   void fuse_norm_and_quantize(int64_t norm) {
     if (is<op::Norm>(norm) && is<op::Quantize>(norm + 1) && !settings_.fixed_order &&
         group_[norm].op.as<op::Norm>().is_plain() && quantizes_whole_rows(group_[norm + 1]))
       take(Kind::norm_quantize, {norm, norm + 2});
   }
 
-  // The fused kernel reduces a head over a power of two of lanes, and so in another order than the norms'
-  // own.
+  // The fused kernel reduces each head over a power of two of lanes. That is another summation order than the
+  // separate norm kernel's, so --reproducible does not use it.
   void fuse_qk_norms() {
     const auto& norm = group_[0].op.as<op::Norm>();
     const int32_t head_size = group_[2].op.as<op::AppendKv>().head_size;
@@ -143,7 +149,7 @@ class KernelChooser {
       take(Kind::qk_norm_rope_append, {0, 3});
   }
 
-  // The GEMV kernels sum in another order than the grouped GEMM.
+  // The MoE GEMV kernels sum in another order than the grouped GEMM, so --reproducible does not use them.
   void fuse_moe() {
     if (rows_ == 1 && is<op::SumExperts>(4) && !settings_.fixed_order &&
         group_[2].in<op::ExpertLinear>().x.dtype != DType::float32 &&

@@ -8,26 +8,26 @@
 #include "core/program/target.h"
 
 // Every decision on fusion that the CUDA backend makes. This is host code, which is built and tested without
-// CUDA. There are three stages: rewrites of the graph, groups of nodes, and a group's kernels for each row
-// count.
+// CUDA. There are three stages: rewriting the graph, finding fusion groups, and choosing a group's kernels
+// for each row count (M).
 
 namespace infer_dist::kernels {
 
 std::span<const Fusion> cuda_fusions();
 
-// Target::fusion_groups. It looks only at the data flow, and finds three patterns:
-// - [Norm] [Quantize] Linear [Activation or AppendKv with RoPE], where each node alone reads the one before.
-// A norm
-//   before float32 logits may have other readers. If only a Quantize reads the activation, the group goes on
-//   with the next Linear.
-// - The norms of Q and of K, and the AppendKv that alone reads them.
-// - Route and GroupRoutes, with the rest of the MoE if that is a gated ExpertLinear, another, and SumExperts.
+// Implements Target::fusion_groups. It looks only at the data flow, and finds three patterns:
+// - [Norm] [Quantize] Linear [Activation, or AppendKv with RoPE], where each node is the only reader of the
+//   node before. The exception is the Norm before a router or an LM head, which may have other readers. If
+//   only a Quantize reads the Activation, the group continues with the next Linear.
+// - The norms of Q and of K, and the AppendKv that is their only reader.
+// - Route and GroupRoutes. The rest of the MoE joins them if it is exactly a gated ExpertLinear, a plain
+//   ExpertLinear and SumExperts.
 std::vector<Range> find_cuda_fusion_groups(const Graph& graph, std::span<const NodeId> order);
 
 // A kernel, and the nodes of its group whose work it does.
 struct KernelChoice {
   enum class Kind {
-    unfused,  // one node's own kernel
+    unfused,  // a single node's ordinary kernel
     gemm,     // our GEMM, with a prologue, an epilogue or both
     norm_quantize,
     activation_quantize,
@@ -45,9 +45,9 @@ struct KernelChoice {
 // What the choice of kernels depends on, besides the nodes.
 struct CudaFusionSettings {
   bool has_hopper_gemm = false;
-  bool fixed_order = false;  // a fused kernel must then give the bits of the kernels that it replaces
-  // Whether our GEMM beats cuBLASLt on this Linear, given that it saves so many microseconds of other
-  // kernels.
+  bool fixed_order = false;  // --reproducible: a fused kernel must match the unfused ones bit for bit
+  // Whether our GEMM beats cuBLASLt on this Linear, given that its fused epilogue saves `saved` microseconds
+  // of other kernels.
   std::function<bool(const Binding& linear, int64_t rows, float saved)> prefers_own_gemm;
 };
 
@@ -55,7 +55,8 @@ struct CudaFusionSettings {
 std::vector<KernelChoice> choose_cuda_kernels(std::span<const Binding> group, int64_t rows,
                                               const CudaFusionSettings& settings);
 
-// Backend::bind: calls `bind` once for each kernel that any bucket needs, and notes for which rows it runs.
+// Implements Backend::bind. It calls `bind` once for each kernel that any bucket needs, and sets
+// BoundKernel::runs_at to the row counts for which that kernel was chosen.
 std::vector<BoundKernel> bind_cuda_choices(std::span<const Binding> group, std::span<const Sizes> buckets,
                                            const CudaFusionSettings& settings,
                                            const std::function<Kernel(const KernelChoice&)>& bind);

@@ -11,7 +11,8 @@
 namespace infer_dist::kernels {
 namespace {
 
-// Works on the nodes that need a kernel, by their index among those. Past the last one nothing matches.
+// Finds fusion groups by pattern matching. An `index` here counts only the nodes that need a kernel, so it
+// skips views. Nothing matches at an index past the last node.
 class FusionGroupFinder {
  public:
   FusionGroupFinder(const Graph& graph, std::span<const NodeId> order)
@@ -32,11 +33,14 @@ class FusionGroupFinder {
   }
 
  private:
-  // Each of these three gives the end of its pattern if that begins at `first`, and otherwise `first`.
+  // Each `end_of_` function matches one pattern at index `first`. It returns the index after the pattern's
+  // last node, or `first` if there is no match.
   int64_t end_of_gemms(int64_t first) const {
     int64_t index = first;
     if (const auto norm = match<op::Norm>(index)) {
       const auto linear = match<op::Linear>(index + 1);
+      // A float32 output marks a router or an LM head. A router's Norm is also read by the experts, which is
+      // allowed because the GEMV's prologue stores the normalised row for such a layer.
       const bool gives_logits =
           linear && linear->op.output_dtype == DType::float32 && linear->in.x == norm->out.y;
       if (gives_logits || is_sole_x(norm->out.y, index + 1)) ++index;
@@ -109,7 +113,7 @@ class FusionGroupFinder {
   const Graph& graph_;
   std::span<const NodeId> order_;
   std::vector<std::vector<NodeId>> users_;
-  std::vector<int64_t> positions_;  // in the order
+  std::vector<int64_t> positions_;  // for each index, the node's position in `order_`
 };
 
 }  // namespace

@@ -64,7 +64,8 @@ class TypicalCudaTarget final : public Target {
         .decode_rows = 64, .decode_workers = 132, .prefill_rows = 128, .prefill_workers = 0};
     const AttentionLayout layout(attention_spec(shape, named_types<op::Attention>(inputs).q.dtype), tiling,
                                  {});
-    // A row of split-KV partial results is a head of sums, and the softmax's maximum and total.
+    // Each row of split-KV partial results has head_size accumulators, plus the softmax's maximum and
+    // denominator.
     return layout.partial_rows() * (shape.head_size + 2) * size_of(DType::float32);
   }
 };

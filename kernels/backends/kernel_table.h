@@ -13,7 +13,7 @@
 
 namespace infer_dist::kernels {
 
-// Does the work of one node for each of its Args.
+// A kernel function. It takes one Args for each node that it computes, so a fused kernel takes several.
 template <typename Context, typename... Kinds>
 using KernelFunction = void (*)(const Context&, const Args<Kinds>&...);
 

@@ -9,7 +9,8 @@
 
 namespace infer_dist::kernels {
 
-// The threads and SIMD loops that the CPU backend gives its kernels. Those must not outlive the backend.
+// The threads and SIMD loops that the CPU backend gives its kernels. The kernels must not outlive the
+// backend.
 struct CpuContext {
   ThreadPool* pool;
   const InstructionSet* instructions;

@@ -22,12 +22,12 @@ constexpr int64_t linear_streamed_rows = 36;
 
 // One thread's part of a GEMM: sums += x weight^T.
 struct LinearBlock {
-  const float* x;  // [rows, depth]
+  const float* x;  // [M, K], which are `rows` and `depth`
   int64_t x_stride;
-  const void* weight;  // [outputs, depth]
+  const void* weight;  // [N, K]; N is `outputs`
   int64_t weight_stride;
   DType weight_dtype;
-  float* sums;  // [rows, outputs], accumulated into
+  float* sums;  // [M, N], accumulated into
   int64_t sums_stride;
   int64_t rows;
   int64_t outputs;

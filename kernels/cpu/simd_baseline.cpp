@@ -3,7 +3,8 @@
 namespace infer_dist::kernels {
 namespace {
 
-// The portable set. The compiler lowers its generic vectors to SSE2, NEON or VSX.
+// The portable instruction set, for CPUs without AVX2: the vector primitives that simd.h lists, on four
+// floats. It uses the compiler's generic vector types, which become SSE2, NEON or VSX instructions.
 struct Baseline {
   using Floats = FourFloats;
   using Words = uint32_t __attribute__((vector_size(16)));

@@ -38,8 +38,8 @@ class ScaledTask {
     rows_[count_++] = row;
   }
 
-  // Returns the sums as [rows, outputs]. `place` is 0 or 1, so that the gate's and up's sums can both be
-  // kept.
+  // Returns the sums as [rows, outputs]. `place` selects one of two buffers for them, so that the gate and
+  // the up projection can both be kept.
   const float* multiply(const ScaledView& weight, Range outputs, int place = 0) const {
     float* const block_sums = panel_ + panel_floats;
     float* const sums = block_sums + (1 + place) * most_sums;

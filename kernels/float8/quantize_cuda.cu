@@ -51,7 +51,7 @@ struct QuantizeArguments {
   }
 };
 
-// With one scale for the whole row.
+// Quantises with one scale for the whole row.
 template <typename T, bool Activates>
 __global__ void __launch_bounds__(quantizing_threads) quantize_rows_kernel(QuantizeArguments<T> arguments) {
   pdl_trigger_and_wait();
@@ -78,7 +78,7 @@ __global__ void __launch_bounds__(quantizing_threads) quantize_rows_kernel(Quant
     divisor.store(elements + column, values_at(column));
 }
 
-// With a scale for each 128 columns, which a half warp reduces.
+// Quantises with a scale for every 128 columns. A half warp finds each group's maximum.
 template <typename T>
 __global__ void __launch_bounds__(quantizing_threads) quantize_blocks_kernel(QuantizeArguments<T> arguments) {
   constexpr int lanes = published_scale_block / float8_vector;
@@ -101,7 +101,8 @@ void launch_quantize(const CudaContext& context, const Args<op::Quantize>& quant
                      const Args<op::Activation>* activation) {
   const op::Quantize& layout = quantize.op;
   const MatrixView& x = activation != nullptr ? activation->in.x : quantize.in.x;
-  // Few rows want the lowest latency, and so many threads each. Many rows want many blocks in flight.
+  // With few rows, latency matters, so each row gets many threads. With many rows, smaller blocks give more
+  // occupancy.
   const int64_t vectors_each = x.rows <= context.multiprocessors ? 1 : held_vectors;
   const int threads = threads_for(ceil_div(layout.width, float8_vector * vectors_each), quantizing_threads);
   with_element_type(x.dtype, [&]<typename T>(T) {

@@ -9,7 +9,8 @@ namespace {
 
 constexpr int64_t panel_floats = linear_panel_outputs * linear_depth_block;
 
-// How a GEMM is cut into tasks for the threads. Each task takes a range of rows and a range of output groups.
+// How a GEMM is cut into tasks for the threads. Each task takes a range of M (rows) and a range of N, in
+// whole groups of output columns.
 struct LinearTasks {
   int64_t group;  // outputs in a group
   int64_t groups;

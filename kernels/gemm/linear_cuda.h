@@ -12,8 +12,8 @@ class CudaLinears {
   // For `tuning_folder`, see make_cuda_backend.
   CudaLinears(const CudaContext& context, const std::optional<std::filesystem::path>& tuning_folder);
 
-  // Plans each Linear of the group, which may mean timing its kernels, and gives the outcome in the form that
-  // the choice of fusions needs. The result refers to `group`.
+  // Has GemmPlanner choose the kernels of each Linear in a fusion group, which may mean timing them, and
+  // returns the outcome for choose_cuda_kernels. The result points into `group`.
   CudaFusionSettings fusion_settings(std::span<const Binding> group, std::span<const Sizes> buckets);
 
   // Binds the nodes `own` of a group: a Linear alone, or one that was chosen as a KernelChoice::Kind::gemm.
@@ -23,7 +23,7 @@ class CudaLinears {
   GemmPlans& plan(const Binding& linear, std::span<const Sizes> buckets);
 
   CudaContext context_;
-  std::unique_ptr<HopperGemm> hopper_;  // null where that kernel does not run
+  std::unique_ptr<HopperGemm> hopper_;  // null unless the Hopper GEMM is in use
   GemmPlanner planner_;
 };
 

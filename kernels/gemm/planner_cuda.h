@@ -14,9 +14,9 @@
 
 namespace infer_dist::kernels {
 
-// How to run GEMMs of one shape and row count. "Ours" is the Hopper kernel if there is a tiling, and
-// otherwise the skinny or the ordered one. If a plan has both a tiling and a cuBLASLt algorithm, the two give
-// the same bits.
+// How to run GEMMs of one M, N and K. "Ours" is the Hopper kernel if there is a tiling, and otherwise the
+// skinny or the ordered one. If a plan has both a tiling and a cuBLASLt algorithm, the two give the same
+// bits.
 struct GemmPlan {
   std::optional<CublasGemm> library;
   int32_t algorithm = 0;
@@ -29,12 +29,13 @@ struct GemmPlan {
 
 using GemmPlans = std::map<int64_t, GemmPlan>;  // by row count
 
-// Chooses between kernels by a rule where they sum in different orders, and otherwise by timing them, so
-// tuning never changes a result. In a fixed order and in FP8, our kernels define the result, and cuBLASLt
-// runs only where it has just been seen to match them.
+// Chooses a GEMM's kernel. Between kernels that sum in different orders, a fixed heuristic decides. Timing
+// decides only between kernels that give the same bits, so tuning never changes a result. Under
+// --reproducible and in FP8, our kernels define the result, and cuBLASLt runs only where a test at start-up
+// has shown that it matches them.
 class GemmPlanner {
  public:
-  // `hopper` is null where that kernel does not run. For `tuning_folder`, see make_cuda_backend.
+  // `hopper` is null unless the Hopper GEMM is in use. For `tuning_folder`, see make_cuda_backend.
   GemmPlanner(const CudaContext& context, const HopperGemm* hopper,
               const std::optional<std::filesystem::path>& tuning_folder);
 
@@ -46,8 +47,8 @@ class GemmPlanner {
   using Shape =
       std::tuple<std::string, int64_t>;  // the shape's name in the tuning cache, and the stride of x
 
-  // `bench` is allocated at its first use. Row counts are planned from the largest down, so it fits the later
-  // ones.
+  // `bench` is allocated at its first use. Row counts are planned from the largest down, so its buffers are
+  // large enough for the later row counts.
   GemmPlan plan_freely(const FusedGemm& gemm, std::unique_ptr<GemmBench>& bench);
   GemmPlan plan_in_order(const FusedGemm& gemm, std::unique_ptr<GemmBench>& bench);
 

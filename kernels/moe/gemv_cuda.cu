@@ -80,8 +80,8 @@ __device__ void prefetch_row(const T* row, int32_t width) {
 template <typename T>
 __global__ void __launch_bounds__(gate_up_warps* warp_size, 4)
     moe_gate_up_gemv_kernel(const __grid_constant__ MoeGemv<T> gemv) {
-  // The trigger follows the wait, so that the next kernel may read the router's logits without waiting
-  // itself.
+  // The PDL trigger comes after the PDL wait, so that the next kernel may read the router's logits before its
+  // own wait.
   pdl_wait();
   pdl_trigger();
   const auto place = static_cast<int32_t>(blockIdx.y);

@@ -42,7 +42,7 @@ struct GroupedGemm {
 struct RouteTile {
   int32_t expert = 0;
   const int32_t* routes = nullptr;
-  int32_t count = 0;  // none: the block has no work
+  int32_t count = 0;  // 0 if the block has no work
 
   __device__ int32_t operator[](int row) const { return routes[min(row, count - 1)]; }
 };

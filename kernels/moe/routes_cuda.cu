@@ -123,7 +123,7 @@ __global__ void sum_experts_kernel(Range held, int32_t chosen, Rows<T> parts, Ro
   const auto column = static_cast<int32_t>((blockIdx.y * blockDim.x + threadIdx.x) * summing_vector);
   if (column >= width) return;
   Floats<summing_vector> sums{};
-  // Rows of experts that are not held are loaded too, and then ignored, so that no load depends on another.
+  // Rows of other ranks' experts are loaded too, and then ignored, so that no load depends on another.
   constexpr int in_flight = 8;
   for (int32_t first = 0; first < chosen; first += in_flight) {
     Packed<T, summing_vector> values[in_flight];

@@ -66,7 +66,8 @@ void grouped_norm_cuda(const CudaContext& context, const Args<op::Norm>& args) {
   const auto& in = args.in;
   const auto width = static_cast<int32_t>(in.weight.columns);
   const auto groups = static_cast<int32_t>(in.x.columns / width);
-  // This depends on the width alone, so that a head is summed alike however many others its rank has.
+  // The choice depends only on the group's width, so that a head is summed in the same order however many
+  // heads the rank has.
   const bool by_warps = width <= warp_size * grouped_norm_vector;
   const int threads =
       threads_for(by_warps ? groups * warp_size : width / grouped_norm_vector, grouped_norm_threads);

@@ -17,7 +17,8 @@ void norm_cpu(const CpuContext& cpu, const Args<op::Norm>& args);
 void norm_cuda(const CudaContext& context, const Args<op::Norm>& args);
 // The kernel that `norm_cuda` launches for a norm that is not plain.
 void grouped_norm_cuda(const CudaContext& context, const Args<op::Norm>& args);
-// A plain norm and a Quantize of its whole rows. The norm's own output is not written.
+// A plain norm (Norm::is_plain) fused with a Quantize that has one scale for each row. The norm's own output
+// is not written.
 void norm_quantize_cuda(const CudaContext& context, const Args<op::Norm>& norm,
                         const Args<op::Quantize>& quantize);
 

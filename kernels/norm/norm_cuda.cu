@@ -82,8 +82,8 @@ __global__ void __launch_bounds__(norm_threads) norm_kernel(NormArguments<T> arg
   });
 }
 
-// For a fixed order: one block for each row, with the arithmetic of the GEMV's norm prologue. A row then gets
-// the same bits whether it is alone or in a batch.
+// For --reproducible: one block for each row, with the arithmetic of the GEMV's norm prologue. A row then
+// gets the same bits whether it is alone or in a batch.
 template <typename T>
 __global__ void __launch_bounds__(gemv_norm_threads) ordered_norm_kernel(NormArguments<T> arguments) {
   __shared__ float warp_squares[gemv_norm_threads / warp_size];

@@ -14,8 +14,8 @@ void append_kv_cpu(const CpuContext& cpu, const Args<op::AppendKv>& args);
 
 void rope_cuda(const CudaContext& context, const Args<op::Rope>& args);
 void append_kv_cuda(const CudaContext& context, const Args<op::AppendKv>& args);
-// Two equal norms of each head, and an AppendKv that rotates whole heads of a power of two. The norms' own
-// outputs are not written.
+// Fuses QK-norm, RoPE and the KV append. The two norms must be per head and have equal attributes, the head
+// size must be a power of two, and RoPE must rotate whole heads. The norms' own outputs are not written.
 void qk_norm_rope_append_cuda(const CudaContext& context, const Args<op::Norm>& q_norm,
                               const Args<op::Norm>& k_norm, const Args<op::AppendKv>& append);
 

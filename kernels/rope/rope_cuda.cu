@@ -24,7 +24,7 @@ struct RopeArguments {
   const float* frequencies = nullptr;
   const float* long_frequencies = nullptr;  // optional, with `long_context`
   const int32_t* long_context = nullptr;
-  int32_t pairs = 0;  // that are rotated in each head; half a head if there is no RoPE
+  int32_t pairs = 0;  // the rotated pairs in each head; half the head size if there is no RoPE
   float magnitude = 1;
 
   int32_t kv_heads = 0;
@@ -168,7 +168,8 @@ RopeArguments<T> append_arguments(const Args<op::AppendKv>& args) {
 template <typename T>
 void launch_rope_append(const CudaContext& context, const RopeArguments<T>& arguments, int64_t tokens) {
   const int work = (arguments.query_heads + 2 * arguments.kv_heads) * arguments.head_size / (2 * rope_vector);
-  // Few tokens want the lowest latency, and so many threads each. Many tokens want many blocks in flight.
+  // With few tokens, latency matters, so each token gets many threads. With many tokens, smaller blocks give
+  // more occupancy.
   const int threads = threads_for(work, tokens <= context.multiprocessors ? 768 : 128);
   launch_kernel(context, rope_append_kernel<T>, {dim3(tokens), threads}, arguments);
 }

@@ -14,7 +14,7 @@ void rescore_cpu(const CpuContext& cpu, const Args<op::Rescore>& args);
 void propose_tokens_cpu(const CpuContext& cpu, const Args<op::ProposeTokens>& args);
 void choose_tokens_cpu(const CpuContext& cpu, const Args<op::ChooseTokens>& args);
 void choose_in_nucleus_cpu(const CpuContext& cpu, const Args<op::ChooseInNucleus>& args);
-// The scratch memory of the four ops that draw from or score rows of so many logits.
+// The workspace of Sample, Rescore, ProposeTokens and ChooseTokens, for rows of `columns` logits.
 int64_t sampling_cpu_workspace(const CpuContext& cpu, int64_t columns);
 
 void process_logits_cuda(const CudaContext& context, const Args<op::ProcessLogits>& args);

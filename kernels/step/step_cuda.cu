@@ -1,5 +1,4 @@
-// Turns the uploaded step and the slots into what the layers read. Both kernels have one block for each
-// sequence.
+// The kernels of BeginStep and MapPages (core/ops/step.h). Both have one block for each sequence.
 
 #include "core/ops/step_data.h"
 #include "kernels/cuda/elements.cuh"

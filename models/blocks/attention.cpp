@@ -13,12 +13,13 @@ namespace {
 // Projects x to heads along `axis`, and applies their QK-norm, if they have one.
 ValueId project_heads(DecoderBuilder& builder, ValueId x, const Projection& projection, int64_t width,
                       const Axis& axis, const std::optional<RmsNorm>& norm) {
+  // A norm with a head size works on each head separately, so it can run on a shard of the heads.
   if (!norm || norm->head_size > 0) {
     const ValueId heads = projection.apply(builder, x, width, axis);
     return norm ? (*norm)(builder, heads) : heads;
   }
   // A norm across heads needs whole rows. Shards by heads can be uneven or overlap, so the projection is cut
-  // into equal shards, which can be all-gathered, and each rank then keeps its own heads.
+  // into equal shards, which can be all-gathered, and each rank then keeps its local heads.
   const ValueId rows = (*norm)(builder, projection.apply(builder, x, width, Axis{}));
   return builder.graph().apply(projection.module + ".heads", op::Reshard{axis}, {rows});
 }

@@ -10,7 +10,8 @@
 namespace infer_dist::models {
 namespace {
 
-// The embedding tells the prefix. The head only breaks ties, since a tied one is not stored.
+// Picks the naming under which the checkpoint has its embedding. The LM head's name only breaks ties, since a
+// tied head is not stored.
 const Naming& find_naming(const ModelSpec& spec, const WeightSource* stored) {
   const auto has = [&](const std::string& module) {
     return stored != nullptr && stored->find(module + ".weight") != nullptr;
@@ -52,8 +53,8 @@ DecoderGraph DecoderBuilder::build() && {
   return {std::move(graph_), std::move(layer_inputs)};
 }
 
-// Every layer gets tensors of its own here. core/passes/share_cache.h later lays those of different groups
-// over each other, once it is known which layers a rank has.
+// Every layer gets its own cache tensors here. Later, once it is known which layers a rank has,
+// share_cache_tensors lets layers of different cache groups share them.
 void DecoderBuilder::add_caches() {
   const CacheLayout layout = lay_out_cache(spec_);
   const auto group_count = static_cast<int32_t>(layout.windows.size());
@@ -97,7 +98,7 @@ WeightSpec DecoderBuilder::gemm_weight(int64_t rows, int64_t columns, std::vecto
 DType DecoderBuilder::unquantized_dtype(const std::string& tensor) const {
   if (settings_.matrices) return *settings_.matrices;
   const DType dtype = is_stored(tensor) ? stored_->find(tensor)->dtype : spec_.dtype.value_or(DType::float32);
-  // A tensor of another type is left for the loader to refuse, which names it.
+  // If the tensor is not of a float type, the loader will refuse it by name.
   return is_float(dtype) ? dtype : DType::float32;
 }
 

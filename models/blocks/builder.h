@@ -9,12 +9,12 @@
 
 namespace infer_dist::models {
 
-// A layer's declared state, as values of the graph.
+// A layer's KV cache (its LayerState), as values of the graph.
 struct LayerCache {
   int32_t window = 0;
   ValueId page_table = no_value;
-  ValueId rows = no_value;       // where this step's tokens put their entries
-  std::vector<ValueId> tensors;  // in the order of the declaration; the block that appends updates them
+  ValueId rows = no_value;       // the cache row of each of the step's tokens, from op::MapPages
+  std::vector<ValueId> tensors;  // as in LayerState::tensors; the block that appends replaces them
 };
 
 // Runs a model's blocks in order, and gives them what they share: the graph, the step's inputs, each layer's
@@ -30,7 +30,8 @@ class DecoderBuilder {
   Graph& graph() { return graph_; }
   int64_t width_of(ValueId x) const { return graph_.type(x).columns(); }
 
-  // "layer.3.`name`" while layer 3 is built. Node names appear in errors and in --dump-graph.
+  // Prefixes a node's name with the current scope, as in "layer.3.attention". Node names appear in errors and
+  // in --dump-graph.
   std::string scoped(const std::string& name) const { return scope_ + "." + name; }
   // Adds a node with one output, under a scoped name.
   template <OpDefinition Kind>
@@ -45,16 +46,18 @@ class DecoderBuilder {
   // The cache that the current layer reads, and whether the layer also appends to it.
   LayerCache& cache();
   bool owns_cache() const { return !spec_.layers[layer_].state.source_layer; }
-  // Layers with equal RoPE share its constants. The operands are absent until the first of them sets them.
+  // The operands of op::Rope, which all layers with equal RoPE settings share. They are absent until
+  // Rope::apply sets them for the first such layer.
   op::Rope::Inputs<ValueId>& operands_of(const Rope& rope) { return rope_operands_[rope]; }
 
   const Naming& naming() const { return naming_; }
   // A module's or tensor's name in the checkpoint.
   std::string stored_name(const std::string& name) const { return naming_.prefix + name; }
 
-  // The next four take names as they are in the checkpoint.
+  // The next four methods take full names, as `stored_name` returns them.
   bool is_stored(const std::string& tensor) const;
-  // A GEMM's weight, in the type and quantisation scheme that the first piece's tensor calls for.
+  // Describes a GEMM's [N, K] weight. Its dtype and quantisation scheme follow from the stored tensor of the
+  // first piece.
   WeightSpec gemm_weight(int64_t rows, int64_t columns, std::vector<WeightPiece> pieces) const;
   // A norm's weight or bias, in the activations' type.
   ValueId add_vector(const std::string& tensor, int64_t length);
@@ -82,7 +85,7 @@ class DecoderBuilder {
   std::map<std::string, ValueId> tables_;
 };
 
-// All of `tensor`, a matrix of this shape.
+// A piece that covers all of the stored matrix `tensor`, which must have this shape.
 WeightPiece whole_tensor(const std::string& tensor, int64_t rows, int64_t columns);
 
 }  // namespace infer_dist::models

@@ -16,7 +16,8 @@ ValueId token_table(DecoderBuilder& builder, int64_t hidden_size) {
 ValueId head_weight(DecoderBuilder& builder, int64_t hidden_size, bool tied) {
   const std::string& module = builder.naming().head;
   const std::string tensor = module + ".weight";
-  // transformers unties a stored head that differs from the embedding, and using an equal one does no harm.
+  // A stored LM head is used even if the config says that it is tied. transformers does so if it differs from
+  // the embedding, and if the two are equal the result is the same.
   if (tied && !builder.is_stored(tensor)) return token_table(builder, hidden_size);
   const int64_t rows = builder.spec().vocabulary;
   return builder.graph().add_weight(

@@ -15,8 +15,8 @@ ModelBlock token_embedding(int32_t hidden_size);
 // Adds a learned vector for each position, as in GPT-2.
 ModelBlock position_embedding(std::string module);
 
-// hidden states -> float32 logits. A `tied` head uses the embedding's table, unless the checkpoint stores
-// one.
+// hidden states -> float32 logits. A `tied` head uses the embedding's table, unless the checkpoint stores a
+// separate head.
 ModelBlock lm_head(bool tied);
 
 }  // namespace infer_dist::models

@@ -10,17 +10,17 @@
 namespace infer_dist::models {
 namespace {
 
-// Where a checkpoint has one of the experts' three matrices.
+// Where a checkpoint stores the experts' gate, up or down projection.
 struct ExpertMatrix {
-  std::string own_module;      // if each expert has its own tensors
-  std::string stacked_tensor;  // if they are stacked, as [experts, parts * rows, columns]
+  std::string own_module;      // the module's name, if each expert has its own tensors
+  std::string stacked_tensor;  // the tensor's name, if all are in one [experts, parts * rows, columns]
   int64_t rows = 0;
   int64_t columns = 0;
-  int64_t parts = 1;  // gate and up share their stacked tensor
+  int64_t parts = 1;  // 2 for gate and up, which share a stacked tensor
   int64_t part = 0;
 };
 
-// One weight with that matrix of every expert, one below the other.
+// Adds one [experts * N, K] weight that holds this projection of every expert.
 ValueId add_expert_weight(DecoderBuilder& builder, const std::string& module, bool stacked, int64_t experts,
                           const ExpertMatrix& matrix) {
   std::vector<WeightPiece> pieces;
@@ -42,7 +42,7 @@ ValueId add_expert_weight(DecoderBuilder& builder, const std::string& module, bo
 ValueId router_logits(DecoderBuilder& builder, const std::string& module, int64_t experts, ValueId x) {
   const std::string tensor = module + ".weight";
   const int64_t width = builder.width_of(x);
-  // The GEMM needs aligned output rows. Routing never reads the logits of the padding.
+  // N is padded, since the GEMM needs aligned output rows. Routing never reads the padding's logits.
   WeightSpec weight = builder.gemm_weight(round_up(experts, feature_alignment), width,
                                           {whole_tensor(tensor, experts, width)});
   return builder.apply("router", op::Linear{DType::float32},

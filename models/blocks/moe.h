@@ -11,7 +11,7 @@ namespace infer_dist::models {
 struct MoeRouting {
   int32_t experts = 0;
   int32_t top_k = 0;
-  bool renormalize = false;  // the chosen experts' weights are scaled to sum to one
+  bool renormalize = false;  // the top-k weights are scaled to sum to one
 };
 
 // The modules of a checkpoint that has tensors for each expert: `moe`.experts.N.`gate` and so on, with the
@@ -25,7 +25,7 @@ struct ExpertNames {
 
 // A mixture of experts, each of which is a gated MLP without biases.
 struct Moe {
-  std::string layer;  // the start of its modules' names, such as "layers.3."
+  std::string layer;  // the prefix of its modules' names, such as "layers.3."
   MoeRouting routing;
   int32_t width = 0;  // one expert's intermediate size
   op::Activation activation;

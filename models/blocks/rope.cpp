@@ -20,7 +20,7 @@ ValueId Rope::apply(DecoderBuilder& builder, const std::string& name, ValueId x)
 }
 
 // Where whole heads are rotated by one set of frequencies, the magnitude is just a factor on the scores.
-// Leaving it to attention lets RoPE run in a GEMM's epilogue.
+// Folding it into attention's softmax scale lets RoPE run in a GEMM's epilogue.
 float Rope::deferred_magnitude() const {
   return long_frequencies.empty() && 2 * std::ssize(frequencies) == head_size ? magnitude : 1;
 }

@@ -17,7 +17,8 @@ struct Rope {
 
   // Rotates the heads of Q or K.
   ValueId apply(DecoderBuilder& builder, const std::string& name, ValueId x) const;
-  // The part of `magnitude` that `apply` leaves out. Attention multiplies its scale by it twice, for Q and K.
+  // The factor of `magnitude` that `apply` leaves to attention, or 1. Attention multiplies its softmax scale
+  // by the square of this, once for Q and once for K.
   float deferred_magnitude() const;
 
   auto operator<=>(const Rope&) const = default;

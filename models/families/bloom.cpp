@@ -10,8 +10,8 @@
 namespace infer_dist::models {
 namespace {
 
-// ALiBi's slopes are a geometric series over the largest power of two that `heads` holds. The remaining heads
-// take every second slope of the series for twice as many.
+// ALiBi's slopes for the first n heads are a geometric series, where n is the largest power of two up to
+// `heads`. The remaining heads take every second slope of the series for 2n heads.
 std::vector<float> alibi_slopes_for(int32_t heads) {
   const auto series = static_cast<int32_t>(std::bit_floor(static_cast<uint32_t>(heads)));
   std::vector<float> slopes(heads);

@@ -28,7 +28,7 @@ LlamaOptions read_gemma_options(const Config& config, int32_t vocabulary, int32_
   return options;
 }
 
-// 0 is no cap, which a config says with null.
+// Returns 0, which means no cap, if the key is null.
 float read_soft_cap(const Config& config, const std::string& key, double fallback) {
   return config.is_null(key) ? 0 : static_cast<float>(config.positive(key, fallback));
 }
@@ -43,7 +43,7 @@ ValueId scale_embedding(DecoderBuilder& builder, ValueId x) {
   return scale_by(factor)(builder, x);
 }
 
-// What Gemma 2 and 3 share, which is all but the attention block.
+// What Gemma 2 and 3 share, which is everything except the attention block.
 ModelSpec gemma_like(const Config& config, const LlamaOptions& options, float logit_cap,
                      const std::function<SelfAttention(int32_t layer)>& make_attention) {
   const auto scale = static_cast<float>(1 / std::sqrt(config.positive("query_pre_attn_scalar", 256)));
@@ -60,7 +60,8 @@ ModelSpec gemma_like(const Config& config, const LlamaOptions& options, float lo
   return model;
 }
 
-// `outer` is the config that may override whether the head is tied.
+// `outer` is the top-level config of a multimodal checkpoint, whose tie_word_embeddings overrides the text
+// config's. For a text-only model it is `config` itself.
 ModelSpec gemma3_text_model(const Config& config, const Config& outer) {
   LlamaOptions options =
       read_gemma_options(config, 262208, 131072, config.count("sliding_window_pattern", 6));

@@ -8,7 +8,8 @@
 
 namespace infer_dist::models {
 
-// Its config has names of its own for the sizes, but transformers accepts the usual ones too.
+// GPT-2's config has its own names for the sizes, such as n_embd, but transformers accepts the usual ones
+// too.
 ModelSpec make_gpt2(const Config& config) {
   if (config.flag("add_cross_attention", false))
     config.refuse("add_cross_attention", "which is not supported");

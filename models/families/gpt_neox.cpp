@@ -10,8 +10,8 @@ namespace {
 
 // GPT-NeoX rotates only the start of each head, but only RoPE over whole heads fuses into the QKV GEMM and
 // the KV append. Scores do not depend on the order of a head's elements, as long as Q and K agree. So this
-// loads their rows in another order, in which the unrotated elements pair up with each other, at a frequency
-// of 0.
+// permutes the rows of the Q and K weights into an order, in which the unrotated elements pair up with each
+// other, at a frequency of 0.
 void widen_rope_to_whole_heads(SelfAttention& attention) {
   const int64_t pairs = std::ssize(attention.rope->frequencies);
   const int64_t half = attention.heads.size / 2;

@@ -34,11 +34,12 @@ struct LlamaOptions {
   int32_t mlp_width = 0;
   int32_t layers = 0;
   HeadShape heads;
-  RmsNorm norm;  // the settings of every norm, without a module
+  RmsNorm norm;  // the epsilon and weight offset of all norms; `llama_norm` copies it and sets `module`
   op::Activation activation;
   bool tied_head = false;
 
-  // Families read the rest in different ways, so `read_llama_options` leaves them off.
+  // Families differ in the config keys for the fields below. `read_llama_options` sets them to no bias, full
+  // attention and no RoPE, and each family then fills in its own.
   bool qkv_bias = false;
   bool output_bias = false;
   bool mlp_bias = false;
@@ -48,7 +49,7 @@ struct LlamaOptions {
 
 LlamaOptions read_llama_options(const Config& config, const LlamaDefaults& defaults);
 
-// "layers.`layer`.`module`"
+// The full name of a layer's module, such as "layers.3.mlp.up_proj".
 std::string llama_module(int32_t layer, const std::string& module);
 
 // Llama's blocks for one layer, which a family may change before it puts them together.
@@ -61,7 +62,8 @@ SelfAttention qk_norm_attention(const LlamaOptions& options, int32_t layer);
 // Llama's pre-norm layer: x += attention(norm(x)), then x += mlp(norm(x)).
 ModelBlock llama_layer(const LlamaOptions& options, int32_t layer, ModelBlock attention, ModelBlock mlp);
 
-// Llama's embedding, final norm and head, around Llama's layers or around those that `make_layer` gives.
+// Makes a model with Llama's embedding, final norm and LM head. Its layers are Llama's, or those that
+// `make_layer` returns.
 ModelSpec llama_like(const LlamaOptions& options);
 ModelSpec llama_like(const LlamaOptions& options, const std::function<ModelBlock(int32_t layer)>& make_layer);
 

@@ -23,8 +23,8 @@ ModelBlock olmo_layer(const LlamaOptions& options, int32_t layer, const Rope& ro
                      residual({llama_mlp(options, layer), norm("post_feedforward_layernorm")})});
 }
 
-// transformers 4 follows these RoPE settings in OLMo 3, but version 5 passes over them. No published model
-// has them, and either reading would surprise someone.
+// transformers 4 follows these RoPE settings in OLMo 3, but version 5 ignores them. No published model has
+// them, and either reading would surprise someone.
 void refuse_disputed_rope_settings(const Config& config) {
   if (config.positive("rope_theta", olmo3_rope_base) != olmo3_rope_base) {
     config.refuse("rope_theta",
@@ -48,7 +48,8 @@ ModelSpec make_olmo2(const Config& config) {
   return llama_like(options, [&](int32_t layer) { return olmo_layer(options, layer, rope); });
 }
 
-// OLMo 2 with a sliding window on three layers of four. Only the layers with full attention scale their RoPE.
+// OLMo 2 with a sliding window on three layers of four. RoPE scaling applies only to the layers with full
+// attention.
 ModelSpec make_olmo3(const Config& config) {
   LlamaOptions options = read_olmo_options(config);
   options.windows = read_layer_windows(config, options.layers, read_window(config, 4096),

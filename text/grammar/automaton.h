@@ -13,29 +13,35 @@
 
 namespace infer_dist::text {
 
-// A DFA over bytes for a Grammar, built lazily: a state is created when it is first reached. A state is a set
-// of items, as in an Earley parser. Alternatives that call a rule at the same byte share that call, so a
-// state is never larger than the grammar, however deeply ambiguous values nest.
+// A DFA over bytes for a Grammar, built lazily: a state is created when it is first reached. As in an Earley
+// parser, a state is a set of *items*, each of which is a position in the grammar with its rule's counter and
+// callers. When several alternatives call the same grammar rule at the same byte, they share one set of items
+// for it. So a state is never larger than the grammar, however deeply ambiguous JSON values nest.
 class Automaton {
  public:
   using State = int32_t;
-  static constexpr State dead = 0;  // no valid text is possible; from any other state, one is
+  static constexpr State dead = 0;  // the only state from which no accepting state can be reached
 
-  // A state split for MaskBuilder's fast path. Together, the two parts allow the same texts as the state.
+  // A state divided in two, for MaskBuilder's fast path: the items that accept any character of a JSON
+  // string, and the rest. Together, the two parts allow the same texts as the state.
   struct Split {
-    int32_t free_characters = 0;  // this many arbitrary characters of a JSON string may follow
+    int32_t free_characters = 0;  // how many arbitrary string characters may follow; 0 outside a string
+    // The state of the remaining items.
     State rest = dead;
   };
 
   explicit Automaton(Grammar grammar);
 
   const Grammar& grammar() const { return grammar_; }
+  // The state in which matching begins at `position`.
   State state_at(Grammar::Position position) { return state_after({{position, 0, no_callers}}); }
   State step(State state, uint8_t byte) {
     const State next = (*rows_[state])[byte];
     return next == unknown ? find_step(state, byte) : next;
   }
+  // Steps through all of `bytes`.
   State walk(State state, std::string_view bytes);
+  // Whether the text so far is a complete match, so that the output may stop.
   bool is_accepting(State state) const;
   // Steps by one of the grammar's marker tokens. Returns `dead` for any other token.
   State step_marker(State state, int32_t token);
@@ -45,7 +51,7 @@ class Automaton {
 
   // Frees all states but `states`, whose entries are renumbered in place.
   void keep_only(std::list<State>& states);
-  // An estimate of the memory that it holds.
+  // An estimate of the automaton's memory.
   int64_t bytes() const;
 
  private:

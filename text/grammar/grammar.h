@@ -75,8 +75,8 @@ struct Grammar {
   // The position inside reasoning at which any token is allowed, until the closing marker token. -1 if there
   // is none.
   Position any_token = -1;
-  // Tokens that the grammar matches by id, even special ones. Entry i is written as byte `first_marker_byte +
-  // i`.
+  // Tokens that the grammar matches by id, even special ones. Entry i is written as the byte
+  // `first_marker_byte + i`.
   std::vector<int32_t> marker_tokens;
 };
 

@@ -8,8 +8,9 @@
 namespace infer_dist::text {
 namespace {
 
-// The states inside one character of a JSON string: at its start, after a backslash, before its last 1, 2 or
-// 3 UTF-8 bytes, or after a lead byte that restricts the next byte's range.
+// The states of a small DFA that reads one character of a JSON string. `boundary` is between two characters,
+// and `escaped` after a backslash. `tail_N` awaits N more UTF-8 continuation bytes. `lead_XX` follows the
+// lead byte XX, which restricts the next byte's range.
 enum CharacterState {
   boundary,
   escaped,
@@ -24,6 +25,7 @@ enum CharacterState {
 };
 using CharacterPositions = std::array<Grammar::Position, state_count>;
 
+// A transition of that DFA, on any byte from `low` to `high`.
 struct CharacterStep {
   CharacterState from;
   uint8_t low, high;
@@ -41,7 +43,9 @@ constexpr CharacterStep character_steps[] = {
     {tail_3, 0x80, 0xBF, tail_2},    {lead_e0, 0xA0, 0xBF, tail_1},   {lead_ed, 0x80, 0x9F, tail_1},
     {lead_f0, 0x90, 0xBF, tail_2},   {lead_f4, 0x80, 0x8F, tail_2}};
 
-// Adds the edges for one character, from the returned `boundary` position to `after`.
+// Adds a copy of the DFA to the grammar, and returns the position of each state. A character starts at the
+// returned `boundary` position, and ends at `after`. `text_limit` becomes Grammar::text_limit of the start:
+// the string's maximum length if MaskBuilder may take its fast path for JSON strings there, and otherwise 0.
 CharacterPositions add_character(GrammarBuilder& builder, int32_t text_limit, Grammar::Position after) {
   CharacterPositions positions;
   for (int state = 0; state < state_count; ++state)
@@ -83,6 +87,7 @@ Grammar::Position add_string_rule(GrammarBuilder& builder, CountRange length) {
   if (length.empty()) return rule;
   const Grammar::Position loop = builder.text(rule, "\""), exit = builder.add();
   const CharacterPositions character = add_character(builder, length.most, loop);
+  // The DFA lacks the escapes \/ and \u, because add_other_key_rule must not allow them.
   builder.any_of(character[escaped], "/", loop);
   add_code_point_escape(builder, builder.text(character[escaped], "u"), loop);
   builder.repeat(loop, length, character[boundary], exit);
@@ -96,6 +101,7 @@ Grammar::Position add_other_key_rule(GrammarBuilder& builder, const std::vector<
   CharacterPositions diverged = add_character(builder, CountRange::unlimited, loop);
   builder.skip(loop, diverged[boundary]);
   builder.any_of(loop, "\"", Grammar::end);
+  // After a whole character the key may also end, so continue at `loop`.
   diverged[boundary] = loop;
 
   std::vector<std::string> spellings;
@@ -103,8 +109,8 @@ Grammar::Position add_other_key_rule(GrammarBuilder& builder, const std::vector<
   for (const std::string_view name : names) spellings.push_back(spell_json_string(name));
   std::ranges::sort(spellings);
 
-  // Until it diverges, the key walks a trie of the names. A branch stands for those that share their first
-  // `depth` bytes.
+  // Until it diverges, the key walks a trie of the quoted names. A Branch is a node of that trie: `names` are
+  // the names that share their first `depth` bytes, and `state` is the DFA's state after those bytes.
   struct Branch {
     Grammar::Position position;
     CharacterState state;
@@ -118,10 +124,13 @@ Grammar::Position add_other_key_rule(GrammarBuilder& builder, const std::vector<
     const Branch branch = branches.back();
     branches.pop_back();
     const auto next_byte = [&](const std::string& name) -> int { return uint8_t(name[branch.depth]); };
+    // The key may end here, unless that would make it one of the names.
     if (branch.state == boundary && !std::ranges::binary_search(branch.names, '"', {}, next_byte)) {
       builder.any_of(branch.position, "\"", Grammar::end);
     }
     for (const CharacterStep& step : character_steps) {
+      // Split the transition's byte range. `name_byte` is the next byte in it with which some name continues,
+      // and it leads to a child branch. The bytes before it match no name, so the key diverges there.
       for (int low = step.low; step.from == branch.state && low <= step.high;) {
         const auto first = std::ranges::lower_bound(branch.names, low, {}, next_byte);
         const int name_byte = std::min(first == branch.names.end() ? 256 : next_byte(*first), step.high + 1);
@@ -150,6 +159,8 @@ Grammar::Position add_text_rule(GrammarBuilder& builder, std::span<const std::st
       after_prefix.emplace(text.substr(0, size), builder.add());
   }
   constexpr Grammar::Position forbidden = -1;
+  // The position after `byte` when the output ends in `prefix`, or `forbidden` if that completes an avoided
+  // text.
   const auto next_position = [&](const std::string& prefix, int byte) {
     const std::string alone(1, static_cast<char>(byte));
     for (const std::string& ending : {prefix + alone, alone}) {

@@ -113,7 +113,7 @@ void TokenDecoder::strip(std::string& text, int32_t& allowance) const {
 
 std::string TokenDecoder::decode(std::span<const std::string_view> spellings) const {
   std::string bytes;
-  std::string run;  // consecutive fallback bytes; the library replaces them all if any is invalid
+  std::string run;  // consecutive fallback bytes; Hugging Face's tokenizers replaces all if any is invalid
   const auto end_run = [&] {
     if (is_valid_utf8(run)) {
       bytes += run;

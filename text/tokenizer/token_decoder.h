@@ -11,21 +11,30 @@
 
 namespace infer_dist::text {
 
-// The "decoder" of a tokenizer.json, which turns token spellings back into text. Its stages must come in an
-// order that can be streamed: those that rewrite single tokens, then those that join them, then one that
-// strips the start of the text.
+// The "decoder" of a tokenizer.json, which turns token strings back into text. A token's string, such as
+// "Ġthe" or "<0x0A>", is called its spelling in this folder. Its stages must come in an order that can be
+// streamed: those that rewrite single tokens, then those that join them, then one that strips the start of
+// the text.
 class TokenDecoder {
  public:
   explicit TokenDecoder(const JsonField& setting);
 
   std::string decode(std::span<const std::string_view> spellings) const;
 
-  // The three steps of `decode`, for IncrementalDecoder: a token's bytes, UTF-8 repair, and stripping.
+  // The parts of `decode` that IncrementalDecoder can run token by token, in this order: `bytes_of`, `repair`
+  // and `strip`. `decode` has one more step, after `bytes_of`: if a run of byte-fallback tokens is not valid
+  // UTF-8, it replaces every byte of the run. That needs the whole run, so streaming leaves it out.
+  //
+  // The bytes that one token stands for. `is_first` marks a text's first token, which may lose its leading
+  // space.
   std::string bytes_of(std::string_view spelling, bool is_first) const {
     return piece_of(spelling, is_first).bytes;
   }
+  // Replaces invalid UTF-8 by U+FFFD.
   std::string repair(std::string_view bytes) const;
-  // Strips leading characters. `allowance` starts at max_stripped(), and drops to 0 once any text is kept.
+  // Applies the Strip stage, which removes up to max_stripped() leading copies of one character, usually a
+  // space. `allowance` is how many may still be removed. The caller starts it at max_stripped() and keeps it
+  // between calls, and it drops to 0 once any text is kept.
   void strip(std::string& text, int32_t& allowance) const;
   int32_t max_stripped() const { return max_stripped_; }
 

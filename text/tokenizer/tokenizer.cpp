@@ -67,8 +67,8 @@ Tokenizer::Parts::Parts(TokenizerFile& file, const TokenizerConfig& config)
 std::optional<std::string_view> Tokenizer::Parts::spelling(int32_t token, bool skip_special_tokens) const {
   const auto found = added.by_id.find(token);
   if (found == added.by_id.end()) return model.vocabulary().spelling(token);
-  // Special tokens are skipped by id. The library skips by spelling, and so misses those that the normalizer
-  // changes.
+  // Special tokens are skipped by id. Hugging Face's tokenizers skips them by their strings, and so misses
+  // those that the normalizer changes.
   if (skip_special_tokens && found->second.special) return std::nullopt;
   return found->second.spelling;
 }

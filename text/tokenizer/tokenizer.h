@@ -46,7 +46,7 @@ class Tokenizer {
   // Always returns valid UTF-8. Ids that the tokenizer lacks are skipped.
   std::string decode(std::span<const int32_t> tokens, bool skip_special_tokens) const;
 
-  // Looks a token up by its spelling in the file, such as "<|im_end|>".
+  // Looks a token up by its string in tokenizer.json, such as "<|im_end|>".
   std::optional<int32_t> find_token(std::string_view spelling) const;
   // The bytes that a token stands for in the middle of a text, which need not be valid UTF-8. Empty for
   // an id that the tokenizer lacks.

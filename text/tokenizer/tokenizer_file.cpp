@@ -131,7 +131,7 @@ TokenizerFile::TokenizerFile(std::string_view json) : settings(std::make_shared<
   TokenizerFileReader reader(*this);
   if (!nlohmann::json::sax_parse(json, &reader)) throw InputError("tokenizer.json: not valid JSON");
   const JsonField model = root()["model"];
-  // Before the tables are looked at, since other kinds of model shape them differently.
+  // Check the model's type first, since other types than BPE have another form of vocabulary.
   if (!model["type"].is_null() && stage_type(model) != "BPE") refuse_name(model["type"]);
   if (ids.empty()) model["vocab"].fail("expected an object that maps tokens to ids");
   if (!model["merges"].items().empty()) model["merges"].fail("expected one list");

@@ -56,7 +56,7 @@ struct TokenizerFile {
 
   std::shared_ptr<nlohmann::json> settings;
   PackedStrings spellings;
-  std::vector<int32_t> ids;  // of `spellings`
+  std::vector<int32_t> ids;  // the id of each token string in `spellings`
   PackedStrings merges;      // left, right, left, right, ...
 };
 

@@ -20,8 +20,8 @@ namespace infer_dist::text {
 struct Tokenizer::Parts {
   Parts(TokenizerFile& file, const TokenizerConfig& config);
 
-  // The token's spelling, as input for the decoder. Returns nullopt for a skipped special token or an unknown
-  // id.
+  // The token's string in tokenizer.json, as input for the decoder. Returns nullopt for a skipped special
+  // token or an unknown id.
   std::optional<std::string_view> spelling(int32_t token, bool skip_special_tokens) const;
 
   Normalizer normalizer;

@@ -34,14 +34,15 @@ class HubCache {
   bool is_known_absent(const std::string& commit, const std::string& name) const;
   void note_absent(const std::string& commit, const std::string& name) const;
 
-  // Makes sure that the blob is in the cache. If it is missing, `complete` must finish a file that is empty
-  // or holds the blob's first bytes. While another process holds the blob's lock, this waits, and passes that
-  // download's progress to `report`. Returns false if the contents do not match the etag, even after a second
-  // download from the start.
+  // Makes sure that the blob is in the cache. If it is missing, this calls `download` with a file that is
+  // empty or holds the blob's first bytes, and `download` must write the rest. While another process holds
+  // the blob's lock, this waits, and calls `report` with the bytes that the other process has so far. Returns
+  // false if the contents do not match the etag, even after a second download from the start.
   [[nodiscard]] bool ensure_blob(const std::string& etag, int64_t size,
                                  const std::function<void(const File&)>& download,
                                  const std::function<void(int64_t bytes)>& report) const;
-  // Enters a blob into a snapshot under `name`. It is copied if the file system has no symlinks.
+  // Creates the symlink snapshots/COMMIT/NAME to a blob. If the file system has no symlinks, the blob is
+  // copied there.
   void link_file(const std::string& commit, const std::string& name, const std::string& etag) const;
   void remove_abandoned_downloads() const;
 

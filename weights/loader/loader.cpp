@@ -16,7 +16,7 @@
 namespace infer_dist::weights {
 namespace {
 
-// The rows and the columns of its weight that a piece fills.
+// The rows and the columns that a piece fills in its weight.
 Range placed_rows(const WeightPiece& piece) {
   return {piece.to_row, piece.to_row + (piece.transposed ? piece.columns : piece.rows).size()};
 }

@@ -45,7 +45,7 @@ class QuantizedCheckpoint final : public Checkpoint {
  private:
   struct Origin {
     const TensorInfo* tensor = nullptr;
-    bool transposed = false;  // its columns are the outputs
+    bool transposed = false;  // stored as [K, N]
   };
 
   void read_block(const TensorInfo& tensor, Range rows, Range columns,
@@ -89,7 +89,7 @@ class QuantizedCheckpoint final : public Checkpoint {
   }
 
   const Checkpoint& source_;
-  std::map<std::string, Origin> origins_;  // of the quantised tensors and their scales
+  std::map<std::string, Origin> origins_;  // by name, for the quantised tensors and their scales
 };
 
 }  // namespace

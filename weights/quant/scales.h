@@ -23,7 +23,8 @@ class StoredScales {
   void place(const WeightPiece& piece, const WeightSpec& spec, float* first_row) const;
 
  private:
-  // The row and column of the stored scale for an output and an input, both counted from the piece's first.
+  // The row and column of the stored scale for a weight element. `output` (along N) and `input` (along K)
+  // count from the start of the piece.
   std::pair<int64_t, int64_t> place_of(const WeightPiece& piece, int64_t output, int64_t input) const;
 
   const WeightSource& source_;

@@ -8,7 +8,7 @@
 
 namespace infer_dist::kernels {
 
-// Zero past the end.
+// The bias of an output column. Zero if there is no bias, or past N.
 template <typename T>
 __device__ float bias_of(const Epilogue& epilogue, int32_t column) {
   if (epilogue.bias == nullptr || column >= epilogue.outputs) return 0;
@@ -17,7 +17,7 @@ __device__ float bias_of(const Epilogue& epilogue, int32_t column) {
              : static_cast<float>(static_cast<const T*>(epilogue.bias)[column]);
 }
 
-// What rope_append needs of a row.
+// A token's position and KV cache row, which the rope_append epilogue needs.
 struct TokenPlace {
   int32_t position = 0;
   int32_t cache_row = 0;
@@ -28,7 +28,8 @@ __device__ inline TokenPlace place_of(const Epilogue& epilogue, int32_t row) {
   return {epilogue.positions[row], epilogue.cache_rows[row]};
 }
 
-// Finishes `Count` neighbouring pairs, in any row, for the kinds with 16-bit results.
+// Applies the epilogue to `Count` neighbouring pairs of columns (see Epilogue), in any row. It serves every
+// kind but Kind::float32.
 template <typename T, int Count>
 class EpiloguePairs {
  public:
@@ -40,7 +41,8 @@ class EpiloguePairs {
 
   __device__ int32_t first() const { return first_; }
 
-  // The values have their bias, and are rounded as they would be on their way to a kernel of their own.
+  // `low` and `high` are the pairs' first and second columns. They must already include the bias, and be
+  // rounded to T as an unfused GEMM's output would be.
   __device__ void store(int32_t row, TokenPlace place, Floats<Count> low, Floats<Count> high) const {
     if (first_ >= epilogue_.outputs) return;
     T* destination = epilogue_.y.row<T>(row) + first_;
@@ -74,7 +76,7 @@ class EpiloguePairs {
 
   __device__ void activate_all(Floats<Count>& values) const {
     using Function = ActivationFunction;
-    // The usual function gets a loop without branches.
+    // SiLU, the usual case, gets a loop without branches.
     if (epilogue_.function == Function::silu) {
 #pragma unroll
       for (int i = 0; i < Count; ++i) values[i] = activate(Function::silu, values[i]);

@@ -4,8 +4,9 @@
 #include "core/base/range.h"
 #include "core/ops/activation_function.h"
 
-// The arguments of the CUDA GEMMs: y = x weight^T. Our own kernels can also do the work of the ops before and
-// after a linear layer, in a prologue and an epilogue.
+// The arguments of the CUDA GEMMs: `y[M, N] = x[M, K] weight[N, K]^T`. In the fields, M is `rows`, N is
+// `outputs` and K is `width`. Our own kernels can fuse the ops before and after a linear layer, as a prologue
+// and an epilogue.
 
 namespace infer_dist::kernels {
 
@@ -21,28 +22,33 @@ struct GemmMatrix {
   }
 };
 
-// A GEMV's prologue: the RMSNorm of its one row. It is absent if `weight` is null.
+// The prologue of a GEMV (M = 1): an RMSNorm of the one row of x. There is no prologue if `weight` is null.
 struct NormPrologue {
-  const void* addend = nullptr;  // optional: the residual, which is added first and stored to `sum`
+  const void* addend = nullptr;  // optional: the residual; x + addend is stored to `sum` and normalised
   void* sum = nullptr;
   const void* weight = nullptr;
   float epsilon = 0;
   void* normed = nullptr;  // optional: where to store the normalised row, if other ops read it
 };
 
-// What is done with the accumulators. Outputs are computed in pairs that lie `span` columns apart, so that
-// one thread has both the gate and the up value, or both elements that RoPE mixes.
+// What the GEMM does with its accumulators before it stores them. Output columns are computed in pairs that
+// lie `span` columns apart, so that one thread has both the gate and the up value, or both elements that RoPE
+// rotates together.
 struct Epilogue {
+  // `plain` and `float32` only add the bias, and store 16-bit or float32 results. `activated` applies
+  // `function`, `gated` computes function(gate) * up, and `rope_append` applies RoPE and writes K and V to
+  // the cache.
   enum class Kind { plain, float32, activated, gated, rope_append };
 
   Kind kind = Kind::plain;
+  // N, before gating halves it.
   int32_t outputs = 0;
   int32_t span = 32;
-  const void* bias = nullptr;  // optional; float32 for that kind
-  GemmMatrix y;                // the rotated queries for rope_append
+  const void* bias = nullptr;  // optional; float32 for Kind::float32, and otherwise in the GEMM's dtype
+  GemmMatrix y;                // the output; for rope_append, only the rotated queries
   ActivationFunction function{};
 
-  // Only for rope_append. The GEMM's outputs are then the heads of Q, K and V, and `span` is half a head.
+  // Only for rope_append. The N columns are then the heads of Q, K and V, and `span` is half a head.
   int32_t query_heads = 0;
   int32_t kv_heads = 0;
   int32_t page_size = 0;
@@ -55,25 +61,28 @@ struct Epilogue {
 
   bool needs_pairs() const { return kind == Kind::gated || kind == Kind::rope_append; }
   int32_t pairs() const { return static_cast<int32_t>(ceil_div(outputs, 2 * span) * span); }
-  // A pair's first output. Its second is `span` further on, and either may lie past the last output.
+  // The first column of a pair. The second is `span` columns further on. Either may lie past N.
   INFER_DIST_SHARED int32_t first_of(int32_t pair) const { return pair / span * span + pair; }
 };
 
-// For an FP8 GEMM. Its K and the strides of x and the weight count pairs of elements, as if they were 16-bit.
+// The scales of an FP8 GEMM. In such a GEMM, K (`width`) and the strides of x and the weight count 16-bit
+// words of two FP8 elements each, so that the same code loads both kinds of operand.
 struct GemmScales {
-  const float* weight = nullptr;  // [outputs, blocks]
-  const float* x = nullptr;       // [rows, blocks]; null in a GEMV that quantises its row itself
-  int32_t blocks = 1;             // scales along K
+  const float* weight = nullptr;  // [N, blocks]
+  const float* x = nullptr;       // [M, blocks]; null in a GEMV that quantises its row itself
+  int32_t blocks = 1;             // the number of scales along K
 };
 
+// `none` is a GEMM that is not FP8. `rows` has one scale for each row of x and of the weight, and `blocks`
+// has several along K.
 enum class Scaling { none, rows, blocks };
 
 struct FusedGemm {
-  DType dtype = DType::bfloat16;  // of every operand that is neither FP8 nor float32
+  DType dtype = DType::bfloat16;  // the type of every operand that is neither FP8 nor float32
   int32_t rows = 0;
   int32_t width = 0;
   GemmMatrix weight;
-  GemmMatrix x;  // the norm's input, if there is one
+  GemmMatrix x;  // with a prologue, the prologue's input
   NormPrologue norm;
   Epilogue epilogue;
   GemmScales scales;

@@ -4,8 +4,8 @@
 #include "kernels/cuda/reduce.cuh"
 #include "kernels/gemm/fused/gemm.h"
 
-// The RMS norm of a single row before a linear layer. Every block takes it for itself, into shared
-// memory, while its first weights are on their way. For more rows, a kernel of its own is faster.
+// A GEMV's prologue: the RMSNorm of its single row. Every thread block computes the whole norm into shared
+// memory, while its first weights are being loaded. For more rows, a separate norm kernel is faster.
 
 namespace infer_dist::kernels {
 
@@ -24,7 +24,7 @@ class RowNorm {
  public:
   static constexpr int barrier = 1;
 
-  // Needs nothing of the kernels before.
+  // Loads only the norm's weight, so it may run before the PDL wait.
   __device__ RowNorm(const NormPrologue& norm, int32_t width)
       : norm_(norm), width_(norm.weight != nullptr ? width : 0) {
 #pragma unroll
@@ -33,7 +33,8 @@ class RowNorm {
       prefetch_l2(static_cast<const T*>(norm.weight) + column);
   }
 
-  // `warp_squares` is shared memory. The threads have to meet before they read each other's part of `normed`.
+  // `warp_squares` is shared memory. The threads need a barrier before they read each other's part of
+  // `normed`.
   __device__ void apply(const T* x, T* normed, float* warp_squares, bool stores_results) const {
     const int32_t width = width_;
     float squares = 0;
@@ -100,8 +101,8 @@ class RowNorm {
   uint4 first_gains_[InFlight];
 };
 
-// The tiled kernel's. In a fixed order the norm's own kernel uses it too, so that any count of rows sums
-// alike.
+// The configuration that the Hopper GEMV uses. Under --reproducible the separate norm kernel uses it too, so
+// that a row is summed in the same order for any M.
 constexpr int gemv_norm_threads = 128;
 template <typename T>
 using GemvRowNorm = RowNorm<T, gemv_norm_threads, 8>;

@@ -17,7 +17,7 @@ FusedGemm plain_gemm(const Args<op::Linear>& linear) {
   const auto& in = linear.in;
   const MatrixView& y = linear.out.y;
   const bool scaled = is_float8(in.x.dtype);
-  const int64_t packed = scaled ? 2 : 1;  // the kernels count 16-bit words
+  const int64_t packed = scaled ? 2 : 1;  // the kernels count K in 16-bit words, which hold two FP8 elements
   return {.dtype = scaled ? y.dtype : in.x.dtype,
           .rows = static_cast<int32_t>(y.rows),
           .width = static_cast<int32_t>(in.x.columns / packed),
@@ -43,7 +43,9 @@ void add_prologue(FusedGemm& gemm, const Args<op::Norm>& norm) {
                .sum = norm.out.sum.data,
                .weight = norm.in.weight.data,
                .epsilon = norm.op.epsilon,
-               // The experts read the norm before a router too.
+               // A float32 output marks a router or an LM head. The experts read a router's normalised input
+               // too, so the prologue must store it. Before any other Linear, the GEMM is the norm's only
+               // reader (see find_cuda_fusion_groups).
                .normed = gemm.epilogue.kind == Epilogue::Kind::float32 ? norm.out.y.data : nullptr};
 }
 
@@ -76,7 +78,8 @@ FusedGemm fused_gemm(std::span<const Binding> nodes, const Launch& launch) {
   const auto linear =
       std::ranges::find_if(nodes, [](const Binding& node) { return node.op.is<op::Linear>(); });
   FusedGemm gemm = plain_gemm(linear->args<op::Linear>(launch));
-  // From the last node to the first, so that x ends up as the first one's.
+  // Each prologue node replaces gemm.x by its own input. Going from the last node to the first leaves the
+  // input of the earliest one there: the Norm's, if both a Norm and a Quantize are fused.
   for (auto node = nodes.rbegin(); node != nodes.rend(); ++node) {
     if (node->op.is<op::Activation>()) add_epilogue(gemm.epilogue, node->args<op::Activation>(launch));
     if (node->op.is<op::AppendKv>()) add_epilogue(gemm.epilogue, node->args<op::AppendKv>(launch));
