@@ -60,9 +60,9 @@ struct GroupRoutes {
   void partition(Partitioner& p, const Inputs<ValueId>& in) const;
 };
 
-// A grouped GEMM: for each route, y = x weight^T with that route's expert. With `up` it is gated: y =
-// function(x weight^T) * (x up^T). Rows of routes to other ranks' experts are left unwritten. As in Linear,
-// the weights may be quantised, or on the CPU of a narrower float type than x.
+// A grouped GEMM: for each route, y = x weight^T with that route's expert. With `up` it is gated:
+// `y = function(x weight^T) * (x up^T)`. Rows of routes to other ranks' experts are left unwritten. As in
+// Linear, the weights may be quantised, or on the CPU of a narrower float type than x.
 struct ExpertLinear {
   static constexpr auto name = "expert_linear";
   int32_t experts = 0;  // the MoE layer's total, over all ranks

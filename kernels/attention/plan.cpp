@@ -21,7 +21,7 @@ constexpr double tile_cost = 0.7;
 constexpr double tolerated_excess = 1.05;
 // Merging the parts of a prefill tile moves many rows, which only long parts repay.
 constexpr int64_t min_prefill_part_blocks = 8;
-// Prefill tiles are scheduled in sections whose keys and values fit in L2 together.
+// Prefill tiles are scheduled in runs, here called sections, whose keys and values fit in L2 together.
 constexpr int64_t section_bytes = 16 << 20;
 
 // AttentionWork's pointers are const for the kernels, but the planner is the one that writes the plan.

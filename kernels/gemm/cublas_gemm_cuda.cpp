@@ -4,8 +4,8 @@
 
 #include "core/base/error.h"
 
-// cuBLASLt is column-major, so y[rows, out] = x[rows, in] weight[out, in]^T is computed as
-// y^T[out, rows] = (weight^T)^T x^T: the weight is its A, transposed, and x its B.
+// cuBLASLt is column-major, so `y[M, N] = x[M, K] weight[N, K]^T` is computed as
+// `y^T[N, M] = (weight^T)^T x^T`. The weight is cuBLASLt's A, transposed, and x is its B.
 
 namespace infer_dist::kernels {
 namespace {

@@ -2,8 +2,8 @@
 #include "kernels/gemm/ordered_cuda.h"
 #include "kernels/gemm/ordered_tile.cuh"
 
-// The ordered GEMM; ordered_tile.cuh has its main loop. The grid is [tiles of outputs, tiles of rows]. A tile
-// that overhangs a matrix re-reads its last row, and those results are not stored.
+// The ordered GEMM; ordered_tile.cuh has its main loop. The grid is [tiles of N, tiles of M]. A tile that
+// overhangs a matrix re-reads its last row, and those results are not stored.
 
 namespace infer_dist::kernels {
 namespace {

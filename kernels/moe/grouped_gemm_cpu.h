@@ -17,7 +17,8 @@ int64_t expert_linear_cpu_workspace(const CpuContext& cpu, const op::ExpertLinea
 constexpr int64_t expert_task_outputs = 2 * linear_panel_outputs;
 constexpr int64_t expert_task_rows = 96;
 
-// A tile of one expert's routes and outputs.
+// A tile of one expert's GEMM: some of its routes (M) by some of its outputs (N). core/ops/moe.h defines
+// routes.
 struct ExpertTask {
   std::span<const int32_t> routes;
   Range outputs;

@@ -33,7 +33,7 @@ INFER_DIST_SHARED uint32_t noise_bits(uint64_t key, int32_t token) {
 }
 
 // Uniform in (0, 1). gumbel_noise maps small values to large noise, so winners come from where floats are
-// densest. The cap keeps the noise finite.
+// densest. Capping the value below 1 keeps the noise finite.
 INFER_DIST_SHARED float uniform_noise(uint32_t bits) {
   return fminf((static_cast<float>(bits) + 0.5F) * 0x1p-32F, 1 - 0x1p-24F);
 }

@@ -6,7 +6,7 @@
 
 // Sampling under tensor parallelism, where each rank holds a shard of the vocabulary. Ranks exchange a few
 // candidates instead of their logits; candidates.h in core defines the records and the term "contender". The
-// steps are propose_tokens, an all-gather, and choose_token. Top-p adds another all-gather and
+// stages are propose_tokens, an all-gather, and choose_token. Top-p adds another all-gather and
 // choose_in_nucleus. Every rank computes with the same numbers in the same order, so all pick the same token.
 
 namespace infer_dist::kernels {

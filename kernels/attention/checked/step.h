@@ -27,8 +27,8 @@ struct CheckedStep {
 
 CheckedStep checked_step(const AttentionSpec& spec, const AttentionBatch& batch);
 
-// For the CPU, where they can be read: checks the values of the cache's `lengths` and `page_table`. Their
-// shapes must have been checked against the step.
+// Checks the values in the cache's `lengths` and `page_table`. It is only for the CPU, where the host can
+// read those tensors. Their shapes must have been checked against the step.
 void check_cache_values(const AttentionSpec& spec, const CheckedStep& step, const KvCache& cache,
                         bool appending);
 

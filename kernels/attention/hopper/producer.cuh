@@ -157,8 +157,8 @@ __device__ void gather_rows(const PageMap& pages, const CacheSource& source, con
   finish_copies(ring.full());
 }
 
-// The producer loop for K or V. `Lands` means that the ring is the FP8 landing ring. Ordinary loads read that
-// one, so every lane also arrives once its own cp.async copies are done.
+// The producer loop for K or V. `Lands` means that the ring is the FP8 landing ring. That ring is read by
+// ordinary loads, not by wgmma, so every lane also arrives once its own cp.async copies are done.
 template <typename Block, int BlockKeys, bool Lands>
 __device__ void produce_kv(const TunedArguments& arguments, int32_t first, int32_t end,
                            const CacheSource& source, uint32_t stages, StageRing ring) {

@@ -95,7 +95,7 @@ struct GemmBlock {
     const int32_t part = k_splits > 1 ? static_cast<int32_t>(rank) : 0;
     const int32_t first = part * arguments.steps / k_splits;
     const int32_t count = (part + 1) * arguments.steps / k_splits - first;
-    // A GEMV's blocks start at different columns. Reading the same ones at once would load the memory
+    // A GEMV's blocks start at different columns. Reading the same columns at once would load the memory
     // channels unevenly, which costs 0.5%.
     return {first, count, Gemv ? static_cast<int32_t>(blockIdx.x) / k_splits * arguments.stagger % count : 0};
   }

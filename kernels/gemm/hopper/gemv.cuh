@@ -5,7 +5,7 @@
 #include "kernels/gemm/hopper/block.cuh"
 
 // The Hopper GEMM's prologue for a single row. Every block keeps the whole of x in shared memory, where it
-// can apply the RMS norm and quantise to FP8 without a kernel of their own.
+// can apply the RMS norm and quantise to FP8 without separate kernels.
 
 namespace infer_dist::kernels {
 

@@ -16,7 +16,7 @@ struct GemmSize {
   int32_t width = 0;
 };
 
-// A block computes tiles of `rows` rows by 64 outputs for each consumer warpgroup.
+// A block computes tiles of `rows` rows (M) by 64 outputs (N) for each consumer warpgroup.
 struct GemmTiling {
   static constexpr int32_t warpgroup_outputs = 64;
 
@@ -31,10 +31,11 @@ struct GemmTiling {
 };
 
 // The tiling for a GEMM that is memory-bound, or too small to fill the GPU without split-K. Empty for any
-// other. It comes from a rule, not from timing, because a different split would change the results.
+// other. It comes from a fixed heuristic, not from timing, because a different split would change the
+// results.
 std::optional<GemmTiling> skinny_tiling(GemmSize size, int32_t multiprocessors);
 
-// Like skinny_tiling, but never splits K, as a fixed order requires. It fills the GPU with smaller tiles
+// Like skinny_tiling, but never splits K, as --reproducible requires. It fills the GPU with smaller tiles
 // instead.
 std::optional<GemmTiling> unsplit_skinny_tiling(GemmSize size, int32_t multiprocessors);
 

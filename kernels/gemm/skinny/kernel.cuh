@@ -3,13 +3,13 @@
 #include "kernels/gemm/fused/epilogue.cuh"
 #include "kernels/gemm/fused/norm_prologue.cuh"
 
-// The skinny GEMM, for up to 32 rows of x on any GPU. It is memory-bound, so it uses no shared memory for its
+// The skinny GEMM, for M up to 32 on any GPU. It is memory-bound, so it uses no shared memory for its
 // operands: the weight is loaded from global memory straight into mma.sync's A fragments, and x into its B
 // fragments.
 //
-// A block computes one group of outputs at a time. Its eight warps split K between them, and add their
-// partial sums through shared memory before the epilogue. Loads run two register stages ahead, even into the
-// next group, so they do not pause for the epilogue.
+// A block computes one group of outputs (a range of N) at a time. Its eight warps split K between them, and
+// add their partial sums through shared memory before the epilogue. Loads run two register stages ahead, even
+// into the next group, so they do not pause for the epilogue.
 //
 // A lane loads 8 consecutive elements where mma.sync expects scattered pairs. That permutes K in the same way
 // for both operands, so the dot products are unaffected.
