@@ -83,7 +83,8 @@ class Rig {
 
   // The outputs and the workspace are blank. The rig supplies the op's operands that are inputs of the step.
   template <OpDefinition Kind>
-  BoundOp bind(const Kind& op, const InputsOf<Kind, Operand>& in, const std::vector<Bucket>& buckets) {
+  // NOLINTNEXTLINE(performance-unnecessary-value-param): `in` is changed, but only for some kinds of op
+  BoundOp bind(const Kind& op, InputsOf<Kind, Operand> in, const std::vector<Bucket>& buckets) {
     if constexpr (requires { in.counts; }) in.counts = step_.counts;
     if constexpr (requires { in.sequences; }) in.sequences = step_.sequences;
     if constexpr (requires { in.token_ids; }) in.token_ids = step_.token_ids;
