@@ -1,6 +1,7 @@
 """The tuned kernels at Llama-8B's layer sizes, against float32 transformers. `pytest -rP` shows errors."""
 
 import collections
+import gc
 import importlib.util
 import random
 from concurrent.futures import ThreadPoolExecutor
@@ -72,10 +73,18 @@ def sequences_together(draw, flags):
             yield tokens, scores, steps[: count + 1]
 
 
+@pytest.fixture
+def torch():
+    """PyTorch. Its cache of GPU memory is emptied afterwards, since later tests need an idle GPU."""
+    module = pytest.importorskip("torch")
+    yield module
+    gc.collect()
+    module.cuda.empty_cache()
+
+
 @pytest.mark.parametrize("fp8", [False, True])
-def test_gpu_at_full_width_for_every_count_of_rows(one_gpu, fp8):
+def test_gpu_at_full_width_for_every_count_of_rows(one_gpu, torch, fp8):
     """The peer is transformers in bf16, or in float32 with rounded operands, whose sums lose nothing."""
-    torch = pytest.importorskip("torch")
     if not importlib.util.find_spec("transformers"):
         pytest.skip("transformers is not installed")
     from make_random_checkpoint import write_checkpoint
