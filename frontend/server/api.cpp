@@ -66,7 +66,7 @@ Api::Api(ApiSettings settings, const ModelContext& context, CompletionService& s
       id_salt_(std::random_device()()) {}
 
 std::optional<ApiError> Api::refusal(HttpRequest& request) {
-  const std::optional<ApiError> denial = check_access(settings_.access, request);
+  std::optional<ApiError> denial = check_access(settings_.access, request);
   request.authorized = !denial;
   // /health is exempt from the API key, since health probes do not have it.
   if (denial && (request.path != health_path || settings_.access.key.empty())) return denial;
