@@ -6,6 +6,7 @@
 #include "core/base/format.h"
 #include "text/chat/template_style.h"
 #include "text/jinja/access.h"
+#include "text/jinja/characters.h"
 #include "text/jinja/error.h"
 #include "text/jinja/json.h"
 #include "text/jinja/operators.h"
@@ -240,7 +241,8 @@ Value messages_value(Arena& arena, const Chat& chat, const TemplateStyle& style)
   std::vector<Value> values;
   values.reserve(ordered.size());
   for (const ChatMessage* message : ordered) {
-    if (style.text_apart_from_calls && message->given_calls.is_true() && message->text_bytes() > 0) {
+    if (style.text_apart_from_calls && message->given_calls.is_true() &&
+        !jinja::strip(message->joined_text(arena)).empty()) {
       for (const ChatMessage& half : split_text_from_calls(*message))
         values.push_back(half.value(arena, style));
     } else {

@@ -123,7 +123,7 @@ def reshaped(message, developer, joins_parts, null_content, text_arguments, rena
 
 def text_apart_from_calls(messages):
     for message in messages:
-        if message.get("tool_calls") and message.get("content"):
+        if message.get("tool_calls") and (message.get("content") or "").strip():
             yield {key: value for key, value in message.items() if key != "tool_calls"}
             yield {key: value for key, value in message.items() if "reasoning" not in key} | {"content": None}
         else:

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from tokenizers import Tokenizer
 
+from client_chats import text_apart_from_calls
 from conversations import Conversations, published_templates
 from harness import (
     MODELS,
@@ -150,6 +151,19 @@ def test_a_published_model_gives_the_prompts_and_answers_of_transformers(smollm2
         assert choice["message"]["content"] == tokenizer.decode(choice["token_ids"], skip_special_tokens=True)
 
 
+def drops_text_beside_calls(tokenizer, source):
+    """Whether the template shows a call, but not the text of its message. We then make two messages of it."""
+    call = {"type": "function", "function": {"name": "the_call", "arguments": {}}}
+    reply = {"role": "assistant", "content": "the text", "tool_calls": [call]}
+    try:
+        prompt = tokenizer.apply_chat_template(
+            [CHAT["messages"][-1], reply], chat_template=source, tokenize=False
+        )
+    except Exception:  # whatever the template raises
+        return False
+    return "the_call" in prompt and "the text" not in prompt
+
+
 def test_published_templates_give_the_prompts_of_transformers():
     transformers = pytest.importorskip("transformers")
     # Prompts of any length, for a model that never runs.
@@ -159,6 +173,7 @@ def test_published_templates_give_the_prompts_of_transformers():
     for path in published_templates():
         make, source = Conversations(path.name), path.read_text(encoding="utf-8")
         make.unwanted = special_tokens(tokenizer)
+        splits = drops_text_beside_calls(tokenizer, source)
         requests, expected = [], []
         for _ in range(200):
             request = {"messages": make.messages(), "continue_final_message": make.random() < 0.3}
@@ -168,9 +183,12 @@ def test_published_templates_give_the_prompts_of_transformers():
             requests.append(
                 request | {"chat_template_kwargs": switches, "max_tokens": 0, "return_token_ids": True}
             )
-            arguments = (
-                {"conversation": request.pop("messages"), "chat_template": source} | request | switches
-            )
+            messages = request.pop("messages")
+            if splits:
+                messages = [
+                    each | {"content": each["content"] or ""} for each in text_apart_from_calls(messages)
+                ]
+            arguments = {"conversation": messages, "chat_template": source} | request | switches
             try:
                 expected.append(tokenizer.apply_chat_template(**arguments)["input_ids"])
             except Exception:  # whatever the template raises
