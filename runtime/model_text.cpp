@@ -52,7 +52,8 @@ ModelText::ModelText(const ModelFiles& model, const RequestConfig& requests, boo
   context.chat = frontend::make_chat_context(
       requests.chat,
       {chat_document("chat_template.jinja"), chat_document("chat_template.json"),
-       chat_document("tokenizer_config.json"), chat_document("special_tokens_map.json")},
+       chat_document("tokenizer_config.json"), chat_document("special_tokens_map.json"),
+       chat_document("additional_chat_templates/tool_use.jinja")},
       context.tokenizer);
   context.chat.now = frontend::creation_time(reproducible);
 }

@@ -41,6 +41,7 @@ ChatContext make_chat_context(const ChatFlags& flags, text::ChatTemplateFiles fi
     if (tokenizer == nullptr) throw InputError("chats need a tokenizer, and the model has none");
     if (!flags.chat_template.empty()) {
       files.template_jinja = given_template(flags.chat_template);
+      files.tool_use_jinja.clear();
       context.settings["chat_template"] = hash_text(stable_hash(files.template_jinja, 0));
     }
     context.chat_template = std::make_shared<const text::ChatTemplate>(files);

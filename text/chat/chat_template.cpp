@@ -82,6 +82,7 @@ ChatTemplate::ChatTemplate(const ChatTemplateFiles& files) {
   } else {
     add_variant("default", text_of(found));
   }
+  if (!files.tool_use_jinja.empty()) add_variant("tool_use", files.tool_use_jinja);
   if (!default_) throw InputError("none of the model's chat templates is named default");
 }
 

@@ -19,6 +19,7 @@ struct ChatTemplateFiles {
   std::string template_json;
   std::string tokenizer_config;
   std::string special_tokens_map;
+  std::string tool_use_jinja;  // additional_chat_templates/tool_use.jinja
 };
 
 // Renders chats as transformers' apply_chat_template does. Thread-safe.

@@ -13,8 +13,8 @@ namespace infer_dist::weights {
 // with its weights.
 constexpr auto document_names = std::to_array<std::string_view>(
     {"config.json", "generation_config.json", "tokenizer.json", "tokenizer_config.json",
-     "special_tokens_map.json", "chat_template.jinja", "chat_template.json", "added_tokens.json",
-     "hf_quant_config.json"});
+     "special_tokens_map.json", "chat_template.jinja", "chat_template.json",
+     "additional_chat_templates/tool_use.jinja", "added_tokens.json", "hf_quant_config.json"});
 
 constexpr int64_t max_document_bytes = int64_t{256} << 20;
 

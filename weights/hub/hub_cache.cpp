@@ -103,10 +103,10 @@ bool HubCache::is_known_absent(const std::string& commit, const std::string& nam
 
 void HubCache::note_absent(const std::string& commit, const std::string& name) const {
   // The record only saves a request next time, so a read-only cache goes without it.
-  const std::filesystem::path notes = folder_ / ".no_exist" / commit;
+  const std::filesystem::path note = folder_ / ".no_exist" / commit / name;
   std::error_code error;
-  std::filesystem::create_directories(notes, error);
-  if (!error && access(notes.c_str(), W_OK) == 0) File(notes / name, File::Mode::update).sync();
+  std::filesystem::create_directories(note.parent_path(), error);
+  if (!error && access(note.parent_path().c_str(), W_OK) == 0) File(note, File::Mode::update).sync();
 }
 
 bool HubCache::ensure_blob(const std::string& etag, int64_t size,
@@ -146,11 +146,13 @@ bool HubCache::ensure_blob(const std::string& etag, int64_t size,
 void HubCache::remove_abandoned_downloads() const { remove_abandoned_partials(folder_ / "blobs"); }
 
 void HubCache::link_file(const std::string& commit, const std::string& name, const std::string& etag) const {
-  std::filesystem::create_directories(snapshot(commit));
-  create_by_renaming(snapshot(commit) / name, [&](const std::filesystem::path& path) {
+  const std::filesystem::path link = snapshot(commit) / name;  // the name may have a folder
+  const std::filesystem::path blob = folder_ / "blobs" / etag;
+  std::filesystem::create_directories(link.parent_path());
+  create_by_renaming(link, [&](const std::filesystem::path& path) {
     std::error_code no_links;
-    std::filesystem::create_symlink("../../blobs/" + etag, path, no_links);
-    if (no_links) std::filesystem::copy_file(folder_ / "blobs" / etag, path);
+    std::filesystem::create_symlink(blob.lexically_relative(link.parent_path()), path, no_links);
+    if (no_links) std::filesystem::copy_file(blob, path);
   });
 }
 

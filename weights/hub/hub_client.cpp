@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <charconv>
 #include <chrono>
+#include <filesystem>
 #include <random>
 #include <thread>
 
@@ -42,7 +43,10 @@ HubClient::HubClient(HubSettings settings, std::string model, std::FILE* log)
     : settings_(std::move(settings)), model_(std::move(model)), log_(log), http_(settings_.certificates) {}
 
 std::string HubClient::url_of(const std::string& revision, const std::string& name) const {
-  return fmt::format("{}/{}/resolve/{}/{}", settings_.endpoint, model_, revision, escape_for_url(name));
+  std::string url = fmt::format("{}/{}/resolve/{}", settings_.endpoint, model_, revision);
+  for (const std::filesystem::path& part : std::filesystem::path(name))
+    url += '/' + escape_for_url(part.string());
+  return url;
 }
 
 ClientResponse HubClient::send(ClientRequest request,

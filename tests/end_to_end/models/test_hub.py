@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 import os
+import re
 import shutil
 import socket
 import threading
@@ -48,7 +49,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_GET(self):
         hub = self.server.hub
-        name = unquote(self.path.rsplit("/", 1)[1])
+        # An escaped slash does not separate folders.
+        name = unquote(re.sub(r"^/content/|^.*?/resolve/[^/]+/", "", self.path).replace("%2F", "%252F"))
         hub.requests.append((self.server, self.command, name, self.headers))
         if hub.status:
             self.answer(hub.status, {"Location": self.path, "Retry-After": 0})
@@ -135,7 +137,12 @@ class Hub:
         return message
 
     def snapshot(self):
-        return {path.name: path.read_bytes() for path in (self.cache / "snapshots" / self.commit).iterdir()}
+        folder = self.cache / "snapshots" / self.commit
+        return {
+            str(path.relative_to(folder)): path.read_bytes()
+            for path in folder.rglob("*")
+            if not path.is_dir()
+        }
 
     def partials(self):
         return list(self.cache.glob("blobs/*.incomplete"))
@@ -184,6 +191,13 @@ def test_only_the_needed_files_arrive_in_the_usual_layout(hub):
     for name, data in NEEDED.items():
         assert (hub.cache / "snapshots" / COMMIT / name).readlink() == Path("../../blobs", etag(name, data))
     assert len(list((hub.cache / "blobs").iterdir())) == len(NEEDED)
+
+
+def test_a_template_in_a_subfolder_arrives_too(hub):
+    template = {"additional_chat_templates/tool_use.jinja": b"{{ tools }}"}
+    hub.files |= template
+    hub.convert()
+    assert hub.snapshot() == NEEDED | template
 
 
 def test_a_new_commit_reuses_unchanged_files(hub):

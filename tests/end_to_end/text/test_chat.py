@@ -87,6 +87,21 @@ def test_a_job_resumes_only_with_the_same_template_and_parser():
     assert '"chat_template" was' in job("--chat-template", "{{ 1 }}", status=2)
 
 
+def test_the_tool_use_template_in_its_folder_serves_chats_with_tools():
+    model = model_with("chat_template.jinja", "plain {{ tools }}{{ messages[0].content }}")
+    Path("model/additional_chat_templates").mkdir()
+    Path("model/additional_chat_templates/tool_use.jinja").write_text(
+        "special {{ tools }}{{ messages[0].content }}"
+    )
+    convert(model, "checkpoint")
+    scoring = CHAT | {"max_tokens": 0}
+    requests = [scoring, scoring | {"tools": [{"type": "function", "function": {"name": "f"}}]}]
+    tokenizer = Tokenizer.from_file(str(TINY / "tokenizer.json"))
+    for source in model, "checkpoint":
+        prompts = [tokenizer.decode(choice["prompt_token_ids"]) for choice in complete(source, requests)]
+        assert [prompt.split()[0] for prompt in prompts] == ["plain", "special"]
+
+
 def test_plan_counts_chats_and_special_tokens_inside_content():
     marked = {"messages": [{"role": "user", "content": [{"type": "text", "text": "a<|endoftext|>"}]}]}
     lines = to_lines([CHAT, marked, {"prompt": "<|endoftext|>"}])
