@@ -8,7 +8,7 @@
 
 namespace infer_dist::dist {
 
-// The kinds of call that the watchdog tells apart, since each shows progress in another way.
+// The kinds of call that the watchdog tells apart. What counts as progress depends on the kind.
 enum class ActivityKind : int32_t {
   unmarked,  // anything outside an ActivityScope
   kernel,    // a kernel of the CPU backend
@@ -20,8 +20,8 @@ enum class ActivityKind : int32_t {
 struct Activity {
   std::atomic<ActivityKind> kind = ActivityKind::unmarked;
   std::atomic<uint64_t> changes = 0;  // how often a scope was entered or left; a change is progress
-  // Set while the engine runs steps. Nothing then takes long outside a scope, so CPU time there is not
-  // progress.
+  // Set while the engine runs steps. All long work is then inside an ActivityScope, so CPU time spent outside
+  // one does not count as progress.
   std::atomic<bool> stepping = false;
   // Set while a server is idle, which is not a stall. Any thread may set it.
   std::atomic<bool> awaits_clients = false;

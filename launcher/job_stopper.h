@@ -10,9 +10,9 @@
 
 namespace infer_dist::launcher {
 
-// Stops a job on a signal or at its time limit. A thread on each rank passes these to the watchdog, which
-// carries them to rank 0. There, a job that is generating is asked to save its work and return. If it is
-// still loading, or does not return soon, the process exits instead. The job's files are safe against that.
+// Stops a job on a signal or at its time limit. A thread on each rank polls for both and sends a stop request
+// to rank 0 through the watchdog. There, a job that is generating is asked to save its work and return. If it
+// is still loading, or does not return soon, the process exits at once, which cannot corrupt the job's files.
 class JobStopper {
  public:
   JobStopper(const dist::World& world, std::optional<std::chrono::seconds> time_limit);
@@ -23,7 +23,7 @@ class JobStopper {
   // On rank 0, once the job is open. `job` must outlive the stopper.
   void attach(frontend::BatchJob& job) { job_ = &job; }
   // Tells rank 0's job that this rank's engine has failed, so that it records which requests were running.
-  // Returns when there has been time for that. It is async-signal-safe.
+  // On other ranks, it then sleeps long enough for the message to reach rank 0. It is async-signal-safe.
   void report_crash() const;
 
  private:

@@ -28,9 +28,9 @@ class JsonField {
  public:
   using Thrower = void (*)(const std::string& message);
 
-  // `value` is null for a missing value. `root` is the document's name in messages, such as a file's name.
-  // Both must outlive this field and the fields made from it. Errors are InputErrors, unless `thrower` is
-  // given, which then throws them.
+  // `value` is nullptr for a missing value. `root` is the document's name in messages, such as a file's name.
+  // Both must outlive this field and the fields made from it. Errors are thrown as InputError. To throw
+  // another type, pass a `thrower`, which is called with the message.
   JsonField(const nlohmann::json* value, std::string_view root, Thrower thrower = nullptr)
       : value_(value), root_(root), thrower_(thrower) {}
 

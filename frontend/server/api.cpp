@@ -68,7 +68,8 @@ Api::Api(ApiSettings settings, const ModelContext& context, CompletionService& s
 std::optional<ApiError> Api::refusal(HttpRequest& request) {
   std::optional<ApiError> denial = check_access(settings_.access, request);
   request.authorized = !denial;
-  // /health is exempt from the API key, since health probes do not have it.
+  // /health is exempt from the API key, since health probes do not have it. On a server without a key, a
+  // denial comes from the user, Origin or Host check, and those apply to /health too.
   if (denial && (request.path != health_path || settings_.access.key.empty())) return denial;
   const std::string_view method = method_of(request.path);
   if (method.empty()) return ApiError{404, "unknown_route", "there is no route " + quote(request.path)};

@@ -23,7 +23,8 @@ class ConnectionTable {
   void add(int socket, Clock::time_point deadline);
   void remove(int socket);
 
-  // `trust` exempts an authenticated connection from eviction. Both do nothing for one that has been dropped.
+  // `set_deadline` and `trust` do nothing if the connection has been dropped. `trust` marks it as
+  // authenticated, which exempts it from eviction.
   void set_deadline(int socket, Clock::time_point deadline);
   void trust(int socket);
 

@@ -1,6 +1,6 @@
-// A whole MoE for one row, in two GEMV kernels of many short blocks. Each warp finds its own expert from the
-// router's logits. So the second kernel can fetch its weights while the first ends, and the memory never
-// idles between them.
+// An MoE layer for a single token, as two GEMV kernels with many short-lived blocks. Each warp recomputes the
+// top-k from the router's logits, so the second kernel knows its experts without waiting for the first. With
+// PDL it starts loading their weights while the first finishes, which keeps DRAM busy between the two.
 
 #include "kernels/elementwise/activate.cuh"
 #include "kernels/gemm/fused/norm_prologue.cuh"
@@ -76,7 +76,8 @@ __device__ void prefetch_row(const T* row, int32_t width) {
     prefetch_l1(row + column);
 }
 
-// The gate and up projections. The grid is runs of outputs by routes, with a warp for each output.
+// The gate and up projections. blockIdx.y selects the route, and blockIdx.x selects `gate_up_warps`
+// consecutive output features, one for each warp.
 template <typename T>
 __global__ void __launch_bounds__(gate_up_warps* warp_size, 4)
     moe_gate_up_gemv_kernel(const __grid_constant__ MoeGemv<T> gemv) {

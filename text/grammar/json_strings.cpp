@@ -44,8 +44,8 @@ constexpr CharacterStep character_steps[] = {
     {lead_f0, 0x90, 0xBF, tail_2},   {lead_f4, 0x80, 0x8F, tail_2}};
 
 // Adds a copy of the DFA to the grammar, and returns the position of each state. A character starts at the
-// returned `boundary` position, and ends at `after`. `text_limit` becomes Grammar::text_limit of the start:
-// the string's maximum length if MaskBuilder may take its fast path for JSON strings there, and otherwise 0.
+// returned `boundary` position, and ends at `after`. `text_limit` is stored for the `boundary` position (see
+// Grammar::text_limit). Pass the string's maximum length to enable MaskBuilder's fast path there, or else 0.
 CharacterPositions add_character(GrammarBuilder& builder, int32_t text_limit, Grammar::Position after) {
   CharacterPositions positions;
   for (int state = 0; state < state_count; ++state)
@@ -129,8 +129,8 @@ Grammar::Position add_other_key_rule(GrammarBuilder& builder, const std::vector<
       builder.any_of(branch.position, "\"", Grammar::end);
     }
     for (const CharacterStep& step : character_steps) {
-      // Split the transition's byte range. `name_byte` is the next byte in it with which some name continues,
-      // and it leads to a child branch. The bytes before it match no name, so the key diverges there.
+      // Split the transition's byte range. `name_byte` is the lowest value from `low` up that continues some
+      // name, and it leads to a child branch. The values in [low, name_byte) continue none, so they diverge.
       for (int low = step.low; step.from == branch.state && low <= step.high;) {
         const auto first = std::ranges::lower_bound(branch.names, low, {}, next_byte);
         const int name_byte = std::min(first == branch.names.end() ? 256 : next_byte(*first), step.high + 1);

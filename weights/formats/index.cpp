@@ -13,8 +13,8 @@
 namespace infer_dist::weights {
 namespace {
 
-// These limits keep a corrupt or hostile index from allocating much memory. In standard tiles they allow 4
-// TiB.
+// These limits keep a corrupt or hostile index from causing huge allocations. With tiles of 64 KiB (64 x 512
+// in bfloat16), they still allow a checkpoint of 4 TiB.
 constexpr int64_t max_tile_elements = 1 << 24;
 constexpr int64_t max_index_tiles = 1 << 26;
 
@@ -40,7 +40,7 @@ IndexedTensor parse_indexed_tensor(const JsonField& value, int shards) {
       .info = {.name = value["name"].string(), .shape = value["shape"].integers(0, max_stored_size)}};
   const std::string& type = value["dtype"].string();
   if (type.empty()) throw InputError("it has no type");
-  // DType has more types, for attention's arguments. This version of the format cannot hold those.
+  // The format stores only these dtypes. DType's other values exist for the attention library's arguments.
   const std::optional<DType> dtype = parse_dtype(type);
   if (dtype &&
       (is_float(*dtype) || dtype == DType::int32 || dtype == DType::uint8 || dtype == DType::float8_e4m3)) {
@@ -75,7 +75,7 @@ CheckpointIndex plan_index(const std::vector<TensorInfo>& tensors, int shards) {
   const int64_t shard_bytes = ceil_div(total, shards);
 
   CheckpointIndex index{.shards = shards};
-  // The offset within all tensors' bytes. A row of tiles goes to the shard in which it starts.
+  // The byte offset with all tensors laid end to end. A row of tiles goes to the shard in which it starts.
   int64_t position = 0;
   for (const TensorInfo& info : tensors) {
     IndexedTensor tensor{.info = info, .grid = standard_tiles(info), .first_checksum = index.tiles()};

@@ -99,7 +99,8 @@ class FusedDescriber {
     return keep(scores, graph_.apply(CUDNN_POINTWISE_LOGICAL_AND, boolean, {true_query, true_key}));
   }
 
-  // Keeps the scores with position + right >= key.
+  // Keeps the scores with position + right >= key. A query's position is its index plus an offset, which is 0
+  // for `top_left`, and otherwise key count - query count.
   CudnnTensor mask_right(const CudnnTensor& scores) {
     CudnnTensor reach = graph_.indices(scores, 2, float32);
     const CudnnTensor key = graph_.indices(scores, 3, float32);
@@ -112,8 +113,8 @@ class FusedDescriber {
     return keep(scores, graph_.apply(CUDNN_POINTWISE_CMP_GE, boolean, {reach, key}));
   }
 
-  // Keeps the scores with key + left + 1 > position. The offset from query index to position is moved to the
-  // left side.
+  // Keeps the scores with key + left + 1 > position, computed as key + left + 1 - offset > query index, with
+  // the same offset as in `mask_right`.
   CudnnTensor mask_left(const CudnnTensor& scores) {
     const CudnnTensor query = graph_.indices(scores, 2, float32);
     CudnnTensor reach = graph_.indices(scores, 3, float32);

@@ -22,8 +22,8 @@ struct FusedShape {
   int64_t kv_heads = 0;
   int64_t head_size = 0;
   int64_t value_size = 0;
-  int64_t queries = 0;          // the most per entry
-  int64_t keys = 0;             // the most per entry, a whole number of pages
+  int64_t queries = 0;          // maximum query length of a sequence
+  int64_t keys = 0;             // maximum KV length of a sequence; if paged, a multiple of page_size
   int64_t pages = 0;            // pages in the cache
   int64_t page_size = 0;        // 0 means contiguous keys, at ragged offsets
   bool listed_queries = false;  // Q and the results are at ragged offsets

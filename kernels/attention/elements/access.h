@@ -49,8 +49,8 @@ INFER_DIST_SHARED float scale_of(const AttentionScale& scale, int32_t sequence, 
   return scale.value * element<float>(scale.tensor, scale.tensor.offset(sequence, kv_head));
 }
 
-// The sequence's KV length as the caller gave it. The host cannot check one on the device, so it may be
-// anything.
+// The sequence's KV length as the caller gave it. The host cannot validate lengths that are in device memory,
+// so this may be negative or too large.
 INFER_DIST_SHARED int32_t stated_length(const KvCache& cache, int32_t sequence,
                                         const AttentionSequence& place) {
   return cache.lengths.present() ? element<int32_t>(cache.lengths, cache.lengths.offset(sequence))

@@ -46,11 +46,13 @@ __device__ inline void stage_elements(const Arguments& arguments, const Staging&
   }
 }
 
-// The fast path, with one load for each chunk. It also prefetches the next block's slot, `next`, into L2.
+// The fast path, with one vector load for each chunk. It also prefetches into L2 the K and V at `next`, which
+// is this lane's cache slot in the next block of keys.
 template <typename T>
 __device__ void stage_chunks(const Arguments& arguments, const Staging& staging, int32_t kv_head,
                              CacheSlot own, CacheSlot next) {
-  // Load as 32-bit words. A load into narrower elements is unpacked at once, which would serialise the loads.
+  // Load as 32-bit words. With narrower elements, the compiler unpacks each load as soon as it is issued,
+  // which waits for the data and so serialises the loads.
   using Chunk = Packed<uint32_t, sizeof(T)>;
   const KvCache& cache = arguments.tensors.cache;
   const auto head = [&](const TensorView& tensor, CacheSlot slot) {
