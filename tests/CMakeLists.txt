@@ -1,5 +1,3 @@
-include(GoogleTest)
-
 # `unit_tests` builds what ctest runs. `tests` adds the helper programs of the end-to-end tests and benchmarks.
 add_custom_target(unit_tests)
 add_custom_target(tests)
@@ -14,9 +12,13 @@ function(infer_dist_tests name)
   target_compile_options(${name}_tests PRIVATE -O0)
   infer_dist_compile_in_batches(${name}_tests 32)
   target_link_libraries(${name}_tests PRIVATE ${arg_LIBRARIES} GTest::gmock GTest::gtest_main)
-  gtest_discover_tests(${name}_tests
-    WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60
-    NO_PRETTY_VALUES PROPERTIES TIMEOUT 300)
+  # ctest runs the program as a few shards. A process for each test would spend longer on starting, with CUDA's
+  # libraries or the sanitizers, than most tests take.
+  foreach(shard RANGE 3)
+    add_test(NAME ${name}.${shard} COMMAND ${name}_tests --gtest_brief=1 WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+    set_tests_properties(${name}.${shard} PROPERTIES
+      TIMEOUT 600 ENVIRONMENT "GTEST_TOTAL_SHARDS=4;GTEST_SHARD_INDEX=${shard}")
+  endforeach()
   add_dependencies(unit_tests ${name}_tests)
 endfunction()
 

@@ -2,7 +2,7 @@ infer_dist_find_sources(sources)
 list(REMOVE_ITEM sources communicator_test.cpp session_user.cpp)
 infer_dist_tests(runtime SOURCES ${sources} LIBRARIES infer_dist_runtime)
 
-# Every rank runs every test of this program, so they cannot be discovered one by one.
+# Every rank runs every test of this program, so ctest runs it as a whole under mpirun.
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI REQUIRED COMPONENTS CXX)
 add_executable(runtime_mpi_tests communicator_test.cpp)
