@@ -16,7 +16,8 @@ namespace infer_dist::dist {
 // All-gathers strings of any lengths. The result is indexed by rank.
 std::vector<std::string> gather_texts(Communicator& group, std::string_view text);
 
-// All-gathers one 64-bit number from each rank, for sums and minima that the reductions' types cannot hold.
+// All-gathers one 64-bit number from each rank. `all_reduce` does not support int64, so callers take the sum
+// or the minimum of the result themselves.
 std::vector<int64_t> gather_counts(Communicator& group, int64_t count);
 
 // Broadcasts the root's `text`. On the other ranks, that argument is ignored.

@@ -69,7 +69,8 @@ std::optional<std::string> find_fault(std::span<const RankHealth> ranks, Seconds
     });
   };
   // A long wait is no fault in itself, since another rank may just be slow to start. But once all ranks run
-  // steps, no GPU call should take long.
+  // steps, a rank is overdue if it has spent `limit` in one GPU call, or has used no CPU time for `limit`
+  // while it waits for other ranks. A healthy wait in MPI spins.
   const bool stepping =
       whole_job && ranks_where(ranks, [](const auto& rank) { return !rank.heartbeat.stepping; }).empty();
   const bool overdue =
@@ -80,16 +81,17 @@ std::optional<std::string> find_fault(std::span<const RankHealth> ranks, Seconds
                                        }).empty();
   if (silent(limit).empty() && stalled(limit).empty() && !overdue && !deadlocked) return std::nullopt;
 
-  // The job ends. Now find the culprit, with a lower limit: the waiting ranks may have begun to wait a little
-  // before it stopped.
+  // The job must end, and what remains is to name the culprit. The search uses a lower limit, because the
+  // other ranks may have begun to wait a little before the culprit stopped, and so reached `limit` first.
   const Seconds suspicious = limit / 2;
   if (const Suspects found = silent(suspicious); !found.empty()) return describe_silence(ranks, found);
   const Suspects on_gpu = waiting(ActivityKind::device, &Heartbeat::since_progress, suspicious);
   Suspects stuck = stalled(suspicious);
   if (stuck.empty()) stuck = waiting(ActivityKind::peers, &Heartbeat::since_running, suspicious);
   if (stuck.empty()) {
-    // A thread that sleeps in a GPU call is stuck, unless all waiting threads sleep because CUDA is set to
-    // block.
+    // A healthy wait for the GPU spins, so a thread that uses no CPU time in a GPU call is stuck. But if
+    // every rank that waits for the GPU sleeps, CUDA is probably set to blocking synchronisation, and
+    // sleeping singles out no rank.
     stuck = waiting(ActivityKind::device, &Heartbeat::since_running, suspicious);
     if (stuck == on_gpu) stuck.clear();
   }

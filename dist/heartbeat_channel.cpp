@@ -22,8 +22,8 @@
 namespace infer_dist::dist {
 namespace {
 
-// Connecting may take ten seconds. They are counted in rounds, and not by the clock, so that a suspended job
-// does not time out.
+// Connecting times out after about ten seconds. That time is counted in polling rounds, and not by the clock,
+// so that a job which is suspended meanwhile does not time out.
 constexpr int connecting_rounds = 2000;
 constexpr int round_milliseconds = 5;
 
@@ -48,7 +48,7 @@ int check_socket_call(int result, const char* call) {
 Descriptor make_socket() {
   Descriptor made(
       check_socket_call(socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0), "socket"));
-  const int on = 1;  // accepted connections inherit it
+  const int on = 1;  // accepted connections inherit TCP_NODELAY from the listener
   check_socket_call(setsockopt(made.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on), "setsockopt");
   return made;
 }
@@ -123,7 +123,8 @@ std::vector<HeartbeatChannel> accept_ranks(const Descriptor& listener, int ranks
 HeartbeatChannel connect_to_first_rank(const ListenerInfo& info, int rank, bool same_network) {
   std::vector<in_addr_t> addresses = {htonl(INADDR_LOOPBACK)};
   if (!same_network) {
-    // Skip addresses that this host has too. A container bridge has the same one on every host.
+    // Skip the addresses that this host has too, since they would lead back to this host. A container bridge,
+    // for example, has the same address on every host.
     const std::vector<in_addr_t> own = external_addresses();
     addresses.assign(info.addresses.begin(), std::ranges::find(info.addresses, 0U));
     std::erase_if(addresses, [&](in_addr_t address) { return std::ranges::count(own, address) > 0; });

@@ -16,8 +16,8 @@ class HostGroup : public Communicator {
   // A collective like MPI_Comm_split: ranks with the same `colour` form a new group, ordered by `key`.
   virtual std::unique_ptr<HostGroup> split(int colour, int key) = 0;
 
-  // Sends without waiting for the receiver. A long message may advance only while this rank is inside a call
-  // of some group.
+  // Sends without waiting for the receiver, like MPI_Isend. MPI may have no progress thread, so a long
+  // message may be transferred only while this rank is inside a call of this or another group.
   virtual void post(std::string message, int to) = 0;
   // Waits until all posted messages have left this rank. Call it before destroying the group.
   virtual void flush() = 0;

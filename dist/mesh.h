@@ -12,7 +12,7 @@ namespace infer_dist::dist {
 
 // How a job's ranks share the work: the degrees of tensor, pipeline and data parallelism.
 struct Layout {
-  int32_t tensor = 1;    // ranks that share each layer
+  int32_t tensor = 1;    // tensor-parallel ranks, over which each layer is sharded
   int32_t stages = 1;    // runs of consecutive layers, which a step passes through in turn
   int32_t replicas = 1;  // copies of the model, each serving its own requests
 
@@ -38,10 +38,13 @@ struct Mesh {
 
   Stage stage() const { return {pipeline->rank(), pipeline->size()}; }
 
-  std::unique_ptr<HostGroup> tensor;    // the ranks that share this stage's layers
-  std::unique_ptr<HostGroup> pipeline;  // the rank with this tensor rank in each stage of the replica
-  std::unique_ptr<HostGroup> replica;   // all ranks of the replica, stage by stage
-  std::unique_ptr<HostGroup> peers;     // the rank in this position in each replica
+  std::unique_ptr<HostGroup> tensor;  // the ranks that share this stage's layers
+  // The pipeline-parallel group: from each stage of this replica, the rank with the same tensor-parallel
+  // index.
+  std::unique_ptr<HostGroup> pipeline;
+  std::unique_ptr<HostGroup> replica;  // all ranks of the replica, stage by stage
+  // The data-parallel group: from each replica, the rank with the same stage and tensor-parallel index.
+  std::unique_ptr<HostGroup> peers;
 };
 
 }  // namespace infer_dist::dist

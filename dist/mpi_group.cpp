@@ -157,7 +157,8 @@ class MpiCommunicator final : public HostGroup, public Watched {
   MPI_Comm group_;
   int rank_ = 0;
   int size_ = 0;
-  std::list<Posted> posted_;  // a list, because MPI reads the bytes until each send completes
+  // The pending MPI_Isends. MPI reads a buffer until its send completes, and a list never moves its elements.
+  std::list<Posted> posted_;
 };
 
 }  // namespace

@@ -5,8 +5,8 @@
 
 namespace infer_dist::dist {
 
-// An MPI communicator, named so that this header needs no mpi.h. `MPI_Comm_c2f` gives the number in C, and
-// `Comm.py2f` in mpi4py.
+// An MPI communicator as its Fortran handle, a plain integer, so that this header needs no mpi.h.
+// `MPI_Comm_c2f` gives the handle in C, and `Comm.py2f` in mpi4py.
 struct MpiHandle {
   int32_t fortran = 0;
 };
@@ -18,8 +18,8 @@ struct MpiHandle {
 // `post` and `poll` are not marked, and any thread may call them.
 std::unique_ptr<HostGroup> make_mpi_world(Activity* activity);
 
-// The same for a duplicate of the caller's `communicator`, which is itself neither changed nor freed.
-// All of its ranks must call this.
+// Like `make_mpi_world`, but for a duplicate (MPI_Comm_dup) of the caller's `communicator`, which is itself
+// neither changed nor freed. All of its ranks must call this.
 std::unique_ptr<HostGroup> duplicate_mpi_group(MpiHandle communicator, Activity* activity);
 
 }  // namespace infer_dist::dist

@@ -15,7 +15,9 @@ struct Heartbeat {
   ActivityKind kind = ActivityKind::unmarked;
   int32_t stepping = 0;  // Activity::stepping
   Seconds since_progress{};
-  Seconds since_running{};  // since it last used any CPU time; a healthy wait in MPI or CUDA spins
+  // The time since the thread last used CPU time or made progress. A healthy wait in MPI or CUDA spins, so
+  // this grows in a wait only if the thread sleeps.
+  Seconds since_running{};
 };
 
 // A clock for a thread that wakes once per tick. It counts at most three ticks between two calls, so a job

@@ -55,7 +55,8 @@ void self_test(Communicator& group, std::string_view name, Backend* device) {
     try {
       output = outcome_on(device, input, expected.size(), call);
     } catch (const Error& error) {
-      // Print the cause now. The other ranks may hang in this collective, and then no one else would.
+      // Print the cause now. The other ranks may hang in this collective, and would then never join the
+      // exchange of errors after which it is normally printed.
       fmt::print(stderr, "warning: {} on {} failed: {}\n", collective, host_name(), error.what());
       throw;
     }

@@ -93,8 +93,8 @@ void Watchdog::watch(ProgressMonitor monitor) {
   const Seconds tick = tick_of(deadline_);
   const Seconds limit = deadline_ * (rank_ == 0 ? first_rank_timeout_share : other_rank_timeout_share);
   AwakeClock clock(tick);
-  // Only a closed channel wakes the thread early. Messages wait for the tick, since thousands of ranks may
-  // send them.
+  // Incoming messages do not wake the thread, since thousands of ranks may send them: they are read at the
+  // next tick. Only a closed channel, or the destructor through `wake_`, wakes it early.
   std::vector<pollfd> events;
   events.reserve(channels_.size() + 1);
   for (const HeartbeatChannel& channel : channels_) events.push_back({channel.descriptor(), POLLRDHUP, 0});

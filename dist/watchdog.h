@@ -43,12 +43,13 @@ class Watchdog {
   // How often this rank has called `request_stop`. On rank 0, the sum over all ranks.
   int64_t stop_request_count() const { return stop_request_count_; }
 
-  // Prints `message` as an error, and ends every rank. If another rank has just died, which is then the
-  // likely cause, that is printed instead.
+  // Prints `message` as an error, and ends every rank. It first waits briefly for the watchdog's thread: if
+  // another rank has just died, that death is the likely cause, and is printed instead of `message`.
   [[noreturn]] void fail(const std::string& message);
 
-  // Tells the other ranks that this one's exit is no fault. Call it before the last collective. If rank 0
-  // exits without joining that collective, it has stopped the job early, and the others exit with code 75.
+  // Tells the other ranks that this rank is about to exit on purpose, so that they do not report it as dead.
+  // Call it before the last collective. If rank 0 exits without joining that collective, it has stopped the
+  // job early, and the other ranks exit with code 75 (EX_TEMPFAIL).
   void announce_leaving();
 
  private:
@@ -70,15 +71,17 @@ class Watchdog {
   std::vector<HeartbeatChannel> channels_;
   std::vector<RankHealth> health_;  // this rank first, then the other end of each channel
   Seconds deadline_{};
-  bool prints_faults_ = true;  // so that the loss of rank 0 is printed only once per host
+  // True on rank 0, and on the lowest other rank of each host, so that the loss of rank 0 is printed only
+  // once per host. Also true on a rank that has no channel.
+  bool prints_faults_ = true;
   bool sees_whole_job_ = false;
   std::atomic<bool> closing_ = false;
   Descriptor wake_;  // an eventfd that interrupts the thread's sleep
   std::thread thread_;
 };
 
-// Ends the process with the error `message`, unless it is destroyed in time. It guards MPI's start, before
-// the watchdogs can connect.
+// A timer that ends the process with the error `message` within `time`, unless the Countdown is destroyed
+// first. It catches a hang in MPI's start-up, when the watchdogs are not yet connected.
 class Countdown {
  public:
   Countdown(Seconds time, std::string message);

@@ -11,7 +11,8 @@ Window make_window(Communicator& host_group, int64_t bytes, const WindowCalls& c
   };
   auto owned = std::make_shared<Owned>();
   try {
-    // Agree after each step, so that no rank waits to register with one whose allocation failed.
+    // The ranks exchange their outcomes after each of the two calls. Registration is a collective, so it
+    // would hang if a rank whose allocation failed did not join it.
     run_together(host_group, [&] { owned->memory = calls.allocate(bytes); });
     run_together(host_group,
                  [&] { owned->registration = calls.register_memory(owned->memory.get(), bytes); });

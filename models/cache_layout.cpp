@@ -52,8 +52,9 @@ CacheLayout deal_layers(const ModelSpec& spec, const LayersByWindow& by_window, 
   return layout;
 }
 
-// The cache elements that one token occupies, with one page in every group. Groups can only share equal
-// tensors, so a page has as many tensors of each kind as the group that needs the most.
+// The cache elements that one token occupies, including unused room. The token needs a place in one page for
+// each cache group. Groups can share only tensors of the same kind (equal StateTensors), so every page has as
+// many tensors of each kind as the group that needs the most.
 int64_t room_for_a_token(const ModelSpec& spec, const CacheLayout& layout) {
   std::map<StateTensor, std::vector<int64_t>> counts;  // for each kind of tensor, how many each group has
   for (size_t layer = 0; layer < spec.layers.size(); ++layer) {

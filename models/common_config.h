@@ -32,7 +32,8 @@ op::Activation read_activation(const Config& config, const std::string& key, con
 // Returns `defaults`, with the number of experts and the top-k replaced by the config's where it has them.
 MoeRouting read_routing(const Config& config, MoeRouting defaults);
 
-// Refuses the settings that transformers follows in every family, and that no family here implements.
+// Refuses the settings that transformers applies to a model of any family, but that no family here
+// implements.
 void refuse_unsupported_settings(const Config& config);
 
 }  // namespace infer_dist::models

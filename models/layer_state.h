@@ -27,7 +27,7 @@ struct LayerState {
   // Whether dropping the last entries gives the state of a shorter sequence. Prefix caching and rejected
   // draft tokens rely on that. It holds for attention, and not for a recurrence.
   bool truncatable = true;
-  // An earlier layer whose state this one reads (KV sharing). The fields above are then unused.
+  // An earlier layer whose state this one reads (KV sharing). `tensors` and `window` are then unused.
   std::optional<int32_t> source_layer;
 };
 

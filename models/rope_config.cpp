@@ -7,8 +7,9 @@
 #include "core/base/error.h"
 #include "core/base/format.h"
 
-// Frequencies are computed in float32, in the order in which transformers does it. Long positions magnify
-// their rounding, so more precision would give other logits.
+// Frequencies are computed in float32, with the same order of operations as in transformers. The angle is
+// position times frequency, so a large position magnifies a frequency's rounding error. More precise
+// frequencies would therefore give logits that differ from transformers'.
 
 namespace infer_dist::models {
 namespace {
@@ -121,7 +122,8 @@ bool reads_key(RopeScaling scaling, std::string_view key) {
   return false;
 }
 
-// Other engines follow some keys that transformers ignores, such as attn_factor, so these get a warning.
+// Warns of each key that this scaling type does not read. transformers ignores such keys too, but other
+// engines apply some of them, such as attn_factor, so the user may expect an effect.
 void name_unread_keys(const Config& parameters, RopeScaling scaling, ModelInfo& info) {
   for (const std::string& key : parameters.keys()) {
     if (!parameters.has(key) || reads_key(scaling, key)) continue;

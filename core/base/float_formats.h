@@ -63,7 +63,8 @@ INFER_DIST_SHARED uint16_t narrow_float16(float value) {
   return sign | narrow_magnitude<10, 15>(magnitude);
 }
 
-// e4m3 has no infinity, and one NaN of each sign.
+// e4m3 has no infinity, and one NaN of each sign. Its other values are moved into float16's fields, whose
+// exponent bias is larger by 8, and the factor 256 corrects for that.
 INFER_DIST_SHARED float widen_float8_e4m3(uint8_t bits) {
   const uint32_t magnitude = bits & 0x7fU;
   return widen_float16((bits & 0x80U) << 8 | (magnitude == 0x7f ? 0x7e00 : magnitude << 7)) * 256;

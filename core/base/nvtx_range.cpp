@@ -12,7 +12,8 @@ nvtxDomainHandle_t nvtx_domain() {
 
 }  // namespace
 
-// Both calls return the depth of the range, or a negative number when no profiler keeps count.
+// The results of NVTX's push and pop are ignored. They give only the range's nesting depth, or a negative
+// number when no profiler tracks it.
 
 void NvtxRange::push(const char* name) {
   nvtxEventAttributes_t attributes{};

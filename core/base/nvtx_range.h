@@ -2,8 +2,9 @@
 
 namespace infer_dist {
 
-// Names a stretch of the calling thread's time for a profiler such as Nsight Systems, in the NVTX domain
-// "infer_dist". Without a profiler it costs one pointer test, and in a build without CUDA it does nothing.
+// An NVTX range on the calling thread, which lasts for this object's lifetime. A profiler such as Nsight
+// Systems shows it in the domain "infer_dist". Without a profiler it costs one pointer test, and in a build
+// without CUDA it does nothing.
 class NvtxRange {
  public:
   explicit NvtxRange(const char* name) { push(name); }

@@ -16,7 +16,7 @@ constexpr int32_t published_scale_block = 128;
 struct QuantScheme {
   DType element = DType::float8_e4m3;
   int32_t group = 0;             // consecutive elements along K that share a scale; 0: all of K
-  DType scale = DType::float32;  // on the device; the loader converts the stored scales
+  DType scale = DType::float32;  // the scales' dtype on the device; the loader converts to it
   bool zero_point = false;
   // The type that a GEMM's input is rounded to, with a dynamic scale for each token and group. Unset for a
   // weight-only scheme.

@@ -37,8 +37,8 @@ class WeightSource {
   // Null when there is no such tensor.
   virtual const TensorInfo* find(std::string_view name) const = 0;
 
-  // Copies a block of a tensor, densely and in its stored type. A damaged file is an InputError that names
-  // the file and the tensor.
+  // Copies a block of a tensor into `destination`, as a contiguous row-major matrix of the stored dtype. A
+  // damaged file is an InputError that names the file and the tensor.
   virtual void read(const TensorInfo& tensor, Range rows, Range columns, void* destination) const = 0;
 };
 

@@ -41,7 +41,9 @@ enum class AttentionOrder {
 
 // What a backend's attention kernels want from the planner. A worker is a thread block or a CPU task.
 struct AttentionTiling {
-  int32_t block_keys = 64;   // key ranges begin at multiples of this, so a key keeps its place in a block
+  // The kernels read keys in blocks of this many. Split-KV cuts only between blocks, so a key has the same
+  // index within its block however the work is split.
+  int32_t block_keys = 64;
   int32_t decode_rows = 16;  // the most query rows in a decode tile
   int32_t decode_workers = 1;
   int32_t prefill_rows = 128;   // the most query rows in a prefill tile

@@ -8,14 +8,16 @@
 // Sampling with a sharded vocabulary. Instead of all-gathering a row's logits, the ranks exchange the small
 // records below, in up to three all-gathers (see Exchange).
 //
-// Sampling takes the argmax of logit plus Gumbel noise, and top-k, top-p and min-p all keep the logits above
-// some threshold. Whatever that threshold, the winner is a *contender*: a token whose noisy score beats that
-// of every likelier token. Contenders are the running maxima of a random sequence, so among V tokens there
-// are at most ln(V) + 1 on average.
+// Sampling takes the argmax of logit plus Gumbel noise (the Gumbel-max trick), and top-k, top-p and min-p all
+// keep the logits above some threshold. If the winner passes the threshold, so does every likelier token, and
+// the winner has beaten them all. So whatever the threshold, the winner is a *contender*: a token whose noisy
+// score beats that of every likelier token. With the tokens sorted by descending logit, the contenders are
+// the running maxima of the scores, so among V tokens there are at most ln(V) + 1 on average.
 
 namespace infer_dist {
 
-// The chance that a row of a million tokens has more contenders is below 1e-20.
+// The capacity of a list of contenders. With a vocabulary of a million tokens, the chance that a row
+// overflows it is below 1e-20.
 constexpr int most_contenders = 64;
 constexpr int most_listed_tokens = 64;
 static_assert(max_top_logprobs <= most_listed_tokens);

@@ -28,9 +28,10 @@ OneOutput<OutputType> infer_binary(const TensorType& a, const TensorType& b) {
 
 Add::Outputs<OutputType> Add::infer(const Inputs<InputType>& in) const { return infer_binary(in.a, in.b); }
 
-// Two partial sums can be added before their all-reduce, so parallel attention and MLP branches share one.
-// This is not done under --reproducible (`p.gathers()`). Partial values are then reduced as integers, which
-// is correct only while each row is nonzero on a single rank.
+// Two partial sums can be added before their all-reduce, so parallel attention and MLP branches need only one
+// all-reduce. This is not done under --reproducible (`p.gathers()`). There, partial values are reduced as
+// integers (AllReduce::disjoint), which is correct only if each row is nonzero on a single rank. The sum of
+// two such values may not be.
 void Add::partition(Partitioner& p, const Inputs<ValueId>& in) const {
   const bool are_partial = p.sharding(in.a) == Sharding::partial() && p.sharding(in.b) == Sharding::partial();
   if (!are_partial || p.gathers() || p.graph().type(p.local(in.a)) != p.graph().type(p.local(in.b)))

@@ -14,7 +14,9 @@ struct LogitEdit {
   static constexpr int32_t unseen = -1;
 
   int32_t token = 0;
-  float bias = 0;          // minus infinity bans the token, unless the mask allows only banned tokens
+  // Added to the logit. Minus infinity bans the token. The result is clamped to a value above that of masked
+  // tokens, so a banned token can still win if the mask allows only banned tokens.
+  float bias = 0;
   int32_t count = unseen;  // occurrences in the sequence's output; 0 if the token is only in the prompt
 
   bool operator==(const LogitEdit&) const = default;

@@ -23,7 +23,7 @@ struct Route {
   int32_t experts = 0;
   // The k of top-k: experts per token.
   int32_t chosen = 0;
-  bool among_chosen = false;  // the softmax is over the top-k experts, rather than over all
+  bool among_chosen = false;  // renormalises: the softmax is over the top-k experts, not over all
 
   template <typename T>
   struct Inputs {

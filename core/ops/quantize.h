@@ -13,7 +13,8 @@ struct Quantize {
   static constexpr int64_t row_alignment = 16;  // TMA and cuBLASLt need rows of whole 16-byte words
   int64_t first_column = 0;
   int64_t width = 0;
-  int64_t group = 0;  // the width, or published_scale_block
+  // Columns that share a scale: `width` for one scale per token, or `published_scale_block`.
+  int64_t group = 0;
   DType dtype = DType::float8_e4m3;
 
   template <typename T>

@@ -68,8 +68,9 @@ Sample::Outputs<OutputType> Sample::infer(const Inputs<InputType>& in) const {
   return {in.results ? updated_results(in.results) : results_type()};
 }
 
-// With sharded logits, the ranks exchange candidate tokens instead (core/ops/candidates.h). The second and
-// third exchanges get sections of their own, which a step runs only if one of its rows needs them.
+// With sharded logits, the ranks exchange candidate tokens instead of all-gathering the logits
+// (core/ops/candidates.h). The second and third exchanges get sections of their own, which a step runs only
+// if one of its rows needs them.
 void Sample::partition(Partitioner& p, const Inputs<ValueId>& in) const {
   const ValueId positions = p.replicated(in.positions);
   const ValueId slots = p.replicated(in.slots);

@@ -11,8 +11,8 @@
 namespace infer_dist {
 
 // The graph's sections (see Graph) that follow a decoder's forward pass, in order. Only `draw` runs in every
-// step. With sharded logits, `draw`, `nucleus` and `whole_rows` are the three exchanges of
-// core/ops/candidates.h; otherwise the last two of them are empty.
+// step. With sharded logits, `draw`, `nucleus` and `whole_rows` hold the three exchanges of
+// core/ops/candidates.h. With unsharded logits, `nucleus` and `whole_rows` are empty.
 namespace sampling_section {
 constexpr auto process_logits = "process_logits";
 constexpr auto draw = "draw";
@@ -71,8 +71,8 @@ struct Sample {
   std::string attributes() const;
 };
 
-// Log-probabilities are reported for the raw logits. So for the rows that ProcessLogits has changed, this op
-// computes them again from its raw copy.
+// Recomputes the log-probabilities of the rows that ProcessLogits has changed. Results must report those of
+// the raw logits, but Sample saw only the processed ones, so this op reads ProcessLogits' raw copy.
 struct Rescore {
   static constexpr auto name = "rescore";
   int32_t vocabulary = 0;

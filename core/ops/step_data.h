@@ -20,18 +20,20 @@ struct Slot {
 // A token id that means "the token in the sequence's slot".
 constexpr int32_t token_in_slot = -1;
 
-// The slot of a draft token's row. The token sampled there is not stored, since only the host decides whether
-// the draft is accepted.
+// The StepRow::slot of a draft token's row in speculative decoding. The token sampled in that row is stored
+// in no Slot, since only the host decides whether the draft is accepted.
 constexpr int32_t no_slot = -1;
 
 struct StepSequence {
   int32_t slot = 0;         // the sequence's Slot, and its row in the page tables
   int32_t first_token = 0;  // among the step's tokens, which are packed in the order of the sequences
   int32_t token_count = 0;
-  int32_t start = 0;      // position of its first token
-  int32_t continues = 0;  // if set, the position comes from Slot::length, and `start` is an upper bound
-  // The step writes `page_count` entries of the sequence's page tables, from index `first_page` on. They come
-  // from the step's `new_pages`, from entry `first_new_page` on.
+  int32_t start = 0;  // position of its first token
+  // Nonzero if the sequence's Slot is up to date. The first token's position is then Slot::length, and
+  // `start` is only an upper bound on it.
+  int32_t continues = 0;
+  // The step writes `page_count` entries of the sequence's page tables, from index `first_page` on. Their
+  // page ids come from the step's `new_pages` input, from its row `first_new_page` on.
   int32_t first_page = 0;
   int32_t page_count = 0;
   int32_t first_new_page = 0;
@@ -59,7 +61,10 @@ struct StepCounts {
   int32_t tokens = 0;
   int32_t sequences = 0;
   int32_t logit_rows = 0;
-  int32_t sampled_rows = 0;  // the logit rows, or zero while sampling waits for logits processing
+  // The number of rows that the sampling kernels process: `logit_rows`, or zero until the host has submitted
+  // the step's logits processing. Zero makes the sampling kernels that are launched with the forward pass do
+  // nothing.
+  int32_t sampled_rows = 0;
 };
 
 struct RowResult {

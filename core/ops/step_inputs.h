@@ -17,7 +17,7 @@ struct StepInputs {
   T sequences;          // [S, StepSequence]
   T token_ids;          // [T, 1]
   T rows;               // [R, StepRow]
-  T new_pages;          // entries for the page tables, with a page for each cache group in turn
+  T new_pages;          // [new page table entries, cache groups]: page ids, flattened
   T logits_processing;  // a LogitsProcessingHeader and what follows it
 };
 
@@ -27,8 +27,8 @@ StepInputs<TensorType> step_input_types();
 // Returns the graph's step inputs, and adds them first if the graph lacks them.
 StepInputs<ValueId> step_inputs(Graph& graph);
 
-// The name of a further input, of which there is one for each distinct AttentionShape. It holds an attention
-// plan: the work items that AttentionPlanner writes for each step.
+// The name of the graph input that holds attention plan number `index`: the work items that AttentionPlanner
+// writes for each step. Besides its StepInputs, a graph has one such input for each distinct AttentionShape.
 std::string attention_plan_name(int64_t index);
 
 // [R, RowResult]. Only the last stage of a pipeline has this output.
@@ -40,7 +40,7 @@ TensorType record_type(Dim rows) {
   return matrix_type(DType::uint8, rows, sizeof(Record));
 }
 
-// Bytes of a length that only the contents tell.
+// A byte buffer of variable length. Kernels find the length from the buffer's contents, not from its shape.
 inline TensorType blob_type() { return matrix_type(DType::uint8, symbol::unknown, 1); }
 inline TensorType slots_type() { return record_type<Slot>(symbol::slots); }
 inline TensorType integer_per(Symbol rows) { return matrix_type(DType::int32, rows, 1); }

@@ -52,7 +52,7 @@ void keep_logit_rows(Graph& graph) {
                            {all_rows, step.counts, step.rows});
 
   for (const NodeId id : tail) {
-    Node node = graph.node(id);  // a copy, since adding nodes moves them
+    Node node = graph.node(id);  // a copy, since add_node invalidates references to nodes
     for (ValueId& input : node.inputs) input = narrowed.contains(input) ? narrowed[input] : input;
     const std::vector<ValueId> outputs = graph.add_node(node.name, node.op, node.inputs);
     for (size_t index = 0; index < outputs.size(); ++index) narrowed[node.outputs[index]] = outputs[index];

@@ -59,8 +59,8 @@ ValueId Partitioner::padded(ValueId id) {
   // The value is a partial sum. Under --reproducible (`gathers()`) only the embedding can be one, and each of
   // its rows comes from a single rank, so the all-reduce is disjoint.
   const op::AllReduce reduce{parallel_.group, gathers()};
-  // From now on the value is the reduced one, for later readers too. Otherwise the residual stream would stay
-  // a partial sum from the embedding on.
+  // Record the value as replicated, so that later readers also get the reduced one. Otherwise Add::partition
+  // would keep adding partial sums, and the residual stream would stay a partial sum from the embedding on.
   part = {Sharding{}, graph_.apply(unsharded(id).name + ".sum", reduce, {part.local})};
   return part.local;
 }

@@ -72,7 +72,7 @@ class Partitioner {
   // For a weight with a row axis: this rank's range of rows, and a weight that holds just those rows.
   Shard row_shard(ValueId weight) const;
   ValueId weight_rows(ValueId weight);
-  // Adds a weight that holds any other `slice` of `weight`, under the same name.
+  // Adds `slice`, a part of `weight` that the op has cut itself, to the rank's graph under the weight's name.
   ValueId add_weight(ValueId weight, WeightSpec slice);
   // The rank's shard of a state tensor, such as the KV cache, with `columns` columns.
   ValueId state_columns(ValueId state, int64_t columns);

@@ -7,9 +7,9 @@
 
 namespace infer_dist {
 
-// A cache group is a set of layers that share a page table (models/cache_layout.h). This lets layers of
-// different groups use the same cache tensors, where their types are equal. A page belongs to one group at a
-// time, so they never write the same rows.
+// Lets layers of different cache groups use the same KV cache tensors, where those tensors' types are equal.
+// A cache group is a set of layers that share a page table (models/cache_layout.h). A page belongs to one
+// group at a time, so layers of different groups never write the same rows.
 void share_cache_tensors(Graph& graph);
 
 // Adds a graph input for each distinct AttentionShape, and makes it the `plan` operand of all attention nodes

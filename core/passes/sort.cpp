@@ -8,8 +8,8 @@
 namespace infer_dist {
 namespace {
 
-// Every node that is still waiting has an input from another such node, so walking backwards must find a
-// cycle.
+// `waiting` counts, for each node, the inputs whose producers the topological sort could not order. Every
+// node with a nonzero count reads from another such node, so following those inputs must lead into a cycle.
 std::string describe_cycle(const Graph& graph, const std::vector<int>& waiting) {
   std::vector<NodeId> path;
   auto id = static_cast<NodeId>(std::ranges::find_if(waiting, [](int count) { return count > 0; }) -

@@ -16,8 +16,9 @@ namespace infer_dist {
 
 // What Backend::bind needs to know besides the nodes.
 struct BindContext {
-  // The padded sizes of the launches to come. Every value that a symbol will have occurs in one of these,
-  // unless `prefers_buckets` is false: a symbol may then have any value up to the largest here.
+  // The padded sizes at which the kernels will be launched. If Backend::prefers_buckets is true, a launch
+  // gives each symbol a value that it has in one of these buckets. Otherwise a symbol may have any value up
+  // to its largest one here.
   std::span<const Sizes> buckets;
   const Groups* communicators = nullptr;  // needed only for collectives
   std::span<const Binding> later_nodes;   // the rest of the program, whose weights a kernel may prefetch
@@ -45,7 +46,7 @@ class Backend : public Memory, public Target {
   // node's work exactly once, in order.
   virtual std::vector<BoundKernel> bind(std::span<const Binding> group, const BindContext& context) = 0;
 
-  // These copies are in stream order, and `host` must be staging memory.
+  // These copies are asynchronous and in stream order. `host` must be pinned memory from `allocate_staging`.
   virtual void upload(void* device, const void* host, int64_t bytes) = 0;
   virtual void download(void* host, const void* device, int64_t bytes) = 0;
   virtual std::unique_ptr<Event> make_event() = 0;

@@ -8,7 +8,8 @@
 namespace infer_dist {
 namespace {
 
-// Row-major, with room for each dimension's upper bound. So strides do not change from launch to launch.
+// Row-major strides, computed from the upper bound of each dimension, so that they are the same in every
+// launch.
 std::vector<int64_t> dense_strides(const TensorType& type, const Sizes& bounds) {
   std::vector<int64_t> strides(type.shape.size());
   int64_t stride = 1;

@@ -31,8 +31,8 @@ class Program {
 
   // A callback that runs after each kernel's launch, with the nodes that the kernel computes.
   using Observer = std::function<void(std::span<const NodeId>)>;
-  // Launches a section's kernels. What later sections read stays in memory until the first section runs
-  // again.
+  // Launches a section's kernels. The activations that later sections read stay valid until the graph's first
+  // section runs again, so the caller may launch those sections later.
   void run(std::string_view section, const Launch& launch, const Observer& observer = {}) const;
 
  private:

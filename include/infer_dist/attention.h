@@ -24,9 +24,10 @@ struct AttentionDevice {
 
 // The sequences of one step, in host memory.
 //
-// For a paged cache, give the page indices here, as a table or as CSR, and they are checked. Or give them on
-// the device in KvCache::page_table, where they are not. A sequence's cache_index selects its row. Entries
-// past its last key are not read, and entries of pages that have left its sliding window may be negative.
+// For a paged cache, give the page indices either here, as a table or as CSR, or on the device in
+// KvCache::page_table. Only indices given here are validated. A sequence's cache_index selects its row of
+// indices. Entries past the sequence's last key are not read, and entries of pages that have left its sliding
+// window may be negative.
 struct AttentionBatch {
   std::span<const AttentionSequence> sequences;
   TensorView page_table;  // int32 [rows, pages per row]

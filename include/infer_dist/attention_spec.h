@@ -43,8 +43,8 @@ enum class AttentionBackend {
 
 struct AttentionOptions {
   AttentionBackend backend = AttentionBackend::automatic;
-  // Makes a query row's bits the same in any batch, and whether it is decoded, verified as a draft or
-  // prefilled.
+  // Batch invariance: a query's result is bitwise the same in any batch, and whether the query is decoded,
+  // verified as a draft or prefilled.
   bool fixed_order = false;
   // Split-KV: how many parts to cut a decoding sequence's keys into. 0 lets the planner balance the load.
   int32_t splits = 0;

@@ -13,8 +13,10 @@ namespace infer_dist::models {
 struct LayerCache {
   int32_t window = 0;
   ValueId page_table = no_value;
-  ValueId rows = no_value;       // the cache row of each of the step's tokens, from op::MapPages
-  std::vector<ValueId> tensors;  // as in LayerState::tensors; the block that appends replaces them
+  ValueId rows = no_value;  // the cache row of each of the step's tokens, from op::MapPages
+  // One value for each of LayerState::tensors. The block that appends to the cache replaces them with
+  // AppendKv's outputs, so that attention is ordered after the write.
+  std::vector<ValueId> tensors;
 };
 
 // Runs a model's blocks in order, and gives them what they share: the graph, the step's inputs, each layer's

@@ -17,8 +17,9 @@ struct Rope {
 
   // Rotates the heads of Q or K.
   ValueId apply(DecoderBuilder& builder, const std::string& name, ValueId x) const;
-  // The factor of `magnitude` that `apply` leaves to attention, or 1. Attention multiplies its softmax scale
-  // by the square of this, once for Q and once for K.
+  // `magnitude` if `apply` leaves that factor to attention, and 1 if `apply` multiplies by it itself.
+  // Attention multiplies its softmax scale by the square of the result, since the factor applies to both Q
+  // and K.
   float deferred_magnitude() const;
 
   auto operator<=>(const Rope&) const = default;

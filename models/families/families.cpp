@@ -56,7 +56,8 @@ ModelSpec read_model_spec(std::string_view config_json, std::string_view modelop
   spec.quantization = read_quantization(config);
   if (!spec.quantization && !modelopt_json.empty())
     spec.quantization = read_modelopt_quantization(Config(modelopt_json, "hf_quant_config.json"));
-  // A window that holds the longest context is full attention, which needs no cache group of its own.
+  // A sliding window that is at least as long as the model's context is the same as full attention. Marking
+  // it so saves a cache group.
   for (DecoderLayer& layer : spec.layers) {
     if (layer.state.window >= spec.max_positions) layer.state.window = 0;
   }

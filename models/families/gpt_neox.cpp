@@ -8,10 +8,11 @@
 namespace infer_dist::models {
 namespace {
 
-// GPT-NeoX rotates only the start of each head, but only RoPE over whole heads fuses into the QKV GEMM and
-// the KV append. Scores do not depend on the order of a head's elements, as long as Q and K agree. So this
-// permutes the rows of the Q and K weights into an order, in which the unrotated elements pair up with each
-// other, at a frequency of 0.
+// GPT-NeoX rotates only the start of each head, but RoPE fuses into the QKV GEMM and the KV append only if it
+// covers whole heads. Attention scores do not depend on the order of a head's elements, as long as Q and K
+// have the same order. So this permutes the rows of the Q and K weights until whole-head RoPE pairs the
+// rotated elements as before, and the unrotated ones with each other. The unrotated pairs get a frequency of
+// 0, which leaves them unchanged.
 void widen_rope_to_whole_heads(SelfAttention& attention) {
   const int64_t pairs = std::ssize(attention.rope->frequencies);
   const int64_t half = attention.heads.size / 2;

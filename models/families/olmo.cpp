@@ -23,8 +23,8 @@ ModelBlock olmo_layer(const LlamaOptions& options, int32_t layer, const Rope& ro
                      residual({llama_mlp(options, layer), norm("post_feedforward_layernorm")})});
 }
 
-// transformers 4 follows these RoPE settings in OLMo 3, but version 5 ignores them. No published model has
-// them, and either reading would surprise someone.
+// transformers 4 applies these RoPE settings in OLMo 3, but version 5 ignores them. They are refused, since
+// either choice would disagree with one of the two versions, and no published model has them.
 void refuse_disputed_rope_settings(const Config& config) {
   if (config.positive("rope_theta", olmo3_rope_base) != olmo3_rope_base) {
     config.refuse("rope_theta",

@@ -96,8 +96,8 @@ int choose_shards(int requested, int64_t bytes) {
   return static_cast<int>(std::clamp<int64_t>(ceil_div(bytes, default_shard_bytes), 1, max_shards));
 }
 
-// Fails at the start instead of after minutes of writing. File systems that report no size, or zero, are let
-// through.
+// Checks for free disk space, so that a conversion fails at once instead of after minutes of writing. The
+// check is skipped on a file system that reports no capacity, or zero.
 void require_disk_space(const std::filesystem::path& folder, const std::filesystem::path& output,
                         int64_t bytes) {
   std::error_code error;

@@ -40,7 +40,8 @@ class Hdf5Checkpoint final : public Checkpoint {
 
   std::filesystem::path shard_path(int shard) const { return path() / shard_file_name(shard, index_.shards); }
 
-  // An unfinished copy is the most common damage. This finds it before any time is spent on loading.
+  // Checks that every shard file exists, before any time is spent on loading. A checkpoint that was only
+  // partly copied is the most common kind of damage.
   void require_shards() const {
     std::vector<bool> seen(index_.shards);
     for (const IndexedTensor& tensor : index_.tensors) {
@@ -83,8 +84,8 @@ class Hdf5Checkpoint final : public Checkpoint {
     const int64_t stride = request.columns.size() * element;
     const Range tiles = grid.whole_tiles(intersect(entry.rows, request.rows));
 
-    // Reads of this size are efficient on a disk, and still in the CPU's cache when they are verified and
-    // copied.
+    // A read of this size is large enough for a disk, and small enough that its data are still in the CPU's
+    // cache when they are verified and copied.
     constexpr int64_t run_bytes = 1 << 20;
     const int64_t run_rows = round_up(ceil_div(run_bytes, row_bytes), grid.tile_rows);
     for (int64_t first = tiles.begin; first < tiles.end; first += run_rows) {

@@ -242,7 +242,8 @@ Hdf5Dataset Hdf5File::open_dataset(const std::string& name, Hdf5Type type) const
   const auto lock = lock_hdf5();
   Hdf5Dataset dataset(*this, name, type);
   const Hdf5Handle access = own(H5Pcreate(H5P_DATASET_ACCESS));
-  // Room for one of h5repack's chunks, which would otherwise be unpacked again for every read.
+  // Make the chunk cache large enough for one of h5repack's chunks. A chunk that does not fit is decompressed
+  // again for every read.
   check(
       H5Pset_chunk_cache(access.id(), H5D_CHUNK_CACHE_NSLOTS_DEFAULT, 32 << 20, H5D_CHUNK_CACHE_W0_DEFAULT));
   dataset.handle_ = dataset.own(H5Dopen2(handle_.id(), name.c_str(), access.id()));

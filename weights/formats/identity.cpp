@@ -42,7 +42,8 @@ std::vector<uint64_t> checksum_tiles(const WeightSource& source, std::span<const
       bands.push_back({&tensor, {row, std::min(row + step, tensor.rows())}, tiles});
     tiles += standard_tiles(tensor).tiles();
   }
-  // This runs while the model loads, so it leaves half of the cores to that.
+  // Hashing runs while the weights load, so it takes at most half of the cores and leaves the rest to the
+  // loader.
   std::vector<StripReader> readers(std::clamp(std::thread::hardware_concurrency() / 2, 1U, 8U));
   std::vector<uint64_t> checksums(tiles);
   run_tasks_in_parallel(std::ssize(bands), static_cast<int>(readers.size()), [&](int64_t task, int worker) {

@@ -26,7 +26,8 @@ void write_model_file(const std::filesystem::path& path, ModelFile model);
 
 // Sets the attributes with the format's name and version, which every file of a checkpoint has.
 void mark_with_format(Hdf5File& file);
-// Whether the file has that name. False also if the file cannot be read.
+// Whether the file's `format` attribute is the one that `mark_with_format` sets. False also if the file
+// cannot be read.
 bool is_marked_with_format(const std::filesystem::path& path);
 
 }  // namespace infer_dist::weights

@@ -51,8 +51,9 @@ OutputFolder::OutputFolder(const std::filesystem::path& output, const std::files
     : output_(real_output_path(output)),
       overwrite_(overwrite),
       work_folder_(output_.parent_path() / fmt::format(".{}.converting", output_.filename().string())),
-      // Named by process, so that even on a file system without locks, two conversions cannot mix their
-      // files. The second then makes the first fail.
+      // The name holds the process id, so that two conversions cannot mix their files even on a file system
+      // without locks. There, the second conversion removes the first one's staging folder as a leftover, and
+      // the first one fails.
       staging_(work_folder_ / fmt::format("draft-{}", getpid())) {
   std::error_code absent;
   if (std::filesystem::equivalent(output_, source, absent)) {
@@ -76,7 +77,7 @@ OutputFolder::OutputFolder(const std::filesystem::path& output, const std::files
 }
 
 OutputFolder::~OutputFolder() {
-  // The next conversion removes whatever is left.
+  // Errors are ignored, because the next conversion removes whatever is left.
   std::error_code ignored;
   std::filesystem::remove_all(staging_, ignored);
   std::filesystem::remove(work_folder_ / "lock", ignored);
@@ -104,7 +105,7 @@ bool OutputFolder::check_output() const {
 
 void OutputFolder::publish() try {
   File(staging_, File::Mode::read).sync();
-  // Checked again, since files may have been put there while we wrote.
+  // Check the output folder again, since files may have been put into it during the conversion.
   if (!check_output()) {
     rename_durably(staging_, output_);
     return;

@@ -65,8 +65,8 @@ std::filesystem::path find_cached_snapshot(const HubCache& cache, bool weights) 
   return cache.snapshot(*commit);
 }
 
-// Stricter than `find_cached_snapshot`: every optional document must be cached or known not to exist. Another
-// library may have downloaded only those that it reads.
+// Stricter than `find_cached_snapshot`: every optional document must be cached or known not to exist. The
+// cache is shared, and another library may have downloaded only the documents that it needs itself.
 bool has_whole_snapshot(const HubCache& cache, bool weights) {
   const std::optional<std::string> commit = cache.main_commit();
   if (!commit) return false;
@@ -96,7 +96,8 @@ class SnapshotDownload {
     if (!config.exists) throw InputError("the hub has no such model, or none with a config.json");
     // All other files are requested by commit, so that a concurrent upload cannot mix two versions.
     commit_ = config.commit;
-    // Documents come first, so that a snapshot which has all its weights lacks none of them.
+    // The documents are downloaded before the weights, so that a snapshot with all its weights also has all
+    // its documents.
     for (const std::string_view name : document_names) obtain(std::string(name));
     const std::optional<std::string> missing = first_missing_file(
         cache_.snapshot(commit_), options_.weights, [&](const std::string& name) { return obtain(name); });

@@ -84,7 +84,7 @@ std::optional<std::string> HubCache::main_commit() const {
 }
 
 void HubCache::set_main_commit(const std::string& commit) const {
-  if (main_commit() == commit) return;  // so that a complete cache can be read-only
+  if (main_commit() == commit) return;  // no write, so that a complete cache may be read-only
   std::filesystem::create_directories(folder_ / "refs");
   create_by_renaming(folder_ / "refs" / "main", [&](const std::filesystem::path& path) {
     const File file(path, File::Mode::create);
@@ -102,7 +102,7 @@ bool HubCache::is_known_absent(const std::string& commit, const std::string& nam
 }
 
 void HubCache::note_absent(const std::string& commit, const std::string& name) const {
-  // The record only saves a request next time, so a read-only cache goes without it.
+  // The .no_exist entry only saves a request next time, so it is skipped if the cache is read-only.
   const std::filesystem::path note = folder_ / ".no_exist" / commit / name;
   std::error_code error;
   std::filesystem::create_directories(note.parent_path(), error);

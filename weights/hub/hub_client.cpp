@@ -97,7 +97,8 @@ bool HubClient::await_retry(const NetworkError& error, int failures) const {
   std::random_device random;
   wait *= std::uniform_real_distribution(1.0, 1.25)(random);
   if (log_ != nullptr) fmt::print(log_, "Retrying in {:.1f} s: {}\n", wait.count(), error.what());
-  // Sleep in short pieces, or the watchdog would take this thread for stalled.
+  // Sleep in short pieces. Each wake-up uses a little CPU time, which the watchdog counts as progress. One
+  // long sleep would look like a stall.
   const auto end = std::chrono::steady_clock::now() + wait;
   while (std::chrono::steady_clock::now() < end) std::this_thread::sleep_for(std::chrono::milliseconds(50));
   return true;
@@ -114,8 +115,8 @@ HubFile HubClient::look_up(const std::string& revision, const std::string& name)
 }
 
 HubFile HubClient::look_up_once(const std::string& revision, const std::string& name) {
-  // For a large file, the hub's redirect holds the metadata. The storage server behind it has a different
-  // etag.
+  // For a large (LFS) file, the hub redirects to a storage server, whose etag is not the hub's. So the
+  // metadata are taken from the headers of the redirect itself.
   HubFile file{.name = name};
   std::string size;
   const auto take_description = [&](const ClientResponse& response) {

@@ -18,7 +18,8 @@
 namespace infer_dist::weights {
 namespace {
 
-// Longer than the hub client ever waits between two attempts.
+// A partial file that has not changed for this long is abandoned. That is longer than HubClient ever waits
+// between two attempts, so a download that waits to retry keeps its file.
 constexpr std::chrono::minutes partial_lifetime{15};
 
 struct PartialFile {
@@ -108,8 +109,8 @@ void resume_partial(const std::filesystem::path& blob, const std::filesystem::pa
 
 void remove_partials(const std::filesystem::path& blob) {
   for (const PartialFile& partial : partials_of(blob)) {
-    // Spare huggingface_hub's live files, whose names have no "@HOST". Its download would fail without its
-    // file.
+    // Keep the files that huggingface_hub may still be writing, whose names have no "@HOST". Unlike
+    // `ensure_blob`, that library fails if its partial file disappears.
     if (partial.abandoned || partial.path.filename().string().find('@') != std::string::npos)
       discard_partial(partial);
   }

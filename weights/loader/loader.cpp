@@ -66,7 +66,7 @@ std::optional<float> find_float16_overflow(const std::byte* stored, DType dtype,
 template <int64_t element>
 void transpose_into(const std::byte* source, int64_t rows, int64_t columns, std::byte* destination,
                     int64_t stride) {
-  constexpr int64_t block = 16;  // source rows whose cache lines stay in use together
+  constexpr int64_t block = 16;  // source rows per pass, few enough that their cache lines stay cached
   for (int64_t first = 0; first < rows; first += block) {
     const int64_t end = std::min(first + block, rows);
     for (int64_t column = 0; column < columns; ++column) {

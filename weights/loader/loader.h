@@ -15,9 +15,9 @@ namespace infer_dist::weights {
 // data.
 void check_weights(const WeightSource& source, std::span<const WeightSpec> specs);
 
-// Loads weights in the background, and fills every byte of every target. Its threads only call
-// `memory.write`, so the device can meanwhile do whatever does not need the weights' values. The arguments
-// must outlive this object.
+// Loads weights on background threads, and fills every byte of every target. The threads reach the device
+// only through `memory.write`, so the caller may meanwhile use the device for anything that does not need the
+// weights' values. The arguments must outlive this object.
 class WeightLoading {
  public:
   // Makes the checks of `check_weights` before it starts the threads.
@@ -28,14 +28,17 @@ class WeightLoading {
   // Abandons what has not been loaded yet.
   ~WeightLoading() { abandoned_ = true; }
 
-  // Waits for the end, and returns the seconds that loading took. The first error has stopped all threads,
-  // and is thrown here. A finite value that float16 cannot hold is an InputError.
+  // Waits until loading has ended, and returns the seconds that it took. If a thread fails, all threads stop,
+  // and the first error is rethrown here. When converting to float16, a finite value that overflows is an
+  // InputError.
   double finish() { return seconds_.get(); }
 
  private:
   Buffer staging_;
   std::atomic<bool> abandoned_ = false;
-  std::future<double> seconds_;  // last, so that the threads end first
+  // Declared last, so that it is destroyed first: its destructor waits for the threads, which use the members
+  // above.
+  std::future<double> seconds_;
 };
 
 }  // namespace infer_dist::weights

@@ -5,8 +5,8 @@
 
 namespace infer_dist::weights {
 
-// Starts the tasks in order on `workers` threads, the caller's among them. After the first exception no more
-// tasks start, and it is thrown again when all threads have ended.
+// Runs tasks 0 to `tasks` - 1 on `workers` threads, one of which is the calling thread. Tasks start in order.
+// Once a task throws, no more tasks start, and the first exception is rethrown when all threads have ended.
 void run_tasks_in_parallel(int64_t tasks, int workers,
                            const std::function<void(int64_t task, int worker)>& run);
 

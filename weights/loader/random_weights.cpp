@@ -12,8 +12,9 @@
 namespace infer_dist::weights {
 namespace {
 
-// Drawing each value would take minutes for a large model. Instead each run of a row is copied from its own
-// pseudo-random place in one table of draws, which is small enough to stay in the processor's cache.
+// Generating each value separately would take minutes for a large model. Instead, one table of normal samples
+// is generated, small enough to stay in the CPU's cache. Each run of `random_run_columns` values in a row is
+// copied from a pseudo-random offset in that table.
 constexpr int64_t random_run_columns = 32;
 constexpr int64_t random_table_places = 1 << 17;
 

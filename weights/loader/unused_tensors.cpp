@@ -10,8 +10,8 @@
 namespace infer_dist::weights {
 namespace {
 
-// Tables that old versions of transformers saved and newer ones compute, and FP8's static scales of
-// activations.
+// Tensors that are rightly unused: RoPE tables and causal masks, which old versions of transformers saved,
+// and FP8's static scales for activations and the KV cache.
 constexpr std::string_view needless_endings[] = {
     "rotary_emb.inv_freq", ".attn.bias", ".attn.masked_bias", ".attention.bias", ".attention.masked_bias",
     ".input_scale",        ".k_scale",   ".v_scale",          ".kv_scale"};
@@ -47,7 +47,7 @@ std::optional<std::string> describe_unused_tensors(const Checkpoint& checkpoint,
   std::erase_if(unused, is_needless);
   if (unused.empty()) return std::nullopt;
 
-  // One name stands for the same tensor of all layers.
+  // Of the tensors whose names differ only in a layer's or an expert's index, only the first is named.
   constexpr size_t most_named = 8;
   std::set<std::string> kinds;
   std::string names;

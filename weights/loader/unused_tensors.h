@@ -8,9 +8,9 @@
 
 namespace infer_dist::weights {
 
-// Names the checkpoint's tensors that are not among `used`, if there are any. They often mean that
-// config.json describes another model than the one that was trained. Buffers and scales that need no loading
-// are left out.
+// Returns a warning that names the checkpoint's tensors that are not among `used`, or nothing if there are
+// none. Such tensors often mean that config.json describes another model than the one that was trained.
+// Buffers and scales that need no loading are not reported.
 std::optional<std::string> describe_unused_tensors(const Checkpoint& checkpoint,
                                                    std::span<const TensorInfo> used);
 

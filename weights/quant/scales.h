@@ -10,7 +10,8 @@ namespace infer_dist::weights {
 // a rank's weight.
 class StoredScales {
  public:
-  // The scales' name is the tensor's with this suffix. Some checkpoints say "_scale_inv", and mean the same.
+  // The name of the scale tensor is that of the quantised tensor plus this suffix. Some checkpoints use
+  // "_scale_inv" instead. Despite that name, those are the same multipliers and are not inverted.
   static constexpr auto suffix = "_scale";
 
   // Missing scales, or scales of any other shape, are an InputError.
@@ -18,8 +19,8 @@ class StoredScales {
 
   // Throws an InputError if the stored scale changes within one of the piece's groups of `block` inputs.
   void check(const WeightPiece& piece, int64_t block) const;
-  // Writes the piece's scales into the weight of scales `spec`, whose row for the piece's first output is
-  // `first_row`.
+  // Writes the piece's scales into the matrix of scales that `spec` describes. `first_row` points to that
+  // matrix's row for the piece's first output channel.
   void place(const WeightPiece& piece, const WeightSpec& spec, float* first_row) const;
 
  private:
@@ -29,7 +30,8 @@ class StoredScales {
 
   const WeightSource& source_;
   const TensorInfo* scales_;
-  // A stacked tensor is several matrices, each with its own grid of blocks.
+  // The rows of one matrix. A tensor of stacked MoE experts holds several matrices, each with its own grid of
+  // scale blocks.
   int64_t matrix_rows_;
   int64_t block_rows_;
   int64_t block_columns_;
