@@ -40,7 +40,8 @@ struct SequenceRequest {
   std::optional<int32_t> output_from;
 
   std::shared_ptr<const TokenMask> allowed_tokens;  // null allows all
-  // Runs of two or more tokens that the output must not contain: the token that would complete one is masked.
+  // Sequences of two or more tokens that the output must not contain, as for `bad_words`. The token that
+  // would complete such a sequence is masked.
   std::shared_ptr<const TokenSequences> banned_sequences;
   bool rank_scores = false;  // scored prompt tokens come with their rank
 };

@@ -3,7 +3,8 @@
 #include <span>
 #include <string_view>
 
-// Every user of a host can read the command lines of its processes, so the API key must be in none.
+// Every user of a host can read the command lines of its processes, so the API key must not appear in any
+// command line.
 
 namespace infer_dist::launcher {
 

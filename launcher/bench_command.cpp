@@ -63,8 +63,8 @@ BenchTimes time_prompts(engine::Generator& generator, const Options& options, Sa
 }
 
 // The JSON fields about the decode phase. `step_bytes` has the bytes that each of this rank's steps had to
-// read, and ends with the decode steps. With replicas it is empty, since a poll is then not one step of this
-// rank.
+// read, and ends with the decode steps. With replicas it is empty, since `decode_steps` counts calls of
+// `poll`, which then do not match this rank's steps.
 std::string decode_fields(const BenchTimes& times, std::span<const int64_t> step_bytes) {
   const auto steps = step_bytes.last(step_bytes.empty() ? 0 : times.decode_steps);
   const auto bytes = static_cast<double>(std::reduce(steps.begin(), steps.end()));

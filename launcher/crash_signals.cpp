@@ -14,9 +14,10 @@ namespace {
 
 constexpr std::array crash_signals = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
 
-// A handler can reach nothing but globals.
+// These are global because a signal handler can reach nothing else.
 std::atomic<const std::function<void()>*> pending_last_act = nullptr;
-std::array<struct sigaction, crash_signals.size()> usual_crash_actions;  // Open MPI's print a backtrace
+// The handlers that were installed before ours. Under Open MPI, they print a backtrace.
+std::array<struct sigaction, crash_signals.size()> usual_crash_actions;
 
 void restore_crash_actions() {
   for (size_t i = 0; i < crash_signals.size(); ++i)

@@ -137,7 +137,8 @@ int run_job(const dist::World& world, const Options& options) {
     } catch (const dist::SharedFailure&) {
       throw;
     } catch (const std::exception&) {
-      // On rank 0 the job records crashes itself, since only it can tell them from failures of its files.
+      // On rank 0 the BatchJob records crashes itself, since only it can tell an engine failure from an I/O
+      // error on its files.
       if (!runtime.is_first()) stopper.report_crash();
       throw;
     }

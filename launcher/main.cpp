@@ -26,7 +26,8 @@ int run_command(const dist::World& world, const Options& options) {
 
 int run_world(const std::vector<std::string>& arguments) {
   catch_stop_signals();
-  // These would kill the process silently. Ignored, they make the write fail, and that error gets a message.
+  // By default these signals kill the process without a message. If they are ignored, the write that raised
+  // them fails instead, and that error is reported.
   for (const int number : {SIGPIPE, SIGXFSZ}) {
     if (std::signal(number, SIG_IGN) == SIG_ERR) throw Error("cannot ignore signal {}", number);
   }
@@ -42,7 +43,7 @@ int run_world(const std::vector<std::string>& arguments) {
       arguments, read_flags, [&](const dist::World& world) { code = run_command(world, options); },
       [&](const dist::World& world, const dist::SharedFailure& failure) {
         // mpirun kills the job as soon as any rank exits with an error, so all wait until rank 0 has printed
-        // it.
+        // the message.
         dist::run_on_first(world.ranks(), [&] { runtime::say(std::string("error: ") + failure.what()); });
         code = failure.bad_input() ? exit_code::bad_input : exit_code::failed;
       });

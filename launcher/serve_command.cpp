@@ -53,7 +53,8 @@ int run_serve(const dist::World& world, const Options& options) {
   dist::run_on_first(world.ranks(), [&] { frontend.emplace(options, runtime); });
   runtime::abort_on_lone_failure(world, [&] {
     runtime.load();
-    // Until here a signal simply ends the process. From here on it drains the open requests.
+    // Until here a signal simply ends the process. From here on, a signal makes the server drain its open
+    // requests.
     dist::run_together(world.ranks(), catch_stop_signals);
     const std::jthread stopper =
         start_server_stopper(world.watchdog(), frontend ? &frontend->service : nullptr);

@@ -13,8 +13,8 @@ namespace {
 constexpr std::array<std::pair<int, const char*>, 3> stop_signals = {
     {{SIGUSR1, "SIGUSR1"}, {SIGTERM, "SIGTERM"}, {SIGINT, "SIGINT"}}};
 
-// A signal handler can reach only globals. Blocking the signals and using sigwait would avoid this one, but
-// the mask would not cover threads that libraries start before `main`.
+// A signal handler can reach only globals. Blocking the signals and using sigwait would avoid this global,
+// but the signal mask would not cover threads that libraries start before `main`.
 std::atomic<int> noted_stop_signal = 0;
 const std::chrono::steady_clock::time_point process_start = std::chrono::steady_clock::now();
 

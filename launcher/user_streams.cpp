@@ -59,7 +59,8 @@ bool names_standard_output(std::string_view path) {
 std::FILE* reserve_standard_output(std::string& other_output) {
   const int descriptor = fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, STDERR_FILENO + 1);
   std::FILE* stream = descriptor < 0 ? nullptr : fdopen(descriptor, "w");
-  // Standard output was closed. A job with -o does not need it, and any other fails at its first write.
+  // The process was started with standard output closed. A job with -o does not need it, and any other job
+  // fails at its first write.
   if (stream == nullptr) return stdout;
   users_output = descriptor;
   if (other_output != "-" && names_standard_output(other_output))

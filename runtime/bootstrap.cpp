@@ -35,8 +35,8 @@ int copies_from_srun() {
   return static_cast<int>(std::strtol(tasks, nullptr, 10));
 }
 
-// One rank's way into the job. Make it before the World: it puts a deadline on MPI's start, and reads
-// environment variables that MPI_Init may set.
+// The checks with which one rank joins the job. Construct it before the World: it puts a deadline on
+// MPI_Init, and must read the environment before MPI_Init changes it.
 class Joining {
  public:
   explicit Joining(const std::function<JoinSettings()>& read_settings) {
@@ -45,16 +45,18 @@ class Joining {
     } catch (const InputError&) {
       refusal_ = std::current_exception();
     }
-    // Processes can be slow to start on a busy cluster, so a short timeout does not apply to the start.
+    // Processes can be slow to start on a busy cluster, so start-up gets at least this many seconds, however
+    // short --distributed-timeout-seconds is.
     constexpr int32_t shortest = 20;
-    // The message cannot name the missing rank, since only the watchdog could tell.
+    // The message cannot name the missing rank, since only the watchdog could tell, and it has not started
+    // yet.
     countdown_.emplace(dist::Seconds(std::max(settings_.parallel.timeout_seconds, shortest)),
                        fmt::format("a rank on {} gave up waiting for the others to start: one is stopped or "
                                    "missing, or MPI cannot connect them (see --distributed-timeout-seconds)",
                                    dist::host_name()));
   }
 
-  // Leaves the ranks connected, tested and watched.
+  // Checks the settings on all ranks, starts the watchdog, and self-tests the MPI collectives.
   void finish(const dist::World& world, const std::vector<std::string>& arguments) {
     Communicator& ranks = world.ranks();
     dist::run_together(ranks, [&] { check_settings(ranks.size()); });

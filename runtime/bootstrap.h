@@ -20,16 +20,16 @@ struct JoinSettings {
   ParallelConfig parallel;
   // Lets a process go on alone even though srun started several copies of it.
   bool may_run_alone = false;
-  // For rank 0's watchdog: whether the rank is waiting for a pipe of the user's, which is no stall. Standard
-  // output and standard error are always checked. May be empty.
+  // Tells rank 0's watchdog whether the rank is blocked on one of the user's pipes, which does not count as a
+  // stall. Standard output and standard error are always checked. May be empty.
   std::function<bool()> blocked_on_pipe;
 };
 
 // A rank's whole life, for a program that takes flags: it joins the others, runs `task`, and leaves.
 //
-// `read_flags` runs before MPI starts. An InputError from it is held back until all ranks can fail together.
-// That and every other SharedFailure goes to `refused`, on all ranks and before they part. Any other failure
-// after MPI's start ends the job, as in `abort_on_lone_failure`.
+// `read_flags` runs before MPI starts. An InputError from it is deferred until MPI is up, and then becomes a
+// SharedFailure. Every SharedFailure is passed to `refused`, on all ranks and before MPI is finalised. Any
+// other failure after MPI's start ends the job, as in `abort_on_lone_failure`.
 void run_ranks(const std::vector<std::string>& arguments, const std::function<JoinSettings()>& read_flags,
                const std::function<void(const dist::World&)>& task,
                const std::function<void(const dist::World&, const dist::SharedFailure&)>& refused);

@@ -46,7 +46,8 @@ ModelFiles read_model(const ModelConfig& wanted, const std::filesystem::path& pa
   }
 
   std::optional<QuantScheme>& quantization = model.spec.quantization;
-  // Random weights for a quantised config are made unquantised, and so have to be rounded too.
+  // A quantised checkpoint needs no quantising while it loads. The exception is random weights, which are
+  // generated unquantised even if config.json names a quantisation scheme.
   const bool quantize = quantization ? wanted.random_weights : wanted.quantize;
   Graph graph = models::build_decoder(model.spec, {.context_length = 1}, model.checkpoint.get()).graph;
   if (wanted.random_weights)

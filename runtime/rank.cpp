@@ -35,8 +35,8 @@ void write_in_place(const std::string& path, const std::string& text) {
   if (!file) throw InputError("cannot write {}: {}", path, std::generic_category().message(errno));
 }
 
-// Where GEMM tuning keeps its timings. An empty path tunes without a cache. No path turns tuning off, since
-// ranks that share a GPU would disturb each other's timings.
+// The folder in which GEMM autotuning caches its timings. An empty path means tuning without a cache. Returns
+// nullopt, which turns tuning off, if ranks share the GPU: they would disturb each other's timings.
 std::optional<std::filesystem::path> tuning_folder(const Placement& placement) {
   if (placement.ranks_on_gpu > 1) return std::nullopt;
   for (const auto& [variable, below] :
@@ -72,7 +72,8 @@ Rank::Rank(dist::HostGroup& world, const RuntimeConfig& config, const Placement&
     backend_ = dist::watch_backend(std::move(backend_), dist::activity_of(world),
                                    placement.gpu ? dist::ActivityKind::device : dist::ActivityKind::kernel);
   });
-  // The layout decides the NCCL groups, so NCCL has not allocated its buffers yet. Leave room for them.
+  // The NCCL groups can only be created once the layout is chosen, so the free memory does not reflect NCCL's
+  // buffers yet. Leave room for them.
   const JobMemory memory = job_memory(cuda_ != nullptr ? gpu_reserve : 0);
   dist::run_together(world,
                      [&] { layout_ = layout_of_job(config.parallel.layout, placement.hosts, memory); });

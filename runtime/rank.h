@@ -39,7 +39,8 @@ class Rank {
   // The bytes that this rank may use, given what is free now.
   int64_t memory_budget() const;
   int64_t largest_cache() const;
-  // Collective. The budget is the least of any rank, less `held_back`.
+  // Collective. The result's budget is the minimum of `memory_budget` over all ranks, minus `held_back`
+  // bytes.
   JobMemory job_memory(int64_t held_back);
   std::unique_ptr<dist::NcclGroup> join_with_nccl(dist::HostGroup& group);
   // Sets up speculative decoding, and returns the bytes that a draft model takes out of `budget`.

@@ -12,8 +12,8 @@ namespace {
 constexpr engine::DraftCosts gpu_draft_costs{.token = 1.0 / 200, .waiting = 0.1};
 constexpr engine::DraftCosts cpu_draft_costs{.token = 0.2};
 
-// The bytes that a step with this many tokens must read. Decode is bound by memory, so they stand for its
-// time.
+// The bytes that a step with this many tokens must read. Decode is bound by memory bandwidth, so this is a
+// proxy for the step's time.
 double bytes_for_tokens(const engine::RankPlan& plan, size_t tokens) {
   const engine::Step step{.token_ids = std::vector<int32_t>(tokens), .rows = std::vector<StepRow>(tokens)};
   return static_cast<double>(engine::ReadFloor(plan.graph()).bytes(step));

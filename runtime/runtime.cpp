@@ -127,7 +127,7 @@ engine::EngineCounts Runtime::drive(const std::function<void()>& client) {
     try {
       noting_failure(client);
     } catch (const InputError&) {
-      // Wrong input leaves the engine sound, so the ranks can part in order and report it together.
+      // An InputError does not break the engine, so the ranks can shut down cleanly and then all throw it.
       refusal = std::exchange(failure_, nullptr);
     }
   }

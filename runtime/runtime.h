@@ -48,7 +48,8 @@ class Runtime final : public engine::Generator {
   const Placement& placement() const { return placement_; }
   // It is shared so that a background thread, such as one that hashes the files, may outlive the Runtime.
   const std::shared_ptr<const ModelFiles>& model() const { return model_; }
-  // What reading a request needs. Only the first rank has it, and not with `skip_tokenizer`.
+  // The tokenizer, chat template and defaults with which requests are parsed. Only the first rank has it, and
+  // not with `skip_tokenizer`.
   const frontend::ModelContext& context() const { return text_.value().context; }
 
   // Call it once, on all ranks. It chooses the layout, plans the memory, loads the weights and starts the

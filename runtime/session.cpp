@@ -47,7 +47,7 @@ void run_session(const std::vector<std::string>& flags, const std::function<void
     config = runtime::parse_config(flags);
     return runtime::JoinSettings{config.parallel};
   };
-  // An exception for the caller is kept here until the ranks have parted in order.
+  // An exception for the caller is kept here until all ranks have shut down cleanly.
   std::exception_ptr thrown;
   const auto host_session = [&](const dist::World& world) {
     runtime::Runtime runtime(config, world);

@@ -29,8 +29,8 @@ void PageForecast::reset(std::vector<PageDemand> sequences) {
 }
 
 void PageForecast::add(PageDemand sequence) {
-  // So far, each shared page counts for its longest-lived holder. Of that holder and the new sequence, the
-  // one that finishes first now stops counting the page.
+  // A shared page is charged only to its longest-lived holder. So for each page that the new sequence shares,
+  // subtract the page from whichever finishes first: the new sequence, or the holder charged so far.
   const size_t pages = sequence.pages->size();
   size_t seen = 0;
   for (auto other = sequences_.begin(); other != sequences_.end() && seen < pages; ++other) {
@@ -44,8 +44,9 @@ void PageForecast::add(PageDemand sequence) {
 }
 
 int64_t PageForecast::peak_pages() const {
-  // Use rises until a sequence finishes, so the peak comes just before some sequence does. At that moment the
-  // sequences before it in the list are still running, and have grown by as much as it has.
+  // Page use falls only when a sequence finishes, so the peak comes just before some sequence, `leaving`,
+  // does. The sequences before `leaving` in the list are still running then, and each has grown by
+  // `leaving.growth`.
   int64_t peak = 0;
   int64_t lengths = 0;
   int64_t count = 0;  // the (sequence, cache group) pairs that keep growing

@@ -10,13 +10,14 @@ namespace infer_dist::engine {
 // One sequence's expected use of the KV cache. Lengths are in tokens.
 struct PageDemand {
   int64_t length = 0;
-  int64_t growth = 0;  // it grows by one token per step for this many steps, and then frees its pages
-  // Its pages in the first cache group. The vector may grow, but must live until the next `reset`. Sequences
-  // share only prefixes: two that have a page in common also have all earlier pages in common.
+  // The sequence grows by one token per step for this many steps, and then frees its pages.
+  int64_t growth = 0;
+  // The sequence's pages in the first cache group. The vector may grow, but must live until the next `reset`.
+  // Sequences share only prefixes: two that have a page in common also have all earlier pages in common.
   const std::vector<int32_t>* pages = nullptr;
   int32_t shared_pages = 0;  // how many leading pages another sequence holds too; read only by `reset`
-  int64_t in_flight_tokens =
-      0;  // the most tokens in flight at once, which need pages beyond a sliding window
+  // The most tokens in flight at once. A sliding-window group holds pages for them besides the window's.
+  int64_t in_flight_tokens = 0;
 };
 
 // Predicts the peak use of the KV cache as the running sequences grow and finish. Admitting by the pages that

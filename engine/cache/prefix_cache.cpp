@@ -46,7 +46,8 @@ bool PrefixCache::find(std::span<const int32_t> tokens, PageTable& table) const 
 }
 
 // Looks up the other groups' pages for the prefix found in the first group. If one is missing, this cuts the
-// prefix before that block and returns false. The caller then tries again, since the windows have moved.
+// prefix before that block and returns false. The caller then tries again, since the shorter prefix's sliding
+// windows cover earlier blocks.
 bool PrefixCache::find_windows(PageTable& table) const {
   std::vector<int32_t>& tree = table.groups[0].pages;
   for (int32_t index = 1; index < limits_.cache_groups; ++index) {
@@ -76,8 +77,9 @@ int64_t PrefixCache::evictable_pages(const PageTable& table) const {
   return evictable;
 }
 
-// The first group's pages before its window are acquired and released at once. That renews them in the LRU
-// order, which matters because a later hit has to walk through them.
+// If the first group has a sliding window, its pages before the window are acquired and then released again.
+// That marks them as recently used, which matters because a later lookup has to walk the prefix tree through
+// them.
 void PrefixCache::acquire(PageTable& table) {
   for (const GroupPages& group : table.groups) {
     for (const int32_t page : std::span(group.pages).subspan(group.first)) pool_.acquire(page);
@@ -98,8 +100,9 @@ void PrefixCache::publish(std::span<const int32_t> tokens, PageTable& table) {
     const int32_t duplicate = lookup(parent, own);
     // A sequence may have computed a page that is cached already, as when it scores its prompt. With one
     // group, that page and all later ones stay private: they would be children of a page that this table does
-    // not hold. With several groups, a duplicate is also how evicted window pages come back, so the new page
-    // replaces the cached one and inherits its serial number.
+    // not hold. With several groups, a block is also recomputed when only its sliding-window pages were
+    // evicted, and those must get back into the cache. So the new page replaces the cached one, and inherits
+    // its serial number to keep the descendants reachable.
     if (page == no_page || (duplicate != no_page && limits_.cache_groups == 1)) {
       table.closed = true;
       return;
@@ -145,8 +148,9 @@ int32_t PrefixCache::shared_pages(const PageTable& table) const {
   const GroupPages& tree = table.groups[0];
   const auto shared = [&](int32_t page) { return pool_.ref_count(page) > 1; };
   if (table.published <= tree.first || !shared(tree.pages[tree.first])) return 0;
-  // Binary search for the first private page. A replaced duplicate can leave a private page among shared
-  // ones; any boundary is then good enough for the forecast.
+  // Binary search for the first private page. When `publish` replaces a duplicate, a private page can end up
+  // among shared ones. The search then finds just one of the boundaries, which is good enough for
+  // PageForecast.
   int32_t end = table.published;
   for (int32_t begin = tree.first + 1; begin < end;) {
     const int32_t middle = begin + (end - begin) / 2;

@@ -26,7 +26,8 @@ struct PageTable {
   bool long_context = false;  // its keys use LongRoPE's long factors, which have their own prefix tree
 };
 
-// Allocates KV cache pages, and finds full pages again by their tokens and all the tokens before them.
+// Allocates KV cache pages, and implements prefix caching: a full page can be looked up by its own tokens and
+// all the tokens before them.
 //
 // The first cache group's pages form a prefix tree. A page's key is its tokens and its parent's serial
 // number, which is never reused for other tokens. The hash only picks a bucket, so a hit is always exact. A
@@ -48,8 +49,8 @@ class PrefixCache {
   // sliding window, only the pages inside the window at the prefix's end have to be cached. The pages are not
   // held: call `acquire` before any `append_page` or `invalidate`.
   //
-  // Returns false if the step being planned is the one that fills some of the pages, so that it cannot also
-  // read them.
+  // Returns false if some of the pages are only written by the step being planned. The sequence must then
+  // wait for the next step, since a step cannot reuse pages that it is still filling.
   bool find(std::span<const int32_t> tokens, PageTable& table) const;
   // By how much `acquire` would lower `available_pages`.
   int64_t evictable_pages(const PageTable& table) const;
@@ -76,7 +77,8 @@ class PrefixCache {
  private:
   using Serial = uint64_t;
   static constexpr Serial unpublished = 0;
-  // The parents of first pages. LongRoPE's short and long factors give different keys, so each has a tree.
+  // The roots of the prefix trees, which are the parents of each sequence's first page. LongRoPE's short and
+  // long factors give different attention keys for the same tokens, so each has its own tree.
   static constexpr Serial short_root = 1;
   static constexpr Serial long_root = 2;
 
@@ -103,9 +105,10 @@ class PrefixCache {
   EngineLimits limits_;
   int64_t page_size_;
   PagePool pool_;
-  // By group. The key of a page outside the first group has these negative numbers in place of tokens.
+  // Indexed by group. A page outside the first group is looked up with a page's worth of the value -group in
+  // place of tokens, which no real token id can equal.
   std::vector<std::vector<int32_t>> group_keys_;
-  // The first page of each hash bucket. Their number is a power of two, and at least that of the pages.
+  // The head of each hash bucket's chain. The bucket count is the page count, rounded up to a power of two.
   std::vector<int32_t> buckets_;
   // Both are indexed by page, and grow up to the highest page that has been published.
   std::vector<Entry> entries_;

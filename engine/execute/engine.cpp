@@ -32,7 +32,8 @@ std::vector<SequenceUpdate> Engine::retire_oldest() {
   const std::span<const RowResult> results = link_.collect();
   const NvtxRange range("retire");
   std::vector<SequenceUpdate> updates = scheduler_.retire(results);
-  // The newest step may have needed these tokens for its penalties or grammars.
+  // The newest step's sampling may be waiting for the tokens just retired, which its penalties or grammar
+  // masks depend on.
   if (!executor_.awaits_logits_processing()) return updates;
   if (const std::optional<LogitsProcessing> logits_processing = scheduler_.logits_processing())
     link_.process_logits(*logits_processing);

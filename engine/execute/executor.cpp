@@ -131,7 +131,8 @@ void Executor::finish_step(std::span<const StepRow> rows, const Bucket& bucket,
   const auto needs = [&](Exchange exchange) {
     return std::ranges::count(rows, exchange, settling_exchange) > 0;
   };
-  // On one rank these two sections are empty.
+  // Top-p, a large top-k and token ranks need further all-gathers across the vocabulary's shards. Without
+  // tensor parallelism, these two sections are empty.
   if (needs(Exchange::tallies)) run_section(sampling_section::nucleus, bucket);
   if (needs(Exchange::logits)) run_section(sampling_section::whole_rows, bucket);
   for (size_t row = 0; row < logits_processing.rows.size(); ++row) {
@@ -174,7 +175,7 @@ void Executor::process_logits(const LogitsProcessing& logits_processing) {
   if (device_results_ == nullptr) return finish_step(held.rows, bucket, {});
 
   // Upload the StepCounts again, now with `sampled_rows` set. The step's first upload may still be reading
-  // its staging buffer, so they are staged in another.
+  // its staging buffer, so the new counts are staged in another buffer.
   Flight& flight = next_flight();
   StepCounts counts;
   std::memcpy(&counts, flight.step.get(), sizeof counts);

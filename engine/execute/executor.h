@@ -22,7 +22,8 @@ enum class Execution {
 // executor.
 class Executor {
  public:
-  // Allocates the rank's memory. For `collectives`, see Program.
+  // Allocates the rank's memory. `collectives` is optional memory for the collectives' arena, such as an NCCL
+  // window; see Program.
   Executor(const RankPlan& plan, Backend& backend, Execution execution, Buffer collectives = {});
 
   // Where the weights go. They must be loaded before the first step is submitted.
@@ -30,17 +31,17 @@ class Executor {
   // Binds the kernels and captures the graphs. All ranks call it together.
   void start(const Groups& groups);
 
-  // A step whose logits processing is not known yet stops before sampling. `process_logits` must then be the
-  // next submission, and completes it.
+  // A step whose logits processing is not known yet stops before sampling. The next call must then be
+  // `process_logits`, which launches that step's sampling.
   void submit(const Step& step);
   void process_logits(const LogitsProcessing& logits_processing);
   bool awaits_logits_processing() const { return held_.has_value(); }
 
-  // Waits for the oldest step in flight, and gives a result for each of its logit rows. They stay valid until
-  // the next submission. Only the last stage of a pipeline has any.
+  // Waits for the oldest step in flight, and gives a result for each of its logit rows. The results stay
+  // valid until the next submission. In a pipeline, they are empty on all stages but the last.
   std::span<const RowResult> collect();
 
-  // `watcher` is shown each step that is submitted from now on.
+  // `watcher` is called with each step that is submitted from now on.
   void watch(std::function<void(const Step&)> watcher) { watcher_ = std::move(watcher); }
 
   // For the profiler, while no step is in flight. `rehearse` uploads a step without launching it, and gives
@@ -82,7 +83,7 @@ class Executor {
 
   Flight& next_flight() { return flights_[submitted_ % std::ssize(flights_)]; }
   BucketSet::Choice upload(const Step& step, bool sample);
-  // The result is valid until the next call.
+  // The returned Launch points into `input_addresses_`, so it is valid only until the next call.
   Launch launch_of(const Bucket& bucket);
   void run_section(const char* section, const Bucket& bucket);
   void run_processed_sampling(const Bucket& bucket);

@@ -5,14 +5,15 @@
 #include "dist/agreement.h"
 
 // The protocol: a message is a serialised Step. If that step lacks its logits processing, the next message
-// holds it. That never happens in a pipeline, where the host has each token before it schedules the next. An
-// empty message ends the job.
+// holds it. In a pipeline, a step always comes with its logits processing, because the host has each of a
+// sequence's tokens before it schedules the next. An empty message ends the job.
 
 namespace infer_dist::engine {
 namespace {
 
-// Asks the reporting rank for the results of its oldest step. That rank cannot wait for its GPU and for a new
-// step at once. This message tells it that no step will come until it has answered.
+// Asks the reporting rank for the results of its oldest step. That rank cannot block on its GPU and listen
+// for a new step at the same time. This message promises that no step will come before the answer, so the
+// rank can safely block on its GPU.
 constexpr std::string_view results_request = "?";
 
 // The rank that sends results back: the first of the last stage. Without a pipeline that is rank 0 itself.
@@ -47,9 +48,10 @@ void ReplicaLink::send_to_followers(const std::string& message) {
     dist::broadcast_text(replica_, message, 0);
     return;
   }
-  // A broadcast would wait for stages that are still computing earlier steps on the CPU, so post instead.
-  // With GPUs the followers receive at once. They must then have the whole message before this rank can block
-  // on its own GPU, which may be waiting for theirs.
+  // On the CPU backend, a broadcast would block until every stage has finished its earlier steps, so use
+  // non-blocking sends. On GPUs the followers are free to receive at once, and the sends must be flushed:
+  // this rank may next block on its GPU, which may be waiting for kernels that the followers launch only once
+  // they have the whole message.
   for (int rank = 1; rank < replica_.size(); ++rank) replica_.post(message, rank);
   if (!executor_.finishes_at_once()) replica_.flush();
 }

@@ -25,7 +25,7 @@ class ReplicaLink {
 
   Executor& executor_;
   dist::HostGroup& replica_;
-  std::vector<RowResult> results_;  // the latest that the last stage has sent
+  std::vector<RowResult> results_;  // the last stage's latest results
 };
 
 // The main loop of every rank but a replica's first: runs the steps that it receives, until the link is

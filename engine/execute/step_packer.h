@@ -11,7 +11,7 @@
 
 namespace infer_dist::engine {
 
-// Plans one shape of attention, for the graph's input of this name.
+// The planner for one attention shape, and the name of the graph input that receives its attention plan.
 struct NamedPlanner {
   std::string input;
   kernels::AttentionPlanner planner;
@@ -27,7 +27,7 @@ class StepPacker {
   int64_t capacity(const Bucket& bucket) const;
 
   // Plans attention, writes the step, and returns the bytes used. The buffer begins with the StepCounts. If
-  // `sample` is false, those say that there is no row to sample, so the sampling kernels do nothing.
+  // `sample` is false, their `sampled_rows` is 0, so the sampling kernels do nothing.
   int64_t pack(const Step& step, const Bucket& bucket, bool sample, std::byte* bytes);
 
   // The offset in that buffer of each input, by its name.

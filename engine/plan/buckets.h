@@ -14,8 +14,8 @@ class BucketSet {
  public:
   explicit BucketSet(const EngineLimits& limits);
 
-  // Every count of tokens or rows that `padded` can return appears in one of these, so kernels are bound for
-  // them.
+  // The buckets for which kernels are bound. Every token count and row count that `padded` can return appears
+  // in one of them, though not in every combination.
   const std::vector<Bucket>& all() const { return all_; }
   // The buckets that are captured as CUDA graphs.
   const std::vector<Bucket>& replayed() const { return replayed_; }

@@ -42,7 +42,8 @@ LayoutMemory size_layout(const models::ModelSpec& spec, const WeightSource* stor
       memory.weight_bytes = std::max(memory.weight_bytes, bytes_on_rank(plan, &RankPlan::weight_bytes));
       memory.activation_bytes =
           std::max(memory.activation_bytes, bytes_on_rank(plan, &RankPlan::activation_bytes));
-      // Each plan builds the whole graph, and a search through layouts meets many that do not fit.
+      // Stop at the first rank that does not fit. Planning a rank builds the whole graph, which is slow, and
+      // a search tries many layouts that do not fit.
       if (!memory.refusal.empty()) return memory;
     }
   }

@@ -28,12 +28,12 @@ LayoutMemory size_layout(const models::ModelSpec& spec, const WeightSource* stor
 struct CacheDemand {
   int64_t longest = 0;    // tokens of the longest sequence, which the context must hold
   int64_t typical = 0;    // tokens of a typical running sequence
-  int32_t sequences = 0;  // the batch that each stage needs to amortise reading its weights
+  int32_t sequences = 0;  // the batch size that a stage needs to amortise reading its weights
 };
 
 // The layout that is likely to be fastest, or null if none fits. It prefers tensor groups that stay within a
-// node. Replicas need no communication, so it then takes as many as still meet the demand. If no layout meets
-// it, the largest cache wins.
+// node. Among those, it takes the most replicas whose KV caches still meet `demand`, since replicas need no
+// collectives. If no layout meets `demand`, the one with the most cache tokens per pipeline stage wins.
 const LayoutMemory* recommend_layout(std::span<const LayoutMemory> layouts, const CacheDemand& demand,
                                      int32_t ranks_on_node);
 

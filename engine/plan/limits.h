@@ -9,8 +9,8 @@
 
 namespace infer_dist::engine {
 
-// A step's upload and the waiting queue are sized for up to this many prefix-cache hits, in tokens, for each
-// token that is computed.
+// The most prefix-cached tokens that are expected per computed token. Cached tokens cost no compute but still
+// take host memory and page table entries, so this ratio sizes the waiting queue and a step's upload.
 constexpr int32_t reuse_ratio = 64;
 
 // Speculation only pays in small steps: one that already has more tokens than this gets no drafts.
@@ -39,7 +39,8 @@ struct EngineLimits {
   int64_t pages_for(int32_t length) const;
   // The longest sequence that `available` pages hold, but at most `context_length`.
   int32_t longest_context_in(int64_t available) const;
-  // The cache's capacity if every group keeps every token. Sliding windows make it go further.
+  // The cache's capacity if every group keeps every token. A model with sliding windows fits more, since it
+  // frees the pages behind each window.
   int64_t cache_tokens() const { return int64_t{pages} / cache_groups * page_size; }
 
   // The 32-bit words of a bitmask over the vocabulary.

@@ -18,8 +18,8 @@ namespace infer_dist::engine {
 namespace {
 
 constexpr int32_t tokens_in_page = 16;
-// Scoring needs logits for every token, so a step gets this many logit rows even if few sequences are
-// allowed.
+// Scoring a prompt (prompt logprobs) needs logits for every token, so a step gets this many logit rows even
+// if few sequences are allowed.
 constexpr int32_t least_logit_rows = 256;
 // Without --max-model-len, the context shrinks to what the cache holds, but never below this.
 constexpr int32_t shortest_useful_context = 512;

@@ -10,7 +10,7 @@
 
 namespace infer_dist::engine {
 
-// The least that some work must move through memory, and compute.
+// Lower bounds on the memory traffic and the FLOPs of some work.
 struct Cost {
   int64_t bytes = 0;
   int64_t flops = 0;  // of GEMMs and attention
@@ -31,8 +31,8 @@ class ReadFloor {
   int64_t bytes(const Step& step) const;
 
  private:
-  // Nodes that cost the same, as the layers' do. Counting them once keeps `bytes` cheap enough for every
-  // step.
+  // A set of nodes with the same op and input types, such as one GEMM of every layer. Costing each set once
+  // keeps `bytes` cheap enough to call for every step.
   struct EqualNodes {
     Op op;
     std::vector<TensorType> inputs;

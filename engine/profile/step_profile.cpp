@@ -67,8 +67,8 @@ StepProfile profile_step(const RankPlan& plan, Backend& backend, Executor& execu
   const BucketSet::Choice choice = executor.rehearse(step);
   const bool replayed = choice.replay >= 0;
 
-  // Each run launches the step twice. The first launch is timed as a whole, by two timestamps. The second has
-  // one before it and one after each kernel.
+  // Each run launches the step twice. The first launch is timed as a whole, by two timestamps. The second
+  // launch has a timestamp at its start, and another after each kernel.
   constexpr size_t first_kernel_stamp = 2;
   std::vector<int64_t> stamps(first_kernel_stamp + 1 + plan.order().size());
   const int64_t stamp_bytes = std::ssize(stamps) * int64_t{sizeof(int64_t)};
@@ -89,7 +89,8 @@ StepProfile profile_step(const RankPlan& plan, Backend& backend, Executor& execu
   };
   if (replayed) run_twice = backend.capture(run_twice);
 
-  // All ranks must run equally often, so the count cannot depend on a clock. An extra first run warms up.
+  // The step contains collectives, so all ranks must run it equally often, and the count cannot depend on a
+  // clock. An extra first run warms up.
   const int runs = step.token_ids.size() > 1024 ? 3 : 9;
   const std::unique_ptr<Event> done = backend.make_event();
   StampedRuns stamped;

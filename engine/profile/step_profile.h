@@ -18,15 +18,15 @@ struct ProfileLine {
 
 struct StepProfile {
   std::vector<ProfileLine> lines;  // in the order of their first kernels
-  double whole_seconds = 0;        // of the step without timestamps between its kernels
+  double whole_seconds = 0;        // the step's time when run without per-kernel timestamps
   Bucket bucket;
   bool replayed = false;
 };
 
-// Makes the backend write its clock, in nanoseconds, to device memory, in stream order.
+// Enqueues a write of the device's clock, in nanoseconds, to the given device address.
 using Stamp = std::function<void(int64_t*)>;
 
-// For a backend whose kernels are done when their launch returns.
+// The Stamp for a synchronous backend, such as the CPU's.
 void stamp_on_host(int64_t* nanoseconds);
 
 // Times a TypicalStep's step on an idle executor, as a whole and kernel by kernel, and takes the medians of

@@ -14,8 +14,9 @@ enum class StepKind {
   verify,  // some sequences have draft tokens
 };
 
-// A step that can be replayed after its job has ended. It depends on no earlier step: it takes no length from
-// the slots, and its new pages are its sequences' whole page tables.
+// A step that can be replayed after its job has ended. It depends on no earlier step: it states each
+// sequence's length instead of reading it from the device's slot, and its `new_pages` holds the sequences'
+// whole page tables.
 struct TypicalStep {
   StepKind kind = StepKind::prefill;
   Step step;
@@ -30,7 +31,7 @@ class TypicalSteps {
   void add(const Step& step);
 
   // The median step of each kind that occurred, weighted by tokens. Steps of equal size are ordered by their
-  // context.
+  // total context length.
   std::vector<TypicalStep> choose() const;
 
  private:

@@ -78,7 +78,8 @@ MeshEngine::MeshEngine(Executor& executor, dist::Mesh& mesh, ConstraintCompiler*
       });
 }
 
-// If the router has not shut down, leaving the link makes the local replica's next read fail, which ends it.
+// If `shut_down` was not called, the local replica's thread is still running. Destroying the router's end of
+// the link makes that thread's next read fail, so that it ends and can be joined.
 MeshEngine::~MeshEngine() {
   if (router_) local_link_[0].reset();
 }
@@ -89,19 +90,21 @@ void MeshEngine::run_local_replica(const std::stop_token& router_done,
   dist::Activity* const shown = dist::activity_of(*mesh_.peers);
   try {
     if (select_device) select_device();
-    // The watchdog watches this thread while the replica has work, and otherwise the router's.
+    // The watchdog watches this thread while the replica has work, and otherwise the router's thread.
     std::optional<dist::WatchedThreadScope> watched;
     run_replica(router, *engine_, [&] {
       const bool has_worked = watched.has_value();
       watched.reset();
-      // Before the first message, the main thread may still call collectives, which write to `shown`.
+      // Do not mirror the router's activity before the first message: the main thread may still be calling
+      // collectives, which write to `shown` too.
       std::string message =
           has_worked ? await_local_router(router, router_activity_, shown) : router.group->take(router.rank);
       watched.emplace(shown);
       return message;
     });
     watched.reset();
-    // The router may still wait for other replicas to stop, and this rank must not be blamed for that.
+    // The router may still wait for other replicas to stop, so show this rank as waiting for peers. Otherwise
+    // the watchdog could report it as the stalled one.
     const dist::ActivityScope waiting(shown, dist::ActivityKind::peers);
     while (!router_done.stop_requested()) pause_between_polls();
   } catch (const std::exception& error) {

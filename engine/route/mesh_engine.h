@@ -57,7 +57,7 @@ class MeshEngine {
   std::vector<std::unique_ptr<dist::HostGroup>> local_link_;  // the router's end, then the local replica's
   dist::Activity router_activity_;
   std::optional<Router> router_;
-  std::jthread local_replica_;  // last, so that it ends before what it uses
+  std::jthread local_replica_;  // declared last, so that it is joined first
 };
 
 }  // namespace infer_dist::engine

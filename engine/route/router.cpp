@@ -83,7 +83,7 @@ void Router::take_report(Replica& replica, ReplicaReport report, std::vector<Seq
 }
 
 // Reads at most one report from each replica, so that a sequence has at most one update per step. Returns
-// whether there was any.
+// whether any report was read.
 bool Router::read_reports(std::vector<SequenceUpdate>& updates) {
   bool any = false;
   for (Replica& replica : replicas_) {

@@ -31,7 +31,8 @@ class Router final : public Generator {
   void cancel(SequenceId id) override;
   bool idle() const override { return tickets_.empty(); }
   int64_t held_pages() const override;
-  // Sends the added and cancelled sequences. Unless idle, it then waits for the next report from any replica.
+  // Sends the pending additions and cancellations to the replicas. Unless idle, it then waits for the next
+  // report from any replica.
   std::vector<SequenceUpdate> poll() override;
 
   // Stops the replicas, and waits for their last reports. Unfinished sequences are dropped.
@@ -63,8 +64,8 @@ class Router final : public Generator {
   std::vector<Replica> replicas_;
   GeneratorLimits limits_;
   dist::Activity* activity_;
-  // Replicas know a sequence by a ticket that is never reused. The caller may reuse a cancelled sequence's id
-  // while updates for the old sequence are still on their way.
+  // Replicas know a sequence not by its id but by a ticket that is never reused, because the caller may reuse
+  // a cancelled sequence's id while updates for the old sequence are still on their way.
   SequenceId next_ticket_ = 0;
   std::unordered_map<SequenceId, SequenceId> tickets_;      // by id
   std::unordered_map<SequenceId, Assignment> assignments_;  // by ticket

@@ -7,7 +7,7 @@ namespace infer_dist::engine {
 
 void Admission::admit(WaitingQueue& waiting, RunningQueue& running, StepBuilder& builder) {
   // A sequence whose prefix this very step computes is deferred to the next step, where it gets a cache hit.
-  // Those behind it may pass it, but they leave it a slot and its place in the forecast.
+  // Later sequences may overtake it, but a slot stays reserved for it, and its pages count in the forecast.
   int64_t deferred = 0;
   int64_t hit_pages = 0;
   bool has_forecast = false;
@@ -50,7 +50,8 @@ void Admission::reset_forecast(const RunningQueue& running) {
 
 PageDemand Admission::demand_of(const Sequence& sequence, double pacing_cost) const {
   const int64_t uncomputed = sequence.length() - sequence.computed();
-  // A paced prefill takes some steps, so the sequence leaves that much later, and the others grow meanwhile.
+  // Pacing spreads a prefill over several steps. They count as growth, because the sequence finishes that
+  // much later, and the other sequences keep growing meanwhile.
   const auto prefill_tokens = static_cast<double>(std::max<int64_t>(uncomputed - 1, 0));
   const auto prefill_steps = static_cast<int64_t>(pacer_.engaged() ? pacing_cost * prefill_tokens : 0);
   const int64_t steps = limits_.steps_in_flight;

@@ -11,7 +11,8 @@ bool verifies_drafts(std::span<const ScheduledChunk> chunks) {
 void trim_drafts(std::span<StepCandidate> candidates, int64_t spare_pages, const KvCacheManager& cache) {
   for (auto& [sequence, drafts] : candidates) {
     if (drafts.empty()) continue;
-    // Past LongRoPE's switch, a draft's logits would come from other factors than an ordinary decode's.
+    // Drafts must stop at the length where LongRoPE switches to its long factors. Beyond it, they would be
+    // verified with the short factors, whereas an ordinary decode would use the long ones.
     drafts.resize(std::min<int64_t>(std::ssize(drafts), sequence->tokens_until_long_context()));
     const int64_t available = spare_pages + cache.missing_pages(*sequence);
     while (cache.missing_pages(*sequence, std::ssize(drafts)) > available) drafts.pop_back();

@@ -5,11 +5,12 @@
 #include "engine/schedule/kv_cache_manager.h"
 #include "engine/schedule/scheduled_chunk.h"
 
-// What the scheduler has to observe with speculative decoding. engine/speculate chooses the drafts.
+// The constraints that speculative decoding puts on the scheduler. engine/speculate chooses the drafts.
 
 namespace infer_dist::engine {
 
-// Whether a step verifies any drafts. Until it retires, the lengths of those sequences are unknown.
+// Whether a step verifies any drafts. Until such a step retires, the host does not know how many drafts were
+// accepted, and so how long their sequences are.
 bool verifies_drafts(std::span<const ScheduledChunk> chunks);
 
 // Shortens the candidates' drafts to what can be verified. Together they may take `spare_pages`, so that a

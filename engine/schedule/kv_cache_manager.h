@@ -30,8 +30,9 @@ class KvCacheManager {
 
   // For waiting sequences.
 
-  // Looks the sequence up in the prefix cache, and records the hit in it without holding the pages. Returns
-  // false if the step being planned is the one that fills some of them, so that it cannot also read them.
+  // Looks the sequence up in the prefix cache, and records the hit in the sequence, without holding the
+  // pages. Returns false if some of them are only written by the step being planned, so that the sequence
+  // must wait for the next step.
   bool match_prefix(Sequence& sequence);
   // Whether there are pages for the sequence to start now. Call `match_prefix` first.
   bool can_admit(const Sequence& sequence) const;

@@ -66,7 +66,8 @@ std::optional<SequenceUpdate> OutputProcessor::retire(const ScheduledChunk& chun
 
 // Attention masks a key by giving it a weight of zero, but zero times NaN is NaN. So within a kernel's tile,
 // one bad token can corrupt the K and V of the tokens before it. That token may have been a draft, or another
-// request's, whose pages came through the prefix cache. Only a sequence that had neither has itself failed.
+// request's, whose pages came through the prefix cache. So a sequence fails only if it had neither drafts nor
+// a prefix cache hit. Any other is run again without them.
 std::optional<SequenceUpdate> OutputProcessor::handle_non_finite(const ScheduledChunk& chunk) {
   Sequence& sequence = *chunk.sequence;
   cache_.invalidate(sequence);

@@ -4,8 +4,8 @@
 #include "engine/schedule/running_queue.h"
 #include "engine/schedule/waiting_queue.h"
 
-// How sequences leave the running queue. Nothing is swapped to the host: a sequence that goes back to waiting
-// later recomputes whatever the prefix cache has lost of it by then.
+// How sequences leave the running queue. Preemption is by recomputation, never by swapping to the host: when
+// the sequence is admitted again, it recomputes those of its pages that the prefix cache has evicted.
 
 namespace infer_dist::engine {
 

@@ -16,8 +16,9 @@ Scheduler::Scheduler(const EngineLimits& limits, ConstraintCompiler* compiler, S
 
 std::optional<Step> Scheduler::schedule() {
   const bool speculating = speculation_ != nullptr;
-  // A sequence cannot go on before its drafts are verified, and a step without it would read all the weights
-  // a second time. A pipeline has other micro-batches to run meanwhile.
+  // Do not plan ahead of a step that verifies drafts. Its sequences cannot go on until it retires, and a
+  // separate step for the other sequences would read all the weights once more. A pipeline is exempt, since
+  // it has other micro-batches to run meanwhile.
   if (speculating && limits_.stages == 1 && !in_flight_.empty() && verifies_drafts(in_flight_.back()))
     return std::nullopt;
 

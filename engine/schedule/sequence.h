@@ -40,7 +40,7 @@ class Sequence {
   // Whether the results of its steps still count. If not, they are dropped as the steps retire.
   bool active() const { return status_ == Status::waiting || status_ == Status::running; }
   // Whether a sequence that has started may get more steps. LongRoPE switches to its long factors past a
-  // certain length, which changes every key. A sequence that crosses it has to be computed again.
+  // certain length, which changes every key. A sequence that crosses that length has to be prefilled again.
   bool can_continue() const { return active() && (long_context_ || length() <= short_context_); }
   // Set by `restart_isolated`: it takes no drafts, and neither reads nor fills the prefix cache.
   bool isolated() const { return isolated_; }
@@ -87,7 +87,7 @@ class Sequence {
   // step, nor after drafts, since only the host knows how many of them were accepted.
   bool slot_is_current() const { return slot_is_current_; }
   int32_t steps_in_flight() const { return steps_in_flight_; }
-  // What each of its prefill tokens costs of the PrefillPacer's credit.
+  // The PrefillPacer credit that each of the sequence's prefill tokens uses up.
   double pacing_cost() const { return pacing_cost_; }
 
   // Transitions.
@@ -99,7 +99,7 @@ class Sequence {
   void on_scheduled(const ScheduledChunk& chunk);
   // The oldest of its steps has left the device, whether or not the results count.
   void on_retired() { --steps_in_flight_; }
-  // The results of `chunk` count. Its new tokens follow, through `append`.
+  // The results of `chunk` have arrived and are kept. The caller then adds the new tokens with `append`.
   void on_results(const ScheduledChunk& chunk);
   // Returns false if the logits processor had allowed no token at all.
   bool append(int32_t token);
@@ -111,7 +111,7 @@ class Sequence {
   // Forgets all that was computed, and keeps the tokens. Unless finished, the sequence waits again.
   void rewind();
 
-  // State that another part keeps for each sequence. Only that part writes it.
+  // Per-sequence state of other classes. Only the class named beside a member writes it.
 
   PageTable page_table;        // KvCacheManager
   DraftHistory draft_history;  // Speculation

@@ -28,7 +28,7 @@ class StepBuilder {
   bool has_room_for(const Sequence& sequence) const;
 
   // Adds as many of a running sequence's uncomputed tokens as fit, and then as many of its drafts. Allocates
-  // their pages, which the caller has made sure of, and advances the sequence.
+  // their pages, and advances the sequence. The caller must have checked that enough pages are free.
   void add(Sequence& sequence, std::vector<int32_t> drafts = {});
 
   // The step's logits processing is left to the caller.

@@ -38,7 +38,7 @@ class LogitsProcessingBuilder {
   std::unordered_map<std::shared_ptr<const TokenMask>, int32_t> mask_offsets_;
 };
 
-// Null if the chunk's logits stay as they are. Rows that score a prompt always do.
+// Null if the chunk needs no logits processing. Rows that score a prompt are never processed.
 LogitsProcessor* processor_of(const ScheduledChunk& chunk) {
   return chunk.samples && chunk.sequence->active() ? chunk.sequence->logits_processor() : nullptr;
 }
@@ -50,7 +50,8 @@ std::optional<LogitsProcessing> gather_logits_processing(std::span<const Schedul
   int64_t rows = 0;
   for (const ScheduledChunk& chunk : chunks) {
     const LogitsProcessor* processor = processor_of(chunk);
-    // One of the pending tokens is this chunk's own.
+    // One pending token is the one that this chunk will sample. Any more are still being sampled by earlier
+    // steps, so the processor is not up to date.
     if (processor != nullptr && processor->depends_on_output() && chunk.sequence->pending_tokens() > 1)
       return std::nullopt;
     rows += chunk.rows();

@@ -8,7 +8,8 @@
 
 namespace infer_dist::engine {
 
-// Decaying counts of accepted and rejected drafts. Drafts that follow a rejected one are not counted.
+// Decaying counts of accepted and rejected drafts. Within one verification, the drafts after the first
+// rejected one are not counted.
 class AcceptanceRate {
  public:
   void record(int32_t accepted, bool then_rejected);
@@ -49,8 +50,8 @@ class DraftPolicy {
       : costs_(costs), step_tokens_(static_cast<double>(step_tokens)) {}
 
   // The number of drafts, up to `limit.count`, that gives tokens fastest if all sequences are like this one.
-  // A draft model first has to catch up with the sequence. `unread_ratio` is the number of tokens that it
-  // must read for that, divided by the number that the sequence has yet to generate.
+  // A draft model first has to prefill the sequence's tokens that it has not seen. `unread_ratio` is the
+  // number of those tokens, divided by the number that the sequence has yet to generate.
   int32_t best_count(const DraftEstimate& limit, double unread_ratio) const;
   // Whether a step with exactly these drafts gives tokens faster than a step without drafts.
   bool pays(std::span<const DraftEstimate> estimates) const;

@@ -25,7 +25,8 @@ class Drafter {
   // Returns up to `count` tokens for each request.
   virtual std::vector<std::vector<int32_t>> draft(std::span<const DraftRequest> requests) = 0;
 
-  // The total length of the sequences that it can draft for without reading their tokens again each time.
+  // The total length of the sequences that the drafter can keep cached. Beyond that, a draft model would have
+  // to prefill them again in every round.
   virtual int64_t capacity_tokens() const { return std::numeric_limits<int64_t>::max(); }
 };
 

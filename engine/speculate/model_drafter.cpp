@@ -25,7 +25,8 @@ std::vector<std::vector<int32_t>> ModelDrafter::draft(std::span<const DraftReque
     request.output_from = asked.output_from;
     request.top_logprobs.reset();
     request.score_from.reset();
-    // The grammar's masks would be too short for this model.
+    // The grammar's masks cover only the target model's vocabulary, so a draft model with a larger one drafts
+    // without the grammar.
     if (limits_.vocabulary_size > verified_vocabulary_) request.grammar.reset();
     if (request.allowed_tokens && std::ssize(*request.allowed_tokens) != limits_.mask_words()) {
       TokenMask resized = *request.allowed_tokens;

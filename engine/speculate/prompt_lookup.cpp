@@ -28,8 +28,8 @@ std::vector<std::vector<int32_t>> PromptLookup::draft(std::span<const DraftReque
   for (const DraftRequest& asked : requests) {
     const std::span<const int32_t> after = continuation(asked.tokens);
     std::vector<int32_t>& draft = drafts.emplace_back(after.empty() ? 0 : asked.count);
-    // The continuation runs to the sequence's end, which is the match again. So if it is too short, it
-    // repeats.
+    // `after` runs to the end of the sequence, and so leads up to the matched n-gram again. If more drafts
+    // are wanted than it has tokens, the best guess is therefore that it repeats.
     for (size_t i = 0; i < draft.size(); ++i) draft[i] = after[i % after.size()];
   }
   return drafts;

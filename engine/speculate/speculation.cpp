@@ -6,7 +6,8 @@ namespace infer_dist::engine {
 namespace {
 
 // The acceptance rate assumed at first, which is high enough that drafts get tried. Observed rates decay back
-// to it a little in each step, so drafts that were given up are tried again later.
+// to it a little in each step, so that drafting is tried again some time after the cost model has turned it
+// off.
 constexpr double initial_chance = 0.75;
 constexpr double global_decay = 1.0 / 256;
 constexpr double sequence_decay = 1.0 / 16;
@@ -51,7 +52,7 @@ std::vector<DraftEstimate> Speculation::plan_counts(std::span<const StepCandidat
     const int64_t tokens_left = sequence.request().max_tokens - sequence.generated();
     estimate.count = static_cast<int32_t>(std::max<int64_t>(std::min(max_count, tokens_left - 1), 0));
     if (!settings_.back_off || estimate.count == 0) continue;
-    // A prefix that the model had cached is probably in the draft model's cache too.
+    // A prefix that hit the target model's prefix cache is probably in the draft model's cache too.
     const int32_t unread = sequence.length() - std::max(history.drafted_length, sequence.prefix_hit());
     estimate.count =
         policy.best_count(estimate, unread / static_cast<double>(lengths.remaining_tokens(sequence)));
@@ -61,7 +62,8 @@ std::vector<DraftEstimate> Speculation::plan_counts(std::span<const StepCandidat
 
 // Fills in the candidates' drafts, and lowers each estimate's count to the number that the drafter found.
 void Speculation::run_drafter(std::span<StepCandidate> candidates, std::span<DraftEstimate> estimates) {
-  // The drafter cannot see tokens that are still being sampled. It guesses those too, and they are skipped.
+  // The drafter cannot see tokens that are still being sampled. It is asked to guess those too, and those
+  // guesses are then dropped from the front of its drafts.
   std::vector<DraftRequest> requests;
   for (size_t index = 0; index < candidates.size(); ++index) {
     if (estimates[index].count == 0) continue;
@@ -75,7 +77,7 @@ void Speculation::run_drafter(std::span<StepCandidate> candidates, std::span<Dra
   for (size_t index = 0; index < candidates.size(); ++index) {
     if (estimates[index].count == 0) continue;
     auto& [sequence, drafts] = candidates[index];
-    // A draft model may have a larger vocabulary than the model.
+    // A draft model may have a larger vocabulary than the target model.
     const auto end =
         std::ranges::find_if(*guess, [&](int32_t token) { return token >= limits_.vocabulary_size; });
     const int32_t skipped = sequence->pending_tokens();

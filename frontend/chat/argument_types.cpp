@@ -21,8 +21,8 @@ bool names_kind(const text::JsonNode& type, ValueKind kind) {
       {"null", ValueKind::null},     {"boolean", ValueKind::boolean}, {"integer", ValueKind::number},
       {"number", ValueKind::number}, {"string", ValueKind::string},   {"array", ValueKind::array},
       {"object", ValueKind::object}};
-  // Hand-written schemas use non-standard types such as "str" and "int". Take "str..." for a string, and let
-  // any other allow every type.
+  // Hand-written schemas use non-standard types such as "str" and "int". A name that starts with "str" means
+  // a string, and any other unknown name allows every type.
   const auto found = kinds.find(type.text);
   return found != kinds.end() ? found->second == kind : !type.text.starts_with("str");
 }

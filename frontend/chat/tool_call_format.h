@@ -26,12 +26,12 @@ struct ToolCallFormat {
   std::vector<std::string_view> markers;
   // Whether an answer that begins with "{" may be a call without that first marker.
   bool may_be_bare = false;
-  // The text with which a call ends. Without parallel calls, the output is checked for a whole call after
-  // each one.
+  // The text with which a call ends. If parallel calls are off, each occurrence of this text triggers a check
+  // for a complete call, which ends the generation.
   std::string_view ending;
-  // Text that identifies this format in a rendered template, among those listed after it in
-  // format_detection.cpp. If it is empty, the format can only be detected by parsing a call that the template
-  // has rendered.
+  // Text that identifies this format in a rendered template. Formats are tried in the order of
+  // format_detection.cpp, so the text only has to tell this one from the later ones. If it is empty, the
+  // format can only be detected by parsing a call that the template has rendered.
   std::string_view signature;
 
   // The parser. `text` begins with the first marker or with a bare call. It consumes one or more calls and

@@ -23,8 +23,8 @@ ParsedAnswer find_tool_calls(std::string_view answer, const ToolUse& use);
 // searched earlier.
 std::optional<size_t> end_of_first_call(std::string_view answer, size_t checked, const ToolUse& use);
 
-// How many bytes of an unfinished answer are safe to stream, because they will begin ParsedAnswer::text
-// whatever follows. The first `known` bytes are known to be safe.
+// How many bytes of an unfinished answer are safe to stream, because they will be a prefix of
+// ParsedAnswer::text whatever follows. The first `known` bytes are known to be safe.
 size_t streamable_length(std::string_view answer, size_t known, const ToolUse& use);
 
 }  // namespace infer_dist::frontend

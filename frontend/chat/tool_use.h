@@ -22,7 +22,8 @@ struct ToolUse {
   bool required = false;                   // `tool_choice` forces a call
   std::optional<std::string> named;        // the tool that `tool_choice` names, if any
   bool parallel = true;                    // if false, generation stops after the first call
-  // The answer is either calls or constrained text, so markers inside text are no calls.
+  // Set if a grammar makes the answer either tool calls or constrained text. A call marker then counts only
+  // at the beginning of the answer, and is plain text anywhere else.
   bool calls_come_first = false;
 };
 

@@ -34,7 +34,8 @@ class ChoiceDecoder {
   const text::Tokenizer& tokenizer_;
   text::IncrementalDecoder decoder_;
   text::StopMatcher stops_;
-  // Ended by a tool call, or by a stop inside the reasoning, which `stops_` does not see.
+  // Set if the choice has ended in a way that `stops_` does not see: after its one allowed tool call, or at a
+  // stop string inside the reasoning.
   bool ended_ = false;
   int64_t characters_ = 0;
 };

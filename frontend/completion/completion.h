@@ -58,8 +58,8 @@ class Completion {
 
   CompletionRequest request_;
   const text::Tokenizer* tokenizer_ = nullptr;
-  std::optional<text::IncrementalDecoder>
-      after_prompt_;  // has seen the prompt; each choice starts from a copy
+  // A detokeniser that has seen the prompt. Each choice starts from a copy of it.
+  std::optional<text::IncrementalDecoder> after_prompt_;
   std::vector<Choice> choices_;
   // Per choice. Null once the choice has finished, and for a model without a tokenizer.
   std::vector<std::unique_ptr<ChoiceDecoder>> decoders_;

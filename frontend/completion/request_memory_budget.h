@@ -33,7 +33,7 @@ class RequestMemoryBudget {
   int64_t replicas_;
   int64_t limit_;
   int64_t bytes_ = 0;
-  // Running samples; the key is null for those without a grammar.
+  // The number of running samples that use each grammar. The key is null for samples without one.
   std::unordered_map<const std::string*, int64_t> samples_by_grammar_;
 };
 

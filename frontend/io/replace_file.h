@@ -20,7 +20,7 @@ void replace_file(const std::filesystem::path& path, const std::filesystem::path
 // Creates a private file in the same folder as `beside`. It is unlinked at once, so it never stays behind.
 File make_scratch_file(const std::filesystem::path& beside);
 
-// Throws InputError if the file system cannot tell, for example for lack of permission.
+// Throws InputError if the path cannot be checked, for example for lack of permission.
 bool path_exists(const std::filesystem::path& path);
 // `path` if it exists, else `other`.
 std::filesystem::path existing_or(const std::filesystem::path& path, const std::filesystem::path& other);

@@ -26,10 +26,10 @@ struct JobIdentity {
   std::string reproducible_on;
 };
 
-// The model that a job runs. It resumes only on the same one.
+// Identifies the model that a job runs. A job resumes only with the same model.
 struct JobModel {
-  // A hash of all the model's bytes, which can take a while. A new job runs meanwhile, but saves nothing
-  // until it is known.
+  // A hash of all the model's bytes, which is computed in the background. A new job generates meanwhile, but
+  // saves nothing until the hash is known.
   std::shared_future<std::string> hash;
   // Computes the hash that version 2 records used. Only called to resume such a job.
   std::function<std::string()> hash_in_record_v2;
@@ -54,8 +54,8 @@ struct JobOptions {
   JobOwner owner;
   std::chrono::milliseconds heartbeat{1000};       // the lease's renewal period; must be equal for all runs
   std::chrono::milliseconds save_interval{10000};  // the least time between saves of unfinished samples
-  // How long the job waits for a signal after its input pipe closes. Whatever stops a job may close the pipe
-  // first, and the job must not take that for the end of its input.
+  // How long the job waits for a signal after its input pipe closes. Ctrl-C or a terminating mpirun may close
+  // the pipe before the signal arrives, and the job must not mistake that EOF for the end of its input.
   std::chrono::milliseconds signal_delay{0};
   std::FILE* stream = stdout;
   bool stream_passes_mpirun = false;  // mpirun can lose or corrupt lines, so only one result is allowed

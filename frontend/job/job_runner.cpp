@@ -129,8 +129,8 @@ void JobRunner::admit(ReadRequest request) {
   pool_.add(line, std::move(completion));
 }
 
-// Runs a trivial prompt before the suspects. If the engine crashes on everything, it does so here, and no
-// request gets the blame.
+// Runs a trivial prompt before the quarantined requests. If the engine crashes on everything, it does so
+// here, and no request gets the blame.
 void JobRunner::run_canary() {
   log_message(fmt::format("after repeated crashes, the requests up to line {} run {} at a time",
                           quarantine_.last_line, quarantine_.group));

@@ -26,8 +26,8 @@ struct RunSettings {
 };
 
 // Feeds requests from a RequestReader to the engine, steps it, and hands finished requests to a ResultWriter.
-// Everything that decides a step's batch happens on the caller's thread, so the same input file always gives
-// the same batches.
+// Everything that decides a step's batch happens on the caller's thread, so with one replica the same input
+// file always gives the same batches.
 class JobRunner {
  public:
   // `samples` and `crashes` are null for a job without files, and `log` may be null. `cpus` is the number of

@@ -60,7 +60,7 @@ class RequestReader {
   ReadRequest prepare(const InputLine& text);
   bool is_cut_by_cache(const RequestLine& line, const CompletionRequest& request) const;
 
-  // Only the background thread uses this group.
+  // Only the background thread uses these members, except that any thread may read `ignored_fields_`.
   JobInput& input_;
   const ModelContext& context_;
   engine::GeneratorLimits limits_;  // the engine's limits, but with the job's context length
@@ -70,7 +70,8 @@ class RequestReader {
   IdSet ids_;
   IgnoredFields ignored_fields_;
 
-  // An empty item announces that the next request may take long.
+  // An empty item announces that the next request may be slow to come, because a pipe has no data or its line
+  // is very long. Only then does `next` apply its timeout.
   BoundedQueue<std::optional<ReadRequest>> queue_;
   bool delayed_ = false;  // the last item popped was such an announcement
   bool at_end_ = false;

@@ -41,8 +41,9 @@ struct ResultSummary {
   int64_t line = 0;
   std::string id;
   JobCounts counts;
-  // An upper bound on the context that the result ran into. If the job's context length was larger than this,
-  // it did not affect the result.
+  // If the job's context length was larger than this, it did not affect the result. It is 0 if all choices
+  // stopped by themselves, the total token count if one ended with "length", and INT64_MAX if the prompt was
+  // truncated or the request failed for lack of context.
   int64_t context_used = 0;
 };
 

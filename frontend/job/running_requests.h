@@ -8,8 +8,8 @@
 namespace infer_dist::frontend {
 
 // Tracks a job's unanswered requests, and how many bytes of finished results come after them in input order,
-// which a stream has to buffer. The sizes are estimates: the true ones come from the writer threads at
-// varying times, which would make batches vary.
+// which a stream has to buffer. The sizes are estimates, because they throttle admission: the true sizes come
+// from the writer threads, so using them would make batching depend on thread timing.
 class RunningRequests {
  public:
   // Requests must be added in input order.

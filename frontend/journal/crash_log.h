@@ -25,8 +25,8 @@ struct CrashSnapshot {
   bool operator==(const CrashSnapshot&) const = default;
 };
 
-// The suspects, which are the lines up to `last_line`, run apart from all later lines and at most `group` at
-// a time.
+// Narrows down which request crashes the engine. The suspects are the input lines up to `last_line`. They
+// never share a batch with later lines, and at most `group` of them run at a time.
 struct Quarantine {
   int64_t last_line = 0;
   int64_t group = 0;

@@ -81,8 +81,8 @@ class JobFiles : public ResultSink {
   void recover_results(const JobRecord& earlier, JobInput& input, bool extends_input);
   [[noreturn]] void refuse(std::string_view reason) const;
 
-  // Waits up to `timeout` for the model's hash, and returns whether it is known. When it first is, this
-  // writes it to the record and flushes the results that were waiting for it.
+  // Waits up to `timeout` for the model's hash, and returns whether it is known. The first call that finds
+  // the hash writes it to the record, and appends the waiting results to the journal.
   bool record_model(std::chrono::milliseconds timeout);
   void remove_side_files();
   // Replaces the record on disk. Thread-safe.

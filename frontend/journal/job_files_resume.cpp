@@ -132,8 +132,8 @@ void JobFiles::resume_from(const JobRecord& earlier, JobInput& input) {
     if (!now || record_text(*now) != record_text(earlier))
       throw InputError("another job has just written {}", paths_.output.string());
   }
-  // An interrupted retry continues without dropping errors again. Otherwise two poison requests would forever
-  // take turns at crashing the engine.
+  // An interrupted retry continues without dropping errors again. Otherwise, with two poison requests, each
+  // restart would drop the error of one and run it again, so the job would never finish.
   drops_errors_ = options_.retry_failed && !(earlier.retrying && extends_input);
   keeps_crashes_ = !drops_errors_;
   recover_results(earlier, input, extends_input);

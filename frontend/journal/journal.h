@@ -31,9 +31,10 @@ class Journal {
 
   Journal(File file, Checksums checksums) : file_(std::move(file)), checksums_(checksums) {}
 
-  // Indexes the file's results without changing it, and skips torn and corrupt lines. If the input used to
-  // end in a torn line that now has other text, that line's error is dropped. `input` must have been read to
-  // its end. Throws InputError if a line that will be retried now has the id of a later result.
+  // Indexes the file's results without changing it, and skips torn and corrupt lines. If an earlier run's
+  // input ended in a torn line (see InputHashes) and that line now has other text, its error result is
+  // dropped, so that it runs again. `input` must have been read to its end. Throws InputError if a line that
+  // will be retried now has the id of a later result.
   Recovery recover(JobInput& input, Errors errors);
   // Truncates the file after the last recovered result.
   void drop_tail() { file_.truncate(end_); }

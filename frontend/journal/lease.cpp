@@ -19,8 +19,9 @@
 namespace infer_dist::frontend {
 namespace {
 
-// Both are counted in heartbeats. The gap ensures that a holder stops writing well before others take it for
-// dead.
+// Both count heartbeats since the last renewal. After the first, the holder must renew the lease before it
+// writes again. After the second, another process may take the lease over. The gap ensures that a holder
+// stops writing well before that.
 constexpr int lease_trusted_for = 2;
 constexpr int lease_expires_after = 10;
 
@@ -40,8 +41,8 @@ struct LeaseHolder {
   std::string name = "unknown";
 };
 
-// Returns an unknown holder if the text does not parse. One that was killed before its first heartbeat leaves
-// an empty file.
+// Returns an unknown holder if the text does not parse. A holder that was killed before its first heartbeat
+// leaves an empty file.
 LeaseHolder parse_lease(const std::optional<std::string>& text) try {
   const auto object = nlohmann::json::parse(text.value_or(""));
   LeaseHolder holder;

@@ -69,7 +69,8 @@ std::string entry_head(const RequestLabel& label, const Completion& completion) 
   return bytes;
 }
 
-// The format has no place for the ranks of `prompt_logprobs`, so such a request starts again.
+// The format has no place for the ranks of `prompt_logprobs`, so such a request is not saved, and a resumed
+// job runs it from the start.
 bool can_be_saved(const Completion& completion) { return !completion.request().prompt_logprobs; }
 
 std::string encode_entry(const RequestLabel& label, const Completion& completion) {

@@ -33,7 +33,8 @@ class SampleFile {
   // order.
   int64_t restore(const RequestLabel& label, Completion& completion);
 
-  // Suspends saving, as long as the record lacks the model's hash. Thread-safe.
+  // Suspends or resumes saving. Samples must not be saved while the job's record lacks the model's hash, or a
+  // later run could restore them for another model. Thread-safe.
   void hold(bool held) { held_ = held; }
   // Whether it is time to save again. This and `wait` rethrow the error of the last save.
   bool due();

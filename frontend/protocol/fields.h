@@ -16,7 +16,7 @@ namespace infer_dist::frontend {
 
 nlohmann::json parse_json_object(std::string_view text);
 
-// The text of a JSON string, or nothing for anything else.
+// Decodes a quoted JSON string. Returns "" if `quoted` is not a valid JSON string.
 std::string unescape_json_string(std::string_view quoted);
 
 // A JsonField of a request, whose errors are RequestErrors with the code invalid_request.

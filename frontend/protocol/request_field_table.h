@@ -27,8 +27,8 @@ enum class FieldSupport : uint8_t {
 struct RequestField {
   std::string_view name;
   FieldSupport support;
-  // The JSON types that the field takes. They tell it from a data set's column with the same or a similar
-  // name.
+  // The JSON types that the field takes. A value of another type shows that a member is a data set's column
+  // that merely has the same or a similar name.
   uint8_t kinds = json_kind::any;
   std::string_view neutral_values = "[]";  // a JSON list of values that have no effect, and so are accepted
   std::string_view remedy;                 // the advice in the error message

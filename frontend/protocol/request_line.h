@@ -33,8 +33,8 @@ class RequestLine {
   ~RequestLine();
 
   const RequestLabel& label() const { return label_; }
-  // True if the line is valid JSON and gives its own id. Only such ids must be unique: a line number that
-  // stands in for a missing id must not collide with another request's.
+  // True if the line is valid JSON and gives its own id. Only such ids are checked for duplicates, so that a
+  // line number that stands in for a missing id is never reported as a duplicate of another request's id.
   bool claims_id() const { return claims_id_; }
 
   // Checks and tokenises the body, or throws RequestError.

@@ -62,8 +62,8 @@ struct HttpSettings {
   int32_t connections = 0;
   int64_t body_bytes = 0;
   bool own_user_only = false;
-  // The deadline for a new connection's headers. A body gets the same again, plus a second per 16 KiB
-  // received.
+  // The deadline for a new connection's headers. The body then gets as many seconds again, plus a second per
+  // 16 KiB received.
   int32_t request_seconds = 20;
   // The deadline for the next request on a kept-alive connection, and for a client to read more of a
   // response.

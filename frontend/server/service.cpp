@@ -27,7 +27,8 @@ std::shared_ptr<void> CompletionService::open_request() {
 
 std::shared_ptr<void> CompletionService::reserve(int64_t bytes) {
   const std::scoped_lock lock(mutex_);
-  // The only request is always admitted, however large, since it could otherwise never run.
+  // If nothing else is reserved, a request is admitted however large it is, since it could otherwise never
+  // run.
   if (reserved_bytes_ > 0 && reserved_bytes_ + bytes > max_bytes_) return nullptr;
   reserved_bytes_ += bytes;
   return {this, [bytes](CompletionService* service) { service->reserved_bytes_ -= bytes; }};

@@ -42,8 +42,8 @@ class CompletionService {
   std::shared_ptr<void> open_request();
   // Reserves memory until the returned handle is released. Null if the bytes do not fit in the budget.
   std::shared_ptr<void> reserve(int64_t bytes);
-  // Blocks for one of a few parsing slots, held until the handle is released. Parsing a body briefly takes
-  // many times its size.
+  // Blocks for one of a few parsing slots, held until the handle is released. The slots bound memory, since
+  // parsing a body briefly takes many times the body's size.
   std::shared_ptr<void> acquire_parsing_slot();
   // Queues a call for the engine. The caller must hold a handle from `open_request`.
   void submit(std::shared_ptr<ApiCall> call);

@@ -49,7 +49,7 @@ struct ParallelConfig {
 
 struct MemoryConfig {
   double gpu_memory_utilization = 0.94;
-  std::optional<int32_t> num_gpu_blocks_override;  // pages in the KV cache
+  std::optional<int32_t> num_gpu_blocks_override;  // KV cache pages per cache group
   bool float8_cache = false;
   bool no_prefix_caching = false;
 };

@@ -17,8 +17,8 @@ namespace infer_dist::runtime {
 // Reads the flags of `run_session`: the model, request and engine groups below. A wrong one is an InputError.
 RuntimeConfig parse_config(std::span<const std::string> flags);
 
-// Each of the following adds a group of flags to `app`, whose parsing then writes to the other argument. The
-// program's commands pick the groups that they need.
+// Each of the following adds a group of flags to `app`. Parsing stores their values in the second argument.
+// The program's commands pick the groups that they need.
 
 // Call this one first: it also lets a repeated flag override the earlier one.
 void add_model_flags(CLI::App& app, ModelConfig& model);

@@ -29,7 +29,8 @@ void add_choice(CLI::App& app, const std::string& name, const std::vector<std::s
 // their order, each as "--long-name" or "--long-name=value". A wrong one is an InputError. CLI11's exceptions
 // for --help and --version pass through.
 //
-// A following word that starts with "--" is taken for the next flag, except after `free_text_flag`.
+// A word that starts with "--" is never taken as the value of the flag before it, unless that flag is
+// `free_text_flag`.
 std::vector<std::string> parse_flags(CLI::App& app, std::span<const std::string> arguments,
                                      std::string_view free_text_flag = {});
 

@@ -80,7 +80,8 @@ double memory_limit(const std::filesystem::path& group) {
   return std::min(limit_in(group / "memory.max"), limit_in(group / "memory.limit_in_bytes"));
 }
 
-// In CPUs: the quota over the period. v2 has both in cpu.max, and v1 has a file for each.
+// The cgroup's CPU limit, as a number of CPUs: its quota divided by its period. cgroup v2 has both in
+// cpu.max, and v1 has a file for each.
 double cpu_limit(const std::filesystem::path& group) {
   double time = 0;
   double period = 0;

@@ -33,7 +33,8 @@ RankSite parse_site(const std::string& text) {
   return site;
 }
 
-// `auto` falls back to the CPU only if no rank has a GPU or a broken driver. A mix is an error.
+// --device auto falls back to the CPU only if no rank has a GPU and no rank's driver is broken. It is an
+// error if only some ranks have a GPU.
 bool chooses_gpus(const std::vector<RankSite>& sites, DeviceChoice choice) {
   if (choice == DeviceChoice::cpu) return false;
   const auto without = [](const RankSite& site) { return site.gpus.empty(); };
