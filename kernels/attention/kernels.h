@@ -29,8 +29,8 @@ class AttentionKernels {
   virtual AttentionTiling tiling() const = 0;
   virtual int64_t workspace_bytes(const AttentionLayout& layout) const = 0;
 
-  // Throws an InputError if the kernels cannot handle these sequences. It is apart from `run`, which sees the
-  // sequences only in device memory.
+  // Throws an InputError if the kernels cannot handle these sequences. `run` cannot make this check, since it
+  // sees the sequences only in device memory.
   virtual void refuse_unsupported(std::span<const AttentionSequence> /*sequences*/) const {}
   // Optional warm-up: does now any slow work, such as compiling, that the first run with these tensors would
   // do.

@@ -21,8 +21,8 @@ AttentionLayout::AttentionLayout(const AttentionSpec& spec, const AttentionTilin
   tiles_ = decode_tiles +
            (capacity.decode_only ? 0 : rows / (all_decode ? tiling.decode_rows : tiling.prefill_rows));
 
-  // Balancing needs at most one split between each two workers. Fixed segments are smaller, so allow more of
-  // them.
+  // Load balancing needs at most one split at each boundary between two workers. AttentionOrder::segments
+  // splits at every segment boundary instead, which makes smaller parts, so it gets room for more.
   const int64_t workers = tiling.decode_workers;
   const int64_t prefill_workers = tiling.split_prefill_workers();
   splits_ = tiling.order == AttentionOrder::segments ? 8 * workers : workers + prefill_workers;

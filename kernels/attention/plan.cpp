@@ -16,10 +16,11 @@ namespace {
 // longer, since it waits for memory that all workers share. `tile_cost` is a tile's fixed overhead.
 constexpr double decode_block_cost = 1.6;
 constexpr double tile_cost = 0.7;
-// A worker may exceed the balanced load by this factor if that avoids a split. It then inherits the bandwidth
-// of the workers that finish early.
+// A worker may exceed the balanced load by this factor if that avoids a split. The excess costs little: once
+// the other workers have finished, this one gets their share of the memory bandwidth.
 constexpr double tolerated_excess = 1.05;
-// Merging the parts of a prefill tile moves many rows, which only long parts repay.
+// The fewest blocks of keys in a part of a split prefill tile. Each part writes many rows of partial results
+// for the merge to read back, which a shorter part would not repay.
 constexpr int64_t min_prefill_part_blocks = 8;
 // Prefill tiles are scheduled in runs, here called sections, whose keys and values fit in L2 together.
 constexpr int64_t section_bytes = 16 << 20;

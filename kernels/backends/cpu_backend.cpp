@@ -77,7 +77,8 @@ Buffer allocate_host(int64_t bytes) {
     return {static_cast<std::byte*>(operator new(bytes, aligned)),
             [](std::byte* data) { operator delete(data, aligned); }};
   }
-  // Pages are committed as they are first written, so a large cache costs only what a job fills.
+  // The operating system commits memory only when it is first written, so a large KV cache costs only as much
+  // as a job fills.
   void* mapped =
       mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
   if (mapped == MAP_FAILED) {

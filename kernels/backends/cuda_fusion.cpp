@@ -130,16 +130,16 @@ class KernelChooser {
     return is<op::Norm>(start - 1) && is_plain_rms_norm(group_[start - 1]) ? start - 1 : start;
   }
 
-  // Not under --reproducible: an RMSNorm must then sum in the order of the GEMV's prologue, and the kernel
-  // that also quantises does not.
+  // --reproducible does not use the fused norm-and-quantise kernel. An RMSNorm must then sum in the same
+  // order as the GEMV's prologue, and that kernel sums in another.
   void fuse_norm_and_quantize(int64_t norm) {
     if (is<op::Norm>(norm) && is<op::Quantize>(norm + 1) && !settings_.fixed_order &&
         group_[norm].op.as<op::Norm>().is_plain() && quantizes_whole_rows(group_[norm + 1]))
       take(Kind::norm_quantize, {norm, norm + 2});
   }
 
-  // The fused kernel reduces each head over a power of two of lanes. That is another summation order than the
-  // separate norm kernel's, so --reproducible does not use it.
+  // The fused kernel sums a head's squares in another order than the separate norm kernel, so --reproducible
+  // does not use it. It reduces with warp shuffles, which need a head size that is a power of two.
   void fuse_qk_norms() {
     const auto& norm = group_[0].op.as<op::Norm>();
     const int32_t head_size = group_[2].op.as<op::AppendKv>().head_size;

@@ -55,8 +55,8 @@ struct CudaFusionSettings {
 std::vector<KernelChoice> choose_cuda_kernels(std::span<const Binding> group, int64_t rows,
                                               const CudaFusionSettings& settings);
 
-// Implements Backend::bind. It calls `bind` once for each kernel that any bucket needs, and sets
-// BoundKernel::runs_at to the row counts for which that kernel was chosen.
+// Implements Backend::bind. It calls the callback `bind` once for each kernel that any bucket needs, and sets
+// BoundKernel::runs_at to accept the row counts for which that kernel was chosen.
 std::vector<BoundKernel> bind_cuda_choices(std::span<const Binding> group, std::span<const Sizes> buckets,
                                            const CudaFusionSettings& settings,
                                            const std::function<Kernel(const KernelChoice&)>& bind);

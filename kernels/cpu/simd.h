@@ -45,8 +45,9 @@ struct Simd : Set {
   static Floats load(const Float8* from) {
     const Words bits = Set::load_bytes(from);
     const Words magnitude = bits & 0x7f;
-    // `raised` moves the e4m3 exponent to float32's bias. For a subnormal, `low` uses the smallest normal
-    // exponent instead, and subtracts the implicit leading one that this adds.
+    // `raised` is the float32 bit pattern of a normal value: the exponent is rebiased from 7 to 127. `low` is
+    // that of a subnormal: it is built with the smallest normal exponent, and the implicit leading one, 2^-6,
+    // is then subtracted.
     const Words raised = (magnitude << 20) + (120 << 23);
     const auto low = __builtin_bit_cast(Words, __builtin_bit_cast(Floats, raised + (1 << 23)) - 0x1p-6F);
     const Words wide = magnitude < 8 ? low : magnitude == 0x7f ? raised | 0x7fc00000 : raised;
@@ -78,8 +79,8 @@ struct Simd : Set {
 
   // e^x. It is exactly 1 at 0, zero below -87 and infinite above 88. NaN stays NaN.
   static Floats exp(Floats x) {
-    // Floats of this magnitude are integers, so adding it rounds x / ln 2. With the 127, the sum's low bits
-    // are the biased exponent of that power of two.
+    // Floats near 1.5 * 2^23 have no fraction bits, so adding `rounder` rounds x / ln 2 to an integer n. The
+    // 127 is float32's exponent bias, so the sum's low bits are the exponent field of 2^n.
     constexpr float rounder = 0x1.8p23F + 127;
     const Floats exponent = multiply_add(x, splat(1.44269504F), splat(rounder));
     const Floats twos = exponent - rounder;

@@ -84,8 +84,8 @@ void ThreadPool::serve(int thread) {
     if (spin_until(needed)) continue;
     std::unique_lock lock(mutex_);
     ++sleeping_workers_;
-    // The wait has no predicate on purpose: a worker that wakes too late for one kernel then spins for the
-    // next.
+    // The wait has no predicate on purpose. A worker that wakes to find all tasks claimed goes back to
+    // spinning instead of sleeping, and so is ready for the next kernel.
     if (!needed()) work_posted_.wait(lock);  // NOLINT(bugprone-spuriously-wake-up-functions)
     --sleeping_workers_;
   }

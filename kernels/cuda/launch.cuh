@@ -22,9 +22,10 @@ __device__ inline void pdl_wait() {
 #endif
 }
 
-// A thread must wait before it touches any global memory other than weights and the uploaded step. In every
-// kernel at least one thread must wait, or the kernel could finish before its predecessor. Do not mark
-// pointers __restrict__: the compiler could then hoist loads above the wait.
+// A thread must call pdl_wait before it touches any global memory other than weights and the uploaded step.
+// In every kernel at least one thread must call it. Otherwise the kernel could finish before its predecessor,
+// and the next kernel's wait would not cover that predecessor's writes. Do not mark pointers __restrict__:
+// the compiler could then hoist loads above the wait.
 __device__ inline void pdl_trigger_and_wait() {
   pdl_trigger();
   pdl_wait();

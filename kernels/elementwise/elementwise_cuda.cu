@@ -32,7 +32,7 @@ struct CapFirst {
   __device__ float operator()(float a, float) const { return cap * tanhf(a / cap); }
 };
 
-// The grid is rows by runs of columns. If `b` is absent, `combine` gets ones in its place.
+// The grid is [rows, chunks of columns]. If `b` is absent, `combine` gets ones in its place.
 template <typename T, typename Combine>
 __global__ void elementwise_kernel(Rows<T> a, Rows<T> b, Rows<T> out, int32_t width, Combine combine) {
   pdl_trigger_and_wait();

@@ -1,5 +1,5 @@
-// The FP8 GEMM for any GPU. The grid is tiles of N (outputs) by tiles of M (rows). Where a tile reaches past
-// the matrix, it repeats the last output or row, and stores nothing for it.
+// The FP8 GEMM for any GPU. The grid is [tiles of N, tiles of M]. Where a tile reaches past the matrix, it
+// repeats the last output or row, and stores nothing for it.
 
 #include "kernels/float8/float8.h"
 #include "kernels/float8/scaled_tile.cuh"

@@ -29,7 +29,8 @@ struct QuantizeArguments {
   ActivationFunction function{};
   Rows<T> factors{};  // the up projection of a gated activation, or absent
 
-  // `column` counts in the padded output, so columns outside x give zeros.
+  // `column` is a column of the padded output, in which x starts at `first_column`. The padding reads as
+  // zeros.
   __device__ Vector load(const Rows<T>& matrix, int32_t column) const {
     const int32_t own = column - first_column;
     return own >= 0 && own < columns ? *reinterpret_cast<const Vector*>(matrix[blockIdx.x] + own) : Vector{};

@@ -19,7 +19,7 @@ struct LinearTasks {
 };
 
 LinearTasks cut_linear(int64_t rows, int64_t outputs, int64_t depth, int64_t threads) {
-  constexpr int64_t least_products = 32768;  // a smaller task costs more to hand over than to do
+  constexpr int64_t least_products = 32768;  // multiply-adds; a smaller task is mostly overhead
   constexpr int64_t tasks_per_thread = 4;    // several, so that a slow thread delays the others little
   constexpr int64_t most_rows = 256;         // so that a task's K block of x stays in the L2 cache
   const bool streamed = rows <= linear_streamed_rows;

@@ -39,7 +39,8 @@ __device__ inline float ordered_float32_sum(const float* x_row, const float* wei
 constexpr int ordered_threads = 4 * warp_size;
 
 // The tile of an mma.sync block. Its four warps form a 2 x 2 grid, and each computes 16 * OutputTiles outputs
-// for 8 * RowTiles rows. A stage holds `StageColumns` columns of K. A "line" is one row of a stage.
+// for 8 * RowTiles rows. A stage holds `StageColumns` columns of K. A "line" is one row of a stage, from
+// either the weight or x.
 template <int OutputTiles, int RowTiles, int StageColumns>
 struct OrderedShape {
   static constexpr int output_tiles = OutputTiles;
@@ -73,7 +74,8 @@ struct PlainAccumulation {
   static __device__ void multiply(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1) {
     mma_m16n8k16<T>(sums, a, b0, b1);
   }
-  // Called after every 32 columns of K, with the count so far. FP8 applies its block scales here.
+  // Called after every 32 columns of K, with the accumulators and the number of columns summed so far. FP8
+  // applies its block scales here.
   static __device__ void reach(const auto&, int32_t) {}
   static __device__ const auto& totals(const auto& sums) { return sums; }
 };

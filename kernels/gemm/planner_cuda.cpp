@@ -107,7 +107,8 @@ GemmPlan GemmPlanner::plan_in_order(const FusedGemm& gemm, std::unique_ptr<GemmB
   if (!cache_->find(name)) cache_->add(name, measure(gemm, library, *bench));
   const TunedGemm tuned = cache_->find(name).value_or(TunedGemm{});
   adopt(tuned, plan);
-  // The bits are compared at every start, since the cache may be stale.
+  // cuBLASLt's output is compared with our kernel's at every start-up, even on a tuning cache hit, since a
+  // stale entry could name an algorithm that sums in another order.
   if (plan.algorithm != tuned.algorithm ||
       !bench->agree(gemm.rows, own_candidate(gemm, plan.tiling), cublas_candidate(library, plan.algorithm))) {
     plan.library.reset();

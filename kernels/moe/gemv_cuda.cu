@@ -98,7 +98,8 @@ __global__ void __launch_bounds__(gate_up_warps* warp_size, 4)
     gemv.y[place][output] = static_cast<T>(activate(gemv.function, sums[0]) * sums[1]);
 }
 
-// The down projection and the weighted sum. One block for each run of outputs, with a warp for each route.
+// The down projection and the weighted sum. A block computes `down_outputs` consecutive output features, with
+// a warp for each route.
 template <typename T>
 __global__ void __launch_bounds__(max_gemv_routes* warp_size, 2)
     moe_down_gemv_kernel(const __grid_constant__ MoeGemv<T> gemv) {

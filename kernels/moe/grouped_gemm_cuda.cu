@@ -1,6 +1,7 @@
-// The grouped GEMM for any GPU. The grid is tiles of outputs by the most tiles of routes that there can be,
-// and each block finds its routes from the experts' ends. Where a tile reaches past an expert's routes or
-// outputs, it repeats the last one, and stores nothing for it.
+// The grouped GEMM for any GPU. The grid is [tiles of outputs, tiles of routes]. The host does not know the
+// routing, so the second axis is an upper bound. Each block finds its expert and routes from `ends`, and a
+// surplus block exits. Where a tile reaches past an expert's routes or outputs, it repeats the last one, and
+// stores nothing for it.
 
 #include <algorithm>
 #include <type_traits>

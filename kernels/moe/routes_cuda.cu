@@ -115,7 +115,7 @@ Grouping grouping_of(const Args<op::GroupRoutes>& args) {
           args.out.routes.as<int32_t>(), args.out.ends.as<int32_t>()};
 }
 
-// The grid is rows by runs of columns.
+// The grid is [rows, chunks of columns].
 template <typename T>
 __global__ void sum_experts_kernel(Range held, int32_t chosen, Rows<T> parts, Rows<int32_t> choices,
                                    Rows<float> weights, Rows<T> out, int32_t width) {

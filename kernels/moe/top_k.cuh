@@ -21,7 +21,7 @@ __device__ ExpertChoice top_k_among(const op::Route& route, const float* logits,
   const auto lane = static_cast<int32_t>(threadIdx.x % warp_size);
   constexpr uint32_t sign = 1U << 31;
   float own[Each];
-  uint32_t ranks[Each];  // integers in the order of the logits; 0 once among the top-k
+  uint32_t ranks[Each];  // the logits as integers that sort alike; 0 for an expert already chosen
 #pragma unroll
   for (int i = 0; i < Each; ++i)
     own[i] = load_bypassing_l1(logits + min(i * warp_size + lane, route.experts - 1));

@@ -1,4 +1,5 @@
-// RMSNorm with an offset weight, or of each head: the norms of Gemma, and QK-norm.
+// The RMSNorms that are not plain: those that add an offset to the weight, as Gemma's do, and those that
+// normalise each group of columns separately, as QK-norm does for each head.
 
 #include "kernels/cuda/elements.cuh"
 #include "kernels/cuda/reduce.cuh"
@@ -22,8 +23,8 @@ struct GroupedNormArguments {
   op::Norm norm;
 };
 
-// One block for each row. With `ByWarps` its warps share out the groups, and otherwise the whole block takes
-// each group in turn. A thread reads its elements twice, the second time from the cache.
+// One block for each row. With `ByWarps` a warp normalises one group at a time, and otherwise the whole block
+// does. A thread reads its elements twice, once to sum their squares and once to scale them.
 template <typename T, bool ByWarps>
 __global__ void grouped_norm_kernel(GroupedNormArguments<T> arguments) {
   pdl_trigger_and_wait();

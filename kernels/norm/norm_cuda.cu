@@ -87,7 +87,7 @@ __global__ void __launch_bounds__(norm_threads) norm_kernel(NormArguments<T> arg
 template <typename T>
 __global__ void __launch_bounds__(gemv_norm_threads) ordered_norm_kernel(NormArguments<T> arguments) {
   __shared__ float warp_squares[gemv_norm_threads / warp_size];
-  // Absent operands have no stride, and so stay null.
+  // An absent `addend` or `sum` has null data and a stride of 0, so indexing it by row still gives null.
   const NormPrologue own{arguments.addend[blockIdx.x], arguments.sum[blockIdx.x], arguments.weight,
                          arguments.norm.epsilon};
   const GemvRowNorm<T> norm(own, arguments.width);

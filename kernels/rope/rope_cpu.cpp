@@ -34,7 +34,7 @@ MovingHeads heads_to_row(const MatrixView& x, const MatrixView& y, int64_t token
   return {x.row(token), y.row(token), x.columns / head_size, head_size};
 }
 
-// A padding token has no heads to move.
+// A padding token has a negative cache row. It gets an empty result, so nothing is written to the cache.
 MovingHeads heads_to_cache(const Args<op::AppendKv>& args, const MatrixView& x, const MatrixView& cache,
                            int64_t token) {
   const int64_t cache_row = args.in.cache_rows.as<int32_t>()[token];

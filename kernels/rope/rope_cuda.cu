@@ -43,7 +43,8 @@ struct RopeArguments {
   op::Norm norm;
 };
 
-// RMSNorm of one head. A power of two of neighbouring lanes hold the head, and all of them must call this.
+// RMSNorm of one head. The head is spread over neighbouring lanes, whose number must be a power of two, and
+// all of them must call this.
 template <typename T>
 __device__ void normalise_head(const RopeArguments<T>& arguments, const T* gains, Floats<rope_vector>& low,
                                Floats<rope_vector>& high) {

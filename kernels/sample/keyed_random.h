@@ -32,8 +32,8 @@ INFER_DIST_SHARED uint32_t noise_bits(uint64_t key, int32_t token) {
   return static_cast<uint32_t>(mix_bits(key + 0x9e3779b97f4a7c15ULL * static_cast<uint64_t>(token)) >> 32);
 }
 
-// Uniform in (0, 1). gumbel_noise maps small values to large noise, so winners come from where floats are
-// densest. Capping the value below 1 keeps the noise finite.
+// Uniform in (0, 1). gumbel_noise maps values near 0 to the largest noise, so the draws that win come from
+// the end of the interval where float32 is most precise. Capping the value below 1 keeps the noise finite.
 INFER_DIST_SHARED float uniform_noise(uint32_t bits) {
   return fminf((static_cast<float>(bits) + 0.5F) * 0x1p-32F, 1 - 0x1p-24F);
 }

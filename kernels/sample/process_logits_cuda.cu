@@ -11,7 +11,7 @@ namespace {
 constexpr int process_logits_threads = 256;
 constexpr int32_t processed_slice = 8192;
 
-// The grid is rows by slices of the vocabulary shard. Each block scans all of its row's edits for those in
+// The grid is [rows, slices of the vocabulary shard]. Each block scans all of its row's edits for those in
 // its slice.
 __global__ void process_logits_kernel(const StepCounts* counts, const StepRow* requests,
                                       const LogitsProcessingHeader* processing, Rows<float> logits,

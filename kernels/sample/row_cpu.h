@@ -96,8 +96,8 @@ class CpuLogitRow {
     for (int64_t index = 0; index < std::ssize(kept_); ++index) {
       const float scaled = draw.scaled(kept_[index]);
       if (scaled < draw.least_scaled || scaled + largest_gumbel_noise < best) continue;
-      // The noise is less than -ln(uniform), which the leading zeros bound. That spares nearly all tokens the
-      // logarithms.
+      // A cheap upper bound on the noise lets nearly all tokens skip its two logarithms. The noise is below
+      // -ln(u), and the uniform u is at least 2^-(zeros + 1). 0.7 is ln 2, rounded up.
       const int zeros = std::countl_zero(noise_bits(draw.key, token_at(index)));
       if (scaled + 0.7F * static_cast<float>(zeros + 1) < best) continue;
       if (const float score = scaled + gumbel_noise(draw.key, token_at(index)); score > best) {

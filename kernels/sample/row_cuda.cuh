@@ -89,8 +89,8 @@ class CudaLogitRow {
     return {id_of(first), value_of(first)};
   }
 
-  // Each thread holds its best unlisted token. When that one is listed, the thread's warp helps it find its
-  // next.
+  // Finds the top tokens by repeated argmax. Each thread keeps its best token not yet listed in `unlisted_`.
+  // When a thread's token wins, its whole warp rescans that thread's logits for the next best.
   template <typename Visit>
   __device__ void list(int32_t count, const Visit& visit) {
     const auto lane = static_cast<int32_t>(threadIdx.x % warp_size);
@@ -230,8 +230,8 @@ class CudaLogitRow {
   template <typename T, typename Combine>
   __device__ T reduce(T value, Combine combine) {
     constexpr int warps = sample_threads / warp_size;
-    // Calls alternate between two buffers, so one barrier per call is enough to keep writers from earlier
-    // readers.
+    // Calls alternate between two buffers, so that a fast thread's next call cannot overwrite values that a
+    // slow thread is still reading. One barrier per call is then enough.
     __shared__ T per_warp[2][max_blocks_per_row * warps];
     T* const buffer = per_warp[buffer_index_ ^= 1];
     const unsigned lane = threadIdx.x % warp_size;

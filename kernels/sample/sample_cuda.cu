@@ -48,7 +48,8 @@ LaunchShape over_logit_rows(const CudaContext& context, int64_t rows, int32_t to
   return {.blocks = dim3(rows, blocks), .threads = sample_threads, .cluster = dim3(1, blocks)};
 }
 
-// Waits for the cluster and for the kernel before. Returns false in the blocks of a row that is not sampled.
+// Waits until the cluster's blocks have started, and does the PDL wait. Returns false in the blocks of a row
+// that is not sampled.
 __device__ bool begin_row(const StepRequests& step) {
   wait_for_row_blocks();
   pdl_trigger_and_wait();
@@ -82,7 +83,8 @@ __global__ void __launch_bounds__(sample_threads, 2)
                {request, slots, results[blockIdx.x]}, tallies[blockIdx.x]);
 }
 
-// Every thread reads the drawn token before the row's first barrier, and the result is written after it.
+// `results` is both read and written, without a race: every thread reads the drawn token before the row's
+// first barrier, and the leader writes only after that barrier.
 __global__ void __launch_bounds__(sample_threads, 2)
     rescore_kernel(StepRequests step, const LogitsProcessingHeader* processing, Rows<float> logits,
                    int32_t vocabulary, RowResult* results) {

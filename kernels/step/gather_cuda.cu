@@ -20,7 +20,7 @@ int32_t words_in_row(const MatrixView& view) {
   return static_cast<int32_t>(view.columns * size_of(view.dtype) / int64_t{sizeof(uint4)});
 }
 
-// The grid is rows by runs of 16-byte words.
+// The grid is [rows, chunks of a row], with a thread for each 16-byte word.
 LaunchShape over_words(int64_t rows, int32_t words) {
   return {dim3(rows, ceil_div(words, gather_threads)), gather_threads};
 }

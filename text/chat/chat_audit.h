@@ -9,8 +9,8 @@ namespace infer_dist::text {
 
 // Checks that a rendered prompt contains everything that the chat request gave. Templates silently skip
 // whatever they have no branch for. So the audit tags each string of the chat with an origin (see
-// jinja/origins.h), and looks for those tags in the output. One byte of a string is enough, since templates
-// trim text and strip old reasoning.
+// jinja/origins.h), and looks for those tags in the output. A string counts as present if even one of its
+// bytes appears, since templates trim text and strip old reasoning.
 class ChatAudit {
  public:
   // Tags the chat's strings. The chat must then be rendered in the same arena. Throws jinja::TemplateError.

@@ -28,7 +28,8 @@ struct TemplateStyle {
   bool needs_tools_list_beside_documents = false;  // the same, when the chat has documents
   bool arguments_as_text = false;          // a call's arguments must be JSON text rather than an object
   bool null_content_beside_calls = false;  // it shows tool calls only if the content is None
-  // It shows text or calls but not both, so such a message is split in two.
+  // The template shows a message's text or its tool calls but not both, so a message with both is split in
+  // two.
   bool text_apart_from_calls = false;
   bool rejects_reasoning_beside_text_and_calls = false;
   bool reads_call_ids = false;

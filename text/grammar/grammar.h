@@ -68,8 +68,9 @@ struct Grammar {
 
   std::vector<Edge> edges;
   std::vector<int32_t> first_edge;  // offsets into `edges` per position, plus one for the end
-  // Per position, for MaskBuilder's fast path. If any character of a JSON string may come next, it is the
-  // string's maximum length, and else 0. The counter already includes that next character.
+  // Per position, for MaskBuilder's fast path. At a position where any character of a JSON string may come
+  // next, the entry is the string's maximum length. Elsewhere it is 0. At such a position, the rule's counter
+  // already includes that next character.
   std::vector<int32_t> text_limit;
   Position start = end;
   // The position inside reasoning at which any token is allowed, until the closing marker token. -1 if there

@@ -33,8 +33,9 @@ struct CachedGrammar {
   int64_t counted_bytes = 0;
 };
 
-// When the cache exceeds `max_bytes`, it evicts the grammars that no sequence uses. If that is not enough, it
-// also evicts all masks, and all states that no sequence is in.
+// When the cache exceeds `max_bytes`, it evicts the grammars that no sequence uses. If it is then still over
+// half full, it also evicts the remaining grammars' masks, except each `first_mask`, and all states that no
+// sequence is in.
 class GrammarCache {
  public:
   GrammarCache(const Tokenizer& tokenizer, int32_t vocabulary_size, int64_t max_bytes);
@@ -42,7 +43,8 @@ class GrammarCache {
   const TokenTexts& texts() const { return texts_; }
   MaskBuilder& mask_builder() { return mask_builder_; }
 
-  // Finds or compiles a grammar. Without a cursor, the result may be evicted by the next call of `account`.
+  // Finds or compiles a grammar. Until the caller adds a state to its `cursors`, the next call of `account`
+  // may evict it.
   CachedGrammar& find(std::string_view packed, std::span<const int32_t> stop_tokens);
   // Deduplicates a mask: equal masks become one object, even across grammars.
   SharedMask share(TokenMask mask);

@@ -32,8 +32,9 @@ void GrammarChecker::check_tokens(std::span<const int32_t> markers,
     throw GrammarError(GrammarError::Kind::unsupported,
                        "it needs a token to stop at: leave out ignore_eos, or give stop_token_ids");
   }
-  // Stop tokens are masked until the text is complete. So one must not be a marker or a single byte, which
-  // the grammar may need. A longer token's text can be spelled with other tokens.
+  // Stop tokens are masked until the text is complete. So a stop token must not be a marker or a single-byte
+  // token, which the grammar may need before its end. A longer token may be one, since its text can also be
+  // spelled with other tokens.
   for (const int32_t token : stop_tokens) {
     if ((*texts_)[token].size() != 1 && std::ranges::count(markers, token) == 0) continue;
     throw GrammarError(GrammarError::Kind::unsupported,

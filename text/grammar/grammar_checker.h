@@ -22,8 +22,8 @@ struct CheckedGrammar {
   std::vector<int32_t> marker_tokens;
 };
 
-// A grammar that passes compiles on any GrammarCompiler with the same tokenizer and vocabulary size, and
-// always allows some token. Thread-safe. The tokenizer must outlive it.
+// If a grammar passes the check, any GrammarCompiler with the same tokenizer and vocabulary size can compile
+// it, and its mask is never empty. Thread-safe. The tokenizer must outlive it.
 class GrammarChecker {
  public:
   GrammarChecker(const Tokenizer& tokenizer, int32_t vocabulary_size)

@@ -103,7 +103,8 @@ Grammar GrammarSource::compile(const Alphabet& alphabet) const {
   const Grammar::Position answer = builder.add();
   for (const Grammar::Position rule : rules) builder.skip(answer, rule);
 
-  // Even an exact text may follow newlines after the reasoning, since the reasoning parser drops them.
+  // A choice or compact JSON allows no white space before it, except for newlines after the reasoning. The
+  // reasoning parser drops those, so they never reach the answer.
   const bool is_exact = is_choice || settings.spacing == JsonSpacing::compact;
   const Grammar::Position lead_in = add_lead_in(builder, is_exact ? "\n" : " \n", answer);
   const Grammar::Position start = builder.add();

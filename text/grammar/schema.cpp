@@ -76,7 +76,8 @@ SchemaShape SchemaReader::read_own_shape(const JsonNode& schema) {
   for (const JsonNode& keyword : schema.children) {
     if (std::ranges::count(schema_annotations, keyword.key) > 0) continue;
     if (std::ranges::count(schema_applicators, keyword.key) > 0 || keyword.key == "required") continue;
-    // Only these $ids can be ignored. Any other would change what the references below it mean.
+    // An $id can be ignored only at the document's root, or if it is a mere fragment. Any other would change
+    // the base URI of the $refs below it.
     if (keyword.key == "$id" && (&schema == &document_ || keyword.text.starts_with('#'))) continue;
     if (keyword.key == "uniqueItems" && keyword.text == "false") continue;
     read_keyword(keyword, shape);

@@ -20,8 +20,9 @@ class TokenTexts {
   // Empty for a token that is never allowed as text: a special token, an id that the tokenizer lacks, or a
   // token with a byte outside the alphabet.
   const std::string& operator[](int32_t token) const { return texts_[token]; }
-  // The token's text at the start of an output, where the decoder may strip a leading space. An empty text is
-  // allowed here; nullopt means that the token is not.
+  // The token's text at the start of an output, where the decoder may strip a leading space. Returns nullopt
+  // if the token may not start an output. Unlike with operator[], an empty text is an allowed token: one that
+  // the decoder strips to nothing.
   std::optional<std::string> as_first(int32_t token) const;
 
  private:

@@ -92,7 +92,8 @@ Value compute_integers(std::string_view symbol, int64_t left, int64_t right) {
   } else if (symbol == "*") {
     overflow = __builtin_mul_overflow(left, right, &result);
   } else if (symbol == "**") {
-    // Any base but 0, 1 and -1 overflows within 64 factors.
+    // Any base but 0, 1 and -1 overflows within 64 factors, so the exponent can be capped. The cap keeps its
+    // parity, which decides the sign for a base of -1.
     for (int64_t factors = std::min(right, 64 + right % 2); factors > 0 && !overflow; --factors) {
       overflow = __builtin_mul_overflow(result, left, &result);
     }

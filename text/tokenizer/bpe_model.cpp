@@ -89,8 +89,9 @@ void BpeModel::spell(std::string_view word, std::vector<Workspace::Symbol>& symb
   };
   const auto fallback = [&](char byte) { return fallback_bytes_[static_cast<unsigned char>(byte)]; };
 
-  // As in the library, an unknown token is only emitted at the next known character, so fallback bytes can
-  // overtake it. Without an unk_token, unknown characters are dropped.
+  // As in Hugging Face's tokenizers, the unk_token for an unknown character is held back, so byte-fallback
+  // tokens of the characters right after it come before it in the output. Without an unk_token, unknown
+  // characters are dropped.
   bool unknown_waits = false;
   while (!word.empty()) {
     const std::string_view character = word.substr(0, first_character_length(word));

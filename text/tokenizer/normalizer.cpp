@@ -31,7 +31,8 @@ class NormalForm {
       const char32_t code_point = first_code_point(character);
       text.remove_prefix(character.size());
       // Fast path: an ASCII character that is followed by ASCII or the end composes with nothing, and is
-      // copied. So is a character that the library's Unicode version does not normalize.
+      // copied. So is a character that Hugging Face's tokenizers, with its older Unicode version, does not
+      // normalize.
       if (code_point < 0x80 ? text.empty() || first_character_length(text) == 1
                             : is_kept_from_normalization(code_point)) {
         write(run, result);

@@ -75,7 +75,7 @@ class TextPattern::Compiled {
         throw InputError("the tokenizer's regular expression {} fails on this text: {}", quote(expression_),
                          pcre2_message(result));
       }
-      // As in the library, an empty match at the end of the previous match does not count.
+      // As in Hugging Face's tokenizers, an empty match at the end of the previous match does not count.
       if (bounds[1] != last_end) matches.push_back(text.substr(bounds[0], bounds[1] - bounds[0]));
       from = last_end = bounds[1];
       if (from == text.size()) break;

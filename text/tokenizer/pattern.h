@@ -14,8 +14,8 @@ namespace infer_dist::text {
 class TextPattern {
  public:
   static TextPattern literal(std::string text);
-  // The library uses the Oniguruma regex engine, and we use PCRE2. Syntax on which they may differ throws
-  // InputError.
+  // Hugging Face's tokenizers uses the Oniguruma regex engine, and we use PCRE2. Syntax on which they may
+  // differ throws InputError.
   static TextPattern regex(std::string_view expression);
   // Reads {"String": ...} or {"Regex": ...} from tokenizer.json.
   static TextPattern read(const JsonField& setting);

@@ -61,7 +61,8 @@ struct SplitStage {
 
 SplitStage read_digits_stage(const JsonField& setting) {
   allow_options(setting, {"individual_digits"});
-  // The library's digit test follows Unicode 17, unlike its regexes, so the newer digits are added by hand.
+  // Hugging Face's tokenizers tests for digits by Unicode 17, although its regexes follow Unicode 16. So the
+  // digits that are new in 17 are listed by hand.
   const std::string digit = R"([\p{N}\x{11DE0}-\x{11DE9}\x{16FF4}-\x{16FF6}])";
   return {TextPattern::regex(setting["individual_digits"].boolean_or(false) ? digit : digit + '+')};
 }

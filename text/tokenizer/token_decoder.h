@@ -12,9 +12,9 @@
 namespace infer_dist::text {
 
 // The "decoder" of a tokenizer.json, which turns token strings back into text. A token's string, such as
-// "Ġthe" or "<0x0A>", is called its spelling in this folder. Its stages must come in an order that can be
-// streamed: those that rewrite single tokens, then those that join them, then one that strips the start of
-// the text.
+// "Ġthe" or "<0x0A>", is called its spelling in this folder. The decoder's stages must come in an order that
+// can be streamed: those that rewrite single tokens, then those that join the tokens, then one that strips
+// the start of the text.
 class TokenDecoder {
  public:
   explicit TokenDecoder(const JsonField& setting);

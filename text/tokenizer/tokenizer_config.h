@@ -10,8 +10,9 @@
 
 namespace infer_dist::text {
 
-// The changes that tokenizer_config.json makes to tokenizer.json. We apply those on which the AutoTokenizer
-// of transformers 4 and 5 agree. Where they differ, one of them follows tokenizer.json alone, and so do we.
+// The changes that tokenizer_config.json makes to tokenizer.json. We apply a change if the AutoTokenizers of
+// transformers 4 and 5 both do. A setting that only one of the two applies is ignored, so tokenizer.json
+// decides.
 class TokenizerConfig {
  public:
   // Takes the file's contents, or "" if there is no such file.

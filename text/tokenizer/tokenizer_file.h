@@ -26,7 +26,7 @@ void allow_options(const JsonField& stage, std::initializer_list<std::string_vie
 // A string of exactly one UTF-8 character.
 const std::string& read_character(const JsonField& setting);
 
-// Tables are indexed by id, so a file must not choose their size freely.
+// Token ids index dense tables, so without this limit one huge id in a file could exhaust the memory.
 constexpr int32_t max_token_id = (1 << 24) - 1;
 
 // Many short strings in one allocation.
@@ -48,7 +48,8 @@ class PackedStrings {
 };
 
 // A parsed tokenizer.json. The vocabulary and the merges, which are nearly all of it, never become JSON
-// values: among the settings they are empty.
+// values. They go to `spellings`, `ids` and `merges`, and model.vocab and model.merges are empty in
+// `settings`.
 struct TokenizerFile {
   explicit TokenizerFile(std::string_view json);
 

@@ -38,8 +38,8 @@ int64_t lay_out_lists(const CudnnBatch& batch, uintptr_t base, CudnnLists& lists
 }
 
 // Sets cuDNN's batch size to a power of two that holds the step's sequences, or to the largest whose lists
-// fit. Empty entries are not free: each costs prefill about 0.13 us, and they make decoding split its keys
-// less.
+// fit. The batch is kept small because empty entries are not free: each adds about 0.13 us to a prefill, and
+// in decode a larger batch makes cuDNN use less split-KV.
 void fit_entries(CudnnBatch& batch, int64_t sequences) {
   constexpr int64_t most_entries = 1024;
   const int64_t least_entries = batch.decoding ? 1 : 16;
@@ -50,8 +50,8 @@ void fit_entries(CudnnBatch& batch, int64_t sequences) {
     throw InputError("the cudnn attention backend has no room for a page_table row of {}", batch.table_width);
 }
 
-// An axis of length 1 gets a canonical stride: cuDNN validates it, and it would make equal shapes compare
-// unequal.
+// An axis of length 1 may come with any stride, so it gets a canonical one. cuDNN validates even such a
+// stride, and an arbitrary one would make otherwise equal FusedShapes differ, each with a plan to compile.
 FusedStrides fused_strides(const TensorView& tensor) {
   const auto stride = [&](int axis) {
     return tensor.shape[axis] > 1 ? tensor.strides[axis] : tensor.shape[3];

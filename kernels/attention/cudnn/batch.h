@@ -4,7 +4,8 @@
 
 namespace infer_dist::kernels {
 
-// cuDNN reads the page table for whole blocks of keys, which have at most this many.
+// The most keys that cuDNN's kernels process as one block. They read the page table for whole blocks, even
+// past a sequence's end.
 constexpr int32_t cudnn_block_keys = 256;
 
 // The index arrays ("lists") that cuDNN reads, indexed by batch entry and stored in the workspace.

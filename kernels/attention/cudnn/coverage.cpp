@@ -53,7 +53,8 @@ void require_cudnn_covers(const AttentionSpec& spec, const AttentionTensors& ten
   cudnn_lacks(cache.k_scale.tensor.present(), "k_scale on the device");
   cudnn_lacks(cache.v_scale.tensor.present() || cache.v_scale.value != 1, "v_scale");
   cudnn_lacks(tensors.out_scale.tensor.present() || tensors.out_scale.value != 1, "out_scale");
-  // cuDNN's kernels may take a row's maximum before they scale it.
+  // cuDNN's kernels may take a row's maximum before they scale the scores, which is valid only for a positive
+  // scale.
   cudnn_lacks(score_scale(tensors) <= 0, "kernel for a scale of 0 or less");
   require_cudnn_strides("q", tensors.q, true);
   require_cudnn_strides("out", tensors.out, true);

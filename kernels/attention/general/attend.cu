@@ -28,7 +28,7 @@ __device__ void attend_pass(const Arguments& arguments, const Staging& staging, 
   for (; first < range.end; first += block_keys) {
     const int32_t end = first + block_keys;
     const CacheSlot next = own_slot(arguments, pass.place, range, end);
-    __syncthreads();  // every warp has finished with the previous block
+    __syncthreads();  // every warp has finished with the previous block of keys
     stage(arguments, staging, pass.kv_head, slot, next);
     __syncthreads();
     slot = next;

@@ -5,8 +5,8 @@
 
 namespace infer_dist::kernels::general {
 
-// The rarely used steps are not inlined. That saves the main loop's registers, and makes every caller round
-// alike.
+// `adjust`, `drop` and `finish` run rarely, and are not inlined. That leaves more registers for the main
+// loop, and gives every caller the same instructions, and so the same rounding.
 
 static __device__ __noinline__ float adjust(const Arguments& arguments, const AttentionItem& item,
                                             int32_t kv_length, int32_t row, int32_t key, float score) {

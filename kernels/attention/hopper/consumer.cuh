@@ -163,7 +163,7 @@ class AttentionConsumer {
     }
 
     values_.wait_full();
-    fence_async_proxy();  // a sequence's last values arrive by cp.async, not by TMA
+    fence_async_proxy();  // a sequence's last rows of V arrive by cp.async, which wgmma sees only after this
     issue_pv(output, weights);
     masses[0] = softmax.take(0);
     masses[1] = softmax.take(1);

@@ -90,12 +90,13 @@ struct CacheSource {
   const CUtensorMap& map;
   int32_t box_keys;
   int32_t size;
-  // Masked values must be finite, since 0 * NaN is NaN. Masked keys may hold anything.
+  // Whether this is V. Its masked rows must be finite, since P V multiplies them by 0, and 0 * NaN is NaN.
+  // Masked rows of K may hold anything, since their scores are replaced.
   bool is_values;
 };
 
 // Loads a block of K or V by TMA, in boxes that each lie within one page. Lane b looks up the page of box b.
-// K stops after the last box that a row sees, while unseen boxes of V are filled with zeros.
+// For K it stops after the last box that a query row sees. For V it fills the unseen boxes with zeros.
 //
 // The box in which a sequence's values end is copied with cp.async instead, because the slots after the end
 // may hold NaN.

@@ -15,7 +15,8 @@ constexpr int warpgroup_rows = HopperKernel::decode_rows;
 constexpr int warpgroup_warps = warpgroup_size / warp_size;
 constexpr int widening_warps = warpgroup_warps / 2;
 
-// The named barriers. The last two each have one number for each consumer warpgroup.
+// The named barriers. ConsumerTeam has number 1. `pingpong_barrier` and `warpgroup_barrier` each take two
+// numbers, since a consumer warpgroup adds its index to them.
 using ConsumerTeam = Team<consumer_warpgroups * warpgroup_size, 1>;
 constexpr int pingpong_barrier = 2;
 constexpr int warpgroup_barrier = 4;

@@ -75,7 +75,7 @@ __device__ void attend_prefill(const TunedArguments& arguments, const AttentionI
   int stage = 0;
   for (int32_t key = blocks.begin; key < blocks.end; key += MmaKernels::block_keys) {
     cp_async_wait<Shape::stages - 2>();
-    __syncthreads();  // this block has arrived, and every warp has finished with the previous one
+    __syncthreads();  // this block of keys has arrived, and every warp has finished with the previous one
     fetch(stage == 0 ? Shape::stages - 1 : stage - 1, key + (Shape::stages - 1) * MmaKernels::block_keys);
     const uint32_t place = ring + stage * Shape::stage_bytes;
     if (key < seen_end)

@@ -92,7 +92,8 @@ struct ScoreModifiers {
   int64_t head_stride;
 };
 
-// The fields are in the order of their first use, because a kernel starts with a cold constant cache.
+// Kernel arguments are read through the constant cache, which is cold when a kernel starts. The fields are in
+// the order of their first use, so that the first reads miss on few cache lines.
 struct TunedArguments {
   const int32_t* offsets;  // AttentionWork::offsets, from this launch's first worker on
   const AttentionItem* items;

@@ -17,8 +17,8 @@ inline bool is_tuned_case(const AttentionTensors& tensors) {
                      &tensors.probabilities, &tensors.random_values, &tensors.q_scale.tensor,
                      &cache.k_scale.tensor,  &cache.v_scale.tensor,  &tensors.out_scale.tensor};
   const auto heads = {&tensors.q, &cache.k, &cache.v, &tensors.out};
-  // With an FP8 cache the queries are converted to float16. A scale above 1 would magnify the error of tiny
-  // ones.
+  // With an FP8 cache the queries are converted to float16. Tiny bfloat16 elements then underflow, and a
+  // score scale above 1 would magnify that error, so such a call goes to the general kernel.
   const bool keeps_queries = cache.k.dtype == tensors.q.dtype || score_scale(tensors) <= 1;
   return std::ranges::none_of(rare, &TensorView::present) && tensors.out.dtype == tensors.q.dtype &&
          keeps_queries &&

@@ -18,7 +18,7 @@ __device__ Floats<word_elements> widen_word(const uint4& word) {
   return load_floats<word_elements>(elements.values);
 }
 
-// The block's first `Threads` threads take part, each with `InFlight` loads of x under way.
+// The block's first `Threads` threads compute the norm. Each keeps `InFlight` 16-byte loads of x in flight.
 template <typename T, int Threads, int InFlight>
 class RowNorm {
  public:
@@ -33,8 +33,9 @@ class RowNorm {
       prefetch_l2(static_cast<const T*>(norm.weight) + column);
   }
 
-  // `warp_squares` is shared memory. The threads need a barrier before they read each other's part of
-  // `normed`.
+  // Writes the normalised row to `normed`. The threads need a barrier before they read each other's part of
+  // it. `warp_squares` is shared memory, with a float for each warp. Every block of a GEMV computes the same
+  // row, so only one passes `stores_results`, which also writes NormPrologue's optional outputs.
   __device__ void apply(const T* x, T* normed, float* warp_squares, bool stores_results) const {
     const int32_t width = width_;
     float squares = 0;
@@ -51,7 +52,7 @@ class RowNorm {
         const Floats<word_elements> more = widen_word<T>(words[i][1]);
 #pragma unroll
         for (int j = 0; j < word_elements; ++j) {
-          values[j] = rounded<T>(values[j] + more[j]);  // as later layers will see the residual
+          values[j] = rounded<T>(values[j] + more[j]);  // rounded like the stored residual
           squares += values[j] * values[j];
         }
         if (column + i * step >= width) break;

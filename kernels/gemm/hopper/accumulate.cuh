@@ -104,7 +104,8 @@ class BlockwiseAccumulation {
  private:
   static __device__ int thread() { return static_cast<int>(threadIdx.x % warpgroup_size); }
 
-  // Loads the scales of slab `index`. Slabs past the end hold zeros, so they can reuse the last scales.
+  // Loads the scales of slab `index`. A slab past the end of K holds zeros, so any finite scale does, and it
+  // gets those of the last real slab.
   __device__ void fetch(int32_t index) {
     constexpr int32_t sector = 8;
     const int32_t last = block_.arguments.gemm.scales.blocks - 1;

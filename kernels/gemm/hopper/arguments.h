@@ -37,8 +37,8 @@ struct GemmSmemLayout {
     return tiling.halved ? warpgroup_slab_bytes / 2 : tiling.warpgroups * warpgroup_slab_bytes;
   }
 
-  // Takes as many stages as fit in `shared_bytes`. Using it all also keeps a second block off the SM: two
-  // blocks that share one SM while others are idle finish late.
+  // Takes as many stages as fit in `shared_bytes`. Filling the shared memory also limits the SM to one block.
+  // Otherwise two blocks could share an SM while other SMs are idle, and would finish late.
   static GemmSmemLayout of(const FusedGemm& gemm, const GemmTiling& tiling, bool gemv, int32_t shared_bytes);
 
   int32_t stages = 0;

@@ -49,7 +49,8 @@ struct GemmBlock {
 
   __device__ const GemmTiling& tiling() const { return arguments.tiling; }
 
-  // The grouped GEMM's block (kernels/moe/hopper/block.cuh) replaces the next members, and for_each_tile.
+  // GroupedBlock (kernels/moe/hopper/block.cuh) derives from this struct, and has its own versions of the
+  // members from here to weight_scales, and of `steps` and for_each_tile.
   static constexpr bool gathers = false;
   // Calls body<Height>() with a compile-time row count that covers the tile.
   template <typename Body>
@@ -68,13 +69,15 @@ struct GemmBlock {
     return scaling == Scaling::blocks ? arguments.gemm.scales.blocks : 1;
   }
 
-  // The first two barriers are for split-K. `finished` tells the weight producer to stop prefetching.
+  // `stages_idle` and `sums_arrived` synchronise the split-K reduction (split_k.cuh). `finished` tells the
+  // weight producer that the consumers are done, so that it stops prefetching.
   __device__ Mbarrier stages_idle() const { return {base + arguments.layout.barriers}; }
   __device__ Mbarrier sums_arrived() const { return {stages_idle().address + 8}; }
   __device__ Mbarrier finished() const { return {stages_idle().address + 16}; }
 
-  // Both rings have the same stages. Consumers release a stage on the weight's ring only, so x's ring signals
-  // just "full".
+  // The weight's ring and x's ring have the same number of stages, and advance together. Consumers arrive
+  // only at the "empty" barriers of the weight's ring, which both producers wait on. Of x's ring, only the
+  // "full" barriers are used.
   __device__ StageRing weight_ring() const { return ring(0); }
   __device__ StageRing x_ring() const { return ring(1); }
   __device__ StageRing ring(int32_t index) const {

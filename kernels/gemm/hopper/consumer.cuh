@@ -38,7 +38,8 @@ __device__ void consume_tiles(const Block& block, int warpgroup, std::byte* shar
   bool is_first = true;
   block.for_each_tile([&](int32_t first_pair, TileRows rows) {
     epilogue.prefetch_for_outputs(first_pair, rows);
-    // Wait only now, so that the divisions that find the first tile run while earlier kernels finish.
+    // The PDL wait comes as late as this so that the tile scheduler's integer divisions for the first tile
+    // overlap the previous kernel.
     if (is_first) {
       if constexpr (Block::gemv) epilogue.set_gemv_scale(load_gemv_row<T>(block, steps, shared));
       if (!Block::gemv) pdl_trigger_and_wait();

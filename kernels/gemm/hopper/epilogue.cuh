@@ -19,8 +19,8 @@ class TileEpilogue {
   __device__ TileEpilogue(const Block& block, int warpgroup)
       : block_(block), epilogue_(block.arguments.gemm.epilogue), warpgroup_(warpgroup) {}
 
-  // These two load or prefetch, at the start of a tile, what its epilogue will need. The first reads only
-  // weights, so it may run before the PDL wait.
+  // prefetch_for_outputs and prefetch_for_rows run at the start of a tile, and load or prefetch what its
+  // epilogue will need. The first reads only weights, so it may run before the PDL wait.
   __device__ void prefetch_for_outputs(int32_t tile_pair, TileRows rows) {
     const int32_t column = column_of(tile_pair);
     biases_[0] = bias_of<T>(epilogue_, column);
@@ -120,8 +120,8 @@ class TileEpilogue {
     }
   }
 
-  // Puts the tile's x scales in shared memory, and returns their address. Overwriting the previous tile's is
-  // safe, since those were read before its staging barrier.
+  // Puts the tile's x scales in shared memory, and returns their address. Overwriting the previous tile's
+  // scales is safe: every thread has read them, and has passed a warpgroup barrier in `stage` since.
   __device__ uint32_t share_x_scales() const {
     const uint32_t scales =
         block_.base + block_.arguments.layout.x_scales + warpgroup_ * Block::rows * sizeof(float);
@@ -156,8 +156,8 @@ class TileEpilogue {
     named_barrier_sync(Block::warpgroup_barrier + warpgroup_, warpgroup_size);
   }
 
-  // Eight lanes already fill a 32-byte sector, so float32 results go straight from registers to global
-  // memory.
+  // float32 results need no transpose through shared memory. Eight lanes hold eight adjacent outputs of a
+  // row, which fill a 32-byte sector, so they are stored straight from the registers.
   __device__ void store_float32(const typename Block::Accumulators& sums, int32_t column,
                                 TileRows rows) const {
     const int32_t own_row = lane() % 4 * 2;

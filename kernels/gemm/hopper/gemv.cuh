@@ -9,8 +9,9 @@
 
 namespace infer_dist::kernels {
 
-// Quantises columns [first, end) to e4m3 in place, and returns the scale, which is that of the whole row.
-// Every 16 elements end up in the first half of their 32 bytes.
+// Quantises columns [first, end) to e4m3 in place, and returns the scale, which is that of the whole row. The
+// result is not compacted: each run of 16 elements is written to the first half of the 32 bytes that it
+// occupied.
 //
 // No barrier is needed before the call: in the first pass a thread reads only words that it wrote itself.
 template <typename T>

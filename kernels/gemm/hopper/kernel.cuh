@@ -13,8 +13,8 @@
 // single row is a GEMV, which can also fuse the RMS norm and FP8 quantisation of x (gemv.cuh).
 //
 // A "slab" is 64 16-bit columns of K, the 128 bytes that TMA swizzles, and a stage holds one to four slabs.
-// FP8 elements count as pairs. A "pair" of outputs is two that the epilogue needs in one thread, such as a
-// gate and its up projection; see Epilogue.
+// In FP8, one such column holds two elements. A "pair" is two outputs that the epilogue needs in one thread,
+// such as a gate and its up projection; see Epilogue.
 
 namespace infer_dist::kernels {
 

@@ -115,7 +115,8 @@ WeightPrefetch HopperGemm::plan_weight_prefetch(std::span<const MatrixView> late
               map_rows(encoder_, {weight->data, TensorMapEncoder::columns_of(weight->stride, weight->dtype)},
                        weight->rows, TensorMapEncoder::columns_of(weight->columns, weight->dtype),
                        WeightPrefetch::box_rows),
-          .boxes = skipped == 0 ? 32 : 6,  // together about what L2 retains
+          // Two GEMMs in a row may prefetch this weight. Their boxes add up to about what L2 retains.
+          .boxes = skipped == 0 ? 32 : 6,
           .pause = blocks * box_bytes / bytes_a_cycle,
           .row_boxes = static_cast<int32_t>(ceil_div(weight->rows, WeightPrefetch::box_rows)),
           // GEMMs that prefetch the same weight take different strips.
@@ -126,7 +127,8 @@ WeightPrefetch HopperGemm::plan_weight_prefetch(std::span<const MatrixView> late
 
 void HopperGemm::launch(FusedGemm gemm, GemmTiling tiling, std::span<const MatrixView> later_weights) const {
   if (gemm.epilogue.needs_pairs()) tiling.halved = false;
-  // A halved tile has only the first outputs of its pairs. This span puts every second output out of bounds.
+  // A halved tile computes only the first output of each pair. A span of at least N puts the second output of
+  // each pair past N, where the epilogue does not store it.
   if (tiling.halved)
     gemm.epilogue.span =
         static_cast<int32_t>(round_up(gemm.epilogue.outputs, GemmSmemLayout::warpgroup_pairs));
@@ -144,7 +146,8 @@ void HopperGemm::launch(FusedGemm gemm, GemmTiling tiling, std::span<const Matri
       .steps = static_cast<int32_t>(ceil_div(gemm.width, slabs * GemmSmemLayout::slab_columns)),
       .stagger = context_.options.fixed_order ? 0 : 1};
 
-  // Launch the fewest clusters that need no more waves than the whole GPU would.
+  // Find how many waves the tiles would take on all SMs, and launch the fewest clusters that finish in as
+  // many.
   const int64_t units = int64_t{arguments.weight_units} * arguments.row_tiles;
   const int64_t units_each =
       tiling.k_splits > 1 ? 1 : ceil_div(units, context_.multiprocessors / tiling.multicast_blocks);

@@ -11,7 +11,8 @@ namespace {
 
 constexpr int32_t max_skinny_tile_rows = 128;
 constexpr int32_t max_k_splits = 4;
-// A shorter part of K does not repay the reduction. No stage is longer than this, so no part is empty.
+// With less K than this for each block, split-K's reduction costs more than the split saves. No pipeline
+// stage is longer than this, so every block gets at least one.
 constexpr int32_t min_k_per_split = 512;
 
 // Each is {warpgroups, rows, multicast_blocks}. The tuning cache stores indices into this table.
@@ -58,14 +59,15 @@ std::optional<GemmTiling> skinny_tiling(GemmSize size, int32_t multiprocessors) 
 }
 
 std::optional<GemmTiling> unsplit_skinny_tiling(GemmSize size, int32_t multiprocessors) {
-  // Below this height a block's time is that of loading its weights, which fewer rows do not shorten.
+  // A tile of up to this many rows is bound by loading its weights, so fewer rows would not make it faster.
   constexpr int32_t least_rows = 32;
   std::optional<GemmTiling> tiling = skinny_tiling(size, multiprocessors);
   if (!tiling) return std::nullopt;
   tiling->k_splits = 1;
   while (tiling->rows > least_rows && 2 * tiles_of(size, *tiling) <= multiprocessors) tiling->rows /= 2;
-  // Halve the tiles if that puts idle SMs to use. With even fewer tiles, a block is bound by the latency of
-  // its chain of wgmmas, which is as long for half a tile.
+  // Halved tiles (32 outputs) double the number of blocks, which helps when the tiles fill between a third
+  // and half of the SMs. With fewer tiles than that, a block is bound by the latency of its dependent wgmmas
+  // and not by its loads, and a halved tile has just as many wgmmas.
   const int64_t tiles = tiles_of(size, *tiling);
   tiling->halved = 2 * tiles <= multiprocessors && 3 * tiles > multiprocessors;
   return tiling;
@@ -99,8 +101,10 @@ std::vector<int32_t> promising_tilings(GemmSize size, int32_t multiprocessors, s
   return indices;
 }
 
-// The 32-row runs of a tile's two warpgroups must be adjacent in the weight, unless the second is past its
-// end.
+// A warpgroup takes a run of 32 pairs, and one TMA box loads the runs of both warpgroups, so those must be
+// adjacent in the weight. That needs a span that is a multiple of 64, with two exceptions. With a span of 32,
+// a tile's weight rows are contiguous. With a gate (outputs == 2 * span), a multiple of 32 is enough, since a
+// run that overhangs the span lies past the last pair and is not stored.
 bool can_pair_outputs(int64_t outputs, int64_t span) {
   constexpr int32_t run = GemmTiling::warpgroup_outputs / 2;
   return span == run || span % (outputs == 2 * span ? run : 2 * run) == 0;

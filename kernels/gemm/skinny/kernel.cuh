@@ -27,8 +27,8 @@ struct SkinnyArguments : FusedGemm {
 // hold the two outputs of the epilogue's pairs (see Epilogue).
 //
 // With Fold = 2, two adjacent rows of an mma operand hold different parts of K of the same real row. A tile
-// then has half as many real rows, but each load covers whole 128-byte lines, of which L1 keeps more in
-// flight.
+// then has half as many real rows, but each load covers whole 128-byte cache lines, which lets L1 keep more
+// bytes in flight.
 template <int Tiles, int RowTiles, int StageWords, int BlocksPerSm, int Fold = 1>
 struct SkinnyShape {
   static constexpr int tiles = Tiles;
@@ -74,7 +74,8 @@ class SkinnyOperands {
     }
   }
 
-  // With `ahead`, the load is for the selected group, and is skipped if that is past the last one.
+  // `ahead` marks a load for a later iteration, which belongs to the group last passed to select_group. If
+  // that group is past the last one, nothing is read.
   __device__ void load_x(int stage, int32_t round, const GemmMatrix& x, bool ahead) {
 #pragma unroll
     for (int row_tile = 0; row_tile < Shape::row_tiles; ++row_tile) {

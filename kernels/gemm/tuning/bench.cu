@@ -12,17 +12,17 @@ namespace infer_dist::kernels {
 namespace {
 
 constexpr int bench_threads = 256;
-// Launches cycle through this many bytes of copies of the weight, so that it comes from memory and not from
-// L2, as it does in a real step.
+// In a real step the weight comes from DRAM, not from L2. To time that case, launches cycle through copies of
+// the weight that add up to this many bytes.
 constexpr int64_t bytes_beyond_cache = int64_t{128} << 20;
 
-// Masks for making test data: which bits of a word are random, and which are always set. Zeros would not do,
-// since they draw less power and so run faster.
+// Masks for making test data: which bits of a word are random, and which are always set. All-zero data would
+// give times that are too good, since the GPU then draws less power and keeps a higher clock.
 struct RandomBits {
   uint64_t drawn;
   uint64_t set;
 };
-// These give either sign, and magnitudes from 1/8 to 2 in bfloat16, 1 to 2 in float16, and 2 to 30 in e4m3.
+// These give either sign, and magnitudes from 1/8 to 2 in bfloat16, 1.5 to 2 in float16, and 2 to 30 in e4m3.
 constexpr RandomBits random_halves{0x81ff81ff81ff81ff, 0x3e003e003e003e00};
 constexpr RandomBits random_float8s{0x9f9f9f9f9f9f9f9f, 0x4040404040404040};
 // Scales from 2^-7 to 2^-6.
@@ -106,7 +106,8 @@ std::unique_ptr<GemmBench> GemmBench::make(const FusedGemm& largest, int64_t wor
   fill({0, bias}, largest.is_scaled() ? random_float8s : random_halves);
   fill({bias, scales}, random_halves);
   fill({scales, y}, random_scales);
-  // FP8 accumulation is coarse enough to show a different order without help.
+  // FP8 needs no magnify_rounding: the tensor cores accumulate it so coarsely that another order of summation
+  // changes the result anyway.
   if (context.options.fixed_order && !largest.is_scaled()) bench->magnify_rounding();
   return bench;
 }

@@ -111,7 +111,8 @@ Kernel bind_hopper_grouped_gemm(const Binding& node, const CudaContext& context)
   GroupedArguments arguments = describe_experts(args);
   arguments.routes_per_row = static_cast<int32_t>(routes.factor / in.x.rows().factor);
   arguments.tile_counter = tile_counter.get();
-  // Up to this many routes in all, most experts' routes fit in one low tile.
+  // Up to this many routes in a step, the average expert fills at most half a tile of `few_rows` rows, so
+  // most experts need only one such tile.
   const int64_t few_routes = int64_t{args.op.experts} * GroupedArguments::few_rows / 2;
   return [tile_counter, routes, few_routes, low = bind_height(arguments, true, in.x, routes, context),
           tall = bind_height(arguments, false, in.x, routes, context)](const Launch& launch) {

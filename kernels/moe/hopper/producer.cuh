@@ -74,8 +74,9 @@ __device__ inline const uint4* word_after(const uint4* first, uint32_t words) {
   return word;
 }
 
-// Gathers the tile's rows of x, 8 rows in each pass, with a thread for each 16-byte word. The first rows past
-// the tile's end get zeros, which draw less power in the tensor cores. Later ones keep their stale contents.
+// Gathers the tile's rows of x, 8 rows in each pass, with a thread for each 16-byte word. Rows past the
+// tile's end are never stored, so their contents do not matter. Those that the last passes reach are
+// zero-filled, which makes the tensor cores draw less power, and the rest keep stale data.
 template <typename Block>
 __device__ void gather_x(const Block& block) {
   const FusedGemm& gemm = block.arguments.gemm;
@@ -85,7 +86,8 @@ __device__ void gather_x(const Block& block) {
   StageRing freed = block.weight_ring();
   StageRing landed = block.x_ring();
   block.for_each_tile([&](int32_t, TileRows rows) {
-    // The eight lanes that copy a row share its lookups: each does them for one pass in eight.
+    // Eight lanes copy one row in each pass, and all need its offset in x. Each lane looks up the offsets for
+    // every eighth pass, and shuffles then share them.
     uint32_t found[(passes + 7) / 8];
 #pragma unroll
     for (int i = 0; i < (passes + 7) / 8; ++i) {
