@@ -37,7 +37,7 @@ LayersByWindow sort_by_window(const ModelSpec& spec) {
 
 // Makes a layout with at most `depth` layers in each cache group. Layers are assigned round-robin, so that
 // every pipeline stage has about equally many layers of each group.
-CacheLayout deal_layers(const ModelSpec& spec, const LayersByWindow& by_window, int64_t depth) {
+CacheLayout assign_layers_to_groups(const ModelSpec& spec, const LayersByWindow& by_window, int64_t depth) {
   CacheLayout layout{.groups = std::vector<int32_t>(spec.layers.size())};
   for (const auto& [window, layers] : by_window) {
     const int64_t groups = ceil_div(std::ssize(layers), depth);
@@ -55,7 +55,7 @@ CacheLayout deal_layers(const ModelSpec& spec, const LayersByWindow& by_window, 
 // The cache elements that one token occupies, including unused room. The token needs a place in one page for
 // each cache group. Groups can share only tensors of the same kind (equal StateTensors), so every page has as
 // many tensors of each kind as the group that needs the most.
-int64_t room_for_a_token(const ModelSpec& spec, const CacheLayout& layout) {
+int64_t cache_elements_per_token(const ModelSpec& spec, const CacheLayout& layout) {
   std::map<StateTensor, std::vector<int64_t>> counts;  // for each kind of tensor, how many each group has
   for (size_t layer = 0; layer < spec.layers.size(); ++layer) {
     const LayerState& state = spec.layers[layer].state;
@@ -83,8 +83,8 @@ CacheLayout lay_out_cache(const ModelSpec& spec) {
     for (const auto& [window, layers] : by_window) groups += ceil_div(std::ssize(layers), depth);
     if (groups > most_cache_groups) break;
     if (groups == std::exchange(tried_groups, groups)) continue;  // the same layout again
-    CacheLayout layout = deal_layers(spec, by_window, depth);
-    const int64_t room = room_for_a_token(spec, layout);
+    CacheLayout layout = assign_layers_to_groups(spec, by_window, depth);
+    const int64_t room = cache_elements_per_token(spec, layout);
     if (room >= least_room) continue;
     best = std::move(layout);
     least_room = room;

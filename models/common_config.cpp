@@ -47,8 +47,8 @@ op::Activation read_activation(const Config& config, const std::string& key, con
 
 MoeRouting read_routing(const Config& config, MoeRouting defaults) {
   const std::string count_key = config.either("num_experts", "num_local_experts");
-  defaults.experts = config.count(count_key, defaults.experts, op::Route::most_experts);
-  defaults.top_k = config.count("num_experts_per_tok", defaults.top_k, op::Route::most_chosen);
+  defaults.experts = config.count(count_key, defaults.experts, op::Route::max_experts);
+  defaults.top_k = config.count("num_experts_per_tok", defaults.top_k, op::Route::max_top_k);
   if (defaults.top_k > defaults.experts)
     config.refuse("num_experts_per_tok", "but must not exceed " + count_key);
   return defaults;

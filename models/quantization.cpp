@@ -14,9 +14,9 @@ void require_text(const Config& config, const std::string& key, const std::strin
 int32_t read_scale_block(const Config& config, const std::string& key) {
   const std::vector<int32_t> sizes = config.indices(key);
   if (sizes.empty()) return 0;
-  if (sizes != std::vector{published_scale_block, published_scale_block})
+  if (sizes != std::vector{fp8_block_size, fp8_block_size})
     config.refuse(key, "but only blocks of 128 by 128 are supported");
-  return published_scale_block;
+  return fp8_block_size;
 }
 
 // Reads the quantisation settings of the weights or of the activations in a compressed-tensors config group,

@@ -124,7 +124,7 @@ bool reads_key(RopeScaling scaling, std::string_view key) {
 
 // Warns of each key that this scaling type does not read. transformers ignores such keys too, but other
 // engines apply some of them, such as attn_factor, so the user may expect an effect.
-void name_unread_keys(const Config& parameters, RopeScaling scaling, ModelInfo& info) {
+void warn_of_unread_keys(const Config& parameters, RopeScaling scaling, ModelInfo& info) {
   for (const std::string& key : parameters.keys()) {
     if (!parameters.has(key) || reads_key(scaling, key)) continue;
     info.warnings.push_back(fmt::format(
@@ -150,7 +150,7 @@ Rope read_rope_from(const Config& config, const RopeSource& source, int32_t head
       length_key, source.original_length.value_or(scaling.count(length_key, info.max_positions)));
   const auto factor = [&] { return scaling.positive("factor", 1.0 * info.max_positions / length); };
   const RopeScaling type = scaling_of(scaling, source.types);
-  name_unread_keys(scaling, type, info);
+  warn_of_unread_keys(scaling, type, info);
   switch (type) {
     case RopeScaling::none: break;
     case RopeScaling::linear:

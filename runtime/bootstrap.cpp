@@ -37,9 +37,9 @@ int copies_from_srun() {
 
 // The checks with which one rank joins the job. Construct it before the World: it puts a deadline on
 // MPI_Init, and must read the environment before MPI_Init changes it.
-class Joining {
+class StartupChecks {
  public:
-  explicit Joining(const std::function<JoinSettings()>& read_settings) {
+  explicit StartupChecks(const std::function<JoinSettings()>& read_settings) {
     try {
       settings_ = read_settings();
     } catch (const InputError&) {
@@ -94,11 +94,11 @@ class Joining {
 void run_ranks(const std::vector<std::string>& arguments, const std::function<JoinSettings()>& read_flags,
                const std::function<void(const dist::World&)>& task,
                const std::function<void(const dist::World&, const dist::SharedFailure&)>& refused) {
-  Joining joining(read_flags);
+  StartupChecks checks(read_flags);
   const dist::World world;
   try {
     abort_on_lone_failure(world, [&] {
-      joining.finish(world, arguments);
+      checks.finish(world, arguments);
       task(world);
     });
   } catch (const dist::SharedFailure& failure) {
@@ -108,12 +108,12 @@ void run_ranks(const std::vector<std::string>& arguments, const std::function<Jo
 
 std::unique_ptr<dist::World> join_world(const RuntimeConfig& config,
                                         std::optional<dist::MpiHandle> communicator) {
-  Joining joining([&] {
+  StartupChecks checks([&] {
     check_config(config);
     return JoinSettings{.parallel = config.parallel, .may_run_alone = communicator.has_value()};
   });
   auto world = std::make_unique<dist::World>(communicator);
-  abort_on_lone_failure(*world, [&] { joining.finish(*world, {}); });
+  abort_on_lone_failure(*world, [&] { checks.finish(*world, {}); });
   return world;
 }
 

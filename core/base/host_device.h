@@ -2,7 +2,7 @@
 
 // Marks a small function that the CPU and the CUDA kernels share.
 #ifdef __CUDACC__
-#define INFER_DIST_SHARED __host__ __device__ inline
+#define INFER_DIST_HOST_DEVICE_INLINE __host__ __device__ inline
 #else
-#define INFER_DIST_SHARED inline
+#define INFER_DIST_HOST_DEVICE_INLINE inline
 #endif

@@ -11,9 +11,11 @@ struct Range {
   int64_t begin = 0;
   int64_t end = 0;
 
-  constexpr INFER_DIST_SHARED int64_t size() const { return end - begin; }
+  constexpr INFER_DIST_HOST_DEVICE_INLINE int64_t size() const { return end - begin; }
   constexpr bool empty() const { return end <= begin; }
-  constexpr INFER_DIST_SHARED bool contains(int64_t index) const { return index >= begin && index < end; }
+  constexpr INFER_DIST_HOST_DEVICE_INLINE bool contains(int64_t index) const {
+    return index >= begin && index < end;
+  }
   constexpr bool operator==(const Range&) const = default;
 };
 
@@ -25,11 +27,11 @@ constexpr Range intersect(Range a, Range b) {
 }
 
 // Part `index` of `total` items, split in order into `parts` ranges whose sizes differ by one at most.
-constexpr INFER_DIST_SHARED Range even_part(int64_t total, int64_t parts, int64_t index) {
+constexpr INFER_DIST_HOST_DEVICE_INLINE Range even_part(int64_t total, int64_t parts, int64_t index) {
   return {total * index / parts, total * (index + 1) / parts};
 }
 
-constexpr INFER_DIST_SHARED int64_t ceil_div(int64_t value, int64_t divisor) {
+constexpr INFER_DIST_HOST_DEVICE_INLINE int64_t ceil_div(int64_t value, int64_t divisor) {
   return (value + divisor - 1) / divisor;
 }
 constexpr int64_t round_up(int64_t value, int64_t multiple) { return ceil_div(value, multiple) * multiple; }

@@ -9,7 +9,7 @@ namespace infer_dist {
 
 // The side of the square blocks that share a scale in block-scaled FP8 checkpoints. The kernels are built for
 // this one group size.
-constexpr int32_t published_scale_block = 128;
+constexpr int32_t fp8_block_size = 128;
 
 // How a quantised weight encodes its values: value = (element - zero point) * scale. The defaults are what
 // --quantization writes: FP8 with a scale for each output channel, and activations rounded for each token.

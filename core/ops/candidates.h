@@ -52,7 +52,7 @@ struct Tally {
 enum class Exchange { proposals, tallies, logits };
 
 // The exchange after which a row's result is known.
-INFER_DIST_SHARED Exchange settling_exchange(const StepRow& row) {
+INFER_DIST_HOST_DEVICE_INLINE Exchange settling_exchange(const StepRow& row) {
   if (row.ranked != 0) return Exchange::logits;
   if (row.scored_token >= 0 || row.sampling.temperature == 0) return Exchange::proposals;
   if (row.sampling.top_k > most_listed_tokens) return Exchange::logits;

@@ -68,9 +68,11 @@ struct JoinShards {
   void partition(Partitioner& p, const Inputs<ValueId>& in) const;
 
   // In both functions, `width` is the padded width of one shard.
-  INFER_DIST_SHARED int64_t piece_width(int64_t width) const { return width / ceil_div(pieces, ranks); }
+  INFER_DIST_HOST_DEVICE_INLINE int64_t piece_width(int64_t width) const {
+    return width / ceil_div(pieces, ranks);
+  }
   // The columns of the output that come from this rank's shard.
-  INFER_DIST_SHARED Range columns_of_rank(int64_t rank, int64_t width) const {
+  INFER_DIST_HOST_DEVICE_INLINE Range columns_of_rank(int64_t rank, int64_t width) const {
     const Range own = even_part(pieces, ranks, rank);
     return {own.begin * piece_width(width), own.end * piece_width(width)};
   }

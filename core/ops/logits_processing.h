@@ -30,7 +30,7 @@ struct ProcessedRow {
   int32_t edit_count = 0;
   int32_t mask = no_mask;  // the offset of the row's TokenMask in the step's masks, in words
 
-  INFER_DIST_SHARED bool changes_logits() const { return edit_count > 0 || mask != no_mask; }
+  INFER_DIST_HOST_DEVICE_INLINE bool changes_logits() const { return edit_count > 0 || mask != no_mask; }
 };
 
 // The start of a step's logits processing buffer on the device. After it come a ProcessedRow for each logit
@@ -39,13 +39,13 @@ struct LogitsProcessingHeader {
   int32_t row_count = 0;
   int32_t edit_count = 0;
 
-  INFER_DIST_SHARED const ProcessedRow* rows() const {
+  INFER_DIST_HOST_DEVICE_INLINE const ProcessedRow* rows() const {
     return reinterpret_cast<const ProcessedRow*>(this + 1);
   }
-  INFER_DIST_SHARED const LogitEdit* edits() const {
+  INFER_DIST_HOST_DEVICE_INLINE const LogitEdit* edits() const {
     return reinterpret_cast<const LogitEdit*>(rows() + row_count);
   }
-  INFER_DIST_SHARED const uint32_t* masks() const {
+  INFER_DIST_HOST_DEVICE_INLINE const uint32_t* masks() const {
     return reinterpret_cast<const uint32_t*>(edits() + edit_count);
   }
 };

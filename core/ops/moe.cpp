@@ -28,9 +28,9 @@ Route::Outputs<OutputType> Route::infer(const Inputs<InputType>& in) const {
              (rows == symbol::tokens || rows == symbol::logit_rows),
          "logits must be float32, with T or R rows and a column for each expert");
   expect(in.counts == step_input_types().counts, "counts must be the step's counts");
-  expect(chosen > 0 && chosen <= std::min(experts, most_chosen) && experts <= most_experts,
-         "top-k must be from 1 to min(experts, most_chosen), and experts at most most_experts");
-  return {matrix_type(DType::int32, rows, chosen), matrix_type(DType::float32, rows, chosen)};
+  expect(top_k > 0 && top_k <= std::min(experts, max_top_k) && experts <= max_experts,
+         "top-k must be from 1 to min(experts, max_top_k), and experts at most max_experts");
+  return {matrix_type(DType::int32, rows, top_k), matrix_type(DType::float32, rows, top_k)};
 }
 
 void Route::partition(Partitioner& p, const Inputs<ValueId>&) const { p.replicate(); }

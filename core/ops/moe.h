@@ -17,13 +17,13 @@ namespace infer_dist::op {
 // `no_expert`, and their weights are left unwritten.
 struct Route {
   static constexpr auto name = "route";
-  static constexpr int32_t most_experts = 1024;
-  static constexpr int32_t most_chosen = 32;
+  static constexpr int32_t max_experts = 1024;
+  static constexpr int32_t max_top_k = 32;
   static constexpr int32_t no_expert = -1;
   int32_t experts = 0;
   // The k of top-k: experts per token.
-  int32_t chosen = 0;
-  bool among_chosen = false;  // renormalises: the softmax is over the top-k experts, not over all
+  int32_t top_k = 0;
+  bool renormalize = false;  // the softmax is over the top-k experts, not over all
 
   template <typename T>
   struct Inputs {

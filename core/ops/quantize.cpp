@@ -8,7 +8,7 @@ Quantize::Outputs<OutputType> Quantize::infer(const Inputs<InputType>& in) const
   expect(dtype == DType::float8_e4m3, "dtype must be float8_e4m3fn, the only one with a kernel");
   expect(is_float(in.x.dtype) && first_column >= 0 && first_column + in.x.columns() <= width &&
              width % row_alignment == 0 && group > 0 && width % group == 0 &&
-             (group == width || group == published_scale_block),
+             (group == width || group == fp8_block_size),
          "x must be floats that fit the padded width, which must be aligned and hold whole groups");
   return {matrix_type(dtype, in.x.rows(), width), matrix_type(DType::float32, in.x.rows(), groups())};
 }

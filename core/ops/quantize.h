@@ -13,7 +13,7 @@ struct Quantize {
   static constexpr int64_t row_alignment = 16;  // TMA and cuBLASLt need rows of whole 16-byte words
   int64_t first_column = 0;
   int64_t width = 0;
-  // Columns that share a scale: `width` for one scale per token, or `published_scale_block`.
+  // Columns that share a scale: `width` for one scale per token, or `fp8_block_size`.
   int64_t group = 0;
   DType dtype = DType::float8_e4m3;
 

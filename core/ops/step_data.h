@@ -52,7 +52,7 @@ struct StepRow {
 
 // Log-probabilities are reported for the unprocessed logits. So if logits processing changes a row that asks
 // for them, op::Rescore computes them again after sampling.
-INFER_DIST_SHARED bool needs_rescoring(const StepRow& row, const ProcessedRow& processed) {
+INFER_DIST_HOST_DEVICE_INLINE bool needs_rescoring(const StepRow& row, const ProcessedRow& processed) {
   return row.top_logprobs >= 0 && processed.changes_logits();
 }
 

@@ -17,8 +17,7 @@ using ScaledValue = op::Quantize::Outputs<ValueId>;
 // The one place that says which schemes have kernels.
 void require_kernels(const Value& weight) {
   const QuantScheme& scheme = *weight.weight.scheme;
-  if (scheme != QuantScheme{.group = scheme.group} ||
-      (scheme.group != 0 && scheme.group != published_scale_block))
+  if (scheme != QuantScheme{.group = scheme.group} || (scheme.group != 0 && scheme.group != fp8_block_size))
     throw InputError("{}: no kernel takes its quantisation scheme", weight.name);
 }
 

@@ -122,7 +122,7 @@ BucketSet::Choice Executor::upload(const Step& step, bool sample) {
   return choice;
 }
 
-BucketSet::Choice Executor::rehearse(const Step& step) { return upload(step, true); }
+BucketSet::Choice Executor::upload_only(const Step& step) { return upload(step, true); }
 
 // Launches the graph's sampling sections that only some steps need, and the download. Every rank has the same
 // rows, so all of them launch the same collectives.

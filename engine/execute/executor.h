@@ -44,15 +44,15 @@ class Executor {
   // `watcher` is called with each step that is submitted from now on.
   void watch(std::function<void(const Step&)> watcher) { watcher_ = std::move(watcher); }
 
-  // For the profiler, while no step is in flight. `rehearse` uploads a step without launching it, and gives
-  // the bucket that `submit` would use. `run_step` launches the forward pass and sampling, as often as the
-  // caller likes.
-  BucketSet::Choice rehearse(const Step& step);
+  // For the profiler, while no step is in flight. `upload_only` uploads a step without launching it, and
+  // gives the bucket that `submit` would use. `run_step` launches the forward pass and sampling, as often as
+  // the caller likes.
+  BucketSet::Choice upload_only(const Step& step);
   void run_step(const Bucket& bucket, const Program::Observer& observer = {});
   const Program& program() const { return program_; }
 
   // Whether a step is done when `submit` returns, as on the CPU.
-  bool finishes_at_once() const { return execution_ == Execution::exact; }
+  bool is_synchronous() const { return execution_ == Execution::exact; }
   int64_t steps_in_flight() const { return submitted_ - collected_; }
   const EngineLimits& limits() const { return limits_; }
   int64_t captured_graphs() const { return std::ssize(replays_); }

@@ -32,7 +32,7 @@ void follow_and_report(Executor& executor, dist::HostGroup& replica) {
       const Step step = deserialize_step(message);
       top_logprobs.push_back(most_top_logprobs(step));
       executor.submit(step);
-      if (!executor.finishes_at_once()) continue;
+      if (!executor.is_synchronous()) continue;
     }
     replica.post(serialize(executor.collect(), top_logprobs.front()), 0);
     top_logprobs.pop_front();
@@ -53,7 +53,7 @@ void ReplicaLink::send_to_followers(const std::string& message) {
   // this rank may next block on its GPU, which may be waiting for kernels that the followers launch only once
   // they have the whole message.
   for (int rank = 1; rank < replica_.size(); ++rank) replica_.post(message, rank);
-  if (!executor_.finishes_at_once()) replica_.flush();
+  if (!executor_.is_synchronous()) replica_.flush();
 }
 
 void ReplicaLink::submit(const Step& step) {
@@ -69,7 +69,7 @@ void ReplicaLink::process_logits(const LogitsProcessing& logits_processing) {
 std::span<const RowResult> ReplicaLink::collect() {
   if (executor_.limits().stages == 1) return executor_.collect();
   const int reporter = reporting_rank(executor_, replica_);
-  if (!executor_.finishes_at_once()) replica_.post(std::string(results_request), reporter);
+  if (!executor_.is_synchronous()) replica_.post(std::string(results_request), reporter);
   results_ = deserialize_results(replica_.take(reporter));
   executor_.collect();
   return results_;

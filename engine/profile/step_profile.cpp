@@ -64,7 +64,7 @@ void stamp_on_host(int64_t* nanoseconds) {
 StepProfile profile_step(const RankPlan& plan, Backend& backend, Executor& executor, Step step,
                          const Stamp& stamp) {
   move_pages_to_tables(step, plan, executor.program(), backend);
-  const BucketSet::Choice choice = executor.rehearse(step);
+  const BucketSet::Choice choice = executor.upload_only(step);
   const bool replayed = choice.replay >= 0;
 
   // Each run launches the step twice. The first launch is timed as a whole, by two timestamps. The second

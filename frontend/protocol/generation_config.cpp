@@ -19,8 +19,8 @@ constexpr std::string_view followed_generation_settings[] = {
 // Settings that are safe to ignore. The first two matter only for beam search, and the next two only change
 // what transformers returns. max_length is mostly a leftover of training; as in vLLM, the context limits the
 // output instead.
-constexpr std::string_view idle_generation_settings[] = {"early_stopping", "length_penalty", "output_logits",
-                                                         "output_scores", "max_length"};
+constexpr std::string_view ignored_generation_settings[] = {"early_stopping", "length_penalty",
+                                                            "output_logits", "output_scores", "max_length"};
 
 bool is_followed_setting(std::string_view name) {
   return std::ranges::count(followed_generation_settings, name) > 0 ||
@@ -60,7 +60,7 @@ void read_suppressed_tokens(const nlohmann::json& config, std::vector<int32_t>& 
 
 void read_generation_rules(const nlohmann::json& config, RequestDefaults& defaults) {
   for (const auto& [name, value] : config.items()) {
-    if (is_followed_setting(name) || std::ranges::count(idle_generation_settings, name) > 0) continue;
+    if (is_followed_setting(name) || std::ranges::count(ignored_generation_settings, name) > 0) continue;
     if (changes_answer(name, value)) refuse_generation_setting(name, "");
   }
   if (const Field field = Field::of(config, "stop_strings")) defaults.stop_strings = field.stop_strings();

@@ -16,7 +16,7 @@ constexpr uint8_t any = 63;
 }  // namespace json_kind
 
 enum class FieldSupport : uint8_t {
-  followed,
+  supported,
   chat_only,  // supported with `messages`, rejected with `prompt`
   no_effect,  // accepted and ignored, since it cannot change the output
   refused,    // another API's field that would change the output, and that we do not implement

@@ -114,7 +114,7 @@ bool is_request_field(std::string_view name, const nlohmann::json& value) {
   return find_field(name, value) != nullptr;
 }
 
-bool is_own_column(std::string_view name, const nlohmann::json& value, const nlohmann::json& body) {
+bool is_user_column(std::string_view name, const nlohmann::json& value, const nlohmann::json& body) {
   return find_field(name, value) == nullptr && find_meant_field(name, value, body) == nullptr;
 }
 

@@ -13,7 +13,7 @@ bool is_request_field(std::string_view name, const nlohmann::json& value);
 
 // Whether a member of `body` is ignored as a column of the user's own: it is neither a field nor a typo for
 // one.
-bool is_own_column(std::string_view name, const nlohmann::json& value, const nlohmann::json& body);
+bool is_user_column(std::string_view name, const nlohmann::json& value, const nlohmann::json& body);
 
 // Rejects unsupported fields, misspelt fields, and settings wrapped in an object such as "parameters".
 void check_request_fields(const nlohmann::json& body, bool is_chat);

@@ -107,7 +107,7 @@ std::vector<std::string> RequestLine::unknown_fields() const {
   const auto add_unknown = [&](const nlohmann::json& object, const std::string& path) {
     for (const auto& [name, value] : object.items()) {
       const bool is_id = &object == object_.get() && std::ranges::count(id_fields, name) > 0;
-      if (!is_id && is_own_column(name, value, *body_)) names.push_back(path + name);
+      if (!is_id && is_user_column(name, value, *body_)) names.push_back(path + name);
     }
   };
   const bool bare = body_ == object_.get();

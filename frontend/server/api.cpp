@@ -194,7 +194,7 @@ void Api::warn_of_unknown_fields(const nlohmann::json& fields) {
   constexpr size_t max_warnings = 100;
   for (auto field = fields.begin(); field != fields.end(); ++field) {
     const std::string& name = field.key();
-    if (!is_own_column(name, *field, fields) || name == "user") continue;
+    if (!is_user_column(name, *field, fields) || name == "user") continue;
     const std::scoped_lock lock(warnings_mutex_);
     if (unknown_fields_.size() < max_warnings && unknown_fields_.insert(quote(name)).second)
       log_line(settings_.log,

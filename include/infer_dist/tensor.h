@@ -4,9 +4,9 @@
 #include <initializer_list>
 
 #ifdef __CUDACC__
-#define INFER_DIST_ON_BOTH __host__ __device__
+#define INFER_DIST_HOST_DEVICE __host__ __device__
 #else
-#define INFER_DIST_ON_BOTH
+#define INFER_DIST_HOST_DEVICE
 #endif
 
 namespace infer_dist {
@@ -20,8 +20,8 @@ struct TensorView {
   int64_t shape[4] = {1, 1, 1, 1};
   int64_t strides[4] = {0, 0, 0, 0};  // in elements; 0 broadcasts along the axis
 
-  INFER_DIST_ON_BOTH bool present() const { return data != nullptr; }
-  INFER_DIST_ON_BOTH int64_t offset(int64_t i, int64_t j = 0, int64_t k = 0, int64_t l = 0) const {
+  INFER_DIST_HOST_DEVICE bool present() const { return data != nullptr; }
+  INFER_DIST_HOST_DEVICE int64_t offset(int64_t i, int64_t j = 0, int64_t k = 0, int64_t l = 0) const {
     return i * strides[0] + j * strides[1] + k * strides[2] + l * strides[3];
   }
 };
@@ -34,4 +34,4 @@ TensorView swap_axes(TensorView view, int first, int second);
 
 }  // namespace infer_dist
 
-#undef INFER_DIST_ON_BOTH
+#undef INFER_DIST_HOST_DEVICE

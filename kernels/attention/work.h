@@ -30,9 +30,13 @@ struct alignas(16) AttentionItem {
   int32_t first_partial;
   int32_t counter;  // index into AttentionWork::arrivals
 
-  INFER_DIST_SHARED int32_t query_of(int32_t row) const { return (first_row + row) / heads; }
-  INFER_DIST_SHARED int32_t head_of(int32_t row) const { return first_head + (first_row + row) % heads; }
-  INFER_DIST_SHARED int32_t partial_of(int32_t row) const { return first_partial + part * rows + row; }
+  INFER_DIST_HOST_DEVICE_INLINE int32_t query_of(int32_t row) const { return (first_row + row) / heads; }
+  INFER_DIST_HOST_DEVICE_INLINE int32_t head_of(int32_t row) const {
+    return first_head + (first_row + row) % heads;
+  }
+  INFER_DIST_HOST_DEVICE_INLINE int32_t partial_of(int32_t row) const {
+    return first_partial + part * rows + row;
+  }
 };
 
 // Pointers into a plan's buffer; see AttentionLayout.
@@ -53,14 +57,14 @@ struct KeyRange {
   int32_t end;  // the range is empty if end <= begin
 };
 
-INFER_DIST_SHARED int32_t query_position(const AttentionMask& mask, const AttentionItem& item,
-                                         int32_t kv_length, int32_t row) {
+INFER_DIST_HOST_DEVICE_INLINE int32_t query_position(const AttentionMask& mask, const AttentionItem& item,
+                                                     int32_t kv_length, int32_t row) {
   return (mask.top_left ? 0 : kv_length - item.place.queries) + item.query_of(row);
 }
 
 // The item's keys that the query at `position` sees.
-INFER_DIST_SHARED KeyRange visible_keys(const AttentionMask& mask, const AttentionItem& item,
-                                        int32_t kv_length, int32_t position) {
+INFER_DIST_HOST_DEVICE_INLINE KeyRange visible_keys(const AttentionMask& mask, const AttentionItem& item,
+                                                    int32_t kv_length, int32_t position) {
   const int32_t begin = position - mask.left;
   const int32_t end = position + mask.right + 1;
   const int32_t limit = kv_length < item.kv_end ? kv_length : item.kv_end;
@@ -69,7 +73,8 @@ INFER_DIST_SHARED KeyRange visible_keys(const AttentionMask& mask, const Attenti
 
 // The item's keys that at least one of its rows sees. A kernel must not read others, whose pages may not
 // exist.
-INFER_DIST_SHARED KeyRange keys_of(const AttentionMask& mask, const AttentionItem& item, int32_t kv_length) {
+INFER_DIST_HOST_DEVICE_INLINE KeyRange keys_of(const AttentionMask& mask, const AttentionItem& item,
+                                               int32_t kv_length) {
   return {visible_keys(mask, item, kv_length, query_position(mask, item, kv_length, 0)).begin,
           visible_keys(mask, item, kv_length, query_position(mask, item, kv_length, item.rows - 1)).end};
 }
@@ -77,7 +82,7 @@ INFER_DIST_SHARED KeyRange keys_of(const AttentionMask& mask, const AttentionIte
 // The end of the segment that contains `key`, for AttentionOrder::segments. Segments have 256 keys up to
 // position 1,024, and double in size each time the position quadruples. So a short decode has enough segments
 // to spread over the GPU, and a long prefill seldom pauses to merge one.
-INFER_DIST_SHARED int32_t segment_end(int32_t key) {
+INFER_DIST_HOST_DEVICE_INLINE int32_t segment_end(int32_t key) {
   int32_t size = 256;
   for (int32_t rest = key >> 10; rest > 0; rest >>= 2) size *= 2;
   return (key & -size) + size;

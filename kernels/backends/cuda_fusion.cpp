@@ -153,7 +153,7 @@ class KernelChooser {
   void fuse_moe() {
     if (rows_ == 1 && is<op::SumExperts>(4) && !settings_.fixed_order &&
         group_[2].in<op::ExpertLinear>().x.dtype != DType::float32 &&
-        group_[0].op.as<op::Route>().chosen <= max_gemv_routes) {
+        group_[0].op.as<op::Route>().top_k <= max_gemv_routes) {
       take(Kind::moe_gemv, {0, 5});
     } else if (rows_ <= max_rows_routed_in_one_block) {
       take(Kind::route_and_group, {0, 2});

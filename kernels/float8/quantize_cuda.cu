@@ -82,7 +82,7 @@ __global__ void __launch_bounds__(quantizing_threads) quantize_rows_kernel(Quant
 // Quantises with a scale for every 128 columns. A half warp finds each group's maximum.
 template <typename T>
 __global__ void __launch_bounds__(quantizing_threads) quantize_blocks_kernel(QuantizeArguments<T> arguments) {
-  constexpr int lanes = published_scale_block / float8_vector;
+  constexpr int lanes = fp8_block_size / float8_vector;
   pdl_trigger_and_wait();
   // All lanes run every iteration, even past the row's end, because the reduction needs them.
   for (int32_t first = 0; first < arguments.width;
@@ -91,8 +91,7 @@ __global__ void __launch_bounds__(quantizing_threads) quantize_blocks_kernel(Qua
     const auto values = arguments.load(arguments.x, column);
     const Float8Divisor divisor(warp_reduce<lanes>(largest_bits_of(values), Maximum()));
     if (column >= arguments.width) continue;
-    if (threadIdx.x % lanes == 0)
-      arguments.scales[blockIdx.x][column / published_scale_block] = divisor.scale();
+    if (threadIdx.x % lanes == 0) arguments.scales[blockIdx.x][column / fp8_block_size] = divisor.scale();
     divisor.store(arguments.elements[blockIdx.x] + column, values);
   }
 }

@@ -38,7 +38,7 @@ class ScaledAccumulation {
   }
 
   __device__ void reach(typename Shape::Accumulators& sums, int32_t pairs) {
-    constexpr int block_pairs = published_scale_block / 2;
+    constexpr int block_pairs = fp8_block_size / 2;
     if (blocks_ > 1 && pairs % block_pairs == 0 && pairs <= blocks_ * block_pairs)
       fold(sums, pairs / block_pairs - 1);
   }

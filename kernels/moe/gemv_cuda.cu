@@ -107,7 +107,7 @@ __global__ void __launch_bounds__(max_gemv_routes* warp_size, 2)
   pdl_trigger();
   const auto place = static_cast<int32_t>(threadIdx.x / warp_size);
   const auto first = static_cast<int32_t>(blockIdx.x * down_outputs);
-  const ExpertChoice choice = top_k_experts(gemv.route, gemv.logits, gemv.route.chosen);
+  const ExpertChoice choice = top_k_experts(gemv.route, gemv.logits, gemv.route.top_k);
   const int32_t expert = __shfl_sync(all_lanes, choice.expert, place);
   Floats<down_outputs> sums{};
   if (gemv.held.contains(expert)) {
@@ -125,7 +125,7 @@ __global__ void __launch_bounds__(max_gemv_routes* warp_size, 2)
   __syncthreads();
   if (place > 0) return;
   float total = 0;
-  for (int32_t route = 0; route < gemv.route.chosen; ++route)
+  for (int32_t route = 0; route < gemv.route.top_k; ++route)
     total =
         fmaf(__shfl_sync(all_lanes, choice.weight, route), parts[route][threadIdx.x % down_outputs], total);
   if (threadIdx.x < down_outputs) gemv.y[0][first + threadIdx.x] = static_cast<T>(total);
@@ -147,7 +147,7 @@ void launch_moe_gemvs(const CudaContext& context, const Args<op::Route>& route, 
                       static_cast<int32_t>(linear.in.x.columns),
                       linear.op.function};
   };
-  const int32_t routes = route.op.chosen;
+  const int32_t routes = route.op.top_k;
   launch_kernel(context, moe_gate_up_gemv_kernel<T>,
                 {dim3(gate_up.op.outputs / gate_up_warps, routes), gate_up_warps * warp_size},
                 describe(gate_up, gate_up.out.y));

@@ -20,8 +20,8 @@ void route_row(const op::Route& route, const float* logits, std::span<int32_t> c
   }
   const auto mass = [&](int32_t expert) { return std::exp(logits[expert] - logits[choices[0]]); };
   float total = 0;
-  for (int32_t index = 0; index < (route.among_chosen ? route.chosen : route.experts); ++index)
-    total += mass(route.among_chosen ? choices[index] : index);
+  for (int32_t index = 0; index < (route.renormalize ? route.top_k : route.experts); ++index)
+    total += mass(route.renormalize ? choices[index] : index);
   for (const int32_t expert : choices) *weights++ = mass(expert) / total;
 }
 
@@ -31,8 +31,8 @@ void route_cpu(const CpuContext& cpu, const Args<op::Route>& args) {
   const op::Route& route = args.op;
   const MatrixView& logits = args.in.logits;
   const int32_t real_rows = *real_row_count(args);
-  cpu.for_rows(logits.rows, int64_t{route.experts} * route.chosen, [&](int64_t row) {
-    const std::span own(args.out.choices.row<int32_t>(row), route.chosen);
+  cpu.for_rows(logits.rows, int64_t{route.experts} * route.top_k, [&](int64_t row) {
+    const std::span own(args.out.choices.row<int32_t>(row), route.top_k);
     if (row < real_rows) return route_row(route, logits.row(row), own, args.out.weights.row(row));
     std::ranges::fill(own, op::Route::no_expert);
   });
@@ -58,14 +58,14 @@ void sum_experts_cpu(const CpuContext& cpu, const Args<op::SumExperts>& args) {
   const auto& in = args.in;
   const MatrixView& y = args.out.y;
   const int64_t columns = y.columns;
-  const int64_t chosen = in.choices.columns;
-  cpu.for_rows(y.rows, columns * chosen, [&](int64_t row) {
+  const int64_t top_k = in.choices.columns;
+  cpu.for_rows(y.rows, columns * top_k, [&](int64_t row) {
     float* sums = y.row(row);
     std::fill_n(sums, columns, 0.F);
-    for (int64_t place = 0; place < chosen; ++place) {
+    for (int64_t place = 0; place < top_k; ++place) {
       if (!args.op.held.contains(in.choices.row<int32_t>(row)[place])) continue;
       const float weight = in.weights.row(row)[place];
-      const float* part = in.x.row(row * chosen + place);
+      const float* part = in.x.row(row * top_k + place);
       for (int64_t column = 0; column < columns; ++column) sums[column] += weight * part[column];
     }
   });

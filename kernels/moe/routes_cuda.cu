@@ -10,7 +10,7 @@ namespace infer_dist::kernels {
 namespace {
 
 constexpr int route_warps = 4;
-constexpr int grouping_threads = op::Route::most_experts;
+constexpr int grouping_threads = op::Route::max_experts;
 constexpr int summing_threads = 256;
 constexpr int summing_vector = 8;
 static_assert(max_rows_routed_in_one_block * warp_size <= grouping_threads);
@@ -38,8 +38,8 @@ __device__ void route_rows(const Routing& routing) {
   const auto lane = static_cast<int32_t>(threadIdx.x % warp_size);
   if (row >= routing.rows) return;
   const bool is_padding = row >= *routing.real_rows;
-  const ExpertChoice choice = top_k_experts(routing.route, routing.logits[row], routing.route.chosen);
-  if (lane >= routing.route.chosen) return;
+  const ExpertChoice choice = top_k_experts(routing.route, routing.logits[row], routing.route.top_k);
+  if (lane >= routing.route.top_k) return;
   routing.choices[row][lane] = is_padding ? op::Route::no_expert : choice.expert;
   if (!is_padding) routing.weights[row][lane] = choice.weight;
 }
@@ -117,7 +117,7 @@ Grouping grouping_of(const Args<op::GroupRoutes>& args) {
 
 // The grid is [rows, chunks of columns].
 template <typename T>
-__global__ void sum_experts_kernel(Range held, int32_t chosen, Rows<T> parts, Rows<int32_t> choices,
+__global__ void sum_experts_kernel(Range held, int32_t top_k, Rows<T> parts, Rows<int32_t> choices,
                                    Rows<float> weights, Rows<T> out, int32_t width) {
   pdl_trigger_and_wait();
   const auto column = static_cast<int32_t>((blockIdx.y * blockDim.x + threadIdx.x) * summing_vector);
@@ -125,21 +125,21 @@ __global__ void sum_experts_kernel(Range held, int32_t chosen, Rows<T> parts, Ro
   Floats<summing_vector> sums{};
   // Rows of other ranks' experts are loaded too, and then ignored, so that no load depends on another.
   constexpr int in_flight = 8;
-  for (int32_t first = 0; first < chosen; first += in_flight) {
+  for (int32_t first = 0; first < top_k; first += in_flight) {
     Packed<T, summing_vector> values[in_flight];
     int32_t experts[in_flight];
     float factors[in_flight];
 #pragma unroll
     for (int i = 0; i < in_flight; ++i) {
-      const int32_t place = min(first + i, chosen - 1);
+      const int32_t place = min(first + i, top_k - 1);
       values[i] = *reinterpret_cast<const Packed<T, summing_vector>*>(
-          parts[int64_t{blockIdx.x} * chosen + place] + column);
+          parts[int64_t{blockIdx.x} * top_k + place] + column);
       experts[i] = choices[blockIdx.x][place];
       factors[i] = weights[blockIdx.x][place];
     }
 #pragma unroll
     for (int i = 0; i < in_flight; ++i) {
-      const bool counts = first + i < chosen && held.contains(experts[i]);
+      const bool counts = first + i < top_k && held.contains(experts[i]);
 #pragma unroll
       for (int j = 0; j < summing_vector; ++j)
         sums[j] =

@@ -8,7 +8,7 @@
 
 namespace infer_dist::kernels {
 
-static_assert(op::Route::most_chosen <= warp_size);
+static_assert(op::Route::max_top_k <= warp_size);
 
 struct ExpertChoice {
   int32_t expert = 0;
@@ -49,25 +49,25 @@ __device__ ExpertChoice top_k_among(const op::Route& route, const float* logits,
     choice.expert = winner;
     logit = __uint_as_float(top >= sign ? top - sign : ~top);
   }
-  if (places < route.chosen) return choice;
+  if (places < route.top_k) return choice;
 
   const float largest = __shfl_sync(all_lanes, logit, 0);
-  const float mass = lane < route.chosen ? expf(logit - largest) : 0;
-  float total = route.among_chosen ? mass : 0;
+  const float mass = lane < route.top_k ? expf(logit - largest) : 0;
+  float total = route.renormalize ? mass : 0;
 #pragma unroll
   for (int i = 0; i < Each; ++i) {
-    if (!route.among_chosen && i * warp_size + lane < route.experts) total += expf(own[i] - largest);
+    if (!route.renormalize && i * warp_size + lane < route.experts) total += expf(own[i] - largest);
   }
   choice.weight = mass / warp_reduce(total, Sum());
   return choice;
 }
 
 // Lane i returns the token's choice number i, for i below `places`. Ties go to the lower expert. The routing
-// weights are computed only if `places` is route.chosen.
+// weights are computed only if `places` is route.top_k.
 __device__ inline ExpertChoice top_k_experts(const op::Route& route, const float* logits, int32_t places) {
   return route.experts <= 4 * warp_size
              ? top_k_among<4>(route, logits, places)
-             : top_k_among<op::Route::most_experts / warp_size>(route, logits, places);
+             : top_k_among<op::Route::max_experts / warp_size>(route, logits, places);
 }
 
 }  // namespace infer_dist::kernels

@@ -17,28 +17,28 @@ constexpr float largest_gumbel_noise = 23;
 constexpr float least_gumbel_noise = -3;
 
 // SplitMix64's output function.
-INFER_DIST_SHARED uint64_t mix_bits(uint64_t bits) {
+INFER_DIST_HOST_DEVICE_INLINE uint64_t mix_bits(uint64_t bits) {
   bits = (bits ^ (bits >> 30)) * 0xbf58476d1ce4e5b9ULL;
   bits = (bits ^ (bits >> 27)) * 0x94d049bb133111ebULL;
   return bits ^ (bits >> 31);
 }
 
 // The key for one draw. `position` is that of the token whose logits are sampled.
-INFER_DIST_SHARED uint64_t draw_key(uint64_t seed, int32_t position) {
+INFER_DIST_HOST_DEVICE_INLINE uint64_t draw_key(uint64_t seed, int32_t position) {
   return mix_bits(mix_bits(seed) + 0x9e3779b97f4a7c15ULL * (static_cast<uint64_t>(position) + 1));
 }
 
-INFER_DIST_SHARED uint32_t noise_bits(uint64_t key, int32_t token) {
+INFER_DIST_HOST_DEVICE_INLINE uint32_t noise_bits(uint64_t key, int32_t token) {
   return static_cast<uint32_t>(mix_bits(key + 0x9e3779b97f4a7c15ULL * static_cast<uint64_t>(token)) >> 32);
 }
 
 // Uniform in (0, 1). gumbel_noise maps values near 0 to the largest noise, so the draws that win come from
 // the end of the interval where float32 is most precise. Capping the value below 1 keeps the noise finite.
-INFER_DIST_SHARED float uniform_noise(uint32_t bits) {
+INFER_DIST_HOST_DEVICE_INLINE float uniform_noise(uint32_t bits) {
   return fminf((static_cast<float>(bits) + 0.5F) * 0x1p-32F, 1 - 0x1p-24F);
 }
 
-INFER_DIST_SHARED float gumbel_noise(uint64_t key, int32_t token) {
+INFER_DIST_HOST_DEVICE_INLINE float gumbel_noise(uint64_t key, int32_t token) {
   return -logf(-log1pf(-uniform_noise(noise_bits(key, token))));
 }
 

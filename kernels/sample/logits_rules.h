@@ -12,13 +12,14 @@ namespace infer_dist::kernels {
 constexpr float edited_logit_bound = 1e20F;
 constexpr float masked_logit = -1e30F;
 
-INFER_DIST_SHARED bool mask_allows(const uint32_t* mask, int32_t token) {
+INFER_DIST_HOST_DEVICE_INLINE bool mask_allows(const uint32_t* mask, int32_t token) {
   return (mask[token / 32] >> (token % 32) & 1) != 0;
 }
 
 // Applies the logit bias, then the repetition penalty as transformers does, then the presence and frequency
 // penalties.
-INFER_DIST_SHARED float edit_logit(float logit, const LogitEdit& edit, const SamplingParams& sampling) {
+INFER_DIST_HOST_DEVICE_INLINE float edit_logit(float logit, const LogitEdit& edit,
+                                               const SamplingParams& sampling) {
   if (!(fabsf(logit) < INFINITY)) return logit;
   logit += edit.bias;
   if (edit.count != LogitEdit::unseen)
@@ -30,7 +31,7 @@ INFER_DIST_SHARED float edit_logit(float logit, const LogitEdit& edit, const Sam
 
 // Recomputes the sampled token's log-probabilities from `row`, which holds the model's unprocessed logits.
 template <typename Row>
-INFER_DIST_SHARED void rescore_row(Row& row, StepRow request, RowResult& result) {
+INFER_DIST_HOST_DEVICE_INLINE void rescore_row(Row& row, StepRow request, RowResult& result) {
   request.scored_token = result.chosen.token;
   if (request.scored_token != RowResult::non_finite) sample_whole_row(row, 0, {request, nullptr, result});
 }

@@ -18,8 +18,10 @@ struct PerRank {
   int32_t ranks;
   int32_t pitch;  // rows per rank
 
-  INFER_DIST_SHARED const Record& operator[](int32_t rank) const { return first[int64_t{rank} * pitch]; }
-  INFER_DIST_SHARED PerRank row(int64_t index) const { return {first + index, ranks, pitch}; }
+  INFER_DIST_HOST_DEVICE_INLINE const Record& operator[](int32_t rank) const {
+    return first[int64_t{rank} * pitch];
+  }
+  INFER_DIST_HOST_DEVICE_INLINE PerRank row(int64_t index) const { return {first + index, ranks, pitch}; }
 };
 
 // The first row's records in an all-gather's output, where each rank has `rows` rows.
@@ -32,8 +34,8 @@ PerRank<Record> per_rank(const MatrixView& gathered, int64_t rows) {
 // winner(least) must draw among the logits of at least `least`. If the list would overflow, the likeliest
 // token takes its last place.
 template <typename Winner, typename Visit>
-INFER_DIST_SHARED int32_t visit_contenders(float least, float largest, const Winner& winner,
-                                           const Visit& visit) {
+INFER_DIST_HOST_DEVICE_INLINE int32_t visit_contenders(float least, float largest, const Winner& winner,
+                                                       const Visit& visit) {
   int32_t count = 0;
   while (least <= largest && count < most_contenders) {
     const TokenLogit contender = winner(count + 1 == most_contenders ? largest : least);
@@ -45,8 +47,8 @@ INFER_DIST_SHARED int32_t visit_contenders(float least, float largest, const Win
 
 // Fills in this shard's proposal for one row.
 template <typename Row>
-INFER_DIST_SHARED void propose_tokens(Row& shard, const StepRow& request, int32_t position,
-                                      Proposal& proposal) {
+INFER_DIST_HOST_DEVICE_INLINE void propose_tokens(Row& shard, const StepRow& request, int32_t position,
+                                                  Proposal& proposal) {
   if (settling_exchange(request) == Exchange::logits) return;
   const TokenLogit likeliest = shard.likeliest();
   if (shard.is_leader()) {
@@ -100,20 +102,20 @@ struct ProposedRow {
   Row& shard;
   PerRank<Proposal> proposals;
 
-  INFER_DIST_SHARED TokenLogit likeliest() const {
+  INFER_DIST_HOST_DEVICE_INLINE TokenLogit likeliest() const {
     const ArgmaxKey best = shard.max_key(
         proposals.ranks, [&](int32_t rank) { return argmax_key(proposals[rank].likeliest.logit, rank); });
     return proposals[id_of(best)].likeliest;
   }
 
-  INFER_DIST_SHARED float mass(float largest) const {
+  INFER_DIST_HOST_DEVICE_INLINE float mass(float largest) const {
     float sum = 0;
     for (int32_t rank = 0; rank < proposals.ranks; ++rank)
       sum += proposals[rank].mass * expf(proposals[rank].likeliest.logit - largest);
     return sum;
   }
 
-  INFER_DIST_SHARED float scored_logit() const {
+  INFER_DIST_HOST_DEVICE_INLINE float scored_logit() const {
     float sum = 0;
     for (int32_t rank = 0; rank < proposals.ranks; ++rank) sum += proposals[rank].scored_logit;
     return sum;
@@ -121,7 +123,7 @@ struct ProposedRow {
 
   // Visits the `count` likeliest tokens in order, or all of them if the vocabulary is smaller.
   template <typename Visit>
-  INFER_DIST_SHARED void list(int32_t count, const Visit& visit) const {
+  INFER_DIST_HOST_DEVICE_INLINE void list(int32_t count, const Visit& visit) const {
     ArgmaxKey last = ~ArgmaxKey{0};
     for (int32_t place = 0; place < count; ++place) {
       last = shard.max_key(proposals.ranks * most_listed_tokens, [&](int32_t index) -> ArgmaxKey {
@@ -136,7 +138,7 @@ struct ProposedRow {
     }
   }
 
-  INFER_DIST_SHARED TokenLogit winner(const Draw& draw, float least) const {
+  INFER_DIST_HOST_DEVICE_INLINE TokenLogit winner(const Draw& draw, float least) const {
     const auto entry_at = [&](int32_t index) {
       return proposals[index / most_contenders].contenders[index % most_contenders];
     };
@@ -154,8 +156,8 @@ struct ProposedRow {
 // Writes the row's result, unless the row needs top-p. For top-p it fills in `tally` instead, with this
 // shard's probability mass above each of the row's contenders.
 template <typename Row>
-INFER_DIST_SHARED void choose_token(Row& shard, PerRank<Proposal> proposals, int32_t position,
-                                    const SampleOutput& output, Tally& tally) {
+INFER_DIST_HOST_DEVICE_INLINE void choose_token(Row& shard, PerRank<Proposal> proposals, int32_t position,
+                                                const SampleOutput& output, Tally& tally) {
   const StepRow& request = output.request;
   const SamplingParams& sampling = request.sampling;
   if (shard.is_leader()) tally.contender_count = 0;
@@ -203,7 +205,7 @@ INFER_DIST_SHARED void choose_token(Row& shard, PerRank<Proposal> proposals, int
 
 // Finishes top-p: the first contender that lies inside the nucleus wins, as in draw_token. One thread calls
 // it.
-INFER_DIST_SHARED void choose_in_nucleus(PerRank<Tally> tallies, const SampleOutput& output) {
+INFER_DIST_HOST_DEVICE_INLINE void choose_in_nucleus(PerRank<Tally> tallies, const SampleOutput& output) {
   const int32_t contenders = at_most(tallies[0].contender_count, most_contenders);
   if (contenders <= 0) return;
   float mass = 0;

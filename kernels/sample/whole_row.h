@@ -20,12 +20,14 @@
 
 namespace infer_dist::kernels {
 
-INFER_DIST_SHARED int32_t at_most(int32_t count, int32_t limit) { return count < limit ? count : limit; }
-INFER_DIST_SHARED float just_above(float logit) { return nextafterf(logit, INFINITY); }
-INFER_DIST_SHARED float inverse_of(float temperature) { return fminf(1 / temperature, 1e30F); }
+INFER_DIST_HOST_DEVICE_INLINE int32_t at_most(int32_t count, int32_t limit) {
+  return count < limit ? count : limit;
+}
+INFER_DIST_HOST_DEVICE_INLINE float just_above(float logit) { return nextafterf(logit, INFINITY); }
+INFER_DIST_HOST_DEVICE_INLINE float inverse_of(float temperature) { return fminf(1 / temperature, 1e30F); }
 
 // Whether the row is sampled at random, rather than greedily or only scored.
-INFER_DIST_SHARED bool draws(const StepRow& request) {
+INFER_DIST_HOST_DEVICE_INLINE bool draws(const StepRow& request) {
   return request.scored_token < 0 && request.sampling.temperature != 0;
 }
 
@@ -36,10 +38,13 @@ struct Draw {
   float least_scaled;  // the lowest scaled logit that min-p keeps
   uint64_t key;
 
-  INFER_DIST_SHARED float scaled(float logit) const { return (logit - largest) * inverse_temperature; }
+  INFER_DIST_HOST_DEVICE_INLINE float scaled(float logit) const {
+    return (logit - largest) * inverse_temperature;
+  }
 };
 
-INFER_DIST_SHARED Draw make_draw(const SamplingParams& sampling, int32_t position, float largest) {
+INFER_DIST_HOST_DEVICE_INLINE Draw make_draw(const SamplingParams& sampling, int32_t position,
+                                             float largest) {
   return {largest, inverse_of(sampling.temperature), logf(sampling.min_p), draw_key(sampling.seed, position)};
 }
 
@@ -49,7 +54,7 @@ struct LogSoftmax {
   float largest;
   float log_mass = 0;
 
-  INFER_DIST_SHARED TokenLogprob operator()(TokenLogit entry) const {
+  INFER_DIST_HOST_DEVICE_INLINE TokenLogprob operator()(TokenLogit entry) const {
     return {entry.token, entry.logit - largest - log_mass};
   }
 };
@@ -61,7 +66,7 @@ struct SampleOutput {
   Slot* slots;
   RowResult& result;
 
-  INFER_DIST_SHARED void write(TokenLogprob chosen) const {
+  INFER_DIST_HOST_DEVICE_INLINE void write(TokenLogprob chosen) const {
     result.chosen = chosen;
     if (request.scored_token < 0 && request.slot != no_slot)
       slots[request.slot].token = chosen.token < 0 ? 0 : chosen.token;
@@ -72,7 +77,8 @@ struct SampleOutput {
 // nucleus rules out itself and every token that is no likelier, and the draw is repeated with the same noise.
 // The loop ends with the nucleus's own winner.
 template <typename Row>
-INFER_DIST_SHARED TokenLogit draw_token(Row& row, const SamplingParams& sampling, const Draw& draw) {
+INFER_DIST_HOST_DEVICE_INLINE TokenLogit draw_token(Row& row, const SamplingParams& sampling,
+                                                    const Draw& draw) {
   if (sampling.top_k > 0 && sampling.top_k < row.size()) row.drop_below(row.kth_largest(sampling.top_k));
   const bool nucleus = sampling.top_p < 1;
   const float allowed_mass = nucleus ? sampling.top_p * row.mass(draw.largest, sampling.temperature) : 0;
@@ -87,7 +93,7 @@ INFER_DIST_SHARED TokenLogit draw_token(Row& row, const SamplingParams& sampling
 // Samples or scores one row, and writes its log-probabilities if they are wanted. `position` is that of the
 // token whose logits these are.
 template <typename Row>
-INFER_DIST_SHARED void sample_whole_row(Row& row, int32_t position, const SampleOutput& output) {
+INFER_DIST_HOST_DEVICE_INLINE void sample_whole_row(Row& row, int32_t position, const SampleOutput& output) {
   const StepRow& request = output.request;
   TokenLogit chosen = row.likeliest();
   if (std::isnan(chosen.logit)) {

@@ -14,7 +14,7 @@ namespace {
 int64_t block_length(int64_t length, int64_t count) {
   if (count == 1) return length;
   if (count == length) return 1;
-  return count == ceil_div(length, published_scale_block) ? published_scale_block : 0;
+  return count == ceil_div(length, fp8_block_size) ? fp8_block_size : 0;
 }
 
 // Calls body(index, inputs) for each quantisation group of the weight's row that the piece reaches. `inputs`

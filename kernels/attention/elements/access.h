@@ -19,12 +19,12 @@ struct ThreadShare {
 };
 
 template <typename T>
-INFER_DIST_SHARED T& element(const TensorView& tensor, int64_t offset) {
+INFER_DIST_HOST_DEVICE_INLINE T& element(const TensorView& tensor, int64_t offset) {
   return static_cast<T*>(tensor.data)[offset];
 }
 
 // Reads any float type, FP8 included.
-INFER_DIST_SHARED float load_element(const TensorView& tensor, int64_t offset) {
+INFER_DIST_HOST_DEVICE_INLINE float load_element(const TensorView& tensor, int64_t offset) {
   switch (tensor.dtype) {
     case DType::bfloat16: return widen_bfloat16(element<uint16_t>(tensor, offset));
     case DType::float16: return widen_float16(element<uint16_t>(tensor, offset));
@@ -34,7 +34,7 @@ INFER_DIST_SHARED float load_element(const TensorView& tensor, int64_t offset) {
   }
 }
 
-INFER_DIST_SHARED void store_element(const TensorView& tensor, int64_t offset, float value) {
+INFER_DIST_HOST_DEVICE_INLINE void store_element(const TensorView& tensor, int64_t offset, float value) {
   switch (tensor.dtype) {
     case DType::bfloat16: element<uint16_t>(tensor, offset) = narrow_bfloat16(value); break;
     case DType::float16: element<uint16_t>(tensor, offset) = narrow_float16(value); break;
@@ -44,22 +44,22 @@ INFER_DIST_SHARED void store_element(const TensorView& tensor, int64_t offset, f
   }
 }
 
-INFER_DIST_SHARED float scale_of(const AttentionScale& scale, int32_t sequence, int32_t kv_head) {
+INFER_DIST_HOST_DEVICE_INLINE float scale_of(const AttentionScale& scale, int32_t sequence, int32_t kv_head) {
   if (!scale.tensor.present()) return scale.value;
   return scale.value * element<float>(scale.tensor, scale.tensor.offset(sequence, kv_head));
 }
 
 // The sequence's KV length as the caller gave it. The host cannot validate lengths that are in device memory,
 // so this may be negative or too large.
-INFER_DIST_SHARED int32_t stated_length(const KvCache& cache, int32_t sequence,
-                                        const AttentionSequence& place) {
+INFER_DIST_HOST_DEVICE_INLINE int32_t stated_length(const KvCache& cache, int32_t sequence,
+                                                    const AttentionSequence& place) {
   return cache.lengths.present() ? element<int32_t>(cache.lengths, cache.lengths.offset(sequence))
                                  : place.keys;
 }
 
 // The KV length, clamped to what the plan allows.
-INFER_DIST_SHARED int32_t kv_length_of(const KvCache& cache, int32_t sequence,
-                                       const AttentionSequence& place) {
+INFER_DIST_HOST_DEVICE_INLINE int32_t kv_length_of(const KvCache& cache, int32_t sequence,
+                                                   const AttentionSequence& place) {
   const int32_t length = stated_length(cache, sequence, place);
   return length < 0 ? 0 : length < place.keys ? length : place.keys;
 }
@@ -70,7 +70,7 @@ struct CacheSlot {
   int32_t page = -1;
   int32_t token = 0;
 
-  INFER_DIST_SHARED bool exists() const { return page >= 0; }
+  INFER_DIST_HOST_DEVICE_INLINE bool exists() const { return page >= 0; }
 };
 
 class Paging {
@@ -78,7 +78,8 @@ class Paging {
   explicit Paging(const AttentionSpec& spec)
       : page_bits_(spec.page_size == 0 ? -1 : std::countr_zero(static_cast<uint32_t>(spec.page_size))) {}
 
-  INFER_DIST_SHARED CacheSlot slot(const KvCache& cache, const AttentionSequence& place, int32_t key) const {
+  INFER_DIST_HOST_DEVICE_INLINE CacheSlot slot(const KvCache& cache, const AttentionSequence& place,
+                                               int32_t key) const {
     const int32_t index = place.first_key + key;
     if (page_bits_ < 0) return {place.cache_index, index};
     const TensorView& table = cache.page_table;

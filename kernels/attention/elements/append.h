@@ -13,7 +13,7 @@ struct TokenHeads {
   const TensorView& tensor;
   int64_t offset;
 
-  INFER_DIST_SHARED int64_t at(int32_t head, int32_t column) const {
+  INFER_DIST_HOST_DEVICE_INLINE int64_t at(int32_t head, int32_t column) const {
     return offset + tensor.offset(0, 0, head, column);
   }
 };
@@ -26,14 +26,15 @@ struct HeadMove {
   const AttentionScale* scale;
   int32_t sequence;
 
-  INFER_DIST_SHARED float load(int32_t head, int32_t column) const {
+  INFER_DIST_HOST_DEVICE_INLINE float load(int32_t head, int32_t column) const {
     return load_element(from.tensor, from.at(head, column));
   }
-  INFER_DIST_SHARED void store(int32_t head, int32_t column, float value) const {
+  INFER_DIST_HOST_DEVICE_INLINE void store(int32_t head, int32_t column, float value) const {
     store_element(to.tensor, to.at(head, column), scale ? value / scale_of(*scale, sequence, head) : value);
   }
 
-  INFER_DIST_SHARED void copy(ThreadShare own_heads, ThreadShare columns, int32_t begin, int32_t end) const {
+  INFER_DIST_HOST_DEVICE_INLINE void copy(ThreadShare own_heads, ThreadShare columns, int32_t begin,
+                                          int32_t end) const {
     for (int32_t head = own_heads.first; head < heads; head += own_heads.step) {
       for (int32_t column = begin + columns.first; column < end; column += columns.step) {
         store(head, column, load(head, column));
@@ -42,8 +43,8 @@ struct HeadMove {
   }
 
   // Applies RoPE to columns `first` and `second`. One thread reads and writes both, so it can work in place.
-  INFER_DIST_SHARED void rotate(ThreadShare own_heads, int32_t first, int32_t second, float cosine,
-                                float sine) const {
+  INFER_DIST_HOST_DEVICE_INLINE void rotate(ThreadShare own_heads, int32_t first, int32_t second,
+                                            float cosine, float sine) const {
     for (int32_t head = own_heads.first; head < heads; head += own_heads.step) {
       const float x = load(head, first);
       const float y = load(head, second);
@@ -54,10 +55,10 @@ struct HeadMove {
 };
 
 // Skips the token if an unchecked length on the device puts it outside the planned keys or the RoPE tables.
-INFER_DIST_SHARED void append_token(const AttentionSpec& spec, const Paging& paging,
-                                    const AppendTensors& tensors, int32_t sequence,
-                                    const AttentionSequence& place, int32_t query, ThreadShare heads,
-                                    ThreadShare columns) {
+INFER_DIST_HOST_DEVICE_INLINE void append_token(const AttentionSpec& spec, const Paging& paging,
+                                                const AppendTensors& tensors, int32_t sequence,
+                                                const AttentionSequence& place, int32_t query,
+                                                ThreadShare heads, ThreadShare columns) {
   const KvCache& cache = tensors.cache;
   const bool tables = tensors.cosines.present();
   const int64_t position = int64_t{stated_length(cache, sequence, place)} - place.queries + query;

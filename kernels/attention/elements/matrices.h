@@ -14,9 +14,9 @@ inline bool wants_matrices(const AttentionTensors& tensors) {
 
 class MatrixRow {
  public:
-  INFER_DIST_SHARED MatrixRow(const AttentionSpec& spec, const Paging& paging,
-                              const AttentionTensors& tensors, int32_t sequence,
-                              const AttentionSequence& place, int32_t query, int32_t head)
+  INFER_DIST_HOST_DEVICE_INLINE MatrixRow(const AttentionSpec& spec, const Paging& paging,
+                                          const AttentionTensors& tensors, int32_t sequence,
+                                          const AttentionSequence& place, int32_t query, int32_t head)
       : tensors_(tensors), paging_(paging), head_size_(spec.head_size) {
     item_.sequence = sequence;
     item_.place = place;
@@ -33,7 +33,7 @@ class MatrixRow {
 
   // All threads that share the row call this. team.largest and team.sum reduce a value across them.
   template <typename Team>
-  INFER_DIST_SHARED void write(ThreadShare keys, const Team& team) const {
+  INFER_DIST_HOST_DEVICE_INLINE void write(ThreadShare keys, const Team& team) const {
     fill(tensors_.random_values, keys, RowRandom(tensors_.dropout, row_));
     fill(tensors_.scores, keys, [&](int32_t key) { return score(key); });
 
@@ -61,14 +61,15 @@ class MatrixRow {
 
  private:
   template <typename Value>
-  INFER_DIST_SHARED void fill(const TensorView& matrix, ThreadShare keys, const Value& value) const {
+  INFER_DIST_HOST_DEVICE_INLINE void fill(const TensorView& matrix, ThreadShare keys,
+                                          const Value& value) const {
     if (!matrix.present()) return;
     for (int32_t key = keys.first; key < matrix.shape[3]; key += keys.step) {
       element<float>(matrix, row_.offset_in(matrix, key)) = value(key);
     }
   }
 
-  INFER_DIST_SHARED float score(int32_t key) const {
+  INFER_DIST_HOST_DEVICE_INLINE float score(int32_t key) const {
     if (key < visible_.begin || key >= visible_.end) return -INFINITY;
     const TensorView& q = tensors_.q;
     const TensorView& k = tensors_.cache.k;

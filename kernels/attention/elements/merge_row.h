@@ -7,8 +7,8 @@
 namespace infer_dist::kernels {
 
 // The public `merge` for one head of one token. The CPU and the GPU share this code.
-INFER_DIST_SHARED void merge_row(const MergeTensors& tensors, int64_t token, int64_t head,
-                                 ThreadShare columns) {
+INFER_DIST_HOST_DEVICE_INLINE void merge_row(const MergeTensors& tensors, int64_t token, int64_t head,
+                                             ThreadShare columns) {
   const TensorView& parts = tensors.parts;
   const auto lse_of = [&](int64_t part) {
     return element<float>(tensors.part_lse, tensors.part_lse.offset(part, token, head));

@@ -14,7 +14,7 @@ struct PhiloxWords {
 };
 
 // Philox4x32-10, of Salmon, Moraes, Dror and Shaw: 128 random bits for each counter and key.
-INFER_DIST_SHARED PhiloxWords philox(PhiloxWords counter, uint32_t key_low, uint32_t key_high) {
+INFER_DIST_HOST_DEVICE_INLINE PhiloxWords philox(PhiloxWords counter, uint32_t key_low, uint32_t key_high) {
   for (int round = 0; round < 10; ++round) {
     const uint64_t first = uint64_t{0xd2511f53} * counter.x;
     const uint64_t second = uint64_t{0xcd9e8d57} * counter.z;

@@ -19,39 +19,40 @@ struct QueryRow {
   int32_t position;
 
   // This row's offset in a tensor whose first three axes are those of q.
-  INFER_DIST_SHARED int64_t offset_in(const TensorView& tensor, int64_t column = 0) const {
+  INFER_DIST_HOST_DEVICE_INLINE int64_t offset_in(const TensorView& tensor, int64_t column = 0) const {
     return tensor.offset(entry, token, head, column);
   }
 };
 
-INFER_DIST_SHARED QueryRow query_row(const AttentionMask& mask, const AttentionItem& item, int32_t kv_length,
-                                     int32_t row) {
+INFER_DIST_HOST_DEVICE_INLINE QueryRow query_row(const AttentionMask& mask, const AttentionItem& item,
+                                                 int32_t kv_length, int32_t row) {
   return {item.sequence, item.place.entry, item.place.first_query + item.query_of(row), item.head_of(row),
           query_position(mask, item, kv_length, row)};
 }
 
 // The factor from the dot product of the stored q and k to a score.
-INFER_DIST_SHARED float score_factor(const AttentionTensors& tensors, const AttentionItem& item) {
+INFER_DIST_HOST_DEVICE_INLINE float score_factor(const AttentionTensors& tensors, const AttentionItem& item) {
   return tensors.scale * scale_of(tensors.q_scale, item.sequence, item.kv_head) *
          scale_of(tensors.cache.k_scale, item.sequence, item.kv_head);
 }
 
 // The factor from a weighted mean of the stored values to the stored output.
-INFER_DIST_SHARED float result_factor(const AttentionTensors& tensors, const AttentionItem& item) {
+INFER_DIST_HOST_DEVICE_INLINE float result_factor(const AttentionTensors& tensors,
+                                                  const AttentionItem& item) {
   return scale_of(tensors.cache.v_scale, item.sequence, item.kv_head) *
          scale_of(tensors.out_scale, item.sequence, item.kv_head);
 }
 
 // Whether `adjusted_score` has anything to do.
-INFER_DIST_SHARED bool adjusts_scores(const AttentionTensors& tensors) {
+INFER_DIST_HOST_DEVICE_INLINE bool adjusts_scores(const AttentionTensors& tensors) {
   return tensors.soft_cap != 0 || tensors.alibi_slopes.present() || tensors.bias.present() ||
          tensors.custom_mask.present();
 }
 
 // Applies the custom mask, soft cap, bias and ALiBi to a scaled score. The key must be within the row's
 // window.
-INFER_DIST_SHARED float adjusted_score(const AttentionTensors& tensors, const QueryRow& row, int32_t key,
-                                       float score) {
+INFER_DIST_HOST_DEVICE_INLINE float adjusted_score(const AttentionTensors& tensors, const QueryRow& row,
+                                                   int32_t key, float score) {
   if (const TensorView& mask = tensors.custom_mask; mask.present()) {
     if ((element<uint8_t>(mask, row.offset_in(mask, key / 8)) >> key % 8 & 1) == 0) return -INFINITY;
   }
@@ -68,7 +69,7 @@ INFER_DIST_SHARED float adjusted_score(const AttentionTensors& tensors, const Qu
 // head and the positions of query and key, so they are the same on any device and with any tiling.
 class RowRandom {
  public:
-  INFER_DIST_SHARED RowRandom(const AttentionDropout& dropout, const QueryRow& row)
+  INFER_DIST_HOST_DEVICE_INLINE RowRandom(const AttentionDropout& dropout, const QueryRow& row)
       : position_(row.position) {
     const uint64_t seed = dropout.seed + addend(dropout.device_seed);
     const uint64_t offset = dropout.offset + addend(dropout.device_offset);
@@ -80,14 +81,14 @@ class RowRandom {
   }
 
   // A multiple of 2^-24 in [0, 1).
-  INFER_DIST_SHARED float operator()(int32_t key) const {
+  INFER_DIST_HOST_DEVICE_INLINE float operator()(int32_t key) const {
     const PhiloxWords words =
         philox({static_cast<uint32_t>(key), position_, stream_.z, stream_.w}, stream_.x, stream_.y);
     return static_cast<float>(words.x >> 8) * 0x1p-24F;
   }
 
  private:
-  static INFER_DIST_SHARED uint64_t addend(const TensorView& tensor) {
+  static INFER_DIST_HOST_DEVICE_INLINE uint64_t addend(const TensorView& tensor) {
     return tensor.present() ? element<int64_t>(tensor, 0) : 0;
   }
 
@@ -95,7 +96,8 @@ class RowRandom {
   PhiloxWords stream_{};
 };
 
-INFER_DIST_SHARED float after_dropout(const AttentionDropout& dropout, float random_value, float weight) {
+INFER_DIST_HOST_DEVICE_INLINE float after_dropout(const AttentionDropout& dropout, float random_value,
+                                                  float weight) {
   return random_value >= dropout.probability ? weight / (1 - dropout.probability) : 0;
 }
 

@@ -17,7 +17,7 @@ struct GemmMatrix {
   int64_t stride = 0;
 
   template <typename T>
-  INFER_DIST_SHARED T* row(int64_t index) const {
+  INFER_DIST_HOST_DEVICE_INLINE T* row(int64_t index) const {
     return static_cast<T*>(data) + index * stride;
   }
 };
@@ -62,7 +62,7 @@ struct Epilogue {
   bool needs_pairs() const { return kind == Kind::gated || kind == Kind::rope_append; }
   int32_t pairs() const { return static_cast<int32_t>(ceil_div(outputs, 2 * span) * span); }
   // The first column of a pair. The second is `span` columns further on. Either may lie past N.
-  INFER_DIST_SHARED int32_t first_of(int32_t pair) const { return pair / span * span + pair; }
+  INFER_DIST_HOST_DEVICE_INLINE int32_t first_of(int32_t pair) const { return pair / span * span + pair; }
 };
 
 // The scales of an FP8 GEMM. In such a GEMM, K (`width`) and the strides of x and the weight count 16-bit

@@ -57,7 +57,7 @@ class RunningAccumulation {
 template <typename T, typename Block>
 class BlockwiseAccumulation {
  public:
-  static_assert(published_scale_block == GemmSmemLayout::slab_row_bytes && Block::rows <= warpgroup_size);
+  static_assert(fp8_block_size == GemmSmemLayout::slab_row_bytes && Block::rows <= warpgroup_size);
 
   __device__ BlockwiseAccumulation(const Block& block, int warpgroup)
       : block_(block), warpgroup_(warpgroup) {}

@@ -28,12 +28,12 @@ struct GemmSmemLayout {
   static constexpr int stage_barrier_bytes = 32;
 
   // Slabs per stage. Small tiles get more, since every stage costs a barrier wait.
-  static constexpr INFER_DIST_SHARED int stage_slabs(const GemmTiling& tiling, bool gemv) {
+  static constexpr INFER_DIST_HOST_DEVICE_INLINE int stage_slabs(const GemmTiling& tiling, bool gemv) {
     return gemv || tiling.halved ? 4 : tiling.warpgroups == 1 || tiling.rows <= 96 ? 2 : 1;
   }
   // wgmma always reads 64 weight rows. For a halved tile it reads on into the next slab, and the results for
   // those rows are dropped.
-  static constexpr INFER_DIST_SHARED int weight_slab_bytes(const GemmTiling& tiling) {
+  static constexpr INFER_DIST_HOST_DEVICE_INLINE int weight_slab_bytes(const GemmTiling& tiling) {
     return tiling.halved ? warpgroup_slab_bytes / 2 : tiling.warpgroups * warpgroup_slab_bytes;
   }
 

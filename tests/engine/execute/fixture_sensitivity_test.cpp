@@ -235,7 +235,7 @@ TEST_F(FixtureShows, Experts) {
                              config().at("num_experts_per_tok").get<int32_t>() - 1));
     shows_nodes(".route", [](Graph& graph, NodeId id) {
       NodeOf<op::Route> route = graph.node(id).match<op::Route>().value();
-      route.op.among_chosen = !route.op.among_chosen;
+      route.op.renormalize = !route.op.renormalize;
       graph.update_node(id, route.op, route.in);
     });
   }

@@ -77,7 +77,7 @@ TEST_F(RequestFields, ThatAreMisspeltNameTheFieldMeant) {
 TEST_F(RequestFields, OneRandomSlipInALongNameIsAlwaysNoticed) {
   std::mt19937 random(1);
   for (const RequestField& field : request_field_table()) {
-    if (field.support != FieldSupport::followed || fold_name(field.name).size() <= 8) continue;
+    if (field.support != FieldSupport::supported || fold_name(field.name).size() <= 8) continue;
     for (int slip = 0; slip < 20; ++slip) {
       std::string name(field.name);
       const size_t at = random() % (name.size() - 1);

@@ -31,18 +31,18 @@ class ExpertKernels : public KernelTest {
     rig().run(bound, rig().stage({.rows = std::vector<StepRow>(rows)}, bucket));
 
     std::vector<int32_t> choices;
-    Estimates weights{route.chosen};
+    Estimates weights{route.top_k};
     for (int32_t row = 0; row < rows; ++row) {
       const std::span<const float> own = logits[row].first(route.experts);
       std::vector<int32_t> ranked = ranked_tokens(own);
-      ranked.resize(route.chosen);
+      ranked.resize(route.top_k);
       std::vector<float> best;
       std::ranges::transform(ranked, std::back_inserter(best), [&](int32_t expert) { return own[expert]; });
       for (const float logit : best)
-        weights.entries.push_back({std::exp(logit - log_sum_exp(route.among_chosen ? best : own)), 1e-5});
+        weights.entries.push_back({std::exp(logit - log_sum_exp(route.renormalize ? best : own)), 1e-5});
       choices.insert(choices.end(), ranked.begin(), ranked.end());
     }
-    choices.resize(int64_t{padded} * route.chosen, op::Route::no_expert);
+    choices.resize(int64_t{padded} * route.top_k, op::Route::no_expert);
     EXPECT_EQ(rig().read<int32_t>(bound.outputs[0], std::ssize(choices)), choices);
     EXPECT_EQ(errors(bound.outputs[1], weights), "");
   }
