@@ -55,13 +55,16 @@ bool has_arguments_from_launcher() {
 }  // namespace
 
 void hide_api_key(std::span<char*> arguments) {
-  constexpr std::string_view flag = "--api-key";
-  constexpr std::string_view joined = "--api-key=";
   const auto hide = [](char* value) { std::memset(value, '*', std::strlen(value)); };
   for (size_t index = 0; index < arguments.size(); ++index) {
     const std::string_view argument = arguments[index];
-    if (argument == flag && index + 1 < arguments.size()) hide(arguments[index + 1]);
-    if (argument.starts_with(joined)) hide(arguments[index] + joined.size());
+    const std::string_view flag = argument.substr(0, argument.find('='));
+    if (flag != "--api-key" && flag != "--api_key") continue;  // the flag parser takes both spellings
+    if (flag.size() < argument.size()) {
+      hide(arguments[index] + flag.size() + 1);
+    } else if (index + 1 < arguments.size()) {
+      hide(arguments[index + 1]);
+    }
   }
 }
 

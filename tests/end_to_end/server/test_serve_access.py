@@ -89,7 +89,7 @@ def test_it_does_not_listen_beyond_loopback_without_a_key():
     assert "--no-auth contradicts" in only_error(refusal.stderr)
 
 
-@pytest.mark.parametrize("flags", [["--api-key", KEY], [f"--api-key={KEY}"]])
+@pytest.mark.parametrize("flags", [["--api-key", KEY], [f"--api-key={KEY}"], ["--api_key", KEY]])
 def test_the_key_works_but_is_gone_from_the_command_line(flags):
     with started_server(*MODEL, *flags) as server:
         assert KEY not in Path(f"/proc/{server.ids[0]}/cmdline").read_text()
