@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <array>
 
+#include "core/base/error.h"
+
 namespace infer_dist::dist {
 namespace {
 
@@ -47,8 +49,10 @@ void reduce_on_host(std::span<const void* const> inputs, void* output, int64_t c
     reduce_as<float>(DType::float32, inputs, output, count, dtype, reduction);
   } else if (dtype == DType::int32) {
     reduce_as<int32_t>(dtype, inputs, output, count, dtype, reduction);
-  } else {
+  } else if (dtype == DType::uint8) {
     reduce_as<uint8_t>(dtype, inputs, output, count, dtype, reduction);
+  } else {
+    throw Error("a collective cannot carry {}", name_of(dtype));
   }
 }
 

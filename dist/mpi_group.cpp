@@ -29,9 +29,14 @@ int mpi_count(int64_t count) {
 }
 
 MPI_Datatype mpi_type(DType dtype) {
-  if (dtype == DType::float32) return MPI_FLOAT;
-  if (dtype == DType::int32) return MPI_INT32_T;
-  return dtype == DType::uint8 ? MPI_UINT8_T : MPI_UINT16_T;
+  switch (dtype) {
+    case DType::float32: return MPI_FLOAT;
+    case DType::float16:
+    case DType::bfloat16: return MPI_UINT16_T;
+    case DType::int32: return MPI_INT32_T;
+    case DType::uint8: return MPI_UINT8_T;
+    default: throw Error("a collective cannot carry {}", name_of(dtype));
+  }
 }
 
 class MpiCommunicator final : public HostGroup, public Watched {

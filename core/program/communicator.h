@@ -13,7 +13,7 @@ enum class Reduction { sum, product, min, max, mean };
 
 // A group of ranks. All of them must make the same collective calls in the same order, with equal counts.
 // NCCL's communicator takes device buffers, and works in stream order. The others take host buffers, and
-// block.
+// block. Elements are float32, float16, bfloat16, int32 or uint8.
 class Communicator {
  public:
   virtual ~Communicator() = default;

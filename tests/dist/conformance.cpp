@@ -133,6 +133,16 @@ TEST_P(Collectives, Min) { check_all_reduce(Reduction::min); }
 TEST_P(Collectives, Max) { check_all_reduce(Reduction::max); }
 TEST_P(Collectives, Mean) { check_all_reduce(Reduction::mean); }
 
+TEST_P(Collectives, RefuseToReduceOtherTypes) {
+  for (const DType dtype : {DType::int64, DType::float8_e4m3}) {
+    GetParam().on_each_rank([&](Communicator& group, Backend& backend) {
+      const Buffer buffer = backend.allocate(size_of(dtype));
+      EXPECT_THAT([&] { group.all_reduce(buffer.get(), buffer.get(), 1, dtype, Reduction::sum); },
+                  throws_naming("cannot carry", name_of(dtype)));
+    });
+  }
+}
+
 TEST_P(Collectives, AllGatherGoesRankByRank) {
   GetParam().on_each_rank([](Communicator& group, Backend& backend) {
     for (const DType dtype : every_dtype) {
