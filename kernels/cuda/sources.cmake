@@ -24,6 +24,7 @@ target_sources(infer_dist_kernels PRIVATE
   float8/gemm_cuda.cu
   float8/quantize_cuda.cu
   gemm/cublas_gemm_cuda.cpp
+  gemm/cublas_library_cuda.cpp
   gemm/linear_cuda.cpp
   gemm/ordered_cuda.cu
   gemm/planner_cuda.cpp
@@ -37,7 +38,10 @@ target_sources(infer_dist_kernels PRIVATE
   sample/process_logits_cuda.cu
   step/gather_cuda.cu
   step/step_cuda.cu)
-target_link_libraries(infer_dist_kernels PRIVATE CUDA::cudart_static CUDA::cublasLt)
+# cuBLASLt is opened with dlopen, so --as-needed drops the link to it. Naming it here still puts its folder into
+# the RPATH, where dlopen looks.
+target_link_libraries(infer_dist_kernels PRIVATE CUDA::cudart_static CUDA::cublasLt ${CMAKE_DL_LIBS})
+target_link_options(infer_dist_kernels INTERFACE LINKER:--as-needed)
 include(attention/cudnn/sources.cmake)
 foreach(type bfloat16 float16 float8)
   foreach(size 64 128 256)

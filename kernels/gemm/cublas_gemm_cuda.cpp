@@ -3,6 +3,7 @@
 #include <span>
 
 #include "core/base/error.h"
+#include "kernels/gemm/cublas_library.h"
 
 // cuBLASLt is column-major, so `y[M, N] = x[M, K] weight[N, K]^T` is computed as
 // `y^T[N, M] = (weight^T)^T x^T`. The weight is cuBLASLt's A, transposed, and x is its B.
@@ -12,7 +13,7 @@ namespace {
 
 void check_cublas(cublasStatus_t status, const char* action) {
   if (status != CUBLAS_STATUS_SUCCESS)
-    throw Error("cuBLASLt failed {}: {}", action, cublasLtGetStatusString(status));
+    throw Error("cuBLASLt failed {}: {}", action, cublas_functions().get_status_string(status));
 }
 
 cudaDataType_t cuda_type(DType dtype) {
@@ -23,8 +24,9 @@ cudaDataType_t cuda_type(DType dtype) {
 // Descriptors are initialised inside their opaque structs, so there is nothing to destroy.
 cublasLtMatrixLayoutOpaque_t transposed_layout(DType dtype, int64_t rows, int64_t columns, int64_t stride) {
   cublasLtMatrixLayoutOpaque_t layout{};
-  check_cublas(cublasLtMatrixLayoutInit(&layout, cuda_type(dtype), columns, rows, stride),
-               "describing a matrix");
+  check_cublas(
+      cublas_functions().matrix_layout_init(&layout, sizeof layout, cuda_type(dtype), columns, rows, stride),
+      "describing a matrix");
   return layout;
 }
 
@@ -35,11 +37,12 @@ cublasLtMatrixLayoutOpaque_t operand_layout(const FusedGemm& gemm, int64_t rows,
 
 cublasLtMatmulDescOpaque_t describe_matmul(const FusedGemm& gemm) {
   cublasLtMatmulDescOpaque_t matmul{};
-  check_cublas(cublasLtMatmulDescInit(&matmul, CUBLAS_COMPUTE_32F, CUDA_R_32F), "describing a product");
+  check_cublas(cublas_functions().matmul_desc_init(&matmul, sizeof matmul, CUBLAS_COMPUTE_32F, CUDA_R_32F),
+               "describing a product");
   const auto set = [&](cublasLtMatmulDescAttributes_t attribute, auto value) {
-    check_cublas(
-        cublasLtMatmulDescSetAttribute(&matmul, attribute, static_cast<const void*>(&value), sizeof value),
-        "describing a product");
+    check_cublas(cublas_functions().matmul_desc_set_attribute(&matmul, attribute,
+                                                              static_cast<const void*>(&value), sizeof value),
+                 "describing a product");
   };
   set(CUBLASLT_MATMUL_DESC_TRANSA, CUBLAS_OP_T);
   if (const void* bias = gemm.epilogue.bias) {
@@ -62,10 +65,12 @@ cublasLtMatmulDescOpaque_t describe_matmul(const FusedGemm& gemm) {
 
 cublasLtMatmulPreferenceOpaque_t describe_preference(bool may_split) {
   cublasLtMatmulPreferenceOpaque_t preference{};
-  check_cublas(cublasLtMatmulPreferenceInit(&preference), "describing a preference");
+  check_cublas(cublas_functions().matmul_preference_init(&preference, sizeof preference),
+               "describing a preference");
   const auto set = [&](cublasLtMatmulPreferenceAttributes_t attribute, auto value) {
-    check_cublas(cublasLtMatmulPreferenceSetAttribute(&preference, attribute, &value, sizeof value),
-                 "describing a preference");
+    check_cublas(
+        cublas_functions().matmul_preference_set_attribute(&preference, attribute, &value, sizeof value),
+        "describing a preference");
   };
   set(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, uint64_t{cuda_linear_workspace});
   set(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, uint32_t{16});  // x may be a view into a wider matrix
@@ -77,9 +82,9 @@ cublasLtMatmulPreferenceOpaque_t describe_preference(bool may_split) {
 
 }  // namespace
 
-Cublas::Cublas() { check_cublas(cublasLtCreate(&handle_), "to start"); }
+Cublas::Cublas() { check_cublas(cublas_functions().create(&handle_), "to start"); }
 
-Cublas::~Cublas() { cublasLtDestroy(handle_); }
+Cublas::~Cublas() { cublas_functions().destroy(handle_); }
 
 CublasGemm::CublasGemm(const Cublas& library, const FusedGemm& gemm, bool may_split, size_t most_algorithms)
     : handle_(library.handle()),
@@ -93,8 +98,8 @@ CublasGemm::CublasGemm(const Cublas& library, const FusedGemm& gemm, bool may_sp
   std::vector<cublasLtMatmulHeuristicResult_t> results(most_algorithms);
   int found = 0;
   const cublasStatus_t status =
-      cublasLtMatmulAlgoGetHeuristic(handle_, &matmul, &weight_, &x_, &y_, &y_, &preference,
-                                     static_cast<int>(results.size()), results.data(), &found);
+      cublas_functions().matmul_algo_get_heuristic(handle_, &matmul, &weight_, &x_, &y_, &y_, &preference,
+                                                   static_cast<int>(results.size()), results.data(), &found);
   if (gemm.is_scaled() && status == CUBLAS_STATUS_NOT_SUPPORTED) return;
   check_cublas(status, "choosing an algorithm");
   for (const auto& result : std::span(results).first(found)) {
@@ -109,10 +114,10 @@ void CublasGemm::launch(const FusedGemm& gemm, int32_t algorithm, void* workspac
   const float one = 1;
   const float zero = 0;
   void* y = gemm.epilogue.y.data;
-  check_cublas(
-      cublasLtMatmul(handle_, &matmul, &one, gemm.weight.data, &weight_, gemm.x.data, &x_, &zero, y, &y_, y,
-                     &y_, &algorithms_.at(algorithm), workspace, cuda_linear_workspace, stream),
-      "launching a product");
+  check_cublas(cublas_functions().matmul(handle_, &matmul, &one, gemm.weight.data, &weight_, gemm.x.data, &x_,
+                                         &zero, y, &y_, y, &y_, &algorithms_.at(algorithm), workspace,
+                                         cuda_linear_workspace, stream),
+               "launching a product");
 }
 
 }  // namespace infer_dist::kernels

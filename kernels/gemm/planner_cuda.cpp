@@ -5,6 +5,7 @@
 #include <set>
 
 #include "core/base/error.h"
+#include "kernels/gemm/cublas_library.h"
 #include "kernels/gemm/ordered_cuda.h"
 #include "kernels/gemm/skinny/launch.h"
 
@@ -24,7 +25,7 @@ std::string describe_tuning() {
   check_cuda(cudaGetDevice(&ordinal), "finding the current GPU");
   check_cuda(cudaGetDeviceProperties(&properties, ordinal), "reading the GPU's name");
   return fmt::format("linear v{} {} {} cublaslt {}", tuning_version, properties.name,
-                     properties.multiProcessorCount, cublasLtGetVersion());
+                     properties.multiProcessorCount, cublas_functions().get_version());
 }
 
 std::string name_shape(const FusedGemm& gemm) {

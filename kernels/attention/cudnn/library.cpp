@@ -7,6 +7,7 @@
 #include <cstdio>
 
 #include "core/base/error.h"
+#include "kernels/cuda/find_function.h"
 
 namespace infer_dist::kernels {
 namespace {
@@ -30,12 +31,6 @@ void* open_cudnn() {
                    reason);
 }
 
-template <typename Function>
-void find_in_cudnn(void* library, const char* name, Function& function) {
-  function = reinterpret_cast<Function>(dlsym(library, name));
-  if (function == nullptr) throw InputError("{} has no function {}", cudnn_file, name);
-}
-
 // For destructors, which cannot throw.
 void warn_of_cudnn_leak(cudnnStatus_t status) {
   if (status != CUDNN_STATUS_SUCCESS && std::uncaught_exceptions() == 0)
@@ -47,24 +42,24 @@ void warn_of_cudnn_leak(cudnnStatus_t status) {
 CudnnLibrary::CudnnLibrary() {
   void* library = open_cudnn();
   decltype(&cudnnGetVersion) get_version = nullptr;
-  find_in_cudnn(library, "cudnnGetVersion", get_version);
+  find_function(library, "cudnnGetVersion", get_version);
   version_ = spell_cudnn_version(get_version());
   if (get_version() < oldest_cudnn) {
     throw InputError("the cudnn attention backend needs cuDNN {} or later, and found {}",
                      spell_cudnn_version(oldest_cudnn), version_);
   }
   decltype(&cudnnCreate) create_handle = nullptr;
-  find_in_cudnn(library, "cudnnCreate", create_handle);
-  find_in_cudnn(library, "cudnnDestroy", destroy_handle_);
-  find_in_cudnn(library, "cudnnGetErrorString", name_status_);
-  find_in_cudnn(library, "cudnnGetLastErrorString", last_error_);
-  find_in_cudnn(library, "cudnnSetStream", set_stream_);
-  find_in_cudnn(library, "cudnnBackendCreateDescriptor", create_);
-  find_in_cudnn(library, "cudnnBackendDestroyDescriptor", destroy_);
-  find_in_cudnn(library, "cudnnBackendSetAttribute", set_);
-  find_in_cudnn(library, "cudnnBackendGetAttribute", get_);
-  find_in_cudnn(library, "cudnnBackendFinalize", finalize_);
-  find_in_cudnn(library, "cudnnBackendExecute", execute_);
+  find_function(library, "cudnnCreate", create_handle);
+  find_function(library, "cudnnDestroy", destroy_handle_);
+  find_function(library, "cudnnGetErrorString", name_status_);
+  find_function(library, "cudnnGetLastErrorString", last_error_);
+  find_function(library, "cudnnSetStream", set_stream_);
+  find_function(library, "cudnnBackendCreateDescriptor", create_);
+  find_function(library, "cudnnBackendDestroyDescriptor", destroy_);
+  find_function(library, "cudnnBackendSetAttribute", set_);
+  find_function(library, "cudnnBackendGetAttribute", get_);
+  find_function(library, "cudnnBackendFinalize", finalize_);
+  find_function(library, "cudnnBackendExecute", execute_);
   check(create_handle(&handle_), "starting");
 }
 

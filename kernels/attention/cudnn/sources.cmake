@@ -10,4 +10,3 @@ target_sources(infer_dist_kernels PRIVATE
 # On these files alone, so that finding cuDNN rebuilds no other.
 set_source_files_properties(${cudnn_callers} PROPERTIES
   INCLUDE_DIRECTORIES ${CUDNN_INCLUDE_DIR} COMPILE_DEFINITIONS INFER_DIST_CUDNN_FOLDER="${CUDNN_FOLDER}")
-target_link_libraries(infer_dist_kernels PRIVATE ${CMAKE_DL_LIBS})

@@ -108,6 +108,12 @@ def test_every_flag_in_the_help_is_in_the_manual(command):
     assert flags <= set(re.findall(r"--[a-z-]+", (ROOT / "docs/usage.md").read_text()))
 
 
+def test_a_job_on_the_cpu_does_not_load_cublaslt():
+    loaded = run(*PROMPT, env={"LD_DEBUG": "files"}).stderr
+    assert "libmpi" in loaded
+    assert "libcublasLt" not in loaded
+
+
 @pytest.mark.parametrize("ranks", [None, 2])
 def test_the_version_is_printed_once(ranks):
     number = r"\d+\.\d+\.\d+"
