@@ -13,6 +13,7 @@ option(INFER_DIST_FUZZ "Define the libFuzzer programs instead of the tests; need
 option(INFER_DIST_ATTENTION_TRACE "Let the attention kernels record what each block did, and when" OFF)
 
 include(cmake/toolchain.cmake)
+include(cmake/precompiled_headers.cmake)
 include(cmake/cuda.cmake)
 include(cmake/cudnn.cmake)
 
@@ -36,13 +37,18 @@ foreach(folder dist weights models text engine frontend runtime launcher)
   add_subdirectory(${folder})
   infer_dist_compile_in_batches(infer_dist_${folder} 6)
 endforeach()
-if(INFER_DIST_SANITIZE)
+infer_dist_precompile_headers(library_headers OPTIONS -fPIC)
+infer_dist_precompile_headers(optimised_headers OPTIONS -fPIC -O1)
+foreach(folder core kernels dist weights models text engine frontend runtime launcher)
   # The sanitized tests spend most of their time in these folders. Optimising the others would cost more compile
   # time than it saves in test time.
-  foreach(folder core kernels text engine)
+  if(INFER_DIST_SANITIZE AND folder MATCHES "core|kernels|text|engine")
     target_compile_options(infer_dist_${folder} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-O1>)
-  endforeach()
-endif()
+    infer_dist_use_precompiled_headers(infer_dist_${folder} optimised_headers)
+  else()
+    infer_dist_use_precompiled_headers(infer_dist_${folder} library_headers)
+  endif()
+endforeach()
 
 include(cmake/install.cmake)
 if(INFER_DIST_LIBRARY)

@@ -11,8 +11,9 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # -O3 is slow to compile and pays off only in the SIMD kernels, which set it for their own files.
 string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
+# A unity build uses precompiled headers, with which ccache keeps nothing.
 find_program(CCACHE_PROGRAM ccache)
-if(CCACHE_PROGRAM AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
+if(CCACHE_PROGRAM AND NOT CMAKE_CXX_COMPILER_LAUNCHER AND NOT CMAKE_UNITY_BUILD)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE_PROGRAM})
   set(CMAKE_CUDA_COMPILER_LAUNCHER ${CCACHE_PROGRAM})
 endif()
@@ -24,9 +25,12 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LES
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict>)
 endif()
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
-  # Clang mangles one of fmt 9's templates differently from the GCC that built libfmt, so it cannot link to it.
-  # Clang also warns about a deprecated function that libstdc++ 12 calls inside std::stable_sort.
-  add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-DFMT_HEADER_ONLY;-Wno-deprecated-declarations>")
+  # Clang warns about a deprecated function that libstdc++ 12 calls inside std::stable_sort.
+  add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-deprecated-declarations>)
+  if(CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 18)
+    # Later versions mangle one of fmt 9's templates differently from the GCC that built libfmt.
+    add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fclang-abi-compat=17>)
+  endif()
 endif()
 if(INFER_DIST_WERROR)
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Werror>)

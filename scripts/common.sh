@@ -15,10 +15,10 @@ build_packages=(
 test_packages=(libgtest-dev libgmock-dev hdf5-tools:h5dump python3-venv zstd:zstd jq:jq)
 packaging_packages=(dpkg-dev:dpkg-shlibdeps file:file)
 slurm_packages=(slurmctld:slurmctld slurmd:slurmd slurm-client:sbatch munge:munged iproute2:ip)
-clang_packages=(clang-19:clang++-19 libclang-rt-19-dev llvm-19:llvm-symbolizer-19)
-lint_packages=(clang-format-19:clang-format-19 shellcheck:shellcheck git:git)
+clang_packages=(clang-19:clang++-19 libclang-rt-19-dev lld-19:ld.lld-19 llvm-19:llvm-symbolizer-19)
+lint_packages=(clang-format-19:clang-format-19 shellcheck:shellcheck git:git jq:jq)
 
-clang_options=(-DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19)
+clang_options=(-DCMAKE_C_COMPILER=clang-19 -DCMAKE_CXX_COMPILER=clang++-19 -DCMAKE_EXE_LINKER_FLAGS=-fuse-ld=lld)
 # Compiles each library or program as one file. Most of a file's compile time goes on headers and template
 # instances that its neighbours need too, so a build from nothing is much faster. Rebuilds are slower.
 unity_options=(-DCMAKE_UNITY_BUILD=ON -DCMAKE_UNITY_BUILD_BATCH_SIZE=0)

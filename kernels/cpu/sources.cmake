@@ -23,7 +23,7 @@ function(infer_dist_simd_source source)
   endif()
   target_sources(infer_dist_kernels PRIVATE ${source})
   set_source_files_properties(${source} PROPERTIES
-    COMPILE_OPTIONS "${level};${ARGN}" SKIP_UNITY_BUILD_INCLUSION ON)
+    COMPILE_OPTIONS "${level};${ARGN}" SKIP_UNITY_BUILD_INCLUSION ON SKIP_PRECOMPILE_HEADERS ON)
 endfunction()
 
 infer_dist_simd_source(cpu/simd_baseline.cpp)

@@ -4,10 +4,8 @@ infer_dist_tests(dist
 
 # The conformance suite again, over MPI and NCCL. All ranks must run each test together, so ctest runs the suite
 # as a whole under mpirun.
-add_executable(mpi_tests conformance.cpp mpi_test.cpp)
-set_target_properties(mpi_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-target_compile_options(mpi_tests PRIVATE -O0)
-target_link_libraries(mpi_tests PRIVATE infer_dist_dist infer_dist_kernels GTest::gmock)
+infer_dist_test_program(mpi_tests SOURCES conformance.cpp mpi_test.cpp
+  LIBRARIES infer_dist_dist infer_dist_kernels)
 add_dependencies(unit_tests mpi_tests)
 
 find_program(MPIRUN_PROGRAM mpirun)

@@ -1,6 +1,6 @@
 # The references and the rigs loop over large tensors, so unlike the tests they are optimised.
 add_library(kernel_rigs STATIC attention/attention_rig.cpp matrix.cpp reference.cpp rig.cpp)
-target_compile_options(kernel_rigs PRIVATE $<IF:$<BOOL:${INFER_DIST_SANITIZE}>,-O1,-O2>)
+target_compile_options(kernel_rigs PRIVATE -O2)
 target_link_libraries(kernel_rigs PUBLIC infer_dist_kernels)
 
 infer_dist_tests(kernels

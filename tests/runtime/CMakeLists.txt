@@ -5,10 +5,7 @@ infer_dist_tests(runtime SOURCES ${sources} LIBRARIES infer_dist_runtime)
 # Every rank runs every test of this program, so ctest runs it as a whole under mpirun.
 set(MPI_CXX_SKIP_MPICXX ON)
 find_package(MPI REQUIRED COMPONENTS CXX)
-add_executable(runtime_mpi_tests communicator_test.cpp)
-set_target_properties(runtime_mpi_tests PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-target_compile_options(runtime_mpi_tests PRIVATE -O0)
-target_link_libraries(runtime_mpi_tests PRIVATE infer_dist_runtime GTest::gmock MPI::MPI_CXX)
+infer_dist_test_program(runtime_mpi_tests SOURCES communicator_test.cpp LIBRARIES infer_dist_runtime MPI::MPI_CXX)
 add_dependencies(unit_tests runtime_mpi_tests)
 
 find_program(MPIRUN_PROGRAM mpirun)

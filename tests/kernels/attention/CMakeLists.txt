@@ -2,7 +2,7 @@
 add_library(attention_harness STATIC
   harness/array.cpp harness/case.cpp harness/draw.cpp harness/harness.cpp harness/naive.cpp
   harness/numbers.cpp harness/place.cpp harness/placement.cpp harness/scene.cpp)
-target_compile_options(attention_harness PRIVATE $<IF:$<BOOL:${INFER_DIST_SANITIZE}>,-O1,-O2>)
+target_compile_options(attention_harness PRIVATE -O2)
 target_link_libraries(attention_harness PUBLIC infer_dist_kernels GTest::gtest Threads::Threads)
 
 infer_dist_tests(attention
