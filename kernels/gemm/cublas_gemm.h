@@ -1,9 +1,8 @@
 #pragma once
 
-#include <cublasLt.h>
-
 #include <vector>
 
+#include "kernels/gemm/cublas_library.h"
 #include "kernels/gemm/fused/gemm.h"
 
 namespace infer_dist::kernels {
@@ -19,6 +18,7 @@ class Cublas {
   cublasLtHandle_t handle() const { return handle_; }
 
  private:
+  const CublasFunctions& functions_ = cublas_functions();
   cublasLtHandle_t handle_ = nullptr;
 };
 

@@ -3,7 +3,6 @@
 #include <span>
 
 #include "core/base/error.h"
-#include "kernels/gemm/cublas_library.h"
 
 // cuBLASLt is column-major, so `y[M, N] = x[M, K] weight[N, K]^T` is computed as
 // `y^T[N, M] = (weight^T)^T x^T`. The weight is cuBLASLt's A, transposed, and x is its B.
@@ -82,9 +81,9 @@ cublasLtMatmulPreferenceOpaque_t describe_preference(bool may_split) {
 
 }  // namespace
 
-Cublas::Cublas() { check_cublas(cublas_functions().create(&handle_), "to start"); }
+Cublas::Cublas() { check_cublas(functions_.create(&handle_), "to start"); }
 
-Cublas::~Cublas() { cublas_functions().destroy(handle_); }
+Cublas::~Cublas() { functions_.destroy(handle_); }
 
 CublasGemm::CublasGemm(const Cublas& library, const FusedGemm& gemm, bool may_split, size_t most_algorithms)
     : handle_(library.handle()),
