@@ -218,7 +218,7 @@ allow_more_ranks_than_cores() {
 
 run_unit_tests() {
   local jobs=1 # on a GPU, parallel tests would compete for its memory
-  if (($(gpu_count) == 0)); then jobs=$(job_count); fi
+  if (($(gpu_count) == 0)); then jobs=$(($(job_count) + 1)); fi # one more, because some tests mostly wait
   say "Running the unit tests"
   ctest --test-dir "$build" --parallel "$jobs" --progress --output-on-failure --no-tests=error
 }

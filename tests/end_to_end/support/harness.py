@@ -25,6 +25,9 @@ ENVIRONMENT = {
     "OMPI_ALLOW_RUN_AS_ROOT": "1",
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_odls_base_sigkill_timeout": "0",  # or mpirun lingers after every failed job
+    # Open MPI would spend two thirds of a short job's time on looking for network fabrics and PCI devices.
+    "OMPI_MCA_pml": "ob1",
+    "HWLOC_COMPONENTS": "-gl,-opencl,-pci,-linuxio",
     "HF_HUB_OFFLINE": "1",
     "SOURCE_DATE_EPOCH": "1700000000",
 }

@@ -63,7 +63,7 @@ class Cluster:
         }
         self.env |= {"SLURM_CONF": str(folder / "slurm.conf"), "INFER_DIST": str(PROGRAM)}
         # The nodes share one host, and its few cores.
-        self.env |= {"OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self,tcp", "OMPI_MCA_btl_tcp_if_include": "lo"}
+        self.env |= {"OMPI_MCA_btl": "self,tcp", "OMPI_MCA_btl_tcp_if_include": "lo"}
         self.env |= {"OMPI_MCA_mpi_yield_when_idle": "1", "OMP_NUM_THREADS": "1"}
 
     def call(self, *command, env=None, status=0):
