@@ -244,6 +244,8 @@ torch_folder=$build/python/torch
 install_torch() {
   if PYTHONPATH=$torch_folder${PYTHONPATH:+:$PYTHONPATH} "$1" -c 'import torch' 2>/dev/null; then return; fi
   say "Installing PyTorch into $torch_folder"
-  "$1" -m pip install --quiet --disable-pip-version-check --upgrade --no-cache-dir --no-compile \
-    --target "$torch_folder" --requirement scripts/requirements-torch.txt || fail "pip could not install PyTorch."
+  install_python_packages scripts/requirements-test.txt
+  # uv unpacks wheels as they arrive, in half of pip's time.
+  .venv/bin/uv pip install --quiet --no-cache --python "$1" --target "$torch_folder" \
+    --requirement scripts/requirements-torch.txt || fail "uv could not install PyTorch."
 }
