@@ -32,7 +32,7 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
   # Clang warns about a deprecated function that libstdc++ 12 calls inside std::stable_sort.
   add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-Wno-deprecated-declarations>)
   if(CMAKE_CXX_COMPILER_VERSION VERSION_GREATER_EQUAL 18)
-    # Later versions mangle one of fmt 9's templates differently from the GCC that built libfmt.
+    # From 18 on, Clang mangles one of fmt 9's templates differently from the GCC that built libfmt.
     add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fclang-abi-compat=17>)
   endif()
 endif()
