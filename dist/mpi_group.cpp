@@ -2,9 +2,12 @@
 
 #include <mpi.h>
 
+#include <algorithm>
 #include <array>
+#include <chrono>
 #include <climits>
 #include <list>
+#include <thread>
 
 #include "core/base/error.h"
 #include "dist/host_reduce.h"
@@ -37,6 +40,24 @@ MPI_Datatype mpi_type(DType dtype) {
     case DType::uint8: return MPI_UINT8_T;
     default: throw Error("a collective cannot carry {}", name_of(dtype));
   }
+}
+
+// Calls `is_done` until it returns true. MPI's own waits spin, which would cost an idle server a core for
+// each rank. This one spins for as long as a decode step may take. It then sleeps between looks, each time
+// for 2% of the time waited so far, and at most 2 ms.
+void wait_until(const auto& is_done) {
+  using namespace std::chrono_literals;
+  const auto start = std::chrono::steady_clock::now();
+  while (!is_done()) {
+    const std::chrono::nanoseconds waited = std::chrono::steady_clock::now() - start;
+    if (waited > 20ms) std::this_thread::sleep_for(std::min<std::chrono::nanoseconds>(waited / 50, 2ms));
+  }
+}
+
+bool is_complete(MPI_Request& request) {
+  int done = 0;
+  check_mpi(MPI_Test(&request, &done, MPI_STATUS_IGNORE), "MPI_Test");
+  return done != 0;
 }
 
 class MpiCommunicator final : public HostGroup, public Watched {
@@ -84,7 +105,15 @@ class MpiCommunicator final : public HostGroup, public Watched {
 
   void broadcast(void* buffer, int64_t count, DType dtype, int root) override {
     const ActivityScope waiting(activity(), ActivityKind::peers);
-    check_mpi(MPI_Bcast(buffer, mpi_count(count), mpi_type(dtype), root, group_), "MPI_Bcast");
+    if (count != 1) {
+      check_mpi(MPI_Bcast(buffer, mpi_count(count), mpi_type(dtype), root, group_), "MPI_Bcast");
+      return;
+    }
+    // One element is the length that precedes a message, which an idle rank may await for hours. Longer
+    // broadcasts advance only while a rank is inside MPI, so they must not sleep.
+    MPI_Request request = MPI_REQUEST_NULL;
+    check_mpi(MPI_Ibcast(buffer, 1, mpi_type(dtype), root, group_, &request), "MPI_Ibcast");
+    wait_until([&] { return is_complete(request); });
   }
 
   void send(const void* buffer, int64_t count, DType dtype, int to) override {
@@ -107,11 +136,7 @@ class MpiCommunicator final : public HostGroup, public Watched {
   }
 
   void post(std::string message, int to) override {
-    posted_.remove_if([](Posted& earlier) {
-      int done = 0;
-      check_mpi(MPI_Test(&earlier.request, &done, MPI_STATUS_IGNORE), "MPI_Test");
-      return done != 0;
-    });
+    posted_.remove_if([](Posted& earlier) { return is_complete(earlier.request); });
     Posted& posted = posted_.emplace_back(Posted{std::move(message)});
     check_mpi(MPI_Isend(posted.bytes.data(), mpi_count(std::ssize(posted.bytes)), MPI_BYTE, to, message_tag,
                         group_, &posted.request),
@@ -126,10 +151,9 @@ class MpiCommunicator final : public HostGroup, public Watched {
 
   std::string take(int from) override {
     const ActivityScope waiting(activity(), ActivityKind::peers);
-    MPI_Message message = MPI_MESSAGE_NULL;
-    MPI_Status status;
-    check_mpi(MPI_Mprobe(from, message_tag, group_, &message, &status), "MPI_Mprobe");
-    return read_matched(message, status);
+    std::optional<std::string> message;
+    wait_until([&] { return (message = poll(from)).has_value(); });
+    return std::move(message).value_or("");
   }
 
   std::optional<std::string> poll(int from) override {

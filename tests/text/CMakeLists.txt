@@ -3,11 +3,11 @@ list(FILTER sources INCLUDE REGEX "_test\\.cpp$")
 infer_dist_tests(text SOURCES ${sources}
   LIBRARIES infer_dist_text nlohmann_json::nlohmann_json)
 
-# The drivers let tests/end_to_end/text compare this library with its Python counterparts.
-foreach(part chat grammar jinja tokenizer)
-  infer_dist_test_program(${part}_driver SOURCES ${part}/${part}_driver.cpp LIBRARIES infer_dist_text)
-  add_dependencies(tests ${part}_driver)
-endforeach()
+# The driver lets tests/end_to_end/text compare this library with its Python counterparts.
+infer_dist_find_sources(sources)
+list(FILTER sources INCLUDE REGEX "_driver\\.cpp$")
+infer_dist_test_program(text_driver SOURCES ${sources} LIBRARIES infer_dist_text)
+add_dependencies(tests text_driver)
 
 # This gives the figures in docs/constraints.md.
 add_executable(grammar_benchmark grammar/grammar_benchmark.cpp)

@@ -5,6 +5,7 @@ import os
 import signal
 import socket
 import time
+from pathlib import Path
 
 import openai
 import pytest
@@ -224,6 +225,20 @@ def test_the_watchdog_lets_it_idle_but_not_lose_a_rank(layout):
         assert server.ask("/v1/completions", {"prompt": "a", "max_tokens": 2})[0] == 200
         os.kill(server.ids[1], signal.SIGKILL)
         assert server.process.wait(PATIENCE) != 0
+
+
+@pytest.mark.parametrize("layout", [["-tp", 2], ["-pp", 2], ["-dp", 2]])
+def test_idle_ranks_sleep(layout):
+    def is_asleep(process):
+        return Path(f"/proc/{process}/stat").read_text().rpartition(") ")[2].startswith("S")
+
+    with started_server(*MODEL, *layout, ranks=2) as server:
+        deadline = time.monotonic() + PATIENCE
+        for process in server.ids:
+            while not all(is_asleep(process) for _ in range(20)):
+                assert time.monotonic() < deadline
+                time.sleep(0.01)
+        assert server.ask("/v1/completions", {"prompt": "a", "max_tokens": 2})[0] == 200
 
 
 def test_what_keeps_it_from_starting_is_named_and_the_key_is_not():

@@ -1,4 +1,4 @@
-"""Chats under many templates, through build/tests/chat_driver. Run with -s to see the counts.
+"""Chats under many templates, through build/tests/text_driver. Run with -s to see the counts.
 
 We must give the prompt of the most usual form of a chat that loses nothing, and refuse only if there is none.
 """
@@ -38,7 +38,7 @@ def refusals_under(path, render):
     source = path.read_text(encoding="utf-8")
     config = json.dumps(TOKENS | {"chat_template": source})
     questions = [[config, each | {"chat_template_kwargs": VARIABLES}] for each in REQUESTS.values()]
-    with start([BUILD / "tests/chat_driver"]) as driver:
+    with start([BUILD / "tests/text_driver", "chat"]) as driver:
         answers = from_lines(finish(driver, stdin=to_lines(questions)).stdout)
 
     def prompts(request):

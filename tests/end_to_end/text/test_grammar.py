@@ -1,4 +1,4 @@
-"""Constraints against the `jsonschema` library, through build/tests/grammar_driver."""
+"""Constraints against the `jsonschema` library, through build/tests/text_driver."""
 
 import json
 import os
@@ -33,7 +33,7 @@ def check_schemas(path, stop, count, seed):
         {"schema": json.dumps(schema), "walks": 6, "outputs": list(map(spell, near))}
         for schema, near in zip(schemas, values, strict=True)
     ]
-    command = [BUILD / "tests/grammar_driver", path, stop]
+    command = [BUILD / "tests/text_driver", "grammar", path, stop]
     output = subprocess.check_output(command, input=to_lines(questions), text=True, timeout=PATIENCE)
 
     finished = accepted = refused = 0

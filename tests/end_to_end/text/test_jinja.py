@@ -1,4 +1,4 @@
-"""Our Jinja against the real one, set up as transformers does, through build/tests/jinja_driver."""
+"""Our Jinja against the real one, set up as transformers does, through build/tests/text_driver."""
 
 import copy
 import datetime
@@ -53,7 +53,7 @@ compiled = functools.cache(JINJA.from_string)
 
 
 def ours(cases):
-    with start([BUILD / "tests/jinja_driver"], env={"TZ": "XYZ-9"}) as driver:
+    with start([BUILD / "tests/text_driver", "jinja"], env={"TZ": "XYZ-9"}) as driver:
         return from_lines(finish(driver, stdin=to_lines([*case, NOW] for case in cases)).stdout)
 
 

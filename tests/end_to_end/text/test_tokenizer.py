@@ -1,4 +1,4 @@
-"""The tokenizer against the `tokenizers` library, through build/tests/tokenizer_driver."""
+"""The tokenizer against the `tokenizers` library, through build/tests/text_driver."""
 
 import itertools
 import json
@@ -12,7 +12,7 @@ from tokenizers import AddedToken, Regex, Tokenizer, decoders, models, normalize
 
 from harness import BUILD, ROOT, hub_file
 
-DRIVER = BUILD / "tests" / "tokenizer_driver"
+DRIVER = [BUILD / "tests/text_driver", "tokenizer"]
 FIXTURES = ROOT / "tests" / "fixtures" / "tokenizers"
 SAMPLES = ROOT.parent / "shared" / "samples" / "tokenizers"
 
@@ -55,7 +55,7 @@ class Pair:
 
     def ask(self, questions):
         lines = "".join(json.dumps(question, ensure_ascii=False) + "\n" for question in questions)
-        result = subprocess.run([DRIVER, self.path], input=lines.encode(), capture_output=True, timeout=300)
+        result = subprocess.run([*DRIVER, self.path], input=lines.encode(), capture_output=True, timeout=300)
         assert result.returncode == 0, result.stderr.decode()
         return zip(questions, map(json.loads, result.stdout.splitlines()), strict=True)
 

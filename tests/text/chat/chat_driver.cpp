@@ -1,11 +1,10 @@
-// Lets tests in Python turn chats into prompts without a model: it answers each line of JSON on stdin with
-// one on stdout.
+// Lets tests in Python turn chats into prompts without a model.
 //
 //   [the text of tokenizer_config.json, request]  ->  ["text", prompt], or [cause, message] after an error
 
 #include <array>
-#include <iostream>
 
+#include "tests/text/driver.h"
 #include "text/chat/chat_template.h"
 #include "text/jinja/error.h"
 #include "text/jinja/json.h"
@@ -24,7 +23,7 @@ Chat read_request(jinja::Arena& arena, jinja::Value request) {
           .documents = field("documents")};
 }
 
-std::string answer(std::string_view line, std::map<std::string, ChatTemplate>& templates) {
+std::string answer_about_chat(std::string_view line, std::map<std::string, ChatTemplate>& templates) {
   constexpr std::array causes = {"failed", "unsupported", "limit"};
   jinja::Arena arena;
   std::string_view outcome = "text";
@@ -45,15 +44,10 @@ std::string answer(std::string_view line, std::map<std::string, ChatTemplate>& t
 }
 
 }  // namespace
-}  // namespace infer_dist::text
 
-int main() try {
-  std::ios::sync_with_stdio(false);
-  std::map<std::string, infer_dist::text::ChatTemplate> templates;
-  for (std::string line; std::getline(std::cin, line);)
-    std::cout << infer_dist::text::answer(line, templates) << '\n';
-  return std::cout.flush() ? 0 : 1;
-} catch (const std::exception& error) {
-  std::cerr << error.what() << '\n';
-  return 1;
+Answerer chat_driver() {
+  const auto templates = std::make_shared<std::map<std::string, ChatTemplate>>();
+  return [=](std::string_view line) { return answer_about_chat(line, *templates); };
 }
+
+}  // namespace infer_dist::text

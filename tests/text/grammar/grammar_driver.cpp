@@ -1,13 +1,12 @@
-// Lets tests in Python question constraints: `grammar_driver tokenizer.json STOP_TOKEN` answers each line of
-// JSON on stdin with one on stdout.
+// Lets tests in Python question constraints. The arguments are a tokenizer.json and its stop token.
 //
 //   {"schema": "...", "walks": 2, "outputs": [[ids], ...]}
 //     ->  {"walks": [[ids], ...], "accepted": [true, ...]}, or {"error": "..."}
 
-#include <iostream>
 #include <nlohmann/json.hpp>
 
 #include "core/base/file.h"
+#include "tests/text/driver.h"
 #include "tests/text/grammar/grammar_rig.h"
 
 namespace infer_dist::text {
@@ -30,20 +29,13 @@ nlohmann::json answer_about_grammar(GrammarRig& rig, Dice& dice, const nlohmann:
 }
 
 }  // namespace
-}  // namespace infer_dist::text
 
-int main(int argc, char** argv) {
-  try {
-    if (argc != 3) throw infer_dist::InputError("usage: grammar_driver tokenizer.json STOP_TOKEN");
-    infer_dist::text::GrammarRig rig(infer_dist::read_file(argv[1]), argv[2]);
-    infer_dist::Dice dice(1);
-    for (std::string line; std::getline(std::cin, line);) {
-      std::cout << infer_dist::text::answer_about_grammar(rig, dice, nlohmann::json::parse(line)).dump()
-                << '\n';
-    }
-    return std::cout.flush() ? 0 : 1;
-  } catch (const std::exception& error) {
-    std::cerr << error.what() << '\n';
-    return 1;
-  }
+Answerer grammar_driver(std::span<char*> arguments) {
+  if (arguments.size() != 2) throw InputError("usage: text_driver grammar tokenizer.json STOP_TOKEN");
+  const auto rig = std::make_shared<GrammarRig>(read_file(arguments[0]), arguments[1]);
+  return [rig, dice = Dice(1)](std::string_view line) mutable {
+    return answer_about_grammar(*rig, dice, nlohmann::json::parse(line)).dump();
+  };
 }
+
+}  // namespace infer_dist::text

@@ -1,10 +1,10 @@
-// Lets tests in Python render templates: it answers each line of JSON on stdin with one on stdout.
+// Lets tests in Python render templates.
 //
 //   [source, variables, seconds since 1970]  ->  ["text", output], or [cause, message] after an error
 
 #include <array>
-#include <iostream>
 
+#include "tests/text/driver.h"
 #include "text/jinja/error.h"
 #include "text/jinja/json.h"
 #include "text/jinja/template.h"
@@ -12,7 +12,7 @@
 namespace infer_dist::text::jinja {
 namespace {
 
-std::string answer(std::string_view line) {
+std::string answer_about_template(std::string_view line) {
   constexpr std::array causes = {"failed", "unsupported", "limit"};
   Arena arena;
   std::string_view outcome = "text";
@@ -33,12 +33,4 @@ std::string answer(std::string_view line) {
 }  // namespace
 }  // namespace infer_dist::text::jinja
 
-int main() try {
-  std::ios::sync_with_stdio(false);
-  for (std::string line; std::getline(std::cin, line);)
-    std::cout << infer_dist::text::jinja::answer(line) << '\n';
-  return std::cout.flush() ? 0 : 1;
-} catch (const std::exception& error) {
-  std::cerr << error.what() << '\n';
-  return 1;
-}
+infer_dist::text::Answerer infer_dist::text::jinja_driver() { return jinja::answer_about_template; }
