@@ -27,7 +27,7 @@ if(NOT TARGET CUDA::cublasLt)
   return()
 endif()
 
-if(NOT INFER_DIST_PYTHON)
+if(INFER_DIST_RUNTIME)
   set(nccl_hints ENV NCCL_HOME ENV NCCL_ROOT ${CUDAToolkit_LIBRARY_ROOT} ${CUDAToolkit_BIN_DIR}/..)
   find_path(NCCL_INCLUDE_DIR nccl.h HINTS ${nccl_hints} PATH_SUFFIXES include)
   find_library(NCCL_LIBRARY NAMES nccl libnccl.so.2 HINTS ${nccl_hints} PATH_SUFFIXES lib lib64)

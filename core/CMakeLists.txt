@@ -1,6 +1,6 @@
 infer_dist_find_sources(sources)
 list(FILTER sources EXCLUDE REGEX nvtx_)
-if(INFER_DIST_PYTHON)
+if(NOT INFER_DIST_RUNTIME)
   # The attention module reads no JSON, and builds without nlohmann-json.
   list(REMOVE_ITEM sources base/json.cpp)
 endif()

@@ -10,4 +10,7 @@ target_link_libraries(_native PRIVATE infer_dist_kernels)
 target_link_options(_native PRIVATE LINKER:--exclude-libs,ALL)
 # The RPATH lets the installed module find fmt outside the system's folders, as under conda.
 set_target_properties(_native PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)
-install(TARGETS _native LIBRARY DESTINATION infer_dist_attention)
+install(TARGETS _native LIBRARY DESTINATION infer_dist_attention COMPONENT python)
+
+add_custom_target(python_modules)
+add_dependencies(python_modules _native)
