@@ -46,6 +46,10 @@ if(INFER_DIST_SANITIZE OR INFER_DIST_FUZZ)
   add_compile_options(
     "$<$<COMPILE_LANGUAGE:CXX>:-fsanitize=address,undefined;-fno-sanitize-recover=all;-D_GLIBCXX_ASSERTIONS>")
   add_link_options(-fsanitize=address,undefined)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL Clang)
+    # A section for each global lets the linker drop unused ones, but costs a twentieth of the compile time.
+    add_compile_options($<$<COMPILE_LANGUAGE:CXX>:-fno-sanitize-address-globals-dead-stripping>)
+  endif()
 endif()
 
 find_package(Threads REQUIRED)

@@ -3,20 +3,15 @@ add_custom_target(unit_tests)
 add_custom_target(tests)
 add_dependencies(tests unit_tests)
 
-# Optimising the tests' own code would cost more compile time than it saves in test time. So would inlining ASan's
-# checks into it.
-set(test_options -O0)
-if(INFER_DIST_SANITIZE AND CMAKE_CXX_COMPILER_ID STREQUAL Clang)
-  list(APPEND test_options -fsanitize-address-outline-instrumentation -fno-sanitize-address-globals-dead-stripping)
-endif()
-infer_dist_precompile_headers(test_headers OPTIONS ${test_options} HEADERS <gmock/gmock.h> LIBRARIES GTest::gmock)
+infer_dist_precompile_headers(test_headers OPTIONS -O0 HEADERS <gmock/gmock.h> LIBRARIES GTest::gmock)
 
 # Defines build/tests/<name>, which may use GoogleTest.
 function(infer_dist_test_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
   add_executable(${name} ${arg_SOURCES})
   set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
-  target_compile_options(${name} PRIVATE ${test_options})
+  # Optimising the tests' own code would cost more compile time than it saves in test time.
+  target_compile_options(${name} PRIVATE -O0)
   infer_dist_compile_in_batches(${name} 32)
   infer_dist_use_precompiled_headers(${name} test_headers)
   target_link_libraries(${name} PRIVATE ${arg_LIBRARIES} GTest::gmock)
