@@ -3,6 +3,7 @@ project(infer_dist VERSION 0.1.0 LANGUAGES C CXX)
 
 set(INFER_DIST_CUDA AUTO CACHE STRING "Build the CUDA backend: AUTO, ON or OFF")
 set(INFER_DIST_CUDNN AUTO CACHE STRING "Build the cuDNN attention backend: AUTO, ON or OFF")
+set(INFER_DIST_ARROW AUTO CACHE STRING "Read and write Parquet and Arrow files: AUTO, ON or OFF")
 option(INFER_DIST_CUDA_FAST_COMPILE "Compile CUDA for sm_90a only, unoptimised, to check it where no GPU runs it" OFF)
 option(INFER_DIST_RUNTIME "Build everything, and not only the attention library" ON)
 option(INFER_DIST_PYTHON "Build the Python module, as pip does" OFF)
@@ -54,6 +55,7 @@ foreach(folder core kernels dist weights models text engine frontend runtime lau
 endforeach()
 
 include(cmake/install.cmake)
+include(cmake/arrow.cmake)
 if(INFER_DIST_LIBRARY)
   include(cmake/library.cmake)
 endif()

@@ -56,6 +56,7 @@ frontend::JobOptions job_options(const Options& options, const runtime::Runtime&
   const runtime::Placement& placement = runtime.placement();
   frontend::JobOptions job{
       .inputs = options.inputs,
+      .reading = options.reading,
       .output = names_standard_output(options.output) ? "" : options.output,
       .overwrite = options.overwrite,
       .retry_failed = options.retry_failed,
@@ -65,6 +66,7 @@ frontend::JobOptions job_options(const Options& options, const runtime::Runtime&
       .signal_delay = signal_delay_after(options.inputs),
       .stream = results,
       .stream_passes_mpirun = mpirun_forwards_output()};
+  job.reading.model = &context;
   std::map<std::string, std::string>& settings = job.identity.settings;
   settings.insert(context.chat.settings.begin(), context.chat.settings.end());
   settings["dtype"] = runtime::describe_precision(

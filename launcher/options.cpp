@@ -5,6 +5,7 @@
 #include <filesystem>
 
 #include "core/base/error.h"
+#include "launcher/table_flags.h"
 #include "launcher/time_limit.h"
 #include "launcher/user_streams.h"
 #include "runtime/config/config_flags.h"
@@ -33,6 +34,7 @@ void add_job_flags(CLI::App& app, Options& options) {
       "Stop with exit code 75 this long after the start; minutes, or [D-]H:M:S as for sbatch");
   runtime::add_request_flags(app, options.config.requests);
   runtime::add_engine_flags(app, options.config);
+  add_table_flags(app, options);
   app.set_version_flag("--version", runtime::describe_versions);
   app.footer(
       "Other commands, each with its own --help:\n"
@@ -76,6 +78,7 @@ void add_plan_flags(CLI::App& app, Options& options) {
   add_inputs(app, "Requests to check and count. Repeat it for several files");
   runtime::add_optional(app, "--max-tokens", options.config.requests.defaults.max_tokens, "As in a job");
   runtime::add_override_flags(app, options.config.requests);
+  add_table_flags(app, options);
   runtime::add_memory_flags(app, options.config);
 }
 
@@ -157,6 +160,7 @@ Options read_flags(CLI::App& app, std::span<const std::string> arguments, Option
     if (prompts.size() > 1)
       throw InputError("--prompt can be given only once; put several prompts in a file for -i");
     if (!prompts.empty()) options.prompt = prompts.front();
+    read_table_flags(words, options);
   } catch (const CLI::CallForHelp&) {
     return {.command = Command::show_text, .text = app.help()};
   } catch (const CLI::CallForVersion& version) {

@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "frontend/table/input_options.h"
 #include "runtime/config/config.h"
 
 namespace infer_dist::launcher {
@@ -23,6 +24,7 @@ struct Options {
 
   // A job's flags. `plan` also takes the inputs, and `convert` the output and `overwrite`.
   std::vector<std::filesystem::path> inputs;
+  frontend::InputOptions reading;
   std::string output;
   std::optional<std::string> prompt;
   bool chat = false;  // the prompt is a user's message

@@ -7,6 +7,7 @@
 #include "frontend/job/input_stats.h"
 #include "kernels/backends/cuda_target.h"
 #include "launcher/commands.h"
+#include "launcher/table_flags.h"
 #include "launcher/user_streams.h"
 #include "runtime/log.h"
 #include "runtime/model_text.h"
@@ -62,6 +63,7 @@ std::string planned_command(const Options& options, const dist::Layout& layout) 
     command += " --override-generation-config=" + shell_word(config.requests.defaults.generation_config);
   if (!config.requests.chat.chat_template.empty())
     command += " --chat-template=" + shell_word(config.requests.chat.chat_template);
+  for (const std::string& word : table_flag_words(options)) command += " " + shell_word(word);
   for (const std::filesystem::path& input : options.inputs) command += " --input=" + shell_word(input);
   return command + (options.inputs.empty() ? " --input=requests.jsonl" : "") + " --output=results.jsonl";
 }
@@ -127,7 +129,8 @@ int32_t plan_job(const Options& options, const runtime::ModelFiles& model) {
     const runtime::ModelText model_text(model, config.requests, config.reproducible);
     const int32_t context =
         std::ranges::max(layouts, {}, &engine::LayoutMemory::context_length).context_length;
-    survey = frontend::collect_input_stats(options.inputs, model_text.context, {spec.vocabulary, context});
+    survey = frontend::collect_input_stats(options.inputs, model_text.context, {spec.vocabulary, context},
+                                           options.reading);
     text = describe_input(survey);
     demand.longest = survey.longest_prompt + 1;
     demand.typical = survey.typical_length;

@@ -22,8 +22,10 @@ const bool started_by_mpirun = std::getenv("OMPI_COMM_WORLD_SIZE") != nullptr;
 // The descriptor that leads to the user's standard output; see `reserve_standard_output`.
 std::atomic<int> users_output = STDOUT_FILENO;
 
-bool stat_input(const std::filesystem::path& input, struct stat& status) {
-  return (input == "-" ? fstat(STDIN_FILENO, &status) : stat(input.c_str(), &status)) == 0;
+// Whether the input is a pipe or a terminal, rather than a file, a folder or a pattern.
+bool stat_stream(const std::filesystem::path& input, struct stat& status) {
+  return (input == "-" ? fstat(STDIN_FILENO, &status) : stat(input.c_str(), &status)) == 0 &&
+         !S_ISREG(status.st_mode) && !S_ISDIR(status.st_mode);
 }
 
 // Whether a pipe or terminal has nothing to read. Opening a named pipe waits for its writer, so one that this
@@ -45,7 +47,7 @@ std::function<bool()> make_blocked_pipe_test(std::span<const std::filesystem::pa
   std::vector<struct stat> streams;
   for (const std::filesystem::path& input : inputs) {
     struct stat status{};
-    if (stat_input(input, status) && !S_ISREG(status.st_mode)) streams.push_back(status);
+    if (stat_stream(input, status)) streams.push_back(status);
   }
   return [streams] {
     return runtime::would_block(users_output, POLLOUT) || std::ranges::any_of(streams, is_silent);
@@ -89,7 +91,7 @@ std::chrono::milliseconds signal_delay_after(std::span<const std::filesystem::pa
   constexpr std::chrono::milliseconds noticing{100};
   const bool reads_pipe = std::ranges::any_of(inputs, [](const std::filesystem::path& input) {
     struct stat status{};
-    return stat_input(input, status) && !S_ISREG(status.st_mode);
+    return stat_stream(input, status);
   });
   if (!started_by_mpirun || !reads_pipe) return noticing;
   // An mpirun that is told to end closes its ranks' standard input, sleeps this many seconds, and only then

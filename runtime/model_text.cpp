@@ -56,6 +56,7 @@ ModelText::ModelText(const ModelFiles& model, const RequestConfig& requests, boo
        chat_document("additional_chat_templates/tool_use.jinja")},
       context.tokenizer);
   context.chat.now = frontend::creation_time(reproducible);
+  frontend::check_default_fields(context, {model.spec.vocabulary, model.spec.max_positions});
 }
 
 void ModelText::print_defaults() const {

@@ -199,6 +199,15 @@ build_project() {
   shift
   if [[ $goal == tests ]]; then targets+=(tests); fi
   configure "$goal" "$build" "$@"
+  # Debian has no package of Apache Arrow, but pyarrow's wheel has its C++ libraries and headers.
+  if grep -q 'Building without Parquet' "$build/configure.log"; then
+    say "Installing pyarrow into .venv, for Parquet files"
+    if (install_python_packages scripts/requirements-tables.txt); then
+      configure "$goal" "$build" "$@"
+    else
+      say "Going on without Parquet. CSV and JSON Lines will work."
+    fi
+  fi
   if (($(gpu_count) > 0)) && ! has_cuda_backend; then
     local reason
     reason=$(sed -n 's/.*Building for the CPU only: //p' "$build/configure.log")

@@ -23,6 +23,7 @@ dependencies:
   - libmicrohttpd
   - xxhash
   - zlib
+  - libparquet>=19
   # For the CUDA backend; leave these out for a CPU-only build. CUDA 12 runs on drivers from 525 on.
   - cuda-version=12
   - cuda-nvcc
@@ -44,6 +45,8 @@ dependencies:
   - pytest-xdist
   - jinja2
   - numpy
+  - pandas
+  - pyarrow
   - h5py
   - tokenizers>=0.23
   - safetensors

@@ -2,6 +2,12 @@
 
 namespace infer_dist::frontend {
 
+InputDecoder InputDecoder::for_plain_text() {
+  InputDecoder decoder;
+  decoder.layers_.back().detection = {};
+  return decoder;
+}
+
 void InputDecoder::decode(std::string_view bytes, bool ended, std::string& text) {
   for (Layer& layer : layers_) bytes = layer.decode(bytes, ended);
   text += bytes;

@@ -12,6 +12,9 @@ namespace infer_dist::frontend {
 // them. The output does not depend on how the bytes are split into chunks.
 class InputDecoder {
  public:
+  // A decoder for text other than JSON, which leaves the layout of the lines as it is.
+  static InputDecoder for_plain_text();
+
   // Appends the decoded text to `text`; it can be about 1,500 times as large as `bytes`. `ended` says that
   // these are the last bytes. Throws InputError as the codecs do.
   void decode(std::string_view bytes, bool ended, std::string& text);

@@ -38,8 +38,9 @@ void InputDigest::add(const InputLine& line) {
   hash = stable_hash(line.text, hash + line.number);
 }
 
-LineReader::LineReader(std::filesystem::path path)
-    : path_(std::move(path)), name_(path_ == "-" ? "standard input" : path_.string()) {
+LineReader::LineReader(std::filesystem::path path, std::string name, std::function<TextSource()> open_text)
+    : path_(std::move(path)), name_(std::move(name)), open_text_(std::move(open_text)) {
+  if (name_.empty()) name_ = path_ == "-" ? "standard input" : path_.string();
   if (path_ != "-") descriptor_ = file_.emplace(path_, File::Mode::read).descriptor();
   if (fstat(descriptor_, &opened_) != 0) fail_reading();
   if (S_ISDIR(opened_.st_mode))
@@ -97,6 +98,14 @@ void LineReader::pop() {
 }
 
 bool LineReader::fill(std::chrono::milliseconds timeout) {
+  if (open_text_) {
+    if (!text_) text_ = open_text_();
+    const std::string text = text_();
+    buffer_ += text;
+    exhausted_ = text.empty();
+    if (exhausted_) text_ = nullptr;
+    return true;
+  }
   const std::optional<std::string_view> bytes = bytes_->read(timeout);
   if (!bytes) return false;
   try {
@@ -111,6 +120,7 @@ bool LineReader::fill(std::chrono::milliseconds timeout) {
 void LineReader::rewind() {
   if (lseek(descriptor_, origin_, SEEK_SET) < 0) fail_reading();
   bytes_ = std::make_unique<ByteStream>(descriptor_, false, name_);
+  text_ = nullptr;
   decoder_ = {};
   buffer_.clear();
   begin_ = searched_ = 0;
@@ -137,8 +147,9 @@ void LineReader::require_unchanged() {
   if ((file_ ? stat(path_.c_str(), &now) : fstat(descriptor_, &now)) != 0 || !S_ISREG(now.st_mode)) return;
   if (file_version(now) == file_version(opened_)) return;
   if (!file_ && lseek(descriptor_, origin_, SEEK_SET) < 0) fail_reading();
-  LineReader again(path_);
-  while (again.peek(wait_forever) != nullptr) again.pop();
+  LineReader again(path_, name_, open_text_);
+  while ((at_end() || again.digest().requests < digest_.requests) && again.peek(wait_forever) != nullptr)
+    again.pop();
   if (again.digest() != digest_) fail_as_changed();
 }
 

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <deque>
 #include <filesystem>
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -51,8 +52,13 @@ class LineReader {
   static constexpr std::chrono::milliseconds no_wait{0};
   static constexpr std::chrono::milliseconds wait_forever{-1};
 
-  // The path "-" means standard input.
-  explicit LineReader(std::filesystem::path path);
+  // Returns the next text, or "" at the end.
+  using TextSource = std::function<std::string()>;
+
+  // The path "-" means standard input. Messages call the file `name`, if that is given. With `open_text`, the
+  // lines are not those of the file, but are made from it: each reading calls it for a new source.
+  explicit LineReader(std::filesystem::path path, std::string name = {},
+                      std::function<TextSource()> open_text = {});
   ~LineReader();
 
   // Returns the next line, which stays valid until `pop`. Returns null at the end, or if the input has been
@@ -70,8 +76,8 @@ class LineReader {
   void rewind();
   // Copies an unread pipe into the empty `file` and reads from there, so that it can be rewound.
   void spool(File file);
-  // Call at the end of the input. Throws if the file at the path no longer has exactly the lines that were
-  // read.
+  // Throws if the file at the path no longer begins with the lines that were read or, if its end was reached,
+  // now has more.
   void require_unchanged();
   [[noreturn]] void fail_as_changed() const;
 
@@ -95,6 +101,8 @@ class LineReader {
   std::chrono::steady_clock::time_point spooled_at_;
   std::deque<uint64_t> known_hashes_;  // the digest's hash after each line; survives `rewind`
 
+  std::function<TextSource()> open_text_;
+  TextSource text_;  // set only while it is being read, so that many files do not all hold their buffers
   std::unique_ptr<ByteStream> bytes_;
   InputDecoder decoder_;
   std::string buffer_;

@@ -12,6 +12,9 @@ struct UnsupportedFormat {
   std::string_view remedy;
 };
 
+constexpr std::string_view template_advice =
+    "to make a request of each row of a table, give --template, such as --template '{{ text }}'";
+
 // Compressed data only gets here if it is nested inside gzip, its header is corrupt, or libarchive was built
 // without that compression.
 constexpr UnsupportedFormat unsupported_formats[] = {
@@ -20,8 +23,9 @@ constexpr UnsupportedFormat unsupported_formats[] = {
     {"\xfd\x37zXZ", "xz data that cannot be read here", "pipe it through xzcat into -i -"},
     {"BZh", "bzip2 data that cannot be read here", "pipe it through bzcat into -i -"},
     {"PK\x03\x04", "a zip archive or a spreadsheet", "take out the requests as JSON lines"},
-    {"PAR1", "a Parquet file",
-     R"(convert it with pandas.read_parquet(FILE).to_json("requests.jsonl", orient="records", lines=True))"},
+    {"PAR1", "a Parquet file", template_advice},
+    {"ARROW1", "an Arrow file", template_advice},
+    {"\xff\xff\xff\xff", "an Arrow file", template_advice},
 };
 
 // Recognises CSV or TSV by the file's extension, by a delimiter in the first line, or by the lone header
@@ -44,12 +48,7 @@ void refuse_unsupported_format(const std::string& name, std::string_view first_l
   }
   if (first_line.find("}\r{") != std::string_view::npos)
     refuse("split by carriage returns alone", R"(convert it with tr '\r' '\n')");
-  if (is_table(name, first_line)) {
-    refuse(
-        "a table such as CSV, or other plain text",
-        R"(give a table a column "prompt", and convert it with pandas.read_csv(FILE, keep_default_na=False))"
-        R"(.to_json("requests.jsonl", orient="records", lines=True))");
-  }
+  if (is_table(name, first_line)) refuse("a table such as CSV, or other plain text", template_advice);
 }
 
 }  // namespace infer_dist::frontend

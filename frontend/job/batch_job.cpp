@@ -12,6 +12,7 @@
 #include "frontend/job/ordered_stream.h"
 #include "frontend/journal/job_files.h"
 #include "frontend/protocol/log_line.h"
+#include "frontend/table/table.h"
 
 namespace infer_dist::frontend {
 
@@ -41,12 +42,25 @@ void require_remaining_requests_fit(JobInput& input, const ModelContext& context
   input.rewind();
 }
 
+JobOptions with_reading_options(JobOptions options) {
+  options.reading.output = options.output;
+  options.reading.log = options.log;
+  // The value is the version of a table job's files. It also keeps such a job and any other apart.
+  if (!options.reading.table.row_template.empty()) options.identity.settings["table"] = "1";
+  return options;
+}
+
+void log_renamed_columns(const JobInput& input, std::FILE* log) {
+  if (input.table() != nullptr && !input.table()->result_columns().remark().empty())
+    log_line(log, input.table()->result_columns().remark());
+}
+
 }  // namespace
 
 struct BatchJob::State {
   JobOptions options;
   int64_t created = creation_time(!options.identity.reproducible_on.empty());
-  JobInput input{options.inputs};
+  JobInput input{options.inputs, options.reading};
   std::optional<JobFiles> files;
   std::optional<JobCounts> finished;
   std::future<void> scan;  // declared last, so that its thread is joined first
@@ -62,7 +76,7 @@ struct BatchJob::State {
   }
 };
 
-BatchJob::BatchJob(JobOptions options) : state_(new State{std::move(options)}) {
+BatchJob::BatchJob(JobOptions options) : state_(new State{with_reading_options(std::move(options))}) {
   auto& [job, created, input, files, finished, scan] = *state_;
   if (!job.output.empty()) {
     files.emplace(job, input);
@@ -77,6 +91,7 @@ BatchJob::BatchJob(JobOptions options) : state_(new State{std::move(options)}) {
     log_line(job.log, describe(*finished));
     for (const std::string& remark : describe_remarks(*finished, files->record().ignored_fields))
       log_line(job.log, remark);
+    log_renamed_columns(input, job.log);
     return;
   }
   input.check_formats();
@@ -106,6 +121,7 @@ JobCounts BatchJob::run(const ModelContext& context, engine::Generator& generato
     settings.header = files->record().header;
     settings.contexts.job = files->record().context_length;
   }
+  settings.header.counts_samples = input.table() != nullptr;
   ModelContext dated = context;
   dated.chat.now = settings.header.created;
   if (settings.contexts.job > engine.context_length)
@@ -114,7 +130,7 @@ JobCounts BatchJob::run(const ModelContext& context, engine::Generator& generato
     log_line(job.log, fmt::format("the job keeps its context of {} tokens", settings.contexts.job));
   if (files) files->start();
 
-  OrderedStream stream(job.stream);
+  OrderedStream stream(job.stream, input.table());
   ResultSink& sink = files ? static_cast<ResultSink&>(*files) : stream;
   generating_ = true;
   try {
@@ -125,6 +141,7 @@ JobCounts BatchJob::run(const ModelContext& context, engine::Generator& generato
     // Rethrow as a plain Error, since an InputError's exit code promises that no file was changed.
     throw Error("{}", error.what());
   }
+  if (finished) log_renamed_columns(input, job.log);
   return sink.counts();
 }
 

@@ -22,8 +22,9 @@ class NoResults final : public ResultSink {
 }  // namespace
 
 InputStats collect_input_stats(std::span<const std::filesystem::path> paths, const ModelContext& context,
-                               engine::GeneratorLimits limits) {
-  JobInput input(paths);
+                               engine::GeneratorLimits limits, InputOptions reading) {
+  reading.model = &context;
+  JobInput input(paths, reading);
   const NoResults sink;
   RequestReader reader(input, context, limits, {}, sink);
   InputStats stats;

@@ -8,6 +8,7 @@
 #include "engine/generator.h"
 #include "frontend/job/job_counts.h"
 #include "frontend/protocol/context.h"
+#include "frontend/table/input_options.h"
 
 // Statistics of a job's input, for the `plan` command. The input is parsed exactly as the job would parse it,
 // but nothing runs.
@@ -28,6 +29,6 @@ struct InputStats {
 };
 
 InputStats collect_input_stats(std::span<const std::filesystem::path> paths, const ModelContext& context,
-                               engine::GeneratorLimits limits);
+                               engine::GeneratorLimits limits, InputOptions reading = {});
 
 }  // namespace infer_dist::frontend

@@ -4,18 +4,37 @@
 #include <nlohmann/json.hpp>
 
 #include "core/base/error.h"
+#include "frontend/io/input_paths.h"
 #include "frontend/io/replace_file.h"
 #include "frontend/protocol/hash.h"
+#include "frontend/table/table.h"
 
 namespace infer_dist::frontend {
 
-JobInput::JobInput(std::span<const std::filesystem::path> paths) {
-  if (paths.empty()) throw Error("a job needs an input");
-  allow_descriptors(std::ssize(paths));
-  for (const std::filesystem::path& path : paths) parts_.emplace_back(path);
+JobInput::JobInput(std::span<const std::filesystem::path> paths, const InputOptions& options)
+    : limit_(options.limit) {
+  const std::vector<std::filesystem::path> files = expand_inputs(paths, options.output);
+  if (files.empty()) throw Error("a job needs an input");
+  allow_descriptors(std::ssize(files));
+  if (options.table.row_template.empty()) {
+    for (const std::filesystem::path& path : files) parts_.emplace_back(path);
+    return;
+  }
+  table_ = std::make_unique<const Table>(files, options);
+  for (const TableFile& file : table_->files())
+    parts_.emplace_back(file.source.path, file.source.name,
+                        [this, &file] { return table_->request_lines(file); });
+}
+
+JobInput::~JobInput() = default;
+
+bool JobInput::at_end() const {
+  return !line_ &&
+         (digest_.requests >= limit_ || (current_ + 1 == parts_.size() && parts_.back().reader.at_end()));
 }
 
 const InputLine* JobInput::peek(std::chrono::milliseconds timeout) {
+  if (digest_.requests >= limit_) return nullptr;
   while (!line_) {
     auto& [reader, known_lines] = parts_[current_];
     const bool is_last = current_ + 1 == parts_.size();
@@ -53,7 +72,8 @@ InputHashes JobInput::hashes() const {
 
 std::string JobInput::place_in_file() const {
   if (parts_.size() == 1 || only_request_) return {};
-  return fmt::format(" (line {} of {})", line_->number - lines_before_, parts_[current_].reader.name());
+  return fmt::format(" ({} {} of {})", table_ ? "row" : "line", line_->number - lines_before_,
+                     parts_[current_].reader.name());
 }
 
 bool JobInput::can_rewind() const {
@@ -76,6 +96,7 @@ void JobInput::spool_pipes(const std::filesystem::path& path) {
 }
 
 void JobInput::check_formats() {
+  if (table_) return;
   // Long enough for a pipe's thread to hand over the data that is already there.
   constexpr std::chrono::milliseconds timeout{20};
   for (Part& part : parts_) {
@@ -94,7 +115,7 @@ void JobInput::read_files() {
 }
 
 bool JobInput::has_at_most_one_request() {
-  if (peek(LineReader::wait_forever) == nullptr) return true;
+  if (peek(LineReader::wait_forever) == nullptr || limit_ == 1) return true;
   InputLine first = *line_;
   first.text = only_request_.emplace(first.text);
   parts_[current_].reader.pop();

@@ -4,10 +4,13 @@
 #include <span>
 
 #include "frontend/io/line_reader.h"
+#include "frontend/table/input_options.h"
 
 // A job's input: one or more files or pipes, read as a single sequence of lines.
 
 namespace infer_dist::frontend {
+
+class Table;
 
 // The hashes by which a job's record identifies its input.
 struct InputHashes {
@@ -21,12 +24,17 @@ struct InputHashes {
 // the same name as in LineReader behave the same.
 class JobInput {
  public:
-  explicit JobInput(std::span<const std::filesystem::path> paths);
+  // `paths` may include folders and patterns.
+  explicit JobInput(std::span<const std::filesystem::path> paths, const InputOptions& options = {});
+  ~JobInput();
+
+  // With --template, the table whose rows the lines are made from. Else null.
+  const Table* table() const { return table_.get(); }
 
   const InputLine* peek(std::chrono::milliseconds timeout);
   void pop();
   void wait(std::chrono::milliseconds timeout) { parts_[current_].reader.wait(timeout); }
-  bool at_end() const { return !line_ && current_ + 1 == parts_.size() && parts_.back().reader.at_end(); }
+  bool at_end() const;
   const InputDigest& digest() const { return digest_; }
   // The hashes of the lines read so far.
   InputHashes hashes() const;
@@ -59,13 +67,17 @@ class JobInput {
 
  private:
   struct Part {
-    explicit Part(const std::filesystem::path& path) : reader(path) {}
+    explicit Part(const std::filesystem::path& path, std::string name = {},
+                  std::function<LineReader::TextSource()> open_text = {})
+        : reader(path, std::move(name), std::move(open_text)) {}
 
     LineReader reader;
     // The file's line count, once known. If it changed, the line numbers in all later files would shift.
     std::optional<int64_t> lines;
   };
 
+  int64_t limit_;
+  std::unique_ptr<const Table> table_;
   std::deque<Part> parts_;
   size_t current_ = 0;
   int64_t lines_before_ = 0;  // total lines of the parts before the current one

@@ -10,6 +10,8 @@
 #include <string>
 #include <vector>
 
+#include "frontend/table/input_options.h"
+
 // The configuration of a BatchJob.
 
 namespace infer_dist::frontend {
@@ -46,6 +48,7 @@ struct JobOwner {
 
 struct JobOptions {
   std::vector<std::filesystem::path> inputs;  // "-" is standard input
+  InputOptions reading;                       // BatchJob fills in its `output` and `log`
   std::filesystem::path output;               // when empty, results go to `stream` and no files are kept
   bool overwrite = false;
   bool retry_failed = false;

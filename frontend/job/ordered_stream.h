@@ -3,10 +3,12 @@
 #include <cstdint>
 #include <cstdio>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 
 #include "frontend/job/result_sink.h"
+#include "frontend/table/table_writer.h"
 
 namespace infer_dist::frontend {
 
@@ -14,8 +16,8 @@ namespace infer_dist::frontend {
 // written.
 class OrderedStream : public ResultSink {
  public:
-  explicit OrderedStream(std::FILE* stream, int64_t max_held_bytes = 64 << 20)
-      : stream_(stream), max_held_bytes_(max_held_bytes) {}
+  // With a `table`, it writes that table's rows with their results.
+  explicit OrderedStream(std::FILE* stream, const Table* table = nullptr, int64_t max_held_bytes = 64 << 20);
 
   int64_t max_held_bytes() const override { return max_held_bytes_; }
   void put(ResultLine result) override;
@@ -23,6 +25,7 @@ class OrderedStream : public ResultSink {
 
  private:
   std::FILE* stream_;
+  std::optional<TableWriter> table_;
   int64_t max_held_bytes_;
   std::map<int64_t, std::string> held_;  // results that wait for earlier ones, by position
   int64_t next_position_ = 0;

@@ -45,7 +45,14 @@ ResultLine completion_result(const RequestLabel& label, const ResultHeader& head
        append_completion_body(result.text, {id, header.created, header.model}, {&completion, 1})) {
     ++result.counts.finish_reasons[std::string(reason)];
   }
-  result.text += "},\"error\":null}\n";
+  result.text += '}';
+  if (header.counts_samples && completion.request().samples > 1) {
+    result.text += R"(,"sample_tokens":)";
+    append_json_list(result.text, completion.choices().size(), [&](size_t index) {
+      append_json_integer(result.text, std::ssize(completion.choices()[index].tokens));
+    });
+  }
+  result.text += ",\"error\":null}\n";
   result.counts.prompt_tokens = std::ssize(completion.request().prompt);
   result.counts.completion_tokens = completion.completion_tokens();
   return result;

@@ -27,6 +27,8 @@ struct ResultLine {
 struct ResultHeader {
   std::string model;
   int64_t created = 0;
+  // For a table, which has a row for each sample: a result with several also lists their `sample_tokens`.
+  bool counts_samples = false;
 };
 
 std::string result_id(const RequestLabel& label);

@@ -7,6 +7,7 @@
 #include "frontend/io/replace_file.h"
 #include "frontend/job/ignored_fields.h"
 #include "frontend/protocol/hash.h"
+#include "frontend/table/table_writer.h"
 
 namespace infer_dist::frontend {
 namespace {
@@ -25,17 +26,18 @@ void JobFiles::start() {
   if (!keeps_crashes_) crashes_.remove();
   // The order below ensures that the results to keep are complete in the journal or the output at every
   // moment.
-  const std::filesystem::path like = existing_or(paths_.output, paths_.journal);
+  const std::filesystem::path like = existing_or(paths_.visible(), paths_.journal);
   if (!resumed_) {
     samples_->remove();
     // Truncate an existing journal in place, so that `tail -f` keeps working. But if an old output exists,
     // write a new journal, which inherits the output's mode.
-    rewrites_journal_ = like == paths_.output;
+    rewrites_journal_ = like != paths_.journal;
     journal_.emplace(
         rewrites_journal_ ? make_scratch_file(paths_.output) : File(paths_.journal, File::Mode::update),
         Journal::Checksums::required);
   }
   if (rewrites_journal_) journal_->move_to(paths_.journal, paths_.sorted, like);
+  if (!paths_.table.empty()) remove_if_present(paths_.table);
   remove_if_present(paths_.output);
   journal_->drop_tail();
   journal_->sync();
@@ -89,12 +91,13 @@ void JobFiles::finish(const JobInput& input, const std::set<std::string>& ignore
   samples_->remove();
   lease_->check();
   replace_file(paths_.output, paths_.sorted, paths_.journal, [&](const File& file) {
-    Compressor compressor(file, paths_.name);
+    Compressor compressor(file, paths_.output_name());
     record_.output_hash =
         hash_text(journal_->read_in_input_order([&](std::string_view text) { compressor.write(text); }));
     compressor.finish();
     record_.output_bytes = file.size();
   });
+  if (input.table() != nullptr) write_table(*input.table());
   record_.retrying = false;
   record_.state = JobRecord::State::complete;
   record_.input = input.hashes();
@@ -102,6 +105,18 @@ void JobFiles::finish(const JobInput& input, const std::set<std::string>& ignore
   record_.ignored_fields = ignored_fields;
   write_record(record_);
   remove_side_files();
+}
+
+void JobFiles::write_table(const Table& table) {
+  lease_->check();
+  replace_file(paths_.table, paths_.sorted, paths_.journal, [&](const File& file) {
+    TableWriter writer(table, file, paths_.name);
+    journal_->read_in_input_order([&](std::string_view results) { writer.add(results); });
+    writer.finish();
+    record_.table_hash = hash_text(hash_contents(file));
+    lease_->check();
+  });
+  record_.table_input_stamp = table.stamp();
 }
 
 void JobFiles::remove_side_files() {

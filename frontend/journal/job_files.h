@@ -75,6 +75,9 @@ class JobFiles : public ResultSink {
   // Verifies a complete job's output. Returns true if it has lost lines, and throws if it was changed in any
   // other way.
   bool output_is_cut_short(const JobRecord& earlier) const;
+  // Whether a complete job's table has to be written again, because it is gone or an input file has changed.
+  // Throws if the table itself has been changed.
+  bool table_is_stale(const JobRecord& earlier, const JobInput& input) const;
   // Reads `input` to its end, and records its hash and length. Returns true if it begins with the `earlier`
   // input.
   bool hash_input(JobInput& input, const InputHashes& earlier);
@@ -84,6 +87,7 @@ class JobFiles : public ResultSink {
   // Waits up to `timeout` for the model's hash, and returns whether it is known. The first call that finds
   // the hash writes it to the record, and appends the waiting results to the journal.
   bool record_model(std::chrono::milliseconds timeout);
+  void write_table(const Table& table);
   void remove_side_files();
   // Replaces the record on disk. Thread-safe.
   void write_record(const JobRecord& record);

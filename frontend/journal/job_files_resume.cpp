@@ -9,13 +9,12 @@
 #include "frontend/journal/output_file.h"
 #include "frontend/protocol/hash.h"
 #include "frontend/protocol/log_line.h"
+#include "frontend/table/table.h"
 
 namespace infer_dist::frontend {
 namespace {
 
 constexpr std::string_view other_model = "belongs to a job with another model";
-constexpr std::string_view other_input =
-    "belongs to a job with another input, which this one does not extend";
 constexpr std::string_view changed_output =
     "has been changed or damaged since its job wrote it; delete any bad lines to have their requests run "
     "again";
@@ -75,12 +74,16 @@ bool JobFiles::has_unfinished_work() const {
 
 std::optional<JobRecord> JobFiles::earlier_job() {
   const bool has_output = path_exists(paths_.output);
+  const bool has_table = !paths_.table.empty() && path_exists(paths_.table);
   if (!path_exists(paths_.record)) {
-    if (has_output) refuse("exists, and has no job record");
+    if (has_output || has_table) refuse("exists, and has no job record");
     if (has_unfinished_work())
       refuse("has unfinished work in a .partial or .samples file, but no job record");
     return std::nullopt;
   }
+  // A table is written after its results, and removed before them.
+  if (has_table && !has_output)
+    refuse(fmt::format("exists without {}, which its job needs to go on", paths_.output.string()));
   JobRecord record;
   try {
     record = parse_record(read_file(paths_.record));
@@ -111,13 +114,15 @@ void JobFiles::resume_from(const JobRecord& earlier, JobInput& input) {
   if (!change.empty()) refuse("belongs to a job with " + change);
   check_reproducible(earlier.identity.reproducible_on, false);
   const bool cut_short = earlier.complete() && output_is_cut_short(earlier);
+  const bool stale_table = earlier.complete() && table_is_stale(earlier, input);
 
   // A pipe must be compared with the earlier input before anything is changed, and then read again. So it is
   // copied to a scratch file, unless the folder is read-only.
   const std::filesystem::path folder = std::filesystem::absolute(paths_.output).parent_path();
   if (lease_ || access(folder.c_str(), W_OK) == 0) input.spool_pipes(paths_.output);
   const bool extends_input = hash_input(input, earlier.input);
-  const bool goes_on = !earlier.complete() || cut_short || earlier.input.all != record_.input.all ||
+  const bool goes_on = !earlier.complete() || cut_short || stale_table ||
+                       earlier.input.all != record_.input.all ||
                        (options_.retry_failed && earlier.counts.failed() > 0);
   if (!goes_on) {
     if (!hash_is_quick && !has_model_of(earlier)) refuse(other_model);
@@ -177,6 +182,14 @@ bool JobFiles::output_is_cut_short(const JobRecord& earlier) const {
   return true;
 }
 
+bool JobFiles::table_is_stale(const JobRecord& earlier, const JobInput& input) const {
+  if (input.table() == nullptr) return false;
+  if (!path_exists(paths_.table)) return true;
+  if (hash_text(hash_contents(File(paths_.table, File::Mode::read))) != earlier.table_hash)
+    refuse("has been changed or damaged since its job wrote it; move it away to have it written again");
+  return earlier.table_input_stamp != input.table()->stamp();
+}
+
 bool JobFiles::hash_input(JobInput& input, const InputHashes& earlier) {
   const auto has_reached_earlier = [&] {
     const std::string hash = hash_text(input.digest().hash);
@@ -196,6 +209,10 @@ void JobFiles::recover_results(const JobRecord& earlier, JobInput& input, bool e
   // A version 2 record has no hash of the input before a torn last line. For a complete job, the results' ids
   // can still show that the input has only been extended.
   const bool may_be_torn = earlier.version_2 && earlier.complete();
+  const std::string_view other_input =
+      paths_.table.empty()
+          ? "belongs to a job with another input, which this one does not extend"
+          : "belongs to a job with another template, or with rows that this input does not begin with";
   if (!extends_input && !drops_errors_ && !may_be_torn) refuse(other_input);
 
   if (earlier.complete()) {
@@ -262,7 +279,7 @@ void JobFiles::prepare(JobInput& input, const ResultHeader& header, int32_t engi
 
 void JobFiles::refuse(std::string_view reason) const {
   throw InputError("{} {}; choose another output, or give --overwrite to start afresh{}",
-                   paths_.output.string(), reason,
+                   paths_.visible().string(), reason,
                    options_.owner.restarts > 0 ? " in a job that has not been requeued" : "");
 }
 

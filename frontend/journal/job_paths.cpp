@@ -1,10 +1,13 @@
 #include "frontend/journal/job_paths.h"
 
 #include <system_error>
+#include <utility>
 
 #include "core/base/error.h"
+#include "frontend/io/compression.h"
 #include "frontend/io/replace_file.h"
 #include "frontend/journal/output_file.h"
+#include "frontend/table/table_format.h"
 
 namespace infer_dist::frontend {
 namespace {
@@ -33,8 +36,10 @@ JobPaths::JobPaths(const std::filesystem::path& given_output, const JobInput& in
       samples(output.string() + ".samples"),
       lease(output.string() + ".lock"),
       crashes(output.string() + ".crashes") {
-  check_output_name(name);
-  for (const std::filesystem::path& path : {name, journal, sorted, record, samples, lease, crashes}) {
+  if (input.table() != nullptr) table = std::exchange(output, output.string() + ".results.zst");
+  if (table.empty() || !names_parquet(name)) check_output_name(name);
+  Compressor::check_support(output_name());
+  for (const std::filesystem::path& path : {name, output, journal, sorted, record, samples, lease, crashes}) {
     const std::string* same = input.name_of(path);
     if (same == nullptr && path != name) same = input.name_of(path.string() + ".tmp");
     if (same != nullptr) throw InputError("the input {} is also the output {}", *same, path.string());
@@ -43,6 +48,10 @@ JobPaths::JobPaths(const std::filesystem::path& given_output, const JobInput& in
                        path.string());
     }
   }
+}
+
+const std::filesystem::path& JobPaths::visible() const {
+  return !table.empty() && (path_exists(table) || !path_exists(output)) ? table : output;
 }
 
 }  // namespace infer_dist::frontend

@@ -11,8 +11,16 @@ struct JobPaths {
   // Throws InputError if any of the paths is unusable, or is also an input.
   JobPaths(const std::filesystem::path& given_output, const JobInput& input);
 
-  std::filesystem::path name;    // the output as the user gave it; its extension selects the compression
-  std::filesystem::path output;  // `name` with symbolic links resolved
+  // The name whose extension selects the compression of `output`.
+  const std::filesystem::path& output_name() const { return table.empty() ? name : output; }
+  // The table if there is one, and else `output`: the file that the user knows.
+  const std::filesystem::path& visible() const;
+
+  std::filesystem::path name;  // as the user gave it with -o
+  // The result lines. That is `name` with symbolic links resolved, unless the job writes a table there. Then
+  // the results are kept beside the table, which is made from them and the input.
+  std::filesystem::path output;
+  std::filesystem::path table;  // empty unless the job has --template
   std::filesystem::path journal;
   std::filesystem::path sorted;  // the temporary file for writing the output or a new journal
   std::filesystem::path record;

@@ -60,6 +60,10 @@ std::string record_text(const JobRecord& record) {
   object["input_hash_before_torn_line"] = text_or_null(record.input.before_torn_line);
   object["output_bytes"] = record.output_bytes;
   object["output_hash"] = text_or_null(record.output_hash);
+  if (!record.table_hash.empty()) {
+    object["table_hash"] = record.table_hash;
+    object["table_input_stamp"] = record.table_input_stamp;
+  }
   object["ignored_fields"] = record.ignored_fields;
   nlohmann::json& first_errors = object["first_errors"] = nlohmann::json::array();
   for (const auto& [line, message] : record.counts.first_errors)
@@ -104,6 +108,8 @@ JobRecord parse_record(std::string_view text) try {
       static_cast<int32_t>(Field(&object.at("context_length"), "context_length").integer(0, INT32_MAX));
   object.at("output_bytes").get_to(record.output_bytes);
   record.output_hash = read_text_or_null(object, "output_hash");
+  record.table_hash = read_text_or_null(object, "table_hash");
+  record.table_input_stamp = read_text_or_null(object, "table_input_stamp");
   object.at("ignored_fields").get_to(record.ignored_fields);
   for (const nlohmann::json& error : object.at("first_errors"))
     error.at("message").get_to(record.counts.first_errors[error.at("line").get<int64_t>()]);

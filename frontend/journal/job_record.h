@@ -32,6 +32,9 @@ struct JobRecord {
   // For a complete job: the output's file size, and its OutputContents::hash.
   int64_t output_bytes = 0;
   std::string output_hash;
+  // For a complete job with --template: a hash of the table's bytes, and the Table::stamp of its input.
+  std::string table_hash;
+  std::string table_input_stamp;
   ResultHeader header;
   JobCounts counts;
   std::set<std::string> ignored_fields;

@@ -19,7 +19,7 @@ void check_output_name(const std::filesystem::path& name) {
   if (std::ranges::count(other_formats, ending) > 0) {
     throw InputError(
         "cannot write {}: results are JSON lines, not {}; end the name in .jsonl, or in .jsonl.gz, .zst, "
-        ".xz or .bz2 to compress them",
+        ".xz or .bz2 to compress them. With --template, the output can also be .parquet",
         name.string(), ending);
   }
   Compressor::check_support(name);

@@ -9,6 +9,7 @@
 #include "frontend/protocol/generation_config.h"
 #include "frontend/protocol/request_error.h"
 #include "text/tokenizer/tokenizer.h"
+#include "text/utf8.h"
 
 namespace infer_dist::frontend {
 namespace {
@@ -59,6 +60,29 @@ void collect_end_ids(const nlohmann::json& config, std::set<int32_t>& ids) {
   }
 }
 
+// Reads --request-defaults. A setting that also has a flag is moved to where the flag puts it, so that the
+// log and the job's record show the value that applies.
+void read_request_defaults(const DefaultFlags& flags, RequestDefaults& defaults,
+                           std::map<std::string_view, std::string>& origins) {
+  const DefaultFields given = defaults.fields = DefaultFields(flags.request_defaults);
+  const auto take = [&](std::string_view name, const auto& read) {
+    const Field field = Field::of(given.object(), name);
+    if (!field) return;
+    if (Field::of(flags_by_name(flags), name))
+      throw InputError("{} is given both in --request-defaults and by {}", name, origins[name]);
+    try {
+      read(field);
+    } catch (const RequestError& error) {
+      throw InputError("--request-defaults: {}", error.what());
+    }
+    origins[name] = "--request-defaults";
+    defaults.fields.erase(std::string(name));
+  };
+  take("max_tokens", [&](const Field& field) { defaults.max_tokens = read_token_budget(field); });
+  for (const SamplingField& setting : sampling_fields())
+    take(setting.name, [&](const Field& field) { setting.read(field, defaults.sampling); });
+}
+
 }  // namespace
 
 std::map<std::string, std::string> RequestDefaults::settings() const {
@@ -70,6 +94,8 @@ std::map<std::string, std::string> RequestDefaults::settings() const {
   if (!suppress_tokens.empty()) values["suppress_tokens"] = nlohmann::json(suppress_tokens).dump();
   if (min_new_tokens > 0) values["min_new_tokens"] = std::to_string(min_new_tokens);
   if (min_length > 0) values["min_length"] = std::to_string(min_length);
+  if (!fields.empty()) values["request_defaults"] = fields.text();
+  if (!system.empty()) values["system"] = system;
   return values;
 }
 
@@ -120,6 +146,9 @@ RequestDefaults resolve_defaults(const DefaultFlags& flags, std::string_view gen
     }
     read_generation_rules(file, defaults);
   });
+
+  read_request_defaults(flags, defaults, origins);
+  if (!text::is_valid_utf8(defaults.system = flags.system)) throw InputError("--system is not valid UTF-8");
 
   const auto values = defaults.settings();
   const auto describe = [&](std::string_view name) {

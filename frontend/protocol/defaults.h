@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "core/ops/sampling.h"
+#include "frontend/protocol/default_fields.h"
 
 // Resolves the default sampling settings and the EOS tokens from the flags and the model's config files.
 
@@ -29,6 +30,8 @@ struct DefaultFlags {
   std::optional<double> frequency_penalty;
   std::optional<int64_t> seed;
   std::string generation_config;  // --override-generation-config: a JSON object, or empty
+  std::string request_defaults;   // a JSON object, or empty
+  std::string system;
 };
 
 // What a request gets for the settings that it leaves out.
@@ -41,6 +44,9 @@ struct RequestDefaults {
   std::vector<int32_t> suppress_tokens;
   int32_t min_new_tokens = 0;
   int32_t min_length = 0;  // counts prompt and output together; `min_new_tokens` takes precedence
+
+  DefaultFields fields;  // --request-defaults, less those that have become `max_tokens` and `sampling`
+  std::string system;    // the system message for chats that have none, or empty
 
   std::string description;  // for the log: "temperature 0.6 (generation_config.json), ..."
 

@@ -155,12 +155,24 @@ CompletionRequest parse_merged_request(const RequestBody& given, std::string_vie
   return request;
 }
 
+CompletionRequest parse_with_defaults(const RequestBody& given, std::string_view custom_id,
+                                      const ModelContext& context, engine::GeneratorLimits limits) {
+  const RequestDefaults& defaults = context.defaults;
+  if (defaults.fields.empty() && defaults.system.empty())
+    return parse_merged_request(given, custom_id, context, limits);
+  nlohmann::json fields = given.fields;
+  std::string text(given.text);
+  defaults.fields.fill(fields, text);
+  if (!defaults.system.empty()) add_system_message(fields, text, defaults.system);
+  return parse_merged_request({fields, text, given.url}, custom_id, context, limits);
+}
+
 }  // namespace
 
 CompletionRequest parse_completion_request(const RequestBody& given, std::string_view custom_id,
                                            const ModelContext& context, engine::GeneratorLimits limits) {
-  if (!Field::of(given.fields, "extra_body")) return parse_merged_request(given, custom_id, context, limits);
-  return parse_merged_request(MergedBody(given).body(), custom_id, context, limits);
+  if (!Field::of(given.fields, "extra_body")) return parse_with_defaults(given, custom_id, context, limits);
+  return parse_with_defaults(MergedBody(given).body(), custom_id, context, limits);
 }
 
 }  // namespace infer_dist::frontend

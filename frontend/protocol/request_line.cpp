@@ -60,6 +60,8 @@ RequestLine::~RequestLine() = default;
 void RequestLine::read(std::string_view text) {
   object_ = std::make_unique<const nlohmann::json>(parse_json_object(text));
   claims_id_ = !label_.custom_id.empty();
+  if (const Field reason = Field::of(*object_, row_error_member); reason && object_->size() == 1)
+    throw RequestError(error_codes::invalid_request, "{}", reason.string());
 
   // "body" beside a prompt or messages is a data set's column, not a batch envelope.
   const Field body = Field::of(*object_, "body");

@@ -15,6 +15,9 @@
 
 namespace infer_dist::frontend {
 
+// A table's row that cannot be rendered becomes a line with this one member, which holds the reason.
+constexpr std::string_view row_error_member = "template_error";
+
 // The identity of a request, which its result repeats.
 struct RequestLabel {
   int64_t line = 0;

@@ -8,7 +8,9 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("harness", "private_slurm", "reproducing", "serving", "watched_job")
+pytest.register_assert_rewrite(
+    "harness", "private_slurm", "reproducing", "serving", "table_jobs", "watched_job"
+)
 
 
 @pytest.hookimpl(tryfirst=True)  # before `-m` selects by marker

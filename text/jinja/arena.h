@@ -19,6 +19,8 @@ struct Limits {
   int64_t steps = 50'000'000;
   int64_t bytes = 256 << 20;  // total allocations, including the output
   int depth = 1000;           // nesting of expressions, statements, macro calls and values together
+  // If false, turning None or an undefined value into text is an error, where Jinja gives "None" or "".
+  bool prints_missing = true;
 };
 
 // Owns all values of one rendering until it ends, so reference cycles need no care. It also enforces the
@@ -28,6 +30,8 @@ class Arena {
   explicit Arena(Limits limits = {}) : limits_(limits) {}
   Arena(const Arena&) = delete;
   Arena& operator=(const Arena&) = delete;
+
+  const Limits& limits() const { return limits_; }
 
   void step(size_t count = 1);
   // Charges for one pass over the text.

@@ -84,6 +84,10 @@ bool copy_until(Arena& arena, Text& text, std::string_view& format, std::string_
 
 std::string_view to_text(Arena& arena, Value value) {
   if (value.is(Kind::string, Kind::markup)) return value.text();
+  if (!arena.limits().prints_missing) {
+    if (value.is(Kind::none)) fail("it prints a null value; for an empty text, write (NAME or '')");
+    if (value.is(Kind::undefined) && value.text() != if_without_else) value.reject("a text");
+  }
   if (value.is(Kind::undefined)) return {};
   Text text;
   append_literal(arena, text, value);

@@ -179,7 +179,7 @@ struct Renderer {
       }
       case NodeType::conditional:
         if (evaluate(children[1], scope).is_true()) return evaluate(children[0], scope);
-        return children.size() > 2 ? evaluate(children[2], scope) : Value::undefined("an if without else");
+        return children.size() > 2 ? evaluate(children[2], scope) : Value::undefined(if_without_else);
       default: break;
     }
     std::vector<Value> operands;
@@ -255,6 +255,11 @@ bool has_node(const Node& node, NodeType type, std::string_view text) {
          std::ranges::any_of(node.children, [&](const Node& child) { return has_node(child, type, text); });
 }
 
+void for_each_node(const Node& node, const std::function<void(const Node&)>& visit) {
+  visit(node);
+  for (const Node& child : node.children) for_each_node(child, visit);
+}
+
 }  // namespace
 
 Template::Template(std::string_view source) {
@@ -278,6 +283,32 @@ Text Template::render(Arena& arena, std::span<const Value> variables, int64_t no
 }
 
 bool Template::reads(std::string_view variable) const { return has_node(root_, NodeType::name, variable); }
+
+std::map<std::string, bool> Template::variables() const {
+  std::map<std::string, bool> names;
+  std::set<std::string> assigned;
+  for_each_node(root_, [&](const Node& node) {
+    if (node.type == NodeType::name) names[node.text] = !is_function(node.text);
+    if (node.type == NodeType::target || node.type == NodeType::macro) assigned.insert(node.text);
+    if (node.type == NodeType::loop) assigned.insert("loop");
+    if (node.type != NodeType::macro) return;
+    for (const Node& parameter : node.children) assigned.insert(parameter.text);
+  });
+  for (auto& [name, is_input] : names) is_input = is_input && !assigned.contains(name);
+  return names;
+}
+
+std::set<std::string> Template::keys_of(std::string_view variable) const {
+  std::set<std::string> keys;
+  for_each_node(root_, [&](const Node& node) {
+    if (node.type != NodeType::item) return;
+    const Node& owner = node.children[0];
+    const Node& key = node.children[1];
+    if (owner.type == NodeType::name && owner.text == variable && key.type == NodeType::string)
+      keys.insert(key.text);
+  });
+  return keys;
+}
 
 bool Template::mentions(std::string_view word) const {
   return has_node(root_, NodeType::string, word) || has_node(root_, NodeType::attribute, word);

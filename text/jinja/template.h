@@ -1,5 +1,9 @@
 #pragma once
 
+#include <map>
+#include <set>
+#include <string>
+
 #include "text/jinja/arena.h"
 #include "text/jinja/syntax.h"
 
@@ -21,6 +25,11 @@ class Template {
   // Whether the word occurs as a whole string literal or an attribute name, as a role or a message's key
   // would.
   bool mentions(std::string_view word) const;
+  // The names that expressions read. Each maps to true if it can only be one of the caller's variables, and
+  // to false if the template also assigns to it or has a function of that name.
+  std::map<std::string, bool> variables() const;
+  // The literal keys that the variable is indexed with, as in variable['key'].
+  std::set<std::string> keys_of(std::string_view variable) const;
 
  private:
   Node root_;

@@ -36,6 +36,9 @@ enum class Kind {
   macro,
 };
 
+// The text of the undefined value that `x if false` gives.
+constexpr std::string_view if_without_else = "an if without else";
+
 // The base of mutable values, which are held by reference.
 struct Object {
   virtual ~Object() = default;

@@ -138,12 +138,12 @@ def test_an_empty_file_in_the_model_is_not_taken_for_an_absent_one(name):
     assert f"{name} is empty" in refusal("--model", "model")
 
 
-@pytest.mark.parametrize("remedy", ["xzcat", "zcat", "with tr", "pandas.read_csv"])
+@pytest.mark.parametrize("remedy", ["xzcat", "zcat", "with tr", "--template"])
 def test_a_request_file_of_another_form(remedy):
     line = b'{"prompt": [1, 5, 9]}'
     forms = {
         "xzcat": gzip.compress(lzma.compress(line)),
-        "pandas.read_csv": b"id,prompt\n1,Hello\n",
+        "--template": b"id,prompt\n1,Hello\n",
         "zcat": gzip.compress(gzip.compress(line)),
         "with tr": line + b"\r" + line + b"\r",
     }

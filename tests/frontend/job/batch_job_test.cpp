@@ -126,7 +126,7 @@ TEST_F(BatchJobs, AFileGivesTheSameStepsWhateverThePaceOfThreads) {
     };
     JobInput reader(options.inputs);
     const CapturedStream results;
-    OrderedStream sink(results.file(), 20000);
+    OrderedStream sink(results.file(), nullptr, 20000);
     JobRunner(context, generator, reader, sink, nullptr, nullptr, {{"tiny", 1}}, nullptr, cpus).run(0, false);
     EXPECT_GT(generator.cancelled, 0);
     return std::pair(steps, results.text());
@@ -152,7 +152,7 @@ TEST_F(BatchJobs, ResultsBehindASlowRequestPauseTheInput) {
   generator = {};
   generator.before_step = [&] { EXPECT_TRUE(generator.steps > 60 || generator.added.size() < 12); };
   JobInput reader(options.inputs);
-  OrderedStream sink(stream.file(), 2000);
+  OrderedStream sink(stream.file(), nullptr, 2000);
   JobRunner(context, generator, reader, sink, nullptr, nullptr, {{"tiny", 1700000000}}, nullptr, 1)
       .run(0, false);
   EXPECT_EQ(stream.text(), expected);
@@ -161,10 +161,10 @@ TEST_F(BatchJobs, ResultsBehindASlowRequestPauseTheInput) {
 TEST_F(BatchJobs, OtherFileFormsAreNamed) {
   const std::vector<std::pair<std::string, std::string>> forms = {{"BZh9", "bzip2"},
                                                                   {"PK\x03\x04", "zip"},
-                                                                  {"PAR1", "read_parquet"},
-                                                                  {"id,prompt\n1,Hi\n", "read_csv"},
-                                                                  {"prompt\r\nHi", "read_csv"},
-                                                                  {"\"id\"\t\"text\"", "read_csv"}};
+                                                                  {"PAR1", "Parquet"},
+                                                                  {"id,prompt\n1,Hi\n", "--template"},
+                                                                  {"prompt\r\nHi", "--template"},
+                                                                  {"\"id\"\t\"text\"", "--template"}};
   for (const auto& [contents, name] : forms) {
     write_text(input_path, contents);
     EXPECT_THAT([&] { BatchJob job(options); }, throws_naming<InputError>("requests.jsonl", name));
@@ -172,7 +172,7 @@ TEST_F(BatchJobs, OtherFileFormsAreNamed) {
   write_text(input_path, clean);
   write_text(folder / "b.csv", "text\nHi\n");
   options.inputs.push_back(folder / "b.csv");
-  EXPECT_THAT([&] { BatchJob job(options); }, throws_naming<InputError>("b.csv", "read_csv"));
+  EXPECT_THAT([&] { BatchJob job(options); }, throws_naming<InputError>("b.csv", "--template"));
   Pipe late;
   options.inputs = {late.path()};
   BatchJob job(options);
