@@ -72,9 +72,9 @@ void Watchdog::start(Communicator& world, Seconds deadline, std::function<bool()
   sees_whole_job_ = rank_ == 0 && std::ssize(health_) == world.size();
   wake_ = Descriptor(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK));
   if (wake_.get() < 0) throw Error("cannot make the watchdog's eventfd");
-  thread_ = std::thread([this, monitor = ProgressMonitor(activity_, std::move(blocked_on_pipe))] {
+  thread_ = std::thread([this, deadline, monitor = ProgressMonitor(activity_, std::move(blocked_on_pipe))] {
     try {
-      watch(monitor);
+      watch(monitor, tick_of(deadline));
     } catch (const std::exception& error) {
       fail(fmt::format("{}: the watchdog failed: {}", name_rank(rank_), error.what()));
     }
@@ -89,9 +89,12 @@ Watchdog::~Watchdog() {
   thread_.join();
 }
 
-void Watchdog::watch(ProgressMonitor monitor) {
-  const Seconds tick = tick_of(deadline_);
-  const Seconds limit = deadline_ * (rank_ == 0 ? first_rank_timeout_share : other_rank_timeout_share);
+void Watchdog::set_deadline(Seconds deadline) {
+  const std::lock_guard lock(mutex_);
+  deadline_ = deadline;
+}
+
+void Watchdog::watch(ProgressMonitor monitor, Seconds tick) {
   AwakeClock clock(tick);
   // Incoming messages do not wake the thread, since thousands of ranks may send them: they are read at the
   // next tick. Only a closed channel, or the destructor through `wake_`, wakes it early.
@@ -113,6 +116,7 @@ void Watchdog::watch(ProgressMonitor monitor) {
     }
     if (closing_ && (rank_ != 0 || std::ranges::all_of(channels_, &HeartbeatChannel::closed))) return;
     if (rank_ != 0 && health_.back().done && !health_[0].leaving) std::_Exit(EX_TEMPFAIL);
+    const Seconds limit = deadline_ * (rank_ == 0 ? first_rank_timeout_share : other_rank_timeout_share);
     if (const auto fault = find_fault(health_, limit, sees_whole_job_)) {
       if (!prints_faults_) std::this_thread::sleep_for(grace_period + tick);
       const std::string flag = fmt::format(" (--distributed-timeout-seconds is {:g})", deadline_.count());

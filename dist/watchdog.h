@@ -33,6 +33,9 @@ class Watchdog {
   // explains `blocked_on_pipe`.
   void start(Communicator& world, Seconds deadline, std::function<bool()> blocked_on_pipe);
 
+  // Replaces the deadline. The period of the heartbeats stays as it is.
+  void set_deadline(Seconds deadline);
+
   Activity& activity() { return activity_; }
 
   // Asks the job to stop cleanly. Any rank and thread may call it at any time, even in a signal handler.
@@ -55,7 +58,7 @@ class Watchdog {
  private:
   struct Message;
 
-  void watch(ProgressMonitor monitor);
+  void watch(ProgressMonitor monitor, Seconds tick);
   void note_stop(StopRequest request);
   // The caller of these three must hold the mutex.
   void receive_all(Seconds elapsed);

@@ -15,10 +15,7 @@
 #include "dist/watchdog.h"
 
 namespace infer_dist::dist {
-namespace {
 
-// Whether mpirun or srun started this process. Without a launcher, MPI_Init would start a daemon, which is
-// slow and fails inside some SLURM steps.
 bool started_by_launcher() {
   return std::ranges::any_of(std::array{"OMPI_COMM_WORLD_SIZE", "PMIX_RANK", "PMI_RANK"},
                              [](const char* name) { return std::getenv(name) != nullptr; });
@@ -44,8 +41,6 @@ void require_running_mpi() {
   if (MPI_Query_thread(&provided) != MPI_SUCCESS || provided < MPI_THREAD_MULTIPLE)
     throw InputError("MPI must be started with MPI_THREAD_MULTIPLE");
 }
-
-}  // namespace
 
 World::World(std::optional<MpiHandle> communicator)
     : owns_mpi_(!communicator && started_by_launcher()), watchdog_(std::make_unique<Watchdog>()) {

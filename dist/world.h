@@ -34,6 +34,14 @@ class World {
   std::unique_ptr<HostGroup> ranks_;
 };
 
+// Whether mpirun or srun started this process. Without a launcher, MPI_Init would start a daemon, which is
+// slow and fails inside some SLURM steps.
+bool started_by_launcher();
+// Starts MPI with MPI_THREAD_MULTIPLE.
+void start_mpi();
+// Throws an InputError unless MPI is running with MPI_THREAD_MULTIPLE.
+void require_running_mpi();
+
 std::string host_name();
 
 // The name and version of the MPI library that is loaded.

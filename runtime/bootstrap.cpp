@@ -89,6 +89,14 @@ class StartupChecks {
   std::optional<dist::Countdown> countdown_;
 };
 
+std::unique_ptr<dist::World> join_with(std::optional<dist::MpiHandle> communicator,
+                                       const std::function<JoinSettings()>& read_settings) {
+  StartupChecks checks(read_settings);
+  auto world = std::make_unique<dist::World>(communicator);
+  abort_on_lone_failure(*world, [&] { checks.finish(*world, {}); });
+  return world;
+}
+
 }  // namespace
 
 void run_ranks(const std::vector<std::string>& arguments, const std::function<JoinSettings()>& read_flags,
@@ -108,13 +116,15 @@ void run_ranks(const std::vector<std::string>& arguments, const std::function<Jo
 
 std::unique_ptr<dist::World> join_world(const RuntimeConfig& config,
                                         std::optional<dist::MpiHandle> communicator) {
-  StartupChecks checks([&] {
+  return join_with(communicator, [&] {
     check_config(config);
     return JoinSettings{.parallel = config.parallel, .may_run_alone = communicator.has_value()};
   });
-  auto world = std::make_unique<dist::World>(communicator);
-  abort_on_lone_failure(*world, [&] { checks.finish(*world, {}); });
-  return world;
+}
+
+std::unique_ptr<dist::World> join_world(const JoinSettings& settings,
+                                        std::optional<dist::MpiHandle> communicator) {
+  return join_with(communicator, [&] { return settings; });
 }
 
 void abort_on_lone_failure(const dist::World& world, const std::function<void()>& task) {

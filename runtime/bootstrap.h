@@ -39,6 +39,10 @@ void run_ranks(const std::vector<std::string>& arguments, const std::function<Jo
 std::unique_ptr<dist::World> join_world(const RuntimeConfig& config,
                                         std::optional<dist::MpiHandle> communicator);
 
+// The same for ranks that have no RuntimeConfig yet.
+std::unique_ptr<dist::World> join_world(const JoinSettings& settings,
+                                        std::optional<dist::MpiHandle> communicator);
+
 // Runs `task`. If it throws anything but a SharedFailure, prints the cause and ends all ranks with exit code
 // 1, without unwinding further. The other ranks may be waiting in a collective, and then NCCL's destructor
 // would hang.

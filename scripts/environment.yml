@@ -44,6 +44,7 @@ dependencies:
   - pytest
   - pytest-xdist
   - jinja2
+  - mpi4py
   - numpy
   - pandas
   - pyarrow

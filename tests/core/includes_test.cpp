@@ -24,7 +24,7 @@ const std::map<std::string, std::set<std::string>> may_include = {
     {"text", {"core"}},
     {"engine", {"core", "kernels", "dist", "weights", "models"}},
     {"frontend", {"core", "text", "engine"}},
-    {"python", {"core", "kernels"}},
+    {"python", {"core", "kernels", "dist", "weights", "models", "text", "engine", "frontend", "runtime"}},
     {"runtime", {"core", "kernels", "dist", "weights", "models", "text", "engine", "frontend"}},
     {"launcher", {"core", "kernels", "dist", "weights", "models", "text", "engine", "frontend", "runtime"}}};
 

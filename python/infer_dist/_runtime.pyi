@@ -1,0 +1,3 @@
+version: str
+
+def leave_ranks(failed: bool, /) -> None: ...
