@@ -44,6 +44,13 @@ struct SequenceRequest {
   // would complete such a sequence is masked.
   std::shared_ptr<const TokenSequences> banned_sequences;
   bool rank_scores = false;  // scored prompt tokens come with their rank
+
+  // Further tokens to score in place of the prompt's last one, which must be scored itself. They follow it in
+  // `prompt_scores`. Each takes a logit row but no forward pass, and `max_tokens` must be 0.
+  std::vector<int32_t> alternatives;
+  // How many leading tokens it shares with the sequence submitted just before. If any, it runs on that
+  // sequence's replica, where it finds them in the prefix cache.
+  int32_t shared_tokens = 0;
 };
 
 enum class FinishReason {
@@ -73,6 +80,7 @@ struct SequenceUpdate {
 struct GeneratorLimits {
   int32_t vocabulary_size = 0;
   int32_t context_length = 0;  // prompt and output together
+  int32_t logit_rows = 1;      // per step; a sequence must have fewer `alternatives`
 };
 
 // The engine as the frontend sees it: token prompts go in, and tokens come out a step at a time. Engine

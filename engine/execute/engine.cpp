@@ -9,7 +9,8 @@ Engine::Engine(Executor& executor, dist::HostGroup& replica, ConstraintCompiler*
     : executor_(executor), link_(executor, replica), scheduler_(executor.limits(), compiler, speculation) {}
 
 GeneratorLimits Engine::limits() const {
-  return {executor_.limits().vocabulary_size, executor_.limits().context_length};
+  const EngineLimits& limits = executor_.limits();
+  return {limits.vocabulary_size, limits.context_length, limits.max_logit_rows};
 }
 
 std::vector<SequenceUpdate> Engine::poll() {

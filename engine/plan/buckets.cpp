@@ -58,7 +58,9 @@ BucketSet::Choice BucketSet::padded(const Step& step) const {
       std::ranges::find_if(replayed_, [&](const Bucket& bucket) { return holds(bucket, needed); });
   if (replay != replayed_.end()) return {*replay, static_cast<int>(replay - replayed_.begin())};
 
-  Bucket bucket = all_.at(std::ranges::lower_bound(ladder_, needed.tokens) - ladder_.begin());
+  // A token that scores alternatives has several logit rows, but no bucket has more rows than tokens.
+  const int32_t tokens = std::max(needed.tokens, needed.logit_rows);
+  Bucket bucket = all_.at(std::ranges::lower_bound(ladder_, tokens) - ladder_.begin());
   bucket.logit_rows = *std::ranges::lower_bound(ladder_, needed.logit_rows);
   return {bucket};
 }

@@ -19,9 +19,11 @@ void visit_message(auto& wire, auto& message) {
   visit_each(wire, message.additions, [&](auto& addition) {
     // A structured binding, so that a new field in SequenceRequest fails to compile until it is sent too.
     auto& [prompt, max_tokens, sampling, stop_token_ids, top_logprobs, score_from, logit_bias, min_tokens,
-           grammar, output_from, allowed_tokens, banned_sequences, rank_scores] = addition.request;
+           grammar, output_from, allowed_tokens, banned_sequences, rank_scores, alternatives, shared_tokens] =
+        addition.request;
     wire(addition.id, prompt, max_tokens, sampling, stop_token_ids, top_logprobs, score_from, logit_bias,
-         min_tokens, grammar, output_from, allowed_tokens, banned_sequences, rank_scores);
+         min_tokens, grammar, output_from, allowed_tokens, banned_sequences, rank_scores, alternatives,
+         shared_tokens);
   });
   wire(message.cancellations, message.stop);
 }

@@ -29,9 +29,13 @@ int64_t Router::held_pages() const {
 
 void Router::submit(SequenceId id, SequenceRequest request) {
   if (!tickets_.emplace(id, next_ticket_).second) throw Error("sequence {} was added twice", id);
-  Replica& replica = *std::ranges::min_element(
-      replicas_, {}, [](const Replica& other) { return std::pair(!other.room.any(), other.unfinished); });
-  const QueueRoom load{std::llround(replica.uncached_share * static_cast<double>(request.prompt.size())), 1};
+  if (request.shared_tokens == 0) {
+    const auto load_of = [](const Replica& other) { return std::pair(!other.room.any(), other.unfinished); };
+    last_chosen_ = std::ranges::min_element(replicas_, {}, load_of) - replicas_.begin();
+  }
+  Replica& replica = replicas_[last_chosen_];
+  const auto own_tokens = static_cast<double>(std::ssize(request.prompt) - request.shared_tokens);
+  const QueueRoom load{std::llround(replica.uncached_share * own_tokens), 1};
   replica.room -= load;
   replica.outgoing_load += load;
   ++replica.unfinished;

@@ -63,6 +63,7 @@ class Router final : public Generator {
 
   std::vector<Replica> replicas_;
   GeneratorLimits limits_;
+  int64_t last_chosen_ = 0;  // the replica that got the latest sequence
   dist::Activity* activity_;
   // Replicas know a sequence not by its id but by a ticket that is never reused, because the caller may reuse
   // a cancelled sequence's id while updates for the old sequence are still on their way.

@@ -15,6 +15,7 @@ const char* request_error(const SequenceRequest& request, const EngineLimits& li
   if (length == 0 || request.max_tokens < 0 || length + request.max_tokens > limits.context_length) {
     error = "does not fit the context";
   } else if (std::ranges::any_of(request.prompt, is_unknown) ||
+             std::ranges::any_of(request.alternatives, is_unknown) ||
              std::ranges::any_of(request.logit_bias, is_unknown, &TokenBias::token) ||
              (request.min_tokens > 0 && std::ranges::any_of(request.stop_token_ids, is_unknown))) {
     error = "has a token outside the vocabulary";
@@ -25,6 +26,9 @@ const char* request_error(const SequenceRequest& request, const EngineLimits& li
     error = "cannot be scored as asked";
   } else if (request.max_tokens == 0 && request.score_from.value_or(length) >= length) {
     error = "asks for nothing";
+  } else if (!request.alternatives.empty() &&
+             (request.max_tokens > 0 || std::ssize(request.alternatives) >= limits.max_logit_rows)) {
+    error = "has more alternatives than a step can score, or generates beside them";
   } else if (!(sampling.temperature >= 0 && sampling.top_p > 0 && sampling.min_p >= 0 &&
                sampling.min_p <= 1 && sampling.repetition_penalty > 0)) {
     error = "has sampling settings out of range";

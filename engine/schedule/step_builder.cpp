@@ -15,7 +15,7 @@ StepBuilder::StepBuilder(const EngineLimits& limits, KvCacheManager& cache, Pref
 }
 
 bool StepBuilder::has_room_for(const Sequence& sequence) const {
-  return has_room_for_token(sequence.uncomputed() == 1) && max_edits(sequence, 0) <= edits_left_;
+  return has_room_for_token(sequence, sequence.uncomputed() == 1) && max_edits(sequence, 0) <= edits_left_;
 }
 
 void StepBuilder::add(Sequence& sequence, std::vector<int32_t> drafts) {
@@ -70,7 +70,7 @@ void StepBuilder::add_tokens(ScheduledChunk& chunk) {
   const std::span<const int32_t> known = sequence.tokens();
   const int32_t target = sequence.compute_target();
   int32_t position = sequence.computed();
-  for (; position < target && has_room_for_token(position + 1 == target); ++position) {
+  for (; position < target && has_room_for_token(sequence, position + 1 == target); ++position) {
     const int32_t next = position + 1;
     if (next < target) pacer_.charge(sequence.pacing_cost(), tokens());
     // A token that an earlier step is still sampling will be in the slot by the time this step runs.
@@ -79,13 +79,20 @@ void StepBuilder::add_tokens(ScheduledChunk& chunk) {
       add_row(sequence);
       chunk.samples = true;
     } else if (next >= sequence.next_scored() && next < sequence.prompt_length()) {
-      StepRow& row = add_row(sequence);
-      row.scored_token = known[next];
-      row.ranked = sequence.request().rank_scores ? 1 : 0;
-      ++chunk.scored_rows;
+      add_scored_row(chunk, known[next]);
+      if (next + 1 < sequence.prompt_length()) continue;
+      for (const int32_t token : sequence.request().alternatives) add_scored_row(chunk, token);
     }
   }
   chunk.end = position;
+}
+
+// Scores `token` as the one after the token that was added last.
+void StepBuilder::add_scored_row(ScheduledChunk& chunk, int32_t token) {
+  StepRow& row = add_row(*chunk.sequence);
+  row.scored_token = token;
+  row.ranked = chunk.sequence->request().rank_scores ? 1 : 0;
+  ++chunk.scored_rows;
 }
 
 // Drops the drafts that do not fit.

@@ -36,14 +36,17 @@ class StepBuilder {
 
  private:
   int32_t tokens() const { return static_cast<int32_t>(step_.token_ids.size()); }
-  bool has_room() const {
-    return tokens() < limits_.max_tokens && std::ssize(step_.rows) < limits_.max_logit_rows;
+  bool has_room(int64_t rows = 1) const {
+    return tokens() < limits_.max_tokens && std::ssize(step_.rows) + rows <= limits_.max_logit_rows;
   }
-  // Decodes are never paced.
-  bool has_room_for_token(bool is_decode) const { return is_decode ? has_room() : has_room_for_prefill(); }
+  // The last token to compute counts as a decode, and is never paced. All its logit rows must fit one step.
+  bool has_room_for_token(const Sequence& sequence, bool is_last) const {
+    return is_last ? has_room(1 + std::ssize(sequence.request().alternatives)) : has_room_for_prefill();
+  }
   int64_t max_edits(const Sequence& sequence, int64_t row) const;
   void reserve_edits(const Sequence& sequence, std::vector<int32_t>& drafts);
   void add_tokens(ScheduledChunk& chunk);
+  void add_scored_row(ScheduledChunk& chunk, int32_t token);
   void add_drafts(ScheduledChunk& chunk);
   StepRow& add_row(const Sequence& sequence);
 

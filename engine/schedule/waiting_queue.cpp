@@ -33,7 +33,10 @@ void WaitingQueue::recount(int64_t index) {
   // Cached tokens take no room in a step. They still count a little, or a queue of long prompts that are
   // nearly all cached could fill the host's memory.
   const int32_t length = entry.sequence->length();
-  const int32_t tokens = std::max(length - entry.sequence->prefix_hit(), length / reuse_ratio);
+  // Tokens shared with the previous sequence will be cached by the time this one starts.
+  const int32_t shared = limits_.prefix_caching ? entry.sequence->request().shared_tokens : 0;
+  const int32_t cached = std::max(entry.sequence->prefix_hit(), shared);
+  const int32_t tokens = std::max(length - cached, length / reuse_ratio);
   queued_tokens_ += tokens - std::exchange(entry.tokens, tokens);
 }
 

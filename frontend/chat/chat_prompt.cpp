@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "frontend/chat/reasoning_effort.h"
 #include "frontend/chat/tool_use.h"
 #include "frontend/protocol/fields.h"
 #include "frontend/protocol/request_error.h"
@@ -46,20 +47,20 @@ text::jinja::Value read_documents(text::jinja::Arena& arena, text::jinja::Value 
                      R"({"title": "...", "text": "..."})");
 }
 
-text::Chat read_chat(text::jinja::Arena& arena, const RequestBody& body, bool with_tools) {
+text::Chat read_chat(text::jinja::Arena& arena, const RequestBody& body, const CompletionRequest& request) {
   check_template_variables(body.fields);
   // Parse the raw text again: templates print keys in their order, which `body.fields` has lost.
   const text::jinja::Value fields = text::jinja::read_json(arena, body.text).value();
   text::Chat chat{text::read_messages(arena, text::jinja::member_of(arena, fields, "messages"))};
-  if (with_tools) chat.tools = text::jinja::member_of(arena, fields, "tools");
+  if (request.chat->tool_use) chat.tools = text::jinja::member_of(arena, fields, "tools");
   chat.documents = read_documents(arena, fields);
   if (const text::jinja::Value variables = text::jinja::member_of(arena, fields, "chat_template_kwargs");
       variables.is_true()) {
     chat.variables = variables.items();
   }
   chat.continue_final_message = Field::of(body.fields, "continue_final_message").boolean_or(false);
-  chat.add_generation_prompt =
-      Field::of(body.fields, "add_generation_prompt").boolean_or(!chat.continue_final_message);
+  chat.add_generation_prompt = Field::of(body.fields, "add_generation_prompt")
+                                   .boolean_or(!chat.continue_final_message && !request.scores_prompt());
   if (chat.add_generation_prompt && chat.continue_final_message) {
     throw RequestError(error_codes::invalid_request,
                        "add_generation_prompt and continue_final_message exclude each other");
@@ -71,11 +72,21 @@ struct RenderedChat {
   std::string text;
   std::vector<int32_t> tokens;
   bool left_token_as_text = false;
+  const text::TurnMarkup* markup = nullptr;
 };
 
+// Extends a generation prompt to where the text of an answer begins, since scored choices must follow at
+// once.
+void open_answer(text::ChatPrompt& prompt) {
+  if (prompt.text.ends_with(prompt.markup->generation_prompt)) prompt.text += prompt.markup->before_reply;
+  // Templates such as DeepSeek-R1's open a reasoning block themselves.
+  if (text::jinja::strip_right(prompt.text).ends_with("<think>")) prompt.text += "\n</think>\n\n";
+}
+
 RenderedChat render_and_encode(const text::Chat& chat, const ModelContext& context,
-                               engine::GeneratorLimits limits, bool add_special_tokens) {
+                               engine::GeneratorLimits limits, bool add_special_tokens, bool opens_answer) {
   text::ChatPrompt prompt = context.chat.require_template().prompt(chat, context.chat.now);
+  if (opens_answer) open_answer(prompt);
   text::ChatTokens tokens;
   try {
     tokens = text::encode_chat(prompt, *context.tokenizer, add_special_tokens);
@@ -83,7 +94,7 @@ RenderedChat render_and_encode(const text::Chat& chat, const ModelContext& conte
     throw RequestError(error_codes::invalid_request, "cannot tokenise the prompt: {}", error.what());
   }
   require_in_vocabulary(tokens.ids, limits);
-  return {std::move(prompt.text), std::move(tokens.ids), tokens.left_token_as_text};
+  return {std::move(prompt.text), std::move(tokens.ids), tokens.left_token_as_text, prompt.markup};
 }
 
 // Binary-searches for the longest part of the last user message with which the chat fits in `keep` tokens.
@@ -137,13 +148,15 @@ void read_chat_prompt(const RequestBody& body, const ModelContext& context, engi
   ChatSettings& settings = request.chat.emplace();
   settings.tool_use = read_tool_use(body, context);
   text::jinja::Arena arena;
-  const text::Chat chat = read_chat(arena, body, settings.tool_use.has_value());
+  text::Chat chat = read_chat(arena, body, request);
+  apply_reasoning_effort(body.fields, context.chat.require_template(), arena, chat);
 
   // The default is false for chats, because templates write their special tokens themselves.
   const bool add_special_tokens = Field::of(body.fields, "add_special_tokens").boolean_or(false);
   const bool drop_end = truncates_from_right(body.fields);
+  const bool opens_answer = request.scores_choices() && chat.add_generation_prompt;
   const auto render = [&](const text::Chat& shown) {
-    return render_and_encode(shown, context, limits, add_special_tokens);
+    return render_and_encode(shown, context, limits, add_special_tokens, opens_answer);
   };
   RenderedChat prompt = render(chat);
   const int64_t whole_length = std::ssize(prompt.tokens);
@@ -155,7 +168,7 @@ void read_chat_prompt(const RequestBody& body, const ModelContext& context, engi
   const std::string_view last_text = last.joined_text(arena);
   settings.continues_message = !chat.add_generation_prompt;
   if (request.echo && last.role == "assistant") settings.echoed_content = last_text;
-  if (context.chat.reasoning) {
+  if (context.chat.reasoning && !request.scoring) {
     // How much of the prompt's end is the message being continued. The template may have trimmed that
     // message.
     const size_t continued = !chat.continue_final_message       ? 0
@@ -164,6 +177,7 @@ void read_chat_prompt(const RequestBody& body, const ModelContext& context, engi
     request.reasoning = reasoning_after(prompt.text, continued, *context.chat.reasoning);
   }
   settings.has_special_content = prompt.left_token_as_text;
+  settings.markup = prompt.markup;
 } catch (const text::jinja::TemplateError& error) {
   throw RequestError(error_code_of(error.cause()), "{}", error.what());
 }

@@ -234,6 +234,7 @@ void append_choice_rest(std::string& json, const Completion& completion, const S
   }
   json += R"(,"finish_reason":)";
   json += finish_reason.empty() ? "null" : fmt::format(R"("{}")", finish_reason);
+  if (request.scoring) completion.scorer().append_members(json, *request.scoring);
   if (request.return_token_ids) {
     json += R"(,"token_ids":)";
     append_token_ids(json, std::span(shown.choice.tokens).subspan(shown.first));

@@ -18,7 +18,7 @@ bool has_nan_score(const std::vector<engine::ScoredToken>& tokens) {
 
 Completion::Completion(CompletionRequest request, const text::Tokenizer* tokenizer)
     : request_(std::move(request)), tokenizer_(tokenizer) {
-  if (tokenizer != nullptr)
+  if (tokenizer != nullptr && !request_.scoring)
     after_prompt_.emplace(*tokenizer, request_.before_output(), request_.skip_special_tokens);
 }
 
@@ -46,7 +46,9 @@ std::unique_ptr<ChoiceDecoder> Completion::new_decoder() {
 }
 
 std::optional<engine::SequenceRequest> Completion::start_choice() {
-  const auto index = static_cast<int32_t>(choices_.size());
+  if (request_.scoring) return start_pass();
+  const int32_t index = started_sequences();
+  running_.push_back(true);
   choices_.emplace_back();
   if (request_.reasoning) choices_.back().splitter.emplace(*request_.reasoning);
   decoders_.push_back(tokenizer_ != nullptr ? new_decoder() : nullptr);
@@ -97,6 +99,12 @@ void Completion::apply(int32_t index, engine::SequenceUpdate update) {
                           "allowed_token_ids and bad_words");
     return;
   }
+  if (request_.scoring) {
+    scorer_.add_scores(index, update.prompt_scores);
+    running_[index] = !update.finish;
+    if (update.finish && ++finished_passes_ == request_.sequences()) finish_scoring();
+    return;
+  }
   for (engine::ScoredToken& score : update.prompt_scores) prompt_scores_.push_back(std::move(score));
   for (engine::ScoredToken& token : update.tokens) {
     if (!add_token(index, std::move(token))) continue;
@@ -129,6 +137,29 @@ void Completion::finish_choice(int32_t index, bool stopped) {
     stopped = stopped || decoder->stopped();
   }
   choice.finish_reason = stopped ? "stop" : "length";
+  running_[index] = false;
+  ++finished_choices_;
+}
+
+std::optional<engine::SequenceRequest> Completion::start_pass() {
+  choices_.resize(1);
+  // A prompt of one token has nothing to score.
+  if (request_.sequences() == 0) {
+    finish_scoring();
+    return std::nullopt;
+  }
+  running_.push_back(true);
+  return scorer_.start_pass(request_);
+}
+
+void Completion::finish_scoring() {
+  Choice& choice = choices_.front();
+  if (request_.scores_choices()) {
+    const ScoredChoice& answer = scorer_.likeliest(*request_.scoring);
+    choice.text = answer.text;
+    choice.tokens = answer.tokens;
+  }
+  choice.finish_reason = "stop";
   ++finished_choices_;
 }
 

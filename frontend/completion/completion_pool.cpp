@@ -7,7 +7,7 @@
 namespace infer_dist::frontend {
 namespace {
 
-engine::SequenceId sequence_id(uint64_t key, size_t choice) { return key * max_samples + choice; }
+engine::SequenceId sequence_id(uint64_t key, int32_t index) { return key * max_samples + index; }
 
 }  // namespace
 
@@ -36,7 +36,7 @@ void CompletionPool::start_choices() {
   while (!starting_.empty() && (has_room() || generator_.idle())) {
     const uint64_t key = starting_.front();
     Completion& completion = running_.at(key);
-    const engine::SequenceId id = sequence_id(key, completion.choices().size());
+    const engine::SequenceId id = sequence_id(key, completion.started_sequences());
     if (auto sequence = completion.start_choice()) {
       budget_.add_sample(completion.request());
       generator_.submit(id, std::move(*sequence));
@@ -55,8 +55,7 @@ void CompletionPool::route(engine::SequenceUpdate update) {
   const auto found = running_.find(key);
   if (found == running_.end()) return;
   Completion& completion = found->second;
-  const std::vector<Choice>& choices = completion.choices();
-  if (!choices[index].finish_reason.empty()) return;
+  if (!completion.is_running(index)) return;
 
   const int64_t tokens_before = completion.completion_tokens();
   const bool last_update = update.finish.has_value();
@@ -65,7 +64,7 @@ void CompletionPool::route(engine::SequenceUpdate update) {
 
   if (completion.error()) {
     drop_choices(key, completion);
-  } else if (!choices[index].finish_reason.empty()) {
+  } else if (!completion.is_running(index)) {
     budget_.remove_sample(completion.request());
     if (!last_update) generator_.cancel(id);
   }
@@ -80,11 +79,10 @@ void CompletionPool::cancel(uint64_t key) {
 }
 
 void CompletionPool::drop_choices(uint64_t key, const Completion& completion) {
-  const std::vector<Choice>& choices = completion.choices();
-  for (size_t choice = 0; choice < choices.size(); ++choice) {
-    if (!choices[choice].finish_reason.empty()) continue;
+  for (int32_t index = 0; index < completion.started_sequences(); ++index) {
+    if (!completion.is_running(index)) continue;
     budget_.remove_sample(completion.request());
-    generator_.cancel(sequence_id(key, choice));
+    generator_.cancel(sequence_id(key, index));
   }
   std::erase(starting_, key);
 }

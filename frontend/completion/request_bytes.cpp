@@ -21,8 +21,20 @@ size_t token_list_bytes(const CompletionRequest& request) {
          request.logit_bias.size() * sizeof(engine::TokenBias);
 }
 
+size_t scoring_bytes(const Scoring& scoring) {
+  size_t bytes = scoring.score_count() * sizeof(float);
+  for (const ScoringPass& pass : scoring.passes)
+    bytes += sizeof pass + (pass.tail.size() + pass.alternatives.size()) * sizeof(int32_t);
+  for (const ScoredChoice& choice : scoring.choices) {
+    const size_t lists = 1 + choice.paths.size();
+    bytes += sizeof choice + choice.text.size() + lists * choice.tokens.size() * sizeof(int32_t);
+  }
+  return bytes;
+}
+
 size_t settings_bytes(const CompletionRequest& request) {
   size_t bytes = token_list_bytes(request) + token_filter_bytes(request);
+  if (request.scoring) bytes += scoring_bytes(*request.scoring);
   for (const std::string& stop : request.stop) bytes += sizeof(std::string) + stop.size();
   if (request.chat && request.chat->tool_use) {
     for (const Tool& tool : request.chat->tool_use->tools)

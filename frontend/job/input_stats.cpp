@@ -42,6 +42,7 @@ InputStats collect_input_stats(std::span<const std::filesystem::path> paths, con
     }
     const CompletionRequest& request = read->completion->request();
     const int64_t prompt = std::ssize(request.prompt);
+    const int64_t held = request.scoring ? request.context_needed() : prompt;  // in the KV cache at once
     const int64_t most = request.max_tokens;
     const bool may_stop = !request.stop.empty() || !request.stop_token_ids.empty();
     stats.counts.prompt_tokens += prompt;
@@ -52,8 +53,8 @@ InputStats collect_input_stats(std::span<const std::filesystem::path> paths, con
           fmt::format("line {}: a message's content has special tokens", read->label.line));
     stats.samples += request.samples;
     stats.max_output_tokens += request.samples * most;
-    stats.longest_prompt = std::max(stats.longest_prompt, prompt);
-    lengths += request.samples * (prompt + (may_stop ? std::min(most, longest_expected_output) : most) / 2);
+    stats.longest_prompt = std::max(stats.longest_prompt, held);
+    lengths += request.samples * (held + (may_stop ? std::min(most, longest_expected_output) : most) / 2);
   }
   reader.finish();
   stats.typical_length = lengths / std::max<int64_t>(stats.samples, 1);

@@ -74,19 +74,30 @@ ReadRequest RequestReader::prepare(const InputLine& text) {
                          quote(label.custom_id));
     }
     request.completion.emplace(line.request(context_, limits_), context_.tokenizer);
+    require_full_windows(request.completion->request());
     request.cut_by_cache = is_cut_by_cache(line, request.completion->request());
   } catch (const RequestError& error) {
     request.completion.emplace(RequestError(error.code(), "{}{}", error.what(), input_.place_in_file()));
     return request;
   }
   const CompletionRequest& parsed = request.completion->request();
-  if (const int64_t needed = std::ssize(parsed.prompt) + parsed.max_tokens; needed > engine_context_) {
+  if (const int64_t needed = parsed.context_needed(); needed > engine_context_) {
     throw InputError(
         "line {}{} may need {} tokens of the context of {} that the job's earlier results had, but this "
         "run's KV cache holds only {}; give it more memory or more ranks",
         label.line, input_.place_in_file(), needed, limits_.context_length, engine_context_);
   }
   return request;
+}
+
+// A score must not depend on how much memory the job happened to have.
+void RequestReader::require_full_windows(const CompletionRequest& request) const {
+  if (!request.scoring || request.scoring->window == 0 || request.scoring->window >= model_context_) return;
+  throw RequestError(
+      error_codes::context_length_exceeded,
+      "the prompt has {} tokens, and the KV cache holds only {} of the model's context of {}; use "
+      "--retry-failed with more memory, or accept shorter windows with --max-model-len",
+      request.prompt.size(), limits_.context_length, model_context_);
 }
 
 bool RequestReader::is_cut_by_cache(const RequestLine& line, const CompletionRequest& request) const {

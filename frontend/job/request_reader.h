@@ -58,6 +58,7 @@ class RequestReader {
   // Blocks for the next line. Returns null at the end, or once the queue is closed.
   const InputLine* await_line();
   ReadRequest prepare(const InputLine& text);
+  void require_full_windows(const CompletionRequest& request) const;
   bool is_cut_by_cache(const RequestLine& line, const CompletionRequest& request) const;
 
   // Only the background thread uses these members, except that any thread may read `ignored_fields_`.

@@ -65,6 +65,7 @@ int64_t likely_result_bytes(const RequestLabel& label, const Completion& complet
   constexpr int64_t token_id = 6;
   constexpr int64_t token_text = 5;
   constexpr int64_t ranked_logprob = 64;
+  constexpr int64_t choice_score = 70;
 
   const CompletionRequest& request = completion.request();
   const int64_t named_logprob = request.chat ? 64 : 22;
@@ -78,6 +79,10 @@ int64_t likely_result_bytes(const RequestLabel& label, const Completion& complet
     if (request.return_token_ids) bytes += (prompt_tokens + tokens) * token_id;
     if (request.prompt_logprobs) bytes += prompt_tokens * (*request.prompt_logprobs + 1) * ranked_logprob;
     if (request.logprobs) bytes += (echoed + tokens + scored * (*request.logprobs + 1)) * named_logprob;
+  }
+  if (request.scoring) {
+    for (const ScoredChoice& choice : request.scoring->choices)
+      bytes += choice_score + std::ssize(choice.text);
   }
   return bytes;
 }
@@ -104,6 +109,7 @@ std::optional<ResultSummary> summarize_result(std::string_view text) {
     summary.counts.completion_tokens = body.at("usage").at("completion_tokens").get<uint32_t>();
     for (const nlohmann::json& choice : body.at("choices")) {
       ++summary.counts.finish_reasons[choice.at("finish_reason").get<std::string>()];
+      if (choice.contains("window")) summary.context_used = INT64_MAX;
     }
     if (summary.counts.finish_reasons.contains("length"))
       summary.context_used = summary.counts.prompt_tokens + summary.counts.completion_tokens;

@@ -45,7 +45,7 @@ struct ResultSummary {
   JobCounts counts;
   // If the job's context length was larger than this, it did not affect the result. It is 0 if all choices
   // stopped by themselves, the total token count if one ended with "length", and INT64_MAX if the prompt was
-  // truncated or the request failed for lack of context.
+  // truncated or scored in windows, or the request failed for lack of context.
   int64_t context_used = 0;
 };
 

@@ -14,6 +14,7 @@
 #include "frontend/protocol/request_limits.h"
 #include "frontend/protocol/request_prompt.h"
 #include "frontend/protocol/request_token_filter.h"
+#include "frontend/score/score_fields.h"
 
 namespace infer_dist::frontend {
 namespace {
@@ -142,10 +143,12 @@ CompletionRequest parse_merged_request(const RequestBody& given, std::string_vie
   read_token_filter(body, context, limits, request);
   read_stop_strings(body, context, request);
   read_stop_tokens(body, context, limits, request);
+  read_score_fields(body, context, limits, request);
   read_prompt(given, context, limits, request);
   read_min_tokens(body, context.defaults, limits, request);
   read_logprobs(body, request);
   read_constraint(given, context, request);
+  if (request.scoring) plan_scoring(body, context, limits, request);
 
   if (request.repeated_prompt_tokens() > max_repeated_prompt_tokens) {
     throw RequestError(error_codes::request_too_large,

@@ -12,8 +12,13 @@
 #include "engine/generator.h"
 #include "frontend/chat/tool_use.h"
 #include "frontend/protocol/context.h"
+#include "frontend/score/scoring.h"
 
 // A parsed completion or chat request, and the function that makes one from a JSON body.
+
+namespace infer_dist::text {
+struct TurnMarkup;
+}  // namespace infer_dist::text
 
 namespace infer_dist::frontend {
 
@@ -25,6 +30,7 @@ struct ChatSettings {
   // A message contains the text of a special token, which was not tokenised as that token. The `plan` command
   // counts such chats.
   bool has_special_content = false;
+  const text::TurnMarkup* markup = nullptr;  // owned by the chat template
 };
 
 // A completion or chat request that has been checked and tokenised, with its defaults filled in.
@@ -57,6 +63,16 @@ struct CompletionRequest {
   std::optional<ReasoningBlock> reasoning;
   std::shared_ptr<const std::string> grammar;  // a packed GrammarSource; null if unconstrained
   int64_t compiled_grammar_bytes = 0;
+  std::optional<Scoring> scoring;  // set for score_choices and score_prompt, which generate nothing
+
+  bool scores_choices() const { return scoring && !scoring->choices.empty(); }
+  bool scores_prompt() const { return scoring && scoring->choices.empty(); }
+  // The number of engine sequences that it takes.
+  int32_t sequences() const { return scoring ? static_cast<int32_t>(scoring->passes.size()) : samples; }
+  // The context that its longest sequence may need.
+  int64_t context_needed() const {
+    return scoring ? scoring->longest_pass() : std::ssize(prompt) + max_tokens;
+  }
 
   // The tools whose calls are to be parsed from the output, or null.
   const ToolUse* tool_use() const {

@@ -32,6 +32,7 @@ constexpr RequestField rows[] = {
     {"add_generation_prompt", supported, boolean},
     {"continue_final_message", chat_only, boolean, "[false]"},
     {"chat_template_kwargs", chat_only, object, "[{}]"},
+    {"reasoning_effort", chat_only, text},
     {"documents", chat_only, list, "[[]]"},
     {"tools", chat_only, list, "[[]]"},
     {"tool_choice", chat_only, text | object, R"(["none", "auto"])"},
@@ -55,6 +56,10 @@ constexpr RequestField rows[] = {
     {"seed", supported, integer},
     {"n", supported, integer},
     {"best_of", supported, integer},
+
+    // Scoring instead of generating.
+    {"score_choices", supported, list},
+    {"score_prompt", supported, boolean | object, "[false]"},
 
     // The end of the output.
     {"max_tokens", supported, integer},
@@ -86,7 +91,6 @@ constexpr RequestField rows[] = {
     renamed("function_call", "use tool_choice", any, R"(["none", "auto"])"),
     lacking("modalities", R"([["text"]])"),
     lacking("audio"),
-    lacking("reasoning_effort"),
     lacking("verbosity"),
     lacking("web_search_options"),
     lacking("reasoning", "[{}]", object),

@@ -136,7 +136,8 @@ void read_prompt(const RequestBody& body, const ModelContext& context, engine::G
     throw RequestError(error_codes::invalid_request, "give either a prompt, to {}, or messages, to {}",
                        completions_url, chat_url);
   }
-  const int64_t wanted = read_wanted_tokens(body.fields, context);
+  int64_t wanted = read_wanted_tokens(body.fields, context);
+  if (request.scoring) wanted = request.scoring->room_for_choices;
   const int64_t keep = read_kept_tokens(body.fields, wanted, limits.context_length);
   if (chat) {
     read_chat_prompt(body, context, limits, keep, request);
@@ -144,6 +145,7 @@ void read_prompt(const RequestBody& body, const ModelContext& context, engine::G
     read_plain_prompt(body.fields, context, limits, keep, request);
   }
   if (request.prompt.empty()) throw RequestError(error_codes::invalid_request, "the prompt is empty");
+  if (request.scoring) return;  // `plan_scoring` fits it into the context
 
   const int64_t room = limits.context_length - std::ssize(request.prompt);
   if (room < 0 || (room == 0 && wanted != 0)) {

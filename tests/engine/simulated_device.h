@@ -181,18 +181,18 @@ class SimulatedDevice {
         cells.resize(std::min<size_t>(cells.size(), position % limits_.page_size));  // drops rejected drafts
         cells.push_back({group, position, before, history, finite});
       }
-      if (results.size() == step.rows.size() || step.rows[results.size()].token_index != index) continue;
-
-      const StepRow& row = step.rows[results.size()];
-      require(row.slot == sequence.slot || row.slot == no_slot, "a row names its sequence's slot");
-      RowResult& result = results.emplace_back();
-      result.chosen = simulated_choice(history, limits_.vocabulary_size);
-      if (!finite) {
-        result.chosen.token = RowResult::non_finite;
-      } else if (row.scored_token >= 0) {
-        result.chosen.token = row.scored_token;
-      } else if (row.slot != no_slot) {
-        slot.token = result.chosen.token;
+      while (results.size() < step.rows.size() && step.rows[results.size()].token_index == index) {
+        const StepRow& row = step.rows[results.size()];
+        require(row.slot == sequence.slot || row.slot == no_slot, "a row names its sequence's slot");
+        RowResult& result = results.emplace_back();
+        result.chosen = simulated_choice(history, limits_.vocabulary_size);
+        if (!finite) {
+          result.chosen.token = RowResult::non_finite;
+        } else if (row.scored_token >= 0) {
+          result.chosen.token = row.scored_token;
+        } else if (row.slot != no_slot) {
+          slot.token = result.chosen.token;
+        }
       }
     }
   }

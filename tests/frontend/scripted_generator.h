@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <random>
+#include <span>
 #include <vector>
 
 #include "engine/generator.h"
@@ -28,6 +29,8 @@ class ScriptedGenerator : public engine::Generator {
   // If set, it overrides both the script and the letters, and gives the token at a position that counts the
   // prompt.
   std::function<int32_t(const engine::SequenceRequest&, size_t)> draw;
+  // If set, it gives a scored token's log-probability from the tokens before it.
+  std::function<float(std::span<const int32_t>, int32_t)> model;
   std::function<void()> before_step;
 
   std::vector<engine::SequenceRequest> added;
@@ -51,6 +54,7 @@ class ScriptedGenerator : public engine::Generator {
       EXPECT_TRUE(request.top_logprobs && *request.score_from >= 1);
       EXPECT_LT(*request.score_from, std::ssize(request.prompt));
     }
+    EXPECT_LT(std::ssize(request.alternatives), sizes.logit_rows);
     added.push_back(request);
     const std::minstd_rand random(request.sampling.seed % 1000003);
     EXPECT_TRUE(running_.emplace(id, Sequence{std::move(request), random}).second);
@@ -77,8 +81,10 @@ class ScriptedGenerator : public engine::Generator {
   };
 
   // The alternatives are always "A", "B" and so on, at -0.5, -1.5 and so on.
-  static engine::ScoredToken scored(const engine::SequenceRequest& request, int32_t token, size_t position) {
+  engine::ScoredToken scored(const engine::SequenceRequest& request, int32_t token, size_t position) const {
     engine::ScoredToken score{.token = token, .logprob = request.top_logprobs ? logprob_at(position) : 0};
+    if (model && position < request.prompt.size())
+      score.logprob = model(std::span(request.prompt).first(position), token);
     for (int32_t rank = 0; rank < request.top_logprobs.value_or(0); ++rank) {
       score.top.push_back({'A' + rank, -0.5F - static_cast<float>(rank)});
     }
@@ -93,6 +99,8 @@ class ScriptedGenerator : public engine::Generator {
         update.prompt_scores.push_back(scored(request, request.prompt[at], at));
         update.prompt_scores.back().rank = request.rank_scores ? unlikely_rank : 0;
       }
+      for (const int32_t token : request.alternatives)
+        update.prompt_scores.push_back(scored(request, token, request.prompt.size() - 1));
     }
     for (int count = 0; count < tokens_per_step && sequence.generated < request.max_tokens; ++count) {
       const size_t index = sequence.generated++;

@@ -35,6 +35,11 @@ class ChatTemplate {
   // Renders without checking for omissions. Used to probe what the template writes.
   std::string render(const Chat& chat, int64_t now) const;
 
+  // Whether the template that renders this chat uses the variable.
+  bool reads(const Chat& chat, std::string_view variable) const {
+    return variant_for(chat).source.reads(variable);
+  }
+
  private:
   struct Variant {
     jinja::Template source;

@@ -5,6 +5,7 @@ import pytest
 from engine.test_logits_processing import check_processed_as_transformers
 from gpu.test_gpu import check_half_precision
 from harness import TINY, check_equals_transformers, read_expected
+from text.test_scoring import check_scores_equal_transformers
 
 pytestmark = pytest.mark.usefixtures("one_gpu")
 
@@ -21,6 +22,11 @@ def test_gpu_tensor_groups_as_stages_and_as_replicas(flag):
 @pytest.mark.parametrize("ranks", [None, 2])
 def test_gpu_logits_processing(ranks):
     check_processed_as_transformers(*FLAGS, device="cuda", ranks=ranks)
+
+
+@pytest.mark.parametrize("ranks", [None, 2])
+def test_gpu_scoring(ranks):
+    check_scores_equal_transformers(*FLAGS, device="cuda", ranks=ranks)
 
 
 def test_gpu_stages_in_bfloat16():

@@ -20,6 +20,8 @@ REQUESTS = [
         "structured_outputs": {"choice": [" yes", " no"]},
         "colour": "blue",
     },
+    {"prompt": "She said", "score_choices": [" yes", " no", " nothing at all"]},
+    {"prompt": "She said nothing at all.", "score_prompt": True},
     *({"prompt": f"Chapter {number}", "max_tokens": 1 + number % 7} for number in range(150)),
 ]
 LINES = [json.dumps(request) for request in REQUESTS]

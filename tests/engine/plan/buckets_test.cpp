@@ -54,5 +54,17 @@ TEST(BucketSet, CoversEveryLegalStep) {
   }
 }
 
+TEST(BucketSet, PadsTheTokensOfAStepThatHasMoreLogitRows) {
+  const BucketSet buckets(EngineLimits{.max_tokens = 1024, .max_sequences = 8, .max_logit_rows = 1024});
+  for (const int32_t tokens : {1, 5}) {
+    for (const int32_t rows : {6, 9, 200, 600}) {
+      const Step step{std::vector<StepSequence>(1), std::vector<int32_t>(tokens), std::vector<StepRow>(rows)};
+      const Bucket bucket = buckets.padded(step).bucket;
+      EXPECT_GE(bucket.logit_rows, rows);
+      EXPECT_GE(bucket.tokens, bucket.logit_rows);
+    }
+  }
+}
+
 }  // namespace
 }  // namespace infer_dist::engine

@@ -40,6 +40,15 @@ TEST_F(RouterTest, RoutesOnlyToReplicasWithRoom) {
   EXPECT_FALSE(group[1]->poll(0));
 }
 
+TEST_F(RouterTest, SequencesThatShareTokensStayOnOneReplica) {
+  for (SequenceId id = 0; id < 5; ++id)
+    router.submit(id, {.prompt = {1, 2}, .max_tokens = 1, .shared_tokens = id % 3 == 0 ? 0 : 1});
+  report(1, {});
+  router.poll();
+  EXPECT_EQ(message_to(1).additions.size(), 3);
+  EXPECT_EQ(message_to(2).additions.size(), 2);
+}
+
 TEST_F(RouterTest, ALateUpdateOfACancelledSequenceDoesNotReachItsSuccessor) {
   router.submit(7, {{1}, 5});
   router.cancel(7);

@@ -23,6 +23,8 @@ Owed owed_for(const SequenceRequest& request, int32_t vocabulary) {
   for (size_t i = request.score_from.value_or(tokens.size()); i < tokens.size(); ++i)
     owed.prompt_scores.push_back(
         {tokens[i], simulated_choice(std::span(tokens).first(i), vocabulary).logprob});
+  for (const int32_t token : request.alternatives)
+    owed.prompt_scores.push_back({token, owed.prompt_scores.back().logprob});
   if (std::ranges::count(tokens, simulated_poison(vocabulary)) > 0)
     owed.finish = FinishReason::non_finite_logits;
   while (std::ssize(owed.tokens) < request.max_tokens && owed.finish == FinishReason::length) {
@@ -79,6 +81,8 @@ SequenceRequest random_request(Dice& dice, const EngineLimits& limits,
   request.top_logprobs = 0;
   if (dice.one_in(2)) request.score_from = dice.between(1, length);
   if (request.score_from.value_or(length) < length && dice.one_in(3)) request.max_tokens = 0;
+  for (int32_t left = request.max_tokens == 0 ? dice.between(1, limits.max_logit_rows) : 0; left > 1; --left)
+    request.alternatives.push_back(dice.between(0, limits.vocabulary_size - 1));
   return request;
 }
 

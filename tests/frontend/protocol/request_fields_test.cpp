@@ -46,7 +46,7 @@ TEST_F(RequestFields, OfOtherApisFailAndNameOurs) {
       {R"("system": "Be brief.")", "role system"},
       {R"("use_beam_search": true)", "use_beam_search is not supported"},
       {R"("guided_regex": "a+")", "guided_regex is not supported"},
-      {R"("reasoning_effort": "low")", "reasoning_effort is not supported"},
+      {R"("reasoning_effort": "low")", "reasoning_effort is supported only with messages"},
       {R"("thinking": {"type": "enabled"})", "chat_template_kwargs"},
       {R"("do_sample": false)", "use temperature"},
       {R"("parameters": {"max_new_tokens": 3})", "max_new_tokens in parameters"},

@@ -1,0 +1,57 @@
+#include "frontend/score/continuation.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/base/error.h"
+#include "text/tokenizer/tokenizer.h"
+
+namespace infer_dist::frontend {
+namespace {
+
+// The short tail nearly always does. The long one is for a cut inside a long word or number, whose tokens may
+// then differ all the way to the joint.
+constexpr size_t short_tail_tokens = 16;
+constexpr int64_t short_tail_margin = 4;
+constexpr size_t long_tail_tokens = 1024;
+
+}  // namespace
+
+ContinuationEncoder::ContinuationEncoder(const text::Tokenizer& tokenizer, std::span<const int32_t> prompt,
+                                         const text::TurnMarkup* markup)
+    : tokenizer_(tokenizer), prompt_(prompt), markup_(markup), short_tail_(tail_of(short_tail_tokens)) {}
+
+ContinuationEncoder::Tail ContinuationEncoder::tail_of(size_t tokens) const {
+  // A BOS that the tokenizer added is no part of the text. Spelt out, it would move the start of the text, at
+  // which SentencePiece adds a space.
+  const std::span<const int32_t> added = tokenizer_.added_before();
+  const bool has_added = markup_ == nullptr && std::ranges::mismatch(added, prompt_).in1 == added.end();
+  const size_t text_tokens = prompt_.size() - (has_added ? added.size() : 0);
+  Tail tail{.text = tokenizer_.decode(prompt_.last(std::min(tokens, text_tokens)), false)};
+  tail.tokens = tokenizer_.encode(tail.text, false);
+  const auto differs =
+      std::mismatch(prompt_.rbegin(), prompt_.rend(), tail.tokens.rbegin(), tail.tokens.rend());
+  tail.matching = differs.first - prompt_.rbegin();
+  return tail;
+}
+
+std::optional<Continuation> ContinuationEncoder::encode_after(const Tail& tail, std::string_view appended,
+                                                              int64_t margin) const {
+  text::ChatPrompt joined{.text = std::string(tail.text).append(appended), .markup = markup_};
+  if (markup_ != nullptr) joined.untrusted.push_back({tail.text.size(), joined.text.size(), true});
+  std::vector<int32_t> tokens = text::encode_chat(joined, tokenizer_, false).ids;
+  const auto [in_tail, in_joined] = std::ranges::mismatch(tail.tokens, tokens);
+  const int64_t changed = tail.tokens.end() - in_tail;
+  if (changed + margin > tail.matching) return std::nullopt;
+  tokens.erase(tokens.begin(), in_joined);
+  return Continuation{std::ssize(prompt_) - changed, std::move(tokens)};
+}
+
+Continuation ContinuationEncoder::encode(std::string_view appended) {
+  if (auto found = encode_after(short_tail_, appended, short_tail_margin)) return *std::move(found);
+  if (!long_tail_) long_tail_ = tail_of(long_tail_tokens);
+  if (auto found = encode_after(*long_tail_, appended, 0)) return *std::move(found);
+  throw InputError("it merges with the prompt's last tokens, which are not those of their own text");
+}
+
+}  // namespace infer_dist::frontend
