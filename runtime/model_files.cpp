@@ -107,24 +107,22 @@ ModelFiles open_one_model(Communicator& world, const ModelConfig& wanted) {
   return model;
 }
 
-// A draft model must number its tokens as the target model does. Related models often differ in special
-// tokens and in vocabulary size. That is allowed, since it only costs a few rejected drafts.
-void require_same_tokens(const ModelFiles& model, const ModelFiles& draft) {
+}  // namespace
+
+void require_same_tokens(const ModelFiles& model, const ModelFiles& related, std::string_view role) {
   const std::string ours = model.checkpoint->document("tokenizer.json").value_or("");
-  const std::string theirs = draft.checkpoint->document("tokenizer.json").value_or("");
+  const std::string theirs = related.checkpoint->document("tokenizer.json").value_or("");
   if (ours.empty() || theirs.empty() || ours == theirs) return;
   const text::Tokenizer tokenizer(ours);
   const text::Tokenizer other(theirs);
   for (int32_t token = 0; token < std::min(tokenizer.size(), other.size()); ++token) {
     if (tokenizer.is_special(token) || other.is_special(token)) continue;
     if (tokenizer.token_bytes(token) == other.token_bytes(token)) continue;
-    throw InputError("the draft model needs the model's tokenizer, but token {} is {} in {} and {} in {}",
-                     token, quote(text::repair_utf8(tokenizer.token_bytes(token))), quote(model.name),
-                     quote(text::repair_utf8(other.token_bytes(token))), quote(draft.name));
+    throw InputError("{} needs the model's tokenizer, but token {} is {} in {} and {} in {}", role, token,
+                     quote(text::repair_utf8(tokenizer.token_bytes(token))), quote(model.name),
+                     quote(text::repair_utf8(other.token_bytes(token))), quote(related.name));
   }
 }
-
-}  // namespace
 
 ModelFiles open_model(Communicator& world, const ModelConfig& config,
                       const std::optional<SpeculativeConfig>& speculation) {
@@ -134,7 +132,8 @@ ModelFiles open_model(Communicator& world, const ModelConfig& config,
   // --quantization does not apply to the draft model.
   const ModelConfig draft{.name = speculation->model, .random_weights = config.random_weights};
   model.draft = std::make_unique<ModelFiles>(open_one_model(world, draft));
-  if (!config.random_weights) dist::run_on_first(world, [&] { require_same_tokens(model, *model.draft); });
+  if (!config.random_weights)
+    dist::run_on_first(world, [&] { require_same_tokens(model, *model.draft, "the draft model"); });
   return model;
 }
 

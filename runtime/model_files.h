@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <string_view>
 
 #include "core/program/communicator.h"
 #include "engine/plan/draft_plan.h"
@@ -37,5 +38,9 @@ struct ModelFiles {
 // downloads from the hub.
 ModelFiles open_model(Communicator& world, const ModelConfig& config,
                       const std::optional<SpeculativeConfig>& speculation = std::nullopt);
+
+// Throws an InputError, which calls `related` by its `role`, unless both number their tokens alike. Related
+// models often differ in special tokens and in vocabulary size, which is allowed.
+void require_same_tokens(const ModelFiles& model, const ModelFiles& related, std::string_view role);
 
 }  // namespace infer_dist::runtime

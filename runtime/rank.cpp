@@ -78,12 +78,7 @@ Rank::Rank(dist::HostGroup& world, const RuntimeConfig& config, const Placement&
   dist::run_together(world,
                      [&] { layout_ = layout_of_job(config.parallel.layout, placement.hosts, memory); });
   const dist::Mesh& mesh = mesh_.emplace(world, layout_, placement.hosts);
-  dist::run_together(world, [&] {
-    const TensorParallel parallel{tensor_group, mesh.tensor->rank(),
-                                  config.parallel.one_rank_of.value_or(layout_.tensor)};
-    plan_ = std::make_unique<engine::RankPlan>(model.spec, &model.weights(), settings_, parallel, *backend_,
-                                               mesh.stage());
-  });
+  dist::run_together(world, [&] { plan_ = plan_for(model); });
   tensor_nccl_ = join_with_nccl(*mesh.tensor);
   pipeline_nccl_ = join_with_nccl(*mesh.pipeline);
   plan_->set_pages(agree_on_pages());
@@ -91,6 +86,13 @@ Rank::Rank(dist::HostGroup& world, const RuntimeConfig& config, const Placement&
     dist::run_on_first(world,
                        [&] { write_in_place(config.dump_graph, dump(plan_->graph(), plan_->order())); });
   print_summary();
+}
+
+std::unique_ptr<engine::RankPlan> Rank::plan_for(const ModelFiles& model) const {
+  const TensorParallel parallel{tensor_group, mesh_->tensor->rank(),
+                                config_.parallel.one_rank_of.value_or(layout_.tensor)};
+  return std::make_unique<engine::RankPlan>(model.spec, &model.weights(), settings_, parallel, *backend_,
+                                            mesh_->stage());
 }
 
 std::unique_ptr<dist::NcclGroup> Rank::join_with_nccl(dist::HostGroup& group) {
@@ -206,34 +208,40 @@ Buffer Rank::symmetric_arena() const {
   return std::move(window.memory);
 }
 
+engine::Execution Rank::execution() const {
+  if (!backend_->prefers_buckets()) return engine::Execution::exact;
+  return config_.device.enforce_eager ? engine::Execution::eager : engine::Execution::replay;
+}
+
+void Rank::start_executor() {
+  const auto either = [](Communicator* nccl, Communicator& host) { return nccl != nullptr ? nccl : &host; };
+  executor_->start({{tensor_group, either(tensor_nccl_.get(), *mesh_->tensor)},
+                    {pipeline_group, either(pipeline_nccl_.get(), *mesh_->pipeline)}});
+}
+
 void Rank::load() {
-  const engine::Execution execution = !backend_->prefers_buckets()   ? engine::Execution::exact
-                                      : config_.device.enforce_eager ? engine::Execution::eager
-                                                                     : engine::Execution::replay;
   Buffer collectives = symmetric_arena();
   Progress progress("loading", world_.rank() == 0 ? stderr : nullptr);
-  const int threads = std::max(placement_.threads, 2);
+  const int threads = weight_threads();
   std::vector<WeightTarget> targets;
   std::optional<weights::WeightLoading> loading;
   dist::run_together(world_, [&] {
-    executor_ = std::make_unique<engine::Executor>(*plan_, *backend_, execution, std::move(collectives));
+    executor_ = std::make_unique<engine::Executor>(*plan_, *backend_, execution(), std::move(collectives));
     targets = executor_->weight_targets();
     loading.emplace(model_.weights(), targets, *backend_, threads, progress);
   });
-  const auto either = [](Communicator* nccl, Communicator& host) { return nccl != nullptr ? nccl : &host; };
   // The weights load on other threads while this one binds and captures. A rank whose loading has failed
   // still takes part, since the others wait for its collectives. `finish` reports the failure afterwards.
   const auto begun = std::chrono::steady_clock::now();
-  executor_->start({{tensor_group, either(tensor_nccl_.get(), *mesh_->tensor)},
-                    {pipeline_group, either(pipeline_nccl_.get(), *mesh_->pipeline)}});
+  start_executor();
   const double capturing = seconds_since(begun);
   std::string line;
   dist::run_together(world_, [&] {
-    if (drafts_ && model_.draft) drafts_->load(model_.draft->weights(), *backend_, execution, threads);
+    if (drafts_ && model_.draft) drafts_->load(model_.draft->weights(), *backend_, execution(), threads);
     line = fmt::format("loaded the weights in {:.1f} s", loading->finish());
   });
   if (world_.rank() != 0) return;
-  if (execution == engine::Execution::replay)
+  if (execution() == engine::Execution::replay)
     line += fmt::format("; chose kernels and captured {} CUDA Graphs in {:.1f} s",
                         executor_->captured_graphs(), capturing);
   say(line);

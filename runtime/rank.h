@@ -1,9 +1,12 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "dist/nccl_group.h"
+#include "engine/execute/saved_weights.h"
 #include "engine/profile/step_profile.h"
 #include "engine/route/mesh_engine.h"
 #include "runtime/placement/layout_choice.h"
@@ -24,6 +27,20 @@ class Rank {
   // Loads the weights, and meanwhile binds the kernels and captures the CUDA Graphs.
   void load();
 
+  // The next five are collective too, and must not be called while the engine runs steps. A refusal is a
+  // SharedFailure, and changes nothing.
+
+  // What to load from `other` for each weight. Refuses a model that would need another program.
+  std::vector<WeightSpec> weights_from(const ModelFiles& other);
+  // Overwrites the weights, so the captured graphs stay valid. After a failure, their values are undefined.
+  void replace_weights(const ModelFiles& other, const std::vector<WeightSpec>& specs);
+  // Copies the weights to host memory. A draft model's are always copied, and the others if `all` is set.
+  void save_weights(bool all);
+  // Frees the weights, the KV cache, the activations and the captured graphs. Destroy the engine first.
+  void release_memory();
+  // Allocates and captures again, and restores the saved weights.
+  void reclaim_memory();
+
   // Call it after `load`. The Rank and `compiler` must outlive the engine.
   std::unique_ptr<engine::MeshEngine> start_engine(ConstraintCompiler& compiler);
 
@@ -36,6 +53,11 @@ class Rank {
   engine::Executor& executor() { return *executor_; }
 
  private:
+  std::unique_ptr<engine::RankPlan> plan_for(const ModelFiles& model) const;
+  engine::Execution execution() const;
+  // The threads that load or copy weights.
+  int weight_threads() const { return std::max(placement_.threads, 2); }
+  void start_executor();
   // The bytes that this rank may use, given what is free now.
   int64_t memory_budget() const;
   int64_t largest_cache() const;
@@ -66,6 +88,7 @@ class Rank {
   std::unique_ptr<dist::NcclGroup> pipeline_nccl_;
   std::unique_ptr<engine::RankPlan> plan_;
   std::unique_ptr<engine::Executor> executor_;
+  std::optional<engine::SavedWeights> saved_weights_;
   std::optional<RankDrafts> drafts_;  // only on a replica's first rank
 };
 

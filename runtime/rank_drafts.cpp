@@ -53,7 +53,25 @@ void RankDrafts::load(const weights::Checkpoint& weights, Backend& backend, engi
   loading.finish();
 }
 
+void RankDrafts::save_weights(Backend& backend, int threads) {
+  if (executor_ && !saved_weights_) saved_weights_.emplace(*executor_, backend, threads);
+}
+
+void RankDrafts::release_memory() {
+  speculation_.reset();
+  model_.reset();
+  executor_.reset();
+}
+
+void RankDrafts::reclaim_memory(Backend& backend, engine::Execution execution, int threads) {
+  if (!saved_weights_) return;
+  engine::Executor& executor = executor_.emplace(plan_.value(), backend, execution);
+  saved_weights_->restore(executor, backend, threads);
+  executor.start({});
+}
+
 engine::Speculation& RankDrafts::start(ConstraintCompiler* compiler) {
+  speculation_.reset();
   const engine::EngineLimits& limits = verifier_.limits();
   if (!executor_) return speculation_.emplace(lookup_, settings_, limits);
   return speculation_.emplace(model_.emplace(*executor_, limits.vocabulary_size, compiler), settings_,

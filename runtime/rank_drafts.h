@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/execute/saved_weights.h"
 #include "engine/speculate/model_drafter.h"
 #include "engine/speculate/prompt_lookup.h"
 #include "engine/speculate/speculation.h"
@@ -21,7 +22,12 @@ class RankDrafts {
   // Loads the draft model's weights. Call it only if there is a draft model.
   void load(const weights::Checkpoint& weights, Backend& backend, engine::Execution execution, int threads);
 
-  // Makes the object that the scheduler asks for drafts. It lives as long as this one.
+  // These do for a draft model what Rank's methods of the same names do, and nothing without one.
+  void save_weights(Backend& backend, int threads);
+  void release_memory();
+  void reclaim_memory(Backend& backend, engine::Execution execution, int threads);
+
+  // Makes the object that the scheduler asks for drafts. It lives until the next call, or `release_memory`.
   engine::Speculation& start(ConstraintCompiler* compiler);
 
  private:
@@ -30,6 +36,7 @@ class RankDrafts {
   engine::PromptLookup lookup_;
   std::optional<engine::RankPlan> plan_;
   std::optional<engine::Executor> executor_;
+  std::optional<engine::SavedWeights> saved_weights_;
   std::optional<engine::ModelDrafter> model_;
   std::optional<engine::Speculation> speculation_;
 };

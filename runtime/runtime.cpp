@@ -38,7 +38,7 @@ Runtime::~Runtime() {
   if (failure_ && world_.ranks().size() == 1) return;
   abort_on_lone_failure(world_, [this] {
     if (failure_) std::rethrow_exception(failure_);
-    if (engine_) shut_down_or_follow();
+    if (engine_ && !paused_) shut_down_or_follow();
   });
 }
 
@@ -63,9 +63,15 @@ void Runtime::load(const std::function<void(const engine::EngineLimits&)>& check
     if (text_) text_->print_defaults();
     own.load();
     compiler_.emplace(*model_, text_ ? text_->context.tokenizer : nullptr);
-    stepping_.emplace(dist::activity_of(world_.ranks()));
-    engine_ = own.start_engine(*compiler_);
+    start_engine();
   });
+}
+
+void Runtime::start_engine() {
+  engine_.reset();
+  paused_ = false;
+  stepping_.emplace(dist::activity_of(world_.ranks()));
+  engine_ = rank().start_engine(compiler_.value());
 }
 
 engine::MeshEngine& Runtime::running_engine() const {
@@ -136,6 +142,73 @@ engine::EngineCounts Runtime::drive(const std::function<void()>& client) {
     if (refusal) std::rethrow_exception(refusal);
   });
   return counts;
+}
+
+void Runtime::pause() {
+  engine::MeshEngine& engine = running_engine();
+  noting_failure([&] { is_first() ? engine.shut_down() : engine.follow(); });
+  stepping_.reset();
+  paused_ = true;
+}
+
+void Runtime::require_weights() const {
+  if (failure_) std::rethrow_exception(failure_);
+  if (!lost_weights_.empty())
+    throw dist::SharedFailure(
+        fmt::format("the model has no weights, since {}; call load_weights", lost_weights_), false);
+  if (!engine_) throw dist::SharedFailure("the model is asleep; call wake_up", false);
+}
+
+void Runtime::resume_for(const std::function<void()>& client) {
+  require_weights();
+  noting_failure([&] {
+    paused_ = false;
+    stepping_.emplace(dist::activity_of(world_.ranks()));
+    engine_->resume();
+    if (is_first()) client();
+  });
+  pause();
+}
+
+// The prefix cache belongs to the scheduler, so a new engine has an empty one.
+void Runtime::reset_prefix_cache() {
+  if (!engine_) return;
+  noting_failure([&] { start_engine(); });
+  pause();
+}
+
+void Runtime::load_weights(const std::string& name) {
+  noting_failure([&] {
+    const ModelFiles other = open_model(world_.ranks(), {.name = name, .quantize = config_.model.quantize});
+    const std::vector<WeightSpec> specs = rank().weights_from(other);
+    dist::run_on_first(world_.ranks(), [&] {
+      if (text_ && text_->tokenizer) require_same_tokens(*model_, other, "the new checkpoint");
+    });
+    wake_up();
+    reset_prefix_cache();
+    lost_weights_ = fmt::format("loading {} failed part-way", name);
+    rank().replace_weights(other, specs);
+    lost_weights_.clear();
+  });
+}
+
+void Runtime::sleep(bool keeps_weights) {
+  noting_failure([&] {
+    if (!engine_) return;
+    rank().save_weights(keeps_weights && lost_weights_.empty());
+    engine_.reset();
+    rank().release_memory();
+    if (!keeps_weights) lost_weights_ = "sleeping at level 2 discarded them";
+  });
+}
+
+void Runtime::wake_up() {
+  noting_failure([&] {
+    if (engine_) return;
+    rank().reclaim_memory();
+    start_engine();
+    pause();
+  });
 }
 
 }  // namespace infer_dist::runtime

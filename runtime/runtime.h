@@ -81,7 +81,25 @@ class Runtime final : public engine::Generator {
   // `client` is then thrown on all of them, as a SharedFailure.
   engine::EngineCounts drive(const std::function<void()>& client);
 
+  // For a client that all ranks run, such as a Python script. Call these on all ranks. `pause` lets every
+  // rank return to the client, and keeps the prefix cache. The others need a paused Runtime and leave it
+  // paused. What they refuse is a SharedFailure.
+  void pause();
+  // The first rank runs `client`, which must leave no sequence unfinished, and the others follow meanwhile.
+  void resume_for(const std::function<void()>& client);
+  // Throws if the Runtime is asleep, broken or without weights, as `resume_for` does.
+  void require_weights() const;
+  void reset_prefix_cache();
+  // Loads another checkpoint of the same architecture into the same memory, waking up first, and empties the
+  // prefix cache. If it is refused before any weight is read, the old weights stay. After a later failure
+  // there are none until a call succeeds.
+  void load_weights(const std::string& name);
+  // Gives the device's memory back. Unless the weights are kept, in host memory, `load_weights` must follow.
+  void sleep(bool keeps_weights);
+  void wake_up();
+
  private:
+  void start_engine();
   void open();
   engine::MeshEngine& running_engine() const;
   engine::Generator& generator() const;
@@ -101,8 +119,10 @@ class Runtime final : public engine::Generator {
   std::optional<Rank> rank_;
   std::optional<ReplicaCompiler> compiler_;
   std::optional<dist::SteppingScope> stepping_;
-  std::unique_ptr<engine::MeshEngine> engine_;  // null before `load`, and after the engine has shut down
+  std::unique_ptr<engine::MeshEngine> engine_;  // null before `load`, after shutting down, and while asleep
   std::exception_ptr failure_;                  // what broke the Runtime
+  bool paused_ = false;
+  std::string lost_weights_;  // why the weights are undefined; empty if they are not
 };
 
 }  // namespace infer_dist::runtime

@@ -15,7 +15,7 @@
 //
 // These rules are optional:
 //
-//   attributes()                   the attributes as text, for --dump-graph
+//   attributes()                   the attributes as text, for --dump-graph and to compare graphs
 //   label(in)                      the node's line in a profile; by default its name
 //   flops(in, work)                by default none; only GEMMs and attention count theirs
 //   count_bytes(in, work, bytes)   corrects the bytes of inputs that the op touches only in part

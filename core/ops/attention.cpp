@@ -68,8 +68,9 @@ void Attention::count_bytes(const Inputs<InputType>& in, const Workload& work, I
 }
 
 std::string Attention::attributes() const {
-  return fmt::format("heads={}/{} group={}+{} window={}{}", shape.query_heads, shape.kv_heads, shape.group,
-                     shape.group_offset, shape.window, soft_cap > 0 ? fmt::format(" cap={}", soft_cap) : "");
+  return fmt::format("heads={}/{} group={}+{} window={} scale={}{}", shape.query_heads, shape.kv_heads,
+                     shape.group, shape.group_offset, shape.window, scale,
+                     soft_cap > 0 ? fmt::format(" cap={}", soft_cap) : "");
 }
 
 std::string Attention::label(const Inputs<InputType>&) const {

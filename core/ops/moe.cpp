@@ -35,6 +35,10 @@ Route::Outputs<OutputType> Route::infer(const Inputs<InputType>& in) const {
 
 void Route::partition(Partitioner& p, const Inputs<ValueId>&) const { p.replicate(); }
 
+std::string Route::attributes() const {
+  return fmt::format("experts={} top_k={} renormalize={}", experts, top_k, renormalize);
+}
+
 GroupRoutes::Outputs<OutputType> GroupRoutes::infer(const Inputs<InputType>& in) const {
   expect(in.choices.dtype == DType::int32 && in.choices.rows().factor == 1,
          "choices must be int32[rows, top-k], as Route gives them");
@@ -103,7 +107,9 @@ void ExpertLinear::count_bytes(const Inputs<InputType>& in, const Workload& work
     *weight = std::llround(static_cast<double>(*weight) * fraction_of_experts_used);
 }
 
-std::string ExpertLinear::attributes() const { return fmt::format("experts={}", experts); }
+std::string ExpertLinear::attributes() const {
+  return fmt::format("experts={} {}", experts, name_of(function));
+}
 
 std::string ExpertLinear::label(const Inputs<InputType>& in) const {
   return fmt::format("{}{} {}x{}", in.x_scales ? "scaled_" : "", name, in.up ? 2 * outputs : outputs,

@@ -38,6 +38,7 @@ struct Route {
 
   Outputs<OutputType> infer(const Inputs<InputType>& in) const;
   void partition(Partitioner& p, const Inputs<ValueId>& in) const;
+  std::string attributes() const;
 };
 
 // Sorts the routes by expert, and drops those to other ranks' experts. The order within an expert is

@@ -62,20 +62,20 @@ std::string await_local_router(Peer router, const dist::Activity& router_activit
 
 MeshEngine::MeshEngine(Executor& executor, dist::Mesh& mesh, ConstraintCompiler* compiler,
                        Speculation* speculation, std::function<void()> select_device)
-    : executor_(executor), mesh_(mesh), speculation_(speculation) {
+    : executor_(executor), mesh_(mesh), speculation_(speculation), select_device_(std::move(select_device)) {
   if (mesh.replica->rank() != 0) return;
   engine_.emplace(executor, *mesh.replica, compiler, speculation);
-  dist::HostGroup& leaders = *mesh.peers;
-  if (leaders.size() == 1 || leaders.rank() != 0) return;
+  if (mesh.peers->size() > 1 && mesh.peers->rank() == 0) start_router();
+}
 
+void MeshEngine::start_router() {
+  dist::HostGroup& leaders = *mesh_.peers;
   local_link_ = dist::make_thread_group(2);
   std::vector<Peer> replicas = {{local_link_[0].get(), 1}};
   for (int rank = 1; rank < leaders.size(); ++rank) replicas.push_back({&leaders, rank});
   router_.emplace(replicas, engine_->limits(), engine_->scheduler().room(), &router_activity_);
   local_replica_ =
-      std::jthread([this, select = std::move(select_device)](const std::stop_token& router_done) {
-        run_local_replica(router_done, select);
-      });
+      std::jthread([this](const std::stop_token& router_done) { run_local_replica(router_done); });
 }
 
 // If `shut_down` was not called, the local replica's thread is still running. Destroying the router's end of
@@ -84,12 +84,11 @@ MeshEngine::~MeshEngine() {
   if (router_) local_link_[0].reset();
 }
 
-void MeshEngine::run_local_replica(const std::stop_token& router_done,
-                                   const std::function<void()>& select_device) {
+void MeshEngine::run_local_replica(const std::stop_token& router_done) {
   const Peer router{local_link_[1].get(), 0};
   dist::Activity* const shown = dist::activity_of(*mesh_.peers);
   try {
-    if (select_device) select_device();
+    if (select_device_) select_device_();
     // The watchdog watches this thread while the replica has work, and otherwise the router's thread.
     std::optional<dist::WatchedThreadScope> watched;
     run_replica(router, *engine_, [&] {
@@ -131,6 +130,11 @@ void MeshEngine::follow() {
   if (!engine_) return follow_engine(executor_, *mesh_.replica);
   run_replica({mesh_.peers.get(), 0}, *engine_, [this] { return mesh_.peers->take(0); });
   engine_->shut_down();
+}
+
+void MeshEngine::resume() {
+  if (select_device_) select_device_();
+  if (router_) start_router();
 }
 
 EngineCounts MeshEngine::counts() const {

@@ -41,16 +41,21 @@ class MeshEngine {
   // Drops the unfinished sequences, and makes `follow` return on the other ranks.
   void shut_down();
   void follow();
+  // Undoes `shut_down` or `follow`, on all ranks, if no sequence was unfinished then. The prefix cache is
+  // kept.
+  void resume();
 
   // Once the engine has shut down: this replica's counts on its first rank, and zeros on its other ranks.
   EngineCounts counts() const;
 
  private:
-  void run_local_replica(const std::stop_token& router_done, const std::function<void()>& select_device);
+  void start_router();
+  void run_local_replica(const std::stop_token& router_done);
 
   Executor& executor_;
   dist::Mesh& mesh_;
   Speculation* speculation_;
+  std::function<void()> select_device_;
   std::optional<Engine> engine_;  // on each replica's first rank
 
   // These are used only on rank 0, and only with several replicas.

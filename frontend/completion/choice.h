@@ -20,6 +20,7 @@ struct Choice {
   std::vector<engine::ScoredToken> scores;
   std::vector<int64_t> text_offsets;
   std::string_view finish_reason;             // "stop" or "length"; empty while the choice runs
+  std::optional<size_t> stop_string;          // the index of the request's stop string that ended it
   std::optional<ReasoningSplitter> splitter;  // set if the output may begin with reasoning
 
   ReasoningSplit parts() const { return splitter ? splitter->split(text) : ReasoningSplit{.answer = text}; }

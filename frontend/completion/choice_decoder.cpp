@@ -48,6 +48,7 @@ void ChoiceDecoder::finish(const CompletionRequest& request, Choice& choice) {
   if (choice.splitter) piece = choice.splitter->finish(std::move(piece), choice.text);
   add_answer(request, choice, stops_.push(piece));
   add_answer(request, choice, stops_.finish());
+  choice.stop_string = stops_.match();
 }
 
 void ChoiceDecoder::add_answer(const CompletionRequest& request, Choice& choice, std::string_view text) {

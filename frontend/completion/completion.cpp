@@ -87,6 +87,7 @@ std::optional<engine::SequenceRequest> Completion::start_choice() {
 }
 
 void Completion::apply(int32_t index, engine::SequenceUpdate update) {
+  if (index == 0) cached_tokens_ += update.cached_tokens;
   if (update.finish == engine::FinishReason::non_finite_logits || has_nan_score(update.prompt_scores) ||
       has_nan_score(update.tokens)) {
     error_ = RequestError(error_codes::non_finite_logits,

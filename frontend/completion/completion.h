@@ -53,6 +53,8 @@ class Completion {
   const Scorer& scorer() const { return scorer_; }
   const std::optional<RequestError>& error() const { return error_; }
   int64_t completion_tokens() const { return completion_tokens_; }
+  // The prompt tokens that the first sequence took from the prefix cache.
+  int32_t cached_tokens() const { return cached_tokens_; }
 
  private:
   std::unique_ptr<ChoiceDecoder> new_decoder();
@@ -82,6 +84,7 @@ class Completion {
   std::optional<RequestError> error_;
   int32_t finished_choices_ = 0;
   int64_t completion_tokens_ = 0;
+  int32_t cached_tokens_ = 0;
 };
 
 }  // namespace infer_dist::frontend

@@ -56,6 +56,7 @@ class CudaStreamBackend final : public CudaBackend {
     void* memory = nullptr;
     const cudaError_t status = cudaMalloc(&memory, bytes);
     if (status == cudaErrorMemoryAllocation) {
+      static_cast<void>(cudaGetLastError());  // clear the error, since the caller may free memory and go on
       throw InputError("the GPU is out of memory: {} are needed, and {} are free", format_bytes(bytes),
                        format_bytes(free_bytes()));
     }

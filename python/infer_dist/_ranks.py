@@ -28,5 +28,5 @@ def handle_of(comm: Communicator | None) -> int | None:
 
 
 def leave_at_exit() -> None:
-    # Python sets sys.last_value when it prints an uncaught exception. mpi4py ends MPI after all such handlers.
+    # Python sets sys.last_value when it prints an uncaught exception. mpi4py ends MPI after atexit.
     atexit.register(lambda: _runtime.leave_ranks(hasattr(sys, "last_value")))

@@ -7,6 +7,7 @@
 
 #include "core/base/error.h"
 #include "dist/agreement.h"
+#include "python/runtime/llm.h"
 #include "python/runtime/ranks.h"
 #include "runtime/version.h"
 #include "text/utf8.h"
@@ -39,4 +40,5 @@ NB_MODULE(_runtime, module) {
   nanobind::register_exception_translator(translate_error);
   module.attr("version") = infer_dist::runtime::program_version();
   module.def("leave_ranks", Ranks::leave_all);
+  bind_llm(module);
 }
