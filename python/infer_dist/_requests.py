@@ -36,7 +36,8 @@ def list_prompts(prompts: Any) -> list[Any]:
     prompts = plain(prompts)
     if isinstance(prompts, str | Mapping):
         return [prompts]
-    if isinstance(prompts, bytes | Set) or not isinstance(prompts, Iterable):
+    # A set has no order, and a data frame would yield the names of its columns.
+    if isinstance(prompts, bytes | Set) or hasattr(prompts, "columns") or not isinstance(prompts, Iterable):
         raise TypeError(f"expected a prompt or a sequence of prompts, not {type(prompts).__name__}")
     items = [plain(item) for item in prompts]
     return [items] if items and (isinstance(items[0], Integral) or is_message(items[0])) else items

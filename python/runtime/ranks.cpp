@@ -28,12 +28,11 @@ struct JoinedGroup {
 // In the order of joining, which is the same on all members. Only the rank thread uses it.
 std::vector<JoinedGroup> joined_groups;
 std::atomic<bool> has_joined = false;
-// The calls that were detached by Ctrl-C end with this one.
+// The last call that Ctrl-C has detached. Earlier ones end before it.
 std::shared_future<void> last_detached;
 
-bool detached_call_runs() {
-  return last_detached.valid() &&
-         last_detached.wait_for(std::chrono::seconds(0)) != std::future_status::ready;
+bool detached_call_runs(std::chrono::seconds patience = {}) {
+  return last_detached.valid() && last_detached.wait_for(patience) != std::future_status::ready;
 }
 
 // Lets the watchdog see stalls for the length of a call.
@@ -105,7 +104,8 @@ Ranks& Ranks::join(std::optional<int32_t> communicator, int32_t timeout_seconds)
 
 void Ranks::leave_all(bool failed) {
   if (!has_joined || rank_thread_is_lost()) return;
-  if (detached_call_runs() || (failed && rank_thread_is_busy())) {
+  constexpr std::chrono::seconds time_to_cancel_requests{2};
+  if (detached_call_runs(time_to_cancel_requests) || (failed && rank_thread_is_busy())) {
     // Do not wait for a download or a load that the user has interrupted. The process must then end before
     // C++'s statics are destroyed, since the task may be using them.
     const auto end_at_once = [](int status, void*) {

@@ -152,6 +152,13 @@ def test_a_forked_child_gets_an_error_and_leaves_the_parent_alone():
     assert run_script(script).stdout == "7\n"
 
 
+def test_without_the_engines_module_the_import_says_what_is_missing():
+    with harness.start(
+        [sys.executable, "-S", "-c", "import infer_dist"], env={"PYTHONPATH": str(ROOT / "python")}
+    ) as process:
+        assert "ImportError: only infer_dist_attention is installed" in harness.finish(process, 1).stderr
+
+
 def test_the_examples(tmp_path):
     assert (
         f"```python\n{(ROOT / 'examples/generate.py').read_text()}```"

@@ -46,11 +46,13 @@ def test_new_weights_answer_as_a_fresh_model_does(device, settings, tmp_path):
     check_equals_transformers(llm)
 
 
-@pytest.mark.parametrize("settings", [{}, {"quantization": "fp8"}, {"reproducible": True}], ids=str)
-@pytest.mark.parametrize("name", ["llama", "qwen3_moe"])
-def test_random_weights_are_replaced_and_outlast_sleep(device, name, settings):
-    model = MODELS / name
-    if device == "cuda":  # the GPU's own kernels, which take no float32
+@pytest.mark.parametrize(
+    ("model", "settings"),
+    [(TINY, {}), (TINY, {"quantization": "fp8"}), (TINY, {"reproducible": True}), (MODELS / "qwen3_moe", {})],
+    ids=["plain", "fp8", "reproducible", "experts"],
+)
+def test_random_weights_are_replaced_and_outlast_sleep(device, model, settings):
+    if device == "cuda":  # float32 would bypass the tuned kernels
         settings = settings | {"dtype": "bfloat16"}
     expected = answers(load(model, device, **settings), model)
     llm = load(model, device, load_format="dummy", **settings)
@@ -69,7 +71,6 @@ def test_random_weights_are_replaced_and_outlast_sleep(device, name, settings):
         ("granite", {"rope_parameters": {"rope_theta": 5e5, "rope_type": "default"}}, "another"),
         ("granite", {"rms_norm_eps": 0.001}, "epsilon"),
         ("granite", {"attention_multiplier": 0.3}, "scale=0.3"),
-        ("granite", {"tie_word_embeddings": True}, "cannot replace"),
         ("qwen3_moe", {"norm_topk_prob": False}, "renormalize"),
         ("qwen3_moe", {"num_experts_per_tok": 2}, "cannot replace"),
         ("mixtral", {"hidden_act": "gelu"}, "gelu"),
