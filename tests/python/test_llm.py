@@ -211,12 +211,9 @@ def test_wrong_settings(settings, message):
 
 
 def test_vllms_settings():
-    arguments = EngineArgs(
-        model=TINY, device="cpu", dtype="half", trust_remote_code=True, enable_prefix_caching=False
-    )
-    llm = LLM(**dataclasses.asdict(arguments))
+    arguments = EngineArgs(model=TINY, device="cpu", enable_prefix_caching=False, enforce_eager=False)
+    llm = LLM(**dataclasses.asdict(arguments), enable_sleep_mode=True)
     assert [llm.generate(list(range(1, 41)))[0].num_cached_tokens for _ in range(2)] == [0, 0]
-    load(trust_remote_code=False, enforce_eager=False, enable_sleep_mode=True, disable_log_stats=True).close()
 
 
 def test_a_misspelt_parameter_is_refused():
