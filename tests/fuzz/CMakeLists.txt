@@ -19,6 +19,7 @@ endif()
 
 infer_dist_fuzz_target(grammar infer_dist_text)
 infer_dist_fuzz_target(jinja infer_dist_text)
+infer_dist_fuzz_target(regex infer_dist_text nlohmann_json::nlohmann_json)
 infer_dist_fuzz_target(requests infer_dist_frontend ZLIB::ZLIB)
 infer_dist_fuzz_target(safetensors infer_dist_weights)
 infer_dist_fuzz_target(tokenizer_file infer_dist_text nlohmann_json::nlohmann_json)

@@ -49,6 +49,24 @@ Automaton::State Automaton::find_step(State state, uint8_t byte) {
   return next;
 }
 
+bool Automaton::is_guarded(State state, uint8_t byte) const {
+  const auto guards = [&](const Grammar::Edge& edge) { return edge.guarded && edge.low == byte; };
+  return std::ranges::any_of(states_[state], [&](const Item& item) {
+    return std::ranges::any_of(grammar_.edges_from(item.position), guards);
+  });
+}
+
+Automaton::State Automaton::step_unguarded(State state, uint8_t byte) {
+  Items moved;
+  for (const Item& item : states_[state]) {
+    for (const Grammar::Edge& edge : grammar_.edges_from(item.position)) {
+      if (edge.kind == Grammar::Edge::Kind::bytes && !edge.guarded && edge.low <= byte && byte <= edge.high)
+        moved.push_back({edge.target, item.count, item.callers});
+    }
+  }
+  return moved.empty() ? dead : state_after(std::move(moved));
+}
+
 Automaton::State Automaton::state_after(Items pending) {
   Items items;
   std::set<int32_t> returned;  // caller sets already resumed, since many alternatives may end at once

@@ -39,6 +39,9 @@ class Automaton {
     const State next = (*rows_[state])[byte];
     return next == unknown ? find_step(state, byte) : next;
   }
+  // Whether a guarded edge takes this byte, and the step that leaves such edges out. See UniquenessTracker.
+  bool is_guarded(State state, uint8_t byte) const;
+  State step_unguarded(State state, uint8_t byte);
   // Steps through all of `bytes`.
   State walk(State state, std::string_view bytes);
   // Whether the text so far is a complete match, so that the output may stop.

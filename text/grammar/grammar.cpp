@@ -32,6 +32,14 @@ Grammar::Position GrammarBuilder::text(Position from, std::string_view text) {
   return from;
 }
 
+Grammar::Position GrammarBuilder::delimiter(Position from, char byte, bool guarded) {
+  const Position to = add();
+  bytes(from, byte, byte, to);
+  edges_.back().second.guarded = guarded;
+  has_guards_ |= guarded;
+  return to;
+}
+
 Grammar::Position GrammarBuilder::token(Position from, int32_t token) {
   const auto index = std::ranges::find(marker_tokens_, token) - marker_tokens_.begin();
   if (first_marker_byte + index > UINT8_MAX) throw Error("a grammar has too many marker tokens");
@@ -63,6 +71,12 @@ void GrammarBuilder::repeat(Position loop, CountRange times, Position body, Posi
   } else {
     add_edge(loop, {.kind = Grammar::Edge::Kind::count_below, .argument = times.most, .target = body});
   }
+}
+
+Grammar::Position GrammarBuilder::count_below(Position from, int32_t limit) {
+  const Position to = add();
+  add_edge(from, {.kind = Grammar::Edge::Kind::count_below, .argument = limit, .target = to});
+  return to;
 }
 
 std::vector<bool> GrammarBuilder::find_live_edges(const Alphabet& alphabet) const {
@@ -104,6 +118,7 @@ Grammar GrammarBuilder::finish(const Alphabet& alphabet) const {
   const std::vector<bool> live = find_live_edges(alphabet);
   Grammar grammar{.first_edge = std::vector<int32_t>(text_limit_.size() + 1),
                   .text_limit = text_limit_,
+                  .has_guards = has_guards_,
                   .marker_tokens = marker_tokens_};
   // Group the live edges by source position with a counting sort.
   std::vector<int32_t>& first = grammar.first_edge;

@@ -52,6 +52,7 @@ struct Grammar {
     };
     Kind kind = Kind::skip;
     uint8_t low = 0, high = 0;
+    bool guarded = false;  // for `bytes`: see UniquenessTracker
     int32_t argument = 0;
     Position target = end;
   };
@@ -73,6 +74,7 @@ struct Grammar {
   // already includes that next character.
   std::vector<int32_t> text_limit;
   Position start = end;
+  bool has_guards = false;
   // The position inside reasoning at which any token is allowed, until the closing marker token. -1 if there
   // is none.
   Position any_token = -1;
@@ -81,11 +83,21 @@ struct Grammar {
   std::vector<int32_t> marker_tokens;
 };
 
+// States that a guarded container may need `count` different members of those that begin at `position`.
+struct DistinctDemand {
+  Grammar::Position position;
+  bool of_keys;
+  int32_t count;
+};
+
 // Builds a Grammar edge by edge. Most methods add edges from position `from` to position `to`.
 class GrammarBuilder {
  public:
   using Position = Grammar::Position;
 
+  explicit GrammarBuilder(const Alphabet& alphabet) : alphabet_(alphabet) {}
+
+  const Alphabet& alphabet() const { return alphabet_; }
   GrammarBudget& budget() { return budget_; }
 
   Position add(int32_t text_limit = 0);
@@ -93,6 +105,8 @@ class GrammarBuilder {
   void any_of(Position from, std::string_view bytes, Position to);
   // Adds a path that spells `text`, and returns the position after it.
   Position text(Position from, std::string_view text);
+  // Adds an edge for a bracket, comma or colon, and returns the position after it.
+  Position delimiter(Position from, char byte, bool guarded);
   // Adds an edge for a marker token, and returns the position after it.
   Position token(Position from, int32_t token);
   // Adds a path for each of the texts.
@@ -103,6 +117,11 @@ class GrammarBuilder {
   // The caller must lead from `body` back to `loop`, through bytes in the alphabet. All loops of a rule share
   // one counter.
   void repeat(Position loop, CountRange times, Position body, Position exit);
+  // Adds an edge that counts one, and is allowed while the counter is below `limit`. Returns the position
+  // after it. The caller must see to it that some way to the end always stays open.
+  Position count_below(Position from, int32_t limit);
+  void demand(DistinctDemand demand) { demands_.push_back(demand); }
+  const std::vector<DistinctDemand>& demands() const { return demands_; }
 
   // Returns the grammar, without the edges that lead to a dead end or need a byte outside the alphabet.
   Grammar finish(const Alphabet& alphabet) const;
@@ -112,7 +131,10 @@ class GrammarBuilder {
   // For each edge, whether `end` can be reached through it.
   std::vector<bool> find_live_edges(const Alphabet& alphabet) const;
 
+  Alphabet alphabet_;
   GrammarBudget budget_;
+  bool has_guards_ = false;
+  std::vector<DistinctDemand> demands_;
   std::vector<std::pair<Position, Grammar::Edge>> edges_;
   std::vector<int32_t> text_limit_ = {0};
   std::vector<int32_t> marker_tokens_;

@@ -1,8 +1,10 @@
 #include "text/grammar/grammar_compiler.h"
 
 #include <algorithm>
+#include <optional>
 
 #include "text/grammar/grammar_cache.h"
+#include "text/grammar/uniqueness_tracker.h"
 
 namespace infer_dist::text {
 namespace {
@@ -16,18 +18,14 @@ class GrammarConstraint : public TokenConstraint {
         state_(
             grammar.cursors.insert(grammar.cursors.end(), automaton_.state_at(automaton_.grammar().start))),
         starts_text_(grammar.settings.starts_text != 0) {
+    if (automaton_.grammar().has_guards) tracker_.emplace(automaton_, cache.texts().alphabet());
     cache.account(grammar);
   }
   GrammarConstraint(const GrammarConstraint&) = delete;
   GrammarConstraint& operator=(const GrammarConstraint&) = delete;
   ~GrammarConstraint() override { grammar_.cursors.erase(state_); }
 
-  SharedMask allowed() override {
-    if (SharedMask known = stored_mask()) return known;
-    SharedMask mask = stored_mask() = cache_.share(make_mask());
-    cache_.account(grammar_);
-    return mask;
-  }
+  SharedMask allowed() override { return tracker_ ? without_repetitions(grammar_mask()) : grammar_mask(); }
 
   bool advance(int32_t token) override {
     if (token < 0 || token >= cache_.texts().size()) return false;
@@ -42,6 +40,7 @@ class GrammarConstraint : public TokenConstraint {
     auto other = std::make_unique<GrammarConstraint>(cache_, grammar_);
     *other->state_ = *state_;
     other->starts_text_ = starts_text_;
+    other->tracker_ = tracker_;
     return other;
   }
 
@@ -54,10 +53,43 @@ class GrammarConstraint : public TokenConstraint {
     if (automaton_.takes_any_token(*state_)) return *state_;
     if (starts_text_) {
       const std::optional<std::string> text = cache_.texts().as_first(token);
-      return text ? automaton_.walk(*state_, *text) : Automaton::dead;
+      return text ? walk(*text) : Automaton::dead;
     }
     const std::string& text = cache_.texts()[token];
-    return text.empty() ? Automaton::dead : automaton_.walk(*state_, text);
+    return text.empty() ? Automaton::dead : walk(text);
+  }
+
+  Automaton::State walk(std::string_view text) {
+    return tracker_ ? tracker_->walk(*state_, text) : automaton_.walk(*state_, text);
+  }
+
+  SharedMask grammar_mask() {
+    if (SharedMask known = stored_mask()) return known;
+    SharedMask mask = stored_mask() = cache_.share(make_mask());
+    cache_.account(grammar_);
+    return mask;
+  }
+
+  // What the tracker refuses depends on the sequence's text, so it is found anew for each token. It is seldom
+  // anything, and then the shared mask serves. The first mask already lacks those tokens.
+  SharedMask without_repetitions(SharedMask mask) {
+    if (starts_text_ || automaton_.takes_any_token(*state_)) return mask;
+    std::vector<int32_t> refused = tracker_->refused_tokens(*state_, cache_.mask_builder());
+    cache_.account(grammar_);
+    std::erase_if(refused, [&](int32_t token) { return !allows_token(*mask, token); });
+    if (refused.empty()) return mask;
+    TokenMask narrowed = *mask;
+    for (const int32_t token : refused) forbid_token(narrowed, token);
+    return std::make_shared<const TokenMask>(std::move(narrowed));
+  }
+
+  void forbid_first_repetitions(TokenMask& mask) {
+    const TokenTexts& texts = cache_.texts();
+    for (int32_t token = 0; token < texts.size(); ++token) {
+      if (!allows_token(mask, token) || texts[token].find(',') == std::string::npos) continue;
+      if (UniquenessTracker(*tracker_).walk(*state_, texts.as_first(token).value_or("")) == Automaton::dead)
+        forbid_token(mask, token);
+    }
   }
 
   SharedMask& stored_mask() {
@@ -71,6 +103,7 @@ class GrammarConstraint : public TokenConstraint {
     TokenMask mask = automaton_.takes_any_token(*state_) ? builder.every_token()
                      : starts_text_                      ? builder.as_first(automaton_, *state_)
                                                          : builder.after(automaton_, *state_);
+    if (tracker_ && starts_text_ && !automaton_.takes_any_token(*state_)) forbid_first_repetitions(mask);
     for (const int32_t token : automaton_.grammar().marker_tokens) {
       if (automaton_.step_marker(*state_, token) != Automaton::dead) allow_token(mask, token);
     }
@@ -83,6 +116,7 @@ class GrammarConstraint : public TokenConstraint {
   Automaton& automaton_;
   std::list<Automaton::State>::iterator state_;
   bool starts_text_;  // no text is decoded yet, so the decoder may strip the next token's leading space
+  std::optional<UniquenessTracker> tracker_;  // only if the grammar has guards
 };
 
 // Leaves the output free until the trigger token, which opens a tool call, and applies `grammar` from that

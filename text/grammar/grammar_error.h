@@ -9,7 +9,7 @@
 
 namespace infer_dist::text {
 
-// Why a schema or a list of choices cannot constrain a request.
+// Why a schema, a regular expression or a list of choices cannot constrain a request.
 class GrammarError : public InputError {
  public:
   enum class Kind { invalid, unsupported, too_large };

@@ -6,7 +6,11 @@
 
 #include "core/base/format.h"
 #include "text/grammar/json_strings.h"
+#include "text/grammar/regex/dfa_rules.h"
+#include "text/grammar/regex/regex_compiler.h"
+#include "text/grammar/regex/regex_parser.h"
 #include "text/grammar/structure.h"
+#include "text/grammar/uniqueness_tracker.h"
 
 namespace infer_dist::text {
 namespace {
@@ -22,6 +26,13 @@ Grammar::Position add_choice_rule(GrammarBuilder& builder, const JsonNode& list)
   const Grammar::Position rule = builder.add();
   builder.choice(rule, std::move(choices), Grammar::end);
   return rule;
+}
+
+Grammar::Position add_regex_rule(GrammarBuilder& builder, std::string_view pattern) {
+  GrammarBudget& budget = builder.budget();
+  const TextDfa texts =
+      compile_regex(parse_regex(pattern, budget), RegexMatch::whole, Reading::strict, budget);
+  return DfaRules(builder, DfaRules::Spelling::plain).add_rule(texts);
 }
 
 // Returns a position that allows up to two of `bytes` before continuing at `rule`.
@@ -88,14 +99,16 @@ Grammar GrammarSource::compile(const Alphabet& alphabet) const {
     throw GrammarError(GrammarError::Kind::too_large, "it is longer than {}",
                        format_bytes(max_grammar_bytes));
   }
-  const bool is_choice = settings.kind == Kind::choice;
-  if ((!is_choice || !calls.empty()) && !alphabet[',']) {
+  const bool is_plain = settings.kind == Kind::choice || settings.kind == Kind::regex;
+  if ((!is_plain || !calls.empty()) && !alphabet[',']) {
     throw GrammarError(GrammarError::Kind::unsupported, "the tokenizer has no token for a comma");
   }
-  GrammarBuilder builder;
+  GrammarBuilder builder(alphabet);
   std::vector<Grammar::Position> rules;  // the top-level alternatives; each must be satisfiable
-  if (is_choice) {
+  if (settings.kind == Kind::choice) {
     rules.push_back(add_choice_rule(builder, JsonNode::parse(json)));
+  } else if (settings.kind == Kind::regex) {
+    rules.push_back(add_regex_rule(builder, json));
   } else if (settings.kind == Kind::json_schema) {
     rules.push_back(add_schema_rule(builder, JsonNode::parse(json), settings.spacing));
   }
@@ -103,9 +116,9 @@ Grammar GrammarSource::compile(const Alphabet& alphabet) const {
   const Grammar::Position answer = builder.add();
   for (const Grammar::Position rule : rules) builder.skip(answer, rule);
 
-  // A choice or compact JSON allows no white space before it, except for newlines after the reasoning. The
+  // Plain text or compact JSON allows no white space before it, except for newlines after the reasoning. The
   // reasoning parser drops those, so they never reach the answer.
-  const bool is_exact = is_choice || settings.spacing == JsonSpacing::compact;
+  const bool is_exact = is_plain || settings.spacing == JsonSpacing::compact;
   const Grammar::Position lead_in = add_lead_in(builder, is_exact ? "\n" : " \n", answer);
   const Grammar::Position start = builder.add();
   // With a trigger token, any reasoning lies in the free output before the grammar starts.
@@ -122,6 +135,7 @@ Grammar GrammarSource::compile(const Alphabet& alphabet) const {
 
   Grammar grammar = builder.finish(alphabet);
   for (const Grammar::Position rule : rules) require_live(builder, grammar, rule);
+  UniquenessTracker::check_demands(grammar, builder);
   grammar.start = start;
   if (settings.close_token >= 0) grammar.any_token = inside;
   return grammar;

@@ -12,7 +12,7 @@ namespace infer_dist::text {
 // The description of a constraint, which the frontend sends to the engine with each sequence. Together with
 // the stop tokens, it decides which tokens the sequence may generate.
 struct GrammarSource {
-  enum class Kind : int32_t { json_schema, choice, calls_only };
+  enum class Kind : int32_t { json_schema, choice, calls_only, regex };
   enum class Reasoning : int32_t { none, may_open, open };
 
   struct Settings {
@@ -32,7 +32,7 @@ struct GrammarSource {
   };
 
   Settings settings;
-  std::string_view json;   // the answer's schema, or its list of choices
+  std::string_view json;   // the answer's schema, its list of choices, or its bare regular expression
   std::string_view calls;  // a serialised Structure of tool calls that may replace the answer, or empty
   std::string_view open_text;
   std::string_view close_text;

@@ -1,6 +1,8 @@
 #include "text/grammar/json_node.h"
 
+#include <array>
 #include <charconv>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 #include "text/grammar/grammar_error.h"
@@ -95,8 +97,7 @@ const JsonNode* child_at_step(const JsonNode& node, std::string step) {
     const bool escaped = step[at] == '~' && (step[at + 1] == '0' || step[at + 1] == '1');
     key += escaped ? "~/"[step[++at] - '0'] : step[at];
   }
-  const auto found = node.child_by_key.find(key);
-  return found == node.child_by_key.end() ? nullptr : &node.children[found->second];
+  return node.find(key);
 }
 
 bool find_pointer(const JsonNode& from, const JsonNode& node, std::string& pointer) {
@@ -117,6 +118,11 @@ JsonNode JsonNode::parse(std::string_view json) {
   JsonNodeReader reader(root);
   nlohmann::json::sax_parse(json, &reader);
   return root;
+}
+
+const JsonNode* JsonNode::find(std::string_view name) const {
+  const auto found = child_by_key.find(name);
+  return found == child_by_key.end() ? nullptr : &children[found->second];
 }
 
 const JsonNode* JsonNode::follow(std::string_view pointer) const {
@@ -147,6 +153,40 @@ std::string JsonNode::spelling(JsonSpacing spacing) const {
     json += child.spelling(spacing);
   }
   return json + (kind == Kind::array ? ']' : '}');
+}
+
+std::string JsonNode::canonical_spelling() const {
+  if (kind == Kind::number && std::abs(number) < 0x1p64L) {
+    if (number == std::floor(number)) return fmt::format("{}", static_cast<__int128>(number));
+    std::array<char, 400> buffer;
+    return {buffer.data(),
+            std::to_chars(buffer.begin(), buffer.end(), static_cast<double>(number), std::chars_format::fixed)
+                .ptr};
+  }
+  if (kind != Kind::array && kind != Kind::object) return spelling();
+  std::string json = kind == Kind::array ? "[" : "{";
+  const auto append = [&](const std::string& label, const JsonNode& child) {
+    json.append(json.size() > 1 ? "," : "").append(label).append(child.canonical_spelling());
+  };
+  for (const auto& [name, index] : child_by_key) append(spell_json_string(name) + ":", children[index]);
+  for (size_t index = 0; kind == Kind::array && index < children.size(); ++index) append("", children[index]);
+  return json + (kind == Kind::array ? ']' : '}');
+}
+
+bool JsonNode::equals(const JsonNode& other) const {
+  if (kind != other.kind || children.size() != other.children.size()) return false;
+  if (kind == Kind::number) return number == other.number;
+  for (size_t index = 0; index < children.size(); ++index) {
+    const JsonNode* twin = kind == Kind::array ? &other.children[index] : other.find(children[index].key);
+    if (twin == nullptr || !children[index].equals(*twin)) return false;
+  }
+  return text == other.text;
+}
+
+size_t JsonNode::size() const {
+  size_t total = 1 + text.size();
+  for (const JsonNode& child : children) total += child.key.size() + child.size();
+  return total;
 }
 
 std::string spell_json_string(std::string_view text) { return nlohmann::json(text).dump(); }

@@ -29,12 +29,20 @@ struct JsonNode {
   // Throws GrammarError. Of duplicate keys, the last value wins.
   static JsonNode parse(std::string_view json);
 
+  // An object's member, or null.
+  const JsonNode* find(std::string_view name) const;
   // Resolves a JSON pointer in a URI fragment, such as "#/$defs/a". Returns null if there is no such node.
   const JsonNode* follow(std::string_view pointer) const;
   // The JSON pointer of a node inside this one, for error messages.
   std::string pointer_to(const JsonNode& node) const;
   // Serialises it on one line, with only the escapes that JSON requires.
   std::string spelling(JsonSpacing spacing = JsonSpacing::free) const;
+  // A compact spelling that equal values share: keys are sorted, and 1.0 is 1.
+  std::string canonical_spelling() const;
+  // Equality as JSON Schema defines it.
+  bool equals(const JsonNode& other) const;
+  // Roughly the length of its spelling.
+  size_t size() const;
 };
 
 std::string spell_json_string(std::string_view text);

@@ -1,8 +1,10 @@
 #include "text/grammar/json_numbers.h"
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
+#include <limits>
 #include <map>
 #include <tuple>
 
@@ -45,30 +47,93 @@ Decimal least_decimal(const std::optional<NumberBound>& bound, int sign, int fra
   return least < 0 ? -magnitude : magnitude + (std::ssize(fraction) > fraction_digits ? 1 : 0);
 }
 
+// A Divisor, for the digits that are still to come.
+struct Congruence {
+  Decimal modulus;
+  Decimal missing = 0;  // those digits make a multiple if they are this, modulo `modulus`
+  bool negated = false;
+
+  auto operator<=>(const Congruence&) const = default;
+};
+using Congruences = std::vector<Congruence>;
+
+// For numbers in units of 10 to the power of -`fraction_digits`.
+Congruence congruence_of(const Divisor& divisor, int fraction_digits) {
+  Decimal modulus =
+      Decimal(std::ldexp(divisor.step, Divisor::exact_fraction_bits)) * powers_of_ten[fraction_digits];
+  for (int bit = 0; bit < Divisor::exact_fraction_bits && modulus % 2 == 0; ++bit) modulus /= 2;
+  return {.modulus = modulus, .negated = divisor.negated};
+}
+
+// Whether some value from `low` to `high` may meet the congruences. Drops negated ones that all such values
+// meet.
+bool narrow_congruences(Congruences& congruences, Decimal low, Decimal high) {
+  const auto is_reachable = [&](const Congruence& each) {
+    return low + (each.missing + each.modulus - low % each.modulus) % each.modulus <= high;
+  };
+  std::erase_if(congruences, [&](const Congruence& each) { return each.negated && !is_reachable(each); });
+  return std::ranges::all_of(congruences, is_reachable);
+}
+
 class DigitWriter {
  public:
   DigitWriter(GrammarBuilder& builder, int fraction_digits, Grammar::Position after)
       : builder_(builder), fraction_digits_(fraction_digits), after_(after) {}
 
-  // Adds the unsigned numbers from `low` to `high`, with one path for each count of integer digits.
-  void add_magnitudes(Grammar::Position from, Decimal low, Decimal high) {
-    for (int whole = 1; whole <= max_whole_digits; ++whole) {
-      const int digits = whole + fraction_digits_;
-      const Decimal first = std::max(low, whole == 1 ? 0 : powers_of_ten[digits - 1]);
-      const Decimal last = std::min(high, powers_of_ten[digits] - 1);
-      if (first <= last) builder_.skip(from, position(digits, first, last));
-    }
+  // Adds the numbers of the range that have at most `whole_digits` digits before the point.
+  void add_range(Grammar::Position rule, const NumberRange& range, int whole_digits) {
+    const Decimal low = least_decimal(range.lowest, 1, fraction_digits_);
+    const Decimal high = -least_decimal(range.highest, -1, fraction_digits_);
+    Congruences congruences;
+    for (const Divisor& divisor : range.divisors)
+      congruences.push_back(congruence_of(divisor, fraction_digits_));
+    add_magnitudes(rule, low, high, whole_digits, congruences);
+    add_magnitudes(builder_.text(rule, "-"), std::max<Decimal>(-high, 1), -low, whole_digits, congruences);
   }
 
  private:
+  // Adds the unsigned numbers from `low` to `high`, with one path for each count of integer digits.
+  void add_magnitudes(Grammar::Position from, Decimal low, Decimal high, int whole_digits,
+                      const Congruences& congruences) {
+    for (int whole = 1; whole <= whole_digits; ++whole) {
+      const int digits = whole + fraction_digits_;
+      const Decimal first = std::max(low, whole == 1 ? 0 : powers_of_ten[digits - 1]);
+      const Decimal last = std::min(high, powers_of_ten[digits] - 1);
+      if (first <= last) builder_.skip(from, position(digits, first, last, congruences));
+    }
+  }
+
+  // Adds an edge for each digit by itself, since each leaves another remainder.
+  void add_single_digits(Grammar::Position from, int digits, Decimal low, Decimal high,
+                         const Congruences& congruences) {
+    const Decimal unit = powers_of_ten[digits - 1];
+    builder_.budget().spend(4 * congruences.size());
+    for (Decimal value = low - low % unit; value <= high; value += unit) {
+      const Decimal rest_low = std::max<Decimal>(low - value, 0),
+                    rest_high = std::min(high - value, unit - 1);
+      Congruences rest = congruences;
+      for (Congruence& each : rest)
+        each.missing = (each.missing + each.modulus - value % each.modulus) % each.modulus;
+      if (!narrow_congruences(rest, rest_low, rest_high)) continue;
+      const auto digit = static_cast<uint8_t>('0' + value / unit);
+      builder_.bytes(from, digit, digit, position(digits - 1, rest_low, rest_high, rest));
+    }
+  }
+
   // Returns the position before the last `digits` digits, whose value must be from `low` to `high`.
-  Grammar::Position position(int digits, Decimal low, Decimal high) {
-    const auto [known, is_new] = positions_.try_emplace({digits, low, high});
+  Grammar::Position position(int digits, Decimal low, Decimal high, const Congruences& congruences = {}) {
+    const auto [known, is_new] = positions_.try_emplace({digits, low, high, congruences});
     if (!is_new) return known->second;
     Grammar::Position from = known->second = builder_.add();
-    if (digits <= fraction_digits_ && low == 0) builder_.skip(from, after_);
+    const auto holds_for_zero = [](const Congruence& each) { return (each.missing == 0) != each.negated; };
+    if (digits <= fraction_digits_ && low == 0 && std::ranges::all_of(congruences, holds_for_zero))
+      builder_.skip(from, after_);
     if (digits == 0) return from;
     if (digits == fraction_digits_) from = builder_.text(from, ".");
+    if (!congruences.empty()) {
+      add_single_digits(from, digits, low, high, congruences);
+      return known->second;
+    }
 
     const Decimal unit = powers_of_ten[digits - 1];
     const auto add = [&](int first, int last, Decimal rest_low, Decimal rest_high) {
@@ -91,7 +156,7 @@ class DigitWriter {
   GrammarBuilder& builder_;
   int fraction_digits_;
   Grammar::Position after_;
-  std::map<std::tuple<int, Decimal, Decimal>, Grammar::Position> positions_;
+  std::map<std::tuple<int, Decimal, Decimal, Congruences>, Grammar::Position> positions_;
 };
 
 // An optional exponent. It has at most two digits, so that no number overflows a double.
@@ -110,17 +175,21 @@ Grammar::Position add_exponent(GrammarBuilder& builder) {
 
 }  // namespace
 
-Grammar::Position add_number_rule(GrammarBuilder& builder, bool integer,
-                                  const std::optional<NumberBound>& lowest,
-                                  const std::optional<NumberBound>& highest) {
-  const int fraction_digits = integer ? 0 : max_fraction_digits;
-  const Decimal low = least_decimal(lowest, 1, fraction_digits);
-  const Decimal high = -least_decimal(highest, -1, fraction_digits);
-  DigitWriter writer(builder, fraction_digits,
-                     integer || lowest || highest ? Grammar::end : add_exponent(builder));
+Grammar::Position add_number_rule(GrammarBuilder& builder, const NumberRange& range) {
   const Grammar::Position rule = builder.add();
-  writer.add_magnitudes(rule, low, high);
-  writer.add_magnitudes(builder.text(rule, "-"), std::max<Decimal>(-high, 1), -low);
+  if (range.divisors.empty() && !range.canonical) {
+    const bool is_free = !range.integer && !range.lowest && !range.highest;
+    DigitWriter(builder, range.integer ? 0 : max_fraction_digits,
+                is_free ? add_exponent(builder) : Grammar::end)
+        .add_range(rule, range, max_whole_digits);
+    return rule;
+  }
+  constexpr int exact_digits = std::numeric_limits<double>::digits10;
+  for (const int fraction_digits : {0, 2, 6, 12}) {
+    DigitWriter(builder, fraction_digits, Grammar::end)
+        .add_range(rule, range, exact_digits - fraction_digits);
+    if (range.integer) break;
+  }
   return rule;
 }
 

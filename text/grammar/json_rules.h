@@ -4,9 +4,12 @@
 #include <optional>
 #include <string>
 #include <tuple>
+#include <utility>
 #include <vector>
 
-#include "text/grammar/schema.h"
+#include "text/grammar/json_numbers.h"
+#include "text/grammar/regex/dfa_rules.h"
+#include "text/grammar/schema/further_keys.h"
 
 namespace infer_dist::text {
 
@@ -18,37 +21,45 @@ class JsonRules {
 
   JsonRules(GrammarBuilder& builder, const JsonNode& document, JsonSpacing spacing);
 
-  std::vector<SchemaShape> shapes(const SchemaList& schemas) { return reader_.shapes(schemas); }
+  SchemaMatcher& matcher() { return matcher_; }
+  SchemaSolver& solver() { return solver_; }
   // Returns the rule for a value. It stays empty until `fill_rules`, so that neither $ref cycles nor long
-  // chains cause recursion.
-  Position value_rule(const SchemaList& schemas);
-  // Adds the values of one shape to `rule`. Fixed texts, such as enum values, go to `constants` instead, so
-  // that the caller can merge those of several shapes into one trie.
+  // chains cause recursion. A canonical rule spells equal values alike, as UniquenessTracker needs.
+  Position value_rule(const SchemaList& schemas, bool canonical = false);
+  // Adds the values of one solved shape to `rule`. Fixed texts, such as enum values, go to `constants`
+  // instead, so that the caller can merge those of several shapes into one trie.
   void add_shape(Position rule, const SchemaShape& shape, std::vector<std::string>& constants);
   void fill_rules();
 
  private:
+  class ObjectWriter;
+  using ValueKey = std::pair<SchemaList, bool>;
+
   Position number_rule(const SchemaShape& shape);
-  Position string_rule(CountRange length);
+  Position string_rule(const SchemaShape& shape);
   // These add optional white space, a value, or a comma with its white space, and return the position after
   // it.
   Position gap(Position from);
-  Position value(Position from, const SchemaList& schemas);
-  Position after_comma(Position from) { return gap(builder_.text(from, ",")); }
+  Position value(Position from, const SchemaList& schemas, bool canonical);
+  Position after_comma(Position from, bool guarded = false) {
+    return gap(builder_.delimiter(from, ',', guarded));
+  }
   // Adds optional white space and the closing bracket that ends the rule. Returns the position before them.
-  Position closing(std::string_view bracket);
+  Position closing(char bracket, bool guarded = false);
   void add_array(Position rule, const SchemaShape& shape);
   void add_object(Position rule, const SchemaShape& shape);
-  Position other_key(Position from, const SchemaShape& shape);
 
   GrammarBuilder& builder_;
-  SchemaReader reader_;
+  SchemaMatcher matcher_;
+  SchemaSolver solver_;
+  DfaRules dfa_rules_;
   JsonSpacing spacing_;
   Position space_rule_;
-  std::map<SchemaList, Position> value_rules_;
-  std::vector<const std::pair<const SchemaList, Position>*> unfilled_;
-  std::map<std::tuple<bool, std::optional<NumberBound>, std::optional<NumberBound>>, Position> number_rules_;
-  std::map<std::pair<int32_t, int32_t>, Position> string_rules_;
+  bool canonical_ = false;  // whether the rule that is being filled is canonical
+  std::map<ValueKey, Position> value_rules_;
+  std::vector<const std::pair<const ValueKey, Position>*> unfilled_;
+  std::map<NumberRange, Position> number_rules_;
+  std::map<std::tuple<int32_t, int32_t, bool, std::vector<TextCondition>>, Position> string_rules_;
 };
 
 }  // namespace infer_dist::text

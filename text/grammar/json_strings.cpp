@@ -10,7 +10,7 @@ namespace {
 
 // The states of a small DFA that reads one character of a JSON string. `boundary` is between two characters,
 // and `escaped` after a backslash. `tail_N` awaits N more UTF-8 continuation bytes. `lead_XX` follows the
-// lead byte XX, which restricts the next byte's range.
+// lead byte XX, which restricts the next byte's range. It lacks the escapes \/ and \u.
 enum CharacterState {
   boundary,
   escaped,
@@ -82,14 +82,15 @@ void add_code_point_escape(GrammarBuilder& builder, Grammar::Position from, Gram
 
 }  // namespace
 
-Grammar::Position add_string_rule(GrammarBuilder& builder, CountRange length) {
+Grammar::Position add_string_rule(GrammarBuilder& builder, CountRange length, bool canonical) {
   const Grammar::Position rule = builder.add();
   if (length.empty()) return rule;
   const Grammar::Position loop = builder.text(rule, "\""), exit = builder.add();
   const CharacterPositions character = add_character(builder, length.most, loop);
-  // The DFA lacks the escapes \/ and \u, because add_other_key_rule must not allow them.
-  builder.any_of(character[escaped], "/", loop);
-  add_code_point_escape(builder, builder.text(character[escaped], "u"), loop);
+  if (!canonical) {
+    builder.any_of(character[escaped], "/", loop);
+    add_code_point_escape(builder, builder.text(character[escaped], "u"), loop);
+  }
   builder.repeat(loop, length, character[boundary], exit);
   builder.any_of(exit, "\"", Grammar::end);
   return rule;

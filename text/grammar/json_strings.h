@@ -11,8 +11,8 @@
 namespace infer_dist::text {
 
 // A rule for JSON strings whose length in code points is within `length`. They are valid UTF-8, and never
-// escape a lone surrogate.
-Grammar::Position add_string_rule(GrammarBuilder& builder, CountRange length);
+// escape a lone surrogate. A canonical string has neither \u nor \/, and so only one spelling.
+Grammar::Position add_string_rule(GrammarBuilder& builder, CountRange length, bool canonical);
 
 // A rule for any quoted key except `names`. It allows neither \u nor \/, so an excluded name cannot be
 // spelled another way.

@@ -70,6 +70,16 @@ TokenMask MaskBuilder::as_first(Automaton& automaton, Automaton::State state) {
   return mask;
 }
 
+const TokenTrie& MaskBuilder::comma_tokens(bool after_mark) {
+  if (!commas_) {
+    commas_ = make_token_trie(texts_, [](std::string_view text) { return text.find(',') != text.npos; });
+    commas_after_mark_ = make_token_trie(texts_, [](std::string_view text) {
+      return text.find(',', text.find_first_of("\"[{")) != text.npos;
+    });
+  }
+  return after_mark ? *commas_after_mark_ : *commas_;
+}
+
 TokenMask MaskBuilder::every_token() const {
   TokenMask mask(plain_.front().tokens.size(), ~0U);
   mask.back() >>= 32 * mask.size() - texts_.size();

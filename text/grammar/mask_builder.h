@@ -22,6 +22,12 @@ class MaskBuilder {
   TokenMask as_first(Automaton& automaton, Automaton::State state);
   TokenMask every_token() const;
 
+  // For UniquenessTracker.
+  const TokenTrie& all_tokens() const { return all_; }
+  // The tokens with a comma. With `after_mark`, only those in which a quote or an opening bracket precedes
+  // one.
+  const TokenTrie& comma_tokens(bool after_mark);
+
  private:
   const TokenTexts& texts_;
   TokenTrie all_;
@@ -33,7 +39,8 @@ class MaskBuilder {
     TokenMask tokens;
   };
   std::vector<Plain> plain_;
-  std::optional<TokenTrie> first_;  // for `as_first`; built on first use
+  std::optional<TokenTrie> first_;                       // for `as_first`; built on first use
+  std::optional<TokenTrie> commas_, commas_after_mark_;  // likewise
 };
 
 }  // namespace infer_dist::text

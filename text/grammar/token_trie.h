@@ -21,6 +21,21 @@ class TokenTrie {
   // Sets the bits in `mask` of all tokens that can follow `state`.
   void allow(Automaton& automaton, Automaton::State state, TokenMask& mask) const;
 
+  // Walks the trie depth first, and asks `visit(depth, byte)` what to do with the tokens that begin with each
+  // prefix. Appends those that it collects to `found`.
+  enum class Verdict { descend, skip, collect };
+  template <typename Visit>
+  void collect(const Visit& visit, std::vector<int32_t>& found) const {
+    for (size_t at = 1; at + 1 < nodes_.size();) {
+      const Node& node = nodes_[at];
+      const Verdict verdict = visit(node.depth, node.byte);
+      at = verdict == Verdict::descend ? at + 1 : node.after_subtree;
+      if (verdict == Verdict::collect)
+        found.insert(found.end(), tokens_.begin() + node.first_token,
+                     tokens_.begin() + nodes_[at].first_token);
+    }
+  }
+
  private:
   // Nodes are stored in depth-first order, beginning with the root. A sentinel at the end bounds the last
   // node's tokens.

@@ -97,3 +97,74 @@ def joins_schemas(schema):
         return isinstance(schema, list) and any(map(joins_schemas, schema))
     has_siblings = len(schema.keys() - {"$defs"}) > 1 and ("$ref" in schema or "anyOf" in schema)
     return has_siblings or "allOf" in schema or any(map(joins_schemas, schema.values()))
+
+
+PATTERNS = ["^a", "b$", "^[ab]*$", r"^\w\d?$", "^.$", "^(a|b|ab)$", r"^\S+$"]
+DRAFTS = [
+    "http://json-schema.org/draft-07/schema#",
+    "https://json-schema.org/draft/2020-12/schema",
+    "https://json-schema.org/draft/2020-12/schema",
+]
+
+
+def random_conditional_schema(dice):
+    """It also has keywords for which only some valid values are written. Few names and values, so parts overlap."""
+    draft = dice.choice(DRAFTS)
+    tuples = "items" if "draft-07" in draft else "prefixItems"
+
+    def make(depth, kind=None):
+        kind = kind or dice.choice(["number", "string", "array", "object", "object"] if depth > 0 else TYPES)
+
+        def inner():
+            return dice.choice([True, False]) if dice.random() < 0.1 else make(depth - 1)
+
+        def peer():
+            return make(depth - 1, kind if dice.random() < 0.8 else None)
+
+        def peers():
+            return [peer() for _ in range(dice.randint(2, 3))]
+
+        def names():
+            return dice.sample(["a", "b", "ab"], dice.randint(1, 2))
+
+        def count():
+            return dice.randrange(4)
+
+        values = [None, True, 1, 1.0, 2, 2.5, 6, "a", "b", "ab", [], [1], {"a": 1}]
+        makers = {"enum": lambda: dice.sample(values, 7)} if dice.random() < 0.4 else {}
+        if kind in ("number", "integer"):
+            makers |= {"minimum": count, "exclusiveMaximum": lambda: 3 + count()}
+            makers |= {"multipleOf": lambda: dice.choice([0.5, 1.5, 2, 3])}
+        elif kind == "string":
+            makers |= {"pattern": lambda: dice.choice(PATTERNS), "minLength": count, "maxLength": count}
+        elif kind == "array" and depth >= 0:
+            makers |= {"items": inner, "uniqueItems": lambda: True, "minItems": count, "contains": inner}
+            makers |= {"maxItems": lambda: 2 + count()}
+            makers |= {tuples: lambda: [inner(), inner()]} if dice.random() < 0.4 else {}
+        elif kind == "object" and depth >= 0:
+            makers |= {
+                "properties": lambda: {name: inner() for name in names()},
+                "required": names,
+                "additionalProperties": inner,
+                "patternProperties": lambda: {pattern: inner() for pattern in dice.sample(PATTERNS, 2)},
+                "minProperties": count,
+                "maxProperties": lambda: 1 + count(),
+            }
+            if dice.random() < 0.4:
+                makers |= {
+                    "propertyNames": lambda: make(0, "string"),
+                    "unevaluatedProperties": inner,
+                    "dependentRequired": lambda: {"a": names()},
+                    "dependencies": lambda: {"b": peer()},
+                }
+        schema = {keyword: maker() for keyword, maker in makers.items() if dice.random() < 0.35}
+        if dice.random() < 0.85:
+            schema["type"] = kind
+        if depth > 0 and dice.random() < 0.6:
+            keyword = dice.choice(["oneOf", "oneOf", "anyOf", "not", "if"])
+            schema[keyword] = peers() if keyword.endswith("Of") else peer()
+            if keyword == "if":
+                schema |= {"then": peer(), "else": peer()}
+        return schema
+
+    return {"$schema": draft} | make(2)

@@ -54,6 +54,24 @@ BenchmarkRequest extraction(WordSource& source, const std::string& key, std::str
                             source.number(100), source.words(1), source.words(2))};
 }
 
+BenchmarkRequest contact(WordSource& source) {
+  const auto word = [&] { return source.words(1); };
+  return {
+      .json = R"({"type":"object","properties":{"born":{"type":"string","format":"date"},
+              "email":{"type":"string","format":"email"},"page":{"type":"string","format":"uri","maxLength":2083},
+              "motto":{"type":"string","pattern":"^[a-z ]+$"}}})",
+      .output = fmt::format(
+          R"({{"born": "{}-03-1{}", "email": "{}@{}.org", "page": "https://{}.org/{}", "motto": "{}"}})",
+          1900 + source.number(100), source.number(10), word(), word(), word(), word(), source.words(20))};
+}
+
+BenchmarkRequest set_of_strings(WordSource& source) {
+  std::string output = "[";
+  for (int index = 0; index < 8; ++index)
+    output += fmt::format("{}\"{}\"", index > 0 ? ", " : "", source.words(3));
+  return {.json = R"({"type":"array","items":{"type":"string"},"uniqueItems":true})", .output = output + "]"};
+}
+
 BenchmarkRequest multiple_choice(WordSource& source) {
   const std::string answer = source.words(4);
   return {GrammarSource::Kind::choice,
@@ -121,6 +139,8 @@ void run_grammar_benchmark(GrammarRig& rig) {
     return BenchmarkRequest{.json = R"({"type":"object"})", .output = extraction(source, "name", "").output};
   });
   run_benchmark_job(rig, "one list of choices", [request = multiple_choice(source)] { return request; });
+  run_benchmark_job(rig, "formats and a pattern", [&] { return contact(source); });
+  run_benchmark_job(rig, "eight unique strings", [&] { return set_of_strings(source); });
   run_benchmark_job(rig, "a schema for each request",
                     [&] { return extraction(source, source.words(2), ""); });
   run_benchmark_job(rig, "the same with maxLength",

@@ -2,6 +2,8 @@
 //
 //   {"schema": "...", "walks": 2, "outputs": [[ids], ...]}
 //     ->  {"walks": [[ids], ...], "accepted": [true, ...]}, or {"error": "..."}
+//
+// "regex" may replace "schema", and "compact": true allows no white space.
 
 #include <nlohmann/json.hpp>
 
@@ -13,8 +15,13 @@ namespace infer_dist::text {
 namespace {
 
 nlohmann::json answer_about_grammar(GrammarRig& rig, Dice& dice, const nlohmann::json& question) {
-  const auto schema = question.at("schema").get<std::string>();
-  const GrammarSource source{{.starts_text = 1}, schema};
+  const bool is_regex = question.contains("regex");
+  const auto text = question.at(is_regex ? "regex" : "schema").get<std::string>();
+  const GrammarSource source{
+      {.kind = is_regex ? GrammarSource::Kind::regex : GrammarSource::Kind::json_schema,
+       .starts_text = 1,
+       .spacing = question.value("compact", false) ? JsonSpacing::compact : JsonSpacing::free},
+      text};
   try {
     rig.start(source);
   } catch (const GrammarError& error) {

@@ -119,7 +119,7 @@ inline std::string with_json_tokens(std::string tokenizer_json) {
   return tokenizer_json.insert(tokenizer_json.find(list) + list.size(), entries);
 }
 
-// Together, these schemas use every keyword that is enforced.
+// Together, these schemas use every way in which keywords are enforced.
 constexpr std::string_view sample_schemas[] = {
     "true",
     R"({"type":"object","properties":{"name":{"type":"string","minLength":2,"maxLength":5},
@@ -128,6 +128,11 @@ constexpr std::string_view sample_schemas[] = {
     R"({"$defs":{"tree":{"type":"array","items":{"anyOf":[{"$ref":"#/$defs/tree"},{"const":"🙂"}]},
         "maxItems":3}},"allOf":[{"$ref":"#/$defs/tree"}],"minItems":2})",
     R"({"type":"array","prefixItems":[{"type":"number","exclusiveMinimum":0,"maximum":1},{"type":"number"}],
-        "items":{"anyOf":[{"type":"string","maxLength":1},{"const":"abcdefghijklmnop"}]},"minItems":4})"};
+        "items":{"anyOf":[{"type":"string","maxLength":1},{"const":"abcdefghijklmnop"}]},"minItems":4})",
+    R"({"type":"array","uniqueItems":true,"minItems":3,"items":{"oneOf":[{"enum":["a","name",12,[[]]]},
+        {"type":"string","pattern":"^[an]+$","maxLength":2},{"type":"integer","multipleOf":6,"minimum":0,"maximum":12}]}})",
+    R"({"type":"object","minProperties":2,"propertyNames":{"enum":["a","name","x"]},
+        "patternProperties":{"a":{"type":"array","uniqueItems":true,"items":{"type":"string","maxLength":1}}},
+        "additionalProperties":{"type":"string","format":"date","not":{"pattern":"^0"}}})"};
 
 }  // namespace infer_dist::text

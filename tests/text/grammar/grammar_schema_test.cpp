@@ -1,34 +1,11 @@
 // What a schema allows, where an outside validator cannot tell. See also end_to_end/text/test_grammar.py.
 
-#include <gmock/gmock.h>
-
-#include "tests/support/errors.h"
-#include "tests/text/fixtures.h"
-#include "tests/text/grammar/grammar_rig.h"
-#include "text/grammar/automaton.h"
+#include "tests/text/grammar/grammar_expectations.h"
 
 namespace infer_dist::text {
 namespace {
 
 Grammar compile_schema(std::string_view schema) { return GrammarSource{.json = schema}.compile(~Alphabet()); }
-
-void expect_texts(std::string_view schema, const std::vector<std::string>& allowed,
-                  const std::vector<std::string>& refused) {
-  Automaton automaton(compile_schema(schema));
-  const Automaton::State start = automaton.state_at(automaton.grammar().start);
-  for (const std::string& text : allowed)
-    EXPECT_TRUE(automaton.is_accepting(automaton.walk(start, text))) << text;
-  for (const std::string& text : refused)
-    EXPECT_FALSE(automaton.is_accepting(automaton.walk(start, text))) << text;
-}
-
-void expect_refusal(std::string_view schema, GrammarError::Kind kind, std::string_view message) {
-  EXPECT_THAT([&] { compile_schema(schema); },
-              testing::Throws<GrammarError>(testing::AllOf(
-                  testing::Property(&GrammarError::kind, kind),
-                  testing::Property(&GrammarError::what, testing::HasSubstr(std::string(message))))))
-      << schema.substr(0, 200);
-}
 
 // `count` copies of a pattern, with the index for each `@` and the next index for each `%`.
 std::string numbered_list(int count, std::string_view pattern) {
@@ -82,27 +59,22 @@ TEST(GrammarSchema, OtherKeysCannotSpellAListedOne) {
 }
 
 TEST(GrammarSchema, ReferencesAreJsonPointers) {
-  expect_texts(R"({"$defs":{"a/~ b":[0,{"const":7}],"unused":{"pattern":""}},"$ref":"#/$defs/a~1~0%20b/1"})",
+  expect_texts(R"({"$defs":{"a/~ b":[0,{"const":7}],"unused":{"pattern":"("}},"$ref":"#/$defs/a~1~0%20b/1"})",
                {"7"}, {"0"});
 }
 
 TEST(GrammarSchema, RefusesByNameAndPath) {
   using enum GrammarError::Kind;
-  expect_refusal(R"({"properties":{"a":{"anyOf":[{},{"pattern":"x"}]}}})", unsupported,
-                 R"("pattern" at "#/properties/a/anyOf/1/pattern")");
-  for (const char* keyword :
-       {"format", "oneOf", "not", "multipleOf", "uniqueItems", "minProperties", "typo"}) {
-    expect_refusal(fmt::format(R"({{"items":{{"{}":true}}}})", keyword), unsupported, keyword);
-  }
-  expect_refusal(R"({"items":{"$id":"other"}})", unsupported, "$id");
+  expect_refusal(R"({"properties":{"a":{"anyOf":[{},{"maxContains":1}]}}})", unsupported,
+                 R"("maxContains" at "#/properties/a/anyOf/1/maxContains")");
+  expect_refusal(R"({"items":{"pattern":"[a"}})", invalid, R"("#/items/pattern": a [ is not closed)");
   expect_refusal(R"({"$ref":"other.json"})", unsupported, "other.json");
-  expect_refusal(R"({"const":[1],"items":{"type":"string"}})", unsupported, "enum or const");
   expect_refusal(R"({"$ref":"#/$defs/a"})", invalid, "leads nowhere");
   expect_refusal(R"({"anyOf":[{"$ref":"#"}]})", invalid, "refers to itself");
   expect_refusal(R"({"type":"str"})", invalid, R"("#/type" must be)");
   expect_refusal(R"({"maxItems":-1})", invalid, R"("#/maxItems" must be)");
-  expect_refusal(R"({"required":true})", invalid, R"("#/required" must be a list)");
-  expect_refusal(R"({"items":[{}]})", invalid, R"("#/items" must be a schema)");
+  expect_refusal(R"({"required":"a"})", invalid, R"("#/required" must be a list)");
+  expect_refusal(R"({"items":1})", invalid, R"("#/items" must be a schema)");
   expect_refusal("{", invalid, "not JSON");
 }
 
@@ -128,6 +100,7 @@ TEST(GrammarSchema, RefusesWhatIsTooLarge) {
   expect_refusal(with_definitions(1000, R"("@":{"$ref":"#/$defs/%"})"), too_large, "nest more");
   expect_refusal(with_definitions(40, R"("@":{"anyOf":[{"$ref":"#/$defs/%"},{"$ref":"#/$defs/%"}]})"),
                  too_large, "alternatives");
+  expect_refusal(R"({"const":1,"not":{"$ref":"#"}})", too_large, "conditions nest");
   expect_refusal("{\"prefixItems\":[" + numbered_list(30'000, R"({"maximum":@.123456789})") + "]}", too_large,
                  "steps");
   EXPECT_NO_THROW(
