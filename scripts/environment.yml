@@ -38,7 +38,9 @@ dependencies:
   - zstd
   - jq
   - python>=3.11
-  - jsonschema
+  - jsonschema-with-format-nongpl
+  - pydantic
+  - email-validator
   - openai
   - prometheus_client
   - pytest

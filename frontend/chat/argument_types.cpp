@@ -6,6 +6,7 @@
 
 #include "frontend/protocol/json_text.h"
 #include "text/grammar/grammar_error.h"
+#include "text/grammar/schema/schema_solver.h"
 
 namespace infer_dist::frontend {
 namespace {
@@ -94,6 +95,17 @@ ValueKind kind_of_json(std::string_view json) {
   }
 }
 
+// The types alone may leave it open, as when a schema allows any string but only numbers from 100 up.
+bool is_valid_only_as_string(const text::JsonNode& schema, std::string_view name, std::string_view json,
+                             std::string_view written) {
+  try {
+    return text::may_have_member(schema, name, {ValueKind::string, std::string(written)}) &&
+           !text::may_have_member(schema, name, text::JsonNode::parse(json));
+  } catch (const text::GrammarError&) {
+    return false;  // a tool that is not strict may have any schema
+  }
+}
+
 }  // namespace
 
 std::string typed_argument(const text::JsonNode& schema, std::string_view name, std::string_view text) {
@@ -105,8 +117,10 @@ std::string typed_argument(const text::JsonNode& schema, std::string_view name, 
   const bool is_json =
       json.find('\0') == json.npos && !json.starts_with('\xEF') && nlohmann::json::accept(json);
   const ValueKind kind = is_json ? kind_of_json(json) : ValueKind::string;
-  if (kind != ValueKind::string && KindCheck(schema, name, kind).allows(schema, false))
+  if (kind != ValueKind::string && KindCheck(schema, name, kind).allows(schema, false) &&
+      !is_valid_only_as_string(schema, name, json, text)) {
     return std::string(json);
+  }
   return text::spell_json_string(text);
 }
 

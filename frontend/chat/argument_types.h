@@ -10,8 +10,8 @@
 namespace infer_dist::frontend {
 
 // Returns argument `name` as JSON. If `text` is a JSON value, or Python's True, False or None, and the tool's
-// schema allows that type, it is that value. Otherwise it is `text` as a string. Any schema is accepted, and
-// keywords that say nothing about types are ignored.
+// schema allows that type, it is that value, unless only the string would be valid. Otherwise it is `text` as
+// a string. Any schema is accepted.
 std::string typed_argument(const text::JsonNode& schema, std::string_view name, std::string_view text);
 
 }  // namespace infer_dist::frontend

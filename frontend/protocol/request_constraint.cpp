@@ -78,6 +78,8 @@ void read_guided_fields(const RequestBody& given, std::vector<ConstraintField>& 
     found.push_back(
         {"guided_choice", text::GrammarSource::Kind::choice, text_at(given.text, {"guided_choice"})});
   }
+  if (const Field regex = Field::of(given.fields, "guided_regex"))
+    found.push_back({"guided_regex", text::GrammarSource::Kind::regex, regex.string()});
   if (const Field schema = Field::of(given.fields, "guided_json")) {
     found.push_back(schema_field("guided_json", schema, given, {"guided_json"}));
   }
@@ -87,11 +89,13 @@ void read_structured_outputs(const RequestBody& given, std::vector<ConstraintFie
   const Field outputs = Field::of(given.fields, "structured_outputs");
   if (!outputs) return;
   refuse_other_members(outputs, "structured_outputs",
-                       {"choice", "json", "json_object", "disable_any_whitespace"});
+                       {"choice", "regex", "json", "json_object", "disable_any_whitespace"});
   if (Field::of(outputs.value(), "choice")) {
     found.push_back({"structured_outputs.choice", text::GrammarSource::Kind::choice,
                      text_at(given.text, {"structured_outputs", "choice"})});
   }
+  if (const Field regex = Field::of(outputs.value(), "regex"))
+    found.push_back({"structured_outputs.regex", text::GrammarSource::Kind::regex, regex.string()});
   if (const Field schema = Field::of(outputs.value(), "json")) {
     found.push_back(schema_field("structured_outputs.json", schema, given, {"structured_outputs", "json"}));
   }

@@ -1,6 +1,7 @@
 """Constrained jobs through the real program. Its model knows no JSON, so the masks do all the work."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -66,6 +67,19 @@ def test_a_neighbour_stays_free():
 def test_layouts(flag):
     # So few sequences at once that every replica gets some.
     check_constrained_job(flag, 2, "--max-num-seqs", 2, "--max-num-batched-tokens", 4, ranks=2)
+
+
+def test_regex_and_a_compact_set():
+    pattern = r" [A-Z][a-zé]{2,6} \(\d{4}\)"
+    words = {"type": "array", "items": {"enum": ["she", "he", "her"]}, "uniqueItems": True, "minItems": 3}
+    requests = [
+        {"prompt": "It was", "n": 8, "structured_outputs": {"regex": pattern}},
+        {"prompt": "It was", "n": 8, "structured_outputs": {"json": words, "disable_any_whitespace": True}},
+    ]
+    names, lists = choices_of(run_job(TINY, requests).stdout)
+    assert all(re.fullmatch(pattern, choice["text"]) for choice in names)
+    for choice in lists:
+        assert sorted(choice["text"][1:-1].split(",")) == ['"he"', '"her"', '"she"']
 
 
 def test_json_object():

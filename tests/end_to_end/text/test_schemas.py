@@ -61,7 +61,9 @@ FORMAT_EXAMPLES = {
 
 
 def test_formats():
-    assert FORMAT_EXAMPLES.keys() <= FORMATS.checkers.keys(), "jsonschema lacks its format-nongpl extra"
+    assert FORMAT_EXAMPLES.keys() <= FORMATS.checkers.keys(), (
+        "a package for one of the format checkers is missing"
+    )
     schemas = [{"type": "string", "format": name} for name in FORMAT_EXAMPLES]
     questions = [
         {"schema": json.dumps(schema), "texts": [json.dumps(FORMAT_EXAMPLES[schema["format"]])]}

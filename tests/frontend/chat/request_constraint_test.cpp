@@ -45,6 +45,9 @@ TEST_F(ConstrainedRequests, GuidedFieldsAndSpacingAreFollowed) {
   EXPECT_EQ(grammar_for(R"("guided_json": "{\"type\": \"null\"}", "guided_choice": null)"), schema);
   EXPECT_EQ(grammar_for(R"("guided_choice": ["a"])"),
             grammar_for(R"("structured_outputs": {"choice": ["a"]})"));
+  const std::string regex = grammar_for(R"("structured_outputs": {"regex": "\\d"})");
+  EXPECT_EQ(text::GrammarSource::unpack(regex).json, "\\d");
+  EXPECT_EQ(grammar_for(R"("guided_regex": "\\d")"), regex);
   expect_error(R"("guided_choice": ["a"], "guided_json": {})", "invalid_request", "not both");
   EXPECT_EQ(
       source_for(
@@ -109,13 +112,17 @@ TEST_F(ConstrainedRequests, RefusalsNameTheirCause) {
   expect_error(R"("response_format": {"type": "text", "json_schema": {}})", invalid, "another type");
   expect_error(R"("response_format": {"type": "json_schema", "json_schema": {"type": "null"}})", invalid,
                "no json_schema.schema");
-  expect_error(R"("structured_outputs": {"regex": "a"})", unsupported, R"("regex" in structured_outputs)");
+  expect_error(R"("structured_outputs": {"grammar": "a"})", unsupported,
+               R"("grammar" in structured_outputs)");
+  expect_error(R"("structured_outputs": {"regex": "[a"})", invalid,
+               "structured_outputs.regex: a [ is not closed");
+  expect_error(R"("structured_outputs": {"regex": 1})", invalid, "regex must be a string");
   expect_error(R"("structured_outputs": {"choice": []})", invalid, "structured_outputs.choice: it must be");
   expect_error(R"("structured_outputs": {"choice": ["a", 1]})", invalid, "one or more strings");
   expect_error(R"("structured_outputs": {"json": "{"})", invalid, "not JSON");
   expect_error(R"("structured_outputs": {"json": false})", invalid, "no value satisfies");
-  expect_error(R"("structured_outputs": {"json": {"items": {"format": "date"}}})", unsupported,
-               R"(structured_outputs.json: the keyword "format" at "#/items/format")");
+  expect_error(R"("structured_outputs": {"json": {"items": {"maxContains": 1}}})", unsupported,
+               R"(structured_outputs.json: the keyword "maxContains" at "#/items/maxContains")");
   expect_error(R"("structured_outputs": {"choice": [")" + std::string(1 << 20, 'a') + "\"]}",
                "request_too_large", "longer than");
   expect_error(object + R"(, "structured_outputs": {"choice": ["a"]})", invalid, "not both");

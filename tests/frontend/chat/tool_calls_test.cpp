@@ -251,6 +251,8 @@ TEST(ArgumentTypes, FollowTheSchema) {
                          {R"({"const": 1})", "1", "1"},
                          {R"({"anyOf": [{"type": "string"}, {"type": "null"}]})", "None", "null"},
                          {R"({"oneOf": [{"type": "string"}, {"type": "null"}]})", "1", R"("1")"},
+                         {R"({"type": ["string", "integer"], "multipleOf": 5})", "12", R"("12")"},
+                         {R"({"type": ["string", "integer"], "multipleOf": 5})", "15", "15"},
                          {R"({"allOf": [{"$ref": "#/$defs/text"}]})", "1", R"("1")"},
                          {R"({"$ref": "#/properties/a"})", "[1]", "[1]"},
                          {"{}", "", R"("")"}}) {

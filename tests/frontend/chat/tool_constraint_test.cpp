@@ -144,6 +144,23 @@ TEST_F(ConstrainedCalls, AStrictToolIsFreeOnlyInsideTheReasoning) {
   EXPECT_FALSE(allows(request.dump(), "<think>Hm</think><think>" + wrong));
 }
 
+TEST_F(ConstrainedCalls, PatternsAndSetsHoldInEveryFormat) {
+  const std::string request = chat_with(R"("tool_choice": "required", "tools": [{"name": "f", "strict": true,
+      "parameters": {"properties": {"code": {"type": "string", "pattern": "^x"},
+                                    "set": {"type": "array", "uniqueItems": true}}}}])");
+  const auto call = [&](std::string_view arguments) {
+    return written(Json::array({{{"name", "f"}, {"arguments", Json::parse(arguments)}}}));
+  };
+  const std::string line = Json::parse(request).dump();
+  for (const FormatSample& sample : format_samples()) {
+    SCOPED_TRACE(sample.format.name);
+    use(sample);
+    EXPECT_TRUE(allows(line, call(R"({"code": "x[\"<", "set": ["a", "b"]})")));
+    EXPECT_FALSE(allows(line, call(R"({"code": "y"})")));
+    EXPECT_FALSE(allows(line, call(R"({"code": "x[\"<", "set": ["a", "a"]})")));
+  }
+}
+
 TEST_F(ConstrainedCalls, AFormatBindsOnlyTheText) {
   const std::string format = R"("response_format": {"type": "json_object"})";
   const Json unchecked = Json::parse(R"([{"name": "note", "arguments": {"other": 1}}])");
@@ -186,8 +203,9 @@ TEST_F(ConstrainedCalls, RefusalsNameTheToolOrTheToken) {
   use(mistral_args_format());
   EXPECT_THAT(
       run_text(chat_with(R"("tool_choice": "required", "tools": [{"name": "f"},)"
-                         R"( {"name": "g", "parameters": {"properties": {"a": {"format": "date"}}}}])")),
-      HasSubstr(R"(tool_choice: the parameters of tools[1]: the keyword \"format\" at \"#/properties/a/)"));
+                         R"( {"name": "g", "parameters": {"properties": {"a": {"maxContains": 1}}}}])")),
+      HasSubstr(
+          R"(tool_choice: the parameters of tools[1]: the keyword \"maxContains\" at \"#/properties/a/)"));
   EXPECT_THAT(run_text(with_tools(R"("tool_choice": "required", "stop_token_ids": [260])")),
               HasSubstr("token 260 before its end"));
 }

@@ -45,7 +45,7 @@ TEST_F(RequestFields, OfOtherApisFailAndNameOurs) {
       {R"("stop_sequences": ["a"])", "use stop"},
       {R"("system": "Be brief.")", "role system"},
       {R"("use_beam_search": true)", "use_beam_search is not supported"},
-      {R"("guided_regex": "a+")", "guided_regex is not supported"},
+      {R"("guided_grammar": "a+")", "guided_grammar is not supported"},
       {R"("reasoning_effort": "low")", "reasoning_effort is supported only with messages"},
       {R"("thinking": {"type": "enabled"})", "chat_template_kwargs"},
       {R"("do_sample": false)", "use temperature"},
