@@ -155,6 +155,7 @@ void read_chat_prompt(const RequestBody& body, const ModelContext& context, engi
   const bool add_special_tokens = Field::of(body.fields, "add_special_tokens").boolean_or(false);
   const bool drop_end = truncates_from_right(body.fields);
   const bool opens_answer = request.scores_choices() && chat.add_generation_prompt;
+  if (opens_answer) default_to_no_thinking(arena, chat);
   const auto render = [&](const text::Chat& shown) {
     return render_and_encode(shown, context, limits, add_special_tokens, opens_answer);
   };

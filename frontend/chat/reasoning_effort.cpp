@@ -7,6 +7,17 @@
 #include "frontend/protocol/request_error.h"
 
 namespace infer_dist::frontend {
+namespace {
+
+// The variable goes last, because the first definition of a name wins.
+void add_default_variable(text::jinja::Arena& arena, text::Chat& chat, std::string_view name,
+                          text::jinja::Value value) {
+  std::vector<text::jinja::Value> variables(chat.variables.begin(), chat.variables.end());
+  variables.insert(variables.end(), {text::jinja::Value::string(name), value});
+  chat.variables = arena.keep(text::jinja::Kind::list, variables).items();
+}
+
+}  // namespace
 
 void apply_reasoning_effort(const nlohmann::json& body, const text::ChatTemplate& chat_template,
                             text::jinja::Arena& arena, text::Chat& chat) {
@@ -25,13 +36,13 @@ void apply_reasoning_effort(const nlohmann::json& body, const text::ChatTemplate
                        "reasoning_effort is not supported by this chat template, which reads neither it nor "
                        "enable_thinking");
   }
-  // These go last, because the first definition of a name wins.
-  using text::jinja::Value;
-  std::vector<Value> variables(chat.variables.begin(), chat.variables.end());
-  variables.insert(variables.end(),
-                   {Value::string("reasoning_effort"), Value::string(effort.string()),
-                    Value::string("enable_thinking"), Value::boolean(effort.string() != "none")});
-  chat.variables = arena.keep(text::jinja::Kind::list, variables).items();
+  add_default_variable(arena, chat, "reasoning_effort", text::jinja::Value::string(effort.string()));
+  add_default_variable(arena, chat, "enable_thinking",
+                       text::jinja::Value::boolean(effort.string() != "none"));
+}
+
+void default_to_no_thinking(text::jinja::Arena& arena, text::Chat& chat) {
+  add_default_variable(arena, chat, "enable_thinking", text::jinja::Value::boolean(false));
 }
 
 }  // namespace infer_dist::frontend

@@ -11,4 +11,7 @@ namespace infer_dist::frontend {
 void apply_reasoning_effort(const nlohmann::json& body, const text::ChatTemplate& chat_template,
                             text::jinja::Arena& arena, text::Chat& chat);
 
+// Sets `enable_thinking` to false, unless the chat already has that variable.
+void default_to_no_thinking(text::jinja::Arena& arena, text::Chat& chat);
+
 }  // namespace infer_dist::frontend

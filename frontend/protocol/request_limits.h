@@ -16,6 +16,7 @@ constexpr int64_t max_stop_token_ids = 1024;
 constexpr int64_t max_bad_words = 1024;
 constexpr int64_t max_bad_word_bytes = 256;
 constexpr int64_t max_scored_choices = 1024;
+constexpr int64_t max_scored_choice_bytes = 1 << 20;  // of all choices together
 // Bounds `n` times the prompt's length, for results in which every choice repeats the prompt.
 constexpr int64_t max_repeated_prompt_tokens = 1 << 22;
 

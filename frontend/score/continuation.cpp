@@ -22,12 +22,7 @@ ContinuationEncoder::ContinuationEncoder(const text::Tokenizer& tokenizer, std::
     : tokenizer_(tokenizer), prompt_(prompt), markup_(markup), short_tail_(tail_of(short_tail_tokens)) {}
 
 ContinuationEncoder::Tail ContinuationEncoder::tail_of(size_t tokens) const {
-  // A BOS that the tokenizer added is no part of the text. Spelt out, it would move the start of the text, at
-  // which SentencePiece adds a space.
-  const std::span<const int32_t> added = tokenizer_.added_before();
-  const bool has_added = markup_ == nullptr && std::ranges::mismatch(added, prompt_).in1 == added.end();
-  const size_t text_tokens = prompt_.size() - (has_added ? added.size() : 0);
-  Tail tail{.text = tokenizer_.decode(prompt_.last(std::min(tokens, text_tokens)), false)};
+  Tail tail{.text = tokenizer_.decode(prompt_.last(std::min(tokens, prompt_.size())), false)};
   tail.tokens = tokenizer_.encode(tail.text, false);
   const auto differs =
       std::mismatch(prompt_.rbegin(), prompt_.rend(), tail.tokens.rbegin(), tail.tokens.rend());
@@ -47,9 +42,21 @@ std::optional<Continuation> ContinuationEncoder::encode_after(const Tail& tail, 
   return Continuation{std::ssize(prompt_) - changed, std::move(tokens)};
 }
 
+// SentencePiece may add a space after a special token such as BOS, and decoding keeps that space, so such
+// text does not tokenise back. What follows the last special token then does, since its first space is
+// dropped.
+ContinuationEncoder::Tail ContinuationEncoder::find_long_tail() const {
+  const std::span<const int32_t> latest = prompt_.last(std::min(long_tail_tokens, prompt_.size()));
+  const auto is_special = [&](int32_t token) { return tokenizer_.is_special(token); };
+  const int64_t plain = std::find_if(latest.rbegin(), latest.rend(), is_special) - latest.rbegin();
+  Tail tail = tail_of(plain);
+  const bool is_exact = plain > 0 && tail.matching == plain && std::ssize(tail.tokens) == plain;
+  return is_exact ? tail : tail_of(long_tail_tokens);
+}
+
 Continuation ContinuationEncoder::encode(std::string_view appended) {
   if (auto found = encode_after(short_tail_, appended, short_tail_margin)) return *std::move(found);
-  if (!long_tail_) long_tail_ = tail_of(long_tail_tokens);
+  if (!long_tail_) long_tail_ = find_long_tail();
   if (auto found = encode_after(*long_tail_, appended, 0)) return *std::move(found);
   throw InputError("it merges with the prompt's last tokens, which are not those of their own text");
 }

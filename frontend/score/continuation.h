@@ -41,6 +41,7 @@ class ContinuationEncoder {
   };
 
   Tail tail_of(size_t tokens) const;
+  Tail find_long_tail() const;
   // Returns nothing unless `margin` matching tokens precede the first one that the text changes.
   std::optional<Continuation> encode_after(const Tail& tail, std::string_view appended, int64_t margin) const;
 

@@ -28,9 +28,15 @@ std::vector<ScoredChoice> read_choice_texts(const Field& field, const ModelConte
                        tokenizer_file_advice);
   }
   std::vector<ScoredChoice> choices;
+  int64_t bytes = 0;
   for (const nlohmann::json& item : field.value()) {
     const Field choice(&item, "each of score_choices");
     if (choice.string().empty()) choice.refuse("a string that is not empty");
+    bytes += std::ssize(choice.string());
+    if (bytes > max_scored_choice_bytes) {
+      throw RequestError(error_codes::request_too_large, "score_choices has more than {} bytes of text",
+                         max_scored_choice_bytes);
+    }
     choices.push_back({.text = choice.string()});
   }
   return choices;

@@ -27,6 +27,11 @@ constexpr std::string_view chat_seed =
     R"( "tools": [{"name": "f"}], "tool_choice": "required", "truncate_prompt_tokens": 60, "echo": true,)"
     R"( "chat_template_kwargs": {"opening": 1}, "continue_final_message": true, "logprobs": true})";
 
+constexpr auto scoring_seed =
+    R"({"prompt": "It is ", "score_choices": ["a", "a b", "\u00e9"], "truncate_prompt_tokens": -1})"
+    "\n"
+    R"({"messages": [{"role": "user", "content": "Is it long, or is it not?"}], "score_prompt": {"stride": 9}})";
+
 void fuzz_request_line(const frontend::InputLine& text, const frontend::ModelContext& context) {
   const engine::GeneratorLimits limits{.vocabulary_size = context.tokenizer->size(), .context_length = 64};
   const frontend::RequestLine line(text);
@@ -34,7 +39,7 @@ void fuzz_request_line(const frontend::InputLine& text, const frontend::ModelCon
   try {
     const frontend::CompletionRequest request = line.request(context, limits);
     require_property(!request.prompt.empty() && request.max_tokens >= 0 &&
-                         std::ssize(request.prompt) + request.max_tokens <= limits.context_length,
+                         request.context_needed() <= limits.context_length,
                      "a request fits the context");
     for (const int32_t token : request.prompt)
       require_property(0 <= token && token < limits.vocabulary_size, "a prompt's ids are in the vocabulary");
@@ -73,8 +78,8 @@ FuzzTarget requests_fuzz_target() {
   };
   const std::string wide =
       frontend::utf16_bytes(u"\ufeff[\r\n {\"prompt\": \"\U0001F642\"},\r\n 1\r\n]", false);
-  return {{std::string(request_seed), std::string(chat_seed), read_file("examples/requests.jsonl"), wide,
-           frontend::gzipped(wide),
+  return {{std::string(request_seed), std::string(chat_seed), scoring_seed,
+           read_file("examples/requests.jsonl"), wide, frontend::gzipped(wide),
            frontend::gzipped(request_seed.substr(0, 50)) + frontend::gzipped(request_seed.substr(50)),
            frontend::utf16_bytes(u"{\"prompt\": [1]}\n", true),
            R"([{"prompt": "\\\"]", "stop": ["a"]}, null] [])"},

@@ -188,6 +188,25 @@ TEST_P(EngineTest, ScoresMoreTokensThanAStepHasLogitRowsTwice) {
   expect_same_outcome({{outcome.sequences[1]}}, {{outcome.sequences[0]}});
 }
 
+// Short prompts give steps with more logit rows than tokens.
+TEST_P(EngineTest, AlternativesScoreAsTheyWouldAtTheEndOfTheirOwnPrompts) {
+  for (const auto& [length, count] : {std::pair(2, 3), {2, 20}, {5, 12}, {70, 63}}) {
+    const SequenceRequest together{.prompt = random_prompt(length, HandMadeModel::vocabulary, 1),
+                                   .top_logprobs = 0,
+                                   .score_from = length - 1,
+                                   .alternatives = random_prompt(count, HandMadeModel::vocabulary, 2)};
+    requests.assign(1 + count, {.prompt = together.prompt, .top_logprobs = 0, .score_from = length - 1});
+    for (int32_t index = 0; index < count; ++index)
+      requests[1 + index].prompt.back() = together.alternatives[index];
+    JobOutcome apart{{{.finish = FinishReason::length}}};
+    for (const SequenceUpdate& own : run(usual()).sequences)
+      apart.sequences[0].prompt_scores.push_back(own.prompt_scores.at(0));
+    requests = {together};
+    for (const Execution execution : {usual().execution, Execution::replay})
+      expect_same_outcome(run({.backend = GetParam(), .execution = execution}), apart);
+  }
+}
+
 TEST_P(EngineTest, ASequenceMayFillTheContext) {
   RigSettings settings = usual();
   settings.plan.context_length = 48;

@@ -295,6 +295,13 @@ TEST(Scheduler, RefusesRequestsThatWouldHarmTheDevice) {
       {{.prompt = {1, 2}, .top_logprobs = 0, .score_from = 0}, "scored"},
       {{.prompt = {1, 2}, .score_from = 1}, "scored"},
       {{.prompt = {1, 2}, .top_logprobs = 0, .score_from = 2}, "nothing"},
+      {{.prompt = {1, 2}, .top_logprobs = 0, .score_from = 1, .alternatives = {50}}, "vocabulary"},
+      {{.prompt = {1}, .max_tokens = 1, .alternatives = {1}}, "alternatives"},
+      {{.prompt = {1, 2},
+        .top_logprobs = 0,
+        .score_from = 1,
+        .alternatives = std::vector<int32_t>(small_limits.max_logit_rows)},
+       "alternatives"},
       {{{1}, 1, {.temperature = NAN}}, "sampling"},
       {{{1}, 1, {.top_p = 0}}, "sampling"}};
   Scheduler scheduler(small_limits);

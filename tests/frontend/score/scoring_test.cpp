@@ -118,8 +118,10 @@ TEST_F(ScoringTest, AChoiceStandsWhereTheTemplatePutsAnAnswer) {
   use_template("{% set EMPTY = '<think></think>' %}" + turns +
                "assistant:{{ EMPTY if enable_thinking is false }}");
   EXPECT_EQ(prompt_for(chat), "user:Hi;assistant:<think></think>x");
-  EXPECT_EQ(prompt_for(chat_with(R"("score_choices": ["x"], "reasoning_effort": "none")")),
+  EXPECT_EQ(prompt_for(chat_with(R"("score_choices": ["x"], "reasoning_effort": "high")")),
             "user:Hi;assistant:<think></think>x");
+  use_template(turns + "assistant:{{ 'at once:' if enable_thinking is false }}");
+  EXPECT_EQ(prompt_for(chat), "user:Hi;assistant:at once:x");
   use_template(turns + "assistant:<think>");
   EXPECT_EQ(prompt_for(chat), "user:Hi;assistant:<think>\n</think>\n\nx");
   EXPECT_EQ(prompt_for(R"({"messages": [{"role": "assistant", "content": "It is "}], "score_choices": ["x"],)"
@@ -188,6 +190,7 @@ TEST_F(ScoringTest, BadRequestsNameTheirCause) {
       {R"("score_choices": [])", "a list of 1 to 1024 strings"},
       {R"("score_choices": "x")", "a list of 1 to 1024 strings"},
       {R"("score_choices": )" + Json(std::vector<std::string>(1025, "x")).dump(), "1 to 1024"},
+      {R"("score_choices": )" + Json(2, std::string(600'000, 'x')).dump(), "more than 1048576 bytes"},
       {R"("score_choices": [1])", "each of score_choices must be a string"},
       {R"("score_choices": ["x", ""])", "not empty"},
       {R"("score_choices": ["b"], "add_special_tokens": false)", "merges with the prompt's first token"},
