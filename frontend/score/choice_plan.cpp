@@ -99,6 +99,7 @@ class ChoicePlanner {
       return choice.text.find('\n') != std::string::npos;
     });
     std::vector<std::vector<Continuation>> variants;
+    variants.reserve(plain_.size());
     for (size_t index = 0; index < plain_.size(); ++index) {
       variants.push_back(scoring_.scores_endings ? with_endings(index, single_lines)
                                                  : std::vector{plain_[index]});
