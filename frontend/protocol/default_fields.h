@@ -17,7 +17,8 @@ struct ModelContext;
 class DefaultFields {
  public:
   // `flag` is a JSON object, or empty for none. Throws InputError for a member that is no request field.
-  explicit DefaultFields(std::string_view flag = {});
+  explicit DefaultFields(std::string_view flag);
+  DefaultFields() : DefaultFields(std::string_view()) {}
 
   const nlohmann::json& object() const { return *object_; }
   bool empty() const;
