@@ -87,6 +87,7 @@ class Resident {
   }
   Resident(const Resident&) = delete;
   Resident& operator=(const Resident&) = delete;
+  // NOLINTNEXTLINE(bugprone-exception-escape): posting throws only in a forked child, where nothing is posted
   ~Resident() { close(); }
 
   Ranks& ranks() const { return ranks_; }
