@@ -125,9 +125,11 @@ def test_structured_outputs(llm):
     constraints = [
         StructuredOutputsParams(json=schema | {"additionalProperties": False}, disable_any_whitespace=True),
         StructuredOutputsParams(choice=["yes", "no"]),
+        StructuredOutputsParams(regex="[0-9]{3}"),
     ]
     each = [SamplingParams(structured_outputs=constraint, max_tokens=None) for constraint in constraints]
-    structured, chosen = texts(llm.generate(["He said"] * 2, each))
+    structured, chosen, digits = texts(llm.generate(["He said"] * 3, each))
+    assert (len(digits), digits.isdigit()) == (3, True)
     assert list(json.loads(structured)) == ["b", "a"]
     assert chosen in ("yes", "no")
 

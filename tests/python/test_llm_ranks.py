@@ -9,7 +9,9 @@ import pytest
 
 import harness
 from llm_support import ROOT, TEMPLATE, TINY, trained_further
+from private_slurm import private_slurm, why_slurm_cannot_start
 
+IMPORTS = {"PYTHONPATH": os.pathsep.join([str(Path(__file__).parent), *sys.path])}
 PRELUDE = """
 import os, signal, sys, threading, time
 import pytest
@@ -23,9 +25,8 @@ def say(*words):
 
 
 def run_python(*arguments, ranks=None, status=0):
-    path = os.pathsep.join([str(Path(__file__).parent), *sys.path])
     launcher = harness.mpirun(ranks) if ranks else []
-    with harness.start([*launcher, sys.executable, *arguments], env={"PYTHONPATH": path}) as process:
+    with harness.start([*launcher, sys.executable, *arguments], env=IMPORTS) as process:
         return harness.finish(process, status)
 
 
@@ -73,6 +74,16 @@ def test_ranks_of_mpi4py():
             world.generate("It")
     """
     assert sorted(run_script(script, ranks=2).stdout.splitlines()) == ["0 0 1 [[5], [6]]", "1 0 0 [[5], [6]]"]
+
+
+def test_ranks_of_srun():
+    if reason := why_slurm_cannot_start():
+        (pytest.fail if os.environ.get("INFER_DIST_TEST_SLURM") else pytest.skip)(reason)
+    script = [sys.executable, "-c", PRELUDE + "llm = load(); check_equals_transformers(llm); say(llm.rank)"]
+    srun = ["srun", "--ntasks=2", "--mem=1G"]
+    with private_slurm() as slurm:
+        assert sorted(slurm.call(*srun, "--mpi=pmix", *script, env=IMPORTS).stdout.split()) == ["0", "1"]
+        assert "srun --mpi=pmix" in slurm.call(*srun, *script, env=IMPORTS, status=1).stderr
 
 
 def test_ranks_that_differ_get_an_error_and_slow_ones_none():
