@@ -18,6 +18,7 @@ constexpr int stopped = 75;     // by a signal or the time limit; EX_TEMPFAIL, s
 int run_job(const dist::World& world, const Options& options);
 int run_convert(const dist::World& world, const Options& options);
 int run_plan(const dist::World& world, const Options& options);
+int run_status(const dist::World& world, const Options& options);
 int run_serve(const dist::World& world, const Options& options);
 int run_bench(const dist::World& world, const Options& options);
 

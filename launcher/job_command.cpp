@@ -1,9 +1,13 @@
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <cstdlib>
 #include <thread>
 #include <utility>
 
 #include "core/base/format.h"
 #include "dist/agreement.h"
+#include "frontend/io/input_paths.h"
 #include "frontend/job/batch_job.h"
 #include "frontend/job/prompt_job.h"
 #include "launcher/commands.h"
@@ -26,6 +30,22 @@ frontend::JobOwner job_owner() {
   const char* restarts = std::getenv("SLURM_RESTART_COUNT");
   return {dist::host_name(), job == nullptr ? "" : job,
           restarts == nullptr ? 0 : std::strtol(restarts, nullptr, 10)};
+}
+
+frontend::JobOrigin job_origin(const Options& options, const runtime::ModelFiles& model) {
+  // These paths are only shown, so one that cannot be made absolute, in a deleted folder, is left empty.
+  std::error_code ignored;
+  const auto absolute = [&](const std::filesystem::path& path) {
+    return std::filesystem::absolute(path, ignored).lexically_normal().string();
+  };
+  frontend::JobOrigin origin{.command = {"infer_dist"},
+                             .directory = std::filesystem::current_path(ignored),
+                             .model_path = absolute(model.checkpoint->path()),
+                             .model_commit = model.hub_commit};
+  origin.command.insert(origin.command.end(), options.flags.begin(), options.flags.end());
+  for (const std::filesystem::path& input : frontend::expand_inputs(options.inputs, options.output))
+    origin.inputs.push_back(input == "-" ? "-" : absolute(input));
+  return origin;
 }
 
 // Hashes the model's files for the job's record, while the weights load. The thread is detached, so that an
@@ -60,9 +80,11 @@ frontend::JobOptions job_options(const Options& options, const runtime::Runtime&
       .output = names_standard_output(options.output) ? "" : options.output,
       .overwrite = options.overwrite,
       .retry_failed = options.retry_failed,
+      .retry_length = options.retry_length,
       .identity = {runtime::program_version(), placement.gpu ? placement.gpu->name : "CPU",
                    context.defaults.settings(), placement.reproducible_on},
       .owner = job_owner(),
+      .origin = job_origin(options, *model),
       .signal_delay = signal_delay_after(options.inputs),
       .stream = results,
       .stream_passes_mpirun = mpirun_forwards_output()};
@@ -73,6 +95,10 @@ frontend::JobOptions job_options(const Options& options, const runtime::Runtime&
       runtime::plan_settings(options.config, model->spec, placement.gpu.has_value()), model->spec);
   settings["load_format"] = wanted.random_weights ? "dummy" : "auto";
   settings["max_model_len"] = wanted.max_model_len ? std::to_string(*wanted.max_model_len) : "auto";
+  if (model->other_tokenizer) settings["tokenizer"] = model->other_tokenizer->hash();
+  // Another generation_config.json may name other EOS tokens, which the model's hash does not cover.
+  if (options.config.requests.has_generation_config_folder())
+    settings["eos_token_ids"] = fmt::format("{}", fmt::join(context.end_of_sequence_ids, ","));
 
   job.model.context_length = wanted.max_model_len.value_or(model->spec.max_positions);
   job.model.hash_in_record_v2 = [model] { return model->checkpoint->identity_in_record_v2(); };

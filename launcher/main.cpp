@@ -1,6 +1,7 @@
 #include <csignal>
 
 #include "launcher/api_key_guard.h"
+#include "launcher/command_table.h"
 #include "launcher/commands.h"
 #include "launcher/stop_signals.h"
 #include "launcher/user_streams.h"
@@ -12,13 +13,11 @@ namespace {
 
 int run_command(const dist::World& world, const Options& options) {
   if (options.command != Command::job) release_stop_signals();
-  switch (options.command) {
-    case Command::job: return run_job(world, options);
-    case Command::convert: return run_convert(world, options);
-    case Command::plan: return run_plan(world, options);
-    case Command::bench: return run_bench(world, options);
-    case Command::serve: return run_serve(world, options);
-    case Command::show_text: break;
+  if (world.ranks().rank() == 0) {
+    for (const std::string& note : options.notes) runtime::say("note: " + note);
+  }
+  for (const CommandEntry& entry : command_table()) {
+    if (entry.command == options.command) return entry.run(world, options);
   }
   dist::run_on_first(world.ranks(), [&] { print_result(options.text); });
   return exit_code::complete;
@@ -35,9 +34,13 @@ int run_world(const std::vector<std::string>& arguments) {
   Options options;
   const auto read_flags = [&] {
     options = parse_options(arguments);
-    return runtime::JoinSettings{.parallel = options.config.parallel,
-                                 .may_run_alone = options.command == Command::show_text,
-                                 .blocked_on_pipe = make_blocked_pipe_test(options.inputs)};
+    runtime::JoinSettings settings{
+        .parallel = options.config.parallel,
+        .may_run_alone = options.command == Command::show_text || options.command == Command::status,
+        .blocked_on_pipe = make_blocked_pipe_test(options.inputs)};
+    // The layout that `plan` is given is that of the planned job, not of this process.
+    if (options.command == Command::plan) settings.parallel.layout = {};
+    return settings;
   };
   runtime::run_ranks(
       arguments, read_flags, [&](const dist::World& world) { code = run_command(world, options); },

@@ -13,16 +13,19 @@
 
 namespace infer_dist::launcher {
 
-enum class Command { job, convert, plan, bench, serve, show_text };
+enum class Command { job, plan, status, serve, convert, bench, show_text };
 
 // The parsed command line. docs/usage.md describes each flag.
 struct Options {
   Command command = Command::job;
   std::string text;  // what `show_text` prints: the help or the version
+  // The flags that took effect, each as "--long-name" or "--long-name=value". Empty if one is --api-key.
+  std::vector<std::string> flags;
+  std::vector<std::string> notes;  // for the log: which of vLLM's flags were ignored
 
   runtime::RuntimeConfig config;
 
-  // A job's flags. `plan` also takes the inputs, and `convert` the output and `overwrite`.
+  // A job's flags. `plan` takes them too, `status` the output, and `convert` the output and `overwrite`.
   std::vector<std::filesystem::path> inputs;
   frontend::InputOptions reading;
   std::string output;
@@ -30,6 +33,7 @@ struct Options {
   bool chat = false;  // the prompt is a user's message
   bool overwrite = false;
   bool retry_failed = false;
+  bool retry_length = false;
   std::optional<std::chrono::seconds> time_limit;
 
   // The flags of `serve`.
@@ -37,16 +41,17 @@ struct Options {
   int32_t port = 8000;
   std::optional<std::string> api_key;
   bool no_auth = false;
-  std::string served_model_name;
   int32_t max_concurrent_requests = 4096;
 
   // The flags of `convert`.
   int32_t shards = 0;  // 0 chooses by the model's size
 
   // The flags of `plan`.
-  int32_t gpus = 0;
+  int32_t gpus = 0;  // 0 only checks the input
   int32_t gpus_per_node = 8;
-  double gpu_memory = 0;  // in GiB
+  std::optional<double> gpu_memory;  // in GiB
+
+  bool json = false;  // the flag of `status`
 
   // The flags of `bench`.
   int32_t input_len = 1024;

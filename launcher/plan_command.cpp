@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cctype>
 
 #include "core/base/format.h"
 #include "dist/agreement.h"
@@ -7,7 +6,7 @@
 #include "frontend/job/input_stats.h"
 #include "kernels/backends/cuda_target.h"
 #include "launcher/commands.h"
-#include "launcher/table_flags.h"
+#include "launcher/shell_words.h"
 #include "launcher/user_streams.h"
 #include "runtime/log.h"
 #include "runtime/model_text.h"
@@ -26,46 +25,17 @@ constexpr int32_t worthwhile_sequences = 128;
 // A typical sequence's tokens, when there is no input to measure.
 constexpr int64_t assumed_length = 2048;
 
-// Quotes `text` for a shell, if it needs that.
-std::string shell_word(const std::string& text) {
-  const auto is_plain = [](unsigned char letter) {
-    return std::isalnum(letter) != 0 ||
-           std::string_view("_-+./:,@%").find(static_cast<char>(letter)) != std::string_view::npos;
-  };
-  if (std::ranges::all_of(text, is_plain)) return text;
-  std::string word = "'";
-  for (const char letter : text) word += letter == '\'' ? std::string(R"('\'')") : std::string(1, letter);
-  return word + "'";
-}
-
-// The command line that runs the planned job. It repeats every flag that the plan's figures depend on.
+// The command line that runs the planned job: the flags of `plan` without its own, and the layout.
 std::string planned_command(const Options& options, const dist::Layout& layout) {
-  const runtime::RuntimeConfig& config = options.config;
-  std::string command = fmt::format("mpirun -np {} infer_dist --model={} {}", layout.ranks(),
-                                    shell_word(config.model.name), engine::flags_of(layout));
-  if (config.model.random_weights) command += " --load-format dummy";
-  if (config.model.quantize) command += " --quantization fp8";
-  if (config.memory.float8_cache) command += " --kv-cache-dtype fp8";
-  if (config.reproducible) command += " --reproducible";
-  if (config.speculation) command += " --speculative-config=" + shell_word(config.speculation->text);
-  if (config.model.dtype) command += fmt::format(" --dtype {}", name_of(*config.model.dtype));
-  for (const auto& [flag, size] : {std::pair("--max-model-len", config.model.max_model_len),
-                                   {"--max-num-seqs", config.batch.max_num_seqs},
-                                   {"--max-num-batched-tokens", config.batch.max_num_batched_tokens},
-                                   {"--num-gpu-blocks-override", config.memory.num_gpu_blocks_override}}) {
-    if (size) command += fmt::format(" {} {}", flag, *size);
-  }
-  if (config.memory.gpu_memory_utilization != runtime::MemoryConfig().gpu_memory_utilization)
-    command += fmt::format(" --gpu-memory-utilization {}", config.memory.gpu_memory_utilization);
-  if (config.requests.defaults.max_tokens)
-    command += fmt::format(" --max-tokens {}", *config.requests.defaults.max_tokens);
-  if (!config.requests.defaults.generation_config.empty())
-    command += " --override-generation-config=" + shell_word(config.requests.defaults.generation_config);
-  if (!config.requests.chat.chat_template.empty())
-    command += " --chat-template=" + shell_word(config.requests.chat.chat_template);
-  for (const std::string& word : table_flag_words(options)) command += " " + shell_word(word);
-  for (const std::filesystem::path& input : options.inputs) command += " --input=" + shell_word(input);
-  return command + (options.inputs.empty() ? " --input=requests.jsonl" : "") + " --output=results.jsonl";
+  std::vector<std::string> flags = options.flags;
+  std::erase_if(flags, [](const std::string& flag) {
+    return flag.starts_with("--gpus=") || flag.starts_with("--gpus-per-node=") ||
+           flag.starts_with("--gpu-memory=");
+  });
+  if (options.inputs.empty()) flags.emplace_back("--input=requests.jsonl");
+  if (options.output.empty()) flags.emplace_back("--output=results.jsonl");
+  return fmt::format("mpirun -np {} infer_dist {} {}", layout.ranks(), engine::flags_of(layout),
+                     shell_command(flags));
 }
 
 std::string describe_input(const frontend::InputStats& survey) {
@@ -98,11 +68,35 @@ std::string describe_layouts(std::span<const engine::LayoutMemory> layouts,
   return text + "Bytes are those of the fullest rank, and tokens those of a replica.\n\n";
 }
 
+frontend::InputStats survey_input(const Options& options, const runtime::ModelFiles& model, int32_t context) {
+  const runtime::ModelText model_text(model, options.config.requests, options.config.reproducible);
+  frontend::InputOptions reading = options.reading;
+  reading.output = names_standard_output(options.output) ? "" : options.output;
+  reading.log = stderr;
+  return frontend::collect_input_stats(options.inputs, model_text.context, {model.spec.vocabulary, context},
+                                       reading);
+}
+
+int32_t exit_code_after(const frontend::InputStats& survey) {
+  return survey.counts.all_failed() ? exit_code::only_errors : exit_code::complete;
+}
+
+// What `plan` does without --gpus.
+int32_t preview_job(const Options& options, const runtime::ModelFiles& model) {
+  const engine::PlanSettings settings = runtime::plan_settings(options.config, model.spec, true);
+  const frontend::InputStats survey =
+      survey_input(options, model, settings.context_length.value_or(model.spec.max_positions));
+  std::string text = describe_input(survey);
+  for (const std::string& preview : survey.first_prompts) text += preview + "\n";
+  print_result(text + "To choose a layout, add --gpus and --gpu-memory.\n");
+  return exit_code_after(survey);
+}
+
 int32_t plan_job(const Options& options, const runtime::ModelFiles& model) {
   const runtime::RuntimeConfig& config = options.config;
   const models::ModelSpec& spec = model.spec;
   const engine::PlanSettings settings = runtime::plan_settings(config, spec, true);
-  const auto total = static_cast<int64_t>(options.gpu_memory * gibibyte);
+  const auto total = static_cast<int64_t>(*options.gpu_memory * gibibyte);
   std::vector<engine::LayoutMemory> layouts;
   for (const dist::Layout& layout : engine::layouts_of(spec, options.gpus)) {
     const int64_t free = total - driver_bytes - (layout.replicas < options.gpus ? nccl_bytes : 0);
@@ -126,27 +120,28 @@ int32_t plan_job(const Options& options, const runtime::ModelFiles& model) {
   frontend::InputStats survey;
   std::string text;
   if (!options.inputs.empty()) {
-    const runtime::ModelText model_text(model, config.requests, config.reproducible);
-    const int32_t context =
-        std::ranges::max(layouts, {}, &engine::LayoutMemory::context_length).context_length;
-    survey = frontend::collect_input_stats(options.inputs, model_text.context, {spec.vocabulary, context},
-                                           options.reading);
+    survey = survey_input(
+        options, model, std::ranges::max(layouts, {}, &engine::LayoutMemory::context_length).context_length);
     text = describe_input(survey);
     demand.longest = survey.longest_prompt + 1;
     demand.typical = survey.typical_length;
   }
   const engine::LayoutMemory& chosen = *recommend(demand);
   print_result(text + describe_layouts(layouts, chosen) + planned_command(options, chosen.layout) + "\n");
-  return survey.counts.all_failed() ? exit_code::only_errors : exit_code::complete;
+  return exit_code_after(survey);
 }
 
 }  // namespace
 
 int run_plan(const dist::World& world, const Options& options) {
+  const bool sizes_layouts = options.gpus > 0;
+  runtime::ModelConfig wanted = options.config.model;
+  wanted.skip_weights = !sizes_layouts;
   const runtime::ModelFiles model =
-      runtime::open_model(world.ranks(), options.config.model, options.config.speculation);
+      runtime::open_model(world.ranks(), wanted, sizes_layouts ? options.config.speculation : std::nullopt);
   int32_t code = exit_code::complete;
-  dist::run_on_first(world.ranks(), [&] { code = plan_job(options, model); });
+  dist::run_on_first(world.ranks(),
+                     [&] { code = sizes_layouts ? plan_job(options, model) : preview_job(options, model); });
   world.ranks().broadcast(&code, 1, DType::int32, 0);
   return code;
 }

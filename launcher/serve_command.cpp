@@ -31,7 +31,6 @@ struct ServerFrontend {
 
   ServerFrontend(const Options& options, const runtime::Runtime& runtime)
       : context(runtime.context()), service(options.max_concurrent_requests) {
-    if (!options.served_model_name.empty()) context.model_name = options.served_model_name;
     const frontend::AccessRules access = access_rules(options);
     api.emplace(
         frontend::ApiSettings{

@@ -59,15 +59,4 @@ void read_table_flags(std::span<const std::string> words, Options& options) {
     throw InputError("--request-defaults is for -i, since --prompt shows only the text of one sample");
 }
 
-std::vector<std::string> table_flag_words(const Options& options) {
-  std::vector<std::string> words;
-  for (const auto& [prefix, value] : text_flags_of(options)) {
-    if (!value->empty()) words.push_back(std::string(prefix) + *value);
-  }
-  if (options.reading.table.no_chat) words.emplace_back("--no-chat");
-  if (options.reading.limit < INT64_MAX)
-    words.insert(words.end(), {"--limit", std::to_string(options.reading.limit)});
-  return words;
-}
-
 }  // namespace infer_dist::launcher

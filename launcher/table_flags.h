@@ -3,7 +3,6 @@
 #include <CLI/CLI.hpp>
 #include <span>
 #include <string>
-#include <vector>
 
 #include "launcher/options.h"
 
@@ -17,8 +16,5 @@ void add_table_flags(CLI::App& app, Options& options);
 // Call it after parsing, with the words that parse_flags has returned. Throws InputError if the flags do not
 // go together.
 void read_table_flags(std::span<const std::string> words, Options& options);
-
-// The flags as words of a command line.
-std::vector<std::string> table_flag_words(const Options& options);
 
 }  // namespace infer_dist::launcher

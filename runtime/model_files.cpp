@@ -33,9 +33,9 @@ std::string display_name(const std::string& given) {
 }
 
 ModelFiles read_model(const ModelConfig& wanted, const std::filesystem::path& path) {
-  ModelFiles model{
-      wanted.name, display_name(wanted.name),
-      wanted.random_weights ? weights::open_documents_only(path) : weights::open_checkpoint(path)};
+  ModelFiles model{wanted.name, display_name(wanted.name),
+                   wanted.random_weights || wanted.skip_weights ? weights::open_documents_only(path)
+                                                                : weights::open_checkpoint(path)};
   const std::optional<std::string> config = model.checkpoint->document("config.json");
   if (!config) throw InputError("{} has no config.json", path.string());
   try {
@@ -44,6 +44,10 @@ ModelFiles read_model(const ModelConfig& wanted, const std::filesystem::path& pa
   } catch (const InputError& error) {
     throw InputError("{}: {}", path.string(), error.what());
   }
+
+  // A hub name resolves to a snapshot's folder, which is named after its commit.
+  if (path != wanted.name) model.hub_commit = path.filename();
+  if (wanted.skip_weights && !wanted.random_weights) return model;
 
   std::optional<QuantScheme>& quantization = model.spec.quantization;
   // A quantised checkpoint needs no quantising while it loads. The exception is random weights, which are
@@ -89,14 +93,17 @@ void require_same_model(Communicator& world, const std::filesystem::path& path,
 }
 
 ModelFiles open_one_model(Communicator& world, const ModelConfig& wanted) {
+  const auto resolve = [&](bool download) {
+    return weights::resolve_model(wanted.name, {.weights = !wanted.random_weights && !wanted.skip_weights,
+                                                .download = download,
+                                                .progress = stderr,
+                                                .revision = wanted.revision});
+  };
   std::filesystem::path path;
-  dist::run_on_first(world, [&] {
-    path = weights::resolve_model(wanted.name, {.weights = !wanted.random_weights, .progress = stderr});
-  });
+  dist::run_on_first(world, [&] { path = resolve(true); });
   ModelFiles model;
   dist::run_together(world, [&] {
-    if (world.rank() != 0)
-      path = weights::resolve_model(wanted.name, {.weights = !wanted.random_weights, .download = false});
+    if (world.rank() != 0) path = resolve(false);
     model = read_model(wanted, path);
   });
   require_same_model(world, path, *model.checkpoint);
@@ -124,10 +131,19 @@ void require_same_tokens(const ModelFiles& model, const ModelFiles& related, std
   }
 }
 
+std::optional<std::string> ModelFiles::tokenizer_document(std::string_view file) const {
+  if (!other_tokenizer) return checkpoint->document(file);
+  const auto found = other_tokenizer->documents.find(file);
+  return found == other_tokenizer->documents.end() ? std::nullopt : std::optional(found->second);
+}
+
 ModelFiles open_model(Communicator& world, const ModelConfig& config,
                       const std::optional<SpeculativeConfig>& speculation) {
   const NvtxRange range("open model");
+  // The tokenizer comes first, so that a wrong one is refused before the weights are downloaded.
+  std::optional<TokenizerFiles> other_tokenizer = open_other_tokenizer(world, config);
   ModelFiles model = open_one_model(world, config);
+  model.other_tokenizer = std::move(other_tokenizer);
   if (!speculation || speculation->model.empty()) return model;
   // --quantization does not apply to the draft model.
   const ModelConfig draft{.name = speculation->model, .random_weights = config.random_weights};

@@ -9,6 +9,7 @@
 #include "engine/plan/draft_plan.h"
 #include "models/model_spec.h"
 #include "runtime/config/config.h"
+#include "runtime/tokenizer_files.h"
 #include "weights/formats/checkpoint.h"
 
 namespace infer_dist::runtime {
@@ -24,6 +25,11 @@ struct ModelFiles {
   std::unique_ptr<weights::Checkpoint>
       quantized;                      // set for --quantization; it reads from one of the two above
   std::unique_ptr<ModelFiles> draft;  // set if --speculative-config names a draft model
+  std::string hub_commit;             // empty unless the model is from the hub
+  std::optional<TokenizerFiles> other_tokenizer;  // set for --tokenizer
+
+  // A file of the tokenizer or the chat template, such as "tokenizer.json".
+  std::optional<std::string> tokenizer_document(std::string_view file) const;
 
   // Where the weights are loaded from.
   const weights::Checkpoint& weights() const {

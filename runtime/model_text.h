@@ -9,7 +9,8 @@
 
 namespace infer_dist::runtime {
 
-// Parses tokenizer.json. Returns nothing if the model has none, or if its weights are random.
+// Parses tokenizer.json. Returns nothing if the model has none, or if its weights are random and --tokenizer
+// names none.
 std::optional<text::Tokenizer> read_tokenizer(const ModelFiles& model);
 
 // The text side of a model: its tokenizer, chat template and default sampling settings. `context` points at

@@ -1,13 +1,16 @@
 #include "frontend/job/input_stats.h"
 
 #include <algorithm>
+#include <utility>
 
+#include "frontend/job/prompt_preview.h"
 #include "frontend/job/request_reader.h"
 
 namespace infer_dist::frontend {
 namespace {
 
 constexpr int64_t max_named_errors = 10;
+constexpr size_t previewed_prompts = 3;
 constexpr int64_t longest_expected_output = 1024;
 
 class NoResults final : public ResultSink {
@@ -29,6 +32,7 @@ InputStats collect_input_stats(std::span<const std::filesystem::path> paths, con
   RequestReader reader(input, context, limits, {}, sink);
   InputStats stats;
   int64_t lengths = 0;
+  bool repeats_samples = false;
   while (!reader.at_end()) {
     const std::optional<ReadRequest> read = reader.next(std::chrono::seconds(1));
     if (!read || !read->completion) continue;
@@ -45,6 +49,13 @@ InputStats collect_input_stats(std::span<const std::filesystem::path> paths, con
     const int64_t held = request.scoring ? request.context_needed() : prompt;  // in the KV cache at once
     const int64_t most = request.max_tokens;
     const bool may_stop = !request.stop.empty() || !request.stop_token_ids.empty();
+    if (stats.first_prompts.size() < previewed_prompts) {
+      stats.first_prompts.push_back(fmt::format("line {}: {} prompt tokens, and up to {} more\n{}",
+                                                read->label.line, prompt, most,
+                                                preview_prompt(request.prompt, context)));
+    }
+    if (read->repeats_samples && !std::exchange(repeats_samples, true))
+      stats.remarks.emplace_back(repeated_samples_note);
     stats.counts.prompt_tokens += prompt;
     stats.chats += request.chat ? 1 : 0;
     if (request.chat && request.chat->has_special_content &&

@@ -25,7 +25,8 @@ struct InputStats {
   // The mean number of tokens that a sample has in the KV cache halfway through its output. A sample that can
   // stop early is assumed to generate at most 1,024 tokens.
   int64_t typical_length = 0;
-  std::vector<std::string> remarks;  // the warnings, and the first few errors
+  std::vector<std::string> remarks;        // the warnings, and the first few errors
+  std::vector<std::string> first_prompts;  // of the first few valid requests, each under a heading
 };
 
 InputStats collect_input_stats(std::span<const std::filesystem::path> paths, const ModelContext& context,

@@ -46,15 +46,26 @@ struct JobOwner {
   int64_t restarts = 0;   // how often SLURM has requeued that job
 };
 
+// How a run was started, for people who read the record later. A resume compares none of it.
+struct JobOrigin {
+  std::vector<std::string> command;
+  std::string directory;            // the working directory
+  std::vector<std::string> inputs;  // absolute paths, or "-"
+  std::string model_path;
+  std::string model_commit;  // empty unless the model is from the hub
+};
+
 struct JobOptions {
   std::vector<std::filesystem::path> inputs;  // "-" is standard input
   InputOptions reading;                       // BatchJob fills in its `output` and `log`
   std::filesystem::path output;               // when empty, results go to `stream` and no files are kept
   bool overwrite = false;
   bool retry_failed = false;
+  bool retry_length = false;
   JobIdentity identity;
   JobModel model;
   JobOwner owner;
+  JobOrigin origin;
   std::chrono::milliseconds heartbeat{1000};       // the lease's renewal period; must be equal for all runs
   std::chrono::milliseconds save_interval{10000};  // the least time between saves of unfinished samples
   // How long the job waits for a signal after its input pipe closes. Ctrl-C or a terminating mpirun may close

@@ -4,6 +4,7 @@
 #include <thread>
 #include <utility>
 
+#include "frontend/job/time_left.h"
 #include "frontend/protocol/log_line.h"
 
 namespace infer_dist::frontend {
@@ -51,9 +52,7 @@ bool JobRunner::run(int64_t total_requests, const std::atomic<bool>& stop) {
     step();
     if (samples_ != nullptr && samples_->due()) save_samples();
     writer_.check();
-    progress_.update(answered_, total_requests,
-                     fmt::format("{}{} requests, {} failed, {:.0f} tokens/s", answered_, of_total, failed_,
-                                 tokens_per_second()));
+    progress_.update(answered_, total_requests, describe_progress(total_requests));
   }
   const std::string rate = fmt::format("generated {} tokens in {:.1f} s: {:.0f} tokens/s",
                                        pool_.generated_tokens(), seconds(), tokens_per_second());
@@ -77,6 +76,17 @@ bool JobRunner::run(int64_t total_requests, const std::atomic<bool>& stop) {
   for (const std::string& remark : describe_remarks(sink_.counts(), reader_.ignored_fields()))
     log_message(remark);
   return true;
+}
+
+std::string JobRunner::describe_progress(int64_t total_requests) const {
+  const double elapsed = seconds();
+  std::string text =
+      total_requests > 0 ? fmt::format("{} of {}", answered_, total_requests) : std::to_string(answered_);
+  text += fmt::format(" requests, {} elapsed", format_duration(elapsed));
+  const std::optional<double> left =
+      estimate_seconds_left(total_requests - answered_, answered_ - answered_earlier_, elapsed);
+  if (left && total_requests > 0) text += fmt::format(", {} left", format_duration(*left));
+  return text + fmt::format(", {} failed, {:.0f} tokens/s", failed_, tokens_per_second());
 }
 
 bool JobRunner::signal_follows_pipe(const std::atomic<bool>& stop) const {
@@ -113,6 +123,8 @@ bool JobRunner::quarantine_holds_back(int64_t line) const {
 
 void JobRunner::admit(ReadRequest request) {
   for (const std::string& warning : request.warnings) log_message("warning: " + warning);
+  if (request.repeats_samples && !std::exchange(noted_repeated_samples_, true))
+    log_message(repeated_samples_note);
   const int64_t line = request.label.line;
   if (crashes_ != nullptr && crashes_->is_poison(request.label)) {
     log_message(fmt::format("warning: giving up line {}, which crashes the engine", line));

@@ -42,6 +42,7 @@ class JobRunner {
  private:
   using Clock = std::chrono::steady_clock;
 
+  std::string describe_progress(int64_t total_requests) const;
   // If an input pipe has only just closed, waits for a stop signal that may follow. Returns true if one came.
   bool signal_follows_pipe(const std::atomic<bool>& stop) const;
   void save_and_stop(const std::string& of_total);
@@ -68,10 +69,12 @@ class JobRunner {
   // Both counts include the results of earlier runs.
   int64_t answered_;
   int64_t failed_;
+  int64_t answered_earlier_ = answered_;
   Clock::time_point started_ = Clock::now();
 
   int64_t restored_tokens_ = 0;
   bool canary_has_run_ = false;
+  bool noted_repeated_samples_ = false;
 
   std::optional<ReadRequest> next_;  // read, but not yet admitted
   std::set<int64_t> cut_by_cache_;   // running lines for which ReadRequest::cut_by_cache is set

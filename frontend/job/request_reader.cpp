@@ -4,6 +4,7 @@
 
 #include "core/base/format.h"
 #include "frontend/completion/request_bytes.h"
+#include "frontend/protocol/hash.h"
 
 namespace infer_dist::frontend {
 namespace {
@@ -18,6 +19,13 @@ constexpr std::chrono::milliseconds silent_input_wait{100};
 engine::GeneratorLimits with_context(engine::GeneratorLimits limits, int32_t context_length) {
   if (context_length > 0) limits.context_length = context_length;
   return limits;
+}
+
+bool is_seeded_by_line_number(const RequestLine& line, const CompletionRequest& request) {
+  const SamplingParams& sampling = request.sampling;
+  const bool draws = request.max_tokens > 0 && sampling.temperature > 0 && sampling.top_k != 1;
+  // A request has this seed only if neither it nor --seed has given one.
+  return draws && !line.claims_id() && sampling.seed == stable_hash(line.label().custom_id, 0);
 }
 
 }  // namespace
@@ -81,6 +89,7 @@ ReadRequest RequestReader::prepare(const InputLine& text) {
     return request;
   }
   const CompletionRequest& parsed = request.completion->request();
+  request.repeats_samples = is_seeded_by_line_number(line, parsed);
   if (const int64_t needed = parsed.context_needed(); needed > engine_context_) {
     throw InputError(
         "line {}{} may need {} tokens of the context of {} that the job's earlier results had, but this "

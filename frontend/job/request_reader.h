@@ -21,8 +21,15 @@ struct ReadRequest {
   // Unset if an earlier run has answered the line. For an invalid line, it holds the error.
   std::optional<Completion> completion;
   std::vector<std::string> warnings;
-  bool cut_by_cache = false;  // `max_tokens` was clamped only because the KV cache is small
+  bool cut_by_cache = false;     // `max_tokens` was clamped only because the KV cache is small
+  bool repeats_samples = false;  // it draws at random, and only its line number seeds it
 };
+
+// Logged for the first request with `repeats_samples`.
+constexpr std::string_view repeated_samples_note =
+    "note: requests without an id or a seed are seeded by their line number, so another job will repeat "
+    "their "
+    "samples; for new ones, give each job its own --seed";
 
 // Context lengths that may differ from the engine's. 0 means the same as the engine's.
 struct ContextLengths {

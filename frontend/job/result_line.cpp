@@ -97,6 +97,7 @@ std::optional<ResultSummary> summarize_result(std::string_view text) {
     const auto result = nlohmann::json::parse(text);
     ResultSummary summary{.line = result.at("line").get<int64_t>(),
                           .id = result.at("id").get<std::string>(),
+                          .custom_id = result.at("custom_id").get<std::string>(),
                           .counts = {.requests = 1}};
     if (const nlohmann::json& error = result.at("error"); !error.is_null()) {
       const auto code = error.at("code").get<std::string>();

@@ -42,6 +42,7 @@ int64_t likely_result_bytes(const RequestLabel& label, const Completion& complet
 struct ResultSummary {
   int64_t line = 0;
   std::string id;
+  std::string custom_id;
   JobCounts counts;
   // If the job's context length was larger than this, it did not affect the result. It is 0 if all choices
   // stopped by themselves, the total token count if one ended with "length", and INT64_MAX if the prompt was

@@ -43,6 +43,8 @@ void JobFiles::start() {
   journal_->sync();
   record_.counts = journal_->counts();
   samples_->hold(record_.model_hash.empty());
+  const std::lock_guard lock(record_mutex_);
+  run_start_ = RunStart{record_.counts};
   if (resumed_ || !record_model(std::chrono::milliseconds(0))) write_record(record_);
 }
 
@@ -114,6 +116,7 @@ void JobFiles::write_table(const Table& table) {
     journal_->read_in_input_order([&](std::string_view results) { writer.add(results); });
     writer.finish();
     record_.table_hash = hash_text(hash_contents(file));
+    record_.table_bytes = file.size();
     lease_->check();
   });
   record_.table_input_stamp = table.stamp();
@@ -155,13 +158,20 @@ void JobFiles::abandon(const std::function<void()>& end_process) {
   end_process();
 }
 
-void JobFiles::write_record(const JobRecord& record) {
-  const std::string text = record_text(record);
+void JobFiles::write_record(JobRecord record) {
   const std::lock_guard lock(record_mutex_);
+  if (run_start_) {
+    record.total_requests = total_requests_;
+    record.latest_run = {lease_->token(), run_start_->date,
+                         std::chrono::duration<double>(Clock::now() - run_start_->time).count(),
+                         record.counts.requests - run_start_->counts.requests,
+                         record.counts.completion_tokens - run_start_->counts.completion_tokens};
+  }
+  const std::string text = record_text(record);
   lease_->check();
   replace_file(paths_.record, paths_.record.string() + ".tmp", existing_or(paths_.record, paths_.journal),
                [&](const File& file) { file.write_at(0, text.data(), std::ssize(text)); });
-  stored_ = record;
+  stored_ = std::move(record);
 }
 
 }  // namespace infer_dist::frontend

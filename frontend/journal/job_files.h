@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <ctime>
 #include <functional>
 #include <future>
 #include <mutex>
@@ -89,8 +90,8 @@ class JobFiles : public ResultSink {
   bool record_model(std::chrono::milliseconds timeout);
   void write_table(const Table& table);
   void remove_side_files();
-  // Replaces the record on disk. Thread-safe.
-  void write_record(const JobRecord& record);
+  // Replaces the record on disk. After `start` it adds this run's progress. Thread-safe.
+  void write_record(JobRecord record);
 
   const JobOptions& options_;
   JobPaths paths_;
@@ -102,6 +103,7 @@ class JobFiles : public ResultSink {
   JobRecord record_;
   std::optional<JobRecord> resumed_;  // the earlier record, if this run resumes a job
   bool drops_errors_ = false;
+  std::optional<LengthRetry> length_retry_;  // set by --retry length
   bool rewrites_journal_ = false;
   bool keeps_crashes_ = false;
   int64_t context_used_ = 0;  // the largest ResultSummary::context_used among the kept results
@@ -114,6 +116,14 @@ class JobFiles : public ResultSink {
   // The record that `abandon` would mark as stopped and write. Unset while the record on disk must not be
   // touched.
   std::optional<JobRecord> stored_;
+
+  // When `start` was called, and the counts of the results that were kept then. Guarded by `record_mutex_`.
+  struct RunStart {
+    JobCounts counts;
+    Clock::time_point time = Clock::now();
+    int64_t date = std::time(nullptr);
+  };
+  std::optional<RunStart> run_start_;
 
   Clock::time_point last_sync_ = Clock::now();
   std::future<void> sync_;  // declared last, so that its thread is joined before the journal closes

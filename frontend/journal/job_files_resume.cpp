@@ -19,6 +19,10 @@ constexpr std::string_view changed_output =
     "has been changed or damaged since its job wrote it; delete any bad lines to have their requests run "
     "again";
 
+constexpr std::string_view limits_not_raised =
+    "warning: --retry length keeps the results whose limit is no larger than before; raise --max-tokens, or "
+    "max_tokens in the lines that give their own";
+
 // Opens a finished output for random access. A compressed one is first decompressed into a scratch file.
 File open_results(const std::filesystem::path& output) {
   File stored(output, File::Mode::read);
@@ -37,14 +41,14 @@ JobFiles::JobFiles(const JobOptions& options, JobInput& input)
     : options_(options),
       paths_(options.output, input),
       crashes_(paths_.crashes),
-      record_{.retrying = options.retry_failed, .identity = options.identity} {
+      record_{.retrying = options.retry_failed, .identity = options.identity, .origin = options.origin} {
   const bool overwrite = options.overwrite && options.owner.restarts == 0;
   if (options.overwrite && !overwrite)
     log_line(options.log, "ignoring --overwrite, since SLURM has requeued this job");
   // Do not take the lease for what looks like a complete job, since its folder may be read-only.
   const bool at_rest =
       path_exists(paths_.output) && !path_exists(paths_.journal) && !path_exists(paths_.lease);
-  if (!at_rest || overwrite || options.retry_failed) take_lease();
+  if (!at_rest || overwrite || options.retry_failed || options.retry_length) take_lease();
 
   const std::optional<JobRecord> earlier = overwrite ? std::nullopt : earlier_job();
   if (earlier) {
@@ -104,7 +108,10 @@ std::optional<JobRecord> JobFiles::earlier_job() {
 }
 
 void JobFiles::resume_from(const JobRecord& earlier, JobInput& input) {
-  const std::string change = settings_change(earlier.identity, record_.identity);
+  const LengthRetry limits(earlier.identity, record_.identity);
+  if (options_.retry_length) length_retry_ = limits;
+  const std::string change =
+      settings_change(limits.with_raised_default(earlier.identity, record_.identity), record_.identity);
   // Compare the model now if its hash is ready. Otherwise hashing continues while the model loads, and
   // `prepare` compares it.
   const bool hash_is_quick =
@@ -112,6 +119,10 @@ void JobFiles::resume_from(const JobRecord& earlier, JobInput& input) {
       options_.model.hash.wait_for(std::chrono::milliseconds(20)) == std::future_status::ready;
   if (hash_is_quick && !has_model_of(earlier)) refuse(other_model);
   if (!change.empty()) refuse("belongs to a job with " + change);
+  if (limits.default_is_raised() && !length_retry_) {
+    refuse(fmt::format("belongs to a job with {}, which only --retry length may raise",
+                       settings_change(earlier.identity, record_.identity)));
+  }
   check_reproducible(earlier.identity.reproducible_on, false);
   const bool cut_short = earlier.complete() && output_is_cut_short(earlier);
   const bool stale_table = earlier.complete() && table_is_stale(earlier, input);
@@ -123,9 +134,11 @@ void JobFiles::resume_from(const JobRecord& earlier, JobInput& input) {
   const bool extends_input = hash_input(input, earlier.input);
   const bool goes_on = !earlier.complete() || cut_short || stale_table ||
                        earlier.input.all != record_.input.all ||
-                       (options_.retry_failed && earlier.counts.failed() > 0);
+                       (options_.retry_failed && earlier.counts.failed() > 0) || limits.default_is_raised();
   if (!goes_on) {
     if (!hash_is_quick && !has_model_of(earlier)) refuse(other_model);
+    if (length_retry_ && earlier.counts.finish_reasons.contains("length"))
+      log_line(options_.log, limits_not_raised);
     stored_ = record_ = earlier;
     if (lease_) remove_side_files();  // left behind if the job was killed while cleaning up
     return;
@@ -149,7 +162,7 @@ void JobFiles::resume_from(const JobRecord& earlier, JobInput& input) {
   }
   resumed_ = earlier;
   record_.ignored_fields = earlier.ignored_fields;
-  if (earlier.complete() || earlier.version_2 || drops_errors_) return;
+  if (earlier.complete() || earlier.version_2 || drops_errors_ || length_retry_) return;
   stored_ = earlier;
   stored_->counts = counts();
 }
@@ -213,7 +226,8 @@ void JobFiles::recover_results(const JobRecord& earlier, JobInput& input, bool e
       paths_.table.empty()
           ? "belongs to a job with another input, which this one does not extend"
           : "belongs to a job with another template, or with rows that this input does not begin with";
-  if (!extends_input && !drops_errors_ && !may_be_torn) refuse(other_input);
+  const bool lines_may_change = drops_errors_ || length_retry_;
+  if (!extends_input && !lines_may_change && !may_be_torn) refuse(other_input);
 
   if (earlier.complete()) {
     journal_.emplace(open_results(paths_.output), Journal::Checksums::optional);
@@ -223,10 +237,14 @@ void JobFiles::recover_results(const JobRecord& earlier, JobInput& input, bool e
                      earlier.version_2 ? Journal::Checksums::optional : Journal::Checksums::required);
   }
   const Journal::Recovery recovery =
-      journal_->recover(input, drops_errors_ ? Journal::Errors::drop : Journal::Errors::keep);
-  if (!recovery.fits_input)
-    refuse(drops_errors_ ? "belongs to a job with another input, in lines that did not fail" : other_input);
-  if (!extends_input && !drops_errors_ && !recovery.dropped_torn_line) refuse(other_input);
+      journal_->recover(input, drops_errors_ ? Journal::Errors::drop : Journal::Errors::keep, length_retry_);
+  if (!recovery.fits_input) {
+    refuse(length_retry_
+               ? "belongs to a job with another input, in lines that do not run again under a larger limit"
+           : drops_errors_ ? "belongs to a job with another input, in lines that did not fail"
+                           : other_input);
+  }
+  if (!extends_input && !lines_may_change && !recovery.dropped_torn_line) refuse(other_input);
 
   if (earlier.complete()) {
     // Unreadable lines in a finished output may be the user's own edits, which a rewrite would lose.
@@ -244,10 +262,12 @@ void JobFiles::recover_results(const JobRecord& earlier, JobInput& input, bool e
         fmt::format("warning: {} has {} damaged line{}; the requests without a result run again",
                     paths_.journal.string(), recovery.damaged_lines, recovery.damaged_lines == 1 ? "" : "s"));
   }
+  if (length_retry_ && earlier.complete() && counts().finish_reasons.contains("length"))
+    log_line(options_.log, limits_not_raised);
   context_used_ = recovery.context_used;
   rewrites_journal_ = earlier.complete() || earlier.version_2 || drops_errors_ ||
-                      recovery.dropped_torn_line || recovery.damaged_lines > 0 ||
-                      !path_exists(paths_.journal);
+                      recovery.dropped_torn_line || recovery.dropped_cut_results > 0 ||
+                      recovery.damaged_lines > 0 || !path_exists(paths_.journal);
 }
 
 void JobFiles::scan(JobInput& input) {

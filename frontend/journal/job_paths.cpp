@@ -27,7 +27,7 @@ std::filesystem::path follow_links(std::filesystem::path path) {
 
 }  // namespace
 
-JobPaths::JobPaths(const std::filesystem::path& given_output, const JobInput& input)
+JobPaths::JobPaths(const std::filesystem::path& given_output)
     : name(given_output),
       output(follow_links(given_output)),
       journal(output.string() + ".partial"),
@@ -35,8 +35,11 @@ JobPaths::JobPaths(const std::filesystem::path& given_output, const JobInput& in
       record(output.string() + ".meta.json"),
       samples(output.string() + ".samples"),
       lease(output.string() + ".lock"),
-      crashes(output.string() + ".crashes") {
-  if (input.table() != nullptr) table = std::exchange(output, output.string() + ".results.zst");
+      crashes(output.string() + ".crashes") {}
+
+JobPaths::JobPaths(const std::filesystem::path& given_output, const JobInput& input)
+    : JobPaths(given_output) {
+  if (input.table() != nullptr) place_results_beside_table();
   if (table.empty() || !names_parquet(name)) check_output_name(name);
   Compressor::check_support(output_name());
   for (const std::filesystem::path& path : {name, output, journal, sorted, record, samples, lease, crashes}) {
@@ -48,6 +51,10 @@ JobPaths::JobPaths(const std::filesystem::path& given_output, const JobInput& in
                        path.string());
     }
   }
+}
+
+void JobPaths::place_results_beside_table() {
+  table = std::exchange(output, output.string() + ".results.zst");
 }
 
 const std::filesystem::path& JobPaths::visible() const {

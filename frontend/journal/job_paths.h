@@ -8,8 +8,13 @@ namespace infer_dist::frontend {
 
 // The paths of a job's output and its side files. docs/journal.md describes each file.
 struct JobPaths {
+  // The paths of a job that writes no table.
+  explicit JobPaths(const std::filesystem::path& given_output);
   // Throws InputError if any of the paths is unusable, or is also an input.
   JobPaths(const std::filesystem::path& given_output, const JobInput& input);
+
+  // Turns these into the paths of a job that writes a table.
+  void place_results_beside_table();
 
   // The name whose extension selects the compression of `output`.
   const std::filesystem::path& output_name() const { return table.empty() ? name : output; }

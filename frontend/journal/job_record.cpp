@@ -38,6 +38,43 @@ JobCounts read_record_counts(const nlohmann::json& object) {
   return counts;
 }
 
+// This and the next handle the keys that version 4 has added.
+void write_run_keys(const JobRecord& record, nlohmann::json& object) {
+  object["command"] = record.origin.command;
+  object["directory"] = text_or_null(record.origin.directory);
+  object["inputs"] = record.origin.inputs;
+  object["model_path"] = text_or_null(record.origin.model_path);
+  object["model_commit"] = text_or_null(record.origin.model_commit);
+  const int64_t total = record.complete() ? record.counts.requests : record.total_requests;
+  object["total_requests"] = total > 0 || record.complete() ? nlohmann::json(total) : nlohmann::json();
+  if (record.table_bytes > 0) object["table_bytes"] = record.table_bytes;
+  nlohmann::json& written = object["latest_run"];
+  if (const LatestRun& run = record.latest_run; !run.token.empty()) {
+    written = {{"token", run.token},
+               {"started", run.started},
+               {"seconds", run.seconds},
+               {"requests", run.requests},
+               {"completion_tokens", run.completion_tokens}};
+  }
+}
+
+void read_run_keys(const nlohmann::json& object, JobRecord& record) {
+  object.at("command").get_to(record.origin.command);
+  record.origin.directory = read_text_or_null(object, "directory");
+  object.at("inputs").get_to(record.origin.inputs);
+  record.origin.model_path = read_text_or_null(object, "model_path");
+  record.origin.model_commit = read_text_or_null(object, "model_commit");
+  if (const Field total = Field::of(object, "total_requests")) record.total_requests = total.integer(0);
+  if (const Field bytes = Field::of(object, "table_bytes")) record.table_bytes = bytes.integer(0);
+  const nlohmann::json& run = object.at("latest_run");
+  if (run.is_null()) return;
+  run.at("token").get_to(record.latest_run.token);
+  run.at("started").get_to(record.latest_run.started);
+  run.at("seconds").get_to(record.latest_run.seconds);
+  run.at("requests").get_to(record.latest_run.requests);
+  run.at("completion_tokens").get_to(record.latest_run.completion_tokens);
+}
+
 }  // namespace
 
 std::string record_text(const JobRecord& record) {
@@ -76,6 +113,7 @@ std::string record_text(const JobRecord& record) {
   counts["completion_tokens"] = record.counts.completion_tokens;
   counts["finish_reasons"] = record.counts.finish_reasons;
   counts["errors"] = record.counts.errors;
+  write_run_keys(record, object);
   return object.dump(2, ' ', false, nlohmann::json::error_handler_t::replace) + '\n';
 }
 
@@ -113,6 +151,7 @@ JobRecord parse_record(std::string_view text) try {
   object.at("ignored_fields").get_to(record.ignored_fields);
   for (const nlohmann::json& error : object.at("first_errors"))
     error.at("message").get_to(record.counts.first_errors[error.at("line").get<int64_t>()]);
+  if (version >= 4) read_run_keys(object, record);
   return record;
 } catch (const nlohmann::json::exception& error) {
   throw InputError("{}", error.what());

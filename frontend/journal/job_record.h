@@ -11,17 +11,29 @@
 
 namespace infer_dist::frontend {
 
+// What the run that wrote a record had done by then. All zero in a record from before version 4.
+struct LatestRun {
+  std::string token;    // that of the run's lease
+  int64_t started = 0;  // when generation began, in seconds since 1970
+  double seconds = 0;
+  int64_t requests = 0;
+  int64_t completion_tokens = 0;
+
+  double requests_per_second() const { return static_cast<double>(requests) / seconds; }
+  double tokens_per_second() const { return static_cast<double>(completion_tokens) / seconds; }
+};
+
 // The .meta.json file: a job's state, and what identifies its model, settings and input, so that a later run
 // can tell whether it is the same job. docs/jobs.md lists the keys.
 struct JobRecord {
-  static constexpr int format_version = 3;
+  static constexpr int format_version = 4;
   enum class State { unfinished, stopped, complete };
 
   bool complete() const { return state == State::complete; }
 
   // Whether it was read from a version 2 file. There, `model_hash` covers only part of the model, the journal
   // has no checksums, and `context_length` and the output's size and hash are missing. Records are always
-  // written as version 3.
+  // written in the newest version.
   bool version_2 = false;
   State state = State::unfinished;
   bool retrying = false;  // --retry-failed has dropped earlier runs' errors; newer errors are kept
@@ -35,9 +47,13 @@ struct JobRecord {
   // For a complete job with --template: a hash of the table's bytes, and the Table::stamp of its input.
   std::string table_hash;
   std::string table_input_stamp;
+  int64_t table_bytes = 0;  // its size; 0 in a record from before version 4
   ResultHeader header;
   JobCounts counts;
   std::set<std::string> ignored_fields;
+  JobOrigin origin;
+  LatestRun latest_run;
+  int64_t total_requests = 0;  // in the input; 0 if unknown, as for a pipe
 };
 
 std::string record_text(const JobRecord& record);

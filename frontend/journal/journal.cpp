@@ -34,8 +34,11 @@ struct FoundResult {
 
 }  // namespace
 
-Journal::Recovery Journal::recover(JobInput& input, Errors errors) {
+Journal::Recovery Journal::recover(JobInput& input, Errors errors,
+                                   const std::optional<LengthRetry>& length_retry) {
   recovered_.assign(input.digest().last_line + 1, false);
+  // Lines whose kept result is an error. Such a line may well repeat an earlier one's id.
+  std::vector<bool> failed(recovered_.size());
   Recovery recovery;
   // Sums of hashes compare the (id, line) pairs of results and requests in any order, without storing them.
   uint64_t result_sum = 0;
@@ -46,6 +49,7 @@ Journal::Recovery Journal::recover(JobInput& input, Errors errors) {
     beyond_input = beyond_input || result.line < 1 || result.line >= std::ssize(recovered_);
     if (beyond_input || recovered_[result.line]) return;
     recovered_[result.line] = true;
+    failed[result.line] = result.counts.failed() > 0;
     entries_.push_back({result.line, found.offset});
     counts_ += result.counts;
     result_sum += stable_hash(result.id, result.line);
@@ -56,6 +60,8 @@ Journal::Recovery Journal::recover(JobInput& input, Errors errors) {
   // Hold back the result with the highest line number. If it is an invalid_json error, it may be for a torn
   // line, and is only kept if the input still has the same text there.
   std::optional<FoundResult> last;
+  // With a LengthRetry, the results that were cut short also wait until their requests have been read.
+  std::deque<Entry> cut;
   const int64_t size = file_.size();
   std::string text;
   for (int64_t end = 0; read_line(end, size, text); text.clear()) {
@@ -67,6 +73,10 @@ Journal::Recovery Journal::recover(JobInput& input, Errors errors) {
     }
     recovery.hash += result_checksum(text);
     if (errors == Errors::drop && result->counts.failed() > 0) continue;
+    if (length_retry && result->counts.finish_reasons.contains("length")) {
+      cut.push_back({result->line, offset});
+      continue;
+    }
     std::optional<FoundResult> found = FoundResult{std::move(*result), offset, end};
     if (last && found->summary.line == last->summary.line) continue;
     if (!last || found->summary.line > last->summary.line) std::swap(found, last);
@@ -75,21 +85,36 @@ Journal::Recovery Journal::recover(JobInput& input, Errors errors) {
   if (last && !last->summary.counts.errors.contains(std::string(error_codes::invalid_json)))
     accept(*std::exchange(last, std::nullopt));
 
+  std::ranges::stable_sort(cut, {}, &Entry::line);
+  const auto keep_or_drop_cut = [&](int64_t offset, const RequestLine& request) {
+    std::string stored;
+    read_line(offset, size, stored);
+    const int64_t end = offset + std::ssize(stored);
+    std::optional<ResultSummary> result = strip_checksum(stored) ? summarize_result(stored) : std::nullopt;
+    if (!result) throw Error("{} was changed while it was read", file_.path().string());
+    if (!length_retry->runs_again(*result, request)) return accept({std::move(*result), offset, end});
+    ++recovery.dropped_cut_results;
+  };
+
+  const bool lines_may_change = errors == Errors::drop || length_retry;
   IdSet ids;
   std::optional<RequestLabel> duplicate;
   for (input.rewind(); const InputLine* line = input.peek(LineReader::wait_forever); input.pop()) {
     const bool held_back = last && last->summary.line == line->number;
-    if (!recovered(line->number) && !held_back && errors == Errors::keep) continue;
+    if (!recovered(line->number) && !held_back && !lines_may_change) continue;
     const RequestLine request(*line);
     const RequestLabel& label = request.label();
     if (held_back && last->summary.id == result_id(label)) accept(*std::exchange(last, std::nullopt));
+    for (; !cut.empty() && cut.front().line == label.line; cut.pop_front())
+      keep_or_drop_cut(cut.front().offset, request);
     const bool answered = recovered(label.line);
     if (answered) request_sum += stable_hash(result_id(label), label.line);
-    if (errors == Errors::drop && request.claims_id() && !ids.insert(label.custom_id) && answered)
+    if (lines_may_change && request.claims_id() && !ids.insert(label.custom_id) && answered &&
+        !failed[label.line])
       duplicate = label;
   }
   recovery.dropped_torn_line = last.has_value();
-  recovery.fits_input = !beyond_input && result_sum == request_sum;
+  recovery.fits_input = !beyond_input && cut.empty() && result_sum == request_sum;
   if (duplicate && recovery.fits_input) {
     throw InputError("line {} of {} has its result, but an earlier line now has its id {} too",
                      duplicate->line, input.names(), quote(duplicate->custom_id));

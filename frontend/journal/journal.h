@@ -4,11 +4,13 @@
 #include <deque>
 #include <filesystem>
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "core/base/file.h"
 #include "frontend/job/job_input.h"
 #include "frontend/job/result_line.h"
+#include "frontend/journal/length_retry.h"
 
 namespace infer_dist::frontend {
 
@@ -24,9 +26,10 @@ class Journal {
   struct Recovery {
     bool fits_input = false;  // every recovered result answers the request on its input line
     bool dropped_torn_line = false;
-    int64_t damaged_lines = 0;  // excludes a last line without a newline, which any kill can leave
-    uint64_t hash = 0;          // the sum of the checksums of all readable results, even dropped ones
-    int64_t context_used = 0;   // the largest ResultSummary::context_used of the recovered results
+    int64_t dropped_cut_results = 0;  // by the LengthRetry
+    int64_t damaged_lines = 0;        // excludes a last line without a newline, which any kill can leave
+    uint64_t hash = 0;                // the sum of the checksums of all readable results, even dropped ones
+    int64_t context_used = 0;         // the largest ResultSummary::context_used of the recovered results
   };
 
   Journal(File file, Checksums checksums) : file_(std::move(file)), checksums_(checksums) {}
@@ -35,7 +38,7 @@ class Journal {
   // input ended in a torn line (see InputHashes) and that line now has other text, its error result is
   // dropped, so that it runs again. `input` must have been read to its end. Throws InputError if a line that
   // will be retried now has the id of a later result.
-  Recovery recover(JobInput& input, Errors errors);
+  Recovery recover(JobInput& input, Errors errors, const std::optional<LengthRetry>& length_retry);
   // Truncates the file after the last recovered result.
   void drop_tail() { file_.truncate(end_); }
 

@@ -35,12 +35,6 @@ std::optional<std::string> read_lease(const std::filesystem::path& path) {
   }
 }
 
-struct LeaseHolder {
-  JobOwner owner;
-  std::string token;
-  std::string name = "unknown";
-};
-
 // Returns an unknown holder if the text does not parse. A holder that was killed before its first heartbeat
 // leaves an empty file.
 LeaseHolder parse_lease(const std::optional<std::string>& text) try {
@@ -57,7 +51,43 @@ LeaseHolder parse_lease(const std::optional<std::string>& text) try {
   return {};
 }
 
+// Whether a holder on this host still has its flock. Unset if that cannot tell: for another host, or on a
+// file system without locks.
+std::optional<bool> holder_has_flock(const std::filesystem::path& path, const LeaseHolder& holder,
+                                     const std::string& this_host) {
+  if (holder.token.empty() || holder.owner.host != this_host) return std::nullopt;
+  const File file(path, File::Mode::read);
+  if (flock(file.descriptor(), LOCK_SH | LOCK_NB) == 0) return false;
+  return errno == EWOULDBLOCK ? std::optional(true) : std::nullopt;
+}
+
+// Returns the holder as soon as the file changes from `first`. Unset if the file goes away or the lease
+// expires.
+std::optional<LeaseHolder> await_heartbeat(const std::filesystem::path& path, const std::string& first,
+                                           std::chrono::milliseconds heartbeat) {
+  for (int beats = 0; beats < lease_expires_after; ++beats) {
+    std::this_thread::sleep_for(heartbeat);
+    const std::optional<std::string> now = read_lease(path);
+    if (!now) break;
+    if (now != first) return parse_lease(now);
+  }
+  return std::nullopt;
+}
+
 }  // namespace
+
+std::optional<LeaseHolder> find_live_holder(const std::filesystem::path& path, const std::string& this_host,
+                                            std::chrono::milliseconds heartbeat) try {
+  const std::optional<std::string> text = read_lease(path);
+  if (!text) return std::nullopt;
+  const LeaseHolder holder = parse_lease(text);
+  const std::optional<bool> locked = holder_has_flock(path, holder, this_host);
+  if (!locked) return await_heartbeat(path, *text, heartbeat);
+  return *locked ? std::optional(holder) : std::nullopt;
+} catch (const InputError&) {
+  if (path_exists(path)) throw;
+  return std::nullopt;  // the holder has just released it
+}
 
 Lease::Lease(std::filesystem::path path, const JobOptions& options)
     : path_(std::move(path)), owner_(options.owner), heartbeat_(options.heartbeat) {
@@ -116,21 +146,16 @@ bool Lease::outwait_holder(std::FILE* log) const {
   // If SLURM has requeued this job, the earlier run is obsolete even if it is still alive on its node.
   const bool requeued = !owner_.slurm_job.empty() && holder.owner.slurm_job == owner_.slurm_job &&
                         holder.owner.restarts < owner_.restarts;
-  if (!holder.token.empty() && holder.owner.host == owner_.host) {
-    const File file(path_, File::Mode::read);
-    if (flock(file.descriptor(), LOCK_SH | LOCK_NB) == 0) return false;
-    if (errno == EWOULDBLOCK && !requeued) throw refusal(holder);
+  if (const std::optional<bool> locked = holder_has_flock(path_, holder, owner_.host)) {
+    if (!*locked) return false;
+    if (!requeued) throw refusal(holder);
   }
   if (requeued) return true;
 
   log_line(log,
            fmt::format("waiting to see whether the holder of {} ({}) is alive", path_.string(), holder.name));
-  for (int beats = 0; beats < lease_expires_after; ++beats) {
-    std::this_thread::sleep_for(heartbeat_);
-    const std::optional<std::string> now = read_lease(path_);
-    if (!now) break;
-    if (now != first) throw refusal(parse_lease(now));
-  }
+  if (const std::optional<LeaseHolder> alive = await_heartbeat(path_, *first, heartbeat_))
+    throw refusal(*alive);
   return false;
 }
 

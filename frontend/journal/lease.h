@@ -13,6 +13,18 @@
 
 namespace infer_dist::frontend {
 
+// The process that a .lock file names.
+struct LeaseHolder {
+  JobOwner owner;
+  std::string token;
+  std::string name = "unknown";  // for messages
+};
+
+// Returns the holder of a lease if it is alive, and changes nothing. Like taking the lease over, it needs ten
+// heartbeats to tell that a holder on another host is dead.
+std::optional<LeaseHolder> find_live_holder(const std::filesystem::path& path, const std::string& this_host,
+                                            std::chrono::milliseconds heartbeat);
+
 // The .lock file, which gives one process the right to write a job's files. It names its holder, which
 // rewrites it at every heartbeat. flock alone would not do: on a shared file system it may be missing, local
 // to one host, or outlive a dead holder.
@@ -29,6 +41,8 @@ class Lease {
   // cut off, and does no I/O while heartbeats are on time. Both methods are thread-safe.
   void check();
   void release();
+
+  const std::string& token() const { return token_; }
 
  private:
   using Clock = std::chrono::steady_clock;

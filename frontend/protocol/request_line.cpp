@@ -103,6 +103,21 @@ CompletionRequest RequestLine::request(const ModelContext& context, engine::Gene
   return parse_completion_request({*body_, body_text_, url_}, label_.custom_id, context, limits);
 }
 
+std::optional<int64_t> RequestLine::max_tokens() const {
+  std::optional<int64_t> limit;
+  if (body_ == nullptr) return limit;
+  const Field extra = Field::of(*body_, "extra_body");
+  try {
+    for (const char* name : {"max_tokens", "max_completion_tokens"}) {
+      if (const Field field = Field::of(*body_, name)) limit = field.integer(0);
+      if (const Field field = extra ? Field::of(extra.value(), name) : extra) limit = field.integer(0);
+    }
+  } catch (const RequestError&) {
+    return 0;  // the request fails, so it generates nothing
+  }
+  return limit;
+}
+
 std::vector<std::string> RequestLine::unknown_fields() const {
   std::vector<std::string> names;
   if (body_ == nullptr) return names;

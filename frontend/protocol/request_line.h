@@ -40,6 +40,9 @@ class RequestLine {
   // line number that stands in for a missing id is never reported as a duplicate of another request's id.
   bool claims_id() const { return claims_id_; }
 
+  // The limit that the line itself gives, if any. It needs no model.
+  std::optional<int64_t> max_tokens() const;
+
   // Checks and tokenises the body, or throws RequestError.
   CompletionRequest request(const ModelContext& context, engine::GeneratorLimits limits) const;
   // The names of the members that `request` ignores as columns of the user's own.

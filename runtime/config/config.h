@@ -28,6 +28,12 @@ struct ModelConfig {
   std::optional<int32_t> max_model_len;
   // For a client that deals only in token ids: the tokenizer and the chat template are not parsed.
   bool skip_tokenizer = false;
+  // For a client that only reads requests: the weights are neither downloaded nor checked.
+  bool skip_weights = false;
+  // Each of these is empty if it was not given.
+  std::string revision;   // a branch, tag or commit on the hub
+  std::string tokenizer;  // a folder or a hub name, whose tokenizer and chat template replace the model's
+  std::string tokenizer_revision;
 };
 
 enum class DeviceChoice { automatic, cuda, cpu };
@@ -64,6 +70,13 @@ struct BatchConfig {
 struct RequestConfig {
   frontend::DefaultFlags defaults;
   frontend::ChatFlags chat;
+  // Where generation_config.json comes from: "auto" is the model, "vllm" is nowhere, and all else a folder.
+  std::string generation_config = "auto";
+  std::string served_model_name;  // if not empty, what results call the model
+
+  bool has_generation_config_folder() const {
+    return generation_config != "auto" && generation_config != "vllm";
+  }
 };
 
 struct RuntimeConfig {

@@ -3,6 +3,8 @@
 #include <iterator>
 #include <sstream>
 
+#include "launcher/command_table.h"
+#include "runtime/config/vllm_flags.h"
 #include "runtime/version.h"
 #include "tests/support/errors.h"
 
@@ -79,6 +81,103 @@ TEST(ParseOptions, TakesVllmsSpellings) {
               testing::ElementsAre("a_b", "-", "c_d=e"));
 }
 
+TEST(ParseOptions, TakesVllmsCommandsAndValues) {
+  EXPECT_EQ(parse_line("run-batch --model m -i in").command, Command::job);
+  EXPECT_EQ(parse_line("serve m --port 1").config.model.name, "m");
+  EXPECT_EQ(parse_line("serve --port 1 --trust-remote-code m").config.model.name, "m");
+  EXPECT_EQ(parse_job("--dtype half").config.model.dtype, DType::float16);
+  EXPECT_EQ(parse_job("--dtype=float").config.model.dtype, DType::float32);
+  EXPECT_TRUE(parse_job("-q fp8").config.model.quantize);
+  EXPECT_FALSE(parse_job("--load-format dummy --load-format safetensors").config.model.random_weights);
+  EXPECT_FALSE(parse_job("--enforce-eager --no-enforce-eager").config.device.enforce_eager);
+  EXPECT_FALSE(
+      parse_job("--no-enable-prefix-caching --enable_prefix_caching").config.memory.no_prefix_caching);
+  EXPECT_TRUE(
+      parse_job("--enable-prefix-caching --no-enable-prefix-caching").config.memory.no_prefix_caching);
+  for (const char* line : {"serve a b", "serve a --model b"})
+    EXPECT_THAT([&] { parse_line(line); }, throws_naming<InputError>("unexpected argument")) << line;
+}
+
+TEST(ParseOptions, CountsOfTokensTakeVllmsSuffixes) {
+  const auto length = [](const std::string& text) {
+    return parse_job("--max-model-len 7 --max-model-len " + text).config.model.max_model_len;
+  };
+  EXPECT_THAT(
+      (std::vector{length("4k"), length("4K"), length("25.6k"), length("1m"), length("1M"), length("0100")}),
+      testing::ElementsAre(4000, 4096, 25600, 1000000, 1048576, 100));
+  EXPECT_FALSE(length("auto") || length("-1"));
+  EXPECT_EQ(parse_job("--max-num-batched-tokens 2K").config.batch.max_num_batched_tokens, 2048);
+  for (const char* text : {"1.5K", "1.5", "k", ".k", "1.2.3k", "4kb", "0k", "-4k", "17M", "1e3", "1G"})
+    EXPECT_THAT([&] { length(text); }, throws_naming<InputError>("--max-model-len", text)) << text;
+}
+
+TEST(ParseOptions, EachOfVllmsOwnFlagsIsNotedOrRefusedWithoutItsValue) {
+  for (const runtime::VllmFlag& flag : runtime::vllm_flags()) {
+    const bool has_value = flag.values != runtime::VllmFlag::Values::none;
+    const std::string harmless(flag.harmless_values.substr(0, flag.harmless_values.find('|')));
+    const std::string line = flag.name + (has_value ? " s3cret" : "");
+    if (!flag.ignored || !harmless.empty()) {
+      EXPECT_THAT([&] { parse_job(line); }, testing::ThrowsMessage<InputError>(
+                                                testing::AllOf(testing::HasSubstr("vLLM's " + flag.name),
+                                                               testing::Not(testing::HasSubstr("s3cret")))));
+    }
+    if (!flag.ignored) continue;
+    const Options options = parse_job((harmless.empty() ? line : flag.name + " " + harmless) + " --seed 1");
+    EXPECT_THAT(options.notes,
+                testing::ElementsAre(testing::StartsWith("ignoring vLLM's " + flag.name + ":")));
+    EXPECT_THAT(options.flags, testing::ElementsAre("--model=m", "--input=in", "--seed=1"));
+  }
+  EXPECT_EQ(parse_job("-O3 -cc.mode=3 --no-enable-lora --no-trust_remote_code --cuda-graph-sizes 1 2 "
+                      "--attention-backend FLASHINFER")
+                .notes.size(),
+            6);
+  EXPECT_THAT([] { parse_line("serve --api-key one s3cret"); },
+              testing::ThrowsMessage<InputError>(testing::Not(testing::HasSubstr("s3cret"))));
+  EXPECT_THAT(parse_line("serve m --api-key s3cret").flags, testing::IsEmpty());
+}
+
+TEST(ParseOptions, AMisspeltFlagOrCommandGetsASuggestion) {
+  const std::vector<std::pair<std::string, std::string>> meant = {
+      {"--max_model_length", "--max-model-len"},
+      {"--gpu-memory-utilisation", "--gpu-memory-utilization"},
+      {"--tensor-parallel", "--tensor-parallel-size"},
+      {"--temp", "--template or --temperature"},
+      {"-model", "--model"},
+      {"--maxTokens", "--max-tokens"},
+      {"--sede", "--seed"},
+      {"--trust-remote-cod", "--trust-remote-code"}};
+  for (const auto& names : meant)
+    EXPECT_THAT([&] { parse_job(names.first); },
+                throws_naming<InputError>("did you mean " + names.second + "?"));
+  EXPECT_THAT([] { parse_job("--colour"); }, throws_naming<InputError>("see --help"));
+  EXPECT_THAT([] { parse_line("stats out"); }, throws_naming<InputError>("did you mean status?"));
+  EXPECT_THAT([] { parse_job("-sc.method ngram"); },
+              throws_naming<InputError>("--speculative-config one JSON object"));
+}
+
+TEST(ParseOptions, RetriesAddUp) {
+  const auto retries = [](const std::string& flags) {
+    const Options options = parse_job("-o out " + flags);
+    return std::pair(options.retry_failed, options.retry_length);
+  };
+  EXPECT_EQ(retries("--retry length"), std::pair(false, true));
+  EXPECT_EQ(retries("--retry failed"), std::pair(true, false));
+  for (const char* both :
+       {"--retry failed,length", "--retry length --retry failed", "--retry-failed --retry length"})
+    EXPECT_EQ(retries(both), std::pair(true, true)) << both;
+  EXPECT_THAT([&] { retries("--retry stop"); }, throws_naming<InputError>("failed,length"));
+  EXPECT_THAT([] { parse_job("--retry length"); }, throws_naming<InputError>("give -o"));
+}
+
+TEST(ParseOptions, EachHelpOpensWithAnExampleThatParses) {
+  for (const CommandEntry& entry : command_table()) {
+    const std::string example(entry.example);
+    EXPECT_THAT(parse_line(std::string(entry.name) + " --help").text,
+                testing::StartsWith("Example:\n  " + example));
+    EXPECT_EQ(parse_line(example.substr(example.find(' '))).command, entry.command);
+  }
+}
+
 TEST(ParseOptions, APromptStaysAsItIsWritten) {
   for (const std::string text : {"--help", "-tp", "--", "-", "convert", "a=b", " a\n", "[a,b]", "[[aabb]]",
                                  "[]", "{}", "%%", "++", "\"a\"", "'a'", "a\\n", "é"}) {
@@ -143,10 +242,11 @@ TEST(ParseOptions, AWrongFlagOrValueIsNamed) {
       {"--max-model-len 4294967297", "--max-model-len"},
       {"--dtype int32", "--dtype"},
       {"--device tpu", "tpu"},
-      {"--attention-backend FLASH_ATTN", "auto,native,mma_sync,cudnn"},
+      {"--attention-backend flash", "auto,native,mma_sync,cudnn"},
       {"--gpu-memory-utilization 1.5", "--gpu-memory-utilization"},
       {"--gpu-memory-utilization nan", "--gpu-memory-utilization"},
       {"--reproducible --attention-backend cudnn", "cannot use --attention-backend cudnn"},
+      {"-i https://localhost/requests", "not URLs"},
       {"--prompt text", "either"}};
   for (const auto& flags : wrong)
     EXPECT_THAT([&] { parse_job(flags.first); }, throws_naming<InputError>(flags.second)) << flags.first;
@@ -159,6 +259,9 @@ TEST(ParseOptions, WhatIsMissingIsNamed) {
   EXPECT_THAT([] { parse_line("convert --model m"); }, throws_naming<InputError>("--output"));
   EXPECT_THAT([] { parse_line("bench --model m --reproducible --one-rank-of 2"); },
               throws_naming<InputError>("leaves out the collectives"));
+  EXPECT_THAT([] { parse_line("plan --model m"); }, throws_naming<InputError>("-i", "--gpus"));
+  EXPECT_THAT([] { parse_line("plan --model m --gpus 2"); }, throws_naming<InputError>("--gpu-memory"));
+  EXPECT_THAT([] { parse_line("status"); }, throws_naming<InputError>("results"));
   // As from an unset variable of the shell.
   EXPECT_THAT([] { parse_line("--model m -i in -o", {""}); }, throws_naming<InputError>("is empty"));
 }

@@ -39,15 +39,27 @@ bool is_hub_name(std::string_view name) {
          (slash == std::string_view::npos || is_part(name.substr(slash + 1)));
 }
 
+std::string revision_of(const HubOptions& options) {
+  return options.revision.empty() ? "main" : options.revision;
+}
+
+// A revision becomes a path in the cache, so it must not lead out of it. git forbids such names as well.
+bool is_revision_name(std::string_view name) {
+  return !name.starts_with('/') && !name.starts_with('.') && !name.ends_with('/') &&
+         name.find("..") == std::string_view::npos &&
+         std::ranges::all_of(name, [](unsigned char letter) { return letter > ' '; });
+}
+
 // Goes through the files that a snapshot must have, and returns the first that is missing. `obtain` says
 // whether a file is there, and may download it first.
-std::optional<std::string> first_missing_file(const std::filesystem::path& snapshot, bool weights,
+std::optional<std::string> first_missing_file(const std::filesystem::path& snapshot,
+                                              const HubOptions& options,
                                               const std::function<bool(const std::string&)>& obtain) {
   // A PEFT adapter is refused when the snapshot is opened, so there is no need to download more of it.
   if (obtain(hub_adapter_config)) return std::nullopt;
-  if (!obtain("config.json")) return "config.json";
+  if (!obtain(options.required_document)) return options.required_document;
   std::string single(safetensors_file_name);
-  if (!weights || obtain(single)) return std::nullopt;
+  if (!options.weights || obtain(single)) return std::nullopt;
   if (!obtain(std::string(safetensors_index_name))) return single;
   for (const auto& [file, tensors] : read_safetensors_index(snapshot / safetensors_index_name)) {
     if (!obtain(file)) return file;
@@ -55,11 +67,11 @@ std::optional<std::string> first_missing_file(const std::filesystem::path& snaps
   return std::nullopt;
 }
 
-std::filesystem::path find_cached_snapshot(const HubCache& cache, bool weights) {
-  const std::optional<std::string> commit = cache.main_commit();
+std::filesystem::path find_cached_snapshot(const HubCache& cache, const HubOptions& options) {
+  const std::optional<std::string> commit = cache.commit_of(revision_of(options));
   if (!commit) throw InputError("it is not in the cache {}", cache.folder().parent_path().string());
   const std::optional<std::string> missing =
-      first_missing_file(cache.snapshot(*commit), weights,
+      first_missing_file(cache.snapshot(*commit), options,
                          [&](const std::string& name) { return cache.has_file(*commit, name); });
   if (missing) throw InputError("its copy in {} lacks {}", cache.folder().string(), quote(*missing));
   return cache.snapshot(*commit);
@@ -67,48 +79,55 @@ std::filesystem::path find_cached_snapshot(const HubCache& cache, bool weights) 
 
 // Stricter than `find_cached_snapshot`: every optional document must be cached or known not to exist. The
 // cache is shared, and another library may have downloaded only the documents that it needs itself.
-bool has_whole_snapshot(const HubCache& cache, bool weights) {
-  const std::optional<std::string> commit = cache.main_commit();
+bool has_whole_snapshot(const HubCache& cache, const HubOptions& options) {
+  const std::optional<std::string> commit = cache.commit_of(revision_of(options));
   if (!commit) return false;
   const auto has = [&](const std::string& name) { return cache.has_file(*commit, name); };
   const auto is_settled = [&](std::string_view name) {
     return has(std::string(name)) || cache.is_known_absent(*commit, std::string(name));
   };
   return std::ranges::all_of(document_names, is_settled) &&
-         !first_missing_file(cache.snapshot(*commit), weights, has);
+         !first_missing_file(cache.snapshot(*commit), options, has);
 }
 
-// Downloads the latest snapshot of a model into the cache.
+// Downloads a revision of a model into the cache.
 class SnapshotDownload {
  public:
   SnapshotDownload(const std::string& model, const HubCache& cache, const HubOptions& options)
       : cache_(cache), options_(options), client_(read_hub_settings(), model, options.progress) {}
 
-  // Empty until the hub has said which commit `main` is.
+  // Empty until the hub has said which commit the revision is.
   const std::string& commit() const { return commit_; }
 
   std::filesystem::path run() {
+    const std::string revision = revision_of(options_);
     // Do not retry a busy hub if the cache has a complete snapshot to fall back on.
-    HubFile config = has_whole_snapshot(cache_, options_.weights)
-                         ? client_.look_up_once("main", "config.json")
-                         : client_.look_up("main", "config.json");
-    if (!config.exists) config = client_.look_up("main", hub_adapter_config);
-    if (!config.exists) throw InputError("the hub has no such model, or none with a config.json");
+    HubFile config = has_whole_snapshot(cache_, options_)
+                         ? client_.look_up_once(revision, options_.required_document)
+                         : client_.look_up(revision, options_.required_document);
+    if (!config.exists) config = client_.look_up(revision, hub_adapter_config);
+    if (!config.exists) {
+      throw InputError("the hub has no such model{}, or none with a {}",
+                       options_.revision.empty() ? "" : " at revision " + quote(revision),
+                       options_.required_document);
+    }
+    if (is_whole_commit_hash(revision) && config.commit != revision)
+      throw InputError("the hub answers with commit {} instead of {}", config.commit, revision);
     // All other files are requested by commit, so that a concurrent upload cannot mix two versions.
     commit_ = config.commit;
     // The documents are downloaded before the weights, so that a snapshot with all its weights also has all
     // its documents.
     for (const std::string_view name : document_names) obtain(std::string(name));
     const std::optional<std::string> missing = first_missing_file(
-        cache_.snapshot(commit_), options_.weights, [&](const std::string& name) { return obtain(name); });
+        cache_.snapshot(commit_), options_, [&](const std::string& name) { return obtain(name); });
     if (missing == safetensors_file_name) {
       throw InputError("the hub has no {} for it, and pytorch_model.bin and GGUF files are not supported",
                        *missing);
     }
     if (missing) throw InputError("the hub lacks its file {}", quote(*missing));
     if (options_.weights) cache_.remove_abandoned_downloads();
-    // This comes last, so that refs/main never points to an unfinished download.
-    cache_.set_main_commit(commit_);
+    // This comes last, so that the entry in refs never points to an unfinished download.
+    cache_.set_commit_of(revision, commit_);
     return cache_.snapshot(commit_);
   }
 
@@ -141,7 +160,7 @@ class SnapshotDownload {
 
 std::filesystem::path resolve_hub_name(const std::string& model, const HubOptions& options) {
   const HubCache cache(hub_cache_folder(), model);
-  if (!options.download) return find_cached_snapshot(cache, options.weights);
+  if (!options.download) return find_cached_snapshot(cache, options);
 
   const bool offline = hub_is_offline();
   std::string failure = "HF_HUB_OFFLINE is set";
@@ -159,7 +178,7 @@ std::filesystem::path resolve_hub_name(const std::string& model, const HubOption
   }
   std::filesystem::path snapshot;
   try {
-    snapshot = find_cached_snapshot(cache, options.weights);
+    snapshot = find_cached_snapshot(cache, options);
     // The failed download was of this very snapshot, so the cached copy may lack a file such as the chat
     // template.
     if (download && download->commit() == snapshot.filename()) {
@@ -179,7 +198,13 @@ std::filesystem::path resolve_hub_name(const std::string& model, const HubOption
 
 std::filesystem::path resolve_model(const std::string& name_or_path, const HubOptions& options) {
   std::error_code error;
-  if (std::filesystem::exists(name_or_path, error)) return name_or_path;
+  if (std::filesystem::exists(name_or_path, error)) {
+    if (revision_of(options) == "main") return name_or_path;
+    throw InputError("{} is a local path, so it has no revision {}", quote(name_or_path),
+                     quote(options.revision));
+  }
+  if (!is_revision_name(revision_of(options)))
+    throw InputError("{} is not the name of a branch, tag or commit", quote(options.revision));
   if (error || is_present(name_or_path) || !is_hub_name(name_or_path)) {
     throw InputError("cannot open model {}: {}", quote(name_or_path),
                      error ? error.message() : "there is no such file or folder");

@@ -10,6 +10,8 @@ struct HubOptions {
   bool weights = true;   // if false, only the config, the tokenizer and other documents are needed
   bool download = true;  // if false, only the cache is used
   std::FILE* progress = nullptr;
+  std::string revision;                           // a branch, tag or commit; empty means main
+  std::string required_document = "config.json";  // a repository without it is refused
 };
 
 // Turns `--model` into a local path. An existing path is returned as it is. A Hugging Face hub name, such as

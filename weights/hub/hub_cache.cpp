@@ -68,6 +68,10 @@ bool is_hub_hash(std::string_view text) {
   return !text.empty() && text.size() <= 128 && std::ranges::all_of(text, allowed);
 }
 
+bool is_whole_commit_hash(std::string_view revision) {
+  return revision.size() == 40 && revision.find_first_not_of("0123456789abcdef") == std::string_view::npos;
+}
+
 HubCache::HubCache(const std::filesystem::path& root, std::string_view model) {
   std::string name = fmt::format("models--{}", model);
   if (const size_t slash = name.find('/'); slash != std::string::npos) name.replace(slash, 1, "--");
@@ -75,18 +79,20 @@ HubCache::HubCache(const std::filesystem::path& root, std::string_view model) {
   locks_ = root / ".locks" / name;
 }
 
-std::optional<std::string> HubCache::main_commit() const {
-  const std::filesystem::path path = folder_ / "refs" / "main";
+std::optional<std::string> HubCache::commit_of(const std::string& revision) const {
+  if (is_whole_commit_hash(revision)) return revision;
+  const std::filesystem::path path = folder_ / "refs" / revision;
   if (!is_present(path)) return std::nullopt;
   std::string commit = trim_white_space(read_document(path));
   if (!is_hub_hash(commit)) return std::nullopt;
   return commit;
 }
 
-void HubCache::set_main_commit(const std::string& commit) const {
-  if (main_commit() == commit) return;  // no write, so that a complete cache may be read-only
-  std::filesystem::create_directories(folder_ / "refs");
-  create_by_renaming(folder_ / "refs" / "main", [&](const std::filesystem::path& path) {
+void HubCache::set_commit_of(const std::string& revision, const std::string& commit) const {
+  if (commit_of(revision) == commit) return;  // no write, so that a complete cache may be read-only
+  const std::filesystem::path entry = folder_ / "refs" / revision;  // a revision may have slashes
+  std::filesystem::create_directories(entry.parent_path());
+  create_by_renaming(entry, [&](const std::filesystem::path& path) {
     const File file(path, File::Mode::create);
     file.write_at(0, commit.data(), std::ssize(commit));
     file.sync();

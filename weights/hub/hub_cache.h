@@ -14,11 +14,13 @@ namespace infer_dist::weights {
 // Whether an untrusted commit or etag is safe to use as a file name.
 bool is_hub_hash(std::string_view text);
 
+bool is_whole_commit_hash(std::string_view revision);
+
 // One model in huggingface_hub's cache, which several processes may fill at once:
 //   models--OWNER--NAME/blobs/ETAG              a file's contents; hub_partials.h covers unfinished ones
 //   models--OWNER--NAME/snapshots/COMMIT/FILE   a link to a blob
 //   models--OWNER--NAME/.no_exist/COMMIT/FILE   records that the commit has no such file
-//   models--OWNER--NAME/refs/main               the commit of the latest complete download
+//   models--OWNER--NAME/refs/REVISION           a branch's or tag's commit at the latest complete download
 //   .locks/models--OWNER--NAME/ETAG.lock
 class HubCache {
  public:
@@ -27,8 +29,9 @@ class HubCache {
   const std::filesystem::path& folder() const { return folder_; }
   std::filesystem::path snapshot(const std::string& commit) const { return folder_ / "snapshots" / commit; }
 
-  std::optional<std::string> main_commit() const;
-  void set_main_commit(const std::string& commit) const;
+  // A revision that is a whole commit hash stands for itself, and has no entry in refs.
+  std::optional<std::string> commit_of(const std::string& revision) const;
+  void set_commit_of(const std::string& revision, const std::string& commit) const;
 
   bool has_file(const std::string& commit, const std::string& name) const;
   bool is_known_absent(const std::string& commit, const std::string& name) const;

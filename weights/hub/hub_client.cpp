@@ -43,7 +43,7 @@ HubClient::HubClient(HubSettings settings, std::string model, std::FILE* log)
     : settings_(std::move(settings)), model_(std::move(model)), log_(log), http_(settings_.certificates) {}
 
 std::string HubClient::url_of(const std::string& revision, const std::string& name) const {
-  std::string url = fmt::format("{}/{}/resolve/{}", settings_.endpoint, model_, revision);
+  std::string url = fmt::format("{}/{}/resolve/{}", settings_.endpoint, model_, escape_for_url(revision));
   for (const std::filesystem::path& part : std::filesystem::path(name))
     url += '/' + escape_for_url(part.string());
   return url;

@@ -146,5 +146,5 @@ def test_a_complete_job_of_format_version_two_opens_and_extends():
     INPUT.write_text(torn + 'okens": 2}\n' + to_lines(REQUESTS[:1]))
     assert "resuming: 2 of 4" in run(*JOB).stderr
     assert OUTPUT.read_text().startswith("".join(kept))
-    assert (record()["format_version"], record()["counts"]["errors"]) == (3, {"invalid_request": 1})
+    assert (record()["format_version"], record()["counts"]["errors"]) == (4, {"invalid_request": 1})
     assert "complete already" in run(*JOB).stderr

@@ -148,9 +148,10 @@ def test_a_request_that_crashes_a_rank_gets_an_error(victim, layout):
     assert "--retry-failed" in only_error(run(*JOB, "--retry-failed", "--overwrite", status=2).stderr)
 
 
-def test_a_stopped_job_of_format_version_three_resumes():
-    """The fixture is never written again, so a change to the formats or to a model's hash fails here."""
-    shutil.copytree(ROOT / "tests/fixtures/job_v3", ".", dirs_exist_ok=True)
+@pytest.mark.parametrize("fixture", ["job_v3", "job_v4"])
+def test_a_stopped_job_of_each_format_version_resumes(fixture):
+    """A fixture is never written again, so a change to the formats or to a model's hash fails here."""
+    shutil.copytree(ROOT / "tests/fixtures" / fixture, ".", dirs_exist_ok=True)
     log = run(*JOB).stderr
     assert "resuming: 1 of 3" in log
     assert "generated tokens from an earlier run" in log

@@ -15,8 +15,9 @@ from pathlib import Path
 from urllib.parse import unquote
 
 import pytest
+from huggingface_hub import try_to_load_from_cache
 
-from harness import MODELS, PROGRAM, finish, only_error, run_job, start
+from harness import MODELS, PROGRAM, TINY, finish, only_error, run, run_job, start
 from watched_job import wait_until
 
 FIXTURE = MODELS / "llama_linear"
@@ -59,7 +60,9 @@ class Handler(BaseHTTPRequestHandler):
                 self.answer(*trouble)
         elif self.path.startswith("/content/"):
             self.send_content(hub, name)
-        elif not self.path.startswith(("/owner/model/resolve/main/", f"/owner/model/resolve/{hub.commit}/")):
+        elif not self.path.startswith(
+            tuple(f"/owner/model/resolve/{each}/" for each in (hub.branch, hub.commit))
+        ):
             self.answer(404, {"X-Error-Code": "RepoNotFound"})
         elif name not in hub.files:
             self.answer(404, {"X-Error-Code": "EntryNotFound", "X-Repo-Commit": hub.commit})
@@ -108,6 +111,7 @@ class Hub:
     def __init__(self, folder):
         self.files = NEEDED | {"pytorch_model.bin": b"unwanted", "README.md": b"unwanted"}
         self.commit, self.etag, self.status = COMMIT, None, None
+        self.branch = "main"  # as it stands in a URL
         # Faults in sending SHARD. `cuts` are the bytes at which successive transfers end.
         self.cuts, self.surplus, self.ranges = [], b"", True
         self.stall, self.stalled, self.release = threading.Event(), threading.Event(), threading.Event()
@@ -191,6 +195,66 @@ def test_only_the_needed_files_arrive_in_the_usual_layout(hub):
     for name, data in NEEDED.items():
         assert (hub.cache / "snapshots" / COMMIT / name).readlink() == Path("../../blobs", etag(name, data))
     assert len(list((hub.cache / "blobs").iterdir())) == len(NEEDED)
+
+
+def test_a_revision_is_cached_beside_main_and_recorded(hub):
+    def job(*flags, status=0, ranks=None, **variables):
+        requests = [{"prompt": [1, 2], "max_tokens": 1}]
+        environment = hub.environment() | {"HF_TOKEN": TOKEN} | variables
+        log = run_job(
+            "owner/model",
+            requests,
+            "-o",
+            "out",
+            "--overwrite",
+            *flags,
+            env=environment,
+            status=status,
+            ranks=ranks,
+        ).stderr
+        record = Path("out.meta.json").read_text()
+        assert TOKEN not in log + record
+        return only_error(log) if status else json.loads(record)["model_commit"]
+
+    assert job() == COMMIT
+    hub.branch, hub.commit = "refs%2Fpr%2F1", "d" * 40
+    assert job("--revision", "refs/pr/1", ranks=2) == hub.commit
+    assert [job("--revision", each, HF_HUB_OFFLINE="1") for each in ["main", "refs/pr/1", COMMIT]] == [
+        COMMIT,
+        hub.commit,
+        COMMIT,
+    ]
+    for revision, commit in ("main", COMMIT), ("refs/pr/1", hub.commit):
+        found = try_to_load_from_cache("owner/model", "config.json", hub.cache.parent, revision)
+        assert Path(found).parent.name == commit
+    assert 'at revision "v2"' in job("--revision", "v2", status=2)
+    assert "not the name of a branch" in job("--revision", "../main", status=2)
+
+
+def test_a_tokenizer_and_a_preview_need_no_weights(hub):
+    Path("requests.jsonl").write_text('{"prompt": "It is a truth", "max_tokens": 2}')
+    tokenizer = {"tokenizer.json": (TINY / "tokenizer.json").read_bytes()}
+    hub.files = tokenizer
+    run(
+        "--model",
+        TINY,
+        "--tokenizer",
+        "owner/model",
+        "--device",
+        "cpu",
+        "-i",
+        "requests.jsonl",
+        env=hub.environment(),
+    )
+    assert hub.snapshot() == tokenizer
+
+    documents = tokenizer | {"config.json": (TINY / "config.json").read_bytes()}
+    hub.files, hub.commit = documents | {"model.safetensors": b"large"}, "d" * 40
+    assert (
+        '"It is a truth"'
+        in run("plan", "--model", "owner/model", "-i", "requests.jsonl", env=hub.environment()).stdout
+    )
+    assert hub.snapshot() == documents
 
 
 def test_a_template_in_a_subfolder_arrives_too(hub):

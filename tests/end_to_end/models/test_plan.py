@@ -3,6 +3,7 @@ import re
 import shlex
 from pathlib import Path
 
+import jinja2
 import pytest
 
 from harness import TINY, from_lines, only_error, run, to_lines
@@ -57,6 +58,45 @@ def test_plan_counts_what_the_job_counts_and_its_command_runs():
         assert f"1 request would fail with {result['error']['code']}" in output
         assert f"line {result['line']}: " in output
     assert 'ignoring the field "colour"' in output
+
+
+def test_plan_without_gpus_shows_the_first_prompts_as_jinja_renders_them():
+    template = (
+        "{% for message in messages %}<|endoftext|>{{ message.role }}: {{ message.content }} \n{% endfor %}>"
+    )
+    messages = [{"role": "system", "content": 'Say "no".'}, {"role": "user", "content": "é\x1b[2J\n\nWhy?"}]
+    requests = [{"prompt": ""}, {"messages": messages}, {"prompt": "one " + "and " * 700 + "last"}] + [
+        {"prompt": "x"}
+    ] * 5
+    Path("requests.jsonl").write_text(to_lines(requests))
+    Path("model").mkdir()
+    config = json.loads((TINY / "config.json").read_text()) | {"max_position_embeddings": 1024}
+    Path("model/config.json").write_text(json.dumps(config))
+    job = [
+        "--model",
+        "model",
+        "--tokenizer",
+        TINY,
+        "--chat-template",
+        template,
+        "-i",
+        "requests.jsonl",
+        "-o",
+        "out",
+        "-tp",
+        2,
+    ]
+    output = run("plan", *job).stdout
+
+    previews = dict(re.findall(r"^line (\d): \d+ prompt tokens.*\n((?:  .*\n)+)", output, re.M))
+    assert list(previews) == ["2", "3", "4"]
+    assert "".join(map(json.loads, previews["2"].splitlines())) == jinja2.Template(template).render(
+        messages=messages
+    )
+    assert re.fullmatch(r'  "one and .*\n  \.\.\. \d+ more tokens \.\.\.\n.* and last"\n', previews["3"])
+    assert "line 1: the prompt is empty" in output
+    assert "another job will repeat their samples" in output
+    assert not list(Path().glob("out*"))
 
 
 @pytest.mark.parametrize(

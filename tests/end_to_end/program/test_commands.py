@@ -97,14 +97,12 @@ def test_symmetric_memory_is_declined_with_a_note_on_the_cpu():
     assert result.stdout == run(*PROMPT, ranks=2).stdout
 
 
-@pytest.mark.parametrize(
-    "command", [[], ["convert"], ["bench"], ["serve"]], ids=["job", "convert", "bench", "serve"]
-)
+@pytest.mark.parametrize("command", ["run-batch", "plan", "status", "convert", "bench", "serve"])
 def test_every_flag_in_the_help_is_in_the_manual(command):
-    result = run(*command, "--help")
+    result = run(command, "--help")
     assert result.stderr == ""
     flags = set(re.findall(r"--[a-z-]+", result.stdout))
-    assert "--model" in flags
+    assert len(flags) > 3
     assert flags <= set(re.findall(r"--[a-z-]+", (ROOT / "docs/usage.md").read_text()))
 
 

@@ -176,4 +176,4 @@ def test_table_flags_need_a_template():
 def test_plan_counts_a_tables_rows_and_repeats_its_flags():
     flags = ["-i", write_rows([{"text": "a"}] * 3), "--template", "{{ text }}", "--limit", 2]
     plan = run("plan", "--model", TINY, "--gpus", 1, "--gpu-memory", 80, *flags).stdout
-    assert "2 requests" in plan and "'--template={{ text }}' --limit 2" in plan
+    assert "2 requests" in plan and "--template='{{ text }}' --limit=2" in plan

@@ -53,6 +53,14 @@ class JobOutput : public JobFixture {
     return contents;
   }
 
+  // Without the part of the record that tells two runs apart.
+  static std::map<std::string, std::string> without_latest_run(std::map<std::string, std::string> contents) {
+    Json parsed = Json::parse(contents.at("results.jsonl.meta.json"));
+    parsed.erase("latest_run");
+    contents["results.jsonl.meta.json"] = parsed.dump();
+    return contents;
+  }
+
   void expect_refusal(const JobOptions& job, const std::string& cause) const {
     const auto before = files();
     EXPECT_THAT([&] { BatchJob opened(job); }, throws_naming<InputError>(cause));

@@ -131,7 +131,7 @@ TEST_F(JobTermsTest, TheSummaryAndTheRecordListIgnoredFieldsAndFirstErrorsOfAllR
 
 TEST_F(JobTermsTest, ARecordOfAnotherVersionIsRefused) {
   run_job();
-  for (const int version : {1, 4}) {
+  for (const int version : {1, 5}) {
     Json other = record();
     other["format_version"] = version;
     write_text(record_path, other.dump());

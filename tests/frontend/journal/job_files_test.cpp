@@ -31,14 +31,16 @@ TEST_F(JobOutput, AppearsWholeBesideItsRecord) {
   EXPECT_THAT(files(),
               ElementsAre(Key("requests.jsonl"), Key("results.jsonl"), Key("results.jsonl.meta.json")));
   Json expected =
-      Json::parse(R"({"format_version": 3, "state": "complete", "created": 1700000000, "model": "tiny",
+      Json::parse(R"({"format_version": 4, "state": "complete", "created": 1700000000, "model": "tiny",
     "retrying": false, "reproducible": false, "reproducible_on": null, "context_length": 64,
-    "input_hash_before_torn_line": null, "ignored_fields": [],
+    "input_hash_before_torn_line": null, "ignored_fields": [], "total_requests": 24,
+    "command": [], "directory": null, "inputs": [], "model_path": null, "model_commit": null,
     "program_version": "0.1.0", "device": "cpu", "model_hash": "model-hash", "settings": {"dtype": "float32"},
     "counts": {"requests": 24, "failed": 2, "prompt_tokens": 44, "completion_tokens": 89,
                "finish_reasons": {"length": 22}, "errors": {"duplicate_custom_id": 1, "invalid_json": 1}}})");
   for (const char* hash : {"input_hash", "output_hash"})
     expected[hash] = record().at(hash).get<std::string>();
+  (expected["latest_run"] = record().at("latest_run")).update({{"requests", 24}, {"completion_tokens", 89}});
   expected["output_bytes"] = std::filesystem::file_size(options.output);
   const std::vector<Json> results = parse_lines(read_file(options.output));
   for (const int line : {8, 21})
@@ -101,7 +103,7 @@ TEST_F(JobOutput, ACompleteJobDoesNothingUntilItsOutputIsGone) {
 
   std::filesystem::remove(options.output);
   EXPECT_EQ(run_job(), counts);
-  EXPECT_EQ(files(), before);
+  EXPECT_EQ(without_latest_run(files()), without_latest_run(before));
 }
 
 TEST_F(JobOutput, RandomFailuresAndTornLinesLoseAndDoubleNothing) {
@@ -155,7 +157,7 @@ TEST_F(JobOutput, AKillDuringTheLastActsIsHarmless) {
     write_text(journal_path, journal);
     if (!record_written) write_text(record_path, unfinished);
     EXPECT_TRUE(run_until(1));
-    EXPECT_EQ(files(), complete);
+    EXPECT_EQ(without_latest_run(files()), without_latest_run(complete));
   }
 }
 
