@@ -12,6 +12,8 @@ from dataclasses import dataclass, field, fields
 from typing import Any, TypeVar
 
 _Parser = TypeVar("_Parser", bound=argparse._ActionsContainer)
+# The switches that vLLM lacks. Its own are turned off as --no-NAME, and these as --NAME=false.
+_WITHOUT_NEGATION = {"reproducible", "share_gpu", "nccl_symmetric_memory"}
 
 
 def _setting(kind: type, *short_flags: str) -> Any:
@@ -83,8 +85,9 @@ def flags_of(settings: Mapping[str, Any]) -> list[str]:
     for name, value in sorted(settings.items()):
         if value is None or name == "enable_sleep_mode":  # any LLM can sleep
             continue
-        if name == "enable_prefix_caching":
-            name, value = "no_enable_prefix_caching", not value
+        if isinstance(value, bool) and name not in _WITHOUT_NEGATION:
+            flags.append(_flag(name if value else f"no_{name}"))
+            continue
         if isinstance(value, os.PathLike):
             value = os.fspath(value)
         elif isinstance(value, bool | dict):

@@ -12,6 +12,7 @@
 #include "python/runtime/ranks.h"
 #include "python/runtime/script_runtime.h"
 #include "runtime/config/config_flags.h"
+#include "runtime/log.h"
 
 namespace infer_dist::python {
 namespace {
@@ -21,7 +22,7 @@ namespace {
 class NativeLlm {
  public:
   NativeLlm(const std::vector<std::string>& flags, std::optional<int32_t> communicator)
-      : NativeLlm(runtime::parse_config(flags), digest(flags), communicator) {}
+      : NativeLlm(Settings(flags), communicator) {}
 
   int rank() const { return runtime_.ranks().rank(); }
 
@@ -70,10 +71,23 @@ class NativeLlm {
   void close() { runtime_.close(); }
 
  private:
-  NativeLlm(const runtime::RuntimeConfig& config, std::string flags, std::optional<int32_t> communicator)
-      : runtime_(
-            Ranks::join(communicator, config.parallel.timeout_seconds), {"LLM", std::move(flags), true},
-            [config](const dist::World& world) { return std::make_unique<ScriptRuntime>(config, world); }) {}
+  struct Settings {
+    explicit Settings(const std::vector<std::string>& flags)
+        : config(runtime::parse_config(flags, &notes)), hash(digest(flags)) {}
+
+    std::vector<std::string> notes;  // about vLLM's settings that are ignored
+    runtime::RuntimeConfig config;
+    std::string hash;
+  };
+
+  NativeLlm(const Settings& settings, std::optional<int32_t> communicator)
+      : runtime_(Ranks::join(communicator, settings.config.parallel.timeout_seconds),
+                 {"LLM", settings.hash, true}, [settings](const dist::World& world) {
+                   if (world.ranks().rank() == 0) {
+                     for (const std::string& note : settings.notes) runtime::say("note: " + note);
+                   }
+                   return std::make_unique<ScriptRuntime>(settings.config, world);
+                 }) {}
 
   static std::string digest(const std::vector<std::string>& texts) {
     uint64_t hash = 0;

@@ -203,6 +203,7 @@ def test_a_wrong_call_is_refused_and_the_model_goes_on(llm, prompts, params, kin
     [
         ({"max_modle_len": 64}, "max-modle-len"),
         ({"enforce_eagre": False}, "enforce-eagre"),
+        ({"enable_lora": True}, "not supported"),
         ({"tensor_parallel_size": 2}, "rank"),
         ({"max_model_len": 513}, "512 positions"),
     ],
@@ -212,10 +213,27 @@ def test_wrong_settings(settings, message):
         load(**settings)
 
 
-def test_vllms_settings():
-    arguments = EngineArgs(model=TINY, device="cpu", enable_prefix_caching=False, enforce_eager=False)
-    llm = LLM(**dataclasses.asdict(arguments), enable_sleep_mode=True)
+def test_vllms_settings(capfd):
+    arguments = EngineArgs(
+        model=TINY, device="cpu", dtype="half", enable_prefix_caching=False, trust_remote_code=True
+    )
+    llm = LLM(**dataclasses.asdict(arguments), enable_sleep_mode=True, enable_lora=False, swap_space=4)
     assert [llm.generate(list(range(1, 41)))[0].num_cached_tokens for _ in range(2)] == [0, 0]
+    log = capfd.readouterr().err
+    assert "float16" in log
+    assert "note: ignoring vLLM's --trust-remote-code" in log
+
+    load(enable_prefix_caching=True, enforce_eager=False, reproducible=False, max_model_len="0.1k").close()
+    log = capfd.readouterr().err
+    assert "context 100;" in log
+    assert "reproducible" not in log
+
+
+def test_random_weights_with_a_tokenizer():
+    llm = load(load_format="dummy", tokenizer=TINY)
+    llm.load_weights(TINY)
+    case = cases_of(TINY)[2]
+    assert texts(llm.generate(TOKENIZER.decode(case["prompt"]), GREEDY)) == [TOKENIZER.decode(case["greedy"])]
 
 
 def test_a_misspelt_parameter_is_refused():
