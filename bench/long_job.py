@@ -3,6 +3,7 @@
 peak host memory, and the long one's rate in each tenth of its requests.
 
 The model is as small as can be, with random weights, so that the host's work on a request is what counts.
+With --table, the jobs go from Parquet to Parquet, and each row also has a column of 1 KB.
 """
 
 import json
@@ -13,6 +14,8 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
 from itertools import pairwise
 from pathlib import Path
 
@@ -22,6 +25,7 @@ import program
 EXAMPLE = Path(__file__).resolve().parent.parent / "examples/tiny-llama"
 SIZES = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "head_dim": 8}
 HEADS = {"num_attention_heads": 2, "num_key_value_heads": 2}
+FIELDS = {"max_tokens": 2, "stop": "\n"}
 
 
 def make_model(executable: Path, folder: Path) -> Path:
@@ -34,14 +38,45 @@ def make_model(executable: Path, folder: Path) -> Path:
     return folder / "model"
 
 
-def write_requests(path: Path, count: int) -> None:
+def random_prompts(count: int) -> Iterator[str]:
     """No two prompts are alike, and each fills a page, so the prefix cache keeps turning over."""
     chance = random.Random(1)
+    for _ in range(count):
+        yield " ".join("".join(chance.choices("abcdefghijklmnop", k=6)) for _ in range(4))
+
+
+def write_requests(path: Path, count: int) -> None:
     with path.open("w", encoding="utf-8") as file:
-        for index in range(count):
-            prompt = " ".join("".join(chance.choices("abcdefghijklmnop", k=6)) for _ in range(4))
-            request = {"custom_id": f"request-{index}", "prompt": prompt, "max_tokens": 2, "stop": "\n"}
-            print(json.dumps(request), file=file)
+        for index, prompt in enumerate(random_prompts(count)):
+            print(json.dumps({"custom_id": f"request-{index}", "prompt": prompt} | FIELDS), file=file)
+
+
+def write_table(path: Path, count: int) -> None:
+    """All rows are in one row group, as pandas writes them."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    chance = random.Random(2)
+    columns = {
+        "id": [f"request-{index}" for index in range(count)],
+        "prompt": list(random_prompts(count)),
+        "note": pa.array((chance.randbytes(512).hex() for _ in range(count)), pa.string()),
+    }
+    pq.write_table(pa.table(columns), path, row_group_size=count)
+
+
+def count_good_results(path: Path) -> int:
+    if path.suffix != ".parquet":
+        return sum(1 for _ in program.read_completions(path))
+    import pyarrow.parquet as pq
+
+    return int(pq.read_table(path, columns=["error"])["error"].null_count)
+
+
+def in_another_process(work: Callable[..., object], *arguments: object) -> object:
+    """A job's peak memory starts at that of the process that starts it, so this one must stay small."""
+    with ProcessPoolExecutor(1) as pool:
+        return pool.submit(work, *arguments).result()
 
 
 def cpu_seconds(process: int) -> float:
@@ -49,9 +84,10 @@ def cpu_seconds(process: int) -> float:
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
 
 
-def measure(command: list[object], folder: Path, count: int) -> program.Json:
-    requests, results = folder / f"requests{count}.jsonl", folder / f"results{count}.jsonl"
-    write_requests(requests, count)
+def measure(command: list[object], folder: Path, count: int, table: bool) -> program.Json:
+    ending = "parquet" if table else "jsonl"
+    requests, results = folder / f"requests{count}.{ending}", folder / f"results{count}.{ending}"
+    in_another_process(write_table if table else write_requests, requests, count)
     journal = Path(f"{results}.partial")
     journal.touch()
     words = [str(word) for word in [*command, "-i", requests, "-o", results]]
@@ -64,7 +100,7 @@ def measure(command: list[object], folder: Path, count: int) -> program.Json:
             if done >= max(len(marks) * count // 10, 1):
                 marks.append((done, time.monotonic(), cpu_seconds(process.pid)))
         _, status, usage = os.wait4(process.pid, 0)
-    if status != 0 or sum(1 for _ in program.read_completions(results)) != count:
+    if status != 0 or in_another_process(count_good_results, results) != count:
         raise SystemExit("the job did not complete")
     tenths = [(b[0] - a[0], b[1] - a[1], b[2] - a[2]) for a, b in pairwise(marks) if b[2] > a[2]]
     return {
@@ -78,11 +114,14 @@ def measure(command: list[object], folder: Path, count: int) -> program.Json:
 def main() -> None:
     parser = program.argument_parser(__doc__)
     parser.add_argument("--requests", type=int, nargs=2, default=[10_000, 1_000_000], metavar=("FEW", "MANY"))
+    parser.add_argument("--table", action="store_true")
     arguments, flags = parser.parse_known_args()
+    if arguments.table:
+        flags += ["--template", "{{ prompt }}", "--id-column", "id", "--request-defaults", json.dumps(FIELDS)]
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         command = [arguments.program, "--model", make_model(arguments.program, folder), *flags]
-        few, many = (measure(command, folder, count) for count in arguments.requests)
+        few, many = (measure(command, folder, count, arguments.table) for count in arguments.requests)
     print(json.dumps(many | {"peak_host_mib_of_the_short_job": few["peak_host_mib"]}))
 
 

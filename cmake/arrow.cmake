@@ -44,7 +44,10 @@ else()
 endif()
 
 file(GLOB arrow_sources CONFIGURE_DEPENDS frontend/table/arrow/*.cpp)
-add_library(infer_dist_arrow MODULE ${arrow_sources} frontend/protocol/json_text.cpp text/utf8.cpp)
+# Other libraries have these two as well. They stay out of the unity file, which scripts/lint joins with theirs.
+set(borrowed_sources frontend/protocol/json_text.cpp text/utf8.cpp)
+set_source_files_properties(${borrowed_sources} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+add_library(infer_dist_arrow MODULE ${arrow_sources} ${borrowed_sources})
 target_include_directories(infer_dist_arrow PRIVATE ${PROJECT_SOURCE_DIR})
 target_link_libraries(infer_dist_arrow PRIVATE fmt::fmt ${arrow_libraries})
 target_link_options(infer_dist_arrow PRIVATE $<$<NOT:$<BOOL:${INFER_DIST_SANITIZE}>>:LINKER:--no-undefined>)
@@ -52,8 +55,6 @@ target_link_options(infer_dist_arrow PRIVATE $<$<NOT:$<BOOL:${INFER_DIST_SANITIZ
 set_target_properties(infer_dist_arrow PROPERTIES
   UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0 CXX_VISIBILITY_PRESET hidden INSTALL_RPATH $ORIGIN)
 install(TARGETS infer_dist_arrow DESTINATION lib/infer_dist)
-set_property(TARGET infer_dist APPEND PROPERTY BUILD_RPATH $ORIGIN)
-set_property(TARGET infer_dist APPEND PROPERTY INSTALL_RPATH $ORIGIN/../lib/infer_dist)
 
 if(pyarrow)
   target_include_directories(infer_dist_arrow SYSTEM PRIVATE ${pyarrow}/include)

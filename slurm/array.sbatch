@@ -53,6 +53,7 @@ for flag in "${@:3}"; do
   case $flag in
     # Submitting the array again would throw away the parts that are done.
     --overwrite) refuse "to start afresh, remove $results and $folder" ;;
+    --limit*) refuse "--limit would apply to each part; try a few requests without an array" ;;
     -i* | -o* | --input* | --output*) refuse "an array has one input and one output, so leave out $flag" ;;
   esac
 done

@@ -131,6 +131,7 @@ void JobInput::require_unchanged() {
 
 std::chrono::steady_clock::time_point JobInput::pipe_end() const {
   std::chrono::steady_clock::time_point latest;
+  if (table_) latest = table_->pipe_end();
   for (const Part& part : parts_) latest = std::max(latest, part.reader.pipe_end());
   return latest;
 }

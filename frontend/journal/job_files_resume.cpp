@@ -188,6 +188,8 @@ bool JobFiles::output_is_cut_short(const JobRecord& earlier) const {
   const bool has_all = found.lines == earlier.counts.requests &&
                        (earlier.version_2 || hash_text(found.hash) == earlier.output_hash);
   if (has_all && found.ends_well) return false;
+  if (!paths_.table.empty() && found.file_bytes >= earlier.output_bytes)
+    refuse(fmt::format("has its results in {}, which is damaged", paths_.output.string()));
   // Only a file that has shrunk counts as cut short. Corrupt compressed data also ends the text early, but
   // may have changed the lines before that point.
   const bool smaller = earlier.version_2 || found.file_bytes < earlier.output_bytes;

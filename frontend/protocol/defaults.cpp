@@ -148,7 +148,8 @@ RequestDefaults resolve_defaults(const DefaultFlags& flags, std::string_view gen
   });
 
   read_request_defaults(flags, defaults, origins);
-  if (!text::is_valid_utf8(defaults.system = flags.system)) throw InputError("--system is not valid UTF-8");
+  if (!text::is_valid_utf8(flags.system)) throw InputError("--system is not valid UTF-8");
+  defaults.system = flags.system;
 
   const auto values = defaults.settings();
   const auto describe = [&](std::string_view name) {

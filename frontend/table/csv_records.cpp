@@ -66,8 +66,11 @@ bool CsvRecords::read_record() {
         if (cells_.size() == 1 && cell == text::byte_order_mark) cell.clear();
       }
     }
-    if (!text::is_valid_utf8(cell) || cell.find('\0') != std::string::npos)
+    if (!text::is_valid_utf8(cell))
       throw InputError("line {} of {} is not UTF-8 text; save the file as \"CSV UTF-8\"", record_line_,
+                       name_);
+    if (cell.find('\0') != std::string::npos)
+      throw InputError("line {} of {} has a NUL byte, so it is damaged, or is not UTF-8 text", record_line_,
                        name_);
     has_text = has_text || cell.find_first_not_of(" \t") != std::string::npos;
   } while (take() == dialect_.delimiter);

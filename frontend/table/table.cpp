@@ -33,15 +33,19 @@ std::string row_of_texts(const std::vector<std::string>& columns) {
   return json + '}';
 }
 
+bool has_mixed_values(const ColumnType& type) {
+  return type.kind == ColumnType::Kind::json || std::ranges::any_of(type.children, has_mixed_values);
+}
+
 // Tries the output's columns now, since otherwise a type that Parquet cannot store would show only at the
 // end.
 void check_parquet_layout(const ParquetLayout& layout, const InputOptions& options) {
   const File nowhere("/dev/null", File::Mode::update);
   arrow_module(options.output.string()).create(nowhere.descriptor(), options.output, layout)->finish();
   for (const ColumnType& column : layout.text_inputs.children) {
-    if (column.kind != ColumnType::Kind::json) continue;
+    if (!has_mixed_values(column)) continue;
     log_line(options.log,
-             fmt::format("warning: no one type fits the column {}, so the output has its JSON text",
+             fmt::format("warning: no one type fits the column {}, so the output has JSON text in it",
                          quote(column.name)));
   }
 }
@@ -60,7 +64,11 @@ Table::Table(std::span<const std::filesystem::path> paths, const InputOptions& o
     TableFile& file = files_.emplace_back(TableFile{make_rereadable(path, options.output)});
     const std::vector<std::string> columns = read_columns(file, options);
     require_distinct_columns(columns, file.source.name);
-    if (!columns.empty() || file.open()->next()) file.binding = template_.bind(columns, file.source.name);
+    if (!columns.empty() || file.open()->next()) {
+      file.binding = template_.bind(columns, file.source.name);
+    } else {
+      log_line(options.log, fmt::format("warning: {} is empty", file.source.name));
+    }
     all_columns.insert(columns.begin(), columns.end());
   }
   layout_.result = result_columns_.emplace(*options.model, all_columns).type();
@@ -84,6 +92,7 @@ TableSource Table::make_rereadable(const std::filesystem::path& path, const std:
   int64_t size = 0;
   for (std::string_view bytes; !(bytes = stream.read_stored()).empty(); size += std::ssize(bytes))
     copy.write_at(size, bytes.data(), std::ssize(bytes));
+  pipe_end_ = stream.pipe_end();
   stamp_ = hash_text(stable_hash(stamp_, hash_contents(copy)));
   // The copy has no name. This path opens it again, with a position of its own.
   return {fmt::format("/proc/self/fd/{}", copy.descriptor()), name};

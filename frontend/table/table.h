@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <deque>
 #include <filesystem>
 #include <memory>
@@ -45,6 +46,8 @@ class Table {
   const ParquetLayout& parquet_layout() const { return layout_; }
   // Changes whenever a file does. Request lines hold only some columns, so their hash would not tell.
   const std::string& stamp() const { return stamp_; }
+  // The time at which the last pipe reached EOF, or the clock's epoch without one.
+  std::chrono::steady_clock::time_point pipe_end() const { return pipe_end_; }
 
   // A source of the file's request lines, for a LineReader.
   LineReader::TextSource request_lines(const TableFile& file) const;
@@ -61,6 +64,7 @@ class Table {
   std::optional<ResultColumns> result_columns_;
   ParquetLayout layout_{.text_inputs = {.kind = ColumnType::Kind::object}};
   std::string stamp_;
+  std::chrono::steady_clock::time_point pipe_end_;
 };
 
 }  // namespace infer_dist::frontend

@@ -57,6 +57,8 @@ arrow::Status ArrowReader::open_parquet(const std::string& path, std::span<const
   const std::shared_ptr<parquet::FileMetaData> metadata = builder.raw_reader()->metadata();
   parquet::ArrowReaderProperties batching;
   batching.set_pre_buffer(false);
+  // Spark's old timestamps would be read as nanoseconds, which overflow for a date such as 9999-12-31.
+  batching.set_coerce_int96_timestamp_unit(arrow::TimeUnit::MICRO);
   batching.set_batch_size(parquet_batch_rows(*metadata));
   ARROW_ASSIGN_OR_RAISE(parquet_,
                         builder.memory_pool(arrow::system_memory_pool())->properties(batching)->Build());

@@ -5,6 +5,7 @@ import shutil
 import tarfile
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 from harness import BUILD, ROOT, choices_of, finish, mpirun, start
@@ -21,11 +22,26 @@ def call(*command):
         return finish(process).stdout
 
 
+def check_writes_parquet(prefix, model):
+    table = ["-i", prefix / EXAMPLES / "reviews.csv", "--template", "{{ text }}", "--max-tokens", 1]
+    with start(
+        [prefix / "bin/infer_dist", *model, *table, "-o", "out.parquet"], env={"LD_DEBUG": "files"}
+    ) as process:
+        loaded = re.findall(
+            r"calling init: (.*/lib(?:infer_dist_arrow|arrow|parquet)\.so.*)", finish(process).stderr
+        )
+    assert pq.read_metadata("out.parquet").num_rows == 6
+    # Arrow from a module or conda stays where it is, but nothing may come from a wheel or from the build.
+    assert len(loaded) == 3 and not [path for path in loaded if "/pyarrow/" in path or str(BUILD) in path]
+
+
 def check_runs_a_job(prefix):
     examples = prefix / EXAMPLES
     job = ["--model", examples / "tiny-llama", "--device", "cpu", "-i", examples / "requests.jsonl"]
     call(*mpirun(2), prefix / "bin/infer_dist", *job, "-o", "results.jsonl")
     assert len(choices_of(Path("results.jsonl").read_text())) == 5
+    if (BUILD / "libinfer_dist_arrow.so").exists():
+        check_writes_parquet(prefix, job[:4])
 
 
 @pytest.fixture(scope="module")

@@ -83,6 +83,14 @@ def test_values_as_json_and_in_a_template():
     assert (first["price"], base64.b64decode(first["bytes"])) == ("1.50", b"\xff\x00")
 
 
+def test_sparks_timestamps_do_not_overflow():
+    last_day = datetime.datetime(9999, 12, 31, 1, 2, 3, 456789)
+    table = pa.table({"text": ["a"], "until": [last_day]})
+    pq.write_table(table, "in.parquet", use_deprecated_int96_timestamps=True, store_schema=False)
+    table_job("in.parquet", "{{ text }}", *ECHO, "-o", "out.parquet")
+    assert rows_of("out.parquet")[0]["until"] == last_day
+
+
 def test_pandas_gets_its_own_frame_back():
     frame = pd.DataFrame(
         {

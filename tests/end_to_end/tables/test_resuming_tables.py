@@ -85,6 +85,14 @@ def test_a_retry_with_a_mended_template_runs_only_the_failed_rows():
     assert [(row["output"], row["error"]) for row in rows_of("out.jsonl")] == [("a", None), ("b", None)]
 
 
+def test_cut_answers_run_again_under_a_larger_default():
+    Path("in.csv").write_text("text\nEmma was\n")
+    for limit, flags in (2, []), (5, ["--retry", "length"]):
+        fields = json.dumps({"max_tokens": limit, "ignore_eos": True})
+        table_job("in.csv", "{{ text }}", "--request-defaults", fields, "-o", "out.jsonl", *flags)
+        assert [row["completion_tokens"] for row in rows_of("out.jsonl")] == [limit]
+
+
 @pytest.mark.parametrize("flags", [["--request-defaults", '{"stop": "a"}'], ["--template", "{{ prompt }}"]])
 def test_a_job_of_requests_goes_on_after_its_limit_but_not_with_other_flags(flags):
     Path("in.jsonl").write_text(to_lines([{"prompt": "a", "max_tokens": 1}] * 3))
