@@ -108,7 +108,7 @@ DRAFTS = [
 
 
 def random_conditional_schema(dice):
-    """It also has keywords for which only some valid values are written. Few names and values, so parts overlap."""
+    """With keywords that narrow what is written. It has few names and values, so that its parts overlap."""
     draft = dice.choice(DRAFTS)
     tuples = "items" if "draft-07" in draft else "prefixItems"
 

@@ -3,7 +3,7 @@
 //   {"schema": "...", "walks": 2, "outputs": [[ids], ...]}
 //     ->  {"walks": [[ids], ...], "accepted": [true, ...]}, or {"error": "..."}
 //
-// "regex" may replace "schema", and "compact": true allows no white space.
+// "regex" may replace "schema". "compact": true allows no white space, and "max_tokens" ends a walk.
 
 #include <nlohmann/json.hpp>
 
@@ -28,7 +28,8 @@ nlohmann::json answer_about_grammar(GrammarRig& rig, Dice& dice, const nlohmann:
     return {{"error", error.what()}};
   }
   nlohmann::json walks = nlohmann::json::array(), accepted = nlohmann::json::array();
-  while (walks.size() < question.at("walks")) walks.push_back(rig.walk(source, dice, 2000));
+  while (walks.size() < question.at("walks"))
+    walks.push_back(rig.walk(source, dice, question.value("max_tokens", 2000)));
   for (const nlohmann::json& output : question.at("outputs")) {
     accepted.push_back(rig.accepts(source, output.get<std::vector<int32_t>>()));
   }

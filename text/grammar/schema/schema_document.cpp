@@ -49,8 +49,9 @@ void SchemaDocument::index(const JsonNode& node, Resource resource) {
     return found != nullptr && found->kind == JsonNode::Kind::string ? &found->text : nullptr;
   };
   const auto add = [&](std::string uri) {
-    // Each URI repeats its base, so their total could be quadratic in the document's size.
-    if ((uri_bytes_ += uri.size()) > 16 * max_grammar_bytes)
+    // Each URI and each reference repeats its base, so the work could be quadratic in the document's size.
+    uri_bytes_ += uri.size();
+    if (uri.size() > 4096 || uri_bytes_ > 16 * max_grammar_bytes)
       throw GrammarError(GrammarError::Kind::too_large, "its ids are too long");
     return by_uri_.emplace(std::move(uri), &node).first;
   };

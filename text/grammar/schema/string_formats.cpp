@@ -90,7 +90,8 @@ void add_internet_formats(FormatTable& formats, const std::string& ipv4) {
   formats["multi-host-uri"] = {
       fmt::format(R"([a-z][a-z0-9+]*://(\w+(:\w+)?@)?{}{}{})", authority, path, query)};
   const std::string relative = fmt::format(R"((/({0}+{1})?|[\w.~-]+{1})?{2})", character, path, query);
-  for (const char* name : {"uri-reference", "iri-reference"}) formats[name] = {uri + "|" + relative};
+  for (const char* name : {"uri-reference", "iri-reference"})
+    formats[name] = {fmt::format("{}|{}", uri, relative)};
   formats["uri-template"] = {R"(([\w!#$&()*+,./:;=?@~-]|%[0-9a-fA-F]{2}|\{[+#./;?&]?\w+(,\w+)*\})*)"};
 }
 
