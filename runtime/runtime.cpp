@@ -6,6 +6,7 @@
 #include "dist/agreement.h"
 #include "dist/watchdog.h"
 #include "runtime/bootstrap.h"
+#include "runtime/log.h"
 
 namespace infer_dist::runtime {
 
@@ -49,6 +50,9 @@ void Runtime::open() {
     if (config_.parallel.one_rank_of && ranks.size() > 1)
       throw InputError("--one-rank-of runs one rank alone, but the job has {}", ranks.size());
   });
+  if (is_first()) {
+    for (const std::string& note : config_.notes) say("note: " + note);
+  }
   placement_ = place_rank(ranks, config_.device, config_.reproducible);
   model_ = std::make_shared<const ModelFiles>(open_model(ranks, config_.model, config_.speculation));
   if (config_.model.skip_tokenizer) return;

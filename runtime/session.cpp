@@ -6,7 +6,6 @@
 #include "frontend/job/list_runner.h"
 #include "runtime/bootstrap.h"
 #include "runtime/config/config_flags.h"
-#include "runtime/log.h"
 #include "runtime/runtime.h"
 
 namespace infer_dist {
@@ -44,17 +43,13 @@ class RuntimeSession final : public Session {
 
 void run_session(const std::vector<std::string>& flags, const std::function<void(Session&)>& work) {
   runtime::RuntimeConfig config;
-  std::vector<std::string> notes;
   const auto read_flags = [&] {
-    config = runtime::parse_config(flags, &notes);
+    config = runtime::parse_config(flags);
     return runtime::JoinSettings{config.parallel};
   };
   // An exception for the caller is kept here until all ranks have shut down cleanly.
   std::exception_ptr thrown;
   const auto host_session = [&](const dist::World& world) {
-    if (world.ranks().rank() == 0) {
-      for (const std::string& note : notes) runtime::say("note: " + note);
-    }
     runtime::Runtime runtime(config, world);
     runtime::abort_on_lone_failure(world, [&] {
       runtime.load();

@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "core/base/dtype.h"
 #include "core/ops/attention_shape.h"
@@ -88,7 +89,8 @@ struct RuntimeConfig {
   RequestConfig requests;
   std::optional<SpeculativeConfig> speculation;
   bool reproducible = false;
-  std::string dump_graph;  // a path for rank 0's graph, or empty
+  std::string dump_graph;          // a path for rank 0's graph, or empty
+  std::vector<std::string> notes;  // from `parse_config`, for the Runtime's log: which flags were ignored
 };
 
 // Throws an InputError if a value is out of range, or if two settings conflict.

@@ -1,7 +1,5 @@
 #include "runtime/config/config_flags.h"
 
-#include <utility>
-
 #include "kernels/attention/backend_names.h"
 #include "runtime/config/flag_parser.h"
 
@@ -85,7 +83,7 @@ void add_tuning_flags(CLI::App& app, RuntimeConfig& config) {
 
 }  // namespace
 
-RuntimeConfig parse_config(std::span<const std::string> flags, std::vector<std::string>* notes) {
+RuntimeConfig parse_config(std::span<const std::string> flags) {
   RuntimeConfig config;
   CLI::App app;
   app.set_help_flag();  // removes --help
@@ -93,8 +91,7 @@ RuntimeConfig parse_config(std::span<const std::string> flags, std::vector<std::
   add_model_flags(app, config.model);
   add_request_flags(app, config);
   add_engine_flags(app, config);
-  ParsedFlags parsed = parse_flags(app, flags);
-  if (notes != nullptr) *notes = std::move(parsed.notes);
+  config.notes = parse_flags(app, flags).notes;
   check_config(config);
   return config;
 }

@@ -2,7 +2,6 @@
 
 #include <span>
 #include <string>
-#include <vector>
 
 #include "runtime/config/config.h"
 
@@ -16,8 +15,7 @@ class App;
 namespace infer_dist::runtime {
 
 // Reads the flags of `run_session`: the model, request and engine groups below. A wrong one is an InputError.
-// If `notes` is given, it gets a line for each of vLLM's flags that is ignored.
-RuntimeConfig parse_config(std::span<const std::string> flags, std::vector<std::string>* notes = nullptr);
+RuntimeConfig parse_config(std::span<const std::string> flags);
 
 // Each of the following adds a group of flags to `app`. Parsing stores their values in the second argument.
 // The program's commands pick the groups that they need.

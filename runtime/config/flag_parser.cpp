@@ -92,7 +92,12 @@ class FlagRespeller {
     const std::string attached = respelt.substr(flag.size());
 
     if (const CLI::Option* option = app_.get_option_no_throw(flag)) return read_own(*option, flag, attached);
-    if (const std::optional<VllmFlag> foreign = find_vllm_flag(flag)) return read_foreign(*foreign, attached);
+    if (const std::optional<VllmFlag> foreign = find_vllm_flag(flag)) {
+      // "--switch=false" is how a keyword argument that is False arrives from Python.
+      const bool off = foreign->values == VllmFlag::Values::none && attached == "=false";
+      return read_foreign(off ? find_vllm_flag("--no" + flag.substr(1)).value_or(*foreign) : *foreign,
+                          attached);
+    }
     const std::string without_key = own_flag_name(flag.substr(0, flag.find('.')));
     if (app_.get_option_no_throw(without_key) != nullptr)
       throw InputError("unknown flag {}; give {} one JSON object", quote(given), without_key);

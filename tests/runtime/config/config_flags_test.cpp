@@ -16,6 +16,16 @@ TEST(ParseConfig, TakesTheModelRequestAndEngineFlags) {
   EXPECT_TRUE(config.reproducible);
 }
 
+TEST(ParseConfig, TakesVllmsSwitchesWithTruthValues) {
+  const auto notes = [](const std::string& flag) {
+    return parse_config(std::vector<std::string>{"--model=m", flag}).notes;
+  };
+  for (const char* flag : {"--trust-remote-code=true", "--trust-remote-code=false", "--enable-lora=false"})
+    EXPECT_THAT(notes(flag), testing::ElementsAre(testing::StartsWith("ignoring"))) << flag;
+  EXPECT_THAT([&] { notes("--enable-lora=true"); },
+              throws_naming<InputError>("--enable-lora is not supported"));
+}
+
 TEST(ParseConfig, RefusesTheFlagsOfTheCommands) {
   for (const char* flag : {"-i", "--prompt", "--port", "--one-rank-of", "--help"}) {
     const std::vector<std::string> flags = {"--model", "m", flag, "1"};
