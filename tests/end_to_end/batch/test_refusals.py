@@ -43,7 +43,7 @@ def edited_model(**changes):
 
 WRONG_FLAGS = {
     "--max-token 5": 'unknown flag "--max-token"',
-    "-ep 2": 'unknown flag "-ep"',
+    "-xp 2": 'unknown flag "-xp"',
     "-output=other.jsonl": 'unknown flag "-output"',
     "stray": 'unexpected argument "stray"',
     "--seed": "--seed needs a value",

@@ -59,7 +59,8 @@ TEST_F(JobOutput, UnusablePathsAreRefusedEvenWithOverwrite) {
     return changed;
   };
   expect_refusal(with(folder / "missing", options.output), "missing: No such file");
-  expect_refusal(with(folder.path(), options.output), "Is a directory");
+  std::filesystem::create_directory(folder / "empty");
+  expect_refusal(with(folder / "empty", options.output), "has no Parquet");
   for (const char* name : {"requests.jsonl", "link", "other"}) {
     expect_refusal(with(input_path, folder / name), "is also the output");
   }
