@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <nlohmann/json.hpp>
 
+#include "frontend/chat/answer_opening.h"
 #include "frontend/chat/reasoning_effort.h"
 #include "frontend/chat/tool_use.h"
 #include "frontend/protocol/fields.h"
@@ -75,18 +76,11 @@ struct RenderedChat {
   const text::TurnMarkup* markup = nullptr;
 };
 
-// Extends a generation prompt to where the text of an answer begins, since scored choices must follow at
-// once.
-void open_answer(text::ChatPrompt& prompt) {
-  if (prompt.text.ends_with(prompt.markup->generation_prompt)) prompt.text += prompt.markup->before_reply;
-  // Templates such as DeepSeek-R1's open a reasoning block themselves.
-  if (text::jinja::strip_right(prompt.text).ends_with("<think>")) prompt.text += "\n</think>\n\n";
-}
-
 RenderedChat render_and_encode(const text::Chat& chat, const ModelContext& context,
-                               engine::GeneratorLimits limits, bool add_special_tokens, bool opens_answer) {
+                               engine::GeneratorLimits limits, bool add_special_tokens,
+                               const std::optional<AnswerOpening>& opening) {
   text::ChatPrompt prompt = context.chat.require_template().prompt(chat, context.chat.now);
-  if (opens_answer) open_answer(prompt);
+  if (opening) opening->apply(prompt);
   text::ChatTokens tokens;
   try {
     tokens = text::encode_chat(prompt, *context.tokenizer, add_special_tokens);
@@ -154,10 +148,13 @@ void read_chat_prompt(const RequestBody& body, const ModelContext& context, engi
   // The default is false for chats, because templates write their special tokens themselves.
   const bool add_special_tokens = Field::of(body.fields, "add_special_tokens").boolean_or(false);
   const bool drop_end = truncates_from_right(body.fields);
-  const bool opens_answer = request.scores_choices() && chat.add_generation_prompt;
-  if (opens_answer) default_to_no_thinking(arena, chat);
+  std::optional<AnswerOpening> opening;
+  if (request.scores_choices() && chat.add_generation_prompt) {
+    default_to_no_thinking(arena, chat);
+    opening.emplace(context.chat.require_template(), chat, context.chat.now);
+  }
   const auto render = [&](const text::Chat& shown) {
-    return render_and_encode(shown, context, limits, add_special_tokens, opens_answer);
+    return render_and_encode(shown, context, limits, add_special_tokens, opening);
   };
   RenderedChat prompt = render(chat);
   const int64_t whole_length = std::ssize(prompt.tokens);

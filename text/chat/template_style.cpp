@@ -107,17 +107,6 @@ struct StyleFinder {
         text_between(prompt_of(chat_beginning_with("system", R"("a")")), "", "SAMPLE_QUESTION");
     style.markup.elsewhere += text_between(prompt_of(chat_with_call()), "SAMPLE_ARGUMENT", "SAMPLE_RESULT");
   }
-
-  void find_reply_opening() {
-    const std::string asked = prompt_of(sample_question) + "SAMPLE_END";
-    const std::string answered =
-        prompt_of(fmt::format(R"({}, {{"role": "assistant", "content": "SAMPLE_REPLY"}})", sample_question));
-    TurnMarkup& markup = style.markup;
-    markup.generation_prompt = text_between(asked, "SAMPLE_QUESTION", "SAMPLE_END");
-    const std::string_view opening = text_between(answered, "SAMPLE_QUESTION", "SAMPLE_REPLY");
-    if (opening.starts_with(markup.generation_prompt))
-      markup.before_reply = opening.substr(markup.generation_prompt.size());
-  }
 };
 
 }  // namespace
@@ -156,7 +145,6 @@ TemplateStyle find_template_style(const jinja::Template& source, const StyledRen
   finder.try_parts("assistant", chat_with_reply(sample_parts));
   finder.try_parts("tool", chat_with_call("", sample_parts));
   finder.find_turn_markup();
-  finder.find_reply_opening();
   return std::move(style);
 }
 

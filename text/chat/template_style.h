@@ -16,10 +16,6 @@ struct TurnMarkup {
   std::string before_user;  // between an assistant's text and the next user's text
   std::string after_user;   // between a user's text and the assistant's reply
   std::string elsewhere;    // around a system message and before a tool result; also BOS, EOS and padding
-  // What a prompt ends with after the user's text, and what the template writes between that and the text of
-  // a given reply. The latter is often empty, or else a space or an empty reasoning block.
-  std::string generation_prompt;
-  std::string before_reply;
 
   bool has_token(std::string_view token, bool special) const;
 };

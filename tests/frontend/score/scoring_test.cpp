@@ -129,6 +129,47 @@ TEST_F(ScoringTest, AChoiceStandsWhereTheTemplatePutsAnAnswer) {
             "assistant:It is x");
 }
 
+// A template in which `reply` precedes the text of an assistant's message.
+std::string template_with(std::string_view reply, std::string_view generation_prompt) {
+  return "{% for m in messages %}{{ m.role }}:{% if m.role == 'assistant' %}" + std::string(reply) +
+         "{% endif %}{{ m.content }};{% endfor %}{% if add_generation_prompt %}assistant:" +
+         std::string(generation_prompt) + "{% endif %}";
+}
+
+TEST_F(ScoringTest, AChoiceFollowsTheEndOfAReasoningBlockWithAnyMarkers) {
+  const std::string marked = "{% if m.reasoning_content %}[R]{{ m.reasoning_content }}[/R]{% endif %}[TEXT]";
+  const std::string unmarked = "{% if m.reasoning_content %}{{ m.reasoning_content }}[FINAL]{% endif %}";
+  const std::string cases[][3] = {
+      {marked, "[R]", "[R][/R][TEXT]"},
+      {marked, "[R][/R]", "[R][/R][TEXT]"},
+      {marked, "[R] [/R][TEXT]", "[R] [/R][TEXT]"},
+      {unmarked, "My steps:", "My steps:[FINAL]"},
+      {"[TEXT]", "[R]", "[TEXT]"},
+      {"", "<think></think>", "<think></think>"},
+      {"", "[R]{{ '[/R]' if not enable_thinking }}", "[R][/R]"},
+  };
+  for (const auto& [reply, generation_prompt, opening] : cases) {
+    use_template(template_with(reply, generation_prompt));
+    EXPECT_EQ(prompt_for(chat_with(R"("score_choices": ["x"])")), "user:Hi;assistant:" + opening + "x");
+    EXPECT_EQ(prompt_for(R"({"messages": [{"role": "system", "content": "Hi"}], "score_choices": ["x"]})"),
+              "system:Hi;assistant:" + opening + "x");
+  }
+}
+
+TEST_F(ScoringTest, AReasoningBlockThatCannotBeClosedFailsTheRequest) {
+  const auto names_cause_and_remedy =
+      testing::AllOf(testing::HasSubstr("[R]"), testing::HasSubstr("continue_final_message"));
+  use_template(template_with("", "[R]{{ '[/R]' if not enable_thinking }}"));
+  EXPECT_THAT(error_for(chat_with(R"("score_choices": ["x"], "reasoning_effort": "high")")),
+              names_cause_and_remedy);
+  use_template(template_with("", "[R]"));
+  EXPECT_THAT(error_for(chat_with(R"("score_choices": ["x"])")), names_cause_and_remedy);
+  EXPECT_EQ(
+      prompt_for(R"({"messages": [{"role": "assistant", "content": "[R][/R]"}], "score_choices": ["x"],)"
+                 R"("continue_final_message": true})"),
+      "assistant:[R][/R]x");
+}
+
 TEST_F(ScoringTest, AChoiceCannotEndTheTurn) {
   EXPECT_EQ(choice_for(chat_with(R"("score_choices": ["<s>"])"))["scores"][0]["tokens"], 3);
 }
