@@ -34,9 +34,9 @@ std::string describe_status(const std::string& output, const frontend::JobStatus
                         done * 100 / record.total_requests);
   text += frontend::describe(record.counts) + "\n";
   if (const frontend::LatestRun& run = record.latest_run; run.seconds > 0) {
-    text += fmt::format("latest run: {} elapsed, {:.2f} requests/s, {:.0f} tokens/s",
+    text += fmt::format("latest run: {} elapsed, {:.2f} requests/s, {}",
                         frontend::format_duration(run.seconds), run.requests_per_second(),
-                        run.tokens_per_second());
+                        frontend::format_token_rate(run.completion_tokens, run.prompt_tokens, run.seconds));
     if (const std::optional<double> left = status.seconds_left(); left && !record.complete())
       text += fmt::format("; {} left at that rate", frontend::format_duration(*left));
     text += "\n";

@@ -89,7 +89,10 @@ void CompletionPool::drop_choices(uint64_t key, const Completion& completion) {
 
 void CompletionPool::retire(uint64_t key) {
   finished_.push_back({key, std::move(running_.extract(key).mapped())});
-  budget_.remove_request(finished_.back().completion.request());
+  const Completion& completion = finished_.back().completion;
+  budget_.remove_request(completion.request());
+  if (completion.request().scoring && !completion.error())
+    scored_prompt_tokens_ += std::ssize(completion.request().prompt);
 }
 
 }  // namespace infer_dist::frontend

@@ -40,6 +40,8 @@ class CompletionPool {
   // Returns a running request, or null once it has finished.
   const Completion* find(uint64_t key) const;
   int64_t generated_tokens() const { return generated_tokens_; }
+  // The prompt tokens of the scoring requests that have succeeded.
+  int64_t scored_prompt_tokens() const { return scored_prompt_tokens_; }
   // Prompt tokens that came from the prefix cache, summed over choices.
   int64_t cached_tokens() const { return cached_tokens_; }
 
@@ -56,6 +58,7 @@ class CompletionPool {
   std::deque<uint64_t> starting_;  // running requests with choices left to start, oldest first
   std::vector<Finished> finished_;
   int64_t generated_tokens_ = 0;
+  int64_t scored_prompt_tokens_ = 0;
   int64_t cached_tokens_ = 0;
 };
 

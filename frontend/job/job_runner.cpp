@@ -54,8 +54,7 @@ bool JobRunner::run(int64_t total_requests, const std::atomic<bool>& stop) {
     writer_.check();
     progress_.update(answered_, total_requests, describe_progress(total_requests));
   }
-  const std::string rate = fmt::format("generated {} tokens in {:.1f} s: {:.0f} tokens/s",
-                                       pool_.generated_tokens(), seconds(), tokens_per_second());
+  const std::string rate = describe_throughput();
   // Check this before the reader's error is rethrown, since a pipe that a signal has closed may look
   // truncated.
   if (signal_follows_pipe(stop)) {
@@ -86,7 +85,18 @@ std::string JobRunner::describe_progress(int64_t total_requests) const {
   const std::optional<double> left =
       estimate_seconds_left(total_requests - answered_, answered_ - answered_earlier_, elapsed);
   if (left && total_requests > 0) text += fmt::format(", {} left", format_duration(*left));
-  return text + fmt::format(", {} failed, {:.0f} tokens/s", failed_, tokens_per_second());
+  return text +
+         fmt::format(", {} failed, {}", failed_,
+                     format_token_rate(pool_.generated_tokens(), pool_.scored_prompt_tokens(), elapsed));
+}
+
+std::string JobRunner::describe_throughput() const {
+  const int64_t generated = pool_.generated_tokens();
+  const int64_t scored = pool_.scored_prompt_tokens();
+  const double elapsed = seconds();
+  const std::string work = generated == 0 && scored > 0 ? fmt::format("scored {} prompt tokens", scored)
+                                                        : fmt::format("generated {} tokens", generated);
+  return fmt::format("{} in {:.1f} s: {}", work, elapsed, format_token_rate(generated, scored, elapsed));
 }
 
 bool JobRunner::signal_follows_pipe(const std::atomic<bool>& stop) const {

@@ -43,6 +43,7 @@ class JobRunner {
   using Clock = std::chrono::steady_clock;
 
   std::string describe_progress(int64_t total_requests) const;
+  std::string describe_throughput() const;
   // If an input pipe has only just closed, waits for a stop signal that may follow. Returns true if one came.
   bool signal_follows_pipe(const std::atomic<bool>& stop) const;
   void save_and_stop(const std::string& of_total);
@@ -55,7 +56,6 @@ class JobRunner {
   void answer(int64_t line, Completion completion);
   void log_message(std::string_view message);
   double seconds() const { return std::chrono::duration<double>(Clock::now() - started_).count(); }
-  double tokens_per_second() const { return static_cast<double>(pool_.generated_tokens()) / seconds(); }
 
   engine::Generator& generator_;
   JobInput& input_;

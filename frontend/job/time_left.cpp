@@ -18,4 +18,10 @@ std::optional<double> estimate_seconds_left(int64_t remaining, int64_t answered,
   return static_cast<double>(std::max<int64_t>(remaining, 0)) * seconds / static_cast<double>(answered);
 }
 
+std::string format_token_rate(int64_t generated_tokens, int64_t prompt_tokens, double seconds) {
+  if (generated_tokens == 0 && prompt_tokens > 0)
+    return fmt::format("{:.0f} prompt tokens/s", static_cast<double>(prompt_tokens) / seconds);
+  return fmt::format("{:.0f} tokens/s", static_cast<double>(generated_tokens) / seconds);
+}
+
 }  // namespace infer_dist::frontend

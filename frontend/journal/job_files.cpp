@@ -162,10 +162,12 @@ void JobFiles::write_record(JobRecord record) {
   const std::lock_guard lock(record_mutex_);
   if (run_start_) {
     record.total_requests = total_requests_;
-    record.latest_run = {lease_->token(), run_start_->date,
+    record.latest_run = {lease_->token(),
+                         run_start_->date,
                          std::chrono::duration<double>(Clock::now() - run_start_->time).count(),
                          record.counts.requests - run_start_->counts.requests,
-                         record.counts.completion_tokens - run_start_->counts.completion_tokens};
+                         record.counts.completion_tokens - run_start_->counts.completion_tokens,
+                         record.counts.prompt_tokens - run_start_->counts.prompt_tokens};
   }
   const std::string text = record_text(record);
   lease_->check();

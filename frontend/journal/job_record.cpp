@@ -54,6 +54,7 @@ void write_run_keys(const JobRecord& record, nlohmann::json& object) {
                {"started", run.started},
                {"seconds", run.seconds},
                {"requests", run.requests},
+               {"prompt_tokens", run.prompt_tokens},
                {"completion_tokens", run.completion_tokens}};
   }
 }
@@ -72,6 +73,8 @@ void read_run_keys(const nlohmann::json& object, JobRecord& record) {
   run.at("started").get_to(record.latest_run.started);
   run.at("seconds").get_to(record.latest_run.seconds);
   run.at("requests").get_to(record.latest_run.requests);
+  if (const Field tokens = Field::of(run, "prompt_tokens"))
+    record.latest_run.prompt_tokens = tokens.integer(0);
   run.at("completion_tokens").get_to(record.latest_run.completion_tokens);
 }
 

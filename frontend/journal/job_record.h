@@ -18,6 +18,7 @@ struct LatestRun {
   double seconds = 0;
   int64_t requests = 0;
   int64_t completion_tokens = 0;
+  int64_t prompt_tokens = 0;
 
   double requests_per_second() const { return static_cast<double>(requests) / seconds; }
   double tokens_per_second() const { return static_cast<double>(completion_tokens) / seconds; }

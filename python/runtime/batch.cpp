@@ -11,6 +11,7 @@
 #include "core/base/range.h"
 #include "frontend/completion/completion_pool.h"
 #include "frontend/io/bounded_queue.h"
+#include "frontend/job/time_left.h"
 #include "frontend/protocol/request_limits.h"
 #include "frontend/protocol/request_line.h"
 #include "python/runtime/output_json.h"
@@ -53,8 +54,9 @@ bool step_through(std::vector<frontend::Completion>& completions, engine::Genera
     }
     progress.update(
         answered, total,
-        fmt::format("{} of {} requests, {:.0f} tokens/s", answered, total,
-                    static_cast<double>(pool.generated_tokens()) / runtime::seconds_since(start)));
+        fmt::format("{} of {} requests, {}", answered, total,
+                    frontend::format_token_rate(pool.generated_tokens(), pool.scored_prompt_tokens(),
+                                                runtime::seconds_since(start))));
   }
   return true;
 }

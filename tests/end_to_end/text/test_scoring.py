@@ -94,6 +94,13 @@ def test_the_prompt_is_computed_once_also_with_replicas():
     assert f"took {3 * 64} prompt tokens from the prefix cache" in job.stderr
 
 
+def test_the_summary_and_the_status_give_the_rate_of_prompt_tokens():
+    Path("requests.jsonl").write_text(to_lines(requests_of(CASES["tiny"])))
+    job = run("--model", TINY, "--device", "cpu", "-i", "requests.jsonl", "-o", "results.jsonl")
+    for text in (job.stderr, run("status", "results.jsonl").stdout):
+        assert re.search(r" [1-9]\d* prompt tokens/s", text)
+
+
 def test_a_reproducible_job_has_the_same_bytes_in_any_layout_and_when_it_is_carried_on():
     requests = requests_of(CASES["tiny"] + WINDOWED)
     flags = ["--reproducible", "--max-model-len", 96]

@@ -40,7 +40,8 @@ TEST_F(JobOutput, AppearsWholeBesideItsRecord) {
                "finish_reasons": {"length": 22}, "errors": {"duplicate_custom_id": 1, "invalid_json": 1}}})");
   for (const char* hash : {"input_hash", "output_hash"})
     expected[hash] = record().at(hash).get<std::string>();
-  (expected["latest_run"] = record().at("latest_run")).update({{"requests", 24}, {"completion_tokens", 89}});
+  (expected["latest_run"] = record().at("latest_run"))
+      .update({{"requests", 24}, {"prompt_tokens", 44}, {"completion_tokens", 89}});
   expected["output_bytes"] = std::filesystem::file_size(options.output);
   const std::vector<Json> results = parse_lines(read_file(options.output));
   for (const int line : {8, 21})

@@ -216,6 +216,18 @@ TEST_F(ScoringTest, AScoredChatEndsWithItsLastMessage) {
   EXPECT_THAT(prompt_for(chat_with(R"("score_prompt": true)")), testing::EndsWith("user: Hi.\n"));
 }
 
+TEST_F(ScoringTest, AJobThatOnlyScoresReportsPromptTokensPerSecond) {
+  const std::string scoring = R"({"prompt": "Q:", "score_choices": ["xx", "yy"]})"
+                              "\n"
+                              R"({"prompt": "Q:", "score_prompt": true})"
+                              "\n";
+  run_lines(scoring);
+  EXPECT_THAT(log.text(),
+              testing::ContainsRegex("scored 6 prompt tokens in [0-9.]+ s: [1-9][0-9]* prompt tokens/s"));
+  run_lines(scoring + R"({"prompt": "Q:"})");
+  EXPECT_THAT(log.text(), testing::ContainsRegex("generated 1 tokens in [0-9.]+ s: [0-9]+ tokens/s"));
+}
+
 TEST_F(ScoringTest, AnOverflowInOnePassFailsTheRequestAndCancelsTheOthers) {
   generator.capacity = 2;
   generator.model = [](std::span<const int32_t>, int32_t token) { return token == 'x' ? NAN : -1.0F; };
