@@ -1,3 +1,5 @@
 infer_dist_find_sources(sources)
+list(FILTER sources EXCLUDE REGEX "^onnx/file/")
 infer_dist_library(models ${sources})
 target_link_libraries(infer_dist_models PUBLIC infer_dist_core)
+include(onnx/file/sources.cmake)

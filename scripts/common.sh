@@ -11,6 +11,7 @@ build_packages=(
   "g++:${CXX:-c++}" cmake:cmake ninja-build:ninja pkg-config:pkg-config ccache:ccache openmpi-bin:mpirun
   libopenmpi-dev libhdf5-dev libcli11-dev libfmt-dev nlohmann-json3-dev libpcre2-dev libutf8proc-dev
   libarchive-dev libcurl4-openssl-dev libmicrohttpd-dev libssl-dev libxxhash-dev zlib1g-dev ca-certificates
+  libonnx-dev libprotobuf-dev protobuf-compiler:protoc
 )
 test_packages=(libgtest-dev libgmock-dev hdf5-tools:h5dump python3-venv zstd:zstd jq:jq)
 packaging_packages=(dpkg-dev:dpkg-shlibdeps file:file)

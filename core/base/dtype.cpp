@@ -10,8 +10,9 @@
 namespace infer_dist {
 namespace {
 
-constexpr std::array<std::string_view, 8> dtype_names = {"float32", "float16",       "bfloat16",    "int32",
-                                                         "uint8",   "float8_e4m3fn", "float8_e5m2", "int64"};
+constexpr std::array<std::string_view, 14> dtype_names = {
+    "float32", "float16", "bfloat16", "int32",  "uint8",  "float8_e4m3fn", "float8_e5m2",
+    "int64",   "int8",    "int16",    "uint16", "uint32", "uint64",        "bool"};
 
 float same_float(float value) { return value; }
 

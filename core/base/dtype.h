@@ -5,30 +5,41 @@
 #include <optional>
 #include <string_view>
 
+#include "core/base/host_device.h"
 #include "infer_dist/tensor.h"
 
 namespace infer_dist {
 
-constexpr int64_t size_of(DType dtype) {
+constexpr INFER_DIST_HOST_DEVICE_INLINE int64_t size_of(DType dtype) {
   switch (dtype) {
-    case DType::int64: return 8;
+    case DType::int64:
+    case DType::uint64: return 8;
     case DType::float32:
-    case DType::int32: return 4;
+    case DType::int32:
+    case DType::uint32: return 4;
     case DType::float16:
-    case DType::bfloat16: return 2;
-    case DType::float8_e4m3:
-    case DType::float8_e5m2:
-    case DType::uint8: return 1;
+    case DType::bfloat16:
+    case DType::int16:
+    case DType::uint16: return 2;
+    default: return 1;
   }
-  return 0;
 }
 
 // Whether kernels compute in this type. False for the 8-bit floats, which are only a storage format.
-constexpr bool is_float(DType dtype) {
+constexpr INFER_DIST_HOST_DEVICE_INLINE bool is_float(DType dtype) {
   return dtype == DType::float32 || dtype == DType::float16 || dtype == DType::bfloat16;
 }
 
 constexpr bool is_float8(DType dtype) { return dtype == DType::float8_e4m3 || dtype == DType::float8_e5m2; }
+
+constexpr bool is_integer(DType dtype) {
+  return !is_float(dtype) && !is_float8(dtype) && dtype != DType::boolean;
+}
+
+// The types that a graph of tensor ops computes in: all but the 8-bit floats.
+constexpr DType tensor_dtypes[] = {DType::float32, DType::float16, DType::bfloat16, DType::int8,
+                                   DType::int16,   DType::int32,   DType::int64,    DType::uint8,
+                                   DType::uint16,  DType::uint32,  DType::uint64,   DType::boolean};
 
 // A dtype's name is PyTorch's, such as "bfloat16".
 std::string_view name_of(DType dtype);

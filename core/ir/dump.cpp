@@ -7,7 +7,7 @@ namespace {
 
 std::string describe_source(const Value& value) {
   if (value.storage == Storage::input) return "input";
-  if (value.storage == Storage::constant) return "constant";
+  if (value.storage == Storage::constant || value.storage == Storage::resident) return "constant";
   if (value.storage == Storage::state) return "state";
   std::string text = value.weight.holds_scales ? "scales of" : "weight";
   for (const WeightPiece& piece : value.weight.pieces) {

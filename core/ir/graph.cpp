@@ -26,12 +26,22 @@ ValueId Graph::add_weight(std::string name, WeightSpec spec, std::optional<Axis>
                     .row_axis = row_axis});
 }
 
-ValueId Graph::add_constant(std::string name, std::vector<float> row) {
-  TensorType type = matrix_type(DType::float32, 1, std::ssize(row));
+ValueId Graph::add_constant(std::string name, HostTensor tensor) {
+  TensorType type = tensor.type();
   return add_value({.name = std::move(name),
                     .type = std::move(type),
                     .storage = Storage::constant,
-                    .constant = std::move(row)});
+                    .constant = std::move(tensor),
+                    .foldable = true});
+}
+
+ValueId Graph::add_constant_row(std::string name, const std::vector<float>& row) {
+  return add_constant(std::move(name), HostTensor::copy_of(DType::float32, {1, std::ssize(row)}, row.data()));
+}
+
+ValueId Graph::add_resident(std::string name, TensorType type, void* address) {
+  return add_value(
+      {.name = std::move(name), .type = std::move(type), .storage = Storage::resident, .address = address});
 }
 
 ValueId Graph::add_state(std::string name, TensorType type) {
@@ -52,6 +62,9 @@ std::vector<OutputType> Graph::infer(const std::string& name, const Op& op,
 }
 
 std::vector<ValueId> Graph::add_node(const std::string& name, Op op, std::vector<ValueId> inputs) {
+  const bool foldable = !op.is_collective() && std::ranges::all_of(inputs, [&](ValueId id) {
+    return id == no_value || value(id).foldable;
+  });
   std::vector<ValueId> outputs;
   for (OutputType& output : infer(name, op, inputs)) {
     if (!output.type) {
@@ -64,7 +77,8 @@ std::vector<ValueId> Graph::add_node(const std::string& name, Op op, std::vector
                                  .storage = is_view ? Storage::view : Storage::activation,
                                  .producer = node_count(),
                                  .base = is_view ? inputs.at(output.base_position) : no_value,
-                                 .origin = output.origin}));
+                                 .origin = output.origin,
+                                 .foldable = foldable}));
   }
   nodes_.push_back({name, std::move(op), std::move(inputs), outputs, section_});
   return outputs;
@@ -124,8 +138,8 @@ std::vector<TensorType> Graph::types_of(const std::vector<ValueId>& ids) const {
 std::vector<NodeId> Graph::live_nodes() const {
   std::vector<bool> seen(nodes_.size());
   std::vector<NodeId> live;
-  std::vector<ValueId> pending(outputs_.size());
-  std::ranges::transform(outputs_, pending.begin(), &GraphOutput::value);
+  std::vector<ValueId> pending = kept_;
+  for (const GraphOutput& output : outputs_) pending.push_back(output.value);
   while (!pending.empty()) {
     const NodeId producer = value(pending.back()).producer;
     pending.pop_back();

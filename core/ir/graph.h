@@ -57,7 +57,9 @@ class Graph {
  public:
   ValueId add_input(std::string name, TensorType type);
   ValueId add_weight(std::string name, WeightSpec spec, std::optional<Axis> row_axis = {});
-  ValueId add_constant(std::string name, std::vector<float> row);
+  ValueId add_constant(std::string name, HostTensor tensor);
+  ValueId add_constant_row(std::string name, const std::vector<float>& row);  // a [1, size] matrix
+  ValueId add_resident(std::string name, TensorType type, void* address);
   ValueId add_state(std::string name, TensorType type);
 
   // Adds a node, infers its outputs' types, and returns the outputs. If the op rejects the inputs' types, the
@@ -79,6 +81,14 @@ class Graph {
   // Enters the section of node `id`, so that a pass can add that node's replacement to the same section.
   void enter_section_of(NodeId id) { section_ = node(id).section; }
   const std::vector<std::string>& sections() const { return sections_; }
+
+  // The name that a Tensor (core/ops/tensor/tensor.h) gives to the nodes that it adds.
+  const std::string& scope() const { return scope_; }
+  void set_scope(std::string name) { scope_ = std::move(name); }
+
+  // Keeps the producer of `id` live even if no output depends on it, as a collective must be.
+  void keep(ValueId id) { kept_.push_back(id); }
+  const std::vector<ValueId>& kept() const { return kept_; }
 
   void replace_uses(ValueId from, ValueId to);
   // Gives a node other attributes or inputs, which must leave the types of its outputs as they are.
@@ -107,7 +117,7 @@ class Graph {
   std::optional<NodeOf<Kind>> match_producer(ValueId id) const {
     return value(id).producer != no_node ? node(value(id).producer).template match<Kind>() : std::nullopt;
   }
-  // The nodes that the outputs depend on, in the order of their ids.
+  // The nodes that the outputs and the kept values depend on, in the order of their ids.
   std::vector<NodeId> live_nodes() const;
   // For each value, the live nodes that read it, in the order of their ids.
   std::vector<std::vector<NodeId>> users() const;
@@ -127,6 +137,8 @@ class Graph {
   std::vector<GraphOutput> outputs_;
   std::vector<std::string> sections_ = {main_section};
   int32_t section_ = 0;
+  std::vector<ValueId> kept_;
+  std::string scope_;
 };
 
 }  // namespace infer_dist

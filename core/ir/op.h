@@ -52,6 +52,9 @@ class Op {
   void partition(Partitioner& partitioner, const std::vector<ValueId>& inputs) const {
     rules_->partition(partitioner, inputs);
   }
+  ValueId narrow(Partitioner& partitioner, const std::vector<ValueId>& inputs, const Cut& cut) const {
+    return rules_->narrow(partitioner, inputs, cut);
+  }
   // The node's FLOPs and memory traffic. `whole_bytes` has a default byte count for each input. An op that
   // touches only part of an input, such as an embedding table, overrides that count in `count_bytes`.
   OpCost cost(const std::vector<TensorType>& inputs, const Workload& work,
@@ -70,6 +73,8 @@ class Op {
     virtual std::string label(const Types& inputs) const = 0;
     virtual std::vector<OutputType> infer(const Types& inputs) const = 0;
     virtual void partition(Partitioner& partitioner, const std::vector<ValueId>& inputs) const = 0;
+    virtual ValueId narrow(Partitioner& partitioner, const std::vector<ValueId>& inputs,
+                           const Cut& cut) const = 0;
     virtual OpCost cost(const Types& inputs, const Workload& work,
                         const std::vector<int64_t>& whole_bytes) const = 0;
 
@@ -104,6 +109,13 @@ class Op {
     }
     void partition(Partitioner& partitioner, const std::vector<ValueId>& inputs) const override {
       op.partition(partitioner, name_operands<InputsOf<Kind, ValueId>>(inputs));
+    }
+    ValueId narrow([[maybe_unused]] Partitioner& partitioner,
+                   [[maybe_unused]] const std::vector<ValueId>& inputs,
+                   [[maybe_unused]] const Cut& cut) const override {
+      if constexpr (requires { &Kind::narrow; })
+        return op.narrow(partitioner, name_operands<InputsOf<Kind, ValueId>>(inputs), cut);
+      return no_value;
     }
     OpCost cost([[maybe_unused]] const Types& inputs, [[maybe_unused]] const Workload& work,
                 const std::vector<int64_t>& whole_bytes) const override {

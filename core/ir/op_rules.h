@@ -8,7 +8,7 @@
 //
 //   name                    a static string, for dumps and errors
 //   Inputs<T>, Outputs<T>   structs with one field of type T for each operand. T is ValueId in a graph,
-//                           InputType or OutputType in type inference, and MatrixView in a kernel.
+//                           InputType or OutputType in type inference, and a view in a kernel.
 //   infer(in)               checks the inputs' types, and returns the outputs' (core/ir/type_inference.h)
 //   partition(p, in)        emits one tensor-parallel rank's part of the node (core/passes/partition.h).
 //                           There is no default, so that no op is replicated by accident.
@@ -19,6 +19,9 @@
 //   label(in)                      the node's line in a profile; by default its name
 //   flops(in, work)                by default none; only GEMMs and attention count theirs
 //   count_bytes(in, work, bytes)   corrects the bytes of inputs that the op touches only in part
+//   narrow(p, in, cut)             computes only a part of the output, from parts of the inputs; no_value if
+//   it
+//                                  cannot (Partitioner::narrowed)
 //   is_view, is_collective         constants; a view needs no kernel, and a communicator runs a collective
 //
 // An op's header should include little besides this file, so that its CUDA kernel compiles quickly.
@@ -30,6 +33,7 @@ namespace infer_dist {
 using ValueId = int32_t;
 constexpr ValueId no_value = 0;
 
+struct Cut;
 struct InputType;
 struct OutputType;
 struct Workload;

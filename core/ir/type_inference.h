@@ -1,6 +1,8 @@
 #pragma once
 
+#include <optional>
 #include <utility>
+#include <vector>
 
 #include "core/base/error.h"
 #include "core/ir/op_rules.h"
@@ -14,10 +16,12 @@ struct InputType : TensorType {
   int32_t position = 0;  // among the node's inputs
 };
 
-// Where a view lies in its base: it starts at index `start` of `axis`, and has the base's strides.
+// Where a view lies in its base: it starts at index `start` of `axis`, and has the base's strides. With
+// `strides`, it has those instead, and starts `start` elements after the base's first.
 struct ViewOrigin {
   int32_t axis = 0;
   int64_t start = 0;
+  std::optional<std::vector<int64_t>> strides;
 };
 
 // The type of an op's output, which is either a new dense tensor or a view of one of the inputs. A
@@ -27,7 +31,7 @@ struct OutputType {
   OutputType(TensorType dense) : type(std::move(dense)) {}
   OutputType(const InputType& like) : type(like) {}
   OutputType(TensorType part, const InputType& base, ViewOrigin at)
-      : type(std::move(part)), base_position(base.position), origin(at) {}
+      : type(std::move(part)), base_position(base.position), origin(std::move(at)) {}
 
   TensorType type;
   int32_t base_position = -1;  // for a view, the position of its base among the inputs; otherwise -1

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/ir/axis.h"
+#include "core/ir/host_tensor.h"
 #include "core/ir/type_inference.h"
 #include "core/ir/weight_spec.h"
 
@@ -18,6 +19,7 @@ enum class Storage {
   input,       // the caller gives its address with each launch
   weight,      // loaded from the checkpoint
   constant,    // written once, from `Value::constant`
+  resident,    // a constant that the caller keeps in device memory, at `Value::address`
   state,       // keeps its contents between launches, as the KV cache does
   activation,  // a node's output, valid only during one launch
   view,        // a node's output that lies inside another value
@@ -37,7 +39,10 @@ struct Value {
   WeightSpec weight;
   std::optional<Axis> row_axis;
 
-  std::vector<float> constant;
+  HostTensor constant;
+  void* address = nullptr;
+  // Whether it is a constant or is computed from constants alone, so that the host can evaluate it.
+  bool foldable = false;
 };
 
 }  // namespace infer_dist

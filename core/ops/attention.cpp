@@ -41,8 +41,9 @@ void Attention::partition(Partitioner& p, const Inputs<ValueId>& in) const {
   if (in.alibi_slopes != no_value) {
     const Value& slopes = p.unsharded(in.alibi_slopes);
     const Range heads = even_part(shape.query_heads, p.parallel().size, p.parallel().rank);
-    local.alibi_slopes = p.graph().add_constant(
-        slopes.name, {slopes.constant.begin() + heads.begin, slopes.constant.begin() + heads.end});
+    const std::vector<float> all = slopes.constant.floats();
+    local.alibi_slopes =
+        p.graph().add_constant_row(slopes.name, {all.begin() + heads.begin, all.begin() + heads.end});
   }
   p.emit(own, local, p.sharding(in.q));
 }

@@ -1,5 +1,7 @@
 #include "core/ops/collectives.h"
 
+#include <array>
+
 #include "core/passes/partition.h"
 
 namespace infer_dist::op {
@@ -14,7 +16,9 @@ AllReduce::Outputs<OutputType> AllReduce::infer(const Inputs<InputType>& in) con
 void AllReduce::partition(Partitioner& p, const Inputs<ValueId>&) const { p.replicate(); }
 
 std::string AllReduce::attributes() const {
-  return fmt::format("group={}{}", group, disjoint ? " disjoint" : "");
+  constexpr std::array reductions = {"", " product", " min", " max", " mean"};
+  return fmt::format("group={}{}{}", group, disjoint ? " disjoint" : "",
+                     reductions.at(static_cast<size_t>(reduction)));
 }
 
 AllGather::Outputs<OutputType> AllGather::infer(const Inputs<InputType>& in) const {
@@ -27,6 +31,14 @@ AllGather::Outputs<OutputType> AllGather::infer(const Inputs<InputType>& in) con
 void AllGather::partition(Partitioner& p, const Inputs<ValueId>&) const { p.replicate(); }
 
 std::string AllGather::attributes() const { return "group=" + group; }
+
+Broadcast::Outputs<OutputType> Broadcast::infer(const Inputs<InputType>& in) const {
+  return {in.x ? in_place(in.x) : OutputType(type)};
+}
+
+void Broadcast::partition(Partitioner& p, const Inputs<ValueId>&) const { p.replicate(); }
+
+std::string Broadcast::attributes() const { return fmt::format("group={} root={}", group, root); }
 
 Send::Outputs<OutputType> Send::infer(const Inputs<InputType>& in) const {
   expect(static_cast<bool>(in.x), "x must be given");

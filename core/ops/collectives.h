@@ -2,13 +2,14 @@
 
 #include "core/ir/op_rules.h"
 #include "core/ir/type.h"
+#include "core/program/communicator.h"
 
 // Communication within a named group of ranks (core/program/communicator.h). The operands are dense tensors
 // with any number of dimensions.
 
 namespace infer_dist::op {
 
-// The sum of every rank's x.
+// The sum, or another reduction, of every rank's x.
 struct AllReduce {
   static constexpr auto name = "all_reduce";
   static constexpr bool is_collective = true;
@@ -16,6 +17,7 @@ struct AllReduce {
   // Set if each row is zero on all ranks but one, as after a sharded embedding. The bits are then summed as
   // integers, which is exact.
   bool disjoint = false;
+  Reduction reduction = Reduction::sum;
 
   template <typename T>
   using Inputs = OneInput<T>;
@@ -33,6 +35,24 @@ struct AllGather {
   static constexpr bool is_collective = true;
   std::string group;
   int32_t ranks = 1;
+
+  template <typename T>
+  using Inputs = OneInput<T>;
+  template <typename T>
+  using Outputs = OneOutput<T>;
+
+  Outputs<OutputType> infer(const Inputs<InputType>& in) const;
+  void partition(Partitioner& p, const Inputs<ValueId>& in) const;
+  std::string attributes() const;
+};
+
+// The x of rank `root`. Only that rank gives an x.
+struct Broadcast {
+  static constexpr auto name = "broadcast";
+  static constexpr bool is_collective = true;
+  std::string group;
+  int32_t root = 0;
+  TensorType type;
 
   template <typename T>
   using Inputs = OneInput<T>;

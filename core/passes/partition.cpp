@@ -5,6 +5,7 @@
 #include "core/base/error.h"
 #include "core/ops/collectives.h"
 #include "core/ops/gather.h"
+#include "core/ops/tensor/tensor.h"
 #include "core/ops/view.h"
 #include "core/passes/sort.h"
 
@@ -24,6 +25,7 @@ Graph Partitioner::run() && {
   for (const NodeId id : sort_nodes(whole_)) {
     node_ = &whole_.node(id);
     graph_.enter_section(whole_.sections()[node_->section]);
+    graph_.set_scope(node_->name);
     node_->op.partition(*this, node_->inputs);
   }
   std::vector<GraphOutput> outputs = whole_.outputs();
@@ -92,6 +94,25 @@ ValueId Partitioner::replicated(ValueId id, int64_t columns) {
   if (view == no_value)
     view = graph_.apply(unsharded(id).name + ".trim", op::Slice::columns({0, columns}), {whole});
   return view;
+}
+
+ValueId Partitioner::narrowed(ValueId id, const Cut& cut) {
+  if (id == no_value) return no_value;
+  const Value& value = unsharded(id);
+  if (cut.range.size() == value.type.shape[cut.axis].factor) return replicated(id);
+  ValueId& part = narrowed_[{id, cut.axis, cut.range.begin, cut.range.end}];
+  constexpr int32_t deepest = 200;  // bounds the recursion
+  if (part == no_value && value.producer != no_node && !value.foldable && narrowing_depth_ < deepest) {
+    const Node& producer = whole_.node(value.producer);
+    const std::string scope = graph_.scope();
+    graph_.set_scope(producer.name);
+    ++narrowing_depth_;
+    part = producer.op.narrow(*this, producer.inputs, cut);
+    --narrowing_depth_;
+    graph_.set_scope(scope);
+  }
+  if (part == no_value) part = Tensor(graph_, replicated(id)).slice(cut.axis, cut.range).id();
+  return part;
 }
 
 Shard Partitioner::row_shard(ValueId weight) const {

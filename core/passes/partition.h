@@ -3,6 +3,7 @@
 #include <initializer_list>
 #include <map>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "core/ir/graph.h"
@@ -38,6 +39,12 @@ struct Sharding {
   bool operator==(const Sharding&) const = default;
 };
 
+// Some indices of one axis of a tensor.
+struct Cut {
+  int32_t axis = 0;
+  Range range;
+};
+
 // The interface for an op's `partition` function. That function looks at how its inputs are sharded, asks for
 // each in the form that it needs, and ends with one call of `emit`, `replicate` or `keep_sharding`.
 //
@@ -68,6 +75,10 @@ class Partitioner {
   // Like `padded`, but trimmed to the value's true width, or to `columns`.
   ValueId replicated(ValueId id);
   ValueId replicated(ValueId id, int64_t columns);
+
+  // A part of a value. Where its producer has a `narrow` rule, only that part is computed, from parts of the
+  // producer's inputs, and so on back to the weights. Otherwise it is a slice of the replicated value.
+  ValueId narrowed(ValueId id, const Cut& cut);
 
   // For a weight with a row axis: this rank's range of rows, and a weight that holds just those rows.
   Shard row_shard(ValueId weight) const;
@@ -112,6 +123,8 @@ class Partitioner {
   // the Q, K and V projections share one x, which lets them be merged.
   std::map<ValueId, ValueId> weight_rows_;
   std::map<std::pair<ValueId, int64_t>, ValueId> trimmed_;
+  std::map<std::tuple<ValueId, int32_t, int64_t, int64_t>, ValueId> narrowed_;
+  int32_t narrowing_depth_ = 0;
 };
 
 }  // namespace infer_dist

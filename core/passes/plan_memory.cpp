@@ -52,7 +52,9 @@ std::vector<Lifetime> find_lifetimes(const Graph& graph, std::span<const NodeId>
     const auto touch = [&](ValueId id) {
       const ValueId owner = graph.owner(id);
       const Value& value = graph.value(owner);
-      if (value.storage == Storage::none || value.storage == Storage::input) return;
+      if (value.storage == Storage::none || value.storage == Storage::input ||
+          value.storage == Storage::resident)
+        return;
       Lifetime& life = values[owner];
       if (life.allocation == nullptr) {
         plan.values[owner] = {arena_of(value), 0, round_up(value.type.bytes(plan.bounds), Memory::alignment)};

@@ -41,4 +41,33 @@ struct Args {
   void* workspace = nullptr;  // scratch memory of Target::workspace_bytes, valid while the node runs
 };
 
+constexpr int32_t max_axes = 8;
+
+// A tensor of constant shape in device memory. An absent operand converts to false.
+struct StridedView {
+  void* data = nullptr;
+  DType dtype = DType::float32;
+  bool present = false;  // an empty tensor may have no address
+  int32_t axes = 0;
+  int64_t shape[max_axes] = {};
+  int64_t strides[max_axes] = {};  // in elements; they may be zero or negative
+
+  INFER_DIST_HOST_DEVICE_INLINE explicit operator bool() const { return present; }
+
+  INFER_DIST_HOST_DEVICE_INLINE int64_t elements() const {
+    int64_t count = 1;
+    for (int32_t axis = 0; axis < axes; ++axis) count *= shape[axis];
+    return count;
+  }
+};
+
+// Like Args, for the ops of core/ops/tensor, whose operands have any number of axes.
+template <typename Kind>
+struct TensorArgs {
+  const Kind& op;
+  InputsOf<Kind, StridedView> in;
+  OutputsOf<Kind, StridedView> out;
+  void* workspace = nullptr;
+};
+
 }  // namespace infer_dist

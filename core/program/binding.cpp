@@ -25,4 +25,15 @@ MatrixView Launch::matrix(const Operand& operand) const {
           operand.columns(), operand.strides[0], rows.symbol};
 }
 
+StridedView Launch::view(const Operand& operand) const {
+  if (!operand) return {};
+  StridedView strided{address(operand), operand.dtype, true, static_cast<int32_t>(operand.shape.size())};
+  if (strided.axes > max_axes) throw Error("{} has more than {} axes", describe(operand), max_axes);
+  for (int32_t axis = 0; axis < strided.axes; ++axis) {
+    strided.shape[axis] = sizes.of(operand.shape[axis]);
+    strided.strides[axis] = operand.strides[axis];
+  }
+  return strided;
+}
+
 }  // namespace infer_dist

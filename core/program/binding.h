@@ -32,6 +32,7 @@ struct Launch {
 
   void* address(const Operand& operand) const;
   MatrixView matrix(const Operand& operand) const;
+  StridedView view(const Operand& operand) const;
 };
 
 // A node whose operands have been placed in device memory.
@@ -55,6 +56,13 @@ struct Binding {
     return {op.as<Kind>(),
             make_operands<InputsOf<Kind, MatrixView>>([&](size_t at) { return launch.matrix(inputs[at]); }),
             make_operands<OutputsOf<Kind, MatrixView>>([&](size_t at) { return launch.matrix(outputs[at]); }),
+            workspace};
+  }
+  template <typename Kind>
+  TensorArgs<Kind> tensor_args(const Launch& launch) const {
+    return {op.as<Kind>(),
+            make_operands<InputsOf<Kind, StridedView>>([&](size_t at) { return launch.view(inputs[at]); }),
+            make_operands<OutputsOf<Kind, StridedView>>([&](size_t at) { return launch.view(outputs[at]); }),
             workspace};
   }
 };

@@ -10,7 +10,7 @@ namespace {
 
 // Row-major strides, computed from the upper bound of each dimension, so that they are the same in every
 // launch.
-std::vector<int64_t> dense_strides(const TensorType& type, const Sizes& bounds) {
+std::vector<int64_t> planned_strides(const TensorType& type, const Sizes& bounds) {
   std::vector<int64_t> strides(type.shape.size());
   int64_t stride = 1;
   for (size_t axis = strides.size(); axis-- > 0;) {
@@ -33,7 +33,7 @@ Program::Program(const Graph& graph, std::vector<NodeId> order, MemoryPlan plan,
   for (ValueId id = 0; id < graph.value_count(); ++id) {
     const Value& value = graph.value(id);
     if (value.storage != Storage::constant || plan_.values[id].bytes == 0) continue;
-    backend.write(address(plan_.values[id]), value.constant.data(), value.type.bytes({}));
+    backend.write(address(plan_.values[id]), value.constant.data.get(), value.type.bytes({}));
   }
 }
 
@@ -55,13 +55,15 @@ Operand Program::operand(ValueId id) const {
   const Value& value = graph_.value(id);
   if (value.storage == Storage::view) {
     const Operand base = operand(value.base);
-    const int64_t offset = value.origin.start > 0
-                               ? value.origin.start * base.strides[value.origin.axis] * size_of(base.dtype)
-                               : 0;
-    if (base.input >= 0) return {value.type, nullptr, base.strides, base.input, base.input_offset + offset};
-    return {value.type, static_cast<std::byte*>(base.data) + offset, base.strides};
+    const ViewOrigin& origin = value.origin;
+    const int64_t step = origin.strides || origin.start == 0 ? 1 : base.strides[origin.axis];
+    const int64_t offset = origin.start * step * size_of(base.dtype);
+    std::vector<int64_t> strides = origin.strides.value_or(base.strides);
+    if (base.input >= 0) return {value.type, nullptr, strides, base.input, base.input_offset + offset};
+    return {value.type, static_cast<std::byte*>(base.data) + offset, strides};
   }
-  Operand dense{value.type, address(plan_.values[id]), dense_strides(value.type, plan_.bounds)};
+  Operand dense{value.type, value.storage == Storage::resident ? value.address : address(plan_.values[id]),
+                planned_strides(value.type, plan_.bounds)};
   if (value.storage == Storage::input)
     dense.input = static_cast<int32_t>(std::ranges::find(graph_.inputs(), id) - graph_.inputs().begin());
   return dense;

@@ -11,7 +11,22 @@
 
 namespace infer_dist {
 
-enum class DType { float32, float16, bfloat16, int32, uint8, float8_e4m3, float8_e5m2, int64 };
+enum class DType {
+  float32,
+  float16,
+  bfloat16,
+  int32,
+  uint8,
+  float8_e4m3,
+  float8_e5m2,
+  int64,
+  int8,
+  int16,
+  uint16,
+  uint32,
+  uint64,
+  boolean,  // one byte, which is 0 or 1
+};
 
 // A non-owning, strided view with four axes. For a tensor with fewer, the last axes have length 1.
 struct TensorView {

@@ -12,6 +12,7 @@
 #include "core/program/collective_kernels.h"
 #include "kernels/attention/cpu/backend.h"
 #include "kernels/attention/decoder_op.h"
+#include "kernels/attention/dense_op.h"
 #include "kernels/backends/kernel_table.h"
 #include "kernels/elementwise/elementwise.h"
 #include "kernels/float8/float8.h"
@@ -22,6 +23,7 @@
 #include "kernels/rope/rope.h"
 #include "kernels/sample/sample.h"
 #include "kernels/step/step.h"
+#include "kernels/tensor/cpu/tensor_kernels.h"
 
 namespace infer_dist::kernels {
 namespace {
@@ -89,8 +91,8 @@ Buffer allocate_host(int64_t bytes) {
   return {static_cast<std::byte*>(mapped), [bytes](std::byte* data) { munmap(data, bytes); }};
 }
 
-// The CPU computes in float32, and only weights may be of a narrower float type. Checking the first input and
-// the outputs is enough, since they are never weights.
+// The CPU computes decoder ops in float32, and only weights may be of a narrower float type. Checking the
+// first input and the outputs is enough, since they are never weights.
 void require_float32(const Op& op, const std::vector<TensorType>& inputs) {
   const auto require = [&](DType dtype) {
     if (!is_float(dtype) || dtype == DType::float32) return;
@@ -125,6 +127,13 @@ class CpuBackend final : public Backend {
   std::vector<Range> fusion_groups(const Graph&, std::span<const NodeId>) const override { return {}; }
 
   int64_t workspace_bytes(const Op& op, const std::vector<TensorType>& inputs) const override {
+    if (const KernelEntry<CpuContext>* entry = find_kernel(cpu_tensor_kernels(), op))
+      return entry->workspace_bytes(context_, inputs);
+    if (op.is<op::DenseAttention>()) {
+      const AttentionSpec spec = dense_attention_spec(op, inputs);
+      return attention_workspace(spec, *attention_kernels(spec));
+    }
+    if (op.is_view() || op.is_collective()) return 0;
     require_float32(op, inputs);
     if (op.is<op::Attention>()) {
       const AttentionSpec spec = attention_spec(op.as<op::Attention>().shape, DType::float32);
@@ -146,8 +155,12 @@ class CpuBackend final : public Backend {
   std::function<void()> capture(std::function<void()> work) override { return work; }
 
  private:
-  Kernel bind_node(const Binding& node, const BindContext& context) const {
+  Kernel bind_node(const Binding& node, const BindContext& context) {
     if (node.op.is_collective()) return bind_collective(node, context);
+    if (const KernelEntry<CpuContext>* entry = find_kernel(cpu_tensor_kernels(), node.op))
+      return entry->bind(context_, node);
+    if (node.op.is<op::DenseAttention>())
+      return bind_dense_attention(node, attention_kernels(dense_attention_spec(node)), *this, nullptr);
     if (node.op.is<op::Attention>()) {
       const AttentionSpec spec = attention_spec(node.op.as<op::Attention>().shape, DType::float32);
       return bind_attention(node, context.buckets, attention_kernels(spec), nullptr);

@@ -13,6 +13,7 @@
 #include "kernels/cuda/clock.h"
 #include "kernels/cuda/release.h"
 #include "kernels/gemm/linear_cuda.h"
+#include "kernels/tensor/cuda/binder.h"
 
 namespace infer_dist::kernels {
 namespace {
@@ -46,7 +47,10 @@ class CudaStreamBackend final : public CudaBackend {
  public:
   CudaStreamBackend(int ordinal, const KernelOptions& options,
                     const std::optional<std::filesystem::path>& tuning_folder)
-      : ordinal_(ordinal), context_(open_device(ordinal, options)), linears_(context_, tuning_folder) {}
+      : ordinal_(ordinal),
+        context_(open_device(ordinal, options)),
+        linears_(context_, tuning_folder),
+        tensors_(context_, linears_, *this) {}
   CudaStreamBackend(const CudaStreamBackend&) = delete;
   CudaStreamBackend& operator=(const CudaStreamBackend&) = delete;
   ~CudaStreamBackend() override { release_cuda(cudaStreamDestroy(context_.stream)); }
@@ -86,6 +90,7 @@ class CudaStreamBackend final : public CudaBackend {
   }
 
   int64_t workspace_bytes(const Op& op, const std::vector<TensorType>& inputs) const override {
+    if (CudaTensorOps::has_kernel(op)) return CudaTensorOps::workspace_bytes(op, inputs);
     require_cuda_support(op, inputs);
     if (!op.is<op::Attention>())
       return op.is<op::Linear>() ? cuda_linear_workspace : cuda_workspace(op, inputs, context_);
@@ -95,6 +100,7 @@ class CudaStreamBackend final : public CudaBackend {
   }
 
   std::vector<BoundKernel> bind(std::span<const Binding> group, const BindContext& context) override {
+    if (CudaTensorOps::has_kernel(group[0].op)) return {{{0, 1}, tensors_.bind(group[0], context)}};
     return bind_cuda_choices(group, context.buckets, linears_.fusion_settings(group, context.buckets),
                              [&](const KernelChoice& choice) { return bind_choice(group, choice, context); });
   }
@@ -194,6 +200,7 @@ class CudaStreamBackend final : public CudaBackend {
   int ordinal_;
   CudaContext context_;
   CudaLinears linears_;
+  CudaTensorOps tensors_;
   mutable std::vector<SharedAttention> attentions_;
 };
 

@@ -38,16 +38,29 @@ struct KernelEntry {
   using WorkspaceFunction = int64_t (*)(const Context&, const InputsOf<Kind, TensorType>&);
 
   template <typename Kind>
+  static auto listed(WorkspaceFunction<Kind> workspace) {
+    return [workspace](const Context& context, const std::vector<TensorType>& inputs) {
+      return workspace != nullptr ? workspace(context, name_operands<InputsOf<Kind, TensorType>>(inputs)) : 0;
+    };
+  }
+
+  template <typename Kind>
   KernelEntry(void (*function)(const Context&, const Args<Kind>&),
               WorkspaceFunction<Kind> workspace = nullptr)
       : kind(typeid(Kind)),
         bind([function](const Context& context, const Binding& node) {
           return bind_function<Context, Kind>(function, context, {&node, 1});
         }),
-        workspace_bytes([workspace](const Context& context, const std::vector<TensorType>& inputs) {
-          return workspace != nullptr ? workspace(context, name_operands<InputsOf<Kind, TensorType>>(inputs))
-                                      : 0;
-        }) {}
+        workspace_bytes(listed<Kind>(workspace)) {}
+
+  template <typename Kind>
+  KernelEntry(void (*function)(const Context&, const TensorArgs<Kind>&),
+              WorkspaceFunction<Kind> workspace = nullptr)
+      : kind(typeid(Kind)),
+        bind([function](const Context& context, const Binding& node) -> Kernel {
+          return [=](const Launch& launch) { function(context, node.tensor_args<Kind>(launch)); };
+        }),
+        workspace_bytes(listed<Kind>(workspace)) {}
 
   std::type_index kind;
   std::function<Kernel(const Context&, const Binding&)> bind;

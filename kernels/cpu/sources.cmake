@@ -5,7 +5,8 @@ target_sources(infer_dist_kernels PRIVATE
   attention/cpu/backend.cpp attention/cpu/merge.cpp attention/cpu/tiles.cpp
   elementwise/elementwise_cpu.cpp moe/grouped_gemm_cpu.cpp moe/routes_cpu.cpp float8/float8_cpu.cpp
   gemm/linear_cpu.cpp norm/norm_cpu.cpp
-  rope/rope_cpu.cpp sample/sample_cpu.cpp step/step_cpu.cpp)
+  rope/rope_cpu.cpp sample/sample_cpu.cpp step/step_cpu.cpp
+  tensor/cpu/convolution.cpp tensor/cpu/matmul.cpp tensor/cpu/pointwise.cpp tensor/cpu/tensor_kernels.cpp)
 target_link_libraries(infer_dist_kernels PRIVATE Threads::Threads)
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # At -O2, GCC vectorises no loop of unknown length unless it is told to.

@@ -37,7 +37,11 @@ target_sources(infer_dist_kernels PRIVATE
   sample/sample_cuda.cu
   sample/process_logits_cuda.cu
   step/gather_cuda.cu
-  step/step_cuda.cu)
+  step/step_cuda.cu
+  tensor/cuda/binder.cpp
+  tensor/cuda/matmul.cpp
+  tensor/cuda/pointwise.cu
+  tensor/cuda/shared_kernels.cu)
 # cuBLASLt is opened with dlopen, so --as-needed drops the link to it. Naming it here still puts its folder into
 # the RPATH, where dlopen looks.
 target_link_libraries(infer_dist_kernels PRIVATE CUDA::cudart_static CUDA::cublasLt ${CMAKE_DL_LIBS})

@@ -7,6 +7,13 @@
 
 namespace infer_dist::kernels {
 
+// Throws an Error unless `status` is success. `action` completes the message "cuBLASLt failed ...".
+void check_cublas(cublasStatus_t status, const char* action);
+cudaDataType_t cublas_type(DType dtype);
+// What we ask of the heuristic: a workspace of `cuda_linear_workspace`, and sums in float32. `may_split`
+// allows split-K algorithms.
+cublasLtMatmulPreferenceOpaque_t cublas_preference(bool may_split);
+
 // Owns a cuBLASLt handle.
 class Cublas {
  public:

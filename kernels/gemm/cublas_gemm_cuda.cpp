@@ -10,22 +10,12 @@
 namespace infer_dist::kernels {
 namespace {
 
-void check_cublas(cublasStatus_t status, const char* action) {
-  if (status != CUBLAS_STATUS_SUCCESS)
-    throw Error("cuBLASLt failed {}: {}", action, cublas_functions().get_status_string(status));
-}
-
-cudaDataType_t cuda_type(DType dtype) {
-  if (dtype == DType::float8_e4m3) return CUDA_R_8F_E4M3;
-  return dtype == DType::bfloat16 ? CUDA_R_16BF : dtype == DType::float16 ? CUDA_R_16F : CUDA_R_32F;
-}
-
 // Descriptors are initialised inside their opaque structs, so there is nothing to destroy.
 cublasLtMatrixLayoutOpaque_t transposed_layout(DType dtype, int64_t rows, int64_t columns, int64_t stride) {
   cublasLtMatrixLayoutOpaque_t layout{};
-  check_cublas(
-      cublas_functions().matrix_layout_init(&layout, sizeof layout, cuda_type(dtype), columns, rows, stride),
-      "describing a matrix");
+  check_cublas(cublas_functions().matrix_layout_init(&layout, sizeof layout, cublas_type(dtype), columns,
+                                                     rows, stride),
+               "describing a matrix");
   return layout;
 }
 
@@ -56,13 +46,25 @@ cublasLtMatmulDescOpaque_t describe_matmul(const FusedGemm& gemm) {
     set(CUBLASLT_MATMUL_DESC_A_SCALE_POINTER, gemm.scales.weight);
     set(CUBLASLT_MATMUL_DESC_B_SCALE_POINTER, gemm.scales.x);
     if (gemm.epilogue.bias != nullptr)
-      set(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, int32_t{cuda_type(gemm.dtype)});
+      set(CUBLASLT_MATMUL_DESC_BIAS_DATA_TYPE, int32_t{cublas_type(gemm.dtype)});
   }
 #endif
   return matmul;
 }
 
-cublasLtMatmulPreferenceOpaque_t describe_preference(bool may_split) {
+}  // namespace
+
+void check_cublas(cublasStatus_t status, const char* action) {
+  if (status != CUBLAS_STATUS_SUCCESS)
+    throw Error("cuBLASLt failed {}: {}", action, cublas_functions().get_status_string(status));
+}
+
+cudaDataType_t cublas_type(DType dtype) {
+  if (dtype == DType::float8_e4m3) return CUDA_R_8F_E4M3;
+  return dtype == DType::bfloat16 ? CUDA_R_16BF : dtype == DType::float16 ? CUDA_R_16F : CUDA_R_32F;
+}
+
+cublasLtMatmulPreferenceOpaque_t cublas_preference(bool may_split) {
   cublasLtMatmulPreferenceOpaque_t preference{};
   check_cublas(cublas_functions().matmul_preference_init(&preference, sizeof preference),
                "describing a preference");
@@ -79,8 +81,6 @@ cublasLtMatmulPreferenceOpaque_t describe_preference(bool may_split) {
   return preference;
 }
 
-}  // namespace
-
 Cublas::Cublas() { check_cublas(functions_.create(&handle_), "to start"); }
 
 Cublas::~Cublas() { functions_.destroy(handle_); }
@@ -93,7 +93,7 @@ CublasGemm::CublasGemm(const Cublas& library, const FusedGemm& gemm, bool may_sp
                            gemm.rows, gemm.epilogue.outputs, gemm.epilogue.y.stride)) {
   if (gemm.is_scaled() && CUDART_VERSION < 12090) return;  // per-row FP8 scales came with CUDA 12.9
   cublasLtMatmulDescOpaque_t matmul = describe_matmul(gemm);
-  cublasLtMatmulPreferenceOpaque_t preference = describe_preference(may_split);
+  cublasLtMatmulPreferenceOpaque_t preference = cublas_preference(may_split);
   std::vector<cublasLtMatmulHeuristicResult_t> results(most_algorithms);
   int found = 0;
   const cublasStatus_t status =

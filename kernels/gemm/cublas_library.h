@@ -12,6 +12,7 @@ struct CublasFunctions {
   decltype(&cublasLtCreate) create = nullptr;
   decltype(&cublasLtDestroy) destroy = nullptr;
   decltype(&cublasLtMatrixLayoutInit_internal) matrix_layout_init = nullptr;
+  decltype(&cublasLtMatrixLayoutSetAttribute) matrix_layout_set_attribute = nullptr;
   decltype(&cublasLtMatmulDescInit_internal) matmul_desc_init = nullptr;
   decltype(&cublasLtMatmulDescSetAttribute) matmul_desc_set_attribute = nullptr;
   decltype(&cublasLtMatmulPreferenceInit_internal) matmul_preference_init = nullptr;

@@ -16,6 +16,7 @@ CublasFunctions load_cublas() {
   find_function(library, "cublasLtCreate", functions.create);
   find_function(library, "cublasLtDestroy", functions.destroy);
   find_function(library, "cublasLtMatrixLayoutInit_internal", functions.matrix_layout_init);
+  find_function(library, "cublasLtMatrixLayoutSetAttribute", functions.matrix_layout_set_attribute);
   find_function(library, "cublasLtMatmulDescInit_internal", functions.matmul_desc_init);
   find_function(library, "cublasLtMatmulDescSetAttribute", functions.matmul_desc_set_attribute);
   find_function(library, "cublasLtMatmulPreferenceInit_internal", functions.matmul_preference_init);

@@ -77,7 +77,7 @@ ValueId SelfAttention::operator()(DecoderBuilder& builder, ValueId x) const {
   const ValueId values = cache.tensors.at(1);
   op::Attention::Inputs<ValueId> inputs{q, keys, values, cache.page_table, builder.kv_lengths()};
   if (!alibi_slopes.empty())
-    inputs.alibi_slopes = builder.graph().add_constant(builder.scoped("slopes"), alibi_slopes);
+    inputs.alibi_slopes = builder.graph().add_constant_row(builder.scoped("slopes"), alibi_slopes);
 
   const AttentionShape shape{.query_heads = heads.query,
                              .kv_heads = heads.kv,

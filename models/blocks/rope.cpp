@@ -8,10 +8,10 @@ ValueId Rope::apply(DecoderBuilder& builder, const std::string& name, ValueId x)
   op::Rope::Inputs<ValueId>& in = builder.operands_of(*this);
   if (in.frequencies == no_value) {
     in.positions = builder.positions();
-    in.frequencies = builder.graph().add_constant(builder.scoped("frequencies"), frequencies);
+    in.frequencies = builder.graph().add_constant_row(builder.scoped("frequencies"), frequencies);
     if (!long_frequencies.empty()) {
       in.long_frequencies =
-          builder.graph().add_constant(builder.scoped("long_frequencies"), long_frequencies);
+          builder.graph().add_constant_row(builder.scoped("long_frequencies"), long_frequencies);
       in.long_context = builder.long_context();
     }
   }

@@ -32,7 +32,7 @@ std::vector<Kind> ops_of(const Graph& graph) {
 inline std::vector<float> constant_of(const Graph& graph, std::string_view ending) {
   for (ValueId id = 0; id < graph.value_count(); ++id) {
     const Value& value = graph.value(id);
-    if (value.storage == Storage::constant && value.name.ends_with(ending)) return value.constant;
+    if (value.storage == Storage::constant && value.name.ends_with(ending)) return value.constant.floats();
   }
   return {};
 }

@@ -3,12 +3,15 @@
 #include <hdf5.h>
 
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <mutex>
 #include <type_traits>
 #include <utility>
 
 #include "core/base/error.h"
 #include "core/base/format.h"
+#include "core/base/scalar.h"
 #include "weights/formats/documents.h"
 #include "weights/loader/blocks.h"
 
@@ -78,21 +81,29 @@ void Hdf5Object::fail(std::string_view reason) const {
   throw InputError("{}: {}", description_, reason);
 }
 
-Hdf5Handle Hdf5Object::make_type(Hdf5Type type) const {
-  switch (type) {
-    case Hdf5Type::uint8: return own(H5Tcopy(H5T_STD_U8LE));
-    case Hdf5Type::uint16: return own(H5Tcopy(H5T_STD_U16LE));
-    case Hdf5Type::uint64: return own(H5Tcopy(H5T_STD_U64LE));
-    case Hdf5Type::int32: return own(H5Tcopy(H5T_STD_I32LE));
-    case Hdf5Type::float32: return own(H5Tcopy(H5T_IEEE_F32LE));
-    case Hdf5Type::float16: break;
+Hdf5Handle Hdf5Object::make_type(DType type) const {
+  if (type == DType::boolean) {  // as h5py stores it
+    Hdf5Handle truth = own(H5Tenum_create(H5T_STD_I8LE));
+    for (const auto& [name, value] : {std::pair<const char*, int8_t>("FALSE", 0), {"TRUE", 1}})
+      check(H5Tenum_insert(truth.id(), name, &value));
+    return truth;
   }
-  // HDF5 1.10 has no name for IEEE half precision, but can describe it, and h5py knows the description.
-  Hdf5Handle half = own(H5Tcopy(H5T_IEEE_F32LE));
-  check(H5Tset_fields(half.id(), /*sign*/ 15, /*exponent*/ 10, 5, /*mantissa*/ 0, 10));
-  check(H5Tset_size(half.id(), 2));
-  check(H5Tset_ebias(half.id(), 15));
-  return half;
+  if (is_integer(type)) {
+    const std::array unsigned_types = {H5T_STD_U8LE, H5T_STD_U16LE, H5T_STD_U32LE, H5T_STD_U64LE};
+    Hdf5Handle integer = own(H5Tcopy(unsigned_types.at(std::countr_zero<uint64_t>(size_of(type)))));
+    if (wrap_integer(-1, type) < 0 && type != DType::uint64) check(H5Tset_sign(integer.id(), H5T_SGN_2));
+    return integer;
+  }
+  Hdf5Handle real = own(H5Tcopy(H5T_IEEE_F32LE));
+  if (type == DType::float32) return real;
+  // HDF5 1.10 has no names for the 16-bit floats, but can describe them, and h5py understands the
+  // description.
+  const size_t exponent_bits = type == DType::float16 ? 5 : 8;
+  const size_t fraction_bits = 15 - exponent_bits;
+  check(H5Tset_fields(real.id(), /*sign*/ 15, fraction_bits, exponent_bits, 0, fraction_bits));
+  check(H5Tset_size(real.id(), 2));
+  check(H5Tset_ebias(real.id(), (1U << (exponent_bits - 1)) - 1));
+  return real;
 }
 
 Hdf5Handle Hdf5Object::make_space(std::span<const int64_t> shape) const {
@@ -158,7 +169,7 @@ int64_t Hdf5Object::integer_attribute(const char* name) const {
   return value;
 }
 
-Hdf5Dataset::Hdf5Dataset(const Hdf5Object& file, const std::string& name, Hdf5Type type)
+Hdf5Dataset::Hdf5Dataset(const Hdf5Object& file, const std::string& name, DType type)
     : Hdf5Object(fmt::format("{}, dataset {}", file.description_, quote(name)), file.writing_),
       type_(make_type(type)) {}
 
@@ -201,6 +212,13 @@ void Hdf5Dataset::read(Range rows, void* destination) const {
   check(H5Dread(handle_.id(), type_.id(), make_space(block).id(), stored.id(), H5P_DEFAULT, destination));
 }
 
+void Hdf5Dataset::read_all(void* destination) const {
+  const auto lock = lock_hdf5();
+  const Hdf5Handle space = own(H5Dget_space(handle_.id()));
+  if (H5Sget_simple_extent_type(space.id()) == H5S_NULL) fail("it has no data");
+  check(H5Dread(handle_.id(), type_.id(), H5S_ALL, H5S_ALL, H5P_DEFAULT, destination));
+}
+
 void Hdf5Dataset::write(const void* source) {
   const auto lock = lock_hdf5();
   check(H5Dwrite(handle_.id(), type_.id(), H5S_ALL, H5S_ALL, H5P_DEFAULT, source));
@@ -238,7 +256,36 @@ Hdf5File Hdf5File::create(const std::filesystem::path& path, int64_t metadata_by
   return file;
 }
 
-Hdf5Dataset Hdf5File::open_dataset(const std::string& name, Hdf5Type type) const {
+std::vector<std::string> Hdf5File::dataset_names() const {
+  const auto lock = lock_hdf5();
+  std::vector<std::string> paths;
+  const auto collect = [](hid_t, const char* path, const H5L_info_t*, void* list) -> herr_t {
+    static_cast<std::vector<std::string>*>(list)->emplace_back(path);
+    return 0;
+  };
+  check(H5Lvisit(handle_.id(), H5_INDEX_NAME, H5_ITER_INC, collect, &paths));
+  std::erase_if(paths, [&](const std::string& path) {
+    return H5Iget_type(own(H5Oopen(handle_.id(), path.c_str(), H5P_DEFAULT)).id()) != H5I_DATASET;
+  });
+  return paths;
+}
+
+DType Hdf5File::dtype_of(const std::string& name) const {
+  const auto lock = lock_hdf5();
+  const Hdf5Handle dataset = own(H5Dopen2(handle_.id(), name.c_str(), H5P_DEFAULT));
+  const Hdf5Handle stored = own(H5Tcopy(own(H5Dget_type(dataset.id())).id()));
+  const H5T_class_t kind = H5Tget_class(stored.id());
+  if (kind == H5T_INTEGER || kind == H5T_FLOAT) check(H5Tset_order(stored.id(), H5T_ORDER_LE));
+  for (const DType dtype : tensor_dtypes) {
+    if (check(H5Tequal(stored.id(), make_type(dtype).id())) > 0) return dtype;
+  }
+  fail(fmt::format("dataset {} is {}", quote(name),
+                   kind == H5T_FLOAT && H5Tget_size(stored.id()) == 8
+                       ? "float64, which is not supported: save it as float32"
+                       : "not of a float type, an integer type or bool"));
+}
+
+Hdf5Dataset Hdf5File::open_dataset(const std::string& name, DType type) const {
   const auto lock = lock_hdf5();
   Hdf5Dataset dataset(*this, name, type);
   const Hdf5Handle access = own(H5Pcreate(H5P_DATASET_ACCESS));
@@ -250,7 +297,7 @@ Hdf5Dataset Hdf5File::open_dataset(const std::string& name, Hdf5Type type) const
   return dataset;
 }
 
-Hdf5Dataset Hdf5File::create_dataset(const std::string& name, Hdf5Type type, std::span<const int64_t> shape) {
+Hdf5Dataset Hdf5File::create_dataset(const std::string& name, DType type, std::span<const int64_t> shape) {
   const auto lock = lock_hdf5();
   Hdf5Dataset dataset(*this, name, type);
   // Groups that HDF5 creates implicitly hold a timestamp, which would make two conversions of one model

@@ -8,14 +8,13 @@
 #include <string_view>
 #include <vector>
 
+#include "core/base/dtype.h"
 #include "core/base/range.h"
 
 namespace infer_dist::weights {
 
-// RAII wrappers for the part of HDF5's C API that checkpoints need. They are thread-safe, through one global
+// RAII wrappers for the part of HDF5's C API that we need. They are thread-safe, through one global
 // lock. A failure names the file. It is an InputError when reading, and an Error when writing.
-
-enum class Hdf5Type { uint8, uint16, uint64, int32, float16, float32 };
 
 // Owns an HDF5 identifier of any kind.
 class Hdf5Handle {
@@ -53,7 +52,7 @@ class Hdf5Object {
   Hdf5Handle own(int64_t id) const { return Hdf5Handle(check(id)); }
   [[noreturn]] void fail(std::string_view reason) const;
 
-  Hdf5Handle make_type(Hdf5Type type) const;
+  Hdf5Handle make_type(DType type) const;
   Hdf5Handle make_space(std::span<const int64_t> shape) const;
 
  private:
@@ -78,11 +77,12 @@ class Hdf5Dataset : public Hdf5Object {
 
   // Reads a range of the first dimension.
   void read(Range rows, void* destination) const;
+  void read_all(void* destination) const;
   void write(const void* source);
 
  private:
   friend class Hdf5File;
-  Hdf5Dataset(const Hdf5Object& file, const std::string& name, Hdf5Type type);
+  Hdf5Dataset(const Hdf5Object& file, const std::string& name, DType type);
 
   Hdf5Handle type_;  // the element type in memory
 };
@@ -93,10 +93,15 @@ class Hdf5File : public Hdf5Object {
   // Reserves one block of `metadata_bytes`, so that readers find all headers without seeking.
   static Hdf5File create(const std::filesystem::path& path, int64_t metadata_bytes);
 
+  // The paths of all datasets, without the leading slash.
+  std::vector<std::string> dataset_names() const;
+  // The type that holds a dataset's elements exactly. Throws if there is none.
+  DType dtype_of(const std::string& name) const;
+
   // A dataset keeps its file open.
-  Hdf5Dataset open_dataset(const std::string& name, Hdf5Type type) const;
+  Hdf5Dataset open_dataset(const std::string& name, DType type) const;
   // Creates a contiguous dataset, and any groups on its path. Its space is allocated but not written.
-  Hdf5Dataset create_dataset(const std::string& name, Hdf5Type type, std::span<const int64_t> shape);
+  Hdf5Dataset create_dataset(const std::string& name, DType type, std::span<const int64_t> shape);
 
   // Flushes and closes the file. Unlike the destructor, this reports a failure.
   void close();

@@ -24,7 +24,7 @@ std::string checksum_of_list(const std::vector<uint64_t>& checksums) {
       {reinterpret_cast<const char*>(checksums.data()), checksums.size() * sizeof(uint64_t)});
 }
 
-void write_list(Hdf5File& file, const std::string& name, Hdf5Type type, const void* data, int64_t count) {
+void write_list(Hdf5File& file, const std::string& name, DType type, const void* data, int64_t count) {
   Hdf5Dataset dataset = file.create_dataset(name, type, std::array{count});
   if (count > 0) dataset.write(data);
 }
@@ -39,7 +39,7 @@ class ModelFileReader {
     for (const auto& [name, checksum] : model.index.document_checksums) {
       model.documents.emplace(name, read_text(document_dataset_name(name), checksum));
     }
-    const Hdf5Dataset dataset = file_.open_dataset("checksums", Hdf5Type::uint64);
+    const Hdf5Dataset dataset = file_.open_dataset("checksums", DType::uint64);
     dataset.require_shape({model.index.tiles()});
     model.checksums.resize(model.index.tiles());
     dataset.read({0, model.index.tiles()}, model.checksums.data());
@@ -71,7 +71,7 @@ class ModelFileReader {
   }
 
   std::string read_text(const std::string& name, const std::string& checksum) {
-    const Hdf5Dataset dataset = file_.open_dataset(name, Hdf5Type::uint8);
+    const Hdf5Dataset dataset = file_.open_dataset(name, DType::uint8);
     const std::vector<int64_t> shape = dataset.shape();
     if (shape.size() != 1 || shape[0] < 0 || shape[0] > text_bytes_left_) damaged(name, "has the wrong size");
     text_bytes_left_ -= shape[0];
@@ -100,13 +100,13 @@ void write_model_file(const std::filesystem::path& path, ModelFile model) {
   Hdf5File file = Hdf5File::create(path, /*metadata_bytes=*/2048);
   mark_with_format(file);
   for (const auto& [name, contents] : model.documents) {
-    write_list(file, document_dataset_name(name), Hdf5Type::uint8, contents.data(), std::ssize(contents));
+    write_list(file, document_dataset_name(name), DType::uint8, contents.data(), std::ssize(contents));
     model.index.document_checksums[name] = checksum_text(contents);
   }
-  write_list(file, "checksums", Hdf5Type::uint64, model.checksums.data(), std::ssize(model.checksums));
+  write_list(file, "checksums", DType::uint64, model.checksums.data(), std::ssize(model.checksums));
   model.index.checksum_of_checksums = checksum_of_list(model.checksums);
   const std::string index = serialize_index(model.index);
-  write_list(file, "index", Hdf5Type::uint8, index.data(), std::ssize(index));
+  write_list(file, "index", DType::uint8, index.data(), std::ssize(index));
   file.set_attribute("index_checksum", checksum_text(index));
   file.close();
   File(path, File::Mode::update).sync();

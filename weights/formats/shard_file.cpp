@@ -8,14 +8,14 @@
 namespace infer_dist::weights {
 namespace {
 
-Hdf5Type stored_type_of(DType dtype) {
+DType stored_type_of(DType dtype) {
   switch (dtype) {
-    case DType::float32: return Hdf5Type::float32;
-    case DType::float16: return Hdf5Type::float16;
-    case DType::bfloat16: return Hdf5Type::uint16;
-    case DType::int32: return Hdf5Type::int32;
+    case DType::float32: return DType::float32;
+    case DType::float16: return DType::float16;
+    case DType::bfloat16: return DType::uint16;
+    case DType::int32: return DType::int32;
     case DType::float8_e4m3:
-    case DType::uint8: return Hdf5Type::uint8;
+    case DType::uint8: return DType::uint8;
     default: throw Error("a checkpoint cannot hold {}", name_of(dtype));
   }
 }

@@ -27,8 +27,7 @@ void* open_cudnn() {
   const std::string reason = dlerror();  // NOLINT(concurrency-mt-unsafe): glibc keeps it for each thread
   if (void* library = dlopen(fmt::format("{}/{}", INFER_DIST_CUDNN_FOLDER, cudnn_file).c_str(), RTLD_NOW))
     return library;
-  throw InputError("the cudnn attention backend cannot load cuDNN ({}): add its folder to LD_LIBRARY_PATH",
-                   reason);
+  throw InputError("cannot load cuDNN ({}): add its folder to LD_LIBRARY_PATH", reason);
 }
 
 // For destructors, which cannot throw.
@@ -45,8 +44,7 @@ CudnnLibrary::CudnnLibrary() {
   find_function(library, "cudnnGetVersion", get_version);
   version_ = spell_cudnn_version(get_version());
   if (get_version() < oldest_cudnn) {
-    throw InputError("the cudnn attention backend needs cuDNN {} or later, and found {}",
-                     spell_cudnn_version(oldest_cudnn), version_);
+    throw InputError("cuDNN must be {} or later, but is {}", spell_cudnn_version(oldest_cudnn), version_);
   }
   decltype(&cudnnCreate) create_handle = nullptr;
   find_function(library, "cudnnCreate", create_handle);
@@ -68,7 +66,7 @@ CudnnLibrary::~CudnnLibrary() { warn_of_cudnn_leak(destroy_handle_(handle_)); }
 void CudnnLibrary::execute(cudnnBackendDescriptor_t plan, cudnnBackendDescriptor_t addresses,
                            cudaStream_t stream) const {
   check(set_stream_(handle_, stream), "taking a stream");
-  check(execute_(handle_, plan, addresses), "launching attention");
+  check(execute_(handle_, plan, addresses), "launching a kernel");
 }
 
 std::string CudnnLibrary::explain(cudnnStatus_t status) const {
@@ -123,6 +121,28 @@ int64_t CudnnDescriptor::number(Attribute name) const {
   int64_t value = 0;
   library.check(library.get_(raw(), name, CUDNN_TYPE_INT64, 1, nullptr, &value), "reading an attribute");
   return value;
+}
+
+CudnnDescriptor CudnnDescriptor::part(Attribute name, cudnnBackendDescriptorType_t type) const {
+  const CudnnLibrary& library = *object_->library;
+  CudnnDescriptor found(library, type);
+  cudnnBackendDescriptor_t value = found.raw();
+  int64_t count = 0;
+  library.check(
+      library.get_(raw(), name, CUDNN_TYPE_BACKEND_DESCRIPTOR, 1, &count, static_cast<void*>(&value)),
+      "reading an attribute");
+  return found;
+}
+
+std::vector<cudnnBackendNumericalNote_t> CudnnDescriptor::numerical_notes() const {
+  const CudnnLibrary& library = *object_->library;
+  std::vector<cudnnBackendNumericalNote_t> notes(CUDNN_NUMERICAL_NOTE_TYPE_COUNT);
+  int64_t count = 0;
+  library.check(library.get_(raw(), CUDNN_ATTR_ENGINE_NUMERICAL_NOTE, CUDNN_TYPE_NUMERICAL_NOTE,
+                             std::ssize(notes), &count, notes.data()),
+                "reading an engine's notes");
+  notes.resize(std::min(count, std::ssize(notes)));
+  return notes;
 }
 
 std::vector<CudnnDescriptor> CudnnDescriptor::list(Attribute name, cudnnBackendDescriptorType_t type) const {

@@ -70,6 +70,9 @@ class CudnnDescriptor {
   std::string try_finalize();
 
   int64_t number(Attribute name) const;
+  CudnnDescriptor part(Attribute name, cudnnBackendDescriptorType_t type) const;
+  // For an engine: the ways in which its arithmetic is unusual.
+  std::vector<cudnnBackendNumericalNote_t> numerical_notes() const;
   std::vector<CudnnDescriptor> list(Attribute name, cudnnBackendDescriptorType_t type) const;
 
  private:

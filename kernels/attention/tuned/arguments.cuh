@@ -42,9 +42,14 @@ struct HeadArray {
     return static_cast<T*>(data) + outer * outer_stride + token * token_stride + head * head_stride;
   }
 
+  __device__ int64_t row_offset(const AttentionItem& item, int32_t row) const {
+    return item.place.entry * outer_stride + (item.place.first_query + item.query_of(row)) * token_stride +
+           item.head_of(row) * head_stride;
+  }
+
   template <typename T>
   __device__ T* row(const AttentionItem& item, int32_t row) const {
-    return at<T>(item.place.entry, item.place.first_query + item.query_of(row), item.head_of(row));
+    return static_cast<T*>(data) + row_offset(item, row);
   }
 };
 
@@ -92,6 +97,14 @@ struct ScoreModifiers {
   int64_t head_stride;
 };
 
+// An additive bias of [entries, tokens, heads, keys], whose keys are contiguous. It excludes the other
+// modifiers.
+struct ScoreBias {
+  HeadArray rows;  // its data may be null
+  DType dtype;
+  float scale;  // the scores' scale times log2(e); exponent_scale is then 1
+};
+
 // Kernel arguments are read through the constant cache, which is cold when a kernel starts. The fields are in
 // the order of their first use, so that the first reads miss on few cache lines.
 struct TunedArguments {
@@ -118,6 +131,7 @@ struct TunedArguments {
   // Spill space for segments: [blocks, prefill rows * the kernel's value size].
   float* segment_sums;
   ItemTimes* times;  // may be null
+  ScoreBias bias;
 
   __device__ int32_t kv_length(const AttentionItem& item) const {
     if (lengths == nullptr) return item.place.keys;

@@ -11,16 +11,25 @@
 
 namespace infer_dist::kernels {
 
+inline bool is_tuned_bias(const AttentionTensors& tensors) {
+  const TensorView& bias = tensors.bias;
+  int64_t reach = 0;  // the kernels index it with 32 bits
+  for (int axis = 0; axis < 4; ++axis) reach += (bias.shape[axis] - 1) * std::abs(bias.strides[axis]);
+  return is_float(bias.dtype) && bias.strides[3] == 1 && reach < (1 << 30) && tensors.soft_cap == 0 &&
+         !tensors.alibi_slopes.present();
+}
+
 inline bool is_tuned_case(const AttentionTensors& tensors) {
   const KvCache& cache = tensors.cache;
-  const auto rare = {&tensors.bias,          &tensors.custom_mask,   &tensors.scores,
-                     &tensors.probabilities, &tensors.random_values, &tensors.q_scale.tensor,
-                     &cache.k_scale.tensor,  &cache.v_scale.tensor,  &tensors.out_scale.tensor};
+  const auto rare = {&tensors.custom_mask,   &tensors.scores,          &tensors.probabilities,
+                     &tensors.random_values, &tensors.q_scale.tensor,  &cache.k_scale.tensor,
+                     &cache.v_scale.tensor,  &tensors.out_scale.tensor};
   const auto heads = {&tensors.q, &cache.k, &cache.v, &tensors.out};
   // With an FP8 cache the queries are converted to float16. Tiny bfloat16 elements then underflow, and a
   // score scale above 1 would magnify that error, so such a call goes to the general kernel.
   const bool keeps_queries = cache.k.dtype == tensors.q.dtype || score_scale(tensors) <= 1;
-  return std::ranges::none_of(rare, &TensorView::present) && tensors.out.dtype == tensors.q.dtype &&
+  return (!tensors.bias.present() || is_tuned_bias(tensors)) &&
+         std::ranges::none_of(rare, &TensorView::present) && tensors.out.dtype == tensors.q.dtype &&
          keeps_queries &&
          std::ranges::all_of(heads, [](const TensorView* each) { return has_aligned_heads(*each); }) &&
          tensors.dropout.probability == 0 && cache.v_scale.value * tensors.out_scale.value == 1 &&
@@ -42,7 +51,8 @@ inline TunedArguments tuned_arguments(const AttentionSpec& spec, const Attention
   const TensorView& slopes = tensors.alibi_slopes;
   const bool paged = spec.page_size > 0;
   const float scale = score_scale(tensors);
-  const bool modifiers = tensors.soft_cap > 0 || slopes.present();
+  const bool has_bias = tensors.bias.present();
+  const bool modifiers = tensors.soft_cap > 0 || slopes.present() || has_bias;
   const AttentionWork work = launch.layout.view(launch.plan);
   const int64_t partial_rows = launch.layout.partial_rows();
   return {.offsets = work.offsets,
@@ -52,7 +62,9 @@ inline TunedArguments tuned_arguments(const AttentionSpec& spec, const Attention
           .mask = spec.mask,
           .head_size = spec.head_size,
           .value_size = spec.value_size,
-          .exponent_scale = modifiers ? log2_e : scale * log2_e,
+          .exponent_scale = has_bias    ? 1
+                            : modifiers ? log2_e
+                                        : scale * log2_e,
           .segments = tiling.order == AttentionOrder::segments,
           .long_decodes = launch.layout.capacity().decode_only && launch.layout.capacity().sequences < 512,
           .is_bfloat16 = spec.query_dtype == DType::bfloat16,
@@ -78,7 +90,8 @@ inline TunedArguments tuned_arguments(const AttentionSpec& spec, const Attention
           .arrivals = work.arrivals,
           .segment_sums = reinterpret_cast<float*>(static_cast<std::byte*>(launch.workspace) +
                                                    Partials::bytes(partial_rows, spec.value_size)),
-          .times = launch.times};
+          .times = launch.times,
+          .bias = {heads(tensors.bias), tensors.bias.dtype, scale * log2_e}};
 }
 
 }  // namespace infer_dist::kernels

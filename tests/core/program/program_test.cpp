@@ -171,7 +171,7 @@ TEST(ProgramTest, CollectivesWorkInTheArenaThatItIsGiven) {
 
 TEST(ProgramTest, AViewKeepsItsOwnersStrideAndCannotBeReduced) {
   Graph graph;
-  const ValueId row = graph.add_constant("row", {10, 11, 12, 13, 14, 15});
+  const ValueId row = graph.add_constant_row("row", {10, 11, 12, 13, 14, 15});
   const ValueId inner = graph.apply("inner", op::Slice::columns({2, 4}),
                                     {graph.apply("outer", op::Slice::columns({1, 6}), {row})});
   graph.set_outputs({{"y", graph.apply("sum", op::AllReduce{"g"}, {inner})}});

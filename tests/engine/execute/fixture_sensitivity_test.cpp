@@ -249,9 +249,9 @@ TEST_F(FixtureShows, Bloom) {
   const auto shows_slopes = [&](const std::function<void(std::vector<float>&)>& edit) {
     shows_nodes(".attention", [&](Graph& graph, NodeId id) {
       const ValueId slopes = graph.node(id).match<op::Attention>().value().in.alibi_slopes;
-      std::vector<float> wrong = graph.value(slopes).constant;
+      std::vector<float> wrong = graph.value(slopes).constant.floats();
       edit(wrong);
-      graph.replace_uses(slopes, graph.add_constant("wrong slopes", wrong));
+      graph.replace_uses(slopes, graph.add_constant_row("wrong slopes", wrong));
     });
   };
   shows_slopes([](std::vector<float>& slopes) { std::ranges::fill(slopes, 0); });
