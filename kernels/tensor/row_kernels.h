@@ -120,9 +120,10 @@ struct SoftmaxTask {
     const float largest = fold_row(
         team, in.length, -INFINITY, [&](int64_t i) { return in.real(i); },
         [](float a, float b) { return fmaxf(a, b); });
-    const auto total =
-        static_cast<float>(sum_row(team, in.length, [&](int64_t i) { return expf(in.real(i) - largest); }));
-    const float log_total = logf(total);
+    const double exact_total = sum_row(team, in.length, [&](int64_t i) { return expf(in.real(i) - largest); });
+    const auto total = static_cast<float>(exact_total);
+    // A total just above 1 would round to 1, and the likeliest element's log-probability to 0.
+    const float log_total = log1pf(static_cast<float>(exact_total - 1));
     for (int64_t i = team.lane(); i < in.length; i += team.size())
       out.set(i, logarithm ? in.real(i) - largest - log_total : expf(in.real(i) - largest) / total);
   }

@@ -104,7 +104,7 @@ std::optional<Extents> OnnxCall::listed(std::string_view attribute, size_t at) {
   return given ? std::optional(evaluate(given).integers()) : std::nullopt;
 }
 
-void OnnxCall::check_indices(const Tensor& indices, int64_t length, bool counts_from_end) {
+void OnnxCall::check_indices(const Tensor& indices, int64_t length, bool counts_from_end, const char* message) {
   if (!is_integer(indices.dtype())) throw Error("its indices are {}, not integers", name_of(indices.dtype()));
   if (indices.elements() == 0) return;
   Tensor all = indices.unexpanded();
@@ -113,7 +113,7 @@ void OnnxCall::check_indices(const Tensor& indices, int64_t length, bool counts_
     all = where(less_than(all, all.scalar(0)), all + static_cast<double>(-length), all);
   }
   const Tensor farthest = all.reduce(ReduceKind::farthest_index, all_axes(all.axes()));
-  IndexCheck check{node_.name, length, counts_from_end};
+  IndexCheck check{node_.name, length, counts_from_end, message};
   if (farthest.is_foldable()) return check.require_valid(evaluate_integer(farthest));
   state_.checks.push_back(std::move(check));
   state_.farthest_indices.push_back(farthest);

@@ -114,6 +114,7 @@ class OnnxImporter {
 
 void IndexCheck::require_valid(int64_t farthest) const {
   if (farthest >= -length && farthest < length) return;
+  if (message != nullptr) throw InputError("node {}: {}", quote(node), message);
   // Where negative indices are not valid, they were moved down by the length, out of the range above.
   throw InputError("node {}: index {} is out of range for a length of {}", quote(node),
                    farthest < 0 && !counts_from_end ? farthest + length : farthest, length);

@@ -27,6 +27,7 @@ struct IndexCheck {
   std::string node;
   int64_t length = 0;
   bool counts_from_end = true;  // whether negative indices are valid
+  const char* message = nullptr;  // replaces the usual one
 
   // Throws an InputError unless that element is in range.
   void require_valid(int64_t farthest) const;

@@ -10,6 +10,7 @@ if importlib.util.find_spec("infer_dist._runtime") is None:
     )
 
 from . import _ranks, _runtime
+from ._graph import GpuArray, Graph
 from ._requests import TextPrompt, TokensPrompt
 from .engine_args import EngineArgs, FlexibleArgumentParser
 from .llm import LLM
@@ -32,6 +33,8 @@ __all__ = [
     "EngineArgs",
     "FlexibleArgumentParser",
     "GenerationError",
+    "GpuArray",
+    "Graph",
     "Logprob",
     "PromptScore",
     "RequestOutput",

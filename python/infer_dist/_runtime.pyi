@@ -1,5 +1,8 @@
+from typing import Any
+
 version: str
 
+def has_gpu() -> bool: ...
 def leave_ranks(failed: bool, /) -> None: ...
 
 class LLM:
@@ -13,4 +16,32 @@ class LLM:
     def reset_prefix_cache(self) -> None: ...
     def sleep(self, keeps_weights: bool, /) -> None: ...
     def wake_up(self) -> None: ...
+    def close(self) -> None: ...
+
+class GraphOutput:
+    dtype: str
+    shape: list[int]
+    gpu: int | None
+    def bytes(self) -> Any: ...
+    def capsule(self) -> Any: ...
+
+class Graph:
+    inputs: list[tuple[str, str, list[int | str] | None]]
+    outputs: list[tuple[str, str, list[int | str] | None]]
+    state: list[str]
+    stream: int
+    def __init__(
+        self,
+        path: bytes,
+        serialized: bytes | None,
+        device: str,
+        dtype: str,
+        share_gpu: bool,
+        enforce_eager: bool,
+        comm: int | None,
+        timeout: int,
+        /,
+    ) -> None: ...
+    def run(self, inputs: list[tuple[str, Any, str | None]], on_gpu: bool, /) -> list[GraphOutput]: ...
+    def describe(self) -> tuple[str, str, int, int]: ...
     def close(self) -> None: ...

@@ -8,6 +8,7 @@
 #include "core/base/error.h"
 #include "dist/agreement.h"
 #include "python/runtime/llm.h"
+#include "python/runtime/graph.h"
 #include "python/runtime/ranks.h"
 #include "runtime/version.h"
 #include "text/utf8.h"
@@ -41,4 +42,5 @@ NB_MODULE(_runtime, module) {
   module.attr("version") = infer_dist::runtime::program_version();
   module.def("leave_ranks", Ranks::leave_all);
   bind_llm(module);
+  define_graph(module);
 }

@@ -71,11 +71,6 @@ std::vector<GraphArray> GraphRunner::run(const GraphArrays& inputs, bool outputs
     check_indices();
     for (size_t at = 0; at < model_.outputs.size(); ++at)
       outputs.push_back(take_output(at, outputs_on_gpu && device_->cuda != nullptr));
-    // Buffers that this run did not need are freed, so that changing shapes do not pile them up.
-    std::erase_if(output_buffers_, [&](const auto& buffer) {
-      return buffer.second.use_count() == 1 &&
-             std::ranges::count(outputs, buffer.first, &GraphArray::bytes) == 0;
-    });
   });
   return outputs;
 }
@@ -152,16 +147,7 @@ GraphArray GraphRunner::take_output(size_t at, bool on_gpu) {
   const Graph& graph = last_plan().graph();
   const TensorType& type = graph.type(graph.outputs()[at].value);
   GraphArray array{type.dtype, extents_of(type), nullptr, on_gpu};
-  if (on_gpu) {
-    const auto [first, end] = output_buffers_.equal_range(array.bytes());
-    auto buffer = std::find_if(first, end, [](const auto& entry) { return entry.second.use_count() == 1; });
-    if (buffer == end)
-      buffer = output_buffers_.emplace(array.bytes(),
-                                       device_->backend->allocate(std::max<int64_t>(array.bytes(), 1)));
-    array.data = buffer->second;
-  } else {
-    array.data = HostTensor::zeros(array.dtype, array.shape).data;
-  }
+  array.data = on_gpu ? device_->backend->allocate(std::max<int64_t>(array.bytes(), 1)) : HostTensor::zeros(array.dtype, array.shape).data;
   if (array.bytes() > 0)
     device_->backend->read(array.data.get(), last_plan().output(at, addresses_), array.bytes());
   return array;

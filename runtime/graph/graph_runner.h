@@ -87,8 +87,6 @@ class GraphRunner {
   std::set<std::string> shape_inputs_;  // the inputs whose values a plan is specialised for
   std::list<Specialisation> plans_;     // the latest first
   std::vector<void*> addresses_;        // of the last run's inputs
-  std::multimap<int64_t, std::shared_ptr<std::byte>>
-      output_buffers_;  // on the GPU, by size; free if only we hold them
   int64_t plans_made_ = 0;
   int64_t evicted_captures_ = 0;
 };

@@ -49,6 +49,9 @@ Tensor made_dense(const Tensor& x) {
   return is_dense ? x : x.copy();
 }
 
+// A constant gets memory only if a node reads it.
+Tensor dense_output(const Tensor& x) { return x.graph().value(x.id()).storage == Storage::constant ? x.copy() : made_dense(x); }
+
 Tensor reshaped_view(const Tensor& x, const Extents& shape) {
   Placed placed(x);
   if (shape == placed.view.shape) return x;
@@ -136,7 +139,7 @@ std::optional<Extents> reshaped_strides(const Extents& shape, const Extents& str
 }
 
 void assign_strides(Graph& graph) {
-  rewrite(graph, {}, place_node, {.visits_foldable = true, .finish = made_dense});
+  rewrite(graph, {}, place_node, {.visits_foldable = true, .finish = dense_output});
 }
 
 }  // namespace infer_dist

@@ -1,3 +1,6 @@
+#include <algorithm>
+
+#include "core/ops/tensor/views.h"
 #include "core/passes/tensor/recognize.h"
 #include "core/passes/tensor/rewriter.h"
 
@@ -46,6 +49,41 @@ Tensor match_norm(Rewriter& r, const Node& node) {
   return {};
 }
 
+// The axis, if `id` is this reduction of x along one axis.
+std::optional<int64_t> reduced_axis(const Rewriter& r, ValueId id, ReduceKind kind, ValueId x) {
+  const Graph& graph = r.old();
+  id = r.unexpanded(id);
+  const auto reshape = graph.match_producer<op::Reshape>(id);
+  const auto reduce = graph.match_producer<op::Reduce>(reshape ? reshape->in.x : id);
+  if (!reduce || reduce->op.kind != kind) return std::nullopt;
+  const Extents shape = extents_of(graph.type(x));
+  const auto transpose = reduce->in.x != x ? graph.match_producer<op::Transpose>(reduce->in.x) : std::nullopt;
+  if ((transpose ? transpose->in.x : reduce->in.x) != x) return std::nullopt;
+  const Extents order = transpose ? transpose->op.order : all_axes(std::ssize(shape));
+  const bool fits = std::is_sorted(order.begin(), order.end() - 1) && extents_of(graph.type(id)) == with_extent(shape, order.back(), 1);
+  return fits ? std::optional(order.back()) : std::nullopt;
+}
+
+// With d = x - max(x), the softmax is exp(d) / sum(exp(d)), and its logarithm d - log(sum(exp(d))).
+Tensor match_softmax(Rewriter& r, const Node& node) {
+  const auto quotient = r.operands(node.outputs[0], Opcode::divide);
+  const auto difference = r.operands(node.outputs[0], Opcode::subtract);
+  const auto logarithm = difference ? r.operands(r.unexpanded((*difference)[1]), Opcode::log) : std::nullopt;
+  ValueId powers = quotient ? (*quotient)[0] : no_value;
+  if (difference && logarithm) {
+    for (const NodeId reader : r.readers((*difference)[0])) {
+      if (const ValueId id = r.old().node(reader).outputs[0]; r.operands(id, Opcode::exp)) powers = id;
+    }
+  }
+  const auto exponential = r.operands(powers, Opcode::exp);
+  const auto shifted = exponential ? r.operands((*exponential)[0], Opcode::subtract) : std::nullopt;
+  if (!shifted) return {};
+  const ValueId total = quotient ? (*quotient)[1] : logarithm ? (*logarithm)[0] : no_value;
+  const std::optional<int64_t> axis = reduced_axis(r, total, ReduceKind::sum, powers);
+  if (!axis || axis != reduced_axis(r, (*shifted)[1], ReduceKind::max, (*shifted)[0])) return {};
+  return apply_op(op::Softmax{.logarithm = !quotient}, {r[(*shifted)[0]].move_axis(*axis, -1)}).move_axis(-1, *axis);
+}
+
 Tensor drop_widening(Rewriter& r, const Node& node) {
   const auto narrowing = r.operands(node.outputs[0], Opcode::cast);
   if (!narrowing) return {};
@@ -65,6 +103,7 @@ Tensor drop_widening(Rewriter& r, const Node& node) {
 
 void recognize_norms(Graph& graph, const Evaluator& evaluate) {
   rewrite(graph, evaluate, match_norm);
+  rewrite(graph, evaluate, match_softmax);
   rewrite(graph, evaluate, drop_widening);
 }
 

@@ -190,8 +190,8 @@ Tensor cache_positions(OnnxCall& call, const Tensor& given, int64_t batch, int64
     throw Error("position_id is {}, for {} sequences of {} new tokens", describe(given.type()), batch,
                 tokens);
   const Tensor positions = tokens > 1 ? rows.slice(1, {0, 1}) + call.arange(tokens) : rows;
-  // The tokens must be consecutive, so the difference must be a valid index into one element.
-  if (rows.size(1) > 1) call.check_indices(rows - positions, 1, false);
+  // Zero is the only valid index into one element.
+  if (rows.size(1) > 1) call.check_indices(rows - positions, 1, false, "the positions of a sequence's new tokens must be consecutive");
   return positions.expand({batch, tokens});
 }
 

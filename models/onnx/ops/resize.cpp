@@ -72,7 +72,7 @@ class Resampler {
     if (coordinates_ == "asymmetric") return index / axis.scale;
     if (coordinates_ == "tf_half_pixel_for_nn") return centred + 0.5;
     if (axis.outputs <= 1) return crops() ? (axis.crop_begin + axis.crop_end) / 2 * last : 0;
-    return axis.crop_begin * last + index * (axis.crop_end - axis.crop_begin) * last / (exact_outputs - 1);
+    return axis.crop_begin * last + index * (axis.crop_end - axis.crop_begin) * last / (axis.outputs - 1);
   }
 
   static Tensor along(const Tensor& x, const ResizedAxis& axis, const Tensor& vector) {

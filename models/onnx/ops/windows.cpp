@@ -139,6 +139,12 @@ OnnxResults lower_transposed_convolution(OnnxCall& call) {
 Tensor pool_channels_first(OnnxCall& call, const Tensor& x, op::Pool::Kind kind) {
   const op::Pool pool{
       .kind = kind, .window = sliding_window(call, x, call.integers("kernel_shape"), call.flag("ceil_mode"))};
+  for (int64_t at = 0; at < std::ssize(pool.window) && kind == op::Pool::Kind::padded_mean; ++at) {
+    const WindowAxis& axis = pool.window[at];
+    const int64_t covered = (axis.outputs - 1) * axis.stride + window_span(axis);
+    if (axis.dilation > 1 && covered > x.size(at + 2) + axis.pad_before + axis.pad_after)
+      throw Error("runtimes disagree on count_include_pad where a dilated window reaches past the padding");
+  }
   return apply_op(pool, {x.move_axis(1, -1)}).move_axis(-1, 1);
 }
 
