@@ -1,5 +1,6 @@
 #include <nlohmann/json.hpp>
 
+#include "core/base/file.h"
 #include "core/base/format.h"
 #include "dist/agreement.h"
 #include "launcher/commands.h"
@@ -75,7 +76,7 @@ int run_graph(const dist::World& world, const Options& options) {
     for (const std::string& note : runner.placement().notes) runtime::say(note);
     for (const std::string& summary : summaries) runtime::say("  " + summary);
     runtime::say(fmt::format("loaded, compiled and ran it in {:.1f} s", runtime::seconds_since(begun)));
-    if (!config.dump_graph.empty()) runtime::write_graph_dump(config.dump_graph, runner.last_plan().dump());
+    if (!config.dump_graph.empty()) write_file_atomically(config.dump_graph, runner.last_plan().dump());
   });
   dist::run_together(ranks, [&] {
     if (writes) write_graph_outputs(output, runner.model(), outputs);

@@ -26,6 +26,8 @@ struct HostTensor {
   // All elements, converted.
   std::vector<float> floats() const;
   std::vector<int64_t> integers() const;
+  // Whether the two have the same type and bytes.
+  bool has_same_elements(const HostTensor& other) const;
 };
 
 }  // namespace infer_dist

@@ -12,7 +12,7 @@ void require_same_value(const Value& ours, const Value& theirs) {
     throw InputError("{} is {} there, and {} in the running model", theirs.name, describe(theirs.type),
                      describe(ours.type));
   }
-  if (ours.storage != theirs.storage || ours.constant != theirs.constant ||
+  if (ours.storage != theirs.storage || !ours.constant.has_same_elements(theirs.constant) ||
       ours.weight.scheme != theirs.weight.scheme)
     throw InputError("its config gives another {} than the running model's", theirs.name);
 }

@@ -2,6 +2,7 @@
 
 #include "kernels/attention/attention_cuda.h"
 
+#include <array>
 #include <optional>
 
 #include "kernels/attention/cudnn/backend.h"
@@ -50,10 +51,13 @@ const AttentionInstance* instance_for(const AttentionSpec& spec) {
   return nullptr;
 }
 
-template <typename Function>
-void allow_shared_memory(Function function, int bytes) {
-  check_cuda(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, bytes),
-             "reserving shared memory for attention");
+template <typename Kernel>
+void allow_shared_memory(const Kernel& kernel) {
+  for (const auto function : std::array{kernel.function, kernel.biased_function}) {
+    if (function == nullptr) continue;
+    check_cuda(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, kernel.shared_bytes),
+               "reserving shared memory for attention");
+  }
 }
 
 // Runs the general kernel. It is also the base of the tuned classes, which fall back to it for the cases they
@@ -93,7 +97,7 @@ class GeneralAttention : public AttentionKernels {
   }
 
   int32_t resident_blocks(const MmaKernel& kernel) const {
-    allow_shared_memory(kernel.function, kernel.shared_bytes);
+    allow_shared_memory(kernel);
     int blocks = 0;
     check_cuda(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&blocks, kernel.function, kernel.threads,
                                                              kernel.shared_bytes),
@@ -121,11 +125,11 @@ class MmaAttention final : public GeneralAttention {
   }
 
   void run(const AttentionTensors& tensors, const AttentionLaunch& launch) override {
-    if (!is_tuned_case(tensors)) return GeneralAttention::run(tensors, launch);
+    if (!is_tuned_case(tensors, kernels_.decode.biased_function != nullptr)) return GeneralAttention::run(tensors, launch);
     const auto start = [&](const MmaKernel& kernel, int32_t first_worker, int32_t workers) {
       TunedArguments arguments = tuned_arguments(spec_, tiling_, tensors, launch);
       arguments.offsets += first_worker;
-      launch_kernel(context_of(launch), kernel.function, {dim3(workers), kernel.threads, kernel.shared_bytes},
+      launch_kernel(context_of(launch), tensors.bias.present() ? kernel.biased_function : kernel.function, {dim3(workers), kernel.threads, kernel.shared_bytes},
                     arguments);
     };
     if (!launch.layout.capacity().decode_only && tiling_.order != AttentionOrder::whole) {
@@ -135,7 +139,7 @@ class MmaAttention final : public GeneralAttention {
   }
 
   const char* kernel_name(const AttentionTensors& tensors) const override {
-    return is_tuned_case(tensors) ? "mma_sync" : "general";
+    return is_tuned_case(tensors, kernels_.decode.biased_function != nullptr) ? "mma_sync" : "general";
   }
 
  private:
@@ -149,7 +153,7 @@ class HopperAttention final : public GeneralAttention {
       : GeneralAttention(spec, options, context),
         kernel_(instance.hopper()),
         padded_size_(instance.value_size) {
-    allow_shared_memory(kernel_.function, kernel_.shared_bytes);
+    allow_shared_memory(kernel_);
     tiling_ = {.block_keys = kernel_.block_keys,
                .decode_rows = HopperKernel::decode_rows,
                .decode_workers = context.multiprocessors,
@@ -172,7 +176,7 @@ class HopperAttention final : public GeneralAttention {
   }
 
   void run(const AttentionTensors& tensors, const AttentionLaunch& launch) override {
-    if (!is_tuned_case(tensors)) return GeneralAttention::run(tensors, launch);
+    if (!is_tuned_case(tensors, kernel_.biased_function != nullptr)) return GeneralAttention::run(tensors, launch);
     TunedArguments arguments = tuned_arguments(spec_, tiling_, tensors, launch);
     if (fp8_decode_kernel_) {
       launch_kernel(
@@ -183,13 +187,13 @@ class HopperAttention final : public GeneralAttention {
       arguments.offsets += tiling_.decode_workers;
     }
     const int shared_bytes = arguments.long_decodes ? kernel_.long_decode_bytes : kernel_.shared_bytes;
-    launch_kernel(context_of(launch), kernel_.function,
+    launch_kernel(context_of(launch), tensors.bias.present() ? kernel_.biased_function : kernel_.function,
                   {dim3(context_.multiprocessors), kernel_.threads, shared_bytes}, arguments,
                   maps_of(tensors.cache));
   }
 
   const char* kernel_name(const AttentionTensors& tensors) const override {
-    return is_tuned_case(tensors) ? "hopper" : "general";
+    return is_tuned_case(tensors, kernel_.biased_function != nullptr) ? "hopper" : "general";
   }
 
  private:

@@ -47,7 +47,7 @@ struct Pointwise : ReplicatedOp {
   static constexpr int32_t most_instructions = 24;
   std::vector<Instruction> program;
 
-  static Pointwise copy(DType dtype) { return {.program = {{.code = Opcode::load, .dtype = dtype}}}; }
+  static Pointwise copy(DType dtype) { return {{}, {{Opcode::load, {}, dtype, {}}}}; }
   // One instruction, applied to inputs of these dtypes. Throws if they do not suit it. Only `cast` needs
   // `to`.
   static Pointwise single(Opcode code, const std::vector<DType>& inputs, DType to = {});

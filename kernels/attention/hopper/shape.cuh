@@ -29,8 +29,9 @@ struct HopperTask {
   KeyRange blocks;    // the keys to read, with `begin` rounded down to a block
 };
 
-template <typename T, int HeadSize, int ValueSize>
+template <typename T, int HeadSize, int ValueSize, bool Biased = false>
 struct HopperShape {
+  static constexpr bool is_biased = Biased;
   static constexpr bool widens = widens_cache<T>;
   static constexpr int threads = (consumer_warpgroups + (widens ? 2 : 1)) * warpgroup_size;
   static constexpr int head_size = HeadSize;

@@ -75,7 +75,7 @@ __device__ void merge_warp_results(const TunedArguments& arguments, const Attent
   arguments.merge<T, typename Shape::Block>(item);
 }
 
-template <typename T, int HeadSize>
+template <typename T, int HeadSize, bool Biased>
 __device__ void attend_decode(const TunedArguments& arguments, const AttentionItem& item, std::byte* shared,
                               const ItemClock& clock) {
   using Shape = DecodeShape<T, HeadSize>;
@@ -109,7 +109,7 @@ __device__ void attend_decode(const TunedArguments& arguments, const AttentionIt
     cp_async_wait<Shape::stages - 1>();
     __syncwarp();
     const uint32_t place = ring + stage * Shape::stage_bytes;
-    tile.template attend<chunk_keys>(Chunk{place}, Chunk{place + Chunk::bytes}, key, arguments);
+    tile.template attend<chunk_keys, Biased>(Chunk{place}, Chunk{place + Chunk::bytes}, key, arguments, item, 0);
     __syncwarp();
     fetch(stage, key + Shape::stages * MmaKernels::block_keys);
     stage = stage + 1 == Shape::stages ? 0 : stage + 1;
@@ -118,7 +118,7 @@ __device__ void attend_decode(const TunedArguments& arguments, const AttentionIt
   merge_warp_results(arguments, item, tile, shared);
 }
 
-template <typename T, int HeadSize>
+template <typename T, int HeadSize, bool Biased>
 __global__ void __launch_bounds__(DecodeShape<T, HeadSize>::Block::threads)
     decode_attention_kernel(TunedArguments arguments) {
   extern __shared__ __align__(1024) std::byte shared[];
@@ -128,7 +128,7 @@ __global__ void __launch_bounds__(DecodeShape<T, HeadSize>::Block::threads)
   pdl_trigger_and_wait();
   for (int32_t index = first; index < end;) {
     const ItemClock clock(arguments.times, index);
-    attend_decode<T, HeadSize>(arguments, item, shared, clock);
+    attend_decode<T, HeadSize, Biased>(arguments, item, shared, clock);
     clock.note(&ItemTimes::end);
     if (++index < end) item = arguments.items[index];
   }

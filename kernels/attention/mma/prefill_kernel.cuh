@@ -41,7 +41,7 @@ __device__ void store_warp_rows(const TunedArguments& arguments, const Attention
   }
 }
 
-template <typename T, int HeadSize>
+template <typename T, int HeadSize, bool Biased>
 __device__ void attend_prefill(const TunedArguments& arguments, const AttentionItem& item, uint32_t ring,
                                const ItemClock& clock) {
   using Shape = PrefillShape<T, HeadSize>;
@@ -79,7 +79,7 @@ __device__ void attend_prefill(const TunedArguments& arguments, const AttentionI
     fetch(stage == 0 ? Shape::stages - 1 : stage - 1, key + (Shape::stages - 1) * MmaKernels::block_keys);
     const uint32_t place = ring + stage * Shape::stage_bytes;
     if (key < seen_end)
-      tile.template attend<MmaKernels::block_keys>(Block{place}, Block{place + Block::bytes}, key, arguments);
+      tile.template attend<MmaKernels::block_keys, Biased>(Block{place}, Block{place + Block::bytes}, key, arguments, item, first_row);
     stage = stage + 1 == Shape::stages ? 0 : stage + 1;
   }
   clock.note(&ItemTimes::attended);
@@ -87,7 +87,7 @@ __device__ void attend_prefill(const TunedArguments& arguments, const AttentionI
   __syncthreads();  // after this, the ring can be reused for the next item
 }
 
-template <typename T, int HeadSize>
+template <typename T, int HeadSize, bool Biased>
 __global__ void __launch_bounds__(PrefillShape<T, HeadSize>::threads)
     prefill_attention_kernel(const __grid_constant__ TunedArguments arguments) {
   extern __shared__ __align__(1024) std::byte shared[];
@@ -95,7 +95,7 @@ __global__ void __launch_bounds__(PrefillShape<T, HeadSize>::threads)
   for (int32_t index = arguments.offsets[blockIdx.x]; index < arguments.offsets[blockIdx.x + 1]; ++index) {
     const AttentionItem item = arguments.items[index];
     const ItemClock clock(arguments.times, index);
-    attend_prefill<T, HeadSize>(arguments, item, shared_address(shared), clock);
+    attend_prefill<T, HeadSize, Biased>(arguments, item, shared_address(shared), clock);
     clock.note(&ItemTimes::end);
   }
 }

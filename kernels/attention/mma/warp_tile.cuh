@@ -73,10 +73,10 @@ struct WarpTile {
     return {{sums[word & ~1][2 * half + word % 2], sums[word | 1][2 * half + word % 2]}};
   }
 
-  template <int Keys>
+  template <int Keys, bool Biased>
   __device__ void attend(CachedRows<T, Keys, HeadSize> keys, CachedRows<T, Keys, HeadSize> values,
-                         int32_t first_key, const TunedArguments& arguments) {
-    const int lane = threadIdx.x % warp_size;
+                         int32_t first_key, const TunedArguments& arguments, const AttentionItem& item, int first_row) {
+ const int lane = threadIdx.x % warp_size;
     float scores[Keys / 8][4] = {};
 #pragma unroll
     for (int step = 0; step < steps; ++step) {
@@ -88,6 +88,7 @@ struct WarpTile {
         add_scores(scores[tile + 1], step, k[2], k[3]);
       }
     }
+    if constexpr (Biased) softmax.add_bias(scores, first_key, arguments.bias, item, first_row);
     softmax.weigh(scores, first_key, arguments);
     softmax.rescale(sums);
 #pragma unroll

@@ -42,14 +42,9 @@ struct HeadArray {
     return static_cast<T*>(data) + outer * outer_stride + token * token_stride + head * head_stride;
   }
 
-  __device__ int64_t row_offset(const AttentionItem& item, int32_t row) const {
-    return item.place.entry * outer_stride + (item.place.first_query + item.query_of(row)) * token_stride +
-           item.head_of(row) * head_stride;
-  }
-
   template <typename T>
   __device__ T* row(const AttentionItem& item, int32_t row) const {
-    return static_cast<T*>(data) + row_offset(item, row);
+    return at<T>(item.place.entry, item.place.first_query + item.query_of(row), item.head_of(row));
   }
 };
 
@@ -97,10 +92,13 @@ struct ScoreModifiers {
   int64_t head_stride;
 };
 
-// An additive bias of [entries, tokens, heads, keys], whose keys are contiguous. It excludes the other
-// modifiers.
+// An additive bias of [entries, tokens, heads, keys], whose keys are contiguous. It excludes ScoreModifiers. Reading it
+// takes registers that the kernels cannot spare, so it has kernels of its own, for the usual types and head sizes.
+template <typename T, int HeadSize>
+constexpr bool has_biased_kernel = !widens_cache<T> && HeadSize <= 128;
+
 struct ScoreBias {
-  HeadArray rows;  // its data may be null
+  HeadArray rows;
   DType dtype;
   float scale;  // the scores' scale times log2(e); exponent_scale is then 1
 };
@@ -177,6 +175,7 @@ struct MmaKernel {
   void (*function)(TunedArguments);
   int threads;
   int shared_bytes;
+  void (*biased_function)(TunedArguments) = nullptr;
 };
 
 struct MmaKernels {
@@ -197,6 +196,7 @@ struct HopperKernel {
   int shared_bytes;
   int long_decode_bytes;  // the smaller amount that suffices with TunedArguments::long_decodes
   int block_keys;
+  void (*biased_function)(TunedArguments, KvTensorMaps) = nullptr;
 };
 
 // Each is instantiated in a file of its own in instances/.

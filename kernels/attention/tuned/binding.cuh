@@ -13,13 +13,11 @@ namespace infer_dist::kernels {
 
 inline bool is_tuned_bias(const AttentionTensors& tensors) {
   const TensorView& bias = tensors.bias;
-  int64_t reach = 0;  // the kernels index it with 32 bits
-  for (int axis = 0; axis < 4; ++axis) reach += (bias.shape[axis] - 1) * std::abs(bias.strides[axis]);
-  return is_float(bias.dtype) && bias.strides[3] == 1 && reach < (1 << 30) && tensors.soft_cap == 0 &&
+  return is_float(bias.dtype) && bias.strides[3] == 1 &&  tensors.soft_cap == 0 &&
          !tensors.alibi_slopes.present();
 }
 
-inline bool is_tuned_case(const AttentionTensors& tensors) {
+inline bool is_tuned_case(const AttentionTensors& tensors, bool takes_bias) {
   const KvCache& cache = tensors.cache;
   const auto rare = {&tensors.custom_mask,   &tensors.scores,          &tensors.probabilities,
                      &tensors.random_values, &tensors.q_scale.tensor,  &cache.k_scale.tensor,
@@ -28,7 +26,7 @@ inline bool is_tuned_case(const AttentionTensors& tensors) {
   // With an FP8 cache the queries are converted to float16. Tiny bfloat16 elements then underflow, and a
   // score scale above 1 would magnify that error, so such a call goes to the general kernel.
   const bool keeps_queries = cache.k.dtype == tensors.q.dtype || score_scale(tensors) <= 1;
-  return (!tensors.bias.present() || is_tuned_bias(tensors)) &&
+  return (!tensors.bias.present() || (takes_bias && is_tuned_bias(tensors))) &&
          std::ranges::none_of(rare, &TensorView::present) && tensors.out.dtype == tensors.q.dtype &&
          keeps_queries &&
          std::ranges::all_of(heads, [](const TensorView* each) { return has_aligned_heads(*each); }) &&
@@ -52,7 +50,7 @@ inline TunedArguments tuned_arguments(const AttentionSpec& spec, const Attention
   const bool paged = spec.page_size > 0;
   const float scale = score_scale(tensors);
   const bool has_bias = tensors.bias.present();
-  const bool modifiers = tensors.soft_cap > 0 || slopes.present() || has_bias;
+  const bool modifiers = tensors.soft_cap > 0 || slopes.present();
   const AttentionWork work = launch.layout.view(launch.plan);
   const int64_t partial_rows = launch.layout.partial_rows();
   return {.offsets = work.offsets,

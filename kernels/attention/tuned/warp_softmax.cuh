@@ -22,11 +22,9 @@ class WarpSoftmax {
       position_[half] = query_position(arguments.mask, item, kv_length, row);
       visible_[half] = visible_keys(arguments.mask, item, kv_length, position_[half]);
       if (modifiers.slopes != nullptr) {
-        row_term_[half] = modifiers.slopes[item.sequence * modifiers.sequence_stride +
-                                           item.head_of(row) * modifiers.head_stride];
+        slope_[half] = modifiers.slopes[item.sequence * modifiers.sequence_stride +
+                                        item.head_of(row) * modifiers.head_stride];
       }
-      if (modifiers.any && arguments.bias.rows.data != nullptr)
-        row_term_[half] = __int_as_float(static_cast<int32_t>(arguments.bias.rows.row_offset(item, row)));
     }
     unmasked_ = {__shfl_sync(all_lanes, visible_[1].begin, warp_size - 1),
                  modifiers.any ? 0 : __shfl_sync(all_lanes, visible_[0].end, 0)};
@@ -38,16 +36,34 @@ class WarpSoftmax {
   // The end of the keys that any of the warp's rows sees.
   __device__ int32_t seen_end() const { return __shfl_sync(all_lanes, visible_[1].end, warp_size - 1); }
 
+  // Call it before `weigh`. It leaves the scores in log2 units, so that their maximum is subtracted exactly. A mask is
+  // often the lowest finite float, and a row that has nothing else must get equal weights, so that must not overflow.
+  template <int Tiles>
+  __device__ void add_bias(float (&scores)[Tiles][4], int32_t first_key, const ScoreBias& bias, const AttentionItem& item,
+                           int first_row) const {
+    const int32_t key = first_key + first_column();
+    const auto add = [&]<typename Element>(Element, const auto& widen) {
+      const Element* rows[2];
+      for (int half = 0; half < 2; ++half) rows[half] = bias.rows.row<Element>(item, min(first_row + row_of(half), item.rows - 1)) + key;
+      update(scores, [&](float score, int half, int offset) {
+        const float term = offset < visible_[half].end - key ? widen(rows[half][offset]) : 0;
+        return __fmaf_rn(score, bias.scale, (term < -1e38F && term > -INFINITY ? -1e38F : term) * log2_e);
+      });
+    };
+    if (bias.dtype == DType::float32) {
+      add(float{}, [](float term) { return term; });
+    } else {
+      add(uint16_t{}, [&](uint16_t bits) { return widen_half(bits, bias.dtype); });
+    }
+  }
+
   // Turns the scores for the keys from `first_key` on into unnormalised softmax weights, in place.
   template <int Tiles>
   __device__ void weigh(float (&scores)[Tiles][4], int32_t first_key, const TunedArguments& arguments) {
     // Only blocks at the mask's edges, or with score modifiers, take this branch.
     if (__builtin_expect(first_key < unmasked_.begin || first_key + Tiles * 8 > unmasked_.end, 0)) {
       const int32_t key = first_key + first_column();
-      if (arguments.modifiers.any) {
-        modify(scores, key, arguments.modifiers);
-        if (arguments.bias.rows.data != nullptr) add_bias(scores, key, arguments.bias);
-      }
+      if (arguments.modifiers.any) modify(scores, key, arguments.modifiers);
       if (first_key < unmasked_.begin) {
         update(scores, [&](float score, int half, int offset) {
           return offset < visible_[half].begin - key ? -INFINITY : score;
@@ -103,29 +119,8 @@ class WarpSoftmax {
     const float scale = modifiers.cap > 0 ? 1 : modifiers.scale;
     update(scores, [&](float score, int half, int offset) {
       const float distance = static_cast<float>(key - position_[half]) + static_cast<float>(offset);
-      return __fmaf_rn(-row_term_[half], fabsf(distance), __fmul_rn(score, scale));
+      return __fmaf_rn(-slope_[half], fabsf(distance), __fmul_rn(score, scale));
     });
-  }
-
-  // Leaves the scores in log2 units, so that the maximum is subtracted exactly. A mask is often the lowest
-  // finite float, and a row that has nothing else must get equal weights. So a finite bias is kept from
-  // overflowing.
-  template <int Tiles>
-  __device__ void add_bias(float (&scores)[Tiles][4], int32_t key, const ScoreBias& bias) const {
-    const auto add = [&](const auto& load) {
-      update(scores, [&](float score, int half, int offset) {
-        const float term =
-            offset < visible_[half].end - key ? load(__float_as_int(row_term_[half]) + key + offset) : 0;
-        return __fmaf_rn(score, bias.scale, (term < -1e38F && term > -INFINITY ? -1e38F : term) * log2_e);
-      });
-    };
-    if (bias.dtype == DType::float32) {
-      add([&](int32_t at) { return static_cast<const float*>(bias.rows.data)[at]; });
-    } else {
-      add([&](int32_t at) {
-        return widen_half(static_cast<const uint16_t*>(bias.rows.data)[at], bias.dtype);
-      });
-    }
   }
 
   template <int Tiles>
@@ -154,9 +149,7 @@ class WarpSoftmax {
   int32_t position_[2];
   KeyRange visible_[2];
   KeyRange unmasked_;  // the keys that all 16 rows see; empty with score modifiers
-  // A row's ALiBi slope, or the bits of its int32 offset in the bias. They share a register, since none is
-  // spare.
-  float row_term_[2] = {0, 0};
+  float slope_[2] = {0, 0};
   SoftmaxMass state_[2];  // `mass` covers only this lane's keys until `take`
   float rescale_factors_[2] = {1, 1};
 };
