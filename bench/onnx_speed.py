@@ -65,13 +65,28 @@ def time_onnx_runtime(path: Path, inputs: dict[str, Any], count: int) -> tuple[f
     options.intra_op_num_threads = len(os.sched_getaffinity(0))
     session = onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
     arrays = {name: array.numpy() for name, array in inputs.items()}
-    return milliseconds(lambda: session.run(None, arrays), lambda: None, count), torch.tensor(session.run(None, arrays)[0])
+    return milliseconds(lambda: session.run(None, arrays), lambda: None, count), torch.tensor(
+        session.run(None, arrays)[0]
+    )
 
 
-def time_ours(options: argparse.Namespace, path: Path, inputs: dict[str, Any], count: int) -> tuple[float, Any]:
+def time_ours(
+    options: argparse.Namespace, path: Path, inputs: dict[str, Any], count: int
+) -> tuple[float, Any]:
     given, result = options.folder / "inputs.safetensors", options.folder / "outputs.safetensors"
     save_file(inputs, given)
-    command = [options.program, "graph", "--model", path, "-i", given, "-o", result, "--device", options.device]
+    command = [
+        options.program,
+        "graph",
+        "--model",
+        path,
+        "-i",
+        given,
+        "-o",
+        result,
+        "--device",
+        options.device,
+    ]
     printed = subprocess.check_output([*command, "--repeat", str(count), *(["--profile"] * options.profile)])
     return json.loads(printed)["milliseconds"], load_file(result)["output"]
 
@@ -88,7 +103,9 @@ def main() -> None:
     options = parser.parse_args()
     on_gpu = options.device == "cuda"
 
-    print(f"| Model | Batch | infer_dist, ms | {'PyTorch' if on_gpu else 'ONNX Runtime'}, ms | torch.compile, ms | Difference |")
+    print(
+        f"| Model | Batch | infer_dist, ms | {'PyTorch' if on_gpu else 'ONNX Runtime'}, ms | torch.compile, ms | Difference |"
+    )
     for name in options.models:
         torch.manual_seed(0)
         model = random_model(name).to(torch.float16 if on_gpu else torch.float32)
@@ -99,10 +116,16 @@ def main() -> None:
             inputs = sample_inputs(model, batch, SIZES[name])
             count = 200 if on_gpu else 5
             ours, output = time_ours(options, path, inputs, count)
-            peer, expected = time_pytorch(model, inputs, count, False) if on_gpu else time_onnx_runtime(path, inputs, count)
+            peer, expected = (
+                time_pytorch(model, inputs, count, False)
+                if on_gpu
+                else time_onnx_runtime(path, inputs, count)
+            )
             difference = (output.float() - expected.float().cpu()).abs().max() / expected.abs().max().item()
             compiled = f"{time_pytorch(model, inputs, count, True)[0]:.3f}" if options.compile else ""
-            print(f"| {name} | {batch} | {ours:.3f} | {peer:.3f} | {compiled} | {difference:.1e} |", flush=True)
+            print(
+                f"| {name} | {batch} | {ours:.3f} | {peer:.3f} | {compiled} | {difference:.1e} |", flush=True
+            )
 
 
 if __name__ == "__main__":

@@ -199,4 +199,38 @@ void check_bench_flags(const Options& options) {
   }
 }
 
+void add_graph_flags(CLI::App& app, Options& options) {
+  runtime::RuntimeConfig& config = options.config;
+  runtime::begin_group(app, "Files, in whose names {rank} gives each rank its own");
+  app.add_option("--model", config.model.name, "An ONNX file");
+  app.add_option("-i,--input")
+      ->description("The inputs, in a .safetensors or .h5 file. Repeat it for several files")
+      ->type_name("TEXT");
+  app.add_option("-o,--output", options.output, "Where the outputs go, in either format");
+  runtime::begin_group(app, "Running");
+  runtime::add_device_flags(app, config.device);
+  runtime::add_choice(
+      app, "--dtype", {"auto", "bfloat16", "float16", "float32"},
+      [&](const std::string& name) { config.model.dtype = parse_dtype(name); },
+      "The type of the heavy ops; auto is the model's own");
+  app.add_flag("--enforce-eager", config.device.enforce_eager,
+               "Launch each kernel instead of replaying a CUDA Graph");
+  runtime::add_timeout_flag(app, config.parallel);
+  runtime::begin_group(app, "Measuring");
+  app.add_option("--repeat", options.repeat, "Afterwards, time this many runs")
+      ->check(CLI::Range(1, runtime::largest_size).description(""));
+  app.add_flag("--profile", options.profile, "Afterwards, show the time of each kind of kernel");
+  app.add_option("--dump-graph", config.dump_graph, "Write the first rank's graph to this file, as text");
+}
+
+void check_graph_flags(const Options& options) {
+  const runtime::RuntimeConfig& config = options.config;
+  if (config.model.name.empty()) throw InputError("give --model FILE");
+  if (options.output.empty() && options.repeat == 0 && !options.profile && config.dump_graph.empty())
+    throw InputError("give -o FILE for the outputs");
+  const auto is_dump = [&](const std::string& path) { return is_same_path(config.dump_graph, path); };
+  if (is_dump(config.model.name) || is_dump(options.output) || std::ranges::any_of(options.inputs, is_dump))
+    throw InputError("--dump-graph would overwrite {}", config.dump_graph);
+}
+
 }  // namespace infer_dist::launcher

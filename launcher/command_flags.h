@@ -24,4 +24,7 @@ void check_convert_flags(const Options& options);
 void add_bench_flags(CLI::App& app, Options& options);
 void check_bench_flags(const Options& options);
 
+void add_graph_flags(CLI::App& app, Options& options);
+void check_graph_flags(const Options& options);
+
 }  // namespace infer_dist::launcher

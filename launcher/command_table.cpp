@@ -25,7 +25,10 @@ std::span<const CommandEntry> command_table() {
        check_convert_flags, run_convert},
       {Command::bench, "bench", "Runs random prompts through the engine, and prints its speed as JSON.",
        "infer_dist bench --model HuggingFaceTB/SmolLM2-135M-Instruct --num-prompts 16", "", add_bench_flags,
-       check_bench_flags, run_bench}};
+       check_bench_flags, run_bench},
+      {Command::graph, "graph", "Runs an ONNX model on a file of tensors.",
+       "infer_dist graph --model model.onnx -i inputs.safetensors -o outputs.safetensors", "--model",
+       add_graph_flags, check_graph_flags, run_graph}};
   return commands;
 }
 

@@ -21,5 +21,6 @@ int run_plan(const dist::World& world, const Options& options);
 int run_status(const dist::World& world, const Options& options);
 int run_serve(const dist::World& world, const Options& options);
 int run_bench(const dist::World& world, const Options& options);
+int run_graph(const dist::World& world, const Options& options);
 
 }  // namespace infer_dist::launcher

@@ -24,6 +24,14 @@ runtime::GraphArrays read_graph_inputs(const Options& options, int rank) {
   return inputs;
 }
 
+// An HDF5 path has no leading slash, but many of PyTorch's names begin with one.
+void restore_leading_slashes(runtime::GraphArrays& inputs, const models::OnnxModel& model) {
+  for (const models::OnnxPort& port : model.inputs) {
+    if (!port.name.starts_with('/') || inputs.contains(port.name)) continue;
+    if (const auto found = inputs.extract(port.name.substr(1))) inputs[port.name] = found.mapped();
+  }
+}
+
 void check_graph_output(const Options& options, int rank) {
   if (options.output.empty()) return;
   const std::filesystem::path output = runtime::for_rank(options.output, rank);
@@ -37,7 +45,8 @@ void check_graph_output(const Options& options, int rank) {
   }
 }
 
-void write_graph_outputs(const std::string& path, const models::OnnxModel& model, const std::vector<runtime::GraphArray>& outputs) {
+void write_graph_outputs(const std::string& path, const models::OnnxModel& model,
+                         const std::vector<runtime::GraphArray>& outputs) {
   weights::NamedTensors tensors;
   for (size_t at = 0; at < outputs.size(); ++at)
     tensors[model.outputs[at].name] = {outputs[at].dtype, outputs[at].shape, outputs[at].data};
@@ -49,7 +58,8 @@ std::string kernel_time_table(const std::vector<engine::KernelTime>& times) {
   for (const engine::KernelTime& time : times) total += time.microseconds;
   std::string table = fmt::format("{:>12} {:>6} {:>9}  kernel", "microseconds", "share", "launches");
   for (const engine::KernelTime& time : times)
-    table += fmt::format("\n{:>12.1f} {:>5.1f}% {:>9}  {}", time.microseconds, 100 * time.microseconds / total, time.launches, time.label);
+    table += fmt::format("\n{:>12.1f} {:>5.1f}% {:>9}  {}", time.microseconds,
+                         100 * time.microseconds / total, time.launches, time.label);
   return table;
 }
 
@@ -68,22 +78,27 @@ int run_graph(const dist::World& world, const Options& options) {
 
   const auto begun = std::chrono::steady_clock::now();
   runtime::GraphRunner runner({config.model.name, std::nullopt, config.device, config.model.dtype}, world);
+  restore_leading_slashes(inputs, runner.model());
   const std::vector<runtime::GraphArray> outputs = runner.run(inputs);
-  const std::vector<std::string> summaries = dist::gather_texts(ranks, dist::name_rank(ranks.rank()) + ": " + runner.summary());
+  const std::vector<std::string> summaries =
+      dist::gather_texts(ranks, dist::name_rank(ranks.rank()) + ": " + runner.summary());
   dist::run_on_first(ranks, [&] {
-    runtime::say(fmt::format("infer_dist {}: {} ({}) on {}", runtime::program_version(), quote(config.model.name),
-                             runtime::count_of(std::ssize(runner.model().nodes), "node"), runtime::count_of(ranks.size(), "rank")));
+    runtime::say(fmt::format("infer_dist {}: {} ({}) on {}", runtime::program_version(),
+                             quote(config.model.name),
+                             runtime::count_of(std::ssize(runner.model().nodes), "node"),
+                             runtime::count_of(ranks.size(), "rank")));
     for (const std::string& note : runner.placement().notes) runtime::say(note);
     for (const std::string& summary : summaries) runtime::say("  " + summary);
     runtime::say(fmt::format("loaded, compiled and ran it in {:.1f} s", runtime::seconds_since(begun)));
-    if (!config.dump_graph.empty()) write_file_atomically(config.dump_graph, runner.last_plan().dump());
+    if (!config.dump_graph.empty()) write_in_place(config.dump_graph, runner.last_plan().dump());
   });
   dist::run_together(ranks, [&] {
     if (writes) write_graph_outputs(output, runner.model(), outputs);
   });
 
   if (options.repeat > 0) {
-    const nlohmann::json result = {{"runs", options.repeat}, {"milliseconds", 1000 * runner.repeat(options.repeat)}};
+    const nlohmann::json result = {{"runs", options.repeat},
+                                   {"milliseconds", 1000 * runner.repeat(options.repeat)}};
     dist::run_on_first(ranks, [&] { print_result(result.dump() + "\n"); });
   }
   if (options.profile) {

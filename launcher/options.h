@@ -13,7 +13,7 @@
 
 namespace infer_dist::launcher {
 
-enum class Command { job, plan, status, serve, convert, bench, show_text };
+enum class Command { job, plan, status, serve, convert, bench, graph, show_text };
 
 // The parsed command line. docs/usage.md describes each flag.
 struct Options {
@@ -58,7 +58,10 @@ struct Options {
   int32_t output_len = 128;
   int32_t num_prompts = 1;
   int32_t shared_prefix_len = 0;
-  bool profile = false;
+  bool profile = false;  // also of `graph`
+
+  // The flag of `graph`.
+  int32_t repeat = 0;
 };
 
 // `arguments` are those after the program's name. A wrong one is an InputError.

@@ -1,19 +1,13 @@
 #include "runtime/rank.h"
 
 #include <algorithm>
-#include <cerrno>
 #include <chrono>
-#include <cstdlib>
-#include <fstream>
-#include <system_error>
 
+#include "core/base/file.h"
 #include "core/base/format.h"
 #include "core/ir/dump.h"
 #include "dist/agreement.h"
-#include "dist/self_test.h"
-#include "dist/watched_backend.h"
 #include "kernels/attention/backend_names.h"
-#include "kernels/backends/cpu_backend.h"
 #include "runtime/log.h"
 #include "runtime/placement/host_resources.h"
 #include "runtime/plan_settings.h"
@@ -27,26 +21,6 @@ namespace {
 // with other people's work.
 constexpr int64_t largest_cpu_cache = int64_t{8} << 30;
 
-// Not written atomically: the path may be a pipe or a device, which a rename would replace.
-void write_in_place(const std::string& path, const std::string& text) {
-  std::ofstream file(path);
-  file << text;
-  file.close();
-  if (!file) throw InputError("cannot write {}: {}", path, std::generic_category().message(errno));
-}
-
-// The folder in which GEMM autotuning caches its timings. An empty path means tuning without a cache. Returns
-// nullopt, which turns tuning off, if ranks share the GPU: they would disturb each other's timings.
-std::optional<std::filesystem::path> tuning_folder(const Placement& placement) {
-  if (placement.ranks_on_gpu > 1) return std::nullopt;
-  for (const auto& [variable, below] :
-       {std::pair("INFER_DIST_CACHE", ""), {"XDG_CACHE_HOME", "infer_dist"}, {"HOME", ".cache/infer_dist"}}) {
-    const char* value = std::getenv(variable);
-    if (value != nullptr && *value != '\0') return std::filesystem::path(value) / below;
-  }
-  return std::filesystem::path();
-}
-
 }  // namespace
 
 Rank::Rank(dist::HostGroup& world, const RuntimeConfig& config, const Placement& placement,
@@ -55,32 +29,18 @@ Rank::Rank(dist::HostGroup& world, const RuntimeConfig& config, const Placement&
       config_(config),
       placement_(placement),
       model_(model),
-      settings_(plan_settings(config, model.spec, placement.gpu.has_value())) {
-  dist::run_together(world, [&] {
-    const KernelOptions kernels{.fixed_order = config.reproducible,
-                                .attention_backend = config.device.attention_backend};
-    if (placement.gpu) {
-      placement.gpu_started.get();
-      std::unique_ptr<kernels::CudaBackend> cuda =
-          kernels::make_cuda_backend(placement.gpu->ordinal, kernels, tuning_folder(placement));
-      cuda_ = cuda.get();
-      backend_ = std::move(cuda);
-      if (placement.any_gpu_shared) dist::let_nccl_share_gpus(world.rank(), placement.single_host);
-    } else {
-      backend_ = kernels::make_cpu_backend(placement.threads, kernels);
-    }
-    backend_ = dist::watch_backend(std::move(backend_), dist::activity_of(world),
-                                   placement.gpu ? dist::ActivityKind::device : dist::ActivityKind::kernel);
-  });
+      settings_(plan_settings(config, model.spec, placement.gpu.has_value())),
+      device_(world, placement,
+              {.fixed_order = config.reproducible, .attention_backend = config.device.attention_backend}) {
   // The NCCL groups can only be created once the layout is chosen, so the free memory does not reflect NCCL's
   // buffers yet. Leave room for them.
-  const JobMemory memory = job_memory(cuda_ != nullptr ? gpu_reserve : 0);
+  const JobMemory memory = job_memory(device_.cuda != nullptr ? gpu_reserve : 0);
   dist::run_together(world,
                      [&] { layout_ = layout_of_job(config.parallel.layout, placement.hosts, memory); });
   const dist::Mesh& mesh = mesh_.emplace(world, layout_, placement.hosts);
   dist::run_together(world, [&] { plan_ = plan_for(model); });
-  tensor_nccl_ = join_with_nccl(*mesh.tensor);
-  pipeline_nccl_ = join_with_nccl(*mesh.pipeline);
+  tensor_nccl_ = device_.join_with_nccl(world, *mesh.tensor);
+  pipeline_nccl_ = device_.join_with_nccl(world, *mesh.pipeline);
   plan_->set_pages(agree_on_pages());
   if (!config.dump_graph.empty())
     dist::run_on_first(world,
@@ -91,25 +51,8 @@ Rank::Rank(dist::HostGroup& world, const RuntimeConfig& config, const Placement&
 std::unique_ptr<engine::RankPlan> Rank::plan_for(const ModelFiles& model) const {
   const TensorParallel parallel{tensor_group, mesh_->tensor->rank(),
                                 config_.parallel.one_rank_of.value_or(layout_.tensor)};
-  return std::make_unique<engine::RankPlan>(model.spec, &model.weights(), settings_, parallel, *backend_,
-                                            mesh_->stage());
-}
-
-std::unique_ptr<dist::NcclGroup> Rank::join_with_nccl(dist::HostGroup& group) {
-  if (cuda_ == nullptr || group.size() == 1) return nullptr;
-  std::unique_ptr<dist::NcclGroup> nccl;
-  // So far only the ranks of `group` know of a failure. The whole world has to agree on it.
-  std::exception_ptr failure;
-  try {
-    nccl = dist::make_nccl_group(group, cuda_->stream());
-  } catch (const dist::SharedFailure&) {
-    failure = std::current_exception();
-  }
-  dist::run_together(world_, [&] {
-    if (failure) std::rethrow_exception(failure);
-    dist::self_test(*nccl, "NCCL", backend_.get());
-  });
-  return nccl;
+  return std::make_unique<engine::RankPlan>(model.spec, &model.weights(), settings_, parallel,
+                                            *device_.backend, mesh_->stage());
 }
 
 int64_t Rank::plan_drafts(int64_t budget) {
@@ -118,7 +61,7 @@ int64_t Rank::plan_drafts(int64_t budget) {
   if (const std::optional<engine::DraftModel> model = model_.draft_model())
     plan = engine::plan_draft(*model, *plan_, budget, largest_cache());
   const int64_t bytes = plan ? plan->total_bytes() : 0;
-  drafts_.emplace(*config_.speculation, *plan_, std::move(plan), cuda_ != nullptr);
+  drafts_.emplace(*config_.speculation, *plan_, std::move(plan), device_.cuda != nullptr);
   return bytes;
 }
 
@@ -142,23 +85,23 @@ int32_t Rank::agree_on_pages() {
 JobMemory Rank::job_memory(int64_t held_back) {
   int64_t own = 0;
   dist::run_together(world_, [&] { own = memory_budget() - held_back; });
-  return {model_, settings_, *backend_, std::ranges::min(dist::gather_counts(world_, own)), largest_cache()};
+  return {model_, settings_, *device_.backend, std::ranges::min(dist::gather_counts(world_, own)),
+          largest_cache()};
 }
 
 int64_t Rank::largest_cache() const {
-  const bool limited = cuda_ == nullptr && !settings_.pages && !settings_.context_length;
+  const bool limited = device_.cuda == nullptr && !settings_.pages && !settings_.context_length;
   return limited ? largest_cpu_cache : std::numeric_limits<int64_t>::max();
 }
 
 int64_t Rank::memory_budget() const {
-  if (cuda_ == nullptr) return available_host_bytes() / placement_.node_size * 9 / 10;
-  return gpu_budget(config_.memory, cuda_->free_bytes(), cuda_->total_bytes(), placement_.ranks_on_gpu);
+  if (device_.cuda == nullptr) return available_host_bytes() / placement_.node_size * 9 / 10;
+  return gpu_budget(config_.memory, device_.cuda->free_bytes(), device_.cuda->total_bytes(),
+                    placement_.ranks_on_gpu);
 }
 
 void Rank::print_summary() const {
-  const std::string device =
-      placement_.gpu ? fmt::format("{} ({})", placement_.gpu->name, placement_.gpu->uuid.substr(0, 12))
-                     : fmt::format("CPU, {}", count_of(placement_.threads, "thread"));
+  const std::string device = describe_device(placement_);
   std::string share;
   if (layout_.replicas > 1) share += fmt::format("; replica {}", mesh_->peers->rank());
   if (layout_.stages > 1) {
@@ -209,7 +152,7 @@ Buffer Rank::symmetric_arena() const {
 }
 
 engine::Execution Rank::execution() const {
-  if (!backend_->prefers_buckets()) return engine::Execution::exact;
+  if (!device_.backend->prefers_buckets()) return engine::Execution::exact;
   return config_.device.enforce_eager ? engine::Execution::eager : engine::Execution::replay;
 }
 
@@ -226,9 +169,10 @@ void Rank::load() {
   std::vector<WeightTarget> targets;
   std::optional<weights::WeightLoading> loading;
   dist::run_together(world_, [&] {
-    executor_ = std::make_unique<engine::Executor>(*plan_, *backend_, execution(), std::move(collectives));
+    executor_ =
+        std::make_unique<engine::Executor>(*plan_, *device_.backend, execution(), std::move(collectives));
     targets = executor_->weight_targets();
-    loading.emplace(model_.weights(), targets, *backend_, threads, progress);
+    loading.emplace(model_.weights(), targets, *device_.backend, threads, progress);
   });
   // The weights load on other threads while this one binds and captures. A rank whose loading has failed
   // still takes part, since the others wait for its collectives. `finish` reports the failure afterwards.
@@ -237,7 +181,8 @@ void Rank::load() {
   const double capturing = seconds_since(begun);
   std::string line;
   dist::run_together(world_, [&] {
-    if (drafts_ && model_.draft) drafts_->load(model_.draft->weights(), *backend_, execution(), threads);
+    if (drafts_ && model_.draft)
+      drafts_->load(model_.draft->weights(), *device_.backend, execution(), threads);
     line = fmt::format("loaded the weights in {:.1f} s", loading->finish());
   });
   if (world_.rank() != 0) return;
@@ -248,9 +193,9 @@ void Rank::load() {
 }
 
 engine::StepProfile Rank::profile(const engine::Step& step) {
-  const engine::Stamp on_gpu = [this](int64_t* nanoseconds) { cuda_->stamp(nanoseconds); };
-  return engine::profile_step(*plan_, *backend_, *executor_, step,
-                              cuda_ != nullptr ? on_gpu : engine::stamp_on_host);
+  const engine::Stamp on_gpu = [this](int64_t* nanoseconds) { device_.cuda->stamp(nanoseconds); };
+  return engine::profile_step(*plan_, *device_.backend, *executor_, step,
+                              device_.cuda != nullptr ? on_gpu : engine::stamp_on_host);
 }
 
 std::unique_ptr<engine::MeshEngine> Rank::start_engine(ConstraintCompiler& compiler) {

@@ -9,6 +9,7 @@
 #include "engine/execute/saved_weights.h"
 #include "engine/profile/step_profile.h"
 #include "engine/route/mesh_engine.h"
+#include "runtime/placement/device.h"
 #include "runtime/placement/layout_choice.h"
 #include "runtime/placement/placement.h"
 #include "runtime/rank_drafts.h"
@@ -64,7 +65,6 @@ class Rank {
   // Collective. The result's budget is the minimum of `memory_budget` over all ranks, minus `held_back`
   // bytes.
   JobMemory job_memory(int64_t held_back);
-  std::unique_ptr<dist::NcclGroup> join_with_nccl(dist::HostGroup& group);
   // Sets up speculative decoding, and returns the bytes that a draft model takes out of `budget`.
   int64_t plan_drafts(int64_t budget);
   // The KV cache pages that every rank can afford.
@@ -80,8 +80,7 @@ class Rank {
   engine::PlanSettings settings_;
   // The order matters: each member uses those before it, and NCCL requires that CUDA Graphs are destroyed
   // before the communicator that they captured.
-  std::unique_ptr<Backend> backend_;
-  kernels::CudaBackend* cuda_ = nullptr;  // the backend, if it is a GPU
+  RankDevice device_;
   dist::Layout layout_;
   std::optional<dist::Mesh> mesh_;
   std::unique_ptr<dist::NcclGroup> tensor_nccl_;  // null on the CPU, and in a group of one

@@ -36,7 +36,7 @@ void Rank::replace_weights(const ModelFiles& other, const std::vector<WeightSpec
   dist::run_together(world_, [&] {
     std::vector<WeightTarget> targets = executor_->weight_targets();
     for (size_t index = 0; index < targets.size(); ++index) targets[index].spec = specs.at(index);
-    weights::WeightLoading(other.weights(), targets, *backend_, weight_threads(), progress).finish();
+    weights::WeightLoading(other.weights(), targets, *device_.backend, weight_threads(), progress).finish();
   });
 }
 
@@ -52,8 +52,8 @@ void Rank::save_weights(bool all) {
   });
   std::optional<engine::SavedWeights> saved;
   dist::run_together(world_, [&] {
-    if (all) saved.emplace(*executor_, *backend_, weight_threads());
-    if (drafts_) drafts_->save_weights(*backend_, weight_threads());
+    if (all) saved.emplace(*executor_, *device_.backend, weight_threads());
+    if (drafts_) drafts_->save_weights(*device_.backend, weight_threads());
   });
   saved_weights_ = std::move(saved);
 }
@@ -68,9 +68,10 @@ void Rank::reclaim_memory() {
   Buffer collectives = symmetric_arena();
   try {
     dist::run_together(world_, [&] {
-      executor_ = std::make_unique<engine::Executor>(*plan_, *backend_, execution(), std::move(collectives));
-      if (saved_weights_) saved_weights_->restore(*executor_, *backend_, weight_threads());
-      if (drafts_) drafts_->reclaim_memory(*backend_, execution(), weight_threads());
+      executor_ =
+          std::make_unique<engine::Executor>(*plan_, *device_.backend, execution(), std::move(collectives));
+      if (saved_weights_) saved_weights_->restore(*executor_, *device_.backend, weight_threads());
+      if (drafts_) drafts_->reclaim_memory(*device_.backend, execution(), weight_threads());
     });
   } catch (const dist::SharedFailure&) {
     release_memory();

@@ -25,11 +25,25 @@ def compare(options: argparse.Namespace, name: str, folder: Path) -> bool:
     export(model, size, path, dynamo=options.exporter == "new", opset=20)
     inputs = {key: array.numpy() for key, array in sample_inputs(model, 3, size).items()}
     save_file(inputs, given)
-    (expected,) = onnxruntime.InferenceSession(str(path), providers=["CPUExecutionProvider"]).run(None, inputs)
+    (expected,) = onnxruntime.InferenceSession(str(path), providers=["CPUExecutionProvider"]).run(
+        None, inputs
+    )
     agrees = True
     for ranks in options.ranks:
-        command = ["mpirun", "--oversubscribe", "--bind-to", "none", "-np", str(ranks), options.program, "graph"]
-        subprocess.run([*command, "--model", path, "-i", given, "-o", result, "--device", options.device, "--share-gpu"], check=True)
+        command = [
+            "mpirun",
+            "--oversubscribe",
+            "--bind-to",
+            "none",
+            "-np",
+            str(ranks),
+            options.program,
+            "graph",
+        ]
+        subprocess.run(
+            [*command, "--model", path, "-i", given, "-o", result, "--device", options.device, "--share-gpu"],
+            check=True,
+        )
         difference = np.abs(load_file(result)["output"] - expected).max() / np.abs(expected).max()
         print(f"{name} on {ranks} ranks: the outputs differ by {difference:.1e}", flush=True)
         agrees &= bool(difference <= TOLERANCE)

@@ -52,13 +52,17 @@ class FirstOutput(torch.nn.Module):  # type: ignore[misc]
         model.config.use_cache = False
 
     def forward(self, first: Any, attention_mask: Any = None) -> Any:
-        return (self.model(first) if attention_mask is None else self.model(first, attention_mask=attention_mask))[0]
+        return (
+            self.model(first) if attention_mask is None else self.model(first, attention_mask=attention_mask)
+        )[0]
 
 
 def export(model: Any, size: int, path: Path, *, dynamo: bool, opset: int) -> None:
     """The batch, and a text's length, stay symbolic."""
     inputs = sample_inputs(model, 2, size)
-    axes = {name: {0: "batch", 1: "tokens"} if value.ndim == 2 else {0: "batch"} for name, value in inputs.items()}
+    axes = {
+        name: {0: "batch", 1: "tokens"} if value.ndim == 2 else {0: "batch"} for name, value in inputs.items()
+    }
     shapes = {"dynamic_shapes": tuple(axes.values())} if dynamo else {"dynamic_axes": axes}
     with torch.no_grad():
         torch.onnx.export(

@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <array>
 #include <cerrno>
+#include <fstream>
 #include <system_error>
 #include <utility>
 
@@ -121,6 +122,13 @@ void write_file_atomically(const std::filesystem::path& path, std::string_view c
     unlink(temporary.c_str());
     throw;
   }
+}
+
+void write_in_place(const std::string& path, const std::string& text) {
+  std::ofstream file(path);
+  file << text;
+  file.close();
+  if (!file) throw InputError("cannot write {}: {}", path, std::generic_category().message(errno));
 }
 
 void allow_descriptors(int64_t more) {

@@ -49,6 +49,9 @@ void rename_durably(const std::filesystem::path& from, const std::filesystem::pa
 // Replaces the file atomically: readers see the old contents or the new, never a partial file.
 void write_file_atomically(const std::filesystem::path& path, std::string_view contents);
 
+// Unlike that, this can write to a pipe or a device. Throws an InputError.
+void write_in_place(const std::string& path, const std::string& text);
+
 // Raises the process's limit on open files by `more`, as far as the hard limit allows. A failure is ignored.
 void allow_descriptors(int64_t more);
 

@@ -35,7 +35,8 @@ std::vector<int64_t> HostTensor::integers() const {
 
 bool HostTensor::has_same_elements(const HostTensor& other) const {
   if (dtype != other.dtype || shape != other.shape) return false;
-  return data == other.data || (data && other.data && std::memcmp(data.get(), other.data.get(), bytes()) == 0);
+  return data == other.data ||
+         (data && other.data && std::memcmp(data.get(), other.data.get(), bytes()) == 0);
 }
 
 }  // namespace infer_dist

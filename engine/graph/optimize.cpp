@@ -5,6 +5,7 @@
 #include "core/passes/tensor/fuse_epilogues.h"
 #include "core/passes/tensor/fuse_pointwise.h"
 #include "core/passes/tensor/matmul_pairs.h"
+#include "core/passes/tensor/pad_channels.h"
 #include "core/passes/tensor/recognize.h"
 #include "core/passes/tensor/simplify.h"
 
@@ -34,6 +35,7 @@ int64_t optimize_graph(Graph& graph, const GraphSettings& settings, const Evalua
     merge_duplicates(graph, evaluate);
     fuse_pointwise(graph, evaluate);
   }
+  if (settings.has_tensor_cores) pad_image_channels(graph, evaluate);
   return cut_weights;
 }
 

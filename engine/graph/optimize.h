@@ -9,7 +9,8 @@ namespace infer_dist::engine {
 
 struct GraphSettings {
   std::optional<DType> dtype;  // a 16-bit type makes float32 parts of the graph run in it; see `autocast`
-  TensorParallel shards;       // the ranks to partition the graph over
+  bool has_tensor_cores = false;
+  TensorParallel shards;  // the ranks to partition the graph over
 };
 
 // Runs the passes that turn an imported graph into one rank's fused graph. Returns how many elements of

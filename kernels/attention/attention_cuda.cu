@@ -55,8 +55,9 @@ template <typename Kernel>
 void allow_shared_memory(const Kernel& kernel) {
   for (const auto function : std::array{kernel.function, kernel.biased_function}) {
     if (function == nullptr) continue;
-    check_cuda(cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, kernel.shared_bytes),
-               "reserving shared memory for attention");
+    check_cuda(
+        cudaFuncSetAttribute(function, cudaFuncAttributeMaxDynamicSharedMemorySize, kernel.shared_bytes),
+        "reserving shared memory for attention");
   }
 }
 
@@ -125,12 +126,13 @@ class MmaAttention final : public GeneralAttention {
   }
 
   void run(const AttentionTensors& tensors, const AttentionLaunch& launch) override {
-    if (!is_tuned_case(tensors, kernels_.decode.biased_function != nullptr)) return GeneralAttention::run(tensors, launch);
+    if (!is_tuned_case(tensors, kernels_.decode.biased_function != nullptr))
+      return GeneralAttention::run(tensors, launch);
     const auto start = [&](const MmaKernel& kernel, int32_t first_worker, int32_t workers) {
       TunedArguments arguments = tuned_arguments(spec_, tiling_, tensors, launch);
       arguments.offsets += first_worker;
-      launch_kernel(context_of(launch), tensors.bias.present() ? kernel.biased_function : kernel.function, {dim3(workers), kernel.threads, kernel.shared_bytes},
-                    arguments);
+      launch_kernel(context_of(launch), tensors.bias.present() ? kernel.biased_function : kernel.function,
+                    {dim3(workers), kernel.threads, kernel.shared_bytes}, arguments);
     };
     if (!launch.layout.capacity().decode_only && tiling_.order != AttentionOrder::whole) {
       start(kernels_.prefill, tiling_.decode_workers, tiling_.prefill_workers);
@@ -176,7 +178,8 @@ class HopperAttention final : public GeneralAttention {
   }
 
   void run(const AttentionTensors& tensors, const AttentionLaunch& launch) override {
-    if (!is_tuned_case(tensors, kernel_.biased_function != nullptr)) return GeneralAttention::run(tensors, launch);
+    if (!is_tuned_case(tensors, kernel_.biased_function != nullptr))
+      return GeneralAttention::run(tensors, launch);
     TunedArguments arguments = tuned_arguments(spec_, tiling_, tensors, launch);
     if (fp8_decode_kernel_) {
       launch_kernel(

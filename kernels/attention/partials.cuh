@@ -11,6 +11,12 @@ namespace infer_dist::kernels {
 
 constexpr float log2_e = 1.44269504F;
 
+// A mask is often the lowest finite float, and a row that has nothing else must get equal weights. So a
+// finite score must not overflow to minus infinity, which would mean that the row sees no key.
+__device__ inline float in_log2_units(float score) {
+  return __fmul_rn(score < -1e38F && score > -INFINITY ? -1e38F : score, log2_e);
+}
+
 // A row's softmax state over some keys: FlashAttention's m and l. `base` is the maximum score or near it, and
 // `mass` is the sum of exp2(score - base). With no keys, `base` is minus infinity.
 struct alignas(8) SoftmaxMass {

@@ -40,6 +40,7 @@ target_sources(infer_dist_kernels PRIVATE
   step/step_cuda.cu
   tensor/cuda/binder.cpp
   tensor/cuda/matmul.cpp
+  tensor/cuda/normalize.cu
   tensor/cuda/pointwise.cu
   tensor/cuda/shared_kernels.cu)
 # cuBLASLt is opened with dlopen, so --as-needed drops the link to it. Naming it here still puts its folder into

@@ -120,7 +120,8 @@ struct SoftmaxTask {
     const float largest = fold_row(
         team, in.length, -INFINITY, [&](int64_t i) { return in.real(i); },
         [](float a, float b) { return fmaxf(a, b); });
-    const double exact_total = sum_row(team, in.length, [&](int64_t i) { return expf(in.real(i) - largest); });
+    const double exact_total =
+        sum_row(team, in.length, [&](int64_t i) { return expf(in.real(i) - largest); });
     const auto total = static_cast<float>(exact_total);
     // A total just above 1 would round to 1, and the likeliest element's log-probability to 0.
     const float log_total = log1pf(static_cast<float>(exact_total - 1));
@@ -140,7 +141,7 @@ struct NormalizeTask {
     if (in.residual) {
       // Each thread reads back only the sums that it has written.
       const StridedRow residual(in.residual, index);
-      const StridedRow sum(out.sum, index);
+      const StridedRow sum(out.sum ? out.sum : out.y, index);
       for (int64_t i = team.lane(); i < x.length; i += team.size()) sum.set(i, x.real(i) + residual.real(i));
       x = sum;
     }

@@ -104,7 +104,8 @@ std::optional<Extents> OnnxCall::listed(std::string_view attribute, size_t at) {
   return given ? std::optional(evaluate(given).integers()) : std::nullopt;
 }
 
-void OnnxCall::check_indices(const Tensor& indices, int64_t length, bool counts_from_end, const char* message) {
+void OnnxCall::check_indices(const Tensor& indices, int64_t length, bool counts_from_end,
+                             const char* message) {
   if (!is_integer(indices.dtype())) throw Error("its indices are {}, not integers", name_of(indices.dtype()));
   if (indices.elements() == 0) return;
   Tensor all = indices.unexpanded();

@@ -65,7 +65,8 @@ class OnnxCall {
   std::optional<Extents> listed(std::string_view attribute, size_t at);
 
   // Has indices into an axis of this length checked: now if they are constants, and otherwise in each run.
-  void check_indices(const Tensor& indices, int64_t length, bool counts_from_end = true, const char* message = nullptr);
+  void check_indices(const Tensor& indices, int64_t length, bool counts_from_end = true,
+                     const char* message = nullptr);
 
   // The int64 vector 0, 1, 2 and so on.
   Tensor arange(int64_t count) const;

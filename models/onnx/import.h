@@ -26,7 +26,7 @@ struct OnnxRequest {
 struct IndexCheck {
   std::string node;
   int64_t length = 0;
-  bool counts_from_end = true;  // whether negative indices are valid
+  bool counts_from_end = true;    // whether negative indices are valid
   const char* message = nullptr;  // replaces the usual one
 
   // Throws an InputError unless that element is in range.

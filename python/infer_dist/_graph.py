@@ -45,7 +45,12 @@ class GpuArray:
         return _DLPACK_CUDA, self._output.gpu
 
     def __dlpack__(
-        self, *, stream: object = None, max_version: object = None, dl_device: object = None, copy: object = None
+        self,
+        *,
+        stream: object = None,
+        max_version: object = None,
+        dl_device: object = None,
+        copy: object = None,
     ) -> Any:
         # A run has finished when it returns, so there is nothing for `stream` to wait for.
         if copy or dl_device not in (None, self.__dlpack_device__()):
@@ -77,7 +82,14 @@ class Graph:
         else:
             path, serialized = b"", model.SerializeToString()
         self._native = _runtime.Graph(
-            path, serialized, device, dtype_name, share_gpu, enforce_eager, _ranks.handle_of(comm), distributed_timeout_seconds
+            path,
+            serialized,
+            device,
+            dtype_name,
+            share_gpu,
+            enforce_eager,
+            _ranks.handle_of(comm),
+            distributed_timeout_seconds,
         )
         self._state_names = set(self._native.state)
         self._state: dict[str, object] = {}  # keeps alive the caller's arrays that later runs go on updating
@@ -101,7 +113,9 @@ class Graph:
             raise
         self._state.update(new_state)
         as_tensors = any(map(_is_tensor, inputs.values()))
-        return {port.name: _import(result, as_tensors) for port, result in zip(self.outputs, results, strict=True)}
+        return {
+            port.name: _import(result, as_tensors) for port, result in zip(self.outputs, results, strict=True)
+        }
 
     def report(self) -> GraphReport:
         return GraphReport(*self._native.describe())
@@ -122,7 +136,12 @@ class Graph:
             return value, None
         array = np.asarray(value, order="C")
         array = array.astype(array.dtype.newbyteorder("="), copy=False)
-        return array.view(f"u{array.itemsize}") if array.itemsize in (1, 2, 4, 8) and array.dtype != object else np.zeros(0), array.dtype.name
+        return array.view(f"u{array.itemsize}") if array.itemsize in (
+            1,
+            2,
+            4,
+            8,
+        ) and array.dtype != object else np.zeros(0), array.dtype.name
 
 
 def _is_tensor(value: object) -> bool:

@@ -41,11 +41,15 @@ class Backend(base.Backend):
         opset = onnx.helper.make_opsetid("", kwargs.pop("opset_version", onnx.defs.onnx_opset_version()))
         arrays = dict(zip(filter(None, node.input), inputs, strict=True))
         ports = [
-            onnx.helper.make_tensor_value_info(name, onnx.helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+            onnx.helper.make_tensor_value_info(
+                name, onnx.helper.np_dtype_to_tensor_dtype(array.dtype), array.shape
+            )
             for name, array in arrays.items()
         ]
         results = [onnx.helper.make_empty_tensor_value_info(name) for name in node.output if name]
-        model = onnx.helper.make_model(onnx.helper.make_graph([node], node.op_type, ports, results), opset_imports=[opset])
+        model = onnx.helper.make_model(
+            onnx.helper.make_graph([node], node.op_type, ports, results), opset_imports=[opset]
+        )
         return cls.prepare(onnx.shape_inference.infer_shapes(model), device, **kwargs).run(arrays)
 
     @classmethod

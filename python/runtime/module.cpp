@@ -7,8 +7,8 @@
 
 #include "core/base/error.h"
 #include "dist/agreement.h"
-#include "python/runtime/llm.h"
 #include "python/runtime/graph.h"
+#include "python/runtime/llm.h"
 #include "python/runtime/ranks.h"
 #include "runtime/version.h"
 #include "text/utf8.h"

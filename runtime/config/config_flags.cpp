@@ -40,22 +40,13 @@ void add_memory_flags(CLI::App& app, RuntimeConfig& config) {
 
 void add_layout_flags(CLI::App& app, RuntimeConfig& config) {
   begin_group(app, "Devices and ranks");
-  add_choice(
-      app, "--device", {"auto", "cuda", "cpu"},
-      [&](const std::string& name) {
-        config.device.kind = name == "cuda"  ? DeviceChoice::cuda
-                             : name == "cpu" ? DeviceChoice::cpu
-                                             : DeviceChoice::automatic;
-      },
-      "auto takes the GPUs if there are any");
+  add_device_flags(app, config.device);
   add_size(app, "--tensor-parallel-size", config.parallel.layout.tensor, largest_size,
            "Or -tp. Ranks that share each layer (default: those on a node)");
   add_size(app, "--pipeline-parallel-size", config.parallel.layout.stages, largest_size,
            "Or -pp. Stages, each with a run of the layers");
   add_size(app, "--data-parallel-size", config.parallel.layout.replicas, largest_size,
            "Or -dp. Replicas of the model, which share the requests");
-  app.add_flag("--share-gpu", config.device.share_gpu,
-               "Let several ranks use one GPU; slow, and meant for checking");
   add_timeout_flag(app, config.parallel);
 }
 
@@ -107,6 +98,19 @@ void add_model_flags(CLI::App& app, ModelConfig& model) {
   add_choice(
       app, "--quantization", {"fp8"}, [&](const std::string&) { model.quantize = true; },
       "Round the layers' weights to 8 bits, with a scale for each output");
+}
+
+void add_device_flags(CLI::App& app, DeviceConfig& device) {
+  add_choice(
+      app, "--device", {"auto", "cuda", "cpu"},
+      [&](const std::string& name) {
+        device.kind = name == "cuda"  ? DeviceChoice::cuda
+                      : name == "cpu" ? DeviceChoice::cpu
+                                      : DeviceChoice::automatic;
+      },
+      "auto takes the GPUs if there are any");
+  app.add_flag("--share-gpu", device.share_gpu,
+               "Let several ranks use one GPU; slow, and meant for checking");
 }
 
 void add_timeout_flag(CLI::App& app, ParallelConfig& parallel) {

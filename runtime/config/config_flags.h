@@ -21,6 +21,7 @@ RuntimeConfig parse_config(std::span<const std::string> flags);
 // The program's commands pick the groups that they need.
 
 void add_model_flags(CLI::App& app, ModelConfig& model);
+void add_device_flags(CLI::App& app, DeviceConfig& device);
 void add_timeout_flag(CLI::App& app, ParallelConfig& parallel);
 // Precision, memory, speed, the device and the layout, with the timeout flag.
 void add_engine_flags(CLI::App& app, RuntimeConfig& config);

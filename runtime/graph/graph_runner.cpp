@@ -99,7 +99,8 @@ void GraphRunner::compile(const models::OnnxRequest& request, std::string key) {
     evicted_captures_ += plans_.back().plan->captures();
     plans_.pop_back();
   }
-  const engine::GraphSettings settings{config_.dtype, is_sharded_ ? request.ranks : TensorParallel{}};
+  const engine::GraphSettings settings{config_.dtype, device_->cuda != nullptr,
+                                       is_sharded_ ? request.ranks : TensorParallel{}};
   const Groups groups = {{tensor_group, nccl_ ? static_cast<Communicator*>(nccl_.get()) : &ranks_}};
   auto plan = std::make_unique<engine::GraphPlan>(std::move(imported.graph), settings, evaluate_, *constants_,
                                                   *device_->backend, groups);
@@ -147,7 +148,8 @@ GraphArray GraphRunner::take_output(size_t at, bool on_gpu) {
   const Graph& graph = last_plan().graph();
   const TensorType& type = graph.type(graph.outputs()[at].value);
   GraphArray array{type.dtype, extents_of(type), nullptr, on_gpu};
-  array.data = on_gpu ? device_->backend->allocate(std::max<int64_t>(array.bytes(), 1)) : HostTensor::zeros(array.dtype, array.shape).data;
+  array.data = on_gpu ? device_->backend->allocate(std::max<int64_t>(array.bytes(), 1))
+                      : HostTensor::zeros(array.dtype, array.shape).data;
   if (array.bytes() > 0)
     device_->backend->read(array.data.get(), last_plan().output(at, addresses_), array.bytes());
   return array;

@@ -68,7 +68,7 @@ Normalize::Outputs<OutputType> Normalize::infer(const Inputs<InputType>& in) con
            "the weight and the bias must be float vectors of a row's length");
   }
   expect(!in.residual || in.residual == in.x, "residual must have the dtype and shape of x");
-  return {.y = in.x, .sum = in.residual};
+  return {.y = in.x, .sum = keeps_sum ? OutputType(in.residual) : OutputType()};
 }
 
 ValueId Normalize::narrow(Partitioner& p, const Inputs<ValueId>& in, const Cut& cut) const {
@@ -78,7 +78,7 @@ ValueId Normalize::narrow(Partitioner& p, const Inputs<ValueId>& in, const Cut& 
 }
 
 std::string Normalize::attributes() const {
-  return fmt::format("{} epsilon={}", centred ? "layer" : "rms", epsilon);
+  return fmt::format("{} epsilon={}{}", centred ? "layer" : "rms", epsilon, keeps_sum ? " keeps_sum" : "");
 }
 
 TopK::Outputs<OutputType> TopK::infer(const Inputs<InputType>& in) const {

@@ -69,6 +69,7 @@ struct Normalize : ReplicatedOp {
   static constexpr auto name = "normalize";
   bool centred = false;
   float epsilon = 0;
+  bool keeps_sum = false;
 
   template <typename T>
   struct Inputs {
@@ -80,7 +81,7 @@ struct Normalize : ReplicatedOp {
   template <typename T>
   struct Outputs {
     T y;
-    T sum;  // x + residual; only with a residual
+    T sum;  // x + residual; only with `keeps_sum`
   };
 
   Outputs<OutputType> infer(const Inputs<InputType>& in) const;

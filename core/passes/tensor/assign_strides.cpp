@@ -50,7 +50,9 @@ Tensor made_dense(const Tensor& x) {
 }
 
 // A constant gets memory only if a node reads it.
-Tensor dense_output(const Tensor& x) { return x.graph().value(x.id()).storage == Storage::constant ? x.copy() : made_dense(x); }
+Tensor dense_output(const Tensor& x) {
+  return x.graph().value(x.id()).storage == Storage::constant ? x.copy() : made_dense(x);
+}
 
 Tensor reshaped_view(const Tensor& x, const Extents& shape) {
   Placed placed(x);

@@ -78,13 +78,14 @@ Tensor absorb_pointwise(Rewriter& r, const Node& node) {
 }
 
 Tensor absorb_residual(Rewriter& r, const Node& node) {
-  const auto norm = node.match<op::Normalize>();
+  auto norm = node.match<op::Normalize>();
   const auto sum = norm ? r.operands(norm->in.x, Opcode::add) : std::nullopt;
   if (!norm || !sum || r.unexpanded((*sum)[0]) != (*sum)[0] || r.unexpanded((*sum)[1]) != (*sum)[1])
     return {};
+  norm->op.keeps_sum = !r.has_one_reader(norm->in.x);
   const std::vector<Tensor> outputs =
       apply_all(norm->op, {r[(*sum)[0]], r[norm->in.weight], r[norm->in.bias], r[(*sum)[1]]});
-  r.remap(norm->in.x, outputs[1]);
+  if (norm->op.keeps_sum) r.remap(norm->in.x, outputs[1]);
   return outputs[0];
 }
 

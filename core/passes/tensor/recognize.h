@@ -6,8 +6,9 @@
 
 namespace infer_dist {
 
-// Finds softmax, and RMSNorm and LayerNorm over the last axis, without their weights, which `fuse_epilogues` adds. It also
-// drops the casts to float32 and back around a norm or a softmax, whose kernels compute in float32 anyway.
+// Finds softmax, and RMSNorm and LayerNorm over the last axis, without their weights, which `fuse_epilogues`
+// adds. It also drops the casts to float32 and back around a norm or a softmax, whose kernels compute in
+// float32 anyway.
 void recognize_norms(Graph& graph, const Evaluator& evaluate);
 
 // Finds softmax(scale * q k^T + masks) v, also with keys and values that are repeated for grouped-query

@@ -60,7 +60,8 @@ std::optional<int64_t> reduced_axis(const Rewriter& r, ValueId id, ReduceKind ki
   const auto transpose = reduce->in.x != x ? graph.match_producer<op::Transpose>(reduce->in.x) : std::nullopt;
   if ((transpose ? transpose->in.x : reduce->in.x) != x) return std::nullopt;
   const Extents order = transpose ? transpose->op.order : all_axes(std::ssize(shape));
-  const bool fits = std::is_sorted(order.begin(), order.end() - 1) && extents_of(graph.type(id)) == with_extent(shape, order.back(), 1);
+  const bool fits = std::is_sorted(order.begin(), order.end() - 1) &&
+                    extents_of(graph.type(id)) == with_extent(shape, order.back(), 1);
   return fits ? std::optional(order.back()) : std::nullopt;
 }
 
@@ -81,7 +82,8 @@ Tensor match_softmax(Rewriter& r, const Node& node) {
   const ValueId total = quotient ? (*quotient)[1] : logarithm ? (*logarithm)[0] : no_value;
   const std::optional<int64_t> axis = reduced_axis(r, total, ReduceKind::sum, powers);
   if (!axis || axis != reduced_axis(r, (*shifted)[1], ReduceKind::max, (*shifted)[0])) return {};
-  return apply_op(op::Softmax{.logarithm = !quotient}, {r[(*shifted)[0]].move_axis(*axis, -1)}).move_axis(-1, *axis);
+  return apply_op(op::Softmax{.logarithm = !quotient}, {r[(*shifted)[0]].move_axis(*axis, -1)})
+      .move_axis(-1, *axis);
 }
 
 Tensor drop_widening(Rewriter& r, const Node& node) {

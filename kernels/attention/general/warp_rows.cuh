@@ -78,7 +78,7 @@ class WarpRows {
       float score = seen ? __fmul_rn(weights[i], factor_) : -INFINITY;
       if (seen && adjusts_scores(arguments_.tensors))
         score = adjust(arguments_, item_, kv_length_, row(i), key, score);
-      weights[i] = weigh(segment_[i], __fmul_rn(score, log2_e));
+      weights[i] = weigh(segment_[i], in_log2_units(score));
       if (seen && arguments_.tensors.dropout.probability > 0) {
         weights[i] = drop(arguments_, item_, kv_length_, row(i), key, weights[i]);
       }

@@ -134,8 +134,9 @@ class AttentionConsumer {
     wgmma_wait<0>();
     fence_registers(scores);
     release(keys_);
-    if constexpr (Shape::is_biased) softmax.add_bias(scores, blocks.begin, arguments_.bias, task.item, first_row(task));
-softmax.weigh(scores, blocks.begin, arguments_);
+    if constexpr (Shape::is_biased)
+      softmax.add_bias(scores, blocks.begin, arguments_.bias, task.item, first_row(task));
+    softmax.weigh(scores, blocks.begin, arguments_);
     pack(weights, scores);
     fence_registers(output.sums);
     if (blocks.begin + block_keys < blocks.end) keys_.wait_full();
@@ -150,8 +151,9 @@ softmax.weigh(scores, blocks.begin, arguments_);
       wgmma_wait<1>();
       fence_registers(scores);
       release(keys_);
-      if constexpr (Shape::is_biased) softmax.add_bias(scores, key, arguments_.bias, task.item, first_row(task));
-softmax.weigh(scores, key, arguments_);
+      if constexpr (Shape::is_biased)
+        softmax.add_bias(scores, key, arguments_.bias, task.item, first_row(task));
+      softmax.weigh(scores, key, arguments_);
       fence_registers(scores);
       // Keep this branch here: without it, ptxas moves the wait for P V ahead of the softmax.
       if (key + block_keys < blocks.end) keys_.wait_full();

@@ -78,8 +78,10 @@ __global__ void __launch_bounds__(Shape::threads, 1)
 template <typename T, int HeadSize, int ValueSize>
 HopperKernel hopper_attention() {
   using Shape = HopperShape<T, HeadSize, ValueSize>;
-  HopperKernel kernel{hopper_attention_kernel<T, Shape>, Shape::threads, Shape::bytes, Shape::long_decode_bytes, Shape::block_keys};
-  if constexpr (has_biased_kernel<T, HeadSize>) kernel.biased_function = hopper_attention_kernel<T, HopperShape<T, HeadSize, ValueSize, true>>;
+  HopperKernel kernel{hopper_attention_kernel<T, Shape>, Shape::threads, Shape::bytes,
+                      Shape::long_decode_bytes, Shape::block_keys};
+  if constexpr (has_biased_kernel<T, HeadSize>)
+    kernel.biased_function = hopper_attention_kernel<T, HopperShape<T, HeadSize, ValueSize, true>>;
   return kernel;
 }
 

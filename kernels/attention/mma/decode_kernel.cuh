@@ -109,7 +109,8 @@ __device__ void attend_decode(const TunedArguments& arguments, const AttentionIt
     cp_async_wait<Shape::stages - 1>();
     __syncwarp();
     const uint32_t place = ring + stage * Shape::stage_bytes;
-    tile.template attend<chunk_keys, Biased>(Chunk{place}, Chunk{place + Chunk::bytes}, key, arguments, item, 0);
+    tile.template attend<chunk_keys, Biased>(Chunk{place}, Chunk{place + Chunk::bytes}, key, arguments, item,
+                                             0);
     __syncwarp();
     fetch(stage, key + Shape::stages * MmaKernels::block_keys);
     stage = stage + 1 == Shape::stages ? 0 : stage + 1;

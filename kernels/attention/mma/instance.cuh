@@ -12,8 +12,9 @@ template <typename T, int HeadSize>
 MmaKernels mma_attention() {
   using Decode = DecodeShape<T, HeadSize>;
   using Prefill = PrefillShape<T, HeadSize>;
-  MmaKernels kernels{{decode_attention_kernel<T, HeadSize, false>, Decode::Block::threads, Decode::shared_bytes},
-          {prefill_attention_kernel<T, HeadSize, false>, Prefill::threads, Prefill::shared_bytes}};
+  MmaKernels kernels{
+      {decode_attention_kernel<T, HeadSize, false>, Decode::Block::threads, Decode::shared_bytes},
+      {prefill_attention_kernel<T, HeadSize, false>, Prefill::threads, Prefill::shared_bytes}};
   if constexpr (has_biased_kernel<T, HeadSize>) {
     kernels.decode.biased_function = decode_attention_kernel<T, HeadSize, true>;
     kernels.prefill.biased_function = prefill_attention_kernel<T, HeadSize, true>;

@@ -79,7 +79,8 @@ __device__ void attend_prefill(const TunedArguments& arguments, const AttentionI
     fetch(stage == 0 ? Shape::stages - 1 : stage - 1, key + (Shape::stages - 1) * MmaKernels::block_keys);
     const uint32_t place = ring + stage * Shape::stage_bytes;
     if (key < seen_end)
-      tile.template attend<MmaKernels::block_keys, Biased>(Block{place}, Block{place + Block::bytes}, key, arguments, item, first_row);
+      tile.template attend<MmaKernels::block_keys, Biased>(Block{place}, Block{place + Block::bytes}, key,
+                                                           arguments, item, first_row);
     stage = stage + 1 == Shape::stages ? 0 : stage + 1;
   }
   clock.note(&ItemTimes::attended);

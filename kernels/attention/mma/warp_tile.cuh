@@ -75,8 +75,9 @@ struct WarpTile {
 
   template <int Keys, bool Biased>
   __device__ void attend(CachedRows<T, Keys, HeadSize> keys, CachedRows<T, Keys, HeadSize> values,
-                         int32_t first_key, const TunedArguments& arguments, const AttentionItem& item, int first_row) {
- const int lane = threadIdx.x % warp_size;
+                         int32_t first_key, const TunedArguments& arguments, const AttentionItem& item,
+                         int first_row) {
+    const int lane = threadIdx.x % warp_size;
     float scores[Keys / 8][4] = {};
 #pragma unroll
     for (int step = 0; step < steps; ++step) {

@@ -92,8 +92,9 @@ struct ScoreModifiers {
   int64_t head_stride;
 };
 
-// An additive bias of [entries, tokens, heads, keys], whose keys are contiguous. It excludes ScoreModifiers. Reading it
-// takes registers that the kernels cannot spare, so it has kernels of its own, for the usual types and head sizes.
+// An additive bias of [entries, tokens, heads, keys], whose keys are contiguous. It excludes ScoreModifiers.
+// Reading it takes registers that the kernels cannot spare, so it has kernels of its own, for the usual types
+// and head sizes.
 template <typename T, int HeadSize>
 constexpr bool has_biased_kernel = !widens_cache<T> && HeadSize <= 128;
 

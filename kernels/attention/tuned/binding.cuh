@@ -13,7 +13,7 @@ namespace infer_dist::kernels {
 
 inline bool is_tuned_bias(const AttentionTensors& tensors) {
   const TensorView& bias = tensors.bias;
-  return is_float(bias.dtype) && bias.strides[3] == 1 &&  tensors.soft_cap == 0 &&
+  return is_float(bias.dtype) && bias.strides[3] == 1 && tensors.soft_cap == 0 &&
          !tensors.alibi_slopes.present();
 }
 

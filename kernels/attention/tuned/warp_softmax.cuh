@@ -1,6 +1,5 @@
 #pragma once
 
-#include "core/base/scalar.h"
 #include "kernels/attention/tuned/arguments.cuh"
 #include "kernels/cuda/reduce.cuh"
 
@@ -36,24 +35,28 @@ class WarpSoftmax {
   // The end of the keys that any of the warp's rows sees.
   __device__ int32_t seen_end() const { return __shfl_sync(all_lanes, visible_[1].end, warp_size - 1); }
 
-  // Call it before `weigh`. It leaves the scores in log2 units, so that their maximum is subtracted exactly. A mask is
-  // often the lowest finite float, and a row that has nothing else must get equal weights, so that must not overflow.
+  // Call it before `weigh`. It leaves the scores in log2 units, so that even a huge maximum is subtracted
+  // exactly.
   template <int Tiles>
-  __device__ void add_bias(float (&scores)[Tiles][4], int32_t first_key, const ScoreBias& bias, const AttentionItem& item,
-                           int first_row) const {
+  __device__ void add_bias(float (&scores)[Tiles][4], int32_t first_key, const ScoreBias& bias,
+                           const AttentionItem& item, int first_row) const {
     const int32_t key = first_key + first_column();
     const auto add = [&]<typename Element>(Element, const auto& widen) {
       const Element* rows[2];
-      for (int half = 0; half < 2; ++half) rows[half] = bias.rows.row<Element>(item, min(first_row + row_of(half), item.rows - 1)) + key;
+      for (int half = 0; half < 2; ++half)
+        rows[half] = bias.rows.row<Element>(item, min(first_row + row_of(half), item.rows - 1)) + key;
       update(scores, [&](float score, int half, int offset) {
-        const float term = offset < visible_[half].end - key ? widen(rows[half][offset]) : 0;
-        return __fmaf_rn(score, bias.scale, (term < -1e38F && term > -INFINITY ? -1e38F : term) * log2_e);
+        // Only the load is conditional, so it needs no branch, and all loads can be in flight together.
+        const float term = widen(offset < visible_[half].end - key ? rows[half][offset] : Element{});
+        return __fmaf_rn(score, bias.scale, in_log2_units(term));
       });
     };
     if (bias.dtype == DType::float32) {
       add(float{}, [](float term) { return term; });
+    } else if (bias.dtype == DType::float16) {
+      add(uint16_t{}, [](uint16_t bits) { return __half2float(__ushort_as_half(bits)); });
     } else {
-      add(uint16_t{}, [&](uint16_t bits) { return widen_half(bits, bias.dtype); });
+      add(uint16_t{}, [](uint16_t bits) { return __uint_as_float(uint32_t{bits} << 16); });
     }
   }
 

@@ -76,14 +76,14 @@ class EpiloguePairs {
 
   __device__ void activate_all(Floats<Count>& values) const {
     using Function = ActivationFunction;
-    // SiLU, the usual case, gets a loop without branches.
-    if (epilogue_.function == Function::silu) {
+    // Each function gets a loop without branches, in which the elements' instructions can overlap.
+    const auto apply = [&](Function function) {
 #pragma unroll
-      for (int i = 0; i < Count; ++i) values[i] = activate(Function::silu, values[i]);
-    } else {
-#pragma unroll
-      for (int i = 0; i < Count; ++i) values[i] = activate(epilogue_.function, values[i]);
-    }
+      for (int i = 0; i < Count; ++i) values[i] = activate(function, values[i]);
+    };
+    if (epilogue_.function == Function::silu) return apply(Function::silu);
+    if (epilogue_.function == Function::gelu) return apply(Function::gelu);
+    epilogue_.function == Function::gelu_tanh ? apply(Function::gelu_tanh) : apply(Function::relu);
   }
 
   __device__ void append(int32_t cache_row, const Floats<Count>& low, const Floats<Count>& high) const {

@@ -11,7 +11,6 @@
 #include "kernels/attention/dense_op.h"
 #include "kernels/backends/cuda_kernels.h"
 #include "kernels/backends/kernel_table.h"
-#include "kernels/norm/norm.h"
 #include "kernels/tensor/cuda/kernels.h"
 #include "kernels/tensor/cuda/matmul.h"
 
@@ -76,19 +75,6 @@ std::optional<Binding> as_linear(const Binding& node) {
   return operands.are_valid() && a.dtype != DType::float32 ? std::optional(linear) : std::nullopt;
 }
 
-std::optional<Binding> as_decoder_norm(const Binding& node) {
-  if (!node.op.is<op::Normalize>()) return std::nullopt;
-  const auto& normalize = node.op.as<op::Normalize>();
-  DecoderOperands operands(node.inputs[0].dtype);
-  // The two ops have the same operands.
-  Binding norm{op::Norm{normalize.centred, normalize.epsilon}, node.inputs, node.outputs};
-  for (Operand& operand : norm.inputs) operand = operands.matrix(operand);
-  for (Operand& operand : norm.outputs) operand = operands.matrix(operand);
-  const auto in = norm.in<op::Norm>();
-  return operands.are_valid() && in.weight && in.x.columns() <= widest_cuda_norm ? std::optional(norm)
-                                                                                 : std::nullopt;
-}
-
 std::shared_ptr<AttentionKernels> dense_attention_kernels(const AttentionSpec& spec) {
   return make_cuda_attention(spec, {});
 }
@@ -115,8 +101,6 @@ Kernel CudaTensorOps::bind(const Binding& node, const BindContext& context) {
     return bind_tuned_matmul(*linear, node.op.as<op::MatMul>().activation, context);
   if (node.op.is<op::MatMul>())
     return bind_cublas_matmul(node, cublas_ ? *cublas_ : cublas_.emplace(), context_);
-  if (const std::optional<Binding> norm = as_decoder_norm(node))
-    return bind_function(norm_cuda, context_, {&*norm, 1});
   if (node.op.is<op::Convolution>() && node.inputs[0].elements({}) > 0) {
     if (!cudnn_) cudnn_ = make_cudnn_convolutions(context_);
     if (Kernel kernel = cudnn_ ? cudnn_->bind(node) : Kernel()) return kernel;

@@ -8,7 +8,7 @@
 
 namespace infer_dist::kernels {
 
-// Binds the ops of core/ops/tensor on a GPU. A MatMul or a Normalize goes to the decoder's tuned kernels if
+// Binds the ops of core/ops/tensor on a GPU. A MatMul goes to the decoder's tuned kernels if
 // its types and strides suit them. The kernels must not outlive this object.
 class CudaTensorOps {
  public:

@@ -51,7 +51,8 @@ PointwiseSlots assign_slots(const PointwiseLoop& loop) {
   return slots;
 }
 
-// Each thread computes one vector, which lies within one row.
+// Each thread computes one vector of the output. It lies within one row, unless the rows are `Ragged`.
+template <bool Ragged>
 __global__ void __launch_bounds__(pointwise_threads)
     vector_pointwise_kernel(const __grid_constant__ PointwiseLoop loop,
                             const __grid_constant__ PointwiseSlots slots) {
@@ -83,7 +84,12 @@ __global__ void __launch_bounds__(pointwise_threads)
     if (step.code == Opcode::load) {
       const PointwiseLoop::Input& input = loop.inputs[step.operands[0]];
       const int64_t first = loop.offset(input, index);
-      if ((slots.vector_inputs >> step.operands[0] & 1) != 0) {
+      if (Ragged) {
+#pragma unroll
+        for (int i = 0; i < pointwise_vector; ++i)
+          result[i] =
+              load_float(input.data, step.dtype, loop.offset(input, min(index + i, loop.elements - 1)));
+      } else if ((slots.vector_inputs >> step.operands[0] & 1) != 0) {
         load_run(input.data, step.dtype, first, result);
       } else {
         const int64_t stride = input.strides[loop.axes - 1];
@@ -110,7 +116,13 @@ __global__ void __launch_bounds__(pointwise_threads)
       half_of_slot(at, 1) = {result[4], result[5], result[6], result[7]};
     }
   }
-  store_run(loop.output, loop.program[loop.steps - 1].dtype, index, result);
+  const DType dtype = loop.program[loop.steps - 1].dtype;
+  if (!Ragged || index + pointwise_vector <= loop.elements)
+    return store_run(loop.output, dtype, index, result);
+#pragma unroll
+  for (int i = 0; i < pointwise_vector; ++i) {
+    if (index + i < loop.elements) store_float(loop.output, dtype, index + i, result[i]);
+  }
 }
 
 }  // namespace
@@ -118,11 +130,11 @@ __global__ void __launch_bounds__(pointwise_threads)
 void pointwise_cuda(const CudaContext& context, const TensorArgs<op::Pointwise>& args) {
   const PointwiseLoop loop(args);
   const PointwiseSlots slots = assign_slots(loop);
-  if (!args.op.is_all_float() || loop.shape[loop.axes - 1] % pointwise_vector != 0 ||
-      slots.count > most_slots)
+  if (!args.op.is_all_float() || slots.count > most_slots)
     return for_each_element(context, loop.elements, loop);
-  launch_kernel(context, vector_pointwise_kernel,
-                {blocks_for(loop.elements / pointwise_vector, pointwise_threads), pointwise_threads,
+  const bool is_ragged = loop.shape[loop.axes - 1] % pointwise_vector != 0;
+  launch_kernel(context, is_ragged ? vector_pointwise_kernel<true> : vector_pointwise_kernel<false>,
+                {blocks_for(loop.elements, pointwise_threads * pointwise_vector), pointwise_threads,
                  slots.count * slot_bytes},
                 loop, slots);
 }

@@ -65,9 +65,6 @@ void cumulative_sum_cuda(const CudaContext& context, const TensorArgs<op::Cumula
 void softmax_cuda(const CudaContext& context, const TensorArgs<op::Softmax>& args) {
   softmax_kernel(context, args);
 }
-void normalize_cuda(const CudaContext& context, const TensorArgs<op::Normalize>& args) {
-  normalize_kernel(context, args);
-}
 void top_k_cuda(const CudaContext& context, const TensorArgs<op::TopK>& args) { top_k_kernel(context, args); }
 void pool_cuda(const CudaContext& context, const TensorArgs<op::Pool>& args) { pool_kernel(context, args); }
 

@@ -191,7 +191,9 @@ Tensor cache_positions(OnnxCall& call, const Tensor& given, int64_t batch, int64
                 tokens);
   const Tensor positions = tokens > 1 ? rows.slice(1, {0, 1}) + call.arange(tokens) : rows;
   // Zero is the only valid index into one element.
-  if (rows.size(1) > 1) call.check_indices(rows - positions, 1, false, "the positions of a sequence's new tokens must be consecutive");
+  if (rows.size(1) > 1)
+    call.check_indices(rows - positions, 1, false,
+                       "the positions of a sequence's new tokens must be consecutive");
   return positions.expand({batch, tokens});
 }
 

@@ -49,7 +49,9 @@ def reference(model, inputs):
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
     session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
-    return dict(zip([output.name for output in session.get_outputs()], session.run(None, inputs), strict=True))
+    return dict(
+        zip([output.name for output in session.get_outputs()], session.run(None, inputs), strict=True)
+    )
 
 
 def assert_close(outputs, expected, tolerance=2e-5):
@@ -59,10 +61,14 @@ def assert_close(outputs, expected, tolerance=2e-5):
         assert (outputs[name].dtype, outputs[name].shape) == (wanted.dtype, wanted.shape), name
         wanted = wanted.astype(np.float64)
         scale = np.abs(wanted[np.isfinite(wanted)]).max(initial=1e-3)
-        np.testing.assert_allclose(outputs[name].astype(np.float64), wanted, rtol=0, atol=tolerance * scale, err_msg=name)
+        np.testing.assert_allclose(
+            outputs[name].astype(np.float64), wanted, rtol=0, atol=tolerance * scale, err_msg=name
+        )
 
 
 def kernels_of(graph):
     """The op of each node of the last plan that needs a kernel."""
-    lines = [line for line in graph.report().graph.splitlines() if " = " in line and "(" in line.partition("#")[0]]
+    lines = [
+        line for line in graph.report().graph.splitlines() if " = " in line and "(" in line.partition("#")[0]
+    ]
     return [op for op in (line.partition(" = ")[2].partition("(")[0] for line in lines) if op != "strided"]

@@ -35,7 +35,9 @@ def llama(cached, dtype=np.float32, outputs=1):
         return m.RMSNorm(x, scale) if cached else m.RMSNormalization(x, scale)
 
     def project(x, count):
-        return m.Transpose(m.Reshape(m.MatMul(x, weight(width, count * size)), [0, 0, count, size]), perm=[0, 2, 1, 3])
+        return m.Transpose(
+            m.Reshape(m.MatMul(x, weight(width, count * size)), [0, 0, count, size]), perm=[0, 2, 1, 3]
+        )
 
     ids = m.input("input_ids", [2, "tokens"], np.int64)
     positions = m.input("position_id", [2, "tokens"], np.int64)
@@ -44,7 +46,9 @@ def llama(cached, dtype=np.float32, outputs=1):
     x, caches = m.Gather(8 * weight(64, width), ids), []
     for layer in range(2):
         normed = norm(x)
-        q, k = (m.RotaryEmbedding(project(normed, count), *rotation, positions) for count in (heads, kv_heads))
+        q, k = (
+            m.RotaryEmbedding(project(normed, count), *rotation, positions) for count in (heads, kv_heads)
+        )
         v = project(normed, kv_heads)
         if cached:
             own = [m.input(f"{kind}{layer}", [2, kv_heads, length, size], dtype) for kind in "kv"]
@@ -68,4 +72,8 @@ def check_decoding(graph, tolerance=2e-5, prompt=230):
     text = {"input_ids": ids, "position_id": np.tile(np.arange(prompt + 50), (2, 1))}
     parts = [slice(0, prompt), *(slice(at, at + 1) for at in range(prompt, prompt + 50))]
     logits = [graph.run({name: array[:, part] for name, array in text.items()})["y0"] for part in parts]
-    assert_close({"y0": np.concatenate(logits, axis=1).astype(np.float32)}, reference(llama(cached=False), text), tolerance)
+    assert_close(
+        {"y0": np.concatenate(logits, axis=1).astype(np.float32)},
+        reference(llama(cached=False), text),
+        tolerance,
+    )

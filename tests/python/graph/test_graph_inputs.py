@@ -17,7 +17,9 @@ def affine():
 
 def check_affine(model, **settings):
     x = -np.ones((2, 300), np.float32)
-    np.testing.assert_array_equal(Graph(model, device="cpu", **settings).run({"x": x})["y0"], np.maximum(x + np.arange(300), 0))
+    np.testing.assert_array_equal(
+        Graph(model, device="cpu", **settings).run({"x": x})["y0"], np.maximum(x + np.arange(300), 0)
+    )
 
 
 def test_arrays_in_any_layout(device):
@@ -26,7 +28,9 @@ def test_arrays_in_any_layout(device):
     x = np.random.default_rng(0).standard_normal((4, 300), np.float32)
     unaligned = np.frombuffer(b"-" + x.tobytes(), np.float32, offset=1).reshape(4, 300)
     for given in np.asfortranarray(x), x[::-1], x.astype(">f4"), unaligned, x[:0]:
-        np.testing.assert_array_equal(graph.run({"x": given})["y0"], np.maximum(given + np.arange(300, dtype="f4"), 0))
+        np.testing.assert_array_equal(
+            graph.run({"x": given})["y0"], np.maximum(given + np.arange(300, dtype="f4"), 0)
+        )
 
 
 def test_outputs_are_not_overwritten_by_later_runs(device):
@@ -58,7 +62,7 @@ def test_state_on_the_gpu_is_updated_in_place(device):
         step = {"input_ids": np.int64([[1], [2]]), "position_id": np.int64([[position], [0]])}
         written = torch.as_tensor(graph.run(step | (caches if position == 7 else {}))["y1"])
     assert written[0, 0].any(dim=1).nonzero().flatten().tolist() == [7, 9]
-    assert torch.equal(caches["k0"], written) == (device == "cuda")
+    assert torch.equal(caches["k0"].cpu(), written) == (device == "cuda")
 
 
 @pytest.mark.parametrize(
@@ -84,7 +88,9 @@ def test_an_index_out_of_range_is_an_error_in_any_run(device, token):
     path = FIXTURES / "bert-old.onnx"
     graph, inputs = Graph(path, device=device), inputs_for(path, 2)
     before = [graph.run(inputs)["output"] for _ in range(2)]
-    with pytest.raises(ValueError, match=f"word_embeddings/Gather.: index {token} is out of range for a length of 50"):
+    with pytest.raises(
+        ValueError, match=f"word_embeddings/Gather.: index {token} is out of range for a length of 50"
+    ):
         graph.run(inputs | {"input_ids": np.where(np.arange(11) == 7, token, inputs["input_ids"])})
     np.testing.assert_array_equal(graph.run(inputs)["output"], before[0])
 
@@ -93,7 +99,9 @@ def test_an_index_out_of_range_is_an_error_in_any_run(device, token):
 def test_a_wrong_cache_position(device, positions):
     graph = Graph(llama(cached=True, outputs=3), device=device)
     with pytest.raises(ValueError, match="out of range|must be consecutive"):
-        graph.run({"input_ids": np.ones((2, len(positions)), np.int64), "position_id": np.int64([positions] * 2)})
+        graph.run(
+            {"input_ids": np.ones((2, len(positions)), np.int64), "position_id": np.int64([positions] * 2)}
+        )
     cache = graph.run({"input_ids": np.int64([[1], [1]]), "position_id": np.int64([[0], [0]])})["y1"]
     assert not cache[:, :, 7:].any()
 
@@ -179,10 +187,14 @@ def test_external_data_in_a_hub_cache(tmp_path):
 
 def test_functions_with_attributes_defaults_and_overloads():
     def function(name, node, **settings):
-        return helper.make_function("own", name, ["a"], ["b"], [node], [helper.make_opsetid("", 21)], **settings)
+        return helper.make_function(
+            "own", name, ["a"], ["b"], [node], [helper.make_opsetid("", 21)], **settings
+        )
 
     leaky = helper.make_node("LeakyRelu", ["a"], ["b"])
-    leaky.attribute.append(onnx.AttributeProto(name="alpha", ref_attr_name="slope", type=onnx.AttributeProto.FLOAT))
+    leaky.attribute.append(
+        onnx.AttributeProto(name="alpha", ref_attr_name="slope", type=onnx.AttributeProto.FLOAT)
+    )
     functions = [
         function("F", leaky, attribute_protos=[helper.make_attribute("slope", 0.5)]),
         function("F", helper.make_node("F", ["a"], ["b"], domain="own", slope=4.0), overload="steep"),
@@ -190,9 +202,15 @@ def test_functions_with_attributes_defaults_and_overloads():
     ]
     m = Model()
     x = m.input("x", [1])
-    model = m.finish(m.F(x, domain="own"), m.F(x, domain="own", slope=2.0), m.F(x, domain="own", overload="steep"))
+    model = m.finish(
+        m.F(x, domain="own"), m.F(x, domain="own", slope=2.0), m.F(x, domain="own", overload="steep")
+    )
     model.functions.extend(functions)
-    assert [y.item() for y in Graph(model, device="cpu").run({"x": np.float32([-1])}).values()] == [-0.5, -2, -4]
+    assert [y.item() for y in Graph(model, device="cpu").run({"x": np.float32([-1])}).values()] == [
+        -0.5,
+        -2,
+        -4,
+    ]
     model.graph.node[0].op_type = "Endless"
     with pytest.raises(ValueError, match='function "own.Endless" calls itself'):
         Graph(model)

@@ -26,7 +26,12 @@ LIMITS = re.compile(
 def node_cases():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return load_model_tests(kind="node")
+        cases = load_model_tests(kind="node")
+    # Before 1.24, ONNX expected other results for these than ONNX Runtime and PyTorch give.
+    outdated = tuple(map(int, onnx.__version__.split(".")[:2])) < (1, 24)
+    return [
+        case for case in cases if not (outdated and re.search("downsample_scales.*align_corners", case.name))
+    ]
 
 
 def listed_ops():
@@ -35,7 +40,9 @@ def listed_ops():
 
 
 def as_arrays(values):
-    return [onnx.numpy_helper.to_array(each) if isinstance(each, onnx.TensorProto) else each for each in values]
+    return [
+        onnx.numpy_helper.to_array(each) if isinstance(each, onnx.TensorProto) else each for each in values
+    ]
 
 
 def check(case, device):
@@ -45,7 +52,9 @@ def check(case, device):
     for inputs, outputs in case.data_sets:
         # On a GPU, the second run is captured and replayed.
         for _ in range(2 if device == "cuda" else 1):
-            Runner.assert_similar_outputs(as_arrays(outputs), prepared.run(as_arrays(inputs)), rtol, case.atol)
+            Runner.assert_similar_outputs(
+                as_arrays(outputs), prepared.run(as_arrays(inputs)), rtol, case.atol
+            )
 
 
 def test_node_cases_pass_or_are_refused(device):
@@ -61,7 +70,9 @@ def test_node_cases_pass_or_are_refused(device):
                 failures.append(f"{case.name}: {refusal}")
         except (AssertionError, RuntimeError) as failure:
             failures.append(f"{case.name}: {' '.join(str(failure).split())[:300]}")
-    print(f"\n{device}, onnx {onnx.__version__}: {passed} of {len(node_cases())} cases pass, {refused} are refused")
+    print(
+        f"\n{device}, onnx {onnx.__version__}: {passed} of {len(node_cases())} cases pass, {refused} are refused"
+    )
     assert not failures, "\n".join(failures)
     assert passed > 1000
 

@@ -70,11 +70,15 @@ class RandomGraph:
         return self.m.Expand(x, new), new
 
     def unary(self, x, shape):
-        return getattr(self.m, self.pick(["Relu", "Tanh", "Neg", "Gelu", "Sigmoid", "LeakyRelu", "Sin"]))(x), shape
+        return getattr(self.m, self.pick(["Relu", "Tanh", "Neg", "Gelu", "Sigmoid", "LeakyRelu", "Sin"]))(
+            x
+        ), shape
 
     def binary(self, x, shape):
         other = self.operand([self.pick([length, length, 1]) for length in shape[self.pick([0, 0, -1]) :]])
-        return getattr(self.m, self.pick(["Add", "Add", "Mul", "Sub", "Max"]))(*self.pick([(x, other), (other, x)])), shape
+        return getattr(self.m, self.pick(["Add", "Add", "Mul", "Sub", "Max"]))(
+            *self.pick([(x, other), (other, x)])
+        ), shape
 
     def where(self, x, shape):
         return self.m.Where(self.m.Less(self.fresh(shape)[0], np.float32(0)), x, self.operand(shape)), shape
@@ -97,7 +101,9 @@ class RandomGraph:
 
     def norm(self, x, shape):
         x = self.m.Add(x, self.operand(shape))
-        return self.m.LayerNormalization(x, self.noise(shape[-1:]), self.operand(shape[-1:]), epsilon=0.1), shape
+        return self.m.LayerNormalization(
+            x, self.noise(shape[-1:]), self.operand(shape[-1:]), epsilon=0.1
+        ), shape
 
     def matmul(self, x, shape):
         columns = self.length()
@@ -111,7 +117,9 @@ class RandomGraph:
 
     def concat(self, x, shape):
         at, length = self.axis(shape), self.length()
-        return self.m.Concat(x, self.operand(resized(shape, at, length)), axis=at), resized(shape, at, shape[at] + length)
+        return self.m.Concat(x, self.operand(resized(shape, at, length)), axis=at), resized(
+            shape, at, shape[at] + length
+        )
 
     def gather(self, x, shape):
         at, count = self.axis(shape), self.length()
@@ -120,13 +128,19 @@ class RandomGraph:
     def scatter(self, x, shape):
         at = self.axis(shape)
         own = resized(shape, at, 3)
-        return self.m.ScatterElements(x, self.indices(shape[at], own), self.operand(own), axis=at, reduction="add"), shape
+        return self.m.ScatterElements(
+            x, self.indices(shape[at], own), self.operand(own), axis=at, reduction="add"
+        ), shape
 
     def window(self, x, shape):
         if len(shape) < 3:
             return x, shape
         axes, groups = len(shape) - 2, self.pick([1, 1, shape[1]])
-        taps, stride, channels = self.pick([1, 3]), self.pick([1, 2]), groups * self.pick([1, 8] if groups == 1 else [1])
+        taps, stride, channels = (
+            self.pick([1, 3]),
+            self.pick([1, 2]),
+            groups * self.pick([1, 8] if groups == 1 else [1]),
+        )
         settings = {"kernel_shape": [taps] * axes, "strides": [stride] * axes, "pads": [taps // 2] * 2 * axes}
         smaller = [(length - 1) // stride + 1 for length in shape[2:]]
         kind = self.pick(["Conv", "Conv", "Conv", "ConvTranspose", "MaxPool", "AveragePool"])
@@ -135,14 +149,38 @@ class RandomGraph:
         sides = [channels, shape[1] // groups] if kind == "Conv" else [shape[1], channels // groups]
         weight = self.noise([*sides, *[taps] * axes]) / np.float32((shape[1] // groups * taps**axes) ** 0.5)
         y = getattr(self.m, kind)(x, weight, self.noise([channels]), group=groups, **settings)
-        new = [shape[0], channels, *(smaller if kind == "Conv" else [(n - 1) * stride + 1 for n in shape[2:]])]
+        new = [
+            shape[0],
+            channels,
+            *(smaller if kind == "Conv" else [(n - 1) * stride + 1 for n in shape[2:]]),
+        ]
         return self.pick([y, self.m.Relu(y), self.m.Relu(self.m.Add(y, self.operand(new)))]), new
 
     def build(self):
-        steps = [self.transpose, self.transpose, self.reshape, self.slice, self.expand, self.unary, self.binary, self.binary]
-        steps += [self.where, self.reduce, self.rows, self.norm, self.matmul, self.linear, self.concat, self.gather]
+        steps = [
+            self.transpose,
+            self.transpose,
+            self.reshape,
+            self.slice,
+            self.expand,
+            self.unary,
+            self.binary,
+            self.binary,
+        ]
+        steps += [
+            self.where,
+            self.reduce,
+            self.rows,
+            self.norm,
+            self.matmul,
+            self.linear,
+            self.concat,
+            self.gather,
+        ]
         for _ in range(10):
-            value = self.pick([*steps, self.scatter, self.window, self.window])(*self.pick(self.values[-1:] * 5 + self.values))
+            value = self.pick([*steps, self.scatter, self.window, self.window])(
+                *self.pick(self.values[-1:] * 5 + self.values)
+            )
             if np.prod(value[1]) <= 50_000:
                 self.values.append(value)
         return self.m.finish(self.values[-1][0], self.pick(self.values)[0])
@@ -171,8 +209,29 @@ def test_rows_of_any_length(device, length, axis):
     shape = resized([3, 3], axis, length)
     x = m.input("x", shape)
     values, indices = m.TopK(x, [min(length, 5)], axis=axis, outputs=2)
-    model = m.finish(m.ReduceSum(x, [axis]), m.LogSoftmax(x, axis=axis), values, (indices, np.int64), (m.ArgMax(x, axis=axis), np.int64))
+    model = m.finish(
+        m.ReduceSum(x, [axis]),
+        m.LogSoftmax(x, axis=axis),
+        values,
+        (indices, np.int64),
+        (m.ArgMax(x, axis=axis), np.int64),
+    )
     inputs = {"x": np.random.default_rng(0).standard_normal(shape, np.float32).round(1)}  # with ties
+    assert_close(Graph(model, device=device).run(inputs), reference(model, inputs))
+
+
+@pytest.mark.parametrize("width", [8, 768, 1024, 1032, 8192, 8200, 13])
+@pytest.mark.parametrize("keeps_sum", [False, True])
+def test_norms_of_any_width(device, width, keeps_sum):
+    random, m = np.random.default_rng(0), Model()
+    total = m.Add(m.input("x", [2, 150, width]), m.Transpose(m.input("r", [150, 2, width]), perm=[1, 0, 2]))
+    model = m.finish(
+        m.LayerNormalization(total, *random.standard_normal((2, width), np.float32)), *[total] * keeps_sum
+    )
+    inputs = {
+        "x": 3 + random.standard_normal((2, 150, width), np.float32),
+        "r": random.standard_normal((150, 2, width), np.float32),
+    }
     assert_close(Graph(model, device=device).run(inputs), reference(model, inputs))
 
 
