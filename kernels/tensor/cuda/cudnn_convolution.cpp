@@ -1,7 +1,6 @@
 #include "kernels/tensor/cuda/cudnn_convolution.h"
 
 #include <algorithm>
-#include <cstdlib>
 #include <map>
 #include <optional>
 
@@ -45,7 +44,7 @@ class ConvolutionGraph {
         .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, library_.handle());
     if (!graph.try_finalize().empty()) return std::nullopt;
     for (const cudnnBackendHeurMode_t mode :
-         {std::getenv("HEUR_B") ? CUDNN_HEUR_MODE_B : CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+         {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
       CudnnDescriptor advice(library_, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
       advice.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
           .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode);

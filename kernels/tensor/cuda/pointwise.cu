@@ -117,12 +117,16 @@ __global__ void __launch_bounds__(pointwise_threads)
     }
   }
   const DType dtype = loop.program[loop.steps - 1].dtype;
-  if (!Ragged || index + pointwise_vector <= loop.elements)
-    return store_run(loop.output, dtype, index, result);
+  if constexpr (Ragged) {
+    if (index + pointwise_vector > loop.elements) {
 #pragma unroll
-  for (int i = 0; i < pointwise_vector; ++i) {
-    if (index + i < loop.elements) store_float(loop.output, dtype, index + i, result[i]);
+      for (int i = 0; i < pointwise_vector; ++i) {
+        if (index + i < loop.elements) store_float(loop.output, dtype, index + i, result[i]);
+      }
+      return;
+    }
   }
+  store_run(loop.output, dtype, index, result);
 }
 
 }  // namespace
