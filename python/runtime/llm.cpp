@@ -73,9 +73,8 @@ class NativeLlm {
  private:
   struct Settings {
     explicit Settings(const std::vector<std::string>& flags)
-        : config(runtime::parse_config(flags, &notes)), hash(digest(flags)) {}
+        : config(runtime::parse_config(flags)), hash(digest(flags)) {}
 
-    std::vector<std::string> notes;  // about vLLM's settings that are ignored
     runtime::RuntimeConfig config;
     std::string hash;
   };
@@ -83,9 +82,6 @@ class NativeLlm {
   NativeLlm(const Settings& settings, std::optional<int32_t> communicator)
       : runtime_(Ranks::join(communicator, settings.config.parallel.timeout_seconds),
                  {"LLM", settings.hash, true}, [settings](const dist::World& world) {
-                   if (world.ranks().rank() == 0) {
-                     for (const std::string& note : settings.notes) runtime::say("note: " + note);
-                   }
                    return std::make_unique<ScriptRuntime>(settings.config, world);
                  }) {}
 
