@@ -26,6 +26,20 @@ std::string list_inputs(const OnnxModel& model) {
   return text.empty() ? "no inputs" : text;
 }
 
+// A cache is updated in place. Another reader would see its old or its new elements, as the order fell.
+void require_private_cache(const OnnxModel& model, const OnnxNode& node, const std::string& cache) {
+  const auto refuse = [&](const char* rule) {
+    throw InputError("node {} ({}): its cache {} {}", quote(node.name), node.type, quote(cache), rule);
+  };
+  if (std::ranges::count(model.inputs, cache, &OnnxPort::name) == 0 || model.initializers.contains(cache))
+    refuse("must be an input of the graph, without an initializer");
+  int64_t readers = std::ranges::count(model.outputs, cache, &OnnxPort::name);
+  for (const OnnxNode& other : model.nodes) {
+    if (other.type != "Shape" && other.type != "Size") readers += std::ranges::count(other.inputs, cache);
+  }
+  if (readers > 1) refuse("is updated in place, so nothing else may read it; use the node's outputs instead");
+}
+
 class OnnxImporter {
  public:
   OnnxImporter(const OnnxModel& model, const OnnxRequest& request, const Evaluator& evaluate)
@@ -81,6 +95,9 @@ class OnnxImporter {
   }
 
   void lower(const OnnxNode& node) {
+    if (node.type == "AttentionKVCache" && node.inputs.size() >= 2) {
+      for (const size_t at : {0, 1}) require_private_cache(model_, node, node.inputs[at]);
+    }
     graph().set_scope(node.name);
     std::vector<Tensor> inputs;
     inputs.reserve(node.inputs.size());

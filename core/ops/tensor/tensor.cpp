@@ -213,8 +213,14 @@ Tensor combine(Opcode code, std::vector<Tensor> operands) {
 Tensor concat(std::vector<Tensor> parts, int64_t along) {
   const Tensor first = parts.at(0);
   // PyTorch lets an empty vector join a tensor of any shape, and its exporters write that.
-  std::erase_if(parts,
-                [&](const Tensor& part) { return part.shape() == Extents{0} || part.size(along) == 0; });
+  std::erase_if(parts, [](const Tensor& part) { return part.shape() == Extents{0}; });
+  const auto across = [&](const Tensor& part) { return with_extent(part.shape(), part.axis(along), 0); };
+  for (const Tensor& part : parts) {
+    if (across(part) != across(parts[0]))
+      throw Error("the shapes {} and {} cannot be joined", describe_extents(parts[0].shape()),
+                  describe_extents(part.shape()));
+  }
+  std::erase_if(parts, [&](const Tensor& part) { return part.size(along) == 0; });
   if (parts.size() <= 1) return parts.empty() ? first : parts[0];
   if (parts.size() <= op::most_operands) return apply_op(op::Concat{.axis = parts[0].axis(along)}, parts);
   std::vector<Tensor> groups;

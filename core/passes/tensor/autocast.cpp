@@ -6,6 +6,7 @@
 #include "core/ops/tensor/dense_attention.h"
 #include "core/ops/tensor/indexing.h"
 #include "core/ops/tensor/matmul.h"
+#include "core/ops/tensor/rows.h"
 #include "core/ops/tensor/windows.h"
 #include "core/passes/tensor/rewriter.h"
 
@@ -17,6 +18,14 @@ bool is_updated_state(const Graph& graph, ValueId id) {
     id = graph.node(graph.value(id).producer).inputs[0];
   const auto scatter = graph.match_producer<op::Scatter>(id);
   return scatter && scatter->op.in_place;
+}
+
+// Masked scores, such as -1e9, would become -inf in float16, and a row of them NaN.
+bool feeds_softmax(const Rewriter& r, ValueId id) {
+  return std::ranges::any_of(r.readers(id), [&](NodeId reader) {
+    const Node& node = r.old().node(reader);
+    return node.op.is<op::Softmax>() || (node.op.is_view() && feeds_softmax(r, node.outputs[0]));
+  });
 }
 
 // The program computes as before. Only its loads and its result change their type.
@@ -37,8 +46,11 @@ Tensor narrow_node(Rewriter& r, const Node& node, DType dtype) {
         reads_narrowed || (inputs[at] && inputs[at].dtype() != r.old().type(node.inputs[at]).dtype);
 
   const Op& op = node.op;
-  if (op.is<op::Pointwise>())
-    return reads_narrowed ? narrow_pointwise(op.as<op::Pointwise>(), inputs, dtype) : Tensor();
+  if (op.is<op::Pointwise>()) {
+    if (!reads_narrowed) return {};
+    return narrow_pointwise(op.as<op::Pointwise>(), inputs,
+                            feeds_softmax(r, node.outputs[0]) ? DType::float32 : dtype);
+  }
   const bool is_sum = op.is<op::CumulativeSum>() ||
                       (op.is<op::Reduce>() && (op.as<op::Reduce>().kind == ReduceKind::sum ||
                                                op.as<op::Reduce>().kind == ReduceKind::product));

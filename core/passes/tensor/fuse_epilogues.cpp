@@ -1,5 +1,7 @@
 #include "core/passes/tensor/fuse_epilogues.h"
 
+#include <cmath>
+
 #include "core/ops/tensor/matmul.h"
 #include "core/ops/tensor/views.h"
 #include "core/ops/tensor/windows.h"
@@ -15,6 +17,13 @@ Tensor channel_vector(Rewriter& r, ValueId id) {
   const Tensor small = whole.unexpanded();
   return small.elements() == small.size(-1) ? small.reshape({small.elements()}).expand({whole.size(-1)})
                                             : Tensor();
+}
+
+// Whether a float16 constant has overflowed. The other types have range to spare.
+bool overflows(Rewriter& r, const Tensor& constant) {
+  if (!constant || !constant.is_foldable() || constant.dtype() != DType::float16) return false;
+  const Tensor largest = constant.map(Opcode::abs).reduce(ReduceKind::max, all_axes(constant.axes()));
+  return !std::isfinite(r.evaluator()(r.graph(), largest.id()).floats().at(0));
 }
 
 // Each of these absorbs `x + other` or `x * other` into the producer of x, or returns an absent Tensor.
@@ -40,6 +49,7 @@ Tensor absorb_in_convolution(Rewriter& r, Opcode code, ValueId x, ValueId other)
   } else if (code == Opcode::multiply && vector && weight.is_foldable()) {
     weight = weight * vector.reshape(with_extent(Extents(weight.axes(), 1), 0, vector.elements()));
     if (bias) bias = bias * vector;
+    if (overflows(r, weight) || overflows(r, bias)) return {};
   } else {
     return {};
   }

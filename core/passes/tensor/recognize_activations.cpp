@@ -12,11 +12,13 @@
 namespace infer_dist {
 namespace {
 
-bool is_smooth_step(const Instruction& step) {
+// A cast to less than the input's precision rounds, and so is not smooth.
+bool is_smooth_step(const Instruction& step, DType input) {
   using enum Opcode;
   constexpr std::array smooth = {load, constant, cast, negate,   exp,      tanh,
                                  erf,  sigmoid,  add,  subtract, multiply, divide};
-  return is_float(step.dtype) && std::ranges::count(smooth, step.code) > 0;
+  return is_float(input) && (step.dtype == input || step.dtype == DType::float32) &&
+         std::ranges::count(smooth, step.code) > 0;
 }
 
 std::vector<float> activation_probes() {
@@ -42,7 +44,9 @@ Opcode equivalent_activation(op::Pointwise pointwise, const Evaluator& evaluate)
     float worst = 0;
     for (size_t i = 0; i < probes.size(); ++i) {
       const float error = std::abs(given[i] - wanted[i]) / std::max(1.F, std::abs(wanted[i]));
-      worst = std::isnan(error) ? INFINITY : std::max(worst, error);
+      // An epsilon that is added to the result is within the tolerance, but shows at zero.
+      const bool has_offset = probes[i] == 0 && given[i] != 0;
+      worst = std::isnan(error) || has_offset ? INFINITY : std::max(worst, error);
     }
     if (worst > tolerance) continue;
     best = candidate;
@@ -59,7 +63,9 @@ void recognize_activations(Graph& graph, const Evaluator& evaluate) {
     const auto pointwise = node.match<op::Pointwise>();
     if (!pointwise || pointwise->in.b != no_value ||
         r.old().type(pointwise->in.a) != r.old().type(pointwise->out.y) ||
-        !std::ranges::all_of(pointwise->op.program, is_smooth_step))
+        !std::ranges::all_of(pointwise->op.program, [&](const Instruction& step) {
+          return is_smooth_step(step, r.old().type(pointwise->in.a).dtype);
+        }))
       return {};
     const auto [entry, is_new] = known.try_emplace(node.op.attributes());
     if (is_new) entry->second = equivalent_activation(pointwise->op, evaluate);

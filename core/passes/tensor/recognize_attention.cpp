@@ -55,25 +55,13 @@ std::optional<AttentionScores> match_scores(Rewriter& r, ValueId id, int depth) 
     if (scores && scores->bias) scores->bias = scores->bias.cast(DType::float32) * factor;
     return scores;
   }
-  for (const int side : {0, 1}) {
-    if (const auto sum = r.operands(id, Opcode::add)) {
-      std::optional<AttentionScores> scores = match_scores(r, (*sum)[side], depth - 1);
-      if (!scores) continue;
-      scores->add_bias(r[(*sum)[1 - side]].unexpanded());
-      return scores;
-    }
-    // Replacing a score equals adding to it only if the filler is so large that the score is lost in the
-    // rounding.
-    const auto choice = r.operands(id, Opcode::select);
-    const std::optional<float> filler = choice ? r.float_scalar((*choice)[2 - side]) : std::nullopt;
-    if (!choice || !filler || !(*filler <= -1e9F)) continue;
-    std::optional<AttentionScores> scores = match_scores(r, (*choice)[1 + side], depth - 1);
+  // Scores that a Where replaces are not matched: a bias would not remove the NaN of a key that is masked
+  // out.
+  const auto sum = r.operands(id, Opcode::add);
+  for (int side = 0; sum && side < 2; ++side) {
+    std::optional<AttentionScores> scores = match_scores(r, (*sum)[side], depth - 1);
     if (!scores) continue;
-    const Tensor kept =
-        scores->bias ? scores->bias.cast(DType::float32) : Tensor::filled(r.graph(), DType::float32, {}, 0);
-    const Tensor condition = r[(*choice)[0]].unexpanded();
-    scores->bias = side == 0 ? where(condition, kept, kept.scalar(*filler))
-                             : where(condition, kept.scalar(*filler), kept);
+    scores->add_bias(r[(*sum)[1 - side]].unexpanded());
     return scores;
   }
   return std::nullopt;

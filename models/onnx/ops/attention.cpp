@@ -213,7 +213,6 @@ OnnxResults lower_cached_attention(OnnxCall& call) {
     const Tensor indices = targets.reshape({q.size(0), 1, q.size(2), 1}).expand(fresh.shape());
     return apply_op(op::Scatter{.axis = 2, .in_place = true}, {cache, indices, fresh});
   };
-  if (call.input(0).id() == call.input(1).id()) throw Error("its two caches are the same tensor");
   AttentionProblem problem =
       attention_problem(q, updated(call.input(0), call.input(3)), updated(call.input(1), call.input(4)));
   problem.settings.mask.right = 0;

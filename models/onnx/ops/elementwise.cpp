@@ -25,14 +25,28 @@ OnnxResults lower_power(OnnxCall& call) {
     if (value == 2) return base * base;
     if (value == 3) return base * base * base;
   }
-  const DType dtype = is_float(base.dtype()) || is_float(exponent.dtype()) ? DType::float32 : base.dtype();
-  return combine(Opcode::power, {base.cast(dtype), exponent.cast(dtype)}).cast(base.dtype());
+  const auto power_in = [&](DType dtype) {
+    return combine(Opcode::power, {base.cast(dtype), exponent.cast(dtype)}).cast(base.dtype());
+  };
+  if (is_float(base.dtype())) return power_in(DType::float32);
+  if (!is_float(exponent.dtype())) return power_in(base.dtype());
+  // float32 would round the large powers of an integer.
+  const Tensor is_natural = equal_to(exponent.map(Opcode::abs).map(Opcode::floor), exponent);
+  return where(is_natural, power_in(base.dtype()), power_in(DType::float32));
 }
 
 OnnxResults lower_clip(OnnxCall& call) {
   Tensor x = call.input(0);
-  const Tensor lowest = call.has("min") ? x.scalar(call.real("min")) : call.optional_input(1);
-  const Tensor highest = call.has("max") ? x.scalar(call.real("max")) : call.optional_input(2);
+  // A bound that is left out is the type's largest finite value, which clips an infinity.
+  const auto bound = [&](const char* name, size_t at, double sign) {
+    const Tensor given = call.has(name) ? x.scalar(call.real(name)) : call.optional_input(at);
+    if (given || !is_float(x.dtype())) return given;
+    return x.scalar(sign * (x.dtype() == DType::float16    ? 0x1.ffcp15
+                            : x.dtype() == DType::bfloat16 ? 0x1.fep127
+                                                           : 0x1.fffffep127));
+  };
+  const Tensor lowest = bound("min", 1, -1);
+  const Tensor highest = bound("max", 2, 1);
   if (lowest) x = combine(Opcode::max, {x, lowest});
   return highest ? combine(Opcode::min, {x, highest}) : x;
 }

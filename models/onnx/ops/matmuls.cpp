@@ -11,17 +11,23 @@ namespace infer_dist::models {
 namespace {
 
 OnnxResults lower_gemm(OnnxCall& call) {
-  const auto operand = [&](size_t at, const char* flag) {
-    const Tensor x = call.input(at);
-    return call.flag(flag) && x.axes() > 1 ? x.move_axis(-1, -2) : x;
-  };
-  const Tensor product = matmul(operand(0, "transA"), operand(1, "transB"));
-  const Tensor addend = call.optional_input(2);
   const double alpha = call.real("alpha", 1);
   const double beta = call.real("beta", 1);
-  if (!is_float(product.dtype()) && (alpha != std::trunc(alpha) || beta != std::trunc(beta)))
+  const DType dtype = call.input(0).dtype();
+  if (!is_float(dtype) && (alpha != std::trunc(alpha) || beta != std::trunc(beta)))
     throw Error("with integers, an alpha or beta that is not whole is not supported");
-  return addend && beta != 0 ? product * alpha + (addend * beta).expand(product.shape()) : product * alpha;
+  // In float16, the product could overflow before alpha has scaled it down.
+  const auto widened = [&](const Tensor& x) {
+    return x.dtype() == DType::float16 && alpha != 1 ? x.cast(DType::float32) : x;
+  };
+  const auto operand = [&](size_t at, const char* flag) {
+    const Tensor x = widened(call.input(at));
+    return call.flag(flag) && x.axes() > 1 ? x.move_axis(-1, -2) : x;
+  };
+  const Tensor scaled = matmul(operand(0, "transA"), operand(1, "transB")) * alpha;
+  const Tensor addend = call.optional_input(2);
+  return (addend && beta != 0 ? scaled + (widened(addend) * beta).expand(scaled.shape()) : scaled)
+      .cast(dtype);
 }
 
 // An operand of an einsum, with a letter for each axis. The axes of an ellipsis have digits, counted from its

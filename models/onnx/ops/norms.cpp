@@ -1,3 +1,8 @@
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "core/ops/tensor/views.h"
 #include "core/ops/tensor/windows.h"
 #include "models/onnx/lowerings.h"
 
@@ -10,7 +15,8 @@ Tensor as_float32(const Tensor& x) { return x.cast(DType::float32); }
 
 // A vector with an element for each channel, shaped to broadcast over [N, C, spatial...].
 Tensor per_channel(const Tensor& vector, const Tensor& x) {
-  return vector.reshape(with_extent(Extents(x.axes() - 1, 1), 0, x.size(1)));
+  const int64_t channels = x.size(1);
+  return vector.reshape(with_extent(Extents(x.axes() - 1, 1), 0, channels));
 }
 
 // Normalises over all axes from `axis` on. Our kernels compute in float32, whatever `stash_type` asks for.
@@ -58,6 +64,18 @@ Tensor lower_group_norm(OnnxCall& call, int64_t groups, bool weighs_groups) {
   return y.reshape(x.shape()) * per_channel(call.input(1), x) + per_channel(call.input(2), x);
 }
 
+// Whether x * scale + shift may be computed in x's own type, where it can be folded into a convolution. Its
+// two terms cancel, so 16 bits would lose the result, unless the convolution's output was rounded as
+// coarsely.
+bool folds_into_convolution(const OnnxCall& call, const Tensor& x, const Tensor& scale, const Tensor& shift) {
+  const auto transpose = x.graph().match_producer<op::Transpose>(x.id());
+  if (!transpose || !x.graph().match_producer<op::Convolution>(transpose->in.x)) return false;
+  return std::ranges::all_of(std::array{scale, shift}, [&](const Tensor& term) {
+    return term.is_foldable() && std::ranges::all_of(call.evaluate(term.cast(x.dtype())).floats(),
+                                                     [](float value) { return std::isfinite(value); });
+  });
+}
+
 OnnxResults lower_batch_norm(OnnxCall& call) {
   const Tensor x = call.input(0);
   if (!call.flag("spatial", true)) throw Error("spatial=0 is not supported");
@@ -76,10 +94,12 @@ OnnxResults lower_batch_norm(OnnxCall& call) {
       results.push_back(running.reshape({x.size(1)}).cast(call.input(at).dtype()));
     }
   }
-  // As one product and one sum, it can be folded into a convolution.
   const Tensor scale =
       statistic(1) / (variance + call.real("epsilon", default_norm_epsilon)).map(Opcode::sqrt);
-  results[0] = x * scale.cast(x.dtype()) + (statistic(2) - mean * scale).cast(x.dtype());
+  const Tensor shift = statistic(2) - mean * scale;
+  results[0] = folds_into_convolution(call, x, scale, shift)
+                   ? x * scale.cast(x.dtype()) + shift.cast(x.dtype())
+                   : ((as_float32(x) - mean) * scale + statistic(2)).cast(x.dtype());
   return results;
 }
 

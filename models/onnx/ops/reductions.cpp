@@ -109,7 +109,7 @@ void add_reduction_lowerings(OnnxLowerings& table) {
   };
   add("ReduceL1", [](const Tensor& x, const Extents& axes) { return sum_over(x.map(Opcode::abs), axes); });
   add("ReduceL2", [](const Tensor& x, const Extents& axes) {
-    return sum_of_squares(x, axes).cast(DType::float32).map(Opcode::sqrt);
+    return sum_of_squares(x.cast(DType::float32), axes).map(Opcode::sqrt);
   });
   add("ReduceLogSum", [](const Tensor& x, const Extents& axes) {
     return sum_over(x.cast(DType::float32), axes).map(Opcode::log);

@@ -37,6 +37,8 @@ class Resampler {
   bool crops() const { return coordinates_ == "tf_crop_and_resize"; }
 
   Tensor resize(const Tensor& x, const std::vector<ResizedAxis>& axes) const {
+    if (mode_ != "nearest" && !is_float(x.dtype()) && size_of(x.dtype()) > 2)
+      throw Error("integers of more than 16 bits can only be resized with the mode nearest");
     Tensor y = mode_ == "nearest" ? x : x.cast(DType::float32);
     Tensor inside = Tensor::filled(x.graph(), DType::boolean, {}, 1);
     for (const ResizedAxis& axis : axes) {
@@ -95,9 +97,10 @@ class Resampler {
     const std::string rounding = call_.opset() >= 11 ? rounding_ : axis.scale < 1 ? "ceil" : "floor";
     Extents indices;
     for (const double source : sources) {
-      const double shifted = source + (rounding == "round_prefer_ceil"    ? 0.5
-                                       : rounding == "round_prefer_floor" ? -0.5
-                                                                          : 0);
+      // A scale such as 0.8 is a float, so the source is no more exact than that.
+      const double shifted = static_cast<float>(source) + (rounding == "round_prefer_ceil"    ? 0.5
+                                                           : rounding == "round_prefer_floor" ? -0.5
+                                                                                              : 0);
       // A source that is whole but for rounding errors must not move to its neighbour.
       const bool goes_up = rounding == "ceil" || rounding == "round_prefer_floor";
       indices.push_back(clamped(goes_up ? std::ceil(shifted - 1e-9) : std::floor(shifted + 1e-9), axis));

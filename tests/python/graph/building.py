@@ -7,7 +7,7 @@ from onnx import helper, numpy_helper
 
 
 class Model:
-    """`model.Add(a, b)` adds a node and returns its output's name. An operand that is an array becomes an initializer."""
+    """`model.Add(a, b)` adds a node and returns its output's name. An array becomes an initializer."""
 
     def __init__(self, opset=21):
         self.opset, self.nodes, self.inputs, self.initializers = opset, [], [], []

@@ -22,7 +22,7 @@ def inputs_for(path, batch, tokens=11):
 
 
 def llama(cached, dtype=np.float32, outputs=1):
-    """With `cached`, it takes some new tokens and their first position. Without, it takes a whole text, in standard ops."""
+    """With `cached`, it takes new tokens and their first position. Without, a whole text, in standard ops."""
     heads, kv_heads, size, width, length = 6, 3, 16, 48, 300
     random = np.random.default_rng(1)
     m = Model(opset=23)
@@ -67,7 +67,7 @@ def llama(cached, dtype=np.float32, outputs=1):
 
 
 def check_decoding(graph, tolerance=2e-5, prompt=230):
-    """Runs a prompt and then 50 single tokens, and compares their logits with ONNX Runtime's for the whole text."""
+    """Runs a prompt and 50 single tokens, and compares the logits with ONNX Runtime's for the whole text."""
     ids = np.random.default_rng(2).integers(64, size=(2, prompt + 50))
     text = {"input_ids": ids, "position_id": np.tile(np.arange(prompt + 50), (2, 1))}
     parts = [slice(0, prompt), *(slice(at, at + 1) for at in range(prompt, prompt + 50))]

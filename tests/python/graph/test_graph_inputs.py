@@ -106,6 +106,23 @@ def test_a_wrong_cache_position(device, positions):
     assert not cache[:, :, 7:].any()
 
 
+@pytest.mark.parametrize(
+    ("cache", "reader", "message"),
+    [
+        (lambda m: m.Identity("keys"), lambda m: "q", "must be an input of the graph"),
+        (lambda m: "keys", lambda m: m.Neg("keys"), "nothing else may read it"),
+        (lambda m: "values", lambda m: "q", "nothing else may read it"),
+    ],
+)
+def test_a_cache_belongs_to_its_node_alone(cache, reader, message):
+    m = Model()
+    shapes = {"keys": (1, 1, 4, 8), "values": (1, 1, 4, 8), "q": (1, 1, 1, 8)}
+    inputs = {m.input(name, shape): np.ones(shape, np.float32) for name, shape in shapes.items()}
+    model = m.finish(reader(m), m.AttentionKVCache(cache(m), "values", "q", "q", "q", [[1]]))
+    with pytest.raises(ValueError, match=message):
+        Graph(model, device="cpu").run(inputs)
+
+
 def test_all_unsupported_ops_are_named_at_once():
     m = Model()
     x = m.input("x", [3])
@@ -131,6 +148,9 @@ def test_all_unsupported_ops_are_named_at_once():
         (lambda m, x: m.Expand(x, m.ArgMax(x, keepdims=0)), 'its shape depends on the data in "x"'),
         (lambda m, x: m.Expand(x, [2**30, 2**30, 2, 3]), r"over 2\^40 elements"),
         (lambda m, x: m.Reshape(x, [1] * 8 + [6]), "more than 8 axes"),
+        (lambda m, x: m.Concat(x, np.zeros((0, 5), np.float32), axis=0), "cannot be joined"),
+        (lambda m, x: m.BatchNormalization(m.ReduceSum(x, keepdims=0), x, x, x, x), "BatchNormalization"),
+        (lambda m, x: m.Resize(m.Cast(x, to=6), "", "", [2, 6], mode="linear"), "more than 16 bits"),
         (lambda m, x: m.Shape(x), "is declared as float32, but is computed as int64"),
         (lambda m, x: m.Broadcast(x, root=1), "its root is rank 1, but the job has 1"),
     ],

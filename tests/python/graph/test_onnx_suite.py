@@ -17,8 +17,8 @@ MANUAL = Path(__file__).parents[3] / "docs/onnx.md"
 LIGHT = Path(onnx.__file__).parent / "backend/test/data/light"
 # The only reasons for which a case whose ops we list may be refused.
 LIMITS = re.compile(
-    r"element type \w+ is not supported|it is not a tensor|dropout in training mode|opset [1-6] is not supported"
-    r"|runtimes disagree"
+    r"element type \w+ is not supported|it is not a tensor|dropout in training mode"
+    r"|opset [1-6] is not supported|runtimes disagree"
 )
 
 
@@ -70,9 +70,7 @@ def test_node_cases_pass_or_are_refused(device):
                 failures.append(f"{case.name}: {refusal}")
         except (AssertionError, RuntimeError) as failure:
             failures.append(f"{case.name}: {' '.join(str(failure).split())[:300]}")
-    print(
-        f"\n{device}, onnx {onnx.__version__}: {passed} of {len(node_cases())} cases pass, {refused} are refused"
-    )
+    print(f"\n{device}, onnx {onnx.__version__}: {passed} of {len(node_cases())} pass, {refused} are refused")
     assert not failures, "\n".join(failures)
     assert passed > 1000
 
