@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
-"""Times `infer_dist graph` on ResNet-50 and BERT-base with random weights, and prints the tables of docs/onnx.md.
+"""Times `infer_dist graph` on ResNet-50 and BERT-base with random weights, for the table of docs/onnx.md.
 
-On a GPU the models are float16, and the peer is PyTorch, replayed from a CUDA Graph. On the CPU they are float32, and the
-peer is ONNX Runtime. It needs torch, transformers, onnx, onnxruntime and safetensors, and `scripts` on PYTHONPATH.
+On a GPU the models are float16, and the peer is PyTorch, replayed from a CUDA Graph. On the CPU they are
+float32, and the peer is ONNX Runtime. It needs torch, transformers, onnx, onnxruntime and safetensors, and
+`scripts` on PYTHONPATH.
 """
 
 import argparse
@@ -103,9 +104,8 @@ def main() -> None:
     options = parser.parse_args()
     on_gpu = options.device == "cuda"
 
-    print(
-        f"| Model | Batch | infer_dist, ms | {'PyTorch' if on_gpu else 'ONNX Runtime'}, ms | torch.compile, ms | Difference |"
-    )
+    peer_name = "PyTorch" if on_gpu else "ONNX Runtime"
+    print(f"| Model | Batch | infer_dist, ms | {peer_name}, ms | torch.compile, ms | Difference |")
     for name in options.models:
         torch.manual_seed(0)
         model = random_model(name).to(torch.float16 if on_gpu else torch.float32)

@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
-"""Exports the published ResNet-50, ViT, BERT and GPT-2, and compares `infer_dist graph` with ONNX Runtime on them.
+"""Compares `infer_dist graph` with ONNX Runtime on exports of the published ResNet-50, ViT, BERT and GPT-2.
 
-It needs torch, transformers, onnx, onnxscript, onnxruntime and safetensors. The exit code is 1 if an output differs.
+It needs torch, transformers, onnx, onnxscript, onnxruntime and safetensors. The exit code is 1 if an
+output differs.
 """
 
 import argparse

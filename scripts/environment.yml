@@ -24,6 +24,8 @@ dependencies:
   - xxhash
   - zlib
   - libparquet>=19
+  - libprotobuf
+  - onnx
   # For the CUDA backend; leave these out for a CPU-only build. CUDA 12 runs on drivers from 525 on.
   - cuda-version=12
   - cuda-nvcc
@@ -48,6 +50,7 @@ dependencies:
   - jinja2
   - mpi4py
   - numpy
+  - onnxruntime
   - pandas
   - pyarrow
   - h5py

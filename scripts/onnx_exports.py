@@ -1,4 +1,7 @@
-"""Models of transformers as ONNX files, by either of PyTorch's exporters. It needs torch, transformers and onnxscript."""
+"""Models of transformers as ONNX files, by either of PyTorch's exporters.
+
+It needs torch, transformers and onnxscript.
+"""
 
 from pathlib import Path
 from typing import Any

@@ -19,7 +19,7 @@ class _Message(Protocol):
 
 
 class Port(NamedTuple):
-    """An input or output as the model declares it. An axis of any length has its symbol, which may be empty."""
+    """An input or output as the model declares it. A free axis has its symbol, which may be empty."""
 
     name: str
     dtype: str
@@ -99,8 +99,8 @@ class Graph:
     def run(self, inputs: Mapping[str, Any], *, on_gpu: bool | None = None) -> dict[str, Any]:
         """Returns the outputs by name.
 
-        They are NumPy arrays, unless `on_gpu` is true or, by default, an input is on the GPU. They then stay there: as
-        PyTorch tensors if an input is one, and otherwise as GpuArrays.
+        They are NumPy arrays, unless `on_gpu` is true or, by default, an input is on the GPU. They then stay
+        there: as PyTorch tensors if an input is one, and otherwise as GpuArrays.
         """
         given = [(name, *self._export(name, value)) for name, value in inputs.items()]
         stays = any(map(_is_on_gpu, inputs.values())) if on_gpu is None else on_gpu

@@ -12,7 +12,7 @@ from . import _runtime
 from ._graph import Graph
 
 
-class BackendRep(base.BackendRep):
+class BackendRep(base.BackendRep):  # type: ignore[misc]
     def __init__(self, graph: Graph) -> None:
         self.graph = graph
 
@@ -25,10 +25,11 @@ class BackendRep(base.BackendRep):
             inputs = {port.name: array for port, array in zip(self.graph.inputs, arrays, strict=True)}
         outputs = self.graph.run(inputs, **kwargs)
         names = [port.name for port in self.graph.outputs]
-        return base.namedtupledict("Outputs", names)(*(outputs[name] for name in names))
+        result: tuple[Any, ...] = base.namedtupledict("Outputs", names)(*(outputs[name] for name in names))
+        return result
 
 
-class Backend(base.Backend):
+class Backend(base.Backend):  # type: ignore[misc]
     @classmethod
     def prepare(cls, model: onnx.ModelProto | str, device: str = "CPU", **kwargs: Any) -> BackendRep:
         """Further arguments go to Graph."""

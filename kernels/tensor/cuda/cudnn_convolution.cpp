@@ -43,8 +43,7 @@ class ConvolutionGraph {
     graph.set(CUDNN_ATTR_OPERATIONGRAPH_OPS, operations_)
         .set(CUDNN_ATTR_OPERATIONGRAPH_HANDLE, CUDNN_TYPE_HANDLE, library_.handle());
     if (!graph.try_finalize().empty()) return std::nullopt;
-    for (const cudnnBackendHeurMode_t mode :
-         {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
+    for (const cudnnBackendHeurMode_t mode : {CUDNN_HEUR_MODE_A, CUDNN_HEUR_MODE_FALLBACK}) {
       CudnnDescriptor advice(library_, CUDNN_BACKEND_ENGINEHEUR_DESCRIPTOR);
       advice.set(CUDNN_ATTR_ENGINEHEUR_OPERATION_GRAPH, graph)
           .set(CUDNN_ATTR_ENGINEHEUR_MODE, CUDNN_TYPE_HEUR_MODE, mode);

@@ -6,7 +6,11 @@ if(INFER_DIST_ONNX)
   if(NOT TARGET protobuf::libprotobuf-lite)
     find_package(Protobuf 3.12 QUIET)
   endif()
-  find_file(ONNX_SCHEMA onnx.proto PATH_SUFFIXES onnx include/onnx DOC "onnx.proto, from ONNX 1.12 or later")
+  # ONNX's Python package has the schema too.
+  execute_process(COMMAND python3 -c "import importlib.util as u; print(u.find_spec('onnx').submodule_search_locations[0])"
+    OUTPUT_VARIABLE onnx_package OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+  find_file(ONNX_SCHEMA onnx.proto PATHS ${onnx_package} PATH_SUFFIXES onnx include/onnx
+    DOC "onnx.proto, from ONNX 1.12 or later")
 endif()
 if(NOT (INFER_DIST_ONNX AND ONNX_SCHEMA AND TARGET protobuf::libprotobuf-lite AND TARGET protobuf::protoc))
   set(absence "protobuf, protoc or onnx.proto was not found (set ONNX_SCHEMA to that file)")
