@@ -9,7 +9,7 @@ if importlib.util.find_spec("infer_dist._runtime") is None:
         "pip install -C cmake.define.INFER_DIST_RUNTIME=ON ."
     )
 
-from . import _ranks, _runtime
+from . import _nccl, _ranks, _runtime  # noqa: F401
 from ._graph import GpuArray, Graph
 from ._requests import TextPrompt, TokensPrompt
 from .engine_args import EngineArgs, FlexibleArgumentParser

@@ -34,6 +34,11 @@ def run_script(text, *arguments, **settings):
     return run_python("-c", PRELUDE + textwrap.dedent(text), *arguments, **settings)
 
 
+def test_pytorch_can_be_imported_after_the_engine():
+    pytest.importorskip("torch")
+    assert run_python("-c", "import infer_dist, torch; print(torch.ones(2).sum().item())").stdout == "2.0\n"
+
+
 def test_every_layout_gives_all_ranks_the_same_results(device, tmp_path):
     script = """
         later, device = sys.argv[1:]
