@@ -11,7 +11,7 @@ namespace {
 
 constexpr int64_t step_part_bytes = 128 << 10;
 
-std::byte blank_byte(DType dtype) { return is_float(dtype) ? std::byte{0xff} : std::byte{0x7f}; }
+std::byte blank_byte_of(DType dtype) { return is_float(dtype) ? std::byte{0xff} : std::byte{0x7f}; }
 
 Operand dense_operand(const TensorType& type, void* data) { return {type, data, {type.columns(), 1}}; }
 
@@ -48,7 +48,7 @@ Rig::Rig(std::unique_ptr<Backend> backend, DType activations)
 }
 
 Operand Rig::blank(const TensorType& type, int64_t rows) {
-  const std::vector bytes(rows * type.columns() * size_of(type.dtype), blank_byte(type.dtype));
+  const std::vector bytes(rows * type.columns() * size_of(type.dtype), blank_byte_of(type.dtype));
   Operand operand = dense_operand(type, allocate(std::ssize(bytes)));
   write(operand, bytes);
   if (type.rows() == symbol::slots) state_sizes_.set(symbol::slots, rows);
@@ -128,7 +128,7 @@ BoundOp Rig::bind_node(const Op& op, const std::vector<Operand>& inputs, const s
     binding.workspace = allocate(bytes);
     // Only the start of a library's large workspace, for speed.
     write({{}, binding.workspace},
-          std::vector(std::min<int64_t>(bytes, 4 << 20), blank_byte(DType::float32)));
+          std::vector(std::min<int64_t>(bytes, 4 << 20), blank_byte_of(DType::float32)));
   }
   return {backend_->bind({&binding, 1}, {sizes}).at(0).kernel, binding.outputs, binding};
 }
@@ -172,7 +172,7 @@ void Rig::finish() {
   event->wait();
   for (const Operand& guard : std::exchange(guards_, {})) {
     const auto bytes = read<std::byte>(guard, guard.columns() * size_of(guard.dtype));
-    if (std::ranges::count(bytes, blank_byte(guard.dtype)) != std::ssize(bytes)) {
+    if (std::ranges::count(bytes, blank_byte_of(guard.dtype)) != std::ssize(bytes)) {
       throw Error("a kernel wrote past the end of its output");
     }
   }

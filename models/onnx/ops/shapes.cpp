@@ -49,7 +49,8 @@ OnnxResults lower_unsqueeze(OnnxCall& call) {
   Tensor x = call.input(0);
   Extents axes = call.listed("axes", 1).value_or(Extents{});
   for (int64_t& axis : axes) {
-    if (axis < 0 && (axis += x.axes() + std::ssize(axes)) < 0) throw Error("an axis is out of range");
+    if (axis < 0) axis += x.axes() + std::ssize(axes);
+    if (axis < 0) throw Error("an axis is out of range");
   }
   std::ranges::sort(axes);
   if (std::ranges::adjacent_find(axes) != axes.end()) throw Error("an axis is given twice");

@@ -130,7 +130,7 @@ def test_plan_counts_half_the_bytes_and_repeats_the_flags():
     weights, _, cache = np.divide(sizes_in(chosen(narrow)), sizes_in(chosen(wide)))
     assert 0.5 < weights < 0.6
     assert cache == pytest.approx(0.5, rel=0.01)
-    assert "--quantization fp8 --kv-cache-dtype fp8" in narrow
+    assert "--quantization=fp8 --kv-cache-dtype=fp8" in narrow
 
 
 def test_dummy_weights_follow_a_quantized_config_and_are_profiled():

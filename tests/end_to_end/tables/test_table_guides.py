@@ -47,7 +47,7 @@ def test_labels_and_probabilities_equal_transformers():
 def test_synthetic_data():
     shutil.copytree(TINY, "model")
     Path("model/chat_template.jinja").write_text(
-        "{% for m in messages %}{{ m.content }} {% endfor %}She said,"
+        "{% for m in messages %}{{ m.content }} {% if m.role == 'user' %}She said,{% endif %}{% endfor %}"
     )
     printed = run_guide("make-synthetic-data.md", "model")
     judged = pd.read_parquet("judged.parquet")

@@ -107,7 +107,8 @@ def test_plan_counts_chats_and_special_tokens_inside_content():
     lines = to_lines([CHAT, marked, {"prompt": "<|endoftext|>"}])
     flags = ["--gpus", 1, "--gpu-memory", 80, "-i", "-", "--chat-template", TEMPLATE]
     printed = run("plan", "--model", TINY, *flags, stdin=lines).stdout
-    assert "2 chats, 1 with special tokens inside content\n  line 2: " in printed
+    assert "2 chats, 1 with special tokens inside content\n" in printed
+    assert "\n  line 2: a message's content has special tokens\n" in printed
     assert f"--chat-template={TEMPLATE} " in printed.replace("'", "")
 
 

@@ -86,7 +86,7 @@ TEST_F(ScoringTest, ChoicesOfOneTokenTakeOneSequenceAndOthersShareItsPrompt) {
 
 TEST_F(ScoringTest, AChoiceThatBeginsAnotherWinsOnlyIfTheTextEndsThere) {
   for (const char after_one : {'0', '\n'}) {
-    generator.model = [&](std::span<const int32_t> before, int32_t token) {
+    generator.model = [after_one](std::span<const int32_t> before, int32_t token) {
       const int32_t likely = before.back() == ':' ? '1' : before.back() == '1' ? after_one : token_eos;
       return token == likely ? -0.5F : -5.0F;
     };
