@@ -254,7 +254,10 @@ def test_a_request_that_fails_while_it_runs_loses_no_other():
     assert "outgrew the 32 tokens" in caught.value.errors[2]
 
 
-def test_ctrl_c_ends_a_call_while_other_threads_run(llm):
+def test_ctrl_c_ends_a_call_while_other_threads_run(llm, request):
+    # A shell's background job starts with SIGINT ignored, and Python then installs no handler.
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, previous))
     # The timer's thread can send the signal only if the call has released the GIL. The call would take hours.
     threading.Timer(0.3, os.kill, [os.getpid(), signal.SIGINT]).start()
     with pytest.raises(KeyboardInterrupt):
