@@ -17,6 +17,7 @@ import os, signal, sys, threading, time
 import pytest
 from infer_dist import LLM, SamplingParams
 from llm_support import *
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job starts with it ignored
 RANK = int(os.environ.get("OMPI_COMM_WORLD_RANK", 0))
 ENDLESS = ["It was"] * 50, SamplingParams(n=10000, max_tokens=400, ignore_eos=True)
 def say(*words):
